@@ -1,0 +1,3 @@
+from hushkube.cli.main import main
+
+main()

@@ -1,0 +1,129 @@
+"""Reading and copying API objects.
+
+An object is a tree of plain dicts and lists, as its JSON would decode. Once it has been handed to a client or
+the store it is immutable: a change makes a new object that shares the untouched parts.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Final, TypeVar, cast
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import OwnerReference
+
+Object = Mapping[str, Any]
+"""An object of any kind. Where the kind is known, use its type from `api.generated.types`."""
+
+Key = tuple[str, str]
+"""Namespace and name. The namespace of a cluster-scoped object is empty."""
+
+T = TypeVar("T", bound=Object)
+
+EMPTY: Final[Object] = {}
+_ABSENT: Final = object()
+
+
+def key_of(obj: Object) -> Key:
+    metadata = obj["metadata"]
+    return metadata.get("namespace", ""), metadata["name"]
+
+
+def revision_of(obj: Object) -> int:
+    return int(obj["metadata"]["resourceVersion"])
+
+
+def labels_of(obj: Object) -> Mapping[str, str]:
+    labels: Mapping[str, str] = obj["metadata"].get("labels", EMPTY)
+    return labels
+
+
+def annotations_of(obj: Object) -> Mapping[str, str]:
+    annotations: Mapping[str, str] = obj["metadata"].get("annotations", EMPTY)
+    return annotations
+
+
+def is_deleting(obj: Object) -> bool:
+    return "deletionTimestamp" in obj["metadata"]
+
+
+def is_finished(pod: Object) -> bool:
+    return pod.get("status", EMPTY).get("phase") in ("Succeeded", "Failed")
+
+
+def controller_of(obj: Object) -> OwnerReference | None:
+    for reference in obj["metadata"].get("ownerReferences", ()):
+        if reference.get("controller"):
+            return cast("OwnerReference", reference)
+    return None
+
+
+def find_condition(obj: Object, kind: str) -> Object | None:
+    for condition in obj.get("status", EMPTY).get("conditions") or ():
+        if condition.get("type") == kind:
+            return cast(Object, condition)
+    return None
+
+
+def has_condition(obj: Object, kind: str, status: str = "True") -> bool:
+    condition = find_condition(obj, kind)
+    return condition is not None and condition.get("status") == status
+
+
+def with_fields(part: T, /, **changes: object) -> T:
+    """Copy one level of an object. A change to None removes the field."""
+    merged = {**part, **changes}
+    for name, value in changes.items():
+        if value is None:
+            del merged[name]
+    return cast(T, merged)
+
+
+def with_metadata(obj: T, /, **changes: object) -> T:
+    return cast(T, {**obj, "metadata": with_fields(obj["metadata"], **changes)})
+
+
+def dig(obj: Object, *path: str) -> Any:
+    """The value at a path of field names, or None if any step is missing."""
+    value: Any = obj
+    for name in path:
+        if not isinstance(value, dict):
+            return None
+        value = value.get(name)
+    return value
+
+
+def share(value: Any, like: Any) -> Any:
+    """Return a value equal to `value` that reuses each part of `like` that is equal to its own."""
+    if value is like or type(value) is not type(like):
+        return value
+    if type(value) is dict:
+        shared = {name: share(part, like.get(name)) for name, part in value.items()}
+        same = len(shared) == len(like) and all(part is like.get(name, _ABSENT) for name, part in shared.items())
+        return like if same else shared
+    if type(value) is list:
+        items = [share(part, other) for part, other in zip(value, like, strict=False)] + value[len(like) :]
+        return like if len(items) == len(like) and all(a is b for a, b in zip(items, like, strict=True)) else items
+    return like if value == like else value
+
+
+def timestamp(seconds: float) -> str:
+    """Unix time as the API's `Time`."""
+    return _timestamp(int(seconds))
+
+
+@lru_cache(maxsize=8)  # objects written in the same second share one string
+def _timestamp(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def micro_timestamp(seconds: float) -> str:
+    """Unix time as the API's `MicroTime`."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def parse_time(text: str) -> float:
+    return datetime.fromisoformat(text).timestamp()

@@ -1,0 +1,207 @@
+"""Failures as `Status` values, raised as typed exceptions."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from hushkube.api.objects import Object
+
+if TYPE_CHECKING:
+    from hushkube.api.kinds import Kind
+
+MAX_CAUSES = 200
+"""A refusal lists at most this many faults."""
+
+
+class FieldError(NamedTuple):
+    """One fault of an invalid object."""
+
+    field: str
+    reason: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}"
+
+
+def _fault(field: str, reason: str, *parts: str) -> FieldError:
+    return FieldError(field, reason, ": ".join(part for part in parts if part))
+
+
+def _shown(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    return text if len(text) <= 1000 else text[:1000] + "..."
+
+
+def required(field: str, detail: str = "") -> FieldError:
+    return _fault(field, "FieldValueRequired", "Required value", detail)
+
+
+def invalid(field: str, value: object, detail: str) -> FieldError:
+    return _fault(field, "FieldValueInvalid", "Invalid value", _shown(value), detail)
+
+
+def wrong_type(field: str, value: object, detail: str) -> FieldError:
+    return _fault(field, "FieldValueTypeInvalid", "Invalid value", _shown(value), detail)
+
+
+def forbidden(field: str, detail: str) -> FieldError:
+    return _fault(field, "FieldValueForbidden", "Forbidden", detail)
+
+
+def duplicate(field: str, value: object) -> FieldError:
+    return _fault(field, "FieldValueDuplicate", "Duplicate value", _shown(value))
+
+
+def missing(field: str, value: object) -> FieldError:
+    return _fault(field, "FieldValueNotFound", "Not found", _shown(value))
+
+
+def unsupported(field: str, value: object, allowed: Sequence[object]) -> FieldError:
+    choices = "supported values: " + ", ".join(map(_shown, allowed))
+    return _fault(field, "FieldValueNotSupported", "Unsupported value", _shown(value), choices)
+
+
+def too_long(field: str, limit: int) -> FieldError:
+    return _fault(field, "FieldValueTooLong", "Too long", f"may not be more than {limit} bytes")
+
+
+def too_many(field: str, count: int, limit: int) -> FieldError:
+    return _fault(field, "FieldValueTooMany", "Too many", str(count), f"must have at most {limit} items")
+
+
+class ApiError(Exception):
+    """A request failed. Subclasses fix the code and the reason."""
+
+    code = 500
+    reason = ""
+
+    def __init__(self, message: str, details: Object | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.details = details
+
+    def status(self) -> Object:
+        body = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure", "message": self.message}
+        optional = {"reason": self.reason, "details": self.details, "code": self.code}
+        return body | {name: value for name, value in optional.items() if value}
+
+    def has_cause(self, reason: str) -> bool:
+        return any(cause.get("reason") == reason for cause in (self.details or {}).get("causes", ()))
+
+    @staticmethod
+    def from_status(status: Object) -> ApiError:
+        """The exception for a Status that came from elsewhere: a server, a node or a webhook."""
+        code, reason = status.get("code") or 500, status.get("reason", "")
+        classes = ApiError.__subclasses__()
+        by_code = next((cls for cls in classes if cls.code == code), ApiError)
+        cls = next((cls for cls in classes if (cls.code, cls.reason) == (code, reason)), by_code)
+        error = cls(status.get("message", ""), status.get("details"))
+        error.code, error.reason = code, reason
+        return error
+
+
+def about(kind: Kind[Any], name: str) -> dict[str, Any]:
+    """The `details` that name one object."""
+    named = {"name": name, "group": kind.group, "kind": kind.plural}
+    return {field: value for field, value in named.items() if value}
+
+
+class BadRequest(ApiError):
+    code, reason = 400, "BadRequest"
+
+
+class Unauthorized(ApiError):
+    code, reason = 401, "Unauthorized"
+
+
+class Forbidden(ApiError):
+    code, reason = 403, "Forbidden"
+
+    @classmethod
+    def of(cls, kind: Kind[Any], name: str, why: str) -> Self:
+        subject = f'{kind.resource} "{name}"' if name else kind.resource
+        return cls(f"{subject} is forbidden: {why}", about(kind, name))
+
+
+class NotFound(ApiError):
+    code, reason = 404, "NotFound"
+
+    @classmethod
+    def of(cls, kind: Kind[Any], name: str) -> Self:
+        return cls(f'{kind.resource} "{name}" not found', about(kind, name))
+
+
+class MethodNotAllowed(ApiError):
+    code, reason = 405, "MethodNotAllowed"
+
+
+class NotAcceptable(ApiError):
+    code, reason = 406, "NotAcceptable"
+
+
+class Conflict(ApiError):
+    code, reason = 409, "Conflict"
+
+    @classmethod
+    def of(cls, kind: Kind[Any], name: str, why: str) -> Self:
+        return cls(f'Operation cannot be fulfilled on {kind.resource} "{name}": {why}', about(kind, name))
+
+    @classmethod
+    def stale(cls, kind: Kind[Any], name: str) -> Self:
+        # Clients match on these words.
+        why = "the object has been modified; please apply your changes to the latest version and try again"
+        return cls.of(kind, name, why)
+
+
+class AlreadyExists(ApiError):
+    code, reason = 409, "AlreadyExists"
+
+    @classmethod
+    def of(cls, kind: Kind[Any], name: str) -> Self:
+        return cls(f'{kind.resource} "{name}" already exists', about(kind, name))
+
+
+class Expired(ApiError):
+    code, reason = 410, "Expired"
+
+
+class TooLarge(ApiError):
+    code, reason = 413, "RequestEntityTooLarge"
+
+
+class UnsupportedMediaType(ApiError):
+    code, reason = 415, "UnsupportedMediaType"
+
+
+class Invalid(ApiError):
+    code, reason = 422, "Invalid"
+
+    @classmethod
+    def of(cls, kind: Kind[Any], name: str, faults: Sequence[FieldError]) -> Self:
+        faults = faults[:MAX_CAUSES]
+        listed = str(faults[0]) if len(faults) == 1 else f"[{', '.join(map(str, faults))}]"
+        causes = [{"reason": fault.reason, "message": fault.message, "field": fault.field} for fault in faults]
+        qualified = f"{kind.name}.{kind.group}" if kind.group else kind.name
+        details = about(kind, name) | {"kind": kind.name, "causes": causes}
+        return cls(f'{qualified} "{name}" is invalid: {listed}', details)
+
+
+class TooManyRequests(ApiError):
+    code, reason = 429, "TooManyRequests"
+
+
+class InternalError(ApiError):
+    code, reason = 500, "InternalError"
+
+
+class Unavailable(ApiError):
+    """The server, or something that it needs, cannot be reached. A write may or may not have happened."""
+
+    code, reason = 503, "ServiceUnavailable"
+
+
+class Timeout(ApiError):
+    code, reason = 504, "Timeout"

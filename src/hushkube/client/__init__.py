@@ -1,0 +1,1 @@
+"""What controllers and nodes use to reach a cluster."""

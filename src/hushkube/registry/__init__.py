@@ -1,0 +1,1 @@
+"""The verbs: admission, per-kind rules, then the store. The only writer."""
