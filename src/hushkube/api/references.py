@@ -1,0 +1,44 @@
+"""Which other objects a pod uses. A node is sent these, and may read no others."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hushkube.api.kinds import CONFIG_MAPS, SECRETS, Kind
+from hushkube.api.objects import Object, dig
+
+Source = tuple[Kind[Any], str]
+"""A ConfigMap or Secret in the pod's namespace."""
+
+_IN_VOLUME = ((CONFIG_MAPS, "configMap", "name"), (SECRETS, "secret", "secretName"))
+_IN_PROJECTION = ((CONFIG_MAPS, "configMap", "name"), (SECRETS, "secret", "name"))
+_IN_ENV_FROM = ((CONFIG_MAPS, "configMapRef", "name"), (SECRETS, "secretRef", "name"))
+_IN_ENV = ((CONFIG_MAPS, "configMapKeyRef", "name"), (SECRETS, "secretKeyRef", "name"))
+
+
+def sources_of(pod: Object) -> set[Source]:
+    spec = pod["spec"]
+    found: set[Source] = {(SECRETS, ref["name"]) for ref in spec.get("imagePullSecrets", ()) if ref.get("name")}
+    for volume in spec.get("volumes", ()):
+        found.update(_named(volume, _IN_VOLUME))
+        for projection in dig(volume, "projected", "sources") or ():
+            found.update(_named(projection, _IN_PROJECTION))
+    for group in ("initContainers", "containers", "ephemeralContainers"):
+        for container in spec.get(group, ()):
+            for source in container.get("envFrom", ()):
+                found.update(_named(source, _IN_ENV_FROM))
+            for variable in container.get("env", ()):
+                if "valueFrom" in variable:
+                    found.update(_named(variable["valueFrom"], _IN_ENV))
+    return found
+
+
+def claims_of(pod: Object) -> list[str]:
+    """The names of the PersistentVolumeClaims that a pod mounts."""
+    volumes = pod["spec"].get("volumes", ())
+    return [volume["persistentVolumeClaim"]["claimName"] for volume in volumes if "persistentVolumeClaim" in volume]
+
+
+def _named(holder: Object, places: tuple[tuple[Kind[Any], str, str], ...]) -> Iterator[Source]:
+    for kind, field, name_field in places:
+        if field in holder and (name := holder[field].get(name_field)):
+            yield kind, name

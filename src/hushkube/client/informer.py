@@ -1,0 +1,89 @@
+"""A live view of one kind, with indexes and change handlers."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from typing import Any, Generic, TypeVar
+
+from hushkube.api.objects import EMPTY, Key, T, key_of
+
+V = TypeVar("V", bound=Hashable)
+
+log = logging.getLogger(__name__)
+
+
+class Index(Generic[V, T]):
+    """The objects of an informer, grouped by what a function says of each."""
+
+    def __init__(self, values_of: Callable[[T], Iterable[V]]) -> None:
+        self._values_of = values_of
+        self._groups: dict[V, dict[Key, T]] = {}
+
+    def __getitem__(self, value: V) -> Collection[T]:
+        """A live view: copy it before an `await`."""
+        return self._groups.get(value, EMPTY).values()
+
+    def __iter__(self) -> Iterator[V]:
+        return iter(self._groups)
+
+    def update(self, old: T | None, new: T | None) -> None:
+        kept = tuple(self._values_of(new)) if new is not None else ()
+        if old is not None:
+            for value in self._values_of(old):
+                if value not in kept and (group := self._groups.get(value)) is not None:
+                    group.pop(key_of(old), None)
+                    if not group:
+                        del self._groups[value]
+        if new is not None:
+            for value in kept:
+                self._groups.setdefault(value, {})[key_of(new)] = new
+
+
+class Informer(Generic[T]):
+    """Reads `objects` (namespace, then name), which its client keeps current and then calls `changed`."""
+
+    def __init__(self, objects: Mapping[str, Mapping[str, T]]) -> None:
+        self._objects = objects
+        self._indexes: dict[Callable[[T], Iterable[Any]], Index[Any, T]] = {}
+        self._handlers: list[Callable[[T | None, T | None], None]] = []
+
+    def get(self, namespace: str, name: str) -> T | None:
+        return self._objects.get(namespace, EMPTY).get(name)
+
+    def in_namespace(self, namespace: str) -> Collection[T]:
+        """A live view: copy it before an `await`."""
+        return self._objects.get(namespace, EMPTY).values()
+
+    def __iter__(self) -> Iterator[T]:
+        for named in self._objects.values():
+            yield from named.values()
+
+    def index(self, values_of: Callable[[T], Iterable[V]]) -> Index[V, T]:
+        """The same function gives the same index, so controllers that group alike share one."""
+        if values_of not in self._indexes:
+            index = self._indexes[values_of] = Index(values_of)
+            for obj in self:
+                index.update(None, obj)
+        return self._indexes[values_of]
+
+    def subscribe(self, handler: Callable[[T | None, T | None], None]) -> None:
+        """Call `handler(None, obj)` for each object now, and `handler(old, new)` for each change from now on.
+
+        A handler runs in the same step as the change, after the indexes. It only counts and enqueues.
+        `old` and `new` always have the same uid: a replaced object is a deletion and then an addition.
+        """
+        self._handlers.append(handler)
+        for obj in self:
+            handler(None, obj)
+
+    def unsubscribe(self, handler: Callable[[T | None, T | None], None]) -> None:
+        self._handlers = [other for other in self._handlers if other != handler]
+
+    def changed(self, old: T | None, new: T | None) -> None:
+        for react in (*(index.update for index in self._indexes.values()), *self._handlers):
+            try:
+                react(old, new)
+            except Exception:
+                # One handler's fault must not keep the change from the others, or stop the store.
+                log.exception("%r failed on %s", react, "/".join(key_of(new or old or EMPTY)))

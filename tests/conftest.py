@@ -1,0 +1,38 @@
+"""Runs `async def` tests, and fails any test during which the product logs an error."""
+
+import asyncio
+import inspect
+import logging
+
+import pytest
+import uvloop
+from hypothesis import settings
+
+from tests.rigs.virtual_time import VirtualLoop
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "logs_errors: the test makes the product log an error on purpose")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters}
+    virtual = pyfuncitem.get_closest_marker("virtual_time")
+    with asyncio.Runner(loop_factory=VirtualLoop if virtual else uvloop.new_event_loop) as runner:
+        runner.run(pyfuncitem.obj(**arguments))
+    return True
+
+
+@pytest.fixture(autouse=True)
+def no_logged_errors(request, caplog):
+    """A crash that is logged and retried would otherwise pass unseen."""
+    yield
+    errors = [record for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
+    if errors and not request.node.get_closest_marker("logs_errors"):
+        pytest.fail(logging.Formatter().format(errors[0]), pytrace=False)
