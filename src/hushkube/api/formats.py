@@ -1,0 +1,91 @@
+"""The syntax of names. Each function returns what is wrong with a text: nothing, if it is good."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+Format = Callable[[str], Sequence[str]]
+
+_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_WORD = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
+_ENDS = "and must start and end with an alphanumeric character"
+
+
+def _format(pattern: str, limit: int | None, rule: str) -> Format:
+    def faults(text: str) -> Sequence[str]:
+        found = [f"must be no more than {limit} characters"] if limit and len(text) > limit else []
+        # `re` caches the compiled form, so a pattern costs nothing until it is used.
+        return found if re.fullmatch(pattern, text[:4096]) else [*found, rule]
+
+    return faults
+
+
+dns_label = _format(
+    _LABEL, 63, f"a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', {_ENDS}"
+)
+dns_subdomain = _format(
+    rf"{_LABEL}(\.{_LABEL})*",
+    253,
+    f"a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', {_ENDS}",
+)
+letter_label = _format(
+    "[a-z]([-a-z0-9]*[a-z0-9])?",
+    63,
+    "a DNS-1035 label must consist of lower case letters, digits or '-', start with a letter and not end in '-'",
+)
+label_value = _format(
+    f"({_WORD})?",
+    63,
+    f"a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', {_ENDS}",
+)
+_name_part = _format(_WORD, 63, f"must consist of alphanumeric characters, '-', '_' or '.', {_ENDS}")
+env_name = _format("[ -<>-~]+", None, "a valid environment variable name must be printable ASCII other than '='")
+header_name = _format("[-A-Za-z0-9]+", None, "a valid HTTP header must consist of alphanumeric characters or '-'")
+percent = _format("[0-9]{1,9}%", None, "a valid percent string must be a numeric string followed by an ending '%'")
+config_key = _format(
+    r"(?!\.\.|\.$)[-._a-zA-Z0-9]+",
+    253,
+    "a valid config key must consist of alphanumeric characters, '-', '_' or '.', and not be '.' or start with '..'",
+)
+port_name = _format(
+    "(?=.*[a-z])[a-z0-9]+(-[a-z0-9]+)*",
+    15,
+    "must consist of a-z, 0-9 and single inner hyphens, and contain at least one letter",
+)
+path_segment = _format(r"(?!\.\.?$)[^/%]*", None, "may not be '.' or '..', and may not contain '/' or '%'")
+
+
+def qualified_name(text: str) -> Sequence[str]:
+    """A name with an optional domain before it, such as `app.kubernetes.io/name`."""
+    return _qualified_name(text[:400])  # already too long; the cut bounds the cache's memory
+
+
+@lru_cache(maxsize=1024)
+def _qualified_name(text: str) -> Sequence[str]:
+    prefix, slash, name = text.rpartition("/")
+    if "/" in prefix:
+        return ("a qualified name is a name with at most one DNS subdomain and '/' before it",)
+    prefix_faults = (dns_subdomain(prefix) if prefix else ["must be non-empty"]) if slash else ()
+    name_faults = [*([] if name else ["must be non-empty"]), *_name_part(name)]
+    return (*(f"prefix part {why}" for why in prefix_faults), *(f"name part {why}" for why in name_faults))
+
+
+def ip_address(text: str) -> Sequence[str]:
+    return () if ip_version(text) else ("must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff",)
+
+
+def ip_version(text: str) -> int:
+    """4 or 6, or 0 if the text is no address."""
+    import ipaddress
+
+    try:
+        return 0 if "%" in text else ipaddress.ip_address(text).version
+    except ValueError:
+        return 0
+
+
+def cidr(text: str) -> Sequence[str]:
+    address, _, bits = text.partition("/")
+    longest = {4: 32, 6: 128, 0: -1}[ip_version(address)]
+    good = re.fullmatch("[0-9]{1,3}", bits) and int(bits) <= longest
+    return () if good else ("must be a valid CIDR value, such as 10.9.8.0/24 or 2001:db8::/64",)
