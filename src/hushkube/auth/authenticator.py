@@ -1,0 +1,57 @@
+"""From credentials to a user."""
+
+import hmac
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hushkube.api.status import BadRequest, Unauthorized
+from hushkube.auth.authorizer import Authorizer
+from hushkube.auth.identity import ADMIN, ANONYMOUS, AUTHENTICATED, Access, User, account_groups, split_account_name
+from hushkube.auth.tokens import ISSUER, Tokens, Verified
+
+
+class Authenticator:
+    def __init__(self, admin_token: str, tokens: Tokens) -> None:
+        self._admin_token, self.tokens = admin_token.encode(), tokens
+
+    def by_token(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Verified:
+        if ISSUER in audiences and hmac.compare_digest(token.encode(errors="replace"), self._admin_token):
+            return Verified(ADMIN, [ISSUER])
+        return self.tokens.verify(token, audiences)
+
+    def identify(self, certificate: Mapping[str, Any] | None, authorization: str) -> User:
+        """`certificate` is the peer's, as `ssl` gives it once it has been verified against the cluster's CA."""
+        if certificate:
+            subject = [pair for name in certificate["subject"] for pair in name]
+            if common_name := dict(subject).get("commonName"):
+                groups = (value for field, value in subject if field == "organizationName")
+                return User(common_name, (*groups, AUTHENTICATED))
+        scheme, _, token = authorization.strip().partition(" ")
+        if scheme.lower() != "bearer" or not token:
+            return ANONYMOUS
+        try:
+            return self.by_token(token.strip()).user
+        except Unauthorized:
+            raise Unauthorized("Unauthorized") from None
+
+
+def impersonate(authorizer: Authorizer, actor: User, wanted: User) -> User:
+    """The user that `actor` becomes, if it may take on each part of `wanted`."""
+    if not wanted.name:
+        raise BadRequest("impersonating groups, a uid or extra fields needs an Impersonate-User header as well")
+    account = split_account_name(wanted.name)
+    if account:
+        parts = [Access("impersonate", "", "serviceaccounts", namespace=account[0], name=account[1])]
+    else:
+        parts = [Access("impersonate", "", "users", name=wanted.name)]
+    parts += [Access("impersonate", "", "groups", name=group) for group in wanted.groups]
+    if wanted.uid:
+        parts.append(Access("impersonate", "authentication.k8s.io", "uids", name=wanted.uid))
+    for key, values in wanted.extra.items():
+        parts += [Access("impersonate", "authentication.k8s.io", "userextras", key, name=value) for value in values]
+    for part in parts:
+        authorizer.require(actor, part)
+    groups = wanted.groups or (account_groups(account[0]) if account else ())
+    if not {AUTHENTICATED, *ANONYMOUS.groups} & set(groups):
+        groups += ANONYMOUS.groups if wanted.name == ANONYMOUS.name else (AUTHENTICATED,)
+    return wanted._replace(groups=groups)

@@ -1,0 +1,31 @@
+"""The one question: may this user do this?"""
+
+from hushkube.api.objects import key_of
+from hushkube.auth.identity import MASTERS, Access, User
+from hushkube.auth.nodes import node_may
+from hushkube.auth.rbac import Rbac
+from hushkube.store.cache import Store
+
+
+class Authorizer:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.rbac = Rbac(store)
+
+    def reason(self, user: User, access: Access) -> str | None:
+        """Why the access is allowed, which may be empty. None if it is not."""
+        if MASTERS in user.groups:
+            return ""
+        if (node := user.node) and node_may(self._store, node, access):
+            return ""
+        if (binding := self.rbac.grant(user, access)) is None:
+            return None
+        name, role = "/".join(filter(None, key_of(binding)[::-1])), binding["roleRef"]
+        return f'RBAC: allowed by {binding["kind"]} "{name}" of {role["kind"]} "{role["name"]}"'
+
+    def allows(self, user: User, access: Access) -> bool:
+        return self.reason(user, access) is not None
+
+    def require(self, user: User, access: Access) -> None:
+        if self.reason(user, access) is None:
+            raise access.refusal(user)

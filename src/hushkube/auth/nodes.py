@@ -1,0 +1,97 @@
+"""What a node may ask for: itself, its pods, and what they use. Admission checks the content of its writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from hushkube.api.kinds import CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, SECRETS
+from hushkube.api.objects import Object, dig
+from hushkube.api.references import claims_of, sources_of
+from hushkube.auth.identity import Access
+from hushkube.store.cache import Store
+from hushkube.store.collection import Scope
+
+NODE_LEASES = "kube-node-lease"
+
+_Test = Callable[[Store, str, Access], bool]
+
+
+def _pods(store: Store, node: str, namespace: str) -> Iterator[Object]:
+    return (pod for pod in store[PODS].within(Scope(node=node)) if pod["metadata"]["namespace"] == namespace)
+
+
+def _any(store: Store, node: str, access: Access) -> bool:
+    return True
+
+
+def _itself(store: Store, node: str, access: Access) -> bool:
+    return access.name == node
+
+
+def _its_lease(store: Store, node: str, access: Access) -> bool:
+    return access.namespace == NODE_LEASES and (access.verb == "create" or access.name == node)
+
+
+def _its_pod(store: Store, node: str, access: Access) -> bool:
+    if access.on_node:
+        return access.on_node == node
+    pod = store[PODS].get(access.namespace, access.name)
+    # A node is told 404 for a pod that is gone, and not 403, so that it stops asking.
+    return (
+        bool(access.name) and access.verb not in ("list", "watch")
+        if pod is None
+        else pod["spec"].get("nodeName") == node
+    )
+
+
+def _its_source(store: Store, node: str, access: Access) -> bool:
+    wanted = (SECRETS if access.resource == SECRETS.plural else CONFIG_MAPS, access.name)
+    return any(wanted in sources_of(pod) for pod in _pods(store, node, access.namespace))
+
+
+def _its_claim(store: Store, node: str, access: Access) -> bool:
+    return any(access.name in claims_of(pod) for pod in _pods(store, node, access.namespace))
+
+
+def _its_volume(store: Store, node: str, access: Access) -> bool:
+    volume = store[PERSISTENT_VOLUMES].get("", access.name)
+    if volume is None:
+        return bool(access.name) and access.verb == "get"
+    claim = dig(volume, "spec", "claimRef") or {}
+    held = Access.to("get", PERSISTENT_VOLUME_CLAIMS, claim.get("namespace", ""), claim.get("name", ""))
+    return _its_claim(store, node, held)
+
+
+def _its_account(store: Store, node: str, access: Access) -> bool:
+    return any(pod["spec"].get("serviceAccountName") == access.name for pod in _pods(store, node, access.namespace))
+
+
+_READ = "get list watch"
+_RULES: tuple[tuple[str, str, str, _Test], ...] = (
+    ("", "nodes", "create", _any),
+    ("", "nodes", f"{_READ} update patch", _itself),
+    ("", "nodes/status", "update patch", _itself),
+    ("", "pods", "create", _any),
+    ("", "pods", f"{_READ} delete", _its_pod),
+    ("", "pods/status", "update patch", _its_pod),
+    ("", "pods/eviction", "create", _its_pod),
+    ("", "events", "create update patch", _any),
+    ("", "services", _READ, _any),
+    ("", "configmaps", _READ, _its_source),
+    ("", "secrets", _READ, _its_source),
+    ("", "persistentvolumeclaims", _READ, _its_claim),
+    ("", "persistentvolumes", _READ, _its_volume),
+    ("", "serviceaccounts/token", "create", _its_account),
+    ("events.k8s.io", "events", "create update patch", _any),
+    ("coordination.k8s.io", "leases", "get create update patch delete", _its_lease),
+    ("authentication.k8s.io", "tokenreviews", "create", _any),
+    ("authorization.k8s.io", "subjectaccessreviews", "create", _any),
+    ("node.k8s.io", "runtimeclasses", _READ, _any),
+    ("storage.k8s.io", "csidrivers", _READ, _any),
+)
+_TESTS = {(group, resource, verb): test for group, resource, verbs, test in _RULES for verb in verbs.split()}
+
+
+def node_may(store: Store, node: str, access: Access) -> bool:
+    test = _TESTS.get((access.group, access.full_resource, access.verb))
+    return test is not None and test(store, node, access)

@@ -1,0 +1,95 @@
+"""The cluster's secrets, kept in a folder: its CA, the server's certificate, the token key and the admin's token."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import ssl
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hushkube.errors import FatalError
+from hushkube.folder import write_file
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+
+SERVER_DAYS, RENEW_AFTER_DAYS = 730, 30
+"""The server's certificate is made anew at a start when it is older than RENEW_AFTER_DAYS."""
+
+
+class Pki:
+    """Makes what is missing. A start that finds everything does not load the cryptography library."""
+
+    def __init__(self, folder: Path, now: float) -> None:
+        self._folder, self._now = folder, now
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if (folder / "ca.crt").exists() and not (folder / "ca.key").exists():
+            raise self._damaged("ca.key is missing")
+        self._ca_key = self._file("ca.key", _new_key)
+        self.ca_pem = self._file("ca.crt", self._new_authority).decode(errors="replace")
+        self.admin_token = self._file("admin.token", lambda: secrets.token_urlsafe(32).encode()).decode().strip()
+        self._token_key = self._file("token.key", _new_key)
+
+    def signing_key(self) -> EllipticCurvePrivateKey:
+        from hushkube.auth import certificates
+
+        return certificates.load_key(self._token_key)
+
+    def server_context(self, hosts: Sequence[str]) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.verify_mode = ssl.CERT_OPTIONAL
+        context.set_alpn_protocols(["http/1.1"])
+        try:
+            context.load_verify_locations(cadata=self.ca_pem)
+            context.load_cert_chain(self._server_file(sorted(set(hosts))))
+        except (ValueError, TypeError, ssl.SSLError) as error:
+            raise self._damaged(error) from None
+        return context
+
+    def _server_file(self, hosts: list[str]) -> Path:
+        """The key and certificate, after a first line that says what they were made for."""
+        path = self._folder / "server.pem"
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            made = json.loads(path.read_text().partition("\n")[0])
+            current = 0 <= self._now - made["at"] < RENEW_AFTER_DAYS * 86400
+            if current and made["hosts"] == hosts and made["ca"] == self.ca_pem:
+                return path
+        from hushkube.auth import certificates
+
+        key, authority = _new_key(), (self.ca_pem.encode(), self._ca_key)
+        certificate = certificates.issue(authority, key, "hushkube", now=self._now, days=SERVER_DAYS, hosts=hosts)
+        heading = json.dumps({"at": self._now, "hosts": hosts, "ca": self.ca_pem})
+        write_file(path, f"{heading}\n".encode() + key + certificate, durable=True)
+        return path
+
+    def _file(self, name: str, make: Callable[[], bytes]) -> bytes:
+        path = self._folder / name
+        if not path.exists():
+            write_file(path, make(), durable=True)
+        data = path.read_bytes()
+        if not data.strip() or not data.isascii():
+            raise self._damaged(f"{name} is empty or not text")
+        return data
+
+    def _new_authority(self) -> bytes:
+        from hushkube.auth import certificates
+
+        try:
+            return certificates.new_authority(self._ca_key, self._now)
+        except ValueError as error:
+            raise self._damaged(error) from None
+
+    def _damaged(self, why: object) -> FatalError:
+        return FatalError(
+            f"the keys in {self._folder} are damaged ({why}): put back a copy, or remove that folder to make new "
+            "ones, which ends every token and certificate"
+        )
+
+
+def _new_key() -> bytes:
+    from hushkube.auth import certificates
+
+    return certificates.new_key()

@@ -1,0 +1,53 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_PART = r"(\d+(?:\.\d+)?)(ms|s|m|h)"
+
+
+def default_data_dir() -> Path:
+    import platformdirs
+
+    return platformdirs.user_state_path("hushkube")
+
+
+class _Duration(click.ParamType):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip()
+        if re.fullmatch(r"\d+(\.\d+)?", text):
+            return float(text)
+        if not re.fullmatch(f"({_PART})+", text):
+            self.fail(f"{text!r} is not a duration such as 500ms, 30s or 1h5m", param, ctx)
+        return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_PART, text))
+
+
+DURATION = _Duration()
+"""Gives seconds."""
+
+
+def _default_kubeconfig() -> Path:
+    listed = [Path(entry) for entry in os.environ.get("KUBECONFIG", "").split(os.pathsep) if entry]
+    return next((path for path in listed if path.exists()), listed[0]) if listed else default_data_dir() / "kubeconfig"
+
+
+def kubeconfig_option(command: F) -> F:
+    return click.option(
+        "--kubeconfig",
+        type=click.Path(path_type=Path),
+        default=_default_kubeconfig,
+        metavar="FILE",
+        help="The cluster to join. Default: $KUBECONFIG, then the one in the default data folder.",
+    )(command)

@@ -1,0 +1,73 @@
+"""Running a command in the foreground: the event loop, logging, signals and fatal errors."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import logging
+import os
+import resource
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import uvloop
+
+from hushkube.cli.terminal import printable, say
+from hushkube.errors import FatalError
+
+
+class _Formatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    """SIGINT or SIGTERM sets the event that `main` is given. A second one cancels it."""
+    _set_up_process()
+    try:
+        uvloop.run(_supervise(main))
+    except* FatalError as errors:
+        first: BaseException = errors
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        say(f"hushkube: {first}", file=sys.stderr)
+        failed = True
+    except* asyncio.CancelledError:
+        failed = True
+    else:
+        failed = False
+    if failed:
+        sys.exit(1)
+
+
+async def _supervise(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    stop, loop, task = asyncio.Event(), asyncio.get_running_loop(), asyncio.current_task()
+    assert task is not None
+    asked_at = 0.0
+
+    def on_signal() -> None:
+        nonlocal asked_at
+        if not stop.is_set():
+            asked_at = loop.time()
+            stop.set()
+        elif loop.time() - asked_at > 0.25:  # a parent such as make passes on the signal that its group already got
+            task.cancel()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, on_signal)
+    await main(stop)
+
+
+def _set_up_process() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    if os.environ.get("HUSHKUBE_DEBUG"):
+        logging.getLogger("hushkube").setLevel(logging.DEBUG)
+    with suppress(ValueError, OSError):  # each link, watch and container takes descriptors
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 20) if most > 0 else 10240, most))
+    # API objects hold no cycles and there are very many, so the collector should run rarely.
+    gc.set_threshold(50_000, 20, 100)

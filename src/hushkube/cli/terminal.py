@@ -1,0 +1,14 @@
+"""Writing text that came from users to a terminal."""
+
+from contextlib import suppress
+from typing import TextIO
+
+
+def printable(text: str) -> str:
+    """One line, with control characters shown as escapes instead of acted on."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str, file: TextIO | None = None) -> None:
+    with suppress(BrokenPipeError):  # a cluster outlives a reader such as `head`
+        print(printable(text), file=file, flush=True)

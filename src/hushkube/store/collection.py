@@ -1,0 +1,141 @@
+"""The cached objects of one resource, their recent changes, and who listens to them."""
+
+from __future__ import annotations
+
+import logging
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from hushkube.api.objects import EMPTY, Key, Object, key_of
+from hushkube.api.status import Expired
+
+WINDOW = 4096
+"""How many changes of one resource a watch can resume across."""
+
+log = logging.getLogger(__name__)
+
+
+class Event:
+    """One change. `old` is None for a creation, and `new` for a deletion."""
+
+    __slots__ = ("encoded", "key", "new", "old", "revision")
+
+    def __init__(self, revision: int, key: Key, old: Object | None, new: Object | None) -> None:
+        self.revision, self.key, self.old, self.new = revision, key, old, new
+        self.encoded: dict[Hashable, bytes] | None = None  # by form, so that watchers get the same bytes
+
+
+Listener = Callable[[Event], None]
+
+
+class Scope(NamedTuple):
+    """The part of a collection that can be found without a search. An empty field means any."""
+
+    namespace: str = ""
+    name: str = ""
+    node: str = ""
+
+
+EVERYTHING = Scope()
+
+
+class Collection:
+    def __init__(self, floor: int, *, by_node: bool) -> None:
+        self.objects: dict[str, dict[str, Object]] = {}  # namespace, then name
+        self._on_node: dict[str, dict[Key, Object]] | None = {} if by_node else None
+        self._window: deque[Event] = deque()
+        self._floor = floor  # the window holds every change after this revision
+        self._listeners: dict[tuple[str, str, str], dict[Listener, None]] = {}
+
+    def get(self, namespace: str, name: str) -> Object | None:
+        return self.objects.get(namespace, EMPTY).get(name)
+
+    def within(self, scope: Scope = EVERYTHING) -> Iterator[Object]:
+        """The objects of a scope, and possibly others. Not to be held across an `await`."""
+        if scope.node and self._on_node is not None:
+            yield from self._on_node.get(scope.node, EMPTY).values()
+            return
+        groups: Iterable[Object] = (
+            [self.objects.get(scope.namespace, EMPTY)] if scope.namespace else self.objects.values()
+        )
+        for named in groups:
+            if not scope.name:
+                yield from named.values()
+            elif scope.name in named:
+                yield named[scope.name]
+
+    def since(self, revision: int) -> list[Event]:
+        if revision < self._floor:
+            raise Expired(f"too old resource version: {revision} ({self._floor})")
+        return list(takewhile(lambda event: event.revision > revision, reversed(self._window)))[::-1]
+
+    def listen(self, listener: Listener, scope: Scope = EVERYTHING) -> Callable[[], None]:
+        """Call `listener` for each change in the scope, and possibly others, in the step that caches it.
+
+        Returns the function that ends this.
+        """
+        audience = ("", "", scope.node) if scope.node and self._on_node is not None else (*scope[:2], "")
+        self._listeners.setdefault(audience, {})[listener] = None
+
+        def stop() -> None:
+            listeners = self._listeners.get(audience, {})
+            listeners.pop(listener, None)
+            if not listeners:
+                self._listeners.pop(audience, None)
+
+        return stop
+
+    def mirror(self, follow: Callable[[Object | None, Object | None], None]) -> Callable[[], None]:
+        """Call `follow(None, obj)` for what exists, and `follow(old, new)` for each change."""
+        for obj in self.within():
+            follow(None, obj)
+        return self.listen(lambda event: follow(event.old, event.new))
+
+    def load(self, obj: Object) -> None:
+        self._put(key_of(obj), None, obj)
+
+    def apply(self, event: Event) -> None:
+        self._put(event.key, event.old, event.new)
+        self._window.append(event)
+        if len(self._window) > WINDOW:
+            self._floor = self._window.popleft().revision
+        for audience in self._audiences(event):
+            for listener in tuple(self._listeners.get(audience, ())):
+                try:
+                    listener(event)
+                except Exception:
+                    # The change is durable, so the cache and the other listeners must have it whatever one does.
+                    log.exception("%r failed on %s", listener, "/".join(event.key))
+
+    def _audiences(self, event: Event) -> list[tuple[str, str, str]]:
+        namespace, name = event.key
+        audiences = [("", "", ""), ("", name, "")]
+        if namespace:
+            audiences += (namespace, "", ""), (namespace, name, "")
+        if self._on_node is not None and (node := _node_of(event.new or event.old)):
+            audiences.append(("", "", node))
+        return audiences
+
+    def _put(self, key: Key, old: Object | None, new: Object | None) -> None:
+        namespace, name = key
+        if new is not None:
+            self.objects.setdefault(namespace, {})[name] = new
+        else:
+            del self.objects[namespace][name]
+            if not self.objects[namespace]:
+                del self.objects[namespace]
+        # A pod's node is set once and never changes.
+        if self._on_node is not None and (node := _node_of(new or old)):
+            if new is not None:
+                self._on_node.setdefault(node, {})[key] = new
+            else:
+                del self._on_node[node][key]
+                if not self._on_node[node]:
+                    del self._on_node[node]
+
+
+def _node_of(pod: Object | None) -> str:
+    node: str = (pod or EMPTY).get("spec", EMPTY).get("nodeName", "")
+    return node

@@ -1,0 +1,120 @@
+"""The revision log: an ordered, durable record of changes to keys."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+from hushkube.api.objects import Object
+from hushkube.api.status import BadRequest, TooLarge
+
+MAX_VALUE_BYTES = 3 << 20
+
+
+class Change(NamedTuple):
+    revision: int
+    key: str
+    value: Object | None
+    """None for a deletion."""
+
+
+class Snapshot(NamedTuple):
+    revision: int
+    entries: Iterable[Change]
+
+
+class Fence(NamedTuple):
+    """A second condition on a commit: another key must still have this revision."""
+
+    key: str
+    revision: int
+
+
+class Stale(Exception):
+    """The key does not have the expected revision. Nothing was written."""
+
+
+class Fenced(Exception):
+    """The fence's key has changed. Nothing was written."""
+
+
+class Compacted(Exception):
+    """The changes asked for have been forgotten."""
+
+
+class Log(Protocol):
+    """Revisions start above zero and only grow. A change is shown to nobody before it is durable."""
+
+    async def snapshot(self) -> Snapshot:
+        """Every key as of some revision that can be followed from."""
+
+    def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
+        """Every later change, in order and in batches, without end. Raises Compacted."""
+
+    async def head(self) -> int:
+        """The revision of the newest durable change."""
+
+    async def compact(self, revision: int) -> None:
+        """Allow what was replaced or deleted up to `revision` to be forgotten."""
+
+    async def commit(self, key: str, expected: int, value: Object | None, fence: Fence | None = None) -> int:
+        """Change a key that has the revision `expected` (0 if absent), and return the new one once it is durable.
+
+        Commits take effect in the order of their calls. A cancelled one may still happen.
+        """
+
+
+def encode_value(value: Object) -> bytes:
+    try:
+        data = msgspec.json.encode(value)
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise BadRequest(f"the object cannot be written as JSON: {error}") from None
+    if len(data) > MAX_VALUE_BYTES:
+        raise TooLarge(f"the object would take {len(data)} bytes; the limit is {MAX_VALUE_BYTES}")
+    return data
+
+
+def check_conditions(revision_of: Callable[[str], int], key: str, expected: int, fence: Fence | None) -> None:
+    if fence is not None and revision_of(fence.key) != fence.revision:
+        raise Fenced(fence.key)
+    if revision_of(key) != expected:
+        raise Stale(key)
+
+
+class Feed:
+    """Hands each new batch to the followers of a log in this process.
+
+    A follower is a cache that takes batches as they come, and writers wait for it, so its backlog is bounded by
+    the writes in flight.
+    """
+
+    def __init__(self) -> None:
+        self._followers: dict[asyncio.Event, deque[Sequence[Change]]] = {}
+
+    def publish(self, batch: Sequence[Change]) -> None:
+        for stirred, backlog in self._followers.items():
+            backlog.append(batch)
+            stirred.set()
+
+    @contextmanager
+    def subscription(self) -> Iterator[AsyncGenerator[Sequence[Change], None]]:
+        """The batches published from this moment on."""
+        stirred = asyncio.Event()
+        backlog = self._followers[stirred] = deque()
+
+        async def batches() -> AsyncGenerator[Sequence[Change], None]:
+            while True:
+                await stirred.wait()
+                stirred.clear()
+                while backlog:
+                    yield backlog.popleft()
+
+        try:
+            yield batches()
+        finally:
+            del self._followers[stirred]

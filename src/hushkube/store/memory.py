@@ -1,0 +1,53 @@
+"""A log that lasts as long as its process."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import AsyncGenerator, Sequence
+
+from hushkube.api.objects import Object
+from hushkube.store.log import Change, Compacted, Feed, Fence, Snapshot, check_conditions, encode_value
+
+
+class MemoryLog:
+    def __init__(self) -> None:
+        self._head = self._compacted = 1
+        self._latest: dict[str, Change] = {}
+        self._history: deque[Change] = deque()  # every change after `_compacted`
+        self._feed = Feed()
+
+    async def snapshot(self) -> Snapshot:
+        return Snapshot(self._head, list(self._latest.values()))
+
+    async def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
+        if after < self._compacted:
+            raise Compacted(after)
+        with self._feed.subscription() as batches:
+            if past := [change for change in self._history if change.revision > after]:
+                yield past
+            async for batch in batches:
+                yield batch
+
+    async def head(self) -> int:
+        return self._head
+
+    async def compact(self, revision: int) -> None:
+        self._compacted = max(self._compacted, min(revision, self._head))
+        while self._history and self._history[0].revision <= self._compacted:
+            self._history.popleft()
+
+    async def commit(self, key: str, expected: int, value: Object | None, fence: Fence | None = None) -> int:
+        check_conditions(self._revision_of, key, expected, fence)
+        change = Change(self._head + 1, key, value)
+        if value is None:
+            self._latest.pop(key, None)
+        else:
+            encode_value(value)  # so that every log refuses the same objects
+            self._latest[key] = change
+        self._head = change.revision
+        self._history.append(change)
+        self._feed.publish((change,))
+        return change.revision
+
+    def _revision_of(self, key: str) -> int:
+        return self._latest[key].revision if key in self._latest else 0

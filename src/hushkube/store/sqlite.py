@@ -1,0 +1,195 @@
+"""A log in SQLite. Whatever has queued while one transaction was being synced goes into the next."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import sqlite3
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from hushkube.api.objects import Object
+from hushkube.api.status import InternalError
+from hushkube.errors import FatalError
+from hushkube.store.database import MAX_ROWS_PER_INSERT, Database, Row, damaged
+from hushkube.store.log import (
+    Change,
+    Compacted,
+    Feed,
+    Fence,
+    Fenced,
+    Snapshot,
+    Stale,
+    check_conditions,
+    encode_value,
+)
+from hushkube.tasks import background
+
+R = TypeVar("R")
+
+log = logging.getLogger(__name__)
+
+
+class _Request(NamedTuple):
+    key: str
+    expected: int
+    value: Object | None
+    data: bytes | None
+    fence: Fence | None
+    done: asyncio.Future[int]
+
+    def settle(self, outcome: int | Exception) -> None:
+        if self.done.cancelled():
+            return
+        if isinstance(outcome, int):
+            self.done.set_result(outcome)
+        else:
+            self.done.set_exception(outcome)
+
+
+@asynccontextmanager
+async def open_sqlite(path: Path) -> AsyncIterator[SqliteLog]:
+    """The caller holds the lock of the file's folder."""
+    loop = asyncio.get_running_loop()
+    with ThreadPoolExecutor(1, "sqlite") as thread:
+        try:
+            database = await loop.run_in_executor(thread, Database, path)
+        except (OSError, sqlite3.OperationalError) as error:
+            raise FatalError(f"cannot open the database {path}: {error}") from None
+        except sqlite3.Error as error:
+            raise damaged(path, error) from None
+        try:
+            opened = SqliteLog(database, thread)
+            await opened.load()
+            async with background(opened.write_batches()):
+                yield opened
+        finally:
+            thread.submit(database.close)
+
+
+class SqliteLog:
+    def __init__(self, database: Database, thread: ThreadPoolExecutor) -> None:
+        self._database, self._thread = database, thread
+        self._offset = database.offset
+        self._head = database.offset + database.compacted
+        self._revisions: dict[str, int] = {}  # of every key that exists as of `_head`
+        self._queue: deque[_Request] = deque()  # each has a caller that waits, which bounds it
+        self._stirred = asyncio.Event()
+        self._feed = Feed()
+
+    async def load(self) -> None:
+        for row_id, key, exists in await self._read(self._database.index):
+            self._note(row_id + self._offset, key, exists)
+
+    async def snapshot(self) -> Snapshot:
+        """As of the last compaction, so that what came after it is there for watchers to resume from."""
+        database = self._database
+        through, rows = await self._read(lambda: (database.compacted, database.rows(0, database.compacted)))
+        return Snapshot(through + self._offset, self._decode(rows))
+
+    async def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
+        database, first, last = self._database, after - self._offset, self._head - self._offset
+        with self._feed.subscription() as batches:
+            compacted, rows = await self._read(lambda: (database.compacted, database.rows(first, last)))
+            if first < compacted:
+                raise Compacted(after)
+            if rows:
+                yield list(self._decode(rows))
+            del rows
+            async for batch in batches:
+                yield batch
+
+    async def head(self) -> int:
+        return self._head
+
+    async def compact(self, revision: int) -> None:
+        through = min(revision, self._head) - self._offset
+        try:
+            await self._in_thread(lambda: self._database.compact(through))
+        except sqlite3.Error as error:
+            log.warning("cannot compact %s for now: %s", self._database.path, error)
+
+    async def commit(self, key: str, expected: int, value: Object | None, fence: Fence | None = None) -> int:
+        data = None if value is None else encode_value(value)
+        done = asyncio.get_running_loop().create_future()
+        self._queue.append(_Request(key, expected, value, data, fence, done))
+        self._stirred.set()
+        revision: int = await done
+        return revision
+
+    async def write_batches(self) -> None:
+        while True:
+            await self._stirred.wait()
+            self._stirred.clear()
+            while self._queue:
+                await self._write([self._queue.popleft() for _ in range(min(len(self._queue), MAX_ROWS_PER_INSERT))])
+
+    async def _write(self, requests: list[_Request]) -> None:
+        rows, outcomes = self._judge(requests)
+        try:
+            if rows:
+                await self._in_thread(lambda: self._database.append(rows))
+        except sqlite3.Error as error:
+            log.warning("cannot write to %s: %s", self._database.path, error)
+            for request in requests:
+                request.settle(InternalError(f"the change could not be stored: {error}"))
+            return
+        settled = list(zip(requests, outcomes, strict=True))
+        changes = [Change(got, request.key, request.value) for request, got in settled if isinstance(got, int)]
+        for change in changes:
+            self._note(change.revision, change.key, change.value is not None)
+        if changes:
+            self._feed.publish(changes)  # first, so that the cache has run by the time a caller does
+        for request, outcome in settled:
+            request.settle(outcome)
+
+    def _judge(self, requests: list[_Request]) -> tuple[list[Row], list[int | Exception]]:
+        """Each request is judged as if those before it had happened, so even a refusal waits for the commit."""
+        rows: list[Row] = []
+        outcomes: list[int | Exception] = []
+        ahead: dict[str, int] = {}
+
+        def revision_of(key: str) -> int:
+            return ahead[key] if key in ahead else self._revisions.get(key, 0)
+
+        for key, expected, _, data, fence, _ in requests:
+            try:
+                check_conditions(revision_of, key, expected, fence)
+            except (Stale, Fenced) as refusal:
+                outcomes.append(refusal)
+                continue
+            revision = self._head + len(rows) + 1
+            rows.append(Row(revision - self._offset, key, data, expected and expected - self._offset))
+            ahead[key] = 0 if data is None else revision
+            outcomes.append(revision)
+        return rows, outcomes
+
+    def _note(self, revision: int, key: str, exists: bool) -> None:
+        self._head = max(self._head, revision)
+        if exists:
+            self._revisions[key] = revision
+        else:
+            self._revisions.pop(key, None)
+
+    def _decode(self, rows: Iterable[tuple[int, str, bytes | None]]) -> Iterator[Change]:
+        for row_id, key, data in rows:
+            try:
+                value = None if data is None else msgspec.json.decode(data, type=dict)
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                raise damaged(self._database.path, f"{key!r}: {error}") from None
+            yield Change(row_id + self._offset, key, value)
+
+    async def _read(self, query: Callable[[], R]) -> R:
+        try:
+            return await self._in_thread(query)
+        except sqlite3.Error as error:
+            raise damaged(self._database.path, error) from None
+
+    def _in_thread(self, work: Callable[[], R]) -> asyncio.Future[R]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, work)

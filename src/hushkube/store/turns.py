@@ -1,0 +1,48 @@
+"""A fair lock for each key, which exists only while it is held."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+
+_Waiting = dict[str, deque[asyncio.Future[None]] | None]
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._waiting: _Waiting = {}  # a key is here while it is held
+
+    def take(self, key: str) -> Turn:
+        return Turn(self._waiting, key)
+
+
+class Turn:
+    __slots__ = ("_key", "_waiting")
+
+    def __init__(self, waiting: _Waiting, key: str) -> None:
+        self._waiting, self._key = waiting, key
+
+    async def __aenter__(self) -> None:
+        if self._key not in self._waiting:
+            self._waiting[self._key] = None
+            return
+        line = self._waiting[self._key] = self._waiting[self._key] or deque()
+        called = asyncio.get_running_loop().create_future()
+        line.append(called)
+        try:
+            await called
+        except asyncio.CancelledError:
+            if not called.cancelled():
+                self._pass_on()
+            raise
+
+    async def __aexit__(self, *_: object) -> None:
+        self._pass_on()
+
+    def _pass_on(self) -> None:
+        line = self._waiting[self._key]
+        while line:
+            if not (following := line.popleft()).cancelled():
+                following.set_result(None)
+                return
+        del self._waiting[self._key]

@@ -1,0 +1,37 @@
+"""Tasks that live as long as a block."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+
+@asynccontextmanager
+async def background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
+    """Run coroutines beside a block and cancel them when it ends. If one fails, the block fails with its error."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(coroutine) for coroutine in work]
+            yield
+            for task in tasks:
+                task.cancel()
+    except BaseExceptionGroup as errors:
+        if len(errors.exceptions) > 1:
+            raise
+        raise errors.exceptions[0] from errors.exceptions[0].__cause__
+
+
+async def race(*work: Coroutine[Any, Any, object]) -> None:
+    """Run coroutines until the first one ends."""
+    ended = asyncio.Event()
+
+    async def run(coroutine: Coroutine[Any, Any, object]) -> None:
+        await coroutine
+        ended.set()
+
+    try:
+        async with background(*map(run, work)):
+            await ended.wait()
+    finally:
+        for coroutine in work:
+            coroutine.close()  # in case its task was cancelled before it began
