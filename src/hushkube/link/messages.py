@@ -76,6 +76,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
     code: int
     status: Json = None
     object: Json = None
+    revision: str = ""
+    """With a 200 for a status: the revision that the write left, which tells it from a later write by another."""
 
 
 # From the agent
