@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, T
 from hushkube.api.rules import PatchType
+from hushkube.api.status import ApiError, Conflict, Invalid
 from hushkube.client.informer import Informer
 
 
@@ -55,3 +56,10 @@ class Client(Protocol):
 
     def release(self, informer: Informer[Any]) -> None:
         """Undo one call of `informer`. The view stops when nobody holds it, or when the client closes."""
+
+
+def patch_failure(error: ApiError) -> ApiError:
+    """The server calls a patch with another object's uid invalid. To its sender it is a lost race."""
+    causes = (error.details or {}).get("causes", ())
+    lost = isinstance(error, Invalid) and any(cause.get("field") == "metadata.uid" for cause in causes)
+    return Conflict(error.message, error.details) if lost else error

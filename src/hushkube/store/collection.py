@@ -66,6 +66,16 @@ class Collection:
             elif scope.name in named:
                 yield named[scope.name]
 
+    def listing(self, scope: Scope, revision: int) -> list[Object]:
+        """Like `within`, but as of a revision that is still in the window, and sorted by `order`."""
+        earlier = {event.key: event.old for event in reversed(self.since(revision))}
+        if earlier or scope.node or scope.name:
+            kept = [obj for obj in self.within(scope) if key_of(obj) not in earlier]
+            return sorted(kept + [obj for obj in earlier.values() if obj is not None], key=order)
+        namespaces = [scope.namespace] if scope.namespace else sorted(self.objects, key=lambda name: name + "/")
+        groups = (self.objects.get(namespace, EMPTY) for namespace in namespaces)
+        return [named[name] for named in groups for name in sorted(named)]
+
     def since(self, revision: int) -> list[Event]:
         if revision < self._floor:
             raise Expired(f"too old resource version: {revision} ({self._floor})")
@@ -134,6 +144,10 @@ class Collection:
                 del self._on_node[node][key]
                 if not self._on_node[node]:
                     del self._on_node[node]
+
+
+def order(obj: Object) -> str:
+    return "/".join(key_of(obj))
 
 
 def _node_of(pod: Object | None) -> str:

@@ -1,0 +1,1 @@
+"""What is added to a write, or refuses it, because of the rest of the cluster."""

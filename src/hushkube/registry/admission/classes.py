@@ -1,0 +1,103 @@
+"""Filling in what a priority, runtime, storage or ingress class stands for."""
+
+from collections.abc import Callable
+from typing import Any
+
+from hushkube.api.kinds import INGRESS_CLASSES, PRIORITY_CLASSES, RUNTIME_CLASSES, STORAGE_CLASSES, Kind
+from hushkube.api.objects import Object, annotations_of, dig, with_fields, with_metadata
+from hushkube.registry.call import Attempt
+from hushkube.store.cache import Store
+
+
+def _with_spec(obj: Object, **changes: object) -> Object:
+    return with_fields(obj, spec=with_fields(obj.get("spec", {}), **changes))
+
+
+def _default_priority(store: Store) -> Object | None:
+    return next((found for found in store[PRIORITY_CLASSES].within() if found.get("globalDefault")), None)
+
+
+def add_priority(store: Store, attempt: Attempt, pod: Object) -> Object:
+    name = pod["spec"].get("priorityClassName")
+    found = store[PRIORITY_CLASSES].get("", name) if name else _default_priority(store) or {}
+    if found is None:
+        raise attempt.forbidden(pod, f"no PriorityClass with name {name} was found")
+    derived = {
+        "priority": found.get("value", 0),
+        "preemptionPolicy": found.get("preemptionPolicy", "PreemptLowerPriority"),
+    }
+    for field, value in derived.items():
+        if pod["spec"].get(field, value) != value:
+            why = (
+                f"spec.{field} ({pod['spec'][field]}) must be left out: the PriorityClass decides it, and gives {value}"
+            )
+            raise attempt.forbidden(pod, why)
+    return _with_spec(pod, priorityClassName=dig(found, "metadata", "name"), **derived)
+
+
+def keep_priority(attempt: Attempt, pod: Object) -> Object:
+    old = (attempt.old or pod)["spec"]
+    left_out = {
+        field: old[field] for field in ("priority", "preemptionPolicy") if field in old and field not in pod["spec"]
+    }
+    return _with_spec(pod, **left_out) if left_out else pod
+
+
+def check_one_default(store: Store, attempt: Attempt, new: Object) -> None:
+    other = dig(_default_priority(store) or {}, "metadata", "name")
+    if new.get("globalDefault") and other not in (None, attempt.call.name):
+        raise attempt.forbidden(new, f"PriorityClass {other} is already marked as default. Only one default can exist")
+
+
+def add_runtime_class(store: Store, attempt: Attempt, pod: Object) -> Object:
+    spec = pod["spec"]
+    name = spec.get("runtimeClassName")
+    found = store[RUNTIME_CLASSES].get("", name) if name else {}
+    if found is None:
+        raise attempt.forbidden(pod, f'pod rejected: RuntimeClass "{name}" not found')
+    overhead = dig(found, "overhead", "podFixed")
+    if spec.get("overhead", overhead) != overhead:
+        raise attempt.forbidden(
+            pod, "pod rejected: spec.overhead must be left out, or be that of the pod's RuntimeClass"
+        )
+    if not name:
+        return pod
+    selector, own = dig(found, "scheduling", "nodeSelector") or {}, spec.get("nodeSelector", {})
+    if clashes := [label for label in selector if own.get(label, selector[label]) != selector[label]]:
+        raise attempt.forbidden(pod, f"conflict: the pod and its RuntimeClass select different values of {clashes[0]}")
+    tolerations = spec.get("tolerations", [])
+    tolerations = tolerations + [t for t in dig(found, "scheduling", "tolerations") or () if t not in tolerations]
+    return _with_spec(pod, overhead=overhead, nodeSelector={**own, **selector} or None, tolerations=tolerations or None)
+
+
+def _newest_default(store: Store, kind: Kind[Any], *marks: str) -> str | None:
+    marked = [found["metadata"] for found in store[kind].within() if "true" in map(annotations_of(found).get, marks)]
+    by_name = sorted(marked, key=lambda metadata: metadata["name"])
+    return max(by_name, key=lambda metadata: metadata["creationTimestamp"])["name"] if marked else None
+
+
+def default_storage_class(store: Store, attempt: Attempt, claim: Object) -> Object:
+    if "storageClassName" in claim.get("spec", {}) or "volume.beta.kubernetes.io/storage-class" in annotations_of(
+        claim
+    ):
+        return claim
+    marks = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+    return _with_spec(claim, storageClassName=_newest_default(store, STORAGE_CLASSES, *marks))
+
+
+def default_ingress_class(store: Store, attempt: Attempt, ingress: Object) -> Object:
+    if "ingressClassName" in ingress.get("spec", {}) or "kubernetes.io/ingress.class" in annotations_of(ingress):
+        return ingress
+    mark = "ingressclass.kubernetes.io/is-default-class"
+    return _with_spec(ingress, ingressClassName=_newest_default(store, INGRESS_CLASSES, mark))
+
+
+def protect(what: str) -> Callable[[Attempt, Object], Object]:
+    """Add the finalizer that keeps a claim or a volume while it is in use."""
+    finalizer = f"kubernetes.io/{what}-protection"
+
+    def add(attempt: Attempt, obj: Object) -> Object:
+        present = obj["metadata"].get("finalizers", [])
+        return obj if finalizer in present else with_metadata(obj, finalizers=[*present, finalizer])
+
+    return add

@@ -1,0 +1,44 @@
+"""Nothing is created in a namespace, or of a custom kind, that is missing or going away."""
+
+from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, PRIORITY_CLASSES
+from hushkube.api.objects import Object, is_deleting
+from hushkube.api.status import Forbidden, MethodNotAllowed, NotFound, about
+from hushkube.registry.call import Attempt
+from hushkube.registry.catalog import Catalog
+from hushkube.store.cache import Store
+
+_PERMANENT = {
+    *((NAMESPACES, name) for name in ("default", "kube-system", "kube-public")),
+    *((PRIORITY_CLASSES, name) for name in ("system-cluster-critical", "system-node-critical")),
+}
+
+
+class Lifecycle:
+    def __init__(self, store: Store, catalog: Catalog) -> None:
+        self._store, self._catalog = store, catalog
+
+    def check(self, attempt: Attempt, obj: Object | None) -> None:
+        call = attempt.call
+        if attempt.operation == "DELETE" and (call.kind, call.name) in _PERMANENT:
+            raise attempt.forbidden(obj, f"this {call.kind.singular} may not be deleted")
+        if attempt.operation != "CREATE" or call.subresource:
+            return
+        # A deletion that is still being committed counts, or this object could land after the last sweep.
+        if self._catalog.definition(call.kind) is not None:
+            definition = self._store.expected(CUSTOM_RESOURCE_DEFINITIONS, ("", call.kind.resource))
+            if definition is None or is_deleting(definition):
+                message = "create not allowed while custom resource definition is terminating"
+                raise MethodNotAllowed(message, about(call.kind, ""))
+        if call.namespace:
+            namespace = self._store.expected(NAMESPACES, ("", call.namespace))
+            if namespace is None:
+                raise NotFound.of(NAMESPACES, call.namespace)
+            if is_deleting(namespace):
+                raise _terminating(attempt, obj)
+
+
+def _terminating(attempt: Attempt, obj: Object | None) -> Forbidden:
+    name = attempt.call.namespace
+    error = attempt.forbidden(obj, f"unable to create new content in namespace {name} because it is being terminated")
+    cause = {"reason": "NamespaceTerminating", "message": f"namespace {name} is being terminated"}
+    return Forbidden(error.message, {**(error.details or {}), "causes": [cause | {"field": "metadata.namespace"}]})

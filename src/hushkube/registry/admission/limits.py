@@ -1,0 +1,96 @@
+"""LimitRanges: default resources for containers, and bounds on containers, pods and claims."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from hushkube.api.fit import pod_total
+from hushkube.api.kinds import LIMIT_RANGES
+from hushkube.api.objects import Object, annotations_of, dig, with_fields, with_metadata
+from hushkube.api.quantity import format_quantity, parse_quantity
+from hushkube.registry.call import Attempt
+from hushkube.store.cache import Store
+from hushkube.store.collection import Scope
+
+_Amounts = dict[str, Fraction]
+_GROUPS = {"containers": "container", "initContainers": "init container"}
+
+
+def _items(store: Store, attempt: Attempt, of: str) -> list[Object]:
+    ranges = store[LIMIT_RANGES].within(Scope(attempt.call.namespace))
+    return [item for found in ranges for item in dig(found, "spec", "limits") or () if item["type"] == of]
+
+
+def default_resources(store: Store, attempt: Attempt, pod: Object) -> Object:
+    if not (items := _items(store, attempt, "Container")):
+        return pod
+    defaults = {
+        side: {name: amount for item in items for name, amount in item.get(field, {}).items()}
+        for side, field in (("requests", "defaultRequest"), ("limits", "default"))
+    }
+    notes: list[str] = []
+
+    def filled(container: Object, word: str) -> Object:
+        resources = {**container.get("resources", {})}
+        for side, amounts in defaults.items():
+            if added := sorted(amounts.keys() - resources.get(side, {}).keys()):
+                resources[side] = {**amounts, **resources.get(side, {})}
+                notes.append(f"{', '.join(added)} {side[:-1]} for {word} {container.get('name', '')}")
+        return with_fields(container, resources=resources)
+
+    spec = pod["spec"]
+    groups = {group: [filled(c, word) for c in spec[group]] for group, word in _GROUPS.items() if spec.get(group)}
+    if not notes:
+        return pod
+    annotations = {**annotations_of(pod), "kubernetes.io/limit-ranger": "LimitRanger plugin set: " + "; ".join(notes)}
+    return with_metadata(with_fields(pod, spec=with_fields(spec, **groups)), annotations=annotations)
+
+
+def check_pod(store: Store, attempt: Attempt, pod: Object) -> None:
+    if attempt.old is not None and attempt.call.subresource != "resize":
+        return
+    spec, faults = pod["spec"], list[str]()
+    for item in _items(store, attempt, "Container"):
+        for container in (container for group in _GROUPS for container in spec.get(group, ())):
+            faults += _faults(item, _amounts(container, "requests"), _amounts(container, "limits"))
+    for item in _items(store, attempt, "Pod"):
+        requests, limits = (
+            pod_total(spec, side, lambda _, text: parse_quantity(text)) for side in ("requests", "limits")
+        )
+        faults += _faults(item, requests, limits)
+    _refuse(attempt, pod, faults)
+
+
+def check_claim(store: Store, attempt: Attempt, claim: Object) -> None:
+    requests = _amounts(claim["spec"], "requests")
+    if attempt.old is None or requests != _amounts(attempt.old["spec"], "requests"):
+        items = _items(store, attempt, "PersistentVolumeClaim")
+        _refuse(attempt, claim, [fault for item in items for fault in _faults(item, requests, None)])
+
+
+def _amounts(holder: Object, side: str) -> _Amounts:
+    return {name: parse_quantity(text) for name, text in (dig(holder, "resources", side) or {}).items()}
+
+
+def _faults(item: Object, requests: _Amounts, limits: _Amounts | None) -> Iterator[str]:
+    """`limits` is None for a claim, whose requests alone are bounded."""
+    sides = {"request": requests} if limits is None else {"request": requests, "limit": limits}
+    for field, word, sign in (("min", "minimum", -1), ("max", "maximum", 1)):
+        needed = "limit" if field == "max" and limits is not None else "request"
+        for name, text in item.get(field, {}).items():
+            rule = f"{word} {name} usage per {item['type']} is {text}"
+            given = [(side, sides[side][name]) for side in sorted(sides, key=needed.__ne__) if name in sides[side]]
+            if name not in sides[needed]:
+                yield f"{rule}.  No {needed} is specified"
+            elif beyond := [(side, amount) for side, amount in given if (amount - parse_quantity(text)) * sign > 0]:
+                yield f"{rule}, but {beyond[0][0]} is {format_quantity(beyond[0][1], binary=text.endswith('i'))}"
+    for name, text in item.get("maxLimitRequestRatio", {}).items():
+        rule = f"{name} max limit to request ratio per {item['type']} is {text}"
+        if absent := [side for side, amounts in sides.items() if not amounts.get(name)]:
+            yield f"{rule}, but no {absent[0]} is specified or {absent[0]} is 0"
+        elif limits is not None and (ratio := limits[name] / requests[name]) > parse_quantity(text):
+            yield f"{rule}, but provided ratio is {float(ratio):f}"
+
+
+def _refuse(attempt: Attempt, obj: Object, faults: list[str]) -> None:
+    if faults := list(dict.fromkeys(faults)):
+        raise attempt.forbidden(obj, faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]")

@@ -1,0 +1,150 @@
+"""Cluster IPs and node ports. The Services themselves are the record of what is taken, so nothing can leak."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from ipaddress import IPv4Address, IPv4Network
+from typing import Any
+
+from hushkube.api.kinds import SERVICES
+from hushkube.api.objects import Key, Object, key_of, with_fields
+from hushkube.api.status import InternalError, Invalid, invalid
+from hushkube.env import Env
+from hushkube.registry.call import Attempt, Settings
+from hushkube.store.cache import Store
+
+
+class _Pool:
+    def __init__(self, numbers: range, low: int, what: str, valid: str, env: Env) -> None:
+        self._numbers, self._what, self._valid, self._env = numbers, what, valid, env
+        self._low = low  # so many at the start are handed out last, to leave them for those who ask by number
+        self.stored: dict[int, Key] = {}
+        self._reserved: dict[int, Key] = {}
+
+    def take(self, attempt: Attempt, wanted: int | None) -> int:
+        """Raises ValueError for a number that cannot be had."""
+        number = self._any_free() if wanted is None else wanted
+        if number not in self._numbers:
+            raise ValueError(
+                f"provided {self._what} is not in the valid range. The range of valid {self._what}s is {self._valid}"
+            )
+        if (self.stored.get(number) or self._reserved.get(number)) not in (None, attempt.call.key):
+            raise ValueError(f"provided {self._what} is already allocated")
+        if number not in self._reserved:
+            self._reserved[number] = attempt.call.key
+            attempt.releases.append(lambda: self._reserved.pop(number))
+        return number
+
+    def _any_free(self) -> int:
+        high = self._numbers[self._low :]
+        start = self._env.random.randrange(len(high))
+        for part in (high[start:], high[:start], self._numbers[: self._low]):
+            for number in part:
+                if number not in self.stored and number not in self._reserved:
+                    return number
+        raise InternalError(f"failed to allocate a {self._what}: the range {self._valid} is full")
+
+
+class ServiceAddresses:
+    def __init__(self, store: Store, settings: Settings, env: Env) -> None:
+        network, ports = IPv4Network(settings.service_range), settings.node_ports
+        addresses = range(int(network.network_address) + 1, int(network.broadcast_address))
+        self._addresses = _Pool(addresses, min(256, len(addresses) // 16), "IP", str(network), env)
+        self._ports = _Pool(ports, len(ports) // 32, "port", f"{ports[0]}-{ports[-1]}", env)
+        store[SERVICES].mirror(self._follow)
+
+    def allocate(self, attempt: Attempt, service: Object) -> Object:
+        spec, old = {**service["spec"]}, (attempt.old or {}).get("spec", {})
+        if spec.get("type") != "ExternalName":
+            self._give_address(attempt, spec, old)
+        if spec.get("type") in ("NodePort", "LoadBalancer"):
+            self._give_node_ports(attempt, spec, old)
+        return with_fields(service, spec=spec)
+
+    def _give_address(self, attempt: Attempt, spec: dict[str, Any], old: Object) -> None:
+        address = spec.get("clusterIP") or old.get("clusterIP")
+        if address is None and spec.get("clusterIPs"):
+            return  # validation says that clusterIP must be given too
+        unmanaged = address == "None" and not spec.get("selector")
+        policy = spec.setdefault(
+            "ipFamilyPolicy", old.get("ipFamilyPolicy") or ("RequireDualStack" if unmanaged else "SingleStack")
+        )
+        families = ["IPv4", "IPv6"] if unmanaged and policy != "SingleStack" else ["IPv4"]
+        if not unmanaged and policy == "RequireDualStack":
+            raise _refusal(
+                attempt, "spec.ipFamilyPolicy", policy, "this cluster is not configured for dual-stack services"
+            )
+        if not unmanaged and "IPv6" in spec.get("ipFamilies", ()):
+            raise _refusal(
+                attempt,
+                f"spec.ipFamilies[{spec['ipFamilies'].index('IPv6')}]",
+                "IPv6",
+                "not configured on this cluster",
+            )
+        spec.setdefault("ipFamilies", families)
+        if address != "None" and not old.get("clusterIP"):
+            try:
+                address = str(
+                    IPv4Address(self._addresses.take(attempt, int(IPv4Address(address)) if address else None))
+                )
+            except ValueError as error:
+                field = "spec.clusterIPs" if _is_address(address) else "spec.clusterIPs[0]"
+                raise _refusal(attempt, field, [address], f"failed to allocate IP {address}: {error}") from None
+        spec["clusterIP"] = address
+        if spec.get("clusterIPs") in (None, old.get("clusterIPs")):
+            spec["clusterIPs"] = [address]
+
+    def _give_node_ports(self, attempt: Attempt, spec: dict[str, Any], old: Object) -> None:
+        ports = spec.get("ports", [])
+        named = {port.get("nodePort") for port in ports}
+        earlier = {
+            port.get("name"): port.get("nodePort") for port in old.get("ports", ()) if port.get("nodePort") not in named
+        }
+        automatic = spec["type"] == "NodePort" or spec.get("allocateLoadBalancerNodePorts", True)
+        by_port: dict[object, int] = {}  # one port served over TCP and UDP gets one node port
+
+        def take(field: str, wanted: int | None) -> int:
+            try:
+                return self._ports.take(attempt, wanted)
+            except ValueError as error:
+                raise _refusal(attempt, field, wanted, str(error)) from None
+
+        ports = [with_fields(port, nodePort=port.get("nodePort") or earlier.get(port.get("name"))) for port in ports]
+        for index, port in sorted(enumerate(ports), key=lambda entry: "nodePort" not in entry[1]):
+            if wanted := port.get("nodePort") or (automatic and by_port.get(port.get("port"))) or automatic:
+                number = take(f"spec.ports[{index}].nodePort", None if wanted is True else wanted)
+                ports[index], by_port[port.get("port")] = with_fields(port, nodePort=number), number
+        if ports:
+            spec["ports"] = ports
+        if spec["type"] == "LoadBalancer" and spec.get("externalTrafficPolicy") == "Local":
+            wanted = spec.get("healthCheckNodePort") or old.get("healthCheckNodePort")
+            spec["healthCheckNodePort"] = take("spec.healthCheckNodePort", wanted)
+
+    def _follow(self, old: Object | None, new: Object | None) -> None:
+        numbers_of: Callable[[Object], Iterator[int]]
+        for pool, numbers_of in ((self._addresses, _addresses_of), (self._ports, _ports_of)):
+            for number in numbers_of(old["spec"]) if old else ():
+                pool.stored.pop(number, None)
+            if new is not None:
+                pool.stored.update(dict.fromkeys(numbers_of(new["spec"]), key_of(new)))
+
+
+def _is_address(text: str | None) -> bool:
+    try:
+        IPv4Address(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _addresses_of(spec: Object) -> Iterator[int]:
+    if _is_address(spec.get("clusterIP")):
+        yield int(IPv4Address(spec["clusterIP"]))
+
+
+def _ports_of(spec: Object) -> Iterator[int]:
+    return filter(None, (spec.get("healthCheckNodePort"), *(port.get("nodePort") for port in spec.get("ports", ()))))
+
+
+def _refusal(attempt: Attempt, field: str, value: object, why: str) -> Invalid:
+    return Invalid.of(SERVICES, attempt.call.name, [invalid(field, value, why)])

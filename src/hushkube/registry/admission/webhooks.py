@@ -1,0 +1,190 @@
+"""Mutating and validating admission webhooks."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import logging
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from hushkube.api.builtin import conform_body
+from hushkube.api.decode import decode_json
+from hushkube.api.kinds import MUTATING_WEBHOOK_CONFIGURATIONS, VALIDATING_WEBHOOK_CONFIGURATIONS, Kind
+from hushkube.api.objects import Object, key_of
+from hushkube.api.patches import json_patch
+from hushkube.api.status import ApiError, InternalError
+from hushkube.env import Env
+from hushkube.registry.admission.matching import covers, meets_conditions, selects
+from hushkube.registry.call import Attempt, Call
+from hushkube.registry.callout import CalloutError, Callouts
+from hushkube.registry.catalog import Catalog
+from hushkube.registry.metadata import accept
+from hushkube.registry.versions import Versions
+from hushkube.store.cache import Store
+
+_CONFIGURATIONS = (MUTATING_WEBHOOK_CONFIGURATIONS, VALIDATING_WEBHOOK_CONFIGURATIONS)
+
+log = logging.getLogger(__name__)
+
+
+class _Match(NamedTuple):
+    hook: Object
+    kind: Kind[Any]
+    """The version that the hook asks for."""
+
+
+class Webhooks:
+    def __init__(self, store: Store, catalog: Catalog, versions: Versions, callouts: Callouts, env: Env) -> None:
+        self._store, self._catalog, self._versions, self._callouts, self._env = store, catalog, versions, callouts, env
+        self._configured = [store[kind].objects for kind in _CONFIGURATIONS]
+        self._matches: dict[tuple[Kind[Any], str], list[list[_Match]]] = {}
+        self._edition = catalog.edition
+        for kind in _CONFIGURATIONS:
+            store[kind].listen(lambda _: self._matches.clear())
+
+    def may_apply(self, call: Call) -> bool:
+        return any(self._configured) and any(self._candidates(call))
+
+    async def mutate(self, attempt: Attempt, obj: Object | None, built_in: Callable[[Object], Object]) -> Object | None:
+        """After any change the built-in steps run again, and so do the hooks that ask to and have not seen it."""
+        given, again = obj, list[tuple[_Match, Object | None]]()
+        for match in self._candidates(attempt.call)[0]:
+            obj, called = await self._mutate_with(match, attempt, obj)
+            if called and match.hook.get("reinvocationPolicy") == "IfNeeded":
+                again.append((match, obj))
+        if obj is not None and obj != given:
+            obj = built_in(obj)
+            for match, seen in again:
+                if obj != seen:
+                    obj, _ = await self._mutate_with(match, attempt, obj)
+        return obj
+
+    async def validate(self, attempt: Attempt, obj: Object | None) -> None:
+        asked = (self._ask(match, attempt, obj) for match in self._candidates(attempt.call)[1])
+        for outcome in await asyncio.gather(*asked, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    def _candidates(self, call: Call) -> list[list[_Match]]:
+        """The mutating hooks and the validating ones that name this resource, in order."""
+        if self._edition != self._catalog.edition:
+            self._edition = self._catalog.edition
+            self._matches.clear()
+        if (key := (call.kind, call.subresource)) not in self._matches:
+            exempt = call.kind.group == MUTATING_WEBHOOK_CONFIGURATIONS.group  # so a broken hook can be removed
+            self._matches[key] = [[] if exempt else self._find(kind, call) for kind in _CONFIGURATIONS]
+        return self._matches[key]
+
+    def _find(self, configurations: Kind[Any], call: Call) -> list[_Match]:
+        found, equivalents = [], self._catalog.equivalents(call.kind)
+        for configuration in sorted(self._store[configurations].within(), key=key_of):
+            for hook in configuration.get("webhooks", ()):
+                kinds = [call.kind] if hook.get("matchPolicy") == "Exact" else [call.kind, *equivalents]
+                if kind := next((kind for kind in kinds if covers(hook, kind, call.subresource, None)), None):
+                    found.append(_Match(hook, kind))
+        return found
+
+    async def _mutate_with(self, match: _Match, attempt: Attempt, obj: Object | None) -> tuple[Object | None, bool]:
+        if (answered := await self._ask(match, attempt, obj)) is None:
+            return obj, False
+        shown, response = answered
+        if not response.get("patch"):
+            return obj, True
+        try:
+            if response.get("patchType") != "JSONPatch":
+                raise ValueError("patchType must be JSONPatch")
+            operations = decode_json(base64.b64decode(response["patch"]))
+            if operations and shown is None:
+                raise ValueError("this request has no object to change")
+            return (await self._patched(match, attempt.call, shown, operations) if shown and operations else obj), True
+        except (ApiError, ValueError, TypeError) as error:
+            raise InternalError(
+                f'Internal error occurred: webhook "{match.hook["name"]}" gave a bad patch: {error}'
+            ) from None
+
+    async def _patched(self, match: _Match, call: Call, shown: Object, operations: object) -> Object:
+        patched = json_patch(shown, operations)
+        if shown["kind"] != call.kind.name:
+            return conform_body(shown["apiVersion"], shown["kind"], patched).obj
+        conformed = self._catalog.rules(match.kind).conform(patched, shown)
+        return (await self._versions.convert([accept(call, conformed._replace(unknown=()))], match.kind, call.kind))[0]
+
+    async def _ask(self, match: _Match, attempt: Attempt, obj: Object | None) -> tuple[Object | None, Object] | None:
+        """The object as the hook saw it, and its consent. None if it was not asked, or failed and may be ignored."""
+        hook, call = match.hook, attempt.call
+        if not covers(hook, match.kind, call.subresource, attempt.operation) or not selects(
+            self._store, hook, attempt, obj
+        ):
+            return None
+        request = await self._request(match.kind, attempt, obj)
+        version = next((v for v in hook["admissionReviewVersions"] if v in ("v1", "v1beta1")), "v1")
+        review = {"apiVersion": f"admission.k8s.io/{version}", "kind": "AdmissionReview", "request": request}
+        try:
+            if not meets_conditions(hook, request):
+                return None
+            response = await self._callouts.review(hook["clientConfig"], review, hook.get("timeoutSeconds", 10))
+        except (CalloutError, ValueError) as error:
+            if hook.get("failurePolicy") == "Ignore":
+                log.info("ignoring the failure of webhook %s: %s", hook["name"], error)
+                return None
+            if isinstance(error, ValueError):
+                raise attempt.forbidden(obj, f'webhook "{hook["name"]}": {error}') from None
+            why = f'failed calling webhook "{hook["name"]}": failed to call webhook: {error}'
+            raise InternalError(f"Internal error occurred: {why}", {"causes": [{"message": why}]}) from None
+        if isinstance(warnings := response.get("warnings"), list):
+            call.warn(*map(str, warnings))
+        if response.get("allowed") is not True:
+            raise _denial(hook["name"], response.get("status"))
+        return request["object"], response
+
+    async def _request(self, kind: Kind[Any], attempt: Attempt, obj: Object | None) -> Object:
+        call = attempt.call
+
+        async def shown(subject: Object | None) -> Object | None:
+            if subject is None or subject["kind"] != call.kind.name:
+                return subject
+            return (await self._versions.convert([subject], call.kind, kind))[0]
+
+        def type_of(subject: Object | None) -> Object:
+            group, _, version = (subject or {})["apiVersion"].rpartition("/")
+            return {"group": group, "version": version, "kind": (subject or {})["kind"]}
+
+        new, old = await shown(obj), await shown(attempt.old)
+        options = {"kind": f"{attempt.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
+        options = {**(attempt.options or {}), **options} | ({"dryRun": ["All"]} if call.dry_run else {})
+        namespace = call.namespace or (call.name if call.kind.resource == "namespaces" else "")
+        optional = {
+            "subResource": call.subresource,
+            "requestSubResource": call.subresource,
+            "name": call.name,
+            "namespace": namespace,
+        }
+        return {
+            "uid": self._env.new_uid(),
+            "kind": type_of(new or old),
+            "resource": {"group": kind.group, "version": kind.version, "resource": kind.plural},
+            "requestKind": type_of(obj or attempt.old),
+            "requestResource": {"group": call.kind.group, "version": call.kind.version, "resource": call.kind.plural},
+            **{name: value for name, value in optional.items() if value},
+            "operation": attempt.operation,
+            "userInfo": call.user.info(),
+            "object": new,
+            "oldObject": old,
+            "dryRun": call.dry_run,
+            "options": None if attempt.operation == "CONNECT" else options,
+        }
+
+
+def _denial(name: str, status: object) -> ApiError:
+    given = status if isinstance(status, dict) else {}
+    code, why, details = given.get("code"), given.get("message") or given.get("reason"), given.get("details")
+    return ApiError.from_status(
+        {
+            "code": code if isinstance(code, int) and 400 <= code < 600 else 400,
+            "reason": str(given.get("reason", "")),
+            "message": f'admission webhook "{name}" denied the request'
+            + (f": {why}" if why else " without explanation"),
+            "details": details if isinstance(details, dict) else None,
+        }
+    )

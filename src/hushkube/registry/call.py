@@ -1,0 +1,95 @@
+"""One request to the registry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+from hushkube.api.kinds import Kind
+from hushkube.api.objects import Key, Object
+from hushkube.api.status import BadRequest, Forbidden
+from hushkube.auth.identity import User
+
+Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+Strictness = Literal["Ignore", "Warn", "Strict"]
+
+MAX_WARNINGS = 50
+
+
+@dataclass(slots=True)
+class Call:
+    """The caller has already been authorized."""
+
+    user: User
+    kind: Kind[Any]
+    namespace: str = ""
+    name: str = ""
+    subresource: str = ""
+    manager: str = "hushkube"
+    dry_run: bool = False
+    strictness: Strictness = "Ignore"
+    warnings: list[str] | None = None
+    """Collects what the client should be told. None when nobody would read it."""
+
+    @property
+    def key(self) -> Key:
+        return self.namespace, self.name
+
+    def on(self, kind: Kind[Any], name: str, subresource: str = "") -> Call:
+        """The same caller's request about another object."""
+        return replace(self, kind=kind, namespace=self.namespace * kind.namespaced, name=name, subresource=subresource)
+
+    def warn(self, *messages: str) -> None:
+        for message in messages:
+            if self.warnings is not None and len(self.warnings) < MAX_WARNINGS and message not in self.warnings:
+                self.warnings.append(message)
+
+    def note_faults(self, *faults: str) -> None:
+        """Deal with unknown or duplicate fields as `fieldValidation` asks."""
+        if faults and self.strictness == "Strict":
+            kind, listed = self.kind, ", ".join(faults[:MAX_WARNINGS])
+            raise BadRequest(
+                f'{kind.name} in version "{kind.version}" cannot be handled as a {kind.name}: '
+                f"strict decoding error: {listed}"
+            )
+        if self.strictness == "Warn":
+            self.warn(*faults[:MAX_WARNINGS])
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One try at a write, as admission sees it. What is reserved for it is given back when its block ends."""
+
+    call: Call
+    operation: Operation
+    old: Object | None
+    options: Object | None = None
+    releases: list[Callable[[], object]] = field(default_factory=list)
+
+    def __enter__(self) -> Attempt:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for release in self.releases:
+            release()
+
+    def forbidden(self, obj: Object | None, why: str) -> Forbidden:
+        metadata = (obj or {}).get("metadata", {})
+        name = self.call.name or metadata.get("name") or metadata.get("generateName", "")
+        return Forbidden.of(self.call.kind, name, why)
+
+
+class Written(NamedTuple):
+    obj: Object
+    created: bool = False
+
+
+class Settings(NamedTuple):
+    root_ca: str = ""
+    address: tuple[str, int] = ("127.0.0.1", 6443)
+    """Where the `kubernetes` Service leads."""
+    service_range: str = "10.96.0.0/16"
+    node_ports: range = range(30000, 32768)
+    eviction_delay: int = 300
+    """How long a pod with no toleration of its own stays on a node that is unreachable or not ready."""

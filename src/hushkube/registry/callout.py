@@ -1,0 +1,114 @@
+"""Calling a webhook, given by URL or by Service."""
+
+from __future__ import annotations
+
+import base64
+import ssl
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from hushkube.api.decode import decode_json
+from hushkube.api.kinds import SERVICES
+from hushkube.api.objects import Object
+from hushkube.api.status import ApiError
+from hushkube.env import Env
+from hushkube.registry.backends import backends_of
+from hushkube.store.cache import Store
+
+if TYPE_CHECKING:
+    import aiohttp
+
+MAX_ANSWER_BYTES = 64 << 20  # a conversion answers for a whole list
+
+
+class CalloutError(Exception):
+    """The webhook could not be reached, or gave no usable answer."""
+
+
+class Callouts:
+    def __init__(self, store: Store, env: Env) -> None:
+        self._store, self._env = store, env
+        self._session: aiohttp.ClientSession | None = None
+
+    async def review(self, config: Object, review: Object, timeout: float) -> Object:
+        """Post an AdmissionReview or a ConversionReview, and return its `response`."""
+        import aiohttp
+
+        try:
+            url, server_name = self._locate(config)
+            async with self._env.clock.real.timeout(timeout):
+                answer = decode_json(await self._post(url, server_name, config, review, timeout))
+        except TimeoutError:
+            raise CalloutError(f"no answer within {timeout:g} s: context deadline exceeded") from None
+        except (aiohttp.ClientError, OSError, ValueError, ApiError) as error:
+            raise CalloutError(str(error) or type(error).__name__) from None
+        response = answer.get("response") if isinstance(answer, dict) else None
+        if not isinstance(answer, dict) or not isinstance(response, dict):
+            raise CalloutError("its answer has no `response`")
+        if review["apiVersion"].endswith("/v1"):  # v1beta1 did not ask for these
+            if (answer.get("apiVersion"), answer.get("kind")) != (review["apiVersion"], review["kind"]):
+                raise CalloutError(f"its answer is not a {review['apiVersion']} {review['kind']}")
+            if response.get("uid") != review["request"]["uid"]:
+                raise CalloutError(f"expected response.uid={review['request']['uid']!r}, got {response.get('uid')!r}")
+        return response
+
+    async def close(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+
+    async def _post(self, url: str, server_name: str | None, config: Object, review: Object, timeout: float) -> bytes:
+        import aiohttp
+
+        if self._session is None:
+            # Without a limit on connections, a slow webhook cannot keep a request from another.
+            self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+        options: dict[str, Any] = {
+            "data": msgspec.json.encode(review),
+            "params": {"timeout": f"{timeout:g}s"},
+            "headers": {"Content-Type": "application/json", "Accept": "application/json"},
+            "ssl": _trusting(config.get("caBundle", "")),
+            "server_hostname": server_name,
+            "allow_redirects": False,
+        }
+        try:
+            response = await self._session.post(url, **options)
+        except aiohttp.ServerDisconnectedError:  # a kept connection that the webhook had just closed
+            response = await self._session.post(url, **options)
+        async with response:
+            body = bytearray()
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > MAX_ANSWER_BYTES:
+                    raise CalloutError(f"its answer is over {MAX_ANSWER_BYTES} bytes")
+            if not 200 <= response.status < 300:
+                raise CalloutError(f"it answered {response.status}: {body[:200].decode(errors='replace')}")
+            return bytes(body)
+
+    def _locate(self, config: Object) -> tuple[str, str | None]:
+        """The URL to call, and the name that the certificate must have if it is not the URL's."""
+        if "url" in config:
+            return config["url"], None
+        target = config["service"]
+        namespace, name, port, path = (
+            target["namespace"],
+            target["name"],
+            target.get("port", 443),
+            target.get("path", ""),
+        )
+        service = self._store[SERVICES].get(namespace, name)
+        if service is not None and service["spec"].get("type") == "ExternalName":
+            return f"https://{service['spec']['externalName']}:{port}{path}", f"{name}.{namespace}.svc"
+        backend = self._env.random.choice(backends_of(self._store, namespace, name, port))
+        return f"https://{backend.authority}{path}", f"{name}.{namespace}.svc"
+
+
+@lru_cache(maxsize=64)
+def _trusting(bundle: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if bundle:
+        context.load_verify_locations(cadata=base64.b64decode(bundle).decode())
+    else:
+        context.load_default_certs()
+    return context

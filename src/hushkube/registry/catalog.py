@@ -1,0 +1,101 @@
+"""The kinds that are served now: the built-in ones, and those of established CustomResourceDefinitions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from hushkube.api.builtin import rules_for
+from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, Kind
+from hushkube.api.objects import Object, has_condition
+from hushkube.api.rules import Rules
+from hushkube.api.status import NotFound
+from hushkube.store.cache import Store
+
+_BUILT_IN = {(kind.group, kind.version, kind.plural): kind for kind in BUILT_IN}
+
+
+class _Custom(NamedTuple):
+    definition: Object
+    rules: dict[str, Rules]  # by version: those served, and the stored one
+    served: frozenset[str]
+
+
+def no_such_resource() -> NotFound:
+    return NotFound("the server could not find the requested resource", {})
+
+
+class Catalog:
+    def __init__(self, store: Store) -> None:
+        self.edition = 0
+        """Grows whenever what is served changes."""
+        self._custom: dict[str, _Custom] = {}
+        self._on_change: dict[str, set[Callable[[], None]]] = {}
+        store[CUSTOM_RESOURCE_DEFINITIONS].mirror(self._follow)
+
+    def find(self, group: str, version: str, plural: str) -> Kind[Any] | None:
+        if (kind := _BUILT_IN.get((group, version, plural))) is not None:
+            return kind
+        custom = self._custom.get(f"{plural}.{group}")
+        return custom.rules[version].kind if custom and version in custom.served else None
+
+    def served(self) -> Iterator[Kind[Any]]:
+        yield from BUILT_IN
+        for _, custom in sorted(self._custom.items()):
+            yield from (rules.kind for version, rules in custom.rules.items() if version in custom.served)
+
+    def stored(self) -> Iterator[Kind[Any]]:
+        """Each stored resource once, in the version that it is stored in."""
+        custom = (rules.kind for custom in self._custom.values() for rules in custom.rules.values())
+        return (kind for kind in (*BUILT_IN, *custom) if kind.stored_as is None and "watch" in kind.verbs)
+
+    def equivalents(self, kind: Kind[Any]) -> list[Kind[Any]]:
+        """The other served forms of the same objects."""
+        stored = kind.stored_as or kind
+        return [other for other in self.served() if other != kind and (other.stored_as or other) == stored]
+
+    def rules(self, kind: Kind[Any]) -> Rules:
+        if (kind.group, kind.version, kind.plural) in _BUILT_IN:
+            return rules_for(kind)
+        custom = self._custom.get(kind.resource)
+        if custom is None or kind.version not in custom.rules:
+            raise no_such_resource()
+        return custom.rules[kind.version]
+
+    def definition(self, kind: Kind[Any]) -> Object | None:
+        """None for a built-in kind."""
+        custom = self._custom.get(kind.resource) if self._custom else None
+        return custom.definition if custom else None
+
+    def on_change(self, kind: Kind[Any], callback: Callable[[], None]) -> Callable[[], None]:
+        """Call back when the kind's definition changes or goes. Returns the function that ends this."""
+        callbacks = self._on_change.setdefault(kind.resource, set())
+        callbacks.add(callback)
+        return lambda: callbacks.discard(callback)
+
+    def _follow(self, old: Object | None, new: Object | None) -> None:
+        name = (new or old or {})["metadata"]["name"]
+        known = self._custom.get(name)
+        if new is None or not has_condition(new, "Established"):
+            if self._custom.pop(name, None) is None:
+                return
+        elif known and _shape(known.definition) == _shape(new):
+            self._custom[name] = known._replace(definition=new)
+            return
+        else:
+            self._custom[name] = _read(new)
+        self.edition += 1
+        for callback in self._on_change.pop(name, set()).copy():
+            callback()
+
+
+def _shape(definition: Object) -> object:
+    return definition["spec"], definition["status"].get("acceptedNames")
+
+
+def _read(definition: Object) -> _Custom:
+    from hushkube.api.custom.definition import custom_rules
+
+    spec = {**definition["spec"], "names": definition["status"]["acceptedNames"]}
+    rules = {rules.kind.version: rules for rules in custom_rules({**definition, "spec": spec})}
+    return _Custom(definition, rules, frozenset(version["name"] for version in spec["versions"] if version["served"]))

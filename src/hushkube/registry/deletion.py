@@ -1,0 +1,121 @@
+"""Delete: at once, or by marking the object for its node or its finalizers."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from hushkube.api.kinds import Kind
+from hushkube.api.objects import Object, dig, is_deleting, key_of, parse_time, timestamp, with_metadata
+from hushkube.api.status import Conflict, FieldError, Invalid, NotFound, invalid, unsupported
+from hushkube.env import Env
+from hushkube.registry.admission.chain import Admission
+from hushkube.registry.call import Attempt, Call
+from hushkube.registry.metadata import check_uid
+from hushkube.registry.traits import Traits, traits_of
+from hushkube.registry.versions import Versions
+from hushkube.registry.writes import Writes, is_released
+from hushkube.store.cache import Store
+
+BATCH = 128
+_FINALIZERS = {"Foreground": "foregroundDeletion", "Background": None, "Orphan": "orphan"}
+_OPTIONS: Kind[Any] = Kind("meta.k8s.io", "v1", "", "DeleteOptions")
+
+
+class Deleted(NamedTuple):
+    obj: Object
+    gone: bool
+
+
+class Deletion:
+    def __init__(self, store: Store, versions: Versions, admission: Admission, writes: Writes, env: Env) -> None:
+        self._store, self._versions, self._admission, self._writes, self._env = store, versions, admission, writes, env
+
+    async def delete(self, call: Call, options: Object) -> Deleted:
+        """`options` is a conformed DeleteOptions."""
+        if faults := _faults(options):
+            raise Invalid.of(_OPTIONS, "", faults)
+
+        async def step(stored: Object | None) -> Deleted:
+            if stored is None:
+                raise NotFound.of(call.kind, call.name)
+            old = await self._versions.show(call.kind, stored)
+            _check_preconditions(call, options, old)
+            with Attempt(call, "DELETE", old, options) as attempt:
+                await self._admission.review(attempt, None)
+            new = marked(old, options, traits_of(call.kind), self._env.clock.now())
+            if not is_released(call, new):
+                return Deleted(await self._writes.commit(call, stored, new), gone=False)
+            if call.dry_run:
+                return Deleted(old, gone=True)
+            revision = await self._store.commit(call.kind, call.key, stored, None)
+            return Deleted(with_metadata(old, resourceVersion=str(revision)), gone=True)
+
+        return await self._writes.in_turn(call, step)
+
+    async def delete_each(self, call: Call, objects: Sequence[Object], options: Object) -> None:
+        """Tries all of a batch, and stops after the first batch with a failure."""
+
+        async def delete(obj: Object) -> None:
+            namespace, name = key_of(obj)
+            with suppress(NotFound):
+                await self.delete(replace(call, namespace=namespace, name=name), options)
+
+        for first in range(0, len(objects), BATCH):
+            for outcome in await asyncio.gather(*map(delete, objects[first : first + BATCH]), return_exceptions=True):
+                if outcome is not None:
+                    raise outcome
+
+
+def marked(obj: Object, options: Object, traits: Traits, now: float) -> Object:
+    """The object once this deletion has been asked of it. Its deadline only ever moves earlier."""
+    metadata, asked = obj["metadata"], options.get("gracePeriodSeconds")
+    changes: dict[str, object] = {"finalizers": _finalizers(obj, options, traits) or None}
+    if not is_deleting(obj):
+        grace = traits.grace(obj, asked)
+        changes |= {"deletionTimestamp": timestamp(now + grace), "deletionGracePeriodSeconds": grace}
+        if metadata.get("generation"):
+            changes["generation"] = metadata["generation"] + 1
+        return traits.on_delete(with_metadata(obj, **changes))
+    current = metadata.get("deletionGracePeriodSeconds", 0)
+    if asked is not None and (grace := 1 if asked < 0 else asked) < current:
+        deadline = parse_time(metadata["deletionTimestamp"]) - current + grace
+        changes |= {"deletionTimestamp": timestamp(deadline), "deletionGracePeriodSeconds": grace}
+    return with_metadata(obj, **changes)
+
+
+def _finalizers(obj: Object, options: Object, traits: Traits) -> list[str]:
+    """The object's finalizers, with the one that tells the garbage collector what to do with its dependents."""
+    present: list[str] = obj["metadata"].get("finalizers", [])
+    policy = options.get("propagationPolicy")
+    if "orphanDependents" in options:
+        policy = "Orphan" if options["orphanDependents"] else "Background"
+    if policy is None:
+        if not traits.orphans_by_default or is_deleting(obj) or any(name in present for name in _FINALIZERS.values()):
+            return present
+        policy = "Orphan"
+    wanted = _FINALIZERS[policy]
+    kept = [name for name in present if name == wanted or name not in _FINALIZERS.values()]
+    return kept if wanted is None or wanted in kept else [*kept, wanted]
+
+
+def _faults(options: Object) -> list[FieldError]:
+    policy = options.get("propagationPolicy")
+    if policy is not None and "orphanDependents" in options:
+        return [invalid("propagationPolicy", policy, "orphanDependents and deletionPropagation cannot be both set")]
+    if policy is not None and policy not in _FINALIZERS:
+        return [unsupported("propagationPolicy", policy, [*_FINALIZERS, "nil"])]
+    return []
+
+
+def _check_preconditions(call: Call, options: Object, obj: Object) -> None:
+    check_uid(call, dig(options, "preconditions", "uid"), obj)
+    wanted, current = dig(options, "preconditions", "resourceVersion"), obj["metadata"]["resourceVersion"]
+    if wanted is not None and wanted != current:
+        why = (
+            f"Precondition failed: ResourceVersion in precondition: {wanted}, ResourceVersion in object meta: {current}"
+        )
+        raise Conflict.of(call.kind, call.name, why)

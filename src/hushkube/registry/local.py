@@ -1,0 +1,139 @@
+"""The in-process client: it calls the registry, and its informers look at the cache's own objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, cast
+
+from hushkube.api.kinds import Kind
+from hushkube.api.objects import Object, T, key_of
+from hushkube.api.rules import PatchType
+from hushkube.api.status import Invalid
+from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
+from hushkube.client.informer import Informer
+from hushkube.client.protocol import patch_failure
+from hushkube.registry.call import Call
+from hushkube.registry.registry import Registry
+from hushkube.registry.selection import Selection
+from hushkube.store.collection import Event
+
+
+@dataclass
+class _View:
+    informer: Informer[Any]
+    stop: Callable[[], None]
+    holders: int = 0
+
+
+_Views = dict[tuple[Kind[Any], str, str], _View]
+
+
+@contextmanager
+def local_client(registry: Registry, manager: str) -> Iterator[LocalClient]:
+    """A client with every right. Its informers stop when the block ends."""
+    views: _Views = {}
+    try:
+        yield LocalClient(registry, manager, f"system:{manager}", views)
+    finally:
+        for view in views.values():
+            view.stop()
+
+
+class LocalClient:
+    def __init__(self, registry: Registry, manager: str, username: str, views: _Views) -> None:
+        self._registry, self._manager, self._views = registry, manager, views
+        self._user = User(username, (MASTERS, AUTHENTICATED))
+        self._calls = registry.env.metrics.counter(
+            "hushkube_local_requests_total", "Calls by in-process clients.", "client", "verb", "resource"
+        )
+
+    def named(self, component: str) -> LocalClient:
+        """A client that shares this one's informers, and that webhooks see under upstream's name for a controller."""
+        return LocalClient(self._registry, self._manager, f"system:serviceaccount:kube-system:{component}", self._views)
+
+    async def kinds(self) -> Sequence[Kind[Any]]:
+        return [*self._registry.catalog.stored()]
+
+    async def get(self, kind: Kind[T], namespace: str, name: str) -> T:
+        return cast(T, await self._registry.reads.get(kind, *self._call("GET", kind, namespace, name).key))
+
+    async def list(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Sequence[T]:
+        selection = self._registry.select(kind, self._call("LIST", kind, namespace).namespace, labels, fields)
+        return cast(Sequence[T], (await self._registry.reads.list(kind, selection)).items)
+
+    async def create(self, kind: Kind[T], obj: Object) -> T:
+        namespace = obj.get("metadata", {}).get("namespace") or "default"
+        return cast(T, await self._registry.post(self._call("POST", kind, namespace), obj))
+
+    async def update(self, kind: Kind[T], obj: Object, subresource: str = "") -> T:
+        return cast(
+            T, (await self._registry.writes.update(self._call("PUT", kind, *key_of(obj), subresource), obj)).obj
+        )
+
+    async def patch(
+        self,
+        kind: Kind[T],
+        namespace: str,
+        name: str,
+        patch: object,
+        *,
+        how: PatchType = PatchType.MERGE,
+        subresource: str = "",
+    ) -> T:
+        call, registry = self._call("PATCH", kind, namespace, name, subresource), self._registry
+        try:
+            if subresource == "scale":
+                return cast(T, await registry.scaling.patch(call, patch, how))
+            if how == PatchType.APPLY:
+                return cast(T, (await registry.writes.apply(call, patch, force=True)).obj)
+            return cast(T, await registry.writes.patch(call, patch, how))
+        except Invalid as error:
+            raise patch_failure(error) from None
+
+    async def delete(self, kind: Kind[Any], namespace: str, name: str, options: Object | None = None) -> None:
+        await self._registry.deletion.delete(self._call("DELETE", kind, namespace, name), options or {})
+
+    async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
+        return await self._registry.post(self._call("POST", kind, namespace, name, subresource), body)
+
+    async def informer(self, kind: Kind[T], namespace: str = "", *, fields: str = "") -> Informer[T]:
+        if (key := (kind, namespace, fields)) not in self._views:
+            self._call("WATCH", kind, namespace)
+            selection = self._registry.select(kind, namespace, fields=fields) if namespace or fields else None
+            self._views[key] = self._whole_view(kind) if selection is None else self._partial_view(kind, selection)
+        self._views[key].holders += 1
+        return self._views[key].informer
+
+    def release(self, informer: Informer[Any]) -> None:
+        for key, view in [*self._views.items()]:
+            view.holders -= view.informer is informer
+            if not view.holders:
+                self._views.pop(key).stop()
+
+    def _whole_view(self, kind: Kind[Any]) -> _View:
+        collection = self._registry.store[kind]
+        informer = Informer(collection.objects)
+        return _View(informer, collection.listen(lambda event: informer.changed(event.old, event.new)))
+
+    def _partial_view(self, kind: Kind[Any], selection: Selection) -> _View:
+        collection, objects = self._registry.store[kind], dict[str, dict[str, Object]]()
+        informer = Informer(objects)
+
+        def follow(event: Event) -> None:
+            namespace, name = event.key
+            new = event.new if event.new is not None and selection.matches(event.new) else None
+            old = objects.get(namespace, {}).pop(name, None)
+            if new is not None:
+                objects.setdefault(namespace, {})[name] = new
+            if old is not None or new is not None:
+                informer.changed(old, new)
+
+        for obj in collection.within(selection.scope):
+            follow(Event(0, key_of(obj), None, obj))
+        return _View(informer, collection.listen(follow, selection.scope))
+
+    def _call(self, verb: str, kind: Kind[Any], namespace: str, name: str = "", subresource: str = "") -> Call:
+        self._calls[self._user.name, verb, kind.plural] += 1
+        return Call(self._user, kind, namespace if kind.namespaced else "", name, subresource, self._manager)

@@ -1,0 +1,127 @@
+"""Get and list, from the cache."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+from bisect import bisect_right
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from hushkube.api.kinds import Kind
+from hushkube.api.objects import Object
+from hushkube.api.status import BadRequest, Expired, NotFound, Timeout
+from hushkube.registry.selection import Selection
+from hushkube.registry.versions import Versions
+from hushkube.store.cache import Store
+from hushkube.store.collection import Scope, order
+
+CHUNK = 1000
+"""Long lists yield to the loop after this many objects."""
+PAGED_LISTINGS = 16
+"""So many sorted listings are kept for their next page. Others are rebuilt from the window of changes."""
+
+
+class Page(NamedTuple):
+    items: Sequence[Object]
+    revision: int
+    token: str = ""
+    remaining: int | None = None
+
+
+class _Position(msgspec.Struct):
+    rv: int
+    after: str
+
+    def token(self) -> str:
+        return base64.urlsafe_b64encode(msgspec.json.encode(self)).decode().rstrip("=")
+
+
+class Reads:
+    def __init__(self, store: Store, versions: Versions) -> None:
+        self._store, self._versions = store, versions
+        self._listings: OrderedDict[tuple[str, Scope, int], list[Object]] = OrderedDict()
+
+    async def at_least(self, revision: int) -> None:
+        """Bring the cache up to date, and refuse a revision that has not happened."""
+        await self._store.catch_up()
+        if revision > self._store.revision:
+            cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
+            message = f"Timeout: Too large resource version: {revision}, current: {self._store.revision}"
+            raise Timeout(message, {"causes": [cause], "retryAfterSeconds": 1})
+
+    async def get(self, kind: Kind[Any], namespace: str, name: str, not_before: int = 0) -> Object:
+        await self.at_least(not_before)
+        if (stored := self._store[kind].get(namespace, name)) is None:
+            raise NotFound.of(kind, name)
+        return await self._versions.show(kind, stored)
+
+    async def list(
+        self,
+        kind: Kind[Any],
+        selection: Selection,
+        *,
+        limit: int = 0,
+        token: str = "",
+        revision: int = 0,
+        exact: bool = False,
+    ) -> Page:
+        """Every page of one list shows the same revision. `revision` is a lower bound unless `exact`."""
+        position = _position(token) if token else _Position(revision, "")
+        await self.at_least(position.rv)
+        revision = position.rv if token or exact else self._store.revision
+        identity = (kind.resource, selection.scope, revision)
+        listing = self._listings.pop(identity, None) or self._listing(kind, selection.scope, position, revision)
+        start = bisect_right(listing, position.after, key=order) if position.after else 0
+        items, end = await self._select(kind, selection, listing, start, limit if limit > 0 else len(listing))
+        if end >= len(listing):
+            return Page(items, revision)
+        self._listings[identity] = listing
+        if len(self._listings) > PAGED_LISTINGS:
+            self._listings.popitem(last=False)
+        remaining = len(listing) - end if selection.is_whole else None
+        return Page(items, revision, _Position(revision, order(listing[end - 1])).token(), remaining)
+
+    def _listing(self, kind: Kind[Any], scope: Scope, position: _Position, revision: int) -> Listing:
+        try:
+            listing = self._store[kind].listing(scope, revision)
+        except Expired:
+            if position.after:
+                raise Expired("the continue token is too old to give a consistent list: start the list again") from None
+            raise
+        if scope.namespace and revision != self._store.revision:  # rewinding brings back objects of any namespace
+            return [obj for obj in listing if obj["metadata"].get("namespace") == scope.namespace]
+        return listing
+
+    async def _select(
+        self, kind: Kind[Any], selection: Selection, listing: Listing, start: int, limit: int
+    ) -> tuple[Sequence[Object], int]:
+        """The objects of a page, and where in the listing the next one starts."""
+        if selection.is_whole and self._versions.is_plain(kind):
+            return listing[start : start + limit], start + limit
+        items: Listing = []
+        for first in range(start, len(listing), CHUNK):
+            places = [
+                n for n in range(first, min(first + CHUNK, len(listing))) if selection.matches_metadata(listing[n])
+            ]
+            shown = await self._versions.show_all(kind, [listing[n] for n in places])
+            for place, obj in zip(places, shown, strict=True):
+                if selection.matches(obj):
+                    if len(items) == limit:
+                        return items, place
+                    items.append(obj)
+            await asyncio.sleep(0)
+        return items, len(listing)
+
+
+Listing = list[Object]
+
+
+def _position(token: str) -> _Position:
+    try:
+        return msgspec.json.decode(base64.urlsafe_b64decode(token + "=="), type=_Position)
+    except ValueError:
+        raise BadRequest("invalid continue token: pass back the one from the previous page unchanged") from None

@@ -1,0 +1,76 @@
+"""The registry's parts, put together."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from hushkube.api.kinds import BINDINGS, Kind
+from hushkube.api.objects import Object
+from hushkube.auth.authenticator import Authenticator
+from hushkube.auth.authorizer import Authorizer
+from hushkube.env import Env
+from hushkube.registry.admission.chain import Admission
+from hushkube.registry.admission.webhooks import Webhooks
+from hushkube.registry.call import Call, Settings
+from hushkube.registry.callout import Callouts
+from hushkube.registry.catalog import Catalog
+from hushkube.registry.deletion import Deletion
+from hushkube.registry.placement import Placement
+from hushkube.registry.reads import Reads
+from hushkube.registry.reviews import Reviews
+from hushkube.registry.scale import Scaling
+from hushkube.registry.selection import Selection
+from hushkube.registry.versions import Versions
+from hushkube.registry.watch import Watch
+from hushkube.registry.writes import Writes
+from hushkube.store.cache import Store
+
+_Post = Callable[[Call, object], Awaitable[Object]]
+
+
+@asynccontextmanager
+async def open_registry(
+    store: Store, authenticator: Authenticator, settings: Settings, env: Env
+) -> AsyncIterator[Registry]:
+    callouts = Callouts(store, env)
+    try:
+        yield Registry(store, authenticator, callouts, settings, env)
+    finally:
+        await callouts.close()
+
+
+class Registry:
+    def __init__(
+        self, store: Store, authenticator: Authenticator, callouts: Callouts, settings: Settings, env: Env
+    ) -> None:
+        self.store, self.authenticator, self.settings, self.env = store, authenticator, settings, env
+        self.authorizer = Authorizer(store)
+        self.catalog = catalog = Catalog(store)
+        self.versions = versions = Versions(catalog, callouts, env)
+        webhooks = Webhooks(store, catalog, versions, callouts, env)
+        self.admission = admission = Admission(store, catalog, self.authorizer, webhooks, settings, env)
+        self.reads = Reads(store, versions)
+        self.writes = Writes(store, catalog, versions, admission, env)
+        self.deletion = Deletion(store, versions, admission, self.writes, env)
+        self.scaling = Scaling(catalog, self.reads, self.writes, admission)
+        placement = Placement(store, admission, self.writes, self.deletion, env)
+        reviews = Reviews(store, authenticator, self.authorizer, admission, env)
+        self._posts: dict[Kind[Any] | str, _Post] = {
+            **dict.fromkeys(reviews.answerers, reviews.answer),
+            BINDINGS: placement.bind,
+            "binding": placement.bind,
+            "eviction": placement.evict,
+            "token": reviews.request_token,
+        }
+
+    def post(self, call: Call, body: object) -> Awaitable[Object]:
+        """Create an object, or do what a subresource or a kind that is not stored does with a POST."""
+        return self._posts.get(call.subresource or call.kind, self.writes.create)(call, body)
+
+    def select(self, kind: Kind[Any], namespace: str = "", labels: str = "", fields: str = "") -> Selection:
+        return Selection(self.catalog.rules(kind), namespace, labels, fields)
+
+    def watch(self, kind: Kind[Any], selection: Selection) -> Watch:
+        return Watch(self.store, self.catalog, self.versions, kind, selection)

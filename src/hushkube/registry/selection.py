@@ -1,0 +1,35 @@
+"""Which objects a list or a watch is about."""
+
+from __future__ import annotations
+
+from hushkube.api.objects import Object, labels_of
+from hushkube.api.rules import Rules
+from hushkube.api.selectors import parse_fields, parse_labels
+from hushkube.api.status import BadRequest
+from hushkube.store.collection import Scope
+
+
+class Selection:
+    def __init__(self, rules: Rules, namespace: str = "", labels: str = "", fields: str = "") -> None:
+        self._labels, terms = parse_labels(labels), parse_fields(fields)
+        for term in terms:
+            if term.field not in rules.fields:
+                raise BadRequest(f"field label not supported: {term.field}")
+        self._terms = [(rules.fields[term.field], term.value, term.equal) for term in terms]
+        self._namespace = namespace
+        exact = {term.field: term.value for term in terms if term.equal}
+        self.scope = Scope(
+            namespace or exact.get("metadata.namespace", ""),
+            exact.get("metadata.name", ""),
+            exact.get("spec.nodeName", ""),
+        )
+        self.is_whole = self._labels.empty and not terms
+        """Whether it is all of a namespace, or all there is."""
+
+    def matches_metadata(self, obj: Object) -> bool:
+        """The part of `matches` that is the same in every version."""
+        in_namespace = not self._namespace or obj["metadata"].get("namespace") == self._namespace
+        return in_namespace and self._labels.matches(labels_of(obj))
+
+    def matches(self, obj: Object) -> bool:
+        return self.matches_metadata(obj) and all((read(obj) == value) == equal for read, value, equal in self._terms)

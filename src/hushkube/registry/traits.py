@@ -1,0 +1,71 @@
+"""The ways in which some kinds' verbs differ from the usual, as upstream has them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from hushkube.api import kinds as k
+from hushkube.api.objects import Object, dig, is_finished, with_fields, with_metadata
+
+CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
+
+
+class Traits(NamedTuple):
+    created_by_put: bool = False
+    needs_revision: bool = False
+    """An update must say which resourceVersion it replaces."""
+    shown_when_deleted: bool = False
+    """A deletion answers with the object, and not with a Status."""
+    orphans_by_default: bool = False
+    grace: Callable[[Object, int | None], int] = lambda obj, asked: 0
+    """The seconds that a deletion allows, given those asked for."""
+    on_delete: Callable[[Object], Object] = lambda obj: obj
+    is_held: Callable[[Object], bool] = lambda obj: False
+    """Whether something besides `metadata.finalizers` keeps a deleted object."""
+
+
+def _pod_grace(pod: Object, asked: int | None) -> int:
+    if not pod["spec"].get("nodeName") or is_finished(pod):
+        return 0
+    seconds: int = pod["spec"].get("terminationGracePeriodSeconds", 0) if asked is None else asked
+    return 1 if seconds < 0 else min(seconds, 100 * 365 * 86400)  # so that the deadline is a time that can be written
+
+
+def _terminate_namespace(namespace: Object) -> Object:
+    return with_fields(namespace, status=with_fields(namespace["status"], phase="Terminating"))
+
+
+def _terminate_definition(definition: Object) -> Object:
+    finalizers = [*definition["metadata"].get("finalizers", ()), CLEANUP_FINALIZER]
+    return with_metadata(definition, finalizers=list(dict.fromkeys(finalizers)))
+
+
+_USUAL, _CUSTOM = Traits(), Traits(needs_revision=True)
+_PUT, _SHOWN = Traits(created_by_put=True), Traits(shown_when_deleted=True)
+_SHOWN_STRICT = Traits(shown_when_deleted=True, needs_revision=True)
+
+_TRAITS: dict[k.Kind[Any], Traits] = dict.fromkeys(k.BUILT_IN, _USUAL) | {
+    k.PODS: Traits(shown_when_deleted=True, grace=_pod_grace),
+    k.NAMESPACES: Traits(
+        shown_when_deleted=True,
+        on_delete=_terminate_namespace,
+        is_held=lambda namespace: bool(dig(namespace, "spec", "finalizers")),
+    ),
+    k.CUSTOM_RESOURCE_DEFINITIONS: Traits(needs_revision=True, on_delete=_terminate_definition),
+    k.SERVICES: Traits(created_by_put=True, shown_when_deleted=True),
+    k.LEASES: Traits(created_by_put=True, needs_revision=True),
+    k.RUNTIME_CLASSES: Traits(created_by_put=True, needs_revision=True),
+    **dict.fromkeys((k.REPLICATION_CONTROLLERS, k.JOBS), Traits(orphans_by_default=True)),
+    **dict.fromkeys((k.ENDPOINTS, k.EVENTS, k.EVENTS_V1, k.LIMIT_RANGES), _PUT),
+    **dict.fromkeys((k.ROLES, k.ROLE_BINDINGS, k.CLUSTER_ROLES, k.CLUSTER_ROLE_BINDINGS), _PUT),
+    **dict.fromkeys((k.SERVICE_ACCOUNTS, k.POD_TEMPLATES, k.RESOURCE_QUOTAS, k.STORAGE_CLASSES), _SHOWN),
+    **dict.fromkeys((k.PERSISTENT_VOLUMES, k.PERSISTENT_VOLUME_CLAIMS, k.VOLUME_ATTRIBUTES_CLASSES), _SHOWN),
+    **dict.fromkeys((k.DEVICE_CLASSES, k.RESOURCE_CLAIMS, k.RESOURCE_CLAIM_TEMPLATES, k.RESOURCE_SLICES), _SHOWN),
+    **dict.fromkeys((k.CSI_DRIVERS, k.CSI_NODES, k.VOLUME_ATTACHMENTS), _SHOWN_STRICT),
+    **dict.fromkeys((k.POD_DISRUPTION_BUDGETS, k.API_SERVICES, k.CSI_STORAGE_CAPACITIES), _CUSTOM),
+    **dict.fromkeys((k.MUTATING_WEBHOOK_CONFIGURATIONS, k.VALIDATING_WEBHOOK_CONFIGURATIONS), _CUSTOM),
+    **dict.fromkeys((k.VALIDATING_ADMISSION_POLICIES, k.VALIDATING_ADMISSION_POLICY_BINDINGS), _CUSTOM),
+}
+
+
+def traits_of(kind: k.Kind[Any]) -> Traits:
+    return _TRAITS.get(kind, _CUSTOM)

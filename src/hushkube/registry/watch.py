@@ -1,0 +1,112 @@
+"""One client's watch: a bounded buffer between the cache and a reader that may be slow."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from hushkube.api.kinds import Kind
+from hushkube.api.objects import Object, with_metadata
+from hushkube.registry.catalog import Catalog
+from hushkube.registry.selection import Selection
+from hushkube.registry.versions import Versions
+from hushkube.store.cache import Store
+from hushkube.store.collection import WINDOW, Event
+
+BUFFER = 2 * WINDOW
+"""A watch that is this many events behind takes no more, and ends once they are read. Its client then resumes."""
+BATCH = 256
+
+
+class Seen(NamedTuple):
+    type: str
+    obj: Object
+    event: Event
+
+
+class Watch:
+    def __init__(
+        self, store: Store, catalog: Catalog, versions: Versions, kind: Kind[Any], selection: Selection
+    ) -> None:
+        self._store, self._catalog, self._versions = store, catalog, versions
+        self._kind, self._selection = kind, selection
+        self._plain = versions.is_plain(kind)
+        self._buffer: deque[Event] = deque()
+        self._stirred = asyncio.Event()
+        self._last: int | None = None  # once ended, the revision up to which the buffer is complete
+
+    @property
+    def ended(self) -> bool:
+        """Whether all that it will ever give has been read."""
+        return self._last is not None and not self._buffer
+
+    @property
+    def position(self) -> int:
+        """A revision that the reader can resume from without missing anything."""
+        return self._buffer[0].revision - 1 if self._buffer else self._last or self._store.revision
+
+    @contextmanager
+    def following(self, after: int) -> Iterator[None]:
+        """Collect the changes after a revision. Raises Expired."""
+        collection, scope = self._store[self._kind], self._selection.scope
+        for event in collection.since(after):
+            if scope.namespace in ("", event.key[0]):
+                self._offer(event)
+        stops = collection.listen(self._offer, scope), self._catalog.on_change(self._kind, self.end)
+        try:
+            yield
+        finally:
+            for stop in stops:
+                stop()
+
+    def end(self) -> None:
+        self._end_at(self._store.revision)
+
+    def stir(self) -> None:
+        """Make `read` return, with nothing if need be."""
+        self._stirred.set()
+
+    async def read(self) -> list[Seen]:
+        if not self._buffer and self._last is None:
+            await self._stirred.wait()
+        self._stirred.clear()
+        events = [self._buffer.popleft() for _ in range(min(len(self._buffer), BATCH))]
+        if self._plain:
+            judged = [self._judge(event, event.old, event.new) for event in events]
+        else:
+            judged = [self._judge(event, await self._show(event.old), await self._show(event.new)) for event in events]
+        return [seen for seen in judged if seen is not None]
+
+    def _end_at(self, revision: int) -> None:
+        if self._last is None:
+            self._last = revision
+            self._stirred.set()
+
+    def _offer(self, event: Event) -> None:
+        if self._last is not None or not self._may_concern(event):
+            return
+        if len(self._buffer) >= BUFFER:
+            self._end_at(event.revision - 1)
+        else:
+            self._buffer.append(event)
+            self._stirred.set()
+
+    def _may_concern(self, event: Event) -> bool:
+        if self._selection.is_whole:
+            return True
+        matches = self._selection.matches if self._plain else self._selection.matches_metadata
+        return (event.new is not None and matches(event.new)) or (event.old is not None and matches(event.old))
+
+    async def _show(self, stored: Object | None) -> Object | None:
+        return None if stored is None else await self._versions.show(self._kind, stored)
+
+    def _judge(self, event: Event, old: Object | None, new: Object | None) -> Seen | None:
+        selection = self._selection
+        if old is not None and not (selection.is_whole or selection.matches(old)):
+            old = None
+        if new is not None and (selection.is_whole or selection.matches(new)):
+            return Seen("ADDED" if old is None else "MODIFIED", new, event)
+        return None if old is None else Seen("DELETED", with_metadata(old, resourceVersion=str(event.revision)), event)

@@ -1,0 +1,201 @@
+"""Create, update, patch and apply."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
+from typing import TypeVar
+
+from hushkube.api.objects import Object, share, timestamp, with_metadata
+from hushkube.api.rules import PatchType, Rules, Writer
+from hushkube.api.status import AlreadyExists, BadRequest, Conflict, Invalid, NotFound
+from hushkube.env import Env
+from hushkube.registry.admission.chain import Admission
+from hushkube.registry.call import Attempt, Call, Written
+from hushkube.registry.catalog import Catalog
+from hushkube.registry.metadata import accept, check_revision, check_type, check_uid, inherit, unborn
+from hushkube.registry.traits import traits_of
+from hushkube.registry.versions import Versions
+from hushkube.store.cache import Store
+from hushkube.store.log import Stale
+
+R = TypeVar("R")
+
+MAX_TRIES = 32
+"""How often a write starts again because its object changed under it, or its generated name was taken."""
+
+
+class Writes:
+    def __init__(self, store: Store, catalog: Catalog, versions: Versions, admission: Admission, env: Env) -> None:
+        self._store, self._catalog, self._versions, self._admission, self._env = (
+            store,
+            catalog,
+            versions,
+            admission,
+            env,
+        )
+        self._noops = env.metrics.counter("hushkube_noop_writes_total", "Writes that changed nothing.", "resource")
+
+    async def create(self, call: Call, body: object) -> Object:
+        rules = self._catalog.rules(call.kind)
+        check_type(call, body)
+        new = unborn(accept(call, rules.conform(body, None)))
+        if new["metadata"].get("resourceVersion"):
+            raise BadRequest("resourceVersion should not be set on objects to be created")
+        new = rules.track(new, None, self._writer(call))
+        call = replace(call, name=new["metadata"].get("name", ""))
+        for _ in range(MAX_TRIES):
+            try:
+                return await self._insert(call, rules, new)
+            except Stale as taken:
+                if call.name or not new["metadata"].get("generateName"):
+                    raise self._exists(call, str(taken).rpartition("/")[2]) from None
+        raise AlreadyExists(f"no free name was found for the prefix {new['metadata']['generateName']!r}: try again")
+
+    async def update(self, call: Call, body: object) -> Written:
+        check_type(call, body)
+
+        def propose(rules: Rules, old: Object | None) -> Object:
+            new = accept(call, rules.conform(body, old))
+            if old is not None:
+                check_uid(call, new["metadata"].get("uid"), old)
+            elif call.subresource or not traits_of(call.kind).created_by_put:
+                raise NotFound.of(call.kind, call.name)
+            return rules.track(new, old, self._writer(call))
+
+        return await self._write(call, propose)
+
+    async def patch(self, call: Call, patch: object, how: PatchType) -> Object:
+        rules = self._catalog.rules(call.kind)
+
+        def patched(old: Object) -> object:
+            check_type(call, body := rules.patch(old, patch, how))
+            return body
+
+        return await self.modify(call, patched)
+
+    async def modify(self, call: Call, change: Callable[[Object], object]) -> Object:
+        """Update an object to what a function makes of it. The function may be called more than once."""
+
+        def propose(rules: Rules, old: Object | None) -> Object:
+            if old is None:
+                raise NotFound.of(call.kind, call.name)
+            new = accept(call, rules.conform(change(old), old))
+            return rules.track(_at_revision_of(old, new), old, self._writer(call))
+
+        return (await self._write(call, propose)).obj
+
+    async def apply(self, call: Call, config: object, *, force: bool) -> Written:
+        check_type(call, config)
+
+        def propose(rules: Rules, old: Object | None) -> Object:
+            if old is None and call.subresource:
+                raise NotFound.of(call.kind, call.name)
+            new = accept(call, rules.apply(old, config, self._writer(call), force=force))
+            if old is None and (uid := new["metadata"].get("uid")):
+                raise Conflict.of(call.kind, call.name, f"uid mismatch: the object gives UID {uid}, and none exists")
+            return new if old is None else _at_revision_of(old, new)
+
+        return await self._write(call, propose)
+
+    async def in_turn(self, call: Call, step: Callable[[Object | None], Awaitable[R]]) -> R:
+        """Run a step on the stored object, and again if its commit finds that the object has changed."""
+        # A write that waits for a webhook must not hold up others, so it takes its chances instead of a turn.
+        waits = self._admission.has_webhooks(call) or not self._versions.is_plain(call.kind)
+        for tries in range(MAX_TRIES):
+            turn: AbstractAsyncContextManager[None]
+            turn = nullcontext() if waits and tries < MAX_TRIES // 4 else self._store.turn(call.kind, call.key)
+            async with turn:
+                await self._store.catch_up()
+                try:
+                    return await step(self._store[call.kind].get(*call.key))
+                except Stale:
+                    continue
+        raise Conflict.stale(call.kind, call.name)
+
+    async def commit(self, call: Call, stored: Object | None, new: Object) -> Object:
+        """Store `new`, which is in the call's version, in place of `stored`. Raises Stale."""
+        value = await self._versions.to_stored(call.kind, new)
+        if call.dry_run:
+            if stored is None and self._store[call.kind].get(*call.key):
+                raise Stale(call.name)
+            return new
+        # Python holds 1, 1.0 and True equal, and `share` does not.
+        if stored is not None and value == stored and share(value, stored) is stored:
+            self._noops[call.kind.resource,] += 1
+            return new
+        revision = await self._store.commit(call.kind, call.key, stored, value)
+        return with_metadata(new, resourceVersion=str(revision))
+
+    async def _write(self, call: Call, propose: Callable[[Rules, Object | None], Object]) -> Written:
+        async def step(stored: Object | None) -> Written:
+            rules = self._catalog.rules(call.kind)
+            if stored is None:
+                new = with_metadata(unborn(propose(rules, None)), resourceVersion=None)
+                self._admission.authorize_creation(call)
+                return Written(await self._insert(call, rules, new), created=True)
+            old = await self._versions.show(call.kind, stored)
+            return Written(await self._replace(call, rules, propose(rules, old), old, stored))
+
+        return await self.in_turn(call, step)
+
+    async def _insert(self, call: Call, rules: Rules, new: Object) -> Object:
+        with Attempt(call, "CREATE", None) as attempt:
+            new = await self._admission.mutate(attempt, new)
+            metadata, env = new["metadata"], self._env
+            name = metadata.get("name") or (
+                metadata.get("generateName") and env.generate_name(metadata["generateName"])
+            )
+            born = {"uid": env.new_uid(), "creationTimestamp": timestamp(env.clock.now())}
+            new = with_metadata(unborn(new), name=name or None, **born)
+            call = attempt.call = replace(call, name=name or "")
+            new = self._admission.allocate(attempt, rules.prepare(new, None, ""))
+            new = self._store.siblings.share(new)
+            await self._check(attempt, rules, new, "")
+            return await self.commit(call, None, new)
+
+    async def _replace(self, call: Call, rules: Rules, new: Object, old: Object, stored: Object) -> Object:
+        check_revision(call, new, old)
+        part = "" if call.subresource == "scale" else call.subresource
+        with Attempt(call, "UPDATE", old) as attempt:
+            new = await self._admission.mutate(attempt, inherit(new, old))
+            new = self._admission.allocate(attempt, rules.prepare(inherit(new, old), old, part))
+            await self._check(attempt, rules, new, part)
+            if call.dry_run or not is_released(call, new):
+                return await self.commit(call, stored, new)
+            await self._store.commit(call.kind, call.key, stored, None)
+            return new
+
+    async def _check(self, attempt: Attempt, rules: Rules, new: Object, part: str) -> None:
+        call = attempt.call
+        if faults := rules.validate(new, attempt.old, part):
+            raise Invalid.of(call.kind, call.name, faults)
+        if call.warnings is not None and not part:
+            call.warn(*rules.warnings(new, attempt.old))
+        await self._admission.validate(attempt, new)
+
+    def _exists(self, call: Call, name: str) -> AlreadyExists:
+        error = AlreadyExists.of(call.kind, name)
+        holder = self._store[call.kind].get(call.namespace, name)
+        if holder is not None and "deletionTimestamp" in holder["metadata"]:
+            return AlreadyExists(f"object is being deleted: {error.message}", error.details)
+        return error
+
+    def _writer(self, call: Call) -> Writer:
+        return Writer(call.manager, call.subresource, timestamp(self._env.clock.now()))
+
+
+def is_released(call: Call, obj: Object) -> bool:
+    """Whether an object has been deleted and nothing holds it any more."""
+    metadata = obj["metadata"]
+    if "deletionTimestamp" not in metadata or metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds"):
+        return False
+    return not traits_of(call.kind).is_held(obj)
+
+
+def _at_revision_of(old: Object, new: Object) -> Object:
+    """A patch that drops the resourceVersion applies to whichever is current."""
+    if "resourceVersion" in new["metadata"]:
+        return new
+    return with_metadata(new, resourceVersion=old["metadata"]["resourceVersion"])
