@@ -70,6 +70,11 @@ def _qualified_name(text: str) -> Sequence[str]:
     return (*(f"prefix part {why}" for why in prefix_faults), *(f"name part {why}" for why in name_faults))
 
 
+def domain_path(text: str) -> Sequence[str]:
+    domain, _, path = text.partition("/")
+    return dns_subdomain(domain) if path else ('must be a domain-prefixed path (such as "acme.io/foo")',)
+
+
 def ip_address(text: str) -> Sequence[str]:
     return () if ip_version(text) else ("must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff",)
 

@@ -1,0 +1,84 @@
+"""A Job's failure and success policies."""
+
+import re
+
+from hushkube.api.objects import EMPTY, Object
+from hushkube.api.schema import checks as c
+from hushkube.api.schema.rulebook import Faults, Rulebook
+from hushkube.api.status import invalid, required
+
+book = Rulebook("batch.v1")
+
+MAX_RULES = 20
+
+book.free("PodFailurePolicy", "rules")
+book.fields("SuccessPolicy", rules=c.max_items(MAX_RULES))
+book.fields("SuccessPolicyRule", succeededCount=c.non_negative)
+book.defaults("PodFailurePolicyOnPodConditionsPattern", status="True")
+
+
+def _member(value: str, *allowed: str) -> Faults:
+    return c.one_of(*allowed)(value) if value else [required("")]
+
+
+@book.check("JobSpec")
+def _failure_rules(spec: Object) -> Faults:
+    rules = spec.get("podFailurePolicy", EMPTY).get("rules") or ()
+    check = c.all_of(c.max_items(MAX_RULES), c.each(lambda rule: _failure_rule(rule, spec)))
+    return c.under("podFailurePolicy.rules", check(rules))
+
+
+def _failure_rule(rule: Object, spec: Object) -> Faults:
+    yield from c.under("action", _member(rule["action"], "Count", "FailIndex", "FailJob", "Ignore"))
+    if rule["action"] == "FailIndex" and "backoffLimitPerIndex" not in spec:
+        yield invalid("action", rule["action"], "requires the backoffLimitPerIndex to be set")
+    if ("onExitCodes" in rule) == ("onPodConditions" in rule):
+        yield invalid("", rule, "must specify one of onExitCodes and onPodConditions")
+    if "onExitCodes" in rule:
+        yield from c.under("onExitCodes", _exit_codes(rule["onExitCodes"], spec["template"]["spec"]))
+    for index, pattern in enumerate(rule.get("onPodConditions", ())):
+        yield from c.under(f"onPodConditions[{index}].type", c.qualified_name(pattern["type"]))
+        yield from c.under(f"onPodConditions[{index}].status", _member(pattern["status"], "False", "True", "Unknown"))
+
+
+def _exit_codes(demand: Object, pod: Object) -> Faults:
+    yield from c.under("operator", _member(demand["operator"], "In", "NotIn"))
+    names = [container["name"] for container in (*(pod["containers"] or ()), *pod.get("initContainers", ()))]
+    if "containerName" in demand and demand["containerName"] not in names:
+        yield invalid("containerName", demand["containerName"], "must be the name of a container in the template")
+    codes = demand["values"] or []
+    if not codes or codes != sorted(codes):
+        yield invalid("values", codes, "must be one or more exit codes, in order")
+    yield from c.under("values", c.all_of(c.max_items(255), c.unique())(codes))
+    if demand["operator"] == "In" and 0 in codes:
+        yield invalid(f"values[{codes.index(0)}]", 0, "must not be 0 for the In operator")
+
+
+@book.check("JobSpec")
+def _success_rules(spec: Object) -> Faults:
+    if spec.get("completionMode") == "Indexed":
+        rules = spec.get("successPolicy", EMPTY).get("rules") or ()
+        check = c.each(lambda rule: _success_rule(rule, spec.get("completions", 0)))
+        yield from c.under("successPolicy.rules", check(rules))
+
+
+def _success_rule(rule: Object, completions: int) -> Faults:
+    if not rule:
+        yield required("", "at least one of succeededCount or succeededIndexes must be specified")
+    available = _count_indexes(rule["succeededIndexes"], completions) if "succeededIndexes" in rule else completions
+    if available is None:
+        why = "must be rising indexes and ranges below `completions`, such as 1,3-5"
+        yield invalid("succeededIndexes", rule["succeededIndexes"], why)
+    elif rule.get("succeededCount", 0) > available:
+        yield invalid("succeededCount", rule["succeededCount"], f"must be less than or equal to {available}")
+
+
+def _count_indexes(text: str, completions: int) -> int | None:
+    count, previous = 0, -1
+    for part in text.split(",") if text else ():
+        found = re.fullmatch("([0-9]{1,10})(?:-([0-9]{1,10}))?", part)
+        if not found or not previous < int(found[1]) <= int(found[2] or found[1]) < completions:
+            return None
+        previous = int(found[2] or found[1])
+        count += previous - int(found[1]) + 1
+    return count

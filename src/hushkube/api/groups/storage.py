@@ -1,0 +1,62 @@
+"""StorageClasses and the objects of CSI drivers."""
+
+from hushkube.api import formats
+from hushkube.api.objects import Object
+from hushkube.api.schema import checks as c
+from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.status import forbidden, invalid, required
+
+book = Rulebook("storage.v1")
+
+
+def _lower_case_qualified(name: str) -> Faults:
+    return [invalid("", name, why) for why in formats.qualified_name(name.lower())]
+
+
+def _class_update(storage_class: Object, old: Object | None, subresource: str) -> Faults:
+    for field in ("parameters", "provisioner", "reclaimPolicy", "driverName"):
+        if old is not None and storage_class.get(field) != old.get(field):
+            yield forbidden(field, f"updates to {field} are forbidden.")
+
+
+book.defaults("StorageClass", reclaimPolicy="Delete", volumeBindingMode="Immediate")
+book.fields("StorageClass", provisioner=_lower_case_qualified, reclaimPolicy=c.one_of("Delete", "Retain"))
+book.kind("StorageClass", Strategy(immutable=("volumeBindingMode",), check=_class_update))
+
+book.needed("VolumeAttributesClass", "parameters")
+book.fields("VolumeAttributesClass", driverName=_lower_case_qualified)
+book.kind("VolumeAttributesClass", Strategy(check=_class_update))
+
+book.defaults(
+    "CSIDriverSpec",
+    attachRequired=True,
+    podInfoOnMount=False,
+    storageCapacity=False,
+    fsGroupPolicy="ReadWriteOnceWithFSType",
+    volumeLifecycleModes=["Persistent"],
+    requiresRepublish=False,
+    seLinuxMount=False,
+)
+book.fields(
+    "CSIDriverSpec",
+    fsGroupPolicy=c.one_of("File", "None", "ReadWriteOnceWithFSType"),
+    volumeLifecycleModes=lambda modes: (fault for mode in modes for fault in c.one_of("Persistent", "Ephemeral")(mode)),
+    tokenRequests=c.unique("audience"),
+)
+book.free("TokenRequest", "audience")
+book.fields("TokenRequest", expirationSeconds=c.between(600, 2**32))
+book.kind("CSIDriver", Strategy(immutable=("spec.attachRequired", "spec.volumeLifecycleModes")))
+
+book.free("CSINodeSpec", "drivers")
+book.fields("CSINodeSpec", drivers=c.unique("name"))
+book.fields("CSIStorageCapacity", storageClassName=c.dns_subdomain, capacity=c.non_negative_quantity)
+book.kind("CSIStorageCapacity", Strategy(immutable=("nodeTopology", "storageClassName")))
+
+book.fields("VolumeAttachmentSpec", nodeName=c.dns_subdomain)
+book.kind("VolumeAttachment", Strategy(immutable=("spec",)))
+
+
+@book.check("VolumeAttachmentSource")
+def _one_volume(source: Object) -> Faults:
+    if len(source) != 1:
+        yield (forbidden if source else required)("", "must specify one of inlineVolumeSpec and persistentVolumeName")

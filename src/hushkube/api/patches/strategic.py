@@ -1,0 +1,117 @@
+"""Strategic merge patch: a merge patch in which lists merge by the key that their schema names."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+from hushkube.api.objects import EMPTY, Object
+from hushkube.api.schema.shapes import Shape
+from hushkube.api.status import BadRequest, Invalid
+
+_ORDER = "$setElementOrder/"
+_DELETE_FROM = "$deleteFromPrimitiveList/"
+
+
+def strategic_patch(old: Object, patch: Object, shape: Shape) -> dict[str, Any]:
+    if "$patch" in patch:
+        return _directed(patch, shape)
+    merged = _retained(old, patch) if "$retainKeys" in patch else dict(old)
+    directives = []
+    for name, change in patch.items():
+        if name.startswith((_ORDER, _DELETE_FROM, "$retainKeys")):
+            directives.append(name)
+        elif change is None or (name not in old and _directive(change) == "delete"):
+            merged.pop(name, None)
+        else:
+            merged[name] = _value(merged.get(name), change, shape.child(name))
+    for name in sorted(directives):
+        field = name.partition("/")[2]
+        values = _as_list(patch[name], name)
+        if isinstance(items := merged.get(field), list):
+            key = shape.child(field).merge_key or ""
+            ordering = name.startswith(_ORDER)
+            merged[field] = _ordered(items, values, old.get(field), key) if ordering else _without(items, values, "")
+    return merged
+
+
+def _directive(value: object) -> object:
+    return value.get("$patch") if isinstance(value, dict) else None
+
+
+def _as_list(value: object, directive: str) -> list[Any]:
+    if not isinstance(value, list):
+        raise BadRequest(f"invalid patch: {directive[:100]} must be a list")
+    return value
+
+
+def _directed(patch: Object, shape: Shape) -> dict[str, Any]:
+    if patch["$patch"] == "delete":
+        return {}
+    if patch["$patch"] != "replace":
+        raise BadRequest("invalid patch: $patch must be replace or delete")
+    return strategic_patch(EMPTY, {name: part for name, part in patch.items() if name != "$patch"}, shape)
+
+
+def _retained(old: Object, patch: Object) -> dict[str, Any]:
+    kept = {_identity(name, "") for name in _as_list(patch["$retainKeys"], "$retainKeys")}
+    if any(name not in kept and change is not None and not name.startswith("$") for name, change in patch.items()):
+        raise Invalid("invalid patch: it sets a field that is not in its $retainKeys")
+    return {name: part for name, part in old.items() if name in kept}
+
+
+def _value(old: object, change: object, shape: Shape) -> object:
+    if isinstance(change, dict):
+        return strategic_patch(old if isinstance(old, dict) else EMPTY, change, shape)
+    if not isinstance(change, list):
+        return change
+    changes = [item for item in change if _directive(item) is None]
+    if shape.merge_key is None or not isinstance(old, list) or "replace" in map(_directive, change):
+        return changes if shape.type != "list" else [_value(None, item, shape.item) for item in changes]
+    if any(_directive(item) not in (None, "delete") for item in change):
+        raise BadRequest("invalid patch: $patch must be replace or delete")
+    kept = _without(old, [item for item in change if _directive(item)], shape.merge_key)
+    return _ordered(_merged_items(kept, changes, shape), changes, kept, shape.merge_key)
+
+
+def _identity(item: object, key: str) -> Hashable:
+    value = item.get(key) if key and isinstance(item, dict) else item
+    return repr(value) if isinstance(value, dict | list) else value
+
+
+def _positions(items: Iterable[object], key: str) -> dict[Hashable, int]:
+    positions: dict[Hashable, int] = {}
+    for index, item in enumerate(items):
+        positions.setdefault(_identity(item, key), index)
+    return positions
+
+
+def _without(items: Sequence[object], unwanted: Sequence[object], key: str) -> list[object]:
+    gone = _positions(unwanted, key)
+    return [item for item in items if _identity(item, key) not in gone]
+
+
+def _merged_items(old: Sequence[object], changes: Sequence[object], shape: Shape) -> list[object]:
+    key = shape.merge_key or ""
+    items, positions = list(old), _positions(old, key)
+    for change in changes:
+        if key and not (isinstance(change, dict) and key in change):
+            raise BadRequest(f"invalid patch: an item of a list does not contain its merge key, {key}")
+        index = positions.setdefault(_identity(change, key), len(items))
+        if index == len(items):
+            items.append(None)
+        items[index] = _value(items[index], change, shape.item)
+    return items
+
+
+def _ordered(items: Sequence[object], order: Sequence[object], stored: object, key: str) -> list[object]:
+    """The items that `order` names follow it. Any other stays ahead of the named items that it was stored ahead of."""
+    wanted, was = _positions(order, key), _positions(stored if isinstance(stored, list) else (), key)
+    others = [item for item in reversed(items) if _identity(item, key) not in wanted]
+    result = []
+    for item in sorted((i for i in items if _identity(i, key) in wanted), key=lambda i: wanted[_identity(i, key)]):
+        position = was.get(_identity(item, key), -1)
+        while others and was.get(_identity(others[-1], key), position) < position:
+            result.append(others.pop())
+        result.append(item)
+    return result + others[::-1]

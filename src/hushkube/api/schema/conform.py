@@ -1,0 +1,203 @@
+"""One walk that checks types, drops unknown and empty fields, and fills in defaults.
+
+The result is what upstream would send after reading the value into its Go structs. Each shape is compiled once
+into a step. A step takes the value, the stored value at the same place, and a list to which it adds the relative
+paths of unknown fields. It returns the stored value itself if the result equals it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from hushkube.api.memo import by_identity
+from hushkube.api.objects import EMPTY
+from hushkube.api.rules import Conformed
+from hushkube.api.schema.rulebook import rules_of
+from hushkube.api.schema.scalars import SCALARS, ZEROS, Mismatch
+from hushkube.api.schema.shapes import Field, Shape, named
+from hushkube.api.status import BadRequest
+
+Step = Callable[[Any, Any, list[str]], Any]
+
+_DROPPED_WHEN_EMPTY = {"string", "boolean", "int32", "int64", "double", "bytes", "list", "map"}
+_SCHEMA = "apiextensions.v1.JSONSchemaProps"
+
+
+def conform(shape: Shape, value: object, old: object) -> Conformed:
+    """Raises Mismatch."""
+    unknown: list[str] = []
+    result = _step(shape)(value, old, unknown)
+    return Conformed(result, [path.removeprefix(".") for path in unknown])
+
+
+def refusal(kind_name: str, mismatch: Mismatch) -> BadRequest:
+    field = mismatch.path.removeprefix(".")
+    cause = {"reason": "FieldValueTypeInvalid", "message": str(mismatch), "field": field}
+    return BadRequest(
+        f"the body cannot be handled as a {kind_name}: {field or 'the body'}: {mismatch}", {"causes": [cause]}
+    )
+
+
+@cache
+def zero(shape: Shape) -> object:
+    """What stands for a value that is missing or null."""
+    return _step(shape)({}, None, []) if shape.type == "struct" else ZEROS.get(shape.type)
+
+
+@cache
+def _step(shape: Shape) -> Step:
+    if shape.type == "struct":
+        return _Struct(shape).conform
+    if shape.type == "list":
+        return _list(shape.item)
+    if shape.type == "map":
+        return _map(shape.item)
+    if scalar := SCALARS.get(shape.type):
+        return lambda value, old, unknown: scalar(value)
+    return _schema_or_other(shape.type)
+
+
+def _prefix(unknown: list[str], start: int, step: str) -> None:
+    unknown[start:] = [step + path for path in unknown[start:]]
+
+
+class _Struct:
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self._rules = rules_of(shape.name)
+        fields = shape.fields
+        self._defaults = {name: f.default for name, f in fields.items() if f.default is not None} | self._rules.defaults
+        self._written = {name: _blank(field) for name, field in fields.items() if _is_always_written(field)}
+        self._plans: dict[str, tuple[Callable[[Any], object] | None, Step, bool]] = {}
+
+    def _plan(self, name: str) -> tuple[Callable[[Any], object] | None, Step, bool] | None:
+        """Compiled on first use: most fields are never seen, and a schema may hold itself."""
+        field = self._shape.fields.get(name)
+        if field is None:
+            return None
+        step = _remembering(_step(field.shape)) if name in self._rules.shared else _step(field.shape)
+        drop_empty = not field.pointer and field.shape.type in _DROPPED_WHEN_EMPTY
+        plan = self._plans[name] = (SCALARS.get(field.shape.type), step, drop_empty)
+        return plan
+
+    def conform(self, value: Any, old: Any, unknown: list[str]) -> Any:
+        if type(value) is not dict:
+            raise Mismatch.of(value, "an object")
+        stored = old if type(old) is dict else EMPTY
+        result: dict[str, Any] = {}
+        for name, part in value.items():
+            plan = self._plans.get(name) or self._plan(name)
+            if plan is None:
+                unknown.append(f".{name}")
+            elif part is not None:
+                scalar, step, drop_empty = plan
+                before = stored.get(name)
+                if part is not before:
+                    start = len(unknown)
+                    try:
+                        part = scalar(part) if scalar else step(part, before, unknown)
+                    except Mismatch as mismatch:
+                        mismatch.path = f".{name}{mismatch.path}"
+                        raise
+                    if len(unknown) > start:
+                        _prefix(unknown, start, f".{name}")
+                if part or not (drop_empty or part is None):
+                    result[name] = part
+        self._complete(result)
+        if result == old:
+            return old
+        return value if old is None and result == value else result
+
+    def _complete(self, result: dict[str, Any]) -> None:
+        for blanks in (self._defaults, self._written):
+            for name in blanks:
+                if name not in result:
+                    result[name] = blanks[name]
+        for fill in self._rules.fills:
+            fill(result)
+        for name in self._rules.disabled:
+            result.pop(name, None)
+
+
+def _is_always_written(field: Field) -> bool:
+    """Go's `omitempty` never leaves out a struct, and times and quantities are structs there."""
+    return field.always or not (field.pointer or field.omitzero or field.shape.type in _DROPPED_WHEN_EMPTY)
+
+
+def _blank(field: Field) -> object:
+    return None if field.pointer else zero(field.shape)
+
+
+def _remembering(step: Step) -> Step:
+    @by_identity
+    def fresh(value: object) -> tuple[object, list[str]]:
+        unknown: list[str] = []
+        return step(value, None, unknown), unknown
+
+    def remembering(value: object, old: object, unknown: list[str]) -> object:
+        if old is not None:
+            return step(value, old, unknown)
+        result, found = fresh(value)
+        unknown += found
+        return result
+
+    return remembering
+
+
+def _member(shape: Shape, part: object, before: object, unknown: list[str], key: str | int) -> object:
+    """One item of a list or one value of a map."""
+    if part is None:
+        return zero(shape)
+    if part is before:
+        return part
+    start = len(unknown)
+    try:
+        result = _step(shape)(part, before, unknown)
+    except Mismatch as mismatch:
+        mismatch.path = _path(key) + mismatch.path
+        raise
+    if len(unknown) > start:
+        _prefix(unknown, start, _path(key))
+    return result
+
+
+def _path(key: str | int) -> str:
+    return f"[{key}]" if isinstance(key, int) else f".{key}"
+
+
+def _list(item: Shape) -> Step:
+    def conform_list(value: Any, old: Any, unknown: list[str]) -> Any:
+        if type(value) is not list:
+            raise Mismatch.of(value, "a list")
+        stored = old if type(old) is list else ()
+        result = [_member(item, v, stored[i] if i < len(stored) else None, unknown, i) for i, v in enumerate(value)]
+        if result == old:
+            return old
+        return value if old is None and result == value else result
+
+    return conform_list
+
+
+def _map(item: Shape) -> Step:
+    def conform_map(value: Any, old: Any, unknown: list[str]) -> Any:
+        if type(value) is not dict:
+            raise Mismatch.of(value, "an object")
+        stored = old if type(old) is dict else EMPTY
+        result = {key: _member(item, part, stored.get(key), unknown, key) for key, part in value.items()}
+        if result == old:
+            return old
+        return value if result == value else result
+
+    return conform_map
+
+
+def _schema_or_other(union: str) -> Step:
+    """Some places in a CustomResourceDefinition hold either a schema or a value of one other type."""
+    other = {
+        "JSONSchemaPropsOrArray": Shape("list", item=named(_SCHEMA)),
+        "JSONSchemaPropsOrStringArray": Shape("list", item=named("string")),
+        "JSONSchemaPropsOrBool": named("boolean"),
+    }[union]
+    return lambda value, old, unknown: _step(named(_SCHEMA) if type(value) is dict else other)(value, old, unknown)

@@ -1,0 +1,104 @@
+"""One walk that finds the faults of a conformed value. It passes over the parts that are the stored ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from hushkube.api.memo import by_identity
+from hushkube.api.objects import EMPTY
+from hushkube.api.schema.checks import each, one_of, under
+from hushkube.api.schema.rulebook import Check, rules_of
+from hushkube.api.schema.shapes import Field, Shape
+from hushkube.api.status import MAX_CAUSES, FieldError, required
+
+Step = Callable[[Any, Any], Sequence[FieldError]]
+
+_MAY_BE_EMPTY = {"string", "bytes", "list", "map", "Time"}
+
+
+def validate(shape: Shape, value: object, old: object = None) -> Sequence[FieldError]:
+    step = _step(shape)
+    return step(value, old) if step else ()
+
+
+@cache
+def _step(shape: Shape) -> Step | None:
+    if shape.type == "struct":
+        return None if "*" in rules_of(shape.name).free else _Struct(shape).validate
+    if shape.type == "list" and (inner := _step(shape.item)):
+        return _list(inner)
+    return None
+
+
+def _list(inner: Step) -> Step:
+    def validate_list(items: list[Any], old: list[Any] | None) -> Sequence[FieldError]:
+        faults: list[FieldError] = []
+        for index, item in enumerate(items):
+            before = old[index] if old and index < len(old) else None
+            if item is not before and (found := inner(item, before)):
+                faults += under(f"[{index}]", found)
+                if len(faults) > MAX_CAUSES:
+                    break
+        return faults
+
+    return validate_list
+
+
+class _Struct:
+    def __init__(self, shape: Shape) -> None:
+        self._shape = shape
+        self._rules = rules = rules_of(shape.name)
+        self._needed = {
+            name: field.pointer and field.shape.type != "string"  # then a zero value is a value
+            for name, field in shape.fields.items()
+            if name in rules.needed or (_is_demanded(field) and name not in rules.free)
+        }
+        self._steps: dict[str, Step | None] = {}
+
+    def validate(self, value: dict[str, Any], old: dict[str, Any] | None) -> Sequence[FieldError]:
+        stored, needed, steps = old or EMPTY, self._needed, self._steps
+        faults = [
+            required(n)
+            for n, zero_is_set in needed.items()
+            if not (v := value.get(n)) and (v is None or not zero_is_set)
+        ]
+        for name, part in value.items():
+            step = steps[name] if name in steps else self._compile(name)
+            if step is None or part is None or part is (before := stored.get(name)):
+                continue
+            if (part or needed.get(name, True)) and (found := step(part, before)):
+                faults += under(name, found)
+        for check in self._rules.checks:
+            faults += islice(check(value), MAX_CAUSES)
+        return faults
+
+    def _compile(self, name: str) -> Step | None:
+        field, free = self._shape.fields[name], name in self._rules.free
+        check = self._rules.field_checks.get(name) or (None if free else _enum(field))
+        step = _both(check, None if free else _step(field.shape))
+        self._steps[name] = _remembering(step) if step and name in self._rules.shared else step
+        return self._steps[name]
+
+
+def _is_demanded(field: Field) -> bool:
+    return field.required and (field.pointer or field.shape.type in _MAY_BE_EMPTY)
+
+
+def _enum(field: Field) -> Check | None:
+    if not field.enum:
+        return None
+    return each(one_of(*field.enum)) if field.shape.type == "list" else one_of(*field.enum)
+
+
+def _both(check: Check | None, inner: Step | None) -> Step | None:
+    if check is None:
+        return inner
+    return lambda value, old: [*islice(check(value), MAX_CAUSES), *(inner(value, old) if inner else ())]
+
+
+def _remembering(step: Step) -> Step:
+    remembered = by_identity(step)
+    return lambda value, old: remembered(value, None) if old is None else step(value, old)
