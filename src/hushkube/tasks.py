@@ -7,18 +7,25 @@ from typing import Any
 
 
 @asynccontextmanager
-async def background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
-    """Run coroutines beside a block and cancel them when it ends. If one fails, the block fails with its error."""
+async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
+    """A TaskGroup that raises a lone error as it is, so that callers can catch it as usual."""
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(coroutine) for coroutine in work]
-            yield
-            for task in tasks:
-                task.cancel()
+            yield group
     except BaseExceptionGroup as errors:
         if len(errors.exceptions) > 1:
             raise
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
+
+
+@asynccontextmanager
+async def background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
+    """Run coroutines beside a block and cancel them when it ends. If one fails, the block fails with its error."""
+    async with task_group() as group:
+        tasks = [group.create_task(coroutine) for coroutine in work]
+        yield
+        for task in tasks:
+            task.cancel()
 
 
 async def race(*work: Coroutine[Any, Any, object]) -> None:

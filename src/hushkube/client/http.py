@@ -1,0 +1,186 @@
+"""The Client over HTTP, for hushkube or any other Kubernetes."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, cast
+from urllib.parse import quote
+
+import aiohttp
+
+from hushkube.api.kinds import BUILT_IN, Kind
+from hushkube.api.objects import Object, T, dig, key_of, revision_of
+from hushkube.api.rules import PatchType
+from hushkube.api.status import Invalid, NotFound, Unavailable
+from hushkube.client.informer import Informer
+from hushkube.client.kubeconfig import Credentials
+from hushkube.client.protocol import patch_failure
+from hushkube.client.reflector import Reflector, list_all
+from hushkube.client.wire import REQUEST_SECONDS, Wire
+from hushkube.env import Env
+from hushkube.tasks import task_group
+
+
+@dataclass
+class _View:
+    reflector: Reflector
+    task: asyncio.Task[None]
+    holders: int = 0
+
+
+@asynccontextmanager
+async def connect(credentials: Credentials, env: Env, user_agent: str) -> AsyncIterator[HttpClient]:
+    headers = {"User-Agent": user_agent, "Accept": "application/json"}
+    if credentials.token:
+        headers["Authorization"] = f"Bearer {credentials.token}"
+    connector = aiohttp.TCPConnector(ssl=credentials.tls(), limit=0)
+    async with (
+        aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(None)) as session,
+        task_group() as tasks,
+    ):
+        client = HttpClient(Wire(session, credentials, env), env, tasks)
+        try:
+            yield client
+        finally:
+            client.close()
+
+
+class HttpClient:
+    def __init__(self, wire: Wire, env: Env, tasks: asyncio.TaskGroup) -> None:
+        self.wire, self._env, self._tasks = wire, env, tasks
+        self._views: dict[tuple[Kind[Any], str, str], _View] = {}
+
+    async def kinds(self) -> Sequence[Kind[Any]]:
+        groups = (await self.wire.request("GET", "/apis"))["groups"]
+        versions = [
+            ("", "v1"),
+            *((group["name"], version["version"]) for group in groups for version in group["versions"]),
+        ]
+        found: dict[str, Kind[Any]] = {}
+        for kinds in await asyncio.gather(*(self._kinds_of(*version) for version in versions)):
+            for kind in kinds:
+                if kind.stored_as is None:
+                    found.setdefault(kind.resource, kind)  # a group's preferred version comes first
+        return [*found.values()]
+
+    async def get(self, kind: Kind[T], namespace: str, name: str) -> T:
+        return cast(T, await self.wire.request("GET", _path(kind, namespace, name)))
+
+    async def list(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Sequence[T]:
+        query = {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
+        return cast(Sequence[T], (await list_all(self.wire, kind, namespace, query))[0])
+
+    async def create(self, kind: Kind[T], obj: Object) -> T:
+        path = _path(kind, dig(obj, "metadata", "namespace") or "default")
+        return await self._seen(kind, await self.wire.request("POST", path, body=_typed(kind, obj)))
+
+    async def update(self, kind: Kind[T], obj: Object, subresource: str = "") -> T:
+        path = _path(kind, *key_of(obj), subresource)
+        return await self._seen(kind, await self.wire.request("PUT", path, body=_typed(kind, obj)))
+
+    async def patch(
+        self,
+        kind: Kind[T],
+        namespace: str,
+        name: str,
+        patch: object,
+        *,
+        how: PatchType = PatchType.MERGE,
+        subresource: str = "",
+    ) -> T:
+        path = _path(kind, namespace, name, subresource)
+        query = {"fieldManager": "hushkube", "force": "true"} if how == PatchType.APPLY else None
+        try:
+            return await self._seen(
+                kind, await self.wire.request("PATCH", path, query=query, body=patch, content_type=how)
+            )
+        except Invalid as error:
+            raise patch_failure(error) from None
+
+    async def delete(self, kind: Kind[Any], namespace: str, name: str, options: Object | None = None) -> None:
+        answer = await self.wire.request("DELETE", _path(kind, namespace, name), body=options)
+        uid = dig(answer, "metadata", "uid") or dig(answer, "details", "uid")
+
+        def shown(reflector: Reflector) -> bool:
+            cached = reflector.informer.get(namespace, name)
+            if cached is None or cached["metadata"]["uid"] != uid:
+                return True
+            return (
+                "deletionTimestamp" in cached["metadata"]
+                and answer["kind"] != "Status"
+                and reflector.revision >= revision_of(answer)
+            )
+
+        await self._until(kind, shown)
+
+    async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
+        answer: Object = await self.wire.request("POST", _path(kind, namespace, name, subresource), body=body)
+        if answer.get("kind") == "Status" and (kind, "", "") in self._views:  # it does not say what revision it made
+            try:
+                await self._seen(kind, await self.get(kind, namespace, name))
+            except NotFound:
+                await self._until(kind, lambda reflector: reflector.informer.get(namespace, name) is None)
+        return answer
+
+    async def informer(self, kind: Kind[T], namespace: str = "", *, fields: str = "") -> Informer[T]:
+        """Waits out a server that is away, but raises a refusal."""
+        if (key := (kind, namespace, fields)) not in self._views:
+            reflector = Reflector(self.wire, kind, namespace, fields, self._env)
+            self._views[key] = _View(reflector, self._tasks.create_task(reflector.run()))
+        self._views[key].holders += 1
+        reflector = self._views[key].reflector
+        try:
+            await reflector.until(lambda: reflector.listed or (reflector.failure and reflector.failure.code < 429))
+            if not reflector.listed and reflector.failure:
+                raise reflector.failure
+        except BaseException:
+            self.release(reflector.informer)
+            raise
+        return cast(Informer[T], reflector.informer)
+
+    def release(self, informer: Informer[Any]) -> None:
+        for key, view in [*self._views.items()]:
+            view.holders -= view.reflector.informer is informer
+            if not view.holders:
+                self._views.pop(key).task.cancel()
+
+    def close(self) -> None:
+        while self._views:
+            self._views.popitem()[1].task.cancel()
+
+    async def _kinds_of(self, group: str, version: str) -> Sequence[Kind[Any]]:
+        try:
+            listed = await self.wire.request("GET", f"/apis/{group}/{version}" if group else f"/api/{version}")
+        except NotFound:  # removed since the groups were listed
+            return []
+        rows = {kind: kind for kind in BUILT_IN}
+        kinds = [
+            Kind[Any](group, version, found["name"], found["kind"], found["namespaced"], verbs=tuple(found["verbs"]))
+            for found in listed["resources"]
+            if "watch" in found["verbs"] and "/" not in found["name"]
+        ]
+        return [rows.get(kind, kind) for kind in kinds]
+
+    async def _seen(self, kind: Kind[T], written: Object) -> T:
+        if dig(written, "metadata", "resourceVersion"):
+            await self._until(kind, lambda reflector: reflector.revision >= revision_of(written))
+        return cast(T, written)
+
+    async def _until(self, kind: Kind[Any], shown: Callable[[Reflector], bool]) -> None:
+        if (view := self._views.get((kind, "", ""))) is None:
+            return
+        with suppress(TimeoutError):
+            async with self._env.clock.real.timeout(REQUEST_SECONDS):
+                return await view.reflector.until(lambda: shown(view.reflector))
+        raise Unavailable(f"the write was made, but the watch of {kind.resource} has not shown it")
+
+
+def _path(kind: Kind[Any], namespace: str, name: str = "", subresource: str = "") -> str:
+    return kind.path(quote(namespace, safe=""), quote(name, safe=""), subresource)
+
+
+def _typed(kind: Kind[Any], obj: Object) -> Object:
+    return {"apiVersion": kind.api_version, "kind": kind.name, **obj}

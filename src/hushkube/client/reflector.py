@@ -1,0 +1,116 @@
+"""Keeps an informer current over HTTP: list once, watch from there, and list again only after a 410."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Any
+
+from hushkube.api.kinds import Kind
+from hushkube.api.objects import Key, Object, key_of, revision_of
+from hushkube.api.status import ApiError, Expired, NotFound, Timeout
+from hushkube.client.informer import Informer
+from hushkube.client.wire import Wire
+from hushkube.env import Env
+
+PAGE = 2000
+WATCH_SECONDS = 3600
+"""A watch is renewed about this often, so that one on a dead connection does not last for ever."""
+
+log = logging.getLogger(__name__)
+
+
+async def list_all(wire: Wire, kind: Kind[Any], namespace: str, query: dict[str, str]) -> tuple[list[Object], int]:
+    items, page = list[Object](), {**query, "limit": str(PAGE)}
+    while True:
+        answer = await wire.request("GET", kind.path(namespace), query=page)
+        items += ({"apiVersion": kind.api_version, "kind": kind.name, **item} for item in answer["items"] or ())
+        if not answer["metadata"].get("continue"):
+            return items, revision_of(answer)
+        page["continue"] = answer["metadata"]["continue"]
+
+
+class Reflector:
+    def __init__(self, wire: Wire, kind: Kind[Any], namespace: str, fields: str, env: Env) -> None:
+        self._wire, self._kind, self._namespace, self._env = wire, kind, namespace, env
+        self._query = {"fieldSelector": fields} if fields else {}
+        self._objects: dict[str, dict[str, Object]] = {}
+        self.informer = Informer(self._objects)
+        self.revision = 0
+        self.listed = False
+        self.failure: ApiError | None = None
+        """Why the latest attempt to list or watch failed, if it did."""
+        self._moved = asyncio.Event()
+
+    async def until(self, test: Callable[[], object]) -> None:
+        while not test():
+            await self._moved.wait()
+
+    async def run(self) -> None:
+        clock, failures, must_list = self._env.clock.real, 0, True
+        while True:
+            began = clock.monotonic()
+            try:
+                if must_list:
+                    await self._list()
+                    must_list = False
+                await self._watch()
+            except ApiError as error:
+                log.debug("the watch of %s failed: %s", self._kind.resource, error)
+                must_list = must_list or isinstance(error, Expired | Timeout | NotFound)
+                self.failure = error
+                self._announce()
+            failures = failures + 1 if clock.monotonic() - began < 1 else 0
+            if failures:
+                await clock.sleep(self._env.backoff(failures, 0.05, 5))
+
+    async def _list(self) -> None:
+        items, revision = await list_all(self._wire, self._kind, self._namespace, self._query)
+        found = {key_of(obj): obj for obj in items}
+        for key in [key for key in map(key_of, self.informer) if key not in found]:
+            self._put(key, None)
+        for key, obj in found.items():
+            self._put(key, obj)
+        self.revision, self.listed, self.failure = revision, True, None
+        self._announce()
+
+    async def _watch(self) -> None:
+        seconds = int(WATCH_SECONDS * self._env.random.uniform(1, 1.5))
+        options = {"resourceVersion": str(self.revision), "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
+        try:
+            async with (
+                self._env.clock.real.timeout(seconds + 30),
+                aclosing(self._wire.watch(self._kind.path(self._namespace), self._query | options)) as events,
+            ):
+                async for event in events:
+                    if event["type"] != "BOOKMARK":
+                        self._put(key_of(event["object"]), None if event["type"] == "DELETED" else event["object"])
+                    self.revision, self.failure = revision_of(event["object"]), None
+                    self._announce()
+        except TimeoutError:
+            log.debug("the watch of %s outlived its time", self._kind.resource)
+
+    def _put(self, key: Key, new: Object | None) -> None:
+        namespace, name = key
+        old = self.informer.get(namespace, name)
+        if old is not None and new is not None:
+            if revision_of(old) == revision_of(new):
+                return
+            if old["metadata"]["uid"] != new["metadata"]["uid"]:
+                self._put(key, None)
+                old = None
+        if new is not None:
+            self._objects.setdefault(namespace, {})[name] = new
+        elif old is None:
+            return
+        else:
+            del self._objects[namespace][name]
+            if not self._objects[namespace]:
+                del self._objects[namespace]
+        self.informer.changed(old, new)
+
+    def _announce(self) -> None:
+        self._moved.set()
+        self._moved.clear()

@@ -1,0 +1,53 @@
+"""Dialling the server's end over the network."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+import msgspec
+
+from hushkube.api.status import NotFound
+from hushkube.client.http import HttpClient
+from hushkube.link.codec import decode_down
+from hushkube.link.connection import AgentEnd, Stream
+from hushkube.link.messages import (
+    LINK_PATH,
+    MAX_FRAME_BYTES,
+    REPORT_PATH,
+    ROOT,
+    STREAM_PATH,
+    Answer,
+    Down,
+    Item,
+    Outcome,
+    Ping,
+    Report,
+)
+from hushkube.link.sockets import LinkSocket, StreamSocket
+
+
+class WebSocketDialer:
+    def __init__(self, client: HttpClient) -> None:
+        self._wire = client.wire
+
+    async def offered(self) -> bool:
+        try:
+            await self._wire.request("GET", ROOT)
+        except NotFound:
+            return False
+        return True
+
+    @asynccontextmanager
+    async def link(self) -> AsyncIterator[AgentEnd]:
+        async with self._wire.websocket(LINK_PATH, MAX_FRAME_BYTES, orderly=False) as socket:
+            yield LinkSocket[Down](socket, decode_down, Ping())
+
+    @asynccontextmanager
+    async def stream(self, stream_id: str) -> AsyncIterator[Stream]:
+        async with self._wire.websocket(f"{STREAM_PATH}/{stream_id}", MAX_FRAME_BYTES, orderly=True) as socket:
+            yield StreamSocket(socket)
+
+    async def report(self, items: Sequence[Item]) -> Sequence[Outcome]:
+        answer = await self._wire.request("POST", REPORT_PATH, body=Report(1, list(items)))
+        return msgspec.convert(answer, Answer).outcomes

@@ -1,0 +1,110 @@
+"""What goes down to one node: itself, its pods, and the ConfigMaps and Secrets that they use."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hushkube.api.kinds import NODES, PODS, Kind
+from hushkube.api.objects import Object, with_metadata
+from hushkube.api.references import sources_of
+from hushkube.link.messages import Changed, Down, Ping, Removed, Synced
+from hushkube.store.cache import Store
+from hushkube.store.collection import Event, Scope
+
+FRAME_MESSAGES = 256
+
+
+class Outbox:
+    """The messages that a link has yet to send. An object has one place in it, so a slow link skips states."""
+
+    def __init__(self) -> None:
+        self._waiting: dict[Hashable, Down] = {}
+        self._numbers = itertools.count()
+        self._ping = False
+        self._stirred = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def put(self, message: Down, about: Hashable = None) -> None:
+        self._waiting[next(self._numbers) if about is None else about] = message
+        self._stirred.set()
+
+    def ping(self) -> None:
+        self._ping = True
+        self._stirred.set()
+
+    async def take(self) -> list[Down]:
+        while not self._waiting and not self._ping:
+            self._stirred.clear()
+            await self._stirred.wait()
+        frame: list[Down] = [Ping()] if self._ping else []
+        self._ping = False
+        return frame + [self._waiting.pop(key) for key in list(itertools.islice(self._waiting, FRAME_MESSAGES))]
+
+
+@dataclass(slots=True)
+class _Use:
+    stop: Callable[[], None]
+    pods: int = 0
+
+
+class NodeFeed:
+    """Puts the differences from `have` in the outbox, then Synced, then each change until it is closed."""
+
+    def __init__(self, store: Store, node: str, epoch: int, have: Mapping[str, str], outbox: Outbox) -> None:
+        self._store, self._node, self.epoch, self._outbox = store, node, epoch, outbox
+        self._have = dict(have)  # emptied by the first pass
+        self._uses: dict[tuple[Kind[Any], str, str], _Use] = {}
+        self._pass_on(None, store[NODES].get("", node))
+        for pod in store[PODS].within(Scope(node=node)):
+            self._on_pod(None, pod)
+        for uid in self._have:
+            outbox.put(Removed(node, uid))
+        self._have = {}
+        outbox.put(Synced(node))
+        self._stops = (
+            store[NODES].listen(self._on_event, Scope(name=node)),
+            store[PODS].listen(lambda event: self._on_pod(event.old, event.new), Scope(node=node)),
+        )
+
+    def close(self) -> None:
+        for stop in (*self._stops, *(use.stop for use in self._uses.values())):
+            stop()
+
+    def _on_event(self, event: Event) -> None:
+        self._pass_on(event.old, event.new)
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        if old is not None and old["spec"].get("nodeName") != self._node:
+            old = None  # it has just been bound
+        same_sources = old is not None and new is not None and old["spec"] is new["spec"]
+        if new is not None and not same_sources:
+            for kind, name in sources_of(new):
+                self._use(kind, new["metadata"]["namespace"], name, 1)
+        self._pass_on(old, new)
+        if old is not None and not same_sources:
+            for kind, name in sources_of(old):
+                self._use(kind, old["metadata"]["namespace"], name, -1)
+
+    def _use(self, kind: Kind[Any], namespace: str, name: str, change: int) -> None:
+        collection, key = self._store[kind], (kind, namespace, name)
+        if key not in self._uses:
+            self._uses[key] = _Use(collection.listen(self._on_event, Scope(namespace, name)))
+            self._pass_on(None, collection.get(namespace, name))
+        self._uses[key].pods += change
+        if not self._uses[key].pods:
+            self._uses.pop(key).stop()
+            self._pass_on(collection.get(namespace, name), None)
+
+    def _pass_on(self, old: Object | None, new: Object | None) -> None:
+        if new is not None:
+            uid = new["metadata"]["uid"]
+            if self._have.pop(uid, None) != new["metadata"]["resourceVersion"]:
+                self._outbox.put(Changed(self._node, with_metadata(new, managedFields=None)), (self, uid))
+        elif old is not None:
+            self._outbox.put(Removed(self._node, old["metadata"]["uid"]), (self, old["metadata"]["uid"]))

@@ -1,0 +1,128 @@
+"""All of a server's links: which one holds which node, and the streams that are asked of them."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+
+from hushkube.api.decode import decode_json
+from hushkube.api.kinds import CONFIG_MAPS, NODES, PODS, SECRETS
+from hushkube.api.objects import Object
+from hushkube.api.status import AlreadyExists, ApiError, BadRequest, NotFound, Unavailable
+from hushkube.auth.identity import Access, User
+from hushkube.link import messages as m
+from hushkube.link.connection import Closed, ServerEnd, Stream
+from hushkube.registry.call import Call
+from hushkube.registry.registry import Registry
+from hushkube.server.link.liveness import Liveness, Timing
+from hushkube.server.link.reports import Reports
+from hushkube.server.link.session import Session
+
+STREAM_DIAL_SECONDS = 15
+
+
+class _Invitation(NamedTuple):
+    username: str
+    dialled: asyncio.Future[Stream]
+    finished: asyncio.Event
+
+
+class Hub:
+    def __init__(self, registry: Registry, server: str, timing: Timing, *, renew_leases: bool) -> None:
+        self.registry, self.timing, self.renew_leases = registry, timing, renew_leases
+        self.liveness, self.reports = Liveness(registry, server, timing), Reports(registry)
+        self.is_open = True
+        self._sessions: set[Session] = set()
+        self._holders: dict[str, Session] = {}
+        self._invitations: dict[str, _Invitation] = {}
+        metrics = registry.env.metrics
+        metrics.gauge("hushkube_links", "Open node links.")[()] = self._sessions.__len__
+        metrics.gauge("hushkube_attached_nodes", "Nodes attached to a link.")[()] = self._holders.__len__
+
+    async def run(self) -> None:
+        try:
+            await self.liveness.run()
+        finally:
+            self.is_open = False
+            for session in self._sessions:
+                session.close()
+
+    async def serve(self, connection: ServerEnd, user: User) -> None:
+        session = Session(self, connection, user)
+        self._sessions.add(session)
+        try:
+            await session.run()
+        finally:
+            self._sessions.remove(session)
+
+    async def admit(self, user: User, attach: m.Attach) -> int:
+        """Check an attach, register its Node if need be, and return its epoch."""
+        registry, node = self.registry, attach.node
+        if not node:
+            raise BadRequest("an attach must name its node")
+        needed = [Access.to("update", NODES, "", node, "status")]
+        if user.node != node:  # anyone else would be sent secrets that only the node is entitled to
+            needed += [Access.to("watch", kind) for kind in (PODS, CONFIG_MAPS, SECRETS)]
+        await registry.store.catch_up()
+        if absent := registry.store[NODES].get("", node) is None:
+            needed.append(Access.to("create", NODES))
+        for access in needed:
+            registry.authorizer.require(user, access)
+        if absent:
+            with suppress(AlreadyExists):
+                await registry.writes.create(Call(user, NODES, "", node, manager="kubelet"), attach.template)
+        return await self.liveness.arrive(node)
+
+    def claim(self, node: str, session: Session, why: ApiError) -> None:
+        if (earlier := self._holders.get(node)) is not None:
+            earlier.detach(node, why)
+        self._holders[node] = session
+
+    def release(self, node: str, session: Session, epoch: int, heard: float) -> None:
+        if self._holders.get(node) is session:
+            del self._holders[node]
+        self.liveness.leave(node, epoch, heard)
+
+    @asynccontextmanager
+    async def open_stream(self, pod: Object, request: m.Logs | m.Exec | m.Connect) -> AsyncIterator[Stream]:
+        """Have a pod's node dial a stream, and wait until it has accepted the request."""
+        if not (node := pod["spec"].get("nodeName")):
+            raise BadRequest(f"pod {pod['metadata']['name']} does not have a host assigned")
+        if (session := self._holders.get(node)) is None:
+            raise Unavailable(f'node "{node}" has no link to this server, so its pods cannot be reached')
+        stream_id = secrets.token_urlsafe(16)
+        invitation = _Invitation(session.user.name, asyncio.get_running_loop().create_future(), asyncio.Event())
+        self._invitations[stream_id] = invitation
+        try:
+            session.outbox.put(m.Open(node, stream_id, pod["metadata"]["uid"], request))
+            yield await self._accepted(node, invitation)
+        finally:
+            self._invitations.pop(stream_id, None)
+            invitation.finished.set()
+
+    def expects(self, stream_id: str, user: User) -> bool:
+        invitation = self._invitations.get(stream_id)
+        return invitation is not None and invitation.username == user.name and not invitation.dialled.done()
+
+    async def serve_stream(self, stream_id: str, stream: Stream, user: User) -> None:
+        """Hand a stream to whoever asked for it, and return when they have finished with it."""
+        if not self.expects(stream_id, user):
+            raise NotFound("no such stream has been asked of this user")
+        invitation = self._invitations.pop(stream_id)
+        invitation.dialled.set_result(stream)
+        await invitation.finished.wait()
+
+    async def _accepted(self, node: str, invitation: _Invitation) -> Stream:
+        try:
+            async with self.registry.env.clock.real.timeout(STREAM_DIAL_SECONDS):
+                stream = await invitation.dialled
+                first = await stream.receive()
+        except (TimeoutError, Closed):
+            raise Unavailable(f'node "{node}" did not open the stream that it was asked for') from None
+        if first[0] != m.Channel.READY:
+            status = decode_json(first[1:])
+            raise ApiError.from_status(status if isinstance(status, dict) else {})
+        return stream

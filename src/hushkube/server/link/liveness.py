@@ -1,0 +1,165 @@
+"""Judging nodes by their links, and writing each verdict to the node's Lease. A steady node causes no write."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from hushkube.api.kinds import LEASES, NODES
+from hushkube.api.objects import Object, annotations_of, micro_timestamp, with_fields, with_metadata
+from hushkube.api.status import NotFound
+from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
+from hushkube.client.workqueue import WorkQueue
+from hushkube.link import lease
+from hushkube.link.lease import LinkState, link_state
+from hushkube.registry.call import Call
+from hushkube.registry.registry import Registry
+from hushkube.store.collection import Scope
+from hushkube.tasks import race
+
+_SERVER = User("system:apiserver", (MASTERS, AUTHENTICATED))
+
+
+class Timing(NamedTuple):
+    """In seconds of real time."""
+
+    beat: float = 2
+    redial: float = 1
+    """How long a closed link has to come back."""
+    silence: float = 8
+    settle: float = 8
+    """After a start or a stall, verdicts wait until no node has attached for this long."""
+    settle_limit: float = 120
+
+
+@dataclass(frozen=True, slots=True)
+class _Present:
+    epoch: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Absent:
+    epoch: int
+    heard: float
+    closed: float
+    verdict: LinkState = LinkState.ATTACHED
+
+
+class _Hold(NamedTuple):
+    """While the server cannot trust its own hearing, it gives no verdict on nodes last heard before `doubt`."""
+
+    doubt: float
+    until: float
+    limit: float
+
+
+class Liveness:
+    def __init__(self, registry: Registry, server: str, timing: Timing) -> None:
+        self._registry, self._server, self.timing = registry, server, timing
+        self._clock = clock = registry.env.clock.real
+        self._queue: WorkQueue[str] = WorkQueue("liveness", replace(registry.env, clock=clock))
+        self._awake = clock.monotonic(), clock.now()
+        self._hold = self._new_hold(clock.monotonic())
+        self._nodes: dict[str, _Present | _Absent] = {}
+        for found in registry.store[LEASES].within(Scope(lease.NAMESPACE)):
+            if (state := link_state(found)) in (LinkState.ATTACHED, LinkState.CLOSED):
+                before = self._hold.doubt - timing.redial
+                self._nodes[name := found["metadata"]["name"]] = _Absent(_epoch_of(found), before, before, state)
+                self._queue.add(name)
+
+    async def run(self) -> None:
+        await race(self._queue.run(self._judge, workers=256), self._stay_awake())
+
+    async def arrive(self, node: str) -> int:
+        """Start a new epoch, which the Lease shows by the time this returns."""
+        known, stored = self._nodes.get(node), self._registry.store[LEASES].get(lease.NAMESPACE, node)
+        epoch = max(known.epoch if known else 0, _epoch_of(stored) if stored else 0) + 1
+        self._nodes[node] = _Present(epoch)
+        self._queue.cancel_timer(node)
+        if (now := self._clock.monotonic()) < self._hold.until:
+            self._hold = self._hold._replace(until=min(now + self.timing.settle, self._hold.limit))
+        try:
+            await self._write(node)
+        except BaseException:
+            self.leave(node, epoch, now)
+            raise
+        return epoch
+
+    def leave(self, node: str, epoch: int, heard: float) -> None:
+        """The link of this epoch has ended. `heard` is when something last came over it."""
+        if self._nodes.get(node) == _Present(epoch):
+            self._nodes[node] = _Absent(epoch, heard, self._clock.monotonic())
+            self._queue.add(node)
+
+    def is_current(self, node: str, epoch: int) -> bool:
+        return self._nodes.get(node) == _Present(epoch)
+
+    def excuses_silence(self, heard: float) -> bool:
+        """Whether it may be the server's fault that nothing has been heard since then."""
+        self._notice_stall()
+        return heard < self._hold.doubt and self._clock.monotonic() < self._hold.until
+
+    async def _judge(self, node: str) -> None:
+        if not isinstance(absent := self._nodes.get(node), _Absent):
+            return
+        now = self._clock.monotonic()
+        if self.excuses_silence(absent.heard):
+            return self._queue.add_after(node, self._hold.until - now)
+        silent_at, closed_at = absent.heard + self.timing.silence, absent.closed + self.timing.redial
+        if now < min(silent_at, closed_at):
+            return self._queue.add_after(node, min(silent_at, closed_at) - now)
+        verdict = LinkState.SILENT if now >= silent_at else LinkState.CLOSED
+        judged = self._nodes[node] = replace(absent, verdict=verdict)
+        await self._write(node)
+        if verdict == LinkState.CLOSED:
+            self._queue.add_after(node, silent_at - now)
+        elif self._nodes.get(node) is judged:
+            del self._nodes[node]
+
+    async def _write(self, node: str) -> None:
+        call, writes = Call(_SERVER, LEASES, lease.NAMESPACE, node, manager="kube-apiserver"), self._registry.writes
+        if self._registry.store[NODES].get("", node) is None:
+            return
+        try:
+            await writes.modify(call, self._marked)
+        except NotFound:
+            await writes.create(call, self._marked({"metadata": {"name": node, "namespace": lease.NAMESPACE}}))
+
+    def _marked(self, old: Object) -> Object:
+        """Called in the Lease's turn, so that the last write has the latest state."""
+        node = old["metadata"]["name"]
+        known, owner = self._nodes.get(node), self._registry.store[NODES].get("", node)
+        if known is None or owner is None:
+            return old
+        state = known.verdict if isinstance(known, _Absent) else LinkState.ATTACHED
+        if isinstance(known, _Absent) and "spec" in old and link_state(old) in (state, None):
+            return old  # already said, or the node has gone over to renewing its Lease
+        now = micro_timestamp(self._clock.now())
+        marks = {lease.SERVER: self._server, lease.EPOCH: str(known.epoch), lease.STATE: state.value, lease.SINCE: now}
+        reference = {"apiVersion": "v1", "kind": "Node", "name": node, "uid": owner["metadata"]["uid"]}
+        spec = {"holderIdentity": node, "leaseDurationSeconds": 40, "renewTime": now}
+        return with_metadata(
+            with_fields(old, spec=spec), annotations={**annotations_of(old), **marks}, ownerReferences=[reference]
+        )
+
+    async def _stay_awake(self) -> None:
+        while True:
+            await self._clock.sleep(self.timing.beat / 2)
+            self._notice_stall()
+
+    def _notice_stall(self) -> None:
+        """A stopped process sees a gap in both clocks, and a suspended machine in the wall clock alone."""
+        now = self._clock.monotonic(), self._clock.now()
+        if max(now[0] - self._awake[0], now[1] - self._awake[1]) > 1.5 * self.timing.beat:
+            # What is read just after a stall may have been sent long before it ended.
+            self._hold = self._new_hold(now[0] + self.timing.beat)
+        self._awake = now
+
+    def _new_hold(self, doubt: float) -> _Hold:
+        now = self._clock.monotonic()
+        return _Hold(doubt, now + self.timing.settle, now + self.timing.settle_limit)
+
+
+def _epoch_of(found: Object) -> int:
+    text = annotations_of(found).get(lease.EPOCH, "")
+    return int(text) if text.isdecimal() and len(text) < 18 else 0

@@ -1,0 +1,55 @@
+"""The Dialer of a node that runs in the server's own process."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+
+from hushkube.api.status import NotFound, Unavailable
+from hushkube.auth.identity import User
+from hushkube.link.connection import AgentEnd, Stream
+from hushkube.link.messages import Item, Outcome
+from hushkube.link.pipe import PipeEnd, pipe
+from hushkube.server.link.hub import Hub
+from hushkube.tasks import background
+
+
+class LocalDialer:
+    def __init__(self, hub: Hub, user: User) -> None:
+        self.hub, self._user = hub, user
+
+    async def offered(self) -> bool:
+        return True
+
+    def link(self) -> AbstractAsyncContextManager[AgentEnd]:
+        return _piped(lambda end: self._open_hub().serve(end, self._user))
+
+    def stream(self, stream_id: str) -> AbstractAsyncContextManager[Stream]:
+        return _piped(lambda end: self._open_hub().serve_stream(stream_id, end, self._user))
+
+    async def report(self, items: Sequence[Item]) -> Sequence[Outcome]:
+        reports = self._open_hub().reports
+        return [*map(reports.with_copy, items, await reports.carry_out(self._user, items, lambda node: None))]
+
+    def _open_hub(self) -> Hub:
+        if not self.hub.is_open:
+            raise Unavailable("the server has stopped")
+        return self.hub
+
+
+@asynccontextmanager
+async def _piped(serve: Callable[[PipeEnd], Awaitable[None]]) -> AsyncIterator[PipeEnd]:
+    near, far = pipe()
+
+    async def serve_far_end() -> None:
+        try:
+            with suppress(NotFound, Unavailable):  # to the agent, a refusal is a connection that closes at once
+                await serve(far)
+        finally:
+            far.close()
+
+    async with background(serve_far_end()):
+        try:
+            yield near
+        finally:
+            near.close()

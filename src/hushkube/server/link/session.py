@@ -1,0 +1,128 @@
+"""One link, from its first frame to its close."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from hushkube.api.status import ApiError, BadRequest, Conflict, Unavailable
+from hushkube.auth.identity import User
+from hushkube.link import messages as m
+from hushkube.link.connection import Closed, ServerEnd
+from hushkube.server.link.feed import NodeFeed, Outbox
+from hushkube.tasks import race
+
+if TYPE_CHECKING:
+    from hushkube.server.link.hub import Hub
+
+MAX_INBOX, MAX_OUTBOX = 50_000, 1_000_000
+"""A link with more messages than this waiting, in or out, is closed."""
+ATTACH_BATCH = 64
+
+
+class Session:
+    def __init__(self, hub: Hub, connection: ServerEnd, user: User) -> None:
+        self.user, self.outbox = user, Outbox()
+        self._hub, self._connection, self._clock = hub, connection, hub.registry.env.clock.real
+        self._feeds: dict[str, NodeFeed] = {}
+        self._inbox: deque[m.Attach | m.Detach | m.Report] = deque()
+        self._reporting = False
+        self._arrived, self._closing = asyncio.Event(), asyncio.Event()
+        self._heard = self._clock.monotonic()
+        self._timer = self._clock.call_later(hub.timing.beat, self._beat)
+
+    async def run(self) -> None:
+        try:
+            await race(self._read(), self._write(), self._work(), self._closing.wait())
+        finally:
+            self._timer.cancel()
+            for node in list(self._feeds):
+                self.detach(node)
+
+    def close(self) -> None:
+        self._closing.set()
+
+    def detach(self, node: str, why: ApiError | None = None) -> None:
+        if (feed := self._feeds.pop(node, None)) is not None:
+            feed.close()
+            self._hub.release(node, self, feed.epoch, self._heard)
+        if why is not None:
+            self.outbox.put(m.Detached(node, why.status()))
+
+    def _beat(self) -> None:
+        timing = self._hub.timing
+        left = self._heard + timing.silence - self._clock.monotonic()
+        if (left <= 0 and not self._hub.liveness.excuses_silence(self._heard)) or len(self.outbox) > MAX_OUTBOX:
+            return self.close()
+        self.outbox.ping()
+        self._timer = self._clock.call_later(min(left, timing.beat) if left > 0 else timing.beat, self._beat)
+
+    async def _read(self) -> None:
+        """Never waits for anything but the next frame, so that a slow write cannot pass for a silent node."""
+        with suppress(Closed):
+            while len(self._inbox) <= MAX_INBOX:
+                frame = await self._connection.receive()
+                self._heard = self._clock.monotonic()
+                for message in frame:
+                    self._take(message)
+
+    def _take(self, message: m.Up) -> None:
+        if isinstance(message, m.Pong):
+            return
+        if isinstance(message, m.Report):
+            if self._reporting:
+                refusal = m.Outcome(400, BadRequest("the previous report has not been answered yet").status())
+                return self.outbox.put(m.Answer(message.id, [refusal] * len(message.items)))
+            self._reporting = True
+        self._inbox.append(message)
+        self._arrived.set()
+
+    async def _write(self) -> None:
+        with suppress(Closed):
+            while True:
+                await self._connection.send(await self.outbox.take())
+
+    async def _work(self) -> None:
+        while True:
+            await self._arrived.wait()
+            self._arrived.clear()
+            while self._inbox:
+                match self._inbox.popleft():
+                    case m.Attach() as first:
+                        await asyncio.gather(*map(self._attach, self._attaches_from(first)))
+                    case m.Detach(node):
+                        self.detach(node)
+                    case m.Report(number, items):
+                        outcomes = await self._hub.reports.carry_out(self.user, items, self._guard)
+                        self._reporting = False
+                        self.outbox.put(m.Answer(number, outcomes))
+
+    def _attaches_from(self, first: m.Attach) -> list[m.Attach]:
+        batch = {first.node: first}
+        while self._inbox and len(batch) < ATTACH_BATCH and isinstance(following := self._inbox[0], m.Attach):
+            batch[following.node] = following
+            self._inbox.popleft()
+        return list(batch.values())
+
+    async def _attach(self, attach: m.Attach) -> None:
+        node, hub = attach.node, self._hub
+        try:
+            epoch = await hub.admit(self.user, attach)
+        except ApiError as error:
+            return self.detach(node, error)
+        if not hub.liveness.is_current(node, epoch):
+            return self.detach(node, _taken(node))
+        self.detach(node)
+        hub.claim(node, self, _taken(node))
+        self.outbox.put(m.Attached(node, epoch, hub.timing.beat, hub.renew_leases))
+        self._feeds[node] = NodeFeed(hub.registry.store, node, epoch, attach.have, self.outbox)
+
+    def _guard(self, node: str) -> None:
+        if node not in self._feeds or not self._hub.liveness.is_current(node, self._feeds[node].epoch):
+            raise Unavailable(f'node "{node}" is not attached to this link')
+
+
+def _taken(node: str) -> Conflict:
+    return Conflict(f'a newer link has attached node "{node}": is a second agent running under that name?')

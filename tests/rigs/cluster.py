@@ -1,0 +1,136 @@
+"""A control plane inside the test's own loop: the real registry on the memory log, with no socket."""
+
+import asyncio
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
+
+import msgspec
+
+from hushkube.auth import certificates
+from hushkube.auth.identity import ADMIN
+from hushkube.cluster import Keys, PlaneSettings, control_plane
+from hushkube.controllers.roster import ControllerSettings, select
+from hushkube.registry.call import Settings
+from hushkube.registry.local import local_client
+from hushkube.server.link.liveness import Timing
+from hushkube.server.link.local import LocalDialer
+from hushkube.store.memory import MemoryLog
+from hushkube.tasks import background, task_group
+from tests.rigs.virtual_time import make_env
+
+ADMIN_TOKEN = "the-admin-token"
+ROOT_CA = "-----BEGIN CERTIFICATE-----\ntest\n-----END CERTIFICATE-----\n"
+
+
+@cache
+def signing_key():
+    return certificates.load_key(certificates.new_key())
+
+
+class GuardedLog(MemoryLog):
+    """Remembers what each committed object looked like, to catch code that changes one afterwards."""
+
+    def __init__(self):
+        super().__init__()
+        self._seen = []
+
+    async def commit(self, key, expected, value, fence=None):
+        revision = await super().commit(key, expected, value, fence)
+        self._seen.append((key, value, hash(msgspec.json.encode(value))))
+        return revision
+
+    def check_unchanged(self):
+        changed = [key for key, value, digest in self._seen if hash(msgspec.json.encode(value)) != digest]
+        assert not changed, f"stored objects were mutated: {changed[:5]}"
+
+
+class CurrentClient:
+    """A Client that always leads to the running control plane. Its informers end at a restart."""
+
+    def __init__(self, cluster, name):
+        self._cluster, self._name = cluster, name
+
+    def __getattr__(self, method):
+        return getattr(self._cluster.local_client(self._name), method)
+
+
+class Cluster:
+    def __init__(self, env, settings, tasks):
+        self.env, self.settings, self.log = env, settings, GuardedLog()
+        self.client = self.new_client()
+        self.plane = self.dialer = None
+        self._tasks, self._dialers = tasks, []
+
+    @property
+    def registry(self):
+        return self.plane.registry
+
+    @property
+    def revision(self):
+        """Grows by one with each storage write."""
+        return self.registry.store.revision
+
+    def new_client(self, name="test"):
+        return CurrentClient(self, name)
+
+    def local_client(self, name):
+        if name not in self._clients:
+            self._clients[name] = self._stack.enter_context(local_client(self.registry, name))
+        return self._clients[name]
+
+    def dialer_as(self, user):
+        """A Dialer that follows the control plane across restarts."""
+        self._dialers.append(LocalDialer(self.plane.hub, user))
+        return self._dialers[-1]
+
+    async def start(self):
+        ready = asyncio.Event()
+        self._task = self._tasks.create_task(self._run(ready))
+        await ready.wait()
+        for dialer in self._dialers:
+            dialer.hub = self.plane.hub
+        self.dialer = self.dialer or self.dialer_as(ADMIN)
+
+    async def stop(self):
+        """Cancel everything at once, as a kill would. Only the log is left."""
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def restart(self):
+        await self.stop()
+        await self.start()
+
+    async def _run(self, ready):
+        async with AsyncExitStack() as stack:
+            keys = Keys(ADMIN_TOKEN, signing_key)
+            self.plane = await stack.enter_async_context(control_plane(self.log, keys, self.settings, self.env))
+            self._stack, self._clients = stack, {}
+            ready.set()
+            await asyncio.Future()
+
+
+@asynccontextmanager
+async def running_cluster(
+    controllers="*", hollow_nodes=0, seed=0, *, registry=None, liveness=None, **controller_settings
+):
+    """Further keywords are fields of ControllerSettings."""
+    settings = PlaneSettings(
+        registry or Settings(root_ca=ROOT_CA),
+        liveness or Timing(),
+        select(controllers),
+        ControllerSettings(**{"root_ca": ROOT_CA, "resync_seconds": None, **controller_settings}),
+    )
+    async with task_group() as tasks:
+        cluster = Cluster(make_env(seed), settings, tasks)
+        await cluster.start()
+        async with background(*([_run_fleet(cluster, hollow_nodes)] if hollow_nodes else [])):
+            yield cluster
+        await cluster.stop()
+        cluster.log.check_unchanged()
+
+
+async def _run_fleet(cluster, nodes):
+    from hushkube.node.launch import FleetSettings, Uplink, run_fleet
+
+    uplink = Uplink(cluster.new_client("kubelet"), cluster.dialer, cluster.env, "https://127.0.0.1:6443", ROOT_CA)
+    await run_fleet(FleetSettings(nodes=nodes), uplink, asyncio.Event())
