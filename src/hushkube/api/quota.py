@@ -43,7 +43,7 @@ def _in_one_scope(scope: Object, kind: Kind[Any], obj: Object) -> bool:
     def selects(field: str) -> bool:
         return Requirement(field, scope["operator"], tuple(scope.get("values", ()))).matches(obj["spec"])
 
-    name = scope["scopeName"]
+    name: str = scope["scopeName"]
     if name == "VolumeAttributesClass":
         return kind == kinds.PERSISTENT_VOLUME_CLAIMS and selects("volumeAttributesClassName")
     if kind != kinds.PODS:
@@ -67,7 +67,7 @@ def _is_best_effort(spec: Object) -> bool:
 
 
 def _looks_across_namespaces(spec: Object) -> bool:
-    terms = []
+    terms: list[Object] = []
     for side in ("podAffinity", "podAntiAffinity"):
         terms += dig(spec, "affinity", side, "requiredDuringSchedulingIgnoredDuringExecution") or ()
         preferred = dig(spec, "affinity", side, "preferredDuringSchedulingIgnoredDuringExecution") or ()

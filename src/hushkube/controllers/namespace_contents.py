@@ -1,0 +1,58 @@
+"""What every namespace is given: a default service account, and the cluster's root certificate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from hushkube.api.kinds import CONFIG_MAPS, NAMESPACES, SERVICE_ACCOUNTS, Kind
+from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, with_fields
+from hushkube.controllers.actions import Action, Create, Update
+from hushkube.controllers.loop import Controller
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Namespace
+
+
+class _Provider(Controller["Namespace"]):
+    """Keeps one object of a fixed name in each namespace."""
+
+    kind = NAMESPACES
+    provided: Kind[Any]
+    name: str
+
+    def content(self) -> Object:
+        """The fields that the object must have."""
+        return EMPTY
+
+    async def start(self) -> None:
+        await super().start()
+        self._existing = await self.view(self.provided)
+        self.follow(self._existing, self._provided_changed)
+
+    def plan(self, obj: Namespace) -> Iterator[Action]:
+        if is_deleting(obj):
+            return
+        namespace, content = obj["metadata"]["name"], self.content()
+        existing = self._existing.get(namespace, self.name)
+        if existing is None:
+            head = {"apiVersion": "v1", "kind": self.provided.name}
+            yield Create(self.provided, {**head, "metadata": {"namespace": namespace, "name": self.name}, **content})
+        elif any(existing.get(field) != value for field, value in content.items()):
+            yield Update(self.provided, with_fields(existing, **content))
+
+    def _provided_changed(self, old: Object | None, new: Object | None) -> None:
+        namespace, name = key_of(new or old or EMPTY)
+        if name == self.name:
+            self.wake(("", namespace))
+
+
+class DefaultServiceAccounts(_Provider):
+    component, provided, name = "service-account-controller", SERVICE_ACCOUNTS, "default"
+
+
+class RootCertificates(_Provider):
+    component, provided, name = "root-ca-cert-publisher", CONFIG_MAPS, "kube-root-ca.crt"
+
+    def content(self) -> Object:
+        return {"data": {"ca.crt": self.settings.root_ca}}

@@ -1,0 +1,131 @@
+"""Namespace deletion: empty the namespace, say what remains, and let it go."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from hushkube.api.kinds import NAMESPACES, PODS, Kind
+from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, with_fields
+from hushkube.api.status import ApiError, NotFound
+from hushkube.controllers.actions import Action, Delete, Update, set_status
+from hushkube.controllers.catalog import Catalog
+from hushkube.controllers.loop import Controller
+from hushkube.controllers.statuses import condition, conditions_of, with_condition
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Namespace
+
+FINALIZER = "kubernetes"
+PROGRESS_SECONDS = 1.0
+"""While objects remain, the conditions follow their departures at most this often."""
+
+# For each condition: its reason and message when all is well, and its reason and the start of its message when not.
+_CONDITIONS = {
+    "NamespaceDeletionDiscoveryFailure": ("ResourcesDiscovered", "All resources successfully discovered", "", ""),
+    "NamespaceDeletionGroupVersionParsingFailure": (
+        "ParsedGroupVersions",
+        "All legacy kube types successfully parsed",
+        "",
+        "",
+    ),
+    "NamespaceDeletionContentFailure": (
+        "ContentDeleted",
+        "All content successfully deleted, may be waiting on finalization",
+        "ContentDeletionFailed",
+        "Failed to delete all resource types: ",
+    ),
+    "NamespaceContentRemaining": (
+        "ContentRemoved",
+        "All content successfully removed",
+        "SomeResourcesRemain",
+        "Some resources are remaining: ",
+    ),
+    "NamespaceFinalizersRemaining": (
+        "ContentHasNoFinalizers",
+        "All content-preserving finalizers finished",
+        "SomeFinalizersRemain",
+        "Some content in the namespace has finalizers remaining: ",
+    ),
+}
+
+
+def plan(
+    namespace: Namespace, remaining: Mapping[Kind[Any], Sequence[Object]], failures: Sequence[str], now: float
+) -> list[Action]:
+    left = [obj for objects in remaining.values() for obj in objects]
+    finalizers = Counter(name for obj in left for name in obj["metadata"].get("finalizers", ()))
+    troubles = {
+        "NamespaceDeletionContentFailure": failures,
+        "NamespaceContentRemaining": [
+            f"{kind.plural}.{kind.group} has {len(objects)} resource instances"
+            for kind, objects in remaining.items()
+            if objects
+        ],
+        "NamespaceFinalizersRemaining": [f"{name} in {count} resource instances" for name, count in finalizers.items()],
+    }
+    conditions = conditions_of(namespace)
+    for name, (fine, all_well, reason, start) in _CONDITIONS.items():
+        found = sorted(troubles.get(name, ()))
+        verdict = (True, reason, start + ", ".join(found)) if found else (False, fine, all_well)
+        conditions = with_condition(conditions, condition(name, *verdict, now))
+    # A change of status leads to one more pass, which finds whatever was on its way in when the deletion began.
+    changes = set_status(NAMESPACES, namespace, {"phase": "Terminating", "conditions": conditions})
+    if changes or left or failures:
+        return changes
+    others = [name for name in namespace["spec"]["finalizers"] if name != FINALIZER]
+    return [Update(NAMESPACES, with_fields(namespace, spec={"finalizers": others} if others else {}), "finalize")]
+
+
+class NamespaceDeletion(Controller["Namespace"]):
+    component, kind = "namespace-controller", NAMESPACES
+
+    async def start(self) -> None:
+        self._emptying: set[str] = set()
+        await super().start()
+        self._catalog = Catalog(self, self._content_changed)
+        self.companions.append(self._catalog.run)
+
+    def concerns(self, old: Namespace | None, new: Namespace) -> bool:
+        return is_deleting(new) and FINALIZER in new.get("spec", EMPTY).get("finalizers", ())
+
+    def forget(self, obj: Namespace) -> None:
+        self._emptying.discard(obj["metadata"]["name"])
+
+    async def sync(self, obj: Namespace) -> None:
+        if not self.concerns(None, obj):
+            return
+        self._emptying.add(obj["metadata"]["name"])
+        await self._catalog.complete()
+        remaining: dict[Kind[Any], Sequence[Object]] = {}
+        failures: list[ApiError] = []
+        others = [kind for kind in await self.client.kinds() if kind.namespaced and kind != PODS and not kind.stored_as]
+        for kind in (PODS, *others):
+            try:
+                remaining[kind] = await self._empty(obj, kind)
+            except NotFound:  # a custom kind that has just been deleted
+                continue
+            except ApiError as error:
+                failures.append(error)
+            if remaining.get(PODS):  # pods stop while their secrets and policies are still there
+                break
+        await self.perform(key_of(obj), plan(obj, remaining, [each.message for each in failures], self.env.clock.now()))
+        if failures:
+            raise failures[0]
+
+    async def _empty(self, namespace: Namespace, kind: Kind[Any]) -> Sequence[Object]:
+        """Delete all of one kind, and return what remains."""
+        found = await self.client.list(kind, namespace["metadata"]["name"])
+        if deletions := [[Delete(kind, obj)] for obj in found if not is_deleting(obj)]:
+            await self.perform_together(key_of(namespace), deletions)
+            found = await self.client.list(kind, namespace["metadata"]["name"])
+        return found
+
+    def _content_changed(self, kind: Kind[Any], old: Object | None, new: Object | None) -> None:
+        if not self._emptying or (name := key_of(new or old or EMPTY)[0]) not in self._emptying:
+            return
+        if not self._catalog.by_resource[kind.resource].informer.in_namespace(name):
+            self.wake(("", name))
+        elif old is None or new is None or old["metadata"].get("finalizers") != new["metadata"].get("finalizers"):
+            self.queue.add_after(("", name), PROGRESS_SECONDS)

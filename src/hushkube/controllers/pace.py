@@ -1,0 +1,32 @@
+"""Holding an owner back while nodes reject its pods."""
+
+from hushkube.env import Env
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.25, 300.0
+
+
+class Pace:
+    """Exists from a pod's rejection until one runs. Pods are then made in rounds that start at one and double."""
+
+    def __init__(self, env: Env) -> None:
+        self._env = env
+        self._rejected_rounds = 0
+        self._round_rejected = False
+        self._allowance = 1
+        self.not_before = 0.0
+
+    def rejected(self) -> None:
+        if not self._round_rejected:
+            self._rejected_rounds += 1
+            self._round_rejected, self._allowance = True, 1
+            pause = self._env.backoff(self._rejected_rounds, FIRST_PAUSE, LONGEST_PAUSE)
+            self.not_before = self._env.clock.now() + pause
+
+    def take(self, wanted: int) -> int:
+        """How many of the wanted pods may be made now. For the rest, ask again at `not_before`."""
+        now = self._env.clock.now()
+        if now < self.not_before or not wanted:
+            return 0
+        granted = min(wanted, self._allowance)
+        self._round_rejected, self._allowance, self.not_before = False, 2 * granted, now + FIRST_PAUSE
+        return granted

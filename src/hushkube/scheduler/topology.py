@@ -1,0 +1,89 @@
+"""For one rule, the number of matching pods in each domain, and what follows from it for a node."""
+
+from __future__ import annotations
+
+from hushkube.api.objects import EMPTY, labels_of
+from hushkube.scheduler.fleet import HOSTNAME, Host, tally
+from hushkube.scheduler.rules import NamespaceLabels, Role, Rule
+from hushkube.scheduler.wishes import Impression, Refusal
+
+_SKEWED = "node(s) didn't match pod topology spread constraints"
+_NO_DOMAIN = Refusal((f"{_SKEWED} (missing required label)",))
+_TOO_SKEWED = Refusal((_SKEWED,), curable=True)
+_NOT_NEAR = Refusal(("node(s) didn't match pod affinity rules",))
+_NOT_APART = Refusal(("node(s) didn't match pod anti-affinity rules",), curable=True)
+_UNWELCOME = Refusal(("node(s) didn't satisfy existing pods anti-affinity rules",), curable=True)
+
+_OUTSIDE = 1_000_000
+"""For a soft spread, a node in no domain counts as this crowded."""
+
+
+class Domains:
+    def __init__(self, rule: Rule, namespace_labels: NamespaceLabels) -> None:
+        self.rule, self._namespace_labels = rule, namespace_labels
+        self._shares: dict[str, tuple[str, int]] = {}  # each host's domain, and the pods that it adds to it
+        self._hosts: dict[str, int] = {}  # by domain
+        self._pods: dict[str, int] = {}  # by domain, without zeros
+        self._levels: dict[int, int] = {}  # how many domains have each number of pods
+
+    def recount(self, name: str, host: Host | None, impression: Impression | None) -> None:
+        if share := self._shares.pop(name, None):
+            self._add(*share, step=-1)
+        if host is None or impression is None or (domain := self._domain_of(host)) is None:
+            return
+        rule = self.rule
+        if (impression.selected or not rule.only_selected_nodes) and (
+            impression.tolerated or not rule.only_tolerated_nodes
+        ):
+            self._shares[name] = share = domain, self._matching(host)
+            self._add(*share, step=1)
+
+    def signature(self, host: Host) -> str | int | None:
+        """The rule treats hosts with one signature alike, and a host's signature only changes when it does."""
+        domain = self._domain_of(host)
+        alone = domain is not None and self.rule.topology == HOSTNAME and self._hosts.get(domain) == 1
+        return self._pods.get(domain or "", 0) if alone else domain
+
+    def objection(self, host: Host) -> Refusal | None:
+        rule, domain = self.rule, self._domain_of(host)
+        pods = 0 if domain is None else self._pods.get(domain, 0)
+        match rule.role:
+            case Role.SPREAD if domain is None:
+                return _NO_DOMAIN
+            case Role.SPREAD:
+                fewest = min(self._levels, default=0) if len(self._hosts) >= rule.min_domains else 0
+                return _TOO_SKEWED if pods + rule.includes_self - fewest > rule.max_skew else None
+            case Role.NEAR:
+                pioneer = domain is not None and rule.includes_self and not self._pods
+                return None if pods or pioneer else _NOT_NEAR
+            case Role.APART if pods:
+                return _UNWELCOME if rule.mirrored else _NOT_APART
+        return None
+
+    def crowding(self, host: Host) -> int:
+        if self.rule.role is not Role.EVEN:
+            return 0
+        return _OUTSIDE if (domain := self._domain_of(host)) is None else self._pods.get(domain, 0)
+
+    def attraction(self, host: Host) -> int:
+        if self.rule.role is not Role.PREFER or (domain := self._domain_of(host)) is None:
+            return 0
+        return self.rule.weight * self._pods.get(domain, 0)
+
+    def _domain_of(self, host: Host) -> str | None:
+        return (labels_of(host.node) if host.node else EMPTY).get(self.rule.topology)
+
+    def _matching(self, host: Host) -> int:
+        rule, residents = self.rule, host.residents.values()
+        if rule.mirrored:
+            return sum(rule in each.mirrors for each in residents)
+        spreading = rule.role in (Role.SPREAD, Role.EVEN)
+        staying = (each for each in residents if not (spreading and each.deleting))
+        return sum(rule.matches(each.key[0], each.labels, self._namespace_labels) for each in staying)
+
+    def _add(self, domain: str, pods: int, step: int) -> None:
+        if domain in self._hosts:
+            tally(self._levels, self._pods.get(domain, 0), -1)
+        level = tally(self._pods, domain, step * pods)
+        if tally(self._hosts, domain, step):
+            tally(self._levels, level, 1)

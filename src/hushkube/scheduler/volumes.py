@@ -1,0 +1,87 @@
+"""Where a pod's claims let it run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from hushkube.api import claims
+from hushkube.api.objects import Object, annotations_of, dig, is_deleting, key_of
+from hushkube.api.references import claims_of
+from hushkube.client.informer import Informer
+from hushkube.scheduler.fleet import Fleet
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import PersistentVolume, PersistentVolumeClaim, Pod, StorageClass
+
+
+class Blocked(Exception):
+    """No node will do until a claim changes. The argument says why."""
+
+
+class Needs(NamedTuple):
+    selectors: list[Object]
+    """A node must match each of these NodeSelectors."""
+    unbound: list[PersistentVolumeClaim]
+    """The claims that are bound once a node has been chosen."""
+
+
+class Storage(NamedTuple):
+    pods: Informer[Pod]
+    claims: Informer[PersistentVolumeClaim]
+    volumes: Informer[PersistentVolume]
+    classes: Informer[StorageClass]
+
+    def needs_of(self, pod: Pod, fleet: Fleet) -> Needs:
+        needs = Needs([], [])
+        for name in claims_of(pod):
+            claim = self._usable_claim(pod, name, fleet)
+            if dig(claim, "status", "phase") == "Bound":
+                selector = self._nodes_of_bound(claim)
+            else:
+                selector = self._nodes_of_unbound(claim)
+                needs.unbound.append(claim)
+            if selector is not None:
+                needs.selectors.append(selector)
+        return needs
+
+    def _usable_claim(self, pod: Pod, name: str, fleet: Fleet) -> PersistentVolumeClaim:
+        claim = self.claims.get(pod["metadata"]["namespace"], name)
+        if claim is None:
+            raise Blocked(f'persistentvolumeclaim "{name}" not found')
+        if is_deleting(claim):
+            raise Blocked(f'persistentvolumeclaim "{name}" is being deleted')
+        if "ReadWriteOncePod" in claim["spec"].get("accessModes", ()):
+            users = self.pods.index(claims.by_claim)[key_of(claim)]
+            if any(key_of(user) in fleet.host_of for user in users if key_of(user) != key_of(pod)):
+                raise Blocked(f'persistentvolumeclaim "{name}" is ReadWriteOncePod, and another pod uses it')
+        return claim
+
+    def _nodes_of_bound(self, claim: PersistentVolumeClaim) -> Object | None:
+        volume = self.volumes.get("", claim["spec"].get("volumeName", ""))
+        if volume is None:
+            raise Blocked(f'persistentvolumeclaim "{claim["metadata"]["name"]}" is bound to a volume that is gone')
+        return claims.nodes_of(volume)
+
+    def _nodes_of_unbound(self, claim: PersistentVolumeClaim) -> Object | None:
+        storage_class = self.classes.get("", claims.class_of(claim))
+        if storage_class is None or not claims.waits_for_consumer(storage_class) or "volumeName" in claim["spec"]:
+            raise Blocked("pod has unbound immediate PersistentVolumeClaims")
+        if node := annotations_of(claim).get(claims.SELECTED_NODE):
+            named = {"key": "metadata.name", "operator": "In", "values": [node]}
+            return {"nodeSelectorTerms": [{"matchFields": [named]}]}
+        if storage_class["provisioner"] != claims.NO_PROVISIONER:
+            return _allowed_topologies(storage_class)
+        free = self.volumes.index(claims.free_by_class)[claims.class_of(claim)]
+        reaches = [claims.nodes_of(volume) for volume in free if claims.is_free_for(volume, claim)]
+        if not reaches:
+            raise Blocked("node(s) didn't find available persistent volumes to bind")
+        terms = [term for selector in reaches if selector for term in selector["nodeSelectorTerms"]]
+        return None if None in reaches else {"nodeSelectorTerms": terms}
+
+
+def _allowed_topologies(storage_class: StorageClass) -> Object | None:
+    terms = [
+        {"matchExpressions": [{**each, "operator": "In"} for each in term.get("matchLabelExpressions", ())]}
+        for term in storage_class.get("allowedTopologies", ())
+    ]
+    return {"nodeSelectorTerms": terms} if terms else None
