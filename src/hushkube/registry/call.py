@@ -31,6 +31,7 @@ class Call:
     strictness: Strictness = "Ignore"
     warnings: list[str] | None = None
     """Collects what the client should be told. None when nobody would read it."""
+    in_process: bool = False
 
     @property
     def key(self) -> Key:

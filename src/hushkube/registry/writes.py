@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from hushkube.api.objects import Object, share, timestamp, with_metadata
 from hushkube.api.rules import PatchType, Rules, Writer
-from hushkube.api.status import AlreadyExists, BadRequest, Conflict, Invalid, NotFound
+from hushkube.api.status import AlreadyExists, BadRequest, Conflict, Invalid, NotFound, invalid
 from hushkube.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attempt, Call, Written
@@ -73,7 +73,12 @@ class Writes:
             check_type(call, body := rules.patch(old, patch, how))
             return body
 
-        return await self.modify(call, patched)
+        try:
+            return await self.modify(call, patched)
+        except BadRequest as error:
+            if not error.details or not error.details.get("causes"):
+                raise
+            raise Invalid.of(call.kind, call.name, [invalid("patch", patch, error.message)]) from None  # a wrong type
 
     async def modify(self, call: Call, change: Callable[[Object], object]) -> Object:
         """Update an object to what a function makes of it. The function may be called more than once."""
@@ -169,7 +174,11 @@ class Writes:
 
     async def _check(self, attempt: Attempt, rules: Rules, new: Object, part: str) -> None:
         call = attempt.call
-        if faults := rules.validate(new, attempt.old, part):
+        faults = rules.validate(new, attempt.old, part)
+        if faults and call.in_process:
+            # The server, and pods on its host's network, do live on loopback. Only users may not point there.
+            faults = [fault for fault in faults if "loopback" not in fault.message]
+        if faults:
             raise Invalid.of(call.kind, call.name, faults)
         if call.warnings is not None and not part:
             call.warn(*rules.warnings(new, attempt.old))
