@@ -10,9 +10,10 @@ from hushkube.api import patches
 from hushkube.api.kinds import Kind
 from hushkube.api.metadata import NAME_FIELDS, has_domain, metadata_faults, with_generation
 from hushkube.api.objects import Object, dig
+from hushkube.api.ownership import Ledger
 from hushkube.api.rules import Conformed, PatchType, Rules, ScalePaths, Writer
 from hushkube.api.schema import checks
-from hushkube.api.schema.conform import conform, refusal, zero
+from hushkube.api.schema.conform import blank, conform, refusal, zero
 from hushkube.api.schema.rulebook import rules_of
 from hushkube.api.schema.scalars import Mismatch
 from hushkube.api.schema.shapes import Shape, named, struct_name
@@ -67,6 +68,7 @@ class _BuiltIn:
         self._strategy = rules_of(self._shape.name).strategy
         self._has_status = "status" in kind.subresources
         self._generation = [path.split(".") for path in self._strategy.generation]
+        self._ledger = Ledger(self._shape, self._api_version, blank(self._shape), self._sets)
         self.fields: Mapping[str, Callable[[Object], str]] = {**NAME_FIELDS, **self._strategy.fields}
         self.scale: ScalePaths | None = self._strategy.scale
 
@@ -74,13 +76,16 @@ class _BuiltIn:
         return patches.apply_patch(old, patch, how, self._shape)
 
     def apply(self, old: Object | None, config: object, writer: Writer, *, force: bool) -> Conformed:
-        return self.conform(patches.apply_patch(old or {}, config, PatchType.STRATEGIC, self._shape), old)
+        return self._ledger.apply(old, config, writer, self.conform, force=force)
 
     def conform(self, body: object, old: Object | None) -> Conformed:
         return _conform(self._shape, self._api_version, self.kind.name, body, old)
 
     def track(self, new: Object, old: Object | None, writer: Writer) -> Object:
-        return new
+        return self._ledger.track(new, old, writer)
+
+    def _sets(self, subresource: str, field: str) -> bool:
+        return not self._has_status or field != ("spec" if subresource in _STATUS_WRITES else "status")
 
     def prepare(self, new: Object, old: Object | None, subresource: str) -> Object:
         if self._has_status:

@@ -11,12 +11,10 @@ from typing import Any
 
 import yaml
 
-from hushkube.api.decode import MAX_DEPTH, TOO_DEEP
+from hushkube.api.decode import MAX_DEPTH, MAX_VALUES, TOO_DEEP
 
-MAX_VALUES = 200_000
-"""The most values in one document, counting each alias as all that it stands for."""
 MAX_TEXT = 16 << 20
-"""The most characters in one document's scalars, counted in the same way."""
+"""The most characters in one document's scalars. As for values, an alias counts as all that it stands for."""
 
 Lines = dict[str, int]
 """The line of each field and item, by a path such as `spec.containers[0].image`."""
@@ -98,7 +96,7 @@ class _Builder:
         self._deepest = max(self._deepest, depth)
         if depth >= MAX_DEPTH:
             raise YamlError(TOO_DEEP, _line(event))
-        if self._values > MAX_VALUES or self._text > MAX_TEXT:
+        if self._values > 2 * MAX_VALUES or self._text > MAX_TEXT:  # keys count here too
             raise YamlError("the document is too large once its aliases are expanded", _line(event))
 
     def _children(self) -> Iterator[Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hushkube.api.decode import MAX_DEPTH, TOO_DEEP, check_depth
+from hushkube.api.decode import MAX_DEPTH, TOO_DEEP, check_size
 from hushkube.api.objects import share
 from hushkube.api.status import BadRequest, Invalid, TooLarge
 
@@ -30,7 +30,7 @@ def json_patch(document: object, operations: object) -> Any:
             editor.run(operation)
         except _Failed as failure:
             raise Invalid(f"operation {index} of the JSON patch failed: {failure}", {}) from None
-    check_depth(editor.result)
+    check_size(editor.result)
     return editor.result
 
 

@@ -46,6 +46,13 @@ def zero(shape: Shape) -> object:
     return _step(shape)({}, None, []) if shape.type == "struct" else ZEROS.get(shape.type)
 
 
+def blank(shape: Shape) -> Any:
+    """The zero value without any defaults."""
+    if shape.type != "struct":
+        return ZEROS.get(shape.type)
+    return {name: None if f.pointer else blank(f.shape) for name, f in shape.fields.items() if _is_always_written(f)}
+
+
 @cache
 def _step(shape: Shape) -> Step:
     if shape.type == "struct":
@@ -69,7 +76,7 @@ class _Struct:
         self._rules = rules_of(shape.name)
         fields = shape.fields
         self._defaults = {name: f.default for name, f in fields.items() if f.default is not None} | self._rules.defaults
-        self._written = {name: _blank(field) for name, field in fields.items() if _is_always_written(field)}
+        self._written = {n: None if f.pointer else zero(f.shape) for n, f in fields.items() if _is_always_written(f)}
         self._plans: dict[str, tuple[Callable[[Any], object] | None, Step, bool]] = {}
 
     def _plan(self, name: str) -> tuple[Callable[[Any], object] | None, Step, bool] | None:
@@ -124,10 +131,6 @@ class _Struct:
 def _is_always_written(field: Field) -> bool:
     """Go's `omitempty` never leaves out a struct, and times and quantities are structs there."""
     return field.always or not (field.pointer or field.omitzero or field.shape.type in _DROPPED_WHEN_EMPTY)
-
-
-def _blank(field: Field) -> object:
-    return None if field.pointer else zero(field.shape)
 
 
 def _remembering(step: Step) -> Step:

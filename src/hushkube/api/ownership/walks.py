@@ -1,0 +1,147 @@
+"""Walks over objects by their shape: which fields a value has, what changed, and how a config merges in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Final, NamedTuple
+
+from hushkube.api.memo import by_identity
+from hushkube.api.ownership.sets import LEAF, Tree, is_member, item_step, tree, union
+from hushkube.api.schema.shapes import Shape
+from hushkube.api.status import BadRequest
+
+ABSENT: Final = object()
+
+
+class Changes(NamedTuple):
+    written: Tree | None
+    """Added or modified."""
+    removed: Tree | None
+
+
+_NO_CHANGES: Final = Changes(None, None)
+
+
+def _divides(shape: Shape, value: object) -> bool:
+    """Whether the parts of a value have owners of their own."""
+    return not shape.atomic and type(value) is (list if shape.type == "list" else dict)
+
+
+def _parts(shape: Shape, value: Any) -> Iterator[tuple[str, Shape, Any]]:
+    if type(value) is list:
+        return ((item_step(shape, item), shape.item, item) for item in value)
+    return ((f"f:{name}", shape.child(name), part) for name, part in value.items())
+
+
+def _inside(shape: Shape, value: object) -> dict[str, Tree]:
+    return {step: _everything(inner, part) for step, inner, part in _parts(shape, value)}
+
+
+def _everything(shape: Shape, value: object) -> Tree:
+    """A value and all that it holds."""
+    if shape.atomic or not _divides(shape, value):
+        return LEAF
+    if shape.type == "struct":
+        return tree({".": LEAF, **_inside(shape, value)}) or LEAF
+    return _collection(shape, value, True) or LEAF
+
+
+@by_identity
+def _collection(shape: Shape, value: object, itself: bool) -> Tree | None:
+    return tree({".": LEAF, **_inside(shape, value)} if itself else _inside(shape, value))
+
+
+def changes(shape: Shape, new: Any, old: Any) -> Changes:
+    """Either value may be ABSENT."""
+    if old is ABSENT:
+        return _NO_CHANGES if new is ABSENT else Changes(_everything(shape, new), None)
+    if new is ABSENT:
+        return Changes(None, _everything(shape, old))
+    has_parts, had_parts = _divides(shape, new), _divides(shape, old)
+    if has_parts and had_parts:
+        return _changes_inside(shape, new, old)
+    if new == old and type(new) is type(old):
+        return _NO_CHANGES
+    added = _collection(shape, new, False) if has_parts else None
+    removed = _collection(shape, old, False) if had_parts else None
+    fills_null = (added and old is None) or (removed and new is None)
+    return Changes(added if fills_null else union(LEAF, added), removed)
+
+
+def _changes_inside(shape: Shape, new: Any, old: Any) -> Changes:
+    is_list = type(new) is list
+    if is_list:
+        new, old = ({item_step(shape, item): item for item in items} for items in (new, old))
+    written: dict[str, Tree] = {}
+    removed: dict[str, Tree] = {}
+    for name in (*new, *(old.keys() - new.keys())):
+        part, before = new.get(name, ABSENT), old.get(name, ABSENT)
+        if part is not before:
+            step, inner = (name, shape.item) if is_list else (f"f:{name}", shape.child(name))
+            wrote, took = changes(inner, part, before)
+            if wrote is not None:
+                written[step] = wrote
+            if took is not None:
+                removed[step] = took
+    return Changes(tree(written), tree(removed))
+
+
+def applied(shape: Shape, config: object) -> Tree | None:
+    """The fields that a config claims. A struct's field that only leads to others is not one of them."""
+    if not _divides(shape, config) or config == {}:
+        return LEAF
+    claimed = {}
+    for step, inner, part in _parts(shape, config):
+        found = applied(inner, part)
+        if not (step.startswith("f:") and step[2:] in shape.fields):
+            found = union(LEAF, found)
+        if step in claimed:
+            raise BadRequest(f"the applied config has duplicate entries for the key {step[2:200]}")
+        if found is not None:
+            claimed[step] = found
+    return tree(claimed)
+
+
+def merge(shape: Shape, live: Any, config: Any) -> Any:
+    if not _divides(shape, live):
+        return config
+    if not _divides(shape, config):
+        return live if config is None and live else config
+    if type(live) is list:
+        return _merged_list(shape, live, config)
+    return {**live, **{name: merge(shape.child(name), live.get(name), part) for name, part in config.items()}}
+
+
+def _merged_list(shape: Shape, live: Sequence[object], config: Sequence[object]) -> list[object]:
+    """The config decides the order of its items. Others' items stay near their neighbours."""
+    wanted = {item_step(shape, item): item for item in config}
+    waiting = [(item_step(shape, item), item) for item in reversed(live)]
+    stored = dict(waiting)
+    shared = [step for step in reversed(wanted) if step in stored]
+    merged = []
+    for step, item in wanted.items():
+        while waiting and not (shared and waiting[-1][0] == shared[-1]):
+            other_step, other = waiting.pop()
+            if other_step not in wanted:
+                merged.append(other)
+        merged.append(merge(shape.item, stored.get(step), item))
+        if step in stored:
+            shared.pop()
+            del waiting[-1:]
+    return merged + [item for step, item in reversed(waiting) if step not in wanted]
+
+
+def prune(shape: Shape, value: Any, released: Tree, owned: Tree) -> Any:
+    """Remove what a manager had applied before, unless someone owns it now."""
+    if not released or not _divides(shape, value):
+        return value
+    kept = []
+    for step, inner, part in _parts(shape, value):
+        if step in released:
+            is_field = step.startswith("f:") and step[2:] in shape.fields
+            held = step in owned and (is_field or is_member(owned[step]))
+            if not held and (is_field or is_member(released[step])):
+                continue
+            part = prune(inner, part, released[step], owned.get(step, LEAF))
+        kept.append((step, part))
+    return [part for _, part in kept] if type(value) is list else {step[2:]: part for step, part in kept}
