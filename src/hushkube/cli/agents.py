@@ -1,0 +1,110 @@
+"""What `node` and `hollow` share: the flags that describe a node, and the way to the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from hushkube.node.settings import Uplink
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
+
+
+def node_options(command: F) -> F:
+    """Gives `capacity`, `labels`, `taints` and `heartbeat`."""
+    listed = (
+        ("--capacity", "NAME=AMOUNT,...", _capacity, "Resources to offer, such as cpu=4,memory=16Gi,pods=250."),
+        ("--labels", "KEY=VALUE,...", _labels, "Labels for a Node that does not exist yet."),
+        ("--taints", "KEY[=VALUE]:EFFECT,...", _taints, "Taints for a Node that does not exist yet."),
+    )
+    command = click.option(
+        "--heartbeat",
+        type=click.Choice(["link", "lease"]),
+        default="link",
+        show_default=True,
+        help="`lease` uses watches, patches and a renewed Lease, as with a server that has no link.",
+    )(command)
+    for flag, shape, parse, meaning in reversed(listed):
+        command = click.option(flag, metavar=shape, multiple=True, callback=parse, help=meaning)(command)
+    return command
+
+
+def entries(values: Sequence[str]) -> Iterator[str]:
+    """A list may be given with commas, by repeating its flag, or both."""
+    return (entry.strip() for value in values for entry in value.split(",") if entry.strip())
+
+
+def checked(text: str, faults: Sequence[str]) -> str:
+    if faults:
+        raise click.BadParameter(f"{text!r}: {faults[0]}")
+    return text
+
+
+def node_name(context: click.Context, parameter: click.Parameter, name: str) -> str:
+    from hushkube.api.formats import dns_subdomain
+
+    return checked(name, dns_subdomain(name))
+
+
+def label_value(text: str) -> str:
+    from hushkube.api import formats
+
+    return checked(text, formats.label_value(text))
+
+
+@asynccontextmanager
+async def uplink_to(kubeconfig: Path, program: str) -> AsyncIterator[Uplink]:
+    from hushkube import __version__
+    from hushkube.client.http import connect
+    from hushkube.client.kubeconfig import load_kubeconfig
+    from hushkube.env import Env
+    from hushkube.link.websocket import WebSocketDialer
+    from hushkube.node.settings import Uplink
+
+    credentials, env = load_kubeconfig(kubeconfig), Env()
+    async with connect(credentials, env, f"{program}/{__version__}") as client:
+        yield Uplink(client, WebSocketDialer(client), env, credentials.server, credentials.ca_pem)
+
+
+def _pairs(values: Sequence[str]) -> Iterator[tuple[str, str]]:
+    from hushkube.api.formats import qualified_name
+
+    for entry in entries(values):
+        key, _, value = entry.partition("=")
+        yield checked(key, qualified_name(key)), value
+
+
+def _labels(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    return {key: label_value(value) for key, value in _pairs(values)}
+
+
+def _capacity(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    from hushkube.api.quantity import parse_quantity
+
+    capacity = dict(_pairs(values))
+    for name, text in capacity.items():
+        try:
+            amount = parse_quantity(text)
+        except ValueError:
+            raise click.BadParameter(f"{name}={text}: give an amount such as 4, 500m or 16Gi") from None
+        if amount < 0 or (amount.denominator != 1 and (name == "pods" or "/" in name)):
+            raise click.BadParameter(f"{name}={text}: the amount must be {'whole' if amount > 0 else 'positive'}")
+    return capacity
+
+
+def _taints(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> tuple[dict[str, str], ...]:
+    taints = {}
+    for entry in entries(values):
+        pair, _, effect = entry.rpartition(":")
+        if not pair or effect not in _EFFECTS:
+            raise click.BadParameter(f"{entry!r} must be a key, a colon and one of {', '.join(_EFFECTS)}")
+        key, value = next(_pairs([pair]))
+        taints[key, effect] = {"key": key, "effect": effect} | ({"value": label_value(value)} if value else {})
+    return tuple(taints.values())

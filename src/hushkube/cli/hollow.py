@@ -1,0 +1,44 @@
+"""`hushkube hollow`"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hushkube.cli.agents import entries, label_value, node_name, node_options, uplink_to
+from hushkube.cli.options import kubeconfig_option
+
+
+def _zones(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(label_value, entries(values)))
+
+
+@click.command("hollow")
+@kubeconfig_option
+@click.option("--nodes", type=click.IntRange(min=1), default=1, show_default=True, metavar="N", help="How many.")
+@click.option("--prefix", default="hollow", show_default=True, callback=node_name, help="They are PREFIX-0 and so on.")
+@click.option("--link-per-node", is_flag=True, help="Give each node its own connection, as real nodes have.")
+@click.option("--zones", metavar="ZONE,...", multiple=True, callback=_zones, help="Dealt to the nodes in turn.")
+@click.option("--normal-events", is_flag=True, help="Record Started and Killing events too, not only warnings.")
+@node_options
+def command(kubeconfig: Path, **described: Any) -> None:
+    """Run many simulated nodes in one process."""
+    import asyncio
+
+    from hushkube.cli.running import run_until_stopped
+    from hushkube.cli.terminal import say
+    from hushkube.node.launch import FleetSettings, run_fleet
+
+    settings = FleetSettings(**described)
+
+    async def main(stop: asyncio.Event) -> None:
+        async with uplink_to(kubeconfig, "hushkube-hollow") as uplink:
+            say(
+                f"Hollow nodes {settings.prefix}-0 to {settings.prefix}-{settings.nodes - 1} are joining {uplink.server}"
+            )
+            await run_fleet(settings, uplink, stop)
+
+    run_until_stopped(main)

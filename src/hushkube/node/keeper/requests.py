@@ -1,0 +1,76 @@
+"""What the agent asks of the keeper. Each request is the first message of a connection of its own.
+
+The message is a verb, a space and the path of a run's folder. A `Command` travels in the first attached file.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+HOLD = b"hold"
+"""Stay while this connection is open."""
+START = b"start"
+"""Start a container and relay its output. The handshake follows."""
+EXEC = b"exec"
+"""Start a command. Attached: it, stdin, stdout, stderr, a file for the exit code, and the pidfd of a shim to join."""
+RELAY = b"relay"
+"""Take over the output of a container that an earlier keeper started."""
+FOLLOW = b"follow"
+"""Send a message once the log is up to date, and whenever it grows. Close when it is complete."""
+INPUT = b"input"
+"""Send the write end of the container's stdin, or its terminal."""
+END_INPUT = b"end-input"
+
+# The handshake. The kernel attaches the sender's process ID to each message, as the agent's namespace counts it.
+SHIM = b"s"
+COMMAND = b"\n"
+"""The command's process exists. It goes on when it gets the same back, and exits if the connection closes."""
+NOT_CONFINED, NOT_STARTED = b"c", b"e"
+"""Followed by why."""
+
+
+class Confinement(NamedTuple):
+    mounts: Sequence[tuple[str, str, bool]]
+    """Source, target, and whether it is read-only."""
+    hidden: Sequence[str]
+    hostname: str
+    user: int
+    group: int
+
+
+class Command(NamedTuple):
+    argv: Sequence[str]
+    variables: dict[str, str]
+    folder: str
+    stdin: bool = False
+    tty: bool = False
+    confinement: Confinement | None = None
+
+    @classmethod
+    def from_file(cls, descriptor: int) -> Command:
+        *fields, confinement = marshal.loads(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
+        return cls._make([*fields, confinement and Confinement(*confinement)])
+
+
+def _plain(value: Any) -> Any:
+    """`marshal` takes no named tuples. It is used because it costs the keeper no import."""
+    return [_plain(part) for part in value] if isinstance(value, tuple | list) else value
+
+
+@contextmanager
+def as_file(command: Command) -> Iterator[int]:
+    descriptor = memory_file(marshal.dumps(_plain(command)))
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def memory_file(data: bytes = b"") -> int:
+    descriptor = os.memfd_create("hushkube")
+    os.pwrite(descriptor, data, 0)
+    return descriptor

@@ -1,0 +1,121 @@
+"""The keeper's loop. It ends when no agent holds it and no container is left."""
+
+import os
+import selectors
+import signal
+import socket
+from contextlib import suppress
+from functools import partial
+
+from hushkube.node.keeper import requests, syscalls
+from hushkube.node.keeper.relay import Relay
+from hushkube.node.keeper.requests import Command
+from hushkube.node.keeper.shim import Files, spawn
+
+LISTENER = 3
+"""The descriptor of the listening socket, on which the agent's first connection already waits."""
+
+
+def main() -> None:
+    os.closerange(LISTENER + 1, os.sysconf("SC_OPEN_MAX"))
+    os.set_inheritable(LISTENER, False)
+    os.chdir("/")
+    os.umask(0o022)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so the kernel reaps the shims
+    syscalls.adopt_orphans()
+    Keeper(socket.socket(fileno=LISTENER)).run()
+
+
+class Keeper:
+    def __init__(self, listener: socket.socket) -> None:
+        self._listener = listener
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(listener, selectors.EVENT_READ, self._accept)
+        self._relays: dict[str, Relay] = {}
+
+    def run(self) -> None:
+        self._accept()
+        watched = self._selector.get_map()
+        while len(watched) > 1:
+            for key, _ in self._selector.select():
+                if watched.get(key.fd) is key:  # an earlier handler may have closed it
+                    key.data()
+
+    def _accept(self) -> None:
+        connection, _ = self._listener.accept()
+        self._selector.register(connection, selectors.EVENT_READ, partial(self._read_request, connection))
+
+    def _read_request(self, connection: socket.socket) -> None:
+        self._selector.unregister(connection)
+        attached: list[int] = []
+        try:
+            message, attached, _, _ = socket.recv_fds(connection, 8192, 8)
+            for descriptor in attached:
+                os.set_inheritable(descriptor, False)
+            verb, _, folder = message.partition(b" ")
+            self._serve(verb, os.fsdecode(folder), attached, connection)
+        except OSError as error:
+            with suppress(OSError):
+                connection.send(requests.NOT_CONFINED + os.fsencode(str(error)))
+        finally:
+            for descriptor in attached:
+                os.close(descriptor)
+            if connection not in self._selector.get_map():
+                connection.close()
+
+    def _serve(self, verb: bytes, folder: str, attached: list[int], connection: socket.socket) -> None:
+        relay = self._relays.get(folder)
+        if verb == requests.HOLD:
+            self._keep_open(connection, set())
+        elif verb == requests.START:
+            self._start(folder, Command.from_file(attached[0]), connection)
+        elif verb == requests.EXEC:
+            join = attached[5] if len(attached) > 5 else None
+            spawn(Command.from_file(attached[0]), Files(*attached[1:5]), connection, container=False, join=join)
+        elif relay is None:
+            if verb == requests.RELAY:
+                relay = self._new_relay(folder)
+                relay.open_pipes()
+                relay.drain()
+        elif verb == requests.FOLLOW:
+            relay.drain()
+            if folder in self._relays:
+                self._keep_open(connection, relay.followers)
+        elif verb == requests.INPUT and relay.input is not None:
+            socket.send_fds(connection, [b"."], [relay.input])
+        elif verb == requests.END_INPUT:
+            relay.end_input()
+
+    def _start(self, folder: str, command: Command, connection: socket.socket) -> None:
+        relay = self._new_relay(folder)
+        files: tuple[int, ...] = ()
+        try:
+            files = relay.make_files(command)
+            spawn(command, files, connection, container=True)
+        finally:
+            for descriptor in files:
+                os.close(descriptor)
+            relay.drain()
+
+    def _new_relay(self, folder: str) -> Relay:
+        """It replaces that of a start which was called off, and whose children have yet to notice."""
+
+        def ended() -> None:
+            if self._relays.get(folder) is relay:
+                del self._relays[folder]
+            for follower in list(relay.followers):
+                self._hang_up(follower, relay.followers)
+
+        relay = self._relays[folder] = Relay(folder, self._selector, ended)
+        return relay
+
+    def _keep_open(self, connection: socket.socket, among: set[socket.socket]) -> None:
+        connection.send(b".")
+        among.add(connection)
+        self._selector.register(connection, selectors.EVENT_READ, partial(self._hang_up, connection, among))
+
+    def _hang_up(self, connection: socket.socket, among: set[socket.socket]) -> None:
+        among.remove(connection)
+        self._selector.unregister(connection)
+        connection.close()

@@ -1,0 +1,105 @@
+"""Starts a command under a shim: a `/bin/sh` that waits for it and writes down its exit code.
+
+In a sandbox the shim is process 1, so the command gets signals as any process does, and nothing outlives it.
+"""
+
+import fcntl
+import os
+import signal
+import socket
+import termios
+from typing import NamedTuple, NoReturn
+
+from hushkube.node.keeper import confine, syscalls
+from hushkube.node.keeper.requests import NOT_CONFINED, NOT_STARTED, SHIM, Command, memory_file
+
+# The script is the shim's stdin, so that the command's words show in no process but its own.
+_SCRIPT = """{{
+trap : HUP INT QUIT TERM
+(echo >&6 && read -r hushkube_go <&6 && exec {words} <&5 2>&4 3>&- 4>&- 5>&- 6>&-)
+echo $? >&3
+{ending}
+}}"""
+_SHELLS_OWN = ("IFS", "LINENO", "OPTIND", "PPID", "PS1", "PS2", "PS4", "PWD")
+
+
+class Files(NamedTuple):
+    stdin: int
+    stdout: int
+    stderr: int
+    exit_code: int
+
+
+def spawn(command: Command, files: Files, agent: socket.socket, *, container: bool, join: int | None = None) -> None:
+    """Fork and return at once. The children tell `agent` how it goes."""
+    if os.fork():
+        return
+    failure = NOT_CONFINED
+    try:
+        if command.confinement is not None:
+            confine.enter_namespaces(command.confinement)
+        elif join is not None:
+            syscalls.join(join, confine.NAMESPACES)
+        if os.fork() == 0:
+            if command.confinement is not None:
+                confine.build_view(command.confinement, command.folder)
+            if command.confinement is not None or join is not None:
+                syscalls.give_up_mounting()
+            failure = NOT_STARTED
+            _become_shim(command, files, agent, container=container)
+    except (OSError, ValueError) as error:
+        agent.send(failure + os.fsencode(_explain(error))[:2000])
+    finally:
+        os._exit(0)
+
+
+def _become_shim(command: Command, files: Files, agent: socket.socket, *, container: bool) -> NoReturn:
+    os.setsid()
+    if command.tty:
+        fcntl.ioctl(files.stdout, termios.TIOCSCTTY, 0)
+    os.chdir(command.folder)
+    _check_program(command.argv[0], command.variables.get("PATH", os.defpath))
+    # A shell drops or rewrites some variables, so `env` sets those.
+    plain = {name: value for name, value in command.variables.items() if _shell_keeps(name)}
+    odd = [f"{name}={value}" for name, value in command.variables.items() if name not in plain]
+    words = ["/usr/bin/env", "--", *odd, *command.argv] if odd else command.argv
+    script = _SCRIPT.format(words=" ".join(map(_quoted, words)), ending="kill -KILL 0" if container else "exit")
+    for ignored in (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+    agent.send(SHIM)
+    silent = os.open(os.devnull, os.O_WRONLY)
+    wanted = (memory_file(os.fsencode(script)), files.stdout, silent, files.exit_code, files.stderr, files.stdin)
+    moved = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, 10) for each in (*wanted, agent.fileno())]
+    for number, descriptor in enumerate(moved):
+        os.dup2(descriptor, number)
+    try:
+        os.execve("/bin/sh", ["sh", "-s", "pod-shim"], plain)
+    except (OSError, ValueError) as error:
+        os.write(6, NOT_STARTED + os.fsencode(_explain(error)))
+        os._exit(0)
+
+
+def _check_program(program: str, search_path: str) -> None:
+    candidates = [program] if "/" in program else [os.path.join(each, program) for each in search_path.split(":")]
+    if any(os.path.isfile(path) and os.access(path, os.X_OK) for path in candidates):
+        return
+    if "/" not in program:
+        raise ValueError(f'exec: "{program}": executable file not found in $PATH')
+    why = "permission denied" if os.path.exists(program) else "no such file or directory"
+    raise ValueError(f'exec: "{program}": {why}')
+
+
+def _shell_keeps(name: str) -> bool:
+    return name.isascii() and name.isidentifier() and name not in _SHELLS_OWN
+
+
+def _quoted(word: str) -> str:
+    if "\0" in word:
+        raise ValueError("an argument or a variable holds a NUL character")
+    return "'" + word.replace("'", "'\\''") + "'"
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

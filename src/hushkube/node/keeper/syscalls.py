@@ -1,0 +1,70 @@
+"""The system calls for namespaces and mounts that Python 3.11 lacks."""
+
+import ctypes
+import os
+
+NEW_MOUNTS, NEW_UTS, NEW_USER, NEW_PID = 0x20000, 0x4000000, 0x10000000, 0x20000000
+NO_SUID_DEV_EXEC = 0x2 | 0x4 | 0x8
+
+_HERE = -100
+_RECURSIVE, _EMPTY_PATH = 0x8000, 0x1000
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442  # the same on every architecture
+_CLONE_TREE, _FROM_DESCRIPTOR, _FOLLOW_TARGET = 0x1, 0x4, 0x10
+_READ_ONLY, _ALL_PRIVATE, _DETACH = 0x1, 0x44000, 0x2
+_DROP_CAPABILITY, _SET_SUBREAPER, _CAP_SYS_ADMIN = 24, 36, 21
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _call(doing: str, function: str, *arguments: object) -> int:
+    words = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
+    result: int = getattr(_libc, function)(*(os.fsencode(each) if isinstance(each, str) else each for each in words))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"cannot {doing}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def unshare(namespaces: int) -> None:
+    _call("create namespaces", "unshare", namespaces)
+
+
+def join(pidfd: int, namespaces: int) -> None:
+    _call("enter the container", "setns", pidfd, namespaces)
+
+
+def adopt_orphans() -> None:
+    _call("become a subreaper", "prctl", _SET_SUBREAPER, 1, 0, 0, 0)
+
+
+def give_up_mounting() -> None:
+    _call("drop a capability", "prctl", _DROP_CAPABILITY, _CAP_SYS_ADMIN, 0, 0, 0)
+
+
+def keep_mounts_private() -> None:
+    _call("make mounts private", "mount", None, "/", None, _ALL_PRIVATE, None)
+
+
+def mount(kind: str, target: str, options: str = "", flags: int = 0) -> None:
+    _call(f"mount {kind} on {target}", "mount", kind, target, kind, flags, options)
+
+
+def clone_tree(path: str, folder: int = _HERE) -> int:
+    """A copy of the mounts at and under a path, attached nowhere."""
+    return _call(f"open {path}", "syscall", _OPEN_TREE, folder, path, _CLONE_TREE | _RECURSIVE | os.O_CLOEXEC)
+
+
+def attach(tree: int, target: str) -> None:
+    _call(f"mount on {target}", "syscall", _MOVE_MOUNT, tree, "", _HERE, target, _FROM_DESCRIPTOR | _FOLLOW_TARGET)
+
+
+def make_read_only(tree: int, *, recursive: bool = True) -> None:
+    change = (ctypes.c_uint64 * 4)(_READ_ONLY, 0, 0, 0)
+    flags = _EMPTY_PATH | (_RECURSIVE if recursive else 0)
+    _call("make a mount read-only (Linux 5.12)", "syscall", _MOUNT_SETATTR, tree, "", flags, change, 32)
+
+
+def switch_root(folder: str) -> None:
+    os.chdir(folder)
+    _call("switch the root", "pivot_root", ".", ".")
+    _call("detach the old root", "umount2", ".", _DETACH)
+    os.chdir("/")

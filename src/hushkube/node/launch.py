@@ -1,0 +1,63 @@
+"""Starts a node agent or a hollow fleet, and stops it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+
+from hushkube.node.agent import NodeAgent
+from hushkube.node.fleet import hollow_fleet, hollow_node
+from hushkube.node.machine import Machine, this_machine
+from hushkube.node.reporter import Reporter
+from hushkube.node.runtimes.protocol import Runtime
+from hushkube.node.settings import FleetSettings, NodeSettings, Uplink
+from hushkube.node.shared import sharing
+from hushkube.node.state import state_folder
+from hushkube.node.static import StaticPods
+from hushkube.node.transports.choice import connect_nodes
+
+__all__ = ["FleetSettings", "NodeSettings", "Uplink", "run_fleet", "run_node", "sandbox_refusal"]
+
+
+async def run_node(settings: NodeSettings, uplink: Uplink, stop: asyncio.Event) -> None:
+    """Run one node until `stop` is set, then stop its pods. Cancelling kills them. `keep_pods` prevents both."""
+    with state_folder(settings.data_dir):
+        async with _runtime(settings, uplink) as (machine, runtime), sharing(uplink) as shared:
+            agent = NodeAgent(machine, runtime, shared, Reporter(uplink.env))
+            shared.on_close(agent.close)
+            static_pods = StaticPods(settings.data_dir / "manifests", agent)
+            agent.recover()
+            shared.serve(static_pods.run())
+            shared.serve(connect_nodes([agent], shared, settings.heartbeat))
+            await stop.wait()
+            if not settings.keep_pods:
+                await agent.shut_down()
+
+
+async def run_fleet(settings: FleetSettings, uplink: Uplink, stop: asyncio.Event) -> None:
+    """Run hollow nodes until `stop` is set. Their pods stay as they are, for the next fleet to adopt."""
+    async with hollow_fleet(settings, uplink):
+        await stop.wait()
+
+
+async def sandbox_refusal() -> str | None:
+    """Why the process runtime cannot sandbox a command on this system, or None if it can."""
+    from hushkube.node.runtimes.process.trial import try_sandbox
+
+    return await try_sandbox()
+
+
+def _runtime(settings: NodeSettings, uplink: Uplink) -> AbstractAsyncContextManager[tuple[Machine, Runtime]]:
+    if settings.runtime == "hollow":
+        return nullcontext(hollow_node(settings, uplink.env))
+    return _process_runtime(settings, uplink)
+
+
+@asynccontextmanager
+async def _process_runtime(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[tuple[Machine, Runtime]]:
+    from hushkube.node.runtimes.process.runtime import process_runtime
+
+    machine = this_machine(settings)
+    async with process_runtime(settings, uplink, machine.address) as runtime:
+        yield machine, runtime

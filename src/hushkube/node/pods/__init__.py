@@ -1,0 +1,1 @@
+"""One pod's life on a node, the same on every runtime."""

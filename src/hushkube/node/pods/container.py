@@ -1,0 +1,273 @@
+"""One container's runs: starting, hooks, probes, exits and back-off. Its pod's worker says when."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from typing import TYPE_CHECKING, Literal, cast
+
+from hushkube.api.objects import Object, dig
+from hushkube.client.events import Severity
+from hushkube.clock import Timer
+from hushkube.node.pods.environment import expand, variables_of
+from hushkube.node.pods.order import FIRST_BACKOFF, LAST_BACKOFF, STABLE_SECONDS, crash_backoff, restarts_after
+from hushkube.node.pods.probes import ProbeKind, Prober
+from hushkube.node.pods.states import SPEC_FIELD, UNTRIED, Exited, Launched, Record, Role, Running, Waiting
+from hushkube.node.pods.stopping import Stopping
+from hushkube.node.runtimes.protocol import Blocked, Exit, Launch, Purpose, Result, Run, Sandbox, StartFailed
+
+if TYPE_CHECKING:
+    from hushkube.api.generated import types as t
+    from hushkube.node.pods.worker import PodWorker
+    from hushkube.node.shared import Shared
+
+CRASH_LOOP = "CrashLoopBackOff"
+
+log = logging.getLogger(__name__)
+
+
+class Container(Record):
+    __slots__ = ("_crashes", "_failures", "_pause", "_probers", "_stopping", "_task", "_worker", "blocked")
+
+    def __init__(self, worker: PodWorker, spec: Object, role: Role, status: Object) -> None:
+        super().__init__(spec, role, status)
+        self._worker = worker
+        self._task: asyncio.Task[None] | None = None  # the start, then the postStart hook
+        self._pause: Timer | None = None  # no start until it fires
+        self._stopping: Stopping | None = None
+        self._probers: tuple[Prober, ...] = ()
+        self._crashes = min(self.restarts, 2)  # short runs in a row; a new agent knows only that there were some
+        self._failures = 0  # blocked starts in a row
+        self.blocked = False
+        """No start until the pod or one of its sources changes, or a pause ends."""
+
+    @property
+    def shared(self) -> Shared:
+        return self._worker.node.shared
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return self._worker.sandbox
+
+    @property
+    def run(self) -> Run:
+        """The current run, or else the latest."""
+        return Run(self.name, self.restarts)
+
+    @property
+    def starting(self) -> bool:
+        return self._task is not None
+
+    def adopt(self) -> None:
+        """Carry on from the state that an earlier agent left."""
+        now = self.shared.clock.now()
+        match self.state:
+            case Running():
+                self.sandbox.adopt(self.run, self.state.started_at)
+                self._probe()
+            case Launched():
+                self.state = Launched(self.state.id, now)
+                self.sandbox.adopt(self.run, now)
+                self._task = self.shared.spawn(self._post_start(self.state))
+            case Waiting(reason) if reason == CRASH_LOOP and self.last is not None:
+                self._pause_for((self.last.finished_at or 0) + FIRST_BACKOFF - now)
+
+    def start(self) -> None:
+        """Start a run, unless there is one or it is too early."""
+        if not (self.alive or self.blocked or self._task or self._pause):
+            self._task = self.shared.spawn(self._start())
+
+    def stop(self, kill_at: float, why: str = "", *, replace: bool = False) -> None:
+        if self._stopping is not None:
+            self._stopping.hasten(kill_at)
+        elif self.alive:
+            self.record("Normal", "Killing", why or f"Stopping container {self.name}")
+            self.call_off_start()
+            self._keep_probers("readiness")
+            self._stopping = Stopping(self, kill_at, replace=replace)
+
+    def call_off_start(self) -> None:
+        for pending in (self._task, self._pause):
+            if pending is not None:
+                pending.cancel()
+        self._task = self._pause = None
+
+    def close(self) -> None:
+        self.call_off_start()
+        self._keep_probers()
+        if self._stopping is not None:
+            self._stopping.cancel()
+            self._stopping = None
+
+    def respecify(self, spec: Object) -> None:
+        """A new image replaces the run, and ends any back-off."""
+        changed = spec.get("image") != self.spec.get("image")
+        self.spec = spec
+        if self.alive and spec.get("image", "") != self.image:
+            self._replace(self._worker.grace, f"Container {self.name} definition changed, will be restarted")
+        elif changed and not self.alive:
+            self.call_off_start()
+
+    def exited(self, exit: Exit) -> None:
+        if isinstance(state := self.state, Launched | Running):
+            reason = exit.reason or ("Error" if exit.code else "Completed")
+            self._end(Exited(state.id, exit.code, reason, exit.message, state.started_at, exit.at))
+
+    def probed(self, kind: ProbeKind, *, ok: bool) -> None:
+        if kind == "readiness":
+            if self.ready != ok:
+                self.ready = ok
+                self._worker.step()
+        elif not ok:
+            grace = self.spec[f"{kind}Probe"].get("terminationGracePeriodSeconds", self._worker.grace)
+            again = self._worker.policy != "Never" or self.role is Role.SIDECAR
+            why = f"Container {self.name} failed {kind} probe" + (", will be restarted" if again else "")
+            self.stop(self.shared.clock.monotonic() + grace, why, replace=again)
+        elif kind == "startup":
+            self._has_started()
+            self._worker.step()
+
+    def resume_probes(self) -> None:
+        for prober in self._probers:
+            prober.resume()
+
+    async def act(self, purpose: Purpose, handler: Object) -> Result:
+        try:
+            return await self.sandbox.act(self.run, purpose, handler)
+        except Exception as error:
+            log.exception("the %s handler of %s in %s crashed", purpose, self.name, self._worker)
+            return Result(False, str(error))
+
+    async def hook(self, name: Literal["postStart", "preStop"]) -> Result:
+        handler = self.spec["lifecycle"][name]
+        if "sleep" in handler:
+            await self.shared.clock.sleep(handler["sleep"].get("seconds", 0))
+            return Result(True)
+        return await self.act(name, handler)
+
+    def record(self, severity: Severity, reason: str, message: str) -> None:
+        self._worker.record(severity, reason, message, f"spec.{SPEC_FIELD[self.role]}{{{self.name}}}")
+
+    def wait(self, state: Waiting) -> None:
+        if isinstance(self.state, Exited):
+            self.last = self.state
+        self.state = state
+
+    async def _start(self) -> None:
+        attempt = self.restarts + self.has_run
+        try:
+            container_id = await self.sandbox.start(self._launch(attempt))
+        except StartFailed as error:
+            self._begin(attempt)
+            self.record("Warning", "Failed", f"Error: {error.message}")
+            self._end(Exited(error.container_id, 128, "StartError", error.message, *[self.shared.clock.now()] * 2))
+        except Blocked as error:
+            self._block(error)
+        except Exception as error:
+            log.exception("starting %s in %s crashed", self.name, self._worker)
+            self._block(Blocked("CreateContainerError", str(error), retry=True))
+        else:
+            self._begin(attempt)
+            self._task = asyncio.current_task()
+            self.state = Launched(container_id, self.shared.clock.now())
+            self.record("Normal", "Started", f"Started container {self.name}")
+            await self._post_start(self.state)
+
+    def _launch(self, attempt: int) -> Launch:
+        variables = variables_of(self.spec, self._worker, self.shared.api_variables)
+        argv = [expand(word, variables) for word in (*self.spec.get("command", ()), *self.spec.get("args", ()))]
+        return Launch(Run(self.name, attempt), cast("t.Container", self.spec), argv, variables)
+
+    def _begin(self, attempt: int) -> None:
+        self.wait(UNTRIED)
+        self._task, self._failures = None, 0
+        self.restarts, self.image = attempt, self.spec.get("image", "")
+
+    async def _post_start(self, launched: Launched) -> None:
+        result = await self.hook("postStart") if dig(self.spec, "lifecycle", "postStart") else Result(True)
+        self._task = None
+        if result.ok:
+            self.state = Running(launched.id, launched.started_at)
+            self._probe()
+        else:
+            self.record("Warning", "FailedPostStartHook", f"PostStartHook failed: {result.message}")
+            self.stop(self.shared.clock.monotonic() + self._worker.grace, "FailedPostStartHook")
+        self._worker.step()
+
+    def _block(self, error: Blocked) -> None:
+        self._task, self.blocked = None, True
+        self._failures += 1
+        pulled_before = error.reason == "ErrImagePull" and self._failures > 1
+        self.wait(Waiting("ImagePullBackOff" if pulled_before else error.reason, error.message))
+        self.record("Warning", "Failed", f"Error: {error.message}")
+        if error.retry:
+            self._pause_for(self.shared.env.backoff(self._failures, 1.0, LAST_BACKOFF))
+        self._worker.step()
+
+    def unblock(self) -> None:
+        if self.blocked:
+            self.blocked = False
+            self.call_off_start()
+
+    def _pause_for(self, seconds: float) -> None:
+        def over() -> None:
+            self._pause, self.blocked = None, False
+            self._worker.step()
+
+        self._pause = self.shared.clock.call_later(seconds, over)
+
+    def _probe(self) -> None:
+        if self.started:  # adopted: it stays as ready as it was, until a probe says otherwise
+            self._start_probers("liveness", "readiness")
+            self.ready = self.ready or self._ready_unprobed()
+        elif "startupProbe" in self.spec:
+            self._start_probers("startup")
+        else:
+            self._has_started()
+
+    def _has_started(self) -> None:
+        self.started, self.ready = True, self._ready_unprobed()
+        self._start_probers("liveness", "readiness")
+
+    def _ready_unprobed(self) -> bool:
+        return "readinessProbe" not in self.spec and self.role is not Role.EPHEMERAL
+
+    def _start_probers(self, *kinds: ProbeKind) -> None:
+        assert isinstance(self.state, Running)
+        self._keep_probers()
+        age = self.shared.clock.now() - self.state.started_at
+        self._probers = tuple(Prober(self, kind, age) for kind in kinds if f"{kind}Probe" in self.spec)
+
+    def _keep_probers(self, *kinds: ProbeKind) -> None:
+        for prober in self._probers:
+            if prober.kind not in kinds:
+                prober.cancel()
+        self._probers = tuple(prober for prober in self._probers if prober.kind in kinds)
+
+    def _replace(self, grace: float, why: str) -> None:
+        self._crashes = 0
+        self.stop(self.shared.clock.monotonic() + grace, why, replace=True)
+
+    def _end(self, ended: Exited) -> None:
+        replaced = self._stopping is not None and self._stopping.replace
+        self.close()
+        self.state, self.started, self.ready = ended, False, False
+        if self._worker.restarts_containers:
+            if replaced:
+                self.wait(UNTRIED)
+            if replaced or restarts_after(self.role, self._worker.policy, ended.code):
+                self._back_off(ended)
+        elif replaced and self._worker.resumes:
+            self.wait(Waiting("NodeShutdown", "The node's agent was stopped. The container starts again with it."))
+        self._worker.step()
+
+    def _back_off(self, ended: Exited) -> None:
+        stable = (ended.finished_at or 0) - (ended.started_at or 0) >= STABLE_SECONDS
+        self._crashes = 1 if stable else self._crashes + 1
+        if pause := crash_backoff(self._crashes):
+            minutes, seconds = divmod(int(pause), 60)
+            spelled = f"{minutes}m{seconds}s" if minutes else f"{seconds}s"
+            what = f"restarting failed container={self.name} pod={self._worker}"
+            self.wait(Waiting(CRASH_LOOP, f"back-off {spelled} {what}"))
+            self.record("Warning", "BackOff", f"Back-off restarting failed container {self.name} in pod {self._worker}")
+            self._pause_for(pause)

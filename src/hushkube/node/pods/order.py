@@ -1,0 +1,73 @@
+"""Which containers start, restart and stop, and when a pod's work is done. Pure functions of the records."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from hushkube.node.pods.states import Exited, Record, Role
+
+R = TypeVar("R", bound=Record)
+
+FIRST_BACKOFF, LAST_BACKOFF = 10.0, 300.0
+STABLE_SECONDS = 600.0
+"""A run this long makes the earlier crashes count no more."""
+
+
+def crash_backoff(crashes: int) -> float:
+    """The pause after a number of short runs in a row. The first restart has none."""
+    return 0.0 if crashes < 2 else min(FIRST_BACKOFF * 2.0 ** min(crashes - 2, 10), LAST_BACKOFF)
+
+
+def restarts_after(role: Role, policy: str, code: int) -> bool:
+    match role:
+        case Role.SIDECAR:
+            return True
+        case Role.EPHEMERAL:
+            return False
+        case Role.INIT:
+            return code != 0 and policy != "Never"
+        case Role.MAIN:
+            return policy == "Always" or (policy == "OnFailure" and code != 0)
+
+
+def is_over(record: Record, policy: str) -> bool:
+    return isinstance(record.state, Exited) and not restarts_after(record.role, policy, record.state.code)
+
+
+def incomplete(records: Sequence[R]) -> list[R]:
+    """The init containers that the pod still waits for. One is passed for good once a later container has run."""
+    waited_for: list[R] = []
+    for record in records:
+        if record.role is Role.EPHEMERAL:
+            break
+        if record.has_run:
+            waited_for.clear()
+        if (record.role is Role.INIT and not record.succeeded) or (record.role is Role.SIDECAR and not record.started):
+            waited_for.append(record)
+    return waited_for
+
+
+def due(records: Sequence[R], policy: str) -> Iterator[R]:
+    """The containers that should be running now, in the order in which they start."""
+    gate = next(iter(incomplete(records)), None)
+    reached = True
+    for record in records:
+        if (reached or record.role is Role.EPHEMERAL) and not is_over(record, policy):
+            yield record
+        reached = reached and record is not gate
+
+
+def work_is_done(records: Sequence[Record], policy: str) -> bool:
+    """Whether only sidecars and ephemeral containers could still run."""
+    if any(record.role is Role.INIT and is_over(record, policy) and not record.succeeded for record in records):
+        return True
+    return all(is_over(record, policy) for record in records if record.role is Role.MAIN)
+
+
+def next_to_stop(records: Sequence[R]) -> list[R]:
+    """All but the sidecars at once; then those one by one, last first."""
+    alive = [record for record in records if record.alive]
+    return [record for record in alive if record.role is not Role.SIDECAR] or alive[-1:]
+
+
+def final_phase(records: Sequence[Record]) -> str:
+    return "Succeeded" if all(record.succeeded for record in records if record.role is Role.MAIN) else "Failed"

@@ -1,0 +1,59 @@
+"""One probe of one run of a container. Between two checks it is only a timer."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Literal
+
+from hushkube.clock import Timer
+from hushkube.node.runtimes.protocol import Result
+
+if TYPE_CHECKING:
+    from hushkube.node.pods.container import Container
+
+ProbeKind = Literal["startup", "liveness", "readiness"]
+
+
+class Prober:
+    __slots__ = ("_container", "_ok", "_pending", "_spec", "_streak", "kind")
+
+    def __init__(self, container: Container, kind: ProbeKind, age: float) -> None:
+        """`age` is for how long the container has run."""
+        self._container, self.kind = container, kind
+        self._spec = container.spec[f"{kind}Probe"]
+        self._ok, self._streak = False, 0  # the latest result, and how often in a row it has come
+        self._pending: Timer | asyncio.Task[None] | None = None  # None while the result cannot change
+        self._schedule(self._spec.get("initialDelaySeconds", 0) - age)
+
+    def cancel(self) -> None:
+        if self._pending is not None:
+            self._pending.cancel()
+
+    def resume(self) -> None:
+        if self._pending is None:
+            self._schedule(0)
+
+    def _schedule(self, delay: float) -> None:
+        self._pending = self._container.shared.clock.call_later(max(delay, 0), self._begin)
+
+    def _begin(self) -> None:
+        self._pending = self._container.shared.spawn(self._check())
+
+    async def _check(self) -> None:
+        clock, timeout = self._container.shared.clock, self._spec.get("timeoutSeconds", 1)
+        begun = clock.monotonic()
+        try:
+            async with clock.real.timeout(timeout):
+                result = await self._container.act(self.kind, self._spec)
+        except TimeoutError:
+            result = Result(False, f"timed out after {timeout}s")
+        self._ok, self._streak = result.ok, self._streak + 1 if result.ok == self._ok else 1
+        needed = self._spec.get("successThreshold", 1) if result.ok else self._spec.get("failureThreshold", 3)
+        decided = self._streak >= needed
+        self._pending = None
+        if not (decided and result.steady):
+            self._schedule(begun + self._spec.get("periodSeconds", 10) - clock.monotonic())
+        if not result.ok:
+            self._container.record("Warning", "Unhealthy", f"{self.kind.title()} probe failed: {result.message}")
+        if decided:
+            self._container.probed(self.kind, ok=result.ok)

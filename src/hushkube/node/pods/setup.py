@@ -1,0 +1,68 @@
+"""Keeps one pod's sandbox set up: at first, and again whenever what its volumes show may have changed."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from typing import TYPE_CHECKING
+
+from hushkube.clock import Timer
+from hushkube.node.runtimes.protocol import Blocked
+
+if TYPE_CHECKING:
+    from hushkube.node.pods.worker import PodWorker
+
+FIRST_RETRY, LAST_RETRY = 0.5, 60.0
+
+log = logging.getLogger(__name__)
+
+
+class Setup:
+    __slots__ = ("_failures", "_pending", "_stale", "_worker")
+
+    def __init__(self, worker: PodWorker) -> None:
+        self._worker = worker
+        self._pending: asyncio.Task[None] | Timer | None = None
+        self._stale = False  # something has changed since the attempt under way began
+        self._failures = 0
+
+    @property
+    def busy(self) -> bool:
+        return isinstance(self._pending, asyncio.Task)
+
+    def request(self) -> None:
+        self._stale = True
+        if not self.busy:
+            self.cancel()
+            self._pending = self._worker.node.shared.spawn(self._run())
+
+    def cancel(self) -> None:
+        if self._pending is not None:
+            self._pending.cancel()
+            self._pending = None
+
+    async def _run(self) -> None:
+        result: str | Blocked = ""
+        while self._stale:
+            self._stale = False
+            result = await self._attempt()
+        self._pending = None
+        if isinstance(result, str):
+            self._failures = 0
+            self._worker.prepared(result)
+            return
+        self._failures += 1
+        if result.retry:
+            shared = self._worker.node.shared
+            pause = shared.env.backoff(self._failures, FIRST_RETRY, LAST_RETRY)
+            self._pending = shared.clock.call_later(pause, self.request)
+        self._worker.not_prepared(result)
+
+    async def _attempt(self) -> str | Blocked:
+        try:
+            return await self._worker.sandbox.prepare()
+        except Blocked as error:
+            return error
+        except Exception as error:
+            log.exception("setting up %s crashed", self._worker)
+            return Blocked("FailedCreatePodSandBox", str(error), retry=True)

@@ -1,0 +1,194 @@
+"""The stages of a pod and the states of a container, and how the latter read and write as a ContainerStatus."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from hushkube.api.objects import EMPTY, Object, parse_time, timestamp
+
+CREATING, INITIALIZING = "ContainerCreating", "PodInitializing"
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    """The sandbox is being set up. After a restart of the agent, containers may be running in it already."""
+
+
+@dataclass(frozen=True, slots=True)
+class Active:
+    """Containers are started and restarted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Terminating:
+    kill_at: float  # only ever moves earlier
+    resumes: bool = False
+    """The agent is stopping, and the next one will start the containers again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Suspended:
+    """Stopped until the next agent starts."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    phase: str
+
+
+Stage = Admitted | Active | Terminating | Suspended | Finished
+
+
+class Verdict(NamedTuple):
+    """Why the node fails a pod, whatever its containers return."""
+
+    reason: str
+    message: str
+
+
+class Role(StrEnum):
+    INIT = "init"
+    SIDECAR = "sidecar"
+    MAIN = "main"
+    EPHEMERAL = "ephemeral"
+
+
+SPEC_FIELD = {
+    Role.INIT: "initContainers",
+    Role.SIDECAR: "initContainers",
+    Role.MAIN: "containers",
+    Role.EPHEMERAL: "ephemeralContainers",
+}
+STATUS_FIELD = {role: f"{field[:-1]}Statuses" for role, field in SPEC_FIELD.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    reason: str = ""  # empty until there has been an attempt
+    message: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Launched:
+    """Running, with its postStart hook not yet done. The API shows it as being created."""
+
+    id: str
+    started_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Running:
+    id: str
+    started_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Exited:
+    id: str
+    code: int
+    reason: str
+    message: str
+    started_at: float | None
+    finished_at: float | None
+
+
+State = Waiting | Launched | Running | Exited
+
+UNTRIED = Waiting()
+NEVER_RAN = Exited("", 137, "ContainerStatusUnknown", "The pod ended before the container had started", None, None)
+
+
+class Record:
+    """All that the API shows of one container. It survives a restart of the agent by way of its ContainerStatus."""
+
+    __slots__ = ("image", "last", "ready", "restarts", "role", "spec", "started", "state")
+
+    def __init__(self, spec: Object, role: Role, status: Object) -> None:
+        self.spec, self.role = spec, role
+        self.image: str = status.get("image") or spec.get("image", "")
+        """Of the current run. The spec may have moved on."""
+        self.restarts: int = status.get("restartCount", 0)
+        ended = status.get("lastState", EMPTY).get("terminated")
+        self.last = _read_exit(ended) if ended else None
+        self.state = _read_state(status, self.last)
+        self.started: bool = isinstance(self.state, Running) and status.get("started", True)
+        self.ready: bool = self.started and status.get("ready", False)
+
+    @property
+    def name(self) -> str:
+        return str(self.spec["name"])
+
+    @property
+    def alive(self) -> bool:
+        return isinstance(self.state, Launched | Running)
+
+    @property
+    def has_run(self) -> bool:
+        return self.last is not None or isinstance(self.state, Running | Exited)
+
+    @property
+    def succeeded(self) -> bool:
+        return isinstance(self.state, Exited) and self.state.code == 0
+
+    def status(self, *, initialized: bool) -> Object:
+        known = self.last if isinstance(self.state, Waiting) else self.state
+        status: dict[str, Any] = {
+            "name": self.name,
+            "state": _write_state(self.state, CREATING if initialized else INITIALIZING),
+            "lastState": _write_state(self.last, "") if self.last else {},
+            "ready": self.succeeded if self.role is Role.INIT else self.ready,
+            "restartCount": self.restarts,
+            "image": self.image,
+            "imageID": "",
+            "started": self.started,
+        }
+        if known is not None and known.id:
+            status["containerID"] = known.id
+            if resources := self.spec.get("resources"):
+                status["resources"] = resources
+        return status
+
+
+def _write_state(state: State, untried: str) -> Object:
+    match state:
+        case Waiting(reason, message):
+            return {"waiting": _filled(reason=reason or untried, message=message)}
+        case Launched():
+            return {"waiting": {"reason": CREATING}}
+        case Running():
+            return {"running": {"startedAt": timestamp(state.started_at)}}
+        case Exited():
+            times = {"startedAt": state.started_at, "finishedAt": state.finished_at}
+            told = _filled(reason=state.reason, message=state.message, containerID=state.id)
+            stamps = {name: None if at is None else timestamp(at) for name, at in times.items()}
+            return {"terminated": {"exitCode": state.code, **told, **stamps}}
+
+
+def _filled(**fields: str) -> dict[str, str]:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _read_state(status: Object, last: Exited | None) -> State:
+    state, container_id = status.get("state", EMPTY), status.get("containerID", "")
+    if "terminated" in state:
+        return _read_exit(state["terminated"])
+    if "running" in state:
+        return Running(container_id, _read_time(state["running"], "startedAt") or 0.0)
+    if container_id and (last is None or last.id != container_id):
+        return Launched(container_id, 0.0)
+    waiting = state.get("waiting", EMPTY)
+    if waiting.get("reason", CREATING) in (CREATING, INITIALIZING):
+        return UNTRIED
+    return Waiting(waiting["reason"], waiting.get("message", ""))
+
+
+def _read_exit(ended: Object) -> Exited:
+    container_id, reason, message = (ended.get(name, "") for name in ("containerID", "reason", "message"))
+    times = _read_time(ended, "startedAt"), _read_time(ended, "finishedAt")
+    return Exited(container_id, ended.get("exitCode", 0), reason, message, *times)
+
+
+def _read_time(holder: Object, name: str) -> float | None:
+    return parse_time(holder[name]) if holder.get(name) else None

@@ -1,0 +1,94 @@
+"""A pod's status as the kubelet words it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from hushkube.api.objects import Object, find_condition, timestamp
+from hushkube.node.conditions import merge_conditions
+from hushkube.node.pods.order import incomplete
+from hushkube.node.pods.states import STATUS_FIELD, Finished, Record, Role, Stage
+
+TERMINAL = ("Succeeded", "Failed")
+
+_Fault = tuple[str, str]
+"""Why a condition is false: a reason and a message."""
+
+
+def lifecycle_status(pod: Object, stage: Stage, records: Sequence[Record], *, has_sandbox: bool) -> dict[str, Any]:
+    """The phase, the conditions (without times) and the container statuses."""
+    waited_for = incomplete(records)
+    if isinstance(stage, Finished):
+        phase = stage.phase
+    else:
+        phase = "Running" if all(record.has_run for record in records if record.role is Role.MAIN) else "Pending"
+    status: dict[str, Any] = {"phase": phase}
+    status["conditions"] = _conditions(pod, phase, records, waited_for, has_sandbox=has_sandbox)
+    for record in records:
+        status.setdefault(STATUS_FIELD[record.role], []).append(record.status(initialized=not waited_for))
+    return status
+
+
+def merge_pod_status(current: Object, owned: Object, now: float) -> Object:
+    """The server's status with the node's fields put in. A terminal phase stays, whoever set it."""
+    merged = {**current, **owned}
+    if "conditions" in owned:
+        times = {"lastProbeTime": None, "lastTransitionTime": timestamp(now)}
+        merged["conditions"] = merge_conditions(current.get("conditions") or (), owned["conditions"], times)
+    if current.get("phase") in TERMINAL:
+        merged["phase"] = current["phase"]
+    elif current.get("reason") == "NodeLost" and "reason" not in owned:
+        del merged["reason"]
+        merged.pop("message", None)
+    if "startTime" in current:
+        merged["startTime"] = current["startTime"]
+    return merged
+
+
+def closed_gates(pod: Object) -> list[str]:
+    """For each readiness gate that is not open, why."""
+    closed = []
+    for gate in pod["spec"].get("readinessGates", ()):
+        kind = gate["conditionType"]
+        if (condition := find_condition(pod, kind)) is None:
+            closed.append(f'corresponding condition of pod readiness gate "{kind}" does not exist.')
+        elif (value := condition.get("status")) != "True":
+            closed.append(f'the status of pod readiness gate "{kind}" is not "True", but {value}')
+    return closed
+
+
+def _conditions(
+    pod: Object, phase: str, records: Sequence[Record], waited_for: Sequence[Record], *, has_sandbox: bool
+) -> list[Object]:
+    uninitialized = _listing("ContainersNotInitialized", "incomplete", waited_for)
+    unready = _unready(phase, records)
+    gates = closed_gates(pod)
+    initialized = _condition("Initialized", uninitialized)
+    return [
+        _condition("PodReadyToStartContainers", None if has_sandbox and phase not in TERMINAL else ("", "")),
+        {**initialized, "reason": "PodCompleted"} if phase == "Succeeded" else initialized,
+        _condition("Ready", unready or (("ReadinessGatesNotReady", ", ".join(gates)) if gates else None)),
+        _condition("ContainersReady", unready),
+        _condition("PodScheduled", None),
+    ]
+
+
+def _unready(phase: str, records: Sequence[Record]) -> _Fault | None:
+    if phase in TERMINAL:
+        return "PodCompleted" if phase == "Succeeded" else "PodFailed", ""
+    serving = [record for record in records if record.role in (Role.MAIN, Role.SIDECAR)]
+    return _listing("ContainersNotReady", "unready", [record for record in serving if not record.ready])
+
+
+def _listing(reason: str, adjective: str, records: Sequence[Record]) -> _Fault | None:
+    if not records:
+        return None
+    return reason, f"containers with {adjective} status: [{' '.join(record.name for record in records)}]"
+
+
+def _condition(kind: str, fault: _Fault | None) -> Object:
+    if fault is None:
+        return {"type": kind, "status": "True"}
+    told = {name: text for name, text in zip(("reason", "message"), fault, strict=True) if text}
+    return {"type": kind, "status": "False", **told}

@@ -1,0 +1,336 @@
+"""The pod worker: the only code that acts on a pod.
+
+It is a state machine, not a task. Whatever happens (a change of the pod, an exit, a probe's result, a deadline)
+updates a field and calls `step`, which never awaits. So an idle pod costs no task and no timer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hushkube.api.objects import EMPTY, Object, dig, is_deleting, is_finished, key_of, parse_time, timestamp
+from hushkube.client.events import Severity
+from hushkube.clock import Timer
+from hushkube.node.pods import order
+from hushkube.node.pods.container import Container
+from hushkube.node.pods.environment import pod_field, resource_field
+from hushkube.node.pods.setup import Setup
+from hushkube.node.pods.states import (
+    CREATING,
+    NEVER_RAN,
+    SPEC_FIELD,
+    STATUS_FIELD,
+    UNTRIED,
+    Active,
+    Admitted,
+    Finished,
+    Role,
+    Stage,
+    Suspended,
+    Terminating,
+    Verdict,
+    Waiting,
+)
+from hushkube.node.pods.status import closed_gates, lifecycle_status
+from hushkube.node.pods.stopping import LATE_GRACE
+from hushkube.node.reporter import Tracked, Wanted
+from hushkube.node.runtimes.protocol import Blocked, Exit, Run
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+    from hushkube.api.references import Source
+    from hushkube.node.agent import NodeAgent
+
+HOLD_SECONDS = 1.0
+"""For this long, a container that is starting for the first time is not reported, so that a pod costs one write."""
+
+_DEADLINE = Verdict("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
+_SHUTDOWN = Verdict("Terminated", "Pod was terminated in response to imminent node shutdown.")
+
+
+class PodWorker:
+    __slots__ = (
+        *("_deadline", "_generation", "_hold", "_ip", "_seen_at", "_setup", "_start_time", "_verdict"),
+        *("containers", "node", "pod", "sandbox", "stage", "tracked"),
+    )
+
+    def __init__(self, node: NodeAgent, pod: Pod) -> None:
+        """Takes over from the pod's status, which is empty for a new pod. Nothing happens until `begin` or `refuse`."""
+        status: Object = pod.get("status", EMPTY)
+        self.node, self.pod = node, pod
+        self.stage: Stage = Admitted()
+        self.tracked: Tracked | None = None
+        self.containers = [Container(self, spec, role, _status_of(status, spec, role)) for spec, role in _specs(pod)]
+        self.sandbox = node.runtime.sandbox(self)
+        self._ip: str = status.get("podIP", "")
+        self._start_time: str = status.get("startTime") or timestamp(node.shared.clock.now())
+        self._generation = status.get("observedGeneration") or pod["metadata"].get("generation")
+        failed = status.get("reason") and (is_finished(pod) or status["reason"] in (_DEADLINE.reason, _SHUTDOWN.reason))
+        self._verdict = Verdict(status["reason"], status.get("message", "")) if failed else None
+        self._seen_at = None if "startTime" in status else node.shared.clock.monotonic()  # None once it has run
+        self._setup = Setup(self)
+        self._hold: Timer | None = None
+        self._deadline: Timer | None = None
+
+    def __str__(self) -> str:
+        namespace, name = key_of(self.pod)
+        return f"{name}_{namespace}({self.pod['metadata']['uid']})"
+
+    @property
+    def policy(self) -> str:
+        return self.pod["spec"].get("restartPolicy", "Always")
+
+    @property
+    def grace(self) -> float:
+        return self.pod["spec"].get("terminationGracePeriodSeconds", 30)
+
+    @property
+    def restarts_containers(self) -> bool:
+        return isinstance(self.stage, Admitted | Active)
+
+    @property
+    def resumes(self) -> bool:
+        return isinstance(self.stage, Terminating) and self.stage.resumes
+
+    # What the node asks
+
+    def begin(self) -> None:
+        if is_finished(self.pod) and "containerStatuses" not in self.pod["status"]:
+            self.containers = []  # it was refused
+        for container in self.containers:
+            container.adopt()
+        if self._seen_at is not None and (ignored := self.node.runtime.ignored(self.pod)):
+            self.record("Warning", "FieldsIgnored", f"This node's runtime does not act on {', '.join(ignored)}")
+        self._obey()
+        self.refresh()
+        self.step()
+
+    def refuse(self, verdict: Verdict) -> None:
+        self.containers = []
+        self.record("Warning", *verdict)
+        self._verdict = verdict
+        self.terminate(0)
+
+    def update(self, pod: Pod) -> None:
+        old, self.pod = self.pod, pod
+        shown = ("labels", "annotations", "deletionGracePeriodSeconds")
+        metadata: tuple[Object, Object] = old["metadata"], pod["metadata"]
+        if pod["spec"] != old["spec"] or any(metadata[0].get(name) != metadata[1].get(name) for name in shown):
+            self._obey()
+            self.refresh()
+            self.step()
+        elif (is_finished(pod) and self.restarts_containers) or closed_gates(pod) != closed_gates(old):
+            self._obey()
+            self.step()
+
+    def refresh(self) -> None:
+        """The pod, or something that it uses, has changed."""
+        if self.restarts_containers and self.node.may_start(self.pod):
+            self._setup.request()
+
+    def terminate(self, grace: float, verdict: Verdict | None = None) -> None:
+        self._begin_termination(grace, verdict)
+        self.step()
+
+    def suspend(self, most: float) -> None:
+        """Stop for a shutdown of the agent. A pod that may not restart fails, because its work was cut short."""
+        if not self.restarts_containers:
+            self.terminate(most)
+        elif self.policy == "Never" and any(container.alive for container in self.containers):
+            self.terminate(min(self.grace, most), _SHUTDOWN)
+        else:
+            self._begin_termination(min(self.grace, most), resumes=True)
+            self.step()
+
+    def close(self) -> None:
+        """Let go of every task and timer, and leave the containers as they are."""
+        self._stop_starting()
+        for container in self.containers:
+            container.close()
+        self.sandbox.close()
+
+    def wanted(self) -> Wanted | None:
+        if self._hold is not None and self._hold.callback is not None:
+            return None
+        return Wanted(self.status(), isinstance(self.stage, Finished))
+
+    def status(self) -> Object:
+        """The fields of the pod's status that the node owns."""
+        if self.containers:
+            status = lifecycle_status(self.pod, self.stage, self.containers, has_sandbox=bool(self._ip))
+            status |= {"hostIP": self.node.machine.address, "hostIPs": [{"ip": self.node.machine.address}]}
+        else:
+            status = {"phase": "Failed"}
+        status["startTime"] = self._start_time
+        if self._ip:
+            status |= {"podIP": self._ip, "podIPs": [{"ip": self._ip}]}
+        if self._generation:
+            status["observedGeneration"] = self._generation
+        if self._verdict is not None:
+            status |= {name: text for name, text in self._verdict._asdict().items() if text}
+        return status
+
+    def container(self, name: str) -> Container | None:
+        return next((container for container in self.containers if container.name == name), None)
+
+    # What the sandbox, the setup and the containers tell and ask
+
+    def source(self, source: Source) -> Object | None:
+        return self.node.sources.get(self.pod["metadata"]["namespace"], source)
+
+    def field(self, selector: Object, container: str = "") -> str:
+        if "resourceFieldRef" in selector:
+            return resource_field(self.pod, selector["resourceFieldRef"], container, self.node.machine.capacity)
+        addresses = {"podIP": self._ip, "hostIP": self.node.machine.address}
+        return pod_field(self.pod, dig(selector, "fieldRef", "fieldPath") or "", addresses)
+
+    def exited(self, run: Run, exit: Exit) -> None:
+        if (container := self.container(run.container)) and container.run == run:
+            container.exited(exit)
+
+    def probes_changed(self) -> None:
+        for container in self.containers:
+            container.resume_probes()
+
+    def prepared(self, ip: str) -> None:
+        blocked = [container for container in self.containers if container.blocked]
+        if isinstance(self.stage, Admitted) or blocked:
+            self._ip, self.stage = ip, Active()
+            for container in blocked:
+                container.unblock()
+            self.step()
+
+    def not_prepared(self, error: Blocked) -> None:
+        self.record("Warning", error.reason, error.message)
+        if isinstance(self.stage, Admitted):
+            first = self.containers[0]
+            if not first.has_run and not first.alive:
+                first.wait(Waiting(CREATING, error.message))
+            self.step()
+
+    def record(self, severity: Severity, reason: str, message: str, field_path: str = "") -> None:
+        self.node.record(self.pod, self.tracked, severity, reason, message, field_path)
+
+    def step(self) -> None:
+        if self.restarts_containers and order.work_is_done(self.containers, self.policy):
+            self._begin_termination(self.grace)
+        match self.stage:
+            case Active():
+                self._start_containers()
+            case Terminating():
+                self._stop_containers(self.stage)
+        self._publish()
+
+    # The stages
+
+    def _obey(self) -> None:
+        """Act on what the pod object says."""
+        pod, clock = self.pod, self.node.shared.clock
+        if is_deleting(pod):
+            # A node that hears of it late does not start the grace period afresh. The stamp is rounded down.
+            left = parse_time(pod["metadata"]["deletionTimestamp"]) + 1 - clock.now()
+            self._begin_termination(
+                min(max(pod["metadata"].get("deletionGracePeriodSeconds", 0), 1), max(left, LATE_GRACE))
+            )
+        elif is_finished(pod) or self._verdict is not None:
+            self._begin_termination(self.grace)
+        elif self.restarts_containers:
+            self._generation = pod["metadata"].get("generation")
+            self._respecify()
+            if self._deadline is not None:
+                self._deadline.cancel()
+            if seconds := pod["spec"].get("activeDeadlineSeconds"):
+                self._deadline = clock.call_later(parse_time(self._start_time) + seconds - clock.now(), self._overdue)
+
+    def _respecify(self) -> None:
+        for spec, role in _specs(self.pod):
+            if container := self.container(spec["name"]):
+                container.respecify(spec)
+            else:
+                self.containers.append(Container(self, spec, role, EMPTY))
+
+    def _overdue(self) -> None:
+        self.record("Normal", *_DEADLINE)
+        self.terminate(self.grace, _DEADLINE)
+
+    def _start_containers(self) -> None:
+        for container in order.due(self.containers, self.policy):
+            container.start()
+            if container.starting and dig(container.spec, "lifecycle", "postStart"):
+                break
+        if self._seen_at is not None and all(each.has_run for each in self.containers if each.role is Role.MAIN):
+            self.node.shared.pod_start_seconds.observe(self.node.shared.clock.monotonic() - self._seen_at)
+            self._seen_at = None
+
+    def _begin_termination(self, grace: float, verdict: Verdict | None = None, *, resumes: bool = False) -> None:
+        kill_at = self.node.shared.clock.monotonic() + grace
+        match self.stage:
+            case Admitted() | Active() | Suspended():
+                self._stop_starting()
+                self._verdict = self._verdict or verdict
+                self.stage = Terminating(kill_at, resumes)
+            case Terminating():
+                self.stage = Terminating(min(kill_at, self.stage.kill_at), resumes and self.stage.resumes)
+        if isinstance(self.stage, Terminating):
+            # Sidecars that still wait for their turn then get it.
+            self._stop_starting()
+            self._deadline = self.node.shared.clock.call_later(self.stage.kill_at - kill_at + grace, self.step)
+
+    def _stop_starting(self) -> None:
+        self._setup.cancel()
+        for timer in (self._hold, self._deadline):
+            if timer is not None:
+                timer.cancel()
+        self._hold = self._deadline = None
+        for container in self.containers:
+            container.call_off_start()
+
+    def _stop_containers(self, stage: Terminating) -> None:
+        overdue = self._deadline is None or self._deadline.callback is None
+        for container in self.containers if overdue else order.next_to_stop(self.containers):
+            container.stop(stage.kill_at, replace=stage.resumes)
+        if any(container.alive for container in self.containers):
+            return
+        self.stage = Suspended() if stage.resumes else self._finish()
+        self.close()
+        self.node.roster.stopped(self)
+
+    def _finish(self) -> Finished:
+        initialized = not order.incomplete(self.containers)
+        for container in self.containers:
+            if isinstance(container.state, Waiting):
+                if container.last is not None:
+                    container.state, container.last = container.last, None
+                elif initialized and container.role is Role.MAIN:
+                    container.state = NEVER_RAN
+                else:
+                    container.state = UNTRIED
+        if is_finished(self.pod):
+            return Finished(self.pod["status"]["phase"])
+        return Finished("Failed" if self._verdict else order.final_phase(self.containers))
+
+    def _publish(self) -> None:
+        first_start = any(container.starting and not container.has_run for container in self.containers)
+        if first_start or (self._setup.busy and not self._ip):
+            self._hold = self._hold or self.node.shared.clock.call_later(HOLD_SECONDS, self._announce)
+        elif self._hold is not None:
+            self._hold.cancel()
+            self._hold = None
+        self._announce()
+
+    def _announce(self) -> None:
+        self.sandbox.save()
+        if self.tracked is not None:
+            self.node.reporter.truth_changed(self.tracked)
+
+
+def _specs(pod: Object) -> Iterator[tuple[Object, Role]]:
+    for role in (Role.INIT, Role.MAIN, Role.EPHEMERAL):
+        for spec in pod["spec"].get(SPEC_FIELD[role], ()):
+            yield spec, Role.SIDECAR if role is Role.INIT and spec.get("restartPolicy") == "Always" else role
+
+
+def _status_of(pod_status: Object, spec: Object, role: Role) -> Object:
+    statuses = pod_status.get(STATUS_FIELD[role], ())
+    return next((status for status in statuses if status.get("name") == spec["name"]), EMPTY)

@@ -1,0 +1,1 @@
+"""What a container is: a process of the host, or a state machine on a timer."""

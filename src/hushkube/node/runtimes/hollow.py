@@ -1,0 +1,176 @@
+"""The hollow runtime: a container is at most one timer on the shared clock."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from ipaddress import IPv4Address
+from typing import TYPE_CHECKING
+
+from hushkube.api.objects import Object, dig, is_finished
+from hushkube.api.status import BadRequest
+from hushkube.clock import Clock, Timer
+from hushkube.link.messages import Channel, Exec, Logs
+from hushkube.node.runtimes.protocol import Blocked, Exit, Launch, Output, Purpose, Result, Run, Session, Tenant
+from hushkube.node.runtimes.script import Script, script_of
+from hushkube.node.volumes.contents import files_of, token_requests
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
+KILLED = 137
+
+
+class HollowRuntime:
+    """It keeps nothing: the server's copy of a pod tells the next agent what runs."""
+
+    __slots__ = ("_block", "_last", "_leased", "clock")
+
+    def __init__(self, block: range, clock: Clock) -> None:
+        """The first address of `block` is the node's own."""
+        self.clock, self._block = clock, block
+        self._leased: set[str] = set()
+        self._last = 0
+
+    def saved(self) -> Iterable[Pod]:
+        return ()
+
+    def sandbox(self, tenant: Tenant) -> HollowSandbox:
+        ip = "" if is_finished(tenant.pod) else dig(tenant.pod, "status", "podIP") or ""
+        if ip:
+            self._leased.add(ip)
+        return HollowSandbox(self, tenant, ip)
+
+    def ignored(self, pod: Pod) -> Sequence[str]:
+        return ()
+
+    def lease(self, *, host_network: bool) -> str:
+        """Addresses go round, so that one is not used again at once."""
+        if host_network:
+            return str(IPv4Address(self._block[0]))
+        for _ in self._block:
+            self._last = self._last % (len(self._block) - 1) + 1
+            if (ip := str(IPv4Address(self._block[self._last]))) not in self._leased:
+                self._leased.add(ip)
+                return ip
+        raise Blocked("FailedCreatePodSandBox", "the node has no free pod address", retry=True)
+
+    def release(self, ip: str) -> None:
+        self._leased.discard(ip)
+
+
+class _Life:
+    __slots__ = ("run", "started_at", "stopping", "timer")
+
+    def __init__(self, run: Run, started_at: float) -> None:
+        self.run, self.started_at = run, started_at
+        self.stopping = False
+        self.timer: Timer | None = None
+
+
+class HollowSandbox:
+    __slots__ = ("_ip", "_lives", "_runtime", "_tenant")
+
+    def __init__(self, runtime: HollowRuntime, tenant: Tenant, ip: str) -> None:
+        self._runtime, self._tenant, self._ip = runtime, tenant, ip
+        self._lives: dict[str, _Life] = {}
+
+    async def prepare(self) -> str:
+        spec = self._tenant.pod["spec"]
+        for life in self._lives.values():
+            self._plan(life)
+        self._tenant.probes_changed()
+        for volume in spec.get("volumes", ()):
+            if not token_requests(volume):
+                files_of(volume, self._tenant, {})  # a missing source holds the pod up, as on a real node
+        self._ip = self._ip or self._runtime.lease(host_network=spec.get("hostNetwork", False))
+        return self._ip
+
+    async def start(self, launch: Launch) -> str:
+        run, pod = launch.run, self._tenant.pod
+        script = script_of(pod, run.container)
+        if script.fail_pull:
+            raise Blocked("ErrImagePull", f'failed to pull image "{launch.spec.get("image")}", as asked', retry=True)
+        if self._life(run) is None:
+            if script.start_delay:
+                await self._runtime.clock.sleep(script.start_delay)
+            self.adopt(run, self._runtime.clock.now())
+        return f"hollow://{pod['metadata']['uid']}.{run.container}.{run.attempt}"
+
+    def adopt(self, run: Run, started_at: float) -> None:
+        life = self._lives[run.container] = _Life(run, started_at)
+        self._plan(life)
+
+    def stop(self, run: Run) -> None:
+        if (life := self._life(run)) and not life.stopping:
+            life.stopping = True
+            delay = self._script(run).stop_time
+            if life.timer is None or self._runtime.clock.monotonic() + delay < life.timer.due:
+                self._end(life, delay, 0)
+
+    def kill(self, run: Run) -> None:
+        if life := self._life(run):
+            life.stopping = True
+            self._end(life, 0, KILLED)
+
+    async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
+        if self._life(run) is None:
+            return Result(False, "the container is not running")
+        failing = purpose in self._script(run).failing
+        return Result(not failing, "as the pod's annotation asks" if failing else "", steady=True)
+
+    async def logs(self, run: Run, request: Logs) -> Output:
+        """A hollow container prints nothing."""
+        yield Channel.STDOUT, b""
+
+    def session(self, run: Run, request: Exec) -> AbstractAsyncContextManager[Session]:
+        raise BadRequest("the pod is on a hollow node, which runs no commands")
+
+    async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        raise BadRequest("the pod is on a hollow node, where nothing listens on a port")
+
+    def save(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._runtime.release(self._ip)
+        self._ip = ""
+        for life in self._lives.values():
+            if life.timer is not None:
+                life.timer.cancel()
+        self._lives.clear()
+
+    async def remove(self) -> None:
+        pass
+
+    def _life(self, run: Run) -> _Life | None:
+        life = self._lives.get(run.container)
+        return life if life is not None and life.run == run else None
+
+    def _script(self, run: Run) -> Script:
+        """An annotation that turns bad stops only the next start."""
+        with suppress(Blocked):
+            return script_of(self._tenant.pod, run.container)
+        return Script()
+
+    def _plan(self, life: _Life) -> None:
+        if life.stopping:
+            return
+        script = self._script(life.run)
+        if script.run_time is not None:
+            self._end(life, life.started_at + script.run_time - self._runtime.clock.now(), script.exit_code)
+        elif life.timer is not None:
+            life.timer.cancel()
+            life.timer = None
+
+    def _end(self, life: _Life, delay: float, code: int) -> None:
+        clock = self._runtime.clock
+
+        def ended() -> None:
+            del self._lives[life.run.container]
+            self._tenant.exited(life.run, Exit(code, clock.now()))
+
+        if life.timer is not None:
+            life.timer.cancel()
+        life.timer = clock.call_later(max(delay, 0), ended)

@@ -1,0 +1,1 @@
+"""Containers as sandboxed processes that run the host's programs."""

@@ -1,0 +1,103 @@
+"""From a container's spec to the command that the keeper starts, and the fields that are lost on the way."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.node.keeper.requests import Command, Confinement
+from hushkube.node.runtimes.protocol import Blocked, Launch
+from hushkube.node.volumes.contents import token_requests
+from hushkube.node.volumes.mounts import Mount
+
+NOBODY = 65534
+
+_IDENTITY = ("runAsUser", "runAsGroup", "runAsNonRoot")
+_POD_FIELDS = (
+    *("dnsConfig", "hostPID", "imagePullSecrets", "resourceClaims", "resources.limits", "runtimeClassName"),
+    "shareProcessNamespace",
+)
+_CONTAINER_FIELDS = ("resources.limits", "resources.claims", "volumeDevices", "lifecycle.stopSignal")
+_VOLUME_FIELDS = ("emptyDir.medium", "emptyDir.sizeLimit")
+
+
+def command_of(pod: Object, launch: Launch, mounts: Sequence[Mount] | None, hidden: Sequence[str]) -> Command:
+    """With no `mounts`, it runs outside a sandbox."""
+    spec, name = launch.spec, hostname(pod)
+    home = os.environ.get("HOME", "/") if mounts is None else "/tmp"
+    variables = {"PATH": os.environ.get("PATH", os.defpath), "HOME": home, "HOSTNAME": name or os.uname().nodename}
+    if spec.get("tty"):
+        variables["TERM"] = "xterm"
+    confinement = None if mounts is None else Confinement(mounts, list(hidden), name, *_identity(pod, spec))
+    folder = os.path.join("/", spec.get("workingDir", ""))
+    streams = spec.get("stdin", False), spec.get("tty", False)
+    return Command(list(launch.argv), variables | dict(launch.variables), folder, *streams, confinement)
+
+
+def hostname(pod: Object) -> str:
+    """Empty if the pod keeps the host's."""
+    spec = pod["spec"]
+    if spec.get("hostNetwork"):
+        return ""
+    return str(spec.get("hostname") or pod["metadata"]["name"][:63].rstrip(".-"))
+
+
+def hosts_file(pod: Object, ip: str) -> bytes:
+    """The host's, with the pod's own name and its `hostAliases`."""
+    entries = [(alias["ip"], alias.get("hostnames", ())) for alias in pod["spec"].get("hostAliases", ())]
+    if name := hostname(pod):
+        subdomain = pod["spec"].get("subdomain")
+        full = [f"{name}.{subdomain}.{pod['metadata']['namespace']}.svc.cluster.local"] if subdomain else []
+        entries.insert(0, (ip, [*full, name]))
+    hosts = b"127.0.0.1\tlocalhost"
+    with suppress(OSError):
+        hosts = Path("/etc/hosts").read_bytes().rstrip()
+    return b"\n".join([hosts, *("\t".join([address, *names]).encode() for address, names in entries), b""])
+
+
+def ignored_fields(pod: Object, *, confined: bool) -> list[str]:
+    return sorted(set(_ignored(pod["spec"], confined=confined)))
+
+
+def _ignored(spec: Object, *, confined: bool) -> Iterator[str]:
+    yield from _set(spec, (*_POD_FIELDS, "setHostnameAsFQDN"), "spec.")
+    yield from _security(spec, "spec.", confined=confined)
+    volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
+    for volume in volumes.values():
+        yield from _set(volume, _VOLUME_FIELDS, "volumes[].")
+    if not confined:
+        yield from _set(spec, ("hostname", "hostAliases"), "spec.")
+    for container in (*spec.get("initContainers", ()), *spec["containers"]):
+        yield from _set(container, _CONTAINER_FIELDS, "containers[].")
+        yield from _security(container, "containers[].", confined=confined)
+        if any(port.get("hostPort") not in (None, port["containerPort"]) for port in container.get("ports", ())):
+            yield "containers[].ports[].hostPort"
+        for mount in container.get("volumeMounts", ()):
+            volume = volumes.get(mount["name"], EMPTY)
+            if not (confined or token_requests(volume) or dig(volume, "hostPath", "path") == mount["mountPath"]):
+                yield "containers[].volumeMounts"
+            if mount.get("mountPropagation", "None") != "None":
+                yield "containers[].volumeMounts[].mountPropagation"
+
+
+def _set(holder: Object, paths: Sequence[str], prefix: str) -> Iterator[str]:
+    return (prefix + path for path in paths if dig(holder, *path.split(".")))
+
+
+def _security(holder: Object, prefix: str, *, confined: bool) -> Iterator[str]:
+    honoured = (*_IDENTITY, "readOnlyRootFilesystem", "allowPrivilegeEscalation") if confined else ()
+    for name, value in holder.get("securityContext", EMPTY).items():
+        if name not in honoured and (name, value) != ("privileged", False):
+            yield f"{prefix}securityContext.{name}"
+
+
+def _identity(pod: Object, container: Object) -> tuple[int, int]:
+    """There is no image to name a user, so it is root unless the pod says otherwise."""
+    context = {**pod["spec"].get("securityContext", EMPTY), **container.get("securityContext", EMPTY)}
+    user = context.get("runAsUser", NOBODY if context.get("runAsNonRoot") else 0)
+    if user == 0 and context.get("runAsNonRoot"):
+        raise Blocked("CreateContainerConfigError", "container's runAsUser breaks non-root policy")
+    return user, context.get("runAsGroup", 0)

@@ -1,0 +1,138 @@
+"""One run of a container as a folder and two processes, which any later agent can find again."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from hushkube.clock import Clock
+from hushkube.folder import write_file
+from hushkube.node.machine import boot_id
+from hushkube.node.runtimes.process.logs import last_words
+from hushkube.node.runtimes.protocol import Exit
+
+MAX_MESSAGE_BYTES = 4096
+KILLED = 128 + signal.SIGKILL
+
+
+class Process(msgspec.Struct, frozen=True):
+    """A process ID alone may have been given to another process since."""
+
+    pid: int
+    birth: str
+
+    @classmethod
+    def of(cls, pid: int) -> Self:
+        ticks = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
+        return cls(pid, f"{boot_id()}/{int(ticks)}")
+
+    def open(self) -> int | None:
+        """A pidfd, or None if the process is gone."""
+        try:
+            pidfd = os.pidfd_open(self.pid)
+        except OSError:
+            return None
+        with suppress(OSError):
+            if Process.of(self.pid) == self:
+                return pidfd
+        os.close(pidfd)
+        return None
+
+    def signal(self, number: int) -> bool:
+        if (pidfd := self.open()) is None:
+            return False
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(pidfd, number)
+        os.close(pidfd)
+        return True
+
+
+class RunRecord(msgspec.Struct, frozen=True, rename="camel"):
+    """Written before the command may begin, so no command runs that a later agent does not know of."""
+
+    shim: Process
+    command: Process
+    confined: bool
+    working_folder: str
+    environment: list[bytes]
+    """`NAME=value`. A Secret need not be text."""
+
+    def save(self, folder: Path) -> None:
+        write_file(folder / "run.json", msgspec.json.encode(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        try:
+            return msgspec.json.decode((folder / "run.json").read_bytes(), type=cls)
+        except (OSError, msgspec.DecodeError):
+            return None
+
+
+class LiveRun:
+    """Watches a shim. `ended` is called once, and never from inside a method."""
+
+    __slots__ = ("_command", "_confined", "_ended", "_lost", "_shim", "folder", "pidfd")
+
+    def __init__(self, folder: Path, record: RunRecord | None, ended: Callable[[LiveRun], object]) -> None:
+        self.folder, self._ended = folder, ended
+        self._shim = record.shim if record else None
+        self._command = record.command if record else None
+        self._confined = record is None or record.confined
+        self.pidfd = record.shim.open() if record else None
+        loop = asyncio.get_running_loop()
+        self._lost = loop.call_soon(self._end) if self.pidfd is None else None
+        if self.pidfd is not None:
+            loop.add_reader(self.pidfd, self._end)
+
+    def signal(self, number: int) -> None:
+        if self._command is not None:
+            self._command.signal(number)
+
+    def kill(self) -> None:
+        """The shim then writes the exit code and takes the command's children with it."""
+        self.signal(signal.SIGKILL)
+        if self._shim is not None:
+            self._shim.signal(signal.SIGCONT)
+
+    def close(self) -> None:
+        if self._lost is not None:
+            self._lost.cancel()
+        if self.pidfd is not None:
+            asyncio.get_running_loop().remove_reader(self.pidfd)
+            os.close(self.pidfd)
+            self.pidfd = None
+
+    def exit(self, clock: Clock, *, logs_on_error: bool) -> Exit:
+        try:
+            code = int((self.folder / "exit").read_bytes())
+            at = (self.folder / "exit").stat().st_mtime + clock.now() - clock.real.now()
+        except (OSError, ValueError):
+            if self._lost is None:
+                return Exit(KILLED, clock.now())
+            why = "The container ended with no exit code while the agent was down"
+            return Exit(KILLED, clock.now(), "ContainerStatusUnknown", why)
+        message = self._message() or (last_words(self.folder) if code and logs_on_error else b"")
+        at = at if self._lost else clock.now()  # a file's time is coarse, and may seem to be before the start
+        return Exit(code, at, message=message.decode(errors="replace"))
+
+    def _message(self) -> bytes:
+        with suppress(OSError), (self.folder / "message").open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - MAX_MESSAGE_BYTES, 0))
+            return file.read()
+        return b""
+
+    def _end(self) -> None:
+        # With no PID namespace, a shim that was itself killed leaves its command behind.
+        if not self._confined and self._shim and self._command and self._command.signal(signal.SIGSTOP):
+            with suppress(ProcessLookupError):
+                os.killpg(self._shim.pid, signal.SIGKILL)
+            self._command.signal(signal.SIGKILL)
+        self.close()
+        self._ended(self)

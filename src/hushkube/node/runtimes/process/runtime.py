@@ -1,0 +1,75 @@
+"""The process runtime of one node."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, cast
+
+import msgspec
+
+from hushkube.node.runtimes.process.commands import ignored_fields
+from hushkube.node.runtimes.process.keeper_client import KeeperClient
+from hushkube.node.runtimes.process.runs import LiveRun
+from hushkube.node.runtimes.process.sandbox import ProcessSandbox, clear_away, kill_runs
+from hushkube.node.runtimes.protocol import Tenant
+from hushkube.node.settings import NodeSettings, Uplink
+from hushkube.node.state import STATE
+from hushkube.node.volumes.claims import Claims
+from hushkube.tasks import background, task_group
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
+log = logging.getLogger(__name__)
+
+
+class ProcessRuntime:
+    def __init__(self, settings: NodeSettings, uplink: Uplink, address: str, tasks: asyncio.TaskGroup) -> None:
+        data_dir = settings.data_dir.resolve()
+        self.uplink, self.address, self.spawn = uplink, address, tasks.create_task
+        self.confines = settings.sandbox
+        self.hidden = [str(path.resolve()) for path in (data_dir, *settings.hide)]
+        self.pods = data_dir / STATE / "pods"
+        self.pods.mkdir(parents=True, exist_ok=True)
+        self.live: set[LiveRun] = set()
+        self.claims = Claims(data_dir / "volumes", uplink)
+        self.keeper = KeeperClient(data_dir / STATE, uplink.env.clock.real, lambda: [run.folder for run in self.live])
+
+    def saved(self) -> Iterator[Pod]:
+        for folder in sorted(self.pods.iterdir()):
+            try:
+                pod = msgspec.json.decode((folder / "pod.json").read_bytes(), type=dict)
+                if pod["metadata"]["uid"] != folder.name or "containers" not in pod["spec"]:
+                    raise ValueError("it is not this pod")
+            except FileNotFoundError:
+                clear_away(folder)
+            except (OSError, ValueError, LookupError, TypeError) as error:
+                log.warning("%s is damaged (%s): its containers start afresh", folder / "pod.json", error)
+                kill_runs(folder)
+                (folder / "pod.json").unlink()
+            else:
+                yield cast("Pod", pod)
+
+    def sandbox(self, tenant: Tenant) -> ProcessSandbox:
+        return ProcessSandbox(self, tenant)
+
+    def ignored(self, pod: Pod) -> Sequence[str]:
+        return ignored_fields(pod, confined=self.confines)
+
+
+@asynccontextmanager
+async def process_runtime(settings: NodeSettings, uplink: Uplink, address: str) -> AsyncIterator[ProcessRuntime]:
+    """Unless `keep_pods` is set, no process is left after the block."""
+    async with task_group() as tasks:
+        runtime = ProcessRuntime(settings, uplink, address, tasks)
+        try:
+            async with background(runtime.keeper.run(), runtime.claims.run()):
+                yield runtime
+        finally:
+            if not settings.keep_pods:
+                for folder in runtime.pods.glob("*"):
+                    kill_runs(folder)
+            await runtime.keeper.close(wait=not settings.keep_pods)

@@ -1,0 +1,221 @@
+"""One pod on the process runtime: a folder, its volumes and its runs."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from hushkube.api.objects import Object
+from hushkube.api.status import BadRequest, Unavailable
+from hushkube.folder import write_file
+from hushkube.link.messages import Exec, Logs
+from hushkube.node.keeper import requests
+from hushkube.node.keeper.requests import Command, as_file
+from hushkube.node.pods.states import SPEC_FIELD
+from hushkube.node.runtimes.checks import check
+from hushkube.node.runtimes.process.commands import command_of, hosts_file
+from hushkube.node.runtimes.process.keeper_client import NotStarted, handshake, receive
+from hushkube.node.runtimes.process.logs import read_log
+from hushkube.node.runtimes.process.runs import LiveRun, Process, RunRecord
+from hushkube.node.runtimes.process.sessions import attach, execute
+from hushkube.node.runtimes.protocol import Blocked, Launch, Output, Purpose, Result, Run, Session, StartFailed, Tenant
+from hushkube.node.volumes.files import remove_folder
+from hushkube.node.volumes.mounts import Mount, Volumes
+
+if TYPE_CHECKING:
+    from hushkube.node.runtimes.process.runtime import ProcessRuntime
+
+MAX_PROBE_OUTPUT = 1024
+
+log = logging.getLogger(__name__)
+
+
+class ProcessSandbox:
+    def __init__(self, runtime: ProcessRuntime, tenant: Tenant) -> None:
+        self._runtime, self._tenant, self._keeper = runtime, tenant, runtime.keeper
+        self._folder = runtime.pods / tenant.pod["metadata"]["uid"]
+        self._volumes = Volumes(self._folder / "volumes", tenant, runtime.uplink, runtime.claims)
+        self._live: dict[Run, LiveRun] = {}
+        self._saved = 0  # the hash of what `save` last wrote
+
+    async def prepare(self) -> str:
+        self._keeper.wake()
+        try:
+            (self._folder / "shm").mkdir(parents=True, exist_ok=True)
+            if not (self._folder / "hosts").exists():
+                write_file(self._folder / "hosts", hosts_file(self._tenant.pod, self._runtime.address), 0o644)
+        except OSError as error:
+            raise Blocked("FailedCreatePodSandBox", str(error), retry=True) from None
+        await self._volumes.prepare()
+        return self._runtime.address
+
+    async def start(self, launch: Launch) -> str:
+        run, folder = launch.run, self._run_folder(launch.run)
+        container_id = f"process://{self._folder.name}.{folder.name}"
+        if run not in self._live:
+            try:
+                self._watch(run, RunRecord.load(folder) or await self._spawn(folder, launch))
+            except NotStarted as error:
+                raise StartFailed(container_id, str(error)) from None
+            except OSError as error:
+                raise Blocked("CreateContainerError", str(error), retry=True) from None
+        return container_id
+
+    def adopt(self, run: Run, started_at: float) -> None:
+        self._watch(run, RunRecord.load(self._run_folder(run)))
+        self._keeper.wake()
+
+    def stop(self, run: Run) -> None:
+        if live := self._live.get(run):
+            live.signal(signal.SIGTERM)
+
+    def kill(self, run: Run) -> None:
+        if live := self._live.get(run):
+            live.kill()
+
+    async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
+        if "exec" not in handler:
+            return await check(handler, self._spec(run), self._runtime.address, self._dial)
+        output = b""
+        try:
+            async with self.session(run, Exec(run.container, handler["exec"].get("command") or [""])) as session:
+                async with aclosing(session.output()) as chunks:
+                    async for _, data in chunks:
+                        output = (output + data)[:MAX_PROBE_OUTPUT]
+                return Result(await session.wait() == 0, output.decode(errors="replace"))
+        except BadRequest as error:
+            return Result(False, error.message)
+
+    def logs(self, run: Run, request: Logs) -> Output:
+        return read_log(self._keeper, self._run_folder(run), request)
+
+    @asynccontextmanager
+    async def session(self, run: Run, request: Exec) -> AsyncIterator[Session]:
+        if (live := self._live.get(run)) is None:
+            raise BadRequest(f'container "{run.container}" is not running')
+        keeper, spec = self._keeper, self._spec(run)
+        opening = execute(keeper, live, request) if request.command else attach(keeper, live.folder, spec, request)
+        try:
+            async with opening as session:
+                yield session
+        except OSError as error:
+            raise BadRequest(str(error)) from None
+
+    async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        try:
+            return await self._dial("", port)
+        except OSError as error:
+            raise Unavailable(f"cannot connect to port {port} of the pod: {os.strerror(error.errno or 0)}") from None
+
+    def save(self) -> None:
+        data = msgspec.json.encode({**self._tenant.pod, "status": self._tenant.status()})
+        if hash(data) != self._saved:
+            try:
+                self._folder.mkdir(exist_ok=True)
+                write_file(self._folder / "pod.json", data)
+                self._saved = hash(data)
+            except OSError as error:
+                log.warning("cannot keep the state of %s: %s", self._tenant, error)
+
+    def close(self) -> None:
+        self._volumes.close()
+        while self._live:
+            self._forget(self._live.popitem()[1])
+
+    async def remove(self) -> None:
+        await asyncio.to_thread(clear_away, self._folder)
+
+    async def _spawn(self, folder: Path, launch: Launch) -> RunRecord:
+        if not launch.spec.get("command"):
+            why = "the process runtime runs the host's programs, not images: give the container a `command`"
+            raise Blocked("CreateContainerConfigError", f"{why}, or start the node with `--runtime hollow`")
+        command = self._command(folder, launch)
+        with as_file(command) as file:
+            async with self._keeper.ask(requests.START, folder, [file]) as connection:
+                shim, child = map(Process.of, await handshake(connection))
+                environment = [os.fsencode(f"{name}={value}") for name, value in command.variables.items()]
+                record = RunRecord(shim, child, self._runtime.confines, command.folder, environment)
+                record.save(folder)
+                connection.send(requests.COMMAND)
+        return record
+
+    def _command(self, folder: Path, launch: Launch) -> Command:
+        """Also makes the run's folder, and removes that of the run before the last."""
+        for stale in (folder, self._run_folder(Run(launch.run.container, launch.run.attempt - 2))):
+            remove_folder(stale)
+        folder.mkdir(parents=True)
+        if not self._runtime.confines:
+            return command_of(self._tenant.pod, launch, None, ())
+        (folder / "message").touch()
+        own = {
+            "/etc/hosts": self._folder / "hosts",
+            "/dev/shm": self._folder / "shm",
+            launch.spec.get("terminationMessagePath") or "/dev/termination-log": folder / "message",
+        }
+        mounts = list(self._volumes.mounts(launch))
+        taken = {mount.target for mount in mounts}
+        mounts += [Mount(str(source), target, False) for target, source in own.items() if target not in taken]
+        return command_of(self._tenant.pod, launch, mounts, self._runtime.hidden)
+
+    def _watch(self, run: Run, record: RunRecord | None) -> None:
+        live = self._live[run] = LiveRun(self._run_folder(run), record, partial(self._ended, run))
+        self._runtime.live.add(live)
+
+    def _ended(self, run: Run, live: LiveRun) -> None:
+        if self._spec(run).get("terminationMessagePolicy") == "FallbackToLogsOnError":
+            self._runtime.spawn(self._report_when_logged(run, live))
+        else:
+            self._report(run, live, logs_on_error=False)
+
+    async def _report_when_logged(self, run: Run, live: LiveRun) -> None:
+        with suppress(OSError):
+            async with self._keeper.ask(requests.FOLLOW, live.folder) as news:
+                await receive(news)
+        self._report(run, live, logs_on_error=True)
+
+    def _report(self, run: Run, live: LiveRun, *, logs_on_error: bool) -> None:
+        if self._live.pop(run, None) is not None:
+            self._forget(live)
+            self._tenant.exited(run, live.exit(self._runtime.uplink.env.clock, logs_on_error=logs_on_error))
+
+    def _forget(self, live: LiveRun) -> None:
+        live.close()
+        self._runtime.live.discard(live)
+
+    async def _dial(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """Pods share the host's network, so one may be listening on loopback alone or on the node's address."""
+        if not host:
+            with suppress(ConnectionRefusedError):
+                return await asyncio.open_connection("127.0.0.1", port)
+        return await asyncio.open_connection(host or self._runtime.address, port)
+
+    def _run_folder(self, run: Run) -> Path:
+        return self._folder / "runs" / f"{run.container}.{run.attempt}"
+
+    def _spec(self, run: Run) -> Object:
+        spec: Object = self._tenant.pod["spec"]
+        containers = (each for field in SPEC_FIELD.values() for each in spec.get(field, ()))
+        return next((each for each in containers if each["name"] == run.container), {})
+
+
+def kill_runs(pod_folder: Path) -> None:
+    """Whatever still runs, whether or not an agent has been watching it."""
+    for folder in pod_folder.glob("runs/*"):
+        if record := RunRecord.load(folder):
+            record.command.signal(signal.SIGKILL)
+
+
+def clear_away(pod_folder: Path) -> None:
+    kill_runs(pod_folder)
+    with suppress(OSError):
+        (pod_folder / "pod.json").unlink()  # first, so that half a folder is never taken for a pod
+    remove_folder(pod_folder)

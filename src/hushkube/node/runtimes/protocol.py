@@ -1,0 +1,154 @@
+"""The seam between a pod's life, which is the same everywhere, and what its containers are."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+
+from hushkube.api.objects import Object
+from hushkube.link.messages import Channel, Exec, Logs
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from hushkube.api.generated.types import Container, Pod
+    from hushkube.api.references import Source
+
+Purpose = Literal["startup", "liveness", "readiness", "postStart", "preStop"]
+Output = AsyncGenerator[tuple[Channel, bytes]]
+
+
+class Run(NamedTuple):
+    """One life of a container. `attempt` is its restart count."""
+
+    container: str
+    attempt: int
+
+
+class Launch(NamedTuple):
+    run: Run
+    spec: Container
+    argv: Sequence[str]
+    """`command` and `args`, expanded."""
+    variables: Mapping[str, str]
+
+
+class Exit(NamedTuple):
+    code: int
+    at: float
+    reason: str = ""
+    """Only if the code does not tell it."""
+    message: str = ""
+
+
+class Result(NamedTuple):
+    """Of a probe or a hook."""
+
+    ok: bool
+    message: str = ""
+    steady: bool = False
+    """Asking again gives the same, until the runtime calls `Tenant.probes_changed`."""
+
+
+class Blocked(Exception):
+    """A volume or a container cannot be set up for now. It is tried again when the pod or its sources change."""
+
+    def __init__(self, reason: str, message: str, *, retry: bool = False) -> None:
+        super().__init__(message)
+        self.reason, self.message = reason, message
+        self.retry = retry
+        """The cure may come unannounced, so it is also tried again with back-off."""
+
+
+class StartFailed(Exception):
+    """The container was made but its command did not start. It counts as a run."""
+
+    def __init__(self, container_id: str, message: str) -> None:
+        super().__init__(message)
+        self.container_id, self.message = container_id, message
+
+
+class Tenant(Protocol):
+    """A pod, as its sandbox sees it. `exited` is never called from inside a method of the sandbox."""
+
+    @property
+    def pod(self) -> Pod: ...
+
+    def status(self) -> Object: ...
+
+    def source(self, source: Source) -> Object | None:
+        """A ConfigMap or Secret that the pod uses."""
+
+    def field(self, selector: Object, container: str = "") -> str:
+        """The value of a `fieldRef` or `resourceFieldRef`, given the object that holds it."""
+
+    def exited(self, run: Run, exit: Exit) -> None: ...
+
+    def probes_changed(self) -> None: ...
+
+    def refresh(self) -> None:
+        """Ask for another call of `Sandbox.prepare`."""
+
+
+class Session(Protocol):
+    """A command run in a container, or an attachment to the container's own."""
+
+    def output(self) -> Output: ...
+
+    async def write(self, data: bytes) -> None: ...
+
+    def close_input(self) -> None: ...
+
+    def resize(self, width: int, height: int) -> None: ...
+
+    async def wait(self) -> int:
+        """The exit code."""
+
+
+class Sandbox(Protocol):
+    """One pod's volumes, address and containers. The streams raise ApiError when they cannot be opened."""
+
+    async def prepare(self) -> str:
+        """Set up the network and the volumes, or bring them up to date, and return the pod's IP. Raises Blocked."""
+
+    async def start(self, launch: Launch) -> str:
+        """Return the container's ID. A run that exists is adopted. If this is cancelled, nothing has started.
+
+        Raises Blocked or StartFailed.
+        """
+
+    def adopt(self, run: Run, started_at: float) -> None:
+        """Watch a run that an earlier agent started. If it has ended or is lost, its exit follows at once."""
+
+    def stop(self, run: Run) -> None:
+        """SIGTERM."""
+
+    def kill(self, run: Run) -> None: ...
+
+    async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
+        """Carry out the `exec`, `httpGet`, `tcpSocket` or `grpc` of a probe or hook. Cancelling ends it."""
+
+    def logs(self, run: Run, request: Logs) -> Output: ...
+
+    def session(self, run: Run, request: Exec) -> AbstractAsyncContextManager[Session]: ...
+
+    async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]: ...
+
+    def save(self) -> None:
+        """Keep the pod with its present status, for `Runtime.saved` to return to the next agent."""
+
+    def close(self) -> None:
+        """Give up the address and all timers. Logs stay, and so does whatever still runs."""
+
+    async def remove(self) -> None:
+        """After `close`: leave nothing behind."""
+
+
+class Runtime(Protocol):
+    def saved(self) -> Iterable[Pod]: ...
+
+    def sandbox(self, tenant: Tenant) -> Sandbox: ...
+
+    def ignored(self, pod: Pod) -> Sequence[str]:
+        """The fields that this pod sets and this runtime does not act on."""

@@ -1,0 +1,89 @@
+"""What a hollow container does, as its pod's annotations say. `docs/hollow.md` lists them."""
+
+import re
+from typing import NamedTuple, get_args
+
+from hushkube.api.objects import Object, annotations_of, controller_of
+from hushkube.node.runtimes.protocol import Blocked, Purpose
+
+PREFIX = "hollow.hushkube.io/"
+JOB_RUN_TIME = 0.2
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
+_NAMES = ("start-delay", "run-time", "exit-code", "stop-time", "fail-probes", "fail-pull")
+
+
+class Script(NamedTuple):
+    start_delay: float = 0.0
+    run_time: float | None = None
+    """None: until it is stopped."""
+    exit_code: int = 0
+    stop_time: float = 0.0
+    failing: frozenset[str] = frozenset()
+    fail_pull: bool = False
+
+
+def script_of(pod: Object, container: str) -> Script:
+    """`NAME.CONTAINER` is for one container, and `NAME` for all but init containers. Raises Blocked for a bad value."""
+    init = next((spec for spec in pod["spec"].get("initContainers", ()) if spec["name"] == container), None)
+    said = _said(pod, container, general=init is None)
+    if init is not None:
+        run_time = None if init.get("restartPolicy") == "Always" else 0.0
+    else:
+        owner = controller_of(pod)
+        run_time = JOB_RUN_TIME if "exit-code" in said or (owner and owner["kind"] == "Job") else None
+    if not said:
+        return Script(run_time=run_time)
+    if "run-time" in said:
+        run_time = None if said["run-time"] == "forever" else _seconds(said, "run-time")
+    return Script(
+        start_delay=_seconds(said, "start-delay"),
+        run_time=run_time,
+        exit_code=_exit_code(said.get("exit-code", "0")),
+        stop_time=_seconds(said, "stop-time"),
+        failing=_purposes(said.get("fail-probes", "")),
+        fail_pull=_flag(said.get("fail-pull", "false")),
+    )
+
+
+def _said(pod: Object, container: str, *, general: bool) -> dict[str, str]:
+    said: dict[str, str] = {}
+    for key in sorted(key for key in annotations_of(pod) if key.startswith(PREFIX)):
+        name, _, target = key.removeprefix(PREFIX).partition(".")
+        if name not in _NAMES:
+            raise Blocked("CreateContainerConfigError", f"unknown annotation {key}: use one of {', '.join(_NAMES)}")
+        if target == container or (general and not target):
+            said[name] = annotations_of(pod)[key].strip()
+    return said
+
+
+def _bad(name: str, text: str, wanted: str) -> Blocked:
+    return Blocked("CreateContainerConfigError", f'the annotation {PREFIX}{name} is "{text}": it must be {wanted}')
+
+
+def _seconds(said: dict[str, str], name: str) -> float:
+    text = said.get(name, "0")
+    spelled = f"{text}s" if text[-1:].isdigit() else text
+    if not spelled or len(spelled) > 30 or _PART.sub("", spelled):
+        raise _bad(name, text, "a duration such as 500ms, 3s or 1m30s")
+    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(spelled))
+
+
+def _exit_code(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,3}", text) or int(text) > 255:
+        raise _bad("exit-code", text, "a number from 0 to 255")
+    return int(text)
+
+
+def _purposes(text: str) -> frozenset[str]:
+    named = frozenset(text.replace(",", " ").split())
+    if not named.issubset(get_args(Purpose)):
+        raise _bad("fail-probes", text, f"some of {', '.join(get_args(Purpose))}")
+    return named
+
+
+def _flag(text: str) -> bool:
+    if text not in ("true", "false"):
+        raise _bad("fail-pull", text, "true or false")
+    return text == "true"

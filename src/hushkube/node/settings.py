@@ -1,0 +1,59 @@
+"""What a node or a fleet is started with."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hushkube.api.objects import Object
+    from hushkube.client.protocol import Client
+    from hushkube.env import Env
+    from hushkube.link.connection import Dialer
+
+HOLLOW_CAPACITY = {"cpu": "32", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
+
+
+@dataclass(frozen=True)
+class Uplink:
+    """The way to the cluster. `server` and `ca_pem` are what pods are told of it."""
+
+    client: Client
+    dialer: Dialer
+    env: Env
+    server: str
+    ca_pem: str
+
+
+@dataclass(frozen=True)
+class NodeSettings:
+    name: str
+    data_dir: Path
+    runtime: str = "process"
+    sandbox: bool = True
+    keep_pods: bool = False
+    hide: tuple[Path, ...] = ()
+    """Files and folders that pods must not see, besides `data_dir`."""
+    heartbeat: str = "link"
+    capacity: Mapping[str, str] = field(default_factory=dict)
+    """Replaces or adds to what the machine has."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Object, ...] = ()
+
+
+@dataclass(frozen=True)
+class FleetSettings:
+    nodes: int
+    prefix: str = "hollow"
+    link_per_node: bool = False
+    heartbeat: str = "link"
+    capacity: Mapping[str, str] = field(default_factory=dict)
+    """Replaces or adds to HOLLOW_CAPACITY."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Object, ...] = ()
+    zones: tuple[str, ...] = ()
+    """Dealt to the nodes in turn."""
+    normal_events: bool = False
+    """Whether to record `Started` and `Killing` too, at a write each. Warnings are always recorded."""

@@ -1,0 +1,1 @@
+"""How nodes hear of their pods and send their reports."""

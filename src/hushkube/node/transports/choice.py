@@ -1,0 +1,32 @@
+"""Picks the transport: the link where the server offers it, and otherwise the standard API."""
+
+import asyncio
+from collections.abc import Sequence
+
+from hushkube.node.agent import NodeAgent
+from hushkube.node.reporter import Reporter
+from hushkube.node.shared import Shared
+from hushkube.node.transports.leases import Leases
+from hushkube.node.transports.link import Link
+from hushkube.node.transports.patience import Patience
+from hushkube.node.transports.standard import Standard
+
+DIALS_AT_ONCE = 64
+"""So that the handshakes of a large fleet do not keep it from answering pings."""
+
+
+async def connect_nodes(nodes: Sequence[NodeAgent], shared: Shared, heartbeat: str) -> None:
+    """Keep nodes connected until cancelled. Those with the same reporter share a link."""
+    linked = heartbeat == "link" and await Patience(shared).insist(shared.uplink.dialer.offered)
+    groups: dict[Reporter, list[NodeAgent]] = {}
+    for node in nodes:
+        groups.setdefault(node.reporter, []).append(node)
+    leases = Leases(shared)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(leases.run())
+        if not linked:
+            tasks.create_task(Standard(nodes, shared, leases).run())
+            return
+        dials = asyncio.Semaphore(DIALS_AT_ONCE)
+        for group in groups.values():
+            tasks.create_task(Link(group, shared, leases, dials, tasks).run())

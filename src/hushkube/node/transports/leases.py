@@ -1,0 +1,53 @@
+"""Renews the Leases of nodes whose liveness no link vouches for."""
+
+from dataclasses import replace
+
+from hushkube.api.kinds import LEASES
+from hushkube.api.objects import micro_timestamp
+from hushkube.api.status import ApiError, NotFound
+from hushkube.client.workqueue import WorkQueue
+from hushkube.link.lease import NAMESPACE
+from hushkube.node.agent import NodeAgent
+from hushkube.node.shared import Shared
+
+DURATION, RENEW_EVERY, RETRY_AFTER = 40, 10.0, 2.0
+
+
+class Leases:
+    def __init__(self, shared: Shared) -> None:
+        self._client = shared.uplink.client
+        self._env = replace(shared.env, clock=shared.clock.real)
+        self._queue: WorkQueue[NodeAgent] = WorkQueue("node-leases", self._env)
+        self._renewed: set[NodeAgent] = set()
+
+    def renew(self, node: NodeAgent, *, wanted: bool = True) -> None:
+        if wanted:
+            self._renewed.add(node)
+            self._queue.add(node)
+        else:
+            self._renewed.discard(node)
+
+    async def run(self) -> None:
+        await self._queue.run(self._renew, workers=32)
+
+    async def _renew(self, node: NodeAgent) -> None:
+        if node not in self._renewed:
+            return
+        pause = RENEW_EVERY
+        try:
+            if node.own is not None:
+                async with self._env.clock.timeout(RENEW_EVERY):
+                    await self._write(node.name, node.own.copy["metadata"]["uid"])
+        except (ApiError, TimeoutError):
+            pause = RETRY_AFTER
+        self._queue.add_after(node, pause * self._env.random.uniform(0.9, 1.0))
+
+    async def _write(self, name: str, node_uid: str) -> None:
+        now = micro_timestamp(self._env.clock.now())
+        spec = {"holderIdentity": name, "leaseDurationSeconds": DURATION, "renewTime": now}
+        owners = [{"apiVersion": "v1", "kind": "Node", "name": name, "uid": node_uid}]
+        lease = {"metadata": {"namespace": NAMESPACE, "name": name, "ownerReferences": owners}, "spec": spec}
+        try:
+            await self._client.patch(LEASES, NAMESPACE, name, lease)
+        except NotFound:
+            await self._client.create(LEASES, {"apiVersion": LEASES.api_version, "kind": LEASES.name, **lease})

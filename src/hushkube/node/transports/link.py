@@ -1,0 +1,193 @@
+"""The agent's end of the link, for one node or many. `docs/link.md` specifies the protocol."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+
+from hushkube.api.objects import dig
+from hushkube.api.status import ApiError
+from hushkube.clock import Timer
+from hushkube.link.connection import AgentEnd, Closed
+from hushkube.link.messages import (
+    Answer,
+    Attach,
+    Attached,
+    Changed,
+    Detached,
+    Down,
+    Open,
+    Ping,
+    Pong,
+    Removed,
+    Report,
+    Synced,
+    Up,
+)
+from hushkube.node.agent import NodeAgent
+from hushkube.node.shared import Shared
+from hushkube.node.streams import serve_stream
+from hushkube.node.transports.leases import Leases
+from hushkube.node.transports.patience import Patience
+
+DIAL_SECONDS = 10.0
+SILENT_BEATS = 4
+FIRST_SILENCE = 30.0
+"""How long a server may take to say how often it pings."""
+ATTACHES_PER_FRAME = 100
+AFTER_REFUSAL, AFTER_TAKEOVER, LAST_PAUSE = 1.0, 30.0, 300.0
+
+log = logging.getLogger(__name__)
+
+
+class Link:
+    def __init__(
+        self,
+        nodes: Sequence[NodeAgent],
+        shared: Shared,
+        leases: Leases,
+        dials: asyncio.Semaphore,
+        streams: asyncio.TaskGroup,
+    ) -> None:
+        self._nodes = {node.name: node for node in nodes}
+        self._shared, self._leases, self._dials, self._streams = shared, leases, dials, streams
+        self._clock = shared.clock.real
+        self._reporter = nodes[0].reporter
+        self._patience = Patience(shared)
+        self._stirred = asyncio.Event()
+        self._reporter.stirred = self._stirred.set
+        self._unattached: deque[NodeAgent] = deque()
+        self._detached: dict[str, tuple[int, Timer]] = {}  # how often, and the timer of the next attach
+        self._owes_pong = False
+        self._report_id = 0
+        self._heard = 0.0
+        self._silence = FIRST_SILENCE
+        self._watchdog: Timer | None = None
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self._connect()
+            except* (ApiError, Closed, TimeoutError) as errors:
+                why = str(errors.exceptions[0]) or "the link closed or went silent"
+            finally:
+                self._lost()
+            await self._patience.pause(why)
+
+    async def _connect(self) -> None:
+        """Only ever ends with an exception."""
+        async with AsyncExitStack() as stack:
+            async with self._dials, self._clock.timeout(DIAL_SECONDS):
+                end = await stack.enter_async_context(self._shared.uplink.dialer.link())
+            self._unattached.extend(node for node in self._nodes.values() if not self._is_pausing(node))
+            self._heard, self._silence = self._clock.monotonic(), FIRST_SILENCE
+            async with asyncio.timeout(None) as scope, asyncio.TaskGroup() as tasks:
+                self._watch(scope)
+                tasks.create_task(self._write(end))
+                try:
+                    await self._read(end, scope)
+                finally:
+                    self._stop_watching()
+
+    async def _read(self, end: AgentEnd, scope: asyncio.Timeout) -> None:
+        """Never awaits a write, so pings are heard however far behind the server is."""
+        while True:
+            silence = self._silence
+            for message in await end.receive():
+                self._handle(message)
+            self._heard = self._clock.monotonic()
+            if self._silence != silence:
+                self._watch(scope)
+
+    async def _write(self, end: AgentEnd) -> None:
+        while True:
+            self._stirred.clear()
+            if frame := self._next_frame():
+                await end.send(frame)
+                del frame
+            else:
+                await self._stirred.wait()
+
+    def _next_frame(self) -> list[Up]:
+        frame: list[Up] = [Pong()] if self._owes_pong else []
+        self._owes_pong = False
+        while self._unattached and len(frame) < ATTACHES_PER_FRAME:
+            node = self._unattached.popleft()
+            frame.append(Attach(node.name, node.machine.template(self._shared.clock.now()), node.have()))
+        if items := self._reporter.take():
+            self._report_id += 1
+            frame.append(Report(self._report_id, items))
+        return frame
+
+    def _handle(self, message: Down) -> None:
+        if isinstance(message, Ping):
+            self._owes_pong = True
+            self._stirred.set()
+        elif isinstance(message, Answer):
+            if message.id == self._report_id:
+                self._reporter.settle(message.outcomes)
+        elif (node := self._nodes.get(message.node)) is not None:
+            self._handle_for(node, message)
+
+    def _handle_for(self, node: NodeAgent, message: Down) -> None:
+        match message:
+            case Changed():
+                node.changed(message.object)
+            case Removed():
+                node.removed(message.uid)
+            case Attached():
+                self._patience.succeeded()
+                self._silence = SILENT_BEATS * message.beat_seconds
+                self._leases.renew(node, wanted=message.renew_lease)
+            case Synced():
+                node.caught_up()
+            case Detached():
+                self._back_off(node, message)
+            case Open():
+                self._streams.create_task(serve_stream(node, message))
+
+    def _back_off(self, node: NodeAgent, message: Detached) -> None:
+        node.synced = False
+        self._leases.renew(node, wanted=False)
+        times = 1
+        if earlier := self._detached.get(node.name):
+            times += earlier[0]
+            earlier[1].cancel()
+        taken = dig(message.status, "code") == 409
+        pause = self._shared.env.backoff(times, AFTER_TAKEOVER if taken else AFTER_REFUSAL, LAST_PAUSE)
+        why = "another agent has attached under its name" if taken else dig(message.status, "message")
+        log.warning("node %s is not attached: %s; trying again in %.0f s", node.name, why, pause)
+
+        def attach() -> None:
+            if self._watchdog is not None:  # otherwise the next link does it
+                self._unattached.append(node)
+                self._stirred.set()
+
+        self._detached[node.name] = times, self._clock.call_later(pause, attach)
+
+    def _is_pausing(self, node: NodeAgent) -> bool:
+        return node.name in self._detached and self._detached[node.name][1].callback is not None
+
+    def _watch(self, scope: asyncio.Timeout) -> None:
+        """One timer for each period of allowed silence, however many frames arrive in it."""
+        self._stop_watching()
+        left = self._heard + self._silence - self._clock.monotonic()
+        if left > 0:
+            self._watchdog = self._clock.call_later(left, lambda: self._watch(scope))
+        else:
+            scope.reschedule(0)
+
+    def _stop_watching(self) -> None:
+        if self._watchdog is not None:
+            self._watchdog.cancel()
+            self._watchdog = None
+
+    def _lost(self) -> None:
+        self._unattached.clear()
+        self._owes_pong = False
+        for node in self._nodes.values():
+            node.synced = False
+        self._reporter.abandon()

@@ -1,0 +1,1 @@
+"""What a pod's volumes hold, and where they are on disk."""

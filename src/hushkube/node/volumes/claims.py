@@ -1,0 +1,76 @@
+"""Where a PersistentVolumeClaim's files are, and the folders of the volumes that the default StorageClass makes."""
+
+from __future__ import annotations
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
+from hushkube.api.objects import Object, dig
+from hushkube.api.status import NotFound
+from hushkube.client.informer import Informer
+from hushkube.client.workqueue import WorkQueue
+from hushkube.node.settings import Uplink
+from hushkube.node.volumes.contents import not_mounted
+from hushkube.node.volumes.files import remove_folder
+
+PROVISIONED = "/var/lib/hushkube/volumes/"
+"""A hostPath under this stands for a folder in the node's own data folder."""
+
+
+class Claims:
+    def __init__(self, folder: Path, uplink: Uplink) -> None:
+        self._folder, self._client = folder, uplink.client
+        self._watches: dict[str, Informer[Any]] = {}  # by name, since a node may not watch all volumes
+        self._queue: WorkQueue[str] = WorkQueue("provisioned-volumes", uplink.env)
+
+    async def host_path(self, namespace: str, volume: Object) -> Object:
+        """The hostPath that a pod's `persistentVolumeClaim` volume comes to. Raises Blocked or ApiError."""
+        name = volume["persistentVolumeClaim"]["claimName"]
+        claim = await self._client.get(PERSISTENT_VOLUME_CLAIMS, namespace, name)
+        if dig(claim, "status", "phase") != "Bound":
+            raise not_mounted(volume, f'the claim "{name}" is not bound', retry=True)
+        bound: Object = await self._client.get(PERSISTENT_VOLUMES, "", claim["spec"]["volumeName"])
+        spec, name = bound["spec"], bound["metadata"]["name"]
+        if "local" in spec:
+            return {"path": spec["local"]["path"], "type": "Directory"}
+        if "hostPath" not in spec:
+            raise not_mounted(volume, f'the volume "{name}" is neither hostPath nor local, which is all this node has')
+        if not spec["hostPath"]["path"].startswith(PROVISIONED):
+            return dict(spec["hostPath"])
+        (self._folder / name).mkdir(parents=True, exist_ok=True)
+        self._queue.add(name)
+        return {"path": str(self._folder / name)}
+
+    async def run(self) -> None:
+        """Remove each provisioned folder once its PersistentVolume is gone."""
+        for path in self._folder.glob("*"):
+            self._queue.add(path.name)
+        try:
+            await self._queue.run(self._collect, workers=8)
+        finally:
+            for name in list(self._watches):
+                self._unwatch(name)
+
+    def _changed(self, old: Object | None, new: Object | None) -> None:
+        if new is None and old is not None:
+            self._queue.add(old["metadata"]["name"])
+
+    async def _collect(self, name: str) -> None:
+        try:
+            await self._client.get(PERSISTENT_VOLUMES, "", name)
+        except NotFound:
+            self._unwatch(name)
+            await asyncio.to_thread(remove_folder, self._folder / name)
+            return
+        if name not in self._watches:
+            self._watches[name] = await self._client.informer(PERSISTENT_VOLUMES, fields=f"metadata.name={name}")
+            self._watches[name].subscribe(self._changed)
+            if self._watches[name].get("", name) is None:
+                self._queue.add(name)
+
+    def _unwatch(self, name: str) -> None:
+        if (watch := self._watches.pop(name, None)) is not None:
+            watch.unsubscribe(self._changed)
+            self._client.release(watch)

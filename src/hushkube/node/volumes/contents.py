@@ -1,0 +1,88 @@
+"""The files of configMap, secret, downwardAPI and projected volumes. No I/O."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from hushkube.api.kinds import CONFIG_MAPS, SECRETS, Kind
+from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.node.runtimes.protocol import Blocked, Tenant
+
+ROOT_CA = "kube-root-ca.crt"
+
+
+class File(NamedTuple):
+    data: bytes
+    mode: int
+
+
+class TokenRequest(NamedTuple):
+    audience: str
+    seconds: int
+
+
+def not_mounted(volume: Object, why: str, *, retry: bool = False) -> Blocked:
+    return Blocked("FailedMount", f'MountVolume.SetUp failed for volume "{volume["name"]}" : {why}', retry=retry)
+
+
+def token_requests(volume: Object) -> list[TokenRequest]:
+    parts = dig(volume, "projected", "sources") or ()
+    return [_request(part["serviceAccountToken"]) for part in parts if "serviceAccountToken" in part]
+
+
+def files_of(
+    volume: Object, tenant: Tenant, tokens: Mapping[TokenRequest, str], root_ca: str = ""
+) -> dict[str, File] | None:
+    """By path; None for a volume of another type. `root_ca` stands in until a controller has published it."""
+    kind = next((kind for kind in ("configMap", "secret", "downwardAPI", "projected") if kind in volume), None)
+    if kind is None:
+        return None
+    mode = volume[kind].get("defaultMode", 0o644)
+    files: dict[str, File] = {}
+    for part in volume[kind].get("sources") or () if kind == "projected" else [volume]:
+        try:
+            files |= _files(part, mode, tenant, tokens, root_ca)
+        except Blocked as error:
+            raise not_mounted(volume, error.message) from None
+    return files
+
+
+def _files(
+    part: Object, mode: int, tenant: Tenant, tokens: Mapping[TokenRequest, str], root_ca: str
+) -> dict[str, File]:
+    if "configMap" in part:
+        name = part["configMap"].get("name", "")
+        stand_in = {"data": {"ca.crt": root_ca}} if root_ca and name == ROOT_CA else None
+        return _selected(CONFIG_MAPS, name, tenant.source((CONFIG_MAPS, name)) or stand_in, part["configMap"], mode)
+    if "secret" in part:
+        name = part["secret"].get("secretName") or part["secret"].get("name", "")
+        return _selected(SECRETS, name, tenant.source((SECRETS, name)), part["secret"], mode)
+    if "downwardAPI" in part:
+        items = part["downwardAPI"].get("items", ())
+        return {item["path"]: File(tenant.field(item).encode(), item.get("mode", mode)) for item in items}
+    if token := part.get("serviceAccountToken"):
+        return {token["path"]: File(tokens[_request(token)].encode(), mode)}
+    return {}
+
+
+def _selected(kind: Kind[Any], name: str, found: Object | None, selector: Object, mode: int) -> dict[str, File]:
+    optional = selector.get("optional", False)
+    if found is None and not optional:
+        raise Blocked("", f'{kind.singular} "{name}" not found')
+    data = _decoded(kind, found or EMPTY)
+    items = selector.get("items") or [{"key": key, "path": key} for key in data]
+    if not optional and (missing := next((item["key"] for item in items if item["key"] not in data), None)):
+        raise Blocked("", f'{kind.singular} "{name}" has no key "{missing}"')
+    return {item["path"]: File(data[item["key"]], item.get("mode", mode)) for item in items if item["key"] in data}
+
+
+def _decoded(kind: Kind[Any], obj: Object) -> dict[str, bytes]:
+    text, binary = (EMPTY, obj.get("data")) if kind is SECRETS else (obj.get("data", EMPTY), obj.get("binaryData"))
+    decoded = {key: base64.b64decode(value or "") for key, value in (binary or EMPTY).items()}
+    return decoded | {key: value.encode() for key, value in text.items()}
+
+
+def _request(projection: Object) -> TokenRequest:
+    return TokenRequest(projection.get("audience", ""), projection.get("expirationSeconds", 3600))

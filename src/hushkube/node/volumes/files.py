@@ -1,0 +1,66 @@
+"""Writing a volume's files so that a reader sees all of the old or all of the new, and removing folders."""
+
+import hashlib
+import logging
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from hushkube.node.volumes.contents import File
+
+CURRENT = "..data"
+"""Programs that reload their configuration watch for this link to be replaced."""
+
+log = logging.getLogger(__name__)
+
+
+def project(folder: Path, files: Mapping[str, File]) -> None:
+    """Make the folder show these files. It is not touched if it does already."""
+    version = ".." + hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:16]
+    with suppress(FileNotFoundError):
+        if os.readlink(folder / CURRENT) == version:
+            return
+    _write_version(folder / version, files)
+    tops = {Path(path).parts[0] for path in files}
+    for name in tops:
+        with suppress(FileExistsError):
+            (folder / name).symlink_to(f"{CURRENT}/{name}")
+    draft = folder / f"{CURRENT}_tmp"
+    draft.unlink(missing_ok=True)
+    draft.symlink_to(version)
+    draft.replace(folder / CURRENT)
+    for entry in folder.iterdir():
+        if entry.is_symlink():
+            if entry.name not in tops and entry.name != CURRENT:
+                entry.unlink()
+        elif entry.name.startswith("..") and entry.name != version:  # others are the mount points of other volumes
+            remove_folder(entry)
+
+
+def _write_version(folder: Path, files: Mapping[str, File]) -> None:
+    remove_folder(folder)
+    folder.mkdir(parents=True)
+    for name, file in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(file.data)
+        path.chmod(file.mode)
+
+
+def remove_folder(folder: Path) -> None:
+    """Also the subfolders that a pod has made read-only. A failure is logged."""
+    if not os.path.lexists(folder):
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        if folder.exists():
+            folder.chmod(0o700)
+            for parent, subfolders, _ in os.walk(folder):
+                for path in (Path(parent, name) for name in subfolders):
+                    if not path.is_symlink():
+                        path.chmod(0o700)
+            shutil.rmtree(folder)
+    except OSError as error:
+        log.warning("cannot remove %s: %s", folder, error)
