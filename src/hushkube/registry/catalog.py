@@ -67,6 +67,14 @@ class Catalog:
         custom = self._custom.get(kind.resource) if self._custom else None
         return custom.definition if custom else None
 
+    def deprecation(self, kind: Kind[Any]) -> str | None:
+        """The warning that every request for a deprecated version gets."""
+        if (definition := self.definition(kind)) is None:
+            return None
+        version = next(version for version in definition["spec"]["versions"] if version["name"] == kind.version)
+        usual = f"{kind.api_version} {kind.name} is deprecated"
+        return version.get("deprecationWarning", usual) if version.get("deprecated") else None
+
     def on_change(self, kind: Kind[Any], callback: Callable[[], None]) -> Callable[[], None]:
         """Call back when the kind's definition changes or goes. Returns the function that ends this."""
         callbacks = self._on_change.setdefault(kind.resource, set())

@@ -136,4 +136,6 @@ class LocalClient:
 
     def _call(self, verb: str, kind: Kind[Any], namespace: str, name: str = "", subresource: str = "") -> Call:
         self._calls[self._user.name, verb, kind.plural] += 1
-        return Call(self._user, kind, namespace if kind.namespaced else "", name, subresource, self._manager, in_process=True)
+        return Call(
+            self._user, kind, namespace if kind.namespaced else "", name, subresource, self._manager, in_process=True
+        )

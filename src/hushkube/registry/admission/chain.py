@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from hushkube.api import kinds as k
-from hushkube.api.objects import Object
+from hushkube.api.objects import Object, with_fields
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import Access
 from hushkube.env import Env
@@ -40,6 +40,7 @@ class Admission:
             k.NODES: (nodes.taint_until_ready,),
             k.PERSISTENT_VOLUME_CLAIMS: (partial(classes.default_storage_class, store), classes.protect("pvc")),
             k.PERSISTENT_VOLUMES: (classes.protect("pv"),),
+            k.CERTIFICATE_SIGNING_REQUESTS: (_name_requester,),
             k.INGRESSES: (partial(classes.default_ingress_class, store),),
         }
         self._on_update: dict[k.Kind[Object], Sequence[_Change]] = {k.PODS: (classes.keep_priority,)}
@@ -99,3 +100,10 @@ class Admission:
             for change in (self._on_create if attempt.old is None else self._on_update).get(attempt.call.kind, ()):
                 obj = change(attempt, obj)
         return obj
+
+
+def _name_requester(attempt: Attempt, request: Object) -> Object:
+    """An approver trusts these fields, so they come from the credentials and never from the body."""
+    user = attempt.call.user.info()
+    named = {field: user.get(field) for field in ("username", "uid", "groups", "extra")}
+    return with_fields(request, spec=with_fields(request.get("spec", {}), **named))

@@ -1,0 +1,101 @@
+"""The manifests of `-f`: finding them, and applying them in order."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, Kind
+from hushkube.api.objects import dig
+from hushkube.api.status import ApiError
+from hushkube.auth.identity import ADMIN
+from hushkube.cli.terminal import say
+from hushkube.errors import FatalError
+from hushkube.registry.call import Call
+from hushkube.registry.registry import Registry
+
+if TYPE_CHECKING:
+    from hushkube.api.manifests import Document
+
+_ENDINGS = (".json", ".yaml", ".yml")
+_FIRST = (NAMESPACES.name, CUSTOM_RESOURCE_DEFINITIONS.name)  # other documents may need these
+
+
+def load_manifests(names: Sequence[str]) -> list[Document]:
+    """Read everything before anything starts, so that a broken file changes nothing."""
+    if not names:
+        return []
+    from hushkube.api.manifests import read_documents
+
+    try:
+        documents = [found for name in names for source, data in _files(name) for found in read_documents(data, source)]
+    except OSError as error:
+        raise FatalError(f"cannot read {error.filename}: {error.strerror}") from None
+    if not documents:
+        raise FatalError(f"there are no objects in {', '.join(names)}")
+    return sorted(documents, key=lambda document: document.obj["kind"] not in _FIRST)
+
+
+def _files(name: str) -> Iterator[tuple[str, bytes]]:
+    path = Path(name)
+    if name == "-":
+        yield "<stdin>", sys.stdin.buffer.read()
+    elif not path.is_dir():
+        yield name, path.read_bytes()
+    elif inside := sorted(file for file in path.iterdir() if file.suffix.lower() in _ENDINGS and file.is_file()):
+        yield from ((str(file), file.read_bytes()) for file in inside)
+    else:
+        raise FatalError(f"the folder {name} has no file that ends in {', '.join(_ENDINGS)}")
+
+
+async def apply_manifests(registry: Registry, documents: Sequence[Document]) -> None:
+    """As `kubectl apply --server-side --force-conflicts`, so that a second start changes only what the files did."""
+    for document in documents:
+        kind, warnings = await _kind_of(registry, document), list[str]()
+        namespace, name = (str(dig(document.obj, "metadata", field) or "") for field in ("namespace", "name"))
+        call = Call(
+            ADMIN, kind, (namespace or "default") * kind.namespaced, name, strictness="Strict", warnings=warnings
+        )
+        try:
+            if name and "patch" in kind.verbs:
+                await registry.writes.apply(call, document.obj, force=True)
+            else:
+                await registry.post(call, document.obj)
+        except ApiError as error:
+            raise FatalError(f"{_place(document, _field_of(error))}: {error.message}") from None
+        for warning in warnings:
+            say(f"{_place(document, warning.partition(':')[0])}: warning: {warning}", file=sys.stderr)
+
+
+async def _kind_of(registry: Registry, document: Document) -> Kind[Any]:
+    version, name = document.obj["apiVersion"], document.obj["kind"]
+    for _ in range(200):
+        namesakes = [kind for kind in registry.catalog.served() if kind.name == name]
+        if found := next((kind for kind in namesakes if kind.api_version == version), None):
+            return found
+        defined = (
+            definition["spec"]["names"]["kind"] for definition in registry.store[CUSTOM_RESOURCE_DEFINITIONS].within()
+        )
+        if namesakes or name not in defined:
+            break
+        await asyncio.sleep(0.01)  # its definition has been applied, and is about to be established
+    if namesakes:
+        served = " or ".join(kind.api_version for kind in namesakes)
+        raise FatalError(f"{_place(document, 'apiVersion')}: apiVersion: a {name} is in {served}, not in {version}")
+    raise FatalError(
+        f"{_place(document, 'kind')}: kind: there is no kind {name!r}; if it is custom, apply its definition too"
+    )
+
+
+def _field_of(error: ApiError) -> str:
+    unknown = re.search(r'unknown field "([^"]*)"', error.message)
+    causes = (error.details or {}).get("causes") or [{}]
+    return unknown[1] if unknown else causes[0].get("field", "")
+
+
+def _place(document: Document, field: str) -> str:
+    return f"{document.source}:{document.line_of(field)}"

@@ -1,0 +1,147 @@
+"""What `hushkube up` does."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import ipaddress
+import re
+import shlex
+import socket
+import sys
+from collections.abc import Coroutine
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from pathlib import Path
+from typing import Any
+
+from hushkube.auth.pki import Pki
+from hushkube.cli.manifests import apply_manifests, load_manifests
+from hushkube.cli.progress import show_pods
+from hushkube.cli.terminal import say
+from hushkube.cli.up import UpOptions
+from hushkube.client.kubeconfig import Credentials, admin_kubeconfig
+from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
+from hushkube.controllers.roster import ControllerSettings, select
+from hushkube.env import Env
+from hushkube.errors import FatalError
+from hushkube.folder import locked_folder, write_file
+from hushkube.registry.bootstrap import api_address
+from hushkube.registry.call import Settings
+from hushkube.server.app import App
+from hushkube.server.link.liveness import Timing
+from hushkube.server.listener import bind, serving
+from hushkube.store.log import Log
+from hushkube.store.memory import MemoryLog
+from hushkube.store.sqlite import open_sqlite
+from hushkube.tasks import task_group
+
+_SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
+
+
+async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
+    controllers, documents = select(options.controllers), load_manifests(options.filename)
+    env, folder = Env(), options.data_dir.expanduser().absolute()
+    async with AsyncExitStack() as stack:
+        stack.enter_context(locked_folder(folder))
+        listener = stack.enter_context(bind(options.bind, options.port))
+        log = await stack.enter_async_context(_open_log(options.store, folder))
+        host, port = _reachable(listener.getsockname()[0]), listener.getsockname()[1]
+        try:
+            pki = Pki(folder / "pki", env.clock.now())
+            settings = _settings(options, controllers, pki.ca_pem, (host, port))
+            tls = pki.server_context(_certified_hosts(options.bind, host, settings))
+            credentials = Credentials(
+                f"https://{f'[{host}]' if ':' in host else host}:{port}", pki.ca_pem, pki.admin_token
+            )
+            write_file(folder / "kubeconfig", admin_kubeconfig(credentials))
+        except OSError as error:
+            raise FatalError(f"cannot write to the data folder {folder}: {error}") from None
+        plane = await stack.enter_async_context(
+            control_plane(log, Keys(pki.admin_token, pki.signing_key), settings, env)
+        )
+        await stack.enter_async_context(serving(App(plane.registry, plane.hub), listener, tls))
+        await apply_manifests(plane.registry, documents)
+        say(f"hushkube is ready at {credentials.server}. To point kubectl at it:")
+        say(f"export KUBECONFIG={shlex.quote(str(folder / 'kubeconfig'))}")
+        if documents:
+            show_pods(plane.registry)
+        async with task_group() as tasks:
+            for nodes in await _local_nodes(options, folder, plane, credentials, stop):
+                tasks.create_task(nodes)
+            gc.freeze()
+            await stop.wait()
+
+
+def _open_log(store: str, folder: Path) -> AbstractAsyncContextManager[Log]:
+    return nullcontext(MemoryLog()) if store == "memory" else open_sqlite(folder / "cluster.db")
+
+
+def _settings(options: UpOptions, controllers: frozenset[str], ca_pem: str, address: tuple[str, int]) -> PlaneSettings:
+    return PlaneSettings(
+        Settings(root_ca=ca_pem, address=address, eviction_delay=round(options.eviction_delay)),
+        Timing(options.beat, options.redial_grace, options.silence, options.settle, options.settle_limit),
+        controllers,
+        ControllerSettings(
+            root_ca=ca_pem, node_grace_seconds=options.lease_grace, orphan_pod_seconds=options.orphan_delay
+        ),
+    )
+
+
+def _reachable(bound: str) -> str:
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, bound)
+
+
+def _machine_name() -> str:
+    return re.sub(r"[^a-z0-9]+", "-", socket.gethostname().lower().partition(".")[0]).strip("-")[:63] or "local"
+
+
+def _certified_hosts(asked: str, host: str, settings: PlaneSettings) -> list[str]:
+    hosts = [
+        "localhost",
+        "127.0.0.1",
+        "::1",
+        asked or host,
+        host,
+        _machine_name(),
+        api_address(settings.registry),
+        *_SERVICE_NAMES,
+    ]
+    if asked in ("", "0.0.0.0", "::"):
+        hosts += [socket.gethostname().encode("idna").decode(), *_own_addresses()]
+    return hosts
+
+
+def _own_addresses() -> list[str]:
+    """This machine's IPv4 addresses, which Linux lists among its local routes."""
+    trie = Path("/proc/net/fib_trie")
+    found = re.findall(r"(\S+)\n\s+/32 host LOCAL", trie.read_text()) if trie.exists() else []
+    return [str(ipaddress.ip_address(address)) for address in found]
+
+
+def _node_name(folder: Path) -> str:
+    """Kept in the data folder, since a laptop's host name changes and the node's pods should stay its own."""
+    path = folder / "node-name"
+    if not path.exists() or not path.read_text().strip():
+        write_file(path, f"{_machine_name()}\n".encode())
+    return path.read_text().strip()
+
+
+async def _local_nodes(
+    options: UpOptions, folder: Path, plane: ControlPlane, credentials: Credentials, stop: asyncio.Event
+) -> list[Coroutine[Any, Any, None]]:
+    if options.runtime == "none" and not options.hollow_nodes:
+        return []
+    from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, run_fleet, run_node, sandbox_refusal
+
+    uplink = Uplink(plane.node_client, plane.node_dialer, plane.registry.env, credentials.server, credentials.ca_pem)
+    runtime, sandbox = options.runtime, not options.no_sandbox
+    if runtime == "process" and sandbox and (why := await sandbox_refusal()):
+        advice = "Starting a hollow node, whose pods run no commands; --no-sandbox runs them unguarded."
+        say(f"hushkube: this system refuses the pods' sandbox ({why}). {advice}", file=sys.stderr)
+        runtime = "hollow"
+    nodes = [run_fleet(FleetSettings(options.hollow_nodes), uplink, stop)] if options.hollow_nodes else []
+    if runtime != "none":
+        nodes.append(
+            run_node(NodeSettings(_node_name(folder), folder, runtime, sandbox, options.keep_pods), uplink, stop)
+        )
+    return nodes

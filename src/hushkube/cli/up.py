@@ -1,0 +1,99 @@
+"""The flags of `hushkube up`."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+
+from hushkube.cli.options import DURATION, default_data_dir
+
+
+class UpOptions(NamedTuple):
+    data_dir: Path
+    port: int
+    bind: str
+    runtime: str
+    hollow_nodes: int
+    filename: tuple[str, ...]
+    store: str
+    controllers: str
+    keep_pods: bool
+    no_sandbox: bool
+    eviction_delay: float
+    beat: float
+    redial_grace: float
+    silence: float
+    settle: float
+    settle_limit: float
+    lease_grace: float
+    orphan_delay: float
+
+
+def _duration(name: str, default: str, meaning: str) -> Any:
+    return click.option(name, type=DURATION, default=default, show_default=True, help=meaning)
+
+
+@click.command(short_help="Run a cluster: a control plane and one local node.")
+@click.option(
+    "--data-dir",
+    type=click.Path(path_type=Path),
+    default=default_data_dir,
+    metavar="DIR",
+    help="Where the cluster is kept. Default: hushkube in your state folder.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=6443,
+    metavar="N",
+    help="The API's port; 0 takes any free one. Default: 6443.",
+)
+@click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDR", help="The address to listen on.")
+@click.option(
+    "--runtime",
+    type=click.Choice(["process", "hollow", "none"]),
+    default="process",
+    show_default=True,
+    help="How the local node runs pods; none means no local node.",
+)
+@click.option("--hollow-nodes", type=click.IntRange(0, 65535), default=0, metavar="N", help="Add N simulated nodes.")
+@click.option(
+    "-f",
+    "--filename",
+    multiple=True,
+    metavar="FILE_OR_DIR",
+    help="Manifests to apply once ready; - is standard input. May be repeated.",
+)
+@click.option(
+    "--store",
+    type=click.Choice(["sqlite", "memory"]),
+    default="sqlite",
+    show_default=True,
+    help="With memory, objects last only as long as the process.",
+)
+@click.option("--controllers", default="*", show_default=True, metavar="LIST", help="Which to run, as in '*,-job'.")
+@click.option("--keep-pods", is_flag=True, help="On exit, leave the local pods running for the next start.")
+@click.option("--no-sandbox", is_flag=True, help="Run pods' commands with your own access to this machine's files.")
+@_duration("--eviction-delay", "300s", "How long pods stay on a lost node, unless they have a toleration of their own.")
+@_duration("--beat", "2s", "How often each node's link is pinged.")
+@_duration("--redial-grace", "1s", "How long after its link closes a node is marked.")
+@_duration("--silence", "8s", "How long a node may say nothing before its pods become unready.")
+@_duration("--settle", "8s", "After a start or stall, mark no node until none has attached for this long.")
+@_duration("--settle-limit", "120s", "The longest that marking is put off for.")
+@_duration("--lease-grace", "50s", "How long a node that renews a Lease, such as a kubelet, may say nothing.")
+@_duration("--orphan-delay", "40s", "How long pods outlive their deleted Node.")
+def command(**flags: Any) -> None:
+    """Run a control plane and one local node, in the foreground, until Ctrl-C.
+
+    It writes DIR/kubeconfig, and never touches ~/.kube/config.
+    """
+    options = UpOptions(**flags)
+    if not 0 < options.beat < options.silence:
+        raise click.UsageError("--beat must be above zero and shorter than --silence")
+    from hushkube.cli.running import run_until_stopped
+    from hushkube.cli.serve import run_cluster
+
+    run_until_stopped(partial(run_cluster, options))

@@ -1,0 +1,93 @@
+"""Reading a request's body: JSON, YAML or protobuf, within a limit."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+from aiohttp import web
+
+from hushkube.api.decode import decode_json, decode_yaml
+from hushkube.api.rules import PatchType
+from hushkube.api.status import BadRequest, TooLarge, UnsupportedMediaType
+
+MAX_BODY_BYTES = 3 << 20
+JSON, YAML, PROTOBUF = "application/json", "application/yaml", "application/vnd.kubernetes.protobuf"
+
+
+async def read_body(request: web.BaseRequest, limit: int = MAX_BODY_BYTES) -> bytes:
+    too_large = (request.content_length or 0) > limit
+    if not too_large and request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    chunks, size = [], 0
+    try:
+        while not too_large and (chunk := await request.content.readany()):
+            chunks.append(chunk)
+            too_large = (size := size + len(chunk)) > limit
+    except web.RequestPayloadError as error:
+        raise BadRequest(f"the body cannot be read: {error}") from None
+    if too_large:
+        raise TooLarge(f"Request entity too large: limit is {limit}")
+    return b"".join(chunks)
+
+
+def media_type(request: web.BaseRequest) -> str:
+    return request.headers.get("Content-Type", "").partition(";")[0].strip().lower() or JSON
+
+
+def decode_object(data: bytes, media: str) -> object:
+    if media == JSON:
+        return decode_json(data)
+    if media == YAML:
+        return decode_yaml(data)
+    if media == PROTOBUF:
+        from hushkube.api.protobuf import decode_protobuf
+
+        return decode_protobuf(data)
+    raise _unknown_format(JSON, YAML, PROTOBUF)
+
+
+def patch_type(media: str) -> PatchType:
+    try:
+        return PatchType(media)
+    except ValueError:
+        raise _unknown_format(*PatchType) from None
+
+
+def decode_patch(data: bytes, how: PatchType) -> object:
+    if how != PatchType.APPLY:
+        return decode_json(data)
+    try:
+        return decode_json(data)  # what nearly every client sends, and far quicker to read
+    except BadRequest:
+        return decode_yaml(data)
+
+
+def duplicate_fields(data: bytes, decoded: object) -> list[str]:
+    """A message for each field that a JSON body gives twice. The last value is the one that counts."""
+    try:
+        # Only a field that was dropped leaves the text with more quotes than its value needs.
+        if not data.startswith(b"{") or data.count(b'"') <= msgspec.json.encode(decoded).count(b'"'):
+            return []
+        return [f'duplicate field "{path}"' for path in _duplicates(json.loads(data, object_pairs_hook=tuple), "")]
+    except (ValueError, TypeError, OverflowError):  # YAML in flow style
+        return []
+
+
+def _duplicates(value: object, path: str) -> Iterator[str]:
+    if isinstance(value, tuple):
+        prefix = f"{path}." if path else ""
+        yield from (prefix + name for name, count in Counter(name for name, _ in value).items() if count > 1)
+        for name, part in value:
+            yield from _duplicates(part, prefix + name)
+    elif isinstance(value, list):
+        for index, part in enumerate(value):
+            yield from _duplicates(part, f"{path}[{index}]")
+
+
+def _unknown_format(*accepted: str) -> UnsupportedMediaType:
+    return UnsupportedMediaType(
+        f"the body of the request was in an unknown format - accepted media types include: {', '.join(accepted)}"
+    )

@@ -1,0 +1,35 @@
+"""One authorized request about a resource."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from hushkube.api.objects import Object
+from hushkube.registry.call import Call
+from hushkube.registry.registry import Registry
+from hushkube.server.forms import Form, negotiate
+from hushkube.server.link.hub import Hub
+from hushkube.server.query import Query
+from hushkube.server.responses import respond
+from hushkube.server.target import Target
+
+
+@dataclass(slots=True)
+class Exchange:
+    request: web.BaseRequest
+    query: Query
+    target: Target
+    call: Call
+    registry: Registry
+    hub: Hub
+
+    def form(self) -> Form:
+        return negotiate(self.request.headers.get("Accept", ""), self.query.text("includeObject"))
+
+    def reply(self, obj: Object, code: int = 200) -> web.Response:
+        form, kind = self.form(), self.call.kind
+        if form.shape and obj.get("kind") == kind.name:
+            obj = form.one(obj, self.registry.catalog.rules(kind), self.registry.env.clock.now())
+        return respond(self.request, obj, code, form.media, self.call.warnings or ())

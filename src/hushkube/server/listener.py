@@ -1,0 +1,85 @@
+"""The listening socket, and the pace at which connections are taken from it."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import logging
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from aiohttp import web
+
+from hushkube.errors import FatalError
+from hushkube.server.app import App
+from hushkube.tasks import background
+
+BACKLOG = 8192
+ACCEPTS_PER_TURN = 16
+"""A handshake costs milliseconds, so thousands of nodes that come back at once are let in between other work."""
+HANDSHAKE_SECONDS = 10
+MAX_HEADER_BYTES = 64 << 10
+
+log = logging.getLogger(__name__)
+protocol_log = logging.getLogger("hushkube.server.protocol")
+protocol_log.addFilter(lambda record: log.isEnabledFor(logging.DEBUG))  # only ever a client's broken HTTP
+
+
+def bind(address: str, port: int) -> socket.socket:
+    """Connections wait in the backlog until `serving` begins."""
+    try:
+        family = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0][0]
+        return socket.create_server((address, port), family=family, backlog=BACKLOG)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise FatalError(
+                f"port {port} on {address} is already in use: stop what uses it, or choose another --port"
+            ) from None
+        raise FatalError(f"cannot listen on {address}, port {port}: {error}") from None
+
+
+@asynccontextmanager
+async def serving(app: App, listener: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
+    server = web.Server(
+        app.handle,
+        handler_cancellation=True,
+        access_log=None,
+        logger=protocol_log,
+        max_line_size=MAX_HEADER_BYTES,
+        max_field_size=MAX_HEADER_BYTES,
+    )
+    try:
+        async with background(_accept(server, listener, tls)):
+            yield
+    finally:
+        server.pre_shutdown()
+        await server.shutdown(timeout=0.05)
+
+
+async def _accept(server: web.Server, listener: socket.socket, tls: ssl.SSLContext) -> None:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+
+    async def shake_hands(connection: socket.socket) -> None:
+        with suppress(OSError):  # a client that leaves, or that does not speak TLS
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await loop.connect_accepted_socket(server, connection, ssl=tls, ssl_handshake_timeout=HANDSHAKE_SECONDS)
+
+    listener.setblocking(False)
+    async with asyncio.TaskGroup() as handshakes:
+        while True:
+            loop.add_reader(listener, readable.set)
+            try:
+                await readable.wait()
+            finally:
+                loop.remove_reader(listener)
+            readable.clear()
+            try:
+                for _ in range(ACCEPTS_PER_TURN):
+                    handshakes.create_task(shake_hands(listener.accept()[0]))
+            except (BlockingIOError, ConnectionError):
+                continue
+            except OSError as error:
+                log.warning("cannot take a connection: %s", error)
+                await asyncio.sleep(1)

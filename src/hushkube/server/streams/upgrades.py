@@ -1,0 +1,99 @@
+"""Leaving HTTP for another protocol on the same connection."""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+
+from aiohttp import WSMsgType, web
+
+from hushkube.api.status import BadRequest
+from hushkube.link.connection import Closed, Stream
+from hushkube.link.sockets import StreamSocket
+
+CHUNK = 64 << 10
+
+
+def upgrade_of(request: web.BaseRequest) -> str:
+    """`websocket` or `spdy/3.1`."""
+    if (protocol := request.headers.get("Upgrade", "").lower()) not in ("websocket", "spdy/3.1"):
+        raise BadRequest("Upgrade request required")
+    return protocol
+
+
+def new_websocket(request: web.BaseRequest, protocols: Sequence[str]) -> web.WebSocketResponse:
+    """Checks the handshake, and does not answer it yet."""
+    offered = {name.strip() for name in request.headers.get("Sec-WebSocket-Protocol", "").split(",")} - {""}
+    if offered and offered.isdisjoint(protocols):
+        raise BadRequest(f"none of the requested WebSocket protocols is supported; these are: {', '.join(protocols)}")
+    socket = web.WebSocketResponse(protocols=protocols, compress=False, timeout=2)
+    if not socket.can_prepare(request).ok:
+        raise BadRequest("the WebSocket handshake is not valid")
+    return socket
+
+
+def channels_of(socket: web.WebSocketResponse) -> Stream:
+    return _Base64Socket(socket) if "base64" in (socket.ws_protocol or "") else StreamSocket(socket)
+
+
+class _Base64Socket:
+    """For browsers: text frames, in which the channel is a digit and the rest is base64."""
+
+    def __init__(self, socket: web.WebSocketResponse) -> None:
+        self._socket, self._frames = socket, StreamSocket(socket)
+
+    async def send(self, frame: bytes, /) -> None:
+        try:
+            await self._socket.send_frame(bytes([frame[0] + ord("0")]) + base64.b64encode(frame[1:]), WSMsgType.TEXT)
+        except OSError as error:
+            raise Closed from error
+
+    async def receive(self) -> bytes:
+        text = await self._frames.receive()
+        try:
+            return bytes([text[0] - ord("0")]) + base64.b64decode(text[1:])
+        except ValueError as error:
+            raise Closed from error
+
+
+class ByteStream:
+    """A socket as a Connection whose frames are whatever bytes have come."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._reader, self._writer = reader, writer
+
+    async def send(self, frame: bytes, /) -> None:
+        try:
+            self._writer.write(frame)
+            await self._writer.drain()
+        except (OSError, RuntimeError) as error:  # uvloop raises RuntimeError for a closed transport
+            raise Closed from error
+
+    async def receive(self) -> bytes:
+        try:
+            if data := await self._reader.read(CHUNK):
+                return data
+        except OSError as error:
+            raise Closed from error
+        raise Closed
+
+
+@asynccontextmanager
+async def switched(request: web.BaseRequest, headers: Mapping[str, str]) -> AsyncIterator[ByteStream]:
+    """Answer 101 and take the connection from aiohttp, which has no way to hand over one that is not a WebSocket."""
+    transport, loop = request.transport, asyncio.get_running_loop()
+    if transport is None:
+        raise ConnectionResetError
+    reader = asyncio.StreamReader()
+    protocol = asyncio.StreamReaderProtocol(reader)
+    transport.set_protocol(protocol)
+    protocol.connection_made(transport)
+    lines = "".join(f"{name}: {value}\r\n" for name, value in {"Connection": "Upgrade", **headers}.items())
+    transport.write(f"HTTP/1.1 101 Switching Protocols\r\n{lines}\r\n".encode("latin-1"))
+    try:
+        yield ByteStream(reader, asyncio.StreamWriter(transport, protocol, reader, loop))
+    finally:
+        transport.close()
+        loop.call_soon(request.protocol.connection_lost, None)

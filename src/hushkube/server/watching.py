@@ -1,0 +1,146 @@
+"""A watch over HTTP or a WebSocket."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+import msgspec
+from aiohttp import web
+
+from hushkube.api.objects import Object
+from hushkube.api.status import ApiError, NotAcceptable, forbidden, unsupported
+from hushkube.registry.watch import Seen, Watch
+from hushkube.server.bodies import JSON
+from hushkube.server.exchange import Exchange
+from hushkube.server.forms import TABLE
+from hushkube.server.query import Query, refuse_options
+from hushkube.server.reading import selection_of
+from hushkube.server.responses import LIST_CHUNK
+from hushkube.tasks import race
+
+BOOKMARK_SECONDS = 60
+"""A watch that allows bookmarks gets one this often, but only if the cluster has changed since it last heard."""
+
+_Send = Callable[[Sequence[bytes]], Awaitable[None]]
+
+
+async def watch(exchange: Exchange) -> web.StreamResponse:
+    request, watcher = exchange.request, _Watcher(exchange)
+    if request.headers.get("Upgrade", "").lower() == "websocket":
+        return await _over_websocket(request, watcher)
+    response = web.StreamResponse(headers={"Content-Type": JSON, "Cache-Control": "no-cache, private"})
+    await response.prepare(request)
+    await watcher.run(lambda lines: response.write(b"".join(lines)))
+    return response
+
+
+async def _over_websocket(request: web.BaseRequest, watcher: _Watcher) -> web.StreamResponse:
+    socket = web.WebSocketResponse(compress=False)
+    await socket.prepare(request)
+
+    async def send(lines: Sequence[bytes]) -> None:
+        for line in lines:
+            await socket.send_str(line.decode())
+
+    async def until_closed() -> None:
+        async for _ in socket:
+            pass
+
+    await race(watcher.run(send), until_closed())
+    return socket
+
+
+def _check_options(query: Query) -> None:
+    match, streaming, field = query.text("resourceVersionMatch"), "sendInitialEvents" in query, "resourceVersionMatch"
+    refuse_options(
+        "ListOptions",
+        forbidden(field, "sendInitialEvents needs it to be NotOlderThan")
+        if streaming and match != "NotOlderThan"
+        else None,
+        forbidden(field, "a watch may have it only with sendInitialEvents") if match and not streaming else None,
+        unsupported(field, match, ["NotOlderThan"]) if match not in ("", "NotOlderThan") else None,
+    )
+
+
+class _Watcher:
+    def __init__(self, exchange: Exchange) -> None:
+        query, self._registry, self._kind = exchange.query, exchange.registry, exchange.call.kind
+        _check_options(query)
+        self._form, self._selection = exchange.form(), selection_of(exchange)
+        if self._form.media != JSON:
+            raise NotAcceptable(f"a watch can be sent only as {JSON}")
+        self._rules, self._clock = self._registry.catalog.rules(self._kind), self._registry.env.clock
+        self._start, self._seconds = query.revision(), query.integer("timeoutSeconds") or 0
+        self._initial = query.flag("sendInitialEvents", default=not self._start)
+        self._bookmarks = query.flag("allowWatchBookmarks")
+        self._marks_initial_end = self._bookmarks and query.flag("sendInitialEvents")
+        self._told = self._start  # the revision that the client would resume from
+        self._bookmark_due = False
+
+    async def run(self, send: _Send) -> None:
+        try:
+            await self._registry.reads.at_least(self._start)
+            watch = self._registry.watch(self._kind, self._selection)
+            start = self._registry.store.revision if self._initial or not self._start else self._start
+            with watch.following(start):
+                if self._initial:
+                    await self._send_initial(send, start)
+                await self._follow(send, watch)
+        except ApiError as error:
+            await send([_line("ERROR", error.status())])
+
+    async def _send_initial(self, send: _Send, revision: int) -> None:
+        items = (await self._registry.reads.list(self._kind, self._selection, revision=revision, exact=True)).items
+        for first in range(0, len(items), LIST_CHUNK):
+            await send([_line("ADDED", self._shown(obj)) for obj in items[first : first + LIST_CHUNK]])
+            await asyncio.sleep(0)
+        if self._marks_initial_end:
+            await send([self._bookmark(revision, annotations={"k8s.io/initial-events-end": "true"})])
+
+    async def _follow(self, send: _Send, watch: Watch) -> None:
+        def bookmark_due() -> None:
+            self._bookmark_due = True
+            timers[0] = self._clock.real.call_later(BOOKMARK_SECONDS, bookmark_due)
+            watch.stir()
+
+        timers = [self._clock.real.call_later(BOOKMARK_SECONDS, bookmark_due)] if self._bookmarks else []
+        if self._seconds > 0:
+            timers.append(self._clock.real.call_later(self._seconds, watch.end))
+        try:
+            while not watch.ended:
+                if batch := await watch.read():
+                    self._told = batch[-1].event.revision
+                    await send([*map(self._encoded, batch)])
+                if self._bookmarks and (self._bookmark_due or watch.ended) and watch.position > self._told:
+                    await send([self._bookmark(watch.position)])
+                self._bookmark_due = False
+        finally:
+            for timer in timers:
+                timer.cancel()
+
+    def _encoded(self, seen: Seen) -> bytes:
+        if self._form.shape == TABLE:  # its ages depend on when it is sent
+            return _line(seen.type, self._shown(seen.obj))
+        key, known = (seen.type, self._rules, self._form), seen.event.encoded or {}
+        if key not in known:
+            known[key] = _line(seen.type, self._shown(seen.obj))
+            seen.event.encoded = known
+        return known[key]
+
+    def _shown(self, obj: Object) -> Object:
+        return self._form.one(obj, self._rules, self._clock.now())
+
+    def _bookmark(self, revision: int, **more: object) -> bytes:
+        self._told = revision
+        metadata = {"resourceVersion": str(revision), **more}
+        if self._form.shape == TABLE:
+            return _line("BOOKMARK", {**self._form.head(self._rules, metadata), "rows": []})
+        return _line(
+            "BOOKMARK",
+            self._shown({"kind": self._kind.name, "apiVersion": self._kind.api_version, "metadata": metadata}),
+        )
+
+
+def _line(change: str, obj: Object) -> bytes:
+    return b'{"type":"%b","object":%b}\n' % (change.encode(), msgspec.json.encode(obj))
