@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from hushkube.api.kinds import PODS, Kind
-from hushkube.api.objects import Object, with_fields, with_metadata
+from hushkube.api.objects import Object, is_deleting, with_fields, with_metadata
 from hushkube.api.rules import PatchType
 from hushkube.client.events import Severity
 
@@ -75,6 +75,10 @@ Action = Write | Attempt | Report | Recheck
 def set_status(kind: Kind[Any], obj: Object, status: Object) -> list[Action]:
     """Nothing, if the object has that status already."""
     return [] if obj.get("status", {}) == status else [Update(kind, with_fields(obj, status=status), "status")]
+
+
+def is_held_by(obj: Object, finalizer: str) -> bool:
+    return is_deleting(obj) and finalizer in obj["metadata"].get("finalizers", ())
 
 
 def drop_finalizer(kind: Kind[Any], obj: Object, finalizer: str) -> Update:

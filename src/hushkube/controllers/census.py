@@ -37,16 +37,14 @@ _shared_state = lru_cache(maxsize=1024)(PodState)
 
 
 class Census(Generic[Slot]):
-    """Valid for one `basis`: the parts of the owner that `mark_of`, `slot_of` and `min_ready` come from."""
-
     def __init__(
         self,
-        basis: object,
         mark_of: Callable[[Pod], Hashable],
         slot_of: Callable[[Pod], Slot] | None = None,
         min_ready: int = 0,
     ) -> None:
-        self.basis = basis
+        self.basis: object = None
+        """The parts of the owner that the arguments came from. When they change, the pods are counted anew."""
         self._mark_of, self._slot_of, self._min_ready = mark_of, slot_of, min_ready
         self._pods: dict[str, Pod] = {}
         self._groups: Groups[PodState] = Groups()

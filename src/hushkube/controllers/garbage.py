@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, with_metadata
-from hushkube.controllers.actions import Action, Delete, Report, Update, drop_finalizer
+from hushkube.controllers.actions import Action, Delete, Report, Update, drop_finalizer, is_held_by
 from hushkube.controllers.catalog import Catalog, Entry
 from hushkube.controllers.indexes import by_owner
 from hushkube.controllers.loop import Loop
@@ -39,10 +39,6 @@ class Standing(Enum):
 def references_of(obj: Object) -> Sequence[Object]:
     references: Sequence[Object] = obj["metadata"].get("ownerReferences", ())
     return references
-
-
-def is_held_by(obj: Object, finalizer: str) -> bool:
-    return is_deleting(obj) and finalizer in obj["metadata"].get("finalizers", ())
 
 
 def plan(kind: Kind[Any], obj: Object, owners: Sequence[Standing], dependents: Sequence[Object]) -> list[Action]:

@@ -21,11 +21,11 @@ class Plan(NamedTuple):
     delete: list[Pod]
 
 
-def blank_census(owner: Object, basis: object = None) -> Census[None]:
+def blank_census(owner: Object) -> Census[None]:
     """Marks the pods that have all of the template's labels."""
     wanted = (dig(owner, "spec", "template", "metadata", "labels") or EMPTY).items()
     min_ready = owner["spec"].get("minReadySeconds", 0)
-    return Census(basis, lambda pod: wanted <= labels_of(pod).items(), min_ready=min_ready)
+    return Census(lambda pod: wanted <= labels_of(pod).items(), min_ready=min_ready)
 
 
 def plan(owner: Object, census: Census[None]) -> Plan:
@@ -55,7 +55,7 @@ class ReplicaSets(Workload[Object]):
     async def sync(self, obj: Object) -> None:
         await self.dependents.claim(obj)
         basis = dig(obj, "spec", "template", "metadata", "labels"), obj["spec"].get("minReadySeconds")
-        census = self.census(obj, basis, lambda basis: blank_census(obj, basis))
+        census = self.census(obj, basis, lambda: blank_census(obj))
         create, delete = plan(obj, census)
         failure = None
         try:

@@ -5,25 +5,63 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from hushkube.client.protocol import Client
+from hushkube.controllers.cronjob import CronJobs
+from hushkube.controllers.daemonset.controller import DaemonSets
+from hushkube.controllers.deployment.controller import Deployments
+from hushkube.controllers.disruption import DisruptionBudgets
 from hushkube.controllers.garbage import GarbageCollector
+from hushkube.controllers.housekeeping import EventExpiry, FinishedPods
+from hushkube.controllers.job.controller import AbandonedJobPods, JobExpiry, Jobs
 from hushkube.controllers.loop import Loop
 from hushkube.controllers.namespace_contents import DefaultServiceAccounts, RootCertificates
 from hushkube.controllers.namespaces import NamespaceDeletion
+from hushkube.controllers.nodes.eviction import TaintEviction
+from hushkube.controllers.nodes.lifecycle import NodeLifecycle
+from hushkube.controllers.nodes.stranded import StrandedPods, UnboundPods
+from hushkube.controllers.quotas import Quotas
 from hushkube.controllers.replicas import ReplicaSets, ReplicationControllers
+from hushkube.controllers.roles import RoleAggregation
+from hushkube.controllers.services.endpoints import Endpoints
+from hushkube.controllers.services.mirroring import EndpointMirroring
+from hushkube.controllers.services.slices import EndpointSlices
 from hushkube.controllers.settings import ControllerSettings
+from hushkube.controllers.statefulset.controller import StatefulSets
+from hushkube.controllers.storage.claims import ClaimBinding
+from hushkube.controllers.storage.folders import DefaultStorageClass
+from hushkube.controllers.storage.protection import ClaimProtection, VolumeProtection
+from hushkube.controllers.storage.volumes import VolumePhases
 from hushkube.env import Env
 from hushkube.errors import FatalError
 
 __all__ = ["NAMES", "ControllerSettings", "run_controllers", "select"]
 
 _LOOPS: dict[str, tuple[type[Loop[Any]], ...]] = {
+    "clusterrole-aggregation": (RoleAggregation,),
+    "cronjob": (CronJobs,),
+    "daemonset": (DaemonSets,),
+    "default-storage-class": (DefaultStorageClass,),
+    "deployment": (Deployments,),
+    "disruption": (DisruptionBudgets,),
+    "endpoint": (Endpoints,),
+    "endpointslice": (EndpointSlices,),
+    "endpointslicemirroring": (EndpointMirroring,),
+    "event-expiry": (EventExpiry,),
     "garbagecollector": (GarbageCollector,),
+    "job": (Jobs, AbandonedJobPods),
     "namespace": (NamespaceDeletion,),
+    "nodelifecycle": (NodeLifecycle,),
+    "persistentvolume-binder": (ClaimBinding, VolumePhases),
+    "podgc": (StrandedPods, UnboundPods, FinishedPods),
+    "pv-protection": (VolumeProtection,),
+    "pvc-protection": (ClaimProtection,),
     "replicaset": (ReplicaSets,),
     "replicationcontroller": (ReplicationControllers,),
+    "resourcequota": (Quotas,),
     "root-ca-cert-publisher": (RootCertificates,),
     "serviceaccount": (DefaultServiceAccounts,),
-    "nodelifecycle": (),
+    "statefulset": (StatefulSets,),
+    "taint-eviction": (TaintEviction,),
+    "ttl-after-finished": (JobExpiry,),
 }
 
 NAMES = frozenset({*_LOOPS, "scheduler"})

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from hushkube.api.kinds import LIMIT_RANGES, PODS, RESOURCE_QUOTAS, SERVICE_ACCOUNTS
 from hushkube.api.objects import (
@@ -38,6 +38,8 @@ from hushkube.controllers.statuses import tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
+
+C = TypeVar("C", bound=Census[Any])
 
 BURST = 512
 """One pass makes or deletes at most this many pods, and then looks at its owner again."""
@@ -115,12 +117,13 @@ class Workload(Owner[T]):
         self._censuses.pop(key, None)
         self.dependents.distrust(key)
 
-    def census(self, owner: T, basis: object, blank: Callable[[object], Census[Any]]) -> Census[Any]:
-        """The owner's pods. They are counted afresh, into `blank(basis)`, only when the basis changes."""
+    def census(self, owner: T, basis: object, blank: Callable[[], C]) -> C:
+        """The owner's pods. They are counted afresh, into `blank()`, only when the basis changes."""
         key, now = key_of(owner), self.env.clock.now()
         census, basis = self._censuses.get(key), (owner["metadata"]["uid"], basis)
         if census is None or census.basis != basis:
-            census = blank(basis)
+            census = blank()
+            census.basis = basis
             for pod in controlled_by(self.pods, owner):
                 census.update(pod["metadata"]["name"], pod, now)
             if self.latest(owner) is not None:
@@ -128,7 +131,13 @@ class Workload(Owner[T]):
         census.mature(now)
         if census.next_maturity is not None:
             self.queue.add_after(key, census.next_maturity - now)
-        return census
+        return cast(C, census)
+
+    def unsettle(self, key: Key, slot: Hashable) -> None:
+        """Have the owner look at one ordinal or node again."""
+        if census := self._censuses.get(key):
+            census.unsettled.add(slot)
+        self.wake(key)
 
     def latest(self, owner: T) -> T | None:
         found = self.objects.get(*key_of(owner))

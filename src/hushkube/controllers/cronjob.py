@@ -1,0 +1,153 @@
+"""CronJobs: one Job for each time on a schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from hushkube.api.kinds import CRON_JOBS, JOBS
+from hushkube.api.objects import (
+    EMPTY,
+    Object,
+    annotations_of,
+    controller_of,
+    dig,
+    has_condition,
+    is_deleting,
+    key_of,
+    parse_time,
+    timestamp,
+)
+from hushkube.controllers.actions import Action, Attempt, Create, Delete, Recheck, Report, set_status
+from hushkube.controllers.job.pods import has_ended
+from hushkube.controllers.loop import Controller
+from hushkube.controllers.ownership import controlled_by, controller_key, reference_to
+from hushkube.controllers.statuses import tidy
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import CronJob, Job
+
+SCHEDULED_FOR = "batch.kubernetes.io/cronjob-scheduled-timestamp"
+
+
+def times_around(cron_job: CronJob, since: float, now: float) -> tuple[float | None, float | None]:
+    """The latest scheduled time after `since` and up to now, and the next one to come."""
+    from cronsim import CronSim
+
+    from hushkube.api.cron import parse_schedule, time_zone
+
+    spec = cron_job["spec"]
+    schedule = parse_schedule(spec["schedule"])
+    if schedule is None:
+        return None, None
+    if isinstance(schedule, int):
+        last = since + max(now - since, 0) // schedule * schedule
+        return last if last > since else None, last + schedule
+    zone = time_zone(spec["timeZone"]) if "timeZone" in spec else UTC
+    before = next(CronSim(schedule, datetime.fromtimestamp(int(now) + 1, zone), reverse=True), None)
+    after = next(CronSim(schedule, datetime.fromtimestamp(int(now), zone)), None)
+    due = before.timestamp() if before and since < before.timestamp() <= now else None
+    return due, after.timestamp() if after else None
+
+
+def plan(cron_job: CronJob, jobs: Sequence[Job], now: float) -> Iterator[Action]:
+    spec: Object = cron_job["spec"]
+    status: Object = cron_job.get("status", EMPTY)
+    listed = {reference.get("uid") for reference in status.get("active", ())}
+    ours = [job for job in jobs if SCHEDULED_FOR in annotations_of(job) or job["metadata"]["uid"] in listed]
+    active = [job for job in ours if not has_ended(job)]
+    last = max(filter(None, (status.get("lastScheduleTime"), *map(_scheduled_for, ours))), default=None)
+    successes = (dig(job, "status", "completionTime") for job in jobs if has_condition(job, "Complete"))
+    last_success = max(filter(None, (status.get("lastSuccessfulTime"), *successes)), default=None)
+    wanted = tidy(active=_references(cron_job, active), lastScheduleTime=last, lastSuccessfulTime=last_success)
+    yield from set_status(CRON_JOBS, cron_job, wanted)
+    yield from _departures(cron_job, jobs)
+    if not is_deleting(cron_job) and not spec.get("suspend"):
+        due, upcoming = times_around(cron_job, parse_time(last or cron_job["metadata"]["creationTimestamp"]), now)
+        if upcoming is not None:
+            yield Recheck(upcoming)
+        if due is not None and now - due < spec.get("startingDeadlineSeconds", now) + 1:
+            yield from _start(cron_job, due, jobs, active)
+    for ending, limit in (("Complete", "successfulJobsHistoryLimit"), ("Failed", "failedJobsHistoryLimit")):
+        ended = [job for job in jobs if has_condition(job, ending) and not is_deleting(job)]
+        ended.sort(key=lambda job: (dig(job, "status", "startTime") or "", key_of(job)), reverse=True)
+        yield from (_deletion(cron_job, job) for job in ended[spec.get(limit, len(ended)) :])
+
+
+def _scheduled_for(job: Job) -> str | None:
+    try:
+        return timestamp(parse_time(annotations_of(job)[SCHEDULED_FOR]))
+    except (KeyError, ValueError):
+        return None
+
+
+def _references(cron_job: CronJob, active: Sequence[Job]) -> list[Object]:
+    """Those that are listed already keep their resourceVersion."""
+    known = {reference.get("uid"): reference for reference in dig(cron_job, "status", "active") or ()}
+    return [
+        known.get(job["metadata"]["uid"])
+        or {"apiVersion": "batch/v1", "kind": "Job"}
+        | {field: dig(job, "metadata", field) for field in ("namespace", "name", "uid", "resourceVersion")}
+        for job in sorted(active, key=key_of)
+    ]
+
+
+def _departures(cron_job: CronJob, jobs: Sequence[Job]) -> Iterator[Report]:
+    by_uid = {job["metadata"]["uid"]: job for job in jobs}
+    for reference in dig(cron_job, "status", "active") or ():
+        job, name = by_uid.get(reference.get("uid")), reference.get("name")
+        if job is None:
+            yield Report(cron_job, "Normal", "MissingJob", f"Active job went missing: {name}")
+        elif has_ended(job):
+            ending = "Complete" if has_condition(job, "Complete") else "Failed"
+            yield Report(cron_job, "Normal", "SawCompletedJob", f"Saw completed job: {name}, condition: {ending}")
+
+
+def _start(cron_job: CronJob, due: float, jobs: Sequence[Job], active: Sequence[Job]) -> Iterator[Action]:
+    name, policy = f"{cron_job['metadata']['name']}-{int(due) // 60}", cron_job["spec"].get("concurrencyPolicy")
+    if any(job["metadata"]["name"] == name for job in jobs):  # a name serves for one minute
+        return
+    if active and policy == "Forbid":
+        why = "Not starting job because prior execution is running and concurrency policy is Forbid"
+        yield Report(cron_job, "Normal", "JobAlreadyActive", why)
+        return
+    if policy == "Replace":
+        yield from (_deletion(cron_job, job) for job in active)
+    template = cron_job["spec"]["jobTemplate"]
+    metadata = tidy(
+        name=name,
+        namespace=cron_job["metadata"]["namespace"],
+        labels=dig(template, "metadata", "labels"),
+        annotations={**(dig(template, "metadata", "annotations") or EMPTY), SCHEDULED_FOR: timestamp(due)},
+        ownerReferences=[reference_to(cron_job)],
+    )
+    yield Attempt(
+        Create(JOBS, {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": template["spec"]}),
+        Report(cron_job, "Normal", "SuccessfulCreate", f"Created job {name}"),
+        Report(cron_job, "Warning", "FailedCreate", "Error creating job: "),
+    )
+
+
+def _deletion(cron_job: CronJob, job: Job) -> Attempt:
+    done = Report(cron_job, "Normal", "SuccessfulDelete", f"Deleted job {job['metadata']['name']}")
+    return Attempt(Delete(JOBS, job), done, Report(cron_job, "Warning", "FailedDelete", "Error deleting job: "))
+
+
+class CronJobs(Controller["CronJob"]):
+    component, kind = "cronjob-controller", CRON_JOBS
+
+    async def start(self) -> None:
+        self._jobs = await self.view(JOBS)
+        await super().start()
+        self.follow(self._jobs, self._job_changed)
+
+    def plan(self, obj: CronJob) -> Iterator[Action]:
+        return plan(obj, controlled_by(self._jobs, obj), self.env.clock.now())
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if old and new and has_ended(old) == has_ended(new) and controller_of(old) == controller_of(new):
+            return
+        for job in filter(None, (old, new)):
+            if key := controller_key(job, CRON_JOBS):
+                self.wake(key)

@@ -1,0 +1,1 @@
+"""Deployments: rolling pods from one ReplicaSet to the next."""

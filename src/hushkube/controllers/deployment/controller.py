@@ -1,0 +1,45 @@
+"""Wakes a Deployment when it or one of its ReplicaSets changes, or when Recreate sees an old pod end."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hushkube.api.kinds import DEPLOYMENTS, PODS, REPLICA_SETS
+from hushkube.api.objects import Key, dig, is_finished, key_of
+from hushkube.controllers.deployment.plan import Surroundings, plan
+from hushkube.controllers.indexes import by_owner
+from hushkube.controllers.ownership import Dependents, Owner, controlled_by, controller_key
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Deployment, Pod, ReplicaSet
+
+
+class Deployments(Owner["Deployment"]):
+    component, kind = "deployment-controller", DEPLOYMENTS
+
+    async def start(self) -> None:
+        await super().start()
+        self._sets, self._pods = await self.view(REPLICA_SETS), await self.view(PODS)
+        self._dependents = Dependents(self, REPLICA_SETS, self._sets)
+        self.follow(self._sets, self._dependents.wake_owners)
+        self.follow(self._pods, self._pod_changed)
+
+    def distrust(self, key: Key) -> None:
+        self._dependents.distrust(key)
+
+    async def sync(self, obj: Deployment) -> None:
+        await self._dependents.claim(obj)
+        around = Surroundings(lambda name: self._sets.get(key_of(obj)[0], name), self._has_live_pods)
+        await self.perform(key_of(obj), plan(obj, controlled_by(self._sets, obj), around, self.env.clock.now()))
+
+    def _has_live_pods(self, replica_set: ReplicaSet) -> bool:
+        return not all(map(is_finished, self._pods.index(by_owner)[replica_set["metadata"]["uid"]]))
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old is None or (new is not None and not is_finished(new)) or not (key := controller_key(old, REPLICA_SETS)):
+            return
+        replica_set = self._sets.get(*key)
+        if replica_set and not replica_set["spec"]["replicas"] and (key := controller_key(replica_set, DEPLOYMENTS)):
+            deployment = self.objects.get(*key)
+            if deployment and dig(deployment, "spec", "strategy", "type") == "Recreate":
+                self.wake(key)

@@ -1,0 +1,1 @@
+"""Jobs: running pods to completion, and counting each exactly once."""

@@ -1,0 +1,55 @@
+"""A Job's pod failure policy and success policy."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from hushkube.api.objects import Object, dig, has_condition, key_of
+from hushkube.controllers.job.intervals import Intervals
+from hushkube.controllers.job.pods import container_statuses
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Job
+
+
+class Ruling(NamedTuple):
+    action: str
+    """Count, Ignore, FailIndex or FailJob."""
+    message: str = ""
+
+
+def ruling_on(job: Job, failed_pod: Object) -> Ruling:
+    for number, rule in enumerate(dig(job, "spec", "podFailurePolicy", "rules") or ()):
+        if finding := _by_exit_code(rule, failed_pod) or _by_condition(rule, failed_pod):
+            return Ruling(rule["action"], f"{finding} matching {rule['action']} rule at index {number}")
+    return Ruling("Count")
+
+
+def _by_exit_code(rule: Object, pod: Object) -> str:
+    if (wanted := rule.get("onExitCodes")) is None:
+        return ""
+    for container in container_statuses(pod):
+        code, name = dig(container, "state", "terminated", "exitCode"), container["name"]
+        listed = code in wanted["values"]
+        if code and wanted.get("containerName", name) == name and listed == (wanted["operator"] == "In"):
+            return f"Container {name} for pod {'/'.join(key_of(pod))} failed with exit code {code}"
+    return ""
+
+
+def _by_condition(rule: Object, pod: Object) -> str:
+    for pattern in rule.get("onPodConditions") or ():
+        if has_condition(pod, pattern["type"], pattern.get("status", "True")):
+            return f"Pod {'/'.join(key_of(pod))} has condition {pattern['type']}"
+    return ""
+
+
+def success_rule_met(job: Job, completed: Intervals) -> int | None:
+    """The position of the first rule that is met."""
+    for number, rule in enumerate(dig(job, "spec", "successPolicy", "rules") or ()):
+        found, needed = len(completed), rule.get("succeededCount")
+        if "succeededIndexes" in rule:
+            wanted = Intervals.parse(rule["succeededIndexes"], job["spec"]["completions"])
+            found, needed = len(completed) + len(wanted) - len(completed | wanted), needed or len(wanted)
+        if needed and found >= needed:
+            return number
+    return None

@@ -1,0 +1,1 @@
+"""Nodes that fail or go away, and what becomes of their pods."""

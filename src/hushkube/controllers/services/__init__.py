@@ -1,0 +1,1 @@
+"""The addresses behind each Service, as Endpoints and as EndpointSlices."""

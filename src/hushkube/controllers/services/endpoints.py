@@ -1,0 +1,113 @@
+"""The one Endpoints object of each Service that has a selector."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from hushkube.api.kinds import ENDPOINTS, SERVICES
+from hushkube.api.objects import EMPTY, Key, Object, annotations_of, key_of, labels_of, with_fields, with_metadata
+from hushkube.api.selectors import Selector
+from hushkube.controllers.actions import Action, Attempt, Create, Delete, Report, Update
+from hushkube.controllers.selecting import Selecting
+from hushkube.controllers.services import backends
+from hushkube.controllers.services.backends import Backend, Port
+from hushkube.controllers.statuses import tidy
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod, Service
+
+MAX_ADDRESSES = 1000
+"""Beyond this many the list is cut, ready addresses first, and marked. EndpointSlices have them all."""
+
+MANAGED_BY = "endpoints.kubernetes.io/managed-by"
+_OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
+
+
+class Addresses:
+    def __init__(self, service: Service) -> None:
+        self._service, self._family = service, backends.families_of(service)[0]
+        self._lenient = service["spec"].get("publishNotReadyAddresses", False)
+        self._entries: dict[str, dict[str, tuple[tuple[Port, ...], Object]]] = {
+            "addresses": {},
+            "notReadyAddresses": {},
+        }
+
+    def __len__(self) -> int:
+        return sum(map(len, self._entries.values()))
+
+    def update(self, name: str, pod: Pod | None) -> bool:
+        backend = backends.backend_of(self._service, pod, self._family)
+        portless = backend is not None and not backend.ports and "ports" in self._service["spec"]
+        side, entry = "", None
+        if backend is not None and not portless and (self._lenient or not backend.terminating):
+            side = "addresses" if backend.serving or self._lenient else "notReadyAddresses"
+            entry = backend.ports, self._address(name, backend)
+            if self._entries[side].get(name) == entry:
+                return False
+        removed = [entries.pop(name) for entries in self._entries.values() if name in entries]
+        if entry is not None:
+            self._entries[side][name] = entry
+        return bool(removed or entry)
+
+    def subsets(self) -> list[Object]:
+        by_ports: dict[tuple[Port, ...], dict[str, Any]] = {}
+        listed = ((side, *entry) for side, entries in self._entries.items() for entry in entries.values())
+        for side, ports, address in sorted(islice(listed, MAX_ADDRESSES), key=lambda entry: _order(entry[2])):
+            by_ports.setdefault(ports, {}).setdefault(side, []).append(address)
+        return [subset | tidy(ports=[port.as_object() for port in ports]) for ports, subset in by_ports.items()]
+
+    def _address(self, name: str, backend: Backend) -> Object:
+        target = backends.target_of(self._service, name, backend)
+        return tidy(ip=backend.address, hostname=backend.hostname, nodeName=backend.node, targetRef=target)
+
+
+def _order(address: Object) -> tuple[str, str]:
+    return address["ip"], address["targetRef"]["name"]
+
+
+def plan(service: Service, addresses: Addresses, present: Object | None) -> Iterator[Action]:
+    namespace, name = key_of(service)
+    base = present or {"apiVersion": "v1", "kind": "Endpoints", "metadata": {"namespace": namespace, "name": name}}
+    mark = {_OVER_CAPACITY: "truncated" if len(addresses) > MAX_ADDRESSES else None}
+    labels = backends.labels_for(service) | {MANAGED_BY: Endpoints.component}
+    labelled = with_metadata(base, labels=labels, annotations=with_fields(annotations_of(base), **mark) or None)
+    wanted = with_fields(labelled, subsets=addresses.subsets() or None)
+    if present is None:
+        yield Attempt(Create(ENDPOINTS, wanted), None, Report(service, "Warning", "FailedToCreateEndpoint", ""))
+    elif wanted != present:
+        yield Attempt(Update(ENDPOINTS, wanted), None, Report(service, "Warning", "FailedToUpdateEndpoint", ""))
+
+
+class Endpoints(Selecting["Service", Addresses]):
+    component, kind = "endpoint-controller", SERVICES
+
+    async def start(self) -> None:
+        self._outlived: dict[Key, str] = {}  # by key, the uid of Endpoints whose Service has been deleted
+        self._endpoints = await self.view(ENDPOINTS)
+        await super().start()
+        self.follow(self._endpoints, lambda old, new: self.wake(key_of(new or old or EMPTY)))
+
+    def selector_of(self, obj: Service) -> Selector:
+        return backends.selector_of(obj)
+
+    def blank_view(self, obj: Service) -> Addresses:
+        return Addresses(obj)
+
+    def forget(self, obj: Service) -> None:
+        super().forget(obj)
+        if endpoints := self._endpoints.get(*key_of(obj)):
+            self._outlived[key_of(obj)] = endpoints["metadata"]["uid"]
+            self.wake(key_of(obj))
+
+    async def handle(self, key: Key) -> None:
+        service, present = self.objects.get(*key), self._endpoints.get(*key)
+        if service is not None:
+            if not self.selector_of(service).nothing:
+                await self.perform(key, plan(service, self.view_of(service), present))
+        elif present is not None:
+            ours = labels_of(present).get(MANAGED_BY) == self.component
+            if ours or self._outlived.get(key) == present["metadata"]["uid"]:
+                await self.perform(key, [Delete(ENDPOINTS, present)])
+        self._outlived.pop(key, None)

@@ -1,0 +1,61 @@
+"""The EndpointSlices of each Service that has a selector."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hushkube.api.kinds import ENDPOINT_SLICES, NODES, SERVICES
+from hushkube.api.objects import Object, is_deleting, key_of, labels_of
+from hushkube.api.selectors import Selector
+from hushkube.controllers.indexes import by_node
+from hushkube.controllers.ownership import controlled_by, controller_key
+from hushkube.controllers.selecting import Selecting
+from hushkube.controllers.services import backends
+from hushkube.controllers.services.pages import MANAGED_BY, MANAGER, Pages
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import EndpointSlice, Node, Service
+
+_ZONE = "topology.kubernetes.io/zone"
+
+
+def _is_ours(endpoint_slice: Object) -> bool:
+    return labels_of(endpoint_slice).get(MANAGED_BY) == MANAGER
+
+
+class EndpointSlices(Selecting["Service", Pages]):
+    """The garbage collector deletes the slices with their Service."""
+
+    component, kind = "endpoint-slice-controller", SERVICES
+
+    async def start(self) -> None:
+        self._slices, self._nodes = await self.view(ENDPOINT_SLICES), await self.view(NODES)
+        await super().start()
+        self.follow(self._slices, self._slice_changed)
+        self.follow(self._nodes, self._node_changed)
+
+    def selector_of(self, obj: Service) -> Selector:
+        return backends.selector_of(obj)
+
+    def blank_view(self, obj: Service) -> Pages:
+        return Pages(obj, filter(_is_ours, controlled_by(self._slices, obj)), self.env.generate_name, self._zone_of)
+
+    async def sync(self, obj: Service) -> None:
+        if not is_deleting(obj):
+            actions = self.view_of(obj).plan(lambda name: self._slices.get(key_of(obj)[0], name))
+            await self.perform_together(key_of(obj), [[action] for action in actions])
+
+    def _zone_of(self, name: str) -> str | None:
+        node = self._nodes.get("", name)
+        return labels_of(node).get(_ZONE) if node else None
+
+    def _slice_changed(self, old: EndpointSlice | None, new: EndpointSlice | None) -> None:
+        for each in filter(None, (old, new)):
+            if _is_ours(each) and (key := controller_key(each, SERVICES)) and key in self.views:
+                self.views[key].unsettled.add(each["metadata"]["name"])
+                self.wake(key)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if self.views and new is not None and labels_of(new).get(_ZONE) != (labels_of(old).get(_ZONE) if old else None):
+            for pod in self.pods.index(by_node)[new["metadata"]["name"]]:
+                self.pod_changed(pod, pod)

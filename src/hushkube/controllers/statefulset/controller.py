@@ -1,0 +1,116 @@
+"""Carries out a StatefulSet's plan, with the claims that its pods need."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS, STATEFUL_SETS
+from hushkube.api.objects import Object, dig, is_deleting, is_finished, key_of, labels_of
+from hushkube.controllers.actions import Action, Attempt, Create, Delete, Patch, Report, Update, Write
+from hushkube.controllers.census import Census
+from hushkube.controllers.revisions import Versioned, outdated
+from hushkube.controllers.statefulset import identity
+from hushkube.controllers.statefulset.plan import blank_census, first_updated, plan, status_of
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import PersistentVolumeClaim, Pod, StatefulSet
+
+
+def _attempt(write: Write, owner: Object, verb: str, what: str) -> Attempt:
+    deed = f"{verb.lower()} {what} in StatefulSet {owner['metadata']['name']}"
+    done = Report(owner, "Normal", f"Successful{verb}", f"{deed} successful")
+    return Attempt(write, done, Report(owner, "Warning", f"Failed{verb}", f"{deed} failed error: "))
+
+
+class StatefulSets(Versioned["StatefulSet"]):
+    component, kind, hash_label = "statefulset-controller", STATEFUL_SETS, "controller.kubernetes.io/hash"
+
+    async def start(self) -> None:
+        await super().start()
+        self._claims = await self.view(PERSISTENT_VOLUME_CLAIMS)
+        self.follow(self._claims, self._claim_changed)
+
+    def may_own(self, owner: StatefulSet, obj: Object) -> bool:
+        return obj["kind"] != "Pod" or key_of(obj)[1] == identity.pod_name(owner, identity.ordinal_of(obj))
+
+    def creation(self, owner: StatefulSet, pod: Object) -> list[Action]:
+        claims = self._missing_claims(owner, identity.ordinal_of(pod))
+        return [*claims, _attempt(Create(PODS, pod), owner, "Create", f"Pod {key_of(pod)[1]}")]
+
+    def deletion(self, owner: StatefulSet, pod: Pod) -> list[Action]:
+        actions: list[Action] = [_attempt(Delete(PODS, pod), owner, "Delete", f"Pod {key_of(pod)[1]}")]
+        if is_finished(pod) and identity.ordinal_of(pod) in identity.ordinals_of(owner):
+            failed, subject = dig(pod, "status", "phase") == "Failed", f"StatefulSet {'/'.join(key_of(owner))}"
+            message = f"{subject} is recreating {'failed' if failed else 'terminated'} Pod {key_of(pod)[1]}"
+            reason = "RecreatingFailedPod" if failed else "RecreatingTerminatedPod"
+            actions.append(Report(owner, "Warning" if failed else "Normal", reason, message))
+        return actions
+
+    async def sync(self, obj: StatefulSet) -> None:
+        if is_deleting(obj):
+            return
+        await self.dependents.claim(obj)
+        history = await self.history(obj)
+        update = history[-1]
+        current = next((each for each in history if key_of(each)[1] == dig(obj, "status", "currentRevision")), update)
+        names = key_of(current)[1], key_of(update)[1]
+        census = self.census(obj, obj["metadata"]["generation"], lambda: blank_census(obj))
+        try:
+            await self.perform_together(key_of(obj), list(self._upkeep(obj, census)))
+            create, delete = plan(obj, census, names[1])
+            await self.delete_pods(obj, delete)
+            revisions = {ordinal: current if ordinal < first_updated(obj) else update for ordinal in create}
+            ready = [ordinal for ordinal in create if not self._waits_for_claims(obj, ordinal)]
+            await self.create_pods(obj, [identity.pod_for(obj, ordinal, revisions[ordinal]) for ordinal in ready])
+        finally:
+            await self.write_status(obj, status_of(obj, census, *names))
+        in_use = {*names, *(state.mark.revision for state, _ in census.sizes())}
+        await self.perform(key_of(obj), outdated(obj, history, in_use))
+
+    def _upkeep(self, owner: StatefulSet, census: Census[int]) -> Iterator[list[Action]]:
+        """Mend the labels and claims of the pods that have changed."""
+        for ordinal in list(census.unsettled):
+            if actions := [action for pod in census.in_slot(ordinal) for action in self._mend(owner, pod, ordinal)]:
+                yield actions
+            else:
+                census.unsettled.remove(ordinal)
+
+    def _mend(self, owner: StatefulSet, pod: Pod, ordinal: int) -> Iterator[Action]:
+        labels = identity.identity_labels(owner, ordinal)
+        if not labels.items() <= labels_of(pod).items():
+            yield Patch(PODS, pod, {"metadata": {"labels": labels}})
+        for claim in self._existing_claims(owner, ordinal):
+            if (owned := identity.with_retention(claim, owner, pod, ordinal)) is not claim:
+                yield Update(PERSISTENT_VOLUME_CLAIMS, owned)
+        if dig(pod, "status", "phase") == "Pending" and not is_deleting(pod):
+            yield from self._missing_claims(owner, ordinal)
+
+    def _existing_claims(self, owner: StatefulSet, ordinal: int) -> Iterator[PersistentVolumeClaim]:
+        return filter(None, (self._claims.get(*key_of(claim)) for claim in identity.claims_for(owner, ordinal)))
+
+    def _missing_claims(self, owner: StatefulSet, ordinal: int) -> Iterator[Action]:
+        for claim in identity.claims_for(owner, ordinal):
+            if self._claims.get(*key_of(claim)) is None:
+                create = Create(PERSISTENT_VOLUME_CLAIMS, identity.with_retention(claim, owner, None, ordinal))
+                yield _attempt(
+                    create, owner, "Create", f"Claim {key_of(claim)[1]} Pod {identity.pod_name(owner, ordinal)}"
+                )
+
+    def _waits_for_claims(self, owner: StatefulSet, ordinal: int) -> bool:
+        """A claim that is being deleted, or that went with the ordinal's last pod, must be gone before it is remade."""
+        predecessor = ("Pod", identity.pod_name(owner, ordinal))
+        for claim in self._existing_claims(owner, ordinal):
+            owners = [(each["kind"], each["name"]) for each in claim["metadata"].get("ownerReferences", ())]
+            if is_deleting(claim) or owners == [predecessor]:
+                return True
+        return False
+
+    def _claim_changed(self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None) -> None:
+        if old is None or new is not None:
+            return
+        namespace, name = key_of(old)
+        ordinal, words = identity.ordinal_of(old), name.split("-")
+        for start in range(1, len(words) - 1):  # the name is template-set-ordinal, and each part may have hyphens
+            if self.objects.get(*(key := (namespace, "-".join(words[start:-1])))) is not None:
+                self.unsettle(key, ordinal)

@@ -1,0 +1,184 @@
+"""Finds or provisions a volume for each claim, and binds the two. Each write wakes the claim for its next step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hushkube.api import claims
+from hushkube.api.claims import SELECTED_NODE, class_of
+from hushkube.api.fit import matches_node_selector
+from hushkube.api.kinds import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, STORAGE_CLASSES
+from hushkube.api.objects import (
+    EMPTY,
+    Key,
+    Object,
+    annotations_of,
+    dig,
+    is_deleting,
+    key_of,
+    with_fields,
+    with_metadata,
+)
+from hushkube.controllers.actions import Action, Attempt, Create, Report, Update, set_status
+from hushkube.controllers.loop import Controller
+from hushkube.controllers.storage import folders
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import PersistentVolume, Pod, StorageClass
+    from hushkube.api.generated.types import PersistentVolumeClaim as Claim
+
+BOUND_BY_CONTROLLER, BIND_COMPLETED = "pv.kubernetes.io/bound-by-controller", "pv.kubernetes.io/bind-completed"
+_PROVISIONER_MARKS = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
+
+
+def by_holder(volume: Object) -> list[Key]:
+    holder = volume["spec"].get("claimRef")
+    return [(holder.get("namespace", ""), holder.get("name", ""))] if holder else []
+
+
+def _unbound_by_class(claim: Object) -> tuple[str, ...]:
+    return () if "volumeName" in claim["spec"] else (class_of(claim),)
+
+
+def _by_volume(claim: Object) -> tuple[str, ...]:
+    return (claim["spec"]["volumeName"],) if "volumeName" in claim["spec"] else ()
+
+
+def _annotated(obj: Object, annotations: Object) -> Object:
+    return with_metadata(obj, annotations=with_fields(annotations_of(obj), **annotations) or None)
+
+
+def binding(claim: Claim, volume: PersistentVolume) -> list[Action]:
+    """The volume is taken first. Of two claims that reach for it, one gets a conflict and looks further."""
+    if dig(volume, "spec", "claimRef", "uid") is None:
+        taken = volume if "claimRef" in volume["spec"] else _annotated(volume, {BOUND_BY_CONTROLLER: "yes"})
+        spec = with_fields(volume["spec"], claimRef=folders.reference_to_claim(claim))
+        return [Update(PERSISTENT_VOLUMES, with_fields(taken, spec=spec))]
+    if BIND_COMPLETED not in annotations_of(claim) or "volumeName" not in claim["spec"]:
+        marks = {BIND_COMPLETED: "yes"} | ({} if "volumeName" in claim["spec"] else {BOUND_BY_CONTROLLER: "yes"})
+        named = with_fields(claim["spec"], volumeName=volume["metadata"]["name"])
+        return [Update(PERSISTENT_VOLUME_CLAIMS, with_fields(_annotated(claim, marks), spec=named))]
+    status = {**claim.get("status", EMPTY), "accessModes": volume["spec"]["accessModes"]}
+    if status.get("phase") != "Bound":  # later, the capacity is for whatever resizes the volume to report
+        status |= {"phase": "Bound", "capacity": volume["spec"]["capacity"]}
+    return set_status(PERSISTENT_VOLUME_CLAIMS, claim, status)
+
+
+def plan_named(claim: Claim, volume: PersistentVolume | None) -> list[Action]:
+    """For a claim that names its volume."""
+    name, was_bound = claim["spec"]["volumeName"], BIND_COMPLETED in annotations_of(claim)
+    if volume is not None and (claims.is_reserved_for(volume, claim) or "claimRef" not in volume["spec"]):
+        if not was_bound and "claimRef" not in volume["spec"] and (why := claims.mismatch(volume, claim)):
+            return [Report(claim, "Warning", "VolumeMismatch", f'Cannot bind to requested volume "{name}": {why}')]
+        return binding(claim, volume)
+    if not was_bound:
+        taken = Report(claim, "Warning", "FailedBinding", f'volume "{name}" already bound to a different claim.')
+        return [taken] if volume else []
+    reason, what = ("ClaimMisbound", "is bound to another claim") if volume else ("ClaimLost", "is gone")
+    changes = set_status(PERSISTENT_VOLUME_CLAIMS, claim, {"phase": "Lost"})
+    return changes and [*changes, Report(claim, "Warning", reason, f'The claim\'s volume "{name}" {what}')]
+
+
+def provisioning(claim: Claim, storage_class: StorageClass, node: Object | None) -> list[Action]:
+    provisioner = storage_class["provisioner"]
+    if provisioner == claims.NO_PROVISIONER:
+        if node is not None:  # the volume that the scheduler counted on has been taken
+            return [Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, {SELECTED_NODE: None}))]
+        return [Report(claim, "Warning", "ProvisioningFailed", "no volume fits, and the class provisions none")]
+    if any(annotations_of(claim).get(mark) != provisioner for mark in _PROVISIONER_MARKS):
+        return [Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, dict.fromkeys(_PROVISIONER_MARKS, provisioner)))]
+    if provisioner != folders.PROVISIONER:
+        return [Report(claim, "Normal", "ExternalProvisioning", f"Waiting for '{provisioner}' to make a volume")]
+    if node is None or folders.objection(claim):
+        why = folders.objection(claim) or f"{provisioner} needs volumeBindingMode: WaitForFirstConsumer"
+        return [Report(claim, "Warning", "ProvisioningFailed", why)]
+    volume = folders.volume_for(claim, storage_class, node)
+    done = Report(claim, "Normal", "ProvisioningSucceeded", f"Successfully provisioned volume {key_of(volume)[1]}")
+    return [Attempt(Create(PERSISTENT_VOLUMES, volume), done, Report(claim, "Warning", "ProvisioningFailed", ""))]
+
+
+class ClaimBinding(Controller["Claim"]):
+    component, kind = "persistentvolume-controller", PERSISTENT_VOLUME_CLAIMS
+
+    async def start(self) -> None:
+        self._volumes, self._classes = await self.view(PERSISTENT_VOLUMES), await self.view(STORAGE_CLASSES)
+        self._nodes, self._pods = await self.view(NODES), await self.view(PODS)
+        self._without_node: set[Key] = set()  # claims of pods that name a node which has not registered yet
+        await super().start()
+        self.follow(self._volumes, self._volume_changed)
+        self.follow(self._classes, self._class_changed)
+        self.follow(self._nodes, self._node_changed)
+        self.follow(self._pods, self._pod_changed)
+
+    def forget(self, obj: Claim) -> None:
+        self._without_node.discard(key_of(obj))
+
+    def plan(self, obj: Claim) -> list[Action]:
+        if "volumeName" in obj["spec"]:
+            return plan_named(obj, self._volumes.get("", obj["spec"]["volumeName"]))
+        if is_deleting(obj):
+            return []
+        for volume in self._volumes.index(by_holder)[key_of(obj)]:
+            if claims.is_reserved_for(volume, obj) and not claims.mismatch(volume, obj):
+                return binding(obj, volume)
+        storage_class = self._classes.get("", class_of(obj))
+        node = self._nodes.get("", annotations_of(obj).get(SELECTED_NODE, ""))
+        if node is None and claims.waits_for_consumer(storage_class):
+            return self._await_consumer(obj)
+        if free := list(self._free_volumes(obj, node)):
+            return binding(obj, min(free, key=lambda each: (len(each["spec"]["accessModes"]), claims.size_of(each))))
+        return provisioning(obj, storage_class, node) if storage_class else self._without_class(obj)
+
+    def _free_volumes(self, claim: Claim, node: Object | None) -> Iterator[PersistentVolume]:
+        for volume in self._volumes.index(claims.free_by_class)[class_of(claim)]:
+            if claims.is_free_for(volume, claim) and (not node or matches_node_selector(claims.nodes_of(volume), node)):
+                yield volume
+
+    def _await_consumer(self, claim: Claim) -> list[Action]:
+        """The scheduler selects the node, except for a pod that came with one."""
+        named = (pod["spec"].get("nodeName") for pod in self._pods.index(claims.by_claim)[key_of(claim)])
+        node = next(filter(None, named), None)
+        if node is not None and self._nodes.get("", node) is None:
+            self._without_node.add(key_of(claim))
+        elif node != annotations_of(claim).get(SELECTED_NODE):
+            return [Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, {SELECTED_NODE: node}))]
+        return [
+            Report(claim, "Normal", "WaitForFirstConsumer", "waiting for first consumer to be created before binding")
+        ]
+
+    def _without_class(self, claim: Claim) -> list[Action]:
+        if name := class_of(claim):
+            return [Report(claim, "Warning", "ProvisioningFailed", f'storageclass.storage.k8s.io "{name}" not found')]
+        defaults = sorted(
+            filter(folders.is_default, self._classes), key=lambda each: each["metadata"]["creationTimestamp"]
+        )
+        if defaults and "storageClassName" not in claim["spec"]:
+            spec = with_fields(claim["spec"], storageClassName=defaults[-1]["metadata"]["name"])
+            return [Update(PERSISTENT_VOLUME_CLAIMS, with_fields(claim, spec=spec))]
+        why = "no persistent volumes available for this claim and no storage class is set"
+        return [Report(claim, "Normal", "FailedBinding", why)]
+
+    def _wake_unbound(self, *classes: str) -> None:
+        for name in classes:
+            for claim in self.objects.index(_unbound_by_class)[name]:
+                self.wake(key_of(claim))
+
+    def _volume_changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
+        volume = new or old or EMPTY
+        for key in (*by_holder(volume), *map(key_of, self.objects.index(_by_volume)[key_of(volume)[1]])):
+            self.wake(key)
+        if new is not None:
+            self._wake_unbound(*claims.free_by_class(new))
+
+    def _class_changed(self, old: StorageClass | None, new: StorageClass | None) -> None:
+        self._wake_unbound(key_of(new or old or EMPTY)[1], "")
+
+    def _node_changed(self, old: Object | None, new: Object | None) -> None:
+        while old is None and self._without_node:
+            self.wake(self._without_node.pop())
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old is None and new is not None and "nodeName" in new["spec"]:
+            for key in claims.by_claim(new):
+                self.wake(key)

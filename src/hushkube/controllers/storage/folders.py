@@ -1,0 +1,79 @@
+"""The built-in provisioner, whose volumes are folders on a node, and the default StorageClass that uses it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hushkube.api.kinds import STORAGE_CLASSES
+from hushkube.api.objects import Object, annotations_of, labels_of
+from hushkube.controllers.actions import Create
+from hushkube.controllers.loop import Loop
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import PersistentVolumeClaim, StorageClass
+
+PROVISIONER = "hushkube.io/folder"
+PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
+ROOT = "/var/lib/hushkube/volumes"
+"""Each node maps this path into its own data folder."""
+
+_HOSTNAME = "kubernetes.io/hostname"
+_IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
+_STANDARD = {
+    "apiVersion": "storage.k8s.io/v1",
+    "kind": "StorageClass",
+    "metadata": {"name": "standard", "annotations": {_IS_DEFAULT: "true"}},
+    "provisioner": PROVISIONER,
+    "reclaimPolicy": "Delete",
+    "volumeBindingMode": "WaitForFirstConsumer",
+}
+
+
+def is_default(storage_class: Object) -> bool:
+    return annotations_of(storage_class).get(_IS_DEFAULT) == "true"
+
+
+def reference_to_claim(claim: PersistentVolumeClaim) -> Object:
+    metadata: Object = claim["metadata"]
+    identity = {field: metadata[field] for field in ("namespace", "name", "uid", "resourceVersion")}
+    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **identity}
+
+
+def objection(claim: PersistentVolumeClaim) -> str:
+    """Why a folder cannot serve the claim, if it cannot."""
+    spec = claim["spec"]
+    if spec.get("volumeMode") == "Block":
+        return f"{PROVISIONER} makes folders, not block devices"
+    unsupported = [field for field in ("selector", "dataSource", "dataSourceRef") if field in spec]
+    return f"{PROVISIONER} does not support spec.{unsupported[0]}" if unsupported else ""
+
+
+def volume_for(claim: PersistentVolumeClaim, storage_class: StorageClass, node: Object) -> Object:
+    name, hostname = f"pvc-{claim['metadata']['uid']}", labels_of(node).get(_HOSTNAME)
+    by_label = {"matchExpressions": [{"key": _HOSTNAME, "operator": "In", "values": [hostname]}]}
+    by_name = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node["metadata"]["name"]]}]}
+    spec = {
+        "accessModes": claim["spec"]["accessModes"],
+        "capacity": {"storage": claim["spec"]["resources"]["requests"]["storage"]},
+        "claimRef": reference_to_claim(claim),
+        "hostPath": {"path": f"{ROOT}/{name}", "type": "DirectoryOrCreate"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [by_label if hostname else by_name]}},
+        "persistentVolumeReclaimPolicy": storage_class.get("reclaimPolicy", "Delete"),
+        "storageClassName": storage_class["metadata"]["name"],
+    }
+    metadata = {"name": name, "annotations": {PROVISIONED_BY: PROVISIONER}}
+    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": metadata, "spec": spec}
+
+
+class DefaultStorageClass(Loop[None]):
+    """Acts once at each start, so a user may replace the class or, until the next start, do without."""
+
+    component = "default-storage-class-controller"
+
+    async def start(self) -> None:
+        self.wake(None)
+
+    async def handle(self, key: None) -> None:
+        classes = await self.client.list(STORAGE_CLASSES)
+        if not any(is_default(each) or each["metadata"]["name"] == "standard" for each in classes):
+            await self.perform(None, [Create(STORAGE_CLASSES, _STANDARD)])
