@@ -10,8 +10,15 @@ from hushkube.api.status import Invalid
 
 NAMESPACE = "samples"
 NOW = "2025-01-02T03:04:05Z"
-SAMPLES = [document.obj for document in read_documents(Path(__file__).with_suffix(".yaml").read_bytes(), "samples")]
 REMOVE = object()
+
+
+def _read(name):
+    return [document.obj for document in read_documents(Path(__file__).with_name(name).read_bytes(), name)]
+
+
+WIDGETS, WIDGET = _read("widgets.yaml")
+SAMPLES = [*_read("samples.yaml"), WIDGETS]
 
 
 def sample(kind_name):

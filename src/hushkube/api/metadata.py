@@ -44,15 +44,20 @@ def metadata_faults(new: Object, old: Object | None, name_format: formats.Format
     if metadata is before:
         return []
     faults = list(_update_faults(metadata, before) if old else _name_faults(metadata, name_format))
-    for name, check in _PARTS.items():
-        part = metadata.get(name)
-        if part is not None and part is not before.get(name):
-            faults += checks.under(name, _part_faults(check, part))
+    faults += part_faults(metadata, before)
     return list(checks.under("metadata", faults)) if faults else faults
 
 
+def part_faults(metadata: Object, before: Object) -> Faults:
+    """The faults of the labels, annotations, owners and finalizers that have changed."""
+    for name, check in _PARTS.items():
+        part = metadata.get(name)
+        if part is not None and part is not before.get(name) and (found := _remembered(check, part)):
+            yield from checks.under(name, found)
+
+
 @by_identity
-def _part_faults(check: Check, part: object) -> list[FieldError]:
+def _remembered(check: Check, part: object) -> list[FieldError]:
     return list(islice(check(part), MAX_CAUSES))
 
 

@@ -1,22 +1,23 @@
 """Common Expression Language, with the functions that Kubernetes adds. The engine is imported on first use."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+_CONDITION_VARIABLES = ("object", "oldObject", "request")
 
 
+@lru_cache(maxsize=256)
 def compile_condition(expression: str) -> Callable[[Mapping[str, object]], bool]:
     """A webhook's match condition over `object`, `oldObject` and `request`. Both steps may raise ValueError."""
-    from cel_expr_python import cel
+    from hushkube.api.cel.engine import Program
 
-    try:
-        program = cel.NewEnv(variables=dict.fromkeys(("object", "oldObject", "request"), cel.Type.DYN)).compile(
-            expression
-        )
-    except RuntimeError as error:
-        raise ValueError(str(error)) from None
+    program = Program(expression, _CONDITION_VARIABLES)
+    program.expect("BOOL")
 
     def holds(variables: Mapping[str, object]) -> bool:
-        if not isinstance(value := program.eval(data=variables).value(), bool):
-            raise ValueError(str(value))
-        return value
+        verdict = program.run({name: variables.get(name) for name in _CONDITION_VARIABLES})
+        if not isinstance(verdict, bool):
+            raise ValueError("the expression must evaluate to a bool")
+        return verdict
 
     return holds
