@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from hushkube.api.kinds import CONFIG_MAPS, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, SECRETS
+from hushkube.api.fit import matches_node_selector
+from hushkube.api.kinds import CONFIG_MAPS, NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, SECRETS
 from hushkube.api.objects import Object, dig
 from hushkube.api.references import claims_of, sources_of
 from hushkube.auth.identity import Access
@@ -57,6 +58,9 @@ def _its_volume(store: Store, node: str, access: Access) -> bool:
     volume = store[PERSISTENT_VOLUMES].get("", access.name)
     if volume is None:
         return bool(access.name) and access.verb == "get"
+    pinned = dig(volume, "spec", "nodeAffinity", "required")
+    if pinned and (itself := store[NODES].get("", node)) and matches_node_selector(pinned, itself):
+        return True  # it keeps the volume's folder, also while no pod uses it
     claim = dig(volume, "spec", "claimRef") or {}
     held = Access.to("get", PERSISTENT_VOLUME_CLAIMS, claim.get("namespace", ""), claim.get("name", ""))
     return _its_claim(store, node, held)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,9 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, Kind
-from hushkube.api.objects import dig
-from hushkube.api.status import ApiError
+from hushkube.api.objects import Object, dig, find_condition, with_metadata
+from hushkube.api.status import ApiError, BadRequest, Invalid
 from hushkube.auth.identity import ADMIN
+from hushkube.cli.progress import wait_until
 from hushkube.cli.terminal import say
 from hushkube.errors import FatalError
 from hushkube.registry.call import Call
@@ -21,6 +21,7 @@ from hushkube.registry.registry import Registry
 if TYPE_CHECKING:
     from hushkube.api.manifests import Document
 
+_EXPORTED = ("uid", "resourceVersion", "creationTimestamp", "generation", "managedFields")
 _ENDINGS = (".json", ".yaml", ".yml")
 _FIRST = (NAMESPACES.name, CUSTOM_RESOURCE_DEFINITIONS.name)  # other documents may need these
 
@@ -52,43 +53,66 @@ def _files(name: str) -> Iterator[tuple[str, bytes]]:
         raise FatalError(f"the folder {name} has no file that ends in {', '.join(_ENDINGS)}")
 
 
+async def check_manifests(registry: Registry, documents: Sequence[Document]) -> None:
+    """Find the faults that do not depend on other documents, before any document is applied."""
+    definitions = (document.obj for document in documents if document.obj["kind"] == CUSTOM_RESOURCE_DEFINITIONS.name)
+    to_come = [dig(definition, "spec", "names", "kind") for definition in definitions]
+    for document in documents:
+        if document.obj["kind"] not in to_come:
+            try:
+                await _apply(registry, document, dry_run=True)
+            except (BadRequest, Invalid) as error:
+                raise _failure(document, error) from None
+            except ApiError:
+                continue  # such as a namespace that an earlier document will make
+
+
 async def apply_manifests(registry: Registry, documents: Sequence[Document]) -> None:
     """As `kubectl apply --server-side --force-conflicts`, so that a second start changes only what the files did."""
     for document in documents:
-        kind, warnings = await _kind_of(registry, document), list[str]()
-        namespace, name = (str(dig(document.obj, "metadata", field) or "") for field in ("namespace", "name"))
-        call = Call(
-            ADMIN, kind, (namespace or "default") * kind.namespaced, name, strictness="Strict", warnings=warnings
-        )
         try:
-            if name and "patch" in kind.verbs:
-                await registry.writes.apply(call, document.obj, force=True)
-            else:
-                await registry.post(call, document.obj)
+            warnings = await _apply(registry, document, dry_run=False)
         except ApiError as error:
-            raise FatalError(f"{_place(document, _field_of(error))}: {error.message}") from None
+            raise _failure(document, error) from None
         for warning in warnings:
             say(f"{_place(document, warning.partition(':')[0])}: warning: {warning}", file=sys.stderr)
+        if document.obj["kind"] == CUSTOM_RESOURCE_DEFINITIONS.name:
+            await wait_until(registry, CUSTOM_RESOURCE_DEFINITIONS, document.obj["metadata"]["name"], _is_judged)
 
 
-async def _kind_of(registry: Registry, document: Document) -> Kind[Any]:
+def _is_judged(definition: Object) -> bool:
+    return find_condition(definition, "Established") is not None
+
+
+async def _apply(registry: Registry, document: Document, *, dry_run: bool) -> list[str]:
+    kind, warnings = _kind_of(registry, document), list[str]()
+    namespace, name = (str(dig(document.obj, "metadata", field) or "") for field in ("namespace", "name"))
+    namespace = (namespace or "default") if kind.namespaced else ""
+    call = Call(ADMIN, kind, namespace, name, dry_run=dry_run, strictness="Strict", warnings=warnings)
+    # A manifest that was exported from a cluster has fields that meant something only there.
+    metadata = document.obj.get("metadata")
+    obj = with_metadata(document.obj, **dict.fromkeys(_EXPORTED)) if isinstance(metadata, dict) else document.obj
+    if name and "patch" in kind.verbs:
+        await registry.writes.apply(call, obj, force=True)
+    else:
+        await registry.post(call, obj)
+    return warnings
+
+
+def _kind_of(registry: Registry, document: Document) -> Kind[Any]:
     version, name = document.obj["apiVersion"], document.obj["kind"]
-    for _ in range(200):
-        namesakes = [kind for kind in registry.catalog.served() if kind.name == name]
-        if found := next((kind for kind in namesakes if kind.api_version == version), None):
-            return found
-        defined = (
-            definition["spec"]["names"]["kind"] for definition in registry.store[CUSTOM_RESOURCE_DEFINITIONS].within()
-        )
-        if namesakes or name not in defined:
-            break
-        await asyncio.sleep(0.01)  # its definition has been applied, and is about to be established
+    namesakes = [kind for kind in registry.catalog.served() if kind.name == name and "create" in kind.verbs]
+    if found := next((kind for kind in namesakes if kind.api_version == version), None):
+        return found
     if namesakes:
         served = " or ".join(kind.api_version for kind in namesakes)
         raise FatalError(f"{_place(document, 'apiVersion')}: apiVersion: a {name} is in {served}, not in {version}")
-    raise FatalError(
-        f"{_place(document, 'kind')}: kind: there is no kind {name!r}; if it is custom, apply its definition too"
-    )
+    advice = "if it is custom, apply its definition too"
+    raise FatalError(f"{_place(document, 'kind')}: kind: there is no kind {name!r}; {advice}")
+
+
+def _failure(document: Document, error: ApiError) -> FatalError:
+    return FatalError(f"{_place(document, _field_of(error))}: {error.message}")
 
 
 def _field_of(error: ApiError) -> str:

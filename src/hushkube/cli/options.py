@@ -22,7 +22,7 @@ def default_data_dir() -> Path:
     return platformdirs.user_state_path("hushkube")
 
 
-class _Duration(click.ParamType):
+class _Duration(click.ParamType[float]):
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:

@@ -1,15 +1,37 @@
-"""A line for each change in the state of a pod, so that `up -f` shows its manifests coming to life."""
+"""Following the cluster while `up -f` brings its manifests to life."""
 
-from hushkube.api.kinds import PODS
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from hushkube.api.kinds import PODS, Kind
 from hushkube.api.objects import Object, key_of
 from hushkube.cli.terminal import say
 from hushkube.registry.registry import Registry
+from hushkube.store.collection import Scope
 
+PATIENCE = 2
 MAX_LINES = 200
 """After so many, the cluster is left to kubectl."""
 
 
+async def wait_until(registry: Registry, kind: Kind[Any], name: str, test: Callable[[Object], object]) -> None:
+    """Wait for a cluster-scoped object to pass a test, but go on without it after PATIENCE."""
+    collection, changed = registry.store[kind], asyncio.Event()
+    stop = collection.listen(lambda _: changed.set(), Scope(name=name))
+    try:
+        with suppress(TimeoutError):
+            async with registry.env.clock.real.timeout(PATIENCE):
+                while (obj := collection.get("", name)) is None or not test(obj):
+                    await changed.wait()
+                    changed.clear()
+    finally:
+        stop()
+
+
 def show_pods(registry: Registry) -> None:
+    """Print a line for each change in the state of a pod."""
     rules, lines = registry.catalog.rules(PODS), 0
     column = [definition["name"] for definition in rules.columns()].index("Status")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import importlib
 import logging
 import os
 import resource
@@ -71,3 +72,17 @@ def _set_up_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 20) if most > 0 else 10240, most))
     # API objects hold no cycles and there are very many, so the collector should run rarely.
     gc.set_threshold(50_000, 20, 100)
+    _import_aiohttp()
+
+
+def _import_aiohttp() -> None:
+    """Importing it loads the system's CAs, which is slow. Every connection of ours brings its own context."""
+    given = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        importlib.import_module("aiohttp")
+    finally:
+        if given is None:
+            del os.environ["SSL_CERT_FILE"]
+        else:
+            os.environ["SSL_CERT_FILE"] = given

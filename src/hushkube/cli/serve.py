@@ -9,14 +9,15 @@ import re
 import shlex
 import socket
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from hushkube.api.kinds import NODES
 from hushkube.auth.pki import Pki
-from hushkube.cli.manifests import apply_manifests, load_manifests
-from hushkube.cli.progress import show_pods
+from hushkube.cli.manifests import apply_manifests, check_manifests, load_manifests
+from hushkube.cli.progress import show_pods, wait_until
 from hushkube.cli.terminal import say
 from hushkube.cli.up import UpOptions
 from hushkube.client.kubeconfig import Credentials, admin_kubeconfig
@@ -34,6 +35,9 @@ from hushkube.store.log import Log
 from hushkube.store.memory import MemoryLog
 from hushkube.store.sqlite import open_sqlite
 from hushkube.tasks import task_group
+
+if TYPE_CHECKING:
+    from hushkube.api.manifests import Document
 
 _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
 
@@ -60,16 +64,34 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
             control_plane(log, Keys(pki.admin_token, pki.signing_key), settings, env)
         )
         await stack.enter_async_context(serving(App(plane.registry, plane.hub), listener, tls))
-        await apply_manifests(plane.registry, documents)
-        say(f"hushkube is ready at {credentials.server}. To point kubectl at it:")
-        say(f"export KUBECONFIG={shlex.quote(str(folder / 'kubeconfig'))}")
-        if documents:
-            show_pods(plane.registry)
+        await check_manifests(plane.registry, documents)
         async with task_group() as tasks:
             for nodes in await _local_nodes(options, folder, plane, credentials, stop):
                 tasks.create_task(nodes)
+            failure = await _announce(options, folder, plane, credentials, documents)
+            if failure is not None:
+                stop.set()  # and not an exception, which would kill the pods that the node has adopted
             gc.freeze()
             await stop.wait()
+        if failure is not None:
+            raise failure
+
+
+async def _announce(
+    options: UpOptions, folder: Path, plane: ControlPlane, credentials: Credentials, documents: Sequence[Document]
+) -> FatalError | None:
+    """Apply the manifests, and say how to reach the cluster."""
+    if documents and options.runtime != "none":  # so that no pod starts life as unschedulable
+        await wait_until(plane.registry, NODES, _node_name(folder), lambda node: not node["spec"].get("taints"))
+    try:
+        await apply_manifests(plane.registry, documents)
+    except FatalError as error:
+        return error
+    say(f"hushkube is ready at {credentials.server}. To point kubectl at it:")
+    say(f"export KUBECONFIG={shlex.quote(str(folder / 'kubeconfig'))}")
+    if documents:
+        show_pods(plane.registry)
+    return None
 
 
 def _open_log(store: str, folder: Path) -> AbstractAsyncContextManager[Log]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from hushkube.cli.options import DURATION, default_data_dir
+from hushkube.cli.options import DURATION, F, default_data_dir
+
+if TYPE_CHECKING:
+    import asyncio
 
 
 class UpOptions(NamedTuple):
@@ -32,7 +35,7 @@ class UpOptions(NamedTuple):
     orphan_delay: float
 
 
-def _duration(name: str, default: str, meaning: str) -> Any:
+def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
     return click.option(name, type=DURATION, default=default, show_default=True, help=meaning)
 
 
@@ -94,6 +97,10 @@ def command(**flags: Any) -> None:
     if not 0 < options.beat < options.silence:
         raise click.UsageError("--beat must be above zero and shorter than --silence")
     from hushkube.cli.running import run_until_stopped
-    from hushkube.cli.serve import run_cluster
 
-    run_until_stopped(partial(run_cluster, options))
+    async def main(stop: asyncio.Event) -> None:
+        from hushkube.cli.serve import run_cluster
+
+        await run_cluster(options, stop)
+
+    run_until_stopped(main)

@@ -171,7 +171,7 @@ class HttpClient:
 
     async def _until(self, kind: Kind[Any], shown: Callable[[Reflector], bool]) -> None:
         if (view := self._views.get((kind, "", ""))) is None:
-            return
+            return None
         with suppress(TimeoutError):
             async with self._env.clock.real.timeout(REQUEST_SECONDS):
                 return await view.reflector.until(lambda: shown(view.reflector))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from hushkube.api.decode import decode_json
 from hushkube.api.kinds import SERVICES
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
@@ -39,10 +38,10 @@ class Callouts:
         try:
             url, server_name = self._locate(config)
             async with self._env.clock.real.timeout(timeout):
-                answer = decode_json(await self._post(url, server_name, config, review, timeout))
+                answer = msgspec.json.decode(await self._post(url, server_name, config, review, timeout))
         except TimeoutError:
             raise CalloutError(f"no answer within {timeout:g} s: context deadline exceeded") from None
-        except (aiohttp.ClientError, OSError, ValueError, ApiError) as error:
+        except (aiohttp.ClientError, OSError, ValueError, RecursionError, ApiError) as error:
             raise CalloutError(str(error) or type(error).__name__) from None
         response = answer.get("response") if isinstance(answer, dict) else None
         if not isinstance(answer, dict) or not isinstance(response, dict):

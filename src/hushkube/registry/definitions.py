@@ -93,7 +93,8 @@ def _age(definition: Object) -> str:
 
 def status_of(definition: Object, others: Iterable[Object], now: str) -> Object:
     """`others` are the accepted names of the group's other definitions."""
-    spec, status = definition["spec"], definition["status"]
+    spec: Object = definition["spec"]
+    status: Object = definition["status"]
     group_kinds = [kind for kind in BUILT_IN if kind.group == spec["group"]]
     taken = [*others, *({"plural": kind.plural, "kind": kind.name} for kind in group_kinds)]
     conflict = next(_conflicts(spec["names"], taken), None)

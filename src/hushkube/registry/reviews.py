@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hushkube.api import kinds as k
-from hushkube.api.builtin import conform_body
+from hushkube.api.builtin import conform_body, validate_body
 from hushkube.api.objects import Object, timestamp
 from hushkube.api.status import BadRequest, Conflict, Invalid, NotFound, Unauthorized, invalid
 from hushkube.auth.authenticator import Authenticator
@@ -20,7 +20,7 @@ from hushkube.registry.metadata import accept, check_type
 from hushkube.store.cache import Store
 
 TOKEN_REQUEST: k.Kind[Object] = k.Kind("authentication.k8s.io", "v1", "token", "TokenRequest")
-SHORTEST_TOKEN, USUAL_TOKEN, LONGEST_TOKEN = 600, 3600, 1 << 32
+USUAL_TOKEN = 3600
 
 
 class Reviews:
@@ -49,15 +49,14 @@ class Reviews:
         spec = {**request.get("spec", {})}
         spec["audiences"] = spec.get("audiences") or [ISSUER]
         seconds = spec.setdefault("expirationSeconds", USUAL_TOKEN)
-        if not SHORTEST_TOKEN <= seconds <= LONGEST_TOKEN:
-            why = "may not specify a duration less than 10 minutes or larger than 2^32 seconds"
-            raise Invalid.of(TOKEN_REQUEST, "", [invalid("spec.expirationSeconds", seconds, why)])
+        if faults := validate_body({**request, "spec": spec}):
+            raise Invalid.of(TOKEN_REQUEST, "", faults)
         await self._store.catch_up()
         if (account := self._store[k.SERVICE_ACCOUNTS].get(*call.key)) is None:
             raise NotFound.of(k.SERVICE_ACCOUNTS, call.name)
         with Attempt(call, "CREATE", None) as attempt:
             await self._admission.review(attempt, {**request, "spec": spec})
-        bound = self._bound_object(call, spec["boundObjectRef"]) if "boundObjectRef" in spec else None
+        bound = self._bound_object(call, spec["boundObjectRef"]) if spec.get("boundObjectRef") else None
         now = self._env.clock.real.now()
         token = (
             ""

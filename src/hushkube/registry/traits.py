@@ -43,7 +43,8 @@ _USUAL, _CUSTOM = Traits(), Traits(needs_revision=True)
 _PUT, _SHOWN = Traits(created_by_put=True), Traits(shown_when_deleted=True)
 _SHOWN_STRICT = Traits(shown_when_deleted=True, needs_revision=True)
 
-_TRAITS: dict[k.Kind[Any], Traits] = dict.fromkeys(k.BUILT_IN, _USUAL) | {
+_TRAITS: dict[k.Kind[Any], Traits] = {
+    **dict.fromkeys(k.BUILT_IN, _USUAL),
     k.PODS: Traits(shown_when_deleted=True, grace=_pod_grace),
     k.NAMESPACES: Traits(
         shown_when_deleted=True,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hushkube.api.convert import convert
+from hushkube.api.decode import check_size
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, dig, key_of, with_fields, with_metadata
 from hushkube.api.status import ApiError, InternalError
@@ -88,6 +89,7 @@ def _checked(answer: object, original: Object, target: Kind[Any]) -> Object:
         raise CalloutError(f"it returned something other than a {target.api_version} {target.name}")
     if (dig(answer, "metadata", "namespace") or "", dig(answer, "metadata", "name")) != key_of(original):
         raise CalloutError("it changed an object's name or namespace")
+    check_size(answer)
     marks = {name: answer["metadata"].get(name) or None for name in ("labels", "annotations")}
     for mark in filter(None, marks.values()):
         if not isinstance(mark, dict) or not all(isinstance(value, str) for value in mark.values()):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Event:
 
     def __init__(self, revision: int, key: Key, old: Object | None, new: Object | None) -> None:
         self.revision, self.key, self.old, self.new = revision, key, old, new
-        self.encoded: dict[Hashable, bytes] | None = None  # by form, so that watchers get the same bytes
+        self.encoded: dict[object, bytes] | None = None  # by form, so that watchers get the same bytes
 
 
 Listener = Callable[[Event], None]

@@ -151,8 +151,8 @@ class Webhooks:
             return {"group": group, "version": version, "kind": (subject or {})["kind"]}
 
         new, old = await shown(obj), await shown(attempt.old)
-        options = {"kind": f"{attempt.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
-        options = {**(attempt.options or {}), **options} | ({"dryRun": ["All"]} if call.dry_run else {})
+        options = {**(attempt.options or {}), **({"dryRun": ["All"]} if call.dry_run else {})}
+        options |= {"kind": f"{attempt.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
         namespace = call.namespace or (call.name if call.kind.resource == "namespaces" else "")
         optional = {
             "subResource": call.subresource,

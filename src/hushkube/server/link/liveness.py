@@ -101,7 +101,7 @@ class Liveness:
 
     async def _judge(self, node: str) -> None:
         if not isinstance(absent := self._nodes.get(node), _Absent):
-            return
+            return None
         now = self._clock.monotonic()
         if self.excuses_silence(absent.heard):
             return self._queue.add_after(node, self._hold.until - now)

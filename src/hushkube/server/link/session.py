@@ -70,7 +70,7 @@ class Session:
 
     def _take(self, message: m.Up) -> None:
         if isinstance(message, m.Pong):
-            return
+            return None
         if isinstance(message, m.Report):
             if self._reporting:
                 refusal = m.Outcome(400, BadRequest("the previous report has not been answered yet").status())

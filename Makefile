@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+TOOLS ?= $(or $(HUSHKUBE_TOOLS),$(HOME)/.cache/hushkube-tools)
+PIP_INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test lint tools
+
+# Start a cluster with three pods. ARGS adds flags, as in `make run ARGS="--port 7443"`.
+run: $(VENV)/.installed
+	@exec $(VENV)/bin/hushkube up -f examples/hello.yaml $(ARGS)
+
+test: $(VENV)/.installed-dev
+	@! command -v micromamba >/dev/null || $(MAKE) --no-print-directory tools || echo "Going on without kubectl and upstream."
+	$(VENV)/bin/python -m pytest -n 2 --dist loadfile -rs $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+# kubectl, Helm and upstream Kubernetes, which some tests drive or compare with.
+tools:
+	@test -x $(TOOLS)/bin/kube-apiserver || micromamba create --yes --quiet --prefix $(TOOLS) --channel conda-forge --file tests/tools.txt
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("hushkube needs Python 3.11 or later: set PYTHON=")'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP_INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: $(VENV)/.installed
+	$(PIP_INSTALL) --editable '.[dev]'
+	@touch $@
