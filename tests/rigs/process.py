@@ -11,7 +11,7 @@ from tests.rigs.api import Api
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
 
-HUSHKUBE = (sys.executable, "-m", "hushkube")
+HUSHKUBE = (installed,) if (installed := os.environ.get("HUSHKUBE_PROGRAM")) else (sys.executable, "-m", "hushkube")
 
 
 def free_port():

@@ -30,6 +30,10 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def time(self):
         return self._jumping.now
 
+    def stall(self, seconds):
+        """Let time pass while nothing runs, as in a process that was stopped."""
+        self._jumping.now += seconds
+
 
 def make_env(seed=None):
     """An Env on the running loop's time, be it real or virtual."""

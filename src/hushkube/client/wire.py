@@ -40,9 +40,12 @@ class Wire:
         data = None if body is None else msgspec.json.encode(body)
         for pauses in range(MAX_PAUSES + 1):
             with self._reaching():
-                async with self._slots, self._clock.timeout(REQUEST_SECONDS):
-                    async with self._open(method, path, query, data, content_type) as response:
-                        content = await response.read()
+                async with (
+                    self._slots,
+                    self._clock.timeout(REQUEST_SECONDS),
+                    self._open(method, path, query, data, content_type) as response,
+                ):
+                    content = await response.read()
                 if response.ok:
                     return msgspec.json.decode(content)
             pause = response.headers.get("Retry-After", "")

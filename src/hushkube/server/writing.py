@@ -112,8 +112,10 @@ async def _delete_options(exchange: Exchange) -> Object:
         "orphanDependents": query.flag("orphanDependents") if "orphanDependents" in query else None,
     }
     if data.strip():
-        given = decode_object(data, media_type(exchange.request)) or {}
-        if not isinstance(given, dict):
+        given = decode_object(data, media_type(exchange.request))
+        if given is None:
+            given = {}
+        elif not isinstance(given, dict):
             raise BadRequest("the body of a DELETE must be a DeleteOptions object")
     # Clients give DeleteOptions the version of whatever they delete.
     options = conform_body("v1", "DeleteOptions", {**given, "apiVersion": "v1"}).obj

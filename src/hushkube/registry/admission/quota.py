@@ -85,8 +85,8 @@ class Quotas:
                 )
 
             used, limited = {name: tally.used(name) for name in over}, ",".join(f"{name}={hard[name]}" for name in over)
-            why = f"exceeded quota: {key_of(quota)[1]}, requested: {listed(added)}, used: {listed(used)}, limited: {limited}"
-            raise attempt.forbidden(obj, why)
+            why = f"requested: {listed(added)}, used: {listed(used)}, limited: {limited}"
+            raise attempt.forbidden(obj, f"exceeded quota: {key_of(quota)[1]}, {why}")
         if added and not attempt.call.dry_run:
             tally.reserved[id(attempt)] = attempt.call.name, added
             attempt.releases.append(lambda: tally.reserved.pop(id(attempt), None))

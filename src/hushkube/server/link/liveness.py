@@ -101,13 +101,15 @@ class Liveness:
 
     async def _judge(self, node: str) -> None:
         if not isinstance(absent := self._nodes.get(node), _Absent):
-            return None
+            return
         now = self._clock.monotonic()
         if self.excuses_silence(absent.heard):
-            return self._queue.add_after(node, self._hold.until - now)
+            self._queue.add_after(node, self._hold.until - now)
+            return
         silent_at, closed_at = absent.heard + self.timing.silence, absent.closed + self.timing.redial
         if now < min(silent_at, closed_at):
-            return self._queue.add_after(node, min(silent_at, closed_at) - now)
+            self._queue.add_after(node, min(silent_at, closed_at) - now)
+            return
         verdict = LinkState.SILENT if now >= silent_at else LinkState.CLOSED
         judged = self._nodes[node] = replace(absent, verdict=verdict)
         await self._write(node)

@@ -55,7 +55,8 @@ class Session:
         timing = self._hub.timing
         left = self._heard + timing.silence - self._clock.monotonic()
         if (left <= 0 and not self._hub.liveness.excuses_silence(self._heard)) or len(self.outbox) > MAX_OUTBOX:
-            return self.close()
+            self.close()
+            return
         self.outbox.ping()
         self._timer = self._clock.call_later(min(left, timing.beat) if left > 0 else timing.beat, self._beat)
 
@@ -70,11 +71,12 @@ class Session:
 
     def _take(self, message: m.Up) -> None:
         if isinstance(message, m.Pong):
-            return None
+            return
         if isinstance(message, m.Report):
             if self._reporting:
                 refusal = m.Outcome(400, BadRequest("the previous report has not been answered yet").status())
-                return self.outbox.put(m.Answer(message.id, [refusal] * len(message.items)))
+                self.outbox.put(m.Answer(message.id, [refusal] * len(message.items)))
+                return
             self._reporting = True
         self._inbox.append(message)
         self._arrived.set()
@@ -111,9 +113,11 @@ class Session:
         try:
             epoch = await hub.admit(self.user, attach)
         except ApiError as error:
-            return self.detach(node, error)
+            self.detach(node, error)
+            return
         if not hub.liveness.is_current(node, epoch):
-            return self.detach(node, _taken(node))
+            self.detach(node, _taken(node))
+            return
         self.detach(node)
         hub.claim(node, self, _taken(node))
         self.outbox.put(m.Attached(node, epoch, hub.timing.beat, hub.renew_leases))

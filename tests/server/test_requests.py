@@ -1,0 +1,189 @@
+"""The server, seen over plain HTTP."""
+
+import gzip
+import json
+import socket
+import time
+from itertools import islice
+
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from hushkube.auth import certificates
+from hushkube.link.messages import REPORT_PATH
+from hushkube.server.bodies import MAX_BODY_BYTES
+from hushkube.server.responses import LIST_CHUNK
+from tests.rigs.bodies import definition, named, names, pod
+from tests.rigs.waiting import until
+
+PODS = "/api/v1/namespaces/default/pods"
+TABLE = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
+YAML, NOBODY = {"Content-Type": "application/yaml"}, {"Authorization": None}
+BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20))
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "headers", "code"),
+    [
+        ("GET", PODS, None, NOBODY, 403),
+        ("GET", PODS, None, {"Authorization": "Bearer wrong"}, 401),
+        ("GET", PODS, None, {"Impersonate-User": "nobody"}, 403),
+        ("GET", PODS, None, {"Impersonate-Group": "g"}, 400),
+        ("GET", PODS, None, {"Accept": "text/html"}, 406),
+        ("GET", "/api/v1/pods/a", None, None, 404),
+        ("GET", "/api/v1/namespaces/default/nodes", None, None, 404),
+        ("GET", f"{PODS}/a/nothing", None, None, 404),
+        ("GET", f"{PODS}?limit=many", None, None, 400),
+        ("GET", f"{PODS}?continue=%ff", None, None, 400),
+        ("GET", f"{PODS}?labelSelector=a+in", None, None, 400),
+        ("GET", f"{PODS}?resourceVersion=999999999", None, None, 504),
+        ("GET", f"{PODS}?resourceVersionMatch=Exact", None, None, 422),
+        ("GET", f"{PODS}?watch=1&sendInitialEvents=true", None, None, 422),
+        ("POST", "/api/v1/pods", pod("a"), None, 405),
+        ("POST", f"{PODS}/a", pod("a"), None, 405),
+        ("POST", f"{PODS}?dryRun=Some", pod("a"), None, 422),
+        ("POST", PODS, b"", None, 400),
+        ("POST", PODS, b"null", None, 400),
+        ("POST", PODS, b"[]", None, 400),
+        ("POST", PODS, b'{"metadata":{"name":"\\ud800"}}', None, 400),
+        ("POST", PODS, {"kind": "Secret", **named("a")}, None, 400),
+        pytest.param("POST", PODS, b"[" * 200_000, None, 400, id="deep"),
+        pytest.param("POST", PODS, BOMB.encode(), YAML, 400, id="bomb"),
+        pytest.param("POST", PODS, b" " * (MAX_BODY_BYTES + 1), None, 413, id="huge"),
+        ("POST", PODS, b"not gzip", {"Content-Encoding": "gzip"}, 400),
+        ("POST", PODS, b"k8s\0\xff\xff", {"Content-Type": "application/vnd.kubernetes.protobuf"}, 400),
+        ("PATCH", f"{PODS}/a", {}, {"Content-Type": "application/json"}, 415),
+        ("PATCH", f"{PODS}/a", {}, {"Content-Type": "application/apply-patch+yaml"}, 422),
+        ("DELETE", f"{PODS}/a", [], None, 400),
+        ("DELETE", f"{PODS}/a", {"propagationPolicy": "Sideways"}, None, 422),
+        ("DELETE", "/api/v1/namespaces", None, None, 405),
+        ("POST", "/version", {}, None, 405),
+        ("POST", REPORT_PATH, b"{", None, 400),
+        ("POST", REPORT_PATH, {}, NOBODY, 401),
+    ],
+)
+def test_a_bad_request_gets_a_status(api, method, path, body, headers, code):
+    reply = api.request(method, path, body, headers)
+    assert (reply.code, reply.json["kind"], reply.json["code"]) == (code, "Status", code) and reply.json["message"]
+
+
+def test_bytes_that_are_not_tls_or_not_http_harm_nothing(cluster, api):
+    for wrap in (lambda plain: plain, lambda plain: api.tls.wrap_socket(plain, server_hostname="localhost")):
+        with wrap(socket.create_connection(("127.0.0.1", cluster.port))) as connection:
+            connection.sendall(b"\x00\x01 nonsense\r\n\r\n")
+            connection.recv(100)
+    assert api.request("GET", "/readyz", headers=NOBODY).data == b"ok" and "Traceback" not in cluster.output
+
+
+def test_a_client_certificate_names_its_user_and_groups(cluster, api, tmp_path):
+    authority, key = (
+        [(cluster.folder / "pki" / name).read_bytes() for name in ("ca.crt", "ca.key")],
+        certificates.new_key(),
+    )
+    (tmp_path / "pem").write_bytes(
+        key + certificates.issue(authority, key, "tester", now=time.time(), days=1, groups=["a", "b"])
+    )
+    api.tls.load_cert_chain(tmp_path / "pem")
+    review = api.call("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {}, NOBODY)
+    assert review["status"]["userInfo"] == {"username": "tester", "groups": ["a", "b", "system:authenticated"]}
+
+
+def test_unknown_and_duplicate_fields_are_warned_of_as_text(api, secrets):
+    body = b'{"metadata":{"name":"x","name":"a"},"odd\\r\\nX-Evil: \\"":1}'
+    assert (
+        'duplicate field "metadata.name"'
+        in api.request("POST", secrets, body, fieldValidation="Strict").json["message"]
+    )
+    assert "Warning" not in api.request("POST", secrets, body, fieldValidation="Ignore", dryRun="All").headers
+    reply = api.request("POST", secrets, body)
+    assert names([reply.json]) == ["a"] and "X-Evil" not in reply.headers
+    assert reply.headers.get_all("Warning") == [
+        '299 - "duplicate field \\"metadata.name\\""',
+        '299 - "unknown field \\"odd  X-Evil: \\"\\""',
+    ]
+
+
+def test_yaml_goes_in_and_comes_out(api, secrets):
+    reply = api.request(
+        "POST", secrets, b"metadata: {name: a}\nstringData: {k: hi}\n", YAML | {"Accept": "application/yaml"}
+    )
+    assert yaml.safe_load(reply.data) == api.get(f"{secrets}/a") and b"k: aGk=" in reply.data
+
+
+def test_a_long_list_is_whole_in_every_form(api, secrets):
+    wanted = [f"s{n:03}" for n in range(LIST_CHUNK + 1)]
+    for name in wanted:
+        api.create(secrets, named(name, ""))
+    plain, packed = api.get(secrets), api.request("GET", secrets, headers={"Accept-Encoding": "gzip"})
+    assert names(plain["items"]) == wanted and "kind" not in plain["items"][0]
+    assert json.loads(gzip.decompress(packed.data))["items"] == plain["items"]
+    assert [row["cells"][0] for row in api.call("GET", secrets, headers=TABLE)["rows"]] == wanted
+
+
+def test_a_watch_that_ends_says_where_to_resume(api, secrets):
+    start = api.get(secrets)["metadata"]["resourceVersion"]
+    other = api.create(secrets.replace("secrets", "configmaps"), named("other", ""))
+    with api.watch(secrets, resourceVersion=start, timeoutSeconds=1, allowWatchBookmarks="true") as events:
+        (mark,) = events
+    assert mark["type"] == "BOOKMARK" and int(mark["object"]["metadata"]["resourceVersion"]) >= int(
+        other["metadata"]["resourceVersion"]
+    )
+
+
+def test_a_watch_streams_what_exists_then_a_marker_then_changes(api, secrets):
+    api.create(secrets, named("a", ""))
+    options = {"sendInitialEvents": "true", "resourceVersionMatch": "NotOlderThan", "allowWatchBookmarks": "true"}
+    with api.watch(secrets, **options) as events, api.watch(secrets, TABLE) as rows:
+        assert [event["type"] for event in islice(events, 2)] == ["ADDED", "BOOKMARK"]
+        assert next(rows)["object"]["rows"][0]["cells"][0] == "a"
+        api.call("DELETE", f"{secrets}/a")
+        assert next(events)["type"] == next(rows)["type"] == "DELETED"
+
+
+def test_discovery_and_openapi_follow_definitions(api):
+    definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+    api.create(definitions, definition(versions=("v1alpha1", "v2beta1", "v1", "other")))
+    group = until(lambda: api.get("/apis/shop.test"))
+    assert [version["version"] for version in group["versions"]] == ["v1", "v2beta1", "v1alpha1", "other"]
+    assert [found["name"] for found in api.get("/apis/shop.test/v1")["resources"]] == [
+        "widgets",
+        "widgets/scale",
+        "widgets/status",
+    ]
+    assert api.get(api.get("/openapi/v3")["paths"]["apis/shop.test/v1"]["serverRelativeURL"])["paths"]
+    api.call("DELETE", f"{definitions}/widgets.shop.test")
+    until(lambda: api.request("GET", "/apis/shop.test/v1/widgets").code == 404)
+
+
+def test_a_posted_report_is_answered_item_by_item_with_the_servers_copy(api, ns):
+    made = api.create(f"/api/v1/namespaces/{ns}/pods", pod("a", ns, nodeName="n1"))["metadata"]
+    item = {
+        "type": "PodStatus",
+        "node": "n1",
+        "namespace": ns,
+        "name": "a",
+        "uid": made["uid"],
+        "revision": made["resourceVersion"],
+    }
+    items = [item | {"status": {"phase": "Running"}}, "nonsense", item | {"status": {"phase": "Failed"}}]
+    outcomes = api.create(REPORT_PATH, {"id": 1, "items": items})["outcomes"]
+    assert [outcome["code"] for outcome in outcomes] == [200, 400, 409]
+    assert outcomes[0]["object"]["status"]["phase"] == outcomes[2]["object"]["status"]["phase"] == "Running"
+
+
+def test_metrics_count_requests_and_writes(api, secrets):
+    def totals():
+        samples = [
+            s
+            for family in text_string_to_metric_families(api.request("GET", "/metrics").data.decode())
+            for s in family.samples
+        ]
+        wanted = ("apiserver_request_total", "hushkube_storage_writes_total", "hushkube_noop_writes_total")
+        return [
+            sum(s.value for s in samples if s.name == name and s.labels.get("resource") == "secrets") for name in wanted
+        ]
+
+    before = totals()
+    api.call("PUT", f"{secrets}/a", api.create(secrets, named("a", "")))
+    assert [after - earlier for after, earlier in zip(totals(), before, strict=True)] == [2, 1, 1]

@@ -1,0 +1,146 @@
+"""Logs, exec, attach, cp, port-forward and proxy, from real clients to a real process on a node of its own."""
+
+import asyncio
+import http.client
+import os
+import re
+import subprocess
+from contextlib import asynccontextmanager, closing
+
+import aiohttp
+import pytest
+
+from tests.rigs.bodies import named, pod
+from tests.rigs.process import agent, free_port
+from tests.rigs.waiting import until
+
+PODS = "/api/v1/namespaces/default/pods"
+SERVER = """
+import http.server, sys
+class Echo(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = f"{self.path} {self.headers['Authorization']} ".encode() + self.rfile.read(int(self.headers['Content-Length']))
+        self.send_response(202); self.send_header('Content-Length', str(len(body))); self.end_headers(); self.wfile.write(body)
+server = http.server.ThreadingHTTPServer(('', int(sys.argv[1])), Echo)
+print('listening', flush=True)
+server.serve_forever()
+"""
+
+
+@pytest.fixture(scope="module")
+def port(cluster, tmp_path_factory):
+    """The port of the pod `web`, which answers a POST with its path, credentials and body."""
+    folder, api, port = tmp_path_factory.mktemp("node"), cluster.api(), free_port()
+    with agent(cluster, "node", "--name", "n1", "--data-dir", folder / "data", log=folder / "log"):
+        container = {"command": ["python3", "-c", SERVER, str(port)], "ports": [{"containerPort": port}]}
+        api.create(PODS, pod("web", labels={"app": "web"}, container=container, nodeName="n1"))
+        until(lambda: b"listening" in api.request("GET", f"{PODS}/web/log").data)
+        yield port
+
+
+@pytest.fixture(params=["true", "false"], ids=["websocket", "spdy"])
+def kubectl(request, cluster, port, monkeypatch):
+    for name in ("KUBECTL_REMOTE_COMMAND_WEBSOCKETS", "KUBECTL_PORT_FORWARD_WEBSOCKETS"):
+        monkeypatch.setenv(name, request.param)
+    return cluster.kubectl
+
+
+@asynccontextmanager
+async def websocket(api, path, *protocols):
+    headers = {"Authorization": f"Bearer {api.credentials.token}"}
+    async with (
+        aiohttp.ClientSession(headers=headers) as session,
+        session.ws_connect(api.credentials.server + path, protocols=protocols, ssl=api.tls) as socket,
+    ):
+        yield socket
+
+
+def test_exec_carries_input_both_outputs_and_the_exit_code(kubectl):
+    done = kubectl(
+        "exec", "-i", "web", "--", "sh", "-c", "wc -c; echo bad >&2; exit 3", stdin="x" * 3_000_000, check=False
+    )
+    assert (done.stdout.strip(), done.stderr.splitlines()[0], done.returncode) == ("3000000", "bad", 3)
+
+
+def test_cp_copies_a_file_in_and_out(kubectl, tmp_path):
+    (tmp_path / "in").write_bytes(data := os.urandom(2_000_000))
+    kubectl("cp", tmp_path / "in", "web:/tmp/copy")
+    kubectl("cp", "web:/tmp/copy", tmp_path / "out")
+    assert (tmp_path / "out").read_bytes() == data
+
+
+def test_attach_reaches_the_containers_own_input(kubectl, api):
+    container = {"command": ["sh", "-c", "read word; echo got $word"], "stdin": True}
+    body = pod("", container=container, nodeName="n1", restartPolicy="Never") | {"metadata": {"generateName": "a-"}}
+    name = api.create(PODS, body)["metadata"]["name"]
+    until(lambda: api.get(f"{PODS}/{name}")["status"]["phase"] == "Running")
+    assert "got it" in kubectl("attach", "-i", name, stdin="it\n").stdout
+
+
+def test_port_forward_carries_several_connections(kubectl, cluster, port):
+    with subprocess.Popen(
+        cluster.command("kubectl", "port-forward", "web", f":{port}"), stdout=subprocess.PIPE, text=True
+    ) as forwarder:
+        try:
+            local = int(re.search(r":(\d+) ->", forwarder.stdout.readline())[1])
+            for body in (b"small", os.urandom(3_000_000), b"again"):
+                with closing(http.client.HTTPConnection("127.0.0.1", local, timeout=20)) as connection:
+                    connection.request("POST", "/x", body)
+                    assert connection.getresponse().read() == b"/x None " + body
+        finally:
+            forwarder.kill()
+
+
+async def test_exec_over_version_4_as_the_python_clients_do(api, port):
+    async with websocket(
+        api, f"{PODS}/web/exec?command=echo&command=hi&stdout=True&tty=False", "v4.channel.k8s.io"
+    ) as socket:
+        frames = [message.data async for message in socket]
+    assert b"".join(frame[1:] for frame in frames if frame[0] == 1) == b"hi\n" and b'"Success"' in frames[-1]
+
+
+@pytest.mark.parametrize("protocols", [("v4.channel.k8s.io",), ()])
+async def test_port_forward_over_channels_as_the_python_clients_do(api, port, protocols):
+    closed = free_port()
+    async with (
+        websocket(api, f"{PODS}/web/portforward?ports={port},{closed}", *protocols) as socket,
+        asyncio.timeout(20),
+    ):
+        await socket.send_bytes(b"\0POST /x HTTP/1.0\r\nContent-Length: 2\r\n\r\nhi")
+        frames = [message.data async for message in socket]
+    assert frames[:4] == [
+        bytes([n]) + number.to_bytes(2, "little") for n, number in enumerate((port, port, closed, closed))
+    ]
+    assert b"".join(frame[1:] for frame in frames[4:] if frame[0] == 0).endswith(b"/x None hi")
+    assert any(frame[0] == 3 and b"error forwarding port" in frame for frame in frames[4:])
+
+
+def test_a_proxy_reaches_a_pod_or_a_service_without_the_clients_credentials(api, port):
+    services = PODS.replace("pods", "services")
+    api.create(
+        services,
+        {
+            **named("web"),
+            "spec": {"selector": {"app": "web"}, "ports": [{"name": "http", "port": 80, "targetPort": port}]},
+        },
+    )
+    until(lambda: api.get(PODS.replace("pods", "endpoints") + "/web")["subsets"])
+    for target in (f"{PODS}/web", f"{PODS}/web:{port}", f"{services}/web:http", f"{services}/http:web:80"):
+        reply = api.request("POST", f"{target}/proxy/a%20b/?q=1", b"body")
+        assert (reply.code, reply.data) == (202, b"/a%20b/?q=1 None body")
+    assert api.request("GET", f"{PODS}/web:{free_port()}/proxy/").code >= 500
+
+
+@pytest.mark.parametrize(
+    ("path", "code"),
+    [
+        ("web/log?container=other", 400),
+        ("web/log?tailLines=-1", 422),
+        ("web/log?sinceTime=noon", 400),
+        ("web/log?previous=true", 400),
+        ("web/exec?command=true&stdout=1", 400),
+        ("absent/log", 404),
+    ],
+)
+def test_a_stream_that_cannot_be_had_says_why(api, port, path, code):
+    assert api.request("GET", f"{PODS}/{path}").json["code"] == code
