@@ -4,7 +4,6 @@ import secrets
 import time
 from contextlib import ExitStack, contextmanager
 
-from hushkube.auth import certificates
 from hushkube.auth.pki import Pki
 from hushkube.client.kubeconfig import Credentials, admin_kubeconfig
 from tests.rigs.process import Process, Reachable, free_port
@@ -30,7 +29,6 @@ def running_upstream(folder, *, controllers=True):
     upstream, port, token = Upstream(folder), free_port(), secrets.token_hex(16)
     pki, keys = Pki(folder / "pki", time.time()), folder / "pki"
     pki.server_context(["127.0.0.1"])
-    (keys / "account.key").write_bytes(certificates.new_key())
     (keys / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
     upstream.kubeconfig.write_bytes(admin_kubeconfig(Credentials(f"https://127.0.0.1:{port}", pki.ca_pem, token)))
     etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
@@ -59,14 +57,14 @@ def running_upstream(folder, *, controllers=True):
             allow_privileged="true",
             service_cluster_ip_range="10.96.0.0/16",
             service_account_issuer="https://kubernetes.default.svc",
-            service_account_key_file=keys / "account.key",
-            service_account_signing_key_file=keys / "account.key",
+            service_account_key_file=keys / "server.pem",
+            service_account_signing_key_file=keys / "server.pem",
         )
         until(upstream.is_ready, 90, 0.1)
         if controllers:
             client = {"kubeconfig": upstream.kubeconfig, "leader_elect": "false", "secure_port": 0}
             client |= {"kube_api_qps": 5000, "kube_api_burst": 5000}
-            signing = {"service_account_private_key_file": keys / "account.key", "root_ca_file": keys / "ca.crt"}
+            signing = {"service_account_private_key_file": keys / "server.pem", "root_ca_file": keys / "ca.crt"}
             start("kube-controller-manager", **client, **signing)
             start("kube-scheduler", **client)
             until(lambda: upstream.api().get("/api/v1/namespaces/default/serviceaccounts/default"), 60, 0.1)
