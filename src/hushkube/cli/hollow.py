@@ -36,9 +36,7 @@ def command(kubeconfig: Path, **described: Any) -> None:
 
     async def main(stop: asyncio.Event) -> None:
         async with uplink_to(kubeconfig, "hushkube-hollow") as uplink:
-            say(
-                f"Hollow nodes {settings.prefix}-0 to {settings.prefix}-{settings.nodes - 1} are joining {uplink.server}"
-            )
+            say(f"Hollow nodes ({settings.nodes}, from {settings.prefix}-0 on) are joining {uplink.server}")
             await run_fleet(settings, uplink, stop)
 
     run_until_stopped(main)

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import logging
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import PODS
-from hushkube.api.objects import EMPTY, Key, Object, annotations_of, dig, is_deleting, key_of, with_fields
-from hushkube.api.references import claims_of, sources_of
+from hushkube.api.objects import Key, Object, annotations_of, dig, is_deleting, key_of, with_fields
 from hushkube.api.status import AlreadyExists, ApiError, Conflict, NotFound
 from hushkube.client.workqueue import WorkQueue
 from hushkube.errors import FatalError
-from hushkube.node.agent import CONFIG_HASH, MIRROR, NodeAgent, is_static
+from hushkube.node.agent import MIRROR, NodeAgent, is_static
 from hushkube.node.folderwatch import changes
 
 if TYPE_CHECKING:
@@ -63,6 +59,8 @@ class StaticPods:
         roster.admit_queued()
 
     def _load(self, path: Path, content: bytes | str) -> None:
+        from hushkube.node.static_files import read_static_pods  # most nodes never need the schemas or YAML
+
         try:
             if isinstance(content, str):
                 raise FatalError(f"{path}: {content}")
@@ -108,42 +106,6 @@ class StaticPods:
     def _not_mirrored(self, key: Key, error: Exception) -> None:
         if isinstance(error, ApiError) and not isinstance(error, AlreadyExists) and (own := self._node.own):
             self._node.record(own.copy, own, "Warning", "FailedMirrorPod", f"{'/'.join(key)}: {error}")
-
-
-def read_static_pods(data: bytes, source: str, node: str) -> list[Pod]:
-    """Raises FatalError with the file, and the line and field where they are known."""
-    from hushkube.api.builtin import rules_for
-    from hushkube.api.manifests import read_documents
-
-    rules, pods = rules_for(PODS), []
-    for document in read_documents(data, source):
-        if (document.obj.get("apiVersion"), document.obj.get("kind")) != ("v1", "Pod"):
-            raise FatalError(f"{source}: only v1 Pods can be static, not {document.obj.get('kind')}")
-        try:
-            pod = _on_node(rules.conform(document.obj, None).obj, node)
-        except ApiError as error:
-            raise FatalError(f"{source}: {error}") from None
-        if faults := rules.validate(pod, None, ""):
-            raise FatalError(f"{source}: {faults[0]}")
-        if sources_of(pod) or claims_of(pod) or pod["spec"].get("serviceAccountName"):
-            raise FatalError(f"{source}: a static pod cannot use a ConfigMap, Secret, claim or service account")
-        pods.append(cast("Pod", pod))
-    return pods
-
-
-def _on_node(pod: Object, node: str) -> Object:
-    digest = hashlib.sha256(msgspec.json.encode([node, pod], order="sorted")).hexdigest()[:32]
-    given = pod["metadata"]
-    metadata = {
-        "name": f"{given['name']}-{node}" if given.get("name") else "",
-        "namespace": given.get("namespace") or "default",
-        "uid": digest,
-        "labels": given.get("labels", EMPTY),
-        "annotations": {**annotations_of(pod), "kubernetes.io/config.source": "file", CONFIG_HASH: digest},
-    }
-    tolerations = [*pod["spec"].get("tolerations", ()), {"operator": "Exists", "effect": "NoExecute"}]
-    spec = with_fields(pod["spec"], nodeName=node, tolerations=tolerations)
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": {}}
 
 
 def _mirror_of(pod: Pod, node: Object) -> Object:

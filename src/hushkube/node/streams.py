@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from hushkube.node.agent import NodeAgent
 
 CHUNK = 1 << 16
+LINGER_SECONDS = 60.0
+"""The server closes first, so that what it has yet to read is not lost."""
 
 _SUCCESS: Object = {"metadata": {}, "status": "Success"}
 
@@ -36,10 +38,14 @@ class _Size(msgspec.Struct, rename="pascal"):
 
 
 async def serve_stream(node: NodeAgent, asked: Open) -> None:
-    with suppress(Closed, ApiError):  # whoever asked has gone
+    try:
         async with node.shared.uplink.dialer.stream(asked.id) as stream:
             status = await _outcome(node, asked, stream)
             await stream.send(bytes([Channel.STATUS]) + msgspec.json.encode(status))
+            async with node.shared.clock.real.timeout(LINGER_SECONDS):
+                await _until_closed(stream)
+    except* (Closed, ApiError, TimeoutError) as endings:
+        log.debug("stream %s ended: %r", asked.id, endings.exceptions[0])
 
 
 async def _outcome(node: NodeAgent, asked: Open, stream: Stream) -> Object:
@@ -53,14 +59,19 @@ async def _outcome(node: NodeAgent, asked: Open, stream: Stream) -> Object:
                 return await _exec(worker, asked.request, stream)
             case Connect():
                 return await _connect(worker, asked.request, stream)
-    except Closed:
-        raise
     except ApiError as error:
         return error.status()
     except Exception as error:
-        if not isinstance(error, OSError):
+        if not _is_hang_up(error):
             log.exception("a stream of node %s crashed", node.name)
         return InternalError(str(error)).status()
+
+
+def _is_hang_up(error: BaseException) -> bool:
+    """Both directions may notice at once."""
+    if isinstance(error, ExceptionGroup):
+        return all(map(_is_hang_up, error.exceptions))
+    return isinstance(error, Closed | OSError)
 
 
 async def _logs(worker: PodWorker, request: Logs, stream: Stream) -> Object:

@@ -42,17 +42,16 @@ def build_view(confinement: Confinement, working_folder: str) -> None:
         view.make(target, folder=stat.S_ISDIR(os.fstat(tree).st_mode))
         syscalls.attach(tree, target)
     view.provide(working_folder)
-    for tree, (_, _, read_only) in zip(trees, mounts, strict=True):
-        if read_only:
-            syscalls.make_read_only(tree, recursive=False)
-    view.seal()
+    # Last, since mount points had to be made in them. By path, since `make` may have put a copy in a mount's place.
+    for path in (*view.scaffolds(), *(target for _, target, read_only in mounts if read_only)):
+        syscalls.make_read_only(os.open(path, os.O_PATH), recursive=False)
     if confinement.hostname:
         socket.sethostname(confinement.hostname)
 
 
 class _View:
     def __init__(self) -> None:
-        self._scaffolds: list[int] = []  # tmpfs mounts that hold mount points, writable until `seal`
+        self._scaffolds: dict[int, str] = {}  # by device
         host = os.open("/", os.O_RDONLY)
         syscalls.make_read_only(host)
         self._scaffold(_STAGE)
@@ -62,6 +61,7 @@ class _View:
         self._build_devices(f"{_STAGE}/dev")
         syscalls.mount("proc", f"{_STAGE}/proc", flags=syscalls.NO_SUID_DEV_EXEC)  # only while the host's is in sight
         syscalls.switch_root(_STAGE)
+        self._scaffolds = {os.stat(path).st_dev: path for path in ("/", "/dev")}
         for path in filter(os.path.exists, ("/proc/sys", "/proc/sysrq-trigger")):
             syscalls.make_read_only(tree := syscalls.clone_tree(path))
             syscalls.attach(tree, path)
@@ -89,16 +89,17 @@ class _View:
         """One that the host lacks would have been in the image, so it is made, and can be written to."""
         if not os.path.exists(working_folder):
             self.make(working_folder, folder=True)
-            if any(os.fstat(each).st_dev == os.stat(working_folder).st_dev for each in self._scaffolds):
+            if os.stat(working_folder).st_dev in self._scaffolds:
                 syscalls.mount("tmpfs", working_folder)
 
-    def seal(self) -> None:
-        for scaffold in self._scaffolds:
-            syscalls.make_read_only(scaffold, recursive=False)
+    def scaffolds(self) -> list[str]:
+        """The tmpfs mounts that are only there to hold mount points, unless a volume has covered them."""
+        in_sight = {device: path for device, path in self._scaffolds.items() if os.path.exists(path)}
+        return [path for device, path in in_sight.items() if os.stat(path).st_dev == device]
 
     def _scaffold(self, path: str) -> None:
         syscalls.mount("tmpfs", path, "mode=755")
-        self._scaffolds.append(os.open(path, os.O_RDONLY))
+        self._scaffolds[os.stat(path).st_dev] = path
 
     def _open_up(self, path: str) -> None:
         """Cover a read-only folder with a writable one that shows the same entries."""

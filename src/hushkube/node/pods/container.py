@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from hushkube.node.pods.worker import PodWorker
     from hushkube.node.shared import Shared
 
-CRASH_LOOP = "CrashLoopBackOff"
+CRASH_LOOP, PULL_FAILED, PULL_BACK_OFF = "CrashLoopBackOff", "ErrImagePull", "ImagePullBackOff"
 
 log = logging.getLogger(__name__)
 
@@ -197,8 +197,8 @@ class Container(Record):
     def _block(self, error: Blocked) -> None:
         self._task, self.blocked = None, True
         self._failures += 1
-        pulled_before = error.reason == "ErrImagePull" and self._failures > 1
-        self.wait(Waiting("ImagePullBackOff" if pulled_before else error.reason, error.message))
+        again = isinstance(self.state, Waiting) and self.state.reason in (PULL_FAILED, PULL_BACK_OFF)
+        self.wait(Waiting(PULL_BACK_OFF if again and error.reason == PULL_FAILED else error.reason, error.message))
         self.record("Warning", "Failed", f"Error: {error.message}")
         if error.retry:
             self._pause_for(self.shared.env.backoff(self._failures, 1.0, LAST_BACKOFF))

@@ -13,9 +13,12 @@ if TYPE_CHECKING:
 
 ProbeKind = Literal["startup", "liveness", "readiness"]
 
+WAKING_SECONDS = 1.0
+"""A check that fails this soon after the start does not count, and is made again when this time is up."""
+
 
 class Prober:
-    __slots__ = ("_container", "_ok", "_pending", "_spec", "_streak", "kind")
+    __slots__ = ("_container", "_ok", "_pending", "_spec", "_started", "_streak", "kind")
 
     def __init__(self, container: Container, kind: ProbeKind, age: float) -> None:
         """`age` is for how long the container has run."""
@@ -23,6 +26,7 @@ class Prober:
         self._spec = container.spec[f"{kind}Probe"]
         self._ok, self._streak = False, 0  # the latest result, and how often in a row it has come
         self._pending: Timer | asyncio.Task[None] | None = None  # None while the result cannot change
+        self._started = container.shared.clock.monotonic() - age
         self._schedule(self._spec.get("initialDelaySeconds", 0) - age)
 
     def cancel(self) -> None:
@@ -47,12 +51,18 @@ class Prober:
                 result = await self._container.act(self.kind, self._spec)
         except TimeoutError:
             result = Result(False, f"timed out after {timeout}s")
+        if not result.ok and (early := self._started + WAKING_SECONDS - clock.monotonic()) > 0.01:
+            self._schedule(early)
+        else:
+            self._count(result, begun)
+
+    def _count(self, result: Result, begun: float) -> None:
         self._ok, self._streak = result.ok, self._streak + 1 if result.ok == self._ok else 1
         needed = self._spec.get("successThreshold", 1) if result.ok else self._spec.get("failureThreshold", 3)
         decided = self._streak >= needed
         self._pending = None
         if not (decided and result.steady):
-            self._schedule(begun + self._spec.get("periodSeconds", 10) - clock.monotonic())
+            self._schedule(begun + self._spec.get("periodSeconds", 10) - self._container.shared.clock.monotonic())
         if not result.ok:
             self._container.record("Warning", "Unhealthy", f"{self.kind.title()} probe failed: {result.message}")
         if decided:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from hushkube.api.objects import dig
+from hushkube.api.objects import dig, key_of
 from hushkube.api.status import ApiError
 from hushkube.clock import Timer
 from hushkube.link.connection import AgentEnd, Closed
@@ -50,10 +50,10 @@ class Link:
         shared: Shared,
         leases: Leases,
         dials: asyncio.Semaphore,
-        streams: asyncio.TaskGroup,
+        tasks: asyncio.TaskGroup,
     ) -> None:
         self._nodes = {node.name: node for node in nodes}
-        self._shared, self._leases, self._dials, self._streams = shared, leases, dials, streams
+        self._shared, self._leases, self._dials, self._tasks = shared, leases, dials, tasks
         self._clock = shared.clock.real
         self._reporter = nodes[0].reporter
         self._patience = Patience(shared)
@@ -68,17 +68,27 @@ class Link:
         self._watchdog: Timer | None = None
 
     async def run(self) -> None:
-        while True:
-            try:
-                await self._connect()
-            except* (ApiError, Closed, TimeoutError) as errors:
-                why = str(errors.exceptions[0]) or "the link closed or went silent"
-            finally:
-                self._lost()
-            await self._patience.pause(why)
+        try:
+            while True:
+                # A task of its own, because a TaskGroup that fails just as it is cancelled swallows the cancellation.
+                attempt = self._tasks.create_task(self._attempt())
+                await asyncio.wait([attempt])
+                await self._patience.pause(attempt.result())
+        finally:
+            for _, timer in self._detached.values():
+                timer.cancel()
+
+    async def _attempt(self) -> str:
+        """Returns why the link ended."""
+        try:
+            await self._connect()
+        except* (ApiError, Closed, TimeoutError) as errors:
+            why = str(errors.exceptions[0])
+        finally:
+            self._lost()
+        return why or "the link closed or went silent"
 
     async def _connect(self) -> None:
-        """Only ever ends with an exception."""
         async with AsyncExitStack() as stack:
             async with self._dials, self._clock.timeout(DIAL_SECONDS):
                 end = await stack.enter_async_context(self._shared.uplink.dialer.link())
@@ -130,7 +140,10 @@ class Link:
             if message.id == self._report_id:
                 self._reporter.settle(message.outcomes)
         elif (node := self._nodes.get(message.node)) is not None:
-            self._handle_for(node, message)
+            try:
+                self._handle_for(node, message)
+            except Exception:  # one pod must not take its neighbours down
+                log.exception("node %s failed on %.300r", node.name, _subject(message))
 
     def _handle_for(self, node: NodeAgent, message: Down) -> None:
         match message:
@@ -147,7 +160,7 @@ class Link:
             case Detached():
                 self._back_off(node, message)
             case Open():
-                self._streams.create_task(serve_stream(node, message))
+                self._tasks.create_task(serve_stream(node, message))
 
     def _back_off(self, node: NodeAgent, message: Detached) -> None:
         node.synced = False
@@ -191,3 +204,8 @@ class Link:
         for node in self._nodes.values():
             node.synced = False
         self._reporter.abandon()
+
+
+def _subject(message: Down) -> object:
+    """Never the object itself, which may be a Secret."""
+    return key_of(message.object) if isinstance(message, Changed) else message
