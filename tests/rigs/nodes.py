@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import msgspec
 
@@ -9,11 +10,12 @@ from hushkube.api.kinds import EVENTS, NODES, PODS, SERVICE_ACCOUNTS
 from hushkube.api.objects import has_condition, is_finished
 from hushkube.api.rules import PatchType
 from hushkube.api.status import AlreadyExists, ApiError, NotFound
-from hushkube.link.messages import Channel
+from hushkube.link.messages import Channel, Exec, Logs
 from hushkube.node.launch import NodeSettings, Uplink, run_node
 from hushkube.tasks import task_group
 from tests.rigs.cluster import ROOT_CA, running_cluster
 from tests.rigs.waiting import eventually
+from tests.rigs.wire import Wire
 
 NODE = "node"
 SERVER = "https://127.0.0.1:6443"
@@ -77,7 +79,6 @@ class Pods:
 
     def __init__(self, cluster, node=NODE):
         self.cluster, self.client, self.node = cluster, cluster.client, node
-        self.patience = 15.0
 
     async def run(self, name, *containers, annotations=None, metadata=None, **spec):
         metadata = {"namespace": "default", "name": name, "annotations": annotations or {}, **(metadata or {})}
@@ -88,13 +89,17 @@ class Pods:
         await self.run(name, *containers, restartPolicy="Never", **fields)
         return await self.until(name, is_finished)
 
+    async def bind(self, name):
+        binding = {"metadata": {"name": name}, "target": {"kind": "Node", "name": self.node}}
+        await self.client.post(PODS, "default", name, "binding", binding)
+
     async def get(self, name):
         return await self.client.get(PODS, "default", name)
 
     async def all(self):
         return await self.client.list(PODS)
 
-    async def until(self, name, test=is_ready, within=None):
+    async def until(self, name, test=is_ready, within=15.0):
         async def look():
             pod = await self.get(name)
             with suppress(LookupError):
@@ -102,19 +107,19 @@ class Pods:
                     return pod
             raise AssertionError(pod["status"])
 
-        return await eventually(look, within or self.patience)
+        return await eventually(look, within)
 
     async def delete(self, name, grace=None):
         await self.client.delete(PODS, "default", name, {} if grace is None else {"gracePeriodSeconds": grace})
 
-    async def gone(self, name, within=None):
+    async def gone(self, name, within=15.0):
         async def look():
             try:
                 await self.get(name)
             except NotFound:
                 return True
 
-        await eventually(look, within or self.patience)
+        await eventually(look, within)
 
     async def patch(self, name, patch, subresource=""):
         return await self.client.patch(PODS, "default", name, patch, how=PatchType.STRATEGIC, subresource=subresource)
@@ -163,16 +168,16 @@ async def node_is_ready(cluster, name=NODE):
 
 
 @asynccontextmanager
-async def running_node(folder, runtime="hollow", *, controllers="", wrap=None, cluster_settings=None, **settings):
-    """A cluster with one node. `wrap` may put something between the agent and its Dialer."""
+async def running_node(folder, runtime="hollow", *, controllers="", cluster_settings=None, **settings):
+    """A cluster with one node. The Pods have its `agent`, and the `wire` to the server."""
     async with running_cluster(controllers, **(cluster_settings or {})) as cluster, task_group() as tasks:
         await make_default_account(cluster)
-        uplink = uplink_of(cluster, wrap and wrap(cluster.dialer, cluster.env))
-        agent = Agent(tasks, uplink, folder / "data", runtime=runtime, **settings)
+        wire = Wire(cluster.dialer, cluster.env)
+        agent = Agent(tasks, uplink_of(cluster, wire), folder / "data", runtime=runtime, **settings)
         agent.start()
         await eventually(lambda: node_is_ready(cluster))
         pods = Pods(cluster)
-        pods.agent = agent
+        pods.agent, pods.wire = agent, wire
         try:
             yield pods
         finally:
@@ -181,3 +186,44 @@ async def running_node(folder, runtime="hollow", *, controllers="", wrap=None, c
                 with suppress(RuntimeError):  # the test has failed, and its task group is closing
                     agent.start(keep_pods=False)
                     await agent.stop()
+
+
+async def logs(pods, name, container="main", **options):
+    out, _, status = await pods.read(name, Logs(container, **options))
+    assert status["status"] == "Success", status
+    return out
+
+
+async def started(pods, name):
+    """The pod, once its script has said that its signal handlers are in place."""
+    await pods.until(name, lambda pod: "running" in main(pod)["state"])
+
+    async def has_said_so():
+        return "started" in await logs(pods, name)
+
+    await eventually(has_said_so)
+    return await pods.get(name)
+
+
+async def shell(pods, name, script):
+    """What a script prints when it is run in the pod's main container."""
+    out, errors, status = await pods.read(name, Exec("main", ["sh", "-c", script]))
+    assert status["status"] == "Success", errors
+    return out
+
+
+def processes(marker):
+    """The IDs of the processes that have `marker` in their command line."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if marker.encode() in path.read_bytes():
+                found.append(int(path.parent.name))
+    return found
+
+
+def shared_folder(folder):
+    """The fields of a container and of its pod that show a folder of the host at /shared."""
+    folder.mkdir(exist_ok=True)
+    volumes = [{"name": "shared", "hostPath": {"path": str(folder)}}]
+    return {"volumeMounts": [{"name": "shared", "mountPath": "/shared"}]}, {"volumes": volumes}
