@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from hushkube.api import patches
+from hushkube.api.inert import inert_warnings
 from hushkube.api.kinds import Kind
 from hushkube.api.metadata import NAME_FIELDS, has_domain, metadata_faults, with_generation
 from hushkube.api.objects import Object, dig
@@ -115,7 +116,7 @@ class _BuiltIn:
         return list(dict.fromkeys(faults))
 
     def warnings(self, new: Object, old: Object | None) -> Sequence[str]:
-        return ()
+        return inert_warnings(self.kind, new, old)
 
     def columns(self) -> Sequence[Object]:
         from hushkube.api.columns import table_of

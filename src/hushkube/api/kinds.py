@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from hushkube.api.objects import Object
@@ -15,7 +16,7 @@ T_co = TypeVar("T_co", bound=Object, covariant=True)
 ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Kind(Generic[T_co]):
     """One served version of a resource. Two kinds are equal when they have the same URL."""
 
@@ -35,11 +36,11 @@ class Kind(Generic[T_co]):
     acted_on: bool = field(default=True, compare=False)
     """False when objects are stored and served, but nothing in hushkube does what they ask."""
 
-    @property
+    @cached_property
     def api_version(self) -> str:
         return f"{self.group}/{self.version}" if self.group else self.version
 
-    @property
+    @cached_property
     def resource(self) -> str:
         """The name that is the same in every version, such as `deployments.apps`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural

@@ -49,6 +49,8 @@ def add_client_config(rulebook: Rulebook) -> None:
 
 def review_versions(versions: Sequence[str]) -> Faults:
     yield from c.each(c.text(formats.letter_label))(versions)
+    if len(set(versions)) < len(versions):
+        yield invalid(f"[{len(versions) - 1}]", versions[-1], "duplicate version")
     if not {"v1", "v1beta1"}.intersection(versions):
         yield invalid("", versions, "must include at least one of v1, v1beta1")
 

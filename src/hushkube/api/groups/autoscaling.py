@@ -1,6 +1,6 @@
 """HorizontalPodAutoscalers in both versions, and the Scale subresource."""
 
-from hushkube.api.objects import EMPTY, Object
+from hushkube.api.objects import EMPTY, Object, annotations_of
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Check, Draft, Faults, Rulebook
 from hushkube.api.status import forbidden, invalid, required
@@ -27,7 +27,11 @@ _BEHAVIOR: Object = {
 }
 
 
-def _range(spec: Object) -> Faults:
+def _target_and_range(spec: Object) -> Faults:
+    target = spec["scaleTargetRef"]
+    api_version = target.get("apiVersion", "")
+    if api_version.count("/") != 1 and target["kind"] != "ReplicationController":
+        yield invalid("scaleTargetRef.apiVersion", api_version, "apiVersion must specify API group")
     if spec["maxReplicas"] < spec["minReplicas"]:
         yield invalid("maxReplicas", spec["maxReplicas"], "must be greater than or equal to `minReplicas`")
 
@@ -35,7 +39,7 @@ def _range(spec: Object) -> Faults:
 for version in (book, v2):
     version.defaults("HorizontalPodAutoscalerSpec", minReplicas=1)
     version.fields("HorizontalPodAutoscalerSpec", minReplicas=c.positive, maxReplicas=c.positive)
-    version.check("HorizontalPodAutoscalerSpec")(_range)
+    version.check("HorizontalPodAutoscalerSpec")(_target_and_range)
     version.fields("HorizontalPodAutoscalerStatus", currentReplicas=c.non_negative, desiredReplicas=c.non_negative)
     version.fields("CrossVersionObjectReference", kind=c.path_segment, name=c.path_segment)
 
@@ -90,3 +94,9 @@ v2.fields("ResourceMetricSource ContainerResourceMetricSource", target=_target("
 v2.fields("ExternalMetricSource", target=_target("averageValue", "value"))
 v2.fields("PodsMetricSource", target=_target("averageValue"))
 v2.fields("ObjectMetricSource", target=lambda target: () if "value" in target else _target("averageValue")(target))
+
+
+@book.fill("HorizontalPodAutoscaler")
+def _cpu_by_default(scaler: Draft) -> None:
+    if "autoscaling.alpha.kubernetes.io/metrics" not in annotations_of(scaler):
+        scaler["spec"] = {"targetCPUUtilizationPercentage": 80, **scaler["spec"]}

@@ -25,6 +25,12 @@ _FIXED = (
 
 
 def _check(event: Object, old: Object | None, subresource: str) -> Faults:
+    """Upstream names a faulty field as the core group does, except for this one."""
+    for fault in _faults(event, old):
+        yield fault._replace(field="reportingController") if fault.field == "reportingComponent" else fault
+
+
+def _faults(event: Object, old: Object | None) -> Faults:
     yield from event_faults(core_event(event))
     if "series" in event and event["series"]["lastObservedTime"] is None:
         yield required("series.lastObservedTime")

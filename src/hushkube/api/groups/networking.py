@@ -39,6 +39,8 @@ book.needed("IngressClassSpec", "controller")
 book.fields("IngressClassSpec", controller=c.text(formats.domain_path))
 book.defaults("IngressClassParametersReference", scope="Cluster")
 book.fields("IngressClassParametersReference", scope=c.one_of("Cluster", "Namespace"), namespace=c.dns_label)
+book.fields("IngressClassParametersReference", apiGroup=c.dns_subdomain, kind=c.path_segment, name=c.path_segment)
+book.fields("ParentReference", resource=c.path_segment, namespace=c.path_segment, name=c.path_segment)
 
 
 @book.check("IngressSpec")

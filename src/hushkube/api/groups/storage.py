@@ -13,6 +13,11 @@ def _lower_case_qualified(name: str) -> Faults:
     return [invalid("", name, why) for why in formats.qualified_name(name.lower())]
 
 
+def _node_driver(driver: Object) -> Faults:
+    yield from c.under("name", c.dns_subdomain(driver["name"].lower()))
+    yield from (required(field) for field in ("name", "nodeID") if not driver[field])
+
+
 def _class_update(storage_class: Object, old: Object | None, subresource: str) -> Faults:
     for field in ("parameters", "provisioner", "reclaimPolicy", "driverName"):
         if old is not None and storage_class.get(field) != old.get(field):
@@ -48,11 +53,12 @@ book.fields("TokenRequest", expirationSeconds=c.between(600, 2**32))
 book.kind("CSIDriver", Strategy(immutable=("spec.attachRequired", "spec.volumeLifecycleModes")))
 
 book.free("CSINodeSpec", "drivers")
-book.fields("CSINodeSpec", drivers=c.unique("name"))
+book.fields("CSINodeSpec", drivers=c.all_of(c.unique("name"), c.each(_node_driver)))
 book.fields("CSIStorageCapacity", storageClassName=c.dns_subdomain, capacity=c.non_negative_quantity)
 book.kind("CSIStorageCapacity", Strategy(immutable=("nodeTopology", "storageClassName")))
 
-book.fields("VolumeAttachmentSpec", nodeName=c.dns_subdomain)
+book.fields("VolumeAttachmentSpec", attacher=_lower_case_qualified, nodeName=c.dns_subdomain)
+book.fields("VolumeAttachmentSource", persistentVolumeName=c.dns_subdomain)
 book.kind("VolumeAttachment", Strategy(immutable=("spec",)))
 
 

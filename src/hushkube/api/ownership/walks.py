@@ -11,6 +11,7 @@ from hushkube.api.schema.shapes import Shape
 from hushkube.api.status import BadRequest
 
 ABSENT: Final = object()
+_HOLDERS: Final = (dict, list)
 
 
 class Changes(NamedTuple):
@@ -33,13 +34,29 @@ def _parts(shape: Shape, value: Any) -> Iterator[tuple[str, Shape, Any]]:
     return ((f"f:{name}", shape.child(name), part) for name, part in value.items())
 
 
-def _inside(shape: Shape, value: object) -> dict[str, Tree]:
-    return {step: _everything(inner, part) for step, inner, part in _parts(shape, value)}
+def _by_step(shape: Shape, items: Sequence[object]) -> dict[str, object]:
+    """Items with the same key, which the API allows in some lists, are one value that has no parts."""
+    found = {item_step(shape, item): item for item in items}
+    if len(found) == len(items):
+        return found
+    groups: dict[str, list[object]] = {}
+    for item in items:
+        groups.setdefault(item_step(shape, item), []).append(item)
+    return {step: tuple(group) if len(group) > 1 else group[0] for step, group in groups.items()}
+
+
+def _inside(shape: Shape, value: Any) -> dict[str, Tree]:
+    if type(value) is list:
+        return {step: _everything(shape.item, item) for step, item in _by_step(shape, value).items()}
+    child = shape.child
+    return {
+        f"f:{name}": _everything(child(name), part) if type(part) in _HOLDERS else LEAF for name, part in value.items()
+    }
 
 
 def _everything(shape: Shape, value: object) -> Tree:
     """A value and all that it holds."""
-    if shape.atomic or not _divides(shape, value):
+    if not _divides(shape, value):
         return LEAF
     if shape.type == "struct":
         return tree({".": LEAF, **_inside(shape, value)}) or LEAF
@@ -71,7 +88,7 @@ def changes(shape: Shape, new: Any, old: Any) -> Changes:
 def _changes_inside(shape: Shape, new: Any, old: Any) -> Changes:
     is_list = type(new) is list
     if is_list:
-        new, old = ({item_step(shape, item): item for item in items} for items in (new, old))
+        new, old = _by_step(shape, new), _by_step(shape, old)
     written: dict[str, Tree] = {}
     removed: dict[str, Tree] = {}
     for name in (*new, *(old.keys() - new.keys())):

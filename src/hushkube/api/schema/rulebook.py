@@ -39,7 +39,6 @@ class Strategy(NamedTuple):
     prepare: Callable[[Object, Object | None, str], Object] | None = None
     check: Callable[[Object, Object | None, str], Faults] | None = None
     """The checks that need the old object or the subresource."""
-    warnings: Callable[[Object], Iterable[str]] | None = None
     fields: Mapping[str, Callable[[Object], str]] = EMPTY
     scale: ScalePaths | None = None
 

@@ -100,14 +100,17 @@ def _check(job: Object, old: Object | None, subresource: str) -> Faults:
     if "selector" not in spec:
         yield required("spec.selector")
     yield from c.under("spec", selects_template(from_label_selector(spec.get("selector")), spec["template"]))
+    if spec["completionMode"] == "Indexed" and spec.get("completions", 0) > 0:
+        name = job["metadata"].get("name", "")
+        if formats.dns_label(f"{name}-{spec['completions'] - 1}"):
+            yield invalid("metadata.name", name, "must be a DNS label when the last index is added to it")
     if old is not None:
         yield from _update(job, old)
     elif not spec["manualSelector"]:
+        labels = labels_of(spec["template"])
         for key, value in _own_labels(job).items():
-            if labels_of(spec["template"])[key] != value:
-                yield invalid(
-                    f"spec.template.metadata.labels[{key}]", labels_of(spec["template"]), f"must be '{value}'"
-                )
+            if labels[key] != value:
+                yield invalid(f"spec.template.metadata.labels[{key}]", labels, f"must be '{value}'")
         if not from_label_selector(spec["selector"]).matches(_own_labels(job)):
             yield invalid("spec.selector", spec["selector"], "`selector` not auto-generated")
 

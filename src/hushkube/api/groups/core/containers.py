@@ -123,7 +123,7 @@ def _exposed_resource(selector: Object) -> Faults:
     resource, divisor = selector["resource"], selector["divisor"]
     if resource and resource not in _EXPOSED_RESOURCES and not re.match(r"(limits|requests)\.hugepages-", resource):
         yield unsupported("resource", resource, _EXPOSED_RESOURCES)
-    elif divisor not in (allowed := ("0", "1m", "1") if resource.endswith(".cpu") else _BYTE_DIVISORS):
+    elif resource and divisor not in (allowed := ("0", "1m", "1") if resource.endswith(".cpu") else _BYTE_DIVISORS):
         yield invalid("divisor", divisor, f"the divisor of {resource} must be one of {', '.join(allowed[1:])}")
 
 

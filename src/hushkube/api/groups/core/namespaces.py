@@ -28,7 +28,8 @@ def _name_label(namespace: Draft) -> None:
 
 def _prepare(namespace: Object, old: Object | None, subresource: str) -> Object:
     if old is None:
-        finalizers = list(dict.fromkeys([*namespace["spec"].get("finalizers", ()), "kubernetes"]))
+        given = namespace["spec"].get("finalizers", [])
+        finalizers = given if "kubernetes" in given else [*given, "kubernetes"]
         return _labelled({**namespace, "spec": {"finalizers": finalizers}})
     return namespace if subresource else {**namespace, "spec": old["spec"]}
 

@@ -25,6 +25,7 @@ _STANDARD = {
     "requests.storage",
 }
 _OPPOSITES = ({"BestEffort", "NotBestEffort"}, {"Terminating", "NotTerminating"})
+_YES_OR_NO = {*_OPPOSITES[0], *_OPPOSITES[1], "CrossNamespacePodAffinity"}
 _BOUNDS = ("min", "defaultRequest", "default", "max")
 
 
@@ -57,15 +58,20 @@ def _quota_scopes(spec: Object) -> Faults:
     faults = list(c.under("scopeName", _scopes([term["scopeName"] for term in terms], hard)))
     for term in terms:
         faults += operator_suits_values(term)
-        if term["scopeName"] not in ("PriorityClass", "VolumeAttributesClass") and term["operator"] != "Exists":
+        if term["scopeName"] in _YES_OR_NO and term["operator"] != "Exists":
             faults.append(invalid("operator", term["operator"], "must be 'Exists' for this scope"))
     yield from c.under("scopeSelector.matchExpressions", faults)
+
+
+def _fixed_scopes(quota: Object, old: Object | None, subresource: str) -> Faults:
+    if old is not None and set(scopes := quota["spec"].get("scopes", ())) != set(old["spec"].get("scopes", ())):
+        yield invalid("spec.scopes", scopes, "field is immutable")
 
 
 book.free("ResourceQuotaSpec", "scopes scopeSelector")
 book.fields("ResourceQuotaSpec", hard=_quota_amounts)
 book.fields("ResourceQuotaStatus", hard=_quota_amounts, used=_quota_amounts)
-book.kind("ResourceQuota", Strategy(immutable=("spec.scopes",)))
+book.kind("ResourceQuota", Strategy(check=_fixed_scopes))
 
 
 @book.fill("LimitRangeItem")
@@ -78,6 +84,7 @@ def _container_defaults(item: Draft) -> None:
 
 def _limit_type(item: Object) -> Faults:
     kind = item["type"]
+    yield from c.under("type", c.qualified_name(kind))
     if "/" not in kind and kind not in ("Pod", "Container", "PersistentVolumeClaim"):
         yield invalid("type", kind, "must be a standard limit type or fully qualified")
     if kind == "Pod":

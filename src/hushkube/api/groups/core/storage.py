@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from hushkube.api.objects import EMPTY, Object, dig, with_fields
 from hushkube.api.quantity import parse_quantity
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
 from hushkube.api.schema.shapes import named
 from hushkube.api.status import forbidden, required, unsupported
 
 book = Rulebook("core.v1")
 
 _SPECS = "PersistentVolumeSpec PersistentVolumeClaimSpec"
+_OLD_DATA_SOURCES = (("", "PersistentVolumeClaim"), ("snapshot.storage.k8s.io", "VolumeSnapshot"))
 _MODES = ("ReadOnlyMany", "ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod")
 
 
@@ -35,12 +36,14 @@ book.fields(
 )
 
 
-@book.fill("PersistentVolumeClaimSpec")
-def _both_data_sources(spec: Draft) -> None:
-    if "dataSource" in spec:
-        spec.setdefault("dataSourceRef", spec["dataSource"])
-    elif "dataSourceRef" in spec and "namespace" not in spec["dataSourceRef"]:
-        spec["dataSource"] = spec["dataSourceRef"]
+def _both_data_sources(claim: Object, old: Object | None, subresource: str) -> Object:
+    """Each field is filled in from the other. Alone, the older one is dropped unless it is of a known kind."""
+    source, reference = claim["spec"].get("dataSource"), claim["spec"].get("dataSourceRef")
+    if bool(source) == bool(reference) or (reference and "namespace" in reference):
+        return claim
+    known = reference or (source["apiGroup"] or "", source["kind"]) in _OLD_DATA_SOURCES
+    both = (reference or source) if known else None
+    return {**claim, "spec": with_fields(claim["spec"], dataSource=both, dataSourceRef=both)}
 
 
 @book.check("PersistentVolumeClaimSpec")
@@ -94,5 +97,8 @@ def _prepare_volume(volume: Object, old: Object | None, subresource: str) -> Obj
     return {**volume, "status": status}
 
 
-book.kind("PersistentVolumeClaim", Strategy(check=_claim_update))
+book.kind("PersistentVolumeClaim", Strategy(prepare=_both_data_sources, check=_claim_update))
 book.kind("PersistentVolume", Strategy(prepare=_prepare_volume, check=_volume))
+book.fields("TopologySelectorLabelRequirement", key=c.qualified_name, values=c.unique())
+book.needed("TopologySelectorTerm", "matchLabelExpressions")
+book.fields("TopologySelectorTerm", matchLabelExpressions=c.unique("key"))

@@ -1,0 +1,59 @@
+"""What hushkube stores but does not act on, where upstream would. A write that sets it is warned."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from hushkube.api import kinds
+from hushkube.api.kinds import Kind
+from hushkube.api.objects import Object, dig
+
+
+class Inert(NamedTuple):
+    path: str
+    """Dotted. `spec` stands for the object as a whole."""
+    effect: str
+    default: object = None
+
+
+_NO_PROXY = "hushkube routes no traffic by it"
+_NO_DEVICES = "hushkube allocates no devices"
+_OWN_QUEUES = "hushkube queues requests fairly by user, whatever this says"
+_NOT_MOUNTED = "hushkube mounts only hostPath and local volumes"
+
+INERT: Mapping[Kind[Any], Sequence[Inert]] = {
+    kinds.SERVICES: (
+        Inert("spec.externalIPs", _NO_PROXY),
+        Inert("spec.sessionAffinity", _NO_PROXY, "None"),
+        Inert("spec.internalTrafficPolicy", _NO_PROXY, "Cluster"),
+        Inert("spec.loadBalancerSourceRanges", _NO_PROXY),
+    ),
+    kinds.PERSISTENT_VOLUMES: (
+        Inert("spec.csi", _NOT_MOUNTED),
+        Inert("spec.nfs", _NOT_MOUNTED),
+        Inert("spec.iscsi", _NOT_MOUNTED),
+        Inert("spec.fc", _NOT_MOUNTED),
+        Inert("spec.mountOptions", "hushkube passes on no mount options"),
+    ),
+    kinds.HORIZONTAL_POD_AUTOSCALERS: (Inert("spec", "hushkube runs no autoscaler"),),
+    kinds.NETWORK_POLICIES: (Inert("spec", "hushkube does not enforce network policies"),),
+    kinds.VALIDATING_ADMISSION_POLICY_BINDINGS: (Inert("spec", "hushkube does not enforce admission policies"),),
+    kinds.API_SERVICES: (Inert("spec.service", "hushkube does not forward requests to aggregated API servers"),),
+    kinds.CERTIFICATE_SIGNING_REQUESTS: (Inert("spec", "hushkube signs no certificate requests"),),
+    kinds.SERVICE_CIDRS: (Inert("spec", "hushkube takes cluster IPs from its one built-in range"),),
+    kinds.FLOW_SCHEMAS: (Inert("spec", _OWN_QUEUES),),
+    kinds.PRIORITY_LEVEL_CONFIGURATIONS: (Inert("spec", _OWN_QUEUES),),
+    kinds.RESOURCE_CLAIMS: (Inert("spec", _NO_DEVICES),),
+    kinds.RESOURCE_CLAIM_TEMPLATES: (Inert("spec", _NO_DEVICES),),
+}
+
+
+def inert_warnings(kind: Kind[Any], new: Object, old: Object | None) -> list[str]:
+    """Only for what this write sets or changes."""
+    warnings = []
+    for path, effect, default in INERT.get(kind.stored_as or kind, ()):
+        value = dig(new, *path.split("."))
+        if value not in (None, default) and (old is None or value != dig(old, *path.split("."))):
+            warnings.append(f"{kind.name if path == 'spec' else path} is stored but has no effect: {effect}")
+    return warnings
