@@ -158,7 +158,7 @@ class HttpClient:
             return []
         rows = {kind: kind for kind in BUILT_IN}
         kinds = [
-            Kind[Any](group, version, found["name"], found["kind"], found["namespaced"], verbs=tuple(found["verbs"]))
+            Kind(group, version, found["name"], found["kind"], found["namespaced"], verbs=tuple(found["verbs"]))
             for found in listed["resources"]
             if "watch" in found["verbs"] and "/" not in found["name"]
         ]

@@ -57,7 +57,7 @@ class Versions:
         ]
 
     def _conform(self, kind: Kind[Any], obj: Object) -> Object:
-        own = Kind[Any](kind.group, obj["apiVersion"].rpartition("/")[2], kind.plural, kind.name)
+        own: Kind[Any] = Kind(kind.group, obj["apiVersion"].rpartition("/")[2], kind.plural, kind.name)
         try:
             return self._catalog.rules(own).conform(obj, None).obj
         except ApiError:  # its version is no longer served, or it no longer fits: it must still be readable

@@ -50,4 +50,4 @@ class Query:
 def refuse_options(name: str, *faults: FieldError | None, group: str = "meta.k8s.io", about: str = "") -> None:
     """Raise the 422 that upstream gives for a kind of options, if there is any fault."""
     if found := [fault for fault in faults if fault is not None]:
-        raise Invalid.of(Kind[Any](group, "v1", "", name), about, found)
+        raise Invalid.of(Kind(group, "v1", "", name), about, found)
