@@ -50,7 +50,6 @@ DROPPED = {
     "managedFields",
     "resourceVersion",
     "endpoints.kubernetes.io/last-change-trigger-time",
-    "kubernetes.io/description",
 }
 UNORDERED = {"conditions", "endpoints", "addresses", "notReadyAddresses"}
 MASKS = (
@@ -61,7 +60,8 @@ MASKS = (
     (r"\btick-\d{8}", "tick-MINUTE"),
     (r"\b[4-9bcdf]{7,10}\b", "HASH"),
     (r"-([2456789bcdfghjklmnpqrstvwxz]{5}|[0-9a-f]{8})\b", "-RANDOM"),
-    (r" no new claims to deallocate,", ""),
+    (r"kube-api-access-\w+", "kube-api-access"),
+    (r" no new claims to deallocate,|(?<=\.) not found$", ""),  # upstream's notes on dynamic resource allocation
 )
 # Events that only tell of a lost race, and so come and go from run to run.
 RACES = {"FailedToUpdateEndpoint", "FailedToCreateEndpoint", "FailedToUpdateEndpointSlices", "UnexpectedJob"}
@@ -254,14 +254,14 @@ def handwritten_endpoints(stage):
 
 
 def pods_that_do_not_fit(stage):
-    stage.create(kinds.REPLICA_SETS, workload(NODES, template(affinity=pod_rule("podAntiAffinity"))))
+    stage.create(DAEMON_SETS, workload(pods=template("hermit", affinity=pod_rule("podAntiAffinity")), name="hermit"))
     stage.serving(*["shop:1"] * NODES)
     unfit = {
         "unwelcome": pod("unwelcome"),
         "huge": pod("huge", "other", cpu="9999"),
         "choosy": pod("choosy", "other", nodeSelector={HOSTNAME: "nowhere"}),
         "lonely": pod("lonely", "other", affinity=pod_rule("podAffinity", "nobody")),
-        "hermit": pod("hermit", "other", affinity=pod_rule("podAntiAffinity")),
+        "hermit": pod("hermit", "other", affinity=pod_rule("podAntiAffinity", "hermit")),
         "zoned": pod("zoned", "other", topologySpreadConstraints=spread("rack")),
         "claimless": pod("claimless", "other", volumes=mounting("absent")),
     }

@@ -1,0 +1,128 @@
+import asyncio
+
+import pytest
+
+from hushkube.api.kinds import (
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    PODS,
+    STATEFUL_SETS,
+    STORAGE_CLASSES,
+)
+from tests.rigs.workloads import (
+    HOSTNAME,
+    claim,
+    mounting,
+    node,
+    pod,
+    running_shop,
+    workload,
+)
+
+pytestmark = pytest.mark.virtual_time
+
+
+CLAIMS, VOLUMES = PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
+
+
+def volume(name, size="1Gi", on=None, **spec):
+    spec = {"capacity": {"storage": size}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/srv"}, **spec}
+    if on:
+        term = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [on]}]}
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+    return {"metadata": {"name": name}, "spec": spec}
+
+
+def bound_to(shop, name):
+    found = shop.get(CLAIMS, name)
+    return found["status"]["phase"] == "Bound" and found["spec"]["volumeName"]
+
+
+@pytest.mark.parametrize("choice", [{"nodeSelector": {HOSTNAME: "b"}}, {"nodeName": "b"}])
+async def test_a_folder_is_provisioned_on_the_first_consumers_node_and_deleted_with_the_claim(choice):
+    async with running_shop() as shop:
+        await shop.add_nodes(node("a"), node("b"))
+        await shop.create(CLAIMS, claim("data"))
+        assert not shop.all(VOLUMES) and shop.events("WaitForFirstConsumer")
+        await shop.create(PODS, pod("first", volumes=mounting("data"), **choice))
+        await shop.create(PODS, pod("second", volumes=mounting("data")))
+        assert shop.placement() == {"first": "b", "second": "b"}
+        made = shop.get(VOLUMES, name := bound_to(shop, "data"))
+        assert (made["status"]["phase"], made["spec"]["hostPath"]["path"]) == (
+            "Bound",
+            f"/var/lib/hushkube/volumes/{name}",
+        )
+        await shop.delete(CLAIMS, "data")
+        await shop.delete(PODS, "first", gracePeriodSeconds=0)
+        assert shop.all(CLAIMS) and shop.all(VOLUMES)
+        await shop.delete(PODS, "second", gracePeriodSeconds=0)
+        assert not shop.all(CLAIMS) and not shop.all(VOLUMES)
+
+
+async def test_a_pod_waits_for_its_claim_to_exist():
+    async with running_shop() as shop:
+        await shop.add_nodes(node("a"))
+        await shop.create(PODS, pod("first", volumes=mounting("data")))
+        assert 'persistentvolumeclaim "data" not found' in shop.events("FailedScheduling")[0]["message"]
+        await shop.create(CLAIMS, claim("data"))
+        assert shop.placement() == {"first": "a"}
+
+
+async def test_each_claim_gets_the_smallest_volume_that_fits_and_no_volume_serves_two():
+    async with running_shop() as shop:
+        for name, size in (("small", "1Gi"), ("large", "9Gi"), ("medium", "3Gi")):
+            await shop.create(VOLUMES, volume(name, size))
+        await shop.create(CLAIMS, claim("first", "2Gi", storageClassName=""))
+        await asyncio.gather(*(shop.create(CLAIMS, claim(name, "2Gi", storageClassName="")) for name in "ab"))
+        assert (bound_to(shop, "first"), {bound_to(shop, "a"), bound_to(shop, "b")}) == ("medium", {"large", False})
+        await shop.create(VOLUMES, volume("late", "2Gi"))
+        assert {bound_to(shop, "a"), bound_to(shop, "b")} == {"large", "late"}
+        assert shop.status(VOLUMES, "small")["phase"] == "Available"
+
+
+async def test_a_retained_volume_is_released_and_protected_until_then():
+    async with running_shop() as shop:
+        await shop.create(VOLUMES, volume("disk"))
+        await shop.create(CLAIMS, claim("data", storageClassName="", volumeName="disk"))
+        await shop.delete(CLAIMS, "data")
+        await shop.create(CLAIMS, claim("data", storageClassName=""))
+        assert shop.status(VOLUMES, "disk")["phase"] == "Released" and not bound_to(shop, "data")
+        await shop.set(VOLUMES, "disk", claimRef=None)
+        await shop.delete(VOLUMES, "disk")
+        assert bound_to(shop, "data") == "disk" and shop.all(VOLUMES)
+        await shop.patch(VOLUMES, "disk", {"metadata": {"finalizers": None}})
+        assert shop.status(CLAIMS, "data")["phase"] == "Lost"
+
+
+async def test_local_volumes_draw_their_pods_and_a_pod_without_one_waits():
+    async with running_shop() as shop:
+        await shop.add_nodes(*map(node, "abc"))
+        local = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+        await shop.create(STORAGE_CLASSES, {"metadata": {"name": "local"}, **local})
+        await shop.create(VOLUMES, volume("on-c", on="c", storageClassName="local"))
+        claims = [claim("data", storageClassName="local")]
+        await shop.create(STATEFUL_SETS, workload(2, podManagementPolicy="Parallel", volumeClaimTemplates=claims))
+        assert set(shop.placement().values()) == {"c", None}
+        await shop.create(VOLUMES, volume("on-b", on="b", storageClassName="local"))
+        assert set(shop.placement().values()) == {"b", "c"}
+
+
+async def test_a_block_device_is_refused_with_a_reason():
+    async with running_shop() as shop:
+        await shop.add_nodes(node("a"))
+        await shop.create(CLAIMS, claim("data", volumeMode="Block"))
+        await shop.create(PODS, pod("first", volumes=mounting("data")))
+        assert "block devices" in shop.events("ProvisioningFailed")[0]["message"] and shop.placement() == {
+            "first": None
+        }
+
+
+async def test_a_read_write_once_pod_claim_serves_one_pod_at_a_time():
+    async with running_shop() as shop:
+        await shop.add_nodes(node("a"))
+        await shop.create(CLAIMS, claim("data", accessModes=["ReadWriteOncePod"]))
+        for name in ("first", "second"):
+            await shop.create(PODS, pod(name, volumes=mounting("data")))
+        assert shop.placement() == {"first": "a", "second": None}
+        await shop.delete(PODS, "first", gracePeriodSeconds=0)
+        assert shop.placement() == {"second": "a"}
