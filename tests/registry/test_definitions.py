@@ -57,7 +57,7 @@ async def test_custom_objects_survive_a_restart_and_are_scaled_collected_and_swe
         reference = {"apiVersion": "shop.test/v1", "kind": "Widget", "name": "owner", "uid": owner["metadata"]["uid"]}
         await client.create(SECRETS, named("owned", ownerReferences=[reference]))
         await cluster.restart()
-        await client.patch(widgets, "default", "owner", {"spec": {"size": 4}}, subresource="scale")
+        await client.patch(widgets, "default", "owner", {"spec": {"replicas": 4}}, subresource="scale")
         await client.patch(widgets, "default", "owner", {"spec": {"flag": True}})
         spec = (await client.get(widgets, "default", "owner"))["spec"]
         assert spec["size"] == 4 and spec["flag"] is True
@@ -82,7 +82,7 @@ async def test_a_default_added_later_shows_in_old_objects():
 async def test_a_webhook_converts_between_versions(tmp_path):
     def convert(request):
         factor = 10 if request["desiredAPIVersion"].endswith("v2") else 0.1
-        if any(obj["spec"]["size"] < 0 for obj in request["objects"]):
+        if any(obj["spec"]["size"] == 0 for obj in request["objects"]):
             return {"result": {"status": "Failure", "message": "too small"}}
         sizes = [{**obj, "spec": {"size": round(obj["spec"]["size"] * factor)}} for obj in request["objects"]]
         converted = [obj | {"apiVersion": request["desiredAPIVersion"]} for obj in sizes]
@@ -99,6 +99,6 @@ async def test_a_webhook_converts_between_versions(tmp_path):
             await client.patch(old, "default", "a", {"spec": {"size": 3}})
             assert [seen.obj["spec"]["size"] for seen in await watch.read()] == [20, 30]
         assert [(obj["apiVersion"], obj["spec"]) for obj in await client.list(new)] == [("shop.test/v2", {"size": 30})]
-        await client.create(old, {**named("b"), "spec": {"size": -1}})
+        await client.create(old, {**named("b"), "spec": {"size": 0}})
         with pytest.raises(InternalError, match="too small"):
             await client.list(new)

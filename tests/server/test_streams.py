@@ -19,8 +19,12 @@ SERVER = """
 import http.server, sys
 class Echo(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
-        body = f"{self.path} {self.headers['Authorization']} ".encode() + self.rfile.read(int(self.headers['Content-Length']))
-        self.send_response(202); self.send_header('Content-Length', str(len(body))); self.end_headers(); self.wfile.write(body)
+        body = f"{self.path} {self.headers['Authorization']} ".encode()
+        body += self.rfile.read(int(self.headers['Content-Length']))
+        self.send_response(202)
+        self.send_header('Content-Length', str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
 server = http.server.ThreadingHTTPServer(('', int(sys.argv[1])), Echo)
 print('listening', flush=True)
 server.serve_forever()

@@ -116,9 +116,9 @@ def _failure(document: Document, error: ApiError) -> FatalError:
 
 
 def _field_of(error: ApiError) -> str:
-    unknown = re.search(r'unknown field "([^"]*)"', error.message)
+    unknown = re.search(r'unknown field "([^"]*)"|^\.(\S+): field not declared', error.message)
     causes = (error.details or {}).get("causes") or [{}]
-    return unknown[1] if unknown else causes[0].get("field", "")
+    return unknown[1] or unknown[2] if unknown else causes[0].get("field", "")
 
 
 def _place(document: Document, field: str) -> str:

@@ -6,13 +6,17 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from hushkube.api.builtin import rules_for
-from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, Kind
+from hushkube.api.kinds import BUILT_IN, COMPONENT_STATUSES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINTS, Kind
 from hushkube.api.objects import Object, has_condition
 from hushkube.api.rules import Rules
 from hushkube.api.status import NotFound
 from hushkube.store.cache import Store
 
 _BUILT_IN = {(kind.group, kind.version, kind.plural): kind for kind in BUILT_IN}
+_DEPRECATED: dict[Kind[Any], str] = {
+    ENDPOINTS: "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
+    COMPONENT_STATUSES: "v1 ComponentStatus is deprecated in v1.19+",
+}
 
 
 class _Custom(NamedTuple):
@@ -70,7 +74,7 @@ class Catalog:
     def deprecation(self, kind: Kind[Any]) -> str | None:
         """The warning that every request for a deprecated version gets."""
         if (definition := self.definition(kind)) is None:
-            return None
+            return _DEPRECATED.get(kind)
         version = next(version for version in definition["spec"]["versions"] if version["name"] == kind.version)
         usual = f"{kind.api_version} {kind.name} is deprecated"
         return version.get("deprecationWarning", usual) if version.get("deprecated") else None

@@ -27,6 +27,11 @@ def accept(call: Call, conformed: Conformed) -> Object:
     obj, unknown = conformed
     if unknown:
         call.note_faults(*(f'unknown field "{path}"' for path in unknown))
+    if len(owners := obj["metadata"].get("ownerReferences", ())) > 1:
+        distinct = list({tuple(sorted(owner.items())): owner for owner in owners}.values())
+        if len(distinct) < len(owners):
+            call.warn(".metadata.ownerReferences contains duplicate entries; each is kept once")
+            obj = with_metadata(obj, ownerReferences=distinct)
     metadata = obj["metadata"]
     if call.name and metadata.get("name") != call.name:
         name = metadata.get("name", "")
