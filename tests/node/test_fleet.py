@@ -34,11 +34,11 @@ async def test_nodes_have_the_capacity_labels_taints_and_zones_that_they_are_giv
 async def test_pods_keep_distinct_addresses_across_restarts_of_the_fleet_and_the_server(link_per_node):
     async with running_cluster() as cluster:
         pods, wire = Pods(cluster, node=""), Wire(cluster.dialer, cluster.env)
-        for round in range(3):
+        for life in range(3):
             async with hollow_fleet(FleetSettings(5, link_per_node=link_per_node), uplink_of(cluster, wire)):
                 await asyncio.sleep(0.5)
                 assert len(wire.dials) == (5 if link_per_node else 1)
-                await asyncio.gather(*(pods.run(f"p{round}-{index}") for index in range(20)))
+                await asyncio.gather(*(pods.run(f"p{life}-{index}") for index in range(20)))
                 await asyncio.sleep(1)
                 before = await pods.all(), await cluster.client.list(NODES)
                 await cluster.restart()

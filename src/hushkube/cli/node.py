@@ -38,7 +38,9 @@ def command(kubeconfig: Path, name: str, data_dir: Path | None, no_sandbox: bool
     from hushkube.node.launch import NodeSettings, run_node, sandbox_refusal
 
     folder = data_dir or default_data_dir() / "nodes" / name
-    settings = NodeSettings(name, folder, sandbox=not no_sandbox, hide=(kubeconfig, default_data_dir()), **described)
+    in_a_data_folder = (kubeconfig.parent / "pki").is_dir() and kubeconfig.name == "kubeconfig"
+    hide = kubeconfig.parent if in_a_data_folder else kubeconfig, default_data_dir()
+    settings = NodeSettings(name, folder, sandbox=not no_sandbox, hide=hide, **described)
 
     async def main(stop: asyncio.Event) -> None:
         async with uplink_to(kubeconfig, "hushkube-node") as uplink:
