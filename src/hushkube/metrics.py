@@ -50,7 +50,7 @@ class Metrics:
         """Set with `gauge[label_values] = function`. The function is called at each scrape."""
         return self.gauges.setdefault(Meaning(name, meaning, labels), {})
 
-    def total(self, name: str, **wanted: str) -> int:
+    def total(self, name: str, /, **wanted: str) -> int:
         """The sum of a counter over the series that have the wanted labels."""
         return sum(
             count

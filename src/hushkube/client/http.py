@@ -33,7 +33,7 @@ class _View:
 
 @asynccontextmanager
 async def connect(credentials: Credentials, env: Env, user_agent: str) -> AsyncIterator[HttpClient]:
-    headers = {"User-Agent": user_agent, "Accept": "application/json"}
+    headers = {"User-Agent": user_agent, "Accept": "application/json, */*", "Accept-Encoding": "identity"}
     if credentials.token:
         headers["Authorization"] = f"Bearer {credentials.token}"
     connector = aiohttp.TCPConnector(ssl=credentials.tls(), limit=0)

@@ -37,7 +37,20 @@ class Wire:
         body: object = None,
         content_type: str = "application/json",
     ) -> Any:
-        data = None if body is None else msgspec.json.encode(body)
+        content = await self.fetch(
+            method, path, query, None if body is None else msgspec.json.encode(body), content_type
+        )
+        with self._reaching():
+            return msgspec.json.decode(content)
+
+    async def fetch(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, str] | None = None,
+        data: bytes | None = None,
+        content_type: str = "application/json",
+    ) -> bytes:
         for pauses in range(MAX_PAUSES + 1):
             with self._reaching():
                 async with (
@@ -46,8 +59,8 @@ class Wire:
                     self._open(method, path, query, data, content_type) as response,
                 ):
                     content = await response.read()
-                if response.ok:
-                    return msgspec.json.decode(content)
+            if response.ok:
+                return bytes(content)
             pause = response.headers.get("Retry-After", "")
             if response.status != 429 or not pause.isdecimal() or pauses == MAX_PAUSES:
                 break

@@ -46,13 +46,15 @@ class Deletion:
             _check_preconditions(call, options, old)
             with Attempt(call, "DELETE", old, options) as attempt:
                 await self._admission.review(attempt, None)
-            new = marked(old, options, traits_of(call.kind), self._env.clock.now())
+            traits = traits_of(call.kind)
+            new = marked(old, options, traits, self._env.clock.now())
             if not is_released(call, new):
                 return Deleted(await self._writes.commit(call, stored, new), gone=False)
+            last = new if traits.grace else old
             if call.dry_run:
-                return Deleted(old, gone=True)
+                return Deleted(last, gone=True)
             revision = await self._store.commit(call.kind, call.key, stored, None)
-            return Deleted(with_metadata(old, resourceVersion=str(revision)), gone=True)
+            return Deleted(with_metadata(last, resourceVersion=str(revision)), gone=True)
 
         return await self._writes.in_turn(call, step)
 
@@ -75,7 +77,7 @@ def marked(obj: Object, options: Object, traits: Traits, now: float) -> Object:
     metadata, asked = obj["metadata"], options.get("gracePeriodSeconds")
     changes: dict[str, object] = {"finalizers": _finalizers(obj, options, traits) or None}
     if not is_deleting(obj):
-        grace = traits.grace(obj, asked)
+        grace = traits.grace(obj, asked) if traits.grace else 0
         changes |= {"deletionTimestamp": timestamp(now + grace), "deletionGracePeriodSeconds": grace}
         if metadata.get("generation"):
             changes["generation"] = metadata["generation"] + 1

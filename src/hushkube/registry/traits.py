@@ -16,7 +16,7 @@ class Traits(NamedTuple):
     shown_when_deleted: bool = False
     """A deletion answers with the object, and not with a Status."""
     orphans_by_default: bool = False
-    grace: Callable[[Object, int | None], int] = lambda obj, asked: 0
+    grace: Callable[[Object, int | None], int] | None = None
     """The seconds that a deletion allows, given those asked for."""
     on_delete: Callable[[Object], Object] = lambda obj: obj
     is_held: Callable[[Object], bool] = lambda obj: False
@@ -31,12 +31,16 @@ def _pod_grace(pod: Object, asked: int | None) -> int:
 
 
 def _terminate_namespace(namespace: Object) -> Object:
-    return with_fields(namespace, status=with_fields(namespace["status"], phase="Terminating"))
+    terminating = with_fields(namespace, status=with_fields(namespace["status"], phase="Terminating"))
+    return with_metadata(terminating, deletionGracePeriodSeconds=None)
 
 
 def _terminate_definition(definition: Object) -> Object:
     finalizers = [*definition["metadata"].get("finalizers", ()), CLEANUP_FINALIZER]
-    return with_metadata(definition, finalizers=list(dict.fromkeys(finalizers)))
+    generation = definition["metadata"]["generation"] - 1  # unlike other kinds, it keeps the one that it had
+    return with_metadata(
+        definition, finalizers=list(dict.fromkeys(finalizers)), deletionGracePeriodSeconds=None, generation=generation
+    )
 
 
 _USUAL, _CUSTOM = Traits(), Traits(needs_revision=True)

@@ -66,7 +66,8 @@ async def reply_page(exchange: Exchange, page: Page) -> web.StreamResponse:
     rules, now = registry.catalog.rules(kind), registry.env.clock.now()
     bare = not form.shape and registry.catalog.definition(kind) is None
     fields = {"resourceVersion": str(page.revision), "continue": page.token, "remainingItemCount": page.remaining}
-    head = form.head(rules, {name: value for name, value in fields.items() if value})
+    metadata = {name: value for name, value in fields.items() if value}
+    head = form.head(rules, metadata if bare or form.shape else {"continue": "", **metadata})
 
     def shape(objects: Sequence[Object]) -> Sequence[Object]:
         return [*map(_without_type, objects)] if bare else form.items(objects, rules, now)

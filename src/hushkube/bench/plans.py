@@ -1,0 +1,82 @@
+"""What to run, and the named cases."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from hushkube.bench.results import Objective
+
+DENSITY_OBJECTIVES = {"start_p99_ms": Objective(5000), "call_p99_ms": Objective(1000)}
+
+
+class Plan(NamedTuple):
+    scenario: Literal["density", "idle", "failover"]
+    nodes: int
+    pods: int
+    objectives: Mapping[str, Objective]
+    runtimes: tuple[str, ...] = ("hollow",)
+    link_per_node: bool = False
+    idle_seconds: float = 0
+    timed_pods: int = 100
+    rate: float = 20
+    """Timed pods a second."""
+    toleration: int = 0
+    image: str = "busybox"
+
+
+class Preset(NamedTuple):
+    meaning: str
+    plan: Plan
+
+
+PRESETS = {
+    "steady-pods": Preset(
+        "23 nodes and 1,001 pods, with nothing changing",
+        Plan(
+            "idle",
+            23,
+            1001,
+            {"idle_cpu_percent": Objective(0.5), "idle_writes": Objective(0)},
+            link_per_node=True,
+            idle_seconds=30,
+        ),
+    ),
+    "idle-nodes": Preset(
+        "500 idle nodes with a link each",
+        Plan(
+            "idle",
+            500,
+            0,
+            {"idle_cpu_percent": Objective(2), "refused_requests": Objective(0)},
+            link_per_node=True,
+            idle_seconds=30,
+        ),
+    ),
+    "teardown": Preset(
+        "silence after a density run",
+        Plan("density", 100, 3000, {**DENSITY_OBJECTIVES, "afterwards_traffic": Objective(0)}),
+    ),
+    "delete-controller": Preset(
+        "deleting a controller of 100 pods, on hollow and on real nodes",
+        Plan("density", 2, 100, {"teardown_s": Objective(2)}, runtimes=("hollow", "process"), timed_pods=10),
+    ),
+    "start-latency": Preset(
+        "scheduled to Running at 100 pods a second",
+        Plan("density", 100, 1000, {**DENSITY_OBJECTIVES, "running_p99_ms": Objective(100)}, timed_pods=1000, rate=100),
+    ),
+    "envelope": Preset(
+        "5,000 nodes and 150,000 pods",
+        Plan(
+            "density",
+            5000,
+            150_000,
+            {
+                "fill_pods_per_s": Objective(500, at_least=True),
+                "rss_mib": Objective(2048),
+                "idle_cpu_percent": Objective(1),
+                "start_p99_ms": Objective(100),
+                "call_p99_ms": Objective(1000),
+            },
+            idle_seconds=20,
+        ),
+    ),
+}

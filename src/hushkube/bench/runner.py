@@ -1,0 +1,69 @@
+"""Running a plan, on clusters of its own or on one that it is given."""
+
+from __future__ import annotations
+
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from rich.progress import Progress
+
+from hushkube import __version__
+from hushkube.api.kinds import NODES
+from hushkube.api.status import ApiError, Forbidden
+from hushkube.bench.density import density
+from hushkube.bench.failover import DOOMED, failover
+from hushkube.bench.idle import idle
+from hushkube.bench.plans import Plan
+from hushkube.bench.results import Run
+from hushkube.bench.rig import Rig, own_cluster
+from hushkube.bench.stage import Scene, staged
+from hushkube.client.http import connect
+from hushkube.client.kubeconfig import load_kubeconfig
+from hushkube.env import Env
+from hushkube.errors import FatalError
+
+_SCENARIOS = {"density": density, "idle": idle, "failover": failover}
+
+
+async def run_plan(plan: Plan, kubeconfig: Path | None, progress: Progress) -> list[Run]:
+    """One run for each runtime, or one on the given cluster's own nodes."""
+    try:
+        if kubeconfig is not None:
+            return [await _run(plan, "cluster", kubeconfig, None, progress)]
+        runs = []
+        for runtime in plan.runtimes:
+            async with own_cluster() as rig:
+                _add_nodes(rig, plan, runtime)
+                runs.append(await _run(plan, runtime, rig.kubeconfig, rig, progress))
+    except ApiError as error:
+        raise FatalError(f"the benchmark failed: {error.message}") from None
+    return runs
+
+
+def _add_nodes(rig: Rig, plan: Plan, runtime: str) -> None:
+    if runtime == "process":
+        for number in range(plan.nodes):
+            rig.add_real_node(f"real-{number}")
+        return
+    doomed = plan.scenario == "failover"
+    rig.add_hollow_nodes("hollow", plan.nodes - doomed, link_per_node=plan.link_per_node)
+    if doomed:
+        rig.add_hollow_nodes(DOOMED, 1)
+
+
+async def _run(plan: Plan, name: str, kubeconfig: Path, rig: Rig | None, progress: Progress) -> Run:
+    run = Run(name, plan.nodes if rig else 0, plan.pods)
+    async with AsyncExitStack() as stack:
+        client = await stack.enter_async_context(
+            connect(load_kubeconfig(kubeconfig), Env(), f"hushkube-bench/{__version__}")
+        )
+        if rig is None:
+            with suppress(Forbidden):
+                run.nodes = len(await client.list(NODES))
+                if plan.pods and not run.nodes:
+                    raise FatalError("that cluster has no nodes: add some, for example with `hushkube hollow`")
+        stage = await stack.enter_async_context(staged(Scene(plan, run, client, rig, progress)))
+        if rig is not None:
+            await stage.wait_for_nodes(plan.nodes)
+        await _SCENARIOS[plan.scenario](stage)
+    return run
