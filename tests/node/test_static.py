@@ -52,6 +52,14 @@ async def test_a_deleted_mirror_comes_back_over_the_same_container(tmp_path):
         assert main(second) == main(first) and await logs(pods, "a-node") == "started\n"
 
 
+async def test_a_mirror_that_has_been_failed_is_replaced(tmp_path):
+    async with running_node(tmp_path) as pods:
+        (tmp_path / "data/manifests/a.json").write_text(manifest())
+        first = await pods.until("a-node")
+        await pods.patch("a-node", {"status": {"phase": "Failed"}}, "status")
+        await pods.until("a-node", lambda pod: is_ready(pod) and uid(pod) != uid(first))
+
+
 async def test_a_static_pod_follows_its_file_and_a_broken_file_is_reported_once(tmp_path, caplog):
     async with running_node(tmp_path) as pods:
         folder = tmp_path / "data/manifests"

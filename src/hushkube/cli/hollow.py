@@ -22,7 +22,7 @@ def _zones(context: click.Context, parameter: click.Parameter, values: Sequence[
 @click.option("--prefix", default="hollow", show_default=True, callback=node_name, help="They are PREFIX-0 and so on.")
 @click.option("--link-per-node", is_flag=True, help="Give each node its own connection, as real nodes have.")
 @click.option("--zones", metavar="ZONE,...", multiple=True, callback=_zones, help="Dealt to the nodes in turn.")
-@click.option("--normal-events", is_flag=True, help="Record Started and Killing events too, not only warnings.")
+@click.option("--normal-events", is_flag=True, help="Record events such as Started too, not only warnings.")
 @node_options
 def command(kubeconfig: Path, **described: Any) -> None:
     """Run many simulated nodes in one process."""

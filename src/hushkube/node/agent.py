@@ -144,6 +144,8 @@ class NodeAgent:
         for tracked in candidates:
             if _worker_uid(tracked.copy) == uid:
                 tracked.truth, worker.tracked = worker, tracked
+        if is_static(worker.pod):
+            self._tell_of_mirrors()
 
     def record(
         self, obj: Object, about: Tracked | None, severity: Severity, reason: str, message: str, field_path: str = ""

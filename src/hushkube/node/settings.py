@@ -56,4 +56,4 @@ class FleetSettings:
     zones: tuple[str, ...] = ()
     """Dealt to the nodes in turn."""
     normal_events: bool = False
-    """Whether to record `Started` and `Killing` too, at a write each. Warnings are always recorded."""
+    """Whether to record events such as `Started` too, at a write each. Warnings are always recorded."""

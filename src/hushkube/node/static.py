@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import PODS
-from hushkube.api.objects import Key, Object, annotations_of, dig, is_deleting, key_of, with_fields
+from hushkube.api.objects import Key, Object, annotations_of, is_deleting, is_finished, key_of, with_fields
 from hushkube.api.status import AlreadyExists, ApiError, Conflict, NotFound
 from hushkube.client.workqueue import WorkQueue
 from hushkube.errors import FatalError
@@ -84,17 +84,24 @@ class StaticPods:
             node.record(node.own.copy, node.own, "Warning", "InvalidStaticPod", self._untold.popitem()[1])
         mirrors = self._existing()
         for key in self._wanted.keys() | mirrors.keys():
-            if not _shows(mirrors.get(key), self._wanted.get(key)):
+            if not self._shows(mirrors.get(key), self._wanted.get(key)):
                 self._mirrors.add(key)
 
     def _existing(self) -> dict[Key, Object]:
         copies = (tracked.copy for tracked in self._node.tracked.values())
         return {key_of(copy): copy for copy in copies if MIRROR in annotations_of(copy)}
 
+    def _shows(self, mirror: Object | None, pod: Object | None) -> bool:
+        if mirror is None or pod is None:
+            return mirror is pod
+        worker = self._node.roster.workers.get(pod["metadata"]["uid"])
+        outlived = is_finished(mirror) and worker is not None and worker.restarts_containers  # a final phase is final
+        return annotations_of(mirror)[MIRROR] == pod["metadata"]["uid"] and not is_deleting(mirror) and not outlived
+
     async def _mirror(self, key: Key) -> None:
         mirror, pod, own = self._existing().get(key), self._wanted.get(key), self._node.own
         client = self._node.shared.uplink.client
-        if _shows(mirror, pod) or own is None or not self._node.synced:
+        if self._shows(mirror, pod) or own is None or not self._node.synced:
             return
         if mirror is not None:  # its removal brings this key back
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": mirror["metadata"]["uid"]}}
@@ -113,12 +120,6 @@ def _mirror_of(pod: Pod, node: Object) -> Object:
     owner |= {name: node["metadata"][name] for name in ("name", "uid")}
     annotations = {**annotations_of(pod), MIRROR: pod["metadata"]["uid"]}
     return {**pod, "metadata": with_fields(pod["metadata"], uid=None, annotations=annotations, ownerReferences=[owner])}
-
-
-def _shows(mirror: Object | None, pod: Object | None) -> bool:
-    if mirror is None or pod is None:
-        return mirror is pod
-    return not is_deleting(mirror) and annotations_of(mirror)[MIRROR] == dig(pod, "metadata", "uid")
 
 
 def _is_manifest(path: Path) -> bool:

@@ -92,6 +92,10 @@ class Container(Record):
                 pending.cancel()
         self._task = self._pause = None
 
+    def unblock(self) -> None:
+        self.blocked = False
+        self.call_off_start()
+
     def close(self) -> None:
         self.call_off_start()
         self._keep_probers()
@@ -104,7 +108,9 @@ class Container(Record):
         changed = spec.get("image") != self.spec.get("image")
         self.spec = spec
         if self.alive and spec.get("image", "") != self.image:
-            self._replace(self._worker.grace, f"Container {self.name} definition changed, will be restarted")
+            self._crashes = 0
+            why = f"Container {self.name} definition changed, will be restarted"
+            self.stop(self.shared.clock.monotonic() + self._worker.grace, why, replace=True)
         elif changed and not self.alive:
             self.call_off_start()
 
@@ -148,11 +154,6 @@ class Container(Record):
     def record(self, severity: Severity, reason: str, message: str) -> None:
         self._worker.record(severity, reason, message, f"spec.{SPEC_FIELD[self.role]}{{{self.name}}}")
 
-    def wait(self, state: Waiting) -> None:
-        if isinstance(self.state, Exited):
-            self.last = self.state
-        self.state = state
-
     async def _start(self) -> None:
         attempt = self.restarts + self.has_run
         try:
@@ -170,6 +171,7 @@ class Container(Record):
             self._begin(attempt)
             self._task = asyncio.current_task()
             self.state = Launched(container_id, self.shared.clock.now())
+            self.record("Normal", "Created", f"Created container: {self.name}")
             self.record("Normal", "Started", f"Started container {self.name}")
             await self._post_start(self.state)
 
@@ -203,11 +205,6 @@ class Container(Record):
         if error.retry:
             self._pause_for(self.shared.env.backoff(self._failures, 1.0, LAST_BACKOFF))
         self._worker.step()
-
-    def unblock(self) -> None:
-        if self.blocked:
-            self.blocked = False
-            self.call_off_start()
 
     def _pause_for(self, seconds: float) -> None:
         def over() -> None:
@@ -243,10 +240,6 @@ class Container(Record):
             if prober.kind not in kinds:
                 prober.cancel()
         self._probers = tuple(prober for prober in self._probers if prober.kind in kinds)
-
-    def _replace(self, grace: float, why: str) -> None:
-        self._crashes = 0
-        self.stop(self.shared.clock.monotonic() + grace, why, replace=True)
 
     def _end(self, ended: Exited) -> None:
         replaced = self._stopping is not None and self._stopping.replace

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from hushkube.api.objects import EMPTY, Object, parse_time, timestamp
+from hushkube.api.objects import EMPTY, Object, is_finished, parse_time, timestamp
 
 CREATING, INITIALIZING = "ContainerCreating", "PodInitializing"
 
@@ -46,6 +47,18 @@ class Verdict(NamedTuple):
 
     reason: str
     message: str
+
+
+DEADLINE = Verdict("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
+SHUTDOWN = Verdict("Terminated", "Pod was terminated in response to imminent node shutdown.")
+
+
+def verdict_of(pod: Object) -> Verdict | None:
+    """The one in its status. Until a pod has finished, a reason that the node did not give is none."""
+    status = pod.get("status", EMPTY)
+    if status.get("reason") and (is_finished(pod) or status["reason"] in (DEADLINE.reason, SHUTDOWN.reason)):
+        return Verdict(status["reason"], status.get("message", ""))
+    return None
 
 
 class Role(StrEnum):
@@ -132,6 +145,20 @@ class Record:
     def succeeded(self) -> bool:
         return isinstance(self.state, Exited) and self.state.code == 0
 
+    def wait(self, state: Waiting) -> None:
+        if isinstance(self.state, Exited):
+            self.last = self.state
+        self.state = state
+
+    def conclude(self, *, initialized: bool) -> None:
+        """The pod has ended, so a container that waits to run never will."""
+        if not isinstance(self.state, Waiting):
+            return
+        if self.last is not None:
+            self.state, self.last = self.last, None
+        else:
+            self.state = NEVER_RAN if initialized and self.role is Role.MAIN else UNTRIED
+
     def status(self, *, initialized: bool) -> Object:
         known = self.last if isinstance(self.state, Waiting) else self.state
         status: dict[str, Any] = {
@@ -149,6 +176,15 @@ class Record:
             if resources := self.spec.get("resources"):
                 status["resources"] = resources
         return status
+
+
+def containers_of(pod: Object) -> Iterator[tuple[Object, Role, Object]]:
+    """Each container's spec, role and status, in the order in which they start."""
+    for role in (Role.INIT, Role.MAIN, Role.EPHEMERAL):
+        statuses = {status.get("name"): status for status in pod.get("status", EMPTY).get(STATUS_FIELD[role], ())}
+        for spec in pod["spec"].get(SPEC_FIELD[role], ()):
+            sidecar = role is Role.INIT and spec.get("restartPolicy") == "Always"
+            yield spec, Role.SIDECAR if sidecar else role, statuses.get(spec["name"], EMPTY)
 
 
 def _write_state(state: State, untried: str) -> Object:

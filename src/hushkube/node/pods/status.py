@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from hushkube.api.objects import Object, find_condition, timestamp
@@ -27,6 +28,7 @@ def lifecycle_status(pod: Object, stage: Stage, records: Sequence[Record], *, ha
     status["conditions"] = _conditions(pod, phase, records, waited_for, has_sandbox=has_sandbox)
     for record in records:
         status.setdefault(STATUS_FIELD[record.role], []).append(record.status(initialized=not waited_for))
+    status["containerStatuses"].sort(key=itemgetter("name"))
     return status
 
 

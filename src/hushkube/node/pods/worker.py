@@ -6,7 +6,6 @@ updates a field and calls `step`, which never awaits. So an idle pod costs no ta
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig, is_deleting, is_finished, key_of, parse_time, timestamp
@@ -18,10 +17,8 @@ from hushkube.node.pods.environment import pod_field, resource_field
 from hushkube.node.pods.setup import Setup
 from hushkube.node.pods.states import (
     CREATING,
-    NEVER_RAN,
-    SPEC_FIELD,
-    STATUS_FIELD,
-    UNTRIED,
+    DEADLINE,
+    SHUTDOWN,
     Active,
     Admitted,
     Finished,
@@ -31,6 +28,8 @@ from hushkube.node.pods.states import (
     Terminating,
     Verdict,
     Waiting,
+    containers_of,
+    verdict_of,
 )
 from hushkube.node.pods.status import closed_gates, lifecycle_status
 from hushkube.node.pods.stopping import LATE_GRACE
@@ -45,9 +44,6 @@ if TYPE_CHECKING:
 HOLD_SECONDS = 1.0
 """For this long, a container that is starting for the first time is not reported, so that a pod costs one write."""
 
-_DEADLINE = Verdict("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
-_SHUTDOWN = Verdict("Terminated", "Pod was terminated in response to imminent node shutdown.")
-
 
 class PodWorker:
     __slots__ = (
@@ -61,13 +57,12 @@ class PodWorker:
         self.node, self.pod = node, pod
         self.stage: Stage = Admitted()
         self.tracked: Tracked | None = None
-        self.containers = [Container(self, spec, role, _status_of(status, spec, role)) for spec, role in _specs(pod)]
+        self.containers = [Container(self, *described) for described in containers_of(pod)]
         self.sandbox = node.runtime.sandbox(self)
         self._ip: str = status.get("podIP", "")
         self._start_time: str = status.get("startTime") or timestamp(node.shared.clock.now())
         self._generation = status.get("observedGeneration") or pod["metadata"].get("generation")
-        failed = status.get("reason") and (is_finished(pod) or status["reason"] in (_DEADLINE.reason, _SHUTDOWN.reason))
-        self._verdict = Verdict(status["reason"], status.get("message", "")) if failed else None
+        self._verdict = verdict_of(pod)
         self._seen_at = None if "startTime" in status else node.shared.clock.monotonic()  # None once it has run
         self._setup = Setup(self)
         self._hold: Timer | None = None
@@ -138,7 +133,7 @@ class PodWorker:
         if not self.restarts_containers:
             self.terminate(most)
         elif self.policy == "Never" and any(container.alive for container in self.containers):
-            self.terminate(min(self.grace, most), _SHUTDOWN)
+            self.terminate(min(self.grace, most), SHUTDOWN)
         else:
             self._begin_termination(min(self.grace, most), resumes=True)
             self.step()
@@ -228,11 +223,7 @@ class PodWorker:
         """Act on what the pod object says."""
         pod, clock = self.pod, self.node.shared.clock
         if is_deleting(pod):
-            # A node that hears of it late does not start the grace period afresh. The stamp is rounded down.
-            left = parse_time(pod["metadata"]["deletionTimestamp"]) + 1 - clock.now()
-            self._begin_termination(
-                min(max(pod["metadata"].get("deletionGracePeriodSeconds", 0), 1), max(left, LATE_GRACE))
-            )
+            self._begin_termination(_grace_left(pod, clock.now()))
         elif is_finished(pod) or self._verdict is not None:
             self._begin_termination(self.grace)
         elif self.restarts_containers:
@@ -244,15 +235,15 @@ class PodWorker:
                 self._deadline = clock.call_later(parse_time(self._start_time) + seconds - clock.now(), self._overdue)
 
     def _respecify(self) -> None:
-        for spec, role in _specs(self.pod):
+        for spec, role, _ in containers_of(self.pod):
             if container := self.container(spec["name"]):
                 container.respecify(spec)
             else:
                 self.containers.append(Container(self, spec, role, EMPTY))
 
     def _overdue(self) -> None:
-        self.record("Normal", *_DEADLINE)
-        self.terminate(self.grace, _DEADLINE)
+        self.record("Normal", *DEADLINE)
+        self.terminate(self.grace, DEADLINE)
 
     def _start_containers(self) -> None:
         for container in order.due(self.containers, self.policy):
@@ -264,18 +255,19 @@ class PodWorker:
             self._seen_at = None
 
     def _begin_termination(self, grace: float, verdict: Verdict | None = None, *, resumes: bool = False) -> None:
-        kill_at = self.node.shared.clock.monotonic() + grace
+        clock = self.node.shared.clock
+        kill_at = clock.monotonic() + grace
         match self.stage:
             case Admitted() | Active() | Suspended():
-                self._stop_starting()
                 self._verdict = self._verdict or verdict
                 self.stage = Terminating(kill_at, resumes)
             case Terminating():
                 self.stage = Terminating(min(kill_at, self.stage.kill_at), resumes and self.stage.resumes)
-        if isinstance(self.stage, Terminating):
-            # Sidecars that still wait for their turn then get it.
-            self._stop_starting()
-            self._deadline = self.node.shared.clock.call_later(self.stage.kill_at - kill_at + grace, self.step)
+            case Finished():
+                return
+        self._stop_starting()
+        # At the deadline, sidecars that still wait for their turn get it.
+        self._deadline = clock.call_later(self.stage.kill_at - clock.monotonic(), self.step)
 
     def _stop_starting(self) -> None:
         self._setup.cancel()
@@ -299,13 +291,7 @@ class PodWorker:
     def _finish(self) -> Finished:
         initialized = not order.incomplete(self.containers)
         for container in self.containers:
-            if isinstance(container.state, Waiting):
-                if container.last is not None:
-                    container.state, container.last = container.last, None
-                elif initialized and container.role is Role.MAIN:
-                    container.state = NEVER_RAN
-                else:
-                    container.state = UNTRIED
+            container.conclude(initialized=initialized)
         if is_finished(self.pod):
             return Finished(self.pod["status"]["phase"])
         return Finished("Failed" if self._verdict else order.final_phase(self.containers))
@@ -325,12 +311,8 @@ class PodWorker:
             self.node.reporter.truth_changed(self.tracked)
 
 
-def _specs(pod: Object) -> Iterator[tuple[Object, Role]]:
-    for role in (Role.INIT, Role.MAIN, Role.EPHEMERAL):
-        for spec in pod["spec"].get(SPEC_FIELD[role], ()):
-            yield spec, Role.SIDECAR if role is Role.INIT and spec.get("restartPolicy") == "Always" else role
-
-
-def _status_of(pod_status: Object, spec: Object, role: Role) -> Object:
-    statuses = pod_status.get(STATUS_FIELD[role], ())
-    return next((status for status in statuses if status.get("name") == spec["name"]), EMPTY)
+def _grace_left(pod: Pod, now: float) -> float:
+    """A node that hears of a deletion late does not start its grace period afresh."""
+    granted = max(pod["metadata"].get("deletionGracePeriodSeconds", 0), 1)
+    left = parse_time(pod["metadata"]["deletionTimestamp"]) + 1 - now  # the stamp is rounded down
+    return min(granted, max(left, LATE_GRACE))

@@ -20,7 +20,7 @@ from hushkube.folder import write_file
 from hushkube.link.messages import Exec, Logs
 from hushkube.node.keeper import requests
 from hushkube.node.keeper.requests import Command, as_file
-from hushkube.node.pods.states import SPEC_FIELD
+from hushkube.node.pods.states import containers_of
 from hushkube.node.runtimes.checks import check
 from hushkube.node.runtimes.process.commands import command_of, hosts_file
 from hushkube.node.runtimes.process.keeper_client import NotStarted, handshake, receive
@@ -202,9 +202,7 @@ class ProcessSandbox:
         return self._folder / "runs" / f"{run.container}.{run.attempt}"
 
     def _spec(self, run: Run) -> Object:
-        spec: Object = self._tenant.pod["spec"]
-        containers = (each for field in SPEC_FIELD.values() for each in spec.get(field, ()))
-        return next((each for each in containers if each["name"] == run.container), {})
+        return next(spec for spec, _, _ in containers_of(self._tenant.pod) if spec["name"] == run.container)
 
 
 def kill_runs(pod_folder: Path) -> None:
