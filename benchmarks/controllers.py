@@ -25,7 +25,7 @@ from hushkube.store.memory import MemoryLog
 from tests.rigs.cluster import ROOT_CA, signing_key
 from tests.rigs.workloads import HOSTNAME, ZONE, job, node, pod_rule, spread, template, workload
 
-TURNS, CHANGES, REPLICAS = 7, 200, 90
+TURNS, CHANGES, REPLICAS = 7, 200, 100
 QUIET_SPINS = 12
 """The control plane is done when this many turns of the event loop have stored nothing."""
 

@@ -2,7 +2,7 @@ import pytest
 
 from hushkube.api.kinds import CONTROLLER_REVISIONS, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, STATEFUL_SETS
 from hushkube.api.objects import is_deleting
-from tests.rigs.workloads import claim, image_of, is_serving, names, running_shop, template, workload
+from tests.rigs.workloads import claim, image_of, is_serving, names, node, running_shop, template, workload
 
 pytestmark = pytest.mark.virtual_time
 
@@ -118,3 +118,14 @@ async def test_a_deleted_claim_is_made_again_with_its_pod():
         await shop.delete(PODS, "my-db-0")
         await shop.wait(5)
         assert is_serving(shop.get(PODS, "my-db-0")) and names(shop.all(PERSISTENT_VOLUMES)) != before
+
+
+async def test_a_set_that_is_made_again_goes_on_as_soon_as_its_predecessors_pod_has_stopped():
+    async with running_shop() as shop:
+        await shop.add_nodes(node("a"))
+        await shop.create(STATEFUL_SETS, workload(1))
+        await shop.delete(STATEFUL_SETS, "web")
+        await shop.create(STATEFUL_SETS, workload(1, template(image="shop:2")))
+        await shop.wait(500)
+        await shop.delete(PODS, "web-0", gracePeriodSeconds=0)
+        assert images(shop) == ["shop:2"]

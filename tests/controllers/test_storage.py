@@ -126,3 +126,17 @@ async def test_a_read_write_once_pod_claim_serves_one_pod_at_a_time():
         assert shop.placement() == {"first": "a", "second": None}
         await shop.delete(PODS, "first", gracePeriodSeconds=0)
         assert shop.placement() == {"second": "a"}
+
+
+async def test_an_ephemeral_volume_gets_a_claim_of_its_own_that_goes_with_the_pod():
+    async with running_shop(hollow_nodes=1) as shop:
+        await shop.create(CLAIMS, claim("first-scratch"))
+        scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim("")["spec"]}}}
+        await shop.create(PODS, pod("first", volumes=[scratch]))
+        assert shop.placement() == {"first": None} and shop.events("FailedBinding")
+        await shop.delete(CLAIMS, "first-scratch")
+        await shop.wait(2)
+        assert bound_to(shop, "first-scratch") and shop.placement() == {"first": "hollow-0"}
+        await shop.delete(PODS, "first")
+        await shop.wait(2)
+        assert not shop.all(CLAIMS) and not shop.all(VOLUMES)

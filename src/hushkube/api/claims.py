@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from hushkube.api.objects import Key, Object, annotations_of, dig, is_deleting, labels_of
 from hushkube.api.quantity import parse_quantity
-from hushkube.api.references import claims_of
+from hushkube.api.references import claims_of, ephemeral_claim
 from hushkube.api.selectors import from_label_selector
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -58,6 +58,15 @@ def is_free_for(volume: Object, claim: Object) -> bool:
 def free_by_class(volume: Object) -> tuple[str, ...]:
     """An index of the volumes that nobody has claimed."""
     return () if "claimRef" in volume["spec"] else (class_of(volume),)
+
+
+def ephemeral_volumes(pod: Object) -> dict[str, Object]:
+    """By the name of its claim, each volume whose claim is made for this pod and goes with it."""
+    return {ephemeral_claim(pod, each): each for each in pod["spec"].get("volumes", ()) if "ephemeral" in each}
+
+
+def was_made_for(claim: Object, pod: Object) -> bool:
+    return any(each["uid"] == pod["metadata"]["uid"] for each in claim["metadata"].get("ownerReferences", ()))
 
 
 def by_claim(pod: Object) -> list[Key]:

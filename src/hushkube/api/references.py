@@ -33,9 +33,16 @@ def sources_of(pod: Object) -> set[Source]:
 
 
 def claims_of(pod: Object) -> list[str]:
-    """The names of the PersistentVolumeClaims that a pod mounts."""
-    volumes = pod["spec"].get("volumes", ())
-    return [volume["persistentVolumeClaim"]["claimName"] for volume in volumes if "persistentVolumeClaim" in volume]
+    """The names of the PersistentVolumeClaims that a pod mounts, with those that are made for it."""
+    return [
+        ephemeral_claim(pod, volume) if "ephemeral" in volume else volume["persistentVolumeClaim"]["claimName"]
+        for volume in pod["spec"].get("volumes", ())
+        if "persistentVolumeClaim" in volume or "ephemeral" in volume
+    ]
+
+
+def ephemeral_claim(pod: Object, volume: Object) -> str:
+    return f"{pod['metadata']['name']}-{volume['name']}"
 
 
 def _named(holder: Object, places: tuple[tuple[Kind[Any], str, str], ...]) -> Iterator[Source]:

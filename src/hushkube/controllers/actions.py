@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from hushkube.api.kinds import PODS, Kind
-from hushkube.api.objects import Object, is_deleting, with_fields, with_metadata
+from hushkube.api.objects import Object, is_deleting, with_fields
 from hushkube.api.rules import PatchType
 from hushkube.client.events import Severity
 
@@ -81,9 +81,16 @@ def is_held_by(obj: Object, finalizer: str) -> bool:
     return is_deleting(obj) and finalizer in obj["metadata"].get("finalizers", ())
 
 
-def drop_finalizer(kind: Kind[Any], obj: Object, finalizer: str) -> Update:
-    others = [name for name in obj["metadata"]["finalizers"] if name != finalizer]
-    return Update(kind, with_metadata(obj, finalizers=others or None))
+def set_metadata(kind: Kind[Any], obj: Object, **fields: object) -> Patch:
+    """Fails if the object has changed. It needs nothing but metadata, so it works in any version of any kind."""
+    changes = {"resourceVersion": obj["metadata"]["resourceVersion"], **fields}
+    return Patch(kind, obj, {"metadata": changes}, how=PatchType.MERGE)
+
+
+def drop_finalizer(kind: Kind[Any], obj: Object, finalizer: str) -> Patch:
+    return set_metadata(
+        kind, obj, finalizers=[name for name in obj["metadata"]["finalizers"] if name != finalizer] or None
+    )
 
 
 def set_pod_condition(pod: Object, condition: Object, **status: object) -> Patch:

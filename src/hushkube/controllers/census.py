@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
 
 Slot = TypeVar("Slot", bound=Hashable)
+W = TypeVar("W")
 
 
 class PodState(NamedTuple):
@@ -52,7 +53,7 @@ class Census(Generic[Slot]):
         self.slots: dict[Slot, list[str]] = {}
         """The pods for each ordinal, index or node."""
         self.unsettled: set[Slot] = set()
-        """Slots that have changed. The owner takes out those in which it finds nothing to do."""
+        """Slots that have changed, or in which the owner has not finished its work."""
 
     def update(self, name: str, pod: Pod | None, now: float) -> bool:
         """Take in a pod, or its departure. Returns whether the owner has anything new to consider."""
@@ -67,6 +68,12 @@ class Census(Generic[Slot]):
             if changed := changed or before != after:
                 self.unsettled.update(slot for slot in (before, after) if slot is not None)
         return changed
+
+    def review(self, work_in: Callable[[Slot], W]) -> dict[Slot, W]:
+        """What there is to do in the unsettled slots. Those with nothing are settled."""
+        found = {slot: work for slot in self.unsettled if (work := work_in(slot))}
+        self.unsettled = set(found)  # anew, as a set that was once large stays slow to go through
+        return found
 
     def mature(self, now: float) -> None:
         """Count as available the pods that have now been ready for long enough."""

@@ -8,8 +8,8 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from hushkube.api.kinds import Kind
-from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, with_metadata
-from hushkube.controllers.actions import Action, Delete, Report, Update, drop_finalizer, is_held_by
+from hushkube.api.objects import EMPTY, Object, is_deleting, key_of
+from hushkube.controllers.actions import Action, Delete, Report, drop_finalizer, is_held_by, set_metadata
 from hushkube.controllers.catalog import Catalog, Entry
 from hushkube.controllers.indexes import by_owner
 from hushkube.controllers.loop import Loop
@@ -48,12 +48,12 @@ def plan(kind: Kind[Any], obj: Object, owners: Sequence[Standing], dependents: S
         return []
     if Standing.PRESENT in owners:
         kept = [each for each, owner in zip(references, owners, strict=True) if owner is Standing.PRESENT]
-        return [Update(kind, with_metadata(obj, ownerReferences=kept))]
+        return [set_metadata(kind, obj, ownerReferences=kept)]
     if Standing.WAITING in owners and dependents:
         blocks = any(each.get("blockOwnerDeletion") for each in references)
         if blocks and any(is_held_by(dependent, FOREGROUND) for dependent in dependents):  # perhaps a cycle
             unblocked = [{**each, "blockOwnerDeletion": False} for each in references]
-            return [Update(kind, with_metadata(obj, ownerReferences=unblocked))]
+            return [set_metadata(kind, obj, ownerReferences=unblocked)]
         return [Delete(kind, obj, "Foreground", if_unchanged=True)]
     finalizers = obj["metadata"].get("finalizers", ())
     policy = "Orphan" if ORPHAN in finalizers else "Foreground" if FOREGROUND in finalizers else "Background"
@@ -99,11 +99,11 @@ class GarbageCollector(Loop[Item]):
             await self.perform(key, plan(kind, obj, owners, dependents))
 
     async def _orphan(self, key: Item, kind: Kind[Any], owner: Object) -> None:
-        def freed(obj: Object) -> Object:
+        def freeing(of_kind: Kind[Any], obj: Object) -> list[Action]:
             others = [each for each in references_of(obj) if each["uid"] != owner["metadata"]["uid"]]
-            return with_metadata(obj, ownerReferences=others or None)
+            return [set_metadata(of_kind, obj, ownerReferences=others or None)]
 
-        while updates := [[Update(of_kind, freed(obj))] for of_kind, obj in self._dependents(owner)]:
+        while updates := [freeing(*dependent) for dependent in self._dependents(owner)]:
             await self.perform_together(key, updates)
         await self.perform(key, [drop_finalizer(kind, owner, ORPHAN)])
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Coroutine, Hashable, Iterable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterable, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
@@ -27,6 +27,17 @@ MAX_BATCH = 128
 
 _HAS_EVENT = "An event tells of this error."
 _resyncing = ContextVar("resyncing", default=False)
+
+
+@asynccontextmanager
+async def afterwards(step: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+    """Take a step after a block, also if it fails. Unlike `finally`, this does not hold up a cancellation."""
+    try:
+        yield
+    except Exception:
+        await step()
+        raise
+    await step()
 
 
 class Loop(Generic[K]):

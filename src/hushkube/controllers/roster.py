@@ -27,6 +27,7 @@ from hushkube.controllers.services.slices import EndpointSlices
 from hushkube.controllers.settings import ControllerSettings
 from hushkube.controllers.statefulset.controller import StatefulSets
 from hushkube.controllers.storage.claims import ClaimBinding
+from hushkube.controllers.storage.ephemeral import EphemeralClaims
 from hushkube.controllers.storage.folders import DefaultStorageClass
 from hushkube.controllers.storage.protection import ClaimProtection, VolumeProtection
 from hushkube.controllers.storage.volumes import VolumePhases
@@ -45,6 +46,7 @@ _LOOPS: dict[str, tuple[type[Loop[Any]], ...]] = {
     "endpoint": (Endpoints,),
     "endpointslice": (EndpointSlices,),
     "endpointslicemirroring": (EndpointMirroring,),
+    "ephemeral-volume": (EphemeralClaims,),
     "event-expiry": (EventExpiry,),
     "garbagecollector": (GarbageCollector,),
     "job": (Jobs, AbandonedJobPods),

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator, Mapping
-from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from hushkube.api.fit import Demand, Usage, capacity_of, demand_of
+from hushkube.api.memo import by_identity
 from hushkube.api.objects import Key, Object, controller_of, is_deleting, key_of, labels_of
 from hushkube.api.selector_index import SelectorIndex
 from hushkube.scheduler.rules import NamespaceLabels, Rule, mirrors_of
@@ -20,9 +20,11 @@ REMEMBERED_DEPARTURES = 1024
 """With more deleted nodes than this in the journal, it starts afresh and every ranking is made anew."""
 
 
-@lru_cache(maxsize=256)
-def _shared(demand: Demand) -> Demand:
-    return demand
+@by_identity
+def _demand(containers: object, init_containers: object, resources: object, overhead: object) -> Demand:
+    """Replicas share these parts, and so one demand."""
+    parts = {"containers": containers, "initContainers": init_containers, "resources": resources, "overhead": overhead}
+    return demand_of({"spec": {name: part for name, part in parts.items() if part is not None}})
 
 
 class Resident(NamedTuple):
@@ -40,18 +42,19 @@ class Resident(NamedTuple):
     def of(cls, pod: Object) -> Resident:
         reference = controller_of(pod)
         owner, priority = reference["uid"] if reference else "", pod["spec"].get("priority", 0)
-        demand = _shared(demand_of(pod))
+        demand = _demand(*map(pod["spec"].get, ("containers", "initContainers", "resources", "overhead")))
         return cls(key_of(pod), labels_of(pod), demand, priority, owner, mirrors_of(pod), is_deleting(pod))
 
 
 class Host:
     """A node's name. It may have residents before its Node exists, and after."""
 
-    __slots__ = ("capacity", "name", "node", "rank", "residents", "siblings", "usage", "zone")
+    __slots__ = ("capacity", "labels", "name", "node", "rank", "residents", "siblings", "usage", "zone")
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.node: Object | None = None  # replaced only by changes that bear on scheduling
+        self.labels: Mapping[str, str] = {}
         self.zone = ""
         self.capacity: Mapping[str, int] = {}
         self.usage = Usage()
@@ -93,7 +96,8 @@ class Fleet:
         host = self._host(name)
         self._file_node(host, -1)
         host.node = node
-        host.capacity, host.zone = (capacity_of(node), labels_of(node).get(ZONE, "")) if node else ({}, "")
+        host.capacity, host.labels = (capacity_of(node), labels_of(node)) if node else ({}, {})
+        host.zone = host.labels.get(ZONE, "")
         self._file_node(host, 1)
         self._changed(host)
 
@@ -145,7 +149,7 @@ class Fleet:
             tally(self.zone_siblings, (host.zone, owner), step * count)
         if host.node is not None:
             self.size += step
-            hostname = labels_of(host.node).get(HOSTNAME, "")
+            hostname = host.labels.get(HOSTNAME, "")
             self.by_hostname.setdefault(hostname, set()).symmetric_difference_update({host.name})
             if not self.by_hostname[hostname]:
                 del self.by_hostname[hostname]

@@ -23,8 +23,8 @@ from hushkube.scheduler.writes import NAME, Writes
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
 
-PODS_PER_TURN = 32
-"""Other work gets the event loop after this many decisions."""
+PODS_PER_TURN, SECONDS_PER_TURN = 32, 0.005
+"""Other work gets the event loop after this many decisions, or this long."""
 FIRST_RETRY, LAST_RETRY = 1.0, 300.0
 
 _NODE_FIELDS = (("metadata", "labels"), ("spec", "taints"), ("spec", "unschedulable"), ("status", "allocatable"))
@@ -89,13 +89,8 @@ class Scheduler:
             tasks.create_task(self._writes.run())
             while True:
                 await self._stirred.wait()
-                for _ in range(PODS_PER_TURN):
-                    if (key := self._placer.next_pod()) is None:
-                        self._stirred.clear()
-                        break
-                    self._try(key)
-                else:
-                    await asyncio.sleep(0)
+                self._take_turn()
+                await asyncio.sleep(0)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old["spec"] == new["spec"] and is_finished(old) == is_finished(new):
@@ -152,6 +147,16 @@ class Scheduler:
         if pod is not None and waiting and _is_ours_to_place(pod) and not is_finished(pod):
             self._placer.backlog.add(key, pod["spec"].get("priority", 0))
             self._stirred.set()
+
+    def _take_turn(self) -> None:
+        end = self._env.clock.monotonic() + SECONDS_PER_TURN
+        for _ in range(PODS_PER_TURN):
+            if (key := self._placer.next_pod()) is None:
+                self._stirred.clear()
+                return
+            self._try(key)
+            if self._env.clock.monotonic() > end:
+                return
 
     def _try(self, key: Key) -> None:
         pod = self._storage.pods.get(*key)

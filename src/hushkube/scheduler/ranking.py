@@ -8,19 +8,18 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import Counter, OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter
+from weakref import WeakValueDictionary
 
-import msgspec
-
-from hushkube.api.objects import Object
 from hushkube.scheduler.fleet import Fleet, Host
 from hushkube.scheduler.rules import Role
 from hushkube.scheduler.topology import Domains
-from hushkube.scheduler.wishes import Impression, Refusal, Shape, Wish, impression_of, shortage
+from hushkube.scheduler.wishes import Refusal, Shape, Tastes, Wish, shortage
 
-MAX_RANKINGS = 64
-"""The ranking that was used longest ago makes way for a new one."""
-SIBLING_SEARCH = 32
+MAX_RANKINGS, MAX_RANKED_NODES = 1024, 500_000
+"""Past either, the ranking that was used longest ago makes way. The second counts over all rankings."""
+SIBLING_SEARCH = 16
 """How many nodes of a class are looked through for one without a replica of the same owner."""
 
 # Of taints, node affinity, spread and pod affinity. How empty the node is weighs 1.
@@ -30,23 +29,22 @@ Rank = tuple[float, str]
 
 
 class Ranking:
-    def __init__(self, shape: Shape, fleet: Fleet) -> None:
-        self._demand, self._fleet = shape.demand, fleet
-        self._tastes: Object = msgspec.json.decode(shape.tastes)
+    def __init__(self, shape: Shape, tastes: Tastes, fleet: Fleet) -> None:
+        self._demand, self._tastes, self._fleet = shape.demand, tastes, fleet
         self._rules = [Domains(rule, fleet.namespace_labels) for rule in shape.rules]
         self._spreads_itself = any(rule.role in (Role.SPREAD, Role.EVEN) for rule in shape.rules)
-        self._impressions: dict[str, tuple[Object, Impression]] = {}  # each with the node that it is of
         self._classes: dict[Hashable, list[Rank]] = {}
         self._filed: dict[str, tuple[Hashable, Rank]] = {}
         self._refused: dict[str, Refusal] = {}
         self._refusals: Counter[Refusal] = Counter()
         self.version = fleet.version
-        for name in fleet.hosts:
-            self._refile(name)
+        for host in sorted(fleet.hosts.values(), key=attrgetter("rank")):
+            self._file(host.name, host, list.append)
 
     def catch_up(self) -> None:
         for name in self._fleet.changed_since(self.version):
-            self._refile(name)
+            self._unfile(name)
+            self._file(name, self._fleet.hosts.get(name), insort)
         self.version = self._fleet.version
 
     def refusal(self, host: Host) -> Refusal | None:
@@ -83,7 +81,7 @@ class Ranking:
         return counts
 
     def _among(self, names: frozenset[str]) -> list[Host]:
-        return [self._fleet.hosts[name] for name in sorted(names) if name in self._impressions]
+        return [self._fleet.hosts[name] for name in sorted(names) if name in self._filed or name in self._refused]
 
     def _objection(self, host: Host) -> Refusal | None:
         for domains in self._rules:
@@ -103,27 +101,25 @@ class Ranking:
         return leader
 
     def _merits(self, host: Host, owner: str) -> tuple[int, int, int, int]:
-        impression = self._impressions[host.name][1]
+        impression = self._tastes.impression_of(host.name, host.node)
+        assert impression is not None
         crowding = 2 * host.siblings.get(owner, 0) + self._fleet.zone_siblings.get((host.zone, owner), 0)
         crowding += sum(domains.crowding(host) for domains in self._rules)
         attraction = sum(domains.attraction(host) for domains in self._rules)
         return -impression.dislike, impression.liking, -crowding, attraction
 
-    def _refile(self, name: str) -> None:
-        self._unfile(name)
-        host = self._fleet.hosts.get(name)
-        impression = self._impression(name, host.node if host else None)
-        for domains in self._rules:
-            domains.recount(name, host, impression)
+    def _file(self, name: str, host: Host | None, insert: Callable[[list[Rank], Rank], None]) -> None:
+        impression = self._tastes.impression_of(name, host.node if host else None)
+        shares = [domains.recount(name, host, impression) for domains in self._rules] if self._rules else ()
         if host is None or impression is None:
             return
         if refusal := impression.refusal or shortage(self._demand, host):
             self._refused[name] = refusal
             self._refusals[refusal] += 1
         else:
-            signature = (impression, host.zone, *(domains.signature(host) for domains in self._rules))
+            signature = (impression.liking, impression.dislike, host.zone, *shares)
             self._filed[name] = signature, host.rank
-            insort(self._classes.setdefault(signature, []), host.rank)
+            insert(self._classes.setdefault(signature, []), host.rank)
 
     def _unfile(self, name: str) -> None:
         if filed := self._filed.pop(name, None):
@@ -134,27 +130,20 @@ class Ranking:
         elif refusal := self._refused.pop(name, None):
             self._refusals[refusal] -= 1
 
-    def _impression(self, name: str, node: Object | None) -> Impression | None:
-        if node is None:
-            self._impressions.pop(name, None)
-            return None
-        known = self._impressions.get(name)
-        if known is None or known[0] is not node:
-            known = self._impressions[name] = node, impression_of(self._tastes, node)
-        return known[1]
-
 
 class Rankings:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._by_shape: OrderedDict[Shape, Ranking] = OrderedDict()
+        self._tastes: WeakValueDictionary[bytes, Tastes] = WeakValueDictionary()
 
     def __getitem__(self, shape: Shape) -> Ranking:
         ranking = self._by_shape.pop(shape, None)
         if ranking is None or ranking.version < self._fleet.horizon:
-            ranking = Ranking(shape, self._fleet)
+            tastes = self._tastes.setdefault(shape.tastes, Tastes(shape.tastes))
+            ranking = Ranking(shape, tastes, self._fleet)
         self._by_shape[shape] = ranking
-        if len(self._by_shape) > MAX_RANKINGS:
+        while len(self._by_shape) > min(MAX_RANKINGS, MAX_RANKED_NODES // (self._fleet.size + 1) + 1):
             self._by_shape.popitem(last=False)
         return ranking
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from hushkube.api.objects import EMPTY, labels_of
 from hushkube.scheduler.fleet import HOSTNAME, Host, tally
 from hushkube.scheduler.rules import NamespaceLabels, Role, Rule
 from hushkube.scheduler.wishes import Impression, Refusal
@@ -24,25 +23,23 @@ class Domains:
         self._shares: dict[str, tuple[str, int]] = {}  # each host's domain, and the pods that it adds to it
         self._hosts: dict[str, int] = {}  # by domain
         self._pods: dict[str, int] = {}  # by domain, without zeros
-        self._levels: dict[int, int] = {}  # how many domains have each number of pods
+        self._levels: dict[int, int] = {}  # how many domains have each number of pods, for a hard spread
 
-    def recount(self, name: str, host: Host | None, impression: Impression | None) -> None:
+    def recount(self, name: str, host: Host | None, impression: Impression | None) -> str | int | None:
+        """Returns the host's signature. The rule treats hosts with one signature alike, until they change."""
         if share := self._shares.pop(name, None):
-            self._add(*share, step=-1)
+            self._add(*share, -1)
         if host is None or impression is None or (domain := self._domain_of(host)) is None:
-            return
+            return None
         rule = self.rule
-        if (impression.selected or not rule.only_selected_nodes) and (
-            impression.tolerated or not rule.only_tolerated_nodes
+        if (rule.only_selected_nodes and not impression.selected) or (
+            rule.only_tolerated_nodes and not impression.tolerated
         ):
-            self._shares[name] = share = domain, self._matching(host)
-            self._add(*share, step=1)
-
-    def signature(self, host: Host) -> str | int | None:
-        """The rule treats hosts with one signature alike, and a host's signature only changes when it does."""
-        domain = self._domain_of(host)
-        alone = domain is not None and self.rule.topology == HOSTNAME and self._hosts.get(domain) == 1
-        return self._pods.get(domain or "", 0) if alone else domain
+            return domain
+        pods = self._matching(host) if host.residents else 0
+        self._shares[name] = domain, pods
+        self._add(domain, pods, 1)
+        return pods if rule.topology == HOSTNAME and self._hosts[domain] == 1 else domain
 
     def objection(self, host: Host) -> Refusal | None:
         rule, domain = self.rule, self._domain_of(host)
@@ -71,7 +68,7 @@ class Domains:
         return self.rule.weight * self._pods.get(domain, 0)
 
     def _domain_of(self, host: Host) -> str | None:
-        return (labels_of(host.node) if host.node else EMPTY).get(self.rule.topology)
+        return host.labels.get(self.rule.topology)
 
     def _matching(self, host: Host) -> int:
         rule, residents = self.rule, host.residents.values()
@@ -82,8 +79,11 @@ class Domains:
         return sum(rule.matches(each.key[0], each.labels, self._namespace_labels) for each in staying)
 
     def _add(self, domain: str, pods: int, step: int) -> None:
-        if domain in self._hosts:
-            tally(self._levels, self._pods.get(domain, 0), -1)
-        level = tally(self._pods, domain, step * pods)
-        if tally(self._hosts, domain, step):
-            tally(self._levels, level, 1)
+        hosts = tally(self._hosts, domain, step)
+        before = self._pods.get(domain, 0)
+        after = tally(self._pods, domain, step * pods) if pods else before
+        if self.rule.role is Role.SPREAD:
+            if hosts != step:
+                tally(self._levels, before, -1)
+            if hosts:
+                tally(self._levels, after, 1)

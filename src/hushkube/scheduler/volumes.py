@@ -48,6 +48,8 @@ class Storage(NamedTuple):
         claim = self.claims.get(pod["metadata"]["namespace"], name)
         if claim is None:
             raise Blocked(f'persistentvolumeclaim "{name}" not found')
+        if name in claims.ephemeral_volumes(pod) and not claims.was_made_for(claim, pod):
+            raise Blocked(f'persistentvolumeclaim "{name}" was not created for this pod')
         if is_deleting(claim):
             raise Blocked(f'persistentvolumeclaim "{name}" is being deleted')
         if "ReadWriteOncePod" in claim["spec"].get("accessModes", ()):

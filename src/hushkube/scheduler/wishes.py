@@ -98,7 +98,24 @@ def _named_nodes(selector: Object | None, fleet: Fleet) -> frozenset[str] | None
     return frozenset(names)
 
 
-def impression_of(tastes: Object, node: Object) -> Impression:
+class Tastes:
+    """A shape's `tastes`, with what they have made of each node. Shapes that differ in other ways share this."""
+
+    def __init__(self, text: bytes) -> None:
+        self._tastes: Object = msgspec.json.decode(text)
+        self._impressions: dict[str, tuple[Object, Impression]] = {}  # each with the node that it is of
+
+    def impression_of(self, name: str, node: Object | None) -> Impression | None:
+        if node is None:
+            self._impressions.pop(name, None)
+            return None
+        known = self._impressions.get(name)
+        if known is None or known[0] is not node:
+            known = self._impressions[name] = node, _impression(self._tastes, node)
+        return known[1]
+
+
+def _impression(tastes: Object, node: Object) -> Impression:
     tolerations, selected = tastes["tolerations"], selects_node(tastes, node)
     taints = untolerated(tolerations, node, "NoSchedule", "NoExecute")
     reason = ""

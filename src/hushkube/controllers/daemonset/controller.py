@@ -9,6 +9,7 @@ from hushkube.api.objects import EMPTY, Key, dig, is_deleting, key_of, labels_of
 from hushkube.controllers.actions import Action, Recheck, Report
 from hushkube.controllers.daemonset.plan import Coverage
 from hushkube.controllers.daemonset.pods import node_of, pod_for
+from hushkube.controllers.loop import afterwards
 from hushkube.controllers.pace import Pace
 from hushkube.controllers.revisions import REVISION_LABEL, Versioned, outdated
 
@@ -52,17 +53,18 @@ class DaemonSets(Versioned["DaemonSet"]):
         basis = obj["metadata"]["generation"], digest
         coverage = self.census(obj, basis, lambda: self._blank(obj, digest))
         create, delete = coverage.plan(self._find_node)
-        try:
+        async with afterwards(lambda: self._write_status(obj, coverage)):
             await self.delete_pods(obj, delete)
             nodes = [node for node in create if await self._may_try(key_of(obj), node)]
             await self.create_pods(obj, [pod_for(obj, coverage.spec, node, digest) for node in nodes])
-        finally:
-            if create or delete:
-                coverage.plan(self._find_node)  # so that the status shows what has just been done
-            await self.write_status(obj, coverage.status(obj))
         digests = {digest, *(state.mark for state, _ in coverage.sizes())}
         in_use = [key_of(each)[1] for each in history if labels_of(each).get(REVISION_LABEL, digest) in digests]
         await self.perform(key_of(obj), outdated(obj, history, in_use))
+
+    async def _write_status(self, owner: DaemonSet, coverage: Coverage) -> None:
+        if coverage.unsettled:
+            coverage.plan(self._find_node)  # so that the status shows what has just been done
+        await self.write_status(owner, coverage.status(owner))
 
     def _blank(self, owner: DaemonSet, digest: str) -> Coverage:
         self._node_paces.pop(key_of(owner), None)

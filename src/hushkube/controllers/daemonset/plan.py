@@ -58,18 +58,10 @@ class Coverage(Census[str]):
 
     def plan(self, find_node: Callable[[str], Object | None]) -> Plan:
         """Also brings `posts` up to date."""
-        create, delete = [], []
-        for name in sorted(self.unsettled):
-            fit, pods = fit_of(self.spec, find_node(name)), self._oldest_first(name)
-            self.posts.put(name, self._post(fit, pods) if fit is not Fit.NO_NODE else None)
-            if surplus := self._surplus(fit, pods):
-                delete += surplus
-            elif fit is Fit.WANTED and not pods:
-                create.append(name)
-            else:
-                self.unsettled.remove(name)
-        rollout = self._roll()
-        return Plan((create + rollout.create)[:BURST], list({id(pod): pod for pod in delete + rollout.delete}.values()))
+        steps = [*self.review(lambda name: self._tend(name, find_node(name))).values(), self._roll()]
+        create = sorted(node for step in steps if step for node in step.create)
+        delete = {pod["metadata"]["name"]: pod for step in steps if step for pod in step.delete}
+        return Plan(create[:BURST], list(delete.values())[:BURST])
 
     def status(self, owner: DaemonSet) -> Object:
         count = self.posts.count
@@ -87,6 +79,13 @@ class Coverage(Census[str]):
             collisionCount=dig(owner, "status", "collisionCount"),
             conditions=conditions_of(owner),
         )
+
+    def _tend(self, name: str, node: Object | None) -> Plan | None:
+        fit, pods = fit_of(self.spec, node), self._oldest_first(name)
+        self.posts.put(name, self._post(fit, pods) if fit is not Fit.NO_NODE else None)
+        if surplus := self._surplus(fit, pods):
+            return Plan([], surplus)
+        return Plan([name], []) if fit is Fit.WANTED and not pods else None
 
     def _oldest_first(self, node: str) -> list[Pod]:
         return sorted(

@@ -13,7 +13,7 @@ from hushkube.controllers.job import staffing
 from hushkube.controllers.job.ledger import Ledger
 from hushkube.controllers.job.pods import TRACKING, blank_census, has_ended, is_tracked
 from hushkube.controllers.job.status import SUCCESS, deadline_of, news, status_of, verdict_on
-from hushkube.controllers.loop import Controller
+from hushkube.controllers.loop import Controller, afterwards
 from hushkube.controllers.ownership import controlled_by, controller_key, is_controlled_by
 from hushkube.controllers.workload import Workload
 
@@ -51,10 +51,8 @@ class Jobs(Workload["Job"]):
             return
         await self.dependents.claim(obj)
         census = self.census(obj, None, lambda: blank_census(obj))
-        try:
+        async with afterwards(lambda: self._account(obj, census)):
             await self._staff(obj, census)
-        finally:
-            await self._account(obj, census)
 
     async def _staff(self, job: Job, census: Census[int]) -> None:
         key, now, ledger = key_of(job), self.env.clock.now(), Ledger(job, census)

@@ -95,11 +95,10 @@ def _record_of(job: Job, ledger: Ledger, failed: list[Pod]) -> tuple[int, int, f
 
 def _misplaced(ledger: Ledger, census: Census[int]) -> list[Pod]:
     """The active pods whose index is closed, out of range, or has a better pod."""
-    found = []
-    for index in list(census.unsettled):
+
+    def surplus(index: int) -> list[Pod]:
         pods = [pod for pod in census.in_slot(index) if census.state_of(pod).active]
-        if (surplus := len(pods) - ledger.is_open(index)) > 0:
-            found += least_useful(pods, surplus)
-        else:
-            census.unsettled.remove(index)
-    return found
+        excess = len(pods) - ledger.is_open(index)
+        return least_useful(pods, excess) if excess > 0 else []
+
+    return [pod for pods in census.review(surplus).values() for pod in pods]

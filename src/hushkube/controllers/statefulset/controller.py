@@ -9,6 +9,7 @@ from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS, STATEFUL_SETS
 from hushkube.api.objects import Object, dig, is_deleting, is_finished, key_of, labels_of
 from hushkube.controllers.actions import Action, Attempt, Create, Delete, Patch, Report, Update, Write
 from hushkube.controllers.census import Census
+from hushkube.controllers.loop import afterwards
 from hushkube.controllers.revisions import Versioned, outdated
 from hushkube.controllers.statefulset import identity
 from hushkube.controllers.statefulset.plan import blank_census, first_updated, plan, status_of
@@ -30,6 +31,7 @@ class StatefulSets(Versioned["StatefulSet"]):
         await super().start()
         self._claims = await self.view(PERSISTENT_VOLUME_CLAIMS)
         self.follow(self._claims, self._claim_changed)
+        self.follow(self.pods, self._pod_left)
 
     def may_own(self, owner: StatefulSet, obj: Object) -> bool:
         return obj["kind"] != "Pod" or key_of(obj)[1] == identity.pod_name(owner, identity.ordinal_of(obj))
@@ -56,25 +58,23 @@ class StatefulSets(Versioned["StatefulSet"]):
         current = next((each for each in history if key_of(each)[1] == dig(obj, "status", "currentRevision")), update)
         names = key_of(current)[1], key_of(update)[1]
         census = self.census(obj, obj["metadata"]["generation"], lambda: blank_census(obj))
-        try:
-            await self.perform_together(key_of(obj), list(self._upkeep(obj, census)))
+        async with afterwards(lambda: self.write_status(obj, status_of(obj, census, *names))):
+            await self.perform_together(key_of(obj), self._upkeep(obj, census))
             create, delete = plan(obj, census, names[1])
             await self.delete_pods(obj, delete)
             revisions = {ordinal: current if ordinal < first_updated(obj) else update for ordinal in create}
-            ready = [ordinal for ordinal in create if not self._waits_for_claims(obj, ordinal)]
-            await self.create_pods(obj, [identity.pod_for(obj, ordinal, revisions[ordinal]) for ordinal in ready])
-        finally:
-            await self.write_status(obj, status_of(obj, census, *names))
+            free = [ordinal for ordinal in create if not self._is_blocked(obj, ordinal)]
+            await self.create_pods(obj, [identity.pod_for(obj, ordinal, revisions[ordinal]) for ordinal in free])
         in_use = {*names, *(state.mark.revision for state, _ in census.sizes())}
         await self.perform(key_of(obj), outdated(obj, history, in_use))
 
-    def _upkeep(self, owner: StatefulSet, census: Census[int]) -> Iterator[list[Action]]:
+    def _upkeep(self, owner: StatefulSet, census: Census[int]) -> list[list[Action]]:
         """Mend the labels and claims of the pods that have changed."""
-        for ordinal in list(census.unsettled):
-            if actions := [action for pod in census.in_slot(ordinal) for action in self._mend(owner, pod, ordinal)]:
-                yield actions
-            else:
-                census.unsettled.remove(ordinal)
+
+        def repairs(ordinal: int) -> list[Action]:
+            return [action for pod in census.in_slot(ordinal) for action in self._mend(owner, pod, ordinal)]
+
+        return list(census.review(repairs).values())
 
     def _mend(self, owner: StatefulSet, pod: Pod, ordinal: int) -> Iterator[Action]:
         labels = identity.identity_labels(owner, ordinal)
@@ -97,14 +97,22 @@ class StatefulSets(Versioned["StatefulSet"]):
                     create, owner, "Create", f"Claim {key_of(claim)[1]} Pod {identity.pod_name(owner, ordinal)}"
                 )
 
-    def _waits_for_claims(self, owner: StatefulSet, ordinal: int) -> bool:
-        """A claim that is being deleted, or that went with the ordinal's last pod, must be gone before it is remade."""
+    def _is_blocked(self, owner: StatefulSet, ordinal: int) -> bool:
+        """By another's pod of that name, or by a claim on its way out. The departure of either wakes the set."""
         predecessor = ("Pod", identity.pod_name(owner, ordinal))
+        if self.pods.get(key_of(owner)[0], predecessor[1]) is not None:
+            return True
         for claim in self._existing_claims(owner, ordinal):
             owners = [(each["kind"], each["name"]) for each in claim["metadata"].get("ownerReferences", ())]
             if is_deleting(claim) or owners == [predecessor]:
                 return True
         return False
+
+    def _pod_left(self, old: Pod | None, new: Pod | None) -> None:
+        if old is not None and new is None:
+            namespace, name = key_of(old)
+            if self.objects.get(*(key := (namespace, name.rpartition("-")[0]))) is not None:
+                self.wake(key)
 
     def _claim_changed(self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None) -> None:
         if old is None or new is not None:

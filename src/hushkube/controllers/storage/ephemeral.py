@@ -1,0 +1,56 @@
+"""Makes the claim for each of a pod's generic ephemeral volumes. The garbage collector deletes it with the pod."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hushkube.api.claims import by_claim, ephemeral_volumes, was_made_for
+from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS
+from hushkube.api.objects import Object, dig, is_deleting, key_of
+from hushkube.controllers.actions import Action, Attempt, Create, Report
+from hushkube.controllers.loop import Controller
+from hushkube.controllers.ownership import reference_to
+from hushkube.controllers.statuses import tidy
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
+
+def claim_for(pod: Pod, name: str, template: Object) -> Object:
+    metadata = tidy(
+        name=name,
+        namespace=pod["metadata"]["namespace"],
+        labels=dig(template, "metadata", "labels"),
+        annotations=dig(template, "metadata", "annotations"),
+        ownerReferences=[reference_to(pod)],
+    )
+    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template["spec"]}
+
+
+class EphemeralClaims(Controller["Pod"]):
+    component, kind = "ephemeral-volume-controller", PODS
+
+    async def start(self) -> None:
+        self._claims = await self.view(PERSISTENT_VOLUME_CLAIMS)
+        await super().start()
+        self.follow(self._claims, self._claim_changed)
+
+    def concerns(self, old: Pod | None, new: Pod) -> bool:
+        return old is None and bool(ephemeral_volumes(new))
+
+    def plan(self, obj: Pod) -> Iterator[Action]:
+        if is_deleting(obj):
+            return
+        for name, volume in ephemeral_volumes(obj).items():
+            failed = Report(obj, "Warning", "FailedBinding", f"ephemeral volume {volume['name']}: ")
+            if (claim := self._claims.get(key_of(obj)[0], name)) is None:
+                wanted = claim_for(obj, name, volume["ephemeral"]["volumeClaimTemplate"])
+                yield Attempt(Create(PERSISTENT_VOLUME_CLAIMS, wanted), None, failed)
+            elif not was_made_for(claim, obj):
+                yield failed._replace(message=f"{failed.message}the claim {name} was not created for this pod")
+
+    def _claim_changed(self, old: Object | None, new: Object | None) -> None:
+        if old is not None and new is None:
+            for pod in self.objects.index(by_claim)[key_of(old)]:
+                self.wake(key_of(pod))
