@@ -37,7 +37,7 @@ def test_rounding_is_upward():
     assert (milli("1500u"), whole("1500m"), whole("1Ki")) == (2, 2, 1024)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from([*"0159.-+eEimkG", "Ki", "000"]), max_size=8).map("".join))
 def test_the_canonical_spelling_keeps_the_value(text):
     try:

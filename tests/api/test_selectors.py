@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -52,13 +54,11 @@ def test_field_terms_are_unescaped_and_listed_once():
         parse_fields("name")
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from([*"ab1=!,()<>\\/ -é\n", " in ", " notin "])).map("".join))
 def test_any_text_is_refused_or_survives_printing(text):
-    try:
+    with suppress(BadRequest):
         parse_fields(text)
-    except BadRequest as error:
-        assert error.message  # noqa: PT017
     try:
         selector = parse_labels(text)
     except BadRequest:

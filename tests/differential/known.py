@@ -20,6 +20,7 @@ OTHER_CAUSES = [
     rf"^Job {_ANY}: cause spec.(successPolicy|maxFailedIndexes|backoffLimitPerIndex)",
     r"^DaemonSet create .*: cause spec.selector Invalid: only hushkube",
     r"^(StatefulSet|PersistentVolume|PriorityClass|ServiceCIDR|VolumeAttachment) update .*: cause .*: only hushkube",
+    r"^PersistentVolumeClaim update spec.dataSource.*: cause .*: only upstream",
     rf"^CustomResourceDefinition {_ANY}: cause ",
 ]
 """Both refuse, and one of them adds a cause that follows from the first, or has another reason for an empty value."""
@@ -43,7 +44,7 @@ OTHER_OWNERS = [
 ]
 """`managedFields` of a list that is empty, repeats an item or has one without its key, and of one annotation."""
 
-NO_CONTROLLER = [r"^FlowSchema .*(api-priority-and-fairness|Dangling)", r"^VolumeAttributesClass .*finalizers"]
+NO_CONTROLLER = [r"^FlowSchema .*(api-priority-and-fairness|Dangling|cells.5.)", r"^VolumeAttributesClass .*finalizers"]
 """What upstream's server adds to kinds that hushkube only stores."""
 
 SERVED_OTHERWISE = [

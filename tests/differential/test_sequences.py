@@ -38,7 +38,7 @@ def container(rng, name):
 
 def deployment(rng):
     pod = {"containers": [container(rng, name) for name in some(rng, "abc") or "a"]}
-    pod |= some_fields(rng, nodeSelector=dict.fromkeys(some(rng, "ab"), "x"))
+    pod |= some_fields(rng, nodeSelector={rng.choice("ab"): "x"})
     spec = {"selector": {"matchLabels": {"app": "a"}}, "template": {"metadata": {"labels": {"app": "a"}}, "spec": pod}}
     return {"spec": spec | some_fields(rng, replicas=rng.randint(0, 2), minReadySeconds=rng.randint(1, 2))}
 

@@ -42,9 +42,7 @@ def parse_schedule(text: str) -> str | int | None:
     for part in (f"{minute} {hour} {day} * {weekday}", f"* * * {month} *"):
         if why := _fault(part):
             raise ValueError(why.lower())
-    if not _fault(" ".join(fields)):
-        return " ".join(fields)
-    return None if weekday == "*" else f"{minute} {hour} * {month} {weekday}"
+    return None if _fault(" ".join(fields)) else " ".join(fields)
 
 
 def _fault(expression: str) -> str:

@@ -6,6 +6,7 @@ the store it is immutable: a change makes a new object that shares the untouched
 
 from __future__ import annotations
 
+import operator
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -75,15 +76,19 @@ def has_condition(obj: Object, kind: str, status: str = "True") -> bool:
 
 def with_fields(part: T, /, **changes: object) -> T:
     """Copy one level of an object. A change to None removes the field."""
+    return cast(T, _changed(part, changes))
+
+
+def with_metadata(obj: T, /, **changes: object) -> T:
+    return cast(T, {**obj, "metadata": _changed(obj["metadata"], changes)})
+
+
+def _changed(part: Object, changes: dict[str, object]) -> Object:
     merged = {**part, **changes}
     for name, value in changes.items():
         if value is None:
             del merged[name]
-    return cast(T, merged)
-
-
-def with_metadata(obj: T, /, **changes: object) -> T:
-    return cast(T, {**obj, "metadata": with_fields(obj["metadata"], **changes)})
+    return merged
 
 
 def dig(obj: Object, *path: str) -> Any:
@@ -101,12 +106,17 @@ def share(value: Any, like: Any) -> Any:
     if value is like or type(value) is not type(like):
         return value
     if type(value) is dict:
-        shared = {name: share(part, like.get(name)) for name, part in value.items()}
-        same = len(shared) == len(like) and all(part is like.get(name, _ABSENT) for name, part in shared.items())
+        shared, same = {}, len(value) == len(like)
+        for name, part in value.items():
+            other = like.get(name, _ABSENT)
+            if part is not other:
+                part = (other if part == other else part) if type(part) is str else share(part, other)
+                same = same and part is other
+            shared[name] = part
         return like if same else shared
     if type(value) is list:
         items = [share(part, other) for part, other in zip(value, like, strict=False)] + value[len(like) :]
-        return like if len(items) == len(like) and all(a is b for a, b in zip(items, like, strict=True)) else items
+        return like if len(items) == len(like) and all(map(operator.is_, items, like)) else items
     return like if value == like else value
 
 

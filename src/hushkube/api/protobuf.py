@@ -45,7 +45,7 @@ def _broken(why: str) -> BadRequest:
 
 def _shape(api_version: str, kind: str) -> Shape:
     try:
-        if re.fullmatch("([a-z0-9.]{1,60}/)?v[a-z0-9]{1,10} [A-Za-z]{1,60}", f"{api_version} {kind}"):
+        if re.fullmatch("([a-z][a-z0-9.]{0,60}/)?v[a-z0-9]{1,10} [A-Za-z]{1,60}", f"{api_version} {kind}"):
             return named(struct_name(api_version, kind))
     except (LookupError, OSError):
         pass

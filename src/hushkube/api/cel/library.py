@@ -114,7 +114,7 @@ FUNCTIONS: Functions = [
     (".join_ list string", _join),
     (".join_ list string string", _join),
     ("range_ int list", _range),
-    ("format_ string string list", _format_faults),
+    ("format_ string string dyn", _format_faults),
     (".hasValue list bool", bool),
     (".value list list", list),
     (".find string string string", lambda text, pattern: "".join(_find_all(text, pattern, 1))),

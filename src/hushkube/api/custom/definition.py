@@ -90,7 +90,7 @@ class _Custom:
         return custom_table(self._version.get("additionalPrinterColumns", ()))
 
     def _sets(self, subresource: str, field: str) -> bool:
-        return field == "status" if subresource == "status" else not (self._has_status and field == "status")
+        return not self._has_status or field != ("spec" if subresource == "status" else "status")
 
     def patch(self, old: Object, patch: object, how: PatchType) -> object:
         if how is PatchType.STRATEGIC:

@@ -76,7 +76,7 @@ def changes(shape: Shape, new: Any, old: Any) -> Changes:
         return Changes(None, _everything(shape, old))
     has_parts, had_parts = _divides(shape, new), _divides(shape, old)
     if has_parts and had_parts:
-        return _changes_inside(shape, new, old)
+        return (_changes_of_list if type(new) is list else _changes_inside)(shape, new, old)
     if new == old and type(new) is type(old):
         return _NO_CHANGES
     added = _collection(shape, new, False) if has_parts else None
@@ -101,6 +101,9 @@ def _changes_inside(shape: Shape, new: Any, old: Any) -> Changes:
             if took is not None:
                 removed[step] = took
     return Changes(tree(written), tree(removed))
+
+
+_changes_of_list = by_identity(_changes_inside)
 
 
 def applied(shape: Shape, config: object) -> Tree | None:

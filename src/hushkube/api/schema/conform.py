@@ -135,14 +135,12 @@ def _is_always_written(field: Field) -> bool:
 
 def _remembering(step: Step) -> Step:
     @by_identity
-    def fresh(value: object) -> tuple[object, list[str]]:
+    def once(value: object, old: object) -> tuple[object, list[str]]:
         unknown: list[str] = []
-        return step(value, None, unknown), unknown
+        return step(value, old, unknown), unknown
 
     def remembering(value: object, old: object, unknown: list[str]) -> object:
-        if old is not None:
-            return step(value, old, unknown)
-        result, found = fresh(value)
+        result, found = once(value, old)
         unknown += found
         return result
 

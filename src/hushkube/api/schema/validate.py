@@ -79,7 +79,7 @@ class _Struct:
         field, free = self._shape.fields[name], name in self._rules.free
         check = self._rules.field_checks.get(name) or (None if free else _enum(field))
         step = _both(check, None if free else _step(field.shape))
-        self._steps[name] = _remembering(step) if step and name in self._rules.shared else step
+        self._steps[name] = by_identity(step) if step and name in self._rules.shared else step
         return self._steps[name]
 
 
@@ -97,8 +97,3 @@ def _both(check: Check | None, inner: Step | None) -> Step | None:
     if check is None:
         return inner
     return lambda value, old: [*islice(check(value), MAX_CAUSES), *(inner(value, old) if inner else ())]
-
-
-def _remembering(step: Step) -> Step:
-    remembered = by_identity(step)
-    return lambda value, old: remembered(value, None) if old is None else step(value, old)

@@ -16,6 +16,8 @@ book = Rulebook("core.v1")
 CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 
 book.shared("PodSpec", "containers initContainers volumes tolerations affinity securityContext nodeSelector")
+book.shared("PodStatus", "conditions")
+book.shared("ContainerStatus", "state lastState resources volumeMounts user")
 book.disabled("PodSpec", "hostnameOverride")
 book.defaults(
     "PodSpec",
