@@ -79,7 +79,8 @@ async def _time_starts(stage: Stage) -> None:
     stages: dict[str, list[float]] = {name: [] for name in ("start", "created", "seen", "scheduled", "running")}
     for name, (sent, answered) in asked.items():
         pod = tracker.pods[name]
-        assert pod.scheduled is not None and pod.running is not None
+        assert pod.scheduled is not None
+        assert pod.running is not None
         spans = (
             pod.running - sent,
             answered - sent,

@@ -38,11 +38,27 @@ def _output_options(command: F) -> F:
 
 def _cluster_options(command: F) -> F:
     for option in (
-        click.option("--image", default="busybox", show_default=True, help="For a cluster that runs images. It must have sh and sleep."),
+        click.option(
+            "--image",
+            default="busybox",
+            show_default=True,
+            help="For a cluster that runs images. It must have sh and sleep.",
+        ),
         click.option("--link-per-node", is_flag=True, help="Give each hollow node a connection of its own."),
-        click.option("--runtime", "runtimes", type=click.Choice(["hollow", "process"]), multiple=True, help="The kind of node. Default: hollow. Give both to compare them."),
-        click.option("--kubeconfig", type=click.Path(path_type=Path), metavar="FILE", help="Use this cluster and its nodes, in a new namespace. Default: a cluster of the benchmark's own."),
-    ):  # fmt: skip
+        click.option(
+            "--runtime",
+            "runtimes",
+            type=click.Choice(["hollow", "process"]),
+            multiple=True,
+            help="The kind of node. Default: hollow. Give both to compare them.",
+        ),
+        click.option(
+            "--kubeconfig",
+            type=click.Path(path_type=Path),
+            metavar="FILE",
+            help="Use this cluster and its nodes, in a new namespace. Default: a cluster of the benchmark's own.",
+        ),
+    ):
         command = option(command)
     return command
 

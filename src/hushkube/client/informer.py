@@ -46,7 +46,7 @@ class Informer(Generic[T]):
     def __init__(self, objects: Mapping[str, Mapping[str, T]]) -> None:
         self._objects = objects
         self._indexes: dict[Callable[[T], Iterable[Any]], Index[Any, T]] = {}
-        self._handlers: list[Callable[[T | None, T | None], None]] = []
+        self._reactions: tuple[Callable[[T | None, T | None], None], ...] = ()  # the indexes, then the handlers
 
     def get(self, namespace: str, name: str) -> T | None:
         return self._objects.get(namespace, EMPTY).get(name)
@@ -63,6 +63,7 @@ class Informer(Generic[T]):
         """The same function gives the same index, so controllers that group alike share one."""
         if values_of not in self._indexes:
             index = self._indexes[values_of] = Index(values_of)
+            self._reactions = (index.update, *self._reactions)
             for obj in self:
                 index.update(None, obj)
         return self._indexes[values_of]
@@ -73,15 +74,15 @@ class Informer(Generic[T]):
         A handler runs in the same step as the change, after the indexes. It only counts and enqueues.
         `old` and `new` always have the same uid: a replaced object is a deletion and then an addition.
         """
-        self._handlers.append(handler)
+        self._reactions += (handler,)
         for obj in self:
             handler(None, obj)
 
     def unsubscribe(self, handler: Callable[[T | None, T | None], None]) -> None:
-        self._handlers = [other for other in self._handlers if other != handler]
+        self._reactions = tuple(other for other in self._reactions if other != handler)
 
     def changed(self, old: T | None, new: T | None) -> None:
-        for react in (*(index.update for index in self._indexes.values()), *self._handlers):
+        for react in self._reactions:
             try:
                 react(old, new)
             except Exception:

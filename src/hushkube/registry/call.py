@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from hushkube.api.kinds import Kind
@@ -39,7 +39,8 @@ class Call:
 
     def on(self, kind: Kind[Any], name: str, subresource: str = "") -> Call:
         """The same caller's request about another object."""
-        return replace(self, kind=kind, namespace=self.namespace * kind.namespaced, name=name, subresource=subresource)
+        how = self.manager, self.dry_run, self.strictness, self.warnings, self.in_process
+        return Call(self.user, kind, self.namespace if kind.namespaced else "", name, subresource, *how)
 
     def warn(self, *messages: str) -> None:
         for message in messages:

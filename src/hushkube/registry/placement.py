@@ -14,6 +14,7 @@ from hushkube.api.objects import (
     has_condition,
     is_deleting,
     labels_of,
+    share,
     timestamp,
     with_fields,
     with_metadata,
@@ -47,6 +48,8 @@ class Placement:
     def __init__(self, store: Store, admission: Admission, writes: Writes, deletion: Deletion, env: Env) -> None:
         self._store, self._admission, self._writes, self._deletion, self._env = store, admission, writes, deletion, env
 
+        self._last_status: Object = {}  # pods that are bound in the same second mostly have equal ones
+
     async def bind(self, call: Call, body: object) -> Object:
         binding = await self._admitted(call, "v1", "Binding", body)
         name, target = binding["metadata"].get("name", ""), binding.get("target", {})
@@ -63,7 +66,9 @@ class Placement:
             bound = with_fields(pod, spec=with_fields(pod["spec"], nodeName=target["name"]))
             if annotations_of(binding):
                 bound = with_metadata(bound, annotations={**annotations_of(pod), **annotations_of(binding)})
-            await self._writes.commit(call, pod, self._with_condition(bound, {"type": "PodScheduled"}))
+            bound = self._with_condition(bound, {"type": "PodScheduled"})
+            self._last_status = share(bound["status"], self._last_status)
+            await self._writes.commit(call, pod, with_fields(bound, status=self._last_status))
 
         await self._writes.in_turn(call, step)
         return CREATED

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import replace
 from typing import TypeVar
 
 from hushkube.api.objects import Object, share, timestamp, with_metadata
@@ -44,13 +43,13 @@ class Writes:
         if new["metadata"].get("resourceVersion"):
             raise BadRequest("resourceVersion should not be set on objects to be created")
         new = rules.track(new, None, self._writer(call))
-        call = replace(call, name=new["metadata"].get("name", ""))
         for _ in range(MAX_TRIES):
+            call.name = name = new["metadata"].get("name", "")
             try:
                 return await self._insert(call, rules, new)
-            except Stale as taken:
-                if call.name or not new["metadata"].get("generateName"):
-                    raise self._exists(call, str(taken).rpartition("/")[2]) from None
+            except Stale:
+                if name or not new["metadata"].get("generateName"):
+                    raise self._exists(call) from None
         raise AlreadyExists(f"no free name was found for the prefix {new['metadata']['generateName']!r}: try again")
 
     async def update(self, call: Call, body: object) -> Written:
@@ -154,7 +153,7 @@ class Writes:
             )
             born = {"uid": env.new_uid(), "creationTimestamp": timestamp(env.clock.now())}
             new = with_metadata(unborn(new), name=name or None, **born)
-            call = attempt.call = replace(call, name=name or "")
+            call.name = name or ""
             new = self._admission.allocate(attempt, rules.prepare(new, None, ""))
             new = self._store.siblings.share(new)
             await self._check(attempt, rules, new, "")
@@ -184,9 +183,8 @@ class Writes:
             call.warn(*rules.warnings(new, attempt.old))
         await self._admission.validate(attempt, new)
 
-    def _exists(self, call: Call, name: str) -> AlreadyExists:
-        error = AlreadyExists.of(call.kind, name)
-        holder = self._store[call.kind].get(call.namespace, name)
+    def _exists(self, call: Call) -> AlreadyExists:
+        error, holder = AlreadyExists.of(call.kind, call.name), self._store[call.kind].get(*call.key)
         if holder is not None and "deletionTimestamp" in holder["metadata"]:
             return AlreadyExists(f"object is being deleted: {error.message}", error.details)
         return error

@@ -71,6 +71,7 @@ class _Watcher:
         if self._form.media != JSON:
             raise NotAcceptable(f"a watch can be sent only as {JSON}")
         self._rules, self._clock = self._registry.catalog.rules(self._kind), self._registry.env.clock
+        self._collection = self._registry.store[self._kind]
         self._start, self._seconds = query.revision(), query.integer("timeoutSeconds") or 0
         self._initial = query.flag("sendInitialEvents", default=not self._start)
         self._bookmarks = query.flag("allowWatchBookmarks")
@@ -122,11 +123,8 @@ class _Watcher:
     def _encoded(self, seen: Seen) -> bytes:
         if self._form.shape == TABLE:  # its ages depend on when it is sent
             return _line(seen.type, self._shown(seen.obj))
-        key, known = (seen.type, self._rules, self._form), seen.event.encoded or {}
-        if key not in known:
-            known[key] = _line(seen.type, self._shown(seen.obj))
-            seen.event.encoded = known
-        return known[key]
+        form = seen.type, self._rules, self._form
+        return self._collection.encode_once(seen.event, form, lambda: _line(seen.type, self._shown(seen.obj)))
 
     def _shown(self, obj: Object) -> Object:
         return self._form.one(obj, self._rules, self._clock.now())

@@ -13,6 +13,8 @@ from hushkube.api.status import Expired
 
 WINDOW = 4096
 """How many changes of one resource a watch can resume across."""
+ENCODED = 512
+"""How many of them keep their bytes. Watchers that keep up are never further apart than this."""
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +26,7 @@ class Event:
 
     def __init__(self, revision: int, key: Key, old: Object | None, new: Object | None) -> None:
         self.revision, self.key, self.old, self.new = revision, key, old, new
-        self.encoded: dict[object, bytes] | None = None  # by form, so that watchers get the same bytes
+        self.encoded: dict[object, bytes] | None = None  # by form
 
 
 Listener = Callable[[Event], None]
@@ -46,6 +48,7 @@ class Collection:
         self.objects: dict[str, dict[str, Object]] = {}  # namespace, then name
         self._on_node: dict[str, dict[Key, Object]] | None = {} if by_node else None
         self._window: deque[Event] = deque()
+        self._encoded: deque[Event] = deque()
         self._floor = floor  # the window holds every change after this revision
         self._listeners: dict[tuple[str, str, str], dict[Listener, None]] = {}
 
@@ -103,6 +106,17 @@ class Collection:
             follow(None, obj)
         return self.listen(lambda event: follow(event.old, event.new))
 
+    def encode_once(self, event: Event, form: object, encode: Callable[[], bytes]) -> bytes:
+        """Watchers that ask for an event in the same form get the same bytes."""
+        if event.encoded is None:
+            event.encoded = {}
+            self._encoded.append(event)
+            if len(self._encoded) > ENCODED:
+                self._encoded.popleft().encoded = None
+        if form not in event.encoded:
+            event.encoded[form] = encode()
+        return event.encoded[form]
+
     def load(self, obj: Object) -> None:
         self._put(key_of(obj), None, obj)
 
@@ -112,7 +126,7 @@ class Collection:
         if len(self._window) > WINDOW:
             self._floor = self._window.popleft().revision
         for audience in self._audiences(event):
-            for listener in tuple(self._listeners.get(audience, ())):
+            for listener in tuple(self._listeners[audience]) if audience in self._listeners else ():
                 try:
                     listener(event)
                 except Exception:

@@ -11,14 +11,14 @@ class Siblings:
     def __init__(self) -> None:
         self._latest: OrderedDict[str, Object] = OrderedDict()
 
-    def share(self, obj: Object) -> Object:
-        """An equal object that reuses the parts of the last one with the same controller."""
-        owner = controller_of(obj)
+    def share(self, obj: Object, part: Object | None = None) -> Object:
+        """The object, or a part meant for it, reusing what is equal in the last one given for its controller."""
+        value, owner = obj if part is None else part, controller_of(obj)
         if owner is None or "uid" not in owner:
-            return obj
+            return value
         if (sibling := self._latest.pop(owner["uid"], None)) is not None:
-            obj = share(obj, sibling)
-        self._latest[owner["uid"]] = obj
+            value = share(value, sibling)
+        self._latest[owner["uid"]] = value
         if len(self._latest) > REMEMBERED_OWNERS:
             self._latest.popitem(last=False)
-        return obj
+        return value

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Final, NamedTuple
+from functools import lru_cache
+from typing import Any, Final
 
 from hushkube.api.memo import by_identity
+from hushkube.api.objects import Object
 from hushkube.api.ownership.sets import LEAF, Tree, is_member, item_step, tree, union
 from hushkube.api.schema.shapes import Shape
 from hushkube.api.status import BadRequest
 
 ABSENT: Final = object()
-_HOLDERS: Final = (dict, list)
 
-
-class Changes(NamedTuple):
-    written: Tree | None
-    """Added or modified."""
-    removed: Tree | None
-
-
-_NO_CHANGES: Final = Changes(None, None)
+Changes = tuple[Tree | None, Tree | None]
+"""The fields that were added or modified, and those that were removed."""
 
 
 def _divides(shape: Shape, value: object) -> bool:
@@ -47,20 +42,25 @@ def _by_step(shape: Shape, items: Sequence[object]) -> dict[str, object]:
 
 def _inside(shape: Shape, value: Any) -> dict[str, Tree]:
     if type(value) is list:
-        return {step: _everything(shape.item, item) for step, item in _by_step(shape, value).items()}
-    child = shape.child
-    return {
-        f"f:{name}": _everything(child(name), part) if type(part) in _HOLDERS else LEAF for name, part in value.items()
-    }
+        inner = shape.item
+        return {step: _everything(inner, item) for step, item in _by_step(shape, value).items()}
+    return {f"f:{name}": _everything(shape.child(name), part) for name, part in value.items()}
 
 
-def _everything(shape: Shape, value: object) -> Tree:
+def _everything(shape: Shape, value: Any) -> Tree:
     """A value and all that it holds."""
-    if not _divides(shape, value):
+    if shape.atomic or not _divides(shape, value):
         return LEAF
-    if shape.type == "struct":
-        return tree({".": LEAF, **_inside(shape, value)}) or LEAF
-    return _collection(shape, value, True) or LEAF
+    if shape.type != "struct":
+        return _collection(shape, value, True) or LEAF
+    if shape.is_flat:
+        return _flat(*value)
+    return tree({".": LEAF, **_inside(shape, value)}) or LEAF
+
+
+@lru_cache(maxsize=256)
+def _flat(*names: str) -> Tree:
+    return tree({".": LEAF, **{f"f:{name}": LEAF for name in names}}) or LEAF
 
 
 @by_identity
@@ -69,41 +69,56 @@ def _collection(shape: Shape, value: object, itself: bool) -> Tree | None:
 
 
 def changes(shape: Shape, new: Any, old: Any) -> Changes:
-    """Either value may be ABSENT."""
+    """Either value may be ABSENT, but not both."""
     if old is ABSENT:
-        return _NO_CHANGES if new is ABSENT else Changes(_everything(shape, new), None)
+        return _everything(shape, new), None
     if new is ABSENT:
-        return Changes(None, _everything(shape, old))
+        return None, _everything(shape, old)
     has_parts, had_parts = _divides(shape, new), _divides(shape, old)
     if has_parts and had_parts:
-        return (_changes_of_list if type(new) is list else _changes_inside)(shape, new, old)
+        return _changed_items(shape, new, old) if type(new) is list else changed_fields(shape, new, old)
     if new == old and type(new) is type(old):
-        return _NO_CHANGES
+        return None, None
     added = _collection(shape, new, False) if has_parts else None
     removed = _collection(shape, old, False) if had_parts else None
     fills_null = (added and old is None) or (removed and new is None)
-    return Changes(added if fills_null else union(LEAF, added), removed)
+    return added if fills_null else union(LEAF, added), removed
 
 
-def _changes_inside(shape: Shape, new: Any, old: Any) -> Changes:
-    is_list = type(new) is list
-    if is_list:
-        new, old = _by_step(shape, new), _by_step(shape, old)
+def changed_fields(shape: Shape, new: Object, old: Object) -> Changes:
     written: dict[str, Tree] = {}
     removed: dict[str, Tree] = {}
-    for name in (*new, *(old.keys() - new.keys())):
-        part, before = new.get(name, ABSENT), old.get(name, ABSENT)
-        if part is not before:
-            step, inner = (name, shape.item) if is_list else (f"f:{name}", shape.child(name))
-            wrote, took = changes(inner, part, before)
-            if wrote is not None:
-                written[step] = wrote
-            if took is not None:
-                removed[step] = took
-    return Changes(tree(written), tree(removed))
+    for name, part in new.items():
+        before = old.get(name, ABSENT)
+        if part is before:
+            continue
+        if type(part) is str and (before is ABSENT or type(before) is str):  # the common case, without a call
+            if part != before:
+                written[f"f:{name}"] = LEAF
+        else:
+            _note(f"f:{name}", changes(shape.child(name), part, before), written, removed)
+    for name in old.keys() - new.keys():
+        removed[f"f:{name}"] = _everything(shape.child(name), old[name])
+    return tree(written), tree(removed)
 
 
-_changes_of_list = by_identity(_changes_inside)
+def _changed_items(shape: Shape, new: Sequence[object], old: Sequence[object]) -> Changes:
+    if len(new) == len(old):  # items that stay in their place need no key
+        moved = [index for index, item in enumerate(new) if item is not old[index]]
+        new, old = [new[index] for index in moved], [old[index] for index in moved]
+    items, before = _by_step(shape, new), _by_step(shape, old)
+    written: dict[str, Tree] = {}
+    removed: dict[str, Tree] = {}
+    for step in items | before:
+        _note(step, changes(shape.item, items.get(step, ABSENT), before.get(step, ABSENT)), written, removed)
+    return tree(written), tree(removed)
+
+
+def _note(step: str, found: Changes, written: dict[str, Tree], removed: dict[str, Tree]) -> None:
+    if found[0] is not None:
+        written[step] = found[0]
+    if found[1] is not None:
+        removed[step] = found[1]
 
 
 def applied(shape: Shape, config: object) -> Tree | None:

@@ -57,10 +57,15 @@ class Shape:
     def fields(self) -> Mapping[str, Field]:
         return self._fields()
 
-    @property
+    @cached_property
     def item(self) -> Shape:
         """Of a list's items, or of the values under the keys that are not fields."""
         return self._item or ANY
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether it is a built-in struct with only atomic fields."""
+        return bool(self.name) and all(field.shape.atomic for field in self.fields.values())
 
     def child(self, name: str) -> Shape:
         field = self.fields.get(name)

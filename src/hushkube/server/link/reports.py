@@ -16,6 +16,7 @@ from hushkube.auth.identity import Access, User
 from hushkube.link.messages import EventItem, Item, Malformed, NodeStatus, Outcome, PodStatus
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
+from hushkube.store.siblings import Siblings
 
 BATCH = 128
 """So many items are worked on at once. They share a commit, and the loop is free between batches."""
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 class Reports:
     def __init__(self, registry: Registry) -> None:
         self._registry, metrics = registry, registry.env.metrics
+        self._statuses = Siblings()  # replicas' statuses are much alike, so they share memory and checks
         self._items = metrics.counter("hushkube_report_items_total", "Items of node reports.", "type", "code")
         self._reports = metrics.counter("hushkube_reports_total", "Node reports.")
         sizes = (1, 2, 5, 10, 25, 100, 250, 1000)
@@ -114,7 +116,7 @@ class Reports:
             check(old)
             if old["metadata"]["resourceVersion"] != item.revision:
                 raise Conflict.stale(call.kind, call.name)
-            return with_fields(old, status=item.status)
+            return with_fields(old, status=self._statuses.share(old, item.status))
 
         revision: str = (await self._registry.writes.modify(call, change))["metadata"]["resourceVersion"]
         return revision
