@@ -18,7 +18,7 @@ PODS = "/api/v1/namespaces/default/pods"
 LABELS = {"benchmark": "node"}
 SAMPLES, IDLE_PODS, IDLE_SECONDS = 20, 50, 30
 SMALL_FLEET, LARGE_FLEET, HOLLOW_PODS = 100, 2100, 10_000
-LINKS = 5000
+DELETED_PODS, LINKS = 100, 5000
 
 
 def pod_spec(node, *command, folder=None):
@@ -34,7 +34,7 @@ def latencies(api, node, folder):
     """Medians in ms: from creating a pod to Running on a watch, and from letting it exit to its final phase."""
     os.mkfifo(gate := Path(tempfile.mkdtemp(dir=folder), "gate"))
     starts, ends = [], []
-    with api.watch(PODS) as events:
+    with api.watch(PODS, resourceVersion="0") as events:
 
         def wait_for(name, test):
             next(each for each in events if each["object"]["metadata"]["name"] == name and test(each["object"]))
@@ -90,6 +90,19 @@ def idle_cost(api, node, pid):
     return cost
 
 
+def deletion_seconds(api, node):
+    """Until DELETED_PODS pods that exit on SIGTERM are all gone."""
+    spec = pod_spec(node, "sleep", "9999") | {"terminationGracePeriodSeconds": 30}
+    until(lambda: not api.items(PODS))
+    for index in range(DELETED_PODS):
+        api.create(PODS, {"metadata": {"name": f"deleted-{index}"}, "spec": spec})
+    until(lambda: ready_count(api, PODS) == DELETED_PODS, 60, 1)
+    begun = time.perf_counter()
+    api.call("DELETE", PODS)
+    until(lambda: not api.items(PODS))
+    return time.perf_counter() - begun
+
+
 def measure(api, node, pid, folder):
     until(lambda: ready_count(api, "/api/v1/nodes") and api.items("/api/v1/namespaces/default/serviceaccounts"), 60)
     return [*latencies(api, node, folder), *idle_cost(api, node, pid)]
@@ -99,6 +112,7 @@ def process_node(folder, beside):
     flags = "--name", "node", "--data-dir", folder / "node"
     with Hushkube(folder / "cluster") as cluster, agent(cluster, "node", *flags, log=folder / "node.log") as node:
         ours = measure(cluster.api(), "node", node.popen.pid, folder)
+        print(f"{f'{DELETED_PODS} pods deleted, s':28}{deletion_seconds(cluster.api(), 'node'):10.2f}")
     theirs = measure(Api(Path(beside[0])), beside[1], int(beside[2]), folder) if beside else [None] * 4
     names = ("create to Running, ms", "exit to final phase, ms", "idle PSS, MiB", "idle CPU, % of a core")
     for name, our, their in zip(names, ours, theirs, strict=True):

@@ -135,12 +135,16 @@ async def test_a_late_status_does_not_undo_what_another_writer_added_meanwhile(t
 
 
 async def test_a_rival_write_between_ours_and_its_answer_is_repaired(tmp_path):
+    def falsify(old, new):
+        if not rivals and is_ready(new):
+            rivals.append(asyncio.create_task(pods.patch(new["metadata"]["name"], UNREADY, "status")))
+
+    rivals = []
     async with running_node(tmp_path) as pods:
-        pods.wire.delay = lambda: 1
-        await pods.run("a")
-        await pods.until("a")
-        assert not is_ready(await pods.patch("a", UNREADY, "status"))
-        await pods.until("a")
+        (await pods.client.informer(PODS)).subscribe(falsify)
+        await run_many(pods, 110)  # with its events, the report takes the server several turns
+        assert not is_ready(await rivals[0])
+        assert len(pods.wire.pod_items()) == 111
 
 
 async def test_the_nodes_status_is_repaired_and_keeps_what_others_own(tmp_path):
