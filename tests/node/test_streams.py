@@ -87,7 +87,7 @@ async def test_exec_with_a_terminal_is_resized_and_interrupted(tmp_path):
     async with running_node(tmp_path, "process") as pods:
         await pods.run("a")
         await pods.until("a")
-        request = Exec("main", ["sh", "-c", "read go; stty size </dev/tty; exec sleep 100"], stdin=True, tty=True)
+        request = Exec("main", ["sh", "-c", "read go; stty size <$(tty); exec sleep 100"], stdin=True, tty=True)
         async with pods.stream("a", request) as stream:
             await stream.send(bytes([Channel.RESIZE]) + b'{"Width": 120, "Height": 40}')
             await stream.send(typed("\r"))
@@ -113,9 +113,10 @@ async def test_a_slow_reader_holds_a_command_up_and_one_that_leaves_ends_it(tmp_
 @pytest.mark.parametrize("tty", [False, True])
 async def test_attach_reaches_the_containers_own_input_and_output(tmp_path, tty):
     async with running_node(tmp_path, "process") as pods:
-        talker = container("echo started; tr a-z A-Z", stdin=True, stdinOnce=True, tty=tty)
+        talker = container("tty; echo started; tr a-z A-Z", stdin=True, stdinOnce=True, tty=tty)
         await pods.run("a", talker, restartPolicy="Never")
         await started(pods, "a")
+        assert (await logs(pods, "a")).startswith("/dev/console" if tty else "not a tty")
         ending = typed("\x04") if tty else END_OF_INPUT
         out, _, _ = await pods.read("a", Exec("main", [], stdin=True, tty=tty), typed("hello\n"), ending)
         assert out == ("hello\r\nHELLO\r\n" if tty else "HELLO\n")

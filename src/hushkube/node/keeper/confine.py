@@ -31,9 +31,9 @@ def enter_namespaces(confinement: Confinement) -> None:
             file.write(text.encode())
 
 
-def build_view(confinement: Confinement, working_folder: str) -> None:
+def build_view(confinement: Confinement, more_mounts: list[tuple[str, str, bool]], working_folder: str) -> None:
     syscalls.keep_mounts_private()
-    mounts = sorted(confinement.mounts, key=lambda mount: mount[1].count("/"))
+    mounts = sorted([*confinement.mounts, *more_mounts], key=lambda mount: mount[1].count("/"))
     trees = [syscalls.clone_tree(source) for source, _, _ in mounts]  # while they are still writable and in sight
     view = _View()
     for path in confinement.hidden:

@@ -42,7 +42,8 @@ def spawn(command: Command, files: Files, agent: socket.socket, *, container: bo
             syscalls.join(join, confine.NAMESPACES)
         if os.fork() == 0:
             if command.confinement is not None:
-                confine.build_view(command.confinement, command.folder)
+                console = [(os.ttyname(files.stdout), "/dev/console", False)] if command.tty else []
+                confine.build_view(command.confinement, console, command.folder)
             if command.confinement is not None or join is not None:
                 syscalls.give_up_mounting()
             failure = NOT_STARTED

@@ -25,6 +25,7 @@ from hushkube.node.runtimes.protocol import Output
 CHUNK = 1 << 16
 
 _END_OF_INPUT = b"\x04"
+_SET_LOCK, _OPEN_PEER = 0x40045431, 0x5441  # TIOCSPTLCK and TIOCGPTPEER
 
 
 class _Input:
@@ -116,7 +117,7 @@ async def execute(keeper: KeeperClient, run: LiveRun, request: Exec) -> AsyncIte
     command = Command(request.command, variables, record.working_folder, tty=request.tty)
     with ExitStack() as ours:
         with ExitStack() as theirs:
-            session, files = _terminal(ours, theirs) if request.tty else _pipes(request, ours, theirs)
+            session, files = _terminal(record, ours, theirs) if request.tty else _pipes(request, ours, theirs)
             ours.callback(session.close)
             attached = [theirs.enter_context(as_file(command)), *files]
             if record.confined:
@@ -155,10 +156,14 @@ async def _only(output: Output, request: Exec) -> Output:
                 yield channel, data
 
 
-def _terminal(ours: ExitStack, theirs: ExitStack) -> tuple[Execution, list[int]]:
-    master, terminal = os.openpty()
+def _terminal(record: RunRecord, ours: ExitStack, theirs: ExitStack) -> tuple[Execution, list[int]]:
+    """It is made in the container's own /dev, so that it has a name there."""
+    flags = os.O_RDWR | os.O_NOCTTY | os.O_CLOEXEC
+    master = _owned(ours, os.open(f"/proc/{record.shim.pid}/root/dev/ptmx", flags))
+    fcntl.ioctl(master, _SET_LOCK, bytes(4))
+    terminal = fcntl.ioctl(master, _OPEN_PEER, flags)
     exit_code = _owned(ours, memory_file())
-    session = Execution(os.dup(master), {_owned(ours, master): Channel.STDOUT}, exit_code, tty=True)
+    session = Execution(os.dup(master), {master: Channel.STDOUT}, exit_code, tty=True)
     return session, [*[_owned(theirs, terminal)] * 3, exit_code]
 
 
