@@ -12,6 +12,7 @@ from hushkube.api.kinds import (
     STATEFUL_SETS,
 )
 from hushkube.api.status import Unavailable
+from hushkube.controllers.census import Census
 from hushkube.controllers.roster import ControllerSettings, run_controllers
 from hushkube.tasks import background
 from tests.rigs.workloads import is_active, is_serving, job, names, owners, pod, running_shop, said, template, workload
@@ -140,7 +141,7 @@ async def test_a_resync_repairs_and_counts_what_a_lost_change_left_undone():
         async with background(run_controllers({"replicaset"}, lambda _: shop.client, shop.cluster.env, settings)):
             await shop.create(REPLICA_SETS, workload(1))
             with pytest.MonkeyPatch.context() as deaf:
-                deaf.setattr(await shop.client.informer(PODS), "_handlers", [])
+                deaf.setattr(Census, "update", lambda *_: False)
                 await shop.delete(PODS, names(shop.all(PODS))[0])
             assert not shop.all(PODS)
             await shop.wait(75)

@@ -14,6 +14,8 @@ from hushkube.api.kinds import (
 from hushkube.api.objects import (
     has_condition,
 )
+from tests.rigs.process import Hushkube, agent
+from tests.rigs.waiting import until
 from tests.rigs.workloads import (
     claim,
     image_of,
@@ -82,3 +84,30 @@ async def test_a_restart_of_a_settled_cluster_rewrites_nothing():
         await shop.cluster.restart()
         await shop.wait(60)
         assert shop.cluster.revision == before
+
+
+def test_a_rollout_survives_sigkill_of_the_real_process(tmp_path):
+    def pods_of(image):
+        body = template(image=image, hollow={"start-delay": 0.1})
+        return {
+            **body,
+            "metadata": {**body["metadata"], "finalizers": ["shop.test/keep"]},
+        }  # so that all can be counted
+
+    def count(wanted):
+        return sum(map(wanted, api.items(PODS.path("default"))))
+
+    with Hushkube(tmp_path / "cluster") as cluster, agent(cluster, "hollow", "--nodes", 2, log=tmp_path / "hollow.log"):
+        api = cluster.api()
+        api.create(
+            DEPLOYMENTS.path("default"),
+            workload(30, pods_of("shop:1"), strategy={"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 0}}),
+        )
+        until(lambda: count(is_serving) == 30)
+        api.call("PATCH", DEPLOYMENTS.path("default", "web"), {"spec": {"template": pods_of("shop:2")}})
+        for reached in (33, 45):
+            until(lambda reached=reached: count(bool) >= reached, every=0.01)
+            cluster.kill()
+            cluster.start()
+        cluster.kubectl("rollout", "status", "deployment/web", "--timeout=60s")
+        assert (count(bool), count(lambda each: is_serving(each) and image_of(each) == "shop:2")) == (60, 30)

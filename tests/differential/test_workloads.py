@@ -165,6 +165,8 @@ def stuck_rollout_scaled(stage):
     stage.set(DEPLOYMENTS, "web", template=template(image="shop:2", hollow={"start-delay": 3600}))
     stage.settled()
     stage.set(DEPLOYMENTS, "web", replicas=8)
+    scaled = {"updatedReplicas": 4, "availableReplicas": 6}
+    until(lambda: scaled.items() <= stage.get(DEPLOYMENTS, "web")["status"].items(), 60, 0.2)
     stage.reaches(DEPLOYMENTS, "web", "Progressing", "False")
 
 

@@ -127,10 +127,10 @@ class Fleet:
             yield name
 
     def mirrors_for(self, resident: Resident) -> list[Rule]:
-        """The placed pods' rules that are about this pod."""
-        if not self._mirrors:
+        """The placed pods' rules that are about this pod. Its own count too, so its replicas get the same list."""
+        if not self._mirrors and not resident.mirrors:
             return []
-        likely = self._mirrors.matching("", resident.labels)
+        likely = dict.fromkeys((*resident.mirrors, *self._mirrors.matching("", resident.labels)))
         return [rule for rule in likely if rule.matches(resident.key[0], resident.labels, self.namespace_labels)]
 
     def hosts_with_less_than(self, priority: int) -> Iterator[str]:

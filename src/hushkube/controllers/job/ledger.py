@@ -33,7 +33,9 @@ class Ledger:
         self._job, self._census = job, census
         status: Object = job.get("status", EMPTY)
         limit = job["spec"].get("completions", 0)
-        self._closing = has_condition(job, "FailureTarget") or has_condition(job, "SuccessCriteriaMet")
+        failing = has_condition(job, "FailureTarget")
+        self._closing = failing or has_condition(job, "SuccessCriteriaMet")
+        self._deletion_is_failure = failing or not waits_for_termination(job)
         self.completed = Intervals.parse(status.get("completedIndexes", ""), limit)
         self.failed_indexes = Intervals.parse(status.get("failedIndexes", ""), limit)
         self.fatal = ""
@@ -67,8 +69,7 @@ class Ledger:
         return number_on(pod, FAILURES) + (not ignored), number_on(pod, IGNORED_FAILURES) + ignored
 
     def _has_ended(self, pod: PodState) -> bool:
-        given_up = pod.deleting and not waits_for_termination(self._job)
-        return pod.mark.tracked and (pod.finished or given_up)
+        return pod.mark.tracked and (pod.finished or (pod.deleting and self._deletion_is_failure))
 
     def _take_in(self, ended: list[Pod], noted: set[str]) -> None:
         failed_before = set(self.uncounted["failed"])
