@@ -17,7 +17,7 @@ from hushkube.api.kinds import PODS
 from hushkube.api.objects import Object, timestamp
 from hushkube.api.rules import Writer
 
-ROUNDS = 5
+ROUNDS = 3
 RULES = rules_for(PODS)
 NOW = timestamp(1_700_000_000)
 METADATA = {
@@ -92,4 +92,4 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 2000)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 10_000)

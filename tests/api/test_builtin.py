@@ -215,3 +215,10 @@ def test_the_rules_of_every_kind_need_no_heavy_library():
         "print(sorted(sys.modules.keys() & {'yaml', 're2', 'cel_expr_python', 'cryptography'}))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_a_pods_own_requests_default_to_its_containers_or_else_to_its_limits():
+    body = changed(POD, "spec.resources", {"limits": {"cpu": "1", "memory": "1Gi"}})
+    pod = write(changed(body, "spec.containers.0.resources.requests.cpu", "100m"))
+    assert pod["spec"]["resources"]["requests"] == {"cpu": "100m", "memory": "1Gi"}
+    assert faults(changed(pod, "spec.resources.requests.cpu", "50m")) == {"spec.resources.requests[cpu]": "Invalid"}

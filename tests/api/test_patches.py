@@ -97,3 +97,8 @@ def test_strategic_directives(patch, result):
 def test_an_item_without_its_merge_key_is_refused():
     with pytest.raises(BadRequest, match="merge key, name"):
         strategic_patch({"containers": items("a")}, {"containers": [{"image": "b"}]}, named("core.v1.PodSpec"))
+
+
+def test_a_strategic_patch_may_not_repeat_one_key_without_end():
+    with pytest.raises(BadRequest, match="same name"):
+        strategic_patch({"containers": items("a")}, {"containers": items("a" * 9)}, named("core.v1.PodSpec"))

@@ -50,8 +50,7 @@ NO_CONTROLLER = [r"^FlowSchema .*(api-priority-and-fairness|Dangling|cells.5.)",
 SERVED_OTHERWISE = [
     r"^IPAddress table: rows\[0\].cells",
     r"^Pod sequence: rows\[0\].conditions",
-    r"^(Pod|Namespace|CustomResourceDefinition) delete: ",
-    r"^CustomResourceDefinition (table|update).*(managedFields.kube-apiserver|status\.)",
+    r"^CustomResourceDefinition (table|update|delete).*(managedFields.kube-apiserver|status\.)",
 ]
 
 _KNOWN = re.compile(

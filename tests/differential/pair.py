@@ -36,6 +36,14 @@ class _Side:
         data = response.read()
         return response.status, json.loads(data) if data.startswith(b"{") else {}
 
+    def edit(self, method, path, target, change):
+        """A server writes the status of a few kinds by itself, which may come between the read and the write."""
+        for _ in range(5):
+            code, answer = self.ask(method, target, change(self.ask("GET", path, None, {})[1]), {})
+            if code != 409:
+                break
+        return code, answer
+
     def close(self):
         self._connection.close()
 
@@ -49,12 +57,11 @@ class Pair:
     def differences(self, method, path, body=None, headers=None, **query):
         """Lines such as `spec.replicas: 1 != 2`, upstream first. `body` may be a function of the stored object."""
         target = f"{path}?{urlencode(query)}" if query else path
-        (code, theirs), (our_code, ours) = (
-            side.ask(
-                method, target, body(side.ask("GET", path, None, {})[1]) if callable(body) else body, headers or {}
-            )
-            for side in (self.upstream, self.hushkube)
-        )
+        sides = (self.upstream, self.hushkube)
+        if callable(body):
+            (code, theirs), (our_code, ours) = (side.edit(method, path, target, body) for side in sides)
+        else:
+            (code, theirs), (our_code, ours) = (side.ask(method, target, body, headers or {}) for side in sides)
         self.code = code
         if code in (NO_ANSWER, 500) and 400 <= our_code < 500:
             return []  # both refuse, and hushkube says why

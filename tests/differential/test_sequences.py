@@ -24,7 +24,7 @@ def some_fields(rng, **fields):
 
 
 def metadata(rng):
-    labels = {key: rng.choice("xy") for key in some(rng, "abc")}
+    labels = {key: rng.choice("xy") for key in some(rng, "abc") or "a"}
     return some_fields(rng, labels=labels, finalizers=some(rng, ["a.test/a", "a.test/b", "a.test/c"]))
 
 
@@ -50,17 +50,16 @@ def service(rng):
 
 
 def gadget(rng):
-    ports = [{"name": name, **some_fields(rng, number=rng.randint(1, 2))} for name in some(rng, "abc") or "a"]
-    optional = some_fields(
-        rng,
-        ports=ports,
-        tags=some(rng, "abc") or ["a"],
-        colour=rng.choice(["red", "blue"]),
-        weights={rng.choice("ab"): rng.randint(0, 1)},
-        extra={rng.choice("ab"): {rng.choice("cd"): [rng.randint(0, 1)]}},
-        source={rng.choice(["file", "url"]): "a"},
-    )
-    return {"spec": {"size": rng.randint(1, 2), **optional}, "status": {"size": rng.randint(1, 2)}}
+    """The maps and lists are always there: upstream turns one that an apply empties into null, and refuses that."""
+    spec = {
+        "size": rng.randint(1, 2),
+        "ports": [{"name": name, **some_fields(rng, number=rng.randint(1, 2))} for name in some(rng, "abc") or "a"],
+        "tags": some(rng, "abc") or ["a"],
+        "weights": {rng.choice("ab"): rng.randint(0, 1)},
+        "extra": {"inner": {rng.choice("ab"): [rng.randint(0, 1)]}},
+    }
+    optional = some_fields(rng, colour=rng.choice(["red", "blue"]), source={rng.choice(["file", "url"]): "a"})
+    return {"spec": spec | optional, "status": {"size": rng.randint(1, 2)}}
 
 
 def pod_status(rng):

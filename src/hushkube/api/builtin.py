@@ -69,7 +69,7 @@ class _BuiltIn:
         self._strategy = rules_of(self._shape.name).strategy
         self._has_status = "status" in kind.subresources
         self._generation = [path.split(".") for path in self._strategy.generation]
-        self._ledger = Ledger(self._shape, self._api_version, blank(self._shape), self._sets)
+        self._ledger = Ledger(self._shape, self._api_version, blank(self._shape), self._resets)
         self.fields: Mapping[str, Callable[[Object], str]] = {**NAME_FIELDS, **self._strategy.fields}
         self.scale: ScalePaths | None = self._strategy.scale
 
@@ -85,8 +85,8 @@ class _BuiltIn:
     def track(self, new: Object, old: Object | None, writer: Writer) -> Object:
         return self._ledger.track(new, old, writer)
 
-    def _sets(self, subresource: str, field: str) -> bool:
-        return not self._has_status or field != ("spec" if subresource in _STATUS_WRITES else "status")
+    def _resets(self, subresource: str) -> str:
+        return "" if not self._has_status else "spec" if subresource in _STATUS_WRITES else "status"
 
     def prepare(self, new: Object, old: Object | None, subresource: str) -> Object:
         if self._has_status:
@@ -101,7 +101,7 @@ class _BuiltIn:
     def _split_status(self, new: Object, old: Object | None, subresource: str) -> Object:
         if old is None:
             return new if self._strategy.status_on_create else {**new, "status": zero(self._shape.child("status"))}
-        kept = "spec" if subresource in _STATUS_WRITES else "status"
+        kept = self._resets(subresource)
         return new if new[kept] is old[kept] else {**new, kept: old[kept]}
 
     def validate(self, new: Object, old: Object | None, subresource: str) -> Sequence[FieldError]:

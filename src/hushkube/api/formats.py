@@ -1,6 +1,7 @@
 """The syntax of names. Each function returns what is wrong with a text: nothing, if it is good."""
 
 import re
+import socket
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
@@ -81,12 +82,14 @@ def ip_address(text: str) -> Sequence[str]:
 
 def ip_version(text: str) -> int:
     """4 or 6, or 0 if the text is no address."""
-    import ipaddress
-
-    try:
-        return 0 if "%" in text else ipaddress.ip_address(text).version
-    except ValueError:
-        return 0
+    for version, family in ((4, socket.AF_INET), (6, socket.AF_INET6)):
+        try:
+            socket.inet_pton(family, text)
+        except (OSError, ValueError):
+            continue
+        # Some systems also read a zone, or leading zeros, which the rest of Python refuses.
+        return 0 if re.search(r"%|\b0[0-9]+\.|\.0[0-9]", text) else version
+    return 0
 
 
 def cidr(text: str) -> Sequence[str]:

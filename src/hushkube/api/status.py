@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from hushkube.api.objects import Object
@@ -90,6 +91,14 @@ class ApiError(Exception):
 
     def has_cause(self, reason: str) -> bool:
         return any(cause.get("reason") == reason for cause in (self.details or {}).get("causes", ()))
+
+    @staticmethod
+    def from_response(code: int, content: bytes) -> ApiError:
+        """The exception for an HTTP answer, whose body may or may not be a Status."""
+        with suppress(ValueError):
+            if isinstance(status := json.loads(content), dict) and status.get("kind") == "Status":
+                return ApiError.from_status({"code": code, **status})
+        return ApiError.from_status({"code": code, "message": content[:200].decode(errors="replace").strip()})
 
     @staticmethod
     def from_status(status: Object) -> ApiError:

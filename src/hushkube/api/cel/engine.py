@@ -13,7 +13,7 @@ from hushkube.api.cel import addresses, library
 from hushkube.api.cel.source import replace_code
 
 MAX_LENGTH = 16 * 1024
-MAX_MAPS = 12
+MAX_MAPS = 8
 """Each `map` can double the size of a value."""
 
 STAND_INS = {"string": "_string", "integer": "_int", "boolean": "_bool"}

@@ -75,7 +75,7 @@ class _Custom:
         self._schema = _schema(version)
         self._shape = shape_of(self._schema, is_resource=True)
         self._has_status = "status" in kind.subresources
-        self._ledger = Ledger(self._shape, kind.api_version, {"metadata": {}}, self._sets)
+        self._ledger = Ledger(self._shape, kind.api_version, {"metadata": {}}, self._resets)
         selectable = [field["jsonPath"][1:] for field in version.get("selectableFields", ())]
         self.fields: Mapping[str, Callable[[Object], str]] = {**NAME_FIELDS, **{p: field_reader(p) for p in selectable}}
         scale = dig(version, "subresources", "scale")
@@ -89,8 +89,8 @@ class _Custom:
     def _table(self) -> Table:
         return custom_table(self._version.get("additionalPrinterColumns", ()))
 
-    def _sets(self, subresource: str, field: str) -> bool:
-        return not self._has_status or field != ("spec" if subresource == "status" else "status")
+    def _resets(self, subresource: str) -> str:
+        return "" if not self._has_status else "spec" if subresource == "status" else "status"
 
     def patch(self, old: Object, patch: object, how: PatchType) -> object:
         if how is PatchType.STRATEGIC:

@@ -4,7 +4,7 @@ import re
 
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook
+from hushkube.api.schema.rulebook import Faults, Rulebook
 from hushkube.api.status import forbidden, invalid, required
 
 book = Rulebook("meta.v1")
@@ -16,14 +16,6 @@ book.fields("LabelSelector", matchLabels=c.labels)
 book.free("LabelSelectorRequirement", "key operator")
 book.fields("LabelSelectorRequirement", key=c.qualified_name, values=c.each(c.label_value))
 book.fields("DeleteOptions", propagationPolicy=c.one_of("Foreground", "Background", "Orphan"))
-
-
-@book.fill("ObjectMeta")
-def _each_owner_once(metadata: Draft) -> None:
-    if len(owners := metadata.get("ownerReferences", ())) > 1:
-        distinct = {frozenset(owner.items()): owner for owner in owners}
-        if len(distinct) < len(owners):
-            metadata["ownerReferences"] = list(distinct.values())
 
 
 @book.check("LabelSelectorRequirement")

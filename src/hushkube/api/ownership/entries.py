@@ -18,16 +18,11 @@ Entries = Sequence[Object]
 
 @by_identity
 def entry(manager: str, operation: str, subresource: str, api_version: str, time: str | None, fields: Tree) -> Object:
-    made = {
-        "manager": manager,
-        "operation": operation,
-        "apiVersion": api_version,
-        "time": time,
-        "fieldsType": "FieldsV1",
-        "fieldsV1": fields,
-        "subresource": subresource,
-    }
-    return {name: value for name, value in made.items() if value}
+    made = {"operation": operation, "apiVersion": api_version, "fieldsType": "FieldsV1", "fieldsV1": fields}
+    for name, value in (("manager", manager), ("time", time), ("subresource", subresource)):
+        if value:
+            made[name] = value
+    return made
 
 
 def find(entries: Entries, manager: str, operation: str, subresource: str, api_version: str) -> Object | None:
@@ -45,8 +40,11 @@ def find(entries: Entries, manager: str, operation: str, subresource: str, api_v
 
 def without(entries: Iterable[Object], lost: Tree | None) -> list[Object]:
     """An entry that is left with nothing goes."""
-    left = ((each, difference(each["fieldsV1"], lost)) for each in entries)
-    return [each if rest is each["fieldsV1"] else {**each, "fieldsV1": rest} for each, rest in left if rest]
+    kept = []
+    for each in entries:
+        if rest := difference(each["fieldsV1"], lost):
+            kept.append(each if rest is each["fieldsV1"] else {**each, "fieldsV1": rest})
+    return kept
 
 
 def all_fields(entries: Entries) -> Tree | None:
@@ -65,12 +63,12 @@ def updated(
         return without(entries, removed)
     own = find(entries, manager, "Update", part, api_version)
     fields = union(difference(own["fieldsV1"], removed), written) if own else written
-    others = without((each for each in entries if each is not own), union(written, removed))
+    others = without([each for each in entries if each is not own], union(written, removed))
     return _capped(ordered([*others, entry(manager, "Update", part, api_version, time, fields or written)]))
 
 
 def _capped(entries: list[Object]) -> list[Object]:
-    updates = [each for each in entries if each["operation"] == "Update"]
+    updates = [each for each in entries if each["operation"] == "Update"] if len(entries) > MAX_UPDATERS else []
     if len(updates) <= MAX_UPDATERS:
         return entries
     updates.sort(key=lambda each: each.get("manager") != _ANCIENT)

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from hushkube.api.decode import decode_json
+from hushkube.api.memo import by_identity
 from hushkube.api.metadata import MAX_ANNOTATION_BYTES
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, with_fields, with_metadata
 from hushkube.api.ownership import entries
 from hushkube.api.ownership.conflicts import refuse_conflicts
 from hushkube.api.ownership.entries import Entries
 from hushkube.api.ownership.sets import LEAF, Tree, difference, intersection, tree, union
-from hushkube.api.ownership.walks import Changes, applied, changes, merge, prune
+from hushkube.api.ownership.walks import Changes, applied, changed_fields, merge, prune
 from hushkube.api.rules import Conformed, Writer
 from hushkube.api.schema.shapes import Shape
 from hushkube.api.status import BadRequest
@@ -27,22 +28,24 @@ Conform = Callable[[object, Object | None], Conformed]
 
 
 class Ledger:
-    def __init__(self, shape: Shape, api_version: str, blank: Object, sets: Callable[[str, str], bool]) -> None:
-        """`blank` is the kind's zero value. `sets(subresource, field)`: may such a write set this top-level field?"""
+    def __init__(self, shape: Shape, api_version: str, blank: Object, resets: Callable[[str], str]) -> None:
+        """`blank` is the kind's zero value. `resets` names the field that a write to a subresource cannot set."""
         self._shape = shape
         self._api_version = api_version
         self._blank = blank
-        self._sets = sets
+        self._resets = resets
 
     def _ownable(self, obj: Object, subresource: str) -> Object:
-        parts = {n: part for n, part in obj.items() if n not in ("apiVersion", "kind") and self._sets(subresource, n)}
-        if "metadata" in parts:
-            metadata = parts["metadata"] or EMPTY
-            parts["metadata"] = {name: metadata[name] for name in _OWNABLE_METADATA if name in metadata}
+        parts = dict(obj)
+        for name in ("apiVersion", "kind", self._resets(subresource)):
+            parts.pop(name, None)
+        parts["metadata"] = _ownable_metadata(parts.get("metadata") or EMPTY)
         return parts
 
     def _changes(self, new: Object, old: Object | None, subresource: str) -> Changes:
-        return changes(self._shape, self._ownable(new, subresource), self._ownable(old or self._blank, subresource))
+        return changed_fields(
+            self._shape, self._ownable(new, subresource), self._ownable(old or self._blank, subresource)
+        )
 
     def _claims(self, config: Object, subresource: str) -> Tree | None:
         claims = applied(self._shape, self._ownable(config, subresource)) or LEAF
@@ -82,15 +85,15 @@ class Ledger:
         new = conform(merged, old).obj
 
         # A value that is only spelled differently, such as 0.5 for 500m, changes nothing and so contests nothing.
-        spelled, real = self._changes(merged, old, part), union(*self._changes(new, old, part))
-        written = intersection(spelled.written, real)
+        (spelled, removed), real = self._changes(merged, old, part), union(*self._changes(new, old, part))
+        written = intersection(spelled, real)
         if old and writer.manager == "kubectl" and LAST_APPLIED in annotations_of(old):
             force = force or not intersection(entries.all_fields(others), difference(written, self._last_applied(old)))
             new = _with_last_applied(new, config)
         if not force:
             refuse_conflicts(others, written)
 
-        kept = entries.without(others, union(written, spelled.removed))
+        kept = entries.without(others, union(written, removed))
         if claims:
             time = own.get("time") if own and real is None else writer.time
             kept.append(entries.entry(writer.manager, "Apply", part, self._api_version, time, claims))
@@ -105,6 +108,11 @@ class Ledger:
             return difference(self._claims(last, ""), union(*self._changes(old, last, "")))
         except BadRequest:
             return None
+
+
+@by_identity
+def _ownable_metadata(metadata: Object) -> Object:
+    return {name: metadata[name] for name in _OWNABLE_METADATA if name in metadata}
 
 
 def _checked(config: object, conform: Conform) -> dict[str, Any]:

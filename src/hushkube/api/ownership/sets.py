@@ -6,12 +6,12 @@ None is the empty set. Trees are immutable, and equal ones are mostly one object
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Final
 
-from hushkube.api.objects import Object
+import msgspec
+
 from hushkube.api.schema.shapes import Shape
 
 Tree = Mapping[str, "Tree"]
@@ -25,8 +25,10 @@ _known: dict[tuple[object, ...], Tree] = {}
 
 
 def tree(children: Tree) -> Tree | None:
-    if len(children) <= 1 and (not children or "." in children):
-        return LEAF if children else None
+    if not children:
+        return None
+    if len(children) == 1 and "." in children:
+        return LEAF
     if len(children) > _MAX_KNOWN_WIDTH:
         return children
     if len(_known) >= _MAX_KNOWN:
@@ -56,10 +58,13 @@ def difference(one: Tree | None, other: Tree | None) -> Tree | None:
     if one is other or not (one or other):
         return None
     mine, theirs = one or _ITSELF, other or _ITSELF
-    rest = {step: difference(mine[step], theirs[step]) for step in mine.keys() & theirs.keys()}
-    if all(part is mine[step] for step, part in rest.items()):
+    rest: dict[str, Tree | None] = {}
+    for step, part in theirs.items():
+        if step in mine and (left := difference(mine[step], part)) is not mine[step]:
+            rest[step] = left
+    if not rest:
         return one
-    return tree({step: part for step, own in mine.items() if (part := rest.get(step, own)) is not None})
+    return tree({step: kept for step, own in mine.items() if (kept := rest.get(step, own)) is not None})
 
 
 def intersection(one: Tree | None, other: Tree | None) -> Tree | None:
@@ -79,12 +84,12 @@ def paths(node: Tree | None, prefix: str = "") -> Iterator[str]:
 def _spelled(step: str) -> str:
     kind, text = step[0], step[2:]
     if kind == "k":
-        return "[" + ",".join(f"{name}={_json(value)}" for name, value in json.loads(text).items()) + "]"
+        return "[" + ",".join(f"{name}={_json(value)}" for name, value in msgspec.json.decode(text).items()) + "]"
     return {"f": f".{text}", "v": f"[={text}]", "i": f"[{text}]"}[kind]
 
 
 def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+    return msgspec.json.encode(value, order="sorted").decode()
 
 
 def item_step(shape: Shape, item: object) -> str:
@@ -120,5 +125,4 @@ def _parsed_step(step: str) -> str:
         return step
     if not step.startswith(("k:{", "v:")) or step.count("{") + step.count("[") > 100:
         raise ValueError(f"{step[:100]!r} is not a step of fieldsV1")
-    value: Object = json.loads(step[2:])
-    return step[:2] + _json(value)
+    return step[:2] + _json(msgspec.json.decode(step[2:]))

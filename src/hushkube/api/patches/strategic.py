@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from hushkube.api.objects import EMPTY, Object
 from hushkube.api.schema.shapes import Shape
 from hushkube.api.status import BadRequest, Invalid
+
+MAX_REPEATS = 8
+"""Of one merge key in one list of a patch. Each repeat walks the stored item again."""
 
 _ORDER = "$setElementOrder/"
 _DELETE_FROM = "$deleteFromPrimitiveList/"
@@ -93,6 +97,8 @@ def _without(items: Sequence[object], unwanted: Sequence[object], key: str) -> l
 
 def _merged_items(old: Sequence[object], changes: Sequence[object], shape: Shape) -> list[object]:
     key = shape.merge_key or ""
+    if key and max(Counter(_identity(change, key) for change in changes).values(), default=0) > MAX_REPEATS:
+        raise BadRequest(f"invalid patch: more than {MAX_REPEATS} items of a list have the same {key}")
     items, positions = list(old), _positions(old, key)
     for change in changes:
         if key and not (isinstance(change, dict) and key in change):

@@ -7,6 +7,7 @@ from typing import Any
 from hushkube.api.groups.core.placement import with_label_keys
 from hushkube.api.groups.core.pod_specs import CONTAINER_LISTS
 from hushkube.api.groups.core.pod_updates import update_faults
+from hushkube.api.groups.core.resources import pod_level_faults, with_pod_requests
 from hushkube.api.memo import by_identity
 from hushkube.api.metadata import field_reader
 from hushkube.api.objects import EMPTY, Object, labels_of, with_fields, with_metadata
@@ -28,7 +29,9 @@ def _pod_defaults(pod: Draft) -> None:
         if (given := spec.get(field)) and (filled := _filled(given, "hostNetwork" in spec)) is not given:
             changes[field] = filled
     if changes:
-        pod["spec"] = spec | changes
+        pod["spec"] = spec = spec | changes
+    if "limits" in spec.get("resources", EMPTY):
+        pod["spec"] = {**spec, "resources": with_pod_requests(spec)}
 
 
 @by_identity
@@ -181,6 +184,7 @@ def _check(pod: Object, old: Object | None, subresource: str) -> Faults:
         if "nodeName" in spec and "schedulingGates" in spec:
             yield forbidden("spec.nodeName", "cannot be set until all schedulingGates have been cleared")
     if old is None or spec is not old["spec"]:
+        yield from c.under("spec", pod_level_faults(spec))
         for field in CONTAINER_LISTS:
             for index, container in enumerate(spec.get(field) or ()):
                 if (image := container.get("image", "")) != image.strip():

@@ -1,4 +1,4 @@
-"""Lists of resources, and a container's requests and limits."""
+"""Lists of resources, and the requests and limits of a container or a whole pod."""
 
 from collections.abc import Mapping
 from fractions import Fraction
@@ -8,7 +8,7 @@ from hushkube.api.objects import EMPTY, Object
 from hushkube.api.quantity import format_quantity, milli, parse_quantity
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Draft, Faults, Rulebook
-from hushkube.api.status import forbidden, invalid, required
+from hushkube.api.status import forbidden, invalid, required, unsupported
 
 book = Rulebook("core.v1")
 
@@ -65,3 +65,35 @@ def _requests_fit_limits(resources: Object) -> Faults:
     names = limits.keys() | requests.keys()
     if any(name.startswith("hugepages-") for name in names) and not names & {"cpu", "memory"}:
         yield forbidden("", "HugePages require cpu or memory")
+
+
+def _container_requests(spec: Object, name: str) -> Fraction:
+    """The most that a pod's containers ask for at any one time."""
+    running = peak = Fraction(0)
+    for container in spec.get("initContainers", ()):
+        amount = parse_quantity(container["resources"].get("requests", EMPTY).get(name, "0"))
+        peak = max(peak, running + amount)
+        running += amount if container.get("restartPolicy") == "Always" else 0
+    main = (container["resources"].get("requests", EMPTY).get(name, "0") for container in spec["containers"] or ())
+    return max(peak, running + sum(map(parse_quantity, main)))
+
+
+def with_pod_requests(spec: Object) -> Object:
+    """A pod with limits of its own asks for what its containers do, or else for those limits."""
+    resources = spec["resources"]
+    totals = {name: _container_requests(spec, name) for name in ("cpu", "memory")}
+    summed = {name: format_quantity(total, binary=name == "memory") for name, total in totals.items() if total}
+    return {**resources, "requests": resources["limits"] | summed | resources.get("requests", EMPTY)}
+
+
+def pod_level_faults(spec: Object) -> Faults:
+    for side in ("requests", "limits"):
+        for name, amount in spec.get("resources", EMPTY).get(side, EMPTY).items():
+            if name not in ("cpu", "memory") and not name.startswith("hugepages-"):
+                yield unsupported(f"resources.{side}[{name}]", name, ("cpu", "hugepages-", "memory"))
+            elif (
+                side == "requests"
+                and name in ("cpu", "memory")
+                and parse_quantity(amount) < _container_requests(spec, name)
+            ):
+                yield invalid(f"resources.requests[{name}]", amount, "must be at least the containers' requests")
