@@ -1,6 +1,6 @@
 """A Kubernetes cluster that is silent when nothing changes.
 
-The command line, the HTTP API and the link protocol are public. Every module here is internal.
+The command line, the HTTP API, the link protocol and `hushkube.testing` are public. All other modules are internal.
 """
 
 __version__ = "0.1.0"

@@ -54,6 +54,12 @@ class Clock:
         self._offset += seconds
         self._fire()
 
+    def until_next_timer(self) -> float | None:
+        while self._timers and self._timers[0][2].callback is None:
+            heapq.heappop(self._timers)
+            self._cancelled -= 1
+        return max(self._timers[0][0] - self.monotonic(), 0) if self._timers else None
+
     def call_later(self, delay: float, callback: Callable[[], object]) -> Timer:
         timer = Timer(self, self.monotonic() + delay, callback)
         heapq.heappush(self._timers, (timer.due, next(self._order), timer))

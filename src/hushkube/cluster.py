@@ -6,6 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.auth.authenticator import Authenticator
@@ -13,6 +14,7 @@ from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
 from hushkube.auth.tokens import Tokens
 from hushkube.controllers.roster import NAMES, ControllerSettings, run_controllers
 from hushkube.env import Env
+from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import bootstrap
 from hushkube.registry.call import Settings
 from hushkube.registry.definitions import Definitions
@@ -20,6 +22,7 @@ from hushkube.registry.local import LocalClient, local_client
 from hushkube.registry.registry import Registry, open_registry
 from hushkube.registry.token_secrets import keep_token_secrets
 from hushkube.scheduler.loop import run_scheduler
+from hushkube.server.app import App
 from hushkube.server.link.hub import Hub
 from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
@@ -52,6 +55,19 @@ class ControlPlane(NamedTuple):
     node_client: LocalClient
     node_dialer: LocalDialer
     """With `node_client`, how nodes in this process reach the cluster."""
+
+    def uplink(self, server: str) -> Uplink:
+        return Uplink(self.node_client, self.node_dialer, self.registry.env, server, self.registry.settings.root_ca)
+
+    def app(self, tested: Uplink | None = None) -> App:
+        """The HTTP side. A test cluster gives `tested`: the uplink of nodes whose containers can be made to fail."""
+        if tested is None:
+            return App(self.registry, self.hub)
+        from hushkube.node import faults
+        from hushkube.server.testing.controls import Controls
+
+        crash, fail_probe = partial(faults.crash, tested.agents), partial(faults.fail_probe, tested.agents)
+        return App(self.registry, self.hub, Controls(self.registry, self.hub, crash, fail_probe))
 
 
 @asynccontextmanager

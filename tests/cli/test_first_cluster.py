@@ -3,10 +3,9 @@
 import os
 import signal
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
-from tests.rigs.process import Hushkube, Process
+from tests.rigs.process import Hushkube, Process, processes
 from tests.rigs.waiting import until
 
 HELLO = Path(__file__).parents[2] / "examples/hello.yaml"
@@ -28,16 +27,6 @@ spec:
         env: [{name: MARK, value: "%s"}]
         volumeMounts: [{name: out, mountPath: /out}]
 """
-
-
-def processes(test):
-    """The ids of the processes whose command line and environment pass a test."""
-    found = set()
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if test((folder / "cmdline").read_bytes(), (folder / "environ").read_bytes()):
-                found.add(int(folder.name))
-    return found
 
 
 def running(api):

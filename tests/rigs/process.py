@@ -5,7 +5,8 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from tests.rigs.api import Api
 from tests.rigs.programs import program
@@ -23,6 +24,16 @@ def free_port():
         except OSError:
             continue
         return port
+
+
+def processes(test):
+    """The ids of the processes whose command line and environment pass a test."""
+    found = set()
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if test((folder / "cmdline").read_bytes(), (folder / "environ").read_bytes()):
+                found.add(int(folder.name))
+    return found
 
 
 class Process:

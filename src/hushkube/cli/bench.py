@@ -151,7 +151,7 @@ def _start(
 
 
 def _run(title: str, plan: Plan, kubeconfig: Path | None, as_json: bool, html: Path | None) -> None:
-    from hushkube.cli.running import run_until_stopped
+    from hushkube.running import run_until_stopped
 
     if html is not None and not html.absolute().parent.is_dir():
         raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--report")

@@ -28,9 +28,9 @@ def command(kubeconfig: Path, **described: Any) -> None:
     """Run many simulated nodes in one process."""
     import asyncio
 
-    from hushkube.cli.running import run_until_stopped
-    from hushkube.cli.terminal import say
     from hushkube.node.launch import FleetSettings, run_fleet
+    from hushkube.running import run_until_stopped
+    from hushkube.terminal import say
 
     settings = FleetSettings(**described)
 

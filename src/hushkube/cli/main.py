@@ -3,7 +3,7 @@
 import click
 
 from hushkube import KUBERNETES_VERSION, __version__
-from hushkube.cli import bench, hollow, node, up
+from hushkube.cli import bench, fault, hollow, node, run, top, up, why
 
 
 @click.group(name="hushkube", context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -16,6 +16,11 @@ program.add_command(up.command, "up")
 program.add_command(node.command, "node")
 program.add_command(hollow.command, "hollow")
 program.add_command(bench.command, "bench")
+program.add_command(run.command, "run")
+program.add_command(top.command, "top")
+program.add_command(why.command, "why")
+program.add_command(fault.command, "fault")
+program.add_command(fault.advance, "advance")
 
 
 def main() -> None:

@@ -32,10 +32,10 @@ def command(kubeconfig: Path, name: str, data_dir: Path | None, no_sandbox: bool
     import asyncio
     import sys
 
-    from hushkube.cli.running import run_until_stopped
-    from hushkube.cli.terminal import say
     from hushkube.errors import FatalError
     from hushkube.node.launch import NodeSettings, run_node, sandbox_refusal
+    from hushkube.running import run_until_stopped
+    from hushkube.terminal import say
 
     folder = data_dir or default_data_dir() / "nodes" / name
     in_a_data_folder = (kubeconfig.parent / "pki").is_dir() and kubeconfig.name == "kubeconfig"

@@ -51,3 +51,7 @@ def kubeconfig_option(command: F) -> F:
         metavar="FILE",
         help="The cluster to join. Default: $KUBECONFIG, then the one in the default data folder.",
     )(command)
+
+
+def namespace_option(command: F) -> F:
+    return click.option("-n", "--namespace", default="default", show_default=True, metavar="NAME")(command)

@@ -12,38 +12,36 @@ import sys
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hushkube.api.kinds import NODES
 from hushkube.auth.pki import Pki
-from hushkube.cli.manifests import apply_manifests, check_manifests, load_manifests
+from hushkube.cli.manifests import apply_manifests, check_manifests
 from hushkube.cli.progress import show_pods, wait_until
-from hushkube.cli.terminal import say
 from hushkube.cli.up import UpOptions
 from hushkube.client.kubeconfig import Credentials, admin_kubeconfig
+from hushkube.client.manifests import Manifest, load_manifests
 from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
 from hushkube.controllers.roster import ControllerSettings, select
 from hushkube.env import Env
 from hushkube.errors import FatalError
 from hushkube.folder import locked_folder, write_file
+from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import api_address
 from hushkube.registry.call import Settings
-from hushkube.server.app import App
 from hushkube.server.link.liveness import Timing
 from hushkube.server.listener import bind, serving
 from hushkube.store.log import Log
 from hushkube.store.memory import MemoryLog
 from hushkube.store.sqlite import open_sqlite
 from hushkube.tasks import task_group
-
-if TYPE_CHECKING:
-    from hushkube.api.manifests import Document
+from hushkube.terminal import say
 
 _SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
 
 
 async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
-    controllers, documents = select(options.controllers), load_manifests(options.filename)
+    controllers, manifests = select(options.controllers), load_manifests(options.filename)
     env, folder = Env(), options.data_dir.expanduser().absolute()
     async with AsyncExitStack() as stack:
         stack.enter_context(locked_folder(folder))
@@ -63,12 +61,13 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
         plane = await stack.enter_async_context(
             control_plane(log, Keys(pki.admin_token, pki.signing_key), settings, env)
         )
-        await stack.enter_async_context(serving(App(plane.registry, plane.hub), listener, tls))
-        await check_manifests(plane.registry, documents)
+        uplink = plane.uplink(credentials.server)
+        await stack.enter_async_context(serving(plane.app(uplink if options.testing else None), listener, tls))
+        await check_manifests(plane.registry, manifests)
         async with task_group() as tasks:
-            for nodes in await _local_nodes(options, folder, plane, credentials, stop):
+            for nodes in await _local_nodes(options, folder, uplink, stop):
                 tasks.create_task(nodes)
-            failure = await _announce(options, folder, plane, credentials, documents)
+            failure = await _announce(options, folder, plane, credentials, manifests)
             if failure is not None:
                 stop.set()  # and not an exception, which would kill the pods that the node has adopted
             gc.freeze()
@@ -78,18 +77,18 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
 
 
 async def _announce(
-    options: UpOptions, folder: Path, plane: ControlPlane, credentials: Credentials, documents: Sequence[Document]
+    options: UpOptions, folder: Path, plane: ControlPlane, credentials: Credentials, manifests: Sequence[Manifest]
 ) -> FatalError | None:
     """Apply the manifests, and say how to reach the cluster."""
-    if documents and options.runtime != "none":  # so that no pod starts life as unschedulable
+    if manifests and options.runtime != "none":  # so that no pod starts life as unschedulable
         await wait_until(plane.registry, NODES, _node_name(folder), lambda node: not node["spec"].get("taints"))
     try:
-        await apply_manifests(plane.registry, documents)
+        await apply_manifests(plane.registry, manifests)
     except FatalError as error:
         return error
     say(f"hushkube is ready at {credentials.server}. To point kubectl at it:")
     say(f"export KUBECONFIG={shlex.quote(str(folder / 'kubeconfig'))}")
-    if documents:
+    if manifests:
         show_pods(plane.registry)
     return None
 
@@ -149,13 +148,12 @@ def _node_name(folder: Path) -> str:
 
 
 async def _local_nodes(
-    options: UpOptions, folder: Path, plane: ControlPlane, credentials: Credentials, stop: asyncio.Event
+    options: UpOptions, folder: Path, uplink: Uplink, stop: asyncio.Event
 ) -> list[Coroutine[Any, Any, None]]:
     if options.runtime == "none" and not options.hollow_nodes:
         return []
-    from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, run_fleet, run_node, sandbox_refusal
+    from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node, sandbox_refusal
 
-    uplink = Uplink(plane.node_client, plane.node_dialer, plane.registry.env, credentials.server, credentials.ca_pem)
     runtime, sandbox = options.runtime, not options.no_sandbox
     if runtime == "process" and sandbox and (why := await sandbox_refusal()):
         advice = "Starting a hollow node, whose pods run no commands; --no-sandbox runs them unguarded."

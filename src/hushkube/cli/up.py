@@ -25,6 +25,7 @@ class UpOptions(NamedTuple):
     controllers: str
     keep_pods: bool
     no_sandbox: bool
+    testing: bool
     eviction_delay: float
     beat: float
     redial_grace: float
@@ -80,6 +81,7 @@ def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
 @click.option("--controllers", default="*", show_default=True, metavar="LIST", help="Which to run, as in '*,-job'.")
 @click.option("--keep-pods", is_flag=True, help="On exit, leave the local pods running for the next start.")
 @click.option("--no-sandbox", is_flag=True, help="Run pods' commands with your own access to this machine's files.")
+@click.option("--testing", is_flag=True, help="Let administrators use `hushkube fault` and `hushkube advance`.")
 @_duration("--eviction-delay", "300s", "How long pods stay on a lost node, unless they have a toleration of their own.")
 @_duration("--beat", "2s", "How often each node's link is pinged.")
 @_duration("--redial-grace", "1s", "How long after its link closes a node is marked.")
@@ -96,7 +98,7 @@ def command(**flags: Any) -> None:
     options = UpOptions(**flags)
     if not 0 < options.beat < options.silence:
         raise click.UsageError("--beat must be above zero and shorter than --silence")
-    from hushkube.cli.running import run_until_stopped
+    from hushkube.running import run_until_stopped
 
     async def main(stop: asyncio.Event) -> None:
         from hushkube.cli.serve import run_cluster

@@ -157,7 +157,7 @@ class HttpClient:
         except NotFound:  # removed since the groups were listed
             return []
         rows = {kind: kind for kind in BUILT_IN}
-        kinds = [
+        kinds: Sequence[Kind[Any]] = [
             Kind(group, version, found["name"], found["kind"], found["namespaced"], verbs=tuple(found["verbs"]))
             for found in listed["resources"]
             if "watch" in found["verbs"] and "/" not in found["name"]

@@ -65,14 +65,14 @@ class Wire:
             if response.status != 429 or not pause.isdecimal() or pauses == MAX_PAUSES:
                 break
             await self._clock.sleep(min(int(pause), REQUEST_SECONDS))
-        raise _failure(response.status, content)
+        raise ApiError.from_response(response.status, content)
 
     async def watch(self, path: str, query: Mapping[str, str]) -> AsyncGenerator[Object, None]:
         """The events of one watch request. An ERROR event is raised."""
         with self._reaching():
             async with self._open("GET", path, {**query, "watch": "true"}, None, "application/json") as response:
                 if not response.ok:
-                    raise _failure(response.status, await response.read())
+                    raise ApiError.from_response(response.status, await response.read())
                 rest = b""
                 async for chunk in response.content.iter_any():
                     *lines, rest = (rest + chunk).split(b"\n")
@@ -116,10 +116,3 @@ class Wire:
             ) from None
         except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
             raise Unavailable(f"cannot reach {self._server}: {error or 'no answer in time'}") from None
-
-
-def _failure(code: int, content: bytes) -> ApiError:
-    with suppress(msgspec.DecodeError):
-        if (status := msgspec.json.decode(content, type=dict)).get("kind") == "Status":
-            return ApiError.from_status({"code": code, **status})
-    return ApiError.from_status({"code": code, "message": content[:200].decode(errors="replace").strip()})

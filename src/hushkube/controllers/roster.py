@@ -32,7 +32,7 @@ from hushkube.controllers.storage.folders import DefaultStorageClass
 from hushkube.controllers.storage.protection import ClaimProtection, VolumeProtection
 from hushkube.controllers.storage.volumes import VolumePhases
 from hushkube.env import Env
-from hushkube.errors import FatalError
+from hushkube.errors import FatalError, no_such
 
 __all__ = ["NAMES", "ControllerSettings", "run_controllers", "select"]
 
@@ -91,11 +91,7 @@ def _known(word: str) -> str:
     for name in NAMES:
         if name.replace("-", "") in (squeezed, squeezed.removesuffix("controller")):
             return name
-    from difflib import get_close_matches
-
-    near = get_close_matches(word, sorted(NAMES))
-    hint = f"did you mean {' or '.join(near)}?" if near else f"the controllers are {', '.join(sorted(NAMES))}"
-    raise FatalError(f"--controllers: there is no controller {word!r}; {hint}")
+    raise FatalError(no_such("controller", word, NAMES))
 
 
 async def run_controllers(

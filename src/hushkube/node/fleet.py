@@ -41,6 +41,7 @@ async def hollow_fleet(settings: FleetSettings, uplink: Uplink) -> AsyncIterator
             shared.on_close(nodes[name].close)
             if index % NODES_PER_TURN == 0:
                 await asyncio.sleep(0)
+        uplink.agents.update(nodes)
         if nodes:
             shared.serve(connect_nodes(list(nodes.values()), shared, settings.heartbeat))
         yield nodes

@@ -25,6 +25,7 @@ async def run_node(settings: NodeSettings, uplink: Uplink, stop: asyncio.Event) 
     with state_folder(settings.data_dir):
         async with _runtime(settings, uplink) as (machine, runtime), sharing(uplink) as shared:
             agent = NodeAgent(machine, runtime, shared, Reporter(uplink.env))
+            uplink.agents[agent.name] = agent
             shared.on_close(agent.close)
             static_pods = StaticPods(settings.data_dir / "manifests", agent)
             agent.recover()

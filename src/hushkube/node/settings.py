@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hushkube.client.protocol import Client
     from hushkube.env import Env
     from hushkube.link.connection import Dialer
+    from hushkube.node.agent import NodeAgent
 
 HOLLOW_CAPACITY = {"cpu": "32", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
 
@@ -25,6 +26,8 @@ class Uplink:
     env: Env
     server: str
     ca_pem: str
+    agents: dict[str, NodeAgent] = field(default_factory=dict)
+    """The nodes that use it, by name. Each enters itself."""
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ class Call:
     warnings: list[str] | None = None
     """Collects what the client should be told. None when nobody would read it."""
     in_process: bool = False
+    changed_nothing: bool = False
+    """Set by a write that turns out to be a no-op."""
 
     @property
     def key(self) -> Key:

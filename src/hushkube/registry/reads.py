@@ -53,6 +53,9 @@ class Reads:
             message = f"Timeout: Too large resource version: {revision}, current: {self._store.revision}"
             raise Timeout(message, {"causes": [cause], "retryAfterSeconds": 1})
 
+    def forget_listings(self) -> None:
+        self._listings.clear()
+
     async def get(self, kind: Kind[Any], namespace: str, name: str, not_before: int = 0) -> Object:
         await self.at_least(not_before)
         if (stored := self._store[kind].get(namespace, name)) is None:

@@ -128,6 +128,7 @@ class Writes:
         # Python holds 1, 1.0 and True equal, and `share` does not.
         if stored is not None and value == stored and share(value, stored) is stored:
             self._noops[call.kind.resource,] += 1
+            call.changed_nothing = True
             return new
         revision = await self._store.commit(call.kind, call.key, stored, value)
         return with_metadata(new, resourceVersion=str(revision))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from aiohttp import web
 
+from hushkube.api.extensions import TESTING_PATH
 from hushkube.api.kinds import Kind
-from hushkube.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed
+from hushkube.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
 from hushkube.auth.authenticator import impersonate
 from hushkube.auth.identity import Access, User
 from hushkube.link.messages import GROUP as LINK_GROUP
@@ -19,6 +21,8 @@ from hushkube.registry.catalog import no_such_resource
 from hushkube.registry.registry import Registry
 from hushkube.server import reading, watching, writing
 from hushkube.server.exchange import Exchange
+from hushkube.server.insight.ledger import Ledger, client_of
+from hushkube.server.insight.overview import Overview
 from hushkube.server.link import routes as link_routes
 from hushkube.server.link.hub import Hub
 from hushkube.server.pages import Pages
@@ -26,6 +30,9 @@ from hushkube.server.query import Query
 from hushkube.server.responses import respond_error, respond_text
 from hushkube.server.subresources import SUBRESOURCES
 from hushkube.server.target import Target, parse_target
+
+if TYPE_CHECKING:
+    from hushkube.server.testing.controls import Controls
 
 _Handler = Callable[[Exchange], Awaitable[web.StreamResponse]]
 
@@ -47,33 +54,50 @@ _EXTRA = "impersonate-extra-"
 log = logging.getLogger(__name__)
 
 
+@dataclass(slots=True)
+class _Visit:
+    """A request, and what has been found out about it so far."""
+
+    request: web.BaseRequest
+    query: Query
+    target: Target | None
+    kind: Kind[Any] | None
+    call: Call | None = None
+
+
 class App:
-    def __init__(self, registry: Registry, hub: Hub) -> None:
-        self._registry, self._hub, self._pages = registry, hub, Pages(registry)
+    def __init__(self, registry: Registry, hub: Hub, controls: Controls | None = None) -> None:
+        """With `controls`, administrators can make things fail and advance the clock."""
+        self._registry, self._hub, self._controls = registry, hub, controls
+        self._ledger, self._open_watches = Ledger(), controls.open_watches if controls else set()
+        self._pages = Pages(registry, self._ledger, Overview(registry, self._ledger))
         labels, metrics = ("verb", "group", "version", "resource", "subresource"), registry.env.metrics
         self._requests = metrics.counter("apiserver_request_total", "Requests over HTTP.", *labels, "code")
         self._durations = metrics.histogram("apiserver_request_duration_seconds", "Time to answer.", *labels)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        clock, query, warnings = self._registry.env.clock.real, Query(request.query), list[str]()
+        clock, query = self._registry.env.clock.real, Query(request.query)
         began, target = clock.monotonic(), parse_target(request.method, request.rel_url.raw_path, query)
         kind = target and self._registry.catalog.find(target.group, target.version, target.plural)
-        code = 200  # what a watch has answered by the time its client leaves
+        visit, code = _Visit(request, query, target, kind), 200  # what a watch has answered when its client leaves
+        tally = self._ledger.count(request, target, query) if target is not None else None
         try:
-            response = await self._guarded(request, query, target, kind, warnings)
+            response = await self._guarded(visit)
             code = response.status
             return response
         finally:
             labels = _labels(request.method, target, kind)
             self._requests[*labels, str(code)] += 1
-            if labels[0] != "WATCH" and code != 101 and not request.headers.get("Upgrade"):
+            if labels[0] != "WATCH" and not request.headers.get("Upgrade"):
                 self._durations.observe(clock.monotonic() - began, labels)
+            if tally is not None:
+                tally.not_found += code == 404
+                tally.no_ops += visit.call is not None and visit.call.changed_nothing
 
-    async def _guarded(
-        self, request: web.BaseRequest, query: Query, target: Target | None, kind: Kind[Any] | None, warnings: list[str]
-    ) -> web.StreamResponse:
+    async def _guarded(self, visit: _Visit) -> web.StreamResponse:
+        request = visit.request
         try:
-            return await self._route(request, query, target, kind, warnings)
+            return await self._route(visit)
         except ApiError as error:
             failure = error
         except ConnectionError:
@@ -83,27 +107,35 @@ class App:
             failure = InternalError("the server failed on this request: see its log")
         if request.writer.output_size and request.transport is not None:
             request.transport.abort()  # an answer has begun: it must break off, and not look complete
-        return respond_error(request, failure, warnings)
+        return respond_error(request, failure.with_traceback(None), (visit.call and visit.call.warnings) or ())
 
-    async def _route(
-        self, request: web.BaseRequest, query: Query, target: Target | None, kind: Kind[Any] | None, warnings: list[str]
-    ) -> web.StreamResponse:
-        registry, user = self._registry, self._identify(request)
+    async def _route(self, visit: _Visit) -> web.StreamResponse:
+        request, target, kind, registry = visit.request, visit.target, visit.kind, self._registry
+        user = self._identify(request)
         if target is None:
             registry.authorizer.require(user, Access(request.method.lower().replace("head", "get"), path=request.path))
+            if request.path.startswith(TESTING_PATH):
+                return await self._control(request)
             return await self._pages.answer(request)
         if target.group == LINK_GROUP:
             return await link_routes.answer(self._hub, request, user)
-        registry.authorizer.require(user, target.access(query))
+        registry.authorizer.require(user, target.access(visit.query))
         if kind is None:
             if any(served.group == target.group for served in registry.catalog.served()):
                 raise no_such_resource()
             return respond_text("404 page not found\n", 404)
         handler = _handler(target, kind)
-        call = Call(user, kind, target.namespace, target.name, target.subresource, warnings=warnings)
+        if self._controls is not None:
+            self._controls.intercept(client_of(request), target)
+        call = visit.call = Call(user, kind, target.namespace, target.name, target.subresource, warnings=[])
         if deprecation := registry.catalog.deprecation(kind):
             call.warn(deprecation)
-        return await handler(Exchange(request, query, target, call, registry, self._hub))
+        return await handler(Exchange(request, visit.query, target, call, registry, self._hub, self._open_watches))
+
+    async def _control(self, request: web.BaseRequest) -> web.StreamResponse:
+        if self._controls is None:
+            raise NotFound("this cluster was not started for testing: start it with `hushkube up --testing`")
+        return await self._controls.answer(request)
 
     def _identify(self, request: web.BaseRequest) -> User:
         headers, transport = request.headers, request.transport

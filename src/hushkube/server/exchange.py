@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -24,6 +25,8 @@ class Exchange:
     call: Call
     registry: Registry
     hub: Hub
+    open_watches: set[Callable[[], None]]
+    """For each watch of the server, the function that drops it."""
 
     def form(self) -> Form:
         return negotiate(self.request.headers.get("Accept", ""), self.query.text("includeObject"))

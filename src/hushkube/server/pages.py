@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 
 from aiohttp import web
 
 from hushkube import KUBERNETES_VERSION, __version__
+from hushkube.api.extensions import OVERVIEW_PATH, REQUESTS_PATH
 from hushkube.api.status import MethodNotAllowed
 from hushkube.auth.tokens import ALGORITHM, ISSUER
 from hushkube.registry.registry import Registry
 from hushkube.server.descriptions import Descriptions
+from hushkube.server.insight.ledger import Ledger
+from hushkube.server.insight.overview import Overview
 from hushkube.server.responses import respond, respond_text
 
 _HEALTH = ("/healthz", "/livez", "/readyz")
@@ -19,15 +23,17 @@ _KEYS = "/openid/v1/jwks"
 
 
 class Pages:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, ledger: Ledger, overview: Overview) -> None:
         self._registry = registry
         self._descriptions: Descriptions | None = None
-        self._pages = {
+        self._pages: dict[str, Callable[[web.BaseRequest], web.Response]] = {
             "": self._index,
             "/version": _version,
             "/metrics": self._metrics,
             "/.well-known/openid-configuration": _openid_configuration,
             _KEYS: self._keys,
+            REQUESTS_PATH: lambda request: respond(request, {"items": ledger.tallies()}),
+            OVERVIEW_PATH: lambda request: respond(request, overview.take()),
         }
 
     async def answer(self, request: web.BaseRequest) -> web.Response:

@@ -71,6 +71,7 @@ class _Watcher:
         if self._form.media != JSON:
             raise NotAcceptable(f"a watch can be sent only as {JSON}")
         self._rules, self._clock = self._registry.catalog.rules(self._kind), self._registry.env.clock
+        self._open_watches = exchange.open_watches
         self._collection = self._registry.store[self._kind]
         self._start, self._seconds = query.revision(), query.integer("timeoutSeconds") or 0
         self._initial = query.flag("sendInitialEvents", default=not self._start)
@@ -105,6 +106,11 @@ class _Watcher:
             timers[0] = self._clock.real.call_later(BOOKMARK_SECONDS, bookmark_due)
             watch.stir()
 
+        def drop() -> None:
+            self._bookmarks = False
+            watch.end()
+
+        self._open_watches.add(drop)
         timers = [self._clock.real.call_later(BOOKMARK_SECONDS, bookmark_due)] if self._bookmarks else []
         if self._seconds > 0:
             timers.append(self._clock.real.call_later(self._seconds, watch.end))
@@ -117,6 +123,7 @@ class _Watcher:
                     await send([self._bookmark(watch.position)])
                 self._bookmark_due = False
         finally:
+            self._open_watches.remove(drop)
             for timer in timers:
                 timer.cancel()
 

@@ -38,7 +38,7 @@ class Store:
         """The cache shows exactly the changes up to this one."""
         self.siblings = Siblings()
         self._log = log
-        self._floor = 0  # the revision of the snapshot
+        self._floor = 0  # no change up to here is remembered
         self._loaded_head = 0  # changes up to here were decoded from the log, and so share nothing yet
         self._collections: dict[str, Collection] = {}
         self._turns = Turns()
@@ -83,6 +83,17 @@ class Store:
             if announced:
                 del self._in_flight[log_key]
         return revision
+
+    @property
+    def is_writing(self) -> bool:
+        return bool(self._in_flight)
+
+    async def forget_changes(self) -> None:
+        """Compact everything: no watch can resume from before this moment."""
+        self._floor = self._compacted = self.revision
+        for collection in self._collections.values():
+            collection.forget_changes(self.revision)
+        await self._log.compact(self.revision)
 
     async def load(self) -> None:
         self._loaded_head = await self._log.head()

@@ -106,6 +106,14 @@ class Collection:
             follow(None, obj)
         return self.listen(lambda event: follow(event.old, event.new))
 
+    def forget_changes(self, through: int) -> None:
+        self._window.clear()
+        self._floor = through
+
+    def recent(self) -> Iterator[Event]:
+        """The window, newest first."""
+        return reversed(self._window)
+
     def encode_once(self, event: Event, form: object, encode: Callable[[], bytes]) -> bytes:
         """Watchers that ask for an event in the same form get the same bytes."""
         if event.encoded is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from hushkube.api.objects import Object, dig
 from hushkube.client.events import Severity
@@ -26,8 +26,19 @@ CRASH_LOOP, PULL_FAILED, PULL_BACK_OFF = "CrashLoopBackOff", "ErrImagePull", "Im
 log = logging.getLogger(__name__)
 
 
+class Fault(NamedTuple):
+    """What a test has asked to go wrong."""
+
+    exit_code: int | None = None
+    """Stands in for that of the current run."""
+    probes: frozenset[str] = frozenset()
+
+
+NO_FAULT = Fault()
+
+
 class Container(Record):
-    __slots__ = ("_crashes", "_failures", "_pause", "_probers", "_stopping", "_task", "_worker", "blocked")
+    __slots__ = ("_crashes", "_failures", "_pause", "_probers", "_stopping", "_task", "_worker", "blocked", "fault")
 
     def __init__(self, worker: PodWorker, spec: Object, role: Role, status: Object) -> None:
         super().__init__(spec, role, status)
@@ -40,6 +51,7 @@ class Container(Record):
         self._failures = 0  # blocked starts in a row
         self.blocked = False
         """No start until the pod or one of its sources changes, or a pause ends."""
+        self.fault = NO_FAULT
 
     @property
     def shared(self) -> Shared:
@@ -115,6 +127,8 @@ class Container(Record):
             self.call_off_start()
 
     def exited(self, exit: Exit) -> None:
+        if self.fault.exit_code is not None:
+            exit, self.fault = Exit(self.fault.exit_code, exit.at), Fault(probes=self.fault.probes)
         if isinstance(state := self.state, Launched | Running):
             reason = exit.reason or ("Error" if exit.code else "Completed")
             self._end(Exited(state.id, exit.code, reason, exit.message, state.started_at, exit.at))
@@ -138,6 +152,8 @@ class Container(Record):
             prober.resume()
 
     async def act(self, purpose: Purpose, handler: Object) -> Result:
+        if purpose in self.fault.probes:
+            return Result(False, "as a test has asked", steady=True)
         try:
             return await self.sandbox.act(self.run, purpose, handler)
         except Exception as error:

@@ -72,6 +72,15 @@ class NodeFeed:
             store[PODS].listen(lambda event: self._on_pod(event.old, event.new), Scope(node=node)),
         )
 
+    def held(self) -> dict[str, str]:
+        """What the agent will have once the outbox is empty, as it would say in an attach."""
+        store = self._store
+        sources = (store[kind].get(namespace, name) for kind, namespace, name in self._uses)
+        objects = filter(
+            None, (store[NODES].get("", self._node), *store[PODS].within(Scope(node=self._node)), *sources)
+        )
+        return {obj["metadata"]["uid"]: obj["metadata"]["resourceVersion"] for obj in objects}
+
     def close(self) -> None:
         for stop in (*self._stops, *(use.stop for use in self._uses.values())):
             stop()

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from hushkube.api.decode import decode_json
 from hushkube.api.kinds import CONFIG_MAPS, NODES, PODS, SECRETS
-from hushkube.api.objects import Object
+from hushkube.api.objects import Object, labels_of
 from hushkube.api.status import AlreadyExists, ApiError, BadRequest, NotFound, Unavailable
 from hushkube.auth.identity import Access, User
 from hushkube.link import messages as m
@@ -35,6 +35,8 @@ class Hub:
         self.registry, self.timing, self.renew_leases = registry, timing, renew_leases
         self.liveness, self.reports = Liveness(registry, server, timing), Reports(registry)
         self.is_open = True
+        self.cut_off: dict[str, tuple[Session, m.Attach]] = {}
+        """The nodes that a test has cut off, each with the attach that will bring it back."""
         self._sessions: set[Session] = set()
         self._holders: dict[str, Session] = {}
         self._invitations: dict[str, _Invitation] = {}
@@ -58,9 +60,9 @@ class Hub:
         finally:
             self._sessions.remove(session)
 
-    async def admit(self, user: User, attach: m.Attach) -> int:
-        """Check an attach, register its Node if need be, and return its epoch."""
-        registry, node = self.registry, attach.node
+    async def admit(self, session: Session, attach: m.Attach) -> int | None:
+        """Check an attach, register its Node if need be, and return its epoch. None while the node is cut off."""
+        registry, node, user = self.registry, attach.node, session.user
         if not node:
             raise BadRequest("an attach must name its node")
         needed = [Access.to("update", NODES, "", node, "status")]
@@ -71,10 +73,27 @@ class Hub:
             needed.append(Access.to("create", NODES))
         for access in needed:
             registry.authorizer.require(user, access)
+        if node in self.cut_off:
+            self.cut_off[node] = session, attach
+            return None
         if absent:
             with suppress(AlreadyExists):
                 await registry.writes.create(Call(user, NODES, "", node, manager="kubelet"), attach.template)
         return await self.liveness.arrive(node)
+
+    def attached(self) -> Collection[str]:
+        return self._holders.keys()
+
+    def cut(self, node: str) -> None:
+        """Stop hearing an attached node and telling it anything, unknown to its agent, until `mend`."""
+        session, known = self._holders[node], self.registry.store[NODES].get("", node) or {"metadata": {}}
+        template = {"metadata": {"name": node, "labels": labels_of(known)}, "status": known.get("status")}
+        self.cut_off[node] = session, m.Attach(node, template, session.held(node))
+        session.detach(node)
+
+    def mend(self, node: str) -> None:
+        session, attach = self.cut_off.pop(node)
+        session.take(attach)
 
     def claim(self, node: str, session: Session, why: ApiError) -> None:
         if (earlier := self._holders.get(node)) is not None:

@@ -45,6 +45,14 @@ class _Absent:
     verdict: LinkState = LinkState.ATTACHED
 
 
+@dataclass(frozen=True, slots=True)
+class _Declared:
+    """A test has said what to think of the node."""
+
+    epoch: int
+    verdict: LinkState
+
+
 class _Hold(NamedTuple):
     """While the server cannot trust its own hearing, it gives no verdict on nodes last heard before `doubt`."""
 
@@ -60,7 +68,7 @@ class Liveness:
         self._queue: WorkQueue[str] = WorkQueue("liveness", replace(registry.env, clock=clock))
         self._awake = clock.monotonic(), clock.now()
         self._hold = self._new_hold(clock.monotonic())
-        self._nodes: dict[str, _Present | _Absent] = {}
+        self._nodes: dict[str, _Present | _Absent | _Declared] = {}
         for found in registry.store[LEASES].within(Scope(lease.NAMESPACE)):
             if (state := link_state(found)) in (LinkState.ATTACHED, LinkState.CLOSED):
                 before = self._hold.doubt - timing.redial
@@ -91,6 +99,11 @@ class Liveness:
             self._nodes[node] = _Absent(epoch, heard, self._clock.monotonic())
             self._queue.add(node)
 
+    def declare(self, node: str, verdict: LinkState) -> None:
+        """Give a verdict that stands until the node attaches again."""
+        self._nodes[node] = _Declared(known.epoch if (known := self._nodes.get(node)) else 0, verdict)
+        self._queue.add(node)
+
     def is_current(self, node: str, epoch: int) -> bool:
         return self._nodes.get(node) == _Present(epoch)
 
@@ -100,6 +113,8 @@ class Liveness:
         return heard < self._hold.doubt and self._clock.monotonic() < self._hold.until
 
     async def _judge(self, node: str) -> None:
+        if isinstance(self._nodes.get(node), _Declared):
+            await self._write(node)
         if not isinstance(absent := self._nodes.get(node), _Absent):
             return
         now = self._clock.monotonic()
@@ -133,8 +148,8 @@ class Liveness:
         known, owner = self._nodes.get(node), self._registry.store[NODES].get("", node)
         if known is None or owner is None:
             return old
-        state = known.verdict if isinstance(known, _Absent) else LinkState.ATTACHED
-        if isinstance(known, _Absent) and "spec" in old and link_state(old) in (state, None):
+        state = LinkState.ATTACHED if isinstance(known, _Present) else known.verdict
+        if not isinstance(known, _Present) and "spec" in old and link_state(old) in (state, None):
             return old  # already said, or the node has gone over to renewing its Lease
         now = micro_timestamp(self._clock.now())
         marks = {lease.SERVER: self._server, lease.EPOCH: str(known.epoch), lease.STATE: state.value, lease.SINCE: now}

@@ -51,6 +51,9 @@ class Session:
         if why is not None:
             self.outbox.put(m.Detached(node, why.status()))
 
+    def held(self, node: str) -> dict[str, str]:
+        return self._feeds[node].held()
+
     def _beat(self) -> None:
         timing = self._hub.timing
         left = self._heard + timing.silence - self._clock.monotonic()
@@ -67,9 +70,9 @@ class Session:
                 frame = await self._connection.receive()
                 self._heard = self._clock.monotonic()
                 for message in frame:
-                    self._take(message)
+                    self.take(message)
 
-    def _take(self, message: m.Up) -> None:
+    def take(self, message: m.Up) -> None:
         if isinstance(message, m.Pong):
             return
         if isinstance(message, m.Report):
@@ -111,7 +114,8 @@ class Session:
     async def _attach(self, attach: m.Attach) -> None:
         node, hub = attach.node, self._hub
         try:
-            epoch = await hub.admit(self.user, attach)
+            if (epoch := await hub.admit(self, attach)) is None:
+                return
         except ApiError as error:
             self.detach(node, error)
             return

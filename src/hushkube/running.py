@@ -15,8 +15,8 @@ from contextlib import suppress
 
 import uvloop
 
-from hushkube.cli.terminal import printable, say
 from hushkube.errors import FatalError
+from hushkube.terminal import printable, say
 
 
 class _Formatter(logging.Formatter):

@@ -1,0 +1,153 @@
+"""A pod's story in plain words: what has happened to it, and what it is waiting for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from hushkube.api.objects import Object, controller_of, dig, find_condition, has_condition, is_deleting, parse_time
+
+
+class Moment(NamedTuple):
+    at: float
+    text: str
+    warning: bool = False
+
+
+_CONDITIONS = {
+    ("Initialized", "True"): "initialized",
+    ("Ready", "True"): "ready",
+    ("Ready", "False"): "not ready",
+    ("DisruptionTarget", "True"): "marked for disruption",
+}
+_TOLD_BY_STATUS = ("Scheduled", "Created", "Started")
+
+
+def event_time(event: Object) -> float:
+    seen = dig(event, "series", "lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
+    return parse_time(seen or event["metadata"]["creationTimestamp"])
+
+
+def timeline(pod: Object | None, events: Sequence[Object]) -> list[Moment]:
+    """Times are whole seconds, so within one second the order is that of a pod's life."""
+    moments = [*_moments(pod)] if pod else []
+    for event in sorted(events, key=event_time):
+        if pod is None or event.get("reason") not in _TOLD_BY_STATUS:
+            times = f" ({event['count']} times)" if event.get("count", 1) > 1 else ""
+            text = f"{event.get('reason', 'Event')}: {event.get('message', '')}{times}"
+            early = event.get("reason") == "FailedScheduling"
+            moment = Moment(event_time(event), text, event.get("type") == "Warning")
+            moments.insert(1 if early and pod else len(moments), moment)
+    return sorted(moments, key=lambda moment: moment.at)
+
+
+def _moments(pod: Object) -> Iterator[Moment]:
+    metadata, owner = pod["metadata"], controller_of(pod)
+    yield Moment(
+        parse_time(metadata["creationTimestamp"]), f"created by {owner['kind']} {owner['name']}" if owner else "created"
+    )
+    if node := pod["spec"].get("nodeName"):
+        when = (find_condition(pod, "PodScheduled") or {}).get("lastTransitionTime") or metadata["creationTimestamp"]
+        yield Moment(parse_time(when), f"scheduled to node {node}")
+    for container in _statuses(pod):
+        for run in (*container.get("lastState", {}).values(), *container.get("state", {}).values()):
+            if run.get("startedAt"):
+                yield Moment(parse_time(run["startedAt"]), f"container {container['name']} started")
+            if run.get("finishedAt"):
+                yield Moment(
+                    parse_time(run["finishedAt"]), f"container {container['name']} {_exit(run)}", bool(run["exitCode"])
+                )
+    for condition in pod["status"].get("conditions", ()):
+        words = _CONDITIONS.get((condition["type"], condition["status"]))
+        if (
+            words
+            and condition.get("lastTransitionTime")
+            and (words != "initialized" or pod["spec"].get("initContainers"))
+        ):
+            yield Moment(parse_time(condition["lastTransitionTime"]), words)
+    if is_deleting(pod):
+        grace = metadata.get("deletionGracePeriodSeconds", 0)
+        yield Moment(parse_time(metadata["deletionTimestamp"]) - grace, f"deletion asked for, with {grace} s of grace")
+
+
+def verdict(pod: Object, events: Sequence[Object], node: Object | None, now: float) -> str:
+    """`node` is the pod's Node, if it has one that exists."""
+    status, name = pod["status"], pod["spec"].get("nodeName")
+    lost = f"its node, {name}, {'does not exist' if node is None else 'is not ready'}" if name else ""
+    if node is not None and has_condition(node, "Ready"):
+        lost = ""
+    if is_deleting(pod):
+        return _deletion(pod, lost, now)
+    if status.get("phase") == "Succeeded":
+        return "It has finished, and waits for nothing."
+    if status.get("phase") == "Failed":
+        ends = (
+            f"container {c['name']} {_exit(end)}"
+            for c in _statuses(pod)
+            if (end := dig(c, "state", "terminated")) and end["exitCode"]
+        )
+        return f"It has failed, and will not run again: {status.get('message') or next(ends, 'no reason was given')}"
+    if not name:
+        return _scheduling(pod)
+    if lost:
+        return f"It is waiting because {lost}."
+    if has_condition(pod, "Ready"):
+        return "It is running and ready, and waits for nothing."
+    return next(_obstacles(pod, events), f"It is waiting for node {name} to start it.")
+
+
+def _deletion(pod: Object, lost: str, now: float) -> str:
+    metadata = pod["metadata"]
+    if not metadata.get("deletionGracePeriodSeconds"):
+        finalizers = ", ".join(metadata.get("finalizers", ()))
+        return f"It is being deleted, and is waiting for its finalizers to be removed: {finalizers}."
+    if lost:
+        return f"It is being deleted, but nothing can confirm that it has stopped: {lost}."
+    left = max(parse_time(metadata["deletionTimestamp"]) - now, 0)
+    return f"It is being deleted, and is waiting for its containers to stop. They are killed in {left:.0f} s."
+
+
+def _scheduling(pod: Object) -> str:
+    if gates := pod["spec"].get("schedulingGates"):
+        return f"It is waiting for its scheduling gates to be removed: {', '.join(gate['name'] for gate in gates)}."
+    if why := (find_condition(pod, "PodScheduled") or {}).get("message"):
+        return f"It is waiting for a node that it fits: {why.partition(' preemption:')[0]}"
+    return (
+        f"It is waiting for the scheduler {pod['spec'].get('schedulerName')}, which has said nothing. Is that running?"
+    )
+
+
+def _obstacles(pod: Object, events: Sequence[Object]) -> Iterator[str]:
+    def latest_warning(*reasons: str) -> str:
+        told = [event for event in events if event.get("reason") in reasons]
+        return f": {max(told, key=event_time).get('message', '')}" if told else "."
+
+    for container in _statuses(pod):
+        name, waiting = container["name"], dig(container, "state", "waiting")
+        if waiting and waiting.get("reason") == "CrashLoopBackOff":
+            last = _exit(dig(container, "lastState", "terminated") or {})
+            yield f"Container {name} keeps ending, and is waiting to be restarted. Last time it {last}."
+        elif waiting and waiting.get("message"):
+            yield f"Container {name} cannot start ({waiting.get('reason')}): {waiting['message']}"
+        elif waiting:
+            why = latest_warning("FailedMount", "FailedCreatePodSandBox")
+            yield f"It is waiting for container {name} to be set up{why}"
+        elif "running" in container.get("state", {}) and not container.get("ready"):
+            if not container.get("started", True):
+                yield f"It is waiting for the startup probe of container {name} to pass{latest_warning('Unhealthy')}"
+            elif container in pod["status"].get("initContainerStatuses", ()) and not has_condition(pod, "Initialized"):
+                yield f"It is waiting for init container {name} to finish."
+            else:
+                yield f"It is waiting for the readiness probe of container {name} to pass{latest_warning('Unhealthy')}"
+    for gate in pod["spec"].get("readinessGates", ()) if has_condition(pod, "ContainersReady") else ():
+        if not has_condition(pod, gate["conditionType"]):
+            yield f"It is waiting for its readiness gate {gate['conditionType']} to be set to True."
+
+
+def _statuses(pod: Object) -> list[Object]:
+    return [*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ())]
+
+
+def _exit(end: Object) -> str:
+    reason = end.get("reason", "")
+    return f"exited with code {end.get('exitCode')}" + ("" if reason in ("", "Error", "Completed") else f" ({reason})")

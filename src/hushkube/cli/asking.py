@@ -1,0 +1,30 @@
+"""For the commands that ask a running cluster something and end."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hushkube.errors import FatalError
+from hushkube.terminal import say
+
+if TYPE_CHECKING:
+    from hushkube.client.blocking import BlockingClient
+
+
+@contextmanager
+def asking(kubeconfig: Path) -> Iterator[BlockingClient]:
+    """A failure inside the block is printed as one line, and ends the program."""
+    from hushkube.api.extensions import OWN_CLIENT
+    from hushkube.api.status import ApiError
+    from hushkube.client.blocking import BlockingClient
+    from hushkube.client.kubeconfig import load_kubeconfig
+
+    try:
+        yield BlockingClient(load_kubeconfig(kubeconfig), OWN_CLIENT)
+    except (ApiError, FatalError) as error:
+        say(f"hushkube: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,60 @@
+"""`hushkube top`."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hushkube.api.extensions import OVERVIEW_PATH
+from hushkube.cli.asking import asking
+from hushkube.cli.options import kubeconfig_option
+from hushkube.errors import FatalError
+
+if TYPE_CHECKING:
+    from hushkube.cli.dashboard import Sample
+    from hushkube.client.blocking import BlockingClient
+
+REFRESH_SECONDS = 1
+
+
+@click.command(short_help="Watch what a cluster is doing, and who is noisy.")
+@click.option("--once", is_flag=True, help="Print one view and end, as it does when the output is not a terminal.")
+@kubeconfig_option
+def command(once: bool, kubeconfig: Path) -> None:
+    """A live view of nodes, pods, rates, start latency, the noisiest clients and recent events. Ctrl-C ends it."""
+    from rich.console import Console
+    from rich.live import Live
+
+    from hushkube.api.status import Unavailable
+    from hushkube.cli.dashboard import dashboard
+
+    console = Console()
+    with asking(kubeconfig) as client, suppress(KeyboardInterrupt):
+        before = now = _sample(client)
+        if once or not console.is_terminal:
+            time.sleep(REFRESH_SECONDS)
+            console.print(dashboard(client.server, before, _sample(client), rows=10))
+            return
+        with Live(console=console, screen=True, auto_refresh=False) as live:
+            title = client.server
+            while True:
+                live.update(dashboard(title, before, now, rows=max((console.height - 11) // 2, 1)), refresh=True)
+                time.sleep(REFRESH_SECONDS)
+                try:
+                    before, now, title = now, _sample(client), client.server
+                except Unavailable:
+                    before, title = now, f"{client.server} does not answer"
+
+
+def _sample(client: BlockingClient) -> Sample:
+    from hushkube.api.status import NotFound
+    from hushkube.cli.dashboard import Sample
+
+    try:
+        return Sample(client.request("GET", OVERVIEW_PATH, seconds=5), time.monotonic())
+    except NotFound:
+        raise FatalError(f"{client.server} is not a hushkube server, and `top` works only with one") from None

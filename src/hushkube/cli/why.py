@@ -1,0 +1,64 @@
+"""`hushkube why`."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import click
+
+from hushkube.cli.asking import asking
+from hushkube.cli.options import kubeconfig_option, namespace_option
+from hushkube.errors import FatalError, no_such
+from hushkube.terminal import printable
+
+if TYPE_CHECKING:
+    from hushkube.client.blocking import BlockingClient
+
+
+@click.command(short_help="Tell a pod's story, and what it is waiting for.")
+@click.argument("pod")
+@namespace_option
+@kubeconfig_option
+def command(pod: str, namespace: str, kubeconfig: Path) -> None:
+    """Print the timeline of POD and, in plain words, what it is waiting for. This works on any Kubernetes."""
+    from hushkube.api.explanation import timeline, verdict
+
+    name, root = pod.removeprefix("pods/").removeprefix("pod/"), f"/api/v1/namespaces/{quote(namespace, safe='')}"
+    with asking(kubeconfig) as client:
+        found = _get(client, f"{root}/pods/{quote(name, safe='')}") if name else None
+        about = f"uid={found['metadata']['uid']}" if found else f"name={_escaped(name)}"
+        events = client.request(
+            "GET", f"{root}/events", query={"fieldSelector": f"involvedObject.kind=Pod,involvedObject.{about}"}
+        )["items"]
+        if found is None and not events:
+            names = [
+                other["metadata"]["name"]
+                for other in client.request("GET", f"{root}/pods", query={"limit": "5000"})["items"]
+            ]
+            raise FatalError(f"in namespace {namespace}, {no_such('pod', name, names)}")
+        node = found and found["spec"].get("nodeName") and _get(client, f"/api/v1/nodes/{found['spec']['nodeName']}")
+    click.secho(printable(f"Pod {namespace}/{name}"), bold=True)
+    moments = timeline(found, events)
+    for at, text, warning in moments:
+        when = f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(at))} {f'+{at - moments[0].at:.0f}s':>7}"
+        click.echo(f"  {click.style(when, dim=True)}  {click.style(printable(text), fg='yellow' if warning else None)}")
+    click.secho(
+        printable(verdict(found, events, node or None, time.time())) if found else "It has been deleted.", bold=True
+    )
+
+
+def _get(client: BlockingClient, path: str) -> Any:
+    from hushkube.api.status import NotFound
+
+    with suppress(NotFound):
+        return client.request("GET", path)
+    return None
+
+
+def _escaped(value: str) -> str:
+    """For a field selector."""
+    return value.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")

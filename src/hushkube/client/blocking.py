@@ -1,0 +1,86 @@
+"""Plain blocking requests, for short commands and for tests. It loads in a few milliseconds, which aiohttp does not."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from hushkube.api.objects import Object
+from hushkube.api.status import ApiError, Unavailable
+from hushkube.client.kubeconfig import Credentials
+
+REQUEST_SECONDS = 60.0
+
+
+class BlockingClient:
+    """Each request has its own connection, so it can be used from any thread and holds nothing open."""
+
+    def __init__(self, credentials: Credentials, user_agent: str) -> None:
+        self.server, self._url, self._tls = credentials.server, urlsplit(credentials.server), credentials.tls()
+        self._headers = {"User-Agent": user_agent, "Accept": "application/json"}
+        if credentials.token:
+            self._headers["Authorization"] = f"Bearer {credentials.token}"
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Mapping[str, str] | None = None,
+        *,
+        content_type: str = "application/json",
+        seconds: float | None = REQUEST_SECONDS,
+    ) -> Any:
+        with self._open(method, path, body, query, content_type, seconds) as (_, response):
+            return json.load(response)
+
+    def watch(self, path: str, query: Mapping[str, str], seconds: float) -> Iterator[Object]:
+        """The events of one watch, until it ends or the time is up. An ERROR event is raised."""
+        deadline = time.monotonic() + seconds
+        with self._open("GET", path, None, {**query, "watch": "true"}, "application/json", REQUEST_SECONDS) as opened:
+            connection, response = opened
+            while (left := deadline - time.monotonic()) > 0:
+                if connection.sock is not None:
+                    connection.sock.settimeout(left)
+                try:
+                    line = response.readline()
+                except TimeoutError:
+                    return
+                if not line:
+                    return
+                if (event := json.loads(line))["type"] == "ERROR":
+                    raise ApiError.from_status(event["object"])
+                yield event
+
+    @contextmanager
+    def _open(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        query: Mapping[str, str] | None,
+        content_type: str,
+        seconds: float | None,
+    ) -> Iterator[tuple[http.client.HTTPConnection, http.client.HTTPResponse]]:
+        if self._url.scheme == "https":
+            connection: http.client.HTTPConnection = http.client.HTTPSConnection(
+                self._url.netloc, timeout=seconds, context=self._tls
+            )
+        else:
+            connection = http.client.HTTPConnection(self._url.netloc, timeout=seconds)
+        target = self._url.path + path + (f"?{urlencode(query)}" if query else "")
+        data = None if body is None else json.dumps(body).encode()
+        try:
+            with closing(connection):
+                connection.request(method, target, data, {**self._headers, "Content-Type": content_type})
+                with connection.getresponse() as response:
+                    if response.status >= 300:
+                        raise ApiError.from_response(response.status, response.read())
+                    yield connection, response
+        except (OSError, http.client.HTTPException) as error:
+            raise Unavailable(f"cannot reach {self.server}: {error}") from None

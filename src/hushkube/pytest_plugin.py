@@ -1,0 +1,75 @@
+"""Fixtures that give a test a cluster. pytest loads this in every project, so it imports nothing until one is used."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from hushkube.testing import Cluster
+
+_CLUSTERS = ("hushkube_fresh_cluster", "hushkube_cluster")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "hushkube(nodes, runtime, controllers): options of this test's hushkube_fresh_cluster"
+    )
+
+
+@pytest.fixture(scope="session")
+def hushkube_options() -> dict[str, Any]:
+    """The arguments of `Cluster` for both cluster fixtures. Override this in a conftest.py."""
+    return {}
+
+
+@pytest.fixture(scope="session")
+def hushkube_cluster(hushkube_options: dict[str, Any]) -> Iterator[Cluster]:
+    """One cluster for the whole test run, or for each worker of pytest-xdist."""
+    from hushkube.testing import Cluster
+
+    with Cluster(**hushkube_options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def hushkube_fresh_cluster(hushkube_options: dict[str, Any], request: pytest.FixtureRequest) -> Iterator[Cluster]:
+    """A cluster for this test alone. `@pytest.mark.hushkube(nodes=3)` changes its options."""
+    from hushkube.testing import Cluster
+
+    options = dict(hushkube_options)
+    for marker in reversed([*request.node.iter_markers("hushkube")]):
+        options |= dict(zip(["nodes"], marker.args, strict=False)) | marker.kwargs
+    with Cluster(**options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def hushkube_namespace(request: pytest.FixtureRequest) -> Iterator[str]:
+    """The name of a new namespace: in the fresh cluster if the test has one, and otherwise in the shared one."""
+    from hushkube.testing import ClusterError
+
+    cluster = request.getfixturevalue(_CLUSTERS[0] if _CLUSTERS[0] in request.fixturenames else _CLUSTERS[1])
+    (made,) = cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": "test-"}})
+    request.node.stash[_USED] = cluster
+    yield made["metadata"]["name"]
+    try:
+        cluster.delete(f"namespace/{made['metadata']['name']}")
+    except ClusterError as error:
+        if error.code != 404:
+            raise
+
+
+_USED = pytest.StashKey["Cluster"]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.failed and report.when == "call":
+        given = getattr(item, "funcargs", {})
+        for cluster in dict.fromkeys(filter(None, (*map(given.get, _CLUSTERS), item.stash.get(_USED, None)))):
+            report.sections.append(("hushkube", cluster.diagnosis()))
+    return report

@@ -1,0 +1,1 @@
+"""What the cluster is doing, and who is asking it for what."""

@@ -1,0 +1,34 @@
+"""What a test can catch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hushkube.api.status import ApiError
+from hushkube.errors import FatalError
+
+
+class ClusterError(Exception):
+    """The cluster refused something, or could not start."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        """The HTTP status, if it was a request that failed."""
+
+
+class WaitTimeout(AssertionError):
+    """What `wait_for` waited for did not happen in time."""
+
+
+class NotQuiet(AssertionError):
+    """A client kept calling the API inside `expect_quiet`."""
+
+
+@contextmanager
+def as_cluster_error() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        raise ClusterError(error.message, error.code) from None
+    except FatalError as error:
+        raise ClusterError(str(error)) from None

@@ -1,0 +1,137 @@
+"""The process in which a test process's clusters run.
+
+It is a process of its own so that what a test patches or blocks cannot affect a cluster, and so that it can clean up
+after a test process that is killed. It takes one order a line on standard input, answers each on standard output, and
+ends everything when its input closes.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import json
+import secrets
+import shutil
+import sys
+import tempfile
+import time
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+from hushkube.auth.pki import Pki
+from hushkube.client.kubeconfig import Credentials, admin_kubeconfig
+from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
+from hushkube.controllers.roster import ControllerSettings, select
+from hushkube.env import Env
+from hushkube.errors import FatalError
+from hushkube.folder import write_file
+from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, run_fleet, run_node, sandbox_refusal
+from hushkube.registry.call import Settings
+from hushkube.server.listener import bind, serving
+from hushkube.server.testing.time_travel import settle
+from hushkube.store.memory import MemoryLog
+from hushkube.tasks import background
+
+LOOPBACK, NODE_PREFIX = "127.0.0.1", "node"
+NODE_SECONDS = 120
+
+
+class _Host:
+    def __init__(self, folder: Path, tasks: asyncio.TaskGroup) -> None:
+        self._folder, self._tasks = folder, tasks
+        self._pki = Pki(folder / "pki", time.time())
+        self._tls = self._pki.server_context([LOOPBACK, "localhost"])
+        self._clusters: dict[str, asyncio.Task[None]] = {}
+
+    async def start(self, options: dict[str, Any]) -> dict[str, str]:
+        folder = Path(tempfile.mkdtemp(prefix="cluster-", dir=self._folder))
+        ready = asyncio.get_running_loop().create_future()
+        self._clusters[str(folder)] = self._tasks.create_task(self._run(folder, ready, **options))
+        answer: dict[str, str] = await ready
+        if "error" in answer:
+            await self.stop(str(folder))
+        return answer
+
+    async def stop(self, folder: str) -> dict[str, str]:
+        task = self._clusters.pop(folder)
+        task.cancel()
+        await asyncio.wait([task])
+        shutil.rmtree(folder, ignore_errors=True)
+        return {}
+
+    async def stop_all(self) -> None:
+        await asyncio.gather(*map(self.stop, list(self._clusters)))
+
+    async def _run(
+        self, folder: Path, ready: asyncio.Future[dict[str, str]], nodes: int, runtime: str, controllers: str
+    ) -> None:
+        pki, token, env = self._pki, secrets.token_urlsafe(32), Env()
+        try:
+            async with AsyncExitStack() as stack:
+                if runtime == "process" and (why := await sandbox_refusal()):
+                    raise FatalError(f"this system refuses the sandbox that the process runtime needs: {why}")
+                listener = stack.enter_context(bind(LOOPBACK, 0))
+                address = listener.getsockname()
+                settings = PlaneSettings(
+                    Settings(pki.ca_pem, address),
+                    controllers=select(controllers),
+                    controller_settings=ControllerSettings(pki.ca_pem, resync_seconds=None),
+                )
+                plane = await stack.enter_async_context(
+                    control_plane(MemoryLog(), Keys(token, pki.signing_key), settings, env)
+                )
+                uplink = plane.uplink(f"https://{LOOPBACK}:{address[1]}")
+                await stack.enter_async_context(serving(plane.app(uplink), listener, self._tls))
+                write_file(folder / "kubeconfig", admin_kubeconfig(Credentials(uplink.server, pki.ca_pem, token)))
+                await stack.enter_async_context(background(self._run_nodes(folder, nodes, runtime, uplink)))
+                await _nodes_attached(plane, nodes)
+                ready.set_result({"folder": str(folder), "server": uplink.server, "ca": pki.ca_pem, "token": token})
+                await asyncio.Future()
+        except FatalError as error:
+            if ready.done():
+                raise
+            ready.set_result({"error": str(error)})
+
+    async def _run_nodes(self, folder: Path, count: int, runtime: str, uplink: Uplink) -> None:
+        """Until cancelled, which kills the pods."""
+        never = asyncio.Event()
+        if runtime == "hollow":
+            await run_fleet(FleetSettings(count, NODE_PREFIX, normal_events=True), uplink, never)
+        async with asyncio.TaskGroup() as tasks:
+            for name in (f"{NODE_PREFIX}-{number}" for number in range(count)):
+                tasks.create_task(run_node(NodeSettings(name, folder / name, hide=(self._folder,)), uplink, never))
+
+
+async def _nodes_attached(plane: ControlPlane, count: int) -> None:
+    store, clock = plane.registry.store, plane.registry.env.clock
+    deadline = clock.monotonic() + NODE_SECONDS
+    await settle(store, clock)
+    while len(plane.hub.attached()) < count:
+        if clock.monotonic() > deadline:
+            raise FatalError(f"only {len(plane.hub.attached())} of {count} nodes came up in {NODE_SECONDS} s")
+        await asyncio.sleep(0.002)
+    await settle(store, clock)
+
+
+async def host_clusters(stop: asyncio.Event) -> None:
+    orders, loop = asyncio.StreamReader(), asyncio.get_running_loop()
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), sys.stdin)
+
+    async def end_on_signal() -> None:
+        await stop.wait()
+        orders.feed_eof()
+
+    with tempfile.TemporaryDirectory(prefix="hushkube-testing-", ignore_cleanup_errors=True) as folder:
+        async with background(end_on_signal()), asyncio.TaskGroup() as tasks:
+            host = _Host(Path(folder), tasks)
+            gc.freeze()
+            while line := await orders.readline():
+                order = json.loads(line)
+                print(
+                    json.dumps(await (host.start(order["start"]) if "start" in order else host.stop(order["stop"]))),
+                    flush=True,
+                )
+                if "stop" in order:
+                    gc.collect()  # a cluster is one big cycle, and the next order is usually a while off
+            await host.stop_all()

@@ -1,0 +1,101 @@
+"""The test process's end of its host: one child, started on first use, that ends when this process does."""
+
+from __future__ import annotations
+
+import atexit
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from typing import Any
+
+from hushkube.testing.errors import ClusterError
+
+_EXIT_SECONDS = 30
+
+
+class Host:
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  # closed in `close`
+        self._lock = threading.Lock()
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "hushkube.testing"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            bufsize=0,
+            start_new_session=True,  # so that it outlives a signal to the tests' group, and can clean up
+        )
+
+    @property
+    def is_running(self) -> bool:
+        return self._child.poll() is None
+
+    def ask(self, order: object) -> dict[str, Any]:
+        assert self._child.stdin is not None
+        assert self._child.stdout is not None
+        with self._lock:
+            try:
+                self._child.stdin.write(json.dumps(order).encode() + b"\n")
+                line = self._child.stdout.readline()
+            except (BrokenPipeError, ValueError):
+                line = b""
+            except BaseException:  # interrupted: its answer would be taken for that of the next order
+                self.let_go()
+                raise
+        if not line:
+            raise ClusterError(f"the process that runs the clusters has ended. Its log:\n{self.log()}")
+        answer: dict[str, Any] = json.loads(line)
+        if "error" in answer:
+            raise ClusterError(answer["error"])
+        return answer
+
+    def log(self) -> str:
+        size = os.fstat(self._log.fileno()).st_size
+        return os.pread(self._log.fileno(), 4000, max(size - 4000, 0)).decode(errors="replace")
+
+    def let_go(self) -> None:
+        """Close its input, which ends it once no other process has that open."""
+        if self._child.stdin is not None:
+            self._child.stdin.close()
+
+    def close(self) -> None:
+        self.let_go()
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(_EXIT_SECONDS)
+        if self._child.stdout is not None:
+            self._child.stdout.close()
+        self._log.close()
+
+    @property
+    def is_usable(self) -> bool:
+        return self.is_running and self._child.stdin is not None and not self._child.stdin.closed
+
+
+_hosts: list[Host] = []
+_starting = threading.Lock()
+
+
+def the_host() -> Host:
+    with _starting:
+        if not _hosts or not _hosts[-1].is_usable:
+            _hosts.append(Host())
+        return _hosts[-1]
+
+
+def _close_hosts() -> None:
+    while _hosts:
+        _hosts.pop().close()
+
+
+def _forget_hosts() -> None:
+    """A forked child must not keep its parent's host alive, nor talk to it."""
+    while _hosts:
+        _hosts.pop().let_go()
+
+
+atexit.register(_close_hosts)
+os.register_at_fork(after_in_child=_forget_hosts)

@@ -1,0 +1,158 @@
+"""Applying, naming and waiting for objects."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, Kind
+from hushkube.api.objects import Object, dig, has_condition, key_of, with_metadata
+from hushkube.api.rules import PatchType
+from hushkube.api.status import ApiError, Expired, NotFound
+from hushkube.client.blocking import BlockingClient
+from hushkube.client.manifests import Manifest, failure, in_order, load_manifests, portable
+from hushkube.client.resources import find_kind
+from hushkube.errors import no_such
+from hushkube.testing.errors import ClusterError, WaitTimeout
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+Until = str | Callable[[Any], object] | None
+
+MAX_SHOWN = 6000
+"""A failed wait shows this many characters of the last state."""
+
+
+class Reference(NamedTuple):
+    """`KIND/NAME`, or `KIND` for all of a kind."""
+
+    kind: Kind[Any]
+    namespace: str
+    name: str
+
+    @classmethod
+    def parse(cls, client: BlockingClient, text: str, namespace: str) -> Reference:
+        word, _, name = text.partition("/")
+        kind = find_kind(client, word)
+        return cls(kind, namespace if kind.namespaced else "", name)
+
+    def path(self, *, named: bool) -> str:
+        if named and not self.name:
+            raise ClusterError(f"give one object as KIND/NAME, as in {self.kind.singular}/example")
+        return self.kind.path(quote(self.namespace, safe=""), quote(self.name, safe="") if named else "")
+
+
+def listing(client: BlockingClient, reference: Reference, query: Mapping[str, str]) -> tuple[list[dict[str, Any]], str]:
+    answer, kind = client.request("GET", reference.path(named=False), query=query), reference.kind
+    return [{"apiVersion": kind.api_version, "kind": kind.name, **item} for item in answer["items"]], answer[
+        "metadata"
+    ]["resourceVersion"]
+
+
+def absence(client: BlockingClient, reference: Reference) -> str:
+    names = [obj["metadata"]["name"] for obj in listing(client, reference, {})[0]]
+    where = f"in namespace {reference.namespace}, " if reference.namespace else ""
+    return where + no_such(reference.kind.singular, reference.name, names)
+
+
+def apply(client: BlockingClient, sources: Sequence[Source], namespace: str) -> Iterator[dict[str, Any]]:
+    manifests: list[Manifest] = []
+    for source in sources:
+        manifests += [Manifest.given(source)] if isinstance(source, Mapping) else load_manifests([os.fspath(source)])
+    for manifest in in_order(manifests):
+        try:
+            applied = _apply(client, portable(manifest.obj), namespace)
+        except ApiError as error:
+            raise ClusterError(failure(manifest, error), error.code) from None
+        if applied["kind"] == CUSTOM_RESOURCE_DEFINITIONS.name:
+            applied = wait(
+                client, Reference(CUSTOM_RESOURCE_DEFINITIONS, "", key_of(applied)[1]), "Established", "", False, 10
+            )
+        yield applied
+
+
+def _apply(client: BlockingClient, obj: Object, namespace: str) -> Any:
+    kind = find_kind(client, obj["kind"], obj["apiVersion"])
+    reference = Reference(
+        kind, str(dig(obj, "metadata", "namespace") or namespace), str(dig(obj, "metadata", "name") or "")
+    )
+    query = {"fieldManager": "hushkube", "fieldValidation": "Strict"}
+    if not reference.name:
+        return client.request("POST", reference.path(named=False), obj, query)
+    return client.request(
+        "PATCH", reference.path(named=True), obj, query | {"force": "true"}, content_type=PatchType.APPLY
+    )
+
+
+def wait(client: BlockingClient, reference: Reference, until: Until, labels: str, gone: bool, timeout: float) -> Any:
+    query = {"labelSelector": labels, "fieldSelector": f"metadata.name={reference.name}" * bool(reference.name)}
+    found: list[dict[str, Any]] = []
+    why = ""
+    for found in _states(client, reference, query, time.monotonic() + timeout):
+        subject = next(iter(found), None) if reference.name else found
+        try:
+            if not found if gone else subject is not None and _holds(until, subject):
+                return None if gone else subject
+            why = ""
+        except LookupError as error:  # a field that is not there yet
+            why = f" The function raised {error!r}."
+    what = "/".join(filter(None, (reference.kind.plural, reference.name))) + f" with the labels {labels}" * bool(labels)
+    state = _shown(found) if found or not reference.name else absence(client, reference)
+    raise WaitTimeout(f"waited {timeout:g} s for {what} {_wish(until, gone)}.{why} Last state:\n{state}")
+
+
+def _states(
+    client: BlockingClient, reference: Reference, query: Mapping[str, str], deadline: float
+) -> Iterator[list[dict[str, Any]]]:
+    """The objects as they are now, and again after each change."""
+    while True:
+        items, revision = listing(client, reference, query)
+        objects = {key_of(obj): obj for obj in items}
+        yield items
+        resumed, left = {**query, "resourceVersion": revision}, deadline - time.monotonic()
+        with suppress(Expired, NotFound):  # the test has compacted the log, or deleted the definition
+            for event in client.watch(reference.path(named=False), resumed, left) if left > 0 else ():
+                objects[key := key_of(event["object"])] = event["object"]
+                if event["type"] == "DELETED":
+                    del objects[key]
+                yield [objects[key] for key in sorted(objects)]
+        if time.monotonic() >= deadline:
+            return
+
+
+def _holds(until: Until, subject: Any) -> object:
+    if callable(until):
+        return until(subject)
+    objects = subject if isinstance(subject, list) else [subject]
+    return objects and (until is None or all(_is(obj, until) for obj in objects))
+
+
+def _is(obj: Object, word: str) -> bool:
+    name, _, value = word.partition("=")
+    condition: Object = next((c for c in dig(obj, "status", "conditions") or () if c.get("type") == name), {})
+    # A condition that was worked out for an earlier spec says nothing of this one.
+    observed = condition.get("observedGeneration", dig(obj, "status", "observedGeneration"))
+    current = observed is None or observed >= obj["metadata"].get("generation", 0)
+    return dig(obj, "status", "phase") == word or (current and has_condition(obj, name, value or "True"))
+
+
+def _wish(until: Until, gone: bool) -> str:
+    if gone or until is None:
+        return "to be gone" if gone else "to exist"
+    if isinstance(until, str):
+        return f"to be {until}"
+    code = getattr(until, "__code__", None)
+    place = f" ({os.path.basename(code.co_filename)}:{code.co_firstlineno})" if code else ""
+    return f"to satisfy {getattr(until, '__name__', until)}{place}"
+
+
+def _shown(objects: Sequence[Object]) -> str:
+    brief = [with_metadata(obj, managedFields=None) for obj in objects]
+    # Status comes first, since it is usually what a wait is about and the text may be cut.
+    ordered = [{"name": key_of(obj)[1], "status": obj.get("status"), **obj} for obj in brief]
+    text = json.dumps(ordered[0] if len(ordered) == 1 else ordered, indent=2)
+    return text if len(text) <= MAX_SHOWN else f"{text[:MAX_SHOWN]}\n... ({len(objects)} objects in all)"
