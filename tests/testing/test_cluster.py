@@ -215,7 +215,8 @@ def test_nothing_outlives_a_test_process_that_is_killed(tmp_path):
     body = pod(container={"command": ["sleep", "1000"], "env": [{"name": "MARK", "value": str(tmp_path)}]})
     script = (
         "import time; from hushkube.testing import Cluster\n"
-        f"with Cluster(runtime='process') as c: c.apply({body}); c.wait_for('po/a', 'Ready'); print(flush=True); time.sleep(60)"
+        f"with Cluster(runtime='process') as c: c.apply({body}); "
+        "c.wait_for('po/a', 'Ready'); print(flush=True); time.sleep(60)"
     )
     environment = os.environ | {"TMPDIR": str(tmp_path), "KUBECONFIG": str(tmp_path / "own"), "HOME": str(tmp_path)}
     with subprocess.Popen(

@@ -14,7 +14,8 @@ def hushkube_options():
 def test_shared(hushkube_cluster, hushkube_namespace, again):
     assert len(hushkube_cluster.list("nodes")) == 2
     assert hushkube_cluster.list("secrets", namespace=hushkube_namespace) == []
-    hushkube_cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}}, namespace=hushkube_namespace)
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}}
+    hushkube_cluster.apply(secret, namespace=hushkube_namespace)
 
 @pytest.mark.hushkube(nodes=0)
 def test_stuck(hushkube_fresh_cluster, hushkube_namespace):

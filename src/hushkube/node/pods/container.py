@@ -127,8 +127,13 @@ class Container(Record):
             self.call_off_start()
 
     def exited(self, exit: Exit) -> None:
-        if self.fault.exit_code is not None:
-            exit, self.fault = Exit(self.fault.exit_code, exit.at), Fault(probes=self.fault.probes)
+        forced, self.fault = (
+            self.fault.exit_code,
+            self.fault if self.fault is NO_FAULT else Fault(None, self.fault.probes),
+        )
+        self._exited(exit if forced is None else Exit(forced, exit.at))
+
+    def _exited(self, exit: Exit) -> None:
         if isinstance(state := self.state, Launched | Running):
             reason = exit.reason or ("Error" if exit.code else "Completed")
             self._end(Exited(state.id, exit.code, reason, exit.message, state.started_at, exit.at))
