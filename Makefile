@@ -27,6 +27,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("hushkube needs Python 3.11 or later: set PYTHON=")'
 	$(PYTHON) -m venv $(VENV)
 	$(PIP_INSTALL) --editable .
+	@$(VENV)/bin/python -m compileall -q src
 	@touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
