@@ -16,6 +16,7 @@ from contextlib import suppress
 import uvloop
 
 from hushkube.errors import FatalError
+from hushkube.memory import collect_briefly
 from hushkube.terminal import printable, say
 
 
@@ -58,6 +59,7 @@ async def _supervise(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, on_signal)
+    loop.call_soon(collect_briefly)  # at the first wait, by when `main` has imported what it needs
     await main(stop)
 
 
@@ -70,8 +72,7 @@ def _set_up_process() -> None:
     with suppress(ValueError, OSError):  # each link, watch and container takes descriptors
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 1 << 20) if most > 0 else 10240, most))
-    # API objects hold no cycles and there are very many, so the collector should run rarely.
-    gc.set_threshold(50_000, 20, 100)
+    gc.disable()  # loading the program makes many objects and no garbage
     _import_aiohttp()
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import ipaddress
 import re
 import shlex
@@ -70,7 +69,6 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
             failure = await _announce(options, folder, plane, credentials, manifests)
             if failure is not None:
                 stop.set()  # and not an exception, which would kill the pods that the node has adopted
-            gc.freeze()
             await stop.wait()
         if failure is not None:
             raise failure

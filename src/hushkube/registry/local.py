@@ -65,11 +65,11 @@ class LocalClient:
 
     async def create(self, kind: Kind[T], obj: Object) -> T:
         namespace = obj.get("metadata", {}).get("namespace") or "default"
-        return cast(T, await self._registry.post(self._call("POST", kind, namespace), obj))
+        return cast(T, await self._registry.post(await self._paced("POST", kind, namespace), obj))
 
     async def update(self, kind: Kind[T], obj: Object, subresource: str = "") -> T:
         return cast(
-            T, (await self._registry.writes.update(self._call("PUT", kind, *key_of(obj), subresource), obj)).obj
+            T, (await self._registry.writes.update(await self._paced("PUT", kind, *key_of(obj), subresource), obj)).obj
         )
 
     async def patch(
@@ -82,7 +82,7 @@ class LocalClient:
         how: PatchType = PatchType.MERGE,
         subresource: str = "",
     ) -> T:
-        call, registry = self._call("PATCH", kind, namespace, name, subresource), self._registry
+        call, registry = await self._paced("PATCH", kind, namespace, name, subresource), self._registry
         try:
             if subresource == "scale":
                 return cast(T, await registry.scaling.patch(call, patch, how))
@@ -93,10 +93,10 @@ class LocalClient:
             raise patch_failure(error) from None
 
     async def delete(self, kind: Kind[Any], namespace: str, name: str, options: Object | None = None) -> None:
-        await self._registry.deletion.delete(self._call("DELETE", kind, namespace, name), options or {})
+        await self._registry.deletion.delete(await self._paced("DELETE", kind, namespace, name), options or {})
 
     async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
-        return await self._registry.post(self._call("POST", kind, namespace, name, subresource), body)
+        return await self._registry.post(await self._paced("POST", kind, namespace, name, subresource), body)
 
     async def informer(self, kind: Kind[T], namespace: str = "", *, fields: str = "") -> Informer[T]:
         if (key := (kind, namespace, fields)) not in self._views:
@@ -133,6 +133,10 @@ class LocalClient:
         for obj in collection.within(selection.scope):
             follow(Event(0, key_of(obj), None, obj))
         return _View(informer, collection.listen(follow, selection.scope))
+
+    async def _paced(self, verb: str, kind: Kind[Any], namespace: str, name: str = "", subresource: str = "") -> Call:
+        await self._registry.pacer.wait()
+        return self._call(verb, kind, namespace, name, subresource)
 
     def _call(self, verb: str, kind: Kind[Any], namespace: str, name: str = "", subresource: str = "") -> Call:
         self._calls[self._user.name, verb, kind.plural] += 1

@@ -17,6 +17,7 @@ from hushkube.registry.call import Call, Settings
 from hushkube.registry.callout import Callouts
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.deletion import Deletion
+from hushkube.registry.pacer import Pacer
 from hushkube.registry.placement import Placement
 from hushkube.registry.reads import Reads
 from hushkube.registry.reviews import Reviews
@@ -47,6 +48,8 @@ class Registry:
     ) -> None:
         self.store, self.authenticator, self.settings, self.env = store, authenticator, settings, env
         self.authorizer = Authorizer(store)
+        self.pacer = Pacer()
+        """For writers that come in bursts: controllers and reports."""
         self.catalog = catalog = Catalog(store)
         self.versions = versions = Versions(catalog, callouts, env)
         webhooks = Webhooks(store, catalog, versions, callouts, env)

@@ -26,6 +26,7 @@ from hushkube.server.insight.overview import Overview
 from hushkube.server.link import routes as link_routes
 from hushkube.server.link.hub import Hub
 from hushkube.server.pages import Pages
+from hushkube.server.pieces import Pieces
 from hushkube.server.query import Query
 from hushkube.server.responses import respond_error, respond_text
 from hushkube.server.subresources import SUBRESOURCES
@@ -70,6 +71,7 @@ class App:
         """With `controls`, administrators can make things fail and advance the clock."""
         self._registry, self._hub, self._controls = registry, hub, controls
         self._ledger, self._open_watches = Ledger(), controls.open_watches if controls else set()
+        self._pieces = Pieces(registry.env.clock.real)
         self._pages = Pages(registry, self._ledger, Overview(registry, self._ledger))
         labels, metrics = ("verb", "group", "version", "resource", "subresource"), registry.env.metrics
         self._requests = metrics.counter("apiserver_request_total", "Requests over HTTP.", *labels, "code")
@@ -130,7 +132,9 @@ class App:
         call = visit.call = Call(user, kind, target.namespace, target.name, target.subresource, warnings=[])
         if deprecation := registry.catalog.deprecation(kind):
             call.warn(deprecation)
-        return await handler(Exchange(request, visit.query, target, call, registry, self._hub, self._open_watches))
+        return await handler(
+            Exchange(request, visit.query, target, call, registry, self._hub, self._pieces, self._open_watches)
+        )
 
     async def _control(self, request: web.BaseRequest) -> web.StreamResponse:
         if self._controls is None:

@@ -12,6 +12,7 @@ from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
 from hushkube.server.forms import Form, negotiate
 from hushkube.server.link.hub import Hub
+from hushkube.server.pieces import Pieces
 from hushkube.server.query import Query
 from hushkube.server.responses import respond
 from hushkube.server.target import Target
@@ -25,6 +26,7 @@ class Exchange:
     call: Call
     registry: Registry
     hub: Hub
+    pieces: Pieces
     open_watches: set[Callable[[], None]]
     """For each watch of the server, the function that drops it."""
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
+import msgspec
 from aiohttp import web
 
 from hushkube.api.objects import Object
@@ -13,7 +15,7 @@ from hushkube.registry.selection import Selection
 from hushkube.server.exchange import Exchange
 from hushkube.server.forms import TABLE
 from hushkube.server.query import refuse_options
-from hushkube.server.responses import respond_list
+from hushkube.server.responses import LIST_CHUNK, respond_list
 
 
 async def get(exchange: Exchange) -> web.StreamResponse:
@@ -69,11 +71,13 @@ async def reply_page(exchange: Exchange, page: Page) -> web.StreamResponse:
     metadata = {name: value for name, value in fields.items() if value}
     head = form.head(rules, metadata if bare or form.shape else {"continue": "", **metadata})
 
-    def shape(objects: Sequence[Object]) -> Sequence[Object]:
-        return [*map(_without_type, objects)] if bare else form.items(objects, rules, now)
+    def encode(objects: Sequence[Object]) -> bytes:
+        return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, rules, now))
 
+    is_worth_keeping = len(page.items) > LIST_CHUNK and not form.shape and registry.versions.is_plain(kind)
+    encoder = partial(exchange.pieces.encoded, encode=encode) if is_worth_keeping else encode
     field = "rows" if form.shape == TABLE else "items"
-    return await respond_list(exchange.request, head, field, page.items, shape, form.media)
+    return await respond_list(exchange.request, head, field, page.items, encoder, form.media)
 
 
 def _without_type(obj: Object) -> Object:

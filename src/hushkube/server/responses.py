@@ -52,11 +52,12 @@ async def respond_list(
     head: Object,
     field: str,
     objects: Sequence[Object],
-    shape: Callable[[Sequence[Object]], Sequence[Object]],
+    encode: Callable[[Sequence[Object]], bytes],
     media: str,
 ) -> web.StreamResponse:
+    """`encode` gives the JSON array of some of the objects."""
     if len(objects) <= LIST_CHUNK or media != JSON:
-        return respond(request, {**head, field: shape(objects)}, media=media)
+        return respond(request, {**head, field: msgspec.Raw(encode(objects))}, media=media)
     response = web.StreamResponse(headers={"Content-Type": JSON, "Cache-Control": "no-cache, private"})
     packer = zlib.compressobj(1, wbits=31) if _takes_gzip(request) else None
     if packer:
@@ -64,7 +65,8 @@ async def respond_list(
     await response.prepare(request)
     opening = b'%b,"%b":[' % (msgspec.json.encode(head)[:-1], field.encode())
     for first in range(0, len(objects), LIST_CHUNK):
-        piece = (b"," if first else opening) + msgspec.json.encode(shape(objects[first : first + LIST_CHUNK]))[1:-1]
+        items = memoryview(encode(objects[first : first + LIST_CHUNK]))[1:-1]
+        piece = b"".join((b"," if first else opening, items))
         await response.write(packer.compress(piece) if packer else piece)
         await asyncio.sleep(0)
     await response.write_eof(packer.compress(b"]}") + packer.flush() if packer else b"]}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
@@ -99,12 +98,10 @@ class Store:
         self._loaded_head = await self._log.head()
         self.revision, entries = await self._log.snapshot()
         self._floor = self._compacted = self.revision
-        for count, (revision, key, value) in enumerate(entries, 1):
+        for revision, key, value in entries:
             assert value is not None
             obj = with_metadata(self.siblings.share(value), resourceVersion=str(revision))
             self._collection(key.partition("/")[0]).load(obj)
-            if count % 1000 == 0:
-                gc.freeze()  # or each full collection would walk all that has been loaded
 
     async def follow(self) -> None:
         async with aclosing(self._log.follow(self.revision)) as batches:

@@ -8,7 +8,6 @@ ends everything when its input closes.
 from __future__ import annotations
 
 import asyncio
-import gc
 import json
 import secrets
 import shutil
@@ -125,13 +124,10 @@ async def host_clusters(stop: asyncio.Event) -> None:
     with tempfile.TemporaryDirectory(prefix="hushkube-testing-", ignore_cleanup_errors=True) as folder:
         async with background(end_on_signal()), asyncio.TaskGroup() as tasks:
             host = _Host(Path(folder), tasks)
-            gc.freeze()
             while line := await orders.readline():
                 order = json.loads(line)
                 print(
                     json.dumps(await (host.start(order["start"]) if "start" in order else host.stop(order["stop"]))),
                     flush=True,
                 )
-                if "stop" in order:
-                    gc.collect()  # a cluster is one big cycle, and the next order is usually a while off
             await host.stop_all()

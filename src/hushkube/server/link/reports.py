@@ -18,9 +18,6 @@ from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
 from hushkube.store.siblings import Siblings
 
-BATCH = 128
-"""So many items are worked on at once. They share a commit, and the loop is free between batches."""
-
 Guard = Callable[[str], None]
 """Raises an ApiError if the sender no longer speaks for a node."""
 
@@ -39,12 +36,7 @@ class Reports:
     async def carry_out(self, user: User, items: Sequence[Item], guard: Guard) -> list[Outcome]:
         self._reports[()] += 1
         self._sizes.observe(len(items))
-        outcomes: list[Outcome] = []
-        for first in range(0, len(items), BATCH):
-            outcomes += await asyncio.gather(
-                *(self._outcome(user, item, guard) for item in items[first : first + BATCH])
-            )
-        return outcomes
+        return await asyncio.gather(*(self._outcome(user, item, guard) for item in items))
 
     def with_copy(self, item: Item, outcome: Outcome) -> Outcome:
         """For a sender with no link: add the server's copy of what the item was about."""
@@ -61,6 +53,7 @@ class Reports:
         return Outcome(outcome.code, outcome.status, with_metadata(copy, managedFields=None), outcome.revision)
 
     async def _outcome(self, user: User, item: Item, guard: Guard) -> Outcome:
+        await self._registry.pacer.wait()
         try:
             outcome = Outcome(200, revision=await self._carry_out(user, item, guard))
         except ApiError as error:
