@@ -4,7 +4,8 @@ import pytest
 
 from hushkube.api import kinds as k
 from hushkube.api.status import Forbidden, InternalError, Invalid
-from hushkube.registry.call import Settings
+from hushkube.auth.identity import ADMIN
+from hushkube.registry.call import ABANDONED_SECONDS, Attempt, Call, Settings
 from tests.rigs.bodies import named, pod
 from tests.rigs.cluster import running_cluster
 
@@ -118,3 +119,14 @@ async def test_a_node_port_is_kept_by_an_update_and_given_back_with_the_type():
                 await client.create(k.SERVICES, service("b", type="NodePort", ports=wanted))
         await client.patch(k.SERVICES, "default", "a", {"spec": {"type": "ClusterIP"}})
         await client.create(k.SERVICES, service("b", type="NodePort", ports=ports))
+
+
+async def test_what_is_reserved_for_a_write_whose_client_has_left_is_kept_while_it_may_still_land():
+    released = []
+    attempt = Attempt(Call(ADMIN, k.SERVICES), "CREATE", None, releases=[lambda: released.append("port")])
+    with pytest.raises(asyncio.CancelledError), attempt:
+        raise asyncio.CancelledError
+    await asyncio.sleep(ABANDONED_SECONDS - 1)
+    assert released == []
+    await asyncio.sleep(2)
+    assert released == ["port"]

@@ -87,7 +87,7 @@ class ApiError(Exception):
     def status(self) -> Object:
         body = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure", "message": self.message}
         optional = {"reason": self.reason, "details": self.details, "code": self.code}
-        return body | {name: value for name, value in optional.items() if value}
+        return body | {name: value for name, value in optional.items() if value not in ("", None)}
 
     def has_cause(self, reason: str) -> bool:
         return any(cause.get("reason") == reason for cause in (self.details or {}).get("causes", ()))
@@ -120,6 +120,14 @@ def about(kind: Kind[Any], name: str) -> dict[str, Any]:
 
 class BadRequest(ApiError):
     code, reason = 400, "BadRequest"
+
+
+class Undecodable(BadRequest):
+    """A body is well formed, but is not an object of its kind."""
+
+    def of_patch(self, kind: Kind[Any], name: str, patch: object) -> Invalid:
+        """The refusal if that body was the result of a patch."""
+        return Invalid.of(kind, name, [invalid("patch", patch, self.message)])
 
 
 class Unauthorized(ApiError):

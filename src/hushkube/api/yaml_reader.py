@@ -97,7 +97,7 @@ class _Builder:
         if depth >= MAX_DEPTH:
             raise YamlError(TOO_DEEP, _line(event))
         if self._values > 2 * MAX_VALUES or self._text > MAX_TEXT:  # keys count here too
-            raise YamlError("the document is too large once its aliases are expanded", _line(event))
+            raise YamlError("the document is too large, counting each alias as all that it stands for", _line(event))
 
     def _children(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):

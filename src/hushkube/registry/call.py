@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Key, Object
-from hushkube.api.status import BadRequest, Forbidden
+from hushkube.api.status import Forbidden, Undecodable
 from hushkube.auth.identity import User
 
 Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
 Strictness = Literal["Ignore", "Warn", "Strict"]
 
 MAX_WARNINGS = 50
+ABANDONED_SECONDS = 10
+"""A write whose client has left may still be committed, so what was reserved for it stays so for this long."""
 
 
 @dataclass(slots=True)
@@ -53,7 +56,7 @@ class Call:
         """Deal with unknown or duplicate fields as `fieldValidation` asks."""
         if faults and self.strictness == "Strict":
             kind, listed = self.kind, ", ".join(faults[:MAX_WARNINGS])
-            raise BadRequest(
+            raise Undecodable(
                 f'{kind.name} in version "{kind.version}" cannot be handled as a {kind.name}: '
                 f"strict decoding error: {listed}"
             )
@@ -74,7 +77,13 @@ class Attempt:
     def __enter__(self) -> Attempt:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is asyncio.CancelledError and self.releases:
+            asyncio.get_running_loop().call_later(ABANDONED_SECONDS, self._release)
+        else:
+            self._release()
+
+    def _release(self) -> None:
         for release in self.releases:
             release()
 

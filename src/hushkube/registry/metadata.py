@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hushkube.api.objects import Object, with_metadata
 from hushkube.api.rules import Conformed
-from hushkube.api.status import BadRequest, Conflict, Invalid, invalid
+from hushkube.api.status import BadRequest, Conflict, Invalid, Undecodable, invalid
 from hushkube.registry.call import Call
 from hushkube.registry.traits import traits_of
 
@@ -19,7 +19,7 @@ def check_type(call: Call, body: object) -> None:
             f"the API version in the data ({given}) does not match the expected API version ({kind.api_version})"
         )
     if (given := body.get("kind") or kind.name) != kind.name:
-        raise BadRequest(f'{given} in version "{kind.version}" cannot be handled as a {kind.name}')
+        raise Undecodable(f'{given} in version "{kind.version}" cannot be handled as a {kind.name}')
 
 
 def accept(call: Call, conformed: Conformed) -> Object:

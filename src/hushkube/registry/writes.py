@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from hushkube.api.objects import Object, share, timestamp, with_metadata
 from hushkube.api.rules import PatchType, Rules, Writer
-from hushkube.api.status import AlreadyExists, BadRequest, Conflict, Invalid, NotFound, invalid
+from hushkube.api.status import AlreadyExists, BadRequest, Conflict, Invalid, NotFound, Undecodable
 from hushkube.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attempt, Call, Written
@@ -74,10 +74,8 @@ class Writes:
 
         try:
             return await self.modify(call, patched)
-        except BadRequest as error:
-            if not error.details or not error.details.get("causes"):
-                raise
-            raise Invalid.of(call.kind, call.name, [invalid("patch", patch, error.message)]) from None  # a wrong type
+        except Undecodable as error:
+            raise error.of_patch(call.kind, call.name, patch) from None
 
     async def modify(self, call: Call, change: Callable[[Object], object]) -> Object:
         """Update an object to what a function makes of it. The function may be called more than once."""

@@ -17,9 +17,12 @@ from hushkube.api.rules import Conformed
 from hushkube.api.schema.rulebook import rules_of
 from hushkube.api.schema.scalars import SCALARS, ZEROS, Mismatch
 from hushkube.api.schema.shapes import Field, Shape, named
-from hushkube.api.status import BadRequest
+from hushkube.api.status import Undecodable
 
 Step = Callable[[Any, Any, list[str]], Any]
+
+MAX_STRUCTS = 5000
+"""In one list. Each is defaulted, owned and validated, so tens of thousands would hold up the server."""
 
 _DROPPED_WHEN_EMPTY = {"string", "boolean", "int32", "int64", "double", "bytes", "list", "map"}
 _SCHEMA = "apiextensions.v1.JSONSchemaProps"
@@ -32,10 +35,10 @@ def conform(shape: Shape, value: object, old: object) -> Conformed:
     return Conformed(result, [path.removeprefix(".") for path in unknown])
 
 
-def refusal(kind_name: str, mismatch: Mismatch) -> BadRequest:
+def refusal(kind_name: str, mismatch: Mismatch) -> Undecodable:
     field = mismatch.path.removeprefix(".")
     cause = {"reason": "FieldValueTypeInvalid", "message": str(mismatch), "field": field}
-    return BadRequest(
+    return Undecodable(
         f"the body cannot be handled as a {kind_name}: {field or 'the body'}: {mismatch}", {"causes": [cause]}
     )
 
@@ -172,6 +175,8 @@ def _list(item: Shape) -> Step:
     def conform_list(value: Any, old: Any, unknown: list[str]) -> Any:
         if type(value) is not list:
             raise Mismatch.of(value, "a list")
+        if len(value) > MAX_STRUCTS and item.type == "struct":
+            raise Mismatch(f"a list may have at most {MAX_STRUCTS} objects")
         stored = old if type(old) is list else ()
         result = [_member(item, v, stored[i] if i < len(stored) else None, unknown, i) for i, v in enumerate(value)]
         if result == old:
