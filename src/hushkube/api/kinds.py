@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -51,6 +52,13 @@ class Kind(Generic[T_co]):
         return "/".join(part for part in (root, scope, self.plural, name, subresource) if part)
 
 
+def precedence(version: str) -> tuple[int, int, int, str]:
+    """Stable versions, then betas, then alphas, each newest first; then any others by name."""
+    if (parts := re.fullmatch(r"v(\d+)(?:(beta|alpha)(\d+))?", version)) is None:
+        return 3, 0, 0, version
+    return {None: 0, "beta": 1, "alpha": 2}[parts[2]], -int(parts[1]), -int(parts[3] or 0), ""
+
+
 BUILT_IN: list[Kind[Any]] = []
 """Every row below, in the order of discovery."""
 
@@ -87,6 +95,9 @@ def _row(
     BUILT_IN.append(kind)
     return kind
 
+
+SCALE: Kind[Any] = Kind("autoscaling", "v1", "scale", "Scale")
+"""The body of a subresource. It is not a row, since it has no URL of its own."""
 
 BINDINGS: Kind[t.Binding] = _row("v1", "Binding", "bindings", verbs="create")
 COMPONENT_STATUSES: Kind[Object] = _row(

@@ -84,6 +84,8 @@ class LocalClient:
     ) -> T:
         call, registry = await self._paced("PATCH", kind, namespace, name, subresource), self._registry
         try:
+            if subresource == "scale" and how == PatchType.APPLY:
+                return cast(T, await registry.scaling.apply(call, patch, force=True))
             if subresource == "scale":
                 return cast(T, await registry.scaling.patch(call, patch, how))
             if how == PatchType.APPLY:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from hushkube.api.builtin import conform_body
-from hushkube.api.kinds import Kind
+from hushkube.api.kinds import SCALE
 from hushkube.api.objects import Object, dig
-from hushkube.api.patches import json_patch, merge_patch
+from hushkube.api.patches import merge_patch
 from hushkube.api.rules import PatchType, ScalePaths
-from hushkube.api.status import Conflict, InternalError, Invalid, invalid
+from hushkube.api.status import Conflict, InternalError, Invalid, Undecodable, invalid
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attempt, Call
 from hushkube.registry.catalog import Catalog, no_such_resource
@@ -17,8 +17,9 @@ from hushkube.registry.metadata import accept, check_uid
 from hushkube.registry.reads import Reads
 from hushkube.registry.writes import MAX_TRIES, Writes
 
-SCALE: Kind[Object] = Kind("autoscaling", "v1", "scale", "Scale")
 _SHOWN = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
+
+_Write = Callable[[Call, Object], Awaitable[Object]]
 
 
 class Scaling:
@@ -32,13 +33,30 @@ class Scaling:
         return _scale_of(obj, paths)
 
     async def update(self, call: Call, body: object) -> Object:
-        return await self._change(call, lambda _: body)
+        return await self._change(call, lambda _: body, self._merge)
 
     async def patch(self, call: Call, patch: object, how: PatchType) -> Object:
-        # A Scale has no lists, so the other three kinds of patch all come to a merge.
-        return await self._change(call, lambda old: (json_patch if how == PatchType.JSON else merge_patch)(old, patch))
+        def patched(old: Object) -> object:
+            return self._catalog.rules(call.kind).patch(old, patch, how)  # it has no lists, so any schema will do
 
-    async def _change(self, call: Call, change: Callable[[Object], object]) -> Object:
+        try:
+            return await self._change(call, patched, self._merge)
+        except Undecodable as error:
+            raise error.of_patch(SCALE, call.name, patch) from None
+
+    async def apply(self, call: Call, config: object, *, force: bool) -> Object:
+        """The manager comes to own the replica count of the object itself."""
+
+        async def write(call: Call, part: Object) -> Object:
+            typed = {"apiVersion": call.kind.api_version, "kind": call.kind.name, **part}
+            return (await self._writes.apply(call, typed, force=force)).obj
+
+        return await self._change(call, lambda old: merge_patch(old, config), write)
+
+    async def _merge(self, call: Call, part: Object) -> Object:
+        return await self._writes.patch(call, part, PatchType.MERGE)
+
+    async def _change(self, call: Call, change: Callable[[Object], object], write: _Write) -> Object:
         paths = self._paths(call)
         for _ in range(MAX_TRIES):
             old = _scale_of(await self._reads.get(call.kind, *call.key), paths)
@@ -50,26 +68,27 @@ class Scaling:
             with Attempt(call, "UPDATE", old) as attempt:
                 new = await self._admission.review(attempt, new) or new
             try:
-                return _scale_of(await self._set(call, paths, dig(new, "spec", "replicas") or 0, revision), paths)
-            except Conflict:
-                continue
+                part = _part(call.name, revision, paths, dig(new, "spec", "replicas") or 0)
+                return _scale_of(await write(call, part), paths)
+            except Conflict as error:
+                if error.has_cause("FieldManagerConflict"):
+                    raise
         raise Conflict.stale(call.kind, call.name)
-
-    async def _set(self, call: Call, paths: ScalePaths, replicas: int, revision: str) -> Object:
-        if replicas < 0:
-            raise Invalid.of(
-                SCALE, call.name, [invalid("spec.replicas", replicas, "must be greater than or equal to 0")]
-            )
-        patch: object = replicas
-        for name in reversed(paths.wanted[1:]):
-            patch = {name: patch}
-        patch = {paths.wanted[0]: patch, "metadata": {"resourceVersion": revision}}
-        return await self._writes.patch(call, patch, PatchType.MERGE)
 
     def _paths(self, call: Call) -> ScalePaths:
         if (paths := self._catalog.rules(call.kind).scale) is None:
             raise no_such_resource()
         return paths
+
+
+def _part(name: str, revision: str, paths: ScalePaths, replicas: int) -> Object:
+    """The fields of the object that scaling sets."""
+    if replicas < 0:
+        raise Invalid.of(SCALE, name, [invalid("spec.replicas", replicas, "must be greater than or equal to 0")])
+    value: object = replicas
+    for step in reversed(paths.wanted[1:]):
+        value = {step: value}
+    return {paths.wanted[0]: value, "metadata": {"name": name, "resourceVersion": revision}}
 
 
 def _scale_of(obj: Object, paths: ScalePaths) -> Object:

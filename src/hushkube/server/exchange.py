@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from hushkube.api.builtin import rules_for
+from hushkube.api.kinds import SCALE
 from hushkube.api.objects import Object
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
@@ -37,4 +39,6 @@ class Exchange:
         form, kind = self.form(), self.call.kind
         if form.shape and obj.get("kind") == kind.name:
             obj = form.one(obj, self.registry.catalog.rules(kind), self.registry.env.clock.now())
+        elif form.shape and self.call.subresource == "scale":
+            obj = form.one(obj, rules_for(SCALE), self.registry.env.clock.now())
         return respond(self.request, obj, code, form.media, self.call.warnings or ())

@@ -50,6 +50,8 @@ async def patch(exchange: Exchange) -> web.StreamResponse:
     data = await read_body(exchange.request)
     body = decode_patch(data, how)
     call.note_faults(*duplicate_fields(data, body))
+    if call.subresource == "scale" and applying:
+        return exchange.reply(await registry.scaling.apply(call, body, force=query.flag("force")))
     if call.subresource == "scale":
         return exchange.reply(await registry.scaling.patch(call, body, how))
     if not applying:
@@ -78,7 +80,13 @@ async def delete_collection(exchange: Exchange) -> web.StreamResponse:
 async def _object(exchange: Exchange) -> object:
     data = await read_body(exchange.request)
     body = decode_object(data, media_type(exchange.request))
-    exchange.call.note_faults(*duplicate_fields(data, body))
+    call = exchange.call
+    call.note_faults(*duplicate_fields(data, body))
+    is_custom = call.subresource != "scale" and exchange.registry.catalog.definition(call.kind) is not None
+    if is_custom and isinstance(body, dict) and not (body.get("apiVersion") and body.get("kind")):
+        raise BadRequest(
+            f"a custom object must give its apiVersion ({call.kind.api_version}) and kind ({call.kind.name})"
+        )
     return body
 
 

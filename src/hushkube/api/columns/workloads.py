@@ -141,3 +141,8 @@ def _metric(metric: Object, seen: Object) -> str:
     if "name" in metric[source]:
         return f"{metric[source]['name']}: {text}"
     return f"{text} (avg)" if measure == "averageValue" and source != "pods" else text
+
+
+@table("Name|Desired:integer|Available:integer|Age", kinds.SCALE)
+def _scale(scale: Object, now: float) -> Row:
+    return [scale["spec"].get("replicas", 0), scale["status"]["replicas"]]

@@ -67,6 +67,8 @@ class Ledger:
         if written is None and removed is None:
             return current
         manager, subresource, time = writer
+        if subresource == "scale" and dig(new, "spec", "replicas") == 0:
+            written, removed = None, written  # a Scale leaves out a zero, so upstream gives it no owner
         return entries.updated(current, written, removed, manager, subresource, self._api_version, time)
 
     def apply(self, old: Object | None, config: object, writer: Writer, conform: Conform, *, force: bool) -> Conformed:
