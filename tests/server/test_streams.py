@@ -25,6 +25,10 @@ class Echo(http.server.BaseHTTPRequestHandler):
         self.send_header('Content-Length', str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+    def do_GET(self):
+        self.send_response(302)
+        self.send_header('Location', self.headers['To'].replace('SELF', self.headers['Host']))
+        self.end_headers()
 server = http.server.ThreadingHTTPServer(('', int(sys.argv[1])), Echo)
 print('listening', flush=True)
 server.serve_forever()
@@ -33,7 +37,7 @@ server.serve_forever()
 
 @pytest.fixture(scope="module")
 def port(cluster, tmp_path_factory):
-    """The port of the pod `web`, which answers a POST with its path, credentials and body."""
+    """The port of the pod `web`, which answers a POST with its path, credentials and body, and redirects a GET."""
     folder, api, port = tmp_path_factory.mktemp("node"), cluster.api(), free_port()
     with agent(cluster, "node", "--name", "n1", "--data-dir", folder / "data", log=folder / "log"):
         container = {"command": ["python3", "-c", SERVER, str(port)], "ports": [{"containerPort": port}]}
@@ -133,6 +137,18 @@ def test_a_proxy_reaches_a_pod_or_a_service_without_the_clients_credentials(api,
         reply = api.request("POST", f"{target}/proxy/a%20b/?q=1", b"body")
         assert (reply.code, reply.data) == (202, b"/a%20b/?q=1 None body")
     assert api.request("GET", f"{PODS}/web:{free_port()}/proxy/").code >= 500
+
+
+def test_a_redirect_to_the_pod_itself_stays_in_the_proxy(api, port):
+    def location(path, to):
+        return api.request("GET", path, headers={"To": to}).headers["Location"]
+
+    root = f"{PODS}/web/proxy"
+    assert location(f"{root}?q=1", "") == f"{root}/?q=1"
+    assert location(f"{root}/", "/login?a=b") == f"{root}/login?a=b"
+    assert location(f"{root}/a/b", "http://SELF/login") == f"{root}/login"
+    for elsewhere in ("next", "//shop.test/a", "https://shop.test/a"):
+        assert location(f"{root}/a", elsewhere) == elsewhere
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,11 @@ class _Destination(NamedTuple):
 
 
 async def proxy(exchange: Exchange) -> web.StreamResponse:
-    destination = await _locate(exchange)
+    destination, url = await _locate(exchange), exchange.request.rel_url
+    if url.raw_path.endswith("/proxy") and not exchange.target.rest and _is_browsing(exchange.request):
+        # Without the slash, the relative links of the pod's first page would lead out of the proxy.
+        query = f"?{url.raw_query_string}" if url.raw_query_string else ""
+        return web.Response(status=301, headers={"Location": f"{url.raw_path}/{query}"})
     await admit(exchange, f"{exchange.call.kind.name}ProxyOptions", {"path": f"/{exchange.target.rest}"})
     async with exchange.hub.open_stream(destination.pod, Connect(destination.port)) as node:
         try:
@@ -44,6 +48,10 @@ async def proxy(exchange: Exchange) -> web.StreamResponse:
                 return await _relay(exchange, backend, destination)
         except (Closed, h11.ProtocolError, ssl.SSLError, ConnectionError) as error:
             raise Unavailable(f"error trying to reach service: {error or 'it closed the connection'}") from None
+
+
+def _is_browsing(request: web.BaseRequest) -> bool:
+    return request.method in ("GET", "HEAD") and "Upgrade" not in request.headers
 
 
 async def _locate(exchange: Exchange) -> _Destination:
@@ -119,15 +127,30 @@ async def _relay(exchange: Exchange, backend: ByteStream, destination: _Destinat
         if head.status_code == 101:
             return await _upgraded(request, head, backend, http.trailing_data[0])
     response = web.StreamResponse(status=head.status_code, headers=_end_to_end(head))
+    if location := response.headers.get("Location"):
+        response.headers["Location"] = _through_proxy(location, exchange, destination)
     await response.prepare(request)
     while isinstance(event := await receive(), h11.Data):
         await response.write(bytes(event.data))
     return response
 
 
+def _host_of(destination: _Destination) -> str:
+    return f"{destination.pod['status'].get('podIP', 'localhost')}:{destination.port}"
+
+
+def _through_proxy(location: str, exchange: Exchange, destination: _Destination) -> str:
+    """A redirect to the pod itself must not lead to that path of the API."""
+    path = location.removeprefix(f"{'https' if destination.secure else 'http'}://{_host_of(destination)}") or "/"
+    if not path.startswith("/") or path.startswith("//"):
+        return location
+    root = exchange.request.rel_url.raw_path.removesuffix(exchange.target.rest).removesuffix("/")
+    return path if path.startswith(f"{root}/") else root + path
+
+
 def _headers_for(request: web.BaseRequest, destination: _Destination) -> list[tuple[bytes, bytes]]:
     """The client's credentials for the cluster never reach a pod."""
-    headers = [(b"Host", f"{destination.pod['status'].get('podIP', 'localhost')}:{destination.port}".encode())]
+    headers = [(b"Host", _host_of(destination).encode())]
     for name, value in request.raw_headers:
         lower = name.decode("latin-1").lower()
         kept = lower in ("upgrade", "transfer-encoding") or lower not in (*_OF_ONE_HOP, "host")
