@@ -49,7 +49,6 @@ NO_CONTROLLER = [r"^FlowSchema .*(api-priority-and-fairness|Dangling|cells.5.)",
 
 SERVED_OTHERWISE = [
     r"^IPAddress table: rows\[0\].cells",
-    r"^Pod sequence: rows\[0\].conditions",
     r"^CustomResourceDefinition (table|update|delete).*(managedFields.kube-apiserver|status\.)",
 ]
 

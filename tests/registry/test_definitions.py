@@ -6,7 +6,7 @@ from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS as DEFINITIONS
 from hushkube.api.kinds import NAMESPACES, SECRETS
 from hushkube.api.objects import find_condition, has_condition
 from hushkube.api.rules import PatchType
-from hushkube.api.status import InternalError, MethodNotAllowed
+from hushkube.api.status import Forbidden, InternalError
 from tests.rigs.bodies import define, definition, named, names
 from tests.rigs.cluster import running_cluster
 from tests.rigs.waiting import eventually
@@ -25,7 +25,7 @@ async def test_deleting_a_definition_deletes_its_objects_and_then_ends_their_wat
             await client.delete(DEFINITIONS, "", "widgets.shop.test")
             await asyncio.sleep(1)
             assert names(await client.list(widgets)) == ["held"]
-            with pytest.raises(MethodNotAllowed):
+            with pytest.raises(Forbidden, match="definition is terminating"):
                 await client.create(widgets, named("late"))
             await client.patch(widgets, "default", "held", {"metadata": {"finalizers": None}})
             await eventually(lambda: not registry.store[DEFINITIONS].objects)

@@ -30,6 +30,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [
         ("GET", PODS, None, {"Authorization": "Bearer wrong"}, 401),
         ("GET", PODS, None, {"Impersonate-User": "nobody"}, 403),
         ("GET", PODS, None, {"Impersonate-Group": "g"}, 400),
+        ("GET", PODS, None, {"Impersonate-User": "\xff"}, 400),
         ("GET", PODS, None, {"Accept": "text/html"}, 406),
         ("GET", "/api/v1/pods/a", None, None, 404),
         ("GET", "/api/v1/namespaces/default/nodes", None, None, 404),
@@ -49,6 +50,8 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [
         ("POST", PODS, b'{"metadata":{"name":"\\ud800"}}', None, 400),
         ("POST", PODS, {"kind": "Secret", **named("a")}, None, 400),
         pytest.param("POST", PODS, b"[" * 200_000, None, 400, id="deep"),
+        pytest.param("POST", PODS, b'{"a":[%b{}],"a":1}' % (b"{}," * 200_000), None, 400, id="dropped"),
+        pytest.param("POST", PODS, pod("a", volumes=[{}] * 5001), None, 400, id="long"),
         pytest.param("POST", PODS, BOMB.encode(), YAML, 400, id="bomb"),
         pytest.param("POST", PODS, b" " * (MAX_BODY_BYTES + 1), None, 413, id="huge"),
         ("POST", PODS, b"not gzip", {"Content-Encoding": "gzip"}, 400),
@@ -187,3 +190,43 @@ def test_metrics_count_requests_and_writes(api, secrets):
     before = totals()
     api.call("PUT", f"{secrets}/a", api.create(secrets, named("a", "")))
     assert [after - earlier for after, earlier in zip(totals(), before, strict=True)] == [2, 1, 1]
+
+
+def test_a_list_at_any_revision_comes_in_one_piece(api, secrets):
+    for name in "ab":
+        api.create(secrets, named(name, ""))
+    assert names(api.items(secrets, limit=1)) == ["a"]
+    assert names(api.items(secrets, limit=1, resourceVersion=0)) == ["a", "b"]
+
+
+@pytest.mark.parametrize("patch", [{"typo": 1}, {"kind": "Pod"}, {"type": 1}])
+def test_a_patch_whose_result_is_not_of_the_kind_is_invalid(api, secrets, patch):
+    api.create(secrets, named("a", ""))
+    reply = api.request("PATCH", f"{secrets}/a", patch, fieldValidation="Strict")
+    assert (reply.code, reply.json["details"]["causes"][0]["field"]) == (422, "patch")
+
+
+def test_the_row_of_a_finished_pod_is_marked(api, ns):
+    pods = f"/api/v1/namespaces/{ns}/pods"
+    for name in "ab":
+        api.create(pods, pod(name, ns))
+    api.call("PATCH", f"{pods}/b/status", {"status": {"phase": "Failed"}})
+    waiting, failed = api.call("GET", pods, headers=TABLE)["rows"]
+    assert "conditions" not in waiting and [each["reason"] for each in failed["conditions"]] == ["Failed"]
+
+
+def test_a_custom_resource_warns_of_a_deprecated_version_and_needs_its_kind(api, ns):
+    body = definition("gears", "Gear", versions=("v1", "v1beta1"))
+    body["spec"]["versions"][1]["deprecated"] = True
+    definitions, gears = (
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+        f"/apis/shop.test/v1beta1/namespaces/{ns}/gears",
+    )
+    api.create(definitions, body)
+    until(lambda: api.get(gears))
+    for query in ({}, {"watch": "true"}):
+        with api.open("GET", gears, **query) as response:
+            assert response.headers["Warning"] == '299 - "shop.test/v1beta1 Gear is deprecated; use shop.test/v1 Gear"'
+    assert api.request("POST", gears, named("a", ns)).code == 400
+    deleted = api.call("DELETE", f"{definitions}/gears.shop.test")
+    assert deleted["status"]["conditions"][-1]["type"] == "Terminating"

@@ -127,3 +127,8 @@ class _BuiltIn:
         from hushkube.api.columns import table_of
 
         return table_of(self.kind).cells(obj, now)
+
+    def row_conditions(self, obj: Object) -> Sequence[Object]:
+        from hushkube.api.columns import table_of
+
+        return table_of(self.kind).conditions(obj)

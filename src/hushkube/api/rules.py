@@ -89,3 +89,6 @@ class Rules(Protocol):
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         """One object's row of a Table."""
+
+    def row_conditions(self, obj: Object) -> Sequence[Object]:
+        """What a Table says about that row as a whole."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from hushkube.api.builtin import rules_for
-from hushkube.api.kinds import BUILT_IN, COMPONENT_STATUSES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINTS, Kind
+from hushkube.api.kinds import BUILT_IN, COMPONENT_STATUSES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINTS, Kind, precedence
 from hushkube.api.objects import Object, has_condition
 from hushkube.api.rules import Rules
 from hushkube.api.status import NotFound
@@ -75,9 +75,15 @@ class Catalog:
         """The warning that every request for a deprecated version gets."""
         if (definition := self.definition(kind)) is None:
             return _DEPRECATED.get(kind)
-        version = next(version for version in definition["spec"]["versions"] if version["name"] == kind.version)
-        usual = f"{kind.api_version} {kind.name} is deprecated"
-        return version.get("deprecationWarning", usual) if version.get("deprecated") else None
+        versions = definition["spec"]["versions"]
+        version = next(version for version in versions if version["name"] == kind.version)
+        if not version.get("deprecated"):
+            return None
+        current = [other["name"] for other in versions if other["served"] and not other.get("deprecated")]
+        best = min([kind.version, *current], key=precedence)
+        advice = "" if best == kind.version else f"; use {kind.group}/{best} {kind.name}"
+        warning: str = version.get("deprecationWarning", f"{kind.api_version} {kind.name} is deprecated{advice}")
+        return warning
 
     def on_change(self, kind: Kind[Any], callback: Callable[[], None]) -> Callable[[], None]:
         """Call back when the kind's definition changes or goes. Returns the function that ends this."""

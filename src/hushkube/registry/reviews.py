@@ -63,7 +63,8 @@ class Reviews:
             if call.dry_run
             else self._authenticator.tokens.issue(account, spec["audiences"], int(now + seconds), bound)
         )
-        metadata = {"name": call.name, "namespace": call.namespace, "creationTimestamp": timestamp(now)}
+        metadata = {field: account["metadata"][field] for field in ("name", "namespace", "uid")}
+        metadata["creationTimestamp"] = timestamp(now)
         status = {"token": token, "expirationTimestamp": timestamp(now + seconds)}
         return {**request, "metadata": metadata, "spec": spec, "status": status}
 

@@ -38,8 +38,19 @@ def _terminate_namespace(namespace: Object) -> Object:
 def _terminate_definition(definition: Object) -> Object:
     finalizers = [*definition["metadata"].get("finalizers", ()), CLEANUP_FINALIZER]
     generation = definition["metadata"]["generation"] - 1  # unlike other kinds, it keeps the one that it had
+    pending = {
+        "type": "Terminating",
+        "status": "True",
+        "lastTransitionTime": definition["metadata"]["deletionTimestamp"],
+        "reason": "InstanceDeletionPending",
+        "message": "its objects are about to be deleted",
+    }
+    status = with_fields(definition["status"], conditions=[*(definition["status"].get("conditions") or ()), pending])
     return with_metadata(
-        definition, finalizers=list(dict.fromkeys(finalizers)), deletionGracePeriodSeconds=None, generation=generation
+        with_fields(definition, status=status),
+        finalizers=list(dict.fromkeys(finalizers)),
+        deletionGracePeriodSeconds=None,
+        generation=generation,
     )
 
 

@@ -147,6 +147,8 @@ class App:
         user = self._registry.authenticator.identify(certificate, headers.get("Authorization", ""))
         if not any(name[:12].lower() == "impersonate-" for name in headers):
             return user
+        if not all(value.isprintable() for name, value in headers.items() if name[:12].lower() == "impersonate-"):
+            raise BadRequest("the Impersonate- headers must be printable UTF-8 text")
         extra = {
             unquote(name[len(_EXTRA) :].lower()): headers.getall(name)
             for name in headers

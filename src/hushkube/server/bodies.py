@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import msgspec
 from aiohttp import web
 
-from hushkube.api.decode import decode_json, decode_yaml
+from hushkube.api.decode import MAX_VALUES, decode_json, decode_yaml
 from hushkube.api.rules import PatchType
 from hushkube.api.status import BadRequest, TooLarge, UnsupportedMediaType
 
@@ -69,8 +69,10 @@ def duplicate_fields(data: bytes, decoded: object) -> list[str]:
     """A message for each field that a JSON body gives twice. The last value is the one that counts."""
     try:
         # Only a field that was dropped leaves the text with more quotes than its value needs.
-        if not data.startswith(b"{") or data.count(b'"') <= msgspec.json.encode(decoded).count(b'"'):
+        if not data.startswith(b"{") or data.count(b'"') <= (kept := msgspec.json.encode(decoded)).count(b'"'):
             return []
+        if sum(data.count(mark) - kept.count(mark) for mark in b",[{") > MAX_VALUES:
+            raise BadRequest(f"the repeated fields of a body may not hold more than {MAX_VALUES} values")
         return [f'duplicate field "{path}"' for path in _duplicates(json.loads(data, object_pairs_hook=tuple), "")]
     except (ValueError, TypeError, OverflowError):  # YAML in flow style
         return []

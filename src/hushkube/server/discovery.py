@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hushkube.api.kinds import Kind
+from hushkube.api.kinds import Kind, precedence
 from hushkube.api.objects import Object
 from hushkube.link import messages as link
 from hushkube.server.subresources import SUBRESOURCES
@@ -22,14 +21,7 @@ def group_kinds(kinds: Iterable[Kind[Any]]) -> Groups:
     groups: Groups = {}
     for kind in sorted(kinds, key=lambda kind: not kind.group, reverse=True):
         groups.setdefault(kind.group, {}).setdefault(kind.version, []).append(kind)
-    return {name: {v: versions[v] for v in sorted(versions, key=_precedence)} for name, versions in groups.items()}
-
-
-def _precedence(version: str) -> tuple[int, int, int, str]:
-    """Stable versions, then betas, then alphas, each newest first; then any others by name."""
-    if (parts := re.fullmatch(r"v(\d+)(?:(beta|alpha)(\d+))?", version)) is None:
-        return 3, 0, 0, version
-    return {None: 0, "beta": 1, "alpha": 2}[parts[2]], -int(parts[1]), -int(parts[3] or 0), ""
+    return {name: {v: versions[v] for v in sorted(versions, key=precedence)} for name, versions in groups.items()}
 
 
 def classic_documents(groups: Groups, address: str) -> dict[str, Object]:

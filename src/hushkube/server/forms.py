@@ -40,8 +40,12 @@ class Form(NamedTuple):
 
     def items(self, objects: Sequence[Object], rules: Rules, now: float) -> Sequence[Object]:
         if self.shape == TABLE:
-            return [{"cells": rules.cells(obj, now), "object": self._included(obj)} for obj in objects]
+            return [self._row(obj, rules, now) for obj in objects]
         return [*map(self._metadata, objects)] if self.shape else objects
+
+    def _row(self, obj: Object, rules: Rules, now: float) -> Object:
+        row, conditions = {"cells": rules.cells(obj, now), "object": self._included(obj)}, rules.row_conditions(obj)
+        return {**row, "conditions": conditions} if conditions else row
 
     def _included(self, obj: Object) -> Object | None:
         return obj if self.include == "Object" else self._metadata(obj) if self.include == "Metadata" else None

@@ -19,6 +19,7 @@ from hushkube.server.insight.overview import Overview
 from hushkube.server.responses import respond, respond_text
 
 _HEALTH = ("/healthz", "/livez", "/readyz")
+_HEALTH_CHECKS = {page + check for page in _HEALTH for check in ("", "/ping", "/log", "/etcd")}
 _KEYS = "/openid/v1/jwks"
 
 
@@ -38,7 +39,7 @@ class Pages:
 
     async def answer(self, request: web.BaseRequest) -> web.Response:
         path = request.path.rstrip("/")
-        if path.removesuffix("/ping") in _HEALTH:
+        if path in _HEALTH_CHECKS:
             await self._registry.store.catch_up()  # the listener starts last, so only the log can be at fault
             verbose = f"[+]ping ok\n[+]log ok\n{path[1:]} check passed\n"
             response: web.Response | None = respond_text(verbose if "verbose" in request.query else "ok")

@@ -49,13 +49,15 @@ async def read_page(exchange: Exchange) -> Page:
         if match not in ("Exact", "NotOlderThan", "")
         else None,
         forbidden(field, '"Exact" cannot be given with resourceVersion "0"')
-        if match == "Exact" and not revision
+        if match == "Exact" and query.text("resourceVersion") == "0"
         else None,
         forbidden("sendInitialEvents", "it is only for a watch") if "sendInitialEvents" in query else None,
     )
     if token and revision:
         raise BadRequest("specifying resource version is not allowed when using continue")
     limit = query.integer("limit") or 0
+    if query.text("resourceVersion") == "0" and not token:
+        limit = 0  # as upstream, which answers from its cache in one piece
     exact = match == "Exact" or bool(revision and limit and not match)
     selection = selection_of(exchange)
     return await exchange.registry.reads.list(
@@ -77,7 +79,9 @@ async def reply_page(exchange: Exchange, page: Page) -> web.StreamResponse:
     is_worth_keeping = len(page.items) > LIST_CHUNK and not form.shape and registry.versions.is_plain(kind)
     encoder = partial(exchange.pieces.encoded, encode=encode) if is_worth_keeping else encode
     field = "rows" if form.shape == TABLE else "items"
-    return await respond_list(exchange.request, head, field, page.items, encoder, form.media)
+    return await respond_list(
+        exchange.request, head, field, page.items, encoder, form.media, exchange.call.warnings or ()
+    )
 
 
 def _without_type(obj: Object) -> Object:

@@ -28,12 +28,17 @@ def respond(
         data = msgspec.yaml.encode(msgspec.json.decode(data))  # through JSON, or shared parts would become anchors
     elif "pretty=true" in request.query_string:
         data = msgspec.json.format(data, indent=2)
-    headers = CIMultiDict({"Content-Type": media, "Cache-Control": "no-cache, private"})
-    for warning in warnings:
-        headers.add("Warning", f'299 - "{_quoted(warning)}"')
+    headers = headers_of(media, warnings)
     if len(data) >= GZIP_FROM_BYTES and _takes_gzip(request):
         data, headers["Content-Encoding"] = zlib.compress(data, 1, wbits=31), "gzip"
     return web.Response(body=data, status=code, headers=headers)
+
+
+def headers_of(media: str, warnings: Iterable[str]) -> CIMultiDict[str]:
+    headers = CIMultiDict({"Content-Type": media, "Cache-Control": "no-cache, private"})
+    for warning in warnings:
+        headers.add("Warning", f'299 - "{_quoted(warning)}"')
+    return headers
 
 
 def respond_error(request: web.BaseRequest, error: ApiError, warnings: Iterable[str] = ()) -> web.Response:
@@ -54,11 +59,12 @@ async def respond_list(
     objects: Sequence[Object],
     encode: Callable[[Sequence[Object]], bytes],
     media: str,
+    warnings: Iterable[str],
 ) -> web.StreamResponse:
     """`encode` gives the JSON array of some of the objects."""
     if len(objects) <= LIST_CHUNK or media != JSON:
-        return respond(request, {**head, field: msgspec.Raw(encode(objects))}, media=media)
-    response = web.StreamResponse(headers={"Content-Type": JSON, "Cache-Control": "no-cache, private"})
+        return respond(request, {**head, field: msgspec.Raw(encode(objects))}, media=media, warnings=warnings)
+    response = web.StreamResponse(headers=headers_of(JSON, warnings))
     packer = zlib.compressobj(1, wbits=31) if _takes_gzip(request) else None
     if packer:
         response.headers["Content-Encoding"] = "gzip"

@@ -16,7 +16,7 @@ from hushkube.server.exchange import Exchange
 from hushkube.server.forms import TABLE
 from hushkube.server.query import Query, refuse_options
 from hushkube.server.reading import selection_of
-from hushkube.server.responses import LIST_CHUNK
+from hushkube.server.responses import LIST_CHUNK, headers_of
 from hushkube.tasks import race
 
 BOOKMARK_SECONDS = 60
@@ -29,7 +29,7 @@ async def watch(exchange: Exchange) -> web.StreamResponse:
     request, watcher = exchange.request, _Watcher(exchange)
     if request.headers.get("Upgrade", "").lower() == "websocket":
         return await _over_websocket(request, watcher)
-    response = web.StreamResponse(headers={"Content-Type": JSON, "Cache-Control": "no-cache, private"})
+    response = web.StreamResponse(headers=headers_of(JSON, exchange.call.warnings or ()))
     await response.prepare(request)
     await watcher.run(lambda lines: response.write(b"".join(lines)))
     return response

@@ -7,7 +7,15 @@ from hushkube.api.columns.table import NONE, since, table
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, has_condition, is_deleting, is_finished
 
 
-@table("Name|Ready|Status|Restarts|Age|IP+|Node+|Nominated Node+|Readiness Gates+", kinds.PODS)
+def _completion(pod: Object) -> Sequence[Object]:
+    if not is_finished(pod):
+        return ()
+    phase = pod["status"]["phase"]
+    message = "The pod has completed successfully." if phase == "Succeeded" else "The pod failed."
+    return [{"type": "Completed", "status": "True", "reason": phase, "message": message}]
+
+
+@table("Name|Ready|Status|Restarts|Age|IP+|Node+|Nominated Node+|Readiness Gates+", kinds.PODS, conditions=_completion)
 def _pod(pod: Object, now: float) -> Sequence[object]:
     spec, status = pod["spec"], pod["status"]
     sidecars = {each["name"] for each in spec.get("initContainers", ()) if each.get("restartPolicy") == "Always"}

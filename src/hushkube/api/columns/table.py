@@ -11,6 +11,7 @@ from hushkube.api.selectors import from_label_selector, from_labels
 
 Row = Sequence[object]
 Cells = Callable[[Object, float], Row]
+Conditions = Callable[[Object], Sequence[Object]]
 
 NONE = "<none>"
 
@@ -28,9 +29,14 @@ _PRECISION = (
 )
 
 
+def _no_conditions(obj: Object) -> Sequence[Object]:
+    return ()
+
+
 class Table(NamedTuple):
     columns: Sequence[Object]
     cells: Cells
+    conditions: Conditions = _no_conditions
 
 
 TABLES: dict[Kind[Any], Table] = {}
@@ -49,7 +55,7 @@ def _columns(header: str) -> list[Object]:
     return columns
 
 
-def table(header: str, *kinds: Kind[Any]) -> Callable[[Cells], Cells]:
+def table(header: str, *kinds: Kind[Any], conditions: Conditions = _no_conditions) -> Callable[[Cells], Cells]:
     """`header` is like `Name|Ready:integer|Age|Node+`, where `+` marks a column of the wide view.
 
     The function leaves out the cells of Name and Age.
@@ -65,7 +71,7 @@ def table(header: str, *kinds: Kind[Any]) -> Callable[[Cells], Cells]:
                 row.insert(index, metadata["name"] if name == "Name" else since(metadata.get("creationTimestamp"), now))
             return row
 
-        TABLES.update(dict.fromkeys(kinds, Table(columns, cells)))
+        TABLES.update(dict.fromkeys(kinds, Table(columns, cells, conditions)))
         return function
 
     return add

@@ -140,3 +140,6 @@ class _Custom:
 
     def cells(self, obj: Object, now: float) -> Sequence[object]:
         return self._table.cells(obj, now)
+
+    def row_conditions(self, obj: Object) -> Sequence[Object]:
+        return ()

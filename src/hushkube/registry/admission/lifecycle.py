@@ -2,7 +2,7 @@
 
 from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, PRIORITY_CLASSES
 from hushkube.api.objects import Object, is_deleting
-from hushkube.api.status import Forbidden, MethodNotAllowed, NotFound, about
+from hushkube.api.status import Forbidden, NotFound
 from hushkube.registry.call import Attempt
 from hushkube.registry.catalog import Catalog
 from hushkube.store.cache import Store
@@ -27,8 +27,7 @@ class Lifecycle:
         if self._catalog.definition(call.kind) is not None:
             definition = self._store.expected(CUSTOM_RESOURCE_DEFINITIONS, ("", call.kind.resource))
             if definition is None or is_deleting(definition):
-                message = "create not allowed while custom resource definition is terminating"
-                raise MethodNotAllowed(message, about(call.kind, ""))
+                raise attempt.forbidden(obj, "create not allowed while custom resource definition is terminating")
         if call.namespace:
             namespace = self._store.expected(NAMESPACES, ("", call.namespace))
             if namespace is None:
