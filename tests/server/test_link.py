@@ -184,3 +184,15 @@ async def test_a_stall_of_the_server_is_not_held_against_its_nodes():
             await asyncio.sleep(20)
             asyncio.get_running_loop().stall(30)
         assert await verdicts(cluster, 7.5, 1) == ["attached", "silent"]
+
+
+@pytest.mark.parametrize("doomed", [[k.LEASES], [k.NODES, k.LEASES]])
+async def test_an_attached_node_gets_its_lease_back(doomed):
+    async with running_cluster("") as cluster, linked(cluster.dialer) as agent:
+        await agent.attach()
+        for kind in doomed:
+            await cluster.client.delete(kind, NAMESPACE if kind.namespaced else "", "n1")
+        if k.NODES in doomed:
+            await asyncio.sleep(1)
+            await cluster.client.create(k.NODES, named("n1", ""))
+        assert await verdicts(cluster, 0.1) == ["attached"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from hushkube.link import lease
 from hushkube.link.lease import LinkState, link_state
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
-from hushkube.store.collection import Scope
+from hushkube.store.collection import Event, Scope
 from hushkube.tasks import race
 
 _SERVER = User("system:apiserver", (MASTERS, AUTHENTICATED))
@@ -76,7 +77,11 @@ class Liveness:
                 self._queue.add(name)
 
     async def run(self) -> None:
-        await race(self._queue.run(self._judge, workers=256), self._stay_awake())
+        store = self._registry.store
+        with ExitStack() as listening:
+            listening.callback(store[LEASES].listen(self._lease_changed, Scope(lease.NAMESPACE)))
+            listening.callback(store[NODES].listen(self._node_changed))
+            await race(self._queue.run(self._judge, workers=256), self._stay_awake())
 
     async def arrive(self, node: str) -> int:
         """Start a new epoch, which the Lease shows by the time this returns."""
@@ -112,8 +117,22 @@ class Liveness:
         self._notice_stall()
         return heard < self._hold.doubt and self._clock.monotonic() < self._hold.until
 
+    def _lease_changed(self, event: Event) -> None:
+        if event.old is not None and event.new is None:
+            self._restore(event.old["metadata"]["name"])
+
+    def _node_changed(self, event: Event) -> None:
+        if event.old is None and event.new is not None:
+            self._restore(event.new["metadata"]["name"])
+
+    def _restore(self, node: str) -> None:
+        """Without its Lease, a node on a link would be judged by heartbeats that it never sends."""
+        if isinstance(self._nodes.get(node), _Present):
+            self._queue.add(node)
+
     async def _judge(self, node: str) -> None:
-        if isinstance(self._nodes.get(node), _Declared):
+        known, stored = self._nodes.get(node), self._registry.store[LEASES].get(lease.NAMESPACE, node)
+        if isinstance(known, _Declared) or (isinstance(known, _Present) and stored is None):
             await self._write(node)
         if not isinstance(absent := self._nodes.get(node), _Absent):
             return
