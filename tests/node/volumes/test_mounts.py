@@ -111,3 +111,26 @@ async def test_a_provisioned_volume_outlives_its_pods_and_goes_with_its_claim(tm
         await pods.client.delete(PERSISTENT_VOLUME_CLAIMS, "default", "data")
         await eventually(lambda: not folder.exists())
         assert await pods.client.list(PERSISTENT_VOLUMES) == []
+
+
+async def test_a_volume_that_is_to_be_retained_leaves_its_files_behind(tmp_path):
+    claim = named("data", spec={"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}})
+    spec = {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}], "nodeName": ""}
+    async with running_node(tmp_path, "process", controllers="*") as pods:
+        await pods.client.create(PERSISTENT_VOLUME_CLAIMS, claim)
+        await pods.finish("a", container("echo kept >/v/file", volumeMounts=[mounted("/v")]), **spec)
+        await pods.delete("a")
+        [folder] = (tmp_path / "data/volumes").iterdir()
+        retain = {"spec": {"persistentVolumeReclaimPolicy": "Retain"}}
+        await pods.client.patch(PERSISTENT_VOLUMES, "", folder.name, retain)
+        await pods.client.delete(PERSISTENT_VOLUME_CLAIMS, "default", "data")
+        await pods.client.delete(PERSISTENT_VOLUMES, "", folder.name)
+
+        async def is_gone():
+            return await pods.client.list(PERSISTENT_VOLUMES) == []
+
+        await eventually(is_gone)
+        await pods.agent.stop()
+        pods.agent.start()
+        await pods.finish("b", container("true"))
+        assert (folder / "file").read_text() == "kept\n"
