@@ -7,6 +7,7 @@ import pytest
 
 from hushkube.api.kinds import CONFIG_MAPS, PODS
 from hushkube.api.objects import find_condition, is_finished, parse_time
+from hushkube.node.runtimes.hollow import HollowSandbox
 from tests.rigs.nodes import container, hollow, is_ready, main, outcome, running_node, waiting_reason
 
 pytestmark = pytest.mark.virtual_time
@@ -269,3 +270,20 @@ async def test_the_start_of_a_pod_is_timed(tmp_path):
         await pods.until("a")
         histograms = {meaning.name: each for meaning, each in pods.cluster.env.metrics.histograms.items()}
         assert histograms["kubelet_pod_start_duration_seconds"].sums == {(): pytest.approx(3, abs=0.1)}
+
+
+@pytest.mark.parametrize(("frozen", "restarts"), [(0, 1), (30, 0)])
+async def test_a_timeout_counts_unless_the_agent_stood_still(tmp_path, monkeypatch, frozen, restarts):
+    answer, hangs = HollowSandbox.act, [frozen]
+
+    async def hang_once(*arguments):
+        if hangs:
+            asyncio.get_running_loop().stall(hangs.pop())
+            await asyncio.Future()
+        return await answer(*arguments)
+
+    monkeypatch.setattr(HollowSandbox, "act", hang_once)
+    async with running_node(tmp_path) as pods:
+        await pods.run("a", container(livenessProbe=probe(failureThreshold=1, initialDelaySeconds=2)))
+        await asyncio.sleep(60)
+        assert not hangs and main(await pods.until("a"))["restartCount"] == restarts

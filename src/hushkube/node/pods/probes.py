@@ -15,6 +15,8 @@ ProbeKind = Literal["startup", "liveness", "readiness"]
 
 WAKING_SECONDS = 1.0
 """A check that fails this soon after the start does not count, and is made again when this time is up."""
+STALL_SECONDS = 1.0
+"""A timeout that is noticed later than this shows that the agent stood still, and says nothing of the container."""
 
 
 class Prober:
@@ -45,11 +47,14 @@ class Prober:
 
     async def _check(self) -> None:
         clock, timeout = self._container.shared.clock, self._spec.get("timeoutSeconds", 1)
-        begun = clock.monotonic()
+        begun, late = clock.monotonic(), clock.real.monotonic() + timeout + STALL_SECONDS
         try:
             async with clock.real.timeout(timeout):
                 result = await self._container.act(self.kind, self._spec)
         except TimeoutError:
+            if clock.real.monotonic() > late:
+                self._schedule(0)
+                return
             result = Result(False, f"timed out after {timeout}s")
         if not result.ok and (early := self._started + WAKING_SECONDS - clock.monotonic()) > 0.01:
             self._schedule(early)
