@@ -92,3 +92,19 @@ async def test_a_static_pod_runs_with_no_server_and_is_adopted_after_a_restart(t
         pods.wire.refusing = False
         pods.agent.start()
         assert main(await pods.until("a-node"))["restartCount"] == 0 and processes(marker) == before
+
+
+@pytest.mark.logs_errors
+async def test_a_file_that_crashes_its_reader_is_reported_and_the_others_run(tmp_path, monkeypatch):
+    def read(data, source, node):
+        if source.endswith("bad.json"):
+            raise RecursionError
+        return read_static_pods(data, source, node)
+
+    monkeypatch.setattr("hushkube.node.static_files.read_static_pods", read)
+    async with running_node(tmp_path) as pods:
+        for name in ("bad", "good"):
+            (tmp_path / f"data/manifests/{name}.json").write_text(manifest(name))
+        await pods.until("good-node")
+        [event] = await eventually(lambda: pods.events("InvalidStaticPod"))
+        assert "bad.json" in event["message"]

@@ -71,6 +71,9 @@ class StaticPods:
             self._pods[path.name] = pods
         except FatalError as error:
             self._complain(path, str(error))
+        except Exception as error:  # one file must not end the agent, and with it every pod
+            log.exception("reading %s crashed", path)
+            self._complain(path, f"{path}: {error!r}")
 
     def _complain(self, path: Path, fault: str) -> None:
         log.warning("a static pod is not run: %s", fault)
