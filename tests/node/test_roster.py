@@ -17,6 +17,7 @@ ON_PORT = container(ports=[{"containerPort": 80, "hostPort": 80}])
         (WHOLE_NODE, {}, "OutOfcpu"),
         (ON_PORT, {}, "NodePorts"),
         (container(), {"nodeSelector": {"a": "b"}}, "NodeAffinity"),
+        (container(), {"os": {"name": "windows"}}, "PodOSNotSupported"),
     ],
 )
 async def test_a_pod_that_does_not_fit_fails_with_the_kubelets_reason(tmp_path, claim, fields, reason):

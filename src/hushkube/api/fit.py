@@ -157,6 +157,8 @@ def untolerated(tolerations: Iterable[Object], node: Object, *effects: str) -> l
 def misfit(pod: Object, demand: Demand, node: Object, usage: Usage) -> Misfit | None:
     """Why a node refuses a pod that is bound to it, in the kubelet's words."""
     spec, capacity = pod["spec"], capacity_of(node)
+    if (dig(spec, "os", "name") or "linux") != "linux":
+        return Misfit("PodOSNotSupported", "Pod was rejected: its spec.os is not that of the node, linux")
     for name in usage.lacking(demand, capacity):
         if name in capacity or "/" not in name:  # an extended resource may be counted by something else
             amounts = f"requested: {dict(demand.requests)[name]}, used: {usage.requested.get(name, 0)}"
