@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-F = TypeVar("F", bound=Callable[..., Any])
+from hushkube.api.durations import parse_duration
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_PART = r"(\d+(?:\.\d+)?)(ms|s|m|h)"
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def default_data_dir() -> Path:
@@ -27,11 +25,9 @@ class _Duration(click.ParamType[float]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         text = str(value).strip()
-        if re.fullmatch(r"\d+(\.\d+)?", text):
-            return float(text)
-        if not re.fullmatch(f"({_PART})+", text):
+        if (seconds := parse_duration(text)) is None:
             self.fail(f"{text!r} is not a duration such as 500ms, 30s or 1h5m", param, ctx)
-        return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_PART, text))
+        return seconds
 
 
 DURATION = _Duration()

@@ -3,14 +3,13 @@
 import re
 from typing import NamedTuple, get_args
 
+from hushkube.api.durations import parse_duration
 from hushkube.api.objects import Object, annotations_of, controller_of
 from hushkube.node.runtimes.protocol import Blocked, Purpose
 
 PREFIX = "hollow.hushkube.io/"
 JOB_RUN_TIME = 0.2
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_PART = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
 _NAMES = ("start-delay", "run-time", "exit-code", "stop-time", "fail-probes", "fail-pull")
 
 
@@ -64,10 +63,9 @@ def _bad(name: str, text: str, wanted: str) -> Blocked:
 
 def _seconds(said: dict[str, str], name: str) -> float:
     text = said.get(name, "0")
-    spelled = f"{text}s" if text[-1:].isdigit() else text
-    if not spelled or len(spelled) > 30 or _PART.sub("", spelled):
+    if (seconds := parse_duration(text)) is None:
         raise _bad(name, text, "a duration such as 500ms, 3s or 1m30s")
-    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(spelled))
+    return seconds
 
 
 def _exit_code(text: str) -> int:
