@@ -142,3 +142,23 @@ async def test_a_hook_behind_a_service_is_reached_through_its_ready_endpoints(tm
         await client.create(k.ENDPOINTS, {**named("hook"), "subsets": [subset]})
         await client.create(k.CONFIG_MAPS, named("a"))
         assert len(hooks.requests) == 1
+
+
+async def test_an_eviction_is_reviewed_once_and_not_again_as_a_deletion(tmp_path):
+    async with hooked(tmp_path) as (client, hooks, install):
+        await client.create(k.PODS, pod("a"))
+        await install(VALIDATING, hooks.hook("look", allow, ["pods/*"], ["*"]))
+        await client.post(k.PODS, "default", "a", "eviction", named("a"))
+        assert [(request["operation"], request["kind"]["kind"]) for _, request in hooks.requests] == [
+            ("CREATE", "Eviction")
+        ]
+        assert await client.list(k.PODS) == []
+
+
+async def test_a_hook_may_rename_a_new_object(tmp_path):
+    async with hooked(tmp_path) as (client, hooks, install):
+        await install(
+            MUTATING, hooks.hook("name", lambda _: patching({"op": "add", "path": "/metadata/name", "value": "b"}))
+        )
+        made = await client.create(k.CONFIG_MAPS, named("a"))
+        assert await client.get(k.CONFIG_MAPS, "default", "b") == made

@@ -35,6 +35,8 @@ class Call:
     warnings: list[str] | None = None
     """Collects what the client should be told. None when nobody would read it."""
     in_process: bool = False
+    reviewed: bool = False
+    """A step of a request that webhooks have already seen, such as the deletion that an Eviction asks for."""
     changed_nothing: bool = False
     """Set by a write that turns out to be a no-op."""
 

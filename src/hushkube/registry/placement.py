@@ -77,7 +77,7 @@ class Placement:
         if isinstance(body, dict) and body.get("apiVersion") == "policy/v1beta1":
             body = {**body, "apiVersion": "policy/v1"}
         options = (await self._admitted(call, "policy/v1", "Eviction", body)).get("deleteOptions", {})
-        call = replace(call, subresource="", dry_run=call.dry_run or bool(options.get("dryRun")))
+        call = replace(call, subresource="", reviewed=True, dry_run=call.dry_run or bool(options.get("dryRun")))
         await self._store.catch_up()
         if (pod := self._store[PODS].get(*call.key)) is None:
             raise NotFound.of(PODS, call.name)
@@ -120,7 +120,7 @@ class Placement:
 
 
 def _as_server(call: Call) -> Call:
-    return replace(call, user=ADMIN, manager="kube-apiserver", warnings=None)
+    return replace(call, user=ADMIN, manager="kube-apiserver", warnings=None, reviewed=True)
 
 
 def _check_bindable(call: Call, pod: Object, binding: Object) -> None:

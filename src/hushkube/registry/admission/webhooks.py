@@ -6,6 +6,7 @@ import asyncio
 import base64
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from hushkube.api.builtin import conform_body
@@ -44,7 +45,7 @@ class Webhooks:
             store[kind].listen(lambda _: self._matches.clear())
 
     def may_apply(self, call: Call) -> bool:
-        return any(self._configured) and any(self._candidates(call))
+        return any(self._configured) and not call.reviewed and any(self._candidates(call))
 
     async def mutate(self, attempt: Attempt, obj: Object | None, built_in: Callable[[Object], Object]) -> Object | None:
         """After any change the built-in steps run again, and so do the hooks that ask to and have not seen it."""
@@ -97,14 +98,15 @@ class Webhooks:
             operations = decode_json(base64.b64decode(response["patch"]))
             if operations and shown is None:
                 raise ValueError("this request has no object to change")
-            return (await self._patched(match, attempt.call, shown, operations) if shown and operations else obj), True
+            return (await self._patched(match, attempt, shown, operations) if shown and operations else obj), True
         except (ApiError, ValueError, TypeError) as error:
             raise InternalError(
                 f'Internal error occurred: webhook "{match.hook["name"]}" gave a bad patch: {error}'
             ) from None
 
-    async def _patched(self, match: _Match, call: Call, shown: Object, operations: object) -> Object:
+    async def _patched(self, match: _Match, attempt: Attempt, shown: Object, operations: object) -> Object:
         patched = json_patch(shown, operations)
+        call = replace(attempt.call, name="") if attempt.operation == "CREATE" else attempt.call  # it may rename those
         if shown["kind"] != call.kind.name:
             return conform_body(shown["apiVersion"], shown["kind"], patched).obj
         conformed = self._catalog.rules(match.kind).conform(patched, shown)
