@@ -14,6 +14,12 @@ from hushkube.api.status import BadRequest
 from hushkube.api.yaml_reader import Lines, YamlError, read_yaml
 from hushkube.errors import FatalError
 
+_PASTED = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    ("^```", "remove the ``` lines around the manifest"),
+    ("(^ *|:|-)\u00a0", "there is a no-break space on this line or the one before: type an ordinary space"),
+)
+
 
 class Document(NamedTuple):
     """One object of a manifest."""
@@ -37,8 +43,14 @@ def read_documents(data: bytes, source: str) -> list[Document]:
     try:
         values = _values(text)
     except YamlError as error:
-        raise FatalError(f"{source}:{error.line}: {error}") from None
+        raise FatalError(f"{source}:{error.line}: {error}{_advice(text, error.line)}") from None
     return [found for value, lines in values if value is not None for found in _objects(value, source, lines, "")]
+
+
+def _advice(text: str, line: int) -> str:
+    """For what pasting leaves behind, which the parser does not name. It may notice only on the next line."""
+    near = "\n".join(text.split("\n")[max(line - 2, 0) : line])
+    return next((f" ({advice})" for pattern, advice in _PASTED if re.search(pattern, near, re.MULTILINE)), "")
 
 
 def _text(data: bytes, source: str) -> str:
