@@ -88,16 +88,3 @@ def mutations(value, path=()):
         yield from (
             (path, new) for new in (("", "Not/../valid!", "other") if isinstance(value, str) else (-1, 0, 70000))
         )
-
-
-@pytest.mark.parametrize(
-    ("text", "advice"),
-    [
-        ("metadata:\n\tname: a\n", "not tabs"),
-        ("```yaml\nkind: Pod\n```\n", "remove the ``` lines"),
-        ("apiVersion:\u00a0v1\nkind: Pod\n", "no-break space"),
-    ],
-)
-def test_what_pasting_leaves_behind_is_named(text, advice):
-    with pytest.raises(FatalError, match=advice):
-        read_documents(text.encode(), "pasted.yaml")

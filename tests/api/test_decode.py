@@ -71,3 +71,16 @@ def test_a_json_stream_has_lines_too():
 def test_a_broken_manifest_is_refused_with_its_line(text, message):
     with pytest.raises(FatalError, match=message):
         read_documents(text.encode(), "f")
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("metadata:\n\tname: a\n", "not tabs"),
+        ("```yaml\nkind: Pod\n```\n", "remove the ``` lines"),
+        ("apiVersion:\u00a0v1\nkind: Pod\n", "no-break space"),
+    ],
+)
+def test_what_pasting_leaves_behind_is_named(text, advice):
+    with pytest.raises(FatalError, match=advice):
+        read_documents(text.encode(), "pasted.yaml")
