@@ -1,10 +1,11 @@
 import asyncio
 
+from hushkube.env import Env
 from hushkube.registry.pacer import WRITES_PER_TURN, Pacer
 
 
 async def test_a_burst_is_spread_over_turns_in_order_and_a_cancelled_caller_holds_up_nobody():
-    pacer, passed, seen = Pacer(), [], []
+    pacer, passed, seen = Pacer(Env()), [], []
 
     async def write(number):
         await pacer.wait()

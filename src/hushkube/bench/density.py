@@ -111,6 +111,8 @@ async def _tear_down(stage: Stage, calls: _Calls) -> None:
     run.note("teardown_404s_per_pod", after.since(before, "404"), per=pods)
     await stage.pause("Listening for traffic", LISTEN_SECONDS)
     last = await stage.meter()
+    if stage.rig is not None and last.totals is not None:  # another server's could be from any time in its life
+        run.note("longest_turn_ms", 1000 * last.totals["turn"])
     if (requests := last.since(after, "requests")) is not None:
         run.note("afterwards_traffic", requests + (last.since(after, "writes") or 0))
     await stage.verify(0)

@@ -15,7 +15,7 @@ from hushkube.api.status import Forbidden, NotFound
 from hushkube.client.wire import Wire
 
 _WANTED = re.compile(
-    r"^(?:process_cpu_seconds_total|process_resident_memory_bytes|apiserver_request_total"
+    r"^(?:process_cpu_seconds_total|process_resident_memory_bytes|apiserver_request_total|hushkube_longest_turn_seconds"
     r"|hushkube_(?:storage_writes|reports|report_items)_total)[ {].*\n",
     re.MULTILINE,
 )
@@ -25,7 +25,7 @@ _WRITING = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
 class Reading(NamedTuple):
     at: float
     totals: defaultdict[str, float] | None
-    """cpu, rss, requests, writes, 404 and 429. None if the server does not show its metrics to this user."""
+    """cpu, rss, requests, writes, turn, 404 and 429. None if the server does not show its metrics to this user."""
 
     def since(self, earlier: Reading, name: str, scale: float = 1) -> float | None:
         return (
@@ -69,4 +69,5 @@ _PLAIN = {
     "process_resident_memory_bytes": "rss",
     "hushkube_storage_writes_total": "writes",
     "hushkube_reports_total": "requests",
+    "hushkube_longest_turn_seconds": "turn",
 }

@@ -74,7 +74,7 @@ PRESETS = {
                 "rss_mib": Objective(2048),
                 "idle_cpu_percent": Objective(1),
                 "start_p99_ms": Objective(100),
-                "call_p99_ms": Objective(1000),
+                "longest_turn_ms": Objective(100),
             },
             idle_seconds=20,
         ),

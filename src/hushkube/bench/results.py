@@ -24,6 +24,7 @@ FIGURES = {
     **{f"{stage}_p{p}_ms": (f"  {words} p{p}", "ms") for stage, words in _STAGES.items() for p in (50, 99)},
     **{f"call_p{p}_ms": (f"API call p{p}", "ms") for p in (50, 99)},
     "call_max_ms": ("Slowest API call", "ms"),
+    "longest_turn_ms": ("Longest pause of the server's loop", "ms"),
     "rss_mib": ("Server's RSS", "MiB"),
     "idle_cpu_percent": ("Idle CPU", "% of a core"),
     "idle_requests": ("Idle requests and reports", ""),

@@ -48,7 +48,7 @@ class Registry:
     ) -> None:
         self.store, self.authenticator, self.settings, self.env = store, authenticator, settings, env
         self.authorizer = Authorizer(store)
-        self.pacer = Pacer()
+        self.pacer = Pacer(env)
         """For writers that come in bursts: controllers and reports."""
         self.catalog = catalog = Catalog(store)
         self.versions = versions = Versions(catalog, callouts, env)
