@@ -2,6 +2,7 @@ import pytest
 
 from hushkube.api.cel import compile_condition
 from hushkube.api.custom.definition import custom_rules
+from hushkube.api.custom.variables import worst_iterations
 from hushkube.api.jsonpath import compile_path
 from hushkube.api.status import Invalid
 from tests.api.samples import REMOVE, WIDGET, WIDGETS, changed, faults, write
@@ -180,3 +181,10 @@ def test_a_match_condition():
         holds({"object": {}})
     with pytest.raises(ValueError, match="undeclared reference"):
         compile_condition("other.name == 'a'")
+
+
+@pytest.mark.parametrize(("bounds", "cost"), [({}, 10_000 * 314_572), ({"maxLength": 5000}, 5_000_000)])
+def test_a_scan_inside_a_loop_counts_for_each_iteration(bounds, cost):
+    fields = {"words": {"type": "array", "items": {"type": "string"}}, "text": {"type": "string", **bounds}}
+    rule = "self.words.all(word, self.text.contains(word))"
+    assert worst_iterations(rule, {"type": "object", "properties": fields}, False) == cost

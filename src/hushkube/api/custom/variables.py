@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from hushkube.api.cel.source import code_only, replace_code
 from hushkube.api.custom.nodes import EMBEDDED, ENVELOPE, Schema, items_of, property_of
+from hushkube.api.decode import MAX_VALUES
 from hushkube.api.objects import EMPTY
 
 if TYPE_CHECKING:
@@ -22,10 +23,16 @@ if TYPE_CHECKING:
 MAX_ITERATIONS = 10_000_000
 """What the loops of one rule may come to in the worst case that its schema allows."""
 _UNBOUNDED = 1 << 20
+_MOST_RUN = 10_000  # the engine ends an expression after this many iterations, but cannot end one slow call
+_LONGEST_TEXT, _CHARACTERS_PER_ITERATION = 3 << 20, 10
 
 _VARIABLES = ("self", "olds")
 _CHAIN = r"(?P<has>\bhas\s*\(\s*)?(?<![\w.])(?P<root>self|oldSelf)\b(?P<fields>(?:\s*\.\s*[A-Za-z_]\w*+(?!\s*\())*)"
 _LOOP = r"\s*\.\s*(?:all|exists|exists_one|map|filter)\s*\("
+_SCAN = (
+    r"(?=\s*\.\s*(?:contains|matches|find|findAll|indexOf|lastIndexOf|split|replace|lowerAscii|upperAscii"
+    r"|isSorted|sum|min|max|join|distinct)\s*\()"
+)
 _ESCAPES = {"__": "__underscores__", ".": "__dot__", "-": "__dash__", "/": "__slash__"}
 _RESERVED = {
     *("true", "false", "null", "in", "as", "break", "const", "continue", "else", "for", "function"),
@@ -115,10 +122,10 @@ def check_types(source: str, schema: Schema, optional_old: bool, is_resource: bo
 
 
 def worst_iterations(source: str, schema: Schema, is_resource: bool) -> int:
-    """Counts only the loops over a chain of fields. Raises ValueError."""
+    """Counts only loops over a chain of fields, and the calls in them that read through one. Raises ValueError."""
     worst = 1
     sizes: list[int] = []  # one size for each bracket that is open
-    for found in re.finditer(f"{_CHAIN}(?P<loop>{_LOOP})?|[()]", code_only(source)):
+    for found in re.finditer(f"{_CHAIN}(?:(?P<loop>{_LOOP})|(?P<scan>{_SCAN}))?|[()]", code_only(source)):
         if found[0] == ")":
             del sizes[-1:]
             continue
@@ -127,4 +134,14 @@ def worst_iterations(source: str, schema: Schema, is_resource: bool) -> int:
             looped = _follow(schema, found, is_resource)
             sizes.append(max(looped.get("maxItems", looped.get("maxProperties", _UNBOUNDED)), 1))
             worst = max(worst, math.prod(sizes))
+        elif found["scan"] is not None:
+            worst = max(worst, min(math.prod(sizes), _MOST_RUN) * _scan_cost(_follow(schema, found, is_resource)))
     return worst
+
+
+def _scan_cost(schema: Schema) -> int:
+    if schema.get("type") == "array":
+        return int(schema.get("maxItems", MAX_VALUES))
+    if schema is _STRING or schema.get("type") != "string" or "enum" in schema:  # a name, or one of a few words
+        return 1
+    return int(schema.get("maxLength", _LONGEST_TEXT)) // _CHARACTERS_PER_ITERATION
