@@ -58,7 +58,8 @@ def main() -> None:
     print(f"etcd and kube-apiserver, as envtest starts them: {upstream:.2f} s")
     print(f"first cluster, imports included: {first:.2f} s ({first / upstream:.2f} of that)")
     print(
-        f"each further cluster: median {1000 * middle:.0f} ms ({middle / upstream:.3f}), slowest {1000 * max(further[1:]):.0f} ms"
+        f"each further cluster: median {1000 * middle:.0f} ms ({middle / upstream:.3f}), "
+        f"slowest {1000 * max(further[1:]):.0f} ms"
     )
 
 

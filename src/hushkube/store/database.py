@@ -17,6 +17,7 @@ APPLICATION_ID = 0x68757368  # "hush"
 MAX_ROWS_PER_INSERT = 4096  # SQLite takes 32,766 parameters
 
 _SCHEMA = f"""
+PRAGMA page_size = 16384;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE log (id INTEGER PRIMARY KEY, key TEXT NOT NULL, value BLOB, replaces INTEGER NOT NULL);
@@ -54,7 +55,7 @@ class Database:
         try:
             self._check_format()
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-            self._db.execute(f"PRAGMA journal_size_limit = {16 << 20}")
+            self._db.executescript(f"PRAGMA journal_size_limit = {16 << 20}; PRAGMA secure_delete = FAST;")
             state = self._db.execute("SELECT revision_offset, compacted FROM state").fetchone()
             if state is None:
                 raise damaged(path, "its state is missing")

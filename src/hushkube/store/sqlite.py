@@ -33,6 +33,9 @@ from hushkube.tasks import background
 
 R = TypeVar("R")
 
+ANNOUNCED_PER_TURN = 48
+"""A big transaction is made known in pieces, since each change wakes listeners and a writer."""
+
 log = logging.getLogger(__name__)
 
 
@@ -141,6 +144,12 @@ class SqliteLog:
                 request.settle(InternalError(f"the change could not be stored: {error}"))
             return
         settled = list(zip(requests, outcomes, strict=True))
+        for first in range(0, len(settled), ANNOUNCED_PER_TURN):
+            if first:
+                await asyncio.sleep(0)
+            self._announce(settled[first : first + ANNOUNCED_PER_TURN])
+
+    def _announce(self, settled: Sequence[tuple[_Request, int | Exception]]) -> None:
         changes = [Change(got, request.key, request.value) for request, got in settled if isinstance(got, int)]
         for change in changes:
             self._note(change.revision, change.key, change.value is not None)
