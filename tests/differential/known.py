@@ -39,17 +39,16 @@ REFUSED = [r"^LimitRange create metadata(.name)?=\S+: code: 201", r"^StorageClas
 
 OTHER_OWNERS = [
     r"\.0(\.name|\.namespace)?=\S+: metadata.managedFields",
-    r"^Pod update metadata.finalizers=twice: metadata.managedFields",
     r"^DaemonSet .*(template.generation|managedFields.*f:metadata)",
 ]
-"""`managedFields` of a list that is empty, repeats an item or has one without its key, and of one annotation."""
+"""`managedFields` of a list that is empty or has an item without its key, and of one annotation."""
 
 NO_CONTROLLER = [r"^FlowSchema .*(api-priority-and-fairness|Dangling|cells.5.)", r"^VolumeAttributesClass .*finalizers"]
 """What upstream's server adds to kinds that hushkube only stores."""
 
 SERVED_OTHERWISE = [
     r"^IPAddress table: rows\[0\].cells",
-    r"^CustomResourceDefinition (table|update|delete).*(managedFields.kube-apiserver|status\.)",
+    r"^CustomResourceDefinition delete: status.conditions\[2\].message",
 ]
 
 _KNOWN = re.compile(
