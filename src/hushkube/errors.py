@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 MAX_LISTED = 30
+"""Up to this many names are all listed. Of more, a few are."""
 
 
 class FatalError(Exception):
@@ -18,5 +19,5 @@ def no_such(what: str, name: str, known: Collection[str]) -> str:
         name, names[:5000]
     ):
         return f"there is no {what} {name!r}; did you mean {' or '.join(near)}?"
-    listed = ", ".join(names[:MAX_LISTED]) + (f" and {len(names) - MAX_LISTED} more" if names[MAX_LISTED:] else "")
+    listed = f"{', '.join(names[:3])} and {len(names) - 3} more" if len(names) > MAX_LISTED else ", ".join(names)
     return f"there is no {what} {name!r}; there are {listed or 'none'}"

@@ -30,15 +30,18 @@ def event_time(event: Object) -> float:
 
 def timeline(pod: Object | None, events: Sequence[Object]) -> list[Moment]:
     """Times are whole seconds, so within one second the order is that of a pod's life."""
-    moments = [*_moments(pod)] if pod else []
-    for event in sorted(events, key=event_time):
-        if pod is None or event.get("reason") not in _TOLD_BY_STATUS:
-            times = f" ({event['count']} times)" if event.get("count", 1) > 1 else ""
-            text = f"{event.get('reason', 'Event')}: {event.get('message', '')}{times}"
-            early = event.get("reason") == "FailedScheduling"
-            moment = Moment(event_time(event), text, event.get("type") == "Warning")
-            moments.insert(1 if early and pod else len(moments), moment)
-    return sorted(moments, key=lambda moment: moment.at)
+    ordered = sorted(events, key=lambda event: int(event["metadata"]["resourceVersion"]))
+    told = [event for event in ordered if pod is None or event.get("reason") not in _TOLD_BY_STATUS]
+    early = [_moment(event) for event in told if event.get("reason") == "FailedScheduling"]
+    late = [_moment(event) for event in told if event.get("reason") != "FailedScheduling"]
+    own = [*_moments(pod)] if pod else []
+    return sorted([*own[:1], *early, *own[1:], *late], key=lambda moment: moment.at)
+
+
+def _moment(event: Object) -> Moment:
+    times = f" ({event['count']} times)" if event.get("count", 1) > 1 else ""
+    text = f"{event.get('reason', 'Event')}: {event.get('message', '')}{times}"
+    return Moment(event_time(event), text, event.get("type") == "Warning")
 
 
 def _moments(pod: Object) -> Iterator[Moment]:
