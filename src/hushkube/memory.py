@@ -6,9 +6,9 @@ import sys
 import time
 
 YOUNG_OBJECTS = 10_000
-SMALL_HEAP_BLOCKS = 1_000_000
+SMALL_HEAP_BLOCKS = 600_000
 """A heap of up to this many allocations is swept in a few tens of milliseconds."""
-GROWTH, LARGE_HEAP_SECONDS = 1.25, 86_400
+GROWTH, LARGE_HEAP_SECONDS = 1.25, 3600
 
 
 def collect_briefly() -> None:
@@ -19,11 +19,23 @@ def collect_briefly() -> None:
     gc.enable()
 
 
+def sweep_if_large() -> None:
+    """For a moment at which much has just been dropped, and a pause would harm nobody."""
+    if sys.getallocatedblocks() >= SMALL_HEAP_BLOCKS:
+        _sweep()
+
+
+def _sweep() -> None:
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
+
+
 class _Freezer:
     """Freezes whatever survives two young collections, so that no collection walks the stored objects.
 
     A frozen object is still freed by its reference count, but a frozen cycle, such as a closed connection's, only by a
-    sweep. One is made when the heap has grown by a quarter: at once while that is quick, and otherwise once a day.
+    sweep. One is made when the heap has grown by a quarter: at once while that is quick, and otherwise once an hour.
     """
 
     def __init__(self) -> None:
@@ -34,16 +46,14 @@ class _Freezer:
         if phase == "stop" and info["generation"] == 1:
             gc.freeze()
             if self._is_due() and not self._loop.is_closed():
-                self._loop.call_soon_threadsafe(self._sweep)
+                self._loop.call_soon_threadsafe(self._sweep_if_due)
 
     def _is_due(self) -> bool:
         blocks = sys.getallocatedblocks()
         allowed = blocks < SMALL_HEAP_BLOCKS or time.monotonic() - self._swept_at > LARGE_HEAP_SECONDS
         return allowed and blocks > GROWTH * self._blocks
 
-    def _sweep(self) -> None:
+    def _sweep_if_due(self) -> None:
         if self._is_due():
-            gc.unfreeze()
-            gc.collect()
-            gc.freeze()
+            _sweep()
             self._blocks, self._swept_at = sys.getallocatedblocks(), time.monotonic()

@@ -17,6 +17,8 @@ Socket = Any
 """aiohttp's client and server sockets have the same methods and no common type."""
 
 _DATA = (WSMsgType.TEXT, WSMsgType.BINARY)
+_CONTROL: dict[type[Message], WSMsgType] = {Ping: WSMsgType.PING, Pong: WSMsgType.PONG}
+_OPEN = (*_CONTROL.values(), *_DATA)
 
 
 async def _send(socket: Socket, data: bytes, opcode: WSMsgType) -> None:
@@ -33,7 +35,7 @@ async def _receive(socket: Socket) -> WSMessage:
         message: WSMessage = await socket.receive()
     except (ClientError, OSError) as error:
         raise Closed from error
-    if message.type not in (*_DATA, WSMsgType.PING, WSMsgType.PONG):
+    if message.type not in _OPEN:
         raise Closed
     return message
 
@@ -47,12 +49,16 @@ class LinkSocket(Generic[M]):
 
     def __init__(self, socket: Socket, decode: Callable[[bytes], Sequence[M]], beat: M) -> None:
         self._socket, self._decode, self._beat = socket, decode, beat
-        self._expected = WSMsgType.PING if isinstance(beat, Ping) else WSMsgType.PONG
+        self._expected = _CONTROL[type(beat)]
 
     async def send(self, frame: Sequence[Message], /) -> None:
-        for beat in (message for message in frame if isinstance(message, Ping | Pong)):
-            await _send(self._socket, b"", WSMsgType.PING if isinstance(beat, Ping) else WSMsgType.PONG)
-        for data in encode_frames(message for message in frame if not isinstance(message, Ping | Pong)):
+        others = []
+        for message in frame:
+            if (opcode := _CONTROL.get(type(message))) is None:
+                others.append(message)
+            else:
+                await _send(self._socket, b"", opcode)
+        for data in encode_frames(others) if others else ():
             await _send(self._socket, data, WSMsgType.TEXT)
 
     async def receive(self) -> Sequence[M]:

@@ -25,6 +25,7 @@ from hushkube.controllers.roster import ControllerSettings, select
 from hushkube.env import Env
 from hushkube.errors import FatalError
 from hushkube.folder import write_file
+from hushkube.memory import sweep_if_large
 from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, run_fleet, run_node, sandbox_refusal
 from hushkube.registry.call import Settings
 from hushkube.server.listener import bind, serving
@@ -57,6 +58,7 @@ class _Host:
         task.cancel()
         await asyncio.wait([task])
         shutil.rmtree(folder, ignore_errors=True)
+        asyncio.get_running_loop().call_soon(sweep_if_large)  # a cluster is one big cycle
         return {}
 
     async def stop_all(self) -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MAX_INBOX, MAX_OUTBOX = 50_000, 1_000_000
 """A link with more messages than this waiting, in or out, is closed."""
 ATTACH_BATCH = 64
+BEAT_SLOTS = 16
 
 
 class Session:
@@ -61,7 +62,9 @@ class Session:
             self.close()
             return
         self.outbox.ping()
-        self._timer = self._clock.call_later(min(left, timing.beat) if left > 0 else timing.beat, self._beat)
+        # Beats fall on a grid, so that one waking of the process pings many links.
+        pause = timing.beat - self._clock.monotonic() % (timing.beat / BEAT_SLOTS)
+        self._timer = self._clock.call_later(min(left, pause) if left > 0 else pause, self._beat)
 
     async def _read(self) -> None:
         """Never waits for anything but the next frame, so that a slow write cannot pass for a silent node."""
