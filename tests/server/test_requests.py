@@ -121,6 +121,8 @@ def test_a_long_list_is_whole_in_every_form(api, secrets):
     plain, packed = api.get(secrets), api.request("GET", secrets, headers={"Accept-Encoding": "gzip"})
     assert names(plain["items"]) == wanted and "kind" not in plain["items"][0]
     assert json.loads(gzip.decompress(packed.data))["items"] == plain["items"]
+    as_yaml = yaml.safe_load(api.request("GET", secrets, headers={"Accept": "application/yaml"}).data)
+    assert (as_yaml["kind"], as_yaml["items"]) == ("SecretList", plain["items"])
     assert [row["cells"][0] for row in api.call("GET", secrets, headers=TABLE)["rows"]] == wanted
 
 

@@ -25,7 +25,7 @@ def respond(
 ) -> web.Response:
     data = msgspec.json.encode(body)
     if media == YAML:
-        data = msgspec.yaml.encode(msgspec.json.decode(data))  # through JSON, or shared parts would become anchors
+        data = _as_yaml(data)
     elif "pretty=true" in request.query_string:
         data = msgspec.json.format(data, indent=2)
     headers = headers_of(media, warnings)
@@ -62,7 +62,11 @@ async def respond_list(
     warnings: Iterable[str],
 ) -> web.StreamResponse:
     """`encode` gives the JSON array of some of the objects."""
-    if len(objects) <= LIST_CHUNK or media != JSON:
+    if media == YAML and objects:
+        pieces = (encode(objects[first : first + LIST_CHUNK]) for first in range(0, len(objects), LIST_CHUNK))
+        opening = _as_yaml(msgspec.json.encode(head)) + f"{field}:\n".encode()
+        return await _stream_yaml(request, opening, pieces, warnings)
+    if len(objects) <= LIST_CHUNK:
         return respond(request, {**head, field: msgspec.Raw(encode(objects))}, media=media, warnings=warnings)
     response = web.StreamResponse(headers=headers_of(JSON, warnings))
     packer = zlib.compressobj(1, wbits=31) if _takes_gzip(request) else None
@@ -77,6 +81,24 @@ async def respond_list(
         await asyncio.sleep(0)
     await response.write_eof(packer.compress(b"]}") + packer.flush() if packer else b"]}")
     return response
+
+
+async def _stream_yaml(
+    request: web.BaseRequest, opening: bytes, pieces: Iterable[bytes], warnings: Iterable[str]
+) -> web.StreamResponse:
+    """One object takes milliseconds to write as YAML, so the loop is free after each."""
+    response = web.StreamResponse(headers=headers_of(YAML, warnings))
+    await response.prepare(request)
+    await response.write(opening)
+    for piece in pieces:
+        for item in msgspec.json.decode(piece):
+            await response.write(msgspec.yaml.encode([item]))
+            await asyncio.sleep(0)
+    return response
+
+
+def _as_yaml(data: bytes) -> bytes:
+    return msgspec.yaml.encode(msgspec.json.decode(data))  # from JSON, or shared parts would become anchors
 
 
 def _takes_gzip(request: web.BaseRequest) -> bool:
