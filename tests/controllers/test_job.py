@@ -1,6 +1,6 @@
 import pytest
 
-from hushkube.api.kinds import JOBS, PODS
+from hushkube.api.kinds import JOBS, NAMESPACES, PODS
 from hushkube.api.objects import annotations_of, find_condition, has_condition, labels_of, timestamp
 from hushkube.controllers.job.intervals import Intervals
 from hushkube.controllers.job.pods import FAILURES, INDEX, index_of, is_tracked
@@ -200,3 +200,23 @@ async def test_a_job_that_another_controller_manages_is_left_alone():
     async with running_shop() as shop:
         await shop.create(JOBS, job(managedBy="shop.test/queue"))
         assert not shop.all(PODS) and not shop.status(JOBS, "work")
+
+
+async def test_an_indexed_job_that_shrinks_gives_up_its_highest_indexes():
+    async with running_shop() as shop:
+        await shop.create(JOBS, job(completions=4, parallelism=4, completionMode="Indexed"))
+        await shop.report(names(shop.all(PODS))[-1])
+        lowest = names(shop.all(PODS))[:2]
+        await shop.set(JOBS, "work", completions=2, parallelism=2)
+        assert names(shop.all(PODS)) == lowest and "failed" not in shop.status(JOBS, "work")
+
+
+@pytest.mark.parametrize("hollow_nodes", [0, 1])
+async def test_a_pod_that_waits_for_its_successor_does_not_hold_up_its_namespace(hollow_nodes):
+    async with running_shop(hollow_nodes=hollow_nodes) as shop:
+        slow = {"run-time": "forever", "stop-time": "1m"}
+        await shop.create(JOBS, job(hollow=slow, completions=1, completionMode="Indexed", backoffLimitPerIndex=1))
+        await shop.wait(1)
+        await shop.delete(NAMESPACES, "shop")
+        await shop.wait(32)
+        assert shop.get(NAMESPACES, "shop") is None

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import NAMESPACES, PODS, Kind
-from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, with_fields
+from hushkube.api.objects import EMPTY, Object, is_deleting, is_finished, key_of, with_fields
 from hushkube.api.status import ApiError, NotFound
 from hushkube.controllers.actions import Action, Delete, Update, set_status
 from hushkube.controllers.catalog import Catalog
+from hushkube.controllers.job.pods import TRACKING
 from hushkube.controllers.loop import Controller
 from hushkube.controllers.statuses import condition, conditions_of, with_condition
 
@@ -78,6 +79,15 @@ def plan(
     return [Update(NAMESPACES, with_fields(namespace, spec={"finalizers": others} if others else {}), "finalize")]
 
 
+def _goes_first(pod: Object) -> bool:
+    """Pods stop while their secrets and policies are still there. But a Job may hold a stopped pod until it goes."""
+    return not is_finished(pod) or pod["metadata"].get("finalizers") != [TRACKING]
+
+
+def _hindrances(kind: Kind[Any], obj: Object) -> object:
+    return obj["metadata"].get("finalizers"), kind == PODS and _goes_first(obj)
+
+
 class NamespaceDeletion(Controller["Namespace"]):
     component, kind = "namespace-controller", NAMESPACES
 
@@ -108,7 +118,7 @@ class NamespaceDeletion(Controller["Namespace"]):
                 continue
             except ApiError as error:
                 failures.append(error)
-            if remaining.get(PODS):  # pods stop while their secrets and policies are still there
+            if any(map(_goes_first, remaining.get(PODS, ()))):
                 break
         await self.perform(key_of(obj), plan(obj, remaining, [each.message for each in failures], self.env.clock.now()))
         if failures:
@@ -127,5 +137,5 @@ class NamespaceDeletion(Controller["Namespace"]):
             return
         if not self._catalog.by_resource[kind.resource].informer.in_namespace(name):
             self.wake(("", name))
-        elif old is None or new is None or old["metadata"].get("finalizers") != new["metadata"].get("finalizers"):
+        elif old is None or new is None or _hindrances(kind, old) != _hindrances(kind, new):
             self.queue.add_after(("", name), PROGRESS_SECONDS)

@@ -50,7 +50,7 @@ class Jobs(Workload["Job"]):
             self.forget(obj)
             return
         await self.dependents.claim(obj)
-        census = self.census(obj, None, lambda: blank_census(obj))
+        census = self.census(obj, obj["spec"].get("completions"), lambda: blank_census(obj))
         async with afterwards(lambda: self._account(obj, census)):
             await self._staff(obj, census)
 
