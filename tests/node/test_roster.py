@@ -64,3 +64,15 @@ async def test_after_a_restart_running_pods_keep_their_room_against_older_newcom
         pods.agent.start()
         assert (await pods.until("a-older", is_finished))["status"]["reason"] == "NodePorts"
         assert is_ready(await pods.get("running"))
+
+
+async def test_a_pod_that_is_made_smaller_gives_up_its_room(tmp_path):
+    half = {"requests": {"cpu": "16"}}
+    async with running_node(tmp_path) as pods:
+        await pods.run("first", WHOLE_NODE)
+        await pods.until("first")
+        await pods.patch("first", {"spec": {"containers": [{"name": "main", "resources": half}]}}, "resize")
+        for name in ("second", "third"):
+            await pods.run(name, container(resources=half))
+        await pods.until("second")
+        assert (await pods.until("third", is_finished))["status"]["reason"] == "OutOfcpu"

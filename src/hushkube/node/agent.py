@@ -163,7 +163,7 @@ class NodeAgent:
         if MIRROR in annotations_of(pod):
             self._tell_of_mirrors()
         elif worker is not None:
-            worker.update(pod)
+            self.roster.update(worker, pod)
         else:
             self.roster.queued[pod["metadata"]["uid"]] = pod
             if self.synced:

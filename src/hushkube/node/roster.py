@@ -41,6 +41,14 @@ class Roster:
         self._usage.add(demand)
         self._worker_for(pod).begin()
 
+    def update(self, worker: PodWorker, pod: Pod) -> None:
+        uid = pod["metadata"]["uid"]
+        if uid in self._demands and pod["spec"] != worker.pod["spec"]:  # it may have been resized
+            self._usage.remove(self._demands[uid])
+            self._demands[uid] = demand_of(pod)
+            self._usage.add(self._demands[uid])
+        worker.update(pod)
+
     def dismiss(self, uid: str, grace: float | None = None) -> None:
         """Stop a pod within `grace`, or its own grace period, and then forget it."""
         self.queued.pop(uid, None)
