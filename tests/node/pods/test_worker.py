@@ -260,8 +260,9 @@ async def test_pods_stopped_with_the_agent_come_back_if_their_policy_allows(tmp_
         assert not any(map(is_ready, await pods.all()))
         pods.agent.start()
         assert [main(await pods.until(name))["restartCount"] for name in ("always", "onfailure")] == [1, 1]
-        status = (await pods.get("never"))["status"]
-        assert (status["phase"], status["reason"]) == ("Failed", "Terminated")
+        never = await pods.get("never")
+        assert (never["status"]["phase"], never["status"]["reason"]) == ("Failed", "Terminated")
+        assert find_condition(never, "DisruptionTarget")["reason"] == "TerminationByKubelet"
 
 
 async def test_the_start_of_a_pod_is_timed(tmp_path):

@@ -44,6 +44,9 @@ if TYPE_CHECKING:
 HOLD_SECONDS = 1.0
 """For this long, a container that is starting for the first time is not reported, so that a pod costs one write."""
 
+_DISRUPTED = {"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"}
+"""It lets a Job's failure policy tell a shutdown from a fault of the pod."""
+
 
 class PodWorker:
     __slots__ = (
@@ -155,6 +158,8 @@ class PodWorker:
         if self.containers:
             status = lifecycle_status(self.pod, self.stage, self.containers, has_sandbox=bool(self._ip))
             status |= {"hostIP": self.node.machine.address, "hostIPs": [{"ip": self.node.machine.address}]}
+            if self._verdict == SHUTDOWN:
+                status["conditions"].append(_DISRUPTED)
         else:
             status = {"phase": "Failed"}
         status["startTime"] = self._start_time
