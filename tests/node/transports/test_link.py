@@ -7,11 +7,12 @@ import pytest
 
 from hushkube.api.kinds import LEASES, NODES
 from hushkube.api.objects import has_condition, parse_time
+from hushkube.api.status import Unavailable
 from hushkube.link.lease import NAMESPACE
 from hushkube.node.fleet import hollow_fleet
 from hushkube.node.settings import FleetSettings
 from tests.rigs.cluster import running_cluster
-from tests.rigs.nodes import NODE, container, is_ready, main, node_is_ready, running_node, uplink_of
+from tests.rigs.nodes import NODE, container, is_ready, logs, main, node_is_ready, running_node, uplink_of
 from tests.rigs.waiting import eventually
 from tests.rigs.wire import Wire
 
@@ -112,3 +113,16 @@ async def test_the_lease_is_renewed_only_when_the_server_asks(tmp_path, controll
         await asyncio.sleep(100)
         lease = await pods.client.get(LEASES, NAMESPACE, NODE)
         assert (pods.cluster.env.clock.now() - parse_time(lease["spec"]["renewTime"]) < 11) == renewed
+
+
+async def test_a_stream_waits_for_a_node_that_is_expected_back_but_not_for_a_lost_one(tmp_path):
+    async with running_node(tmp_path) as pods:
+        await pods.run("a")
+        await pods.until("a")
+        await pods.cluster.restart()
+        assert await logs(pods, "a") == ""
+        await pods.agent.cancel()
+        await asyncio.sleep(2)
+        with pytest.raises(Unavailable, match="has no link"):
+            async with asyncio.timeout(0.1):
+                await logs(pods, "a")

@@ -39,6 +39,7 @@ class Hub:
         """The nodes that a test has cut off, each with the attach that will bring it back."""
         self._sessions: set[Session] = set()
         self._holders: dict[str, Session] = {}
+        self._claimed = asyncio.Event()  # set and cleared at once, whenever a node gets a holder
         self._invitations: dict[str, _Invitation] = {}
         metrics = registry.env.metrics
         metrics.gauge("hushkube_links", "Open node links.")[()] = self._sessions.__len__
@@ -99,6 +100,8 @@ class Hub:
         if (earlier := self._holders.get(node)) is not None:
             earlier.detach(node, why)
         self._holders[node] = session
+        self._claimed.set()
+        self._claimed.clear()
 
     def release(self, node: str, session: Session, epoch: int, heard: float) -> None:
         if self._holders.get(node) is session:
@@ -110,8 +113,7 @@ class Hub:
         """Have a pod's node dial a stream, and wait until it has accepted the request."""
         if not (node := pod["spec"].get("nodeName")):
             raise BadRequest(f"pod {pod['metadata']['name']} does not have a host assigned")
-        if (session := self._holders.get(node)) is None:
-            raise Unavailable(f'node "{node}" has no link to this server, so its pods cannot be reached')
+        session = await self._holder_of(node)
         stream_id = secrets.token_urlsafe(16)
         invitation = _Invitation(session.user.name, asyncio.get_running_loop().create_future(), asyncio.Event())
         self._invitations[stream_id] = invitation
@@ -133,6 +135,17 @@ class Hub:
         invitation = self._invitations.pop(stream_id)
         invitation.dialled.set_result(stream)
         await invitation.finished.wait()
+
+    async def _holder_of(self, node: str) -> Session:
+        """A node that still counts as ready, as after a restart of the server, is given the time to dial again."""
+        if node not in self._holders and (patience := self.liveness.expects_for(node)) > 0:
+            with suppress(TimeoutError):
+                async with self.registry.env.clock.real.timeout(min(patience, STREAM_DIAL_SECONDS)):
+                    while node not in self._holders:
+                        await self._claimed.wait()
+        if node not in self._holders:
+            raise Unavailable(f'node "{node}" has no link to this server, so its pods cannot be reached')
+        return self._holders[node]
 
     async def _accepted(self, node: str, invitation: _Invitation) -> Stream:
         try:

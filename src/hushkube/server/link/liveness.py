@@ -112,6 +112,13 @@ class Liveness:
     def is_current(self, node: str, epoch: int) -> bool:
         return self._nodes.get(node) == _Present(epoch)
 
+    def expects_for(self, node: str) -> float:
+        """For how many more seconds a node without a link may come back with no verdict."""
+        if not isinstance(absent := self._nodes.get(node), _Absent) or absent.verdict != LinkState.ATTACHED:
+            return 0
+        until = self._hold.until if self.excuses_silence(absent.heard) else absent.closed + self.timing.redial
+        return until - self._clock.monotonic()
+
     def excuses_silence(self, heard: float) -> bool:
         """Whether it may be the server's fault that nothing has been heard since then."""
         self._notice_stall()
