@@ -108,3 +108,16 @@ async def test_a_file_that_crashes_its_reader_is_reported_and_the_others_run(tmp
         await pods.until("good-node")
         [event] = await eventually(lambda: pods.events("InvalidStaticPod"))
         assert "bad.json" in event["message"]
+
+
+async def test_a_folder_that_is_made_anew_and_a_file_behind_a_link_are_followed(tmp_path):
+    folder, elsewhere = tmp_path / "data/manifests", tmp_path / "elsewhere.json"
+    async with running_node(tmp_path) as pods:
+        folder.rmdir()
+        await asyncio.sleep(0.1)
+        folder.mkdir()
+        elsewhere.write_text(manifest("a"))
+        (folder / "pod.json").symlink_to(elsewhere)
+        await pods.until("a-node", within=1.5)
+        elsewhere.write_text(manifest("b"))
+        await pods.until("b-node", within=1.5)
