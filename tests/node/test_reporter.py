@@ -231,7 +231,9 @@ async def test_a_finalizer_keeps_a_stopped_pod_without_further_deletes(tmp_path)
         await asyncio.sleep(60)
         await pods.patch("a", {"metadata": {"labels": {"touched": "yes"}}})
         await asyncio.sleep(60)
-        assert "terminated" in main(await pods.get("a"))["state"]
+        held = await pods.get("a")
+        assert "terminated" in main(held)["state"]
+        assert held["status"]["observedGeneration"] == held["metadata"]["generation"] > 1
         assert sum(item.delete for item in pods.wire.pod_items()) == 1
 
 

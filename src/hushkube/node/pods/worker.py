@@ -165,8 +165,10 @@ class PodWorker:
         status["startTime"] = self._start_time
         if self._ip:
             status |= {"podIP": self._ip, "podIPs": [{"ip": self._ip}]}
-        if self._generation:
-            status["observedGeneration"] = self._generation
+        # A deletion is a new generation, which alone is not worth a write: the final status tells of it.
+        generation = self.pod["metadata"].get("generation") if isinstance(self.stage, Finished) else self._generation
+        if generation:
+            status["observedGeneration"] = generation
         if self._verdict is not None:
             status |= {name: text for name, text in self._verdict._asdict().items() if text}
         return status
