@@ -1,8 +1,8 @@
 import pytest
 
 from hushkube.api.kinds import CRON_JOBS, JOBS
-from hushkube.api.objects import parse_time
-from hushkube.controllers.cronjob import times_around
+from hushkube.api.objects import annotations_of, parse_time
+from hushkube.controllers.cronjob import SCHEDULED_FOR, times_around
 from tests.rigs.workloads import job, names, running_shop
 
 pytestmark = pytest.mark.virtual_time
@@ -70,3 +70,13 @@ async def test_of_the_missed_times_only_the_last_is_made_up_and_only_within_the_
         assert not shop.all(JOBS)
         await shop.set(CRON_JOBS, "tick", suspend=False)
         assert len(shop.all(JOBS)) == started
+
+
+@pytest.mark.parametrize(("zone", "ending"), [("Etc/UTC", ":00Z"), ("Asia/Tokyo", ":00+09:00")])
+async def test_a_job_is_told_its_time_in_the_zone_of_the_schedule(zone, ending):
+    async with running_shop() as shop:
+        await shop.create(CRON_JOBS, cron_job(timeZone=zone))
+        await shop.wait(70)
+        [told] = [annotations_of(each)[SCHEDULED_FOR] for each in shop.all(JOBS)]
+        assert told.endswith(ending)
+        assert parse_time(told) == parse_time(shop.status(CRON_JOBS, "tick")["lastScheduleTime"])

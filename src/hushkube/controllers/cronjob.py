@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import CRON_JOBS, JOBS
@@ -31,11 +31,17 @@ if TYPE_CHECKING:
 SCHEDULED_FOR = "batch.kubernetes.io/cronjob-scheduled-timestamp"
 
 
+def _zone_of(cron_job: CronJob) -> tzinfo:
+    from hushkube.api.cron import time_zone
+
+    return time_zone(cron_job["spec"]["timeZone"]) if "timeZone" in cron_job["spec"] else UTC
+
+
 def times_around(cron_job: CronJob, since: float, now: float) -> tuple[float | None, float | None]:
     """The latest scheduled time after `since` and up to now, and the next one to come."""
     from cronsim import CronSim
 
-    from hushkube.api.cron import parse_schedule, time_zone
+    from hushkube.api.cron import parse_schedule
 
     spec = cron_job["spec"]
     schedule = parse_schedule(spec["schedule"])
@@ -44,7 +50,7 @@ def times_around(cron_job: CronJob, since: float, now: float) -> tuple[float | N
     if isinstance(schedule, int):
         last = since + max(now - since, 0) // schedule * schedule
         return last if last > since else None, last + schedule
-    zone = time_zone(spec["timeZone"]) if "timeZone" in spec else UTC
+    zone = _zone_of(cron_job)
     before = next(CronSim(schedule, datetime.fromtimestamp(int(now) + 1, zone), reverse=True), None)
     after = next(CronSim(schedule, datetime.fromtimestamp(int(now), zone)), None)
     due = before.timestamp() if before and since < before.timestamp() <= now else None
@@ -115,11 +121,12 @@ def _start(cron_job: CronJob, due: float, jobs: Sequence[Job], active: Sequence[
     if policy == "Replace":
         yield from (_deletion(cron_job, job) for job in active)
     template = cron_job["spec"]["jobTemplate"]
+    local_time = datetime.fromtimestamp(due, _zone_of(cron_job)).isoformat().replace("+00:00", "Z")
     metadata = tidy(
         name=name,
         namespace=cron_job["metadata"]["namespace"],
         labels=dig(template, "metadata", "labels"),
-        annotations={**(dig(template, "metadata", "annotations") or EMPTY), SCHEDULED_FOR: timestamp(due)},
+        annotations={**(dig(template, "metadata", "annotations") or EMPTY), SCHEDULED_FOR: local_time},
         ownerReferences=[reference_to(cron_job)],
     )
     yield Attempt(
