@@ -1,6 +1,6 @@
 import pytest
 
-from hushkube.api.kinds import DEPLOYMENTS, PODS, REPLICA_SETS
+from hushkube.api.kinds import DEPLOYMENTS, PODS, REPLICA_SETS, RESOURCE_QUOTAS
 from hushkube.api.objects import annotations_of
 from hushkube.controllers.deployment.replica_sets import HISTORY, REVISION
 from hushkube.controllers.deployment.sizes import Bounds, Size, grown, in_proportion, shrunk
@@ -116,3 +116,17 @@ async def test_an_orphaned_set_is_adopted_without_a_new_pod():
         await shop.create(DEPLOYMENTS, workload(2))
         assert [owners(each) for each in shop.all(REPLICA_SETS)] == [[("Deployment", "web")]]
         assert names(shop.all(PODS)) == before
+
+
+async def test_a_set_that_cannot_be_created_shows_in_the_status_until_it_can():
+    quota = {"metadata": {"name": "sets"}, "spec": {"hard": {"count/replicasets.apps": "0"}}}
+    async with running_shop(hollow_nodes=1) as shop:
+        await shop.create(RESOURCE_QUOTAS, quota)
+        await shop.create(DEPLOYMENTS, workload(1))
+        refused = shop.get(DEPLOYMENTS, "web")
+        assert said(refused, "Progressing") == ("False", "ReplicaSetCreateError")
+        await shop.wait(10)
+        assert shop.get(DEPLOYMENTS, "web") is refused
+        await shop.delete(RESOURCE_QUOTAS, "sets")
+        await shop.wait(30)
+        assert said(shop.get(DEPLOYMENTS, "web"), "Progressing") == ("True", "NewReplicaSetAvailable")

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import DEPLOYMENTS, PODS, REPLICA_SETS
 from hushkube.api.objects import Key, dig, is_finished, key_of
+from hushkube.api.status import Forbidden, Invalid
+from hushkube.controllers.actions import Action, Attempt, set_status
 from hushkube.controllers.deployment.plan import Surroundings, plan
+from hushkube.controllers.deployment.status import status_after_refusal
 from hushkube.controllers.indexes import by_owner
 from hushkube.controllers.ownership import Dependents, Owner, controlled_by, controller_key
 
@@ -30,7 +33,18 @@ class Deployments(Owner["Deployment"]):
     async def sync(self, obj: Deployment) -> None:
         await self._dependents.claim(obj)
         around = Surroundings(lambda name: self._sets.get(key_of(obj)[0], name), self._has_live_pods)
-        await self.perform(key_of(obj), plan(obj, controlled_by(self._sets, obj), around, self.env.clock.now()))
+        now = self.env.clock.now()
+        actions = list(plan(obj, controlled_by(self._sets, obj), around, now))
+        try:
+            await self.perform(key_of(obj), actions)
+        except (Forbidden, Invalid) as error:
+            if not error.has_cause("NamespaceTerminating") and self._lacks_planned_set(actions):
+                status = status_after_refusal(obj, error.message, now)
+                await self.perform(key_of(obj), set_status(DEPLOYMENTS, obj, status))
+            raise
+
+    def _lacks_planned_set(self, actions: list[Action]) -> bool:
+        return any(isinstance(each, Attempt) and not self._sets.get(*key_of(each.write.obj)) for each in actions)
 
     def _has_live_pods(self, replica_set: ReplicaSet) -> bool:
         return not all(map(is_finished, self._pods.index(by_owner)[replica_set["metadata"]["uid"]]))

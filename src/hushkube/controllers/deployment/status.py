@@ -70,6 +70,12 @@ def status_of(
     return counts | {"observedGeneration": deployment["metadata"]["generation"], "conditions": conditions}
 
 
+def status_after_refusal(deployment: Deployment, why: str, now: float) -> Object:
+    """When the new set cannot be created."""
+    refused = _condition("Progressing", False, "ReplicaSetCreateError", f"Failed to create new replica set: {why}", now)
+    return {**deployment.get("status", EMPTY), "conditions": _set(conditions_of(deployment), refused)}
+
+
 def _progress(
     deployment: Deployment, new: ReplicaSet | None, counts: Object, created: bool
 ) -> tuple[bool | str, str, str] | None:
