@@ -136,6 +136,14 @@ def test_a_watch_that_ends_says_where_to_resume(api, secrets):
     )
 
 
+def test_a_watcher_that_stops_reading_for_a_while_misses_nothing(api, secrets):
+    made = api.create(secrets, {**named("a", ""), "stringData": {"big": "x" * 200_000}})
+    with api.watch(secrets, resourceVersion=made["metadata"]["resourceVersion"]) as events:
+        for count in range(100):  # far more than the connection's buffers hold
+            api.call("PATCH", f"{secrets}/a", {"metadata": {"labels": {"count": str(count)}}})
+        assert [int(event["object"]["metadata"]["labels"]["count"]) for event in islice(events, 100)] == [*range(100)]
+
+
 def test_a_watch_streams_what_exists_then_a_marker_then_changes(api, secrets):
     api.create(secrets, named("a", ""))
     options = {"sendInitialEvents": "true", "resourceVersionMatch": "NotOlderThan", "allowWatchBookmarks": "true"}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -36,6 +36,7 @@ class Watch:
         self._plain = versions.is_plain(kind)
         self._buffer: deque[Event] = deque()
         self._stirred = asyncio.Event()
+        self._shortcut: Callable[[Seen], bool] | None = None
         self._last: int | None = None  # once ended, the revision up to which the buffer is complete
 
     @property
@@ -69,9 +70,14 @@ class Watch:
         """Make `read` return, with nothing if need be."""
         self._stirred.set()
 
-    async def read(self) -> list[Seen]:
+    async def read(self, shortcut: Callable[[Seen], bool] | None = None) -> list[Seen]:
+        """While this waits, each event is first offered to `shortcut`, and wakes the reader only if that declines."""
         if not self._buffer and self._last is None:
-            await self._stirred.wait()
+            self._shortcut = shortcut if self._plain else None
+            try:
+                await self._stirred.wait()
+            finally:
+                self._shortcut = None
         self._stirred.clear()
         events = [self._buffer.popleft() for _ in range(min(len(self._buffer), BATCH))]
         if self._plain:
@@ -90,9 +96,16 @@ class Watch:
             return
         if len(self._buffer) >= BUFFER:
             self._end_at(event.revision - 1)
-        else:
-            self._buffer.append(event)
-            self._stirred.set()
+            return
+        shortcut, taken = None if self._buffer else self._shortcut, False
+        try:
+            taken = shortcut is not None and (
+                (seen := self._judge(event, event.old, event.new)) is None or shortcut(seen)
+            )
+        finally:
+            if not taken:
+                self._buffer.append(event)
+                self._stirred.set()
 
     def _may_concern(self, event: Event) -> bool:
         if self._selection.is_whole:

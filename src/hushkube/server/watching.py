@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 import msgspec
-from aiohttp import web
+from aiohttp import HttpVersion11, web
 
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, NotAcceptable, forbidden, unsupported
@@ -31,8 +32,19 @@ async def watch(exchange: Exchange) -> web.StreamResponse:
         return await _over_websocket(request, watcher)
     response = web.StreamResponse(headers=headers_of(JSON, exchange.call.warnings or ()))
     await response.prepare(request)
+    if request.version == HttpVersion11:
+        watcher.send_at_once = partial(_write_chunk, request)
     await watcher.run(lambda lines: response.write(b"".join(lines)))
     return response
+
+
+def _write_chunk(request: web.BaseRequest, line: bytes) -> bool:
+    """Straight to the connection, unless its client is behind. Waking a task for each watcher would double the cost."""
+    transport = request.transport
+    if transport is None or transport.is_closing() or request.protocol.writing_paused:
+        return False
+    transport.write(b"%x\r\n%b\r\n" % (len(line), line))
+    return True
 
 
 async def _over_websocket(request: web.BaseRequest, watcher: _Watcher) -> web.StreamResponse:
@@ -79,6 +91,7 @@ class _Watcher:
         self._marks_initial_end = self._bookmarks and query.flag("sendInitialEvents")
         self._told = self._start  # the revision that the client would resume from
         self._bookmark_due = False
+        self.send_at_once: Callable[[bytes], bool] = lambda line: False
 
     async def run(self, send: _Send) -> None:
         try:
@@ -116,7 +129,7 @@ class _Watcher:
             timers.append(self._clock.real.call_later(self._seconds, watch.end))
         try:
             while not watch.ended:
-                if batch := await watch.read():
+                if batch := await watch.read(self._shortcut):
                     self._told = batch[-1].event.revision
                     await send([*map(self._encoded, batch)])
                 if self._bookmarks and (self._bookmark_due or watch.ended) and watch.position > self._told:
@@ -126,6 +139,11 @@ class _Watcher:
             self._open_watches.remove(drop)
             for timer in timers:
                 timer.cancel()
+
+    def _shortcut(self, seen: Seen) -> bool:
+        if sent := self.send_at_once(self._encoded(seen)):
+            self._told = seen.event.revision
+        return sent
 
     def _encoded(self, seen: Seen) -> bytes:
         if self._form.shape == TABLE:  # its ages depend on when it is sent
