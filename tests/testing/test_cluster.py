@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from hushkube.testing import Cluster, ClusterError, NotQuiet, WaitTimeout
+from hushkube.testing import Cluster, ClusterError, NotQuiet, RequestCount, WaitTimeout
 from tests.rigs import bodies
 from tests.rigs.api import Api
 from tests.rigs.process import processes
@@ -173,7 +173,7 @@ def test_requests_are_counted_and_a_noisy_client_is_named(cluster):
         "  test: 2 x list pods (1 with no selector)",
         "  test: 1 x get pods (1 not found)",
     ]
-    assert cluster.requests()[0] == ("test", "patch", "pods", 3, 2, 0, 0)
+    assert cluster.requests()[0] == RequestCount("test", "patch", "pods", 3, 2, 0, 0)
 
 
 def test_only_an_administrator_may_cause_failures(cluster):
@@ -226,3 +226,63 @@ def test_nothing_outlives_a_test_process_that_is_killed(tmp_path):
         os.killpg(test.pid, signal.SIGKILL)
     until(lambda: not processes(lambda command, environment: str(tmp_path).encode() in command + environment))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_quiet_is_not_granted_to_a_client_that_was_never_seen(cluster):
+    Api(cluster.kubeconfig).get(PODS)
+    with cluster.expect_quiet(seconds=0, client="test"):
+        pass
+    with pytest.raises(ClusterError, match="did you mean test"), cluster.expect_quiet(seconds=0, client="tests"):
+        pass
+
+
+def test_apply_returns_objects_in_the_order_given(cluster):
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}
+    assert [obj["kind"] for obj in cluster.apply(deployment(0), namespace, namespace="shop")] == [
+        "Deployment",
+        "Namespace",
+    ]
+
+
+def test_a_call_that_would_mean_something_else_is_refused(cluster):
+    async def never(node):
+        return False
+
+    for call, error, words in (
+        (lambda: cluster.list("node/node-0"), ClusterError, "use `get`"),
+        (lambda: cluster.wait_for("node/"), ClusterError, "no name"),
+        (lambda: cluster.get("pod/a", namespace=""), ClusterError, "give the namespace"),
+        (lambda: cluster.wait_for("node/node-0", never), TypeError, "not an async one"),
+        (lambda: cluster.wait_for("node/node-0", True), TypeError, "not True"),
+    ):
+        with pytest.raises(error, match=words):
+            call()
+
+
+async def test_many_waits_do_not_hold_up_the_call_that_ends_them():
+    async with Cluster() as cluster:
+        waits = [cluster.wait_for("pod/a", timeout=float("inf")) for _ in range(33)]
+        found = await asyncio.wait_for(asyncio.gather(*waits, cluster.apply(pod())), 60)
+        assert [obj["metadata"]["name"] for obj in found[:-1]] == ["a"] * 33
+
+
+def test_a_start_that_is_interrupted_leaves_the_other_clusters_running(cluster):
+    earlier = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    timer = threading.Timer(0.01, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1])
+    try:
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            timer.start()
+            with Cluster(200):
+                timer.join()
+    finally:
+        signal.signal(signal.SIGUSR1, earlier)
+    with Cluster(1) as other:
+        assert (len(other.list("nodes")), len(cluster.list("nodes"))) == (1, 3)
+
+
+def test_when_every_node_is_lost_pods_are_unready_but_stay():
+    with Cluster() as cluster:
+        cluster.apply(pod())
+        cluster.kill_node("node-0")
+        cluster.advance(hours=1)
+        assert "deletionTimestamp" not in cluster.wait_for("pod/a", "Ready=False", timeout=0)["metadata"]

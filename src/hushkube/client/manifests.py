@@ -31,6 +31,10 @@ class Manifest(NamedTuple):
 
 
 def load_manifests(names: Sequence[str]) -> list[Manifest]:
+    return in_order(read_manifests(names))
+
+
+def read_manifests(names: Sequence[str]) -> list[Manifest]:
     """Each name is a file, a folder, or `-` for standard input. All is read before anything is applied."""
     if not names:
         return []
@@ -45,7 +49,7 @@ def load_manifests(names: Sequence[str]) -> list[Manifest]:
         raise FatalError(f"cannot read {error.filename}: {error.strerror}") from None
     if not documents:
         raise FatalError(f"there are no objects in {', '.join(names)}")
-    return in_order(map(manifest, documents))
+    return [*map(manifest, documents)]
 
 
 def in_order(manifests: Iterable[Manifest]) -> list[Manifest]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from functools import wraps
@@ -15,11 +16,24 @@ R = TypeVar("R")
 
 
 def _in_thread(method: Callable[P, R]) -> Callable[P, Awaitable[R]]:
+    """Each call has its own thread: in a pool, a few waits would hold up the call that they are waiting for."""
+
     @wraps(method)
     async def call(*arguments: P.args, **keywords: P.kwargs) -> R:
         import asyncio  # most tests are not async, and this is slow to load
+        from concurrent.futures import Future
 
-        return await asyncio.to_thread(method, *arguments, **keywords)
+        outcome: Future[R] = Future()
+        outcome.set_running_or_notify_cancel()
+
+        def work() -> None:
+            try:
+                outcome.set_result(method(*arguments, **keywords))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        return await asyncio.wrap_future(outcome)
 
     return call
 
@@ -68,5 +82,9 @@ async def start(cluster: Cluster) -> AsyncCluster:
         return AsyncCluster(await asyncio.shield(starting))
     except asyncio.CancelledError:  # the thread cannot be stopped, so its cluster must be
         await asyncio.wait([starting])
-        await _in_thread(cluster.__exit__)(None, None, None)
+        await stop(cluster, None)
         raise
+
+
+async def stop(cluster: Cluster, error: BaseException | None) -> None:
+    await _in_thread(cluster.__exit__)(None, error, None)

@@ -79,9 +79,9 @@ class Cluster:
         return await start(self)
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        import asyncio
+        from hushkube.testing.awaitable import stop
 
-        await asyncio.to_thread(self.__exit__, kind, error, traceback)
+        await stop(self, error)
 
     @property
     def kubeconfig(self) -> Path:
@@ -91,15 +91,20 @@ class Cluster:
     # Objects. A target is `KIND/NAME` or `KIND`, with any name for the kind that kubectl takes.
 
     def apply(self, *sources: Source, namespace: str = "default") -> builtins.list[dict[str, Any]]:
-        """Apply files, folders or objects, and return what was stored. `namespace` is for objects that name none."""
+        """Apply files, folders or objects, and return what was stored, in the order given.
+
+        `namespace` is for objects that name none.
+        """
         with as_cluster_error():
-            return [*objects.apply(self._now.client, sources, namespace)]
+            return objects.apply(self._now.client, sources, namespace)
 
     def get(self, target: str, *, namespace: str = "default") -> dict[str, Any]:
         return self._on_object("GET", target, namespace)
 
     def list(self, kind: str, *, namespace: str = "default", labels: str = "") -> builtins.list[dict[str, Any]]:
         """An empty `namespace` means all."""
+        if "/" in kind:
+            raise ClusterError(f"`list` takes a kind alone: use `get` for {kind}")
         with as_cluster_error():
             client = self._now.client
             return objects.listing(client, Reference.parse(client, kind, namespace), {"labelSelector": labels})[0]
@@ -126,6 +131,8 @@ class Cluster:
         __tracebackhide__ = True
         if gone and until is not None:
             raise ValueError("give either `until` or `gone`")
+        if not (until is None or isinstance(until, str) or callable(until)):
+            raise TypeError(f"`until` must be a condition, a phase or a function, not {until!r}")
         with as_cluster_error():
             client = self._now.client
             return objects.wait(client, Reference.parse(client, target, namespace), until, labels, gone, timeout)
@@ -190,7 +197,7 @@ class Cluster:
     ) -> Iterator[None]:
         """Raise NotQuiet if there is any request but a watch during the block, which lasts at least `seconds`.
 
-        `client` limits this to one client. `ignore` names resources, such as `leases`.
+        `client` limits this to one client, which must have been seen. `ignore` names resources, such as `leases`.
         """
         spell = QuietSpell(self._now.client, seconds, client, ignore)
         yield

@@ -1,8 +1,8 @@
 """The process in which a test process's clusters run.
 
 It is a process of its own so that what a test patches or blocks cannot affect a cluster, and so that it can clean up
-after a test process that is killed. It takes one order a line on standard input, answers each on standard output, and
-ends everything when its input closes.
+after a test process that is killed. It takes one numbered order a line on standard input, answers each under its
+number on standard output, and ends everything when its input closes.
 """
 
 from __future__ import annotations
@@ -127,9 +127,8 @@ async def host_clusters(stop: asyncio.Event) -> None:
         async with background(end_on_signal()), asyncio.TaskGroup() as tasks:
             host = _Host(Path(folder), tasks)
             while line := await orders.readline():
-                order = json.loads(line)
-                print(
-                    json.dumps(await (host.start(order["start"]) if "start" in order else host.stop(order["stop"]))),
-                    flush=True,
-                )
+                number, _, text = line.decode().partition(" ")
+                order = json.loads(text)
+                answer = await (host.start(order["start"]) if "start" in order else host.stop(order["stop"]))
+                print(number, json.dumps(answer), flush=True)
             await host.stop_all()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import itertools
 import json
 import os
 import subprocess
@@ -20,7 +21,7 @@ _EXIT_SECONDS = 30
 class Host:
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # closed in `close`
-        self._lock = threading.Lock()
+        self._lock, self._numbers = threading.Lock(), itertools.count()
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", "hushkube.testing"],
             stdin=subprocess.PIPE,
@@ -38,17 +39,16 @@ class Host:
         assert self._child.stdin is not None
         assert self._child.stdout is not None
         with self._lock:
+            number = b"#%d " % next(self._numbers)
             try:
-                self._child.stdin.write(json.dumps(order).encode() + b"\n")
-                line = self._child.stdout.readline()
+                self._child.stdin.write(number + json.dumps(order).encode() + b"\n")
+                # The answer to an order that was interrupted, as by a test's time limit, is passed over.
+                line = next((line for line in self._child.stdout if line.startswith(number)), b"")
             except (BrokenPipeError, ValueError):
                 line = b""
-            except BaseException:  # interrupted: its answer would be taken for that of the next order
-                self.let_go()
-                raise
         if not line:
             raise ClusterError(f"the process that runs the clusters has ended. Its log:\n{self.log()}")
-        answer: dict[str, Any] = json.loads(line)
+        answer: dict[str, Any] = json.loads(line.removeprefix(number))
         if "error" in answer:
             raise ClusterError(answer["error"])
         return answer

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from dataclasses import astuple, dataclass
 
 from hushkube.api.extensions import REQUESTS_PATH
 from hushkube.client.blocking import BlockingClient
-from hushkube.testing.errors import NotQuiet, as_cluster_error
+from hushkube.errors import no_such
+from hushkube.testing.errors import ClusterError, NotQuiet, as_cluster_error
 
 
-class RequestCount(NamedTuple):
+@dataclass(frozen=True)
+class RequestCount:
     client: str
     """The user agent, up to its first slash."""
     verb: str
@@ -39,22 +41,31 @@ class QuietSpell:
     def __init__(self, client: BlockingClient, seconds: float, only: str | None, ignore: Collection[str]) -> None:
         self._client, self._seconds, self._only = client, seconds, only
         self._ignore = {ignore} if isinstance(ignore, str) else set(ignore)
-        self._before, self._began = {count[:3]: count for count in self._counts()}, time.monotonic()
+        self._before, self._began = {_key(count): count for count in self._counts()}, time.monotonic()
 
     def check(self) -> None:
         time.sleep(max(self._began + self._seconds - time.monotonic(), 0))
-        calls = [more for count in self._counts() if (more := self._since(count)).total]
+        counts = self._counts()
+        if self._only not in (None, *(clients := {count.client for count in counts})):
+            raise ClusterError(f"of those that have made a request, {no_such('client', str(self._only), clients)}")
+        calls = [more for count in counts if self._is_noise(count) and (more := self._since(count)).total]
         if calls:
             lines = "".join(f"\n  {call}" for call in sorted(calls, key=lambda call: -call.total))
             raise NotQuiet(f"expected no requests, but in {time.monotonic() - self._began:.1f} s there were:{lines}")
 
     def _counts(self) -> Sequence[RequestCount]:
         with as_cluster_error():
-            counts = request_counts(self._client)
-        return [
-            c for c in counts if c.verb != "watch" and c.resource not in self._ignore and self._only in (None, c.client)
-        ]
+            return request_counts(self._client)
+
+    def _is_noise(self, count: RequestCount) -> bool:
+        return count.verb != "watch" and count.resource not in self._ignore and self._only in (None, count.client)
 
     def _since(self, count: RequestCount) -> RequestCount:
-        earlier = self._before.get(count[:3], RequestCount(*count[:3], 0, 0, 0, 0))
-        return RequestCount(*count[:3], *(now - then for now, then in zip(count[3:], earlier[3:], strict=True)))
+        if (earlier := self._before.get(_key(count))) is None:
+            return count
+        pairs = zip(astuple(count)[3:], astuple(earlier)[3:], strict=True)
+        return RequestCount(*_key(count), *(now - then for now, then in pairs))
+
+
+def _key(count: RequestCount) -> tuple[str, str, str]:
+    return count.client, count.verb, count.resource

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import os
 import time
@@ -15,7 +16,7 @@ from hushkube.api.objects import Object, dig, has_condition, key_of, with_metada
 from hushkube.api.rules import PatchType
 from hushkube.api.status import ApiError, Expired, NotFound
 from hushkube.client.blocking import BlockingClient
-from hushkube.client.manifests import Manifest, failure, in_order, load_manifests, portable
+from hushkube.client.manifests import Manifest, failure, in_order, portable, read_manifests
 from hushkube.client.resources import find_kind
 from hushkube.errors import no_such
 from hushkube.testing.errors import ClusterError, WaitTimeout
@@ -25,6 +26,7 @@ Until = str | Callable[[Any], object] | None
 
 MAX_SHOWN = 6000
 """A failed wait shows this many characters of the last state."""
+WATCH_SECONDS = 3600
 
 
 class Reference(NamedTuple):
@@ -36,13 +38,17 @@ class Reference(NamedTuple):
 
     @classmethod
     def parse(cls, client: BlockingClient, text: str, namespace: str) -> Reference:
-        word, _, name = text.partition("/")
+        word, slash, name = text.partition("/")
+        if slash and not name:
+            raise ClusterError(f"there is no name after the slash in {text!r}")
         kind = find_kind(client, word)
         return cls(kind, namespace if kind.namespaced else "", name)
 
     def path(self, *, named: bool) -> str:
         if named and not self.name:
             raise ClusterError(f"give one object as KIND/NAME, as in {self.kind.singular}/example")
+        if named and self.kind.namespaced and not self.namespace:
+            raise ClusterError(f"give the namespace of {self.kind.singular}/{self.name}")
         return self.kind.path(quote(self.namespace, safe=""), quote(self.name, safe="") if named else "")
 
 
@@ -59,10 +65,11 @@ def absence(client: BlockingClient, reference: Reference) -> str:
     return where + no_such(reference.kind.singular, reference.name, names)
 
 
-def apply(client: BlockingClient, sources: Sequence[Source], namespace: str) -> Iterator[dict[str, Any]]:
+def apply(client: BlockingClient, sources: Sequence[Source], namespace: str) -> list[dict[str, Any]]:
     manifests: list[Manifest] = []
     for source in sources:
-        manifests += [Manifest.given(source)] if isinstance(source, Mapping) else load_manifests([os.fspath(source)])
+        manifests += [Manifest.given(source)] if isinstance(source, Mapping) else read_manifests([os.fspath(source)])
+    stored: dict[int, dict[str, Any]] = {}
     for manifest in in_order(manifests):
         try:
             applied = _apply(client, portable(manifest.obj), namespace)
@@ -72,7 +79,8 @@ def apply(client: BlockingClient, sources: Sequence[Source], namespace: str) -> 
             applied = wait(
                 client, Reference(CUSTOM_RESOURCE_DEFINITIONS, "", key_of(applied)[1]), "Established", "", False, 10
             )
-        yield applied
+        stored[id(manifest)] = applied
+    return [stored[id(manifest)] for manifest in manifests]
 
 
 def _apply(client: BlockingClient, obj: Object, namespace: str) -> Any:
@@ -113,7 +121,7 @@ def _states(
         items, revision = listing(client, reference, query)
         objects = {key_of(obj): obj for obj in items}
         yield items
-        resumed, left = {**query, "resourceVersion": revision}, deadline - time.monotonic()
+        resumed, left = {**query, "resourceVersion": revision}, min(deadline - time.monotonic(), WATCH_SECONDS)
         with suppress(Expired, NotFound):  # the test has compacted the log, or deleted the definition
             for event in client.watch(reference.path(named=False), resumed, left) if left > 0 else ():
                 objects[key := key_of(event["object"])] = event["object"]
@@ -126,7 +134,10 @@ def _states(
 
 def _holds(until: Until, subject: Any) -> object:
     if callable(until):
-        return until(subject)
+        if inspect.iscoroutine(answer := until(subject)):  # which would count as true
+            answer.close()
+            raise TypeError("`until` must be a plain function, not an async one")
+        return answer
     objects = subject if isinstance(subject, list) else [subject]
     return objects and (until is None or all(_is(obj, until) for obj in objects))
 
