@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from hushkube.testing import Cluster
 
 _CLUSTERS = ("hushkube_fresh_cluster", "hushkube_cluster")
+_CLUSTER = pytest.StashKey["Cluster"]()
+"""On a test, its fresh cluster or that of its namespace. On the session, the shared one."""
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -26,11 +29,11 @@ def hushkube_options() -> dict[str, Any]:
 
 
 @pytest.fixture(scope="session")
-def hushkube_cluster(hushkube_options: dict[str, Any]) -> Iterator[Cluster]:
+def hushkube_cluster(hushkube_options: dict[str, Any], request: pytest.FixtureRequest) -> Iterator[Cluster]:
     """One cluster for the whole test run, or for each worker of pytest-xdist."""
     from hushkube.testing import Cluster
 
-    with Cluster(**hushkube_options) as cluster:
+    with Cluster(**hushkube_options) as cluster, _noted(request, cluster):
         yield cluster
 
 
@@ -42,7 +45,7 @@ def hushkube_fresh_cluster(hushkube_options: dict[str, Any], request: pytest.Fix
     options = dict(hushkube_options)
     for marker in reversed([*request.node.iter_markers("hushkube")]):
         options |= dict(zip(["nodes"], marker.args, strict=False)) | marker.kwargs
-    with Cluster(**options) as cluster:
+    with Cluster(**options) as cluster, _noted(request, cluster):
         yield cluster
 
 
@@ -53,8 +56,8 @@ def hushkube_namespace(request: pytest.FixtureRequest) -> Iterator[str]:
 
     cluster = request.getfixturevalue(_CLUSTERS[0] if _CLUSTERS[0] in request.fixturenames else _CLUSTERS[1])
     (made,) = cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": "test-"}})
-    request.node.stash[_USED] = cluster
-    yield made["metadata"]["name"]
+    with _noted(request, cluster):
+        yield made["metadata"]["name"]
     try:
         cluster.delete(f"namespace/{made['metadata']['name']}")
     except ClusterError as error:
@@ -62,14 +65,20 @@ def hushkube_namespace(request: pytest.FixtureRequest) -> Iterator[str]:
             raise
 
 
-_USED = pytest.StashKey["Cluster"]()
+@contextmanager
+def _noted(request: pytest.FixtureRequest, cluster: Cluster) -> Iterator[None]:
+    stash = request.node.stash
+    stash[_CLUSTER] = cluster
+    yield
+    if _CLUSTER in stash:
+        del stash[_CLUSTER]
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.failed and report.when == "call":
-        given = getattr(item, "funcargs", {})
-        for cluster in dict.fromkeys(filter(None, (*map(given.get, _CLUSTERS), item.stash.get(_USED, None)))):
+    if report.failed and report.when != "teardown":
+        holders = [item, item.session] if _CLUSTERS[1] in getattr(item, "fixturenames", ()) else [item]
+        for cluster in dict.fromkeys(holder.stash[_CLUSTER] for holder in holders if _CLUSTER in holder.stash):
             report.sections.append(("hushkube", cluster.diagnosis()))
     return report

@@ -23,6 +23,13 @@ def test_stuck(hushkube_fresh_cluster, hushkube_namespace):
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "stuck"}, "spec": spec}
     hushkube_fresh_cluster.apply(pod, namespace=hushkube_namespace)
     hushkube_fresh_cluster.wait_for("pod/stuck", "Ready", namespace=hushkube_namespace, timeout=0.5)
+
+@pytest.fixture
+def broken(hushkube_cluster):
+    hushkube_cluster.wait_for("pod/absent", timeout=0)
+
+def test_setup(broken):
+    pass
 """
 UNUSED = """
 import sys
@@ -41,7 +48,7 @@ def run_pytest(folder, text, *flags):
 
 def test_the_fixtures_work_under_xdist_and_a_failure_shows_the_cluster(tmp_path):
     output = run_pytest(tmp_path, FIXTURES, "-n", "2", "--strict-markers")
-    assert "1 failed, 4 passed" in output, output
+    assert "1 failed, 4 passed, 1 error" in output and output.count("Pods that are not ready") == 2, output
     assert "/stuck: It is waiting for a node that it fits" in output and "Warning FailedScheduling Pod" in output
 
 
