@@ -1,7 +1,9 @@
 """`hushkube run`, `fault`, `advance`, `top` and `why`."""
 
 import os
+import re
 import shlex
+import signal
 import subprocess
 
 import pytest
@@ -122,3 +124,63 @@ def test_text_from_the_cluster_stays_text(cluster):
     for output in (top, why):
         assert "[red]x[/red]\\x1b]0;title\\x07\\x1b[2J" in output and "\x1b[2J" not in output and "\x07" not in output
     assert "[blink]bot" in top
+
+
+def test_run_refuses_too_many_nodes_as_a_wrong_flag():
+    done = hushkube("run", "--nodes", 17, "--runtime", "process", "true")
+    assert done.returncode == 2 and "from 0 to 16" in done.stderr
+
+
+def test_run_passes_on_descriptors_and_a_signal_that_came_from_no_terminal():
+    reader, writer = os.pipe()
+    script = f"trap 'exit 9' TERM INT; echo ready >/dev/fd/{writer}; for _ in $(seq 200); do sleep 0.1; done"
+    with subprocess.Popen(
+        [*HUSHKUBE, "run", "sh", "-c", script],
+        pass_fds=[writer],
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as running:
+        os.close(writer)
+        with open(reader) as told:
+            assert told.readline() == "ready\n"
+        running.send_signal(signal.SIGINT)
+    assert running.returncode == 9
+
+
+@pytest.mark.parametrize("columns", ["45", "80"])
+def test_top_keeps_the_names_on_a_narrow_screen(cluster, columns):
+    Api(cluster.kubeconfig).call("POST", "/api/v1/namespaces/default/secrets", named("a"))
+    lines = hushkube("top", kubeconfig=cluster.kubeconfig, COLUMNS=columns).stdout.splitlines()
+    assert ["test", "create", "secrets"] in [line.split()[:3] for line in lines], lines
+
+
+def test_why_works_for_a_user_who_may_not_read_nodes(cluster, tmp_path):
+    start(cluster, pod("a"))
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"}
+    subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": "default"}]
+    binding = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", **named("viewer")}
+    cluster.apply(binding | {"roleRef": role, "subjects": subjects})
+    path = "/api/v1/namespaces/default/serviceaccounts/default/token"
+    token = Api(cluster.kubeconfig).call("POST", path, {"spec": {}})["status"]["token"]
+    (tmp_path / "viewer").write_text(re.sub("token: .*", f"token: {token}", cluster.kubeconfig.read_text()))
+    assert "running and ready" in hushkube("why", "a", kubeconfig=tmp_path / "viewer").stdout
+
+
+def test_why_gives_no_more_time_than_the_grace_after_an_advance(cluster):
+    start(cluster, pod("a") | named("a", annotations={"hollow.hushkube.io/stop-time": "1h"}))
+    cluster.advance(hours=1)
+    Api(cluster.kubeconfig).call("DELETE", "/api/v1/namespaces/default/pods/a", {"gracePeriodSeconds": 300})
+    assert "killed within 300 s" in hushkube("why", "a", kubeconfig=cluster.kubeconfig).stdout
+
+
+@pytest.mark.parametrize(
+    ("server", "words"),
+    [
+        (r"\1\n    tls-server-name: other.test", "not valid for 'other.test'"),
+        ("server: https://127.0.0.1:port", "cannot reach https://127.0.0.1:port"),
+    ],
+)
+def test_a_kubeconfig_that_does_not_fit_the_server_gives_one_line(cluster, tmp_path, server, words):
+    (tmp_path / "changed").write_text(re.sub("(server: .*)", server, cluster.kubeconfig.read_text()))
+    (line,) = hushkube("why", "a", kubeconfig=tmp_path / "changed").stderr.splitlines()
+    assert words in line

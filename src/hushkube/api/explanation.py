@@ -106,8 +106,9 @@ def _deletion(pod: Object, lost: str, now: float) -> str:
         return f"It is being deleted, and is waiting for its finalizers to be removed: {finalizers}."
     if lost:
         return f"It is being deleted, but nothing can confirm that it has stopped: {lost}."
-    left = max(parse_time(metadata["deletionTimestamp"]) - now, 0)
-    return f"It is being deleted, and is waiting for its containers to stop. They are killed in {left:.0f} s."
+    # The cluster's clock may be ahead of ours, as after a test has advanced it.
+    left = min(max(parse_time(metadata["deletionTimestamp"]) - now, 0), metadata["deletionGracePeriodSeconds"])
+    return f"It is being deleted, and is waiting for its containers to stop. They are killed within {left:.0f} s."
 
 
 def _scheduling(pod: Object) -> str:

@@ -19,6 +19,9 @@ _STATES = {
     "Succeeded": "",
     **dict.fromkeys(("NotReady", "Failed", "Unknown"), "red"),
 }
+_WASTE = {"noOps": "no-ops", "notFound": "404s", "fullLists": "full lists"}
+WASTE_WIDTH = 72
+"""A narrower screen leaves those columns out, to have room for the names."""
 
 
 class Sample(NamedTuple):
@@ -26,7 +29,7 @@ class Sample(NamedTuple):
     at: float
 
 
-def dashboard(title: str, before: Sample, now: Sample, rows: int) -> RenderableType:
+def dashboard(title: str, before: Sample, now: Sample, rows: int, width: int) -> RenderableType:
     overview, seconds = now.overview, now.at - before.at or 1
     rates = (
         f"{max(overview[name] - before.overview[name], 0) / seconds:,.0f} {name}"
@@ -39,7 +42,8 @@ def dashboard(title: str, before: Sample, now: Sample, rows: int) -> RenderableT
     summary.add_row("Pods", _counts(overview["pods"]))
     summary.add_row("Per second", "   ".join(rates))
     summary.add_row("Pod start", starts or "none yet")
-    return Group(summary, "", _clients(before.overview, overview, seconds, rows), "", _events(overview, rows))
+    clients = _clients(before.overview, overview, seconds, rows, _WASTE if width >= WASTE_WIDTH else {})
+    return Group(summary, "", clients, "", _events(overview, rows))
 
 
 def _plain(text: object, style: str = "") -> Text:
@@ -57,22 +61,16 @@ def _table(*columns: Column) -> Table:
     return Table(*columns, box=None, pad_edge=False, expand=True, header_style="bold reverse")
 
 
-def _clients(before: Object, now: Object, seconds: float, rows: int) -> Table:
+def _clients(before: Object, now: Object, seconds: float, rows: int, wastes: Mapping[str, str]) -> Table:
     def identity(tally: Object) -> tuple[str, ...]:
         return tally["client"], tally["verb"], tally["resource"]
 
     earlier = {identity(tally): tally["total"] for tally in before["clients"]}
     rated = [(max(tally["total"] - earlier.get(identity(tally), 0), 0) / seconds, tally) for tally in now["clients"]]
-    numbers = (
-        Column(name, justify="right", no_wrap=True) for name in ("per s", "total", "no-ops", "404s", "full lists")
-    )
-    table = _table(
-        Column("Client", ratio=3), Column("verb", ratio=1, min_width=6), Column("resource", ratio=3), *numbers
-    )
+    numbers = (Column(name, justify="right", no_wrap=True) for name in ("per s", "total", *wastes.values()))
+    table = _table(Column("Client", ratio=3), Column("verb", width=6), Column("resource", ratio=3), *numbers)
     for rate, tally in sorted(rated, key=lambda entry: -entry[0])[:rows]:
-        waste = (
-            Text(f"{tally[name]:,}", "yellow" if tally[name] else "dim") for name in ("noOps", "notFound", "fullLists")
-        )
+        waste = (Text(f"{tally[name]:,}", "yellow" if tally[name] else "dim") for name in wastes)
         table.add_row(*map(_plain, identity(tally)), f"{rate:,.0f}", f"{tally['total']:,}", *waste)
     return table
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -14,7 +15,8 @@ import click
 
 from hushkube.terminal import say
 
-NOT_FOUND, NOT_RUNNABLE, NO_CLUSTER = 127, 126, 125
+NOT_FOUND, NOT_RUNNABLE, NO_CLUSTER, INTERRUPTED = 127, 126, 125, 130
+_FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
 
 
 @click.command(
@@ -43,24 +45,41 @@ def command(
     from hushkube.testing import Cluster, ClusterError
 
     try:
-        with Cluster(nodes, runtime=runtime, controllers=controllers) as cluster:
+        cluster = Cluster(nodes, runtime=runtime, controllers=controllers)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    try:
+        with cluster:
             cluster.apply(*filename)
             status = _run(argv, cluster.kubeconfig)
     except ClusterError as error:
         say(f"hushkube: {error}", file=sys.stderr)
         status = NO_CLUSTER
+    except KeyboardInterrupt:
+        status = INTERRUPTED
     sys.exit(status)
 
 
 def _run(argv: Sequence[str], kubeconfig: Path) -> int:
     try:
-        child = subprocess.Popen(argv, env={**os.environ, "KUBECONFIG": str(kubeconfig)})
+        # Descriptors that we were given, such as make's or `3>log`, are the command's. Python's own are not inherited.
+        child = subprocess.Popen(argv, env={**os.environ, "KUBECONFIG": str(kubeconfig)}, close_fds=False)
     except OSError as error:
         say(f"hushkube: cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
         return NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
-    # The command decides when it is over, and keeps its cluster until then. A terminal's Ctrl-C reaches it directly.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda number, _: child.send_signal(number))
+
+    def pass_on(number: int, frame: object) -> None:
+        if not (number in _FROM_KEYS and _is_in_foreground()):  # a terminal's keys reach the command directly
+            child.send_signal(number)
+
+    # The command decides when it is over, and keeps its cluster until then.
+    for number in (*_FROM_KEYS, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, pass_on)
     status = child.wait()
     return status if status >= 0 else 128 - status
+
+
+def _is_in_foreground() -> bool:
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False

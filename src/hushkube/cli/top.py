@@ -37,12 +37,13 @@ def command(once: bool, kubeconfig: Path) -> None:
         before = now = _sample(client)
         if once or not console.is_terminal:
             time.sleep(REFRESH_SECONDS)
-            console.print(dashboard(client.server, before, _sample(client), rows=10))
+            console.print(dashboard(client.server, before, _sample(client), 10, console.width))
             return
         with Live(console=console, screen=True, auto_refresh=False) as live:
             title = client.server
             while True:
-                live.update(dashboard(title, before, now, rows=max((console.height - 11) // 2, 1)), refresh=True)
+                rows = max((console.height - 9) // 2, 1)
+                live.update(dashboard(title, before, now, rows, console.width), refresh=True)
                 time.sleep(REFRESH_SECONDS)
                 try:
                     before, now, title = now, _sample(client), client.server

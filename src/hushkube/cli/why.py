@@ -18,6 +18,9 @@ from hushkube.terminal import printable
 if TYPE_CHECKING:
     from hushkube.client.blocking import BlockingClient
 
+_UNSEEN_NODE = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+"""For a user who may not read nodes: the node is not blamed."""
+
 
 @click.command(short_help="Tell a pod's story, and what it is waiting for.")
 @click.argument("pod")
@@ -40,7 +43,7 @@ def command(pod: str, namespace: str, kubeconfig: Path) -> None:
                 for other in client.request("GET", f"{root}/pods", query={"limit": "5000"})["items"]
             ]
             raise FatalError(f"in namespace {namespace}, {no_such('pod', name, names)}")
-        node = found and found["spec"].get("nodeName") and _get(client, f"/api/v1/nodes/{found['spec']['nodeName']}")
+        node = found and found["spec"].get("nodeName") and _node(client, found["spec"]["nodeName"])
     click.secho(printable(f"Pod {namespace}/{name}"), bold=True)
     moments = timeline(found, events)
     for at, text, warning in moments:
@@ -57,6 +60,14 @@ def _get(client: BlockingClient, path: str) -> Any:
     with suppress(NotFound):
         return client.request("GET", path)
     return None
+
+
+def _node(client: BlockingClient, name: str) -> Any:
+    from hushkube.api.status import Forbidden
+
+    with suppress(Forbidden):
+        return _get(client, f"/api/v1/nodes/{quote(name, safe='')}")
+    return _UNSEEN_NODE
 
 
 def _escaped(value: str) -> str:

@@ -21,7 +21,7 @@ class BlockingClient:
     """Each request has its own connection, so it can be used from any thread and holds nothing open."""
 
     def __init__(self, credentials: Credentials, user_agent: str) -> None:
-        self.server, self._url, self._tls = credentials.server, urlsplit(credentials.server), credentials.tls()
+        self.server, self._server_name, self._tls = credentials.server, credentials.server_name, credentials.tls()
         self._headers = {"User-Agent": user_agent, "Accept": "application/json"}
         if credentials.token:
             self._headers["Authorization"] = f"Bearer {credentials.token}"
@@ -67,20 +67,21 @@ class BlockingClient:
         content_type: str,
         seconds: float | None,
     ) -> Iterator[tuple[http.client.HTTPConnection, http.client.HTTPResponse]]:
-        if self._url.scheme == "https":
-            connection: http.client.HTTPConnection = http.client.HTTPSConnection(
-                self._url.netloc, timeout=seconds, context=self._tls
-            )
-        else:
-            connection = http.client.HTTPConnection(self._url.netloc, timeout=seconds)
-        target = self._url.path + path + (f"?{urlencode(query)}" if query else "")
+        target = path + (f"?{urlencode(query)}" if query else "")
         data = None if body is None else json.dumps(body).encode()
         try:
-            with closing(connection):
-                connection.request(method, target, data, {**self._headers, "Content-Type": content_type})
+            url = urlsplit(self.server)
+            secure, host = url.scheme == "https", url.hostname or ""
+            with closing(http.client.HTTPConnection(host, url.port or (443 if secure else 80), seconds)) as connection:
+                connection.connect()
+                if secure:
+                    connection.sock = self._tls.wrap_socket(connection.sock, server_hostname=self._server_name or host)
+                connection.request(method, url.path + target, data, {**self._headers, "Content-Type": content_type})
                 with connection.getresponse() as response:
                     if response.status >= 300:
                         raise ApiError.from_response(response.status, response.read())
                     yield connection, response
-        except (OSError, http.client.HTTPException) as error:
+        except json.JSONDecodeError:
+            raise Unavailable(f"{self.server} does not answer in JSON, as a Kubernetes API server would") from None
+        except (OSError, ValueError, http.client.HTTPException) as error:
             raise Unavailable(f"cannot reach {self.server}: {error}") from None

@@ -115,4 +115,4 @@ class Wire:
                 {"code": error.status, "message": f"the server answered {error.status}"}
             ) from None
         except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
-            raise Unavailable(f"cannot reach {self._server}: {error or 'no answer in time'}") from None
+            raise Unavailable(f"cannot reach {self._server}: {str(error) or 'no answer in time'}") from None
