@@ -4,6 +4,7 @@ from hushkube.api.kinds import DEPLOYMENTS, PODS, REPLICA_SETS, RESOURCE_QUOTAS
 from hushkube.api.objects import annotations_of
 from hushkube.controllers.deployment.replica_sets import HISTORY, REVISION
 from hushkube.controllers.deployment.sizes import Bounds, Size, grown, in_proportion, shrunk
+from hushkube.controllers.revisions import MAX_COLLISIONS
 from tests.rigs.workloads import image_of, is_active, is_serving, names, owners, running_shop, said, template, workload
 
 pytestmark = pytest.mark.virtual_time
@@ -130,3 +131,14 @@ async def test_a_set_that_cannot_be_created_shows_in_the_status_until_it_can():
         await shop.delete(RESOURCE_QUOTAS, "sets")
         await shop.wait(30)
         assert said(shop.get(DEPLOYMENTS, "web"), "Progressing") == ("True", "NewReplicaSetAvailable")
+
+
+async def test_a_rival_that_changes_each_new_set_does_not_get_sets_without_end():
+    async with running_shop() as shop:
+        made = shop.arrivals(REPLICA_SETS)
+        await shop.create(DEPLOYMENTS, workload(1))
+        for _ in range(2 * MAX_COLLISIONS):
+            await shop.set(REPLICA_SETS, names(made[-1:])[0], template={"metadata": {"annotations": {"by": "rival"}}})
+        assert len(made) == MAX_COLLISIONS + 1 and "webhook" in shop.events("FailedSync")[0]["message"]
+        await shop.set(DEPLOYMENTS, "web", template=template(image="shop:2"))
+        assert len(made) == MAX_COLLISIONS + 2

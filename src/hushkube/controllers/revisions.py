@@ -10,7 +10,7 @@ import msgspec
 
 from hushkube.api.kinds import CONTROLLER_REVISIONS
 from hushkube.api.objects import EMPTY, Object, T, annotations_of, dig, key_of, with_fields
-from hushkube.api.status import Conflict
+from hushkube.api.status import Conflict, InternalError
 from hushkube.controllers.actions import Action, Create, Delete, Update
 from hushkube.controllers.ownership import Dependents, controlled_by, reference_to
 from hushkube.controllers.statuses import tidy
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import ControllerRevision
 
 REVISION_LABEL = "controller-revision-hash"
+
+MAX_COLLISIONS = 10
+"""Whatever changes each new copy of a template would otherwise have copies made without end."""
 
 _LETTERS = str.maketrans("0123456789", "456789bcdf")  # so that a hash is neither a word nor, mostly, a number
 
@@ -38,6 +41,8 @@ def name_for(owner: Object, is_taken: Callable[[str], object]) -> Named:
         digest = str(zlib.crc32(text, collisions)).translate(_LETTERS)
         if not is_taken(name := f"{owner['metadata']['name'][:242]}-{digest}"):
             return Named(name, digest, collisions)
+        if collisions >= MAX_COLLISIONS:
+            raise InternalError(f"the template in {name} has been changed, like others before it: is it by a webhook?")
         collisions += 1
 
 
