@@ -41,7 +41,8 @@ def test_a_dead_nodes_pods_run_elsewhere():
     assert figures["moved_pods"] == 2 and figures["unknown_s"] < figures["evicted_s"] <= figures["replaced_s"]
 
 
-def test_on_another_cluster_ctrl_c_removes_what_it_made(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_on_another_cluster_ctrl_c_or_a_hangup_removes_what_it_made(tmp_path, number):
     with Hushkube(tmp_path / "data", "--hollow-nodes", 2) as cluster:
         api, watched = cluster.api(), ("/api/v1/namespaces", "/api/v1/nodes", "/api/v1/pods")
         until(lambda: [node["spec"].get("taints") for node in api.items("/api/v1/nodes")] == [None, None])
@@ -49,7 +50,7 @@ def test_on_another_cluster_ctrl_c_removes_what_it_made(tmp_path):
         argv = [*HUSHKUBE, "bench", "idle", "--pods", 20, "--kubeconfig", cluster.kubeconfig]
         with Process(argv, tmp_path / "bench.log") as running:
             until(lambda: len(api.items("/api/v1/pods")) == 20)
-            running.send(signal.SIGINT)
+            running.send(number)
             assert running.popen.wait(30) == 130
         assert [api.items(path) for path in watched] == before
 

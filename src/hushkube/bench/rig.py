@@ -65,7 +65,7 @@ class Rig:
         libc = ctypes.CDLL(None) if sys.platform == "linux" else None
         with self._log(name).open("wb") as log:
             self._children[name] = subprocess.Popen(
-                [sys.executable, "-m", "hushkube", *map(str, arguments)],
+                [sys.executable, "-P", "-m", "hushkube", *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
