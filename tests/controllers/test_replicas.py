@@ -4,6 +4,7 @@ from hushkube.api.kinds import (
     DAEMON_SETS,
     DEPLOYMENTS,
     JOBS,
+    NODES,
     PODS,
     REPLICA_SETS,
     REPLICATION_CONTROLLERS,
@@ -147,3 +148,15 @@ async def test_a_resync_repairs_and_counts_what_a_lost_change_left_undone():
             await shop.wait(75)
             assert len(shop.all(PODS)) == 1
             assert shop.cluster.env.metrics.total("hushkube_resync_repairs_total") >= 1
+
+
+async def test_an_owner_backs_off_while_a_taint_evicts_its_pods_on_arrival():
+    async with running_shop(hollow_nodes=1) as shop:
+        await shop.set(NODES, "hollow-0", taints=[{"key": "x", "effect": "NoExecute"}])
+        made = shop.arrivals(PODS)
+        await shop.create(REPLICA_SETS, workload(1, template(nodeName="hollow-0")))
+        await shop.wait(60)
+        assert 3 < len(made) < 12
+        await shop.set(NODES, "hollow-0", taints=None)
+        await shop.wait(300)
+        assert shop.status(REPLICA_SETS, "web")["readyReplicas"] == 1

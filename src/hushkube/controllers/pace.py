@@ -1,8 +1,22 @@
 """Holding an owner back while nodes reject its pods."""
 
+from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting, parse_time
 from hushkube.env import Env
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.25, 300.0
+ARRIVAL_SECONDS = 3.0
+"""A pod that a taint evicts at a younger age has been rejected too."""
+
+_WELCOME = {"Running": True, "Succeeded": True, "Failed": False}
+
+
+def welcome_of(old: Object, new: Object, now: float) -> bool | None:
+    """Whether a pod's node has taken it or rejected it. None if this change shows neither."""
+    if not is_deleting(new):
+        return _WELCOME.get(dig(new, "status", "phase")) if dig(old, "status", "phase") == "Pending" else None
+    if is_deleting(old) or (find_condition(new, "DisruptionTarget") or EMPTY).get("reason") != "DeletionByTaintManager":
+        return None
+    return False if now - parse_time(new["metadata"]["creationTimestamp"]) < ARRIVAL_SECONDS else None
 
 
 class Pace:

@@ -33,7 +33,7 @@ from hushkube.controllers.ownership import (
     is_controlled_by,
     reference_to,
 )
-from hushkube.controllers.pace import Pace
+from hushkube.controllers.pace import Pace, welcome_of
 from hushkube.controllers.statuses import tidy
 
 if TYPE_CHECKING:
@@ -206,15 +206,14 @@ class Workload(Owner[T]):
         if new and after:
             owner = self.objects.get(*after)
             self._count(after, new["metadata"]["name"], new if owner and is_controlled_by(new, owner) else None)
-            if old and owner and dig(old, "status", "phase") == "Pending" and not is_deleting(new):
-                self.left_pending(after, new)
+            if old and owner and (welcome := welcome_of(old, new, self.env.clock.now())) is not None:
+                self.arrived(after, new, welcome=welcome)
 
-    def left_pending(self, key: Key, pod: Pod) -> None:
-        match dig(pod, "status", "phase"):
-            case "Failed":
-                self._paces.setdefault(key, Pace(self.env)).rejected()
-            case "Running" | "Succeeded":
-                self._paces.pop(key, None)
+    def arrived(self, key: Key, pod: Pod, *, welcome: bool) -> None:
+        if welcome:
+            self._paces.pop(key, None)
+        else:
+            self._paces.setdefault(key, Pace(self.env)).rejected()
 
     def _count(self, key: Key, name: str, pod: Pod | None) -> None:
         census = self._censuses.get(key)

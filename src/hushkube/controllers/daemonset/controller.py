@@ -30,12 +30,11 @@ class DaemonSets(Versioned["DaemonSet"]):
         super().forget(obj)
         self._node_paces.pop(key_of(obj), None)
 
-    def left_pending(self, key: Key, pod: Pod) -> None:
-        match dig(pod, "status", "phase"):
-            case "Failed":
-                self._node_paces.setdefault(key, {}).setdefault(node_of(pod), Pace(self.env)).rejected()
-            case "Running":
-                self._node_paces.get(key, {}).pop(node_of(pod), None)
+    def arrived(self, key: Key, pod: Pod, *, welcome: bool) -> None:
+        if welcome:
+            self._node_paces.get(key, {}).pop(node_of(pod), None)
+        else:
+            self._node_paces.setdefault(key, {}).setdefault(node_of(pod), Pace(self.env)).rejected()
 
     def deletion(self, owner: DaemonSet, pod: Pod) -> list[Action]:
         actions = super().deletion(owner, pod)

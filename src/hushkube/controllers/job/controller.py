@@ -42,7 +42,7 @@ class Jobs(Workload["Job"]):
         super().forget(obj)
         self._streaks.pop(key_of(obj), None)
 
-    def left_pending(self, key: Key, pod: Pod) -> None:
+    def arrived(self, key: Key, pod: Pod, *, welcome: bool) -> None:
         """A Job pauses after every failure, so rejections need no pace of their own."""
 
     async def sync(self, obj: Job) -> None:
