@@ -12,6 +12,7 @@ from hushkube.api.kinds import (
     SERVICES,
     STATEFUL_SETS,
 )
+from hushkube.api.objects import with_metadata
 from hushkube.api.status import Unavailable
 from hushkube.controllers.census import Census
 from hushkube.controllers.roster import ControllerSettings, run_controllers
@@ -160,3 +161,17 @@ async def test_an_owner_backs_off_while_a_taint_evicts_its_pods_on_arrival():
         await shop.set(NODES, "hollow-0", taints=None)
         await shop.wait(300)
         assert shop.status(REPLICA_SETS, "web")["readyReplicas"] == 1
+
+
+class Relabelling(SlowLine):
+    async def create(self, kind, obj):
+        return await self._client.create(kind, with_metadata(obj, labels={"app": "other"}))
+
+
+async def test_an_owner_backs_off_while_its_pods_arrive_with_other_labels():
+    async with running_shop("serviceaccount") as shop:
+        line, settings = Relabelling(shop.client), ControllerSettings(resync_seconds=None)
+        async with background(run_controllers({"replicaset"}, lambda _: line, shop.cluster.env, settings)):
+            await shop.create(REPLICA_SETS, workload(1))
+            await shop.wait(60)
+            assert 3 < len(shop.all(PODS)) < 12

@@ -18,6 +18,7 @@ from hushkube.api.objects import (
     find_condition,
     is_deleting,
     key_of,
+    labels_of,
     parse_time,
     with_metadata,
 )
@@ -208,6 +209,13 @@ class Workload(Owner[T]):
             self._count(after, new["metadata"]["name"], new if owner and is_controlled_by(new, owner) else None)
             if old and owner and (welcome := welcome_of(old, new, self.env.clock.now())) is not None:
                 self.arrived(after, new, welcome=welcome)
+            elif not old and owner and self._is_mislabelled(owner, new):
+                self.arrived(after, new, welcome=False)
+
+    def _is_mislabelled(self, owner: T, pod: Pod) -> bool:
+        """As by a webhook. The owner has to release such a pod, and so it would the next."""
+        given, labels = dig(owner, "spec", "template", "metadata", "labels") or EMPTY, labels_of(pod)
+        return not given.items() <= labels.items() and not self.selector_of(owner).matches(labels)
 
     def arrived(self, key: Key, pod: Pod, *, welcome: bool) -> None:
         if welcome:
