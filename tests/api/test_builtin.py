@@ -125,7 +125,7 @@ def test_unknown_fields_are_dropped_and_listed():
         ("PodDisruptionBudget", "spec.minAvailable", "101%", {"spec.minAvailable": "Invalid"}),
         ("RoleBinding", "roleRef.kind", "Pod", {"roleRef.kind": "NotSupported"}),
     ],
-    ids=lambda value: str(value)[:30],
+    ids=lambda value: "removed" if type(value) is object else str(value)[:30],
 )
 def test_a_create_is_refused_with_the_path_of_each_fault(kind, path, value, expected):
     assert faults(changed(sample(kind), path, value)) == expected

@@ -11,10 +11,11 @@ from urllib.parse import unquote
 from aiohttp import web
 
 from hushkube.api.extensions import TESTING_PATH
-from hushkube.api.kinds import Kind
+from hushkube.api.kinds import LEASES, Kind
 from hushkube.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
 from hushkube.auth.authenticator import impersonate
 from hushkube.auth.identity import Access, User
+from hushkube.link.lease import NAMESPACE as NODE_LEASES
 from hushkube.link.messages import GROUP as LINK_GROUP
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
@@ -47,6 +48,9 @@ _BY_VERB: dict[str, _Handler] = {
     "delete": writing.delete,
     "deletecollection": writing.delete_collection,
 }
+HEARTBEAT_TICK = 0.5
+"""Nobody waits on a node's renewal of its Lease, so renewals are taken at these intervals and share a commit."""
+_HEARTBEATS = LEASES.path(NODE_LEASES) + "/"
 _STREAMS = ("log", "exec", "attach", "portforward", "proxy")
 _METRIC_VERBS = {"list": "LIST", "watch": "WATCH"}
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"))
@@ -78,7 +82,10 @@ class App:
         self._durations = metrics.histogram("apiserver_request_duration_seconds", "Time to answer.", *labels)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        clock, query = self._registry.env.clock.real, Query(request.query)
+        clock = self._registry.env.clock.real
+        if request.method == "PUT" and request.raw_path.startswith(_HEARTBEATS):
+            await clock.sleep(HEARTBEAT_TICK - clock.monotonic() % HEARTBEAT_TICK)
+        query = Query(request.query)
         began, target = clock.monotonic(), parse_target(request.method, request.rel_url.raw_path, query)
         kind = target and self._registry.catalog.find(target.group, target.version, target.plural)
         visit, code = _Visit(request, query, target, kind), 200  # what a watch has answered when its client leaves

@@ -17,7 +17,6 @@ APPLICATION_ID = 0x68757368  # "hush"
 MAX_ROWS_PER_INSERT = 4096  # SQLite takes 32,766 parameters
 
 _SCHEMA = f"""
-PRAGMA page_size = 16384;
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE log (id INTEGER PRIMARY KEY, key TEXT NOT NULL, value BLOB, replaces INTEGER NOT NULL);
