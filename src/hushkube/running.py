@@ -12,6 +12,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
 import uvloop
 
@@ -59,8 +60,16 @@ async def _supervise(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, on_signal)
+    loop.set_exception_handler(_on_loop_error)
     loop.call_soon(collect_briefly)  # at the first wait, by when `main` has imported what it needs
     await main(stop)
+
+
+def _on_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    if context["message"] == "Fatal error on SSL protocol":  # of one connection, whose user hears that it has closed
+        logging.getLogger(__name__).debug("a connection broke: %r", context.get("exception"))
+    else:
+        loop.default_exception_handler(context)
 
 
 def _set_up_process() -> None:

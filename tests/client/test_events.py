@@ -17,6 +17,7 @@ async def record_each(cluster, messages, pause=1):
         for message in messages:
             recorder.record(subject, "Warning", "Trouble", message)
             await asyncio.sleep(pause)
+        await asyncio.sleep(1)
     return await cluster.client.list(EVENTS)
 
 
@@ -25,6 +26,11 @@ async def test_repeats_are_counted_in_one_event_and_written_within_a_budget():
         before = cluster.revision
         (event,) = await record_each(cluster, ["again"] * int(REFILL_SECONDS + 10))
         assert event["count"] > REFILL_SECONDS - 2 and cluster.revision - before == 1 + BURST + 1
+
+
+async def test_events_of_one_moment_are_listed_in_their_order():
+    async with running_cluster("") as cluster:
+        assert [event["message"] for event in await record_each(cluster, "abcdefgh", pause=0)] == [*"abcdefgh"]
 
 
 async def test_a_flood_of_different_messages_is_combined():

@@ -58,6 +58,7 @@ class EventSeries:
 
     def __init__(self, component: str, env: Env) -> None:
         self._component, self._env = component, env
+        self._serial = 0
         self._histories: OrderedDict[tuple[str, str], _History] = OrderedDict()
 
     def note(
@@ -71,7 +72,9 @@ class EventSeries:
         if identity not in known and len(known) >= DISTINCT_MESSAGES - 1:
             identity, message = None, f"(combined from similar events): {message}"
         if identity not in known:
-            name = f"{metadata['name'][:236].rstrip('.-')}.{int(now * 1e3):x}{self._env.random.getrandbits(20):05x}"
+            # Names sort in the order of their events, which is how clients list those of one second.
+            self._serial = max(self._serial + 1, int(now * 1e3) << 20 | self._env.random.getrandbits(19))
+            name = f"{metadata['name'][:236].rstrip('.-')}.{self._serial:x}"
             known[identity] = _Series(name, timestamp(now))
         series = known[identity]
         series.count += 1
