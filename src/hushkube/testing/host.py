@@ -25,7 +25,7 @@ from hushkube.controllers.roster import ControllerSettings, select
 from hushkube.env import Env
 from hushkube.errors import FatalError
 from hushkube.folder import write_file
-from hushkube.memory import sweep_if_large
+from hushkube.memory import Sweeper
 from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, run_fleet, run_node, sandbox_refusal
 from hushkube.registry.call import Settings
 from hushkube.server.listener import bind, serving
@@ -42,6 +42,7 @@ class _Host:
         self._folder, self._tasks = folder, tasks
         self._pki = Pki(folder / "pki", time.time())
         self._tls = self._pki.server_context([LOOPBACK, "localhost"])
+        self._sweeper = Sweeper()
         self._clusters: dict[str, asyncio.Task[None]] = {}
 
     async def start(self, options: dict[str, Any]) -> dict[str, str]:
@@ -58,7 +59,7 @@ class _Host:
         task.cancel()
         await asyncio.wait([task])
         shutil.rmtree(folder, ignore_errors=True)
-        asyncio.get_running_loop().call_soon(sweep_if_large)  # a cluster is one big cycle
+        asyncio.get_running_loop().call_soon(self._sweeper.sweep_if_grown)  # a cluster is one big cycle
         return {}
 
     async def stop_all(self) -> None:

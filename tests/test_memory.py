@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+SCRIPT = """
+import asyncio, gc, weakref
+from hushkube.memory import Sweeper, collect_briefly
+
+class Ring:
+    pass
+
+async def main():
+    collect_briefly()
+    sweeper, full = Sweeper(), []
+    gc.callbacks.append(lambda phase, info: info["generation"] == 2 and full.append(phase))
+    ring = Ring()
+    ring.itself, alive = ring, weakref.ref(ring)
+    kept = [{"n": [n]} for n in range(300_000)]
+    del ring
+    print(len(full), alive() is None)
+    sweeper.sweep_if_grown()
+    print(alive() is None, len(kept))
+
+asyncio.run(main())
+"""
+
+
+def test_a_growing_heap_is_never_walked_and_a_sweep_frees_its_cycles():
+    assert subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).split() == [
+        "0",
+        "False",
+        "True",
+        "300000",
+    ]
