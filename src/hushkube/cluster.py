@@ -26,6 +26,7 @@ from hushkube.server.app import App
 from hushkube.server.link.hub import Hub
 from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
+from hushkube.server.streams.pod_sockets import PodSockets
 from hushkube.store.cache import open_store
 from hushkube.store.log import Log
 from hushkube.tasks import background
@@ -84,8 +85,10 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
         await bootstrap(store, server, settings.registry)
         names, definitions = settings.controllers, Definitions(registry, server)
         hub = Hub(registry, socket.gethostname(), settings.liveness, renew_leases="nodelifecycle" not in names)
+        registry.callouts.pods = pod_sockets = PodSockets(hub)
         async with background(
             hub.run(),
+            pod_sockets.run(),
             definitions.name_all(),
             definitions.drain_all(),
             keep_token_secrets(registry, server),

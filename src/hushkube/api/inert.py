@@ -25,7 +25,6 @@ _NOT_MOUNTED = "hushkube mounts only hostPath and local volumes"
 INERT: Mapping[Kind[Any], Sequence[Inert]] = {
     kinds.SERVICES: (
         Inert("spec.externalIPs", _NO_PROXY),
-        Inert("spec.sessionAffinity", _NO_PROXY, "None"),
         Inert("spec.internalTrafficPolicy", _NO_PROXY, "Cluster"),
         Inert("spec.loadBalancerSourceRanges", _NO_PROXY),
     ),

@@ -86,6 +86,7 @@ _RULES: tuple[tuple[str, str, str, _Test], ...] = (
     ("", "persistentvolumeclaims", _READ, _its_claim),
     ("", "persistentvolumes", _READ, _its_volume),
     ("", "serviceaccounts/token", "create", _its_account),
+    ("discovery.k8s.io", "endpointslices", _READ, _any),
     ("events.k8s.io", "events", "create update patch", _any),
     ("coordination.k8s.io", "leases", "get create update patch delete", _its_lease),
     ("authentication.k8s.io", "tokenreviews", "create", _any),

@@ -26,7 +26,7 @@ from hushkube.env import Env
 from hushkube.errors import FatalError
 from hushkube.folder import locked_folder, write_file
 from hushkube.node.settings import Uplink
-from hushkube.registry.bootstrap import api_address
+from hushkube.registry.bootstrap import api_names
 from hushkube.registry.call import Settings
 from hushkube.server.link.liveness import Timing
 from hushkube.server.listener import bind, serving
@@ -35,8 +35,6 @@ from hushkube.store.memory import MemoryLog
 from hushkube.store.sqlite import open_sqlite
 from hushkube.tasks import task_group
 from hushkube.terminal import say
-
-_SERVICE_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
 
 
 async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
@@ -64,7 +62,7 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
         await stack.enter_async_context(serving(plane.app(uplink if options.testing else None), listener, tls))
         await check_manifests(plane.registry, manifests)
         async with task_group() as tasks:
-            for nodes in await _local_nodes(options, folder, uplink, stop):
+            for nodes in await _local_nodes(options, folder, listener.getsockname()[0], uplink, stop):
                 tasks.create_task(nodes)
             failure = await _announce(options, folder, plane, credentials, manifests)
             if failure is not None:
@@ -122,8 +120,7 @@ def _certified_hosts(asked: str, host: str, settings: PlaneSettings) -> list[str
         asked or host,
         host,
         _machine_name(),
-        api_address(settings.registry),
-        *_SERVICE_NAMES,
+        *api_names(settings.registry),
     ]
     if asked in ("", "0.0.0.0", "::"):
         hosts += [socket.gethostname().encode("idna").decode(), *_own_addresses()]
@@ -146,20 +143,21 @@ def _node_name(folder: Path) -> str:
 
 
 async def _local_nodes(
-    options: UpOptions, folder: Path, uplink: Uplink, stop: asyncio.Event
+    options: UpOptions, folder: Path, bound: str, uplink: Uplink, stop: asyncio.Event
 ) -> list[Coroutine[Any, Any, None]]:
     if options.runtime == "none" and not options.hollow_nodes:
         return []
-    from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node, sandbox_refusal
+    from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node, sandbox_refusal, way_out_advice
 
     runtime, sandbox = options.runtime, not options.no_sandbox
     if runtime == "process" and sandbox and (why := await sandbox_refusal()):
         advice = "Starting a hollow node, whose pods run no commands; --no-sandbox runs them unguarded."
         say(f"hushkube: this system refuses the pods' sandbox ({why}). {advice}", file=sys.stderr)
         runtime = "hollow"
+    if runtime == "process" and sandbox and (lack := way_out_advice()):
+        say(f"hushkube: {lack}", file=sys.stderr)
     nodes = [run_fleet(FleetSettings(options.hollow_nodes), uplink, stop)] if options.hollow_nodes else []
     if runtime != "none":
-        nodes.append(
-            run_node(NodeSettings(_node_name(folder), folder, runtime, sandbox, options.keep_pods), uplink, stop)
-        )
+        settings = NodeSettings(_node_name(folder), folder, runtime, sandbox, options.keep_pods, bind=bound)
+        nodes.append(run_node(settings, uplink, stop))
     return nodes

@@ -17,7 +17,7 @@ from hushkube.node.state import state_folder
 from hushkube.node.static import StaticPods
 from hushkube.node.transports.choice import connect_nodes
 
-__all__ = ["FleetSettings", "NodeSettings", "Uplink", "run_fleet", "run_node", "sandbox_refusal"]
+__all__ = ["FleetSettings", "NodeSettings", "Uplink", "run_fleet", "run_node", "sandbox_refusal", "way_out_advice"]
 
 
 async def run_node(settings: NodeSettings, uplink: Uplink, stop: asyncio.Event) -> None:
@@ -47,6 +47,13 @@ async def sandbox_refusal() -> str | None:
     from hushkube.node.runtimes.process.trial import try_sandbox
 
     return await try_sandbox()
+
+
+def way_out_advice() -> str | None:
+    """What this system lacks for sandboxed pods to reach beyond the cluster, or None if it lacks nothing."""
+    from hushkube.node.network.outside import what_is_missing
+
+    return what_is_missing()
 
 
 def _runtime(settings: NodeSettings, uplink: Uplink) -> AbstractAsyncContextManager[tuple[Machine, Runtime]]:

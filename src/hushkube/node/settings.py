@@ -44,6 +44,10 @@ class NodeSettings:
     """Replaces or adds to what the machine has."""
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Object, ...] = ()
+    bind: str = "127.0.0.1"
+    """The host's address at which node ports, load balancers and host ports listen."""
+    resolvers: tuple[tuple[str, int], ...] = ()
+    """Where names outside the cluster are asked for, in place of the host's name servers."""
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ async def sharing(uplink: Uplink, *, normal_events: bool = True) -> AsyncIterato
 
 
 def _api_variables(server: str) -> dict[str, str]:
-    """How a client library in a pod finds the API."""
+    """How a client library finds the API from a pod that cannot reach the `kubernetes` Service."""
     url = urlsplit(server)
     port = str(url.port or 443)
     return {

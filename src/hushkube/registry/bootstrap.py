@@ -27,6 +27,12 @@ def api_address(settings: Settings) -> str:
     return str(IPv4Network(settings.service_range)[1])
 
 
+def api_names(settings: Settings) -> list[str]:
+    """What pods call the server, and so what its certificate must name."""
+    labels = "kubernetes", "default", "svc", "cluster.local"
+    return [api_address(settings), *(".".join(labels[: count + 1]) for count in range(len(labels)))]
+
+
 async def bootstrap(store: Store, client: Client, settings: Settings) -> None:
     async def ensure(kind: k.Kind[Any], obj: Object, field: str = "") -> None:
         """`field` is put right if it has changed."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import base64
+import socket
 import ssl
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import msgspec
 
-from hushkube.api.kinds import SERVICES
+from hushkube.api.kinds import PODS, SERVICES
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
 from hushkube.env import Env
@@ -26,19 +27,35 @@ class CalloutError(Exception):
     """The webhook could not be reached, or gave no usable answer."""
 
 
+class PodDialer(Protocol):
+    """The way to pods through their nodes, which belongs to a layer above."""
+
+    def reaches(self, pod: Object) -> bool: ...
+
+    async def dial(self, namespace: str, name: str, port: int) -> socket.socket: ...
+
+
+class _Target(NamedTuple):
+    url: str
+    server_name: str | None = None
+    """The name that the certificate must have, if it is not the URL's."""
+    through: PodDialer | None = None
+
+
 class Callouts:
     def __init__(self, store: Store, env: Env) -> None:
         self._store, self._env = store, env
-        self._session: aiohttp.ClientSession | None = None
+        self.pods: PodDialer | None = None
+        self._sessions: dict[PodDialer | None, aiohttp.ClientSession] = {}
 
     async def review(self, config: Object, review: Object, timeout: float) -> Object:
         """Post an AdmissionReview or a ConversionReview, and return its `response`."""
         import aiohttp
 
         try:
-            url, server_name = self._locate(config)
+            target = self._locate(config)
             async with self._env.clock.real.timeout(timeout):
-                answer = msgspec.json.decode(await self._post(url, server_name, config, review, timeout))
+                answer = msgspec.json.decode(await self._post(target, config, review, timeout))
         except TimeoutError:
             raise CalloutError(f"no answer within {timeout:g} s: context deadline exceeded") from None
         except (aiohttp.ClientError, OSError, ValueError, RecursionError, ApiError) as error:
@@ -54,27 +71,37 @@ class Callouts:
         return response
 
     async def close(self) -> None:
-        if self._session is not None:
-            await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
 
-    async def _post(self, url: str, server_name: str | None, config: Object, review: Object, timeout: float) -> bytes:
+    def _session(self, through: PodDialer | None) -> aiohttp.ClientSession:
         import aiohttp
 
-        if self._session is None:
+        from hushkube.registry.pod_connector import PodConnector
+
+        if through not in self._sessions:
             # Without a limit on connections, a slow webhook cannot keep a request from another.
-            self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+            connector = aiohttp.TCPConnector(limit=0) if through is None else PodConnector(through)
+            self._sessions[through] = aiohttp.ClientSession(connector=connector)
+        return self._sessions[through]
+
+    async def _post(self, target: _Target, config: Object, review: Object, timeout: float) -> bytes:
+        import aiohttp
+
+        (url, server_name, through), session = target, self._session(target.through)
+        host = {"Host": server_name} if through else {}
         options: dict[str, Any] = {
             "data": msgspec.json.encode(review),
             "params": {"timeout": f"{timeout:g}s"},
-            "headers": {"Content-Type": "application/json", "Accept": "application/json"},
+            "headers": {"Content-Type": "application/json", "Accept": "application/json", **host},
             "ssl": _trusting(config.get("caBundle", "")),
             "server_hostname": server_name,
             "allow_redirects": False,
         }
         try:
-            response = await self._session.post(url, **options)
+            response = await session.post(url, **options)
         except aiohttp.ServerDisconnectedError:  # a kept connection that the webhook had just closed
-            response = await self._session.post(url, **options)
+            response = await session.post(url, **options)
         async with response:
             body = bytearray()
             async for chunk in response.content.iter_any():
@@ -85,10 +112,9 @@ class Callouts:
                 raise CalloutError(f"it answered {response.status}: {body[:200].decode(errors='replace')}")
             return bytes(body)
 
-    def _locate(self, config: Object) -> tuple[str, str | None]:
-        """The URL to call, and the name that the certificate must have if it is not the URL's."""
+    def _locate(self, config: Object) -> _Target:
         if "url" in config:
-            return config["url"], None
+            return _Target(config["url"])
         target = config["service"]
         namespace, name, port, path = (
             target["namespace"],
@@ -98,9 +124,13 @@ class Callouts:
         )
         service = self._store[SERVICES].get(namespace, name)
         if service is not None and service["spec"].get("type") == "ExternalName":
-            return f"https://{service['spec']['externalName']}:{port}{path}", f"{name}.{namespace}.svc"
+            return _Target(f"https://{service['spec']['externalName']}:{port}{path}", f"{name}.{namespace}.svc")
         backend = self._env.random.choice(backends_of(self._store, namespace, name, port))
-        return f"https://{backend.authority}{path}", f"{name}.{namespace}.svc"
+        pod = self._store[PODS].get(namespace, backend.pod or "")
+        if pod is not None and self.pods is not None and self.pods.reaches(pod):
+            host = f"{pod['metadata']['uid']}.{backend.pod}.{namespace}"
+            return _Target(f"https://{host}:{backend.port}{path}", f"{name}.{namespace}.svc", self.pods)
+        return _Target(f"https://{backend.authority}{path}", f"{name}.{namespace}.svc")
 
 
 @lru_cache(maxsize=64)

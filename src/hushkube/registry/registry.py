@@ -51,6 +51,7 @@ class Registry:
         self.pacer = Pacer(env)
         """For writers that come in bursts: controllers and reports."""
         self.catalog = catalog = Catalog(store)
+        self.callouts = callouts
         self.versions = versions = Versions(catalog, callouts, env)
         webhooks = Webhooks(store, catalog, versions, callouts, env)
         self.admission = admission = Admission(store, catalog, self.authorizer, webhooks, settings, env)

@@ -27,6 +27,7 @@ from hushkube.errors import FatalError
 from hushkube.folder import write_file
 from hushkube.memory import Sweeper
 from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, run_fleet, run_node, sandbox_refusal
+from hushkube.registry.bootstrap import api_names
 from hushkube.registry.call import Settings
 from hushkube.server.listener import bind, serving
 from hushkube.server.testing.time_travel import settle
@@ -41,7 +42,7 @@ class _Host:
     def __init__(self, folder: Path, tasks: asyncio.TaskGroup) -> None:
         self._folder, self._tasks = folder, tasks
         self._pki = Pki(folder / "pki", time.time())
-        self._tls = self._pki.server_context([LOOPBACK, "localhost"])
+        self._tls = self._pki.server_context([LOOPBACK, "localhost", *api_names(Settings())])
         self._sweeper = Sweeper()
         self._clusters: dict[str, asyncio.Task[None]] = {}
 

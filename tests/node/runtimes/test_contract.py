@@ -10,8 +10,9 @@ from hushkube.link.messages import Logs
 from hushkube.node.runtimes.hollow import HollowRuntime
 from hushkube.node.runtimes.process.runtime import process_runtime
 from hushkube.node.runtimes.protocol import Blocked, Launch, Run
-from hushkube.node.settings import NodeSettings, Uplink
-from tests.rigs.nodes import POLITE, SERVER, container, hollow
+from hushkube.node.settings import NodeSettings
+from tests.rigs.cluster import running_cluster
+from tests.rigs.nodes import POLITE, container, hollow, uplink_of
 from tests.rigs.waiting import eventually
 
 RUN = Run("main", 0)
@@ -59,8 +60,11 @@ def open_runtime(request, tmp_path):
         if request.param == "hollow":
             yield HollowRuntime(range(1, 9), env.clock)
         else:
-            uplink = Uplink(None, None, env, SERVER, "")
-            async with process_runtime(NodeSettings("node", tmp_path), uplink, "127.0.0.1") as runtime:
+            settings = NodeSettings("node", tmp_path)
+            async with (
+                running_cluster("") as cluster,
+                process_runtime(settings, uplink_of(cluster), "127.0.0.1") as runtime,
+            ):
                 yield runtime
 
     return opened

@@ -91,7 +91,7 @@ async def test_the_token_is_bound_to_the_pod_and_renewed_before_it_expires(tmp_p
         first = claims(await shell(pods, "a", f"cat {ACCOUNT}/token"))
         assert first["kubernetes.io"]["pod"]["uid"] == pod["metadata"]["uid"]
         script = f"cat {ACCOUNT}/ca.crt {ACCOUNT}/namespace; echo @$KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT"
-        assert await shell(pods, "a", script) == f"{ROOT_CA}default@127.0.0.1:6443\n"
+        assert await shell(pods, "a", script) == f"{ROOT_CA}default@10.96.0.1:443\n"
         pods.cluster.env.clock.real.advance(3000)
         await eventually(lambda: len(pods.wire.dials) > 1)  # to the link, that was a long silence
         await pods.finish("canary", container("true"))

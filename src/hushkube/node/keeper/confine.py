@@ -23,9 +23,12 @@ _DEVICE_LINKS = {"fd": "/proc/self/fd", "ptmx": "pts/ptmx"} | {
 
 def enter_namespaces(confinement: Confinement) -> None:
     """The next child is the first process of the PID namespace. Whoever it seems to be, it has this user's rights."""
-    user, group = os.geteuid(), os.getegid()
-    syscalls.unshare(NAMESPACES)
-    maps = {"setgroups": "deny", "uid_map": f"{confinement.user} {user} 1", "gid_map": f"{confinement.group} {group} 1"}
+    enter_as(NAMESPACES, confinement.user, confinement.group)
+
+
+def enter_as(namespaces: int, user: int, group: int) -> None:
+    maps = {"setgroups": "deny", "uid_map": f"{user} {os.geteuid()} 1", "gid_map": f"{group} {os.getegid()} 1"}
+    syscalls.unshare(namespaces)
     for name, text in maps.items():
         with open(f"/proc/self/{name}", "wb", buffering=0) as file:
             file.write(text.encode())

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 HOLD = b"hold"
 """Stay while this connection is open."""
 START = b"start"
-"""Start a container and relay its output. The handshake follows."""
+"""Start a container and relay its output. Attached: it, and a `Network` if it has one. The handshake follows."""
 EXEC = b"exec"
 """Start a command. Attached: it, stdin, stdout, stderr, a file for the exit code, and the pidfd of a shim to join."""
 RELAY = b"relay"
@@ -24,6 +24,15 @@ FOLLOW = b"follow"
 INPUT = b"input"
 """Send the write end of the container's stdin, or its terminal."""
 END_INPUT = b"end-input"
+NETWORK = b"network"
+"""Make a network namespace. Attached: the user namespace that is to own it, or nothing for a new one."""
+SOCKETS = b"sockets"
+"""Make sockets. In place of a folder: how many, family, type and protocol. Attached: a user and a network namespace."""
+MADE = b"m"
+"""The answer to those two, with what was made attached."""
+
+NODE_NETWORK = 7
+"""A shim holds the node's network namespace as this descriptor, so that lasts as long as any container does."""
 
 # The handshake. The kernel attaches the sender's process ID to each message, as the agent's namespace counts it.
 SHIM = b"s"
@@ -42,12 +51,22 @@ class Confinement(NamedTuple):
     group: int
 
 
+class Network(NamedTuple):
+    """Descriptors of namespaces."""
+
+    owner: int
+    pod: int
+    node: int
+
+
 class Command(NamedTuple):
     argv: Sequence[str]
     variables: dict[str, str]
     folder: str
     stdin: bool = False
     tty: bool = False
+    networked: bool = False
+    """Whether its pod has a network namespace."""
     confinement: Confinement | None = None
 
     @classmethod

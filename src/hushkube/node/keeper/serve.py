@@ -7,9 +7,9 @@ import socket
 from contextlib import suppress
 from functools import partial
 
-from hushkube.node.keeper import requests, syscalls
+from hushkube.node.keeper import networks, requests, syscalls
 from hushkube.node.keeper.relay import Relay
-from hushkube.node.keeper.requests import Command
+from hushkube.node.keeper.requests import Command, Network
 from hushkube.node.keeper.shim import Files, spawn
 
 LISTENER = 3
@@ -69,7 +69,11 @@ class Keeper:
         if verb == requests.HOLD:
             self._keep_open(connection, set())
         elif verb == requests.START:
-            self._start(folder, Command.from_file(attached[0]), connection)
+            self._start(folder, Command.from_file(attached[0]), attached[1:], connection)
+        elif verb == requests.NETWORK:
+            networks.hand_over(partial(networks.new_network, attached), connection)
+        elif verb == requests.SOCKETS:
+            networks.hand_over(partial(networks.new_sockets, attached, folder), connection)
         elif verb == requests.EXEC:
             join = attached[5] if len(attached) > 5 else None
             spawn(Command.from_file(attached[0]), Files(*attached[1:5]), connection, container=False, join=join)
@@ -87,12 +91,12 @@ class Keeper:
         elif verb == requests.END_INPUT:
             relay.end_input()
 
-    def _start(self, folder: str, command: Command, connection: socket.socket) -> None:
+    def _start(self, folder: str, command: Command, namespaces: list[int], connection: socket.socket) -> None:
         relay = self._new_relay(folder)
         files: tuple[int, ...] = ()
         try:
             files = relay.make_files(command)
-            spawn(command, files, connection, container=True)
+            spawn(command, files, connection, container=True, network=Network(*namespaces) if namespaces else None)
         finally:
             for descriptor in files:
                 os.close(descriptor)

@@ -10,13 +10,13 @@ import socket
 import termios
 from typing import NamedTuple, NoReturn
 
-from hushkube.node.keeper import confine, syscalls
-from hushkube.node.keeper.requests import NOT_CONFINED, NOT_STARTED, SHIM, Command, memory_file
+from hushkube.node.keeper import confine, networks, syscalls
+from hushkube.node.keeper.requests import NOT_CONFINED, NOT_STARTED, SHIM, Command, Network, memory_file
 
 # The script is the shim's stdin, so that the command's words show in no process but its own.
 _SCRIPT = """{{
 trap : HUP INT QUIT TERM
-(echo >&6 && read -r hushkube_go <&6 && exec {words} <&5 2>&4 3>&- 4>&- 5>&- 6>&-)
+(echo >&6 && read -r hushkube_go <&6 && exec {words} <&5 2>&4 3>&- 4>&- 5>&- 6>&- 7>&-)
 echo $? >&3
 {ending}
 }}"""
@@ -30,16 +30,26 @@ class Files(NamedTuple):
     exit_code: int
 
 
-def spawn(command: Command, files: Files, agent: socket.socket, *, container: bool, join: int | None = None) -> None:
+def spawn(
+    command: Command,
+    files: Files,
+    agent: socket.socket,
+    *,
+    container: bool,
+    join: int | None = None,
+    network: Network | None = None,
+) -> None:
     """Fork and return at once. The children tell `agent` how it goes."""
     if os.fork():
         return
     failure = NOT_CONFINED
     try:
+        if network is not None:
+            networks.enter(network.owner, network.pod)
         if command.confinement is not None:
             confine.enter_namespaces(command.confinement)
         elif join is not None:
-            syscalls.join(join, confine.NAMESPACES)
+            syscalls.join(join, confine.NAMESPACES | (syscalls.NEW_NETWORK if command.networked else 0))
         if os.fork() == 0:
             if command.confinement is not None:
                 console = [(os.ttyname(files.stdout), "/dev/console", False)] if command.tty else []
@@ -47,14 +57,14 @@ def spawn(command: Command, files: Files, agent: socket.socket, *, container: bo
             if command.confinement is not None or join is not None:
                 syscalls.give_up_mounting()
             failure = NOT_STARTED
-            _become_shim(command, files, agent, container=container)
+            _become_shim(command, files, agent, [network.node] if network else [], container=container)
     except (OSError, ValueError) as error:
         agent.send(failure + os.fsencode(_explain(error))[:2000])
     finally:
         os._exit(0)
 
 
-def _become_shim(command: Command, files: Files, agent: socket.socket, *, container: bool) -> NoReturn:
+def _become_shim(command: Command, files: Files, agent: socket.socket, held: list[int], *, container: bool) -> NoReturn:
     os.setsid()
     if command.tty:
         fcntl.ioctl(files.stdout, termios.TIOCSCTTY, 0)
@@ -70,7 +80,7 @@ def _become_shim(command: Command, files: Files, agent: socket.socket, *, contai
     agent.send(SHIM)
     silent = os.open(os.devnull, os.O_WRONLY)
     wanted = (memory_file(os.fsencode(script)), files.stdout, silent, files.exit_code, files.stderr, files.stdin)
-    moved = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, 10) for each in (*wanted, agent.fileno())]
+    moved = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, 10) for each in (*wanted, agent.fileno(), *held)]
     for number, descriptor in enumerate(moved):
         os.dup2(descriptor, number)
     try:

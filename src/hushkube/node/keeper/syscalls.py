@@ -4,6 +4,7 @@ import ctypes
 import os
 
 NEW_MOUNTS, NEW_UTS, NEW_USER, NEW_PID = 0x20000, 0x4000000, 0x10000000, 0x20000000
+NEW_NETWORK = 0x40000000
 NO_SUID_DEV_EXEC = 0x2 | 0x4 | 0x8
 
 _HERE = -100
@@ -28,8 +29,9 @@ def unshare(namespaces: int) -> None:
     _call("create namespaces", "unshare", namespaces)
 
 
-def join(pidfd: int, namespaces: int) -> None:
-    _call("enter the container", "setns", pidfd, namespaces)
+def join(descriptor: int, namespaces: int) -> None:
+    """`descriptor` is a namespace, or the pidfd of a process that is in them."""
+    _call("enter namespaces", "setns", descriptor, namespaces)
 
 
 def adopt_orphans() -> None:

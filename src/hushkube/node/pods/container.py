@@ -197,7 +197,8 @@ class Container(Record):
             await self._post_start(self.state)
 
     def _launch(self, attempt: int) -> Launch:
-        variables = variables_of(self.spec, self._worker, self.shared.api_variables)
+        given = {**self.shared.api_variables, **self.sandbox.service_variables()}
+        variables = variables_of(self.spec, self._worker, given)
         argv = [expand(word, variables) for word in (*self.spec.get("command", ()), *self.spec.get("args", ()))]
         return Launch(Run(self.name, attempt), cast("t.Container", self.spec), argv, variables)
 

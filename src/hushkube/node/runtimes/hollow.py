@@ -87,6 +87,9 @@ class HollowSandbox:
         self._ip = self._ip or self._runtime.lease(host_network=spec.get("hostNetwork", False))
         return self._ip
 
+    def service_variables(self) -> dict[str, str]:
+        return {}
+
     async def start(self, launch: Launch) -> str:
         run, pod = launch.run, self._tenant.pod
         script = script_of(pod, run.container)

@@ -112,6 +112,9 @@ class Sandbox(Protocol):
     async def prepare(self) -> str:
         """Set up the network and the volumes, or bring them up to date, and return the pod's IP. Raises Blocked."""
 
+    def service_variables(self) -> Mapping[str, str]:
+        """Those that name the Services which the pod can reach."""
+
     async def start(self, launch: Launch) -> str:
         """Return the container's ID. A run that exists is adopted. If this is cancelled, nothing has started.
 

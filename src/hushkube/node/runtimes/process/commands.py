@@ -17,7 +17,7 @@ NOBODY = 65534
 
 _IDENTITY = ("runAsUser", "runAsGroup", "runAsNonRoot")
 _POD_FIELDS = (
-    *("dnsConfig", "hostPID", "imagePullSecrets", "resourceClaims", "resources.limits", "runtimeClassName"),
+    *("hostPID", "imagePullSecrets", "resourceClaims", "resources.limits", "runtimeClassName"),
     "shareProcessNamespace",
 )
 _CONTAINER_FIELDS = ("resources.limits", "resources.claims", "volumeDevices", "lifecycle.stopSignal")
@@ -34,7 +34,7 @@ def command_of(pod: Object, launch: Launch, mounts: Sequence[Mount] | None, hidd
     confinement = None if mounts is None else Confinement(mounts, list(hidden), name, *_identity(pod, spec))
     folder = os.path.join("/", spec.get("workingDir", ""))
     streams = spec.get("stdin", False), spec.get("tty", False)
-    return Command(list(launch.argv), variables | dict(launch.variables), folder, *streams, confinement)
+    return Command(list(launch.argv), variables | dict(launch.variables), folder, *streams, confinement=confinement)
 
 
 def hostname(pod: Object) -> str:
@@ -58,23 +58,26 @@ def hosts_file(pod: Object, ip: str) -> bytes:
     return b"\n".join([hosts, *("\t".join([address, *names]).encode() for address, names in entries), b""])
 
 
-def ignored_fields(pod: Object, *, confined: bool) -> list[str]:
-    return sorted(set(_ignored(pod["spec"], confined=confined)))
+def ignored_fields(pod: Object, *, confined: bool, networked: bool) -> list[str]:
+    return sorted(set(_ignored(pod["spec"], confined=confined, networked=networked)))
 
 
-def _ignored(spec: Object, *, confined: bool) -> Iterator[str]:
+def _ignored(spec: Object, *, confined: bool, networked: bool) -> Iterator[str]:
     yield from _set(spec, (*_POD_FIELDS, "setHostnameAsFQDN"), "spec.")
     yield from _security(spec, "spec.", confined=confined)
     volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
     for volume in volumes.values():
         yield from _set(volume, _VOLUME_FIELDS, "volumes[].")
     if not confined:
-        yield from _set(spec, ("hostname", "hostAliases"), "spec.")
+        yield from _set(spec, ("hostname", "hostAliases", "dnsConfig"), "spec.")
+    if spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
+        yield "spec.dnsPolicy"
     for container in (*spec.get("initContainers", ()), *spec["containers"]):
         yield from _set(container, _CONTAINER_FIELDS, "containers[].")
         yield from _security(container, "containers[].", confined=confined)
-        if any(port.get("hostPort") not in (None, port["containerPort"]) for port in container.get("ports", ())):
-            yield "containers[].ports[].hostPort"
+        for port in filter(lambda port: port.get("hostPort"), container.get("ports", ())):
+            if port.get("protocol") == "SCTP" if networked else port["hostPort"] != port["containerPort"]:
+                yield "containers[].ports[].hostPort"
         for mount in container.get("volumeMounts", ()):
             volume = volumes.get(mount["name"], EMPTY)
             if not (confined or token_requests(volume) or dig(volume, "hostPath", "path") == mount["mountPath"]):

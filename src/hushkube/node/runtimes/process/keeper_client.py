@@ -81,7 +81,9 @@ class KeeperClient:
             os.close(self._folder)
 
     @asynccontextmanager
-    async def ask(self, verb: bytes, folder: Path, attached: Sequence[int] = ()) -> AsyncIterator[socket.socket]:
+    async def ask(
+        self, verb: bytes, folder: Path | bytes, attached: Sequence[int] = ()
+    ) -> AsyncIterator[socket.socket]:
         if not self._up.is_set():
             self.wake()
             try:
@@ -131,7 +133,7 @@ class KeeperClient:
             )
             return hold
 
-    def _send(self, verb: bytes, folder: Path, attached: Sequence[int] = ()) -> socket.socket:
+    def _send(self, verb: bytes, folder: Path | bytes, attached: Sequence[int] = ()) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
         try:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
@@ -157,7 +159,7 @@ class KeeperClient:
 async def receive(connection: socket.socket) -> Message:
     while True:
         try:
-            data, extras, _, _ = connection.recvmsg(4096, 256, socket.MSG_CMSG_CLOEXEC)
+            data, extras, _, _ = connection.recvmsg(4096, 512, socket.MSG_CMSG_CLOEXEC)
         except BlockingIOError:
             await readable(connection.fileno())
         except ConnectionResetError:

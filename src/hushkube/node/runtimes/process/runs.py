@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -45,6 +45,15 @@ class Process(msgspec.Struct, frozen=True):
         os.close(pidfd)
         return None
 
+    def open_entry(self, name: str) -> int | None:
+        """One under its folder in /proc, or None if the process is gone."""
+        if (pidfd := self.open()) is None:
+            return None
+        os.close(pidfd)
+        with suppress(OSError):
+            return os.open(f"/proc/{self.pid}/{name}", os.O_RDONLY)
+        return None
+
     def signal(self, number: int) -> bool:
         if (pidfd := self.open()) is None:
             return False
@@ -63,6 +72,7 @@ class RunRecord(msgspec.Struct, frozen=True, rename="camel"):
     working_folder: str
     environment: list[bytes]
     """`NAME=value`. A Secret need not be text."""
+    networked: bool = False
 
     def save(self, folder: Path) -> None:
         write_file(folder / "run.json", msgspec.json.encode(self))
@@ -73,6 +83,10 @@ class RunRecord(msgspec.Struct, frozen=True, rename="camel"):
             return msgspec.json.decode((folder / "run.json").read_bytes(), type=cls)
         except (OSError, msgspec.DecodeError):
             return None
+
+
+def records_in(pod_folder: Path) -> Iterator[RunRecord]:
+    return filter(None, map(RunRecord.load, pod_folder.glob("runs/*")))
 
 
 class LiveRun:

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, cast
 
 import msgspec
 
+from hushkube.node.keeper.requests import NODE_NETWORK
+from hushkube.node.network.node import NodeNetwork
 from hushkube.node.runtimes.process.commands import ignored_fields
 from hushkube.node.runtimes.process.keeper_client import KeeperClient
-from hushkube.node.runtimes.process.runs import LiveRun
+from hushkube.node.runtimes.process.runs import LiveRun, records_in
 from hushkube.node.runtimes.process.sandbox import ProcessSandbox, clear_away, kill_runs
 from hushkube.node.runtimes.protocol import Tenant
 from hushkube.node.settings import NodeSettings, Uplink
@@ -29,7 +31,7 @@ log = logging.getLogger(__name__)
 class ProcessRuntime:
     def __init__(self, settings: NodeSettings, uplink: Uplink, address: str, tasks: asyncio.TaskGroup) -> None:
         data_dir = settings.data_dir.resolve()
-        self.uplink, self.address, self.spawn = uplink, address, tasks.create_task
+        self.uplink, self.spawn = uplink, tasks.create_task
         self.confines = settings.sandbox
         self.hidden = [str(path.resolve()) for path in (data_dir, *settings.hide)]
         self.pods = data_dir / STATE / "pods"
@@ -37,6 +39,8 @@ class ProcessRuntime:
         self.live: set[LiveRun] = set()
         self.claims = Claims(data_dir / "volumes", uplink)
         self.keeper = KeeperClient(data_dir / STATE, uplink.env.clock.real, lambda: [run.folder for run in self.live])
+        self.network = NodeNetwork(settings, uplink, address, self.keeper, tasks)
+        self._find_network()
 
     def saved(self) -> Iterator[Pod]:
         for folder in sorted(self.pods.iterdir()):
@@ -57,7 +61,13 @@ class ProcessRuntime:
         return ProcessSandbox(self, tenant)
 
     def ignored(self, pod: Pod) -> Sequence[str]:
-        return ignored_fields(pod, confined=self.confines)
+        return ignored_fields(pod, confined=self.confines, networked=self.network.isolates)
+
+    def _find_network(self) -> None:
+        for record in (record for folder in self.pods.iterdir() for record in records_in(folder) if record.networked):
+            if (namespace := record.shim.open_entry(f"fd/{NODE_NETWORK}")) is not None:
+                self.network.adopt(namespace)
+                return
 
 
 @asynccontextmanager
@@ -66,9 +76,10 @@ async def process_runtime(settings: NodeSettings, uplink: Uplink, address: str) 
     async with task_group() as tasks:
         runtime = ProcessRuntime(settings, uplink, address, tasks)
         try:
-            async with background(runtime.keeper.run(), runtime.claims.run()):
+            async with background(runtime.keeper.run(), runtime.claims.run(), runtime.network.run()):
                 yield runtime
         finally:
+            runtime.network.close()
             if not settings.keep_pods:
                 for folder in runtime.pods.glob("*"):
                     kill_runs(folder)

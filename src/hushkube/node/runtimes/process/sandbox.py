@@ -6,7 +6,7 @@ import asyncio
 import logging
 import os
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -20,12 +20,13 @@ from hushkube.folder import write_file
 from hushkube.link.messages import Exec, Logs
 from hushkube.node.keeper import requests
 from hushkube.node.keeper.requests import Command, as_file
+from hushkube.node.network.pod import PodNetwork
 from hushkube.node.pods.states import containers_of
 from hushkube.node.runtimes.checks import check
 from hushkube.node.runtimes.process.commands import command_of, hosts_file
 from hushkube.node.runtimes.process.keeper_client import NotStarted, handshake, receive
 from hushkube.node.runtimes.process.logs import read_log
-from hushkube.node.runtimes.process.runs import LiveRun, Process, RunRecord
+from hushkube.node.runtimes.process.runs import LiveRun, Process, RunRecord, records_in
 from hushkube.node.runtimes.process.sessions import attach, execute
 from hushkube.node.runtimes.protocol import Blocked, Launch, Output, Purpose, Result, Run, Session, StartFailed, Tenant
 from hushkube.node.volumes.files import remove_folder
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from hushkube.node.runtimes.process.runtime import ProcessRuntime
 
 MAX_PROBE_OUTPUT = 1024
+NAME_CACHE = "/var/run/nscd"
+"""Through it, the host would answer a pod's lookups."""
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +47,8 @@ class ProcessSandbox:
         self._runtime, self._tenant, self._keeper = runtime, tenant, runtime.keeper
         self._folder = runtime.pods / tenant.pod["metadata"]["uid"]
         self._volumes = Volumes(self._folder / "volumes", tenant, runtime.uplink, runtime.claims)
+        self._network = self._find_network()
+        self._etc: list[str] = []  # the names of the files that replace the host's
         self._live: dict[Run, LiveRun] = {}
         self._saved = 0  # the hash of what `save` last wrote
 
@@ -51,12 +56,15 @@ class ProcessSandbox:
         self._keeper.wake()
         try:
             (self._folder / "shm").mkdir(parents=True, exist_ok=True)
-            if not (self._folder / "hosts").exists():
-                write_file(self._folder / "hosts", hosts_file(self._tenant.pod, self._runtime.address), 0o644)
+            await self._network.prepare()
+            self._etc = self._etc or self._write_etc()
         except OSError as error:
             raise Blocked("FailedCreatePodSandBox", str(error), retry=True) from None
         await self._volumes.prepare()
-        return self._runtime.address
+        return self._network.address
+
+    def service_variables(self) -> Mapping[str, str]:
+        return self._network.variables()
 
     async def start(self, launch: Launch) -> str:
         run, folder = launch.run, self._run_folder(launch.run)
@@ -84,7 +92,7 @@ class ProcessSandbox:
 
     async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
         if "exec" not in handler:
-            return await check(handler, self._spec(run), self._runtime.address, self._dial)
+            return await check(handler, self._spec(run), self._network.address, self._network.dial)
         output = b""
         try:
             async with self.session(run, Exec(run.container, handler["exec"].get("command") or [""])) as session:
@@ -112,9 +120,10 @@ class ProcessSandbox:
 
     async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         try:
-            return await self._dial("", port)
+            return await self._network.connect(port)
         except OSError as error:
-            raise Unavailable(f"cannot connect to port {port} of the pod: {os.strerror(error.errno or 0)}") from None
+            why = os.strerror(error.errno) if error.errno else error
+            raise Unavailable(f"cannot connect to port {port} of the pod: {why}") from None
 
     def save(self) -> None:
         data = msgspec.json.encode({**self._tenant.pod, "status": self._tenant.status()})
@@ -128,6 +137,7 @@ class ProcessSandbox:
 
     def close(self) -> None:
         self._volumes.close()
+        self._network.close()
         while self._live:
             self._forget(self._live.popitem()[1])
 
@@ -138,12 +148,13 @@ class ProcessSandbox:
         if not launch.spec.get("command"):
             why = "the process runtime runs the host's programs, not images: give the container a `command`"
             raise Blocked("CreateContainerConfigError", f"{why}, or start the node with `--runtime hollow`")
-        command = self._command(folder, launch)
+        namespaces = self._network.namespaces()
+        command = self._command(folder, launch)._replace(networked=namespaces is not None)
         with as_file(command) as file:
-            async with self._keeper.ask(requests.START, folder, [file]) as connection:
+            async with self._keeper.ask(requests.START, folder, [file, *(namespaces or ())]) as connection:
                 shim, child = map(Process.of, await handshake(connection))
                 environment = [os.fsencode(f"{name}={value}") for name, value in command.variables.items()]
-                record = RunRecord(shim, child, self._runtime.confines, command.folder, environment)
+                record = RunRecord(shim, child, self._runtime.confines, command.folder, environment, command.networked)
                 record.save(folder)
                 connection.send(requests.COMMAND)
         return record
@@ -157,14 +168,34 @@ class ProcessSandbox:
             return command_of(self._tenant.pod, launch, None, ())
         (folder / "message").touch()
         own = {
-            "/etc/hosts": self._folder / "hosts",
+            **{f"/etc/{name}": self._folder / name for name in self._etc},
             "/dev/shm": self._folder / "shm",
             launch.spec.get("terminationMessagePath") or "/dev/termination-log": folder / "message",
         }
         mounts = list(self._volumes.mounts(launch))
         taken = {mount.target for mount in mounts}
         mounts += [Mount(str(source), target, False) for target, source in own.items() if target not in taken]
-        return command_of(self._tenant.pod, launch, mounts, self._runtime.hidden)
+        return command_of(self._tenant.pod, launch, mounts, [*self._runtime.hidden, NAME_CACHE])
+
+    def _write_etc(self) -> list[str]:
+        files = {name: text.encode() for name, text in self._network.files().items()}
+        files["hosts"] = hosts_file(self._tenant.pod, self._network.address)
+        for name, content in files.items():
+            path = self._folder / name
+            if not path.exists() or path.read_bytes() != content:
+                path.write_bytes(content)  # in place, since adopted containers have this file mounted
+                path.chmod(0o644)
+        return list(files)
+
+    def _find_network(self) -> PodNetwork:
+        """An earlier agent's containers hold the pod's namespace, if any of them still runs."""
+        for record in records_in(self._folder):
+            if (namespace := record.shim.open_entry("ns/net")) is not None:
+                if record.networked:
+                    return PodNetwork(self._runtime.network, self._tenant.pod, namespace, on_host=False)
+                os.close(namespace)
+                return PodNetwork(self._runtime.network, self._tenant.pod, None, on_host=True)
+        return PodNetwork(self._runtime.network, self._tenant.pod, None, on_host=False)
 
     def _watch(self, run: Run, record: RunRecord | None) -> None:
         live = self._live[run] = LiveRun(self._run_folder(run), record, partial(self._ended, run))
@@ -191,13 +222,6 @@ class ProcessSandbox:
         live.close()
         self._runtime.live.discard(live)
 
-    async def _dial(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        """Pods share the host's network, so one may be listening on loopback alone or on the node's address."""
-        if not host:
-            with suppress(ConnectionRefusedError):
-                return await asyncio.open_connection("127.0.0.1", port)
-        return await asyncio.open_connection(host or self._runtime.address, port)
-
     def _run_folder(self, run: Run) -> Path:
         return self._folder / "runs" / f"{run.container}.{run.attempt}"
 
@@ -207,9 +231,8 @@ class ProcessSandbox:
 
 def kill_runs(pod_folder: Path) -> None:
     """Whatever still runs, whether or not an agent has been watching it."""
-    for folder in pod_folder.glob("runs/*"):
-        if record := RunRecord.load(folder):
-            record.command.signal(signal.SIGKILL)
+    for record in records_in(pod_folder):
+        record.command.signal(signal.SIGKILL)
 
 
 def clear_away(pod_folder: Path) -> None:

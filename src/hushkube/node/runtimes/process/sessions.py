@@ -114,7 +114,7 @@ async def execute(keeper: KeeperClient, run: LiveRun, request: Exec) -> AsyncIte
     variables = dict(os.fsdecode(entry).split("=", 1) for entry in record.environment)
     if request.tty:
         variables.setdefault("TERM", "xterm")
-    command = Command(request.command, variables, record.working_folder, tty=request.tty)
+    command = Command(request.command, variables, record.working_folder, tty=request.tty, networked=record.networked)
     with ExitStack() as ours:
         with ExitStack() as theirs:
             session, files = _terminal(record, ours, theirs) if request.tty else _pipes(request, ours, theirs)

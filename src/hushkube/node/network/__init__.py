@@ -1,0 +1,1 @@
+"""A process node's network: pod addresses, Services, DNS and the way out. docs/network.md has the picture."""

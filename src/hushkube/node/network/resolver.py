@@ -1,0 +1,78 @@
+"""The host's resolver settings, and the files that tell a pod how to look names up."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from hushkube.api.objects import EMPTY, Object
+from hushkube.node.network.addresses import Subnet
+
+DOMAIN = "cluster.local"
+DNS_PORT = 53
+MAX_SERVERS = 3
+
+
+class Resolver(NamedTuple):
+    servers: list[str]
+    searches: list[str]
+    options: list[str]
+
+    @classmethod
+    def parse(cls, text: str) -> Resolver:
+        found = cls([], [], [])
+        for line in text.splitlines():
+            match re.split("[#;]", line)[0].split():
+                case ["nameserver", address, *_]:
+                    found.servers.append(address)
+                case ["search" | "domain", *domains]:
+                    found.searches[:] = filter(None, (domain.rstrip(".") for domain in domains))
+                case ["options", *options]:
+                    found.options.extend(options)
+        return found
+
+    def text(self) -> str:
+        lists = {"search": self.searches, "options": self.options}
+        lines = [f"nameserver {address}" for address in self.servers]
+        lines += [" ".join([word, *items]) for word, items in lists.items() if items]
+        return "".join(f"{line}\n" for line in lines)
+
+
+def host_resolver() -> Resolver:
+    """Read each time, since a laptop moves between networks."""
+    return Resolver.parse(_host_file("/etc/resolv.conf"))
+
+
+def pod_resolver(pod: Object, host: Resolver, subnet: Subnet | None) -> Resolver:
+    """`subnet` is None for a pod on the host's network, from which the cluster's name server is out of reach."""
+    policy, config = pod["spec"].get("dnsPolicy", "ClusterFirst"), pod["spec"].get("dnsConfig", EMPTY)
+    if policy == "None":
+        base = Resolver([], [], [])
+    elif subnet is None:
+        base = host
+    elif policy == "Default":
+        base = host._replace(servers=[subnet.forwarder])
+    else:
+        searches = [f"{pod['metadata']['namespace']}.svc.{DOMAIN}", f"svc.{DOMAIN}", DOMAIN]
+        base = Resolver([subnet.gateway], [*searches, *host.searches], ["ndots:5"])
+    given = [":".join(filter(None, (each["name"], each.get("value")))) for each in config.get("options", ())]
+    options = {option.partition(":")[0]: option.split()[0] for option in (*base.options, *given) if option.strip()}
+    return Resolver(
+        list(dict.fromkeys([*base.servers, *config.get("nameservers", ())]))[:MAX_SERVERS],
+        list(dict.fromkeys([*base.searches, *config.get("searches", ())])),
+        list(options.values()),
+    )
+
+
+def name_switch() -> str:
+    """The host's nsswitch.conf, but with no way around resolv.conf, such as systemd's resolver or mDNS for `.local`."""
+    kept = [line for line in _host_file("/etc/nsswitch.conf").splitlines() if not line.lstrip().startswith("hosts")]
+    return "\n".join([*kept, "hosts: files dns", ""])
+
+
+def _host_file(path: str) -> str:
+    with suppress(OSError):
+        return Path(path).read_text(errors="replace")
+    return ""

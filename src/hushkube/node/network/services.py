@@ -1,0 +1,117 @@
+"""What the node knows of the cluster's Services, and what follows from one: its endpoints and its variables."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES, Kind
+from hushkube.api.objects import EMPTY, Key, Object, dig, key_of, labels_of
+from hushkube.api.status import ApiError
+from hushkube.client.informer import Informer
+from hushkube.node.settings import Uplink
+
+API_SERVICE = ("default", "kubernetes")
+RETRY_SECONDS = 30.0
+
+log = logging.getLogger(__name__)
+
+
+class Endpoint(NamedTuple):
+    address: str
+    hostname: str
+    node: str
+    ports: dict[str, int]
+    """By the name of the Service's port."""
+
+
+class ServiceView:
+    """Empty until the server has answered."""
+
+    def __init__(self, uplink: Uplink) -> None:
+        self._uplink = uplink
+        self.services: Informer[Any] = Informer(EMPTY)
+        self._slices = Informer[Any](EMPTY).index(_service_of)
+        self.complete = False
+        self.asked = asyncio.Event()
+        """Set once the Services are known, or the server has refused to tell."""
+
+    async def run(self, changed: Callable[[Key], object]) -> None:
+        def service_changed(old: Object | None, new: Object | None) -> None:
+            changed(key_of(new or old or EMPTY))
+
+        def slice_changed(old: Object | None, new: Object | None) -> None:
+            for key in {*_service_of(old), *_service_of(new)}:
+                changed(key)
+
+        with ExitStack() as held:
+            self.services = await self._watch(SERVICES, held)
+            self.asked.set()
+            slices = await self._watch(ENDPOINT_SLICES, held)
+            self._slices, self.complete = slices.index(_service_of), True
+            for informer, handler in ((self.services, service_changed), (slices, slice_changed)):
+                informer.subscribe(handler)
+                held.callback(informer.unsubscribe, handler)
+            await asyncio.Future()
+
+    def ready_endpoints(self, key: Key) -> Iterator[Endpoint]:
+        for part in self._slices[key]:
+            ports = {port.get("name") or "": port["port"] for port in part.get("ports") or () if port.get("port")}
+            for each in part.get("endpoints") or () if part["addressType"] == "IPv4" else ():
+                if dig(each, "conditions", "ready") is not False:
+                    yield Endpoint(each["addresses"][0], each.get("hostname", ""), each.get("nodeName", ""), ports)
+
+    def variables(self, pod: Object) -> dict[str, str]:
+        linked = pod["spec"].get("enableServiceLinks", True)
+        neighbours = self.services.in_namespace(pod["metadata"]["namespace"]) if linked else ()
+        return service_variables(filter(None, [self.services.get(*API_SERVICE), *neighbours]))
+
+    async def _watch(self, kind: Kind[Any], held: ExitStack) -> Informer[Any]:
+        told = False
+        while True:
+            try:
+                informer = await self._uplink.client.informer(kind)
+            except ApiError as error:
+                if not told:
+                    log.warning("Services and their names do not work on this node: %s", error.message)
+                told = True
+                self.asked.set()
+                await self._uplink.env.clock.real.sleep(RETRY_SECONDS)
+            else:
+                held.callback(self._uplink.client.release, informer)
+                return informer
+
+
+def cluster_ip(service: Object) -> str:
+    """Empty for a Service that is only a name."""
+    address: str = service["spec"].get("clusterIP", "")
+    return address if "." in address else ""
+
+
+def service_variables(services: Iterable[Object]) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for service in filter(cluster_ip, services):
+        name, address, ports = _shouted(service["metadata"]["name"]), cluster_ip(service), service["spec"]["ports"]
+        variables |= {f"{name}_SERVICE_HOST": address, f"{name}_SERVICE_PORT": str(ports[0]["port"])}
+        for port in ports:
+            number, protocol = str(port["port"]), port["protocol"].lower()
+            url, stem = f"{protocol}://{address}:{number}", f"{name}_PORT_{number}_{port['protocol']}"
+            variables |= {stem: url, f"{stem}_PROTO": protocol, f"{stem}_PORT": number, f"{stem}_ADDR": address}
+            if port is ports[0]:
+                variables[f"{name}_PORT"] = url
+            if port.get("name"):
+                variables[f"{name}_SERVICE_PORT_{_shouted(port['name'])}"] = number
+    return variables
+
+
+def _shouted(name: str) -> str:
+    return name.upper().replace("-", "_")
+
+
+def _service_of(part: Object | None) -> list[Key]:
+    if part is None or not (name := labels_of(part).get("kubernetes.io/service-name")):
+        return []
+    return [(part["metadata"]["namespace"], name)]
