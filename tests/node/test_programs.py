@@ -13,13 +13,12 @@ import pytest
 
 from hushkube.api.objects import find_condition, is_finished
 from tests.rigs.nodes import container, is_ready, main, outcome, processes
-from tests.rigs.process import HUSHKUBE, Hushkube, Process, agent
+from tests.rigs.process import HUSHKUBE, NOBODY, UNPRIVILEGED, Hushkube, Process, agent
 from tests.rigs.upstream import running_upstream
 from tests.rigs.waiting import until
 
 PODS, NODES = "/api/v1/namespaces/default/pods", "/api/v1/nodes"
 QUICK = "--beat", "250ms", "--silence", "2s", "--settle", "2s"
-NOBODY = 65534
 
 
 @pytest.fixture
@@ -81,14 +80,12 @@ def test_a_server_that_was_away_marks_no_node_and_no_pod(cluster, tmp_path, faul
 
 def test_an_unprivileged_user_runs_sandboxed_pods(cluster, tmp_path):
     with tempfile.TemporaryDirectory() as name:
-        folder, become = Path(name), []
+        folder = Path(name)
         kubeconfig = shutil.copy(cluster.kubeconfig, folder)
-        if os.geteuid() == 0:  # it may still read everything, since this Python may be in root's home
-            reading = "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"
-            become = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", *reading]
+        if os.geteuid() == 0:
             for path in (folder, kubeconfig):
                 os.chown(path, NOBODY, NOBODY)
-        argv = [*become, *HUSHKUBE, "node", "--kubeconfig", kubeconfig, "--data-dir", folder / "node"]
+        argv = [*UNPRIVILEGED, *HUSHKUBE, "node", "--kubeconfig", kubeconfig, "--data-dir", folder / "node"]
         with Process(argv, tmp_path / "node.log"):
             api, mounts = cluster.api(), [{"name": "v", "mountPath": "/etc/new/v"}]
             script = "mkdir /etc/new/v/d; echo hello >/etc/new/v/d/f; chmod 500 /etc/new/v/d; sleep 100"

@@ -3,7 +3,6 @@
 import asyncio
 import re
 import time
-from contextlib import closing
 
 import pytest
 
@@ -11,8 +10,8 @@ from hushkube.api.objects import is_finished
 from hushkube.api.status import BadRequest, Unavailable
 from hushkube.link.messages import Channel, Connect, Exec, Logs
 from hushkube.node.keeper.logfile import FILE_BYTES
+from tests.rigs.network import serve
 from tests.rigs.nodes import container, logs, processes, read_to_end, running_node, shell, started, waiting_reason
-from tests.rigs.process import free_port
 from tests.rigs.waiting import eventually
 
 END_OF_INPUT = bytes([Channel.CLOSE, Channel.STDIN])
@@ -124,15 +123,8 @@ async def test_attach_reaches_the_containers_own_input_and_output(tmp_path, tty)
 
 
 async def test_connect_carries_bytes_both_ways_with_a_half_close(tmp_path):
-    async def shout(reader, writer):
-        with closing(writer):
-            writer.write((await reader.read()).upper())
-
-    port = free_port()
     async with running_node(tmp_path, "process") as pods:
-        await pods.run("a")
-        await pods.until("a")
-        async with await asyncio.start_server(shout, "127.0.0.1", port):  # pods share the host's network
-            assert (await pods.read("a", Connect(port), typed("hello"), END_OF_INPUT))[0] == "HELLO"
-        with pytest.raises(Unavailable, match=f"port {port} of the pod: Connection refused"):
-            await pods.read("a", Connect(port))
+        await serve(pods, "a")
+        assert (await pods.read("a", Connect(80), typed("hello"), END_OF_INPUT))[0] == "a\nhello"
+        with pytest.raises(Unavailable, match="port 81 of the pod: Connection refused"):
+            await pods.read("a", Connect(81))

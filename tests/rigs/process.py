@@ -13,6 +13,11 @@ from tests.rigs.programs import program
 from tests.rigs.waiting import until
 
 HUSHKUBE = (installed,) if (installed := os.environ.get("HUSHKUBE_PROGRAM")) else (sys.executable, "-m", "hushkube")
+NOBODY = 65534
+_READING = "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"
+_AS_NOBODY = "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", *_READING
+UNPRIVILEGED = _AS_NOBODY if os.geteuid() == 0 else ()
+"""Goes before a command. It may still read everything, since this Python may be in root's home."""
 
 
 def free_port():

@@ -1,0 +1,111 @@
+"""examples/web.yaml on `hushkube up`, as an unprivileged user."""
+
+import http.client
+import os
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.rigs.nodes import is_ready, main
+from tests.rigs.process import NOBODY, UNPRIVILEGED, Hushkube, free_port
+from tests.rigs.waiting import until
+
+EXAMPLE = Path(__file__).parents[3] / "examples/web.yaml"
+PODS = "/api/v1/namespaces/default/pods"
+ASK_THE_API = """
+import ssl, urllib.request as web
+account = "/var/run/secrets/kubernetes.io/serviceaccount"
+headers = {"Authorization": "Bearer " + open(f"{account}/token").read()}
+for host in ("kubernetes.default.svc", __import__("os").environ["KUBERNETES_SERVICE_HOST"]):
+    request = web.Request(f"https://{host}/api", headers=headers)
+    print(web.urlopen(request, context=ssl.create_default_context(cafile=f"{account}/ca.crt")).status)
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with tempfile.TemporaryDirectory() as name:
+        folder, port = Path(name), free_port()
+        (folder / "web.yaml").write_text(EXAMPLE.read_text().replace("8080", str(port)))
+        if os.geteuid() == 0:
+            os.chown(folder, NOBODY, NOBODY)
+        cluster = Hushkube(folder / "cluster", "-f", folder / "web.yaml", runtime="process")
+        cluster.argv[:0], cluster.web_port = UNPRIVILEGED, port
+        with cluster:
+            until(lambda: sum(map(is_ready, cluster.api().items(PODS))) == 4, 60)
+            until(lambda: try_visit(cluster))
+            yield cluster
+
+
+def visit(cluster):
+    """The name of the pod that answers."""
+    with closing(http.client.HTTPConnection("127.0.0.1", cluster.web_port, timeout=20)) as connection:
+        connection.request("GET", "/")
+        words = connection.getresponse().read().decode().split()
+    assert words[0] == "visit"
+    return words[-1]
+
+
+def try_visit(cluster):
+    try:
+        return visit(cluster)
+    except ConnectionError:
+        return None
+
+
+def addresses(cluster):
+    return {
+        pod["metadata"]["name"]: (pod["status"]["podIP"], main(pod)["containerID"]) for pod in cluster.api().items(PODS)
+    }
+
+
+def test_the_load_balancer_shows_its_address_and_leads_to_all_replicas(cluster):
+    assert "127.0.0.1" in cluster.kubectl("get", "service", "web").stdout
+    assert len({visit(cluster) for _ in range(6)}) == 3
+
+
+def test_in_cluster_configuration_reaches_the_server(cluster):
+    assert cluster.kubectl("exec", "counter-0", "--", "python3", "-c", ASK_THE_API).stdout.split() == ["200", "200"]
+
+
+def test_after_sigkill_pods_keep_their_addresses_and_the_service_answers_again(cluster):
+    before = addresses(cluster)
+    cluster.kill()
+    cluster.start()
+    until(lambda: try_visit(cluster))
+    assert len({visit(cluster) for _ in range(6)}) == 3
+    assert addresses(cluster) == before
+
+
+def test_no_request_fails_during_a_rolling_update(cluster):
+    done, old = threading.Event(), set(addresses(cluster)) - {"counter-0"}
+
+    def keep_visiting():
+        return {visit(cluster) for _ in iter(lambda: done.wait(0.005), True)}
+
+    with ThreadPoolExecutor() as pool:
+        visitors = [pool.submit(keep_visiting) for _ in range(2)]
+        try:
+            cluster.kubectl("rollout", "restart", "deployment", "web")
+            cluster.kubectl("rollout", "status", "deployment", "web")
+            until(lambda: not old & {pod["metadata"]["name"] for pod in cluster.api().items(PODS)})
+        finally:
+            done.set()
+        assert len(set.union(*(visitor.result() for visitor in visitors))) == 6
+
+
+def test_where_network_namespaces_are_refused_the_node_says_so_and_pods_share_the_hosts(tmp_path):
+    cluster = Hushkube(tmp_path / "cluster", runtime="process")
+    forbid = 'echo 0 >/proc/sys/user/max_net_namespaces && exec "$@"'  # a limit of the new user namespace alone
+    cluster.argv[:0] = ["unshare", "--map-root-user", "sh", "-c", forbid, "sh"]
+    with cluster:
+        for name in "ab":
+            until(lambda: cluster.api().get("/api/v1/namespaces/default/serviceaccounts/default"))
+            cluster.kubectl("run", name, "--image=none", "--command", "--", "sleep", "100")
+        until(lambda: sum(map(is_ready, cluster.api().items(PODS))) == 2)
+        assert all(pod["status"]["podIP"] == pod["status"]["hostIP"] for pod in cluster.api().items(PODS))
+        assert cluster.output.count("pods share the host's network") == 1

@@ -1,0 +1,140 @@
+"""Pods that serve and pods that ask, and Services between them."""
+
+import asyncio
+import os
+import sys
+from contextlib import asynccontextmanager, closing
+
+import dns.message
+import dns.rcode
+import dns.rrset
+
+from hushkube.api.kinds import SERVICES
+from hushkube.link.messages import Exec
+from tests.rigs.nodes import logs, running_node
+from tests.rigs.waiting import eventually
+
+PYTHON = [os.path.realpath(sys.executable), "-I", "-S", "-c"]  # a virtual environment may be under /tmp
+
+SERVER = """
+import socket, sys, threading
+name, address = socket.gethostname().encode(), (sys.argv[1], 80)
+def datagrams(handle):
+    while True:
+        handle.sendto(name, handle.recvfrom(100)[1])
+def echo(connection):
+    with connection:
+        connection.sendall(name + b"\\n")
+        while data := connection.recv(1 << 16):
+            connection.sendall(data)
+udp, tcp = socket.socket(type=socket.SOCK_DGRAM), socket.create_server(address)
+udp.bind(address)
+threading.Thread(target=datagrams, args=[udp]).start()
+print("started", flush=True)
+while True:
+    threading.Thread(target=echo, args=[tcp.accept()[0]]).start()
+"""
+"""On port 80, TCP and UDP, it says its name. Over TCP it then echoes."""
+
+_CLIENT = """
+import os, socket
+def tcp(host, port=80):
+    with socket.create_connection((host, port), 5) as connection:
+        return connection.makefile().readline().strip()
+def udp(host, port=80):
+    with socket.socket(type=socket.SOCK_DGRAM) as handle:
+        handle.settimeout(5)
+        handle.connect((host, port))
+        handle.send(b"?")
+        return handle.recv(100).decode()
+def addresses(name):
+    return sorted({entry[4][0] for entry in socket.getaddrinfo(name, 0, socket.AF_INET)})
+try:
+    print(repr(eval(__import__("sys").argv[1])))
+except OSError as error:
+    print(repr(type(error).__name__))
+"""
+PORTS = [{"name": "tcp", "containerPort": 80}, {"name": "udp", "containerPort": 80, "protocol": "UDP"}]
+ELSEWHERE = {"outside.test.": "192.0.2.7"}
+
+
+def server(address="", **fields):
+    return {"name": "main", "image": "none", "command": [*PYTHON, SERVER, address], "ports": PORTS, **fields}
+
+
+async def serve(pods, name, main=None, *more, **spec):
+    """Start a pod with the label app=web, and return its address once it listens."""
+    await pods.run(name, main or server(), *more, metadata={"labels": {"app": "web"}}, **spec)
+    await pods.until(name)
+
+    async def listens():
+        return "started" in await logs(pods, name)
+
+    await eventually(listens)
+    return (await pods.get(name))["status"]["podIP"]
+
+
+async def inside(pods, name, expression, container="main"):
+    """The value of a Python expression in a pod, or the name of the OSError that it raises."""
+    out, errors, _ = await pods.read(name, Exec(container, [*PYTHON, _CLIENT, expression]))
+    assert not errors, errors
+    return eval(out)
+
+
+async def becomes(pods, name, expression, expected):
+    async def look():
+        assert await inside(pods, name, expression) == expected
+        return True
+
+    await eventually(look)
+
+
+async def expose(pods, name="web", port=80, **spec):
+    ports = [
+        {"name": each["name"], "port": port, "targetPort": each["name"], "protocol": each["name"].upper()}
+        for each in PORTS
+    ]
+    spec = {"selector": {"app": "web"}, "ports": ports, **spec}
+    return await pods.client.create(SERVICES, {"metadata": {"namespace": "default", "name": name}, "spec": spec})
+
+
+async def greeting(port, host="127.0.0.1"):
+    """What a server says to the host, or None if it refuses."""
+    try:
+        reader, writer = await asyncio.open_connection(host, port)
+        with closing(writer):
+            return (await reader.readline()).decode().strip()
+    except ConnectionError:
+        return None
+
+
+class _Resolver(asyncio.DatagramProtocol):
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def datagram_received(self, data, client):
+        response = dns.message.make_response(dns.message.from_wire(data))
+        name = response.question[0].name.to_text()
+        if name not in ELSEWHERE:
+            response.set_rcode(dns.rcode.NXDOMAIN)
+        elif response.question[0].rdtype.name == "A":
+            response.answer.append(dns.rrset.from_text(name, 60, "IN", "A", ELSEWHERE[name]))
+        self.transport.sendto(response.to_wire(), client)
+
+
+@asynccontextmanager
+async def own_resolver():
+    """The address of a name server on loopback that knows ELSEWHERE."""
+    transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(_Resolver, ("127.0.0.1", 0))
+    with closing(transport):
+        yield transport.get_extra_info("sockname")
+
+
+@asynccontextmanager
+async def networked_node(folder, **settings):
+    controllers = "endpointslice,endpointslicemirroring"
+    async with (
+        own_resolver() as resolver,
+        running_node(folder, "process", controllers=controllers, resolvers=(resolver,), **settings) as pods,
+    ):
+        yield pods
