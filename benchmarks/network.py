@@ -74,7 +74,7 @@ for wanted in sys.stdin:
 
 def set_gate(api, status):
     patch = {"status": {"conditions": [{"type": "benchmark/open", "status": status}]}}
-    api.patch(f"{PODS}/server/status", patch, "strategic-merge")
+    api.call("PATCH", f"{PODS}/server/status", patch, {"Content-Type": "application/strategic-merge-patch+json"})
 
 
 def deploy(api):
