@@ -98,6 +98,15 @@ async def test_endpoints_of_other_nodes_get_nothing(tmp_path):
         assert await inside(pods, "a", "tcp('far')") == "ConnectionRefusedError"
 
 
+async def test_a_service_whose_endpoint_is_itself_does_not_loop(tmp_path):
+    async with networked_node(tmp_path) as pods:
+        await serve(pods, "a")
+        address = (await expose(pods, selector=None, ports=[{"port": 80}]))["spec"]["clusterIP"]
+        subset = {"addresses": [{"ip": address}], "ports": [{"port": 80}]}
+        await pods.client.create(ENDPOINTS, {"metadata": {"name": "web"}, "subsets": [subset]})
+        await becomes(pods, "a", "tcp('web')", "ConnectionResetError")
+
+
 def test_affinity_ends_with_its_time_or_its_endpoint_and_a_failure_leads_to_the_others():
     now = [0.0]
     backends = Backends(Clock(monotonic=lambda: now[0]), ["a", "b", "c"])

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing
 
 from hushkube.node.keeper import requests
-from hushkube.node.network.addresses import PREFIX, Subnet
+from hushkube.node.network.addresses import POD_RANGE, PREFIX, Subnet
 from hushkube.node.network.netlink import Netlink
 from hushkube.node.runtimes.process.keeper_client import KeeperClient, Message, NotSpawned, receive
 
@@ -109,6 +109,7 @@ class Bridge:
             netlink.add_bridge(BRIDGE, self._subnet.gateway)
             for address in (self._subnet.gateway, self._subnet.forwarder):
                 netlink.add_address(BRIDGE, address, PREFIX)
+            netlink.add_dead_end(POD_RANGE)  # or packets for other nodes' pods would leave the machine
         except OSError as error:
             raise Refused(error.strerror) from None
 

@@ -4,7 +4,7 @@ import fcntl
 import os
 import socket
 import struct
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv4Network
 
 NETFILTER = 12
 
@@ -14,7 +14,8 @@ _NEW_LINK, _NEW_ADDRESS, _NEW_ROUTE = 16, 20, 24
 _MAC, _NAME, _MTU, _MASTER, _LINK_INFO, _NAMESPACE = 1, 3, 4, 10, 18, 28
 _KIND, _KIND_DATA, _PEER = 1, 2, 1
 _LOCAL_ADDRESS, _DESTINATION, _INTERFACE, _GATEWAY = 2, 1, 4, 5
-_MAIN_TABLE, _LOCAL_TABLE, _STATIC, _HOST_SCOPE, _UNICAST, _LOCAL = 254, 255, 4, 254, 1, 2
+_MAIN_TABLE, _LOCAL_TABLE, _STATIC, _HOST_SCOPE = 254, 255, 4, 254
+_UNICAST, _LOCAL, _UNREACHABLE = 1, 2, 7
 _UP, _LOOPBACK, _GET_INDEX = 1, 1, 0x8933
 _LARGEST_MTU = 65520
 
@@ -54,6 +55,10 @@ class Netlink:
     def add_default_route(self, gateway: str) -> None:
         head = struct.pack("8BI", socket.AF_INET, 0, 0, 0, _MAIN_TABLE, _STATIC, 0, _UNICAST, 0)
         self._ask("add a default route", _NEW_ROUTE, head + _field(_GATEWAY, socket.inet_aton(gateway)), _REPLACE)
+
+    def add_dead_end(self, network: IPv4Network) -> None:
+        head = struct.pack("8BI", socket.AF_INET, network.prefixlen, 0, 0, _MAIN_TABLE, _STATIC, 0, _UNREACHABLE, 0)
+        self._ask(f"route {network}", _NEW_ROUTE, head + _field(_DESTINATION, network[0].packed), _REPLACE)
 
     def add_local_route(self, address: str) -> None:
         """Packets for the address then end here, and sockets can be bound to it."""

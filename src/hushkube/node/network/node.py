@@ -35,6 +35,8 @@ class NodeNetwork:
         self.bridge: Bridge | None = None
         self.isolates = settings.sandbox
         """Whether new pods get a network of their own."""
+        self.has_worked = False
+        """Once a pod has been wired, a refusal is a passing fault and no reason to give up."""
         self.way_out_settled = asyncio.Event()
         self._proxy = ServiceProxy(self)
         self._found: int | None = None
@@ -43,7 +45,7 @@ class NodeNetwork:
 
     def adopt(self, namespace: int) -> None:
         """Take over an earlier agent's namespace, before `run`."""
-        self._found = namespace
+        self._found, self.has_worked = namespace, True
         self._held.callback(os.close, namespace)
 
     async def run(self) -> None:
@@ -71,6 +73,8 @@ class NodeNetwork:
         return self.bridge if self.isolates else None
 
     def give_up(self, error: Refused) -> None:
+        if self.has_worked:
+            raise error
         if self.isolates:
             effect = "pods share the host's network, and have no cluster IPs and no cluster DNS"
             log.warning("this system refuses pod networks (%s): %s", error, effect)
@@ -90,6 +94,11 @@ class NodeNetwork:
             with suppress(OSError):
                 return await connected(host_socket(other, kind), (other, port))
         return await connected(host_socket(last, kind), (last, port))
+
+    async def dial_endpoint(self, address: Address, kind: int) -> socket.socket:
+        if self.bridge is not None and self.bridge.has_claimed(address[0]):
+            raise OSError(f"{address[0]} is a cluster IP, so connections to it could go round for ever")
+        return await self.dial(address, kind)
 
     async def _build(self) -> Bridge:
         with ExitStack() as held:

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.api.objects import EMPTY, Object, dig, is_finished
 from hushkube.node.agent import is_static
 from hushkube.node.keeper.requests import Network
 from hushkube.node.network.backends import Backends
@@ -26,9 +26,11 @@ class PodNetwork:
         """`namespace` is that of its running containers. `on_host` says that they run without one."""
         self._node, self._pod, self._namespace = node, pod, namespace
         self._on_host = on_host or pod["spec"].get("hostNetwork", False)
-        before = dig(pod, "status", "podIP") or ""
+        before = "" if is_finished(pod) else dig(pod, "status", "podIP") or ""
         self._leased: str = before if node.subnet.reserve(before) else ""
         self._host_ports: dict[tuple[str, int, str], Relay] = {}
+        if not self._leased:  # a namespace whose address is not known is of no use
+            self.close()
 
     @property
     def address(self) -> str:
@@ -93,6 +95,7 @@ class PodNetwork:
             self._leased = self._leased or self._node.subnet.lease()
             try:
                 self._namespace = await bridge.wire(self._leased)
+                self._node.has_worked = True
             except Refused as error:
                 self._node.give_up(error)
         self._on_host = self._namespace is None

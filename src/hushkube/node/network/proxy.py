@@ -103,8 +103,8 @@ class ServiceProxy:
         if service is None:
             return
         offer = self._offers.setdefault(key, _Offer(service["metadata"]["uid"]))
-        fronts = list(fronts_of(service, self._network.settings.bind))
         self._choose_backends(key, service, offer)
+        fronts = [front for front in fronts_of(service, self._network.settings.bind) if self._is_needed(front, offer)]
         for front in list(offer.relays):
             if front not in fronts or not offer.backends[front.port_name].addresses:
                 offer.relays.pop(front).close()
@@ -136,6 +136,11 @@ class ServiceProxy:
             return False
         return endpoint.address in self._network.subnet or ip_address(endpoint.address) not in POD_RANGE
 
+    def _is_needed(self, front: Front, offer: _Offer) -> bool:
+        """A pod on the host's network may have the very port itself. A relay would take it away, or dial itself."""
+        itself = self._network.address, front.address[1]
+        return front.role == "cluster IP" or itself not in offer.backends[front.port_name].addresses
+
     async def _open(self, front: Front, offer: _Offer) -> str:
         """Returns what went wrong. With no backend nothing listens, so the kernel refuses clients at once."""
         network, backends, (host, port) = self._network, offer.backends[front.port_name], front.address
@@ -156,7 +161,7 @@ class ServiceProxy:
                 why += " (use a port from 1024 up)"
             return f"Node {network.settings.name} cannot open the {front.role} {host}:{port}/{front.protocol}: {why}"
         if backends.addresses:
-            offer.relays[front] = relay(handle, backends, network.traffic, network.dial)
+            offer.relays[front] = relay(handle, backends, network.traffic, network.dial_endpoint)
         else:
             handle.close()
         return ""

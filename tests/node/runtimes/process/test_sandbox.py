@@ -29,7 +29,8 @@ async def test_the_hosts_files_are_read_only_and_tmp_is_private(tmp_path):
         await pods.until("a")
         listed = await shell(pods, "a", "awk '$4 ~ /^rw/ {print $2}' /proc/mounts")
         own = "/dev/pts /dev/shm /dev/termination-log /etc/hosts /not/on/the/host /proc /tmp /var/tmp"
-        assert sorted(listed.split()) == own.split()
+        for_names = map(os.path.realpath, ("/etc/nsswitch.conf", "/etc/resolv.conf"))
+        assert sorted(listed.split()) == sorted([*own.split(), *for_names])
         assert await shell(pods, "a", "ls -A /tmp; touch /tmp/x y; pwd; uname -n") == "/not/on/the/host\na\n"
         assert await shell(pods, "a", "mount -o remount,rw / 2>/dev/null || echo refused") == "refused\n"
         assert not Path("/not").exists()
