@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import asynccontextmanager, closing
 
+import dns.flags
 import dns.message
 import dns.rcode
 import dns.rrset
@@ -12,6 +13,7 @@ import dns.rrset
 from hushkube.api.kinds import SERVICES
 from hushkube.link.messages import Exec
 from tests.rigs.nodes import logs, running_node
+from tests.rigs.process import free_port
 from tests.rigs.waiting import eventually
 
 PYTHON = [os.path.realpath(sys.executable), "-I", "-S", "-c"]  # a virtual environment may be under /tmp
@@ -56,6 +58,7 @@ except OSError as error:
 """
 PORTS = [{"name": "tcp", "containerPort": 80}, {"name": "udp", "containerPort": 80, "protocol": "UDP"}]
 ELSEWHERE = {"outside.test.": "192.0.2.7"}
+TRUNCATED = "long.test."
 
 
 def server(address="", **fields):
@@ -115,7 +118,9 @@ class _Resolver(asyncio.DatagramProtocol):
     def datagram_received(self, data, client):
         response = dns.message.make_response(dns.message.from_wire(data))
         name = response.question[0].name.to_text()
-        if name not in ELSEWHERE:
+        if name == TRUNCATED:
+            response.flags |= dns.flags.TC
+        elif name not in ELSEWHERE:
             response.set_rcode(dns.rcode.NXDOMAIN)
         elif response.question[0].rdtype.name == "A":
             response.answer.append(dns.rrset.from_text(name, 60, "IN", "A", ELSEWHERE[name]))
@@ -125,7 +130,7 @@ class _Resolver(asyncio.DatagramProtocol):
 @asynccontextmanager
 async def own_resolver():
     """The address of a name server on loopback that knows ELSEWHERE."""
-    transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(_Resolver, ("127.0.0.1", 0))
+    transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(_Resolver, ("127.0.0.1", free_port()))
     with closing(transport):
         yield transport.get_extra_info("sockname")
 

@@ -1,11 +1,13 @@
 """Cluster DNS: its records, and how pods come to ask it."""
 
+import asyncio
 import random
 import socket
 from contextlib import asynccontextmanager
 
 import dns.flags
 import dns.message
+import dns.rrset
 import pytest
 
 from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES
@@ -15,8 +17,9 @@ from hushkube.node.network.resolver import Resolver, pod_resolver
 from hushkube.node.network.services import ServiceView
 from hushkube.tasks import background
 from tests.rigs.cluster import running_cluster
-from tests.rigs.network import becomes, expose, inside, networked_node, own_resolver, serve
+from tests.rigs.network import TRUNCATED, becomes, expose, inside, networked_node, own_resolver, serve
 from tests.rigs.nodes import uplink_of
+from tests.rigs.process import free_port
 from tests.rigs.waiting import eventually
 
 SVC = "default.svc.cluster.local."
@@ -92,6 +95,19 @@ async def test_an_answer_too_long_for_a_datagram_is_marked_and_comes_whole_over_
     async with answering() as answers:
         assert (await ask(answers, f"many.{SVC}", "A")).flags & dns.flags.TC
         assert len((await ask(answers, f"many.{SVC}", "A", socket.SOCK_STREAM)).answer[0]) == 100
+
+
+async def test_a_resolver_that_is_away_is_passed_over_and_a_truncated_answer_is_fetched_over_tcp():
+    async def answer_in_full(reader, writer):
+        response = dns.message.make_response(dns.message.from_wire((await reader.read(1000))[2:]))
+        response.answer.append(dns.rrset.from_text(TRUNCATED, 60, "IN", "A", "192.0.2.8"))
+        writer.write(response.to_wire(prepend_length=True))
+        writer.close()
+
+    away = "127.0.0.1", free_port()
+    async with own_resolver() as resolver, await asyncio.start_server(answer_in_full, *resolver):
+        assert (await ask(Answers(None, [away]), TRUNCATED, "A")).rcode().name == "SERVFAIL"
+        assert str((await ask(Answers(None, [away, resolver]), TRUNCATED, "A")).answer[0][0]) == "192.0.2.8"
 
 
 async def test_a_damaged_packet_is_dropped_or_answered_and_raises_nothing():

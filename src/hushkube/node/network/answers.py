@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import socket
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
-import dns.asyncquery
 import dns.exception
 import dns.flags
 import dns.message
@@ -17,10 +17,12 @@ import dns.rrset
 from dns.rcode import Rcode
 from dns.rdatatype import RdataType
 
+from hushkube.node.descriptors import readable
 from hushkube.node.network.addresses import Address
 from hushkube.node.network.records import ZONE, Record, lookup, reverse_lookup
 from hushkube.node.network.resolver import DNS_PORT, DOMAIN, host_resolver
 from hushkube.node.network.services import ServiceView
+from hushkube.node.network.sockets import connected, host_socket
 
 TTL = 5
 FORWARD_SECONDS = 2.0
@@ -74,12 +76,27 @@ class Answers:
         response.set_rcode(Rcode.SERVFAIL)
         for host, port in self._resolvers or [(host, DNS_PORT) for host in host_resolver().servers or ["127.0.0.1"]]:
             with suppress(dns.exception.DNSException, OSError, EOFError, ValueError):
-                answer, _ = await dns.asyncquery.udp_with_fallback(query, host, FORWARD_SECONDS, port)
-                if answer.rcode() in (Rcode.NOERROR, Rcode.NXDOMAIN):
+                async with asyncio.timeout(FORWARD_SECONDS):
+                    answer = await _ask(query, (host, port))
+                if query.is_response(answer) and answer.rcode() in (Rcode.NOERROR, Rcode.NXDOMAIN):
                     response.set_rcode(answer.rcode())
                     response.answer += answer.answer
                     response.authority += answer.authority
                     return
+
+
+async def _ask(query: dns.message.Message, server: Address) -> dns.message.Message:
+    """The library's own client would more than double the memory that DNS takes."""
+    packet = query.to_wire()
+    with await connected(host_socket(server[0], socket.SOCK_DGRAM), server) as handle:
+        handle.send(packet)
+        await readable(handle.fileno())
+        with suppress(dns.message.Truncated):
+            return dns.message.from_wire(handle.recv(LARGEST), raise_on_truncation=True)
+    reader, writer = await asyncio.open_connection(*server)
+    with closing(writer):
+        writer.write(len(packet).to_bytes(2) + packet)
+        return dns.message.from_wire(await reader.readexactly(int.from_bytes(await reader.readexactly(2))))
 
 
 def _fill(response: dns.message.Message, name: dns.name.Name, kind: RdataType, records: list[Record] | None) -> None:

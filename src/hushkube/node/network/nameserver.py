@@ -38,7 +38,7 @@ class NameServer:
 
     @cached_property
     def _answers(self) -> Answers:
-        """The DNS library takes 6 MiB, so it is loaded for the first question."""
+        """The DNS library takes time and memory, so it is loaded for the first question."""
         from hushkube.node.network.answers import Answers
 
         return Answers(self._view, self._resolvers)
