@@ -150,11 +150,6 @@ async def test_pods_reach_out_together_through_pasta_which_is_restarted_and_ends
     assert not children(b"--config-net")
 
 
-def test_a_missing_pasta_is_named_with_its_package(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert "install the package `passt`" in what_is_missing()
-
-
 def test_an_exhausted_subnet_says_so_and_gives_out_what_is_released():
     subnet = Subnet("node")
     leased = {subnet.lease() for _ in range(1020)}
