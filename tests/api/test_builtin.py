@@ -198,10 +198,10 @@ def test_conversion_loses_nothing(name, other):
 
 
 def test_only_a_write_that_sets_an_inert_field_is_warned():
-    rules, service = rules_for(kinds.SERVICES), write(sample("Service"))
-    assert [warning.split()[0] for warning in rules.warnings(service, None)] == ["spec.sessionAffinity"]
+    rules, service = rules_for(kinds.SERVICES), write(changed(sample("Service"), "spec.externalIPs", ["192.0.2.1"]))
+    assert [warning.split()[0] for warning in rules.warnings(service, None)] == ["spec.externalIPs"]
     assert not rules.warnings(service, service)
-    assert not rules.warnings(write(changed(sample("Service"), "spec.sessionAffinity", REMOVE)), None)
+    assert not rules.warnings(write(sample("Service")), None)
 
 
 def test_the_page_of_kinds_is_current():
