@@ -24,9 +24,11 @@ def test_a_pod_costs_a_few_writes_and_nothing_follows_a_teardown(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     flags = ["--nodes", 2, "--pods", 100, "--timed-pods", 3, "--report", tmp_path / "report.html"]
     hollow, real = bench("density", *flags, "--runtime", "hollow", "--runtime", "process", TMPDIR=str(scratch))
-    assert 3 <= hollow["fill_writes_per_pod"] < 5 and hollow["fill_requests_per_pod"] < 1.1
+    # Creation, binding, an event and a status; at worst the controller's status for each, and its few events.
+    assert 4 <= hollow["fill_writes_per_pod"] < 5.5 and hollow["fill_requests_per_pod"] < 1.1
     assert 2 <= hollow["teardown_writes_per_pod"] < 3.5
-    assert real["fill_writes_per_pod"] < 7 and real["teardown_writes_per_pod"] < 5
+    # A real node adds two events, and a status if a start takes over a second; one event and a status to stop.
+    assert real["fill_writes_per_pod"] < 8.5 and real["teardown_writes_per_pod"] < 5.5
     assert [run[name] for run in (hollow, real) for name in ("teardown_404s_per_pod", "afterwards_traffic")] == [0] * 4
     assert (tmp_path / "report.html").read_text().count("<svg") == 4 and not list(scratch.iterdir())
 

@@ -1,6 +1,6 @@
 """Every sample, and every way of damaging it, as a create and as an update."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -45,7 +45,13 @@ def compare(pair, kind, obj):
         found = pair.differences("POST", kind.path(NAMESPACE), changed(obj, path, value), dryRun="All")
         lines += (f"{kind.name} create {label(path, value)}: {line}" for line in found)
     with stored(pair, kind, obj, lines) as url:
-        lines += (f"{kind.name} table: {line}" for line in pair.differences("GET", url, headers={"Accept": TABLE}))
+
+        def table():
+            return [f"{kind.name} table: {line}" for line in pair.differences("GET", url, headers={"Accept": TABLE})]
+
+        with suppress(AssertionError):  # a server may write a status of its own a moment after the create
+            until(lambda: not unexplained(table()), 10, 0.1)
+        lines += table()
         for path, value in mutations(obj):
             found = pair.differences("PUT", url, as_update(path, value), dryRun="All", fieldManager="editor")
             lines += (f"{kind.name} update {label(path, value)}: {line}" for line in found)

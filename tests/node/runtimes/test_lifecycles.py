@@ -1,6 +1,7 @@
 """The same pods on both runtimes go through the same statuses."""
 
 import asyncio
+import re
 from itertools import groupby
 from typing import NamedTuple
 
@@ -90,7 +91,7 @@ def essence(value):
     if isinstance(value, list):
         return list(map(essence, value))
     if not isinstance(value, dict):
-        return value
+        return re.sub(r"\([0-9a-f-]{36}\)", "(uid)", value) if isinstance(value, str) else value
     varies = ("At", "Time", "IP", "IPs", "containerID")
     return {name: bool(part) if name.endswith(varies) else essence(part) for name, part in value.items()}
 
