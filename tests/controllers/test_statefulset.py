@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from hushkube.api.kinds import CONTROLLER_REVISIONS, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, STATEFUL_SETS
@@ -40,6 +42,16 @@ async def test_a_failed_pod_comes_back_under_its_name():
         await shop.start_pods()
         await shop.report("web-0", "Failed")
         assert shop.status(PODS, "web-0")["phase"] == "Pending" and shop.events("RecreatingFailedPod")
+
+
+async def test_the_name_of_a_deleted_pod_is_free_long_enough_for_kubectl_to_see_it_gone():
+    async with running_shop() as shop:
+        await shop.create(STATEFUL_SETS, workload(1))
+        await shop.client.delete(PODS, shop.namespace, "web-0")
+        await asyncio.sleep(0.2)
+        assert not shop.all(PODS)
+        await asyncio.sleep(0.1)
+        assert names(shop.all(PODS)) == ["web-0"]
 
 
 async def test_an_update_rolls_downwards_to_the_partition_and_pods_below_it_keep_their_revision():
@@ -128,4 +140,5 @@ async def test_a_set_that_is_made_again_goes_on_as_soon_as_its_predecessors_pod_
         await shop.create(STATEFUL_SETS, workload(1, template(image="shop:2")))
         await shop.wait(500)
         await shop.delete(PODS, "web-0", gracePeriodSeconds=0)
+        await shop.wait(0.2)
         assert images(shop) == ["shop:2"]

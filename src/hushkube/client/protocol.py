@@ -11,6 +11,10 @@ from hushkube.api.rules import PatchType
 from hushkube.api.status import ApiError, Conflict, Invalid
 from hushkube.client.informer import Informer
 
+NAME_REUSE_SECONDS = 0.25
+"""How long to leave free the name of a pod that a user has deleted. `kubectl delete` looks for the pod twice before it
+watches, and waits for ever if a successor has appeared in between."""
+
 
 class Client(Protocol):
     """Every failure is an `ApiError`; a lost connection is `Unavailable`, after which a write may have happened.

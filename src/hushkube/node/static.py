@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import Key, Object, annotations_of, is_deleting, is_finished, key_of, with_fields
 from hushkube.api.status import AlreadyExists, ApiError, Conflict, NotFound
+from hushkube.client.protocol import NAME_REUSE_SECONDS
 from hushkube.client.workqueue import WorkQueue
 from hushkube.errors import FatalError
 from hushkube.node.agent import MIRROR, NodeAgent, is_static
@@ -110,6 +111,8 @@ class StaticPods:
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": mirror["metadata"]["uid"]}}
             with suppress(NotFound, Conflict):
                 await client.delete(PODS, *key, options)
+            if is_deleting(mirror):
+                await self._node.shared.clock.sleep(NAME_REUSE_SECONDS)
         elif pod is not None:
             await client.create(PODS, _mirror_of(pod, own.copy))
 

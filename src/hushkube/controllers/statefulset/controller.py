@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS, STATEFUL_SETS
-from hushkube.api.objects import Object, dig, is_deleting, is_finished, key_of, labels_of
+from hushkube.api.objects import Key, Object, dig, is_deleting, is_finished, key_of, labels_of
+from hushkube.client.protocol import NAME_REUSE_SECONDS
 from hushkube.controllers.actions import Action, Attempt, Create, Delete, Patch, Report, Update, Write
 from hushkube.controllers.census import Census
 from hushkube.controllers.loop import afterwards
@@ -28,6 +29,8 @@ class StatefulSets(Versioned["StatefulSet"]):
     component, kind, hash_label = "statefulset-controller", STATEFUL_SETS, "controller.kubernetes.io/hash"
 
     async def start(self) -> None:
+        self._dismissed: set[str] = set()  # the uids of the pods that this controller is deleting
+        self._resting: set[Key] = set()
         await super().start()
         self._claims = await self.view(PERSISTENT_VOLUME_CLAIMS)
         self.follow(self._claims, self._claim_changed)
@@ -41,6 +44,7 @@ class StatefulSets(Versioned["StatefulSet"]):
         return [*claims, _attempt(Create(PODS, pod), owner, "Create", f"Pod {key_of(pod)[1]}")]
 
     def deletion(self, owner: StatefulSet, pod: Pod) -> list[Action]:
+        self._dismissed.add(pod["metadata"]["uid"])
         actions: list[Action] = [_attempt(Delete(PODS, pod), owner, "Delete", f"Pod {key_of(pod)[1]}")]
         if is_finished(pod) and identity.ordinal_of(pod) in identity.ordinals_of(owner):
             failed, subject = dig(pod, "status", "phase") == "Failed", f"StatefulSet {'/'.join(key_of(owner))}"
@@ -98,9 +102,9 @@ class StatefulSets(Versioned["StatefulSet"]):
                 )
 
     def _is_blocked(self, owner: StatefulSet, ordinal: int) -> bool:
-        """By another's pod of that name, or by a claim on its way out. The departure of either wakes the set."""
+        """By a pod of that name, its memory, or a claim on its way out. The departure of each wakes the set."""
         predecessor = ("Pod", identity.pod_name(owner, ordinal))
-        if self.pods.get(key_of(owner)[0], predecessor[1]) is not None:
+        if (key := (key_of(owner)[0], predecessor[1])) in self._resting or self.pods.get(*key) is not None:
             return True
         for claim in self._existing_claims(owner, ordinal):
             owners = [(each["kind"], each["name"]) for each in claim["metadata"].get("ownerReferences", ())]
@@ -109,10 +113,21 @@ class StatefulSets(Versioned["StatefulSet"]):
         return False
 
     def _pod_left(self, old: Pod | None, new: Pod | None) -> None:
-        if old is not None and new is None:
-            namespace, name = key_of(old)
-            if self.objects.get(*(key := (namespace, name.rpartition("-")[0]))) is not None:
-                self.wake(key)
+        if old is None or new is not None:
+            return
+        (namespace, name), uid = key_of(old), old["metadata"]["uid"]
+        key, was_ours = (namespace, name.rpartition("-")[0]), uid in self._dismissed
+        self._dismissed.discard(uid)
+
+        def rested() -> None:
+            self._resting.discard((namespace, name))
+            self.wake(key)
+
+        if self.objects.get(*key) is not None:
+            self.wake(key)
+            if not was_ours:
+                self._resting.add((namespace, name))
+                self.env.clock.call_later(NAME_REUSE_SECONDS, rested)
 
     def _claim_changed(self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim | None) -> None:
         if old is None or new is not None:
