@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SERVER_DAYS, RENEW_AFTER_DAYS = 730, 30
 """The server's certificate is made anew at a start when it is older than RENEW_AFTER_DAYS."""
+SHARED_FILES = ("ca.key", "ca.crt", "admin.token", "token.key")
 
 
 class Pki:
@@ -32,6 +33,12 @@ class Pki:
         self.ca_pem = self._file("ca.crt", self._new_authority).decode(errors="replace")
         self.admin_token = self._file("admin.token", lambda: secrets.token_urlsafe(32).encode()).decode().strip()
         self._token_key = self._file("token.key", _new_key)
+        self.authority = self.ca_pem.encode(), self._ca_key
+        """The CA's certificate and its key."""
+
+    def files(self) -> dict[str, bytes]:
+        """What all servers of a cluster share, and a backup keeps."""
+        return {name: (self._folder / name).read_bytes() for name in SHARED_FILES}
 
     def signing_key(self) -> EllipticCurvePrivateKey:
         from hushkube.auth import certificates
@@ -59,8 +66,8 @@ class Pki:
                 return path
         from hushkube.auth import certificates
 
-        key, authority = _new_key(), (self.ca_pem.encode(), self._ca_key)
-        certificate = certificates.issue(authority, key, "hushkube", now=self._now, days=SERVER_DAYS, hosts=hosts)
+        key = _new_key()
+        certificate = certificates.issue(self.authority, key, "hushkube", now=self._now, days=SERVER_DAYS, hosts=hosts)
         heading = json.dumps({"at": self._now, "hosts": hosts, "ca": self.ca_pem})
         write_file(path, f"{heading}\n".encode() + key + certificate, durable=True)
         return path

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
+from hushkube.cli.options import F
+
 if TYPE_CHECKING:
     from hushkube.node.settings import Uplink
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 

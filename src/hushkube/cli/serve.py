@@ -7,7 +7,6 @@ import ipaddress
 import re
 import shlex
 import socket
-import sys
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from pathlib import Path
@@ -17,6 +16,7 @@ from hushkube.api.kinds import NODES
 from hushkube.auth.pki import Pki
 from hushkube.cli.manifests import apply_manifests, check_manifests
 from hushkube.cli.progress import show_pods, wait_until
+from hushkube.cli.runtimes import runnable
 from hushkube.cli.up import UpOptions
 from hushkube.client.kubeconfig import Credentials, admin_kubeconfig
 from hushkube.client.manifests import Manifest, load_manifests
@@ -47,7 +47,7 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
         host, port = _reachable(listener.getsockname()[0]), listener.getsockname()[1]
         try:
             pki = Pki(folder / "pki", env.clock.now())
-            settings = _settings(options, controllers, pki.ca_pem, (host, port))
+            settings = _settings(options, controllers, pki, (host, port))
             tls = pki.server_context(_certified_hosts(options.bind, host, settings))
             credentials = Credentials(
                 f"https://{f'[{host}]' if ':' in host else host}:{port}", pki.ca_pem, pki.admin_token
@@ -93,13 +93,18 @@ def _open_log(store: str, folder: Path) -> AbstractAsyncContextManager[Log]:
     return nullcontext(MemoryLog()) if store == "memory" else open_sqlite(folder / "cluster.db")
 
 
-def _settings(options: UpOptions, controllers: frozenset[str], ca_pem: str, address: tuple[str, int]) -> PlaneSettings:
+def _settings(options: UpOptions, controllers: frozenset[str], pki: Pki, address: tuple[str, int]) -> PlaneSettings:
     return PlaneSettings(
-        Settings(root_ca=ca_pem, address=address, eviction_delay=round(options.eviction_delay)),
+        Settings(
+            root_ca=pki.ca_pem, authority=pki.authority, address=address, eviction_delay=round(options.eviction_delay)
+        ),
         Timing(options.beat, options.redial_grace, options.silence, options.settle, options.settle_limit),
         controllers,
         ControllerSettings(
-            root_ca=ca_pem, node_grace_seconds=options.lease_grace, orphan_pod_seconds=options.orphan_delay
+            root_ca=pki.ca_pem,
+            authority=pki.authority,
+            node_grace_seconds=options.lease_grace,
+            orphan_pod_seconds=options.orphan_delay,
         ),
     )
 
@@ -147,17 +152,10 @@ async def _local_nodes(
 ) -> list[Coroutine[Any, Any, None]]:
     if options.runtime == "none" and not options.hollow_nodes:
         return []
-    from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node, sandbox_refusal, way_out_advice
+    from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
 
-    runtime, sandbox = options.runtime, not options.no_sandbox
-    if runtime == "process" and sandbox and (why := await sandbox_refusal()):
-        advice = "Starting a hollow node, whose pods run no commands; --no-sandbox runs them unguarded."
-        say(f"hushkube: this system refuses the pods' sandbox ({why}). {advice}", file=sys.stderr)
-        runtime = "hollow"
-    if runtime == "process" and sandbox and (lack := way_out_advice()):
-        say(f"hushkube: {lack}", file=sys.stderr)
     nodes = [run_fleet(FleetSettings(options.hollow_nodes), uplink, stop)] if options.hollow_nodes else []
-    if runtime != "none":
-        settings = NodeSettings(_node_name(folder), folder, runtime, sandbox, options.keep_pods, bind=bound)
-        nodes.append(run_node(settings, uplink, stop))
+    if options.runtime != "none":
+        settings = NodeSettings(_node_name(folder), folder, options.runtime, bind=bound, **options.node)
+        nodes.append(run_node(await runnable(settings, or_hollow=True), uplink, stop))
     return nodes

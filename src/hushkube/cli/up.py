@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from hushkube.cli.options import DURATION, F, default_data_dir
+from hushkube.cli.runtimes import RUNTIMES, runtime_options
 
 if TYPE_CHECKING:
     import asyncio
@@ -23,8 +24,7 @@ class UpOptions(NamedTuple):
     filename: tuple[str, ...]
     store: str
     controllers: str
-    keep_pods: bool
-    no_sandbox: bool
+    audit_log: Path | None
     testing: bool
     eviction_delay: float
     beat: float
@@ -34,6 +34,8 @@ class UpOptions(NamedTuple):
     settle_limit: float
     lease_grace: float
     orphan_delay: float
+    node: dict[str, Any]
+    """Fields of the local node's settings."""
 
 
 def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
@@ -58,7 +60,7 @@ def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
 @click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDR", help="The address to listen on.")
 @click.option(
     "--runtime",
-    type=click.Choice(["process", "hollow", "none"]),
+    type=click.Choice([*RUNTIMES, "none"]),
     default="process",
     show_default=True,
     help="How the local node runs pods; none means no local node.",
@@ -79,8 +81,10 @@ def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
     help="With memory, objects last only as long as the process.",
 )
 @click.option("--controllers", default="*", show_default=True, metavar="LIST", help="Which to run, as in '*,-job'.")
-@click.option("--keep-pods", is_flag=True, help="On exit, leave the local pods running for the next start.")
-@click.option("--no-sandbox", is_flag=True, help="Run pods' commands with your own access to this machine's files.")
+@runtime_options
+@click.option(
+    "--audit-log", type=click.Path(path_type=Path), metavar="FILE", help="Add a line to FILE for each request."
+)
 @click.option("--testing", is_flag=True, help="Let administrators use `hushkube fault` and `hushkube advance`.")
 @_duration("--eviction-delay", "300s", "How long pods stay on a lost node, unless they have a toleration of their own.")
 @_duration("--beat", "2s", "How often each node's link is pinged.")
@@ -95,7 +99,8 @@ def command(**flags: Any) -> None:
 
     It writes DIR/kubeconfig, and never touches ~/.kube/config.
     """
-    options = UpOptions(**flags)
+    own = {name: flags.pop(name) for name in UpOptions._fields if name != "node"}
+    options = UpOptions(**own, node=flags)
     if not 0 < options.beat < options.silence:
         raise click.UsageError("--beat must be above zero and shorter than --silence")
     from hushkube.running import run_until_stopped

@@ -1,12 +1,14 @@
 """What can be tuned in the controllers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class ControllerSettings:
     root_ca: str = ""
     """The certificate, in PEM, that every namespace gets in `kube-root-ca.crt`."""
+    authority: tuple[bytes, bytes] | None = field(default=None, repr=False)
+    """The CA's certificate and key, with which certificate requests are signed."""
     resync_seconds: float | None = 12 * 3600.0
     """How often everything is worked out again from the cache. None means never."""
     node_grace_seconds: float = 50.0

@@ -102,6 +102,8 @@ class Written(NamedTuple):
 
 class Settings(NamedTuple):
     root_ca: str = ""
+    authority: tuple[bytes, bytes] | None = field(default=None, repr=False)
+    """The CA's certificate and key."""
     address: tuple[str, int] = ("127.0.0.1", 6443)
     """Where the `kubernetes` Service leads."""
     service_range: str = "10.96.0.0/16"
