@@ -77,9 +77,9 @@ class _Host:
                 listener = stack.enter_context(bind(LOOPBACK, 0))
                 address = listener.getsockname()
                 settings = PlaneSettings(
-                    Settings(pki.ca_pem, address),
+                    Settings(pki.ca_pem, address, authority=pki.authority),
                     controllers=select(controllers),
-                    controller_settings=ControllerSettings(pki.ca_pem, resync_seconds=None),
+                    controller_settings=ControllerSettings(pki.ca_pem, pki.authority, resync_seconds=None),
                 )
                 plane = await stack.enter_async_context(
                     control_plane(MemoryLog(), Keys(token, pki.signing_key), settings, env)
