@@ -10,6 +10,8 @@ from hushkube.api.objects import EMPTY, Object
 from hushkube.api.status import Forbidden
 
 MASTERS, NODES, AUTHENTICATED = "system:masters", "system:nodes", "system:authenticated"
+API_SERVER = "system:kube-apiserver"
+"""Who the server is to a kubelet that it dials."""
 NODE_PREFIX, ACCOUNT_PREFIX = "system:node:", "system:serviceaccount:"
 
 

@@ -40,6 +40,10 @@ class Credentials(NamedTuple):
         return context
 
 
+def server_url(host: str, port: int) -> str:
+    return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+
+
 def admin_kubeconfig(credentials: Credentials) -> bytes:
     return f"""\
 apiVersion: v1

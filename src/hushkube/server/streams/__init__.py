@@ -1,1 +1,1 @@
-"""Logs, exec, attach, port-forward and proxy: from a client's protocol to a stream that the node has dialled."""
+"""Logs, exec, attach, port-forward and proxy: from a client's request to a stream of the pod's node."""

@@ -7,12 +7,13 @@ from typing import Literal, cast
 from aiohttp import web
 
 from hushkube.api.objects import Object, parse_time
-from hushkube.api.status import BadRequest, Unavailable, forbidden, invalid, unsupported
-from hushkube.link.connection import Closed
-from hushkube.link.messages import Channel, Logs
+from hushkube.api.status import BadRequest, forbidden, invalid, unsupported
+from hushkube.link.messages import Logs
 from hushkube.server.exchange import Exchange
 from hushkube.server.query import refuse_options
+from hushkube.server.streams.nodes import open_stream
 from hushkube.server.streams.pods import container_of, pod_of
+from hushkube.streams.logs import serve_log
 
 _STREAMS = ("All", "Stderr", "Stdout")
 
@@ -22,16 +23,7 @@ async def logs(exchange: Exchange) -> web.StreamResponse:
     wanted = _request(exchange, pod)
     if not pod["spec"].get("nodeName"):
         return web.Response(status=204)
-    async with exchange.hub.open_stream(pod, wanted) as stream:
-        response = web.StreamResponse(headers={"Content-Type": "text/plain", "X-Content-Type-Options": "nosniff"})
-        await response.prepare(exchange.request)
-        try:
-            while (frame := await stream.receive())[0] != Channel.STATUS:
-                if frame[0] in (Channel.STDOUT, Channel.STDERR):
-                    await response.write(frame[1:])
-        except Closed:
-            raise Unavailable("the node broke off the log") from None
-    return response
+    return await serve_log(exchange.request, open_stream(exchange.hub, pod, wanted))
 
 
 def _request(exchange: Exchange, pod: Object) -> Logs:

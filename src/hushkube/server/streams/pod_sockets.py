@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import socket
-from contextlib import closing, suppress
 
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
-from hushkube.link.connection import Closed
 from hushkube.link.messages import Connect
 from hushkube.server.link.hub import Hub
-from hushkube.server.streams.tunnel import tunnel
-from hushkube.server.streams.upgrades import ByteStream
 
 _Order = tuple[Object, int, asyncio.Future[socket.socket]]
 
@@ -38,16 +34,15 @@ class PodSockets:
         return await opened
 
     async def _carry(self, pod: Object, port: int, opened: asyncio.Future[socket.socket]) -> None:
+        from hushkube.server.streams.nodes import open_stream
+        from hushkube.streams.tunnel import carry
+
         try:
-            async with self._hub.open_stream(pod, Connect(port)) as node:
-                near, far = socket.socketpair()
-                reader, writer = await asyncio.open_connection(sock=far)
-                with closing(writer), suppress(Closed):
-                    if opened.done():
-                        near.close()
-                        return
+            async with open_stream(self._hub, pod, Connect(port)) as node:
+                if not opened.done():
+                    near, far = socket.socketpair()
                     opened.set_result(near)
-                    await tunnel(node, (end := ByteStream(reader, writer)).receive, end.send)
+                    await carry(node, far)
         except (ApiError, OSError) as error:
             if not opened.done():
                 opened.set_exception(error)

@@ -1,38 +1,39 @@
-"""`proxy`: an HTTP request to a pod, or to one of a Service's pods, through that pod's node."""
+"""`proxy`: an HTTP request to a kubelet, to a pod, or to one of a Service's pods."""
 
 from __future__ import annotations
 
-import asyncio
-import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import NamedTuple
 
 import h11
 from aiohttp import web
 
-from hushkube.api.kinds import PODS, SERVICES
+from hushkube.api.kinds import NODES, PODS, SERVICES
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, Unavailable
-from hushkube.link.connection import Closed, Stream
+from hushkube.link.connection import Closed
 from hushkube.link.messages import Connect
 from hushkube.registry.backends import backends_of
 from hushkube.server.exchange import Exchange
+from hushkube.server.streams.nodes import kubelet_tls, kubelet_url, listening_port, open_stream
 from hushkube.server.streams.pods import admit
-from hushkube.server.streams.ports import port_number
-from hushkube.server.streams.tunnel import tunnel
-from hushkube.server.streams.upgrades import ByteStream, switched
-from hushkube.tasks import background, race
+from hushkube.streams.connections import ByteStream, Head, HttpExchange, over_socket, unverified_tls
+from hushkube.streams.dialling import dial
+from hushkube.streams.ports import port_number
+from hushkube.streams.tunnel import as_socket
+from hushkube.streams.upgrades import switched
+from hushkube.tasks import race
 
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
 _CREDENTIALS = ("authorization", "proxy-authorization", "impersonate-", "sec-websocket-protocol")
 
 
 class _Destination(NamedTuple):
-    pod: Object
-    port: int
-    secure: bool
+    root: str
+    """The scheme and host by which it knows itself."""
+    connection: AbstractAsyncContextManager[ByteStream]
 
 
 async def proxy(exchange: Exchange) -> web.StreamResponse:
@@ -42,12 +43,11 @@ async def proxy(exchange: Exchange) -> web.StreamResponse:
         query = f"?{url.raw_query_string}" if url.raw_query_string else ""
         return web.Response(status=301, headers={"Location": f"{url.raw_path}/{query}"})
     await admit(exchange, f"{exchange.call.kind.name}ProxyOptions", {"path": f"/{exchange.target.rest}"})
-    async with exchange.hub.open_stream(destination.pod, Connect(destination.port)) as node:
-        try:
-            async with _connected(node, destination.secure) as backend:
-                return await _relay(exchange, backend, destination)
-        except (Closed, h11.ProtocolError, ssl.SSLError, ConnectionError) as error:
-            raise Unavailable(f"error trying to reach service: {error or 'it closed the connection'}") from None
+    try:
+        async with destination.connection as backend:
+            return await _relay(exchange, backend, destination.root)
+    except (Closed, h11.ProtocolError, ssl.SSLError, ConnectionError) as error:
+        raise Unavailable(f"error trying to reach service: {str(error) or 'it closed the connection'}") from None
 
 
 def _is_browsing(request: web.BaseRequest) -> bool:
@@ -61,6 +61,8 @@ async def _locate(exchange: Exchange) -> _Destination:
     scheme, name, port = parts if len(parts) == 3 else ["http", *parts, ""][:3]
     if scheme not in ("http", "https") or len(parts) > 3:
         raise BadRequest(f"invalid proxy target {call.name!r}: it must be NAME, NAME:PORT or https:NAME:PORT")
+    if call.kind == NODES:
+        return await _on_node(exchange, scheme, name, port)
     if call.kind == SERVICES:
         await registry.store.catch_up()
         backends = backends_of(registry.store, call.namespace, name, port_number(port) if port.isdecimal() else port)
@@ -68,89 +70,66 @@ async def _locate(exchange: Exchange) -> _Destination:
             raise Unavailable(f'no endpoint of service "{name}" is a pod')
         chosen = registry.env.random.choice(with_pods)
         name, port = chosen.pod or "", str(chosen.port)
-    elif call.kind != PODS:
-        raise BadRequest("a hushkube node has no open port, so there is nothing to proxy to")
     pod = await registry.reads.get(PODS, call.namespace, name)
     declared = (str(found["containerPort"]) for c in pod["spec"]["containers"] for found in c.get("ports", ()))
-    return _Destination(
-        pod, port_number(port or next(declared, "443" if scheme == "https" else "80")), scheme == "https"
-    )
+    number = port_number(port or next(declared, "443" if scheme == "https" else "80"))
+    root = f"{scheme}://{pod['status'].get('podIP', 'localhost')}:{number}"
+    return _Destination(root, _connected(exchange, pod, number, scheme))
+
+
+async def _on_node(exchange: Exchange, scheme: str, name: str, port: str) -> _Destination:
+    """Only the kubelet's own port is shown the server's certificate."""
+    node = await exchange.registry.reads.get(NODES, "", name)
+    if not (own := listening_port(exchange.hub, node)):
+        raise BadRequest(f'node "{name}" has no open port, so there is nothing to proxy to')
+    if port in ("", str(own)):
+        return _Destination(root := kubelet_url(node, own), dial(root, kubelet_tls(exchange.hub)))
+    root = scheme + kubelet_url(node, port_number(port)).removeprefix("https")
+    return _Destination(root, dial(root, unverified_tls()))
 
 
 @asynccontextmanager
-async def _connected(node: Stream, secure: bool) -> AsyncIterator[ByteStream]:
-    """The pod's port behind a socket, so that TLS can be laid over it. As upstream, its certificate is not checked."""
-    near, far = socket.socketpair()
-    far_reader, far_writer = await asyncio.open_connection(sock=far)
-
-    async def carry() -> None:
-        try:
-            await tunnel(node, (end := ByteStream(far_reader, far_writer)).receive, end.send)
-        finally:
-            far_writer.close()
-
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    async with background(carry()):
-        reader, writer = await asyncio.open_connection(
-            sock=near, ssl=tls if secure else None, server_hostname="" if secure else None
-        )
-        try:
-            yield ByteStream(reader, writer)
-        finally:
-            writer.close()
+async def _connected(exchange: Exchange, pod: Object, port: int, scheme: str) -> AsyncIterator[ByteStream]:
+    """As upstream, a pod's certificate is not checked."""
+    async with (
+        open_stream(exchange.hub, pod, Connect(port)) as node,
+        as_socket(node) as near,
+        over_socket(near, unverified_tls() if scheme == "https" else None) as backend,
+    ):
+        yield backend
 
 
-async def _relay(exchange: Exchange, backend: ByteStream, destination: _Destination) -> web.StreamResponse:
-    request, http = exchange.request, h11.Connection(h11.CLIENT)
-
-    async def send(event: h11.Event) -> None:
-        await backend.send(http.send(event) or b"")
-
-    async def receive() -> object:
-        while (event := http.next_event()) is h11.NEED_DATA:
-            try:
-                http.receive_data(await backend.receive())
-            except Closed:
-                http.receive_data(b"")
-        return event
-
+async def _relay(exchange: Exchange, backend: ByteStream, root: str) -> web.StreamResponse:
+    request, http = exchange.request, HttpExchange(backend)
     query = request.rel_url.raw_query_string
     target = f"/{exchange.target.rest}" + (f"?{query}" if query else "")
-    await send(h11.Request(method=request.method, target=target, headers=_headers_for(request, destination)))
+    await http.send(h11.Request(method=request.method, target=target, headers=_headers_for(request, root)))
     async for chunk in request.content.iter_any():
-        await send(h11.Data(chunk))
-    await send(h11.EndOfMessage())
-    while not isinstance(head := await receive(), h11.Response | h11.InformationalResponse) or head.status_code < 200:
-        if not isinstance(head, h11.InformationalResponse):
-            raise Closed
-        if head.status_code == 101:
-            return await _upgraded(request, head, backend, http.trailing_data[0])
+        await http.send(h11.Data(chunk))
+    await http.send(h11.EndOfMessage())
+    if (head := await http.head()).status_code == 101:
+        return await _upgraded(request, head, backend)
     response = web.StreamResponse(status=head.status_code, headers=_end_to_end(head))
     if location := response.headers.get("Location"):
-        response.headers["Location"] = _through_proxy(location, exchange, destination)
+        response.headers["Location"] = _through_proxy(location, exchange, root)
     await response.prepare(request)
-    while isinstance(event := await receive(), h11.Data):
-        await response.write(bytes(event.data))
+    while data := await http.read():
+        await response.write(data)
     return response
 
 
-def _host_of(destination: _Destination) -> str:
-    return f"{destination.pod['status'].get('podIP', 'localhost')}:{destination.port}"
-
-
-def _through_proxy(location: str, exchange: Exchange, destination: _Destination) -> str:
+def _through_proxy(location: str, exchange: Exchange, origin: str) -> str:
     """A redirect to the pod itself must not lead to that path of the API."""
-    path = location.removeprefix(f"{'https' if destination.secure else 'http'}://{_host_of(destination)}") or "/"
+    path = location.removeprefix(origin) or "/"
     if not path.startswith("/") or path.startswith("//"):
         return location
     root = exchange.request.rel_url.raw_path.removesuffix(exchange.target.rest).removesuffix("/")
     return path if path.startswith(f"{root}/") else root + path
 
 
-def _headers_for(request: web.BaseRequest, destination: _Destination) -> list[tuple[bytes, bytes]]:
+def _headers_for(request: web.BaseRequest, root: str) -> list[tuple[bytes, bytes]]:
     """The client's credentials for the cluster never reach a pod."""
-    headers = [(b"Host", _host_of(destination).encode())]
+    headers = [(b"Host", root.partition("//")[2].encode())]
     for name, value in request.raw_headers:
         lower = name.decode("latin-1").lower()
         kept = lower in ("upgrade", "transfer-encoding") or lower not in (*_OF_ONE_HOP, "host")
@@ -159,20 +138,17 @@ def _headers_for(request: web.BaseRequest, destination: _Destination) -> list[tu
     return [*headers, (b"Connection", b"Upgrade" if "Upgrade" in request.headers else b"close")]
 
 
-def _end_to_end(head: h11.Response | h11.InformationalResponse) -> list[tuple[str, str]]:
+def _end_to_end(head: Head) -> list[tuple[str, str]]:
     decoded = ((name.decode("latin-1"), value.decode("latin-1")) for name, value in head.headers.raw_items())
     return [(name, value) for name, value in decoded if name.lower() not in _OF_ONE_HOP]
 
 
-async def _upgraded(
-    request: web.BaseRequest, head: h11.InformationalResponse, backend: ByteStream, early: bytes
-) -> web.StreamResponse:
-    async def copy(source: ByteStream, sink: ByteStream, first: bytes = b"") -> None:
+async def _upgraded(request: web.BaseRequest, head: Head, backend: ByteStream) -> web.StreamResponse:
+    async def copy(source: ByteStream, sink: ByteStream) -> None:
         with suppress(Closed):
-            await sink.send(first)
             while True:
                 await sink.send(await source.receive())
 
     async with switched(request, {"Upgrade": request.headers["Upgrade"], **dict(_end_to_end(head))}) as client:
-        await race(copy(client, backend), copy(backend, client, early))
+        await race(copy(client, backend), copy(backend, client))
     return web.Response(status=101)

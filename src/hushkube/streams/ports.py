@@ -1,39 +1,31 @@
-"""`portforward`: SPDY for kubectl, bare or inside a WebSocket, and WebSocket channels for other clients."""
+"""The server's end of `portforward`: SPDY, bare or inside a WebSocket, for kubectl, and WebSocket channels."""
 
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 
 from aiohttp import web
 
-from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, BadRequest
 from hushkube.link.connection import Closed, Stream
-from hushkube.link.messages import Connect
 from hushkube.link.sockets import StreamSocket
-from hushkube.server.exchange import Exchange
-from hushkube.server.link.hub import Hub
-from hushkube.server.streams.pods import admit, pod_of
-from hushkube.server.streams.spdy import SpdySession, SpdyStream
-from hushkube.server.streams.tunnel import tunnel
-from hushkube.server.streams.upgrades import channels_of, new_websocket, switched, upgrade_of
+from hushkube.streams.frames import PORT_PROTOCOL, PortOpener
+from hushkube.streams.spdy import SpdySession, SpdyStream
+from hushkube.streams.tunnel import tunnel
+from hushkube.streams.upgrades import channels_of, new_websocket, switched, upgrade_of
 from hushkube.tasks import race, task_group
 
-_SPDY_PROTOCOL = "portforward.k8s.io"
-_TUNNELLED = f"SPDY/3.1+{_SPDY_PROTOCOL}"
+_TUNNELLED = f"SPDY/3.1+{PORT_PROTOCOL}"
 MAX_PORTS = 100  # each takes two channels, and a channel is one byte
 
 
-async def forward_ports(exchange: Exchange) -> web.StreamResponse:
-    request, pod = exchange.request, await pod_of(exchange)
-    ports = [port_number(text) for listed in exchange.query.all("ports") for text in listed.split(",")]
-    await admit(exchange, "PodPortForwardOptions", {"ports": ports} if ports else {})
+async def serve_ports(request: web.BaseRequest, pod: str, ports: list[int], connect: PortOpener) -> web.StreamResponse:
+    """`ports` are those of the query, which only WebSocket channels use."""
     if upgrade_of(request) != "websocket":
-        async with switched(
-            request, {"Upgrade": "SPDY/3.1", "X-Stream-Protocol-Version": _SPDY_PROTOCOL}
-        ) as connection:
-            await _over_spdy(exchange.hub, pod, connection)
+        async with switched(request, {"Upgrade": "SPDY/3.1", "X-Stream-Protocol-Version": PORT_PROTOCOL}) as connection:
+            await _over_spdy(connect, pod, connection)
         return web.Response(status=101)
     socket = new_websocket(request, (_TUNNELLED, "v4.channel.k8s.io", "v4.base64.channel.k8s.io"))
     tunnelled = socket.can_prepare(request).protocol == _TUNNELLED
@@ -41,10 +33,14 @@ async def forward_ports(exchange: Exchange) -> web.StreamResponse:
         raise BadRequest(f"the parameter `ports` must name between 1 and {MAX_PORTS} ports")
     await socket.prepare(request)
     if tunnelled:
-        await _over_spdy(exchange.hub, pod, StreamSocket(socket))
+        await _over_spdy(connect, pod, StreamSocket(socket))
     else:
-        await _over_channels(exchange.hub, pod, channels_of(socket), ports)
+        await _over_channels(connect, pod, channels_of(socket), ports)
     return socket
+
+
+def port_numbers(lists: Iterable[str]) -> list[int]:
+    return [port_number(text) for listed in lists for text in listed.split(",")]
 
 
 def port_number(text: str) -> int:
@@ -53,11 +49,11 @@ def port_number(text: str) -> int:
     return int(text)
 
 
-def _failure(pod: Object, port: object, error: ApiError) -> bytes:
-    return f"error forwarding port {port} to pod {pod['metadata']['name']}: {error.message}".encode()
+def _failure(pod: str, port: object, error: ApiError) -> bytes:
+    return f"error forwarding port {port} to pod {pod}: {error.message}".encode()
 
 
-async def _over_spdy(hub: Hub, pod: Object, connection: Stream) -> None:
+async def _over_spdy(connect: PortOpener, pod: str, connection: Stream) -> None:
     """Each local connection is a pair of streams, `error` and `data`, with one request id."""
     halves: dict[str, dict[str, SpdyStream]] = {}
     running: set[asyncio.Task[None]] = set()
@@ -65,7 +61,7 @@ async def _over_spdy(hub: Hub, pod: Object, connection: Stream) -> None:
     async def forward(data: SpdyStream, errors: SpdyStream) -> None:
         with suppress(Closed):
             try:
-                async with hub.open_stream(pod, Connect(port_number(data.headers.get("port", "")))) as node:
+                async with connect(port_number(data.headers.get("port", ""))) as node:
                     await race(tunnel(node, data.read, data.write), data.reset.wait())
             except ApiError as error:
                 await errors.write(_failure(pod, data.headers.get("port"), error))
@@ -88,7 +84,7 @@ async def _over_spdy(hub: Hub, pod: Object, connection: Stream) -> None:
             task.cancel()
 
 
-async def _over_channels(hub: Hub, pod: Object, client: Stream, ports: list[int]) -> None:
+async def _over_channels(connect: PortOpener, pod: str, client: Stream, ports: list[int]) -> None:
     """Port number `n` has the data channel `2n` and the error channel `2n + 1`. Each starts by naming its port."""
     unread = {2 * index: asyncio.Queue[bytes](16) for index in range(len(ports))}
 
@@ -101,7 +97,7 @@ async def _over_channels(hub: Hub, pod: Object, client: Stream, ports: list[int]
     async def forward(channel: int, port: int) -> None:
         with suppress(Closed):
             try:
-                async with hub.open_stream(pod, Connect(port)) as node:
+                async with connect(port) as node:
                     await tunnel(node, unread[channel].get, lambda data: client.send(bytes([channel]) + data))
             except ApiError as error:
                 await client.send(bytes([channel + 1]) + _failure(pod, port, error))

@@ -12,8 +12,7 @@ from aiohttp import WSMsgType, web
 from hushkube.api.status import BadRequest
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.sockets import StreamSocket
-
-CHUNK = 64 << 10
+from hushkube.streams.connections import ByteStream
 
 
 def upgrade_of(request: web.BaseRequest) -> str:
@@ -56,28 +55,6 @@ class _Base64Socket:
             return bytes([text[0] - ord("0")]) + base64.b64decode(text[1:])
         except ValueError as error:
             raise Closed from error
-
-
-class ByteStream:
-    """A socket as a Connection whose frames are whatever bytes have come."""
-
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
-
-    async def send(self, frame: bytes, /) -> None:
-        try:
-            self._writer.write(frame)
-            await self._writer.drain()
-        except (OSError, RuntimeError) as error:  # uvloop raises RuntimeError for a closed transport
-            raise Closed from error
-
-    async def receive(self) -> bytes:
-        try:
-            if data := await self._reader.read(CHUNK):
-                return data
-        except OSError as error:
-            raise Closed from error
-        raise Closed
 
 
 @asynccontextmanager
