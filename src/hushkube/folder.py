@@ -3,10 +3,15 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from hushkube.errors import FatalError
+
+
+class FolderInUse(FatalError):
+    pass
 
 
 @contextmanager
@@ -23,7 +28,7 @@ def locked_folder(path: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             holder = os.read(lock, 20).decode(errors="replace").strip()
-            raise FatalError(
+            raise FolderInUse(
                 f"the data folder {path} is locked, in use by process {holder}: stop it, or choose another --data-dir"
             ) from None
         os.ftruncate(lock, 0)
@@ -34,11 +39,33 @@ def locked_folder(path: Path) -> Iterator[None]:
 
 
 def write_file(path: Path, data: bytes, mode: int = 0o600, *, durable: bool = False) -> None:
-    """Replace a file in one step. With `durable`, its content survives a power cut once it has its name."""
-    draft = path.with_name(f".{path.name}.new")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+    with replacing(path, mode, durable=durable) as file:
         file.write(data)
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-    draft.replace(path)
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o600, *, durable: bool = False) -> Iterator[BinaryIO]:
+    """Replace a file in one step, unless the block fails. With `durable`, the new one then survives a power cut."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+    if durable:
+        _sync_folder(path.parent)
+
+
+def _sync_folder(path: Path) -> None:
+    with suppress(OSError):  # some file systems cannot
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

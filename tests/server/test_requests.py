@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from hushkube.auth import certificates
 from hushkube.link.messages import REPORT_PATH
 from hushkube.server.bodies import MAX_BODY_BYTES
-from hushkube.server.responses import LIST_CHUNK
+from hushkube.server.responses import SHORT_LIST_ITEMS
 from tests.rigs.bodies import definition, named, names, pod
 from tests.rigs.waiting import until
 
@@ -115,7 +115,7 @@ def test_yaml_goes_in_and_comes_out(api, secrets):
 
 
 def test_a_long_list_is_whole_in_every_form(api, secrets):
-    wanted = [f"s{n:03}" for n in range(LIST_CHUNK + 1)]
+    wanted = [f"s{n:03}" for n in range(SHORT_LIST_ITEMS + 1)]
     for name in wanted:
         api.create(secrets, named(name, ""))
     plain, packed = api.get(secrets), api.request("GET", secrets, headers={"Accept-Encoding": "gzip"})

@@ -2,6 +2,7 @@
 
 REQUESTS_PATH = "/hushkube/v1/requests"
 OVERVIEW_PATH = "/hushkube/v1/overview"
+BACKUP_PATH = "/hushkube/v1/backup"
 TESTING_PATH = "/hushkube/v1/testing/"
 
 OWN_CLIENT = "hushkube-testing"

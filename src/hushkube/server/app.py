@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
+from typing import TYPE_CHECKING, Any, cast
 
 from aiohttp import web
 
-from hushkube.api.extensions import TESTING_PATH
+from hushkube.api.extensions import BACKUP_PATH, TESTING_PATH
 from hushkube.api.kinds import LEASES, Kind
+from hushkube.api.objects import EMPTY, Object
 from hushkube.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
-from hushkube.auth.authenticator import impersonate
-from hushkube.auth.identity import Access, User
+from hushkube.auth.identity import ANONYMOUS, Access, User
 from hushkube.link.lease import NAMESPACE as NODE_LEASES
 from hushkube.link.messages import GROUP as LINK_GROUP
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
 from hushkube.registry.registry import Registry
 from hushkube.server import reading, watching, writing
+from hushkube.server.callers import acting_as, signed_in
+from hushkube.server.connection import Connection
 from hushkube.server.exchange import Exchange
+from hushkube.server.fairness import REQUESTS, STREAMS, URGENT, Fairness
 from hushkube.server.insight.ledger import Ledger, client_of
 from hushkube.server.insight.overview import Overview
 from hushkube.server.link import routes as link_routes
 from hushkube.server.link.hub import Hub
-from hushkube.server.pages import Pages
+from hushkube.server.pages import HEALTH, Pages
 from hushkube.server.pieces import Pieces
 from hushkube.server.query import Query
 from hushkube.server.responses import respond_error, respond_text
@@ -34,6 +36,7 @@ from hushkube.server.subresources import SUBRESOURCES
 from hushkube.server.target import Target, parse_target
 
 if TYPE_CHECKING:
+    from hushkube.server.audit import AuditLog
     from hushkube.server.testing.controls import Controls
 
 _Handler = Callable[[Exchange], Awaitable[web.StreamResponse]]
@@ -54,7 +57,8 @@ _HEARTBEATS = LEASES.path(NODE_LEASES) + "/"
 _STREAMS = ("log", "exec", "attach", "portforward", "proxy")
 _METRIC_VERBS = {"list": "LIST", "watch": "WATCH"}
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"))
-_EXTRA = "impersonate-extra-"
+CLIENT_LEFT = 499
+"""Counted and audited for a request whose client left before any answer."""
 
 log = logging.getLogger(__name__)
 
@@ -66,13 +70,25 @@ class _Visit:
     request: web.BaseRequest
     query: Query
     target: Target | None
-    kind: Kind[Any] | None
+    audited: Object
+    actor: User | None = None
+    user: User | None = None
+    kind: Kind[Any] | None = None
     call: Call | None = None
 
 
 class App:
-    def __init__(self, registry: Registry, hub: Hub, controls: Controls | None = None) -> None:
-        """With `controls`, administrators can make things fail and advance the clock."""
+    def __init__(
+        self,
+        registry: Registry,
+        hub: Hub,
+        controls: Controls | None = None,
+        *,
+        audit: AuditLog | None = None,
+        keys: Mapping[str, bytes] = EMPTY,
+    ) -> None:
+        """With `controls`, administrators can make things fail and advance the clock. `keys` go into backups."""
+        self._audit, self._keys, self._fairness = audit, keys, Fairness(registry.env.metrics)
         self._registry, self._hub, self._controls = registry, hub, controls
         self._ledger, self._open_watches = Ledger(), controls.open_watches if controls else set()
         self._pieces = Pieces(registry.env.clock.real)
@@ -87,15 +103,19 @@ class App:
             await clock.sleep(HEARTBEAT_TICK - clock.monotonic() % HEARTBEAT_TICK)
         query = Query(request.query)
         began, target = clock.monotonic(), parse_target(request.method, request.rel_url.raw_path, query)
-        kind = target and self._registry.catalog.find(target.group, target.version, target.plural)
-        visit, code = _Visit(request, query, target, kind), 200  # what a watch has answered when its client leaves
+        visit = _Visit(request, query, target, EMPTY if self._audit is None else self._audit.begin(request, target))
+        code = CLIENT_LEFT
         tally = self._ledger.count(request, target, query) if target is not None else None
         try:
             response = await self._guarded(visit)
             code = response.status
             return response
         finally:
-            labels = _labels(request.method, target, kind)
+            if code == CLIENT_LEFT and request.writer.output_size:
+                code = 200  # as a watch or stream has answered
+            if self._audit is not None:
+                self._audit.record(visit.audited, visit.actor, visit.user, code)
+            labels = _labels(request.method, target, visit.kind)
             self._requests[*labels, str(code)] += 1
             if labels[0] != "WATCH" and not request.headers.get("Upgrade"):
                 self._durations.observe(clock.monotonic() - began, labels)
@@ -106,7 +126,7 @@ class App:
     async def _guarded(self, visit: _Visit) -> web.StreamResponse:
         request = visit.request
         try:
-            return await self._route(visit)
+            return await self._queued(visit)
         except ApiError as error:
             failure = error
         except ConnectionError:
@@ -118,13 +138,29 @@ class App:
             request.transport.abort()  # an answer has begun: it must break off, and not look complete
         return respond_error(request, failure.with_traceback(None), (visit.call and visit.call.warnings) or ())
 
-    async def _route(self, visit: _Visit) -> web.StreamResponse:
-        request, target, kind, registry = visit.request, visit.target, visit.kind, self._registry
-        user = self._identify(request)
+    async def _queued(self, visit: _Visit) -> web.StreamResponse:
+        request, target, user = visit.request, visit.target, await self._identify(visit)
+        connection = cast(Connection, request.protocol)
+        connection.may_stall = _is_stream(target)
+        if visit.actor is not ANONYMOUS:
+            connection.recognize()
+        urgent = _is_urgent(user, target, request.path)
+        lasting = connection.may_stall or (target is not None and target.verb == "watch")
+        with self._fairness.seat(user, STREAMS if lasting else URGENT if urgent else REQUESTS):
+            if lasting and self._audit is not None:
+                self._audit.record(visit.audited, visit.actor, user, None)
+            await self._fairness.begin(user, urgent=urgent)
+            return await self._route(visit, user)
+
+    async def _route(self, visit: _Visit, user: User) -> web.StreamResponse:
+        request, target, registry = visit.request, visit.target, self._registry
+        kind = visit.kind = target and registry.catalog.find(target.group, target.version, target.plural)
         if target is None:
             registry.authorizer.require(user, Access(request.method.lower().replace("head", "get"), path=request.path))
             if request.path.startswith(TESTING_PATH):
                 return await self._control(request)
+            if request.path == BACKUP_PATH:
+                return await self._back_up(request, user)
             return await self._pages.answer(request)
         if target.group == LINK_GROUP:
             return await link_routes.answer(self._hub, request, user)
@@ -139,31 +175,42 @@ class App:
         call = visit.call = Call(user, kind, target.namespace, target.name, target.subresource, warnings=[])
         if deprecation := registry.catalog.deprecation(kind):
             call.warn(deprecation)
-        return await handler(
-            Exchange(request, visit.query, target, call, registry, self._hub, self._pieces, self._open_watches)
-        )
+        shared = registry, self._hub, self._pieces, self._fairness, self._open_watches
+        return await handler(Exchange(request, visit.query, target, call, *shared))
+
+    async def _back_up(self, request: web.BaseRequest, user: User) -> web.StreamResponse:
+        from hushkube.server import backup
+
+        return await backup.answer(request, user, self._registry.store, self._keys, self._fairness)
 
     async def _control(self, request: web.BaseRequest) -> web.StreamResponse:
         if self._controls is None:
             raise NotFound("this cluster was not started for testing: start it with `hushkube up --testing`")
         return await self._controls.answer(request)
 
-    def _identify(self, request: web.BaseRequest) -> User:
-        headers, transport = request.headers, request.transport
-        certificate = transport.get_extra_info("peercert") if transport is not None else None
-        user = self._registry.authenticator.identify(certificate, headers.get("Authorization", ""))
-        if not any(name[:12].lower() == "impersonate-" for name in headers):
-            return user
-        if not all(value.isprintable() for name, value in headers.items() if name[:12].lower() == "impersonate-"):
-            raise BadRequest("the Impersonate- headers must be printable UTF-8 text")
-        extra = {
-            unquote(name[len(_EXTRA) :].lower()): headers.getall(name)
-            for name in headers
-            if name.lower().startswith(_EXTRA)
-        }
-        groups = tuple(headers.getall("Impersonate-Group", ()))
-        wanted = User(headers.get("Impersonate-User", ""), groups, headers.get("Impersonate-Uid", ""), extra)
-        return impersonate(self._registry.authorizer, user, wanted)
+    async def _identify(self, visit: _Visit) -> User:
+        request, registry = visit.request, self._registry
+        try:
+            visit.actor = signed_in(request, registry.authenticator)
+            visit.user = acting_as(request, visit.actor, registry.authorizer)
+        except ApiError:
+            await self._fairness.begin(visit.actor or ANONYMOUS, urgent=False)  # refusals take their turn too
+            raise
+        return visit.user
+
+
+def _is_urgent(user: User, target: Target | None, path: str) -> bool:
+    """Whether a delay would make somebody look dead: a node, a leader or this server."""
+    if target is None:
+        return path.startswith(HEALTH)
+    is_lease = (target.group, target.plural) == (LEASES.group, LEASES.plural) and bool(target.name)
+    return is_lease or target.group == LINK_GROUP or user.node is not None
+
+
+def _is_stream(target: Target | None) -> bool:
+    return target is not None and (
+        target.subresource in _STREAMS or (target.group == LINK_GROUP and target.verb != "create")
+    )
 
 
 def _handler(target: Target, kind: Kind[Any]) -> _Handler:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 import msgspec
 from aiohttp import web
 
 from hushkube.api.decode import MAX_VALUES, decode_json, decode_yaml
 from hushkube.api.rules import PatchType
-from hushkube.api.status import BadRequest, TooLarge, UnsupportedMediaType
+from hushkube.api.status import BadRequest, Timeout, TooLarge, UnsupportedMediaType
 
-MAX_BODY_BYTES = 3 << 20
+MAX_BODY_BYTES, BODY_SECONDS = 3 << 20, 60.0
 JSON, YAML, PROTOBUF = "application/json", "application/yaml", "application/vnd.kubernetes.protobuf"
 
 
@@ -23,9 +25,12 @@ async def read_body(request: web.BaseRequest, limit: int = MAX_BODY_BYTES) -> by
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     chunks, size = [], 0
     try:
-        while not too_large and (chunk := await request.content.readany()):
-            chunks.append(chunk)
-            too_large = (size := size + len(chunk)) > limit
+        async with nullcontext() if request.content.is_eof() else asyncio.timeout(BODY_SECONDS):
+            while not too_large and (chunk := await request.content.readany()):
+                chunks.append(chunk)
+                too_large = (size := size + len(chunk)) > limit
+    except TimeoutError:
+        raise Timeout(f"Timeout: the body did not arrive within {BODY_SECONDS:g} s") from None
     except web.RequestPayloadError as error:
         raise BadRequest(f"the body cannot be read: {error}") from None
     if too_large:

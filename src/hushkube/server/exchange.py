@@ -12,11 +12,13 @@ from hushkube.api.kinds import SCALE
 from hushkube.api.objects import Object
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
+from hushkube.server.bodies import read_body
+from hushkube.server.fairness import Fairness
 from hushkube.server.forms import Form, negotiate
 from hushkube.server.link.hub import Hub
 from hushkube.server.pieces import Pieces
 from hushkube.server.query import Query
-from hushkube.server.responses import respond
+from hushkube.server.responses import PIECE_BYTES, respond
 from hushkube.server.target import Target
 
 
@@ -29,8 +31,19 @@ class Exchange:
     registry: Registry
     hub: Hub
     pieces: Pieces
+    fairness: Fairness
     open_watches: set[Callable[[], None]]
     """For each watch of the server, the function that drops it."""
+
+    async def turn(self) -> None:
+        """To be awaited before each piece of long work."""
+        await self.fairness.piece(self.call.user)
+
+    async def body(self) -> bytes:
+        data = await read_body(self.request)
+        if len(data) > PIECE_BYTES:
+            await self.turn()
+        return data
 
     def form(self) -> Form:
         return negotiate(self.request.headers.get("Accept", ""), self.query.text("includeObject"))

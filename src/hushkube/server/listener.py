@@ -8,23 +8,21 @@ import logging
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from aiohttp import web
 
 from hushkube.errors import FatalError
 from hushkube.server.app import App
+from hushkube.server.connection import Connection, Strangers
 from hushkube.tasks import background
 
 BACKLOG = 8192
 ACCEPTS_PER_TURN = 16
 """A handshake costs milliseconds, so thousands of nodes that come back at once are let in between other work."""
 HANDSHAKE_SECONDS = 10
-MAX_HEADER_BYTES = 64 << 10
 
 log = logging.getLogger(__name__)
-protocol_log = logging.getLogger("hushkube.server.protocol")
-protocol_log.addFilter(lambda record: log.isEnabledFor(logging.DEBUG))  # only ever a client's broken HTTP
 
 
 def bind(address: str, port: int) -> socket.socket:
@@ -42,14 +40,7 @@ def bind(address: str, port: int) -> socket.socket:
 
 @asynccontextmanager
 async def serving(app: App, listener: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
-    server = web.Server(
-        app.handle,
-        handler_cancellation=True,
-        access_log=None,
-        logger=protocol_log,
-        max_line_size=MAX_HEADER_BYTES,
-        max_field_size=MAX_HEADER_BYTES,
-    )
+    server = web.Server(app.handle, handler_cancellation=True)
     try:
         async with background(_accept(server, listener, tls)):
             yield
@@ -59,12 +50,18 @@ async def serving(app: App, listener: socket.socket, tls: ssl.SSLContext) -> Asy
 
 
 async def _accept(server: web.Server, listener: socket.socket, tls: ssl.SSLContext) -> None:
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop, readable, strangers = asyncio.get_running_loop(), asyncio.Event(), Strangers()
 
-    async def shake_hands(connection: socket.socket) -> None:
-        with suppress(OSError):  # a client that leaves, or that does not speak TLS
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            await loop.connect_accepted_socket(server, connection, ssl=tls, ssl_handshake_timeout=HANDSHAKE_SECONDS)
+    async def shake_hands(accepted: socket.socket) -> None:
+        connection = Connection(server, strangers)
+        strangers.add(connection, accepted)
+        try:
+            accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await loop.connect_accepted_socket(
+                lambda: connection, accepted, ssl=tls, ssl_handshake_timeout=HANDSHAKE_SECONDS
+            )
+        except OSError:  # a client that leaves, or that does not speak TLS
+            strangers.discard(connection)
 
     listener.setblocking(False)
     async with asyncio.TaskGroup() as handshakes:

@@ -18,8 +18,8 @@ from hushkube.server.insight.ledger import Ledger
 from hushkube.server.insight.overview import Overview
 from hushkube.server.responses import respond, respond_text
 
-_HEALTH = ("/healthz", "/livez", "/readyz")
-_HEALTH_CHECKS = {page + check for page in _HEALTH for check in ("", "/ping", "/log", "/etcd")}
+HEALTH = ("/healthz", "/livez", "/readyz")
+_HEALTH_CHECKS = {page + check for page in HEALTH for check in ("", "/ping", "/log", "/etcd")}
 _KEYS = "/openid/v1/jwks"
 
 
@@ -58,7 +58,7 @@ class Pages:
         return self._descriptions
 
     def _index(self, request: web.BaseRequest) -> web.Response:
-        return respond(request, {"paths": sorted(filter(None, [*self._pages, *_HEALTH, *self._described().paths()]))})
+        return respond(request, {"paths": sorted(filter(None, [*self._pages, *HEALTH, *self._described().paths()]))})
 
     def _metrics(self, request: web.BaseRequest) -> web.Response:
         from hushkube.server.exposition import CONTENT_TYPE, expose

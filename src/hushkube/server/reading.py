@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
+from itertools import islice
 
 import msgspec
 from aiohttp import web
@@ -13,9 +15,13 @@ from hushkube.api.status import BadRequest, forbidden, unsupported
 from hushkube.registry.reads import Page
 from hushkube.registry.selection import Selection
 from hushkube.server.exchange import Exchange
+from hushkube.server.fairness import LONG_LISTS
 from hushkube.server.forms import TABLE
 from hushkube.server.query import refuse_options
-from hushkube.server.responses import LIST_CHUNK, respond_list
+from hushkube.server.responses import SHORT_LIST_ITEMS, ListAnswer, respond_list
+
+LONG_LIST_OBJECTS = 1000
+"""A list is long if it has to look at more objects than this, however few it returns."""
 
 
 async def get(exchange: Exchange) -> web.StreamResponse:
@@ -28,7 +34,8 @@ async def get_scale(exchange: Exchange) -> web.StreamResponse:
 
 
 async def list_objects(exchange: Exchange) -> web.StreamResponse:
-    return await reply_page(exchange, await read_page(exchange))
+    async with listed(exchange) as page:
+        return await reply_page(exchange, page)
 
 
 def selection_of(exchange: Exchange) -> Selection:
@@ -37,7 +44,24 @@ def selection_of(exchange: Exchange) -> Selection:
     return exchange.registry.select(call.kind, call.namespace, query.text("labelSelector"), fields)
 
 
-async def read_page(exchange: Exchange) -> Page:
+def is_long(exchange: Exchange, selection: Selection) -> bool:
+    candidates = exchange.registry.store[exchange.call.kind].within(selection.scope)
+    return next(islice(candidates, LONG_LIST_OBJECTS, None), None) is not None
+
+
+@asynccontextmanager
+async def listed(exchange: Exchange) -> AsyncIterator[Page]:
+    """The page asked for. A long list counts against its user until the block ends."""
+    selection = selection_of(exchange)
+    if not is_long(exchange, selection):
+        yield await _read_page(exchange, selection)
+        return
+    with exchange.fairness.seat(exchange.call.user, LONG_LISTS):
+        await exchange.turn()
+        yield await _read_page(exchange, selection)
+
+
+async def _read_page(exchange: Exchange, selection: Selection) -> Page:
     query = exchange.query
     match, token, revision = query.text("resourceVersionMatch"), query.text("continue"), query.revision()
     field = "resourceVersionMatch"
@@ -59,7 +83,6 @@ async def read_page(exchange: Exchange) -> Page:
     if query.text("resourceVersion") == "0" and not token:
         limit = 0  # as upstream, which answers from its cache in one piece
     exact = match == "Exact" or bool(revision and limit and not match)
-    selection = selection_of(exchange)
     return await exchange.registry.reads.list(
         exchange.call.kind, selection, limit=limit, token=token, revision=revision, exact=exact
     )
@@ -76,12 +99,10 @@ async def reply_page(exchange: Exchange, page: Page) -> web.StreamResponse:
     def encode(objects: Sequence[Object]) -> bytes:
         return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, rules, now))
 
-    is_worth_keeping = len(page.items) > LIST_CHUNK and not form.shape and registry.versions.is_plain(kind)
+    is_worth_keeping = len(page.items) > SHORT_LIST_ITEMS and not form.shape and registry.versions.is_plain(kind)
     encoder = partial(exchange.pieces.encoded, encode=encode) if is_worth_keeping else encode
-    field = "rows" if form.shape == TABLE else "items"
-    return await respond_list(
-        exchange.request, head, field, page.items, encoder, form.media, exchange.call.warnings or ()
-    )
+    answer = ListAnswer(head, "rows" if form.shape == TABLE else "items", page.items, encoder)
+    return await respond_list(exchange.request, answer, form.media, exchange.call.warnings or (), exchange.turn)
 
 
 def _without_type(obj: Object) -> Object:

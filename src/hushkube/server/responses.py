@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import msgspec
 from aiohttp import web
@@ -14,10 +15,15 @@ from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
 from hushkube.server.bodies import JSON, YAML
 
-LIST_CHUNK = 250
-"""A longer list is sent in pieces of this many items, and the loop is free between them."""
+PIECE_BYTES = 128 << 10
+"""Long answers are made and sent in pieces of about this size, and the loop is free between them."""
+FIRST_PIECE_ITEMS, MAX_PIECE_ITEMS = 8, 128
+SHORT_LIST_ITEMS, SHORT_LIST_BYTES = 250, 1 << 20
+"""A list within both is sent whole."""
 GZIP_FROM_BYTES = 128 << 10
 MAX_WARNING_LENGTH = 512
+
+Turn = Callable[[], Awaitable[None]]
 
 
 def respond(
@@ -52,48 +58,75 @@ def respond_text(text: str, code: int = 200) -> web.Response:
     return web.Response(text=text, status=code, headers={"X-Content-Type-Options": "nosniff"})
 
 
+def batched(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """The lines in pieces. Each line is made only when its piece is asked for."""
+    batch, size = [], 0
+    for line in lines:
+        batch.append(line)
+        if (size := size + len(line)) >= PIECE_BYTES or len(batch) == MAX_PIECE_ITEMS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+class ListAnswer(NamedTuple):
+    head: Object
+    field: str
+    objects: Sequence[Object]
+    encode: Callable[[Sequence[Object]], bytes]
+    """Gives the JSON array of some of the objects."""
+
+    def pieces(self) -> Iterator[memoryview]:
+        """The items without brackets. Counts are powers of two, so that like lists fall into the same pieces."""
+        first, count = 0, FIRST_PIECE_ITEMS
+        while first < len(self.objects):
+            piece = self.encode(self.objects[first : first + count])
+            yield memoryview(piece)[1:-1]
+            first, fitting = first + count, count * PIECE_BYTES // len(piece)
+            count = min(1 << max(fitting.bit_length() - 1, 0), MAX_PIECE_ITEMS)
+
+
 async def respond_list(
-    request: web.BaseRequest,
-    head: Object,
-    field: str,
-    objects: Sequence[Object],
-    encode: Callable[[Sequence[Object]], bytes],
-    media: str,
-    warnings: Iterable[str],
+    request: web.BaseRequest, answer: ListAnswer, media: str, warnings: Iterable[str], turn: Turn
 ) -> web.StreamResponse:
-    """`encode` gives the JSON array of some of the objects."""
-    if media == YAML and objects:
-        pieces = (encode(objects[first : first + LIST_CHUNK]) for first in range(0, len(objects), LIST_CHUNK))
-        opening = _as_yaml(msgspec.json.encode(head)) + f"{field}:\n".encode()
-        return await _stream_yaml(request, opening, pieces, warnings)
-    if len(objects) <= LIST_CHUNK:
-        return respond(request, {**head, field: msgspec.Raw(encode(objects))}, media=media, warnings=warnings)
+    """`turn` is awaited between pieces."""
+    if media == YAML and answer.objects:
+        return await _stream_yaml(request, answer, warnings, turn)
+    made: list[memoryview] = []
+    pieces, size = answer.pieces(), 0
+    while len(answer.objects) <= SHORT_LIST_ITEMS and size <= SHORT_LIST_BYTES:
+        if (piece := next(pieces, None)) is None:
+            items = msgspec.Raw(b"[%b]" % b",".join(made))
+            return respond(request, {**answer.head, answer.field: items}, media=media, warnings=warnings)
+        made.append(piece)
+        size += len(piece)
+        if size > PIECE_BYTES:
+            await turn()
     response = web.StreamResponse(headers=headers_of(JSON, warnings))
     packer = zlib.compressobj(1, wbits=31) if _takes_gzip(request) else None
     if packer:
         response.headers["Content-Encoding"] = "gzip"
     await response.prepare(request)
-    opening = b'%b,"%b":[' % (msgspec.json.encode(head)[:-1], field.encode())
-    for first in range(0, len(objects), LIST_CHUNK):
-        items = memoryview(encode(objects[first : first + LIST_CHUNK]))[1:-1]
-        piece = b"".join((b"," if first else opening, items))
-        await response.write(packer.compress(piece) if packer else piece)
-        await asyncio.sleep(0)
+    before = b'%b,"%b":[' % (msgspec.json.encode(answer.head)[:-1], answer.field.encode())
+    for piece in chain(made, pieces):
+        await response.write(packer.compress(before + piece) if packer else before + piece)
+        before = b","
+        await turn()
     await response.write_eof(packer.compress(b"]}") + packer.flush() if packer else b"]}")
     return response
 
 
 async def _stream_yaml(
-    request: web.BaseRequest, opening: bytes, pieces: Iterable[bytes], warnings: Iterable[str]
+    request: web.BaseRequest, answer: ListAnswer, warnings: Iterable[str], turn: Turn
 ) -> web.StreamResponse:
-    """One object takes milliseconds to write as YAML, so the loop is free after each."""
+    """One object takes milliseconds to write as YAML, so each is a piece."""
     response = web.StreamResponse(headers=headers_of(YAML, warnings))
     await response.prepare(request)
-    await response.write(opening)
-    for piece in pieces:
-        for item in msgspec.json.decode(piece):
-            await response.write(msgspec.yaml.encode([item]))
-            await asyncio.sleep(0)
+    await response.write(_as_yaml(msgspec.json.encode(answer.head)) + f"{answer.field}:\n".encode())
+    for obj in answer.objects:
+        await response.write(_as_yaml(answer.encode([obj])))
+        await turn()
     return response
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 import msgspec
@@ -14,10 +14,11 @@ from hushkube.api.status import ApiError, NotAcceptable, forbidden, unsupported
 from hushkube.registry.watch import Seen, Watch
 from hushkube.server.bodies import JSON
 from hushkube.server.exchange import Exchange
+from hushkube.server.fairness import LONG_WATCHES
 from hushkube.server.forms import TABLE
 from hushkube.server.query import Query, refuse_options
-from hushkube.server.reading import selection_of
-from hushkube.server.responses import LIST_CHUNK, headers_of
+from hushkube.server.reading import is_long, selection_of
+from hushkube.server.responses import batched, headers_of
 from hushkube.tasks import race
 
 BOOKMARK_SECONDS = 60
@@ -27,9 +28,15 @@ _Send = Callable[[Sequence[bytes]], Awaitable[None]]
 
 
 async def watch(exchange: Exchange) -> web.StreamResponse:
-    request, watcher = exchange.request, _Watcher(exchange)
-    if request.headers.get("Upgrade", "").lower() == "websocket":
-        return await _over_websocket(request, watcher)
+    watcher = _Watcher(exchange)
+    with watcher.long_start or nullcontext():
+        if exchange.request.headers.get("Upgrade", "").lower() == "websocket":
+            return await _over_websocket(exchange.request, watcher)
+        return await _over_http(exchange, watcher)
+
+
+async def _over_http(exchange: Exchange, watcher: _Watcher) -> web.StreamResponse:
+    request = exchange.request
     response = web.StreamResponse(headers=headers_of(JSON, exchange.call.warnings or ()))
     await response.prepare(request)
     if request.version == HttpVersion11:
@@ -92,9 +99,14 @@ class _Watcher:
         self._told = self._start  # the revision that the client would resume from
         self._bookmark_due = False
         self.send_at_once: Callable[[bytes], bool] = lambda line: False
+        self._turn = exchange.turn
+        begins_long = self._initial and is_long(exchange, self._selection)
+        self.long_start = exchange.fairness.seat(exchange.call.user, LONG_WATCHES) if begins_long else None
 
     async def run(self, send: _Send) -> None:
         try:
+            if self.long_start:
+                await self._turn()
             await self._registry.reads.at_least(self._start)
             watch = self._registry.watch(self._kind, self._selection)
             start = self._registry.store.revision if self._initial or not self._start else self._start
@@ -107,11 +119,17 @@ class _Watcher:
 
     async def _send_initial(self, send: _Send, revision: int) -> None:
         items = (await self._registry.reads.list(self._kind, self._selection, revision=revision, exact=True)).items
-        for first in range(0, len(items), LIST_CHUNK):
-            await send([_line("ADDED", self._shown(obj)) for obj in items[first : first + LIST_CHUNK]])
-            await asyncio.sleep(0)
+        await self._send_in_pieces(send, (_line("ADDED", self._shown(obj)) for obj in items))
+        if self.long_start:
+            self.long_start.leave()
         if self._marks_initial_end:
             await send([self._bookmark(revision, annotations={"k8s.io/initial-events-end": "true"})])
+
+    async def _send_in_pieces(self, send: _Send, lines: Iterable[bytes]) -> None:
+        for count, batch in enumerate(batched(lines)):
+            if count:
+                await self._turn()
+            await send(batch)
 
     async def _follow(self, send: _Send, watch: Watch) -> None:
         def bookmark_due() -> None:
@@ -131,7 +149,7 @@ class _Watcher:
             while not watch.ended:
                 if batch := await watch.read(self._shortcut):
                     self._told = batch[-1].event.revision
-                    await send([*map(self._encoded, batch)])
+                    await self._send_in_pieces(send, map(self._encoded, batch))
                 if self._bookmarks and (self._bookmark_due or watch.ended) and watch.position > self._told:
                     await send([self._bookmark(watch.position)])
                 self._bookmark_due = False

@@ -12,10 +12,10 @@ from hushkube.api.rules import PatchType
 from hushkube.api.status import BadRequest, about, forbidden, invalid, required, too_long, unsupported
 from hushkube.registry.call import Strictness
 from hushkube.registry.traits import traits_of
-from hushkube.server.bodies import decode_object, decode_patch, duplicate_fields, media_type, patch_type, read_body
+from hushkube.server.bodies import decode_object, decode_patch, duplicate_fields, media_type, patch_type
 from hushkube.server.exchange import Exchange
 from hushkube.server.query import refuse_options
-from hushkube.server.reading import read_page, reply_page
+from hushkube.server.reading import listed, reply_page
 
 MAX_MANAGER_LENGTH = 128
 _STRICTNESS = get_args(Strictness)
@@ -47,7 +47,7 @@ async def patch(exchange: Exchange) -> web.StreamResponse:
         forbidden("force", "may not be specified for non-apply patch") if "force" in query and not applying else None,
     )
     _read_options(exchange, "PatchOptions")
-    data = await read_body(exchange.request)
+    data = await exchange.body()
     body = decode_patch(data, how)
     call.note_faults(*duplicate_fields(data, body))
     if call.subresource == "scale" and applying:
@@ -72,13 +72,14 @@ async def delete(exchange: Exchange) -> web.StreamResponse:
 
 
 async def delete_collection(exchange: Exchange) -> web.StreamResponse:
-    options, page = await _delete_options(exchange), await read_page(exchange)
-    await exchange.registry.deletion.delete_each(exchange.call, page.items, options)
-    return await reply_page(exchange, page)
+    options = await _delete_options(exchange)
+    async with listed(exchange) as page:
+        await exchange.registry.deletion.delete_each(exchange.call, page.items, options)
+        return await reply_page(exchange, page)
 
 
 async def _object(exchange: Exchange) -> object:
-    data = await read_body(exchange.request)
+    data = await exchange.body()
     body = decode_object(data, media_type(exchange.request))
     call = exchange.call
     call.note_faults(*duplicate_fields(data, body))
@@ -112,7 +113,7 @@ def _is_dry_run(name: str, values: list[str]) -> bool:
 
 
 async def _delete_options(exchange: Exchange) -> Object:
-    query, data = exchange.query, await read_body(exchange.request)
+    query, data = exchange.query, await exchange.body()
     exchange.form()
     given: Any = {
         "gracePeriodSeconds": query.integer("gracePeriodSeconds"),

@@ -1,0 +1,116 @@
+"""Fair queuing. What is scarce is the event loop, so users take turns at it, and each has a bound on what is open."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter, deque
+from typing import NamedTuple
+
+from hushkube.api.status import TooManyRequests
+from hushkube.auth.identity import MASTERS, User
+from hushkube.metrics import Metrics
+
+RETRY_SECONDS = 1
+ADMINISTRATORS_FACTOR = 20
+"""Members of `system:masters` may have so many times more of everything: a whole fleet may share their credential."""
+REQUESTS_PER_TURN, PIECES_PER_TURN = 32, 2
+
+
+class Limit(NamedTuple):
+    """How many of something one user may have under way."""
+
+    what: str
+    most: int
+
+
+REQUESTS = Limit("requests", 500)
+URGENT = Limit("urgent requests", 500)
+LONG_LISTS = Limit("long lists", 8)
+LONG_WATCHES = Limit("watches that begin with a long list", 256)
+STREAMS = Limit("watches and streams", 20_000)
+
+
+class Rota:
+    """Lets so many callers through in each turn of the loop. Those who must wait are called user by user, in a ring."""
+
+    def __init__(self, per_turn: int) -> None:
+        self._per_turn, self._let_through = per_turn, 0
+        self._waiting: dict[str, deque[asyncio.Future[None]]] = {}  # each holds a Seat, which bounds them
+
+    async def wait(self, user: str) -> None:
+        if self._let_through < self._per_turn:
+            self._count()
+            return
+        called = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(user, deque()).append(called)
+        await called
+
+    def _count(self) -> None:
+        if not self._let_through:
+            asyncio.get_running_loop().call_soon(self._next_turn)
+        self._let_through += 1
+
+    def _next_turn(self) -> None:
+        self._let_through = 0
+        while self._waiting and self._let_through < self._per_turn:
+            user = next(iter(self._waiting))
+            queue = self._waiting.pop(user)
+            if not (called := queue.popleft()).cancelled():
+                called.set_result(None)
+                self._count()
+            if queue:
+                self._waiting[user] = queue
+
+
+class Seat:
+    """One of the things that a Limit counts, held until the end of a `with` block or until `leave`."""
+
+    __slots__ = ("_key", "_taken")
+
+    def __init__(self, taken: Counter[tuple[str, Limit]], key: tuple[str, Limit]) -> None:
+        self._taken: Counter[tuple[str, Limit]] | None = taken
+        self._key = key
+        taken[key] += 1
+
+    def __enter__(self) -> Seat:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.leave()
+
+    def leave(self) -> None:
+        if (taken := self._taken) is not None:
+            self._taken = None
+            taken[self._key] -= 1
+            if not taken[self._key]:
+                del taken[self._key]
+
+
+class Fairness:
+    def __init__(self, metrics: Metrics) -> None:
+        self._taken: Counter[tuple[str, Limit]] = Counter()
+        self._urgent, self._usual, self._pieces = (
+            Rota(REQUESTS_PER_TURN),
+            Rota(REQUESTS_PER_TURN),
+            Rota(PIECES_PER_TURN),
+        )
+        self._refused = metrics.counter("hushkube_refused_requests_total", "Requests refused with 429.", "limit")
+
+    def seat(self, user: User, limit: Limit) -> Seat:
+        """Raises TooManyRequests."""
+        most = limit.most * (ADMINISTRATORS_FACTOR if MASTERS in user.groups else 1)
+        if self._taken[user.name, limit] >= most:
+            self._refused[limit.what,] += 1
+            raise TooManyRequests(
+                f'Too many requests: user "{user.name}" already has {most} {limit.what} under way; try again later',
+                {"retryAfterSeconds": RETRY_SECONDS},
+            )
+        return Seat(self._taken, (user.name, limit))
+
+    async def begin(self, user: User, *, urgent: bool) -> None:
+        """Wait for a request's turn. Urgent ones have turns of their own, so no other load delays them."""
+        await (self._urgent if urgent else self._usual).wait(user.name)
+
+    async def piece(self, user: User) -> None:
+        """Wait for the turn of one piece of long work, which should take a few milliseconds at most."""
+        await self._pieces.wait(user.name)
