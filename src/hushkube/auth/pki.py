@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+import logging
 import secrets
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hushkube.clock import Clock
 from hushkube.errors import FatalError
 from hushkube.folder import write_file
 
@@ -17,8 +19,26 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
 SERVER_DAYS, RENEW_AFTER_DAYS = 730, 30
-"""The server's certificate is made anew at a start when it is older than RENEW_AFTER_DAYS."""
+"""The server's certificate is made anew when it is older than RENEW_AFTER_DAYS."""
+CHECK_SECONDS = 86400
 SHARED_FILES = ("ca.key", "ca.crt", "admin.token", "token.key")
+
+
+log = logging.getLogger(__name__)
+
+
+def install_keys(folder: Path, keys: Mapping[str, bytes], source: str) -> None:
+    """Give a folder the keys of a cluster, unless it has those of another. `source` says where they come from."""
+    if missing := [name for name in SHARED_FILES if not keys.get(name)]:
+        raise FatalError(f"{source} lacks the cluster's {missing[0]}")
+    if any((folder / name).exists() and (folder / name).read_bytes() != keys[name] for name in SHARED_FILES):
+        raise FatalError(
+            f"{folder} holds the keys of another cluster than {source} does: choose another --data-dir, or move it away"
+        )
+    folder.mkdir(mode=0o700, exist_ok=True)
+    for name in SHARED_FILES:
+        if not (folder / name).exists():
+            write_file(folder / name, keys[name], durable=True)
 
 
 class Pki:
@@ -55,6 +75,16 @@ class Pki:
         except (ValueError, TypeError, ssl.SSLError) as error:
             raise self._damaged(error) from None
         return context
+
+    async def keep_renewing(self, context: ssl.SSLContext, hosts: Sequence[str], clock: Clock) -> None:
+        """New connections get the new certificate, and open ones go on."""
+        while True:
+            await clock.sleep(CHECK_SECONDS)
+            self._now = clock.now()
+            try:
+                context.load_cert_chain(self._server_file(sorted(set(hosts))))
+            except (OSError, ValueError) as error:
+                log.warning("cannot renew the server's certificate today: %s", error)
 
     def _server_file(self, hosts: list[str]) -> Path:
         """The key and certificate, after a first line that says what they were made for."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 from hushkube.errors import FatalError
-from hushkube.folder import write_file
+from hushkube.folder import replacing
+from hushkube.store.mark import Mark
 
 FORMAT = 1
 APPLICATION_ID = 0x68757368  # "hush"
@@ -21,7 +22,6 @@ PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE log (id INTEGER PRIMARY KEY, key TEXT NOT NULL, value BLOB, replaces INTEGER NOT NULL);
 CREATE TABLE state (revision_offset INTEGER NOT NULL, compacted INTEGER NOT NULL);
-INSERT INTO state VALUES (1, 0);
 """
 
 
@@ -37,8 +37,8 @@ class Row(NamedTuple):
 
 def damaged(path: Path, why: object) -> FatalError:
     return FatalError(
-        f"the database {path} is damaged ({why}); it was left as it is: put back a copy of the data folder, "
-        "or move it away to start an empty cluster"
+        f"the database {path} is damaged ({why}); it was left as it is: move the files {path.name}* away, and then "
+        "`hushkube restore` a backup, put back a copy of them, or start an empty cluster"
     )
 
 
@@ -46,28 +46,38 @@ class Database:
     """Up to `compacted`, the table holds exactly the rows that were current then."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._mark = path, Mark(path)
         if not path.exists():
-            _create(path)
+            create(path)
+        self.offset, self.compacted = self._inspect()
         # Without the cache, the statement for each size of batch would be kept.
         self._db = sqlite3.connect(path, isolation_level=None, cached_statements=8)
-        try:
-            self._check_format()
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-            self._db.executescript(f"PRAGMA journal_size_limit = {16 << 20}; PRAGMA secure_delete = FAST;")
-            state = self._db.execute("SELECT revision_offset, compacted FROM state").fetchone()
-            if state is None:
-                raise damaged(path, "its state is missing")
-        except BaseException:
-            self._db.close()
-            raise
-        self.offset: int = state[0]
-        self.compacted: int = state[1]
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+        self._db.executescript(f"PRAGMA journal_size_limit = {16 << 20}; PRAGMA secure_delete = FAST;")
 
-    def _check_format(self) -> None:
-        if self._db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-            raise damaged(self.path, "it is empty, or not hushkube's")
-        if (found := self._db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+    def _inspect(self) -> tuple[int, int]:
+        """The stored state, if the file is sound. A connection that may write would change a damaged one on closing."""
+        if not self.path.stat().st_size:
+            raise damaged(self.path, "it is empty")
+        with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            self._check_format(db)
+            if (finding := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise damaged(self.path, finding.splitlines()[-1])
+            state = db.execute("SELECT revision_offset, compacted, (SELECT max(id) FROM log) FROM state").fetchone()
+        if state is None:
+            raise damaged(self.path, "its state is missing")
+        offset, compacted, last = state
+        if (head := offset + max(compacted, last or 0)) < (marked := self._mark.read()):
+            raise damaged(
+                self.path,
+                f"it ends at revision {head}, but had reached {marked}; removing {self._mark.path.name} accepts the loss",
+            )
+        return offset, compacted
+
+    def _check_format(self, db: sqlite3.Connection) -> None:
+        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+            raise damaged(self.path, "it is not hushkube's")
+        if (found := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
             raise FatalError(
                 f"the database {self.path} has format {found}, from a newer hushkube; this one reads format {FORMAT}"
             )
@@ -84,6 +94,7 @@ class Database:
         # One statement is one transaction, and gives up the interpreter's lock once, not once a row.
         statement = "INSERT INTO log VALUES " + ",".join(["(?,?,?,?)"] * len(rows))
         self._db.execute(statement, list(itertools.chain.from_iterable(rows)))
+        self._mark.write(rows[-1].id + self.offset)
 
     def compact(self, through: int) -> None:
         if through <= self.compacted:
@@ -98,12 +109,18 @@ class Database:
 
     def close(self) -> None:
         self._db.close()
+        self._mark.close()
 
 
-def _create(path: Path) -> None:
-    """The file appears whole or not at all, so an empty one can only be a damaged one."""
-    if path.with_name(f"{path.name}-wal").exists():
-        raise damaged(path, "the file is missing, but its write-ahead log is there")
-    with closing(sqlite3.connect(":memory:")) as empty:
-        empty.executescript(_SCHEMA)
-        write_file(path, empty.serialize(), durable=True)
+def create(path: Path, entries: Iterable[tuple[str, bytes]] = (), after: int = 1) -> None:
+    """The file appears whole or not at all, so an empty one can only be a damaged one.
+
+    The entries get the revisions that follow `after`, and count as compacted.
+    """
+    if path.with_name(f"{path.name}-wal").exists() or Mark(path).read():
+        raise damaged(path, "the file is missing, but those that belong to it are there")
+    with replacing(path, durable=True) as file, closing(sqlite3.connect(file.name)) as db:
+        db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {_SCHEMA}")
+        with db:
+            count = db.executemany("INSERT INTO log VALUES (NULL, ?, ?, 0)", entries).rowcount
+            db.execute("INSERT INTO state VALUES (?, ?)", (after, count))

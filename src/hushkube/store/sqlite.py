@@ -85,6 +85,7 @@ class SqliteLog:
         self._queue: deque[_Request] = deque()  # each has a caller that waits, which bounds it
         self._stirred = asyncio.Event()
         self._feed = Feed()
+        self._failing = False
 
     async def load(self) -> None:
         for row_id, key, exists in await self._read(self._database.index):
@@ -116,7 +117,7 @@ class SqliteLog:
         try:
             await self._in_thread(lambda: self._database.compact(through))
         except sqlite3.Error as error:
-            log.warning("cannot compact %s for now: %s", self._database.path, error)
+            self._note_failure(error)  # the next compaction takes in what this one left
 
     async def commit(self, key: str, expected: int, value: Object | None, fence: Fence | None = None) -> int:
         data = None if value is None else encode_value(value)
@@ -139,15 +140,25 @@ class SqliteLog:
             if rows:
                 await self._in_thread(lambda: self._database.append(rows))
         except sqlite3.Error as error:
-            log.warning("cannot write to %s: %s", self._database.path, error)
+            self._note_failure(error)
             for request in requests:
                 request.settle(InternalError(f"the change could not be stored: {error}"))
             return
+        if rows and self._failing:
+            self._failing = False
+            log.warning("%s takes writes again", self._database.path)
         settled = list(zip(requests, outcomes, strict=True))
         for first in range(0, len(settled), ANNOUNCED_PER_TURN):
             if first:
                 await asyncio.sleep(0)
             self._announce(settled[first : first + ANNOUNCED_PER_TURN])
+
+    def _note_failure(self, error: sqlite3.Error) -> None:
+        if not self._failing:
+            log.warning(
+                "cannot write to %s (%s): writes fail and reads go on until it is mended", self._database.path, error
+            )
+        self._failing = True
 
     def _announce(self, settled: Sequence[tuple[_Request, int | Exception]]) -> None:
         changes = [Change(got, request.key, request.value) for request, got in settled if isinstance(got, int)]
