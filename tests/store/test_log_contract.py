@@ -6,13 +6,24 @@ from contextlib import aclosing, nullcontext
 import pytest
 
 from hushkube.api.status import TooLarge
+from hushkube.clock import Clock
+from hushkube.store.etcd.log import open_etcd
 from hushkube.store.log import MAX_VALUE_BYTES, Compacted, Fence, Fenced, Stale
 from hushkube.store.memory import MemoryLog
 from hushkube.store.sqlite import open_sqlite
+from tests.rigs.etcd import running_etcd
 
 
-@pytest.fixture(params=["memory", "sqlite"])
+@pytest.fixture(scope="module")
+def etcd(tmp_path_factory):
+    with running_etcd(tmp_path_factory.mktemp("etcd")) as started:
+        yield started
+
+
+@pytest.fixture(params=["memory", "sqlite", "etcd"])
 def opened(request, tmp_path):
+    if request.param == "etcd":
+        return open_etcd(request.getfixturevalue("etcd").settings(request.node.originalname), Clock())
     return nullcontext(MemoryLog()) if request.param == "memory" else open_sqlite(tmp_path / "log.db")
 
 

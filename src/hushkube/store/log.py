@@ -35,12 +35,25 @@ class Fence(NamedTuple):
     revision: int
 
 
+class Claim(NamedTuple):
+    """No other server may have made a commit with a claim of this name since this revision.
+
+    It protects what is worked out from many objects, such as a free address. In a log of one server it always holds.
+    """
+
+    name: str
+    revision: int
+
+
+Condition = Fence | Claim
+
+
 class Stale(Exception):
     """The key does not have the expected revision. Nothing was written."""
 
 
 class Fenced(Exception):
-    """The fence's key has changed. Nothing was written."""
+    """A condition does not hold. Nothing was written."""
 
 
 class Compacted(Exception):
@@ -62,10 +75,11 @@ class Log(Protocol):
     async def compact(self, revision: int) -> None:
         """Allow what was replaced or deleted up to `revision` to be forgotten."""
 
-    async def commit(self, key: str, expected: int, value: Object | None, fence: Fence | None = None) -> int:
+    async def commit(self, key: str, expected: int, value: Object | None, *conditions: Condition) -> int:
         """Change a key that has the revision `expected` (0 if absent), and return the new one once it is durable.
 
-        Commits take effect in the order of their calls. A cancelled one may still happen.
+        Commits to one key take effect in the order of their calls, and in a log of one server all do. One that is
+        cancelled, or that raises Unavailable, may still happen.
         """
 
 
@@ -79,9 +93,10 @@ def encode_value(value: Object) -> bytes:
     return data
 
 
-def check_conditions(revision_of: Callable[[str], int], key: str, expected: int, fence: Fence | None) -> None:
-    if fence is not None and revision_of(fence.key) != fence.revision:
-        raise Fenced(fence.key)
+def check_conditions(revision_of: Callable[[str], int], key: str, expected: int, *conditions: Condition) -> None:
+    for fence in conditions:
+        if isinstance(fence, Fence) and revision_of(fence.key) != fence.revision:
+            raise Fenced(fence.key)
     if revision_of(key) != expected:
         raise Stale(key)
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 
 from hushkube.api.objects import Object
-from hushkube.store.log import Change, Compacted, Feed, Fence, Snapshot, check_conditions, encode_value
+from hushkube.store.log import Change, Compacted, Condition, Feed, Snapshot, check_conditions, encode_value
 
 
 class MemoryLog:
@@ -36,8 +36,8 @@ class MemoryLog:
         while self._history and self._history[0].revision <= self._compacted:
             self._history.popleft()
 
-    async def commit(self, key: str, expected: int, value: Object | None, fence: Fence | None = None) -> int:
-        check_conditions(self._revision_of, key, expected, fence)
+    async def commit(self, key: str, expected: int, value: Object | None, *conditions: Condition) -> int:
+        check_conditions(self._revision_of, key, expected, *conditions)
         change = Change(self._head + 1, key, value)
         if value is None:
             self._latest.pop(key, None)

@@ -1,0 +1,1 @@
+"""The log on etcd, which several servers can share."""

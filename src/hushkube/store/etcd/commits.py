@@ -1,0 +1,127 @@
+"""One commit is one transaction. When its answer is lost, etcd's history says what became of it."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import Sequence
+from contextlib import aclosing
+
+from hushkube.api.kinds import LEASES
+from hushkube.api.status import Unavailable
+from hushkube.store.etcd import messages as m
+from hushkube.store.etcd.gateway import CALL_SECONDS, Full, Gateway, NoAnswer
+from hushkube.store.etcd.head import Head
+from hushkube.store.etcd.layout import Layout
+from hushkube.store.log import Claim, Compacted, Condition, Fence, Fenced, Stale
+
+IN_FLIGHT = 32
+"""So many commits are sent at once, and the rest wait. Leases in kube-system have as many places of their own."""
+MAX_UNANSWERED = 4
+"""A commit is given up after this many tries that had no answer and no effect."""
+_URGENT = f"{LEASES.resource}/kube-system/"
+
+
+class Commits:
+    """Takes and gives our revisions, not etcd's."""
+
+    def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int) -> None:
+        self.writer = secrets.token_hex(8).encode()
+        """Whose claims these are. A server sets it to something lasting, so that restarts leave no keys behind."""
+        self._gateway, self._layout, self._head, self._offset = gateway, layout, head, offset
+        self._receipts = map((secrets.token_hex(8).encode() + b"-%d").__mod__, itertools.count())
+        self._places = {urgent: asyncio.Semaphore(IN_FLIGHT) for urgent in (False, True)}
+
+    async def commit(self, key: str, expected: int, data: bytes | None, conditions: Sequence[Condition]) -> int:
+        async with self._places[key.startswith(_URGENT)]:
+            unanswered = 0
+            while unanswered < MAX_UNANSWERED:
+                receipt, since = next(self._receipts), self._head.newest
+                request = self._transaction(key, expected, data, conditions, receipt)
+                try:
+                    revision = await self._send(request, key, expected, conditions, CALL_SECONDS * (1 + unanswered))
+                except NoAnswer:
+                    unanswered += 1
+                    revision = await self._outcome(receipt, since, self._head.doubts)
+                except Full:
+                    if not (revision := await self._outcome(receipt, since, 0)):
+                        raise
+                if revision:
+                    self._head.newest = max(self._head.newest, revision)
+                    return revision + self._offset
+        raise Unavailable("etcd does not answer writes: the change was not stored", {"retryAfterSeconds": 1})
+
+    def _transaction(
+        self, key: str, expected: int, data: bytes | None, conditions: Sequence[Condition], receipt: bytes
+    ) -> m.Request:
+        layout, stored = self._layout, self._stored(key)
+        fences = _fences(key, expected, conditions)
+        compare = [m.changed(self._stored(fence.key), "EQUAL", self._in_etcd(fence.revision)) for fence in fences]
+        compare.append(m.changed(layout.barrier, "LESS", self._gateway.revision + 1))
+        then = [m.delete(stored) if data is None else m.put(stored, data), m.put(layout.head, receipt)]
+        # The earliest revision of a slot comes last, and so is the one that counts.
+        claims = sorted((each for each in conditions if isinstance(each, Claim)), key=lambda claim: -claim.revision)
+        for slot, revision in {layout.claims(claim.name): claim.revision for claim in claims}.items():
+            own, unseen = slot + self.writer, self._in_etcd(revision) + 1
+            compare += m.changed(slot, "LESS", unseen, own), m.changed(own + b"\0", "LESS", unseen, m.end_of(slot))
+            then.append(m.put(own))
+        read = [layout.barrier, *(self._stored(fence.key) for fence in fences)]
+        return m.transaction(compare, then, [m.get(each, keys_only=True) for each in read])
+
+    async def _send(
+        self, request: m.Request, key: str, expected: int, conditions: Sequence[Condition], seconds: float
+    ) -> int:
+        """etcd's revision of the change, or 0 if only the barrier stopped it."""
+        sent_at = self._gateway.revision
+        try:
+            reply = await self._gateway.try_once("txn", request, seconds)
+        except (NoAnswer, asyncio.CancelledError):
+            self._head.doubts += 1
+            raise
+        if reply.succeeded:
+            return reply.header.revision
+        barrier, *found = reply.found()
+        for fence, entry in zip(_fences(key, expected, conditions), found, strict=True):
+            if entry.mod_revision != self._in_etcd(fence.revision):
+                raise Stale(key) if fence.key == key else Fenced(fence.key)
+        if barrier.mod_revision <= sent_at:
+            raise Fenced("a claim")
+        return 0
+
+    async def _outcome(self, receipt: bytes, since: int, doubts: int) -> int:
+        """etcd's revision of a commit that was sent after `since`, or 0 if it has not happened and never will."""
+        try:
+            head = await self._head.read()
+            revision = await self._find(receipt, since, head) if head > since else 0
+        except (Unavailable, NoAnswer, Compacted):
+            raise _unknown() from None
+        if not revision and self._head.settled < doubts:
+            raise _unknown()
+        return revision
+
+    async def _find(self, receipt: bytes, since: int, head: int) -> int:
+        quiet = 0
+        async with aclosing(self._gateway.watch({"key": self._layout.head}, since + 1)) as batches:
+            while (quiet := quiet + 1) <= 5:
+                for event in await anext(batches):
+                    if event.kv.value == receipt:
+                        return event.kv.mod_revision
+                    if event.kv.mod_revision >= head:
+                        return 0
+                    quiet = 0
+        raise NoAnswer("the watch has stalled")
+
+    def _stored(self, key: str) -> bytes:
+        return self._layout.objects + key.encode()
+
+    def _in_etcd(self, revision: int) -> int:
+        return revision and revision - self._offset
+
+
+def _fences(key: str, expected: int, conditions: Sequence[Condition]) -> list[Fence]:
+    return [*(each for each in conditions if isinstance(each, Fence)), Fence(key, expected)]
+
+
+def _unknown() -> Unavailable:
+    return Unavailable("etcd did not confirm the change, which may or may not have been stored: read before you retry")

@@ -1,0 +1,52 @@
+"""Restoring a cluster into etcd."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+
+from hushkube.clock import Clock
+from hushkube.errors import FatalError
+from hushkube.store.etcd import messages as m
+from hushkube.store.etcd.gateway import BULK_SECONDS, open_gateway
+from hushkube.store.etcd.layout import Layout, encode_keys, needing
+from hushkube.store.etcd.settings import EtcdSettings
+
+BATCH_ENTRIES, BATCH_BYTES = 100, 1 << 20
+"""Below what etcd takes by default: 128 operations, and 1.5 MiB."""
+
+_Entry = tuple[str, bytes]
+
+
+async def fill_etcd(settings: EtcdSettings, entries: Iterable[_Entry], after: int, keys: Mapping[str, bytes]) -> None:
+    """Make a cluster of log keys with their JSON, with every revision above `after`. It exists only once it is whole."""
+    layout, token = Layout(settings.name), secrets.token_hex(16).encode()
+    async with open_gateway(settings, Clock()) as gateway:
+
+        async def write(condition: m.Request, operations: list[m.Request], otherwise: str) -> None:
+            with needing(settings):
+                if not (await gateway.call("txn", m.transaction([condition], operations), BULK_SECONDS)).succeeded:
+                    raise FatalError(f"{settings} {otherwise}")
+
+        with needing(settings):
+            await gateway.call("range", {"key": layout.charter})  # a short call finds a member that answers
+        begin = [m.delete(layout.objects, m.end_of(layout.objects)), m.put(layout.restore, token)]
+        occupied = "already holds a cluster: restore into an empty etcd, or under another name"
+        await write(m.changed(layout.charter, "EQUAL", 0), begin, occupied)
+        ours, taken = m.holds(layout.restore, token), "has been taken over by another restore"
+        for batch in _batches(entries):
+            await write(ours, [m.put(layout.objects + key.encode(), data) for key, data in batch], taken)
+        await write(ours, [m.put(layout.keys, encode_keys(keys)), *layout.founding(after)], taken)
+
+
+def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
+    batch: list[_Entry] = []
+    size = 0
+    for entry in entries:
+        if batch and (len(batch) == BATCH_ENTRIES or size + len(entry[1]) > BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(entry)
+        size += len(entry[1])
+    if batch:
+        yield batch

@@ -1,0 +1,154 @@
+"""Calls to etcd's JSON gateway, on one member until that one fails."""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+
+import aiohttp
+import msgspec
+
+from hushkube.api.status import InternalError, TooLarge, Unavailable
+from hushkube.clock import Clock
+from hushkube.errors import FatalError
+from hushkube.store.etcd.messages import Event, Failure, Reply, Request, WatchLine
+from hushkube.store.etcd.settings import EtcdSettings
+from hushkube.store.log import Compacted
+
+CALL_SECONDS, BULK_SECONDS = 2.0, 30.0
+"""After this long without an answer, the next member is asked. etcd elects a new leader in less."""
+PATIENCE_SECONDS = 4.0
+"""Once calls have failed for this long, etcd counts as lost, and each call gets a single try."""
+PAUSE_SECONDS, QUIET_SECONDS = 0.1, 1.0
+
+_REPLY, _LINE = msgspec.json.Decoder(Reply, strict=False), msgspec.json.Decoder(WatchLine, strict=False)
+_BROKEN = (aiohttp.ClientError, OSError, msgspec.DecodeError)
+
+
+class NoAnswer(Exception):
+    """One try has failed. If it was a write, that may have happened, or may yet."""
+
+
+class Full(InternalError):
+    """etcd has run out of space. The write that took the last of it is refused, and happens all the same."""
+
+
+@asynccontextmanager
+async def open_gateway(settings: EtcdSettings, clock: Clock) -> AsyncIterator[Gateway]:
+    connector = aiohttp.TCPConnector(limit=0, ssl=_tls(settings) if settings.uses_tls else False)
+    async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session:
+        yield Gateway(session, settings, clock)
+
+
+class Gateway:
+    def __init__(self, session: aiohttp.ClientSession, settings: EtcdSettings, clock: Clock) -> None:
+        self.settings, self.clock = settings, clock
+        self.revision = 0
+        """The highest of etcd's revisions that any answer has shown."""
+        self._session, self._moves = session, 0
+        self._failing_since: float | None = None
+
+    async def call(self, method: str, request: Request, seconds: float = CALL_SECONDS) -> Reply:
+        """For what can safely happen twice. Raises Unavailable once etcd counts as lost."""
+        while True:
+            try:
+                return await self.try_once(method, request, seconds)
+            except NoAnswer as error:
+                if self.clock.monotonic() - (self._failing_since or 0) >= PATIENCE_SECONDS:
+                    raise Unavailable(f"etcd cannot be reached: {error}", {"retryAfterSeconds": 1}) from None
+            await self.clock.sleep(PAUSE_SECONDS)
+
+    async def try_once(self, method: str, request: Request, seconds: float = CALL_SECONDS) -> Reply:
+        moves = self._moves
+        try:
+            async with self.clock.timeout(seconds), self._post(f"kv/{method}", request) as response:
+                content = await response.read()
+            if not response.ok:
+                raise _refusal(response.status, content)
+            reply = _REPLY.decode(content)
+        except (*_BROKEN, NoAnswer) as error:
+            raise self._move_on(moves, error) from None
+        self._failing_since, self.revision = None, max(self.revision, reply.header.revision)
+        return reply
+
+    async def watch(self, keys: Request, start: int) -> AsyncGenerator[list[Event], None]:
+        """The events from a revision on, and an empty list after each quiet spell. Raises NoAnswer or Compacted."""
+        request: Request = {"create_request": {**keys, "start_revision": start, "fragment": True}}
+        try:
+            async with self.clock.timeout(CALL_SECONDS):
+                response = await self._post("watch", request)
+            async with response:
+                async for line in self._lines(response):
+                    yield _events(line, start) if line else []
+        except _BROKEN as error:
+            raise NoAnswer(str(error)) from None
+        raise NoAnswer("the watch was closed")
+
+    async def _lines(self, response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+        begun: list[bytes] = []
+        while not response.content.at_eof():
+            try:
+                async with self.clock.timeout(QUIET_SECONDS):
+                    *ends, rest = (await response.content.readany()).split(b"\n")
+            except TimeoutError:
+                yield b""
+                continue
+            for end in ends:
+                yield b"".join([*begun, end])
+                begun = []
+            begun.append(rest)
+
+    def _move_on(self, moves: int, error: Exception) -> NoAnswer:
+        """Of the calls that fail on one member, only the first moves on to the next."""
+        if self._failing_since is None:
+            self._failing_since = self.clock.monotonic()
+        self._moves = max(self._moves, moves + 1)
+        return NoAnswer(f"{self._endpoint(moves)}: {str(error) or 'no answer in time'}")
+
+    def _endpoint(self, moves: int) -> str:
+        return self.settings.endpoints[moves % len(self.settings.endpoints)]
+
+    def _post(self, path: str, request: Request) -> aiohttp.client._RequestContextManager:
+        url = f"{'https' if self.settings.uses_tls else 'http'}://{self._endpoint(self._moves)}/v3/{path}"
+        return self._session.post(url, data=msgspec.json.encode(request), allow_redirects=False)
+
+
+def _events(line: bytes, start: int) -> list[Event]:
+    watched = _LINE.decode(line).result
+    if watched is not None and watched.compact_revision:
+        raise Compacted(start)
+    if watched is None or watched.canceled:
+        raise NoAnswer(line[:200].decode(errors="replace"))
+    return watched.events
+
+
+def _refusal(status: int, content: bytes) -> Exception:
+    """Several causes share a gRPC code, so they are told apart by their words, as etcd's own client does."""
+    try:
+        message = msgspec.json.decode(content, type=Failure).message
+    except msgspec.DecodeError:
+        message = content[:200].decode(errors="replace").strip()
+    if "has been compacted" in message:
+        return Compacted(message)
+    if "database space exceeded" in message:
+        return Full("etcd is out of space (NOSPACE): compact and defragment it, then disarm its alarm")
+    if "request is too large" in message or "larger than max" in message:
+        return TooLarge("the object is larger than etcd takes: see its --max-request-bytes")
+    if status == 404:
+        return NoAnswer("it has no v3 JSON gateway: it must be etcd 3.4 or later, with enable-grpc-gateway on")
+    return NoAnswer(f"it answered {status}: {message}")
+
+
+def _tls(settings: EtcdSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+    except OSError as error:
+        raise FatalError(f"cannot use {settings.ca_file} as etcd's CA: {error}") from None
+    try:
+        if settings.cert_file is not None:
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        files = f"{settings.cert_file} and {settings.key_file}"
+        raise FatalError(f"cannot use {files} as a certificate and its key: {error}") from None
+    return context

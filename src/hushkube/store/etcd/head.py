@@ -1,0 +1,60 @@
+"""Asking etcd for our newest change. Callers who come while one question is under way share the next."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+
+from hushkube.api.status import ApiError
+from hushkube.errors import FatalError
+from hushkube.store.etcd.gateway import Full, Gateway
+from hushkube.store.etcd.layout import Layout
+
+
+class Head:
+    """Revisions here are etcd's own."""
+
+    def __init__(self, gateway: Gateway, layout: Layout) -> None:
+        self.newest = 0
+        """One of our changes is known to have this revision."""
+        self.doubts = self.settled = 0
+        """So many commits have gone unanswered, and so many of those can no longer take effect."""
+        self._gateway, self._layout = gateway, layout
+        self._waiting: list[asyncio.Future[int]] = []  # each has a caller, which bounds it
+        self._asked = asyncio.Event()
+
+    async def read(self) -> int:
+        """Linearizable. A commit that went unanswered before this call has happened by the result, or never will."""
+        self._waiting.append(answer := asyncio.get_running_loop().create_future())
+        self._asked.set()
+        revision: int = await answer
+        return revision
+
+    async def run(self) -> None:
+        while True:
+            await self._asked.wait()
+            self._asked.clear()
+            waiting, self._waiting = self._waiting, []
+            try:
+                revision = await self._ask()
+            except ApiError as error:
+                for answer in (each for each in waiting if not each.done()):
+                    answer.set_exception(type(error)(error.message, error.details))
+            else:
+                for answer in (each for each in waiting if not each.done()):
+                    answer.set_result(revision)
+
+    async def _ask(self) -> int:
+        if (doubts := self.doubts) > self.settled:
+            with suppress(Full):  # reads must go on
+                await self._gateway.call("put", {"key": self._layout.barrier})
+                self.settled = doubts
+        known = self.newest
+        found = (await self._gateway.call("range", {"key": self._layout.head, "keys_only": True})).kvs
+        if not found or found[0].mod_revision < known:
+            raise FatalError(
+                f"{self._gateway.settings} has lost changes that it had confirmed, as if it had been emptied or put "
+                "back to a snapshot: start this server again to go on with what it holds now"
+            )
+        self.newest = max(self.newest, found[0].mod_revision)
+        return found[0].mod_revision

@@ -1,0 +1,82 @@
+"""What a cluster keeps in etcd, and founding one there."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import msgspec
+
+from hushkube.api.status import ApiError
+from hushkube.errors import FatalError
+from hushkube.store.etcd import messages as m
+from hushkube.store.etcd.gateway import Gateway
+from hushkube.store.etcd.settings import EtcdSettings
+
+FORMAT = 1
+CLAIM_SLOTS = 256
+"""Claims share this many slots, which bounds their keys. Two that share one only cause needless retries."""
+
+
+class Charter(msgspec.Struct):
+    format: int
+    offset: int = 0
+    """One of our revisions is one of etcd's plus this, so that a restored cluster can be moved forward."""
+
+
+class Layout:
+    def __init__(self, name: str) -> None:
+        self.root = root = f"/{name}/".encode()
+        self.charter = root + b"cluster"
+        """There is a cluster if, and only if, this exists."""
+        self.restore = root + b"restore"
+        """Names the last restore that began."""
+        self.keys = root + b"keys"
+        self.servers = root + b"servers/"
+        self.objects = root + b"objects/"
+        self.head = root + b"head"
+        """Each commit puts its receipt here, so this key's revision is that of our newest change, deletions too."""
+        self.barrier = root + b"barrier"
+        """A commit takes effect only if this has not been written since the commit was sent."""
+
+    def claims(self, name: str) -> bytes:
+        """Below this, each server has a key that it writes with each commit that makes the claim."""
+        return self.root + b"claims/%03d/" % (zlib.crc32(name.encode()) % CLAIM_SLOTS)
+
+    def founding(self, offset: int) -> list[m.Request]:
+        return [m.put(self.charter, msgspec.json.encode(Charter(FORMAT, offset))), m.put(self.head)]
+
+
+@contextmanager
+def needing(settings: EtcdSettings) -> Iterator[None]:
+    """For work that cannot go on without etcd."""
+    try:
+        yield
+    except ApiError as error:
+        raise FatalError(f"cannot use {settings}: {error.message}") from None
+
+
+async def read_charter(gateway: Gateway, layout: Layout) -> Charter:
+    """Founds an empty cluster if there is none."""
+    found = (await gateway.call("range", {"key": layout.charter})).kvs
+    if not found:
+        untouched = [m.changed(key, "EQUAL", 0) for key in (layout.charter, layout.restore)]
+        await gateway.call("txn", m.transaction(untouched, layout.founding(0)))
+        found = (await gateway.call("range", {"key": layout.charter})).kvs
+    if not found:
+        raise FatalError(f"a restore into {gateway.settings} has not finished: wait for it, or run it again")
+    try:
+        charter = msgspec.json.decode(found[0].value, type=Charter)
+    except msgspec.DecodeError:
+        raise FatalError(f"{gateway.settings} holds something that is not a cluster: choose another name") from None
+    if charter.format > FORMAT:
+        raise FatalError(
+            f"the cluster in {gateway.settings} has format {charter.format}, and this hushkube reads up to {FORMAT}: "
+            "upgrade hushkube"
+        )
+    return charter
+
+
+def encode_keys(keys: Mapping[str, bytes]) -> bytes:
+    return msgspec.json.encode(dict(keys))

@@ -1,0 +1,141 @@
+"""The Log protocol on etcd."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+
+import msgspec
+
+from hushkube.api.objects import Object
+from hushkube.api.status import ApiError, TooLarge
+from hushkube.clock import Clock
+from hushkube.errors import FatalError
+from hushkube.store.etcd import messages as m
+from hushkube.store.etcd.commits import Commits
+from hushkube.store.etcd.gateway import BULK_SECONDS, PAUSE_SECONDS, Gateway, NoAnswer, open_gateway
+from hushkube.store.etcd.head import Head
+from hushkube.store.etcd.layout import Layout, needing, read_charter
+from hushkube.store.etcd.settings import EtcdSettings
+from hushkube.store.log import Change, Compacted, Condition, Snapshot, encode_value
+from hushkube.store.turns import Turns
+from hushkube.tasks import background
+
+PAGE = 1000
+STALLED_SPELLS = 3
+"""A watch that brings nothing for this many quiet spells in a row, while there is news, is opened anew."""
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def open_etcd(settings: EtcdSettings, clock: Clock) -> AsyncIterator[EtcdLog]:
+    async with open_gateway(settings, clock.real) as gateway:
+        layout = Layout(settings.name)
+        with needing(settings):
+            offset = (await read_charter(gateway, layout)).offset
+        head = Head(gateway, layout)
+        async with background(head.run()):
+            with needing(settings):
+                await head.read()
+            yield EtcdLog(gateway, layout, head, offset)
+
+
+class EtcdLog:
+    def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int) -> None:
+        self.gateway, self.commits = gateway, Commits(gateway, layout, head, offset)
+        self._layout, self._head, self._offset = layout, head, offset
+        self._turns = Turns()
+
+    async def snapshot(self) -> Snapshot:
+        while True:
+            with suppress(Compacted):  # while the pages were being read
+                head, now = await self._position()
+                entries = await self._read_all(now)
+                return Snapshot(head + self._offset, self._decode_all(entries))
+
+    async def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
+        """Outlasts any outage of etcd."""
+        position = after - self._offset
+        if position < 1:
+            raise Compacted(after)
+        while True:
+            try:
+                async with aclosing(self._changes(position)) as batches:
+                    async for batch in batches:
+                        position = batch[-1].revision - self._offset
+                        yield batch
+            except NoAnswer as error:
+                log.debug("the watch on etcd broke: %s", error)
+                await self.gateway.clock.sleep(PAUSE_SECONDS)
+                with suppress(ApiError):
+                    await self._head.read()  # moves on to a member that answers
+            except Compacted:
+                with suppress(ApiError):
+                    head, now = await self._position()
+                    if head > position:
+                        raise
+                    position = now  # all that was forgotten was other people's
+
+    async def head(self) -> int:
+        return await self._head.read() + self._offset
+
+    async def compact(self, revision: int) -> None:
+        try:
+            if (through := min(revision - self._offset, self._head.newest)) > 0:
+                await self.gateway.call("compaction", {"revision": through}, BULK_SECONDS)
+        except Compacted:
+            log.debug("etcd was already compacted past %s", revision)
+        except ApiError as error:
+            log.warning("cannot compact etcd for now: %s", error.message)
+
+    async def commit(self, key: str, expected: int, value: Object | None, *conditions: Condition) -> int:
+        data = None if value is None else encode_value(value)
+        async with self._turns.take(key):
+            return await self.commits.commit(key, expected, data, conditions)
+
+    async def _position(self) -> tuple[int, int]:
+        """etcd's revision of our newest change, and its newest revision of all."""
+        reply = await self.gateway.call("range", {"key": self._layout.head, "keys_only": True})
+        return max((entry.mod_revision for entry in reply.kvs), default=0), reply.header.revision
+
+    async def _read_all(self, revision: int) -> list[m.Entry]:
+        entries: list[m.Entry] = []
+        request, limit = {**m.within(self._layout.objects), "revision": revision}, PAGE
+        while True:
+            try:
+                page = await self.gateway.call("range", {**request, "limit": limit}, BULK_SECONDS)
+            except TooLarge:  # some versions of the gateway pass on only 4 MiB at a time
+                if not (limit := limit // 2):
+                    raise
+                continue
+            entries += page.kvs
+            if not page.more:
+                return entries
+            request["key"], limit = entries[-1].key + b"\0", min(2 * limit, PAGE)
+
+    async def _changes(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
+        # Starting one revision early, since etcd may leave out a deletion at the very revision that it compacted to.
+        stalled = 0
+        async with aclosing(self.gateway.watch(m.within(self._layout.objects), after)) as batches:
+            async for events in batches:
+                if fresh := [self._decode(e.kv, e.type == "DELETE") for e in events if e.kv.mod_revision > after]:
+                    after = events[-1].kv.mod_revision
+                    yield fresh
+                stalled = 0 if events or self._head.newest <= after else stalled + 1
+                if stalled == STALLED_SPELLS:
+                    raise NoAnswer("it has stalled")
+
+    def _decode_all(self, entries: list[m.Entry]) -> Iterator[Change]:
+        entries.reverse()
+        while entries:  # letting go of the bytes on the way
+            yield self._decode(entries.pop(), False)
+
+    def _decode(self, entry: m.Entry, deleted: bool) -> Change:
+        key = entry.key.removeprefix(self._layout.objects).decode(errors="replace")
+        try:
+            value = None if deleted else msgspec.json.decode(entry.value, type=dict)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise FatalError(f"{key!r} in {self.gateway.settings} is damaged ({error}): mend or delete it") from None
+        return Change(entry.mod_revision + self._offset, key, value)

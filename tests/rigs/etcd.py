@@ -1,0 +1,78 @@
+"""A real etcd of one or more members, on free loopback ports."""
+
+import json
+import subprocess
+import urllib.request
+from contextlib import contextmanager
+
+from hushkube.store.etcd.settings import EtcdSettings
+from tests.rigs.process import Process, free_port
+from tests.rigs.programs import program
+from tests.rigs.waiting import until
+
+
+class Member(Process):
+    """Can be killed and started again."""
+
+    def __init__(self, folder, name, port, peers, scheme, flags):
+        self.port, self.endpoint = port, f"127.0.0.1:{port}"
+        own = {
+            "name": name,
+            "data-dir": folder / name,
+            **dict.fromkeys(("listen-client-urls", "advertise-client-urls"), f"{scheme}://{self.endpoint}"),
+            **dict.fromkeys(("listen-peer-urls", "initial-advertise-peer-urls"), peers[name]),
+            "initial-cluster": ",".join(f"{peer}={url}" for peer, url in peers.items()),
+        }
+        argv = [program("etcd"), *(f"--{flag}={value}" for flag, value in own.items()), *flags]
+        super().__init__(argv, folder / f"{name}.log")
+
+    def is_leader(self):
+        if self.popen.poll() is not None:
+            return False
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://{self.endpoint}/v3/maintenance/status", b"{}", 10) as answer:
+            status = json.load(answer)
+        return status.get("leader") == status["header"]["member_id"]
+
+
+class Etcd:
+    def __init__(self, members):
+        self.members = members
+
+    def settings(self, name="hushkube"):
+        """Clusters with different names do not see each other, but a compaction by one is one for all."""
+        return EtcdSettings(tuple(member.endpoint for member in self.members), name)
+
+    def url(self, name="hushkube"):
+        """For `--store`."""
+        return str(self.settings(name))
+
+    def leader(self):
+        return until(lambda: next(filter(Member.is_leader, self.members), None), 30)
+
+    def ctl(self, *arguments):
+        argv = [program("etcdctl"), "--endpoints", ",".join(self.settings().endpoints), *map(str, arguments)]
+        return subprocess.run(argv, check=True, text=True, capture_output=True, timeout=60).stdout
+
+
+@contextmanager
+def running_etcd(folder, members=1, *flags, scheme="http"):
+    folder.mkdir(parents=True, exist_ok=True)
+    ports = set()
+    while len(ports) < 2 * members:
+        ports.add(free_port())
+    peers = {f"etcd-{number}": f"http://127.0.0.1:{ports.pop()}" for number in range(members)}
+    if members == 1:
+        flags = ("--heartbeat-interval=10", "--election-timeout=50", *flags)  # so that it elects itself at once
+    etcd = Etcd([Member(folder, name, ports.pop(), peers, scheme, flags) for name in peers])
+    try:
+        for member in etcd.members:
+            member.start()
+        for member in etcd.members:
+            until(lambda m=member: "ready to serve client requests" in m.output or m.popen.poll() is not None, 60, 0.02)
+            assert member.popen.poll() is None, member.output
+        yield etcd
+    finally:
+        for member in etcd.members:
+            if member.popen is not None:
+                member.kill()
