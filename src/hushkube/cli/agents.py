@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+import re
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -12,13 +12,18 @@ import click
 from hushkube.cli.options import F
 
 if TYPE_CHECKING:
+    from hushkube.client.kubeconfig import Credentials
     from hushkube.node.settings import Uplink
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
+def server_option(meaning: str) -> Callable[[F], F]:
+    return click.option("--server", "servers", metavar="URL,...", multiple=True, callback=_servers, help=meaning)
+
+
 def node_options(command: F) -> F:
-    """Gives `capacity`, `labels`, `taints` and `heartbeat`."""
+    """Gives `servers`, `capacity`, `labels`, `taints` and `heartbeat`."""
     listed = (
         ("--capacity", "NAME=AMOUNT,...", _capacity, "Resources to offer, such as cpu=4,memory=16Gi,pods=250."),
         ("--labels", "KEY=VALUE,...", _labels, "Labels for a Node that does not exist yet."),
@@ -33,7 +38,7 @@ def node_options(command: F) -> F:
     )(command)
     for flag, shape, parse, meaning in reversed(listed):
         command = click.option(flag, metavar=shape, multiple=True, callback=parse, help=meaning)(command)
-    return command
+    return server_option("The cluster's servers, in place of the kubeconfig's. On failure, the next is used.")(command)
 
 
 def entries(values: Sequence[str]) -> Iterator[str]:
@@ -60,17 +65,29 @@ def label_value(text: str) -> str:
 
 
 @asynccontextmanager
-async def uplink_to(kubeconfig: Path, program: str) -> AsyncIterator[Uplink]:
+async def uplink_to(credentials: Credentials, program: str) -> AsyncIterator[Uplink]:
     from hushkube import __version__
     from hushkube.client.http import connect
-    from hushkube.client.kubeconfig import load_kubeconfig
+    from hushkube.client.servers import follow_servers
     from hushkube.env import Env
     from hushkube.link.websocket import WebSocketDialer
     from hushkube.node.settings import Uplink
+    from hushkube.tasks import background
 
-    credentials, env = load_kubeconfig(kubeconfig), Env()
-    async with connect(credentials, env, f"{program}/{__version__}") as client:
+    env = Env()
+    async with (
+        connect(credentials, env, f"{program}/{__version__}") as client,
+        background(follow_servers(client, client.wire.servers)),
+    ):
         yield Uplink(client, WebSocketDialer(client), env, credentials.server, credentials.ca_pem)
+
+
+def _servers(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
+    urls = tuple(entry.rstrip("/") if "://" in entry else f"https://{entry}" for entry in entries(values))
+    for url in urls:
+        if not re.fullmatch(r"https://(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?(/[\w./-]*)?", url, re.ASCII):
+            raise click.BadParameter(f"{url!r} is not an address such as https://192.0.2.1:6443")
+    return urls
 
 
 def _pairs(values: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -37,10 +37,11 @@ from hushkube.cli.runtimes import RUNTIMES, runnable, runtime_options
 )
 @runtime_options
 @node_options
-def command(kubeconfig: Path, name: str, data_dir: Path | None, **described: Any) -> None:
+def command(kubeconfig: Path, servers: tuple[str, ...], name: str, data_dir: Path | None, **described: Any) -> None:
     """Run one node agent."""
     import asyncio
 
+    from hushkube.client.kubeconfig import load_kubeconfig
     from hushkube.node.launch import NodeSettings, run_node
     from hushkube.running import run_until_stopped
     from hushkube.terminal import say
@@ -51,7 +52,7 @@ def command(kubeconfig: Path, name: str, data_dir: Path | None, **described: Any
     settings = NodeSettings(name, folder, hide=hide, **described)
 
     async def main(stop: asyncio.Event) -> None:
-        async with uplink_to(kubeconfig, "hushkube-node") as uplink:
+        async with uplink_to(load_kubeconfig(kubeconfig).at(servers), "hushkube-node") as uplink:
             await runnable(settings)
             say(f"Node {name} ({settings.runtime} runtime) is joining {uplink.server}")
             await run_node(settings, uplink, stop)

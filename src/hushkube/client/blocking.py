@@ -13,6 +13,7 @@ from urllib.parse import urlencode, urlsplit
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, Unavailable
 from hushkube.client.kubeconfig import Credentials
+from hushkube.client.pauses import MAX_PAUSES, asked_pause
 
 REQUEST_SECONDS = 60.0
 
@@ -38,6 +39,11 @@ class BlockingClient:
     ) -> Any:
         with self._open(method, path, body, query, content_type, seconds) as (_, response):
             return json.load(response)
+
+    def lines(self, path: str) -> Iterator[bytes]:
+        """The lines of a long answer, as they arrive."""
+        with self._open("GET", path, None, None, "application/json", REQUEST_SECONDS) as (_, response):
+            yield from response
 
     def watch(self, path: str, query: Mapping[str, str], seconds: float) -> Iterator[Object]:
         """The events of one watch, until it ends or the time is up. An ERROR event is raised."""
@@ -70,18 +76,28 @@ class BlockingClient:
         target = path + (f"?{urlencode(query)}" if query else "")
         data = None if body is None else json.dumps(body).encode()
         try:
-            url = urlsplit(self.server)
-            secure, host = url.scheme == "https", url.hostname or ""
-            with closing(http.client.HTTPConnection(host, url.port or (443 if secure else 80), seconds)) as connection:
-                connection.connect()
-                if secure:
-                    connection.sock = self._tls.wrap_socket(connection.sock, server_hostname=self._server_name or host)
-                connection.request(method, url.path + target, data, {**self._headers, "Content-Type": content_type})
-                with connection.getresponse() as response:
-                    if response.status >= 300:
-                        raise ApiError.from_response(response.status, response.read())
-                    yield connection, response
+            for pauses in range(MAX_PAUSES + 1):
+                with closing(self._connect(seconds)) as connection:
+                    headers = {**self._headers, "Content-Type": content_type}
+                    connection.request(method, urlsplit(self.server).path + target, data, headers)
+                    with connection.getresponse() as response:
+                        if response.status < 300:
+                            yield connection, response
+                            return
+                        pause = asked_pause(response.status, response.getheader("Retry-After"))
+                        if pause is None or pauses == MAX_PAUSES:
+                            raise ApiError.from_response(response.status, response.read())
+                time.sleep(pause)
         except json.JSONDecodeError:
             raise Unavailable(f"{self.server} does not answer in JSON, as a Kubernetes API server would") from None
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise Unavailable(f"cannot reach {self.server}: {error}") from None
+
+    def _connect(self, seconds: float | None) -> http.client.HTTPConnection:
+        url = urlsplit(self.server)
+        secure, host = url.scheme == "https", url.hostname or ""
+        connection = http.client.HTTPConnection(host, url.port or (443 if secure else 80), seconds)
+        connection.connect()
+        if secure:  # a failed handshake closes the socket
+            connection.sock = self._tls.wrap_socket(connection.sock, server_hostname=self._server_name or host)
+        return connection

@@ -36,7 +36,7 @@ async def connect(credentials: Credentials, env: Env, user_agent: str) -> AsyncI
     headers = {"User-Agent": user_agent, "Accept": "application/json, */*", "Accept-Encoding": "identity"}
     if credentials.token:
         headers["Authorization"] = f"Bearer {credentials.token}"
-    connector = aiohttp.TCPConnector(ssl=credentials.tls(), limit=0)
+    connector = aiohttp.TCPConnector(limit=0)
     async with (
         aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(None)) as session,
         task_group() as tasks,
@@ -51,7 +51,7 @@ async def connect(credentials: Credentials, env: Env, user_agent: str) -> AsyncI
 class HttpClient:
     def __init__(self, wire: Wire, env: Env, tasks: asyncio.TaskGroup) -> None:
         self.wire, self._env, self._tasks = wire, env, tasks
-        self._views: dict[tuple[Kind[Any], str, str], _View] = {}
+        self._views: dict[tuple[Kind[Any], str, str, str], _View] = {}
 
     async def kinds(self) -> Sequence[Kind[Any]]:
         groups = (await self.wire.request("GET", "/apis"))["groups"]
@@ -70,8 +70,7 @@ class HttpClient:
         return cast(T, await self.wire.request("GET", _path(kind, namespace, name)))
 
     async def list(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Sequence[T]:
-        query = {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
-        return cast(Sequence[T], (await list_all(self.wire, kind, namespace, query))[0])
+        return cast(Sequence[T], (await list_all(self.wire, kind, namespace, _selection(labels, fields)))[0])
 
     async def create(self, kind: Kind[T], obj: Object) -> T:
         path = _path(kind, dig(obj, "metadata", "namespace") or "default")
@@ -118,17 +117,19 @@ class HttpClient:
 
     async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
         answer: Object = await self.wire.request("POST", _path(kind, namespace, name, subresource), body=body)
-        if answer.get("kind") == "Status" and (kind, "", "") in self._views:  # it does not say what revision it made
+        if (
+            answer.get("kind") == "Status" and (kind, "", "", "") in self._views
+        ):  # it does not say what revision it made
             try:
                 await self._seen(kind, await self.get(kind, namespace, name))
             except NotFound:
                 await self._until(kind, lambda reflector: reflector.informer.get(namespace, name) is None)
         return answer
 
-    async def informer(self, kind: Kind[T], namespace: str = "", *, fields: str = "") -> Informer[T]:
+    async def informer(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Informer[T]:
         """Waits out a server that is away, but raises a refusal."""
-        if (key := (kind, namespace, fields)) not in self._views:
-            reflector = Reflector(self.wire, kind, namespace, fields, self._env)
+        if (key := (kind, namespace, labels, fields)) not in self._views:
+            reflector = Reflector(self.wire, kind, namespace, _selection(labels, fields), self._env)
             self._views[key] = _View(reflector, self._tasks.create_task(reflector.run()))
         self._views[key].holders += 1
         reflector = self._views[key].reflector
@@ -170,7 +171,7 @@ class HttpClient:
         return cast(T, written)
 
     async def _until(self, kind: Kind[Any], shown: Callable[[Reflector], bool]) -> None:
-        if (view := self._views.get((kind, "", ""))) is None:
+        if (view := self._views.get((kind, "", "", ""))) is None:
             return None
         with suppress(TimeoutError):
             async with self._env.clock.real.timeout(REQUEST_SECONDS):
@@ -180,6 +181,10 @@ class HttpClient:
 
 def _path(kind: Kind[Any], namespace: str, name: str = "", subresource: str = "") -> str:
     return kind.path(quote(namespace, safe=""), quote(name, safe=""), subresource)
+
+
+def _selection(labels: str, fields: str) -> dict[str, str]:
+    return {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}
 
 
 def _typed(kind: Kind[Any], obj: Object) -> Object:

@@ -6,6 +6,7 @@ import base64
 import json
 import ssl
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,12 @@ class Credentials(NamedTuple):
     """A certificate and its key."""
     server_name: str = ""
     verify: bool = True
+    other_servers: tuple[str, ...] = ()
+    """Of the same cluster, for when `server` fails."""
+
+    def at(self, servers: Sequence[str]) -> Credentials:
+        """With these servers in place of its own, if any are given."""
+        return self._replace(server=servers[0], other_servers=tuple(servers[1:])) if servers else self
 
     def tls(self) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

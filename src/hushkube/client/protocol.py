@@ -55,7 +55,7 @@ class Client(Protocol):
     async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
         """Create a `binding`, an `eviction` or a `token`."""
 
-    async def informer(self, kind: Kind[T], namespace: str = "", *, fields: str = "") -> Informer[T]:
+    async def informer(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Informer[T]:
         """A live view, returned once it is complete. Equal arguments give the same one."""
 
     def release(self, informer: Informer[Any]) -> None:

@@ -33,9 +33,9 @@ async def list_all(wire: Wire, kind: Kind[Any], namespace: str, query: dict[str,
 
 
 class Reflector:
-    def __init__(self, wire: Wire, kind: Kind[Any], namespace: str, fields: str, env: Env) -> None:
+    def __init__(self, wire: Wire, kind: Kind[Any], namespace: str, query: dict[str, str], env: Env) -> None:
         self._wire, self._kind, self._namespace, self._env = wire, kind, namespace, env
-        self._query = {"fieldSelector": fields} if fields else {}
+        self._query = query
         self._objects: dict[str, dict[str, Object]] = {}
         self.informer = Informer(self._objects)
         self.revision = 0

@@ -1,32 +1,43 @@
-"""Requests, watches and WebSockets to one server, with every failure turned into an ApiError."""
+"""Requests, watches and WebSockets to a cluster's current server, with every failure turned into an ApiError."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
 
 from hushkube.api.objects import Object
-from hushkube.api.status import ApiError, Unavailable
+from hushkube.api.status import ApiError, TooManyRequests, Unavailable
 from hushkube.client.kubeconfig import Credentials
+from hushkube.client.pauses import MAX_PAUSES, asked_pause
+from hushkube.client.servers import Servers
 from hushkube.env import Env
 
+V = TypeVar("V")
+
 REQUEST_SECONDS, DIAL_SECONDS, CLOSE_SECONDS = 60, 30, 10
+SILENT_DIAL_SECONDS, SILENT_SECONDS = 4, 8
+"""A client that knows of another server waits only so long for a WebSocket, and for an answer to begin."""
 MAX_REQUESTS = 64
 """So many requests are under way at once, and further ones wait. Watches and WebSockets are not counted."""
-MAX_PAUSES = 5
-"""How often a request is sent again after a 429 that says when to."""
+
+_Route = tuple[str, str]
+"""A method and a path."""
 
 
 class Wire:
     def __init__(self, session: aiohttp.ClientSession, credentials: Credentials, env: Env) -> None:
-        self._session, self._server, self._clock = session, credentials.server, env.clock.real
+        self._session, self._clock = session, env.clock.real
+        self.servers = Servers((credentials.server, *credentials.other_servers))
+        self.tls = credentials.tls()
+        """For new connections. It is replaced when the client's certificate has been renewed."""
         self._server_name = credentials.server_name or None
         self._slots = asyncio.Semaphore(MAX_REQUESTS)
+        self._paused: dict[_Route, float] = {}  # until when; kept here, so that it also holds for a caller's own retry
 
     async def request(
         self,
@@ -40,7 +51,7 @@ class Wire:
         content = await self.fetch(
             method, path, query, None if body is None else msgspec.json.encode(body), content_type
         )
-        with self._reaching():
+        with _reaching(self.servers.current):
             return msgspec.json.decode(content)
 
     async def fetch(
@@ -51,28 +62,22 @@ class Wire:
         data: bytes | None = None,
         content_type: str = "application/json",
     ) -> bytes:
-        for pauses in range(MAX_PAUSES + 1):
-            with self._reaching():
-                async with (
-                    self._slots,
-                    self._clock.timeout(REQUEST_SECONDS),
-                    self._open(method, path, query, data, content_type) as response,
-                ):
-                    content = await response.read()
-            if response.ok:
-                return bytes(content)
-            pause = response.headers.get("Retry-After", "")
-            if response.status != 429 or not pause.isdecimal() or pauses == MAX_PAUSES:
-                break
-            await self._clock.sleep(min(int(pause), REQUEST_SECONDS))
-        raise ApiError.from_response(response.status, content)
+        async def attempt(server: str) -> bytes:
+            async with (
+                self._slots,
+                self._clock.timeout(REQUEST_SECONDS),
+                await self._open(server, (method, path), query, data, content_type) as response,
+            ):
+                return await response.read()
+
+        return (await self._insist((method, path), attempt))[1]
 
     async def watch(self, path: str, query: Mapping[str, str]) -> AsyncGenerator[Object, None]:
         """The events of one watch request. An ERROR event is raised."""
-        with self._reaching():
-            async with self._open("GET", path, {**query, "watch": "true"}, None, "application/json") as response:
-                if not response.ok:
-                    raise ApiError.from_response(response.status, await response.read())
+        route, options = ("GET", path), {**query, "watch": "true"}
+        server, response = await self._insist(route, lambda server: self._open(server, route, options))
+        async with response:
+            with _reaching(server), self.servers.while_current(server, response.close):
                 rest = b""
                 async for chunk in response.content.iter_any():
                     *lines, rest = (rest + chunk).split(b"\n")
@@ -82,37 +87,114 @@ class Wire:
                         yield event
 
     @asynccontextmanager
-    async def websocket(self, path: str, max_bytes: int, *, orderly: bool) -> AsyncIterator[Any]:
-        """With `orderly`, leaving the block waits until the server has read what was sent."""
-        with self._reaching():
-            async with self._clock.timeout(DIAL_SECONDS):
-                socket = await self._session.ws_connect(
-                    self._server + path, autoping=False, max_msg_size=max_bytes, server_hostname=self._server_name
-                )
-        patience = 0.0
+    async def websocket(self, path: str, max_bytes: int) -> AsyncIterator[Any]:
+        """Leaving the block waits until the server has read what was sent."""
+        _, socket = await self._dial(path, max_bytes)
+        patience = 0
         try:
             yield socket
-            patience = CLOSE_SECONDS if orderly else 0
+            patience = CLOSE_SECONDS
         finally:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(patience):  # a close that is cut short drops the connection
-                    await socket.close()
+            await _close(socket, patience)
 
-    def _open(
-        self, method: str, path: str, query: Mapping[str, str] | None, data: bytes | None, content_type: str
-    ) -> Any:
-        headers, url = {"Content-Type": content_type}, self._server + path
-        return self._session.request(
-            method, url, params=query, data=data, headers=headers, server_hostname=self._server_name
-        )
+    @asynccontextmanager
+    async def lifeline(self, path: str, max_bytes: int) -> AsyncIterator[Any]:
+        """A WebSocket that stays with the current server.
 
-    @contextmanager
-    def _reaching(self) -> Iterator[None]:
+        Its block gets a TimeoutError when the client moves on, and one from the block makes the client move on.
+        """
+        server, socket = await self._dial(path, max_bytes)
         try:
-            yield
-        except aiohttp.WSServerHandshakeError as error:
-            raise ApiError.from_status(
-                {"code": error.status, "message": f"the server answered {error.status}"}
-            ) from None
-        except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
-            raise Unavailable(f"cannot reach {self._server}: {str(error) or 'no answer in time'}") from None
+            async with asyncio.timeout(None) as scope:
+                with self.servers.while_current(server, lambda: scope.reschedule(0)):
+                    yield socket
+        except TimeoutError:
+            self.servers.failed(server)
+            raise
+        finally:
+            await _close(socket, 0)
+
+    async def _insist(self, route: _Route, attempt: Callable[[str], Awaitable[V]]) -> tuple[str, V]:
+        """Only a read is tried on the next server: a write may have happened."""
+        pauses = failures = 0
+        while True:
+            if route in self._paused:
+                await self._clock.sleep(self._paused[route] - self._clock.monotonic())
+            server = self.servers.current
+            try:
+                with _reaching(server):
+                    return server, await attempt(server)
+            except TooManyRequests:
+                if route not in self._paused or (pauses := pauses + 1) > MAX_PAUSES:
+                    raise
+            except Unavailable:
+                self.servers.failed(server)
+                if route[0] != "GET" or (failures := failures + 1) >= len(self.servers.known):
+                    raise
+
+    async def _open(
+        self,
+        server: str,
+        route: _Route,
+        query: Mapping[str, str] | None,
+        data: bytes | None = None,
+        content_type: str = "application/json",
+    ) -> aiohttp.ClientResponse:
+        async with self._clock.timeout(SILENT_SECONDS if len(self.servers.known) > 1 else REQUEST_SECONDS):
+            response = await self._session.request(
+                route[0],
+                server + route[1],
+                params=query,
+                data=data,
+                headers={"Content-Type": content_type},
+                ssl=self.tls,
+                server_hostname=self._server_name,
+            )
+            if response.ok:
+                return response
+            async with response:
+                self._note_pause(route, response.status, response.headers)
+                raise ApiError.from_response(response.status, await response.read())
+
+    async def _dial(self, path: str, max_bytes: int) -> tuple[str, Any]:
+        async def attempt(server: str) -> Any:
+            try:
+                async with self._clock.timeout(SILENT_DIAL_SECONDS if len(self.servers.known) > 1 else DIAL_SECONDS):
+                    return await self._session.ws_connect(
+                        server + path,
+                        autoping=False,
+                        max_msg_size=max_bytes,
+                        ssl=self.tls,
+                        server_hostname=self._server_name,
+                    )
+            except aiohttp.WSServerHandshakeError as error:
+                self._note_pause(("GET", path), error.status, error.headers or {})
+                status = {"code": error.status, "message": f"the server answered {error.status}"}
+                raise ApiError.from_status(status) from None
+
+        return await self._insist(("GET", path), attempt)
+
+    def _note_pause(self, route: _Route, code: int, headers: Mapping[str, str]) -> None:
+        if (seconds := asked_pause(code, headers.get("Retry-After"))) is None:
+            return
+        until = self._paused[route] = max(self._clock.monotonic() + seconds, self._paused.get(route, 0))
+
+        def forget() -> None:
+            if self._paused.get(route) == until:
+                del self._paused[route]
+
+        self._clock.call_later(until - self._clock.monotonic() + 1, forget)
+
+
+async def _close(socket: Any, patience: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(patience):  # a close that is cut short drops the connection
+            await socket.close()
+
+
+@contextmanager
+def _reaching(server: str) -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
+        raise Unavailable(f"cannot reach {server}: {str(error) or 'no answer in time'}") from None

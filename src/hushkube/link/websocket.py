@@ -40,12 +40,12 @@ class WebSocketDialer:
 
     @asynccontextmanager
     async def link(self) -> AsyncIterator[AgentEnd]:
-        async with self._wire.websocket(LINK_PATH, MAX_FRAME_BYTES, orderly=False) as socket:
+        async with self._wire.lifeline(LINK_PATH, MAX_FRAME_BYTES) as socket:
             yield LinkSocket[Down](socket, decode_down, Ping())
 
     @asynccontextmanager
     async def stream(self, stream_id: str) -> AsyncIterator[Stream]:
-        async with self._wire.websocket(f"{STREAM_PATH}/{stream_id}", MAX_FRAME_BYTES, orderly=True) as socket:
+        async with self._wire.websocket(f"{STREAM_PATH}/{stream_id}", MAX_FRAME_BYTES) as socket:
             yield StreamSocket(socket)
 
     async def report(self, items: Sequence[Item]) -> Sequence[Outcome]:

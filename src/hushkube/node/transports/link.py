@@ -33,7 +33,7 @@ from hushkube.node.streams import serve_stream
 from hushkube.node.transports.leases import Leases
 from hushkube.node.transports.patience import Patience
 
-DIAL_SECONDS = 10.0
+DIAL_SECONDS = 15.0
 SILENT_BEATS = 4
 FIRST_SILENCE = 30.0
 """How long a server may take to say how often it pings."""

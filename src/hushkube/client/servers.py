@@ -1,0 +1,65 @@
+"""The servers of one cluster, of which a client uses one until it fails."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from hushkube.api.kinds import ENDPOINTS
+from hushkube.api.objects import Object
+from hushkube.api.status import ApiError
+from hushkube.client.kubeconfig import server_url
+from hushkube.client.protocol import Client
+
+log = logging.getLogger(__name__)
+
+
+class Servers:
+    def __init__(self, given: Sequence[str]) -> None:
+        self.given = tuple(dict.fromkeys(given))
+        self.known = self.given
+        self.current = self.given[0]
+        self._on_move: set[Callable[[], object]] = set()
+
+    def failed(self, server: str) -> None:
+        """Many requests may find the same server gone, and only the first of them moves on."""
+        if server == self.current and len(self.known) > 1:
+            self.current = self.known[(self.known.index(server) + 1) % len(self.known)]
+            log.debug("%s failed; moving to %s", server, self.current)
+            while self._on_move:
+                self._on_move.pop()()
+
+    @contextmanager
+    def while_current(self, server: str, give_up: Callable[[], object]) -> Iterator[None]:
+        """For what would wait for ever on a silent server: `give_up` is called when the client moves on."""
+        if server != self.current:
+            give_up()
+        else:
+            self._on_move.add(give_up)
+        try:
+            yield
+        finally:
+            self._on_move.discard(give_up)
+
+    def learn(self, listed: Sequence[str]) -> None:
+        """A list that names no known server is ignored: behind a tunnel or a proxy, its addresses mean nothing."""
+        if not set(listed).isdisjoint(self.known):
+            self.known = tuple(dict.fromkeys((*self.given, *listed, self.current)))
+
+
+def listed_servers(endpoints: Object) -> list[str]:
+    """Those in the Endpoints of the `kubernetes` Service."""
+    return [
+        server_url(address["ip"], port["port"])
+        for subset in endpoints.get("subsets", ())
+        for address in subset.get("addresses", ())
+        for port in subset.get("ports", ())[:1]
+    ]
+
+
+async def follow_servers(client: Client, servers: Servers) -> None:
+    """Keep learning of servers until the client closes, if its user may watch them."""
+    with suppress(ApiError):
+        endpoints = await client.informer(ENDPOINTS, "default", fields="metadata.name=kubernetes")
+        endpoints.subscribe(lambda _, new: servers.learn(listed_servers(new or {})))
