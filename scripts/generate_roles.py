@@ -1,4 +1,4 @@
-"""Write upstream's default roles and bindings to `registry/generated/roles.json`.
+"""Write upstream's default roles and bindings to `registry/generated/`.
 
 Usage: python scripts/generate_roles.py KUBECONFIG
 
@@ -11,9 +11,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-TARGET = Path(__file__).parent.parent / "src/hushkube/registry/generated/roles.json"
-# Our controllers run in-process and need no roles, and nothing here signs certificates or serves heapster.
-UNUSED = ("system:controller:", "system:certificates.k8s.io:", "system:heapster", "system:kube-aggregator")
+TARGET = Path(__file__).parent.parent / "src/hushkube/registry/generated"
+UNUSED = ("system:heapster", "system:kube-aggregator")
+
+
+def file_of(name: str) -> str:
+    """Our controllers run in-process and need no roles, so those of upstream's are kept apart."""
+    return (
+        "controller_roles.json" if name.startswith("system:controller:") or name.endswith("-approver") else "roles.json"
+    )
 
 
 def essentials(obj: dict[str, Any]) -> dict[str, Any]:
@@ -27,12 +33,12 @@ def main(kubeconfig: str) -> None:
     kinds, label = "clusterroles,clusterrolebindings,roles,rolebindings", "kubernetes.io/bootstrapping=rbac-defaults"
     command = ["kubectl", "--kubeconfig", kubeconfig, "get", kinds, "--all-namespaces", "-l", label, "-o", "json"]
     found = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["items"]
-    lines = [
-        json.dumps(essentials(obj), separators=(",", ":"))
-        for obj in found
-        if not obj["metadata"]["name"].startswith(UNUSED)
-    ]
-    TARGET.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+    files: dict[str, list[str]] = {}
+    for obj in found:
+        if not (name := obj["metadata"]["name"]).startswith(UNUSED):
+            files.setdefault(file_of(name), []).append(json.dumps(essentials(obj), separators=(",", ":")))
+    for file, lines in files.items():
+        (TARGET / file).write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 
 if __name__ == "__main__":

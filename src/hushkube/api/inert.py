@@ -39,7 +39,6 @@ INERT: Mapping[Kind[Any], Sequence[Inert]] = {
     kinds.NETWORK_POLICIES: (Inert("spec", "hushkube does not enforce network policies"),),
     kinds.VALIDATING_ADMISSION_POLICY_BINDINGS: (Inert("spec", "hushkube does not enforce admission policies"),),
     kinds.API_SERVICES: (Inert("spec.service", "hushkube does not forward requests to aggregated API servers"),),
-    kinds.CERTIFICATE_SIGNING_REQUESTS: (Inert("spec", "hushkube signs no certificate requests"),),
     kinds.SERVICE_CIDRS: (Inert("spec", "hushkube takes cluster IPs from its one built-in range"),),
     kinds.FLOW_SCHEMAS: (Inert("spec", _OWN_QUEUES),),
     kinds.PRIORITY_LEVEL_CONFIGURATIONS: (Inert("spec", _OWN_QUEUES),),

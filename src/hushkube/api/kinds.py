@@ -206,7 +206,6 @@ CERTIFICATE_SIGNING_REQUESTS: Kind[Object] = _row(
     namespaced=False,
     short="csr",
     sub="approval status",
-    acted_on=False,
 )
 INGRESS_CLASSES: Kind[Object] = _row(
     "networking.k8s.io/v1", "IngressClass", "ingressclasses", namespaced=False, acted_on=False

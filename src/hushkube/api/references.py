@@ -10,6 +10,7 @@ Source = tuple[Kind[Any], str]
 """A ConfigMap or Secret in the pod's namespace."""
 
 _IN_VOLUME = ((CONFIG_MAPS, "configMap", "name"), (SECRETS, "secret", "secretName"))
+_IN_DRIVER = ((SECRETS, "secretRef", "name"), (SECRETS, "nodePublishSecretRef", "name"))
 _IN_PROJECTION = ((CONFIG_MAPS, "configMap", "name"), (SECRETS, "secret", "name"))
 _IN_ENV_FROM = ((CONFIG_MAPS, "configMapRef", "name"), (SECRETS, "secretRef", "name"))
 _IN_ENV = ((CONFIG_MAPS, "configMapKeyRef", "name"), (SECRETS, "secretKeyRef", "name"))
@@ -20,6 +21,9 @@ def sources_of(pod: Object) -> set[Source]:
     found: set[Source] = {(SECRETS, ref["name"]) for ref in spec.get("imagePullSecrets", ()) if ref.get("name")}
     for volume in spec.get("volumes", ()):
         found.update(_named(volume, _IN_VOLUME))
+        for source in volume.values():
+            if isinstance(source, dict):
+                found.update(_named(source, _IN_DRIVER))
         for projection in dig(volume, "projected", "sources") or ():
             found.update(_named(projection, _IN_PROJECTION))
     for group in ("initContainers", "containers", "ephemeralContainers"):

@@ -4,6 +4,7 @@ import hmac
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hushkube.api.joining import named_in
 from hushkube.api.status import BadRequest, Unauthorized
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import ADMIN, ANONYMOUS, AUTHENTICATED, Access, User, account_groups, split_account_name
@@ -21,11 +22,9 @@ class Authenticator:
 
     def identify(self, certificate: Mapping[str, Any] | None, authorization: str) -> User:
         """`certificate` is the peer's, as `ssl` gives it once it has been verified against the cluster's CA."""
-        if certificate:
-            subject = [pair for name in certificate["subject"] for pair in name]
-            if common_name := dict(subject).get("commonName"):
-                groups = (value for field, value in subject if field == "organizationName")
-                return User(common_name, (*groups, AUTHENTICATED))
+        name, groups = named_in(certificate)
+        if name:
+            return User(name, (*groups, AUTHENTICATED))
         scheme, _, token = authorization.strip().partition(" ")
         if scheme.lower() != "bearer" or not token:
             return ANONYMOUS

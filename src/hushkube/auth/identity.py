@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from hushkube.api.joining import NODE_PREFIX, NODES_GROUP
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import EMPTY, Object
 from hushkube.api.status import Forbidden
 
-MASTERS, NODES, AUTHENTICATED = "system:masters", "system:nodes", "system:authenticated"
+MASTERS, NODES, AUTHENTICATED = "system:masters", NODES_GROUP, "system:authenticated"
 API_SERVER = "system:kube-apiserver"
 """Who the server is to a kubelet that it dials."""
-NODE_PREFIX, ACCOUNT_PREFIX = "system:node:", "system:serviceaccount:"
+ACCOUNT_PREFIX = "system:serviceaccount:"
 
 
 class User(NamedTuple):
@@ -64,6 +65,8 @@ class Access(NamedTuple):
     path: str = ""
     on_node: str = ""
     """The node to which a list or watch of pods is limited."""
+    labels: str = ""
+    """The label selector of the request."""
 
     @classmethod
     def to(cls, verb: str, kind: Kind[Any], namespace: str = "", name: str = "", subresource: str = "") -> Access:

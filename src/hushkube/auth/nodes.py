@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from hushkube.api.fit import matches_node_selector
-from hushkube.api.kinds import CONFIG_MAPS, NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, SECRETS
+from hushkube.api.kinds import (
+    CONFIG_MAPS,
+    NODES,
+    PERSISTENT_VOLUME_CLAIMS,
+    PERSISTENT_VOLUMES,
+    PODS,
+    RESOURCE_SLICES,
+    SECRETS,
+    VOLUME_ATTACHMENTS,
+)
 from hushkube.api.objects import Object, dig
 from hushkube.api.references import claims_of, sources_of
 from hushkube.auth.identity import Access
@@ -13,6 +22,7 @@ from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
 
 NODE_LEASES = "kube-node-lease"
+ROUTED_NODES = "hushkube.io/pod-subnet"
 
 _Test = Callable[[Store, str, Access], bool]
 
@@ -29,8 +39,21 @@ def _itself(store: Store, node: str, access: Access) -> bool:
     return access.name == node
 
 
+def _itself_or_routes(store: Store, node: str, access: Access) -> bool:
+    """A node that routes pods' traffic must know of the others that do."""
+    return access.name == node or access.labels == ROUTED_NODES
+
+
+def _itself_or_new(store: Store, node: str, access: Access) -> bool:
+    return access.verb == "create" or access.name == node
+
+
+def _the_servers(store: Store, node: str, access: Access) -> bool:
+    return (access.namespace, access.name) == ("default", "kubernetes")
+
+
 def _its_lease(store: Store, node: str, access: Access) -> bool:
-    return access.namespace == NODE_LEASES and (access.verb == "create" or access.name == node)
+    return access.namespace == NODE_LEASES and _itself_or_new(store, node, access)
 
 
 def _its_pod(store: Store, node: str, access: Access) -> bool:
@@ -48,6 +71,44 @@ def _its_pod(store: Store, node: str, access: Access) -> bool:
 def _its_source(store: Store, node: str, access: Access) -> bool:
     wanted = (SECRETS if access.resource == SECRETS.plural else CONFIG_MAPS, access.name)
     return any(wanted in sources_of(pod) for pod in _pods(store, node, access.namespace))
+
+
+def _its_secret(store: Store, node: str, access: Access) -> bool:
+    """Also one that a kubelet hands to the CSI driver of a volume that its pod claims."""
+    wanted = {"namespace": access.namespace, "name": access.name}
+    return _its_source(store, node, access) or any(
+        dig(volume, "spec", "csi", field) == wanted
+        for pod in store[PODS].within(Scope(node=node))
+        for volume in claimed_volumes(store, pod)
+        for field in ("nodeStageSecretRef", "nodePublishSecretRef", "nodeExpandSecretRef")
+    )
+
+
+def claimed_volumes(store: Store, pod: Object) -> Iterator[Object]:
+    """Those that are bound to the pod's claims from both sides."""
+    for name in claims_of(pod):
+        claim = store[PERSISTENT_VOLUME_CLAIMS].get(namespace := pod["metadata"]["namespace"], name) or {}
+        volume = store[PERSISTENT_VOLUMES].get("", dig(claim, "spec", "volumeName") or "") or {}
+        if {"namespace": namespace, "name": name}.items() <= (dig(volume, "spec", "claimRef") or {}).items():
+            yield volume
+
+
+def _its_attachment(store: Store, node: str, access: Access) -> bool:
+    return bool(dig(store[VOLUME_ATTACHMENTS].get("", access.name) or {}, "spec", "nodeName") == node)
+
+
+def _its_devices(store: Store, node: str, access: Access) -> bool:
+    if access.verb in ("create", "list", "watch", "deletecollection"):
+        return access.on_node == node or access.verb == "create"
+    return bool(dig(store[RESOURCE_SLICES].get("", access.name) or {}, "spec", "nodeName") == node)
+
+
+def _its_device_claim(store: Store, node: str, access: Access) -> bool:
+    return any(
+        claim.get("resourceClaimName") == access.name
+        for pod in _pods(store, node, access.namespace)
+        for claim in (*pod["spec"].get("resourceClaims", ()), *pod["status"].get("resourceClaimStatuses", ()))
+    )
 
 
 def _its_claim(store: Store, node: str, access: Access) -> bool:
@@ -73,7 +134,8 @@ def _its_account(store: Store, node: str, access: Access) -> bool:
 _READ = "get list watch"
 _RULES: tuple[tuple[str, str, str, _Test], ...] = (
     ("", "nodes", "create", _any),
-    ("", "nodes", f"{_READ} update patch", _itself),
+    ("", "nodes", "get update patch", _itself),
+    ("", "nodes", "list watch", _itself_or_routes),
     ("", "nodes/status", "update patch", _itself),
     ("", "pods", "create", _any),
     ("", "pods", f"{_READ} delete", _its_pod),
@@ -81,9 +143,14 @@ _RULES: tuple[tuple[str, str, str, _Test], ...] = (
     ("", "pods/eviction", "create", _its_pod),
     ("", "events", "create update patch", _any),
     ("", "services", _READ, _any),
+    ("", "services/status", "patch", _any),
+    ("", "endpoints", "get", _any),
+    ("", "endpoints", "list watch", _the_servers),
     ("", "configmaps", _READ, _its_source),
-    ("", "secrets", _READ, _its_source),
+    ("", "secrets", _READ, _its_secret),
     ("", "persistentvolumeclaims", _READ, _its_claim),
+    ("", "persistentvolumeclaims/status", "get update patch", _its_claim),
+    ("", "serviceaccounts", "get", _its_account),
     ("", "persistentvolumes", _READ, _its_volume),
     ("", "serviceaccounts/token", "create", _its_account),
     ("discovery.k8s.io", "endpointslices", _READ, _any),
@@ -93,6 +160,12 @@ _RULES: tuple[tuple[str, str, str, _Test], ...] = (
     ("authorization.k8s.io", "subjectaccessreviews", "create", _any),
     ("node.k8s.io", "runtimeclasses", _READ, _any),
     ("storage.k8s.io", "csidrivers", _READ, _any),
+    ("storage.k8s.io", "csinodes", "get create update patch delete", _itself_or_new),
+    ("storage.k8s.io", "volumeattachments", "get", _its_attachment),
+    ("resource.k8s.io", "resourceclaims", "get", _its_device_claim),
+    ("resource.k8s.io", "resourceslices", f"{_READ} create update patch delete deletecollection", _its_devices),
+    ("authorization.k8s.io", "localsubjectaccessreviews", "create", _any),
+    ("certificates.k8s.io", "certificatesigningrequests", f"{_READ} create", _any),
 )
 _TESTS = {(group, resource, verb): test for group, resource, verbs, test in _RULES for verb in verbs.split()}
 

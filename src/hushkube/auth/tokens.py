@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hushkube.api.joining import TOKEN
 from hushkube.api.kinds import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Kind
 from hushkube.api.objects import Object, key_of, parse_time
 from hushkube.api.status import Unauthorized
+from hushkube.auth.bootstrap_tokens import bootstrap_user
 from hushkube.auth.identity import User, account_groups, account_name
 from hushkube.env import Env
 from hushkube.store.cache import Store
@@ -54,7 +56,9 @@ class Tokens:
         return jwt.encode(claims, self._key, ALGORITHM, headers={"kid": self.public_key["kid"]})
 
     def verify(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Verified:
-        """Raises Unauthorized, with the cause."""
+        """Takes a bootstrap token too. Raises Unauthorized, with the cause."""
+        if ISSUER in audiences and (parts := TOKEN.fullmatch(token)):
+            return Verified(bootstrap_user(self._store, parts[1], parts[2], self._env.clock.real.now()), [ISSUER])
         claims = self._claims_of(token)
         if claims.get("exp", float("inf")) <= self._env.clock.real.now():
             raise Unauthorized("service account token has expired")

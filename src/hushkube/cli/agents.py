@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from hushkube.cli.options import F
 
 if TYPE_CHECKING:
+    from hushkube.client.http import HttpClient
     from hushkube.client.kubeconfig import Credentials
+    from hushkube.env import Env
     from hushkube.node.settings import Uplink
+
+    Companion = Callable[[HttpClient, Env], Coroutine[Any, Any, None]]
+    """Work that goes on for as long as the uplink is open."""
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
@@ -52,10 +57,10 @@ def checked(text: str, faults: Sequence[str]) -> str:
     return text
 
 
-def node_name(context: click.Context, parameter: click.Parameter, name: str) -> str:
+def node_name(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
     from hushkube.api.formats import dns_subdomain
 
-    return checked(name, dns_subdomain(name))
+    return None if name is None else checked(name, dns_subdomain(name))
 
 
 def label_value(text: str) -> str:
@@ -65,7 +70,7 @@ def label_value(text: str) -> str:
 
 
 @asynccontextmanager
-async def uplink_to(credentials: Credentials, program: str) -> AsyncIterator[Uplink]:
+async def uplink_to(credentials: Credentials, program: str, *companions: Companion) -> AsyncIterator[Uplink]:
     from hushkube import __version__
     from hushkube.client.http import connect
     from hushkube.client.servers import follow_servers
@@ -77,7 +82,7 @@ async def uplink_to(credentials: Credentials, program: str) -> AsyncIterator[Upl
     env = Env()
     async with (
         connect(credentials, env, f"{program}/{__version__}") as client,
-        background(follow_servers(client, client.wire.servers)),
+        background(follow_servers(client, client.wire.servers), *(run(client, env) for run in companions)),
     ):
         yield Uplink(client, WebSocketDialer(client), env, credentials.server, credentials.ca_pem)
 

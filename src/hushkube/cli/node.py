@@ -3,22 +3,66 @@
 from __future__ import annotations
 
 import os
-from ipaddress import ip_address
+import re
+from collections.abc import Callable, Coroutine
+from ipaddress import IPv4Address, ip_address
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
+from click.core import ParameterSource
 
 from hushkube.cli.agents import node_name, node_options, uplink_to
 from hushkube.cli.options import default_data_dir, kubeconfig_option
 from hushkube.cli.runtimes import RUNTIMES, runnable, runtime_options
 
+if TYPE_CHECKING:
+    import asyncio
+
+    from hushkube.cli.agents import Companion
+    from hushkube.client.kubeconfig import Credentials
+
+IDENTITY = "identity"
+"""The folder, inside the data folder, of a joined node's credentials."""
+
+
+class _Login(NamedTuple):
+    name: str
+    credentials: Credentials
+    companions: tuple[Companion, ...] = ()
+
+
+def _shaped(pattern: str, shape: str) -> Callable[[click.Context, click.Parameter, str], str]:
+    def check(context: click.Context, parameter: click.Parameter, text: str) -> str:
+        if text and not re.fullmatch(pattern, text):
+            raise click.BadParameter(f"it must be {shape}, as `hushkube join-token` prints it")
+        return text
+
+    return check
+
+
+def _own_address(context: click.Context, parameter: click.Parameter, address: IPv4Address | None) -> str:
+    if address is not None and (address.is_unspecified or address.is_multicast):
+        raise click.BadParameter(f"{address} is not the address of one machine")
+    return str(address or "")
+
 
 @click.command("node")
 @kubeconfig_option
 @click.option(
-    "--name", default=lambda: os.uname().nodename.lower(), callback=node_name, help="Default: this machine's name."
+    "--token",
+    default="",
+    callback=_shaped(r"[a-z0-9]{6}\.[a-z0-9]{16}", "6 letters or digits, a dot and 16 more"),
+    help="Join with this token, in place of a kubeconfig. Once joined, the node needs it no more.",
 )
+@click.option(
+    "--ca-hash",
+    default="",
+    metavar="sha256:HEX",
+    callback=_shaped("sha256:[0-9a-f]{64}", "sha256: and 64 hexadecimal digits"),
+    help="The CA that a server must prove to have before it is sent the token.",
+)
+@click.option("--name", callback=node_name, help="Default: the name under which it joined, or this machine's.")
 @click.option(
     "--data-dir",
     type=click.Path(path_type=Path),
@@ -35,26 +79,99 @@ from hushkube.cli.runtimes import RUNTIMES, runnable, runtime_options
     metavar="ADDR",
     help="Where node ports, load balancers and host ports listen.",
 )
+@click.option(
+    "--address",
+    type=IPv4Address,
+    callback=_own_address,
+    metavar="IP",
+    help="The node's own address. Default: the one that routes to the server.",
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="Where a node with no link listens for logs and exec. Default: any free port.",
+)
 @runtime_options
 @node_options
-def command(kubeconfig: Path, servers: tuple[str, ...], name: str, data_dir: Path | None, **described: Any) -> None:
+def command(
+    kubeconfig: Path,
+    servers: tuple[str, ...],
+    token: str,
+    ca_hash: str,
+    name: str | None,
+    data_dir: Path | None,
+    address: str,
+    **described: Any,
+) -> None:
     """Run one node agent."""
-    import asyncio
-
     from hushkube.client.kubeconfig import load_kubeconfig
     from hushkube.node.launch import NodeSettings, run_node
+    from hushkube.node.machine import address_towards
     from hushkube.running import run_until_stopped
     from hushkube.terminal import say
 
-    folder = data_dir or default_data_dir() / "nodes" / name
+    usual_name = name or _host_name()
+    folder = data_dir or default_data_dir() / "nodes" / usual_name
+    joins = _joins(folder, servers, token, ca_hash)
     in_a_data_folder = (kubeconfig.parent / "pki").is_dir() and kubeconfig.name == "kubeconfig"
     hide = kubeconfig.parent if in_a_data_folder else kubeconfig, default_data_dir()
-    settings = NodeSettings(name, folder, hide=hide, **described)
+
+    async def log_in() -> _Login:
+        await runnable(NodeSettings(usual_name, folder, **described))  # before a token is spent on it
+        if joins:
+            return await _joined(name, usual_name, folder / IDENTITY, (servers, token, ca_hash))
+        return _Login(usual_name, load_kubeconfig(kubeconfig).at(servers))
 
     async def main(stop: asyncio.Event) -> None:
-        async with uplink_to(load_kubeconfig(kubeconfig).at(servers), "hushkube-node") as uplink:
-            await runnable(settings)
-            say(f"Node {name} ({settings.runtime} runtime) is joining {uplink.server}")
+        if (login := await _unless(stop, log_in())) is None:
+            return
+        own = address or address_towards((login.credentials.server, *login.credentials.other_servers))
+        settings = NodeSettings(login.name, folder, hide=hide, address=own, **described)
+        async with uplink_to(login.credentials, "hushkube-node", *login.companions) as uplink:
+            say(f"Node {login.name} ({settings.runtime} runtime) is joining {uplink.server}")
             await run_node(settings, uplink, stop)
 
     run_until_stopped(main)
+
+
+def _host_name() -> str:
+    from hushkube.api.formats import dns_subdomain
+
+    if faults := dns_subdomain(name := os.uname().nodename.lower()):
+        raise click.UsageError(f"give --name, since this machine's name {name!r} will not do: {faults[0]}")
+    return name
+
+
+def _joins(folder: Path, servers: tuple[str, ...], token: str, ca_hash: str) -> bool:
+    """Whether the node uses credentials of its own, and not a kubeconfig."""
+    given = click.get_current_context().get_parameter_source("kubeconfig") != ParameterSource.DEFAULT
+    has_joined = os.path.exists(folder / IDENTITY / "node.pem")
+    if given and (token or ca_hash):
+        raise click.UsageError("give either --kubeconfig, or --token and --ca-hash")
+    if (token or (ca_hash and not has_joined)) and not (token and ca_hash and servers):
+        raise click.UsageError("joining needs --server, --token and --ca-hash, as `hushkube join-token` prints them")
+    return bool(token) or (has_joined and not given)
+
+
+async def _joined(name: str | None, usual_name: str, folder: Path, flags: tuple[tuple[str, ...], str, str]) -> _Login:
+    from functools import partial
+
+    from hushkube.node.joining.first import Invitation, identity_for
+    from hushkube.node.joining.requests import keep_renewed
+
+    identity = await identity_for(name, usual_name, folder, Invitation(*flags))
+    return _Login(identity.name, identity.credentials, (partial(keep_renewed, identity, folder),))
+
+
+async def _unless(stop: asyncio.Event, work: Coroutine[Any, Any, _Login]) -> _Login | None:
+    from hushkube.tasks import race
+
+    done: list[_Login] = []
+
+    async def run() -> None:
+        done.append(await work)
+
+    await race(run(), stop.wait())
+    return done[0] if done else None

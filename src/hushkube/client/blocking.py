@@ -23,6 +23,7 @@ class BlockingClient:
 
     def __init__(self, credentials: Credentials, user_agent: str) -> None:
         self.server, self._server_name, self._tls = credentials.server, credentials.server_name, credentials.tls()
+        self.credentials = credentials
         self._headers = {"User-Agent": user_agent, "Accept": "application/json"}
         if credentials.token:
             self._headers["Authorization"] = f"Bearer {credentials.token}"

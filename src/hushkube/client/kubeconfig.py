@@ -40,11 +40,24 @@ class Credentials(NamedTuple):
         else:
             context.load_default_certs()
         if self.client_pem:
-            with tempfile.NamedTemporaryFile("w") as file:  # `ssl` takes a key only from a file
-                file.write(self.client_pem)
-                file.flush()
-                context.load_cert_chain(file.name)
+            load_own_certificate(context, self.client_pem)
         return context
+
+
+def load_own_certificate(context: ssl.SSLContext, pem: str) -> None:
+    with tempfile.NamedTemporaryFile("w") as file:  # `ssl` takes a key only from a file
+        file.write(pem)
+        file.flush()
+        context.load_cert_chain(file.name)
+
+
+def published_authorities(cluster_info: Object) -> str:
+    """The CAs in the `cluster-info` ConfigMap, which may come from anyone. Nothing, if it cannot be read."""
+    try:
+        config: Any = decode_yaml(cluster_info["data"]["kubeconfig"].encode())
+        return base64.b64decode(config["clusters"][0]["cluster"]["certificate-authority-data"]).decode()
+    except (ApiError, ValueError, LookupError, AttributeError, TypeError):
+        return ""
 
 
 def server_url(host: str, port: int) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from hushkube.client.protocol import Client
+from hushkube.controllers.certificates import NodeApproval, RequestExpiry, Signing, TokenExpiry
 from hushkube.controllers.cronjob import CronJobs
 from hushkube.controllers.daemonset.controller import DaemonSets
 from hushkube.controllers.deployment.controller import Deployments
@@ -39,6 +40,9 @@ __all__ = ["NAMES", "ControllerSettings", "run_controllers", "select"]
 _LOOPS: dict[str, tuple[type[Loop[Any]], ...]] = {
     "clusterrole-aggregation": (RoleAggregation,),
     "cronjob": (CronJobs,),
+    "csrapproving": (NodeApproval,),
+    "csrcleaner": (RequestExpiry,),
+    "csrsigning": (Signing,),
     "daemonset": (DaemonSets,),
     "default-storage-class": (DefaultStorageClass,),
     "deployment": (Deployments,),
@@ -63,6 +67,7 @@ _LOOPS: dict[str, tuple[type[Loop[Any]], ...]] = {
     "serviceaccount": (DefaultServiceAccounts,),
     "statefulset": (StatefulSets,),
     "taint-eviction": (TaintEviction,),
+    "tokencleaner": (TokenExpiry,),
     "ttl-after-finished": (JobExpiry,),
 }
 
@@ -70,6 +75,9 @@ NAMES = frozenset({*_LOOPS, "scheduler"})
 
 # kube-controller-manager's long names, where they are more than the short ones with hyphens and "-controller".
 _LONG_NAMES = {
+    "certificatesigningrequest-approving-controller": "csrapproving",
+    "certificatesigningrequest-cleaner-controller": "csrcleaner",
+    "certificatesigningrequest-signing-controller": "csrsigning",
     "endpoints-controller": "endpoint",
     "persistentvolume-protection-controller": "pv-protection",
     "persistentvolumeclaim-protection-controller": "pvc-protection",

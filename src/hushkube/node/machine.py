@@ -7,11 +7,12 @@ import platform
 import shutil
 import socket
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from hushkube import KUBERNETES_VERSION, __version__
 from hushkube.api.objects import EMPTY, Object, timestamp
@@ -42,6 +43,8 @@ class Machine:
     info: Mapping[str, str]
     labels: Mapping[str, str]
     taints: tuple[Object, ...]
+    port: int = 0
+    """Where the node listens, if it does."""
 
     def template(self, now: float) -> Object:
         """The Node to create if there is none."""
@@ -61,10 +64,13 @@ class Machine:
 
     def status(self) -> Object:
         """The fields of the Node's status that the agent owns."""
+        # A server that dials the node would try its name first, which may not resolve.
+        named = [] if self.port else [{"type": "Hostname", "address": self.name}]
         return {
             "capacity": self.capacity,
             "conditions": _CONDITIONS,
-            "addresses": [{"type": "InternalIP", "address": self.address}, {"type": "Hostname", "address": self.name}],
+            "addresses": [{"type": "InternalIP", "address": self.address}, *named],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": self.port}},
             "nodeInfo": self.info,
         }
 
@@ -107,7 +113,8 @@ def this_machine(settings: NodeSettings) -> Machine:
         "pods": "110",
     }
     capacity = as_stored(capacity | dict(settings.capacity))
-    return Machine(settings.name, _address(), capacity, node_info(settings.runtime), settings.labels, settings.taints)
+    address = settings.address or default_address()
+    return Machine(settings.name, address, capacity, node_info(settings.runtime), settings.labels, settings.taints)
 
 
 def as_stored(capacity: Mapping[str, str]) -> dict[str, str]:
@@ -122,7 +129,17 @@ def _system_name() -> str:
         return "Linux"
 
 
-def _address() -> str:
+def address_towards(servers: Iterable[str]) -> str:
+    """This machine's address on the way to the first server that is elsewhere, if there is one. Nothing is sent."""
+    for url in map(urlsplit, servers):
+        with suppress(OSError, ValueError), socket.socket(type=socket.SOCK_DGRAM) as handle:
+            handle.connect((url.hostname, url.port or 443))
+            if not (address := str(handle.getsockname()[0])).startswith("127."):
+                return address
+    return ""
+
+
+def default_address() -> str:
     """The address of the interface that has the default route. Endpoints may not name loopback, so it comes last."""
     import fcntl
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from contextlib import aclosing, closing, suppress
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -13,12 +14,14 @@ from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, BadRequest, InternalError, NotFound
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.messages import Channel, Connect, Exec, Logs, Open
+from hushkube.link.pipe import pipe
 from hushkube.node.pods.container import Container
 from hushkube.node.pods.order import incomplete
 from hushkube.node.pods.states import CREATING, INITIALIZING, Waiting
 from hushkube.node.pods.worker import PodWorker
 from hushkube.node.runtimes.protocol import Output, Run, Session
-from hushkube.tasks import race
+from hushkube.streams.frames import SUCCESS, failure_in, status_frame
+from hushkube.tasks import background, race
 
 if TYPE_CHECKING:
     from hushkube.node.agent import NodeAgent
@@ -26,8 +29,6 @@ if TYPE_CHECKING:
 CHUNK = 1 << 16
 LINGER_SECONDS = 60.0
 """The server closes first, so that what it has yet to read is not lost."""
-
-_SUCCESS: Object = {"metadata": {}, "status": "Success"}
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +41,26 @@ class _Size(msgspec.Struct, rename="pascal"):
 async def serve_stream(node: NodeAgent, asked: Open) -> None:
     try:
         async with node.shared.uplink.dialer.stream(asked.id) as stream:
-            status = await _outcome(node, asked, stream)
-            await stream.send(bytes([Channel.STATUS]) + msgspec.json.encode(status))
+            await stream.send(status_frame(await _outcome(node, asked, stream)))
             async with node.shared.clock.real.timeout(LINGER_SECONDS):
                 await _until_closed(stream)
     except* (Closed, ApiError, TimeoutError) as endings:
         log.debug("stream %s ended: %r", asked.id, endings.exceptions[0])
+
+
+@asynccontextmanager
+async def local_stream(node: NodeAgent, pod_uid: str, request: Logs | Exec | Connect) -> AsyncIterator[Stream]:
+    """The end that a server would have, for the node's own listener."""
+    near, far = pipe()
+
+    async def serve() -> None:
+        with closing(far), suppress(Closed):
+            await far.send(status_frame(await _outcome(node, Open(node.name, "", pod_uid, request), far)))
+
+    async with background(serve()):
+        if (first := await near.receive())[0] != Channel.READY:
+            raise failure_in(first) or Closed
+        yield near
 
 
 async def _outcome(node: NodeAgent, asked: Open, stream: Stream) -> Object:
@@ -78,7 +93,7 @@ async def _logs(worker: PodWorker, request: Logs, stream: Stream) -> Object:
     run = _logged_run(worker, request)
     await stream.send(bytes([Channel.READY]))
     await race(_send_all(worker.sandbox.logs(run, request), stream), _until_closed(stream))
-    return _SUCCESS
+    return SUCCESS
 
 
 def _logged_run(worker: PodWorker, request: Logs) -> Run:
@@ -102,7 +117,7 @@ async def _exec(worker: PodWorker, request: Exec, stream: Stream) -> Object:
         await stream.send(bytes([Channel.READY]))
         await race(_send_all(session.output(), stream), _feed(session, stream))
         code = await session.wait()
-    return _exit_status(code) if code else _SUCCESS
+    return _exit_status(code) if code else SUCCESS
 
 
 async def _feed(session: Session, stream: Stream) -> None:
@@ -136,7 +151,7 @@ async def _connect(worker: PodWorker, request: Connect, stream: Stream) -> Objec
     with closing(writer):
         await stream.send(bytes([Channel.READY]))
         await race(_send_all(_chunks(reader), stream), _forward(stream, writer))
-    return _SUCCESS
+    return SUCCESS
 
 
 async def _chunks(reader: asyncio.StreamReader) -> Output:

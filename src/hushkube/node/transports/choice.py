@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
 
 from hushkube.node.agent import NodeAgent
 from hushkube.node.reporter import Reporter
@@ -15,18 +17,30 @@ DIALS_AT_ONCE = 64
 """So that the handshakes of a large fleet do not keep it from answering pings."""
 
 
-async def connect_nodes(nodes: Sequence[NodeAgent], shared: Shared, heartbeat: str) -> None:
-    """Keep nodes connected until cancelled. Those with the same reporter share a link."""
+async def connect_nodes(nodes: Sequence[NodeAgent], shared: Shared, heartbeat: str, port: int | None = None) -> None:
+    """Keep nodes connected until cancelled. Those with the same reporter share a link.
+
+    With no link, a node that has a `port` listens there for its streams.
+    """
     linked = heartbeat == "link" and await Patience(shared).insist(shared.uplink.dialer.offered)
     groups: dict[Reporter, list[NodeAgent]] = {}
     for node in nodes:
         groups.setdefault(node.reporter, []).append(node)
     leases = Leases(shared)
-    async with asyncio.TaskGroup() as tasks:
+    async with AsyncExitStack() as listeners, asyncio.TaskGroup() as tasks:
         tasks.create_task(leases.run())
         if not linked:
+            if port is not None:
+                await _listen(nodes[0], port, listeners)
             tasks.create_task(Standard(nodes, shared, leases).run())
             return
         dials = asyncio.Semaphore(DIALS_AT_ONCE)
         for group in groups.values():
             tasks.create_task(Link(group, shared, leases, dials, tasks).run())
+
+
+async def _listen(node: NodeAgent, port: int, listeners: AsyncExitStack) -> None:
+    from hushkube.node.listener.serve import listening
+
+    port = await listeners.enter_async_context(listening(node, port))
+    node.machine = replace(node.machine, port=port)

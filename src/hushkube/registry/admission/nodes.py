@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator
 
-from hushkube.api.kinds import PODS
-from hushkube.api.objects import Object, annotations_of, dig, labels_of, with_fields
+from hushkube.api.kinds import CSI_DRIVERS, NODES, PODS
+from hushkube.api.objects import Object, annotations_of, dig, labels_of, with_fields, with_metadata
 from hushkube.api.references import claims_of, sources_of
+from hushkube.auth.nodes import claimed_volumes
+from hushkube.auth.tokens import ISSUER
 from hushkube.registry.admission.pods import MIRROR
 from hushkube.registry.call import Attempt
 from hushkube.store.cache import Store
 
 _NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
+_NOT_THROUGH_STATUS = (("metadata", "labels"), ("metadata", "ownerReferences"), ("status", "resourceClaimStatuses"))
 _OWN_LABELS = {
     *(f"kubernetes.io/{name}" for name in ("hostname", "os", "arch")),
     *(f"beta.kubernetes.io/{name}" for name in ("os", "arch", "instance-type")),
@@ -36,8 +39,8 @@ def restrict(store: Store, attempt: Attempt, obj: Object | None) -> None:
 
 def _node_faults(store: Store, node: str, attempt: Attempt, obj: Object) -> Iterator[str]:
     old = attempt.old or {"metadata": {}}
-    if attempt.call.name != node:
-        yield f'is not allowed to modify node "{attempt.call.name}"'
+    if (name := obj["metadata"].get("name")) != node:
+        yield f'is not allowed to modify node "{name}"'
     if attempt.old and dig(obj, "spec", "taints") != dig(old, "spec", "taints"):
         yield "is not allowed to modify taints"
     if obj["metadata"].get("ownerReferences") != old["metadata"].get("ownerReferences"):
@@ -58,17 +61,23 @@ def _pod_faults(store: Store, node: str, attempt: Attempt, obj: Object) -> Itera
     pod = obj if creating else attempt.old or store[PODS].get(*attempt.call.key)
     if pod is not None and pod["spec"].get("nodeName") != node:
         yield "can only touch pods with spec.nodeName set to itself"
-    if attempt.operation == "UPDATE" and pod is not None and labels_of(obj) != labels_of(pod):
-        yield "cannot update labels through pod status"
+    if attempt.operation == "UPDATE" and pod is not None:
+        for path in _NOT_THROUGH_STATUS:
+            if dig(obj, *path) != dig(pod, *path):
+                yield f"cannot update {path[1]} through pod status"
     if creating:
-        if MIRROR not in annotations_of(obj):
-            yield "can only create mirror pods"
-        if sources_of(obj) or claims_of(obj) or obj["spec"].get("serviceAccountName"):
-            yield "cannot create pods that refer to service accounts, secrets, configmaps or claims"
-        if any(
-            (owner["kind"], owner["name"]) != ("Node", node) for owner in obj["metadata"].get("ownerReferences", ())
-        ):
-            yield "can only create pods that it owns itself"
+        yield from _mirror_faults(store, node, obj)
+
+
+def _mirror_faults(store: Store, node: str, pod: Object) -> Iterator[str]:
+    if MIRROR not in annotations_of(pod):
+        yield "can only create mirror pods"
+    if sources_of(pod) or claims_of(pod) or pod["spec"].get("serviceAccountName") or pod["spec"].get("resourceClaims"):
+        yield "cannot create pods that refer to service accounts, secrets, configmaps or claims"
+    uid = dig(store[NODES].get("", node) or {}, "metadata", "uid")
+    itself = {"apiVersion": "v1", "kind": "Node", "name": node, "uid": uid, "controller": True}
+    if pod["metadata"].get("ownerReferences") not in ([itself], [{**itself, "blockOwnerDeletion": False}]):
+        yield "can only create pods whose one owner and controller is itself"
 
 
 def _token_faults(store: Store, node: str, attempt: Attempt, request: Object) -> Iterator[str]:
@@ -76,16 +85,58 @@ def _token_faults(store: Store, node: str, attempt: Attempt, request: Object) ->
     pod = store[PODS].get(attempt.call.namespace, reference.get("name", "")) if reference.get("kind") == "Pod" else None
     if pod is None or pod["spec"].get("nodeName") != node or pod["metadata"]["uid"] != reference.get("uid"):
         yield "can only request a token that is bound, by name and uid, to one of its pods"
+    elif foreign := set(request["spec"]["audiences"]) - {ISSUER, *_audiences(store, pod)}:
+        yield f'cannot request a token for the audience "{min(foreign)}", which its pod does not ask for'
 
 
-def _lease_faults(store: Store, node: str, attempt: Attempt, lease: Object) -> Iterator[str]:
-    if attempt.call.name != node:
-        yield "can only write the Lease with its own name"
+def _audiences(store: Store, pod: Object) -> Iterator[str | None]:
+    for volume in pod["spec"].get("volumes", ()):
+        yield from (dig(part, "serviceAccountToken", "audience") for part in dig(volume, "projected", "sources") or ())
+    for holder in (*pod["spec"].get("volumes", ()), *(volume["spec"] for volume in claimed_volumes(store, pod))):
+        asked = dig(store[CSI_DRIVERS].get("", dig(holder, "csi", "driver") or "") or {}, "spec", "tokenRequests") or ()
+        yield from (token.get("audience") for token in asked)
+
+
+def _name_faults(store: Store, node: str, attempt: Attempt, obj: Object) -> Iterator[str]:
+    if obj["metadata"].get("name") != node:
+        yield f"can only write the {attempt.call.kind.name} with its own name"
+
+
+def _device_faults(store: Store, node: str, attempt: Attempt, part: Object) -> Iterator[str]:
+    if any(dig(version, "spec", "nodeName") != node for version in (part, attempt.old or part)):
+        yield "can only write a ResourceSlice with spec.nodeName set to itself"
+
+
+def _service_faults(store: Store, node: str, attempt: Attempt, service: Object) -> Iterator[str]:
+    """With the mode Proxy, no node's network takes over traffic to the address, whatever it is."""
+    if attempt.call.subresource != "status":
+        return
+    if _changes_more(attempt, service, "loadBalancer") or "loadBalancerClass" in service["spec"]:
+        yield "can only set status.loadBalancer, of a Service with no loadBalancerClass"
+    if any(entry.get("ipMode") != "Proxy" for entry in dig(service, "status", "loadBalancer", "ingress") or ()):
+        yield "can only publish an address with the ipMode Proxy"
+
+
+def _claim_faults(store: Store, node: str, attempt: Attempt, claim: Object) -> Iterator[str]:
+    if _changes_more(attempt, claim, "capacity", "conditions", "allocatedResources", "allocatedResourceStatuses"):
+        yield "can only update the size and the conditions in a claim's status"
+
+
+def _changes_more(attempt: Attempt, obj: Object, *status_fields: str) -> bool:
+    def rest(version: Object) -> Object:
+        status = with_fields(version.get("status", {}), **dict.fromkeys(status_fields))
+        return with_metadata(with_fields(version, status=status), managedFields=None, resourceVersion=None)
+
+    return attempt.old is None or rest(obj) != rest(attempt.old)
 
 
 _RESTRICTIONS: dict[str, Callable[[Store, str, Attempt, Object], Iterator[str]]] = {
     "nodes": _node_faults,
     "pods": _pod_faults,
     "serviceaccounts": _token_faults,
-    "leases.coordination.k8s.io": _lease_faults,
+    "services": _service_faults,
+    "persistentvolumeclaims": _claim_faults,
+    "leases.coordination.k8s.io": _name_faults,
+    "csinodes.storage.k8s.io": _name_faults,
+    "resourceslices.resource.k8s.io": _device_faults,
 }

@@ -49,7 +49,7 @@ def kubelet_tls(hub: Hub) -> ssl.SSLContext:
 
 @lru_cache(4)
 def _context(authority: tuple[bytes, bytes] | None, day: int) -> ssl.SSLContext:
-    from hushkube.auth import certificates
+    from hushkube import certificates
 
     key = certificates.new_key()
     pem = certificates.issue(authority, key, API_SERVER, now=day * _DAY, days=7) + key if authority else b""

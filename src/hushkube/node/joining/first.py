@@ -1,0 +1,93 @@
+"""A node's first meeting with its cluster. The token is sent only to a server that the pinned CA vouches for."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import NamedTuple
+
+from hushkube import __version__, certificates
+from hushkube.api.joining import CLUSTER_INFO
+from hushkube.api.kinds import CONFIG_MAPS
+from hushkube.api.status import ApiError, TooManyRequests, Unauthorized, Unavailable
+from hushkube.client.http import connect
+from hushkube.client.kubeconfig import Credentials, published_authorities
+from hushkube.env import Env
+from hushkube.errors import FatalError
+from hushkube.node.joining.identity import Identity, load_identity, save_identity
+from hushkube.node.joining.requests import new_certificate
+
+LOOK_SECONDS = 5
+_AGENT = f"hushkube-node/{__version__}"
+
+log = logging.getLogger(__name__)
+
+
+class Invitation(NamedTuple):
+    """What `hushkube join-token` prints. All of it may be missing once the node has joined."""
+
+    servers: tuple[str, ...]
+    token: str
+    ca_hash: str
+
+
+async def identity_for(name: str | None, default_name: str, folder: Path, invitation: Invitation) -> Identity:
+    """The credentials in the folder while they are good, and otherwise new ones."""
+    env = Env()
+    if (kept := load_identity(folder)) is not None:
+        _check_same(kept, name, folder, invitation)
+        if kept.expires > env.clock.now():
+            return kept._replace(credentials=kept.credentials.at(invitation.servers))
+        name = kept.name
+        if not invitation.token:
+            raise FatalError(f"the node's certificate has expired: join again with `hushkube join-token --name {name}`")
+    credentials = await _join(name or default_name, invitation, env)
+    save_identity(folder, credentials)
+    return Identity.of(credentials)
+
+
+def _check_same(kept: Identity, name: str | None, folder: Path, invitation: Invitation) -> None:
+    advice = "choose another --data-dir, or remove that folder"
+    if name not in (None, kept.name):
+        raise FatalError(f'{folder} holds the credentials of node "{kept.name}", not "{name}": {advice}')
+    if invitation.ca_hash and invitation.ca_hash not in certificates.by_pin(kept.credentials.ca_pem):
+        raise FatalError(f"{folder} holds credentials for another cluster than --ca-hash names: {advice}")
+
+
+async def _join(name: str, invitation: Invitation, env: Env) -> Credentials:
+    failures = 0
+    while True:
+        try:
+            cluster = await _trusted(invitation, env)
+            async with connect(cluster._replace(token=invitation.token), env, _AGENT) as client:
+                return cluster._replace(client_pem=await new_certificate(client, name, env))
+        except (Unavailable, TooManyRequests, TimeoutError) as error:
+            if (failures := failures + 1) == 1:
+                log.warning("cannot join yet, still trying: %s", str(error) or "no certificate came in time")
+            await env.clock.sleep(env.backoff(failures, 0.5, 5))
+        except Unauthorized:
+            raise FatalError("the token is not valid, or has expired: get one with `hushkube join-token`") from None
+        except ApiError as error:
+            raise FatalError(f"cannot join: {error.message}") from None
+
+
+async def _trusted(invitation: Invitation, env: Env) -> Credentials:
+    """The pinned CA, and the servers with one that has shown it first."""
+    refusals, absences = [], []
+    for server in invitation.servers:
+        try:
+            if ca_pem := (await _authorities_at(server, env)).get(invitation.ca_hash):
+                return Credentials(server, ca_pem).at([*dict.fromkeys((server, *invitation.servers))])
+            refusals.append(f"the CA of {server} does not match --ca-hash")
+        except (Unavailable, TooManyRequests, TimeoutError) as error:
+            absences.append(str(error) or f"{server} does not answer")
+        except ApiError as error:
+            refusals.append(f"{server} does not show its CA ({error.message})")
+    if refusals:
+        raise FatalError(f"{'; '.join(refusals + absences)}. The token was not sent")
+    raise Unavailable("; ".join(absences))
+
+
+async def _authorities_at(server: str, env: Env) -> dict[str, str]:
+    async with connect(Credentials(server, verify=False), env, _AGENT) as client, env.clock.timeout(LOOK_SECONDS):
+        return certificates.by_pin(published_authorities(await client.get(CONFIG_MAPS, *CLUSTER_INFO)))
