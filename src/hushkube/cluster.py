@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import asyncio
+import secrets
 import socket
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from hushkube.api.objects import EMPTY
+from hushkube.api.status import AlreadyExists, Conflict, NotFound
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
 from hushkube.auth.tokens import Tokens
 from hushkube.controllers.roster import NAMES, ControllerSettings, run_controllers
 from hushkube.env import Env
 from hushkube.node.settings import Uplink
-from hushkube.registry.bootstrap import bootstrap
+from hushkube.registry.bootstrap import bootstrap, welcome_upstream
 from hushkube.registry.call import Settings
 from hushkube.registry.definitions import Definitions
 from hushkube.registry.local import LocalClient, local_client
@@ -26,13 +30,21 @@ from hushkube.server.app import App
 from hushkube.server.link.hub import Hub
 from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
+from hushkube.server.peers.election import Election
+from hushkube.server.peers.endpoints import keep_published, publish_roll
+from hushkube.server.peers.pulse import Pulse
+from hushkube.server.peers.relay import Relay
+from hushkube.server.peers.roll import Roll, Server
 from hushkube.server.streams.pod_sockets import PodSockets
 from hushkube.store.cache import open_store
-from hushkube.store.log import Log
+from hushkube.store.log import Fence, Log
 from hushkube.tasks import background
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+
+    from hushkube.server.audit import AuditLog
+    from hushkube.server.testing.controls import Controls
 
 _LOCAL_NODES = User("system:local-nodes", (MASTERS, AUTHENTICATED))
 
@@ -48,6 +60,8 @@ class PlaneSettings:
     liveness: Timing = field(default_factory=Timing)
     controllers: frozenset[str] = frozenset(NAMES)
     controller_settings: ControllerSettings = field(default_factory=ControllerSettings)
+    server: str | None = None
+    """This server's name among those that share the log. None if it has the log to itself."""
 
 
 class ControlPlane(NamedTuple):
@@ -60,39 +74,59 @@ class ControlPlane(NamedTuple):
     def uplink(self, server: str) -> Uplink:
         return Uplink(self.node_client, self.node_dialer, self.registry.env, server, self.registry.settings.root_ca)
 
-    def app(self, tested: Uplink | None = None) -> App:
+    def app(
+        self, tested: Uplink | None = None, *, audit: AuditLog | None = None, keys: Mapping[str, bytes] = EMPTY
+    ) -> App:
         """The HTTP side. A test cluster gives `tested`: the uplink of nodes whose containers can be made to fail."""
-        if tested is None:
-            return App(self.registry, self.hub)
+        return App(self.registry, self.hub, None if tested is None else self._controls(tested), audit=audit, keys=keys)
+
+    def _controls(self, tested: Uplink) -> Controls:
         from hushkube.node import faults
         from hushkube.server.testing.controls import Controls
 
         crash, fail_probe = partial(faults.crash, tested.agents), partial(faults.fail_probe, tested.agents)
-        return App(self.registry, self.hub, Controls(self.registry, self.hub, crash, fail_probe))
+        return Controls(self.registry, self.hub, crash, fail_probe)
 
 
 @asynccontextmanager
 async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env) -> AsyncIterator[ControlPlane]:
     """Everything but the listener. When the block is entered, the cluster is ready for requests."""
     async with AsyncExitStack() as stack:
-        store = await stack.enter_async_context(open_store(log, env.metrics))
+        store = await stack.enter_async_context(open_store(log, env.metrics, shared=settings.server is not None))
         authenticator = Authenticator(keys.admin_token, Tokens(store, env, keys.signing_key))
         registry = await stack.enter_async_context(open_registry(store, authenticator, settings.registry, env))
-        server, controllers, scheduler, nodes = (
-            stack.enter_context(local_client(registry, name))
-            for name in ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet")
-        )
+        server, nodes = (stack.enter_context(local_client(registry, name)) for name in ("kube-apiserver", "kubelet"))
         await bootstrap(store, server, settings.registry)
-        names, definitions = settings.controllers, Definitions(registry, server)
-        hub = Hub(registry, socket.gethostname(), settings.liveness, renew_leases="nodelifecycle" not in names)
+        if settings.controllers != NAMES:
+            await welcome_upstream(store, server, settings.registry)
+        name = settings.server or socket.gethostname()
+        roll = Roll(store, Server(name, f"{name}_{secrets.token_hex(8)}", *settings.registry.address))
+        relay = Relay(settings.registry.root_ca, keys.admin_token, env)
+        hub = Hub(registry, roll, relay, settings.liveness, renew_leases="nodelifecycle" not in settings.controllers)
         registry.callouts.pods = pod_sockets = PodSockets(hub)
+        if store.is_shared:
+            await stack.enter_async_context(Pulse(registry, roll, hub.liveness.doubt).beating())
+        with suppress(AlreadyExists, Conflict, NotFound):  # another server is at it too, and the leader puts it right
+            await publish_roll(registry, server, roll)
+        lead = partial(_lead, registry, roll, settings)
+        leading = Election(registry, roll).run(lead) if store.is_shared else lead(None)
+        async with background(hub.run(), pod_sockets.run(), leading):
+            yield ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES))
+
+
+async def _lead(registry: Registry, roll: Roll, settings: PlaneSettings, term: Fence | None) -> None:
+    """All that only one server may do at a time."""
+    names, env = settings.controllers, registry.env
+    with (
+        local_client(registry, "kube-apiserver", term) as server,
+        local_client(registry, "kube-controller-manager", term) as controllers,
+        local_client(registry, "kube-scheduler", term) as scheduler,
+    ):
         async with background(
-            hub.run(),
-            pod_sockets.run(),
-            definitions.name_all(),
-            definitions.drain_all(),
+            Definitions(registry, server, term).run(),
             keep_token_secrets(registry, server),
             run_controllers(names, controllers.named, env, settings.controller_settings),
             *([run_scheduler(scheduler, env)] if "scheduler" in names else []),
+            *([keep_published(registry, server, roll)] if term is not None else []),
         ):
-            yield ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES))
+            await asyncio.Future()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +11,7 @@ import click
 
 from hushkube.cli.options import DURATION, F, default_data_dir
 from hushkube.cli.runtimes import RUNTIMES, runtime_options
+from hushkube.cli.stores import StoreChoice, store_options
 
 if TYPE_CHECKING:
     import asyncio
@@ -19,10 +21,11 @@ class UpOptions(NamedTuple):
     data_dir: Path
     port: int
     bind: str
+    advertise_address: str | None
     runtime: str
     hollow_nodes: int
     filename: tuple[str, ...]
-    store: str
+    store: StoreChoice
     controllers: str
     audit_log: Path | None
     testing: bool
@@ -42,6 +45,12 @@ def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
     return click.option(name, type=DURATION, default=default, show_default=True, help=meaning)
 
 
+def _address(text: str) -> str:
+    if (address := ipaddress.ip_address(text)).is_unspecified or address.is_link_local or address.is_multicast:
+        raise ValueError(f"nobody can reach a server at {text}")
+    return str(address)
+
+
 @click.command(short_help="Run a cluster: a control plane and one local node.")
 @click.option(
     "--data-dir",
@@ -59,6 +68,12 @@ def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
 )
 @click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDR", help="The address to listen on.")
 @click.option(
+    "--advertise-address",
+    type=_address,
+    metavar="IP",
+    help="Where other servers and pods reach this one. Default: the one it listens on, or that leads to etcd.",
+)
+@click.option(
     "--runtime",
     type=click.Choice([*RUNTIMES, "none"]),
     default="process",
@@ -73,13 +88,7 @@ def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
     metavar="FILE_OR_DIR",
     help="Manifests to apply once ready; - is standard input. May be repeated.",
 )
-@click.option(
-    "--store",
-    type=click.Choice(["sqlite", "memory"]),
-    default="sqlite",
-    show_default=True,
-    help="With memory, objects last only as long as the process.",
-)
+@store_options
 @click.option("--controllers", default="*", show_default=True, metavar="LIST", help="Which to run, as in '*,-job'.")
 @runtime_options
 @click.option(

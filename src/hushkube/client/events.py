@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import logging
 from collections import OrderedDict
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Literal, cast
 
 from hushkube.api.kinds import EVENTS
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Event
 
 Severity = Literal["Normal", "Warning"]
+_Write = Callable[[Object], Awaitable[object]]
 
 BURST, REFILL_SECONDS = 25, 300.0
 """One object gets this many events of a severity at once, and then one for each REFILL_SECONDS."""
@@ -110,13 +113,17 @@ class EventSeries:
 
 
 async def put_event(client: Client, event: Object) -> None:
+    await write_event(event, partial(client.create, EVENTS), partial(client.patch, EVENTS, *key_of(event)))
+
+
+async def write_event(event: Object, create: _Write, patch: _Write) -> None:
     """Create an event or update its count, trying first what is more likely to be needed."""
-    if event.get("count", 1) > 1:
+    if event.get("count", 1) != 1:
         with suppress(NotFound):
-            await client.patch(EVENTS, *key_of(event), {f: event.get(f) for f in ("count", "lastTimestamp", "message")})
+            await patch({name: event.get(name) for name in ("count", "lastTimestamp", "message")})
             return
     with suppress(AlreadyExists):  # an earlier attempt arrived, and its answer was lost
-        await client.create(EVENTS, event)
+        await create(event)
 
 
 class Recorder:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,11 @@ from typing import Any
 import msgspec
 
 from hushkube.api import kinds as k
-from hushkube.api.objects import Object, key_of, with_metadata
+from hushkube.api.objects import Object, key_of
+from hushkube.api.status import AlreadyExists
+from hushkube.auth.identity import API_SERVER
 from hushkube.client.protocol import Client
+from hushkube.registry.api_endpoints import NAME, NAMESPACE
 from hushkube.registry.call import Settings
 from hushkube.store.cache import Store
 
@@ -34,26 +38,38 @@ def api_names(settings: Settings) -> list[str]:
 
 
 async def bootstrap(store: Store, client: Client, settings: Settings) -> None:
-    async def ensure(kind: k.Kind[Any], obj: Object, field: str = "") -> None:
-        """`field` is put right if it has changed."""
-        if (found := store[kind].get(*key_of(obj))) is None:
+    await _ensure(store, client, ((k.NAMESPACES, {"metadata": {"name": name}}) for name in SYSTEM_NAMESPACES))
+    await _ensure(store, client, (*_roles("roles.json"), _kubelet_access(), *_priority_classes(), _service(settings)))
+
+
+async def welcome_upstream(store: Store, client: Client, settings: Settings) -> None:
+    """What kube-controller-manager and kube-scheduler need, where they may stand in for controllers of ours."""
+    metadata = {"namespace": "kube-system", "name": "extension-apiserver-authentication"}
+    authentication = {"metadata": metadata, "data": {"client-ca-file": settings.root_ca}}
+    await _ensure(store, client, (*_roles("controller_roles.json"), (k.CONFIG_MAPS, authentication)))
+
+
+async def _ensure(store: Store, client: Client, wanted: Iterable[_Wanted]) -> None:
+    async def create(kind: k.Kind[Any], obj: Object) -> None:
+        with suppress(AlreadyExists):  # by another server
             await client.create(kind, obj)
-        elif field and found.get(field) != obj[field]:
-            await client.update(kind, with_metadata(obj, resourceVersion=found["metadata"]["resourceVersion"]))
 
-    await asyncio.gather(*(ensure(k.NAMESPACES, {"metadata": {"name": name}}) for name in SYSTEM_NAMESPACES))
-    endpoints, part = _endpoints(*settings.address)
-    await asyncio.gather(
-        *(ensure(kind, obj) for kind, obj in (*_roles(), *_priority_classes(), _service(settings))),
-        ensure(k.ENDPOINTS, endpoints, "subsets"),
-        ensure(k.ENDPOINT_SLICES, part, "ports"),
-    )
-    await ensure(k.ENDPOINT_SLICES, part, "endpoints")
+    await asyncio.gather(*(create(kind, obj) for kind, obj in wanted if store[kind].get(*key_of(obj)) is None))
 
 
-def _roles() -> Iterator[_Wanted]:
-    for obj in msgspec.json.decode((Path(__file__).parent / "generated/roles.json").read_bytes()):
+def _roles(file: str) -> Iterator[_Wanted]:
+    for obj in msgspec.json.decode((Path(__file__).parent / "generated" / file).read_bytes()):
         yield _RBAC[obj["kind"]], obj
+
+
+def _kubelet_access() -> _Wanted:
+    """A kubelet asks whether whoever dials it may use it."""
+    rbac = {"apiGroup": k.ROLES.group}
+    return k.CLUSTER_ROLE_BINDINGS, {
+        "metadata": {"name": "hushkube:kubelet-access"},
+        "roleRef": {**rbac, "kind": "ClusterRole", "name": "system:kubelet-api-admin"},
+        "subjects": [{**rbac, "kind": "User", "name": API_SERVER}],
+    }
 
 
 def _priority_classes() -> Iterator[_Wanted]:
@@ -61,23 +77,7 @@ def _priority_classes() -> Iterator[_Wanted]:
         yield k.PRIORITY_CLASSES, {"metadata": {"name": name}, "value": value}
 
 
-def _named(labels: Object) -> Object:
-    return {"metadata": {"name": "kubernetes", "namespace": "default", "labels": labels}}
-
-
 def _service(settings: Settings) -> _Wanted:
     ports = [{"name": "https", "port": 443, "targetPort": settings.address[1]}]
-    named = _named({"component": "apiserver", "provider": "kubernetes"})
-    return k.SERVICES, {**named, "spec": {"clusterIP": api_address(settings), "ports": ports}}
-
-
-def _endpoints(address: str, port: int) -> tuple[Object, Object]:
-    ports = [{"name": "https", "port": port, "protocol": "TCP"}]
-    subsets = [{"addresses": [{"ip": address}], "ports": ports}]
-    part = {
-        **_named({"kubernetes.io/service-name": "kubernetes"}),
-        "addressType": "IPv6" if ":" in address else "IPv4",
-        "endpoints": [{"addresses": [address], "conditions": {"ready": True}}],
-        "ports": ports,
-    }
-    return {**_named({"endpointslice.kubernetes.io/skip-mirror": "true"}), "subsets": subsets}, part
+    metadata = {"name": NAME, "namespace": NAMESPACE, "labels": {"component": "apiserver", "provider": "kubernetes"}}
+    return k.SERVICES, {"metadata": metadata, "spec": {"clusterIP": api_address(settings), "ports": ports}}

@@ -9,15 +9,15 @@ from typing import Any, Literal, NamedTuple
 
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Key, Object
-from hushkube.api.status import Forbidden, Undecodable
+from hushkube.api.status import Forbidden, Unavailable, Undecodable
 from hushkube.auth.identity import User
+from hushkube.store.cache import ABANDONED_SECONDS
+from hushkube.store.log import Condition, Fence
 
 Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
 Strictness = Literal["Ignore", "Warn", "Strict"]
 
 MAX_WARNINGS = 50
-ABANDONED_SECONDS = 10
-"""A write whose client has left may still be committed, so what was reserved for it stays so for this long."""
 
 
 @dataclass(slots=True)
@@ -39,6 +39,8 @@ class Call:
     """A step of a request that webhooks have already seen, such as the deletion that an Eviction asks for."""
     changed_nothing: bool = False
     """Set by a write that turns out to be a no-op."""
+    term: Fence | None = None
+    """For a write of the leading server, which must not happen once another leads."""
 
     @property
     def key(self) -> Key:
@@ -47,7 +49,7 @@ class Call:
     def on(self, kind: Kind[Any], name: str, subresource: str = "") -> Call:
         """The same caller's request about another object."""
         how = self.manager, self.dry_run, self.strictness, self.warnings, self.in_process
-        return Call(self.user, kind, self.namespace if kind.namespaced else "", name, subresource, *how)
+        return Call(self.user, kind, self.namespace if kind.namespaced else "", name, subresource, *how, term=self.term)
 
     def warn(self, *messages: str) -> None:
         for message in messages:
@@ -75,12 +77,14 @@ class Attempt:
     old: Object | None
     options: Object | None = None
     releases: list[Callable[[], object]] = field(default_factory=list)
+    conditions: list[Condition] = field(default_factory=list)
+    """What admission has relied on and another server could change. The commit happens only if they hold."""
 
     def __enter__(self) -> Attempt:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure is asyncio.CancelledError and self.releases:
+        if self.releases and failure in (asyncio.CancelledError, Unavailable):  # it may still be committed
             asyncio.get_running_loop().call_later(ABANDONED_SECONDS, self._release)
         else:
             self._release()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, Kind
@@ -22,24 +22,27 @@ from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
 from hushkube.registry.traits import CLEANUP_FINALIZER
 from hushkube.store.collection import Event
+from hushkube.store.log import Fence
+from hushkube.tasks import race
 
 
 class Definitions:
     """Part of the server and not a controller, since custom resources must work with the controllers off."""
 
-    def __init__(self, registry: Registry, client: Client) -> None:
-        self._registry, self._client = registry, client
+    def __init__(self, registry: Registry, client: Client, term: Fence | None) -> None:
+        self._registry, self._client, self._term = registry, client, term
         self._definitions = registry.store[CUSTOM_RESOURCE_DEFINITIONS]
         self._queue: WorkQueue[str] = WorkQueue("definitions", registry.env)
         self._naming: WorkQueue[str] = WorkQueue("definition-names", registry.env)  # by group, so that two never race
-        self._draining: set[str] = set()
+        self._draining: dict[str, Callable[[], None]] = {}  # each with what ends the wait for its last object
 
-    async def name_all(self) -> None:
-        self._definitions.mirror(self._on_definition)
-        await self._naming.run(self._name_group)
-
-    async def drain_all(self) -> None:
-        await self._queue.run(self._drain)
+    async def run(self) -> None:
+        stop = self._definitions.mirror(self._on_definition)
+        try:
+            await race(self._naming.run(self._name_group), self._queue.run(self._drain))
+        finally:
+            for end in (stop, *self._draining.values()):
+                end()
 
     def _on_definition(self, old: Object | None, new: Object | None) -> None:
         self._naming.add((new or old or {})["spec"]["group"])
@@ -72,17 +75,15 @@ class Definitions:
     async def _has_objects_left(self, kind: Kind[Any]) -> bool:
         collection, name = self._registry.store[kind], kind.resource
         doomed = [obj for obj in collection.within() if not is_deleting(obj)]
-        await self._registry.deletion.delete_each(Call(ADMIN, kind), doomed, {})
+        await self._registry.deletion.delete_each(Call(ADMIN, kind, term=self._term), doomed, {})
         if collection.objects and name not in self._draining:
 
             def when_empty(_: Event) -> None:
                 if not collection.objects:
-                    stop()
-                    self._draining.remove(name)
+                    self._draining.pop(name)()
                     self._queue.add(name)
 
-            self._draining.add(name)
-            stop = collection.listen(when_empty)
+            self._draining[name] = collection.listen(when_empty)
         return bool(collection.objects)
 
 

@@ -18,7 +18,6 @@ from hushkube.registry.metadata import check_uid
 from hushkube.registry.traits import Traits, traits_of
 from hushkube.registry.versions import Versions
 from hushkube.registry.writes import Writes, is_released
-from hushkube.store.cache import Store
 
 BATCH = 128
 _FINALIZERS = {"Foreground": "foregroundDeletion", "Background": None, "Orphan": "orphan"}
@@ -31,8 +30,8 @@ class Deleted(NamedTuple):
 
 
 class Deletion:
-    def __init__(self, store: Store, versions: Versions, admission: Admission, writes: Writes, env: Env) -> None:
-        self._store, self._versions, self._admission, self._writes, self._env = store, versions, admission, writes, env
+    def __init__(self, versions: Versions, admission: Admission, writes: Writes, env: Env) -> None:
+        self._versions, self._admission, self._writes, self._env = versions, admission, writes, env
 
     async def delete(self, call: Call, options: Object) -> Deleted:
         """`options` is a conformed DeleteOptions."""
@@ -53,7 +52,7 @@ class Deletion:
             last = new if traits.grace else old
             if call.dry_run:
                 return Deleted(last, gone=True)
-            revision = await self._store.commit(call.kind, call.key, stored, None)
+            revision = await self._writes.remove(call, stored)
             return Deleted(with_metadata(last, resourceVersion=str(revision)), gone=True)
 
         return await self._writes.in_turn(call, step)

@@ -18,6 +18,7 @@ from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
 from hushkube.registry.selection import Selection
 from hushkube.store.collection import Event
+from hushkube.store.log import Fence
 
 
 @dataclass
@@ -27,23 +28,23 @@ class _View:
     holders: int = 0
 
 
-_Views = dict[tuple[Kind[Any], str, str], _View]
+_Views = dict[tuple[Kind[Any], str, str, str], _View]
 
 
 @contextmanager
-def local_client(registry: Registry, manager: str) -> Iterator[LocalClient]:
-    """A client with every right. Its informers stop when the block ends."""
+def local_client(registry: Registry, manager: str, term: Fence | None = None) -> Iterator[LocalClient]:
+    """A client with every right, whose writes happen only while `term` holds. Its informers stop with the block."""
     views: _Views = {}
     try:
-        yield LocalClient(registry, manager, f"system:{manager}", views)
+        yield LocalClient(registry, manager, f"system:{manager}", views, term)
     finally:
         for view in views.values():
             view.stop()
 
 
 class LocalClient:
-    def __init__(self, registry: Registry, manager: str, username: str, views: _Views) -> None:
-        self._registry, self._manager, self._views = registry, manager, views
+    def __init__(self, registry: Registry, manager: str, username: str, views: _Views, term: Fence | None) -> None:
+        self._registry, self._manager, self._views, self._term = registry, manager, views, term
         self._user = User(username, (MASTERS, AUTHENTICATED))
         self._calls = registry.env.metrics.counter(
             "hushkube_local_requests_total", "Calls by in-process clients.", "client", "verb", "resource"
@@ -51,7 +52,8 @@ class LocalClient:
 
     def named(self, component: str) -> LocalClient:
         """A client that shares this one's informers, and that webhooks see under upstream's name for a controller."""
-        return LocalClient(self._registry, self._manager, f"system:serviceaccount:kube-system:{component}", self._views)
+        username = f"system:serviceaccount:kube-system:{component}"
+        return LocalClient(self._registry, self._manager, username, self._views, self._term)
 
     async def kinds(self) -> Sequence[Kind[Any]]:
         return [*self._registry.catalog.stored()]
@@ -100,10 +102,12 @@ class LocalClient:
     async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
         return await self._registry.post(await self._paced("POST", kind, namespace, name, subresource), body)
 
-    async def informer(self, kind: Kind[T], namespace: str = "", *, fields: str = "") -> Informer[T]:
-        if (key := (kind, namespace, fields)) not in self._views:
+    async def informer(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Informer[T]:
+        if (key := (kind, namespace, labels, fields)) not in self._views:
             self._call("WATCH", kind, namespace)
-            selection = self._registry.select(kind, namespace, fields=fields) if namespace or fields else None
+            selection = (
+                self._registry.select(kind, namespace, labels, fields) if namespace or labels or fields else None
+            )
             self._views[key] = self._whole_view(kind) if selection is None else self._partial_view(kind, selection)
         self._views[key].holders += 1
         return self._views[key].informer
@@ -142,6 +146,5 @@ class LocalClient:
 
     def _call(self, verb: str, kind: Kind[Any], namespace: str, name: str = "", subresource: str = "") -> Call:
         self._calls[self._user.name, verb, kind.plural] += 1
-        return Call(
-            self._user, kind, namespace if kind.namespaced else "", name, subresource, self._manager, in_process=True
-        )
+        namespace = namespace if kind.namespaced else ""
+        return Call(self._user, kind, namespace, name, subresource, self._manager, in_process=True, term=self._term)

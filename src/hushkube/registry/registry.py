@@ -57,7 +57,7 @@ class Registry:
         self.admission = admission = Admission(store, catalog, self.authorizer, webhooks, settings, env)
         self.reads = Reads(store, versions)
         self.writes = Writes(store, catalog, versions, admission, env)
-        self.deletion = Deletion(store, versions, admission, self.writes, env)
+        self.deletion = Deletion(versions, admission, self.writes, env)
         self.scaling = Scaling(catalog, self.reads, self.writes, admission)
         placement = Placement(store, admission, self.writes, self.deletion, env)
         reviews = Reviews(store, authenticator, self.authorizer, admission, env)

@@ -56,7 +56,11 @@ class Watch:
         for event in collection.since(after):
             if scope.namespace in ("", event.key[0]):
                 self._offer(event)
-        stops = collection.listen(self._offer, scope), self._catalog.on_change(self._kind, self.end)
+        stops = (
+            collection.listen(self._offer, scope),
+            self._catalog.on_change(self._kind, self.end),
+            self._store.on_break(self.end),
+        )
         try:
             yield
         finally:

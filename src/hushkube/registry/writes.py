@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TypeVar
 
 from hushkube.api.objects import Object, share, timestamp, with_metadata
 from hushkube.api.rules import PatchType, Rules, Writer
-from hushkube.api.status import AlreadyExists, BadRequest, Conflict, Invalid, NotFound, Undecodable
+from hushkube.api.status import AlreadyExists, BadRequest, Conflict, Invalid, NotFound, Unavailable, Undecodable
 from hushkube.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attempt, Call, Written
@@ -17,7 +17,7 @@ from hushkube.registry.metadata import accept, check_revision, check_type, check
 from hushkube.registry.traits import traits_of
 from hushkube.registry.versions import Versions
 from hushkube.store.cache import Store
-from hushkube.store.log import Stale
+from hushkube.store.log import Condition, Fenced, Stale
 
 R = TypeVar("R")
 
@@ -43,10 +43,14 @@ class Writes:
         if new["metadata"].get("resourceVersion"):
             raise BadRequest("resourceVersion should not be set on objects to be created")
         new = rules.track(new, None, self._writer(call))
-        for _ in range(MAX_TRIES):
+        if self._store.is_shared:
+            await self._store.catch_up()
+        for tries in range(MAX_TRIES):
             call.name = name = new["metadata"].get("name", "")
             try:
                 return await self._insert(call, rules, new)
+            except Fenced:
+                await self._give_way(call, tries)
             except Stale:
                 if name or not new["metadata"].get("generateName"):
                     raise self._exists(call) from None
@@ -114,10 +118,14 @@ class Writes:
                     return await step(self._store[call.kind].get(*call.key))
                 except Stale:
                     continue
+                except Fenced:
+                    await self._give_way(call, tries)
         raise Conflict.stale(call.kind, call.name)
 
-    async def commit(self, call: Call, stored: Object | None, new: Object) -> Object:
-        """Store `new`, which is in the call's version, in place of `stored`. Raises Stale."""
+    async def commit(
+        self, call: Call, stored: Object | None, new: Object, conditions: Sequence[Condition] = ()
+    ) -> Object:
+        """Store `new`, which is in the call's version, in place of `stored`. Raises Stale or Fenced."""
         value = await self._versions.to_stored(call.kind, new)
         if call.dry_run:
             if stored is None and self._store[call.kind].get(*call.key):
@@ -128,8 +136,20 @@ class Writes:
             self._noops[call.kind.resource,] += 1
             call.changed_nothing = True
             return new
-        revision = await self._store.commit(call.kind, call.key, stored, value)
+        revision = await self._store.commit(call.kind, call.key, stored, value, _with_term(call, conditions))
         return with_metadata(new, resourceVersion=str(revision))
+
+    async def remove(self, call: Call, stored: Object) -> int:
+        """Raises Stale or Fenced."""
+        return await self._store.commit(call.kind, call.key, stored, None, _with_term(call, ()))
+
+    async def _give_way(self, call: Call, tries: int) -> None:
+        """Another server has changed what a write relied on. It may try again after a pause, unless it is deposed."""
+        if call.term is not None and not self._store.holds(call.term):
+            raise Unavailable("this server no longer leads, so its controllers may not write")
+        if tries == MAX_TRIES - 1:
+            raise Conflict.of(call.kind, call.name, "other servers keep changing what it depends on; try again")
+        await self._env.clock.real.sleep(self._env.backoff(tries + 1, 0.002, 0.25))
 
     async def _write(self, call: Call, propose: Callable[[Rules, Object | None], Object]) -> Written:
         async def step(stored: Object | None) -> Written:
@@ -156,7 +176,7 @@ class Writes:
             new = self._admission.allocate(attempt, rules.prepare(new, None, ""))
             new = self._store.siblings.share(new)
             await self._check(attempt, rules, new, "")
-            return await self.commit(call, None, new)
+            return await self.commit(call, None, new, attempt.conditions)
 
     async def _replace(self, call: Call, rules: Rules, new: Object, old: Object, stored: Object) -> Object:
         check_revision(call, new, old)
@@ -166,8 +186,8 @@ class Writes:
             new = self._admission.allocate(attempt, rules.prepare(inherit(new, old), old, part))
             await self._check(attempt, rules, new, part)
             if call.dry_run or not is_released(call, new):
-                return await self.commit(call, stored, new)
-            await self._store.commit(call.kind, call.key, stored, None)
+                return await self.commit(call, stored, new, attempt.conditions)
+            await self.remove(call, stored)
             return new
 
     async def _check(self, attempt: Attempt, rules: Rules, new: Object, part: str) -> None:
@@ -198,6 +218,10 @@ def is_released(call: Call, obj: Object) -> bool:
     if "deletionTimestamp" not in metadata or metadata.get("finalizers") or metadata.get("deletionGracePeriodSeconds"):
         return False
     return not traits_of(call.kind).is_held(obj)
+
+
+def _with_term(call: Call, conditions: Sequence[Condition]) -> Sequence[Condition]:
+    return conditions if call.term is None else (call.term, *conditions)
 
 
 def _at_revision_of(old: Object, new: Object) -> Object:

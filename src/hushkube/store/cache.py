@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 from hushkube.api.kinds import PODS, Kind
 from hushkube.api.objects import Key, Object, revision_of, share, with_metadata
+from hushkube.api.status import Unavailable
 from hushkube.metrics import Metrics
 from hushkube.store.collection import Collection, Event
-from hushkube.store.log import Change, Log, Stale
+from hushkube.store.log import Change, Compacted, Condition, Fence, Fenced, Log, Stale
+from hushkube.store.reload import differences
 from hushkube.store.siblings import Siblings
 from hushkube.store.turns import Turn, Turns
 from hushkube.tasks import background
 
 KEPT_REVISIONS = 1000
 """The log keeps at least this many changes, and at most twice as many, for watchers to resume across a restart."""
+KEPT_SHARED_REVISIONS = 5000
+"""The same for a log that other servers follow, which have to reload if they fall further behind."""
+ABANDONED_SECONDS = 10
+"""A commit whose outcome nobody has learnt is still expected to happen for this long."""
 
 _INDEXED_BY_NODE = {PODS.resource}
 
 
 @asynccontextmanager
-async def open_store(log: Log, metrics: Metrics) -> AsyncIterator[Store]:
-    store = Store(log, metrics)
+async def open_store(log: Log, metrics: Metrics, *, shared: bool = False) -> AsyncIterator[Store]:
+    store = Store(log, metrics, shared=shared)
     await store.load()
     async with background(store.follow(), store.compact()):
         await store.catch_up()
@@ -32,17 +38,21 @@ async def open_store(log: Log, metrics: Metrics) -> AsyncIterator[Store]:
 
 
 class Store:
-    def __init__(self, log: Log, metrics: Metrics) -> None:
+    def __init__(self, log: Log, metrics: Metrics, *, shared: bool = False) -> None:
         self.revision = 0
         """The cache shows exactly the changes up to this one."""
-        self.siblings = Siblings()
-        self._log = log
+        self.is_shared = shared
+        """Whether other servers write to the log too."""
+        self.siblings, self._statuses = Siblings(), Siblings()
+        self._log, self._kept = log, KEPT_SHARED_REVISIONS if shared else KEPT_REVISIONS
         self._floor = 0  # no change up to here is remembered
         self._loaded_head = 0  # changes up to here were decoded from the log, and so share nothing yet
         self._collections: dict[str, Collection] = {}
         self._turns = Turns()
-        self._in_flight: dict[str, Object | None] = {}
+        self._in_flight: dict[str, tuple[Object | None]] = {}  # until the key's next change, or the commit's failure
         self._advanced = asyncio.Event()
+        self._outages = 0
+        self._on_break: dict[Callable[[], object], None] = {}
         self._compaction_due = asyncio.Event()
         self._compacted = 0
         self._writes = metrics.counter("hushkube_storage_writes_total", "Changes written to the log.", "resource")
@@ -51,36 +61,65 @@ class Store:
     def __getitem__(self, kind: Kind[Any]) -> Collection:
         return self._collection(_resource(kind))
 
+    def everything(self) -> list[tuple[str, list[Object]]]:
+        """Each resource with its objects, all as of `revision`."""
+        return [(resource, list(collection.within())) for resource, collection in self._collections.items()]
+
     async def catch_up(self) -> None:
-        """Return once the cache shows every change that was durable when this was called."""
-        await self._reach(await self._log.head())
+        """Return once the cache shows every change that was durable when this was called. Raises Unavailable."""
+        try:
+            head = await self._log.head()
+        except Unavailable:
+            self._note_outage()
+            raise
+        await self._reach(head)
+
+    def on_break(self, listener: Callable[[], object]) -> Callable[[], None]:
+        """Call `listener` whenever the log is found unreachable, and before a reload. Returns what ends this."""
+        self._on_break[listener] = None
+        return lambda: self._on_break.pop(listener, None)
 
     def turn(self, kind: Kind[Any], key: Key) -> Turn:
         """Writers of one key take turns, so that none of them works on a copy that is about to be replaced."""
         return self._turns.take(_log_key(kind, key))
 
     def expected(self, kind: Kind[Any], key: Key) -> Object | None:
-        """An object as it will be if the commit that is under way, if any, succeeds."""
-        log_key = _log_key(kind, key)
-        return self._in_flight[log_key] if log_key in self._in_flight else self[kind].get(*key)
+        """An object as it will be if this server's commit that is under way, if any, succeeds."""
+        mark = self._in_flight.get(_log_key(kind, key))
+        return self[kind].get(*key) if mark is None else mark[0]
 
-    async def commit(self, kind: Kind[Any], key: Key, old: Object | None, new: Object | None) -> int:
-        """Replace `old`, and return the new revision once the change is durable and cached. Raises Stale."""
-        log_key = _log_key(kind, key)
+    def fence(self, kind: Kind[Any], key: Key) -> Fence:
+        """The condition that an object is still as the cache shows it now."""
+        found = self[kind].get(*key)
+        return Fence(_log_key(kind, key), 0 if found is None else revision_of(found))
+
+    def holds(self, fence: Fence) -> bool:
+        resource, namespace, name = fence.key.split("/", 2)
+        found = self._collection(resource).get(namespace, name)
+        return fence.revision == (0 if found is None else revision_of(found))
+
+    async def commit(
+        self, kind: Kind[Any], key: Key, old: Object | None, new: Object | None, conditions: Sequence[Condition] = ()
+    ) -> int:
+        """Replace `old`, and return the new revision once the change is durable and cached. Raises Stale or Fenced."""
+        log_key, mark = _log_key(kind, key), (new,)
         value = new if new is None else with_metadata(new, resourceVersion=None)
-        announced = log_key not in self._in_flight and self[kind].get(*key) is old
-        if announced:
-            self._in_flight[log_key] = new
+        if self[kind].get(*key) is old:
+            self._in_flight.setdefault(log_key, mark)
         try:
-            revision = await self._log.commit(log_key, 0 if old is None else revision_of(old), value)
+            revision = await self._log.commit(log_key, 0 if old is None else revision_of(old), value, *conditions)
             self._writes[_resource(kind),] += 1
             await self._reach(revision)
-        except Stale:
-            await self.catch_up()
+        except (asyncio.CancelledError, Unavailable) as error:
+            asyncio.get_running_loop().call_later(ABANDONED_SECONDS, self._unmark, log_key, mark)
+            if isinstance(error, Unavailable):
+                self._note_outage()
             raise
-        finally:
-            if announced:
-                del self._in_flight[log_key]
+        except Exception as error:
+            self._unmark(log_key, mark)
+            if isinstance(error, Stale | Fenced):
+                await self.catch_up()
+            raise
         return revision
 
     @property
@@ -89,9 +128,7 @@ class Store:
 
     async def forget_changes(self) -> None:
         """Compact everything: no watch can resume from before this moment."""
-        self._floor = self._compacted = self.revision
-        for collection in self._collections.values():
-            collection.forget_changes(self.revision)
+        self._close_window()
         await self._log.compact(self.revision)
 
     async def load(self) -> None:
@@ -104,37 +141,85 @@ class Store:
             self._collection(key.partition("/")[0]).load(obj)
 
     async def follow(self) -> None:
-        async with aclosing(self._log.follow(self.revision)) as batches:
-            async for batch in batches:
-                for change in batch:
-                    self._apply(change)
-                self._advanced.set()
-                self._advanced.clear()
-                if self.revision - self._compacted >= 2 * KEPT_REVISIONS:
-                    self._compaction_due.set()
+        while True:
+            try:
+                async with aclosing(self._log.follow(self.revision)) as batches:
+                    async for batch in batches:
+                        for change in batch:
+                            self._apply(change)
+                        self._wake_waiters()
+                        if self.revision - self._compacted >= 2 * self._kept:
+                            self._compaction_due.set()
+            except Compacted:
+                await self._reload()
 
     async def compact(self) -> None:
         while True:
             await self._compaction_due.wait()
             self._compaction_due.clear()
-            self._compacted = self.revision - KEPT_REVISIONS
+            self._compacted = self.revision - self._kept
             await self._log.compact(self._compacted)
 
+    async def _reload(self) -> None:
+        """In one step, watches end and cannot resume, and all other listeners hear the net changes."""
+        snapshot = await self._log.snapshot()
+        changes = await differences(self._collections, snapshot)
+        self._announce_break()
+        for change in changes:
+            self._apply(change)
+        self.revision = snapshot.revision
+        self._close_window()
+        self._wake_waiters()
+
+    def _close_window(self) -> None:
+        self._floor = self._compacted = self.revision
+        for collection in self._collections.values():
+            collection.forget_changes(self.revision)
+
+    def _note_outage(self) -> None:
+        self._outages += 1
+        self._wake_waiters()
+        self._announce_break()
+
+    def _announce_break(self) -> None:
+        for listener in tuple(self._on_break):
+            listener()
+
+    def _wake_waiters(self) -> None:
+        self._advanced.set()
+        self._advanced.clear()
+
     async def _reach(self, revision: int) -> None:
+        outages = self._outages
         while self.revision < revision:
+            if self._outages != outages:
+                raise Unavailable("this server has lost its store; a write may or may not have been stored")
             await self._advanced.wait()
+
+    def _unmark(self, log_key: str, mark: tuple[Object | None]) -> None:
+        if self._in_flight.get(log_key) is mark:
+            del self._in_flight[log_key]
 
     def _apply(self, change: Change) -> None:
         revision, log_key, new = change
         resource, namespace, name = log_key.split("/", 2)
         collection = self._collection(resource)
-        old = collection.get(namespace, name)
+        old, mark = collection.get(namespace, name), self._in_flight.pop(log_key, None)
         if new is not None:
-            if revision <= self._loaded_head:
-                new = self.siblings.share(new) if old is None else share(new, old)
+            if self.is_shared or revision <= self._loaded_head:
+                new = self._reusing(new, old, mark and mark[0])
             new = with_metadata(new, resourceVersion=str(revision))
         self.revision = revision
         collection.apply(Event(revision, (namespace, name), old, new))
+
+    def _reusing(self, decoded: Object, old: Object | None, sent: Object | None) -> Object:
+        """A value that was decoded from the log, sharing the parts that it would if it had never been encoded."""
+        if (like := sent or old) is None:
+            return self.siblings.share(decoded)
+        new: Object = share(decoded, like)
+        if new.get("status") is like.get("status") or "status" not in new:
+            return new
+        return {**new, "status": self._statuses.share(new, new["status"])}
 
     def _collection(self, resource: str) -> Collection:
         if resource not in self._collections:

@@ -10,7 +10,7 @@ from hushkube.api.objects import Object, with_fields
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import Access
 from hushkube.env import Env
-from hushkube.registry.admission import classes, escalation, limits, nodes, pods
+from hushkube.registry.admission import certificates, classes, escalation, limits, nodes, pods
 from hushkube.registry.admission.lifecycle import Lifecycle
 from hushkube.registry.admission.quota import Quotas
 from hushkube.registry.admission.services import ServiceAddresses
@@ -75,12 +75,14 @@ class Admission:
         """The last word before the commit."""
         call = attempt.call
         nodes.restrict(self._store, attempt, obj)
+        certificates.restrict(self._store, self._authorizer, attempt, obj)
         if call.subresource != "status" and (check := self._checks.get(call.kind)):
             check(attempt, obj)
         if self._shows_webhooks(call):
             await self._webhooks.validate(attempt, obj)
         # Nothing is awaited between these and the commit, so what they saw still holds when it is queued.
         self._lifecycle.check(attempt, obj)
+        self._lifecycle.hold(attempt)
         self._quotas.reserve(attempt, obj)
 
     async def review(self, attempt: Attempt, body: Object | None) -> Object | None:

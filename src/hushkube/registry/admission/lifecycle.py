@@ -35,6 +35,16 @@ class Lifecycle:
             if is_deleting(namespace):
                 raise _terminating(attempt, obj)
 
+    def hold(self, attempt: Attempt) -> None:
+        """Make the commit depend on what `check` has just seen, since another server may be deleting it."""
+        call = attempt.call
+        if not self._store.is_shared or attempt.operation != "CREATE" or call.subresource:
+            return
+        if self._catalog.definition(call.kind) is not None:
+            attempt.conditions.append(self._store.fence(CUSTOM_RESOURCE_DEFINITIONS, ("", call.kind.resource)))
+        if call.namespace:
+            attempt.conditions.append(self._store.fence(NAMESPACES, ("", call.namespace)))
+
 
 def _terminating(attempt: Attempt, obj: Object | None) -> Forbidden:
     name = attempt.call.namespace

@@ -17,6 +17,7 @@ from hushkube.api.quota import in_scope, usage_of
 from hushkube.registry.call import Attempt
 from hushkube.store.cache import Store
 from hushkube.store.collection import Event, Scope
+from hushkube.store.log import Claim
 
 _Amounts = Mapping[str, Fraction]
 _MUST_BE_GIVEN = {
@@ -90,6 +91,8 @@ class Quotas:
         if added and not attempt.call.dry_run:
             tally.reserved[id(attempt)] = attempt.call.name, added
             attempt.releases.append(lambda: tally.reserved.pop(id(attempt), None))
+            if self._store.is_shared:
+                attempt.conditions.append(Claim(f"quotas/{attempt.call.namespace}", self._store.revision))
 
     def _tally(self, quota: Object, kind: Kind[Any]) -> _Tally:
         tallies = self._tallies.setdefault(key_of(quota), {})

@@ -12,6 +12,7 @@ from hushkube.api.status import InternalError, Invalid, invalid
 from hushkube.env import Env
 from hushkube.registry.call import Attempt, Settings
 from hushkube.store.cache import Store
+from hushkube.store.log import Claim
 
 
 class _Pool:
@@ -51,6 +52,7 @@ class ServiceAddresses:
         addresses = range(int(network.network_address) + 1, int(network.broadcast_address))
         self._addresses = _Pool(addresses, min(256, len(addresses) // 16), "IP", str(network), env)
         self._ports = _Pool(ports, len(ports) // 32, "port", f"{ports[0]}-{ports[-1]}", env)
+        self._store = store
         store[SERVICES].mirror(self._follow)
 
     def allocate(self, attempt: Attempt, service: Object) -> Object:
@@ -59,6 +61,8 @@ class ServiceAddresses:
             self._give_address(attempt, spec, old)
         if spec.get("type") in ("NodePort", "LoadBalancer"):
             self._give_node_ports(attempt, spec, old)
+        if self._store.is_shared and any({*taken(spec)} - {*taken(old)} for taken in (_addresses_of, _ports_of)):
+            attempt.conditions.append(Claim("services", self._store.revision))
         return with_fields(service, spec=spec)
 
     def _give_address(self, attempt: Attempt, spec: dict[str, Any], old: Object) -> None:
@@ -124,7 +128,8 @@ class ServiceAddresses:
         numbers_of: Callable[[Object], Iterator[int]]
         for pool, numbers_of in ((self._addresses, _addresses_of), (self._ports, _ports_of)):
             for number in numbers_of(old["spec"]) if old else ():
-                pool.stored.pop(number, None)
+                if pool.stored.get(number) == key_of(old or {}):  # a reload may show its next holder first
+                    del pool.stored[number]
             if new is not None:
                 pool.stored.update(dict.fromkeys(numbers_of(new["spec"]), key_of(new)))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Awaitable, Collection
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
@@ -19,7 +19,9 @@ from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
 from hushkube.server.link.liveness import Liveness, Timing
 from hushkube.server.link.reports import Reports
-from hushkube.server.link.session import Session
+from hushkube.server.link.session import Session, taken
+from hushkube.server.peers.relay import Relay
+from hushkube.server.peers.roll import Roll
 
 STREAM_DIAL_SECONDS = 15
 
@@ -31,9 +33,9 @@ class _Invitation(NamedTuple):
 
 
 class Hub:
-    def __init__(self, registry: Registry, server: str, timing: Timing, *, renew_leases: bool) -> None:
-        self.registry, self.timing, self.renew_leases = registry, timing, renew_leases
-        self.liveness, self.reports = Liveness(registry, server, timing), Reports(registry)
+    def __init__(self, registry: Registry, roll: Roll, relay: Relay, timing: Timing, *, renew_leases: bool) -> None:
+        self.registry, self.timing, self.renew_leases, self._relay = registry, timing, renew_leases, relay
+        self.reports = Reports(registry)
         self.is_open = True
         self.cut_off: dict[str, tuple[Session, m.Attach]] = {}
         """The nodes that a test has cut off, each with the attach that will bring it back."""
@@ -41,17 +43,25 @@ class Hub:
         self._holders: dict[str, Session] = {}
         self._claimed = asyncio.Event()  # set and cleared at once, whenever a node gets a holder
         self._invitations: dict[str, _Invitation] = {}
+        self.liveness = Liveness(registry, roll, timing, self._let_go)
         metrics = registry.env.metrics
         metrics.gauge("hushkube_links", "Open node links.")[()] = self._sessions.__len__
         metrics.gauge("hushkube_attached_nodes", "Nodes attached to a link.")[()] = self._holders.__len__
 
     async def run(self) -> None:
+        stop = self.registry.store.on_break(self._close_links)
         try:
             await self.liveness.run()
         finally:
+            stop()
             self.is_open = False
-            for session in self._sessions:
-                session.close()
+            self._close_links()
+
+    def _close_links(self) -> None:
+        """The nodes dial again, and find a server that can tell them the truth."""
+        self.liveness.doubt()
+        for session in self._sessions:
+            session.close()
 
     async def serve(self, connection: ServerEnd, user: User) -> None:
         session = Session(self, connection, user)
@@ -85,6 +95,10 @@ class Hub:
     def attached(self) -> Collection[str]:
         return self._holders.keys()
 
+    def reaches(self, node: str) -> bool:
+        """Whether a node has a link to this server or to another."""
+        return node in self._holders or self.liveness.holder_elsewhere(node) is not None
+
     def cut(self, node: str) -> None:
         """Stop hearing an attached node and telling it anything, unknown to its agent, until `mend`."""
         session, known = self._holders[node], self.registry.store[NODES].get("", node) or {"metadata": {}}
@@ -96,10 +110,14 @@ class Hub:
         session, attach = self.cut_off.pop(node)
         session.take(attach)
 
-    def claim(self, node: str, session: Session, why: ApiError) -> None:
-        if (earlier := self._holders.get(node)) is not None:
-            earlier.detach(node, why)
+    def claim(self, node: str, session: Session) -> None:
+        self._let_go(node)
         self._holders[node] = session
+
+    def _let_go(self, node: str) -> None:
+        """A newer link has the node, here or at another server."""
+        if (earlier := self._holders.get(node)) is not None:
+            earlier.detach(node, taken(node))
         self._claimed.set()
         self._claimed.clear()
 
@@ -113,15 +131,32 @@ class Hub:
         """Have a pod's node dial a stream, and wait until it has accepted the request."""
         if not (node := pod["spec"].get("nodeName")):
             raise BadRequest(f"pod {pod['metadata']['name']} does not have a host assigned")
-        session = await self._holder_of(node)
-        stream_id = secrets.token_urlsafe(16)
+        order = m.Open(node, secrets.token_urlsafe(16), pod["metadata"]["uid"], request)
+        await self._wait_for(node)
+        if node in self._holders or (server := self.liveness.holder_elsewhere(node)) is None:
+            async with self.open_here(order) as stream:
+                yield stream
+        else:
+            async with self._relay.dial(server, order) as stream:
+                await self._accepted(node, stream.receive())
+                yield stream
+
+    @asynccontextmanager
+    async def open_here(self, order: m.Open) -> AsyncIterator[Stream]:
+        if (session := self._holders.get(order.node)) is None:
+            raise Unavailable(f'node "{order.node}" has no link to this server, so its pods cannot be reached')
         invitation = _Invitation(session.user.name, asyncio.get_running_loop().create_future(), asyncio.Event())
-        self._invitations[stream_id] = invitation
+
+        async def first_frame() -> bytes:
+            return await (await invitation.dialled).receive()
+
+        self._invitations[order.id] = invitation
         try:
-            session.outbox.put(m.Open(node, stream_id, pod["metadata"]["uid"], request))
-            yield await self._accepted(node, invitation)
+            session.outbox.put(order)
+            await self._accepted(order.node, first_frame())
+            yield invitation.dialled.result()
         finally:
-            self._invitations.pop(stream_id, None)
+            self._invitations.pop(order.id, None)
             invitation.finished.set()
 
     def expects(self, stream_id: str, user: User) -> bool:
@@ -136,25 +171,20 @@ class Hub:
         invitation.dialled.set_result(stream)
         await invitation.finished.wait()
 
-    async def _holder_of(self, node: str) -> Session:
-        """A node that still counts as ready, as after a restart of the server, is given the time to dial again."""
-        if node not in self._holders and (patience := self.liveness.expects_for(node)) > 0:
+    async def _wait_for(self, node: str) -> None:
+        """A node that still counts as ready, as after a restart of a server, is given the time to dial again."""
+        if not self.reaches(node) and (patience := self.liveness.expects_for(node)) > 0:
             with suppress(TimeoutError):
                 async with self.registry.env.clock.real.timeout(min(patience, STREAM_DIAL_SECONDS)):
-                    while node not in self._holders:
+                    while not self.reaches(node):
                         await self._claimed.wait()
-        if node not in self._holders:
-            raise Unavailable(f'node "{node}" has no link to this server, so its pods cannot be reached')
-        return self._holders[node]
 
-    async def _accepted(self, node: str, invitation: _Invitation) -> Stream:
+    async def _accepted(self, node: str, first_frame: Awaitable[bytes]) -> None:
         try:
             async with self.registry.env.clock.real.timeout(STREAM_DIAL_SECONDS):
-                stream = await invitation.dialled
-                first = await stream.receive()
+                first = await first_frame
         except (TimeoutError, Closed):
             raise Unavailable(f'node "{node}" did not open the stream that it was asked for') from None
         if first[0] != m.Channel.READY:
             status = decode_json(first[1:])
             raise ApiError.from_status(status if isinstance(status, dict) else {})
-        return stream

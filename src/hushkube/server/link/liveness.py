@@ -1,7 +1,12 @@
-"""Judging nodes by their links, and writing each verdict to the node's Lease. A steady node causes no write."""
+"""Judging nodes by their links, and writing each verdict to the node's Lease. A steady node causes no write.
+
+A node is left to the live server that its Lease names. When that server goes, each of the others waits for the node
+as if its link had been their own.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,16 +14,14 @@ from typing import NamedTuple
 from hushkube.api.kinds import LEASES, NODES
 from hushkube.api.objects import Object, annotations_of, micro_timestamp, with_fields, with_metadata
 from hushkube.api.status import NotFound
-from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
 from hushkube.client.workqueue import WorkQueue
 from hushkube.link import lease
 from hushkube.link.lease import LinkState, link_state
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
+from hushkube.server.peers.roll import SERVER_USER, Roll, Server
 from hushkube.store.collection import Event, Scope
 from hushkube.tasks import race
-
-_SERVER = User("system:apiserver", (MASTERS, AUTHENTICATED))
 
 
 class Timing(NamedTuple):
@@ -63,24 +66,24 @@ class _Hold(NamedTuple):
 
 
 class Liveness:
-    def __init__(self, registry: Registry, server: str, timing: Timing) -> None:
-        self._registry, self._server, self.timing = registry, server, timing
+    def __init__(self, registry: Registry, roll: Roll, timing: Timing, on_move: Callable[[str], None]) -> None:
+        """`on_move` hears of each node that was this server's concern and has become another's."""
+        self._registry, self._roll, self.timing, self._on_move = registry, roll, timing, on_move
         self._clock = clock = registry.env.clock.real
         self._queue: WorkQueue[str] = WorkQueue("liveness", replace(registry.env, clock=clock))
         self._awake = clock.monotonic(), clock.now()
         self._hold = self._new_hold(clock.monotonic())
         self._nodes: dict[str, _Present | _Absent | _Declared] = {}
-        for found in registry.store[LEASES].within(Scope(lease.NAMESPACE)):
-            if (state := link_state(found)) in (LinkState.ATTACHED, LinkState.CLOSED):
-                before = self._hold.doubt - timing.redial
-                self._nodes[name := found["metadata"]["name"]] = _Absent(_epoch_of(found), before, before, state)
-                self._queue.add(name)
+        self._review_all()
 
     async def run(self) -> None:
         store = self._registry.store
         with ExitStack() as listening:
             listening.callback(store[LEASES].listen(self._lease_changed, Scope(lease.NAMESPACE)))
             listening.callback(store[NODES].listen(self._node_changed))
+            listening.callback(self._roll.listen(self._review_all))
+            if store.is_shared:
+                self._review_all()  # for what others have done since this was made
             await race(self._queue.run(self._judge, workers=256), self._stay_awake())
 
     async def arrive(self, node: str) -> int:
@@ -89,8 +92,7 @@ class Liveness:
         epoch = max(known.epoch if known else 0, _epoch_of(stored) if stored else 0) + 1
         self._nodes[node] = _Present(epoch)
         self._queue.cancel_timer(node)
-        if (now := self._clock.monotonic()) < self._hold.until:
-            self._hold = self._hold._replace(until=min(now + self.timing.settle, self._hold.limit))
+        now = self._extend_hold()
         try:
             await self._write(node)
         except BaseException:
@@ -124,9 +126,54 @@ class Liveness:
         self._notice_stall()
         return heard < self._hold.doubt and self._clock.monotonic() < self._hold.until
 
+    def doubt(self) -> None:
+        """Hold nothing against any node that has been silent until now."""
+        # What is read just after a stall may have been sent long before it ended.
+        self._hold = self._new_hold(self._clock.monotonic() + self.timing.beat)
+
+    def holder_elsewhere(self, node: str) -> Server | None:
+        """The other server that has the node's link, if one does."""
+        found = self._registry.store[LEASES].get(lease.NAMESPACE, node)
+        return self._roll.peer(_server_of(found)) if found and link_state(found) == LinkState.ATTACHED else None
+
     def _lease_changed(self, event: Event) -> None:
-        if event.old is not None and event.new is None:
-            self._restore(event.old["metadata"]["name"])
+        if event.new is None:
+            self._restore(event.key[1])
+        elif self._registry.store.is_shared:
+            self._review(event.new)
+
+    def _review_all(self) -> None:
+        for found in self._registry.store[LEASES].within(Scope(lease.NAMESPACE)):
+            self._review(found)
+
+    def _review(self, found: Object) -> None:
+        """Let go of a node that another server has taken, and take on one that no live server answers for."""
+        node, state = found["metadata"]["name"], link_state(found)
+        if state is None:
+            return
+        if node in self._nodes and self._is_overtaken(self._nodes[node], found):
+            del self._nodes[node]
+            self._extend_hold()
+            self._on_move(node)
+        if node in self._nodes:
+            if self._is_misjudged(node, found):
+                self._queue.add(node)
+        elif state != LinkState.SILENT and self._roll.peer(_server_of(found)) is None:
+            self._hold = self._new_hold(max(now := self._clock.monotonic(), self._hold.doubt))
+            self._nodes[node] = _Absent(_epoch_of(found), now - self.timing.redial, now - self.timing.redial, state)
+            self._queue.add(node)
+
+    def _is_overtaken(self, known: _Present | _Absent | _Declared, found: Object) -> bool:
+        server, epoch = _server_of(found), _epoch_of(found)
+        if server == self._roll.own.name or epoch < known.epoch:
+            return False
+        if isinstance(known, _Present):
+            return epoch > known.epoch or link_state(found) == LinkState.ATTACHED
+        return epoch > known.epoch or self._roll.peer(server) is not None
+
+    def _is_misjudged(self, node: str, found: Object) -> bool:
+        """Whether another server has given up on a link that this one still has, having taken this one for dead."""
+        return self.is_current(node, _epoch_of(found)) and link_state(found) in (LinkState.CLOSED, LinkState.SILENT)
 
     def _node_changed(self, event: Event) -> None:
         if event.old is None and event.new is not None:
@@ -139,7 +186,9 @@ class Liveness:
 
     async def _judge(self, node: str) -> None:
         known, stored = self._nodes.get(node), self._registry.store[LEASES].get(lease.NAMESPACE, node)
-        if isinstance(known, _Declared) or (isinstance(known, _Present) and stored is None):
+        if isinstance(known, _Declared) or (
+            isinstance(known, _Present) and (stored is None or self._is_misjudged(node, stored))
+        ):
             await self._write(node)
         if not isinstance(absent := self._nodes.get(node), _Absent):
             return
@@ -160,7 +209,7 @@ class Liveness:
             del self._nodes[node]
 
     async def _write(self, node: str) -> None:
-        call, writes = Call(_SERVER, LEASES, lease.NAMESPACE, node, manager="kube-apiserver"), self._registry.writes
+        call, writes = Call(SERVER_USER, LEASES, lease.NAMESPACE, node, manager="kube-apiserver"), self._registry.writes
         if self._registry.store[NODES].get("", node) is None:
             return
         try:
@@ -178,7 +227,8 @@ class Liveness:
         if not isinstance(known, _Present) and "spec" in old and link_state(old) in (state, None):
             return old  # already said, or the node has gone over to renewing its Lease
         now = micro_timestamp(self._clock.now())
-        marks = {lease.SERVER: self._server, lease.EPOCH: str(known.epoch), lease.STATE: state.value, lease.SINCE: now}
+        server = self._roll.own.name
+        marks = {lease.SERVER: server, lease.EPOCH: str(known.epoch), lease.STATE: state.value, lease.SINCE: now}
         reference = {"apiVersion": "v1", "kind": "Node", "name": node, "uid": owner["metadata"]["uid"]}
         spec = {"holderIdentity": node, "leaseDurationSeconds": 40, "renewTime": now}
         return with_metadata(
@@ -194,13 +244,22 @@ class Liveness:
         """A stopped process sees a gap in both clocks, and a suspended machine in the wall clock alone."""
         now = self._clock.monotonic(), self._clock.now()
         if max(now[0] - self._awake[0], now[1] - self._awake[1]) > 1.5 * self.timing.beat:
-            # What is read just after a stall may have been sent long before it ended.
-            self._hold = self._new_hold(now[0] + self.timing.beat)
+            self.doubt()
         self._awake = now
+
+    def _extend_hold(self) -> float:
+        """While nodes keep coming back, others may be about to. Returns the time."""
+        if (now := self._clock.monotonic()) < self._hold.until:
+            self._hold = self._hold._replace(until=min(now + self.timing.settle, self._hold.limit))
+        return now
 
     def _new_hold(self, doubt: float) -> _Hold:
         now = self._clock.monotonic()
         return _Hold(doubt, now + self.timing.settle, now + self.timing.settle_limit)
+
+
+def _server_of(found: Object) -> str:
+    return annotations_of(found).get(lease.SERVER, "")
 
 
 def _epoch_of(found: Object) -> int:

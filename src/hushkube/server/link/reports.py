@@ -11,8 +11,9 @@ from typing import Any
 from hushkube.api.kinds import EVENTS, NODES, PODS, Kind
 from hushkube.api.objects import Object, dig, with_fields, with_metadata
 from hushkube.api.rules import PatchType
-from hushkube.api.status import AlreadyExists, ApiError, BadRequest, Conflict, Forbidden, InternalError, NotFound
+from hushkube.api.status import ApiError, BadRequest, Conflict, Forbidden, InternalError, NotFound
 from hushkube.auth.identity import Access, User
+from hushkube.client.events import write_event
 from hushkube.link.messages import EventItem, Item, Malformed, NodeStatus, Outcome, PodStatus
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
@@ -118,15 +119,12 @@ class Reports:
         namespace, name = (dig(event, "metadata", field) for field in ("namespace", "name"))
         if not isinstance(namespace, str) or not isinstance(name, str) or not namespace or not name:
             raise BadRequest("the item's `event` must be an Event with a namespace and a name")
-        if event.get("count", 1) != 1:
-            with suppress(NotFound):
-                patch = {field: event.get(field) for field in ("count", "lastTimestamp", "message")}
-                await self._registry.writes.patch(
-                    self._call(user, "patch", EVENTS, namespace, name), patch, PatchType.MERGE
-                )
-                return
-        with suppress(AlreadyExists):  # sent again because its answer was lost
-            await self._registry.writes.create(self._call(user, "create", EVENTS, namespace, name), event)
+        writes, call = self._registry.writes, lambda verb: self._call(user, verb, EVENTS, namespace, name)
+        await write_event(
+            event,
+            lambda body: writes.create(call("create"), body),
+            lambda patch: writes.patch(call("patch"), patch, PatchType.MERGE),
+        )
 
     def _call(self, user: User, verb: str, kind: Kind[Any], namespace: str, name: str, subresource: str = "") -> Call:
         self._registry.authorizer.require(user, Access.to(verb, kind, namespace, name, subresource))

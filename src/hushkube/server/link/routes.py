@@ -1,4 +1,4 @@
-"""The link's three URLs. Any known user may call them: each attach and each item is authorized by itself."""
+"""The link's URLs. Any known user may call all but the relay: each attach and each item is authorized by itself."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from hushkube.api.status import BadRequest, MethodNotAllowed, NotFound, Unauthorized
-from hushkube.auth.identity import AUTHENTICATED, User
+from hushkube.api.status import BadRequest, Forbidden, MethodNotAllowed, NotFound, Unauthorized
+from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
 from hushkube.link import messages as m
 from hushkube.link.codec import decode_report, decode_up
 from hushkube.link.sockets import LinkSocket, StreamSocket
 from hushkube.registry.catalog import no_such_resource
 from hushkube.server.bodies import read_body
 from hushkube.server.link.hub import Hub
+from hushkube.server.peers.relay import RELAY_PATH, serve_relay
 from hushkube.server.responses import respond
 
 
@@ -23,6 +24,8 @@ async def answer(hub: Hub, request: web.BaseRequest, user: User) -> web.StreamRe
         raise Unauthorized("Unauthorized")
     if request.path == m.REPORT_PATH:
         return await _report(hub, request, user)
+    if request.path == RELAY_PATH:
+        return await _relay(hub, request, user)
     folder, _, stream_id = request.path.rpartition("/")
     if request.path == m.LINK_PATH:
         socket = await _upgrade(request)
@@ -38,6 +41,15 @@ async def answer(hub: Hub, request: web.BaseRequest, user: User) -> web.StreamRe
     with suppress(TimeoutError):
         async with asyncio.timeout(0):  # the agent may be frozen, so its goodbye is not waited for
             await socket.close()
+    return socket
+
+
+async def _relay(hub: Hub, request: web.BaseRequest, user: User) -> web.WebSocketResponse:
+    if MASTERS not in user.groups:
+        raise Forbidden("only another server of this cluster may ask for a relay")
+    socket = await _upgrade(request)
+    await serve_relay(StreamSocket(socket), hub.open_here)
+    await socket.close()
     return socket
 
 

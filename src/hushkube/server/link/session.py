@@ -123,10 +123,10 @@ class Session:
             self.detach(node, error)
             return
         if not hub.liveness.is_current(node, epoch):
-            self.detach(node, _taken(node))
+            self.detach(node, taken(node))
             return
         self.detach(node)
-        hub.claim(node, self, _taken(node))
+        hub.claim(node, self)
         self.outbox.put(m.Attached(node, epoch, hub.timing.beat, hub.renew_leases))
         self._feeds[node] = NodeFeed(hub.registry.store, node, epoch, attach.have, self.outbox)
 
@@ -135,5 +135,5 @@ class Session:
             raise Unavailable(f'node "{node}" is not attached to this link')
 
 
-def _taken(node: str) -> Conflict:
+def taken(node: str) -> Conflict:
     return Conflict(f'a newer link has attached node "{node}": is a second agent running under that name?')

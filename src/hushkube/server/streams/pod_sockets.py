@@ -26,7 +26,7 @@ class PodSockets:
                 tunnels.create_task(self._carry(*await self._orders.get()))
 
     def reaches(self, pod: Object) -> bool:
-        return pod["spec"].get("nodeName") in self._hub.attached()
+        return self._hub.reaches(pod["spec"].get("nodeName", ""))
 
     async def dial(self, namespace: str, name: str, port: int) -> socket.socket:
         opened: asyncio.Future[socket.socket] = asyncio.get_running_loop().create_future()

@@ -26,9 +26,8 @@ _URGENT = f"{LEASES.resource}/kube-system/"
 class Commits:
     """Takes and gives our revisions, not etcd's."""
 
-    def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int) -> None:
-        self.writer = secrets.token_hex(8).encode()
-        """Whose claims these are. A server sets it to something lasting, so that restarts leave no keys behind."""
+    def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
+        self._writer = writer
         self._gateway, self._layout, self._head, self._offset = gateway, layout, head, offset
         self._receipts = map((secrets.token_hex(8).encode() + b"-%d").__mod__, itertools.count())
         self._places = {urgent: asyncio.Semaphore(IN_FLIGHT) for urgent in (False, True)}
@@ -63,7 +62,7 @@ class Commits:
         # The earliest revision of a slot comes last, and so is the one that counts.
         claims = sorted((each for each in conditions if isinstance(each, Claim)), key=lambda claim: -claim.revision)
         for slot, revision in {layout.claims(claim.name): claim.revision for claim in claims}.items():
-            own, unseen = slot + self.writer, self._in_etcd(revision) + 1
+            own, unseen = slot + self._writer, self._in_etcd(revision) + 1
             compare += m.changed(slot, "LESS", unseen, own), m.changed(own + b"\0", "LESS", unseen, m.end_of(slot))
             then.append(m.put(own))
         read = [layout.barrier, *(self._stored(fence.key) for fence in fences)]

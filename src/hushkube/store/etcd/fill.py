@@ -19,7 +19,7 @@ _Entry = tuple[str, bytes]
 
 
 async def fill_etcd(settings: EtcdSettings, entries: Iterable[_Entry], after: int, keys: Mapping[str, bytes]) -> None:
-    """Make a cluster of log keys with their JSON, with every revision above `after`. It exists only once it is whole."""
+    """Make a cluster from log keys and their JSON, with every revision above `after`. It exists once it is whole."""
     layout, token = Layout(settings.name), secrets.token_hex(16).encode()
     async with open_gateway(settings, Clock()) as gateway:
 

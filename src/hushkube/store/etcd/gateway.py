@@ -75,11 +75,14 @@ class Gateway:
     async def watch(self, keys: Request, start: int) -> AsyncGenerator[list[Event], None]:
         """The events from a revision on, and an empty list after each quiet spell. Raises NoAnswer or Compacted."""
         request: Request = {"create_request": {**keys, "start_revision": start, "fragment": True}}
+        moves = self._moves
         try:
             async with self.clock.timeout(CALL_SECONDS):
                 response = await self._post("watch", request)
             async with response:
                 async for line in self._lines(response):
+                    if not line and self._moves != moves:
+                        break  # calls have failed on this member, so its silence means nothing
                     yield _events(line, start) if line else []
         except _BROKEN as error:
             raise NoAnswer(str(error)) from None

@@ -9,7 +9,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 import msgspec
 
 from hushkube.api.objects import Object
-from hushkube.api.status import ApiError, TooLarge
+from hushkube.api.status import ApiError, TooLarge, Unavailable
 from hushkube.clock import Clock
 from hushkube.errors import FatalError
 from hushkube.store.etcd import messages as m
@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def open_etcd(settings: EtcdSettings, clock: Clock) -> AsyncIterator[EtcdLog]:
+async def open_etcd(settings: EtcdSettings, clock: Clock, writer: bytes = b"server") -> AsyncIterator[EtcdLog]:
+    """Each of the servers that share a log has a `writer` of its own, which tells their claims apart."""
     async with open_gateway(settings, clock.real) as gateway:
         layout = Layout(settings.name)
         with needing(settings):
@@ -39,21 +40,22 @@ async def open_etcd(settings: EtcdSettings, clock: Clock) -> AsyncIterator[EtcdL
         async with background(head.run()):
             with needing(settings):
                 await head.read()
-            yield EtcdLog(gateway, layout, head, offset)
+            yield EtcdLog(gateway, layout, head, offset, writer)
 
 
 class EtcdLog:
-    def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int) -> None:
-        self.gateway, self.commits = gateway, Commits(gateway, layout, head, offset)
+    def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
+        self.gateway, self._commits = gateway, Commits(gateway, layout, head, offset, writer)
         self._layout, self._head, self._offset = layout, head, offset
         self._turns = Turns()
 
     async def snapshot(self) -> Snapshot:
+        """Outlasts any outage of etcd, and any compaction while its pages are being read."""
         while True:
-            with suppress(Compacted):  # while the pages were being read
+            with suppress(Compacted, Unavailable):
                 head, now = await self._position()
-                entries = await self._read_all(now)
-                return Snapshot(head + self._offset, self._decode_all(entries))
+                return Snapshot(head + self._offset, self._decode_all(await self._read_all(now)))
+            await self.gateway.clock.sleep(PAUSE_SECONDS)
 
     async def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
         """Outlasts any outage of etcd."""
@@ -77,6 +79,7 @@ class EtcdLog:
                     if head > position:
                         raise
                     position = now  # all that was forgotten was other people's
+                await self.gateway.clock.sleep(PAUSE_SECONDS)
 
     async def head(self) -> int:
         return await self._head.read() + self._offset
@@ -93,7 +96,7 @@ class EtcdLog:
     async def commit(self, key: str, expected: int, value: Object | None, *conditions: Condition) -> int:
         data = None if value is None else encode_value(value)
         async with self._turns.take(key):
-            return await self.commits.commit(key, expected, data, conditions)
+            return await self._commits.commit(key, expected, data, conditions)
 
     async def _position(self) -> tuple[int, int]:
         """etcd's revision of our newest change, and its newest revision of all."""

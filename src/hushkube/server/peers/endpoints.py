@@ -1,0 +1,33 @@
+"""Keeping the `kubernetes` Service pointed at the live servers."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from hushkube.api.kinds import ENDPOINT_SLICES, ENDPOINTS
+from hushkube.client.protocol import Client
+from hushkube.client.workqueue import WorkQueue
+from hushkube.registry.api_endpoints import NAME, NAMESPACE, is_published, publish_servers
+from hushkube.registry.registry import Registry
+from hushkube.server.peers.roll import Roll
+from hushkube.store.collection import Event, Scope
+
+
+async def publish_roll(registry: Registry, client: Client, roll: Roll) -> None:
+    servers = roll.live.values() or [roll.own]
+    await publish_servers(registry.store, client, [(server.host, server.port) for server in servers])
+
+
+async def keep_published(registry: Registry, client: Client, roll: Roll) -> None:
+    store, queue = registry.store, WorkQueue[str]("server-endpoints", registry.env)
+
+    def on_slice(event: Event) -> None:
+        if is_published(event.old or event.new or {}):
+            queue.add(NAME)
+
+    with ExitStack() as listening:
+        listening.callback(roll.listen(lambda: queue.add(NAME)))
+        listening.callback(store[ENDPOINTS].listen(lambda _: queue.add(NAME), Scope(NAMESPACE, NAME)))
+        listening.callback(store[ENDPOINT_SLICES].listen(on_slice, Scope(NAMESPACE)))
+        queue.add(NAME)
+        await queue.run(lambda _: publish_roll(registry, client, roll))
