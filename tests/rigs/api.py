@@ -62,3 +62,15 @@ class Api:
         with self.open("GET", path, headers=headers, watch="true", **query) as response:
             assert response.status == 200, response.read()
             yield map(json.loads, response)
+
+
+def account_token(api, name, *rules):
+    """The token of a new service account in `default`, with the rights of some RBAC rules in all namespaces."""
+    accounts, rbac, named = "/api/v1/namespaces/default/serviceaccounts", "rbac.authorization.k8s.io", {"name": name}
+    api.create(accounts, {"metadata": named})
+    if rules:
+        api.create(f"/apis/{rbac}/v1/clusterroles", {"metadata": named, "rules": rules})
+        subjects = [{"kind": "ServiceAccount", "namespace": "default", **named}]
+        role = {"apiGroup": rbac, "kind": "ClusterRole", **named}
+        api.create(f"/apis/{rbac}/v1/clusterrolebindings", {"metadata": named, "subjects": subjects, "roleRef": role})
+    return api.create(f"{accounts}/{name}/token", {"spec": {}})["status"]["token"]

@@ -6,7 +6,7 @@ from functools import cache
 
 import msgspec
 
-from hushkube.auth import certificates
+from hushkube import certificates
 from hushkube.auth.identity import ADMIN
 from hushkube.cluster import Keys, PlaneSettings, control_plane
 from hushkube.controllers.roster import ControllerSettings, select
@@ -34,8 +34,8 @@ class GuardedLog(MemoryLog):
         super().__init__()
         self._seen = []
 
-    async def commit(self, key, expected, value, fence=None):
-        revision = await super().commit(key, expected, value, fence)
+    async def commit(self, key, expected, value, *conditions):
+        revision = await super().commit(key, expected, value, *conditions)
         self._seen.append((key, value, hash(msgspec.json.encode(value))))
         return revision
 

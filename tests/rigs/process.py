@@ -41,6 +41,13 @@ def processes(test):
     return found
 
 
+def hushkube(*arguments, check=True):
+    """Run a command that ends by itself."""
+    done = subprocess.run([*HUSHKUBE, *map(str, arguments)], text=True, capture_output=True, timeout=90)
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
 class Process:
     """A program with its output in a file. As a context manager it is started, and stopped at the end."""
 
@@ -109,8 +116,8 @@ class Reachable:
 class Hushkube(Process, Reachable):
     """`hushkube up`, by default with no node. `start` returns when it is ready."""
 
-    def __init__(self, folder, *flags, runtime="none"):
-        self.folder, self.kubeconfig, self.port = folder, folder / "kubeconfig", free_port()
+    def __init__(self, folder, *flags, runtime="none", port=None):
+        self.folder, self.kubeconfig, self.port = folder, folder / "kubeconfig", port or free_port()
         argv = [*HUSHKUBE, "up", "--data-dir", folder, "--port", self.port, "--runtime", runtime, *flags]
         super().__init__(argv, folder.with_suffix(".log"))
 

@@ -27,14 +27,18 @@ SHARED_FILES = ("ca.key", "ca.crt", "admin.token", "token.key")
 log = logging.getLogger(__name__)
 
 
-def install_keys(folder: Path, keys: Mapping[str, bytes], source: str) -> None:
-    """Give a folder the keys of a cluster, unless it has those of another. `source` says where they come from."""
+def check_keys(folder: Path, keys: Mapping[str, bytes], source: str) -> None:
+    """Refuse a folder that has the keys of another cluster. `source` says where these come from."""
     if missing := [name for name in SHARED_FILES if not keys.get(name)]:
         raise FatalError(f"{source} lacks the cluster's {missing[0]}")
     if any((folder / name).exists() and (folder / name).read_bytes() != keys[name] for name in SHARED_FILES):
         raise FatalError(
             f"{folder} holds the keys of another cluster than {source} does: choose another --data-dir, or move it away"
         )
+
+
+def install_keys(folder: Path, keys: Mapping[str, bytes], source: str) -> None:
+    check_keys(folder, keys, source)
     folder.mkdir(mode=0o700, exist_ok=True)
     for name in SHARED_FILES:
         if not (folder / name).exists():
@@ -61,7 +65,7 @@ class Pki:
         return {name: (self._folder / name).read_bytes() for name in SHARED_FILES}
 
     def signing_key(self) -> EllipticCurvePrivateKey:
-        from hushkube.auth import certificates
+        from hushkube import certificates
 
         return certificates.load_key(self._token_key)
 
@@ -94,7 +98,7 @@ class Pki:
             current = 0 <= self._now - made["at"] < RENEW_AFTER_DAYS * 86400
             if current and made["hosts"] == hosts and made["ca"] == self.ca_pem:
                 return path
-        from hushkube.auth import certificates
+        from hushkube import certificates
 
         key = _new_key()
         certificate = certificates.issue(self.authority, key, "hushkube", now=self._now, days=SERVER_DAYS, hosts=hosts)
@@ -112,7 +116,7 @@ class Pki:
         return data
 
     def _new_authority(self) -> bytes:
-        from hushkube.auth import certificates
+        from hushkube import certificates
 
         try:
             return certificates.new_authority(self._ca_key, self._now)
@@ -127,6 +131,6 @@ class Pki:
 
 
 def _new_key() -> bytes:
-    from hushkube.auth import certificates
+    from hushkube import certificates
 
     return certificates.new_key()

@@ -3,7 +3,7 @@
 import click
 
 from hushkube import KUBERNETES_VERSION, __version__
-from hushkube.cli import bench, fault, hollow, node, run, top, up, why
+from hushkube.cli import backup, bench, fault, hollow, node, run, top, up, why
 
 
 @click.group(name="hushkube", context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -21,6 +21,8 @@ program.add_command(top.command, "top")
 program.add_command(why.command, "why")
 program.add_command(fault.command, "fault")
 program.add_command(fault.advance, "advance")
+program.add_command(backup.backup, "backup")
+program.add_command(backup.restore, "restore")
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from hushkube.errors import FatalError
 from hushkube.folder import replacing
 from hushkube.store.mark import Mark
 
-FORMAT = 1
+NAME, FORMAT = "cluster.db", 1
 APPLICATION_ID = 0x68757368  # "hush"
 MAX_ROWS_PER_INSERT = 4096  # SQLite takes 32,766 parameters
 
@@ -68,10 +68,8 @@ class Database:
             raise damaged(self.path, "its state is missing")
         offset, compacted, last = state
         if (head := offset + max(compacted, last or 0)) < (marked := self._mark.read()):
-            raise damaged(
-                self.path,
-                f"it ends at revision {head}, but had reached {marked}; removing {self._mark.path.name} accepts the loss",
-            )
+            way_out = f"removing {self._mark.path.name} accepts the loss"
+            raise damaged(self.path, f"it ends at revision {head}, but had reached {marked}; {way_out}")
         return offset, compacted
 
     def _check_format(self, db: sqlite3.Connection) -> None:

@@ -21,8 +21,8 @@ from hushkube.store.database import MAX_ROWS_PER_INSERT, Database, Row, damaged
 from hushkube.store.log import (
     Change,
     Compacted,
+    Condition,
     Feed,
-    Fence,
     Fenced,
     Snapshot,
     Stale,
@@ -44,7 +44,7 @@ class _Request(NamedTuple):
     expected: int
     value: Object | None
     data: bytes | None
-    fence: Fence | None
+    conditions: tuple[Condition, ...]
     done: asyncio.Future[int]
 
     def settle(self, outcome: int | Exception) -> None:
@@ -119,10 +119,10 @@ class SqliteLog:
         except sqlite3.Error as error:
             self._note_failure(error)  # the next compaction takes in what this one left
 
-    async def commit(self, key: str, expected: int, value: Object | None, fence: Fence | None = None) -> int:
+    async def commit(self, key: str, expected: int, value: Object | None, *conditions: Condition) -> int:
         data = None if value is None else encode_value(value)
         done = asyncio.get_running_loop().create_future()
-        self._queue.append(_Request(key, expected, value, data, fence, done))
+        self._queue.append(_Request(key, expected, value, data, conditions, done))
         self._stirred.set()
         revision: int = await done
         return revision
@@ -178,9 +178,9 @@ class SqliteLog:
         def revision_of(key: str) -> int:
             return ahead[key] if key in ahead else self._revisions.get(key, 0)
 
-        for key, expected, _, data, fence, _ in requests:
+        for key, expected, _, data, conditions, _ in requests:
             try:
-                check_conditions(revision_of, key, expected, fence)
+                check_conditions(revision_of, key, expected, *conditions)
             except (Stale, Fenced) as refusal:
                 outcomes.append(refusal)
                 continue
