@@ -4,8 +4,11 @@ from contextlib import closing
 
 import pytest
 
+from hushkube.api.kinds import CONFIG_MAPS
 from hushkube.api.status import InternalError
 from hushkube.errors import FatalError
+from hushkube.metrics import Metrics
+from hushkube.store.cache import open_store
 from hushkube.store.database import FORMAT, Database
 from hushkube.store.sqlite import open_sqlite
 
@@ -73,3 +76,16 @@ async def test_a_newer_format_is_refused(path):
     with pytest.raises(FatalError, match="newer hushkube"):
         async with open_sqlite(path):
             pass
+
+
+async def test_the_file_and_its_write_ahead_log_level_off_under_updates(path):
+    async def update(name, number):
+        new = {"metadata": {"name": name, "namespace": "default"}, "data": {"text": str(number).ljust(1000)}}
+        await store.commit(CONFIG_MAPS, ("default", name), store[CONFIG_MAPS].get("default", name), new)
+
+    async with open_sqlite(path) as log, open_store(log, Metrics()) as store:
+        sizes = []
+        for number in range(150):
+            await asyncio.gather(*(update(f"m{n}", number) for n in range(200)))
+            sizes.append(sum(file.stat().st_size for file in path.parent.iterdir()))
+    assert sizes[-1] < 1.1 * sizes[50]
