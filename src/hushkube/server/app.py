@@ -55,6 +55,7 @@ HEARTBEAT_TICK = 0.5
 """Nobody waits on a node's renewal of its Lease, so renewals are taken at these intervals and share a commit."""
 _HEARTBEATS = LEASES.path(NODE_LEASES) + "/"
 _STREAMS = ("log", "exec", "attach", "portforward", "proxy")
+_DESCRIBING = ("/api", "/openapi")
 _METRIC_VERBS = {"list": "LIST", "watch": "WATCH"}
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"))
 CLIENT_LEFT = 499
@@ -154,6 +155,8 @@ class App:
 
     async def _route(self, visit: _Visit, user: User) -> web.StreamResponse:
         request, target, registry = visit.request, visit.target, self._registry
+        if registry.store.is_shared and (target is not None or request.path.startswith(_DESCRIBING)):
+            await registry.store.catch_up()  # with the roles and definitions that other servers have stored
         kind = visit.kind = target and registry.catalog.find(target.group, target.version, target.plural)
         if target is None:
             registry.authorizer.require(user, Access(request.method.lower().replace("head", "get"), path=request.path))
@@ -191,7 +194,7 @@ class App:
     async def _identify(self, visit: _Visit) -> User:
         request, registry = visit.request, self._registry
         try:
-            visit.actor = signed_in(request, registry.authenticator)
+            visit.actor = await signed_in(request, registry)
             visit.user = acting_as(request, visit.actor, registry.authorizer)
         except ApiError:
             await self._fairness.begin(visit.actor or ANONYMOUS, urgent=False)  # refusals take their turn too

@@ -6,17 +6,25 @@ from urllib.parse import unquote
 
 from aiohttp import web
 
-from hushkube.api.status import BadRequest
-from hushkube.auth.authenticator import Authenticator, impersonate
+from hushkube.api.status import BadRequest, Unauthorized
+from hushkube.auth.authenticator import impersonate
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import User
+from hushkube.registry.registry import Registry
 
 _EXTRA = "impersonate-extra-"
 
 
-def signed_in(request: web.BaseRequest, authenticator: Authenticator) -> User:
+async def signed_in(request: web.BaseRequest, registry: Registry) -> User:
     certificate = request.transport.get_extra_info("peercert") if request.transport is not None else None
-    return authenticator.identify(certificate, request.headers.get("Authorization", ""))
+    authorization = request.headers.get("Authorization", "")
+    try:
+        return registry.authenticator.identify(certificate, authorization)
+    except Unauthorized:
+        if not registry.store.is_shared:
+            raise
+    await registry.store.catch_up()  # the account may just have been made through another server
+    return registry.authenticator.identify(certificate, authorization)
 
 
 def acting_as(request: web.BaseRequest, actor: User, authorizer: Authorizer) -> User:

@@ -40,7 +40,8 @@ class Pages:
     async def answer(self, request: web.BaseRequest) -> web.Response:
         path = request.path.rstrip("/")
         if path in _HEALTH_CHECKS:
-            await self._registry.store.catch_up()  # the listener starts last, so only the log can be at fault
+            if not path.startswith("/livez") and not path.endswith("/ping"):
+                await self._registry.store.catch_up()  # the listener starts last, so only the log can be at fault
             verbose = f"[+]ping ok\n[+]log ok\n{path[1:]} check passed\n"
             response: web.Response | None = respond_text(verbose if "verbose" in request.query else "ok")
         else:

@@ -33,7 +33,16 @@ class Target(NamedTuple):
                 exact = {term.field: term.value for term in parse_fields(query.text("fieldSelector")) if term.equal}
                 name, node = name or exact.get("metadata.name", ""), exact.get("spec.nodeName", "")
         namespace = self.name if (self.group, self.plural) == ("", "namespaces") else self.namespace
-        return Access(self.verb, self.group, self.plural, self.subresource, namespace, name, on_node=node)
+        return Access(
+            self.verb,
+            self.group,
+            self.plural,
+            self.subresource,
+            namespace,
+            name,
+            on_node=node,
+            labels=query.text("labelSelector"),
+        )
 
 
 def parse_target(method: str, raw_path: str, query: Query) -> Target | None:

@@ -1,0 +1,68 @@
+"""Whether a server's size levels off, and how long a full one takes to start.
+
+Run `python -m benchmarks.storage steady [UPDATES]` or `python -m benchmarks.storage restart [PODS]`.
+"""
+
+import asyncio
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import uvloop
+
+from hushkube.api.kinds import CONFIG_MAPS
+from hushkube.client.http import connect
+from hushkube.env import Env
+from tests.rigs.filling import fill, resident_mib
+from tests.rigs.process import Hushkube, agent
+
+OBJECTS, WRITERS, READINGS = 1000, 50, 10
+
+
+def mib(path):
+    return path.stat().st_size / 2**20
+
+
+async def update(cluster, updates):
+    async def write(names, rounds):
+        for number in rounds:
+            for name in names:
+                await client.patch(CONFIG_MAPS, "default", name, {"data": {"text": str(number).ljust(1000, ".")}})
+
+    names, rounds = [f"m{n}" for n in range(OBJECTS)], updates // OBJECTS // READINGS
+    async with connect(cluster.api().credentials, Env(), "benchmark") as client:
+        for name in names:
+            await client.create(CONFIG_MAPS, {"metadata": {"name": name, "namespace": "default"}})
+        print("updates  database MiB  WAL MiB  RSS MiB")
+        for reading in range(READINGS):
+            span = range(reading * rounds, (reading + 1) * rounds)
+            await asyncio.gather(*(write(names[first::WRITERS], span) for first in range(WRITERS)))
+            sizes = mib(cluster.folder / "cluster.db"), mib(cluster.folder / "cluster.db-wal")
+            print(
+                f"{span.stop * OBJECTS:7} {sizes[0]:13.1f} {sizes[1]:8.1f} {resident_mib(cluster.popen.pid):8.1f}",
+                flush=True,
+            )
+
+
+def steady(cluster, updates=1_000_000):
+    uvloop.run(update(cluster, updates))
+
+
+def restart(cluster, pods=100_000):
+    with agent(cluster, "hollow", "--nodes", pods // 100 + 1, log=cluster.folder.with_name("hollow.log")):
+        fill(cluster.api(), pods)
+        for _ in range(3):
+            cluster.kill()
+            began = time.monotonic()
+            cluster.start()
+            page = cluster.api().get("/api/v1/pods", limit=1)
+            took, found = time.monotonic() - began, page["metadata"]["remainingItemCount"] + 1
+            size = mib(cluster.folder / "cluster.db")
+            print(f"from SIGKILL to a list of {found} pods: {took:.1f} s; the database has {size:.0f} MiB", flush=True)
+            time.sleep(15)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, Hushkube(Path(scratch) / "data") as started:
+        {"steady": steady, "restart": restart}[sys.argv[1]](started, *map(int, sys.argv[2:]))
