@@ -10,7 +10,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from hushkube.auth import certificates
+from hushkube import certificates
 from hushkube.link.messages import REPORT_PATH
 from hushkube.server.bodies import MAX_BODY_BYTES
 from hushkube.server.responses import SHORT_LIST_ITEMS
