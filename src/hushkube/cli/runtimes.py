@@ -4,21 +4,37 @@ from __future__ import annotations
 
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from hushkube.cli.options import F
+from hushkube.errors import FatalError
 
 if TYPE_CHECKING:
     from hushkube.node.settings import NodeSettings
 
-RUNTIMES = ("process", "hollow")
+RUNTIMES = ("process", "containerd", "hollow")
 
 
 def runtime_options(command: F) -> F:
     """Gives fields of NodeSettings, under their own names."""
     for option in (
+        click.option(
+            "--import-image",
+            "images",
+            type=click.Path(path_type=Path, resolve_path=True),
+            multiple=True,
+            metavar="TAR",
+            help="With containerd: an archive of images, as from `docker save`, to load at the start. May be repeated.",
+        ),
+        click.option(
+            "--cri-socket",
+            callback=lambda _context, _option, path: Path(path.removeprefix("unix://")).absolute() if path else None,
+            metavar="PATH",
+            help="With containerd: use the one at this socket, and start none.",
+        ),
         click.option(
             "--no-sandbox",
             "sandbox",
@@ -36,10 +52,13 @@ def runtime_options(command: F) -> F:
 
 async def runnable(settings: NodeSettings, *, or_hollow: bool = False) -> NodeSettings:
     """The settings with which this system can run the node. Raises FatalError if there are none."""
-    from hushkube.errors import FatalError
     from hushkube.node.launch import sandbox_refusal, way_out_advice
     from hushkube.terminal import say
 
+    if settings.runtime == "containerd":
+        _check_containerd(settings)
+    elif settings.images or settings.cri_socket:
+        raise FatalError(f"{'--import-image' if settings.images else '--cri-socket'} needs --runtime containerd")
     if settings.runtime != "process":
         return settings
     if sys.platform != "linux" and not or_hollow:
@@ -53,3 +72,17 @@ async def runnable(settings: NodeSettings, *, or_hollow: bool = False) -> NodeSe
     if settings.sandbox and (lack := way_out_advice()):
         say(f"hushkube: {lack}", file=sys.stderr)
     return settings
+
+
+def _check_containerd(settings: NodeSettings) -> None:
+    from hushkube.node.runtimes.cri.needs import archive_fault, lacks
+
+    if not settings.sandbox:
+        raise FatalError("--no-sandbox is only for --runtime process")
+    if lacking := lacks(settings):
+        raise FatalError(f"the containerd runtime needs {'; and '.join(lacking)}")
+    if settings.cri_socket and not settings.cri_socket.is_socket():
+        raise FatalError(f"--cri-socket {settings.cri_socket} is not a socket: start that containerd first")
+    for archive in settings.images:
+        if fault := archive_fault(archive):
+            raise FatalError(f"cannot import {archive}: {fault}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 from hushkube.api.objects import Object, annotations_of, key_of
 from hushkube.api.references import sources_of
 from hushkube.client.events import Severity
+from hushkube.node.conditions import not_ready
 from hushkube.node.machine import Machine
 from hushkube.node.pods.states import Finished, Suspended
 from hushkube.node.pods.worker import PodWorker
@@ -51,6 +52,7 @@ class NodeAgent:
         self.own: Tracked | None = None
         self.mirrors_changed: Callable[[], object] | None = None
         self._closing = False
+        self._trouble = ""
 
     def recover(self) -> None:
         """Take over the pods of an earlier agent. None is killed for being absent until the server has been heard."""
@@ -126,7 +128,16 @@ class NodeAgent:
     # What the reporter, the roster and the workers tell and ask
 
     def wanted(self) -> Wanted:
-        return Wanted(self.machine.status())
+        status = self.machine.status()
+        return Wanted(
+            {**status, "conditions": not_ready(status["conditions"], self._trouble)} if self._trouble else status
+        )
+
+    def set_trouble(self, trouble: str) -> None:
+        """Why the runtime cannot run pods, or nothing once it can again."""
+        self._trouble = trouble
+        if self.own is not None:
+            self.reporter.truth_changed(self.own)
 
     def description(self) -> Object:
         """The Node, for admission. What the agent knows of itself counts before the server has heard of it."""

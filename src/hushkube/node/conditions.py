@@ -12,6 +12,11 @@ def merge_conditions(current: Sequence[Object], owned: Sequence[Object], times: 
     return merged + [{**condition, **times} for condition in pending.values()]
 
 
+def not_ready(conditions: Sequence[Object], why: str) -> list[Object]:
+    ready = {"type": "Ready", "status": "False", "reason": "KubeletNotReady", "message": why}
+    return [ready if condition["type"] == "Ready" else condition for condition in conditions]
+
+
 def _updated(old: Object, new: Object, times: Object) -> Object:
     if old.get("status") != new["status"]:
         return {**new, **times}

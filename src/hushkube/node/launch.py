@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from dataclasses import replace
 
 from hushkube.node.agent import NodeAgent
 from hushkube.node.fleet import hollow_fleet, hollow_node
@@ -28,9 +29,11 @@ async def run_node(settings: NodeSettings, uplink: Uplink, stop: asyncio.Event) 
             uplink.agents[agent.name] = agent
             shared.on_close(agent.close)
             static_pods = StaticPods(settings.data_dir / "manifests", agent)
+            runtime.on_trouble(agent.set_trouble)
             agent.recover()
             shared.serve(static_pods.run())
-            shared.serve(connect_nodes([agent], shared, settings.heartbeat))
+            port = None if settings.runtime == "hollow" else settings.port
+            shared.serve(connect_nodes([agent], shared, settings.heartbeat, port))
             await stop.wait()
             if not settings.keep_pods:
                 await agent.shut_down()
@@ -59,7 +62,7 @@ def way_out_advice() -> str | None:
 def _runtime(settings: NodeSettings, uplink: Uplink) -> AbstractAsyncContextManager[tuple[Machine, Runtime]]:
     if settings.runtime == "hollow":
         return nullcontext(hollow_node(settings, uplink.env))
-    return _process_runtime(settings, uplink)
+    return (_containerd_runtime if settings.runtime == "containerd" else _process_runtime)(settings, uplink)
 
 
 @asynccontextmanager
@@ -69,3 +72,14 @@ async def _process_runtime(settings: NodeSettings, uplink: Uplink) -> AsyncItera
     machine = this_machine(settings)
     async with process_runtime(settings, uplink, machine.address) as runtime:
         yield machine, runtime
+
+
+@asynccontextmanager
+async def _containerd_runtime(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[tuple[Machine, Runtime]]:
+    from hushkube.node.runtimes.cri.opening import containerd_runtime
+
+    machine = this_machine(settings)
+    async with containerd_runtime(settings, uplink, machine.address) as runtime:
+        version = runtime.containerd.version.runtime_version.removeprefix("v")
+        info = {**machine.info, "containerRuntimeVersion": f"containerd://{version}"}
+        yield replace(machine, info=info, labels={**machine.labels, **runtime.network.labels}), runtime

@@ -69,7 +69,7 @@ class Roster:
 
     def _consider(self, pod: Pod) -> None:
         judged = not (_has_begun(pod) or is_deleting(pod) or is_finished(pod))
-        refusal = misfit(pod, demand_of(pod), self._node.description(), self._usage) if judged else None
+        refusal = self._refusal(pod) if judged else None
         # The scheduler no longer counts a pod that is leaving, and a namesake may want the same files and ports.
         if self._leaving and (refusal or any(key_of(each.pod) == key_of(pod) for each in self._leaving.values())):
             return
@@ -78,6 +78,9 @@ class Roster:
             self.enrol(pod)
         else:
             self._worker_for(pod).refuse(Verdict(*refusal))
+
+    def _refusal(self, pod: Pod) -> tuple[str, str] | None:
+        return misfit(pod, demand_of(pod), self._node.description(), self._usage) or self._node.runtime.refusal(pod)
 
     def _worker_for(self, pod: Pod) -> PodWorker:
         worker = self.workers[pod["metadata"]["uid"]] = PodWorker(self._node, pod)

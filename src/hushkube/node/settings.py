@@ -37,6 +37,10 @@ class NodeSettings:
     runtime: str = "process"
     sandbox: bool = True
     keep_pods: bool = False
+    cri_socket: Path | None = None
+    """Of a containerd that the user runs. Without it, the containerd runtime starts its own."""
+    images: tuple[Path, ...] = ()
+    """Archives to import into containerd."""
     hide: tuple[Path, ...] = ()
     """Files and folders that pods must not see, besides `data_dir`."""
     heartbeat: str = "link"
@@ -46,6 +50,10 @@ class NodeSettings:
     taints: tuple[Object, ...] = ()
     bind: str = "127.0.0.1"
     """The host's address at which node ports, load balancers and host ports listen."""
+    address: str = ""
+    """The node's own IP, if it is not that of the interface with the default route."""
+    port: int = 0
+    """Where a node with no link listens. Zero is any free port."""
     resolvers: tuple[tuple[str, int], ...] = ()
     """Where names outside the cluster are asked for, in place of the host's name servers."""
 

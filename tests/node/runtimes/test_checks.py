@@ -10,6 +10,7 @@ from h2.connection import H2Connection
 from h2.events import DataReceived
 
 from hushkube.node.runtimes.checks import check
+from hushkube.node.runtimes.protocol import Result
 from tests.rigs.process import free_port
 
 
@@ -83,7 +84,7 @@ async def test_https_accepts_any_certificate(tmp_path):
 @pytest.mark.parametrize("kind", ["tcpSocket", "httpGet", "grpc"])
 async def test_a_closed_port_is_named(kind):
     port = free_port()
-    assert await ask(kind, port) == (False, f"127.0.0.1:{port}: connection refused", False)
+    assert await ask(kind, port) == Result(False, f"127.0.0.1:{port}: connection refused")
 
 
 async def test_tcp_needs_only_a_connection():

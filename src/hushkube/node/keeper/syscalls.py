@@ -11,7 +11,7 @@ _HERE = -100
 _RECURSIVE, _EMPTY_PATH = 0x8000, 0x1000
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442  # the same on every architecture
 _CLONE_TREE, _FROM_DESCRIPTOR, _FOLLOW_TARGET = 0x1, 0x4, 0x10
-_READ_ONLY, _ALL_PRIVATE, _DETACH = 0x1, 0x44000, 0x2
+_READ_ONLY, _ALL_PRIVATE, _BIND_TREE, _DETACH, _NO_FOLLOW = 0x1, 0x44000, 0x5000, 0x2, 0x8
 _DROP_CAPABILITY, _SET_SUBREAPER, _CAP_SYS_ADMIN = 24, 36, 21
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -48,6 +48,14 @@ def keep_mounts_private() -> None:
 
 def mount(kind: str, target: str, options: str = "", flags: int = 0) -> None:
     _call(f"mount {kind} on {target}", "mount", kind, target, kind, flags, options)
+
+
+def bind(descriptor: int, target: str) -> None:
+    _call(f"mount on {target}", "mount", f"/proc/self/fd/{descriptor}", target, None, _BIND_TREE, None)
+
+
+def unmount(target: str) -> None:
+    _call(f"unmount {target}", "umount2", target, _DETACH | _NO_FOLLOW)
 
 
 def clone_tree(path: str, folder: int = _HERE) -> int:

@@ -1,29 +1,40 @@
-"""Which addresses a process node has, and which of them are in use."""
+"""Which addresses a node has, and which of them are in use."""
 
 import zlib
-from ipaddress import IPv4Network
+from ipaddress import IPv4Address, IPv4Network
 
 from hushkube.node.runtimes.protocol import Blocked
 
 POD_RANGE = IPv4Network("10.112.0.0/12")
 PREFIX = 22
 """A bridge takes 1,023 ports, so a node has no use for more."""
+SIZE = 1 << 32 - PREFIX
+BLOCKS = POD_RANGE.num_addresses // SIZE
+BRIDGE = "pods"
 
 Address = tuple[str, int]
 
 
+def block_of(address: str) -> int:
+    """Which subnet has this address. Raises ValueError if none has."""
+    if (parsed := IPv4Address(address)) not in POD_RANGE:
+        raise ValueError(f"{address} is not in {POD_RANGE}")
+    return (int(parsed) - int(POD_RANGE[0])) // SIZE
+
+
 class Subnet:
-    def __init__(self, node: str) -> None:
-        """The name decides where it lies, so it is the same after a restart and unlikely to be another node's."""
-        size = 1 << 32 - PREFIX
-        block = zlib.crc32(node.encode()) % (POD_RANGE.num_addresses // size)
-        self._network = IPv4Network((POD_RANGE[block * size], PREFIX))
-        self.gateway = str(self._network[1])
+    def __init__(self, place: str | int) -> None:
+        """A block, or a node's name: that gives the same one after a restart, and seldom another node's."""
+        self.block = place if isinstance(place, int) else zlib.crc32(place.encode()) % BLOCKS
+        self.network = IPv4Network((POD_RANGE[self.block * SIZE], PREFIX))
+        self.gateway = str(self.network[1])
         """Also the cluster's name server."""
-        self.forwarder = str(self._network[2])
+        self.forwarder = str(self.network[2])
         """The name server of pods that want only the host's names."""
-        self._for_pods = range(3, size - 1)
-        self._stems = tuple(str(self._network[start]).removesuffix("0") for start in range(0, size, 256))
+        self.host = str(self.network[3])
+        """The host's own, on a containerd node."""
+        self._for_pods = range(3, SIZE - 1)
+        self._stems = tuple(str(self.network[start]).removesuffix("0") for start in range(0, SIZE, 256))
         self._leased: set[str] = set()
         self._turn = 0
 
@@ -40,11 +51,11 @@ class Subnet:
     def lease(self) -> str:
         """Addresses go round, so that one is not used again at once."""
         for _ in self._for_pods:
-            address = str(self._network[self._for_pods[self._turn % len(self._for_pods)]])
+            address = str(self.network[self._for_pods[self._turn % len(self._for_pods)]])
             self._turn += 1
             if self.reserve(address):
                 return address
-        raise Blocked("FailedCreatePodSandBox", f"all pod addresses in {self._network} are in use", retry=True)
+        raise Blocked("FailedCreatePodSandBox", f"all pod addresses in {self.network} are in use", retry=True)
 
     def release(self, address: str) -> None:
         self._leased.discard(address)

@@ -11,11 +11,11 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing
 
 from hushkube.node.keeper import requests
-from hushkube.node.network.addresses import POD_RANGE, PREFIX, Subnet
-from hushkube.node.network.netlink import Netlink
+from hushkube.node.network.addresses import BRIDGE, POD_RANGE, PREFIX, Subnet
+from hushkube.node.network.netlink import EVERYWHERE, Netlink
 from hushkube.node.runtimes.process.keeper_client import KeeperClient, Message, NotSpawned, receive
 
-BRIDGE, POD_INTERFACE = "pods", "eth0"
+POD_INTERFACE = "eth0"
 SOCKETS_AT_ONCE = 64
 
 _GET_OWNER = 0xB701  # NS_GET_USERNS
@@ -62,14 +62,13 @@ class Bridge:
                 inside.bring_up("lo")
                 inside.bring_up(POD_INTERFACE)
                 inside.add_address(POD_INTERFACE, address, PREFIX)
-                inside.add_default_route(self._subnet.gateway)
+                inside.add_route(EVERYWHERE, POD_INTERFACE, self._subnet.gateway)
         except OSError as error:
             os.close(namespace)
             raise Refused(error.strerror) if error.errno == errno.EOPNOTSUPP else error from None
         return namespace
 
     def claim(self, address: str) -> None:
-        """Make a Service's address the node's own, for good: wherever nothing listens, pods are refused at once."""
         if address not in self._claimed:
             self._netlink.add_local_route(address)
             self._claimed.add(address)

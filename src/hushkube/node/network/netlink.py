@@ -1,137 +1,133 @@
 """The few netlink requests that wire a node. The kernel carries each out before `send` returns."""
 
 import fcntl
-import os
 import socket
 import struct
 from ipaddress import IPv4Address, IPv4Network
 
-NETFILTER = 12
+from hushkube.node.network.attributes import (
+    ACKNOWLEDGE,
+    CREATE,
+    EXCLUSIVE,
+    REPLACE,
+    check,
+    field,
+    message,
+    number,
+    text,
+)
 
-_HEADER, _LINK = struct.Struct("IHHII"), struct.Struct("BxHiII")
-_REQUEST, _ACKNOWLEDGE, _REPLACE, _CREATE = 0x1, 0x4, 0x100, 0x400
-_NEW_LINK, _NEW_ADDRESS, _NEW_ROUTE = 16, 20, 24
+EVERYWHERE = IPv4Network("0.0.0.0/0")
+LARGEST_MTU = 65520
+
+_LINK, _NEIGHBOUR = struct.Struct("BxHiII"), struct.Struct("BxxxiHBB")
+_NEW_LINK, _DELETE_LINK, _NEW_ADDRESS, _NEW_ROUTE, _DELETE_ROUTE, _NEW_NEIGHBOUR = 16, 17, 20, 24, 25, 28
 _MAC, _NAME, _MTU, _MASTER, _LINK_INFO, _NAMESPACE = 1, 3, 4, 10, 18, 28
 _KIND, _KIND_DATA, _PEER = 1, 2, 1
-_LOCAL_ADDRESS, _DESTINATION, _INTERFACE, _GATEWAY = 2, 1, 4, 5
-_MAIN_TABLE, _LOCAL_TABLE, _STATIC, _HOST_SCOPE = 254, 255, 4, 254
+_VXLAN_ID, _VXLAN_LEARNING, _VXLAN_PORT = 1, 7, 15
+_LOCAL_ADDRESS, _DESTINATION, _INTERFACE, _GATEWAY, _METRIC = 2, 1, 4, 5, 6
+_NEIGHBOUR_MAC, _NEIGHBOUR_VXLAN_ID, _PERMANENT, _SELF, _BRIDGE_FAMILY = 2, 7, 0x80, 0x2, 7
+_MAIN_TABLE, _LOCAL_TABLE, _STATIC, _HOST_SCOPE, _ON_LINK = 254, 255, 4, 254, 4
 _UNICAST, _LOCAL, _UNREACHABLE = 1, 2, 7
-_UP, _LOOPBACK, _GET_INDEX = 1, 1, 0x8933
-_LARGEST_MTU = 65520
-
-_NFTABLES, _BEGIN_BATCH, _END_BATCH = 10, 16, 17
-_NEW_TABLE, _NEW_CHAIN, _NEW_RULE, _DELETE_RULES = (_NFTABLES << 8 | number for number in (0, 3, 6, 8))
-_POSTROUTING, _SOURCE_NAT, _OUTPUT_NAME, _REGISTER, _EQUAL = 4, 100, 7, 1, 0
+_UP, _LOOPBACK, _GET_INDEX, _GET_MTU = 1, 1, 0x8933, 0x8921
 
 
 class Netlink:
-    """The interfaces and routes of the namespace in which its socket was made. Each request can be repeated."""
+    """The interfaces and routes of the namespace in which its socket was made."""
 
-    def __init__(self, handle: socket.socket) -> None:
-        self._handle = handle
+    def __init__(self, handle: socket.socket, mtu: int = LARGEST_MTU) -> None:
+        """`mtu` is that of the interfaces which it makes."""
+        self._handle, self._mtu = handle, number(_MTU, mtu)
 
     def close(self) -> None:
         self._handle.close()
 
     def index(self, interface: str) -> int:
-        return int(struct.unpack_from("16si", fcntl.ioctl(self._handle, _GET_INDEX, _text(interface).ljust(40)))[1])
+        return self._property(_GET_INDEX, interface)
+
+    def mtu(self, interface: str) -> int:
+        return self._property(_GET_MTU, interface)
 
     def bring_up(self, interface: str) -> None:
-        self._ask(f"bring up {interface}", _NEW_LINK, _link(_field(_NAME, _text(interface))))
+        self._add(f"bring up {interface}", _NEW_LINK, _link(text(_NAME, interface)))
 
     def add_bridge(self, name: str, address: str) -> None:
-        self._ask("make a bridge", _NEW_LINK, _link(_identity(name, address), _kind("bridge")))
+        self._add("make a bridge", _NEW_LINK, _link(self._identity(name, address), _kind("bridge")))
 
     def add_veth(self, bridge: str, namespace: int, name: str, address: str) -> None:
-        """One end joins the bridge. The other is in `namespace`, and is down."""
-        far = _link(_identity(name, address), _field(_NAMESPACE, _number(namespace)), flags=0)
-        near = _field(_MASTER, _number(self.index(bridge))), _field(_MTU, _number(_LARGEST_MTU))
-        self._ask("make a veth pair", _NEW_LINK, _link(*near, _kind("veth", _field(_KIND_DATA, _field(_PEER, far)))))
+        """One end joins the bridge. The other is in `namespace`, and is down. Raises FileExistsError for its name."""
+        far = _link(self._identity(name, address), number(_NAMESPACE, namespace), flags=0)
+        near = number(_MASTER, self.index(bridge)), self._mtu
+        self._add("make a veth pair", _NEW_LINK, _link(*near, _kind("veth", field(_PEER, far))))
+
+    def add_tunnel(self, namespace: int, name: str, address: str, identifier: int, port: int) -> None:
+        """A VXLAN device in `namespace`. Its packets come and go here."""
+        settings = number(_VXLAN_ID, identifier), field(_VXLAN_LEARNING, b"\0"), field(_VXLAN_PORT, port.to_bytes(2))
+        link = _link(self._identity(name, address), number(_NAMESPACE, namespace), _kind("vxlan", *settings))
+        self._add("make a VXLAN device", _NEW_LINK, link, EXCLUSIVE)
+
+    def add_tunnel_end(self, tunnel: str, address: str, identifier: int, machine: str) -> None:
+        """Say on which machine the VXLAN device with this address and identifier is."""
+        index, mac = self.index(tunnel), field(_NEIGHBOUR_MAC, _mac(address))
+        neighbour = _NEIGHBOUR.pack(socket.AF_INET, index, _PERMANENT, 0, 0) + _address(_DESTINATION, address)
+        far_end = _NEIGHBOUR.pack(_BRIDGE_FAMILY, index, _PERMANENT, _SELF, 0) + _address(_DESTINATION, machine)
+        for entry in (neighbour, far_end + number(_NEIGHBOUR_VXLAN_ID, identifier)):
+            self._add(f"reach {machine}", _NEW_NEIGHBOUR, entry + mac, REPLACE)
+
+    def delete_link(self, interface: str) -> None:
+        self._ask(f"delete {interface}", _DELETE_LINK, _link(text(_NAME, interface)))
 
     def add_address(self, interface: str, address: str, prefix: int) -> None:
         head = struct.pack("4BI", socket.AF_INET, prefix, 0, 0, self.index(interface))
-        self._ask(f"add {address}", _NEW_ADDRESS, head + _field(_LOCAL_ADDRESS, socket.inet_aton(address)), _REPLACE)
+        self._add(f"add {address}", _NEW_ADDRESS, head + _address(_LOCAL_ADDRESS, address), REPLACE)
 
-    def add_default_route(self, gateway: str) -> None:
-        head = struct.pack("8BI", socket.AF_INET, 0, 0, 0, _MAIN_TABLE, _STATIC, 0, _UNICAST, 0)
-        self._ask("add a default route", _NEW_ROUTE, head + _field(_GATEWAY, socket.inet_aton(gateway)), _REPLACE)
+    def add_route(self, network: IPv4Network, interface: str, gateway: str, metric: int = 0) -> None:
+        way = number(_INTERFACE, self.index(interface)) + _address(_GATEWAY, gateway) + number(_METRIC, metric)
+        self._add(f"route {network}", _NEW_ROUTE, _route(network, _UNICAST, flags=_ON_LINK) + way, REPLACE)
+
+    def delete_route(self, network: IPv4Network, interface: str) -> None:
+        self._ask(f"unroute {network}", _DELETE_ROUTE, _route(network, 0) + number(_INTERFACE, self.index(interface)))
 
     def add_dead_end(self, network: IPv4Network) -> None:
-        head = struct.pack("8BI", socket.AF_INET, network.prefixlen, 0, 0, _MAIN_TABLE, _STATIC, 0, _UNREACHABLE, 0)
-        self._ask(f"route {network}", _NEW_ROUTE, head + _field(_DESTINATION, network[0].packed), _REPLACE)
+        self._add(f"route {network}", _NEW_ROUTE, _route(network, _UNREACHABLE), REPLACE)
 
     def add_local_route(self, address: str) -> None:
         """Packets for the address then end here, and sockets can be bound to it."""
-        head = struct.pack("8BI", socket.AF_INET, 32, 0, 0, _LOCAL_TABLE, _STATIC, _HOST_SCOPE, _LOCAL, 0)
-        fields = _field(_DESTINATION, socket.inet_aton(address)) + _field(_INTERFACE, _number(_LOOPBACK))
-        self._ask(f"route {address}", _NEW_ROUTE, head + fields, _REPLACE)
+        route = _route(IPv4Network(address), _LOCAL, _LOCAL_TABLE, _HOST_SCOPE)
+        self._add(f"route {address}", _NEW_ROUTE, route + number(_INTERFACE, _LOOPBACK), REPLACE)
+
+    def _identity(self, name: str, address: str) -> bytes:
+        return text(_NAME, name) + field(_MAC, _mac(address)) + self._mtu
+
+    def _property(self, request: int, interface: str) -> int:
+        answer = fcntl.ioctl(self._handle, request, interface.encode().ljust(40, b"\0"))
+        return int(struct.unpack_from("16si", answer)[1])
+
+    def _add(self, doing: str, kind: int, body: bytes, flags: int = 0) -> None:
+        self._ask(doing, kind, body, CREATE | flags)
 
     def _ask(self, doing: str, kind: int, body: bytes, flags: int = 0) -> None:
-        self._handle.send(_message(kind, body, _ACKNOWLEDGE | _CREATE | flags))
-        _check(self._handle, doing)
-
-
-def masquerade(netfilter: socket.socket, interface: str) -> None:
-    """The nftables rule `oifname INTERFACE masquerade`, alone in a table of its own."""
-    family, batch = struct.pack("!BxH", socket.AF_INET, 0), struct.pack("!BxH", 0, _NFTABLES)
-    table, chain = family + _field(1, _text("hushkube")), _text("out")
-    hook = _field(4, _word(1, _POSTROUTING), _word(2, _SOURCE_NAT))
-    steps = (
-        _expression("meta", _word(1, _REGISTER), _word(2, _OUTPUT_NAME)),
-        _expression("cmp", _word(1, _REGISTER), _word(2, _EQUAL), _field(3, _field(1, _text(interface)))),
-        _expression("masq"),
-    )
-    messages = (
-        _message(_BEGIN_BATCH, batch),
-        _message(_NEW_TABLE, table, _CREATE),
-        _message(_NEW_CHAIN, table + _field(3, chain) + hook + _field(7, _text("nat")), _CREATE),
-        _message(_DELETE_RULES, table + _field(2, chain)),
-        _message(_NEW_RULE, table + _field(2, chain) + _field(4, *steps), _CREATE | _ACKNOWLEDGE),
-        _message(_END_BATCH, batch),
-    )
-    netfilter.send(b"".join(messages))
-    _check(netfilter, "add an nftables rule")
-
-
-def _check(handle: socket.socket, doing: str) -> None:
-    if code := -struct.unpack_from("i", handle.recv(4096), _HEADER.size)[0]:
-        raise OSError(code, f"cannot {doing}: {os.strerror(code)}")
-
-
-def _message(kind: int, body: bytes, flags: int = 0) -> bytes:
-    return _HEADER.pack(_HEADER.size + len(body), kind, _REQUEST | flags, 0, 0) + body
+        self._handle.send(message(kind, body, ACKNOWLEDGE | flags))
+        check(self._handle, doing)
 
 
 def _link(*fields: bytes, flags: int = _UP) -> bytes:
     return _LINK.pack(0, 0, 0, flags, _UP) + b"".join(fields)
 
 
-def _identity(name: str, address: str) -> bytes:
-    """The MAC follows from the address, so no neighbour's cache is wrong when an address is used again."""
-    mac = b"\x02\x68" + IPv4Address(address).packed
-    return _field(_NAME, _text(name)) + _field(_MAC, mac) + _field(_MTU, _number(_LARGEST_MTU))
+def _route(network: IPv4Network, kind: int, table: int = _MAIN_TABLE, scope: int = 0, flags: int = 0) -> bytes:
+    head = struct.pack("8BI", socket.AF_INET, network.prefixlen, 0, 0, table, _STATIC, scope, kind, flags)
+    return head + field(_DESTINATION, network[0].packed)
 
 
-def _kind(name: str, *more: bytes) -> bytes:
-    return _field(_LINK_INFO, _field(_KIND, _text(name)), *more)
+def _mac(address: str) -> bytes:
+    """It follows from the address, so no neighbour's cache is wrong when an address is used again."""
+    return b"\x02\x68" + IPv4Address(address).packed
 
 
-def _expression(name: str, *fields: bytes) -> bytes:
-    return _field(1, _field(1, _text(name)), _field(2, *fields))
+def _address(kind: int, address: str) -> bytes:
+    return field(kind, socket.inet_aton(address))
 
 
-def _field(kind: int, *parts: bytes) -> bytes:
-    body = b"".join(parts)
-    return struct.pack("HH", len(body) + 4, kind) + body + bytes(-len(body) % 4)
-
-
-def _word(kind: int, value: int) -> bytes:
-    return _field(kind, value.to_bytes(4))
-
-
-def _number(value: int) -> bytes:
-    return struct.pack("I", value)
-
-
-def _text(value: str) -> bytes:
-    return value.encode() + b"\0"
+def _kind(name: str, *settings: bytes) -> bytes:
+    return field(_LINK_INFO, text(_KIND, name), field(_KIND_DATA, *settings) if settings else b"")

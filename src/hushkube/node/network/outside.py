@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING
 from hushkube.clock import Clock
 from hushkube.node.descriptors import readable
 from hushkube.node.keeper.requests import memory_file
-from hushkube.node.network.netlink import NETFILTER, masquerade
+from hushkube.node.network.nftables import LEAVING, NETFILTER, masquerade
 
 if TYPE_CHECKING:
     from hushkube.node.network.bridge import Bridge
@@ -54,7 +54,7 @@ async def keep_way_out(bridge: Bridge, clock: Clock, settled: asyncio.Event) -> 
         if what_is_missing() is None:
             # pasta answers to one address only, so all pods must seem to have that.
             with await bridge.socket_in(bridge.namespace, socket.AF_NETLINK, socket.SOCK_RAW, NETFILTER) as netfilter:
-                masquerade(netfilter, _INTERFACE)
+                masquerade(netfilter, "hushkube", LEAVING, _INTERFACE)
             with open(memory_file(), "rb") as output:  # noqa: ASYNC230 (it is in memory)
                 while True:
                     await _run_pasta(bridge, clock, settled, output)

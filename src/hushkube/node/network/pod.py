@@ -5,30 +5,27 @@ from __future__ import annotations
 import asyncio
 import os
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from hushkube.api.objects import EMPTY, Object, dig, is_finished
 from hushkube.node.agent import is_static
 from hushkube.node.keeper.requests import Network
-from hushkube.node.network.backends import Backends
 from hushkube.node.network.bridge import Refused
-from hushkube.node.network.node import NodeNetwork
-from hushkube.node.network.relay import Relay, relay
+from hushkube.node.network.enclosed import EnclosedNetwork
+from hushkube.node.network.host_ports import HostPorts
 from hushkube.node.network.resolver import host_resolver, name_switch, pod_resolver
-from hushkube.node.network.sockets import KINDS, connected, host_socket, listening
-
-LOOPBACK = "127.0.0.1"
+from hushkube.node.network.sockets import LOOPBACK, connected
 
 
 class PodNetwork:
-    def __init__(self, node: NodeNetwork, pod: Object, namespace: int | None, *, on_host: bool) -> None:
+    def __init__(self, node: EnclosedNetwork, pod: Object, namespace: int | None, *, on_host: bool) -> None:
         """`namespace` is that of its running containers. `on_host` says that they run without one."""
         self._node, self._pod, self._namespace = node, pod, namespace
         self._on_host = on_host or pod["spec"].get("hostNetwork", False)
         before = "" if is_finished(pod) else dig(pod, "status", "podIP") or ""
         self._leased: str = before if node.subnet.reserve(before) else ""
-        self._host_ports: dict[tuple[str, int, str], Relay] = {}
+        self._host_ports = HostPorts(node)
         if not self._leased:  # a namespace whose address is not known is of no use
             self.close()
 
@@ -42,7 +39,7 @@ class PodNetwork:
         if self._namespace is None and not self._on_host:
             await self._wire()
         if self._namespace is not None and await node.open():
-            self._open_host_ports()
+            self._host_ports.open(self._pod, self._leased)
             await node.way_out_settled.wait()
             if not is_static(self._pod):  # for its variables
                 await node.view.asked.wait()
@@ -83,8 +80,7 @@ class PodNetwork:
         return await asyncio.open_connection(sock=await connected(handle, (LOOPBACK, port)))
 
     def close(self) -> None:
-        while self._host_ports:
-            self._host_ports.popitem()[1].close()
+        self._host_ports.close()
         if self._namespace is not None:
             os.close(self._namespace)
         self._node.subnet.release(self._leased)
@@ -99,21 +95,3 @@ class PodNetwork:
             except Refused as error:
                 self._node.give_up(error)
         self._on_host = self._namespace is None
-
-    def _open_host_ports(self) -> None:
-        node = self._node
-        for port in _host_ports(self._pod):
-            host, number, protocol = key = port.get("hostIP") or node.settings.bind, port["hostPort"], port["protocol"]
-            if key not in self._host_ports:
-                try:
-                    handle = listening(host_socket(host, KINDS[protocol]), (host, number))
-                except OSError as error:
-                    raise OSError(f"cannot open the host port {host}:{number}/{protocol}: {error.strerror}") from None
-                backends = Backends(node.traffic.clock, [(self._leased, port["containerPort"])])
-                self._host_ports[key] = relay(handle, backends, node.traffic, node.dial)
-
-
-def _host_ports(pod: Object) -> Iterator[Object]:
-    sidecars = (each for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy") == "Always")
-    for container in (*sidecars, *pod["spec"]["containers"]):
-        yield from (port for port in container.get("ports", ()) if port.get("hostPort") and port["protocol"] in KINDS)

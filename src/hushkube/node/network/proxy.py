@@ -5,8 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from ipaddress import ip_address
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from hushkube.api.kinds import SERVICES
@@ -14,10 +13,10 @@ from hushkube.api.objects import Key, Object, dig
 from hushkube.api.status import Forbidden
 from hushkube.client.events import Recorder
 from hushkube.client.workqueue import WorkQueue
-from hushkube.node.network.addresses import POD_RANGE, Address
+from hushkube.node.network.addresses import Address
 from hushkube.node.network.backends import Backends
 from hushkube.node.network.relay import Relay, relay
-from hushkube.node.network.services import API_SERVICE, Endpoint, cluster_ip
+from hushkube.node.network.services import API_SERVICE, cluster_ip
 from hushkube.node.network.sockets import KINDS, host_socket, listening
 from hushkube.tasks import background
 
@@ -72,7 +71,7 @@ def _is_balanced(service: Object) -> bool:
 
 
 class ServiceProxy:
-    def __init__(self, network: NodeNetwork) -> None:
+    def __init__(self, network: NodeNetwork[Any]) -> None:
         self._network, self._view, self._uplink = network, network.view, network.uplink
         self._offers: dict[Key, _Offer] = {}
         self._queue: WorkQueue[Key] = WorkQueue("service-proxy", self._uplink.env)
@@ -120,7 +119,7 @@ class ServiceProxy:
 
     def _choose_backends(self, key: Key, service: Object, offer: _Offer) -> None:
         spec, clock = service["spec"], self._uplink.env.clock.real
-        endpoints = list(filter(self._is_in_reach, self._view.ready_endpoints(key)))
+        endpoints = list(filter(self._network.reaches, self._view.ready_endpoints(key)))
         names = [port.get("name", "") for port in spec.get("ports", ())]
         offer.backends = {name: offer.backends.get(name) or Backends(clock) for name in names}
         for name, backends in offer.backends.items():
@@ -129,12 +128,6 @@ class ServiceProxy:
             if key == API_SERVICE:  # its endpoint is where the server sees itself, which may be its own loopback
                 server = urlsplit(self._uplink.server)
                 backends.addresses = [(server.hostname or "", server.port or 443)]
-
-    def _is_in_reach(self, endpoint: Endpoint) -> bool:
-        """Another node's pod address means nothing here, and must not be looked for on the host's network."""
-        if endpoint.node not in ("", self._network.settings.name):
-            return False
-        return endpoint.address in self._network.subnet or ip_address(endpoint.address) not in POD_RANGE
 
     def _is_needed(self, front: Front, offer: _Offer) -> bool:
         """A pod on the host's network may have the very port itself. A relay would take it away, or dial itself."""

@@ -14,6 +14,8 @@ DOMAIN = "cluster.local"
 DNS_PORT = 53
 MAX_SERVERS = 3
 
+_LOOPBACK_HOSTS = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback"
+
 
 class Resolver(NamedTuple):
     servers: list[str]
@@ -70,6 +72,29 @@ def name_switch() -> str:
     """The host's nsswitch.conf, but with no way around resolv.conf, such as systemd's resolver or mDNS for `.local`."""
     kept = [line for line in _host_file("/etc/nsswitch.conf").splitlines() if not line.lstrip().startswith("hosts")]
     return "\n".join([*kept, "hosts: files dns", ""])
+
+
+def hostname(pod: Object) -> str:
+    """Empty if the pod keeps the host's."""
+    spec = pod["spec"]
+    if spec.get("hostNetwork"):
+        return ""
+    return str(spec.get("hostname") or pod["metadata"]["name"][:63].rstrip(".-"))
+
+
+def own_names(pod: Object) -> list[str]:
+    """The longest comes first."""
+    name, subdomain = hostname(pod), pod["spec"].get("subdomain")
+    full = [f"{name}.{subdomain}.{pod['metadata']['namespace']}.svc.{DOMAIN}"] if subdomain else []
+    return [*full, name] if name else []
+
+
+def hosts_file(pod: Object, ip: str, *, like_host: bool) -> bytes:
+    """The pod's own name and its `hostAliases`, after the host's entries or those for loopback."""
+    entries = [(ip, own_names(pod))] if hostname(pod) else []
+    entries += [(alias["ip"], alias.get("hostnames", ())) for alias in pod["spec"].get("hostAliases", ())]
+    start = (like_host and _host_file("/etc/hosts").rstrip()) or _LOOPBACK_HOSTS
+    return "\n".join([start, *("\t".join([address, *names]) for address, names in entries), ""]).encode()
 
 
 def _host_file(path: str) -> str:

@@ -70,19 +70,27 @@ class ServiceView:
         return service_variables(filter(None, [self.services.get(*API_SERVICE), *neighbours]))
 
     async def _watch(self, kind: Kind[Any], held: ExitStack) -> Informer[Any]:
-        told = False
-        while True:
-            try:
-                informer = await self._uplink.client.informer(kind)
-            except ApiError as error:
-                if not told:
-                    log.warning("Services and their names do not work on this node: %s", error.message)
-                told = True
-                self.asked.set()
-                await self._uplink.env.clock.real.sleep(RETRY_SECONDS)
-            else:
-                held.callback(self._uplink.client.release, informer)
-                return informer
+        effect = "Services and their names do not work on this node"
+        return await watch_when_allowed(self._uplink, kind, held, effect, refused=self.asked.set)
+
+
+async def watch_when_allowed(
+    uplink: Uplink, kind: Kind[Any], held: ExitStack, effect: str, *, refused: Callable[[], object] = tuple, **only: str
+) -> Informer[Any]:
+    """Ask until the server agrees. The first refusal is logged, with its `effect`."""
+    told = False
+    while True:
+        try:
+            informer = await uplink.client.informer(kind, **only)
+        except ApiError as error:
+            if not told:
+                log.warning("%s: %s", effect, error.message)
+            told = True
+            refused()
+            await uplink.env.clock.real.sleep(RETRY_SECONDS)
+        else:
+            held.callback(uplink.client.release, informer)
+            return informer
 
 
 def cluster_ip(service: Object) -> str:

@@ -9,8 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from hushkube.clock import Clock
+from hushkube.node.chores import Chores
 from hushkube.node.network.addresses import Address
 
+LOOPBACK = "127.0.0.1"
 MAX_TASKS = 16_384
 """Connections, UDP flows and forwarded questions of one node. Further ones are reset or dropped."""
 MAX_DATAGRAM = 1 << 16
@@ -20,26 +22,16 @@ ACCEPT_PAUSE = 0.1
 KINDS = {"TCP": socket.SOCK_STREAM, "UDP": socket.SOCK_DGRAM}
 
 
-class Traffic:
+class Traffic(Chores):
     """Owns the tasks, which outlive the socket that they came in on."""
 
     def __init__(self, tasks: asyncio.TaskGroup, clock: Clock) -> None:
-        self._group, self.clock = tasks, clock
-        self._tasks: set[asyncio.Task[None]] = set()
+        super().__init__(tasks)
+        self.clock = clock
 
     @property
     def full(self) -> bool:
         return len(self._tasks) >= MAX_TASKS
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = self._group.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
-
-    def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
 
 
 class StreamListener:

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from hushkube.node.shared import Shared
 
 CRASH_LOOP, PULL_FAILED, PULL_BACK_OFF = "CrashLoopBackOff", "ErrImagePull", "ImagePullBackOff"
+BAD_NAME, NEVER_PULL = "InvalidImageName", "ErrImageNeverPull"
+PULL_FAILURE_SECONDS = 2.0
+
+_IMAGE_EVENTS = {BAD_NAME: "InspectFailed", NEVER_PULL: NEVER_PULL}
 
 log = logging.getLogger(__name__)
 
@@ -221,12 +225,35 @@ class Container(Record):
     def _block(self, error: Blocked) -> None:
         self._task, self.blocked = None, True
         self._failures += 1
-        again = isinstance(self.state, Waiting) and self.state.reason in (PULL_FAILED, PULL_BACK_OFF)
-        self.wait(Waiting(PULL_BACK_OFF if again and error.reason == PULL_FAILED else error.reason, error.message))
-        self.record("Warning", "Failed", f"Error: {error.message}")
-        if error.retry:
-            self._pause_for(self.shared.env.backoff(self._failures, 1.0, LAST_BACKOFF))
+        self.wait(Waiting(error.reason, error.message))
+        if error.reason == PULL_FAILED:
+            self._back_off_pulling(error.message)
+        else:
+            self._tell_of(error)
+            if error.retry:
+                self._pause_for(self.shared.env.backoff(self._failures, 1.0, LAST_BACKOFF))
         self._worker.step()
+
+    def _tell_of(self, error: Blocked) -> None:
+        if own_reason := _IMAGE_EVENTS.get(error.reason):
+            self.record("Warning", own_reason, error.message)
+        self.record("Warning", "Failed", f"Error: {error.reason if own_reason else error.message}")
+
+    def _back_off_pulling(self, why: str) -> None:
+        """The failure shows for a moment, and the back-off for the rest of the pause."""
+        image = self.spec.get("image", "")
+        pause = self.shared.env.backoff(self._failures, FIRST_BACKOFF, LAST_BACKOFF)
+
+        def wait() -> None:
+            self.wait(Waiting(PULL_BACK_OFF, f'Back-off pulling image "{image}": {PULL_FAILED}: {why}'))
+            self.record("Normal", "BackOff", f'Back-off pulling image "{image}"')
+            self.record("Warning", "Failed", f"Error: {PULL_BACK_OFF}")
+            self._pause_for(pause - PULL_FAILURE_SECONDS)
+            self._worker.step()
+
+        self.record("Warning", "Failed", f'Failed to pull image "{image}": {why}')
+        self.record("Warning", "Failed", f"Error: {PULL_FAILED}")
+        self._pause = self.shared.clock.call_later(PULL_FAILURE_SECONDS, wait)
 
     def _pause_for(self, seconds: float) -> None:
         def over() -> None:

@@ -56,7 +56,9 @@ class Prober:
                 self._schedule(0)
                 return
             result = Result(False, f"timed out after {timeout}s")
-        if not result.ok and (early := self._started + WAKING_SECONDS - clock.monotonic()) > 0.01:
+        if result.void:
+            self._schedule(self._spec.get("periodSeconds", 10))
+        elif not result.ok and (early := self._started + WAKING_SECONDS - clock.monotonic()) > 0.01:
             self._schedule(early)
         else:
             self._count(result, begun)

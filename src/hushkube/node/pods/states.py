@@ -116,12 +116,13 @@ NEVER_RAN = Exited("", 137, "ContainerStatusUnknown", "The pod ended before the 
 class Record:
     """All that the API shows of one container. It survives a restart of the agent by way of its ContainerStatus."""
 
-    __slots__ = ("image", "last", "ready", "restarts", "role", "spec", "started", "state")
+    __slots__ = ("image", "image_id", "last", "ready", "restarts", "role", "spec", "started", "state")
 
     def __init__(self, spec: Object, role: Role, status: Object) -> None:
         self.spec, self.role = spec, role
         self.image: str = status.get("image") or spec.get("image", "")
         """Of the current run. The spec may have moved on."""
+        self.image_id: str = status.get("imageID", "")
         self.restarts: int = status.get("restartCount", 0)
         ended = status.get("lastState", EMPTY).get("terminated")
         self.last = _read_exit(ended) if ended else None
@@ -168,7 +169,7 @@ class Record:
             "ready": self.succeeded if self.role is Role.INIT else self.ready,
             "restartCount": self.restarts,
             "image": self.image,
-            "imageID": "",
+            "imageID": self.image_id,
             "started": self.started,
         }
         if known is not None and known.id:

@@ -191,13 +191,20 @@ class PodWorker:
         if (container := self.container(run.container)) and container.run == run:
             container.exited(exit)
 
+    def image_found(self, container: str, image_id: str) -> None:
+        if found := self.container(container):
+            found.image_id = image_id
+
+    def tell(self, container: str, severity: Severity, reason: str, message: str) -> None:
+        (self.container(container) or self).record(severity, reason, message)
+
     def probes_changed(self) -> None:
         for container in self.containers:
             container.resume_probes()
 
     def prepared(self, ip: str) -> None:
         blocked = [container for container in self.containers if container.blocked]
-        if isinstance(self.stage, Admitted) or blocked:
+        if isinstance(self.stage, Admitted) or blocked or ip != self._ip:
             self._ip, self.stage = ip, Active()
             for container in blocked:
                 container.unblock()

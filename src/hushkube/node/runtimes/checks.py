@@ -13,12 +13,14 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from hushkube import KUBERNETES_VERSION
 from hushkube.api.objects import Object
+from hushkube.api.status import Unavailable
 from hushkube.node.runtimes.protocol import Result
 
 Dial = Callable[[str, int], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]
 """Takes a host and a port. No host means the pod."""
 
 USER_AGENT = f"kube-probe/{KUBERNETES_VERSION[1:].rpartition('.')[0]}"
+MAX_PROBE_OUTPUT = 1024
 MAX_REDIRECTS = 10
 MAX_HEADER_LINES = 200
 
@@ -48,6 +50,12 @@ async def check(handler: Object, container: Object, pod_ip: str, dial: Dial) -> 
     except (OSError, ValueError) as error:
         plain = isinstance(error, ConnectionError) and error.errno
         return Result(False, f"{authority}: {os.strerror(plain).lower() if plain else error}")
+
+
+def port_unreachable(port: int, error: OSError) -> Unavailable:
+    return Unavailable(
+        f"cannot connect to port {port} of the pod: {os.strerror(error.errno) if error.errno else error}"
+    )
 
 
 async def _http(

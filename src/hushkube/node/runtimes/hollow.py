@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from ipaddress import IPv4Address
 from typing import TYPE_CHECKING
@@ -41,6 +41,12 @@ class HollowRuntime:
         if ip:
             self._leased.add(ip)
         return HollowSandbox(self, tenant, ip)
+
+    def on_trouble(self, tell: Callable[[str], object]) -> None:
+        pass
+
+    def refusal(self, pod: Pod) -> None:
+        return None
 
     def ignored(self, pod: Pod) -> Sequence[str]:
         return ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from hushkube.api.generated.types import Container, Pod
     from hushkube.api.references import Source
+    from hushkube.client.events import Severity
 
 Purpose = Literal["startup", "liveness", "readiness", "postStart", "preStop"]
 Output = AsyncGenerator[tuple[Channel, bytes]]
@@ -49,6 +50,8 @@ class Result(NamedTuple):
     message: str = ""
     steady: bool = False
     """Asking again gives the same, until the runtime calls `Tenant.probes_changed`."""
+    void: bool = False
+    """The runtime could not ask, so this says nothing of the container."""
 
 
 class Blocked(Exception):
@@ -84,6 +87,12 @@ class Tenant(Protocol):
         """The value of a `fieldRef` or `resourceFieldRef`, given the object that holds it."""
 
     def exited(self, run: Run, exit: Exit) -> None: ...
+
+    def image_found(self, container: str, image_id: str) -> None:
+        """For the run that is being started."""
+
+    def tell(self, container: str, severity: Severity, reason: str, message: str) -> None:
+        """Record an event about a container, or with no name about the pod."""
 
     def probes_changed(self) -> None: ...
 
@@ -152,6 +161,12 @@ class Runtime(Protocol):
     def saved(self) -> Iterable[Pod]: ...
 
     def sandbox(self, tenant: Tenant) -> Sandbox: ...
+
+    def on_trouble(self, tell: Callable[[str], object]) -> None:
+        """`tell` hears why the runtime cannot run pods, and an empty text once it can again."""
+
+    def refusal(self, pod: Pod) -> tuple[str, str] | None:
+        """The reason and the message, if this runtime will not run the pod."""
 
     def ignored(self, pod: Pod) -> Sequence[str]:
         """The fields that this pod sets and this runtime does not act on."""

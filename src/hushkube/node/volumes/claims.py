@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,14 +38,17 @@ class Claims:
         bound: Object = await self._client.get(PERSISTENT_VOLUMES, "", claim["spec"]["volumeName"])
         spec, name = bound["spec"], bound["metadata"]["name"]
         if "local" in spec:
-            return {"path": spec["local"]["path"], "type": "Directory"}
+            return {"path": spec["local"]["path"], "type": "Directory", "managed": True}
         if "hostPath" not in spec:
             raise not_mounted(volume, f'the volume "{name}" is neither hostPath nor local, which is all this node has')
         if not spec["hostPath"]["path"].startswith(PROVISIONED):
             return dict(spec["hostPath"])
-        (self._folder / name).mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (self._folder / name).mkdir(parents=True)
+            (self._folder / name).chmod(0o777)  # a container's user may be any
+        self._folder.chmod(0o700)
         self._changed(None, bound)
-        return {"path": str(self._folder / name)}
+        return {"path": str(self._folder / name), "managed": True}
 
     async def run(self) -> None:
         """Remove each provisioned folder once its PersistentVolume is gone, unless that was to be retained."""

@@ -16,13 +16,13 @@ CURRENT = "..data"
 log = logging.getLogger(__name__)
 
 
-def project(folder: Path, files: Mapping[str, File]) -> None:
-    """Make the folder show these files. It is not touched if it does already."""
+def project(folder: Path, files: Mapping[str, File], group: int | None = None) -> None:
+    """Make the folder show these files, which `group` may read. It is not touched if it does already."""
     version = ".." + hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()[:16]
     with suppress(FileNotFoundError):
         if os.readlink(folder / CURRENT) == version:
             return
-    _write_version(folder / version, files)
+    _write_version(folder / version, files, group)
     tops = {Path(path).parts[0] for path in files}
     for name in tops:
         with suppress(FileExistsError):
@@ -39,14 +39,19 @@ def project(folder: Path, files: Mapping[str, File]) -> None:
             remove_folder(entry)
 
 
-def _write_version(folder: Path, files: Mapping[str, File]) -> None:
+def _write_version(folder: Path, files: Mapping[str, File], group: int | None) -> None:
     remove_folder(folder)
     folder.mkdir(parents=True)
     for name, file in files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(file.data)
-        path.chmod(file.mode)
+        path.chmod(file.mode if group is None else file.mode | 0o440)
+    for path in (folder.parent, folder, *folder.rglob("*")):
+        if path.is_dir():
+            path.chmod(0o755)  # whatever the agent's umask
+        if group is not None:
+            os.chown(path, -1, group)
 
 
 def remove_folder(folder: Path) -> None:

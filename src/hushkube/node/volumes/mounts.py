@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,9 +34,11 @@ class Mount(NamedTuple):
     read_only: bool
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     path: Path
     read_only: bool = False
+    managed: bool = False
+    """Its files are the cluster's and not the host's, so `fsGroup` applies."""
 
 
 class Volumes:
@@ -43,7 +46,12 @@ class Volumes:
         self._folder, self._tenant, self._claims = folder, tenant, claims
         self._root_ca = uplink.ca_pem
         self._tokens = Tokens(tenant, uplink)
-        self._places: dict[str, _Place] = {}
+        self._places: dict[str, Place] = {}
+
+    @property
+    def group(self) -> int | None:
+        """The one that is to own the files."""
+        return None
 
     async def prepare(self) -> None:
         """Set up or update each volume. One that fails does not keep the others from it. Raises Blocked."""
@@ -69,26 +77,27 @@ class Volumes:
     def close(self) -> None:
         self._tokens.close()
 
-    async def _place(self, volume: Object) -> _Place:
+    async def _place(self, volume: Object) -> Place:
         own = self._folder / volume["name"]
         tokens = {request: await self._tokens.get(request) for request in token_requests(volume)}
         if (files := files_of(volume, self._tenant, tokens, self._root_ca)) is not None:
-            project(own, files)
-            return _Place(own, read_only=True)
+            project(own, files, self.group)
+            return Place(own, read_only=True)
         if volume["name"] in self._places:
             return self._places[volume["name"]]
         if "emptyDir" in volume:
             own.mkdir(parents=True, exist_ok=True)
-            own.chmod(0o777)
-            return _Place(own)
+            own.chmod(own.stat().st_mode & stat.S_ISGID | 0o777)
+            return Place(own, managed=True)
         if "hostPath" in volume:
-            return _Place(_host_path(volume, volume["hostPath"]))
+            return Place(_host_path(volume, volume["hostPath"]))
         metadata = self._tenant.pod["metadata"]
         if "ephemeral" in volume:
             volume = {**volume, "persistentVolumeClaim": {"claimName": f"{metadata['name']}-{volume['name']}"}}
         if "persistentVolumeClaim" in volume:
-            path = _host_path(volume, await self._claims.host_path(metadata["namespace"], volume))
-            return _Place(path, bool(dig(volume, "persistentVolumeClaim", "readOnly")))
+            source = await self._claims.host_path(metadata["namespace"], volume)
+            read_only = bool(dig(volume, "persistentVolumeClaim", "readOnly"))
+            return Place(_host_path(volume, source), read_only, source.get("managed", False))
         kind = next((field for field in volume if field != "name"), "untyped")
         raise not_mounted(volume, f"this node cannot mount {kind} volumes")
 
@@ -112,5 +121,18 @@ def _within(volume: Path, sub_path: str) -> Path:
     if not path.is_relative_to(volume.resolve()):
         raise Blocked(CONFIG_ERROR, f'the subPath "{sub_path}" leads out of its volume')
     if not path.exists():
-        path.mkdir(parents=True)
+        _make_within(volume, path.relative_to(volume.resolve()))
     return path
+
+
+def _make_within(volume: Path, sub_path: Path) -> None:
+    """With the volume's own mode, and never through a link that a container has put there meanwhile."""
+    with ExitStack() as opened:
+        opened.callback(os.close, parent := os.open(volume, os.O_DIRECTORY))
+        mode = stat.S_IMODE(os.fstat(parent).st_mode)
+        for name in sub_path.parts:
+            if missing := not os.access(name, os.F_OK, dir_fd=parent, follow_symlinks=False):
+                os.mkdir(name, dir_fd=parent)
+            opened.callback(os.close, parent := os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent))
+            if missing:
+                os.fchmod(parent, mode)

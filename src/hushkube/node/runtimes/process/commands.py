@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.node.keeper.requests import Command, Confinement
+from hushkube.node.network.resolver import hostname
+from hushkube.node.pods.specs import fields_set
 from hushkube.node.runtimes.protocol import Blocked, Launch
 from hushkube.node.volumes.contents import token_requests
 from hushkube.node.volumes.mounts import Mount
@@ -37,43 +37,22 @@ def command_of(pod: Object, launch: Launch, mounts: Sequence[Mount] | None, hidd
     return Command(list(launch.argv), variables | dict(launch.variables), folder, *streams, confinement=confinement)
 
 
-def hostname(pod: Object) -> str:
-    """Empty if the pod keeps the host's."""
-    spec = pod["spec"]
-    if spec.get("hostNetwork"):
-        return ""
-    return str(spec.get("hostname") or pod["metadata"]["name"][:63].rstrip(".-"))
-
-
-def hosts_file(pod: Object, ip: str) -> bytes:
-    """The host's, with the pod's own name and its `hostAliases`."""
-    entries = [(alias["ip"], alias.get("hostnames", ())) for alias in pod["spec"].get("hostAliases", ())]
-    if name := hostname(pod):
-        subdomain = pod["spec"].get("subdomain")
-        full = [f"{name}.{subdomain}.{pod['metadata']['namespace']}.svc.cluster.local"] if subdomain else []
-        entries.insert(0, (ip, [*full, name]))
-    hosts = b"127.0.0.1\tlocalhost"
-    with suppress(OSError):
-        hosts = Path("/etc/hosts").read_bytes().rstrip()
-    return b"\n".join([hosts, *("\t".join([address, *names]).encode() for address, names in entries), b""])
-
-
 def ignored_fields(pod: Object, *, confined: bool, networked: bool) -> list[str]:
     return sorted(set(_ignored(pod["spec"], confined=confined, networked=networked)))
 
 
 def _ignored(spec: Object, *, confined: bool, networked: bool) -> Iterator[str]:
-    yield from _set(spec, (*_POD_FIELDS, "setHostnameAsFQDN"), "spec.")
+    yield from fields_set(spec, (*_POD_FIELDS, "setHostnameAsFQDN"), "spec.")
     yield from _security(spec, "spec.", confined=confined)
     volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
     for volume in volumes.values():
-        yield from _set(volume, _VOLUME_FIELDS, "volumes[].")
+        yield from fields_set(volume, _VOLUME_FIELDS, "volumes[].")
     if not confined:
-        yield from _set(spec, ("hostname", "hostAliases", "dnsConfig"), "spec.")
+        yield from fields_set(spec, ("hostname", "hostAliases", "dnsConfig"), "spec.")
     if spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
         yield "spec.dnsPolicy"
     for container in (*spec.get("initContainers", ()), *spec["containers"]):
-        yield from _set(container, _CONTAINER_FIELDS, "containers[].")
+        yield from fields_set(container, _CONTAINER_FIELDS, "containers[].")
         yield from _security(container, "containers[].", confined=confined)
         for port in filter(lambda port: port.get("hostPort"), container.get("ports", ())):
             if port.get("protocol") == "SCTP" if networked else port["hostPort"] != port["containerPort"]:
@@ -84,10 +63,6 @@ def _ignored(spec: Object, *, confined: bool, networked: bool) -> Iterator[str]:
                 yield "containers[].volumeMounts"
             if mount.get("mountPropagation", "None") != "None":
                 yield "containers[].volumeMounts[].mountPropagation"
-
-
-def _set(holder: Object, paths: Sequence[str], prefix: str) -> Iterator[str]:
-    return (prefix + path for path in paths if dig(holder, *path.split(".")))
 
 
 def _security(holder: Object, prefix: str, *, confined: bool) -> Iterator[str]:

@@ -1,146 +1,25 @@
-"""Reading a run's log, with every option of `kubectl logs`."""
+"""Following a log that the keeper writes."""
 
-from __future__ import annotations
-
-import asyncio
-import mmap
-import time
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, closing, suppress
+from contextlib import aclosing
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
 
-from hushkube.link.messages import Channel, Logs
 from hushkube.node.keeper import requests
-from hushkube.node.keeper.logfile import log_numbers, log_path, stamp
+from hushkube.node.runtimes.logs import Cursor, News, by_channel
 from hushkube.node.runtimes.process.keeper_client import KeeperClient, receive
 from hushkube.node.runtimes.protocol import Output
 
-CHUNK = 1 << 17
-LAST_LINES, LAST_BYTES = 80, 2048
 
-_STREAM, _TAG, _TEXT = slice(31, 37), slice(38, 39), 40
-_CHANNELS = {b"stdout": Channel.STDOUT, b"stderr": Channel.STDERR}
-
-
-class Position(NamedTuple):
-    number: int = 0
-    offset: int = 0
-
-
-class Cursor:
-    """Reads whole records from a position on, through rotations."""
-
-    def __init__(self, folder: Path, start: Position) -> None:
-        self._folder, self._next = str(folder), start
-        self._file: BinaryIO | None = None
-        self._rest = b""
-
-    def read(self) -> list[bytes]:
-        """Empty only at the end of what has been written."""
-        while True:
-            later = [number for number in log_numbers(self._folder) if number >= self._next.number]
-            # The list comes first: if it has a later file, this one was complete before the read.
-            if self._file is not None and (data := self._file.read(CHUNK)):
-                *records, self._rest = (self._rest + data).split(b"\n")
-                if records:
-                    return records
-            elif later:
-                self._open(later[0])
-            else:
-                return []
-
-    def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
-        self._file, self._rest = None, b""
-
-    def _open(self, number: int) -> None:
-        self.close()
-        with suppress(FileNotFoundError):
-            self._file = open(log_path(self._folder, number), "rb", 0)  # noqa: SIM115
-            self._file.seek(self._next.offset if number == self._next.number else 0)
-        self._next = Position(number + 1)
-
-
-async def read_log(keeper: KeeperClient, folder: Path, request: Logs) -> Output:
-    wanted = [name for name in _CHANNELS if request.stream in ("All", name.decode().title())]
-    since = b"" if request.since is None else stamp(int(max(request.since, 0) * 1e9))
-    left, mid_line = request.limit_bytes, False
-    async with aclosing(_records(keeper, folder, wanted, request.tail_lines, follow=request.follow)) as batches:
-        async for records in batches:
-            kept = [record for record in records if record[_STREAM] in wanted and record >= since]
-            text = b"".join(_stamped(kept, mid_line=mid_line) if request.timestamps else map(_text, kept))
-            mid_line = kept[-1][_TAG] == b"P" if kept else mid_line
-            if text:
-                yield Channel.STDOUT, text[:left]
-            if left is not None and (left := left - len(text)) <= 0:
-                return
+async def news_of(keeper: KeeperClient, folder: Path) -> News:
+    async with keeper.ask(requests.FOLLOW, folder) as connection:
+        while (await receive(connection)).data:
+            yield True
+    yield False
 
 
 async def read_from(cursor: Cursor, keeper: KeeperClient, folder: Path) -> Output:
     """What a container writes from now on, each stream on its own channel."""
-    async with keeper.ask(requests.FOLLOW, folder) as news:
-        growing = True
-        while growing:
-            growing = bool((await receive(news)).data)
+    async with aclosing(news_of(keeper, folder)) as news:
+        async for _ in news:
             while records := cursor.read():
-                for name, channel in _CHANNELS.items():
-                    if text := b"".join(_text(record) for record in records if record[_STREAM] == name):
-                        yield channel, text
-
-
-def last_words(folder: Path) -> bytes:
-    """The end of the log, as a termination message."""
-    with closing(Cursor(folder, tail(folder, list(_CHANNELS), LAST_LINES))) as cursor:
-        text = b""
-        while records := cursor.read():
-            text = (text + b"".join(map(_text, records)))[-LAST_BYTES:]
-        return text
-
-
-def tail(folder: Path, streams: list[bytes], lines: int) -> Position:
-    """Where the last so many lines begin. An unfinished last line counts."""
-    seen = 0
-    for number in reversed(log_numbers(str(folder))):
-        with (
-            suppress(FileNotFoundError, ValueError),  # rotated away, or empty
-            open(log_path(str(folder), number), "rb") as file,
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
-        ):
-            end = data.rfind(b"\n") + 1
-            while end:
-                start = data.rfind(b"\n", 0, end - 1) + 1
-                head = data[start : start + _TEXT]
-                seen += head[_STREAM] in streams and (head[_TAG] == b"F" or not seen)
-                if seen > lines:
-                    return Position(number, end)
-                end = start
-    return Position()
-
-
-async def _records(
-    keeper: KeeperClient, folder: Path, streams: list[bytes], lines: int | None, *, follow: bool
-) -> AsyncGenerator[list[bytes]]:
-    async with keeper.ask(requests.FOLLOW, folder) as news:
-        growing = bool((await receive(news)).data) and follow
-        start = Position() if lines is None else await asyncio.to_thread(tail, folder, streams, lines)
-        until = b"~" if follow else stamp(time.time_ns())  # or a busy container would keep the answer from ending
-        with closing(Cursor(folder, start)) as cursor:
-            while True:
-                while (records := cursor.read()) and records[0] <= until:
-                    yield records
-                    await asyncio.sleep(0)
-                if not growing:
-                    return
-                growing = bool((await receive(news)).data)
-
-
-def _text(record: bytes) -> bytes:
-    return record[_TEXT:] + b"\n" if record[_TAG] == b"F" else record[_TEXT:]
-
-
-def _stamped(records: list[bytes], *, mid_line: bool) -> Iterator[bytes]:
-    for record in records:
-        yield _text(record) if mid_line else record[: _STREAM.start] + _text(record)
-        mid_line = record[_TAG] == b"P"
+                for piece in by_channel(records):
+                    yield piece

@@ -14,53 +14,11 @@ import msgspec
 
 from hushkube.clock import Clock
 from hushkube.folder import write_file
-from hushkube.node.machine import boot_id
-from hushkube.node.runtimes.process.logs import last_words
+from hushkube.node.processes import Process
+from hushkube.node.runtimes.folders import termination_message
 from hushkube.node.runtimes.protocol import Exit
 
-MAX_MESSAGE_BYTES = 4096
 KILLED = 128 + signal.SIGKILL
-
-
-class Process(msgspec.Struct, frozen=True):
-    """A process ID alone may have been given to another process since."""
-
-    pid: int
-    birth: str
-
-    @classmethod
-    def of(cls, pid: int) -> Self:
-        ticks = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
-        return cls(pid, f"{boot_id()}/{int(ticks)}")
-
-    def open(self) -> int | None:
-        """A pidfd, or None if the process is gone."""
-        try:
-            pidfd = os.pidfd_open(self.pid)
-        except OSError:
-            return None
-        with suppress(OSError):
-            if Process.of(self.pid) == self:
-                return pidfd
-        os.close(pidfd)
-        return None
-
-    def open_entry(self, name: str) -> int | None:
-        """One under its folder in /proc, or None if the process is gone."""
-        if (pidfd := self.open()) is None:
-            return None
-        os.close(pidfd)
-        with suppress(OSError):
-            return os.open(f"/proc/{self.pid}/{name}", os.O_RDONLY)
-        return None
-
-    def signal(self, number: int) -> bool:
-        if (pidfd := self.open()) is None:
-            return False
-        with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(pidfd, number)
-        os.close(pidfd)
-        return True
 
 
 class RunRecord(msgspec.Struct, frozen=True, rename="camel"):
@@ -132,15 +90,9 @@ class LiveRun:
                 return Exit(KILLED, clock.now())
             why = "The container ended with no exit code while the agent was down"
             return Exit(KILLED, clock.now(), "ContainerStatusUnknown", why)
-        message = self._message() or (last_words(self.folder) if code and logs_on_error else b"")
+        message = termination_message(self.folder, or_log=bool(code) and logs_on_error)
         at = at if self._lost else clock.now()  # a file's time is coarse, and may seem to be before the start
-        return Exit(code, at, message=message.decode(errors="replace"))
-
-    def _message(self) -> bytes:
-        with suppress(OSError), (self.folder / "message").open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - MAX_MESSAGE_BYTES, 0))
-            return file.read()
-        return b""
+        return Exit(code, at, message=message)
 
     def _end(self) -> None:
         # With no PID namespace, a shim that was itself killed leaves its command behind.

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, cast
-
-import msgspec
+from typing import TYPE_CHECKING
 
 from hushkube.node.keeper.requests import NODE_NETWORK
-from hushkube.node.network.node import NodeNetwork
+from hushkube.node.network.enclosed import EnclosedNetwork
+from hushkube.node.runtimes.folders import saved_pods
 from hushkube.node.runtimes.process.commands import ignored_fields
 from hushkube.node.runtimes.process.keeper_client import KeeperClient
 from hushkube.node.runtimes.process.runs import LiveRun, records_in
-from hushkube.node.runtimes.process.sandbox import ProcessSandbox, clear_away, kill_runs
+from hushkube.node.runtimes.process.sandbox import ProcessSandbox, kill_runs
 from hushkube.node.runtimes.protocol import Tenant
 from hushkube.node.settings import NodeSettings, Uplink
 from hushkube.node.state import STATE
@@ -24,8 +22,6 @@ from hushkube.tasks import background, task_group
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
-
-log = logging.getLogger(__name__)
 
 
 class ProcessRuntime:
@@ -39,26 +35,20 @@ class ProcessRuntime:
         self.live: set[LiveRun] = set()
         self.claims = Claims(data_dir / "volumes", uplink)
         self.keeper = KeeperClient(data_dir / STATE, uplink.env.clock.real, lambda: [run.folder for run in self.live])
-        self.network = NodeNetwork(settings, uplink, address, self.keeper, tasks)
+        self.network = EnclosedNetwork(settings, uplink, address, self.keeper, tasks)
         self._find_network()
 
     def saved(self) -> Iterator[Pod]:
-        for folder in sorted(self.pods.iterdir()):
-            try:
-                pod = msgspec.json.decode((folder / "pod.json").read_bytes(), type=dict)
-                if pod["metadata"]["uid"] != folder.name or "containers" not in pod["spec"]:
-                    raise ValueError("it is not this pod")
-            except FileNotFoundError:
-                clear_away(folder)
-            except (OSError, ValueError, LookupError, TypeError) as error:
-                log.warning("%s is damaged (%s): its containers start afresh", folder / "pod.json", error)
-                kill_runs(folder)
-                (folder / "pod.json").unlink()
-            else:
-                yield cast("Pod", pod)
+        return saved_pods(self.pods, kill_runs)
 
     def sandbox(self, tenant: Tenant) -> ProcessSandbox:
         return ProcessSandbox(self, tenant)
+
+    def on_trouble(self, tell: Callable[[str], object]) -> None:
+        pass
+
+    def refusal(self, pod: Pod) -> None:
+        return None
 
     def ignored(self, pod: Pod) -> Sequence[str]:
         return ignored_fields(pod, confined=self.confines, networked=self.network.isolates)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import os
 import signal
 from collections.abc import AsyncIterator, Mapping
@@ -12,45 +11,42 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from hushkube.api.objects import Object
-from hushkube.api.status import BadRequest, Unavailable
-from hushkube.folder import write_file
+from hushkube.api.status import BadRequest
 from hushkube.link.messages import Exec, Logs
 from hushkube.node.keeper import requests
 from hushkube.node.keeper.requests import Command, as_file
 from hushkube.node.network.pod import PodNetwork
-from hushkube.node.pods.states import containers_of
-from hushkube.node.runtimes.checks import check
-from hushkube.node.runtimes.process.commands import command_of, hosts_file
+from hushkube.node.network.resolver import hosts_file
+from hushkube.node.pods.specs import spec_of
+from hushkube.node.processes import Process
+from hushkube.node.runtimes.checks import MAX_PROBE_OUTPUT, check, port_unreachable
+from hushkube.node.runtimes.folders import PodFolder, remove_pod_folder
+from hushkube.node.runtimes.logs import read_log
+from hushkube.node.runtimes.process.commands import command_of
 from hushkube.node.runtimes.process.keeper_client import NotStarted, handshake, receive
-from hushkube.node.runtimes.process.logs import read_log
-from hushkube.node.runtimes.process.runs import LiveRun, Process, RunRecord, records_in
+from hushkube.node.runtimes.process.logs import news_of
+from hushkube.node.runtimes.process.runs import LiveRun, RunRecord, records_in
 from hushkube.node.runtimes.process.sessions import attach, execute
 from hushkube.node.runtimes.protocol import Blocked, Launch, Output, Purpose, Result, Run, Session, StartFailed, Tenant
-from hushkube.node.volumes.files import remove_folder
 from hushkube.node.volumes.mounts import Mount, Volumes
 
 if TYPE_CHECKING:
     from hushkube.node.runtimes.process.runtime import ProcessRuntime
 
-MAX_PROBE_OUTPUT = 1024
 NAME_CACHE = "/var/run/nscd"
 """Through it, the host would answer a pod's lookups."""
-
-log = logging.getLogger(__name__)
 
 
 class ProcessSandbox:
     def __init__(self, runtime: ProcessRuntime, tenant: Tenant) -> None:
         self._runtime, self._tenant, self._keeper = runtime, tenant, runtime.keeper
-        self._folder = runtime.pods / tenant.pod["metadata"]["uid"]
+        self._home = PodFolder(runtime.pods, tenant)
+        self._folder = self._home.path
         self._volumes = Volumes(self._folder / "volumes", tenant, runtime.uplink, runtime.claims)
         self._network = self._find_network()
         self._etc: list[str] = []  # the names of the files that replace the host's
         self._live: dict[Run, LiveRun] = {}
-        self._saved = 0  # the hash of what `save` last wrote
 
     async def prepare(self) -> str:
         self._keeper.wake()
@@ -67,7 +63,7 @@ class ProcessSandbox:
         return self._network.variables()
 
     async def start(self, launch: Launch) -> str:
-        run, folder = launch.run, self._run_folder(launch.run)
+        run, folder = launch.run, self._home.of(launch.run)
         container_id = f"process://{self._folder.name}.{folder.name}"
         if run not in self._live:
             try:
@@ -79,7 +75,7 @@ class ProcessSandbox:
         return container_id
 
     def adopt(self, run: Run, started_at: float) -> None:
-        self._watch(run, RunRecord.load(self._run_folder(run)))
+        self._watch(run, RunRecord.load(self._home.of(run)))
         self._keeper.wake()
 
     def stop(self, run: Run) -> None:
@@ -104,7 +100,7 @@ class ProcessSandbox:
             return Result(False, error.message)
 
     def logs(self, run: Run, request: Logs) -> Output:
-        return read_log(self._keeper, self._run_folder(run), request)
+        return read_log(self._home.of(run), request, news_of(self._keeper, self._home.of(run)))
 
     @asynccontextmanager
     async def session(self, run: Run, request: Exec) -> AsyncIterator[Session]:
@@ -122,18 +118,10 @@ class ProcessSandbox:
         try:
             return await self._network.connect(port)
         except OSError as error:
-            why = os.strerror(error.errno) if error.errno else error
-            raise Unavailable(f"cannot connect to port {port} of the pod: {why}") from None
+            raise port_unreachable(port, error) from None
 
     def save(self) -> None:
-        data = msgspec.json.encode({**self._tenant.pod, "status": self._tenant.status()})
-        if hash(data) != self._saved:
-            try:
-                self._folder.mkdir(exist_ok=True)
-                write_file(self._folder / "pod.json", data)
-                self._saved = hash(data)
-            except OSError as error:
-                log.warning("cannot keep the state of %s: %s", self._tenant, error)
+        self._home.save()
 
     def close(self) -> None:
         self._volumes.close()
@@ -142,7 +130,7 @@ class ProcessSandbox:
             self._forget(self._live.popitem()[1])
 
     async def remove(self) -> None:
-        await asyncio.to_thread(clear_away, self._folder)
+        await asyncio.to_thread(_clear_away, self._folder)
 
     async def _spawn(self, folder: Path, launch: Launch) -> RunRecord:
         if not launch.spec.get("command"):
@@ -160,10 +148,7 @@ class ProcessSandbox:
         return record
 
     def _command(self, folder: Path, launch: Launch) -> Command:
-        """Also makes the run's folder, and removes that of the run before the last."""
-        for stale in (folder, self._run_folder(Run(launch.run.container, launch.run.attempt - 2))):
-            remove_folder(stale)
-        folder.mkdir(parents=True)
+        self._home.make_room_for(launch.run)
         if not self._runtime.confines:
             return command_of(self._tenant.pod, launch, None, ())
         (folder / "message").touch()
@@ -179,7 +164,7 @@ class ProcessSandbox:
 
     def _write_etc(self) -> list[str]:
         files = {name: text.encode() for name, text in self._network.files().items()}
-        files["hosts"] = hosts_file(self._tenant.pod, self._network.address)
+        files["hosts"] = hosts_file(self._tenant.pod, self._network.address, like_host=True)
         for name, content in files.items():
             path = self._folder / name
             if not path.exists() or path.read_bytes() != content:
@@ -198,7 +183,7 @@ class ProcessSandbox:
         return PodNetwork(self._runtime.network, self._tenant.pod, None, on_host=False)
 
     def _watch(self, run: Run, record: RunRecord | None) -> None:
-        live = self._live[run] = LiveRun(self._run_folder(run), record, partial(self._ended, run))
+        live = self._live[run] = LiveRun(self._home.of(run), record, partial(self._ended, run))
         self._runtime.live.add(live)
 
     def _ended(self, run: Run, live: LiveRun) -> None:
@@ -222,11 +207,8 @@ class ProcessSandbox:
         live.close()
         self._runtime.live.discard(live)
 
-    def _run_folder(self, run: Run) -> Path:
-        return self._folder / "runs" / f"{run.container}.{run.attempt}"
-
     def _spec(self, run: Run) -> Object:
-        return next(spec for spec, _, _ in containers_of(self._tenant.pod) if spec["name"] == run.container)
+        return spec_of(self._tenant.pod, run.container)
 
 
 def kill_runs(pod_folder: Path) -> None:
@@ -235,8 +217,6 @@ def kill_runs(pod_folder: Path) -> None:
         record.command.signal(signal.SIGKILL)
 
 
-def clear_away(pod_folder: Path) -> None:
+def _clear_away(pod_folder: Path) -> None:
     kill_runs(pod_folder)
-    with suppress(OSError):
-        (pod_folder / "pod.json").unlink()  # first, so that half a folder is never taken for a pod
-    remove_folder(pod_folder)
+    remove_pod_folder(pod_folder)

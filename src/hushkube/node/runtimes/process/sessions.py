@@ -17,8 +17,9 @@ from hushkube.link.messages import Channel, Exec
 from hushkube.node.descriptors import readable, write_all
 from hushkube.node.keeper import requests
 from hushkube.node.keeper.requests import Command, as_file, memory_file
+from hushkube.node.runtimes.logs import Cursor, tail
 from hushkube.node.runtimes.process.keeper_client import KeeperClient, NotSpawned, handshake, receive
-from hushkube.node.runtimes.process.logs import Cursor, read_from, tail
+from hushkube.node.runtimes.process.logs import read_from
 from hushkube.node.runtimes.process.runs import KILLED, LiveRun, RunRecord
 from hushkube.node.runtimes.protocol import Output
 

@@ -1,0 +1,39 @@
+"""One pod's ports on the host."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hushkube.api.objects import Object
+from hushkube.node.network.backends import Backends
+from hushkube.node.network.node import NodeNetwork
+from hushkube.node.network.relay import Relay, relay
+from hushkube.node.network.sockets import KINDS, host_socket, listening
+
+
+class HostPorts:
+    def __init__(self, node: NodeNetwork[Any]) -> None:
+        self._node = node
+        self._relays: dict[tuple[str, int, str], Relay] = {}
+
+    def open(self, pod: Object, address: str) -> None:
+        """Those that are not open yet. Raises OSError."""
+        node = self._node
+        for port in _host_ports(pod):
+            host, number, protocol = key = port.get("hostIP") or node.settings.bind, port["hostPort"], port["protocol"]
+            if key not in self._relays:
+                try:
+                    handle = listening(host_socket(host, KINDS[protocol]), (host, number))
+                except OSError as error:
+                    raise OSError(f"cannot open the host port {host}:{number}/{protocol}: {error.strerror}") from None
+                backends = Backends(node.traffic.clock, [(address, port["containerPort"])])
+                self._relays[key] = relay(handle, backends, node.traffic, node.dial)
+
+    def close(self) -> None:
+        while self._relays:
+            self._relays.popitem()[1].close()
+
+
+def _host_ports(pod: Object) -> Iterator[Object]:
+    sidecars = (each for each in pod["spec"].get("initContainers", ()) if each.get("restartPolicy") == "Always")
+    for container in (*sidecars, *pod["spec"]["containers"]):
+        yield from (port for port in container.get("ports", ()) if port.get("hostPort") and port["protocol"] in KINDS)

@@ -1,0 +1,51 @@
+"""The one firewall rule that a node needs, alone in a table of its own."""
+
+import socket
+import struct
+
+from hushkube.node.network.attributes import ACKNOWLEDGE, CREATE, check, field, message, text
+
+NETFILTER = 12
+ARRIVING, LEAVING = 6, 7
+"""What nftables calls `iifname` and `oifname`."""
+
+_NFTABLES, _BEGIN_BATCH, _END_BATCH = 10, 16, 17
+_NEW_TABLE, _DELETE_TABLE, _NEW_CHAIN, _NEW_RULE, _DELETE_RULES = (_NFTABLES << 8 | code for code in (0, 2, 3, 6, 8))
+_POSTROUTING, _SOURCE_NAT, _REGISTER, _EQUAL = 4, 100, 1, 0
+_FAMILY, _BATCH = struct.pack("!BxH", socket.AF_INET, 0), struct.pack("!BxH", 0, _NFTABLES)
+
+
+def masquerade(netfilter: socket.socket, table: str, way: int, interface: str) -> None:
+    """Packets that arrive or leave by this interface take the address of the one that they leave by."""
+    head = _FAMILY + text(1, table)
+    hook = field(4, _word(1, _POSTROUTING), _word(2, _SOURCE_NAT))
+    steps = (
+        _expression("meta", _word(1, _REGISTER), _word(2, way)),
+        _expression("cmp", _word(1, _REGISTER), _word(2, _EQUAL), field(3, text(1, interface))),
+        _expression("masq"),
+    )
+    _commit(
+        netfilter,
+        "add an nftables rule",
+        message(_NEW_TABLE, head, CREATE),
+        message(_NEW_CHAIN, head + text(3, "out") + hook + text(7, "nat"), CREATE),
+        message(_DELETE_RULES, head + text(2, "out")),
+        message(_NEW_RULE, head + text(2, "out") + field(4, *steps), CREATE | ACKNOWLEDGE),
+    )
+
+
+def delete_table(netfilter: socket.socket, table: str) -> None:
+    _commit(netfilter, "delete an nftables table", message(_DELETE_TABLE, _FAMILY + text(1, table), ACKNOWLEDGE))
+
+
+def _commit(netfilter: socket.socket, doing: str, *messages: bytes) -> None:
+    netfilter.send(b"".join([message(_BEGIN_BATCH, _BATCH), *messages, message(_END_BATCH, _BATCH)]))
+    check(netfilter, doing)
+
+
+def _expression(name: str, *fields: bytes) -> bytes:
+    return field(1, text(1, name), field(2, *fields))
+
+
+def _word(kind: int, value: int) -> bytes:
+    return field(kind, value.to_bytes(4))

@@ -1,0 +1,70 @@
+"""The host's side of a node's network: what its routes leave free, and the way out for pods."""
+
+import logging
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import closing, suppress
+from ipaddress import IPv4Network
+from pathlib import Path
+
+from hushkube.node.network.addresses import POD_RANGE
+from hushkube.node.network.netlink import Netlink
+from hushkube.node.network.nftables import ARRIVING, NETFILTER, delete_table, masquerade
+from hushkube.node.network.routed.namespaces import set_sysctl
+
+USUAL_MTU = 1500
+
+log = logging.getLogger(__name__)
+
+
+def routing_socket(protocol: int = 0) -> socket.socket:
+    return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
+
+
+def networks_in_use() -> list[IPv4Network]:
+    """A route that is wider than the range of all pods is a way to elsewhere, and no claim on its addresses."""
+    return [network for _, network in _routes() if network.prefixlen >= POD_RANGE.prefixlen]
+
+
+def outward_mtu() -> int:
+    with closing(Netlink(routing_socket())) as netlink:
+        return min([USUAL_MTU, *(netlink.mtu(name) for name, network in _routes() if not network.prefixlen)])
+
+
+def open_way_out(link: str, *, both_ways: bool) -> None:
+    """Forward what comes from the link, and its answers. `both_ways` forwards all that goes to it too."""
+    try:
+        set_sysctl("ip_forward", 1)
+        with routing_socket(NETFILTER) as netfilter:
+            masquerade(netfilter, link, ARRIVING, link)
+    except OSError as error:
+        log.warning("pods cannot connect to anything beyond this machine: %s", error.strerror)
+    if "-P FORWARD DROP" in (rules := _iptables("-S", "FORWARD")) and f" {link} " not in rules:  # as Docker leaves it
+        answers = () if both_ways else ("-m", "conntrack", "--ctstate", "RELATED,ESTABLISHED")
+        _iptables("-I", "FORWARD", "-i", link, "-j", "ACCEPT")
+        _iptables("-I", "FORWARD", "-o", link, *answers, "-j", "ACCEPT")
+
+
+def close_way_out(link: str) -> None:
+    """Forwarding stays on, since others may have come to rely on it."""
+    with suppress(OSError), routing_socket(NETFILTER) as netfilter:
+        delete_table(netfilter, link)
+    for rule in map(str.split, _iptables("-S", "FORWARD").splitlines()):
+        if link in rule:
+            _iptables("-D", *rule[1:])
+
+
+def _routes() -> list[tuple[str, IPv4Network]]:
+    def address(digits: str) -> str:
+        return socket.inet_ntoa(int(digits, 16).to_bytes(4, sys.byteorder))
+
+    rows = map(str.split, Path("/proc/thread-self/net/route").read_text().splitlines()[1:])
+    return [(row[0], IPv4Network(f"{address(row[1])}/{address(row[7])}")) for row in rows if row[0] != "*"]
+
+
+def _iptables(*words: str) -> str:
+    if (program := shutil.which("iptables") or shutil.which("iptables", path="/usr/sbin:/sbin")) is None:
+        return ""
+    return subprocess.run([program, "-w", "5", *words], capture_output=True, text=True, check=False).stdout

@@ -1,0 +1,105 @@
+"""The other nodes that have routed pods. Each names its subnet in a label, and only those Nodes are watched."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from ipaddress import IPv4Address
+from typing import NamedTuple
+
+from hushkube.api.kinds import NODES
+from hushkube.api.objects import Object, dig, labels_of
+from hushkube.api.status import ApiError, NotFound
+from hushkube.node.network.addresses import Subnet, block_of
+from hushkube.node.network.routed.switch import Switch
+from hushkube.node.network.services import RETRY_SECONDS, watch_when_allowed
+from hushkube.node.settings import Uplink
+
+LABEL = "hushkube.io/pod-subnet"
+"""Its value is the subnet's first address."""
+ASK_SECONDS = 3.0
+"""Static pods run without a server, so a starting node waits no longer than this to hear which subnets are taken."""
+
+log = logging.getLogger(__name__)
+
+
+class Peer(NamedTuple):
+    name: str
+    block: int
+    machine: str
+
+
+def peer_of(node: Object | None) -> Peer | None:
+    if node is None:
+        return None
+    addresses = [each["address"] for each in dig(node, "status", "addresses") or () if each["type"] == "InternalIP"]
+    with suppress(ValueError, LookupError):
+        machine = IPv4Address(next((address for address in addresses if "." in address), ""))
+        return Peer(node["metadata"]["name"], block_of(labels_of(node)[LABEL]), str(machine))
+    return None
+
+
+async def taken_blocks(uplink: Uplink, name: str) -> set[int]:
+    with suppress(ApiError, TimeoutError):
+        async with uplink.env.clock.real.timeout(ASK_SECONDS):
+            nodes = await uplink.client.list(NODES, labels=LABEL)
+        return {peer.block for peer in map(peer_of, nodes) if peer and peer.name != name}
+    return set()
+
+
+class Peers:
+    def __init__(self, uplink: Uplink, name: str, switch: Switch, changed: Callable[[], object]) -> None:
+        self._uplink, self._name, self._switch, self._changed = uplink, name, switch, changed
+        self.labels = {LABEL: str(switch.subnet.network[0])}
+        self.routed: dict[int, Peer] = {}
+        """By block."""
+        self._stale = asyncio.Event()
+
+    async def run(self) -> None:
+        with ExitStack() as held:
+            effect = "pods cannot reach those of other nodes"
+            nodes = await watch_when_allowed(self._uplink, NODES, held, effect, labels=LABEL)
+            nodes.subscribe(self._notice)
+            held.callback(nodes.unsubscribe, self._notice)
+            while True:
+                self._stale.clear()
+                self._route(nodes)
+                await self._announce(nodes.get("", self._name))
+                await self._stale.wait()
+
+    def _notice(self, old: Object | None, new: Object | None) -> None:
+        if peer_of(old) != peer_of(new):
+            self._stale.set()
+
+    def _route(self, nodes: Iterable[Object]) -> None:
+        """Of two nodes that name one subnet, the older has it."""
+        wanted: dict[int, Peer] = {}
+        for peer in map(peer_of, sorted(nodes, key=lambda node: node["metadata"]["creationTimestamp"])):
+            if peer and (holder := wanted.setdefault(peer.block, peer)).name != self._name == peer.name:
+                log.warning("node %s has this node's pod subnet: stop this node and start it again", holder.name)
+        wanted = {b: peer for b, peer in wanted.items() if b != self._switch.subnet.block and peer.name != self._name}
+        if wanted == self.routed:
+            return
+        for block in self.routed.keys() - wanted.keys():
+            self._switch.leave(Subnet(self.routed.pop(block).block))
+        for peer in set(wanted.values()) - set(self.routed.values()):
+            try:
+                self._switch.join(Subnet(peer.block), peer.machine)
+                self.routed[peer.block] = peer
+            except OSError as error:
+                log.warning("pods cannot reach those of node %s: %s", peer.name, error.strerror)
+        self._changed()
+
+    async def _announce(self, own: Object | None) -> None:
+        """A Node that is not there yet will be created with the label."""
+        if own is not None and self.labels.items() <= labels_of(own).items():
+            return
+        try:
+            await self._uplink.client.patch(NODES, "", self._name, {"metadata": {"labels": self.labels}})
+        except NotFound:
+            pass
+        except ApiError as error:
+            log.warning("other nodes cannot reach this node's pods yet: %s", error.message)
+            self._uplink.env.clock.real.call_later(RETRY_SECONDS, self._stale.set)

@@ -1,0 +1,126 @@
+"""The node's own network namespace: the pods' bridge, a link to the host, and a tunnel to other nodes.
+
+It is mounted on a file, so that it outlives the agent. What happens inside is hidden from the host's firewall and
+from the other nodes of the machine, so each can have the cluster IPs for itself.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+from collections.abc import Collection
+from contextlib import suppress
+from ipaddress import IPv4Network
+from pathlib import Path
+
+from hushkube.folder import write_file
+from hushkube.node.keeper import syscalls
+from hushkube.node.network.addresses import BLOCKS, BRIDGE, POD_RANGE, PREFIX, Subnet
+from hushkube.node.network.netlink import EVERYWHERE, Netlink
+from hushkube.node.network.routed import host
+from hushkube.node.network.routed.namespaces import OWN, entered, new_namespace, opened, set_sysctl, socket_in
+
+TUNNEL, TUNNEL_PORT, TUNNEL_OVERHEAD = "nodes", 4789, 50
+FIRST_TUNNEL_ID = 0x680000
+"""Each node's tunnel has an identifier of its own, so that several can share a machine's port."""
+
+_SYSCTLS = {"ip_forward": 1, "conf/all/send_redirects": 0, "conf/default/send_redirects": 0}
+
+
+class Switch:
+    def __init__(self, folder: Path, *, shows_services: bool) -> None:
+        """`shows_services` routes cluster IPs on the host, for pods that are on another's bridge."""
+        self.pin, self._place, self._shows_services = folder / "netns", folder / "subnet", shows_services
+        self.was_there = os.path.ismount(self.pin)
+        self.subnet = Subnet(int(self._place.read_text()) if self.was_there else 0)
+        self.mtu = host.outward_mtu() - TUNNEL_OVERHEAD
+        self._namespace = os.open(self.pin, os.O_RDONLY) if self.was_there else new_namespace()
+        self._inside = Netlink(socket_in(self._namespace, socket.SOCK_RAW, socket.AF_NETLINK), self.mtu)
+        self._host = Netlink(host.routing_socket(), self.mtu)
+        self._claimed: set[str] = set()
+
+    def build(self, node: str, taken: Collection[int]) -> None:
+        """Make what is missing. `taken` are the blocks of other nodes."""
+        if not self.was_there:
+            with entered(self._namespace):
+                for name, value in _SYSCTLS.items():
+                    set_sysctl(name, value)
+            self._take_subnet(node, taken)
+            self._wire()
+            write_file(self._place, b"%d\n" % self.subnet.block)
+            self.pin.touch()
+            syscalls.bind(self._namespace, str(self.pin))
+        host.open_way_out(self._link, both_ways=self._shows_services)
+
+    def close(self) -> None:
+        self._inside.close()
+        self._host.close()
+        os.close(self._namespace)
+
+    def demolish(self) -> None:
+        """The host's routes go with the link."""
+        if not os.path.ismount(self.pin):
+            return
+        host.close_way_out(self._link)
+        for netlink, name in ((self._inside, TUNNEL), (self._host, self._link)):
+            with suppress(OSError):
+                netlink.delete_link(name)
+        syscalls.unmount(str(self.pin))
+
+    def claim(self, address: str) -> None:
+        if address not in self._claimed:
+            self._inside.add_local_route(address)
+            if self._shows_services:
+                self._route_on_host(IPv4Network(address))
+            self._claimed.add(address)
+
+    def has_claimed(self, address: str) -> bool:
+        return address in self._claimed
+
+    async def new_socket(self, kind: int) -> socket.socket:
+        return socket_in(self._namespace, kind)
+
+    def join(self, other: Subnet, machine: str) -> None:
+        """Route another node's pods. A node that never has a peer listens for none."""
+        try:
+            self._inside.index(TUNNEL)
+        except OSError:
+            identifier = FIRST_TUNNEL_ID + self.subnet.block
+            self._host.add_tunnel(self._namespace, TUNNEL, self.subnet.gateway, identifier, TUNNEL_PORT)
+        self._inside.add_tunnel_end(TUNNEL, other.gateway, FIRST_TUNNEL_ID + other.block, machine)
+        self._inside.add_route(other.network, TUNNEL, other.gateway)
+        self._route_on_host(other.network)
+
+    def leave(self, other: Subnet) -> None:
+        for netlink, interface in ((self._inside, TUNNEL), (self._host, self._link)):
+            with suppress(OSError):
+                netlink.delete_route(other.network, interface)
+
+    @property
+    def _link(self) -> str:
+        return f"hushkube{self.subnet.block}"
+
+    def _route_on_host(self, network: IPv4Network) -> None:
+        """The metric keeps it apart from the same route of another node on this machine."""
+        self._host.add_route(network, self._link, self.subnet.gateway, metric=1 + self.subnet.block)
+
+    def _take_subnet(self, node: str, taken: Collection[int]) -> None:
+        """The link is named after the block, so of two nodes that start at once on one machine only one gets it."""
+        first, used = Subnet(node).block, host.networks_in_use()
+        for block in (*range(first, BLOCKS), *range(first)):
+            self.subnet = Subnet(block)
+            if block not in taken and not any(map(self.subnet.network.overlaps, used)):
+                self._inside.add_bridge(BRIDGE, self.subnet.gateway)
+                with suppress(FileExistsError), opened(OWN) as home:
+                    self._inside.add_veth(BRIDGE, home, self._link, self.subnet.host)
+                    return
+        raise OSError(f"every subnet of {POD_RANGE} is taken by another node or by a route of this machine")
+
+    def _wire(self) -> None:
+        self._host.bring_up(self._link)
+        self._host.add_address(self._link, self.subnet.host, PREFIX)
+        self._inside.bring_up("lo")
+        for address in (self.subnet.gateway, self.subnet.forwarder):
+            self._inside.add_address(BRIDGE, address, PREFIX)
+        self._inside.add_dead_end(POD_RANGE)
+        self._inside.add_route(EVERYWHERE, BRIDGE, self.subnet.host)

@@ -1,0 +1,63 @@
+"""A process that a later agent can find again."""
+
+import os
+import select
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from hushkube.node.machine import boot_id
+
+
+class Process(msgspec.Struct, frozen=True):
+    """A process ID alone may have been given to another process since."""
+
+    pid: int
+    birth: str
+
+    @classmethod
+    def of(cls, pid: int) -> Self:
+        ticks = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19]
+        return cls(pid, f"{boot_id()}/{int(ticks)}")
+
+    def open(self) -> int | None:
+        """A pidfd, or None if the process is gone."""
+        try:
+            pidfd = os.pidfd_open(self.pid)
+        except OSError:
+            return None
+        with suppress(OSError):
+            if Process.of(self.pid) == self:
+                return pidfd
+        os.close(pidfd)
+        return None
+
+    def is_zombie(self) -> bool:
+        """It has ended, and its parent has yet to notice."""
+        if (pidfd := self.open()) is None:
+            return False
+        poll = select.poll()
+        poll.register(pidfd, select.POLLIN)
+        ended = bool(poll.poll(0))
+        os.close(pidfd)
+        return ended
+
+    def open_entry(self, name: str) -> int | None:
+        """One under its folder in /proc, or None if the process is gone."""
+        if (pidfd := self.open()) is None:
+            return None
+        os.close(pidfd)
+        with suppress(OSError):
+            return os.open(f"/proc/{self.pid}/{name}", os.O_RDONLY)
+        return None
+
+    def signal(self, number: int) -> bool:
+        if (pidfd := self.open()) is None:
+            return False
+        with suppress(ProcessLookupError):
+            signal.pidfd_send_signal(pidfd, number)
+        os.close(pidfd)
+        return True

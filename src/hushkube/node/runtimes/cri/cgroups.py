@@ -1,0 +1,41 @@
+"""The cgroup above a node's containers, in version 1 or 2. runc makes it, and makes and removes those below."""
+
+import os
+import re
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+ROOT = Path("/sys/fs/cgroup")
+
+
+class Cgroups:
+    def __init__(self, name: str, root: Path = ROOT) -> None:
+        self.parent = f"/{name}"
+        """As CRI wants it."""
+        self.unified = (root / "cgroup.controllers").exists()
+        self._name, self._root = name, root
+
+    def leave_to_systemd(self) -> None:
+        """For a containerd that asks systemd for its cgroups."""
+        self.parent = "hushkube.slice"
+
+    def oom_killed(self, container_id: str) -> bool | None:
+        """Whether the kernel has killed one of a container's processes for memory. None once its cgroup is gone."""
+        hierarchy, file = ("", "memory.events") if self.unified else ("memory", "memory.oom_control")
+        with suppress(OSError):
+            counters = (self._root / hierarchy / self._name / container_id / file).read_text()
+            if found := re.search(r"^oom_kill (\d+)", counters, re.MULTILINE):
+                return int(found[1]) > 0
+        return None
+
+    def remove(self) -> bool:
+        """Kill what is left in it. False while that has yet to end."""
+        tops = [self._root / self._name] if self.unified else list(self._root.glob(f"*/{self._name}"))
+        for top in tops:
+            for folder, _, _ in os.walk(top, topdown=False):
+                with suppress(OSError):
+                    for pid in filter(None, map(int, Path(folder, "cgroup.procs").read_text().split())):
+                        os.kill(pid, signal.SIGKILL)
+                    os.rmdir(folder)
+        return not any(top.exists() for top in tops)

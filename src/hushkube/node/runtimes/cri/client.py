@@ -1,0 +1,151 @@
+"""The connection to containerd: calls, its task events, and what becomes of both while it is away."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+from grpclib.client import Channel, Stream
+from grpclib.const import Cardinality, Status
+from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
+from h2.exceptions import H2Error
+
+from hushkube.env import Env
+from hushkube.node.runtimes.cri.messages import Message, call_named, message_named
+from hushkube.tasks import background
+
+NAMESPACE = "k8s.io"
+CALL_SECONDS, GREETING_SECONDS = 120.0, 10.0
+FIRST_RETRY, LAST_RETRY = 0.02, 1.0
+UNREADY_SECONDS = 1.0
+"""Nothing announces that containerd's network has become ready, so it is asked this often until then."""
+
+_EXITS = f'topic=="/tasks/exit",namespace=="{NAMESPACE}"'
+
+
+class Refused(OSError):
+    """containerd has answered with an error."""
+
+
+class Missing(Refused):
+    pass
+
+
+class Away(OSError):
+    """containerd has not answered. The call may have been carried out."""
+
+
+class Containerd:
+    def __init__(self, socket: str, env: Env) -> None:
+        self.socket, self._env = socket, env
+        self.up = asyncio.Event()
+        """Calls can be made, and no exit goes unheard."""
+        self.trouble = "container runtime is down"
+        self.version: Message = None
+        self.on_trouble: Callable[[str], object] = lambda _: None
+        self.on_exit: Callable[[Message], object] = lambda _: None
+        self.on_return: Callable[[], object] = lambda: None
+        """Exits may have been missed."""
+        self._channel: Channel | None = None
+
+    async def call(self, name: str, seconds: float | None = CALL_SECONDS, /, **fields: Any) -> Message:
+        """Raises Refused or Away."""
+        if not self.up.is_set():
+            raise Away(self.trouble)
+        return await self._call(name, seconds, fields)
+
+    async def insist(self, name: str, seconds: float | None = CALL_SECONDS, /, **fields: Any) -> Message:
+        """For a call that can be repeated: wait for containerd, however long it is away."""
+        while True:
+            await self.up.wait()
+            with suppress(Away):
+                return await self._call(name, seconds, fields)
+            await self._env.clock.real.sleep(FIRST_RETRY)
+
+    async def run(self, revive: Callable[[], str] | None) -> None:
+        """Stay connected until cancelled. `revive` may start containerd, and says what it knows of its absence."""
+        failures = 0
+        while True:
+            try:
+                await self._listen()
+            except OSError as error:
+                failures = 1 if self.up.is_set() else failures + 1
+                self.up.clear()
+                why = revive() if revive else ""
+                if why or failures == 1 or isinstance(error, Refused):  # a start is not worth a new reason
+                    self._set_trouble(f"container runtime is down: {why or error}")
+            await self._env.clock.real.sleep(self._env.backoff(failures // 4 + 1, FIRST_RETRY, LAST_RETRY))
+
+    async def _listen(self) -> None:
+        self._channel = Channel(path=self.socket)
+        try:
+            self.version = await self._call("Version", GREETING_SECONDS, {})
+            async with self._open("Subscribe", Cardinality.UNARY_STREAM, None, {"filters": [_EXITS]}) as events:
+                lack = await self._lack()
+                self.up.set()
+                self._set_trouble(lack)
+                self.on_return()
+                async with background(self._await_readiness()):
+                    task_exit = message_named("containerd.events.TaskExit")
+                    async for envelope in events:
+                        self.on_exit(task_exit.FromString(envelope.event.value))
+            raise Away("containerd has stopped")
+        finally:
+            self._channel.close()
+
+    async def _lack(self) -> str:
+        conditions = (await self._call("Status", GREETING_SECONDS, {})).status.conditions
+        lacks = [
+            f"{each.type}=false reason:{each.reason} message:{each.message}" for each in conditions if not each.status
+        ]
+        return f"container runtime not ready: {', '.join(lacks)}" if lacks else ""
+
+    async def _await_readiness(self) -> None:
+        while self.trouble:
+            await self._env.clock.real.sleep(UNREADY_SECONDS)
+            with suppress(OSError):
+                self._set_trouble(await self._lack())
+
+    def _set_trouble(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            self.trouble = trouble
+            self.on_trouble(trouble)
+
+    async def _call(self, name: str, seconds: float | None, fields: dict[str, Any]) -> Message:
+        async with self._open(name, Cardinality.UNARY_UNARY, seconds, fields) as stream:
+            return await stream.recv_message()
+
+    @asynccontextmanager
+    async def _open(
+        self, name: str, cardinality: Cardinality, seconds: float | None, fields: dict[str, Any]
+    ) -> AsyncIterator[Stream[Message, Message]]:
+        assert self._channel is not None
+        path, request, answer = call_named(name)
+        metadata = {"containerd-namespace": NAMESPACE}
+        message = request(**fields)
+        with self._plain_errors(name):
+            async with self._channel.request(
+                path, cardinality, request, answer, timeout=seconds, metadata=metadata
+            ) as stream:
+                await stream.send_message(message, end=True)
+                yield stream
+
+    @contextmanager
+    def _plain_errors(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except GRPCError as error:
+            why = error.message or error.status.name
+            if error.status is Status.UNAVAILABLE or "not initialized yet" in why:
+                raise Away(why) from None
+            raise (Missing if error.status is Status.NOT_FOUND else Refused)(why) from None
+        except (Refused, Away):
+            raise
+        except TimeoutError:
+            raise Away(f"containerd does not answer a {name} call in time") from None
+        except OSError as error:
+            raise Away(f"cannot connect to {self.socket}: {error.strerror or error}") from None
+        except (StreamTerminatedError, ProtocolError, H2Error):
+            raise Away(f"the connection to containerd at {self.socket} is lost") from None

@@ -1,0 +1,111 @@
+"""From a pod's spec to what CRI is told of its sandbox and containers, and the fields that are lost on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.api.quantity import milli, whole
+from hushkube.node.network.resolver import Resolver, hostname, own_names
+from hushkube.node.pods.specs import fields_set
+from hushkube.node.runtimes.cri.messages import Fields
+from hushkube.node.runtimes.cri.security import sandbox_security, sysctls_of
+from hushkube.node.runtimes.protocol import Launch
+
+OWNER, UID, CONTAINER = "io.hushkube.node", "io.kubernetes.pod.uid", "io.kubernetes.container.name"
+"""Labels. By the first, a node leaves alone whatever else runs on its containerd."""
+
+CPU_PERIOD, LEAST_QUOTA = 100_000, 1000
+LEAST_SHARES, MOST_SHARES = 2, 262_144
+
+_POD_FIELDS = ("resourceClaims", "resources.limits", "runtimeClassName")
+_CONTAINER_FIELDS = ("resources.claims", "volumeDevices", "lifecycle.stopSignal")
+_SECURITY_FIELDS = ("securityContext.seLinuxOptions", "securityContext.windowsOptions")
+
+
+def labels_for(pod: Object, owner: str) -> dict[str, str]:
+    metadata = pod["metadata"]
+    names = {f"io.kubernetes.pod.{part}": metadata[part] for part in ("name", "namespace")}
+    return {OWNER: owner, UID: metadata["uid"], **names}
+
+
+def sandbox_config(pod: Object, owner: str, cgroup: str, folder: Path, resolver: Resolver) -> Fields:
+    full_name = pod["spec"].get("setHostnameAsFQDN") and next(iter(own_names(pod)), "")
+    return {
+        "metadata": {part: pod["metadata"][part] for part in ("name", "namespace", "uid")},
+        "hostname": full_name or hostname(pod),
+        "log_directory": str(folder),
+        "dns_config": resolver._asdict(),
+        "labels": labels_for(pod, owner),
+        "linux": {"cgroup_parent": cgroup, "security_context": sandbox_security(pod), "sysctls": sysctls_of(pod)},
+    }
+
+
+def command_config(launch: Launch) -> Fields:
+    spec, program = launch.spec, len(launch.spec.get("command", ()))
+    return {
+        "metadata": {"name": launch.run.container, "attempt": launch.run.attempt},
+        "command": list(map(_as_text, launch.argv[:program])),
+        "args": list(map(_as_text, launch.argv[program:])),
+        "working_dir": spec.get("workingDir"),
+        "envs": [{"key": name, "value": _as_text(value)} for name, value in launch.variables.items()],
+        "stdin": spec.get("stdin"),
+        "stdin_once": spec.get("stdinOnce"),
+        "tty": spec.get("tty"),
+    }
+
+
+def resources_of(pod: Object, container: Object, node_memory: int, *, unified: bool) -> Fields:
+    limits, requests = (dig(container, "resources", side) or EMPTY for side in ("limits", "requests"))
+    cpus, memory = milli(limits.get("cpu", "0")), whole(limits.get("memory", "0"))
+    return {
+        "cpu_shares": min(max(milli(requests.get("cpu", "0")) * 1024 // 1000, LEAST_SHARES), MOST_SHARES),
+        "cpu_period": CPU_PERIOD,
+        "cpu_quota": cpus and max(cpus * CPU_PERIOD // 1000, LEAST_QUOTA),
+        "memory_limit_in_bytes": memory,
+        "oom_score_adj": _oom_score(pod, whole(requests.get("memory", "0")) * 1000 // node_memory),
+        "unified": {"memory.oom.group": "1"} if unified else None,
+    }
+
+
+def ignored_fields(pod: Object) -> list[str]:
+    return sorted(set(_ignored(pod["spec"])))
+
+
+def _oom_score(pod: Object, requested_per_mille: int) -> int:
+    """Who asks for least is the first that the kernel kills when the machine runs out."""
+    scores = {"Guaranteed": -997, "Burstable": min(max(1000 - requested_per_mille, 3), 999)}
+    return scores.get(dig(pod, "status", "qosClass"), 1000)
+
+
+def _as_text(value: str) -> str:
+    """A Secret need not be text, but what CRI carries must be."""
+    return value.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _ignored(spec: Object) -> Iterator[str]:
+    yield from fields_set(spec, (*_POD_FIELDS, *_SECURITY_FIELDS), "spec.")
+    if spec.get("hostUsers") is False:
+        yield "spec.hostUsers"
+    if dig(spec, "securityContext", "supplementalGroupsPolicy") == "Strict":
+        yield "spec.securityContext.supplementalGroupsPolicy"
+    if spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
+        yield "spec.dnsPolicy"
+    for volume in spec.get("volumes", ()):
+        if dig(volume, "emptyDir", "medium") != "Memory":
+            yield from fields_set(volume, ("emptyDir.medium", "emptyDir.sizeLimit"), "volumes[].")
+    for container in (*spec.get("initContainers", ()), *spec["containers"]):
+        yield from (f"containers[].{path}" for path in _ignored_of_container(container))
+
+
+def _ignored_of_container(container: Object) -> Iterator[str]:
+    yield from fields_set(container, (*_CONTAINER_FIELDS, *_SECURITY_FIELDS), "")
+    limits = dig(container, "resources", "limits") or EMPTY
+    yield from (f"resources.limits.{name}" for name in limits if name.startswith(("ephemeral-storage", "hugepages-")))
+    if any(policy["restartPolicy"] == "RestartContainer" for policy in container.get("resizePolicy", ())):
+        yield "resizePolicy"
+    if any(port.get("hostPort") and port.get("protocol") == "SCTP" for port in container.get("ports", ())):
+        yield "ports[].hostPort"
+    if any(mount.get("recursiveReadOnly", "Disabled") != "Disabled" for mount in container.get("volumeMounts", ())):
+        yield "volumeMounts[].recursiveReadOnly"

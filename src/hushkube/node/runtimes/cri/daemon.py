@@ -1,0 +1,200 @@
+"""A containerd of the node's own. It outlives a killed agent, since it writes the logs, and is found again."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from hushkube.env import Env
+from hushkube.folder import write_file
+from hushkube.node.descriptors import readable
+from hushkube.node.network.addresses import BRIDGE
+from hushkube.node.network.routed.switch import Switch
+from hushkube.node.processes import Process
+from hushkube.node.runtimes.cri import pause
+from hushkube.node.runtimes.cri.logs import Writes
+from hushkube.node.runtimes.cri.needs import PLUGINS, plugin
+from hushkube.node.volumes.files import remove_folder
+from hushkube.node.volumes.mount_table import file_system_of, unmount_under
+
+FIRST_RESTART, LAST_RESTART, STEADY_SECONDS = 2.0, 30.0, 60.0
+STOP_SECONDS = 3.0
+LOG_BYTES, LOG_LOOK_SECONDS = 4 << 20, 10.0
+"""Past this size, its own log starts afresh."""
+
+_LONGEST_SOCKET = 104 - len(".ttrpc")
+_UNUSED = (
+    *(f"io.containerd.snapshotter.v1.{name}" for name in ("aufs", "btrfs", "devmapper", "zfs")),
+    *(f"io.containerd.internal.v1.{name}" for name in ("opt", "restart", "tracing")),
+    "io.containerd.tracing.processor.v1.otlp",
+)
+_CONFIG = """\
+# Written at each start of the node.
+version = 2
+root = {root}
+state = {state}
+disabled_plugins = {unused}
+
+[grpc]
+address = {socket}
+
+[debug]
+level = "error"
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = {pause}
+restrict_oom_score_adj = true
+netns_mounts_under_state_dir = true
+stats_collect_period = 86400
+
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = {plugins}
+conf_dir = {networks}
+
+[plugins."io.containerd.grpc.v1.cri".containerd]
+snapshotter = {snapshotter}
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+Root = {runc}
+"""
+
+
+class Daemon:
+    def __init__(self, folder: Path, identity: str, env: Env) -> None:
+        self._folder, self._identity, self._env = folder, identity, env
+        self._shortcut = Path("/run", identity)
+        is_short = len(bytes(folder / "containerd.sock")) <= _LONGEST_SOCKET
+        self.socket = str((folder if is_short else self._shortcut) / "containerd.sock")
+        can_overlay = file_system_of(folder) != "overlay" and not set(",:") & set(str(folder))
+        self.snapshotter = "overlayfs" if can_overlay else "native"
+        self._process: Process | None = None
+        self._started_at, self._deaths = 0.0, 0
+        self._restart_at: float | None = None
+
+    def start(self, switch: Switch) -> None:
+        """Unless an earlier agent's still runs."""
+        self._configure(switch)
+        with suppress(OSError, msgspec.DecodeError):
+            self._process = msgspec.json.decode((self._folder / "process.json").read_bytes(), type=Process)
+        if not self.alive:
+            self._spawn()
+
+    @property
+    def alive(self) -> bool:
+        if self._process is None or not self._process.signal(0):
+            return False
+        with suppress(ChildProcessError):  # an earlier agent started it
+            return not os.waitpid(self._process.pid, os.WNOHANG)[0]
+        return not self._process.is_zombie()
+
+    def last_words(self) -> str:
+        """Why it could not start, if it has said so."""
+        with suppress(OSError):
+            lines = (self._folder / "log").read_text(errors="replace").splitlines()
+            return next((line for line in lines[-1:] if "level=" not in line), "")
+        return ""
+
+    async def keep_log_short(self, writes: Writes) -> None:
+        while True:
+            await writes.next_in(self._folder).wait()
+            await self._env.clock.real.sleep(LOG_LOOK_SECONDS)
+            with suppress(OSError):
+                if (self._folder / "log").stat().st_size > LOG_BYTES:
+                    os.truncate(self._folder / "log", 0)
+
+    def revive(self) -> str:
+        """Start it again if it has ended and its back-off is over. Returns how it ended."""
+        if self.alive:
+            return ""
+        now = self._env.clock.real.monotonic()
+        why = ": ".join(filter(None, ["containerd has exited, and is being started again", self.last_words()]))
+        if self._restart_at is None:
+            self._deaths = self._deaths + 1 if now - self._started_at < STEADY_SECONDS else 1
+            self._restart_at = now + self._env.backoff(self._deaths, FIRST_RESTART, LAST_RESTART)
+        elif now >= self._restart_at:
+            self._restart_at = None
+            try:
+                self._spawn()
+            except OSError as error:
+                return f"containerd cannot be started again: {error}"
+        return why
+
+    async def stop(self) -> None:
+        """Also the shims that it has failed to end, and their mounts."""
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            if self._process is not None and self.alive and (pidfd := self._process.open()) is not None:
+                self._process.signal(number)
+                with suppress(TimeoutError), open(pidfd, "rb"):  # noqa: ASYNC230 (it is no file)
+                    async with self._env.clock.real.timeout(STOP_SECONDS):
+                        await readable(pidfd)
+        self._kill_shims()
+        unmount_under(self._folder / "state")
+        for name in ("state", "addresses"):
+            remove_folder(self._folder / name)
+        self._shortcut.unlink(missing_ok=True)
+
+    def _kill_shims(self) -> None:
+        for command in Path("/proc").glob("[0-9]*/cmdline"):
+            with suppress(OSError):
+                program, _, arguments = command.read_bytes().partition(b"\0")
+                if b"containerd-shim" in program and b"\0-address\0%s\0" % os.fsencode(self.socket) in arguments:
+                    os.kill(int(command.parent.name), signal.SIGKILL)
+
+    def _spawn(self) -> None:
+        argv = ["containerd", "--config", str(self._folder / "config.toml")]
+        variables = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
+        streams = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_OPEN, 1, self._folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600),
+            (os.POSIX_SPAWN_DUP2, 1, 2),
+        ]
+        pid = os.posix_spawnp(argv[0], argv, variables, file_actions=streams, setsid=True, setsigmask=())
+        self._process, self._started_at = Process.of(pid), self._env.clock.real.monotonic()
+        write_file(self._folder / "process.json", msgspec.json.encode(self._process))
+
+    def _configure(self, switch: Switch) -> None:
+        folder = self._folder
+        if self.socket.startswith(f"{self._shortcut}/") and not self._shortcut.is_symlink():
+            self._shortcut.symlink_to(folder)
+        places = {name: folder / name for name in ("root", "state", "plugins", "networks")}
+        for place in places.values():
+            place.mkdir(exist_ok=True)
+        values = {name: str(place) for name, place in (places | {"runc": folder / "state/runc"}).items()}
+        others = {"socket": self.socket, "unused": _UNUSED, "pause": pause.IMAGE, "snapshotter": self.snapshotter}
+        quoted = {name: json.dumps(value, ensure_ascii=False) for name, value in (values | others).items()}
+        write_file(folder / "config.toml", _CONFIG.format_map(quoted).encode())
+        for name in PLUGINS:
+            self._install_plugin(name, switch)
+        write_file(folder / "networks/pods.conflist", json.dumps(self._network(switch), indent=2).encode())
+
+    def _install_plugin(self, name: str, switch: Switch) -> None:
+        """The bridge is in the node's namespace, so its plugin has to run there."""
+        path, real = self._folder / "plugins" / name, plugin(name) or name
+        if name == "bridge":
+            command = shlex.join([shutil.which("nsenter") or "nsenter", f"--net={switch.pin}", real])
+            write_file(path, f"#!/bin/sh\nexec {command}\n".encode(), 0o700)
+        elif os.path.realpath(path) != os.path.realpath(real):
+            path.unlink(missing_ok=True)
+            path.symlink_to(real)
+
+    def _network(self, switch: Switch) -> dict[str, object]:
+        subnet = switch.subnet
+        addresses = {"subnet": str(subnet.network), "gateway": subnet.gateway, "rangeStart": str(subnet.network[4])}
+        ipam = {
+            "type": "host-local",
+            "ranges": [[addresses]],
+            "routes": [{"dst": "0.0.0.0/0", "gw": subnet.gateway}],
+            "dataDir": str(self._folder / "addresses"),
+        }
+        bridge = {"type": "bridge", "bridge": BRIDGE, "mtu": switch.mtu, "ipam": ipam}
+        return {"cniVersion": "0.4.0", "name": self._identity, "plugins": [bridge]}

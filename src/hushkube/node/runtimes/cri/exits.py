@@ -1,0 +1,52 @@
+"""Waiting for containerd's tasks to end. Nothing is asked while one runs: its exit comes as an event."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, field
+
+from hushkube.node.runtimes.cri.client import Containerd, Refused
+from hushkube.node.runtimes.cri.messages import Message
+
+_STOPPED = 3
+
+
+@dataclass(slots=True)
+class _Watch:
+    stirred: asyncio.Event = field(default_factory=asyncio.Event)
+    code: int | None = None
+
+
+class Exits:
+    def __init__(self, containerd: Containerd) -> None:
+        self._containerd = containerd
+        self._watches: dict[str, _Watch] = {}
+        containerd.on_exit, containerd.on_return = self._heard, self._ask_again
+
+    async def of(self, task: str) -> int | None:
+        """The exit code of a container or a sandbox, or None if it has ended unheard."""
+        watch = self._watches[task] = _Watch()  # before the question, so that no exit falls between the two
+        try:
+            while watch.code is None and await self._runs(task):
+                await watch.stirred.wait()
+                watch.stirred.clear()
+            return watch.code
+        finally:
+            if self._watches.get(task) is watch:
+                del self._watches[task]
+
+    async def _runs(self, task: str) -> bool:
+        try:
+            return bool((await self._containerd.insist("Get", container_id=task)).process.status != _STOPPED)
+        except Refused:
+            return False
+
+    def _heard(self, exit: Message) -> None:
+        """The end of a command that was run in a container has an ID of its own."""
+        if exit.id == exit.container_id and (watch := self._watches.get(exit.id)):
+            watch.code = exit.exit_status
+            watch.stirred.set()
+
+    def _ask_again(self) -> None:
+        for watch in self._watches.values():
+            watch.stirred.set()

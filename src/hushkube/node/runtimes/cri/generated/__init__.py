@@ -1,0 +1,1 @@
+"""Written by `python scripts/generate_cri.py KUBELET CONTAINERD`."""

@@ -1,0 +1,73 @@
+"""Getting a container's image as its pull policy says, with the kubelet's reasons and events."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Iterator
+from weakref import WeakValueDictionary
+
+from hushkube.api.kinds import SECRETS
+from hushkube.api.objects import Object
+from hushkube.clock import Clock
+from hushkube.node.pods.container import BAD_NAME, NEVER_PULL, PULL_FAILED
+from hushkube.node.runtimes.cri.client import Containerd, Refused
+from hushkube.node.runtimes.cri.messages import Message
+from hushkube.node.runtimes.cri.references import Repository, credentials_for, repository_of
+from hushkube.node.runtimes.protocol import Blocked, Tenant
+
+PULL_SECONDS = 3600.0
+
+
+class Images:
+    def __init__(self, containerd: Containerd, clock: Clock) -> None:
+        self._containerd, self._clock = containerd, clock
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # so replicas pull only once
+
+    async def get(self, tenant: Tenant, container: Object) -> Message:
+        """CRI's Image. Raises Blocked or OSError."""
+        name, policy = container.get("image", ""), container.get("imagePullPolicy", "IfNotPresent")
+        try:
+            repository = repository_of(name)
+        except ValueError as error:
+            why = f'Failed to apply default image tag "{name}": couldn\'t parse image name "{name}": {error}'
+            raise Blocked(BAD_NAME, why) from None
+        if policy == "Always" or (image := await self._find(name)) is None:
+            if policy == "Never":
+                why = f'Container image "{name}" is not present with pull policy of Never'
+                raise Blocked(NEVER_PULL, why, retry=True)
+            async with self._turns.setdefault(name, asyncio.Lock()):
+                if policy == "Always" or (image := await self._find(name)) is None:
+                    return await self._pull(tenant, container, repository)
+        tenant.tell(container["name"], "Normal", "Pulled", f'Container image "{name}" already present on machine')
+        return image
+
+    async def _find(self, name: str) -> Message | None:
+        status = await self._containerd.insist("ImageStatus", image={"image": name})
+        return status.image if status.HasField("image") else None
+
+    async def _pull(self, tenant: Tenant, container: Object, repository: Repository) -> Message:
+        name, begun, faults = container["image"], self._clock.monotonic(), []
+        tenant.tell(container["name"], "Normal", "Pulling", f'Pulling image "{name}"')
+        for credentials in credentials_for(repository, _pull_secrets(tenant)) or [{}]:
+            try:
+                pulled = await self._containerd.call(
+                    "PullImage", PULL_SECONDS, image={"image": name}, auth=credentials or None
+                )
+            except OSError as error:
+                faults.append(str(error))
+                continue
+            if (image := await self._find(pulled.image_ref)) is None:
+                raise Refused(f'the image "{name}" was removed as soon as it was pulled')
+            took = f"in {self._clock.monotonic() - begun:.3f}s. Image size: {image.size} bytes."
+            tenant.tell(container["name"], "Normal", "Pulled", f'Successfully pulled image "{name}" {took}')
+            return image
+        raise Blocked(PULL_FAILED, "; ".join(dict.fromkeys(faults)), retry=True)
+
+
+def _pull_secrets(tenant: Tenant) -> Iterator[Object]:
+    names = [each["name"] for each in tenant.pod["spec"].get("imagePullSecrets", ()) if each.get("name")]
+    found = {name: tenant.source((SECRETS, name)) for name in names}
+    if missing := ", ".join(name for name, secret in found.items() if secret is None):
+        why = f"Unable to retrieve some image pull secrets ({missing}); attempting to pull the image may not succeed."
+        tenant.tell("", "Warning", "FailedToRetrieveImagePullSecret", why)
+    return filter(None, found.values())

@@ -1,0 +1,86 @@
+"""A log that containerd writes: hearing of new lines, and rotation.
+
+containerd always writes to `output`. Readers know it as the last of `log.0`, `log.1`..., which is a hard link to it.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import ctypes
+import os
+import struct
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+
+from hushkube.clock import Clock
+from hushkube.node.keeper.logfile import FILE_BYTES, KEPT_FILES, log_numbers, log_path
+
+OUTPUT = "output"
+LOOK_SECONDS = 1.0
+"""How often a busy log's size is looked at."""
+DRAIN_SECONDS = 0.1
+"""containerd may still be writing to the old file when it has opened the new one."""
+
+_EVENT = struct.Struct("iIII")
+_MODIFY, _CREATE, _ONCE = 0x2, 0x100, 0x80000000
+
+
+class Writes:
+    """One inotify for all of a node's logs. A watch fires once, so a busy log wakes only those who ask again."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._libc = clock, ctypes.CDLL(None)
+        self._inotify: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._armed: dict[int, asyncio.Event] = {}
+        if self._inotify >= 0:
+            asyncio.get_running_loop().add_reader(self._inotify, self._read)
+
+    def close(self) -> None:
+        if self._inotify >= 0:
+            asyncio.get_running_loop().remove_reader(self._inotify)
+            os.close(self._inotify)
+            self._inotify = -1
+
+    def next_in(self, folder: Path) -> asyncio.Event:
+        """Set by the next write from now on. If the kernel has no watch to spare, it is set after a while."""
+        if (watch := self._libc.inotify_add_watch(self._inotify, bytes(folder), _MODIFY | _CREATE | _ONCE)) >= 0:
+            return self._armed.setdefault(watch, asyncio.Event())
+        written = asyncio.Event()
+        self._clock.call_later(LOOK_SECONDS, written.set)
+        return written
+
+    def _read(self) -> None:
+        with suppress(BlockingIOError):
+            events, position = os.read(self._inotify, 1 << 16), 0
+            while position < len(events):
+                watch, _, _, name_length = _EVENT.unpack_from(events, position)
+                position += _EVENT.size + name_length
+                for each in list(self._armed) if watch < 0 else [watch]:  # below zero, events were lost
+                    if written := self._armed.pop(each, None):
+                        written.set()
+
+
+def publish(folder: Path) -> None:
+    """Give the output a number if it has none, and drop the oldest files."""
+    numbers, name = log_numbers(str(folder)), str(folder)
+    if not (numbers and os.path.samefile(folder / OUTPUT, log_path(name, numbers[-1]))):
+        numbers.append(max(numbers, default=-1) + 1)
+        os.link(folder / OUTPUT, log_path(name, numbers[-1]))
+    for number in numbers[:-KEPT_FILES]:
+        os.unlink(log_path(name, number))
+
+
+async def keep_rotating(folder: Path, writes: Writes, clock: Clock, reopen: Callable[[], Awaitable[object]]) -> None:
+    """Each round also finishes a rotation that an earlier one, or an earlier agent, has left half done."""
+    output = folder / OUTPUT
+    while True:
+        written = writes.next_in(folder)
+        with suppress(OSError):
+            if not output.exists() or output.stat().st_size >= FILE_BYTES:
+                output.unlink(missing_ok=True)
+                await reopen()
+                await clock.sleep(DRAIN_SECONDS)
+            publish(folder)
+        await written.wait()
+        await clock.sleep(LOOK_SECONDS)

@@ -1,0 +1,132 @@
+"""One run of a container, from its start until containerd has written the last of its log."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hushkube.api.objects import Object
+from hushkube.node.runtimes.cri.client import Missing, Refused
+from hushkube.node.runtimes.cri.logs import keep_rotating, publish
+from hushkube.node.runtimes.cri.messages import ContainerState, Fields, Message
+from hushkube.node.runtimes.folders import termination_message
+from hushkube.node.runtimes.logs import News
+from hushkube.node.runtimes.protocol import Exit
+from hushkube.tasks import background, race
+
+if TYPE_CHECKING:
+    from hushkube.node.runtimes.cri.runtime import CriRuntime
+
+KILLED, OOM_KILLED = 137, "OOMKilled"
+FOR_EVER = 10 * 365 * 86400
+"""The pod's worker keeps the grace period, so containerd is given one that never ends."""
+FIRST_LOOK, LAST_LOOK = 0.005, 5.0
+
+Finder = Callable[[], Awaitable[str]]
+"""Gives a container's ID, or nothing if it is lost."""
+
+log = logging.getLogger(__name__)
+
+
+class LiveRun:
+    def __init__(
+        self,
+        runtime: CriRuntime,
+        folder: Path,
+        spec: Object,
+        container: str | Finder,
+        ended: Callable[[Exit], object],
+    ) -> None:
+        """`ended` is called once, unless `close` is."""
+        self._runtime, self._containerd, self._folder, self._ended = runtime, runtime.containerd, folder, ended
+        self._clock = runtime.uplink.env.clock
+        self._logs_on_error = spec.get("terminationMessagePolicy") == "FallbackToLogsOnError"
+        self.id = container if isinstance(container, str) else ""
+        self.resources: Fields | None = None
+        """As containerd was last told, if this agent told it."""
+        self.over = False
+        """`ended` has been called."""
+        self.found, self.settled = asyncio.Event(), asyncio.Event()
+        self.stop, self.kill = asyncio.Event(), asyncio.Event()
+        self._task = runtime.watchers.spawn(self._live(container))
+
+    def close(self) -> None:
+        self._task.cancel()
+        self._settle()
+
+    async def news(self) -> News:
+        """For a reader of the log. One that asks after the exit waits for the last lines."""
+        while not (self.over or self.settled.is_set()):
+            written = self._runtime.writes.next_in(self._folder)
+            yield True
+            await race(written.wait(), self.settled.wait())
+        await self.settled.wait()
+        yield False
+
+    async def _live(self, container: str | Finder) -> None:
+        self.id = container if isinstance(container, str) else await container()
+        self.found.set()
+        status = await self._watch() if self.id else None
+        self._settle()
+        if status is None:
+            self._end(KILLED, "ContainerStatusUnknown", "The container could not be located")
+        else:
+            reason = status.reason if status.reason not in ("Completed", "Error") else ""
+            self._end(status.exit_code, reason, status.message, status.finished_at / 1e9)
+
+    async def _watch(self) -> Message | None:
+        """The exit is told as soon as it is heard of, unless it has to wait for what containerd does next."""
+        reopen = partial(self._containerd.insist, "ReopenContainerLog", container_id=self.id)
+        rotating = keep_rotating(self._folder, self._runtime.writes, self._clock.real, reopen)
+        async with background(rotating, self._signal(self.stop, FOR_EVER), self._signal(self.kill, 0)):
+            if (code := await self._runtime.exits.of(self.id)) is not None:
+                starved = self._runtime.cgroups.oom_killed(self.id)
+                if not code or (starved is not None and not self._logs_on_error):
+                    self._end(code, OOM_KILLED if starved else "")
+            return await self._final_status()
+
+    async def _signal(self, asked: asyncio.Event, seconds: int) -> None:
+        await asked.wait()
+        for failures in itertools.count(1):
+            try:
+                await self._containerd.insist("StopContainer", None, container_id=self.id, timeout=seconds)
+            except Refused as error:
+                log.debug("cannot stop container %s: %s", self.id, error)
+                await self._clock.real.sleep(self._runtime.uplink.env.backoff(failures, 0.1, LAST_LOOK))
+            else:
+                return
+
+    async def _final_status(self) -> Message | None:
+        """It comes when containerd has cleared the task away, which takes it a moment and has no event."""
+        pause = FIRST_LOOK
+        while True:
+            try:
+                status = (await self._containerd.insist("ContainerStatus", container_id=self.id)).status
+            except Missing:
+                return None
+            except Refused as error:
+                log.debug("cannot look at container %s: %s", self.id, error)
+            else:
+                if status.state == ContainerState.EXITED:
+                    return status
+            await self._clock.real.sleep(pause)
+            pause = min(pause * 1.5, LAST_LOOK)
+
+    def _settle(self) -> None:
+        with suppress(OSError):
+            publish(self._folder)
+        self.found.set()
+        self.settled.set()
+
+    def _end(self, code: int, reason: str, message: str = "", at: float = 0.0) -> None:
+        if not self.over:
+            self.over = True
+            told = termination_message(self._folder, or_log=bool(code) and self._logs_on_error)
+            when = self._clock.now() + (at - self._clock.real.now() if at else 0)
+            self._ended(Exit(code, when, reason, told or message))

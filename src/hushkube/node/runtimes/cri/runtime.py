@@ -1,0 +1,104 @@
+"""The containerd runtime of one node: what its pods share."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+import logging
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hushkube.node.chores import Chores
+from hushkube.node.network.routed.node import RoutedNetwork
+from hushkube.node.runtimes.cri.cgroups import Cgroups
+from hushkube.node.runtimes.cri.client import Containerd, Refused
+from hushkube.node.runtimes.cri.configs import OWNER, UID, ignored_fields
+from hushkube.node.runtimes.cri.exits import Exits
+from hushkube.node.runtimes.cri.images import Images
+from hushkube.node.runtimes.cri.logs import Writes
+from hushkube.node.runtimes.cri.pods import remove_sandbox
+from hushkube.node.runtimes.cri.sandbox import CriSandbox
+from hushkube.node.runtimes.cri.security import forbidden_sysctl
+from hushkube.node.runtimes.folders import remove_pod_folder, saved_pods
+from hushkube.node.runtimes.protocol import Tenant
+from hushkube.node.state import STATE
+from hushkube.node.volumes.claims import Claims
+from hushkube.node.volumes.mount_table import unmount_under
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
+STARTS_PER_CPU = 3
+"""More sandboxes and containers than this wait their turn, so that probes do not time out meanwhile."""
+FIRST_RETRY, LAST_RETRY = 1.0, 60.0
+
+log = logging.getLogger(__name__)
+
+
+class CriRuntime:
+    def __init__(self, identity: str, containerd: Containerd, network: RoutedNetwork, tasks: asyncio.TaskGroup) -> None:
+        data_dir, clock = network.settings.data_dir.resolve(), network.uplink.env.clock.real
+        self.identity, self.containerd, self.network, self.uplink = identity, containerd, network, network.uplink
+        self.pods, self.profiles = data_dir / STATE / "pods", data_dir / "seccomp"
+        self.pods.mkdir(exist_ok=True)
+        self.claims = Claims(data_dir / "volumes", self.uplink)
+        self.cgroups, self.memory = Cgroups(identity), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        self.exits, self.images, self.writes = Exits(containerd), Images(containerd, clock), Writes(clock)
+        self.starting = asyncio.Semaphore(STARTS_PER_CPU * len(os.sched_getaffinity(0)))
+        self.watchers = Chores(tasks)
+        self.changes = Chores(tasks)
+        """They end by themselves, and a stopping agent waits for them."""
+
+    def saved(self) -> list[Pod]:
+        return list(saved_pods(self.pods, unmount_under))
+
+    def sandbox(self, tenant: Tenant) -> CriSandbox:
+        return CriSandbox(self, tenant)
+
+    def on_trouble(self, tell: Callable[[str], object]) -> None:
+        self.containerd.on_trouble = tell
+        tell(self.containerd.trouble)
+
+    def refusal(self, pod: Pod) -> tuple[str, str] | None:
+        why = forbidden_sysctl(pod)
+        return ("SysctlForbidden", f"Pod was rejected: {why}") if why else None
+
+    def ignored(self, pod: Pod) -> Sequence[str]:
+        return ignored_fields(pod)
+
+    def close(self) -> None:
+        self.changes.close()
+        self.watchers.close()
+        self.writes.close()
+        self.network.close()
+
+    async def remove_all_but(self, wanted: Sequence[Pod]) -> None:
+        listed = await self.containerd.insist("ListPodSandbox", filter={"label_selector": {OWNER: self.identity}})
+        uids = {pod["metadata"]["uid"] for pod in wanted}
+        await asyncio.gather(*(self.remove(each.id) for each in listed.items if each.labels[UID] not in uids))
+
+    async def remove(self, sandbox_id: str) -> None:
+        """If that fails, as with a broken CNI plugin, it is tried again with back-off and holds nobody up."""
+        try:
+            await remove_sandbox(self.containerd, sandbox_id)
+        except Refused as error:
+            log.warning("a pod's sandbox cannot be removed yet: %s", error)
+            self.watchers.spawn(self._remove_later(sandbox_id))
+
+    def clear_away(self, pod_folder: Path) -> None:
+        try:
+            unmount_under(pod_folder)
+        except OSError as error:
+            log.warning("cannot remove %s: %s", pod_folder, error.strerror)
+        else:
+            remove_pod_folder(pod_folder)
+
+    async def _remove_later(self, sandbox_id: str) -> None:
+        for failures in itertools.count(1):
+            await self.uplink.env.clock.real.sleep(self.uplink.env.backoff(failures, FIRST_RETRY, LAST_RETRY))
+            with suppress(Refused):
+                await remove_sandbox(self.containerd, sandbox_id)
+                return

@@ -1,0 +1,242 @@
+"""One pod on the containerd runtime: a folder, its volumes, a CRI sandbox and its runs."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING
+
+from hushkube.api.objects import Object
+from hushkube.api.status import BadRequest
+from hushkube.link.messages import Exec, Logs
+from hushkube.node.network.resolver import hosts_file
+from hushkube.node.pods.specs import spec_of
+from hushkube.node.runtimes.checks import check, port_unreachable
+from hushkube.node.runtimes.cri import configs
+from hushkube.node.runtimes.cri.logs import OUTPUT, publish
+from hushkube.node.runtimes.cri.messages import Fields, Message
+from hushkube.node.runtimes.cri.network import Connection, SandboxNetwork
+from hushkube.node.runtimes.cri.pods import SCHEME, CriPod
+from hushkube.node.runtimes.cri.runs import Finder, LiveRun
+from hushkube.node.runtimes.cri.security import container_security
+from hushkube.node.runtimes.cri.sessions import open_session, try_command
+from hushkube.node.runtimes.cri.volumes import ContainerVolumes
+from hushkube.node.runtimes.folders import PodFolder
+from hushkube.node.runtimes.logs import no_news, read_log
+from hushkube.node.runtimes.protocol import Blocked, Launch, Output, Purpose, Result, Run, Session, Tenant
+
+if TYPE_CHECKING:
+    from hushkube.node.runtimes.cri.runtime import CriRuntime
+
+NO_SANDBOX = "FailedCreatePodSandBox"
+
+
+class CriSandbox:
+    def __init__(self, runtime: CriRuntime, tenant: Tenant) -> None:
+        self._runtime, self._tenant, self._containerd = runtime, tenant, runtime.containerd
+        self._folder = PodFolder(runtime.pods, tenant)
+        self._volumes = ContainerVolumes(self._folder.path / "volumes", tenant, runtime.uplink, runtime.claims)
+        self._network = SandboxNetwork(runtime.network, runtime.containerd, tenant.pod)
+        self._pod = CriPod(runtime, tenant.pod["metadata"]["uid"])
+        self._id = ""  # of CRI's sandbox, while it is known to run
+        self._guard: asyncio.Task[None] | None = None
+        self._runs: dict[str, tuple[Run, LiveRun]] = {}  # each container's latest
+        self._turn = asyncio.Lock()  # containers start in the order in which they are asked to
+        self._closed = False
+
+    async def prepare(self) -> str:
+        try:
+            await self._volumes.prepare()
+        except Blocked:
+            if self._living():  # they need their ports and limits, whatever has become of a volume
+                await self._open()
+            raise
+        await self._open()
+        return self._network.address
+
+    def service_variables(self) -> Mapping[str, str]:
+        return self._network.variables()
+
+    async def start(self, launch: Launch) -> str:
+        async with self._turn:
+            if (live := self._live(launch.run)) is None:
+                try:
+                    live = await self._start(launch)
+                except OSError as error:
+                    raise Blocked("CreateContainerError", str(error), retry=True) from None
+        return SCHEME + live.id
+
+    def adopt(self, run: Run, started_at: float) -> None:
+        self._watch(run, partial(self._pod.find, run))
+
+    def stop(self, run: Run) -> None:
+        if live := self._live(run):
+            live.stop.set()
+
+    def kill(self, run: Run) -> None:
+        if live := self._live(run):
+            live.kill.set()
+
+    async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
+        if "exec" not in handler:
+            spec = spec_of(self._tenant.pod, run.container)
+            return await check(handler, spec, self._network.address, self._network.dial)
+        if purpose in ("postStart", "preStop"):
+            await self._containerd.up.wait()
+        elif not self._containerd.up.is_set():
+            return Result(False, self._containerd.trouble, void=True)
+        try:
+            return await try_command(self._containerd, await self._running(run), handler["exec"].get("command") or [""])
+        except BadRequest as error:
+            return Result(False, error.message, void=True)
+
+    def logs(self, run: Run, request: Logs) -> Output:
+        live = self._live(run)
+        return read_log(self._folder.of(run), request, live.news() if live else no_news())
+
+    @asynccontextmanager
+    async def session(self, run: Run, request: Exec) -> AsyncIterator[Session]:
+        async with open_session(self._containerd, await self._running(run), request) as session:
+            yield session
+
+    async def connect(self, port: int) -> Connection:
+        try:
+            return await self._network.connect(self._id, port)
+        except OSError as error:
+            raise port_unreachable(port, error) from None
+
+    def save(self) -> None:
+        self._folder.save()
+
+    def close(self) -> None:
+        self._volumes.close()
+        self._network.close()
+        if self._guard is not None:
+            self._guard.cancel()
+        if not self._closed and not self._living():
+            self._pod.change(self._release)
+        for live in self._living():
+            live.close()
+        self._closed = True
+
+    async def remove(self) -> None:
+        await self._pod.change(self._release)
+        await asyncio.to_thread(self._runtime.clear_away, self._folder.path)
+
+    async def _open(self) -> None:
+        try:
+            if not self._id:
+                self._folder.path.mkdir(exist_ok=True)
+                status = await self._pod.change(partial(self._pod.open_sandbox, self._config()))
+                await self._network.prepare(status.network.ip)
+                self._write_hosts()
+                self._id, self._guard = status.id, self._runtime.watchers.spawn(self._replace_when_lost(status.id))
+        except OSError as error:
+            raise Blocked(NO_SANDBOX, f"Failed to create pod sandbox: {error}", retry=True) from None
+        await self._resize()
+
+    async def _replace_when_lost(self, sandbox_id: str) -> None:
+        await self._runtime.exits.of(sandbox_id)
+        self._id = ""
+        self._tenant.tell("", "Normal", "SandboxChanged", "Pod sandbox changed, it will be killed and re-created.")
+        for live in self._living():
+            live.kill.set()
+        await self._pod.change(self._release)
+        self._tenant.refresh()
+
+    async def _resize(self) -> None:
+        for name, (_, live) in list(self._runs.items()):
+            await live.found.wait()
+            if not live.over and (wanted := self._resources(name)) != live.resources:
+                try:
+                    await self._containerd.insist("UpdateContainerResources", container_id=live.id, linux=wanted)
+                except OSError as error:
+                    if not live.over:
+                        raise Blocked("ResizeError", f"cannot resize {name}: {error}", retry=True) from None
+                live.resources = wanted
+
+    async def _start(self, launch: Launch) -> LiveRun:
+        image = await self._runtime.images.get(self._tenant, launch.spec)
+        self._tenant.image_found(launch.run.container, next(iter(image.repo_digests), image.id))
+        resources = self._resources(launch.run.container)
+        try:
+            container_id = await self._pod.change(partial(self._create, launch, image, resources))
+        except asyncio.CancelledError:
+            self._pod.change(partial(self._pod.discard, launch.run))
+            raise
+        live = self._watch(launch.run, container_id)
+        live.resources = resources
+        return live
+
+    async def _create(self, launch: Launch, image: Message, resources: Fields) -> str:
+        pod, run = self._tenant.pod, launch.run
+        if run.container in self._runs:
+            await self._runs[run.container][1].settled.wait()
+        if adopted := await self._pod.tidy(run):
+            return adopted
+        if not self._id:
+            raise Blocked("ContainerCreating", "the pod's sandbox is being replaced")
+        target = self._runs.get(str(launch.spec.get("targetContainerName")))
+        security = container_security(pod, launch.spec, image, self._runtime.profiles, target[1].id if target else "")
+        with self._volumes.mounted(launch) as mounts:
+            config = configs.command_config(launch) | {
+                "image": {"image": image.id, "user_specified_image": launch.spec["image"]},
+                "labels": configs.labels_for(pod, self._runtime.identity) | {configs.CONTAINER: run.container},
+                "log_path": str(self._folder.of(run).relative_to(self._folder.path) / OUTPUT),
+                "mounts": mounts + self._own_mounts(launch, {mount["container_path"] for mount in mounts}),
+                "linux": {"resources": resources, "security_context": security},
+            }
+            return await self._pod.start(self._id, self._config(), config)
+
+    def _own_mounts(self, launch: Launch, taken: set[str]) -> list[Fields]:
+        """Also makes the run's files."""
+        folder = self._folder.make_room_for(launch.run)
+        for name, mode in (("message", 0o666), (OUTPUT, 0o600)):
+            (folder / name).touch()
+            (folder / name).chmod(mode)
+        publish(folder)
+        message = launch.spec.get("terminationMessagePath") or "/dev/termination-log"
+        own = {"/etc/hosts": self._folder.path / "hosts", message: folder / "message"}
+        return [
+            {"container_path": inside, "host_path": str(path)} for inside, path in own.items() if inside not in taken
+        ]
+
+    def _write_hosts(self) -> None:
+        path = self._folder.path / "hosts"  # in place, since adopted containers have it mounted
+        path.write_bytes(hosts_file(self._tenant.pod, self._network.address, like_host=self._network.on_host))
+        path.chmod(0o644)
+
+    async def _release(self) -> None:
+        for _, live in list(self._runs.values()):
+            await live.settled.wait()
+        await self._pod.remove()
+
+    async def _running(self, run: Run) -> str:
+        if live := self._live(run):
+            await live.found.wait()
+        if live is None or live.over:
+            raise BadRequest(f'container "{run.container}" is not running')
+        return live.id
+
+    def _watch(self, run: Run, container: str | Finder) -> LiveRun:
+        spec = spec_of(self._tenant.pod, run.container)
+        live = LiveRun(self._runtime, self._folder.of(run), spec, container, partial(self._tenant.exited, run))
+        self._runs[run.container] = run, live
+        return live
+
+    def _live(self, run: Run) -> LiveRun | None:
+        latest, live = self._runs.get(run.container, (None, None))
+        return live if latest == run else None
+
+    def _living(self) -> list[LiveRun]:
+        return [live for _, live in self._runs.values() if not live.over]
+
+    def _resources(self, container: str) -> Fields:
+        pod, runtime = self._tenant.pod, self._runtime
+        return configs.resources_of(pod, spec_of(pod, container), runtime.memory, unified=runtime.cgroups.unified)
+
+    def _config(self) -> Fields:
+        owner, cgroup = self._runtime.identity, self._runtime.cgroups.parent
+        return configs.sandbox_config(self._tenant.pod, owner, cgroup, self._folder.path, self._network.resolver())

@@ -1,0 +1,39 @@
+"""Commands run inside a container, and attachments to the container's own."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from hushkube.api.status import BadRequest, Unavailable
+from hushkube.link.messages import Exec
+from hushkube.node.runtimes.checks import MAX_PROBE_OUTPUT
+from hushkube.node.runtimes.cri.client import Away, Containerd, Refused
+from hushkube.node.runtimes.protocol import Result, Session
+
+
+async def try_command(containerd: Containerd, container_id: str, command: list[str]) -> Result:
+    """containerd kills the command if this is cancelled."""
+    try:
+        done = await containerd.call("ExecSync", None, container_id=container_id, cmd=command)
+    except Refused as error:
+        return Result(False, str(error))
+    except Away as error:
+        return Result(False, str(error), void=True)
+    return Result(done.exit_code == 0, (done.stdout + done.stderr)[:MAX_PROBE_OUTPUT].decode(errors="replace"))
+
+
+@asynccontextmanager
+async def open_session(containerd: Containerd, container_id: str, request: Exec) -> AsyncIterator[Session]:
+    from hushkube.streams.remote import remote_session
+
+    streams = {"stdin": request.stdin, "stdout": request.stdout, "stderr": request.stderr and not request.tty}
+    name, command = ("Exec", {"cmd": request.command}) if request.command else ("Attach", {})
+    try:
+        offer = await containerd.call(name, container_id=container_id, tty=request.tty, **streams, **command)
+    except Refused as error:
+        raise BadRequest(str(error)) from None
+    except Away as error:
+        raise Unavailable(str(error)) from None
+    async with remote_session(offer.url, request) as session:
+        yield session

@@ -1,0 +1,83 @@
+"""Each pod's folder in the node's state, with the file from which the next agent learns of the pod."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import msgspec
+
+from hushkube.folder import write_file
+from hushkube.node.runtimes.logs import last_words
+from hushkube.node.runtimes.protocol import Run, Tenant
+from hushkube.node.volumes.files import remove_folder
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
+MAX_MESSAGE_BYTES = 4096
+
+log = logging.getLogger(__name__)
+
+
+class PodFolder:
+    def __init__(self, pods: Path, tenant: Tenant) -> None:
+        self.path: Path = pods / tenant.pod["metadata"]["uid"]
+        self._tenant = tenant
+        self._saved = 0  # the hash of what `save` last wrote
+
+    def save(self) -> None:
+        data = msgspec.json.encode({**self._tenant.pod, "status": self._tenant.status()})
+        if hash(data) != self._saved:
+            try:
+                self.path.mkdir(exist_ok=True)
+                write_file(self.path / "pod.json", data)
+                self._saved = hash(data)
+            except OSError as error:
+                log.warning("cannot keep the state of %s: %s", self._tenant, error)
+
+    def of(self, run: Run) -> Path:
+        return self.path / "runs" / f"{run.container}.{run.attempt}"
+
+    def make_room_for(self, run: Run) -> Path:
+        """Make the run's folder, and remove that of the run before the last."""
+        for stale in (run, Run(run.container, run.attempt - 2)):
+            remove_folder(self.of(stale))
+        self.of(run).mkdir(parents=True)
+        return self.of(run)
+
+
+def saved_pods(pods: Path, abandon: Callable[[Path], object]) -> Iterator[Pod]:
+    """`abandon` is called with each folder that does not tell which pod it holds."""
+    for folder in sorted(pods.iterdir()):
+        try:
+            pod = msgspec.json.decode((folder / "pod.json").read_bytes(), type=dict)
+            if pod["metadata"]["uid"] != folder.name or "containers" not in pod["spec"]:
+                raise ValueError("it is not this pod")
+        except FileNotFoundError:
+            abandon(folder)
+            remove_pod_folder(folder)
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            log.warning("%s is damaged (%s): its containers start afresh", folder / "pod.json", error)
+            abandon(folder)
+            (folder / "pod.json").unlink()
+        else:
+            yield cast("Pod", pod)
+
+
+def remove_pod_folder(folder: Path) -> None:
+    with suppress(OSError):
+        (folder / "pod.json").unlink()  # first, so that half a folder is never taken for a pod
+    remove_folder(folder)
+
+
+def termination_message(run_folder: Path, *, or_log: bool) -> str:
+    message = b""
+    with suppress(OSError), (run_folder / "message").open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - MAX_MESSAGE_BYTES, 0))
+        message = file.read()
+    return (message or (last_words(run_folder) if or_log else b"")).decode(errors="replace")

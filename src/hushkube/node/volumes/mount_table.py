@@ -1,0 +1,31 @@
+"""What is mounted where."""
+
+import os
+import re
+from pathlib import Path
+
+from hushkube.node.keeper import syscalls
+
+
+def mount_table() -> list[tuple[Path, str]]:
+    """Each mount point and its file system's type, oldest first."""
+    rows = map(bytes.split, Path("/proc/self/mountinfo").read_bytes().splitlines())
+    return [(_unescaped(row[4]), row[row.index(b"-") + 1].decode()) for row in rows]
+
+
+def file_system_of(path: Path) -> str:
+    above = [
+        (len(point.parts), age, kind) for age, (point, kind) in enumerate(mount_table()) if path.is_relative_to(point)
+    ]
+    return max(above, default=(0, 0, ""))[2]
+
+
+def unmount_under(folder: Path) -> None:
+    """Raises OSError, after which the folder must not be removed: what is mounted in it would be emptied."""
+    for point, _ in reversed(mount_table()):
+        if str(point).startswith(f"{folder}/"):
+            syscalls.unmount(str(point))
+
+
+def _unescaped(text: bytes) -> Path:
+    return Path(os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda found: bytes([int(found[1], 8)]), text)))
