@@ -3,7 +3,7 @@
 import click
 
 from hushkube import KUBERNETES_VERSION, __version__
-from hushkube.cli import backup, bench, fault, hollow, node, run, top, up, why
+from hushkube.cli import backup, bench, fault, hollow, join, node, run, top, up, why
 
 
 @click.group(name="hushkube", context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -15,6 +15,7 @@ def program() -> None:
 program.add_command(up.command, "up")
 program.add_command(node.command, "node")
 program.add_command(hollow.command, "hollow")
+program.add_command(join.command, "join-token")
 program.add_command(bench.command, "bench")
 program.add_command(run.command, "run")
 program.add_command(top.command, "top")

@@ -9,18 +9,18 @@ from hushkube.api import formats
 from hushkube.api.objects import Object, dig
 from hushkube.api.quantity import parse_quantity
 from hushkube.api.schema.rulebook import Check, Faults
-from hushkube.api.status import FieldError, duplicate, forbidden, invalid, required, too_long, too_many, unsupported
+from hushkube.api.status import duplicate, forbidden, invalid, required, too_long, too_many, unsupported
 
 MAX_INT32 = 2**31 - 1
 
 
 def under(path: str, faults: Faults) -> Faults:
     """Move faults from the paths of a value to those of its holder. A path after `..` is the holder's already."""
-    for field, reason, message in faults:
-        if field.startswith(".."):
-            yield FieldError(field[2:], reason, message)
+    for fault in faults:
+        if (field := fault.field).startswith(".."):
+            yield fault._replace(field=field[2:])
         else:
-            yield FieldError(f"{path}.{field}" if field and field[0] != "[" else path + field, reason, message)
+            yield fault._replace(field=f"{path}.{field}" if field and field[0] != "[" else path + field)
 
 
 def text(format_: formats.Format) -> Check:
