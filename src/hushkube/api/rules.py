@@ -18,6 +18,10 @@ class PatchType(StrEnum):
     APPLY = "application/apply-patch+yaml"
 
 
+class Loopback(FieldError):
+    """The fault of an address on loopback. The server, and pods on its host's network, do live there."""
+
+
 class Conformed(NamedTuple):
     obj: Object
     unknown: Sequence[str]

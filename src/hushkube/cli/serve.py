@@ -6,7 +6,7 @@ import asyncio
 import shlex
 import socket
 from collections.abc import Coroutine, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +69,7 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
             )
         except (InternalError, Unavailable) as error:
             raise FatalError(f"cannot start: {error.message}") from None
-        uplink = plane.uplink(credentials.server)
+        uplink = await stack.enter_async_context(_uplink(plane, credentials))
         app = plane.app(uplink if options.testing else None, audit=audit, keys=pki.files())
         await stack.enter_async_context(serving(app, listener, tls))
         await check_manifests(plane.registry, manifests)
@@ -82,6 +82,15 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
             await stop.wait()
         if failure is not None:
             raise failure
+
+
+def _uplink(plane: ControlPlane, credentials: Credentials) -> AbstractAsyncContextManager[Uplink]:
+    """Where there are other servers, local nodes dial like any others, so that they can move if this one fails."""
+    if not plane.registry.store.is_shared:
+        return nullcontext(plane.uplink(credentials.server))
+    from hushkube.cli.agents import uplink_to
+
+    return uplink_to(credentials.at([credentials.server, server_url(*plane.registry.settings.address)]), "hushkube")
 
 
 async def _announce(

@@ -46,7 +46,12 @@ async def welcome_upstream(store: Store, client: Client, settings: Settings) -> 
     """What kube-controller-manager and kube-scheduler need, where they may stand in for controllers of ours."""
     metadata = {"namespace": "kube-system", "name": "extension-apiserver-authentication"}
     authentication = {"metadata": metadata, "data": {"client-ca-file": settings.root_ca}}
-    await _ensure(store, client, (*_roles("controller_roles.json"), (k.CONFIG_MAPS, authentication)))
+    # The use of tokens is not tracked, so its cleaner must never take one for unused.
+    name = "kube-apiserver-legacy-service-account-token-tracking"
+    tracking = {"metadata": {**metadata, "name": name}, "data": {"since": "2200-01-01"}}
+    await _ensure(
+        store, client, (*_roles("controller_roles.json"), (k.CONFIG_MAPS, authentication), (k.CONFIG_MAPS, tracking))
+    )
 
 
 async def _ensure(store: Store, client: Client, wanted: Iterable[_Wanted]) -> None:

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TypeVar
 
 from hushkube.api.objects import Object, share, timestamp, with_metadata
-from hushkube.api.rules import PatchType, Rules, Writer
+from hushkube.api.rules import Loopback, PatchType, Rules, Writer
 from hushkube.api.status import AlreadyExists, BadRequest, Conflict, Invalid, NotFound, Unavailable, Undecodable
 from hushkube.env import Env
 from hushkube.registry.admission.chain import Admission
@@ -194,8 +194,7 @@ class Writes:
         call = attempt.call
         faults = rules.validate(new, attempt.old, part)
         if faults and call.in_process:
-            # The server, and pods on its host's network, do live on loopback. Only users may not point there.
-            faults = [fault for fault in faults if "loopback" not in fault.message]
+            faults = [fault for fault in faults if not isinstance(fault, Loopback)]  # only users may not point there
         if faults:
             raise Invalid.of(call.kind, call.name, faults)
         if call.warnings is not None and not part:

@@ -120,7 +120,8 @@ class Session:
             if (epoch := await hub.admit(self, attach)) is None:
                 return
         except ApiError as error:
-            self.detach(node, error)
+            # If the link is closing for want of a store, a refusal would only make the node slower to come back.
+            self.detach(node, None if self._closing.is_set() else error)
             return
         if not hub.liveness.is_current(node, epoch):
             self.detach(node, taken(node))

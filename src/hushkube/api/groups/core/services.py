@@ -3,6 +3,7 @@
 from hushkube.api import formats
 from hushkube.api.metadata import field_reader
 from hushkube.api.objects import Object, dig, with_fields
+from hushkube.api.rules import Loopback
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
 from hushkube.api.status import duplicate, forbidden, invalid, required
@@ -83,7 +84,8 @@ def routable_address(address: str) -> Faults:
     if not formats.ip_version(address):
         yield from c.ip_address(address)
     elif (ip := ipaddress.ip_address(address)).is_unspecified or ip.is_loopback or ip.is_link_local:
-        yield invalid("", address, "may not be unspecified, or in the loopback or link-local range")
+        fault = invalid("", address, "may not be unspecified, or in the loopback or link-local range")
+        yield Loopback(*fault) if ip.is_loopback else fault
 
 
 book.fields("ServicePort", name=c.dns_label, port=c.port, targetPort=c.port_or_name, nodePort=c.port)

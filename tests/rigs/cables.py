@@ -1,0 +1,70 @@
+"""Loopback relays that can be cut. What is sent meanwhile arrives once they are mended, as TCP would have it."""
+
+import socket
+import threading
+from contextlib import suppress
+
+
+class Cable:
+    def __init__(self, port):
+        self._target, self._listener = ("127.0.0.1", port), socket.create_server(("127.0.0.1", 0), backlog=256)
+        self.port = self._listener.getsockname()[1]
+        self.endpoint = f"127.0.0.1:{self.port}"
+        self._outward, self._back = threading.Event(), threading.Event()
+        self._sockets = {self._listener}
+        self.mend()
+
+    def __enter__(self):
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        _shut(*self._sockets)
+        self._listener.close()
+        self.mend()
+
+    @property
+    def connections(self):
+        return len(self._sockets) // 2
+
+    def cut(self, *, requests=True):
+        """Hold back the answers, and by default the requests too."""
+        self._back.clear()
+        if requests:
+            self._outward.clear()
+
+    def mend(self):
+        self._outward.set()
+        self._back.set()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._carry, args=self._listener.accept()[:1], daemon=True).start()
+
+    def _carry(self, near):
+        with suppress(OSError), near, socket.create_connection(self._target) as far:
+            self._sockets |= {near, far}
+            back = threading.Thread(target=_copy, args=(far, near, self._back), daemon=True)
+            back.start()
+            _copy(near, far, self._outward, linger=back)
+            back.join()
+            self._sockets -= {near, far}
+
+
+def _copy(source, sink, passable, linger=None):
+    with suppress(OSError):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while data := source.recv(1 << 16):
+            passable.wait()
+            sink.sendall(data)
+    passable.wait()
+    if linger is not None:
+        linger.join(0.3)  # a server drops a request whose client it sees leave
+    _shut(sink)
+
+
+def _shut(*sockets):
+    for each in sockets:
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)

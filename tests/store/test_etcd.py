@@ -1,0 +1,316 @@
+"""What the etcd log adds to the contract, and our assumptions about etcd itself."""
+
+import asyncio
+import json
+import subprocess
+from contextlib import aclosing, asynccontextmanager
+
+import pytest
+
+from hushkube.api.status import InternalError, TooLarge, Unavailable
+from hushkube.clock import Clock
+from hushkube.errors import FatalError
+from hushkube.store.etcd.enrolment import server_number, shared_keys
+from hushkube.store.etcd.fill import fill_etcd
+from hushkube.store.etcd.gateway import CALL_SECONDS
+from hushkube.store.etcd.log import open_etcd
+from hushkube.store.etcd.settings import EtcdSettings, parse_url
+from hushkube.store.log import Claim, Compacted, Fenced, Stale
+from tests.rigs.cables import Cable
+from tests.rigs.etcd import running_etcd
+from tests.rigs.process import free_port
+from tests.rigs.programs import program
+from tests.rigs.waiting import eventually
+
+KEYS = {"ca.key": b"one", "admin.token": b"two"}
+
+
+@pytest.fixture(scope="module")
+def etcd(tmp_path_factory):
+    with running_etcd(tmp_path_factory.mktemp("etcd")) as started:
+        yield started
+
+
+@pytest.fixture
+def settings(etcd, request):
+    return etcd.settings(request.node.originalname)
+
+
+@pytest.fixture
+def cable(etcd):
+    with Cable(etcd.members[0].port) as made:
+        yield made
+
+
+@asynccontextmanager
+async def by_cable(settings, cable, *, spare):
+    """A log that begins on the cable, its clock, and a log that does not use it."""
+    clock, endpoints = Clock().real, (cable.endpoint, *(settings.endpoints if spare else ()))
+    async with open_etcd(settings._replace(endpoints=endpoints), clock) as log, open_etcd(settings, Clock()) as direct:
+        yield log, clock, direct
+
+
+async def hurried(clock, work):
+    """For work that will get no answer."""
+    task = asyncio.ensure_future(work)
+    while not (await asyncio.wait([task], timeout=0.05))[0]:
+        clock.advance(1)
+    return task.result()
+
+
+async def take(log, after, count):
+    found = []
+    async with aclosing(log.follow(after)) as batches:
+        while len(found) < count:
+            found += await anext(batches)
+    return found
+
+
+async def stored(log):
+    return {change.key: change.value for change in (await log.snapshot()).entries}
+
+
+def revision_of(etcd):
+    return json.loads(etcd.ctl("get", "any", "-w", "json"))["header"]["revision"]
+
+
+async def test_the_head_moves_with_our_deletions_and_not_with_other_keys(etcd, settings):
+    async with open_etcd(settings, Clock()) as log, open_etcd(settings, Clock()) as other:
+        deleted = await log.commit("a", await log.commit("a", 0, {}), None)
+        etcd.ctl("put", "not-ours", "x")
+        assert await other.head() == (await other.snapshot()).revision == deleted
+
+
+async def test_a_follower_goes_on_if_only_others_history_was_compacted(etcd, settings):
+    async with open_etcd(settings, Clock()) as log:
+        start = await log.commit("a", 0, {})
+        for _ in range(2):
+            etcd.ctl("put", "not-ours", "x")
+        etcd.ctl("compact", revision_of(etcd))
+        async with aclosing(log.follow(start)) as batches:
+            following, asked = asyncio.ensure_future(anext(batches)), log.gateway.revision
+            await eventually(lambda: log.gateway.revision > asked)
+            revision = await log.commit("b", 0, {})
+            assert await following == [(revision, "b", {})]
+
+
+async def test_a_deletion_at_the_compacted_revision_is_never_skipped(etcd, settings):
+    async with open_etcd(settings, Clock()) as log:
+        start = await log.commit("a", 0, {})
+        etcd.ctl("compact", "--physical", await log.commit("a", start, None))
+        await log.commit("b", 0, {})
+        with pytest.raises(Compacted):
+            await take(log, start, 1)
+
+
+async def test_a_commit_whose_answer_is_lost_is_confirmed_and_happens_once(settings, cable):
+    async with by_cable(settings, cable, spare=True) as (log, clock, direct):
+        start = await log.head()
+        cable.cut(requests=False)
+        committing = asyncio.ensure_future(log.commit("a", 0, {"n": 1}))
+        [change] = await take(direct, start, 1)
+        last = await direct.commit("a", change.revision, None)
+        clock.advance(CALL_SECONDS)
+        assert await committing == change.revision and await direct.head() == last
+
+
+async def test_an_equal_write_by_another_server_is_not_taken_for_an_unanswered_one(settings, cable):
+    async with by_cable(settings, cable, spare=True) as (log, clock, direct):
+        cable.cut()
+        committing = asyncio.ensure_future(log.commit("a", 0, {}))
+        await direct.commit("a", 0, {})
+        clock.advance(CALL_SECONDS)
+        with pytest.raises(Stale):
+            await committing
+
+
+async def test_a_commit_that_was_held_up_cannot_happen_after_it_was_sent_again(settings, cable):
+    async with by_cable(settings, cable, spare=True) as (log, clock, direct):
+        cable.cut()
+        committing = asyncio.ensure_future(log.commit("a", 0, {}))
+        await direct.head()
+        clock.advance(CALL_SECONDS)
+        deleted = await direct.commit("a", await committing, None)
+        cable.mend()
+        await eventually(lambda: not cable.connections)
+        assert await direct.head() == deleted
+
+
+async def test_without_etcd_a_commit_has_an_unknown_outcome_and_all_works_again_later(settings, cable):
+    async with by_cable(settings, cable, spare=False) as (log, clock, direct):
+        following = asyncio.ensure_future(take(log, await log.head(), 2))
+        cable.cut(requests=False)
+        committing = asyncio.ensure_future(log.commit("a", 0, {}))
+        await eventually(lambda: stored(direct))
+        with pytest.raises(Unavailable, match="may or may not"):
+            await hurried(clock, committing)
+        with pytest.raises(Unavailable, match="cannot be reached"):
+            await hurried(clock, log.head())
+        await direct.commit("b", 0, {})
+        cable.mend()
+        assert [change.key for change in await following] == ["a", "b"]
+        assert await log.head() == await direct.head()
+
+
+async def test_a_claim_fails_after_another_servers_and_not_after_ones_own(settings):
+    async with open_etcd(settings, Clock(), b"one") as one, open_etcd(settings, Clock(), b"two") as two:
+        for first, second, key in ((one, two, "a"), (two, one, "b")):
+            start = await first.head()
+            await first.commit(f"{key}1", 0, {}, Claim("ports", start))
+            seen = await first.commit(f"{key}2", 0, {}, Claim("ports", start))
+            with pytest.raises(Fenced):
+                await second.commit(f"{key}3", 0, {}, Claim("ports", start))
+            await second.commit(f"{key}4", 0, {}, Claim("addresses", start))
+            await second.commit(f"{key}3", 0, {}, Claim("ports", seen))
+
+
+async def test_values_go_up_to_etcds_request_size_and_any_number_of_them_is_read(settings):
+    async with open_etcd(settings, Clock()) as log:
+        start, value = await log.head(), {"x": "x" * 1_500_000}
+        for size in (1_600_000, 3_000_000):
+            with pytest.raises(TooLarge, match="max-request-bytes"):
+                await log.commit("big", 0, {"x": "x" * size})
+        for number in range(4):
+            await log.commit(str(number), 0, value)
+        assert [change.value for change in await take(log, start, 4)] == [*(await stored(log)).values()] == [value] * 4
+
+
+async def test_a_full_etcd_refuses_writes_truthfully_and_is_read_until_it_is_freed(tmp_path):
+    with running_etcd(tmp_path, 1, "--quota-backend-bytes=2000000") as full:
+        async with open_etcd(full.settings(), Clock()) as log:
+            written = []
+
+            async def fill():
+                for number in range(2000):
+                    written.append(await log.commit("a", written[-1] if number else 0, {"x": "x" * 50_000}))
+
+            with pytest.raises(InternalError, match="NOSPACE"):
+                await fill()
+            with pytest.raises(InternalError, match="NOSPACE"):
+                await log.commit("a", written[-1], None)
+            assert await log.head() == written[-1] and (await stored(log)).keys() == {"a"}
+            full.ctl("compact", "--physical", written[-1])
+            full.ctl("defrag")
+            full.ctl("alarm", "disarm")
+            await log.commit("a", written[-1], {})
+
+
+def certified(folder, usages):
+    """etcd's flags and our settings for TLS both ways. `usages` are those of etcd's own certificate."""
+
+    def make(name, *more):
+        files = "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt", "-subj", f"/CN={name}"
+        key = "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"
+        subprocess.run([program("openssl"), "req", "-x509", *key, *files, *more], check=True, capture_output=True)
+
+    make("ca", "-addext", "keyUsage=keyCertSign")
+    signed = "-CA", folder / "ca.crt", "-CAkey", folder / "ca.key", "-addext", "basicConstraints=CA:FALSE"
+    make("etcd", *signed, "-addext", "subjectAltName=IP:127.0.0.1", "-addext", f"extendedKeyUsage={usages}")
+    make("client", *signed, "-addext", "extendedKeyUsage=clientAuth")
+    flags = f"--cert-file={folder}/etcd.crt", f"--key-file={folder}/etcd.key", f"--trusted-ca-file={folder}/ca.crt"
+    files = {"ca_file": folder / "ca.crt", "cert_file": folder / "client.crt", "key_file": folder / "client.key"}
+    return (*flags, "--client-cert-auth"), files
+
+
+async def refusal(settings):
+    async def enter():
+        async with open_etcd(settings, clock):
+            pass
+
+    clock = Clock().real
+    clock.sleep = lambda seconds: asyncio.sleep(0, clock.advance(1))  # the pauses between tries
+    with pytest.raises(FatalError) as caught:
+        await enter()
+    return str(caught.value)
+
+
+async def test_tls_checks_both_ends(tmp_path):
+    flags, files = certified(tmp_path, "serverAuth,clientAuth")
+    with running_etcd(tmp_path, 1, *flags, scheme="https") as secure:
+        settings = secure.settings()._replace(**files)
+        async with open_etcd(settings, Clock()) as log:
+            start = await log.head()
+            assert [(await log.commit("a", 0, {}), "a", {})] == await take(log, start, 1)
+        assert "certificate verify failed" in await refusal(settings._replace(ca_file=None))
+        assert "--etcd-certfile" in await refusal(settings._replace(cert_file=None, key_file=None))
+        assert "--etcd-cafile" in await refusal(secure.settings())
+        assert "client.crt" in await refusal(settings._replace(key_file=tmp_path / "etcd.key"))
+
+
+async def test_a_gateway_that_cannot_reach_its_own_member_is_explained(tmp_path):
+    flags, files = certified(tmp_path, "serverAuth")
+    with running_etcd(tmp_path, 1, *flags, scheme="https") as secure:
+        assert "clientAuth" in await refusal(secure.settings()._replace(**files))
+
+
+async def test_a_dead_member_is_passed_over_and_none_at_all_is_named(settings):
+    dead = f"127.0.0.1:{free_port()}"
+    async with open_etcd(settings._replace(endpoints=(dead, *settings.endpoints)), Clock()) as log:
+        assert await log.commit("a", 0, {})
+    assert f"etcd cannot be reached: {dead}" in await refusal(EtcdSettings((dead,)))
+
+
+async def test_a_newer_format_is_refused(etcd, settings):
+    etcd.ctl("put", f"/{settings.name}/cluster", '{"format": 2}')
+    assert "format 2" in await refusal(settings)
+
+
+async def test_an_etcd_that_has_lost_changes_stops_the_server(etcd, settings):
+    async def outlive():
+        async with open_etcd(settings, Clock()) as log:
+            etcd.ctl("del", "--prefix", f"/{settings.name}/")
+            await log.head()
+
+    with pytest.raises(FatalError, match="has lost changes"):
+        await outlive()
+
+
+async def test_servers_agree_on_keys_and_keep_their_numbers(settings):
+    async with open_etcd(settings, Clock()) as log:
+        proposals = [shared_keys(log.gateway, lambda n=n: {"ca.key": bytes([n])}) for n in range(3)]
+        assert len({keys["ca.key"] for keys in await asyncio.gather(*proposals)}) == 1
+        first = await asyncio.gather(*(server_number(log.gateway, token) for token in (b"a", b"b", b"c")))
+        assert sorted(first) == [1, 2, 3] and await server_number(log.gateway, b"c") == first[2]
+
+
+async def test_a_restored_cluster_is_whole_and_ahead_and_an_interrupted_one_is_none(settings):
+    entries, after = [(f"a/b/{number}", b'{"n":%d}' % number) for number in range(2100)], 1 << 55
+
+    def interrupted():
+        yield from ((f"a/c/{number}", b"{}") for number in range(250))
+        raise FatalError("the file is cut short")
+
+    with pytest.raises(FatalError, match="cut short"):
+        await fill_etcd(settings, interrupted(), after, KEYS)
+    assert "restore" in await refusal(settings)
+    await fill_etcd(settings, entries, after, KEYS)
+    with pytest.raises(FatalError, match="already holds a cluster"):
+        await fill_etcd(settings, [], after, KEYS)
+    async with open_etcd(settings, Clock()) as log:
+        found = {change.key: change for change in (await log.snapshot()).entries}
+        assert {key: change.value for key, change in found.items()} == {key: json.loads(data) for key, data in entries}
+        assert min(change.revision for change in found.values()) > after
+        assert await log.commit("a/b/0", found["a/b/0"].revision, None) == await log.head()
+        assert await shared_keys(log.gateway, dict) == KEYS
+        with pytest.raises(Compacted):
+            await take(log, after, 1)
+
+
+@pytest.mark.parametrize(
+    ("url", "endpoints", "name"),
+    [
+        ("etcd://a:1, b", ("a:1", "b:2379"), "hushkube"),
+        ("etcd://[::1]:2,etcd://10.0.0.1:3/", ("[::1]:2", "10.0.0.1:3"), "hushkube"),
+        ("etcd://a:1/lab", ("a:1",), "lab"),
+    ],
+)
+def test_a_url_gives_endpoints_and_a_name(url, endpoints, name):
+    assert parse_url(url) == EtcdSettings(endpoints, name)
+
+
+@pytest.mark.parametrize(
+    "url", ["etcd://", "etcd://a:0", "etcd://a:99999", "etcd://a:1,", "etcd://u@a", "etcd://a/b/c"]
+)
+def test_a_bad_url_is_refused(url):
+    with pytest.raises(ValueError, match=r"HOST:PORT|cannot name"):
+        parse_url(url)
