@@ -76,13 +76,17 @@ async def test_a_server_that_is_gone_unavailable_or_silent_is_passed_over_and_no
         assert (len(unavailable.visits), len(good.visits)) == (1, 2)
 
 
+async def link_and_write(wire):
+    async with wire.lifeline("/", 100):
+        with pytest.raises(Unavailable):
+            await wire.request("POST", "/")
+        await asyncio.Future()
+
+
 async def test_a_failed_write_is_not_repeated_and_takes_the_link_along_to_the_next_server():
     async with wire_to(StandIn(200, 503), second := StandIn(200)) as wire:
         with pytest.raises(TimeoutError):
-            async with wire.lifeline("/", 100):
-                with pytest.raises(Unavailable):
-                    await wire.request("POST", "/")
-                await asyncio.Future()
+            await link_and_write(wire)
         assert not second.visits and wire.servers.current == wire.servers.known[1]
 
 

@@ -84,7 +84,9 @@ async def uplink_to(credentials: Credentials, program: str, *companions: Compani
         connect(credentials, env, f"{program}/{__version__}") as client,
         background(follow_servers(client, client.wire.servers), *(run(client, env) for run in companions)),
     ):
-        yield Uplink(client, WebSocketDialer(client), env, credentials.server, credentials.ca_pem)
+        yield Uplink(
+            client, WebSocketDialer(client), env, credentials.server, credentials.ca_pem, servers=client.wire.servers
+        )
 
 
 def _servers(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:

@@ -118,8 +118,8 @@ class Wire:
         """Only a read is tried on the next server: a write may have happened."""
         pauses = failures = 0
         while True:
-            if route in self._paused:
-                await self._clock.sleep(self._paused[route] - self._clock.monotonic())
+            while route in self._paused and (left := self._paused[route] - self._clock.monotonic()) > 0:
+                await self._clock.sleep(left)
             server = self.servers.current
             try:
                 with _reaching(server):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hushkube.api.objects import Object
     from hushkube.client.protocol import Client
+    from hushkube.client.servers import Servers
     from hushkube.env import Env
     from hushkube.link.connection import Dialer
     from hushkube.node.agent import NodeAgent
@@ -28,6 +29,12 @@ class Uplink:
     ca_pem: str
     agents: dict[str, NodeAgent] = field(default_factory=dict)
     """The nodes that use it, by name. Each enters itself."""
+    servers: Servers | None = None
+
+    @property
+    def current_server(self) -> str:
+        """Of several, the one that the node now uses."""
+        return self.servers.current if self.servers else self.server
 
 
 @dataclass(frozen=True)

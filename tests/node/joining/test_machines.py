@@ -1,5 +1,6 @@
 """Three machines, which are network namespaces, join with the printed command."""
 
+import json
 from contextlib import ExitStack
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from hushkube.api.objects import has_condition
 from tests.rigs import joining as j
 from tests.rigs.api import Api
-from tests.rigs.bodies import named
+from tests.rigs.bodies import named, pod
 from tests.rigs.lan import HUB, own_lan
 from tests.rigs.process import HUSHKUBE, Hushkube, Process, free_port
 from tests.rigs.waiting import until
@@ -67,9 +68,13 @@ def test_a_joined_node_serves_services_claims_tokens_and_static_pods(cluster):
     j.run_pod(api, "web", script, {"volumeMounts": mounts}, labels={"app": "web"}, volumes=volumes, nodeSelector=where)
     fetch = "exec", "web", "--", "busybox", "wget", "-Y", "off", "-qO-", f"http://web:{port}/token"
     until(lambda: cluster.kubectl(*fetch, check=False).stdout.startswith("ey"))
+    knock = cluster.kubectl(
+        "exec", "web", "--", "busybox", "nc", "kubernetes.default", "443", "-e", "true", check=False
+    )
+    assert knock.returncode == 0, knock.stderr
     until(lambda: api.get(f"{DEFAULT}/services/web")["status"]["loadBalancer"]["ingress"])
-    manifest = "{apiVersion: v1, kind: Pod, metadata: {name: own}, spec: {containers: [{name: a, image: b, command: [sleep, '999']}]}}"
-    (cluster.folder.parent / "a/manifests/own.yaml").write_text(manifest)
+    static = {"apiVersion": "v1", "kind": "Pod", **pod("own", container={"command": ["sleep", "999"]})}
+    (cluster.folder.parent / "a/manifests/own.json").write_text(json.dumps(static))
     until(lambda: has_condition(api.get(f"{j.PODS}/own-a"), "Ready"))
 
 
@@ -79,6 +84,6 @@ def test_a_partition_marks_one_node_and_heals_with_no_restart(cluster):
     with cluster.machines["c"].cut_off():
         until(lambda: not has_condition(api.get(f"{j.PODS}/stays"), "Ready"), 60)
         assert [j.is_ready(api, name) for name in "abc"] == [True, True, False]
-    after = until(lambda: has_condition(pod := api.get(f"{j.PODS}/stays"), "Ready") and pod, 60)
+    after = until(lambda: has_condition(found := api.get(f"{j.PODS}/stays"), "Ready") and found, 60)
     assert after["status"]["containerStatuses"] == before["status"]["containerStatuses"]
     assert j.is_ready(api, "c")

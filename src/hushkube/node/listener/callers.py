@@ -54,7 +54,7 @@ class Callers:
         if (transport := request.transport) is None or "X-Forwarded-Uri" in request.headers:  # a proxied user
             return False
         ends = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
-        return await asyncio.to_thread(is_bare_api_server, self._uplink.server, *ends)
+        return await asyncio.to_thread(is_bare_api_server, self._uplink.current_server, *ends)
 
 
 def _only_reads(request: web.BaseRequest) -> bool:

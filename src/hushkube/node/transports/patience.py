@@ -29,7 +29,7 @@ class Patience:
     def succeeded(self) -> None:
         if self._shared.outage_told:
             self._shared.outage_told = False
-            log.info("%s answers again", self._shared.uplink.server)
+            log.info("%s answers again", self._shared.uplink.current_server)
         self._failures = 0
 
     async def pause(self, why: str) -> None:
@@ -37,7 +37,7 @@ class Patience:
         self._failures += 1
         if self._failures == WARN_AT and not self._shared.outage_told:
             self._shared.outage_told = True
-            log.warning("no connection to %s, still trying: %s", self._shared.uplink.server, why)
+            log.warning("no connection to %s, still trying: %s", self._shared.uplink.current_server, why)
         if self._failures == 1:
             await env.clock.real.sleep(env.random.uniform(0, AT_ONCE))
         else:
