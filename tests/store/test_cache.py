@@ -87,3 +87,15 @@ async def test_turns_are_taken_in_order_and_a_cancelled_waiter_is_skipped():
     await asyncio.wait(tasks)
     await work("e")
     assert order == list("acde")
+
+
+async def test_a_cancelled_commit_is_expected_until_it_has_happened(tmp_path):
+    async with open_sqlite(tmp_path / "db") as log, open_store(log, Metrics()) as store:
+        key, new = ("default", "a"), {"metadata": {"namespace": "default", "name": "a"}}
+        committing = asyncio.ensure_future(store.commit(PODS, key, None, new))
+        await asyncio.sleep(0)
+        committing.cancel()
+        while store[PODS].get(*key) is None:
+            assert store.expected(PODS, key) is new
+            await asyncio.sleep(0)
+        assert committing.cancelled() and not store.is_writing

@@ -83,7 +83,7 @@ def writing_to(folder: Path) -> Iterator[None]:
 def remembered(path: Path, make: Callable[[], str]) -> str:
     """The line in a file, which is made at first need."""
     if not path.exists() or not path.read_text().strip():
-        write_file(path, f"{make()}\n".encode(), durable=True)
+        write_file(path, f"{make()}\n".encode())
     return path.read_text().strip()
 
 

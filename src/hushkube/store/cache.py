@@ -120,6 +120,7 @@ class Store:
             if isinstance(error, Stale | Fenced):
                 await self.catch_up()
             raise
+        self._unmark(log_key, mark)  # in case a reload has passed over the change
         return revision
 
     @property

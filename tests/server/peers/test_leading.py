@@ -200,3 +200,27 @@ async def test_a_server_that_is_compacted_away_ends_its_watches_and_tells_inform
             other.store[CONFIG_MAPS].since(watch.position)
         gone = [("replaced", True, False), ("deleted", True, False)]
         assert heard == [*gone, ("changed", True, True), ("replaced", False, True)]
+
+
+async def test_an_attach_wins_over_an_abandoned_one_that_was_written_first():
+    async with three("") as (leader, other, _):
+        await leader.client.create(NODES, {"metadata": {"name": "a"}})
+        other.line.pause()
+        arriving = asyncio.ensure_future(other.hub.liveness.arrive("a"))
+        leader.hub.liveness.leave("a", await leader.hub.liveness.arrive("a"), 0)
+        other.line.mend()
+        await asyncio.sleep(60)
+        assert other.hub.liveness.is_current("a", await arriving) and leader.hub.reaches("a")
+
+
+async def test_a_server_at_which_attaches_failed_does_not_mark_the_node_once_it_is_elsewhere():
+    async with three("") as (leader, other, _):
+        await other.client.create(NODES, {"metadata": {"name": "a"}})
+        other.line.cut()
+        for _ in range(3):
+            with pytest.raises(Unavailable):
+                await other.hub.liveness.arrive("a")
+        epoch = await leader.hub.liveness.arrive("a")
+        other.line.mend()
+        await asyncio.sleep(60)
+        assert leader.hub.liveness.is_current("a", epoch) and other.hub.reaches("a")

@@ -88,6 +88,13 @@ class Liveness:
 
     async def arrive(self, node: str) -> int:
         """Start a new epoch, which the Lease shows by the time this returns."""
+        epoch = await self._begin_epoch(node)
+        while not isinstance(self._nodes.get(node), _Present | _Declared):
+            # Another server's write came first, perhaps for a link that the node had given up.
+            epoch = await self._begin_epoch(node)
+        return epoch
+
+    async def _begin_epoch(self, node: str) -> int:
         known, stored = self._nodes.get(node), self._registry.store[LEASES].get(lease.NAMESPACE, node)
         epoch = max(known.epoch if known else 0, _epoch_of(stored) if stored else 0) + 1
         self._nodes[node] = _Present(epoch)
@@ -165,10 +172,10 @@ class Liveness:
 
     def _is_overtaken(self, known: _Present | _Absent | _Declared, found: Object) -> bool:
         server, epoch = _server_of(found), _epoch_of(found)
-        if server == self._roll.own.name or epoch < known.epoch:
+        if server == self._roll.own.name:
             return False
         if isinstance(known, _Present):
-            return epoch > known.epoch or link_state(found) == LinkState.ATTACHED
+            return epoch > known.epoch or (epoch == known.epoch and link_state(found) == LinkState.ATTACHED)
         return epoch > known.epoch or self._roll.peer(server) is not None
 
     def _is_misjudged(self, node: str, found: Object) -> bool:
@@ -226,6 +233,8 @@ class Liveness:
         state = LinkState.ATTACHED if isinstance(known, _Present) else known.verdict
         if not isinstance(known, _Present) and "spec" in old and link_state(old) in (state, None):
             return old  # already said, or the node has gone over to renewing its Lease
+        if not isinstance(known, _Present) and self._roll.peer(_server_of(old)):
+            return old  # an attach here failed, and the node is still that server's concern
         now = micro_timestamp(self._clock.now())
         server = self._roll.own.name
         marks = {lease.SERVER: server, lease.EPOCH: str(known.epoch), lease.STATE: state.value, lease.SINCE: now}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import itertools
 import secrets
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import aclosing
 
@@ -17,9 +17,10 @@ from hushkube.store.etcd.layout import Layout
 from hushkube.store.log import Claim, Compacted, Condition, Fence, Fenced, Stale
 
 IN_FLIGHT = 32
-"""So many commits are sent at once, and the rest wait. Leases in kube-system have as many places of their own."""
+"""So many commits of one resource are sent at once, and the rest wait. Servers' and leaders' Leases count apart."""
 MAX_UNANSWERED = 4
 """A commit is given up after this many tries that had no answer and no effect."""
+MAX_QUIET_SPELLS = 5
 _URGENT = f"{LEASES.resource}/kube-system/"
 
 
@@ -29,14 +30,13 @@ class Commits:
     def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
         self._writer = writer
         self._gateway, self._layout, self._head, self._offset = gateway, layout, head, offset
-        self._receipts = map((secrets.token_hex(8).encode() + b"-%d").__mod__, itertools.count())
-        self._places = {urgent: asyncio.Semaphore(IN_FLIGHT) for urgent in (False, True)}
+        self._places = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(IN_FLIGHT))
 
     async def commit(self, key: str, expected: int, data: bytes | None, conditions: Sequence[Condition]) -> int:
-        async with self._places[key.startswith(_URGENT)]:
+        async with self._places[_URGENT if key.startswith(_URGENT) else key.partition("/")[0]]:
             unanswered = 0
             while unanswered < MAX_UNANSWERED:
-                receipt, since = next(self._receipts), self._head.newest
+                receipt, since = secrets.token_hex(12).encode(), self._head.newest
                 request = self._transaction(key, expected, data, conditions, receipt)
                 try:
                     revision = await self._send(request, key, expected, conditions, CALL_SECONDS * (1 + unanswered))
@@ -102,7 +102,7 @@ class Commits:
     async def _find(self, receipt: bytes, since: int, head: int) -> int:
         quiet = 0
         async with aclosing(self._gateway.watch({"key": self._layout.head}, since + 1)) as batches:
-            while (quiet := quiet + 1) <= 5:
+            while (quiet := quiet + 1) <= MAX_QUIET_SPELLS:
                 for event in await anext(batches):
                     if event.kv.value == receipt:
                         return event.kv.mod_revision
