@@ -21,7 +21,7 @@ def test_selecting(spec, expected):
 
 
 @pytest.mark.parametrize(
-    ("spec", "hint"), [("*,-deploymnet", "did you mean deployment"), ("zzz", "cronjob, daemonset")]
+    ("spec", "hint"), [("*,-deploymnet", "did you mean deployment"), ("zzz", "cronjob, csrapproving")]
 )
 def test_an_unknown_name_gets_a_hint(spec, hint):
     with pytest.raises(FatalError, match=hint):

@@ -11,7 +11,9 @@ from tests.rigs.process import HUSHKUBE, Hushkube, Process
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
 
-OUR_FAULT = r"forbidden|Failed to watch|could not find the requested|is invalid|Internal error|Unauthorized|no kind"
+OUR_FAULT = (
+    r"forbidden|Failed to watch|could not find the req|is invalid|Internal error|Unauthorized|configmaps .* not found"
+)
 
 
 @pytest.fixture(scope="module")

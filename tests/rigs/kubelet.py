@@ -3,16 +3,13 @@
 Both run in private mount and PID namespaces, so the end of one process ends every container and mount.
 """
 
-import io
 import json
 import os
-import platform
 import subprocess
-import tarfile
 from contextlib import ExitStack, contextmanager, suppress
-from hashlib import sha256
 from pathlib import Path
 
+from tests.rigs.images import busybox_image
 from tests.rigs.lan import HUB
 from tests.rigs.process import Process, free_port
 from tests.rigs.programs import program
@@ -27,37 +24,6 @@ done
 mount --make-rshared /
 containerd --config "$1/containerd.toml" & wait
 """
-
-
-def _archive(entries):
-    """A tar file. An entry of text is a link, and one of None a folder."""
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
-        for name, content in entries.items():
-            entry = tarfile.TarInfo(name)
-            if isinstance(content, bytes):
-                entry.mode, entry.size = 0o755, len(content)
-                tar.addfile(entry, io.BytesIO(content))
-            else:
-                entry.mode, entry.linkname = 0o777, content or ""
-                entry.type = tarfile.SYMTYPE if content else tarfile.DIRTYPE
-                tar.addfile(entry)
-    return buffer.getvalue()
-
-
-def _busybox_image():
-    applets = subprocess.run([program("busybox"), "--list"], capture_output=True, text=True, check=True).stdout.split()
-    files = {"bin": None, "tmp": None, **{f"bin/{name}": "busybox" for name in applets}}
-    layer = _archive(files | {"bin/busybox": Path(program("busybox")).read_bytes()})
-    config = {
-        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
-        "os": "linux",
-        "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "999999"]},
-        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{sha256(layer).hexdigest()}"]},
-    }
-    manifest = [{"Config": "config", "RepoTags": [IMAGE], "Layers": ["layer"]}]
-    return _archive(
-        {"manifest.json": json.dumps(manifest).encode(), "config": json.dumps(config).encode(), "layer": layer}
-    )
 
 
 @contextmanager
@@ -97,12 +63,13 @@ cni.conf_dir = "{folder}/cni"
 """)
 
 
-def _kubelet_settings(cgroup, ca_file):
+def _kubelet_settings(cgroup, ca_file, rotating):
     return {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         "port": free_port(),
         "healthzPort": 0,
+        "rotateCertificates": rotating,
         "authentication": {"x509": {"clientCAFile": str(ca_file)}},  # and, by default, no anonymous caller
         "cgroupRoot": f"/{cgroup}",
         "volumePluginDir": "/var/lib/volume-plugins",
@@ -123,11 +90,13 @@ def _children(process):
 def running_kubelet(folder, name, ca_file, *flags, image=IMAGE, archive=None):
     """`flags` give it a kubeconfig. `archive` is a tar file with `image`, whose own command must sleep.
 
-    The Process that this yields has `pid`, the kubelet's own, and `enter`, which goes before a command to run beside it.
+    Yields a Process with `pid`, the kubelet's own, and `enter`, which goes before a command to run beside it.
     """
     _write_containerd_settings(folder, image)
     cgroup = f"kubelet-{os.urandom(4).hex()}"
-    (folder / "kubelet.json").write_text(json.dumps(_kubelet_settings(cgroup, ca_file)))
+    (folder / "kubelet.json").write_text(
+        json.dumps(_kubelet_settings(cgroup, ca_file, "--bootstrap-kubeconfig" in flags))
+    )
     program("containerd")
     with ExitStack() as stack:
         stack.enter_context(_own_cgroups(cgroup))
@@ -137,7 +106,7 @@ def running_kubelet(folder, name, ca_file, *flags, image=IMAGE, archive=None):
         stack.callback(runtime.kill)
         until((folder / "run/containerd/containerd.sock").exists, 60)
         enter = "nsenter", "--mount", "--pid", f"--target={_children(runtime)[0]}"
-        content = Path(archive).read_bytes() if archive else _busybox_image()
+        content = Path(archive).read_bytes() if archive else busybox_image(image)
         subprocess.run([*enter, "ctr", "-n", "k8s.io", "images", "import", "-"], input=content, check=True)
         own = "--config", folder / "kubelet.json", "--hostname-override", name, "--node-ip", HUB
         kubelet = Process([*enter, program("kubelet"), *own, *flags], folder / "kubelet.log")

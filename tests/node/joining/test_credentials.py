@@ -1,10 +1,14 @@
 """What a token is good for, and the life of a node's certificate."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from hushkube import certificates
+from hushkube.auth.pki import Pki
 from tests.rigs import joining as j
 from tests.rigs.process import HUSHKUBE, Hushkube, Process, hushkube
 from tests.rigs.waiting import until
@@ -56,6 +60,36 @@ def test_another_ca_is_refused_and_nothing_is_asked_for(cluster, tmp_path):
     before, command = cluster.api().items(REQUESTS), [*cluster.join, "--ca-hash", "sha256:" + "0" * 64]
     assert "does not match --ca-hash" in refusal(command, tmp_path, "--name", "fooled")
     assert cluster.api().items(REQUESTS) == before
+
+
+@contextmanager
+def impostor(folder, page):
+    """A server with a CA of its own, which answers everything with `page`. Yields its URL and the headers it got."""
+    heard = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append(str(self.headers))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(page), page))
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server, ThreadPoolExecutor(1) as thread:
+        tls = Pki(folder / "pki", time.time()).server_context(["127.0.0.1"])
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        thread.submit(server.serve_forever, 0.05)
+        try:
+            yield f"https://127.0.0.1:{server.server_port}", heard
+        finally:
+            server.shutdown()
+
+
+def test_a_server_that_only_shows_the_right_ca_never_hears_the_token(cluster, tmp_path):
+    page = cluster.api().request("GET", "/api/v1/namespaces/kube-public/configmaps/cluster-info").data
+    with (
+        impostor(tmp_path, page) as (url, heard),
+        running(["node", "--server", url, *cluster.join[1:]], tmp_path, "--name", "wary"),
+    ):
+        until(lambda: is_attached(cluster, "wary"))
+    assert len(heard) == 1 and j.flag_of(cluster.join, "--token") not in heard[0]
 
 
 def test_an_expired_token_lets_nobody_in_and_the_joined_restart_all_the_same(cluster, tmp_path):

@@ -60,6 +60,7 @@ async def _join(name: str, invitation: Invitation, env: Env) -> Credentials:
         try:
             cluster = await _trusted(invitation, env)
             async with connect(cluster._replace(token=invitation.token), env, _AGENT) as client:
+                await client.wire.fetch("GET", "/version")  # a read, unlike a write, finds a server that works
                 return cluster._replace(client_pem=await new_certificate(client, name, env))
         except (Unavailable, TooManyRequests, TimeoutError) as error:
             if (failures := failures + 1) == 1:
@@ -72,7 +73,7 @@ async def _join(name: str, invitation: Invitation, env: Env) -> Credentials:
 
 
 async def _trusted(invitation: Invitation, env: Env) -> Credentials:
-    """The pinned CA, and the servers with one that has shown it first."""
+    """The pinned CA and the servers, of which the first is one that has answered."""
     refusals, absences = [], []
     for server in invitation.servers:
         try:
