@@ -1,7 +1,7 @@
 """What one user's abuse costs the others. Run `python -m benchmarks.overload [PODS [SECONDS]]`.
 
 One account lists all pods on 400 connections, holds 200 watches that it does not read, and leaves 500 connections
-half-open. Meanwhile another gets one pod every 20 ms, and a pod is changed every 20 ms.
+half-open. Meanwhile another gets one pod every 20 ms, and keeps changing it.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ def run_flood(kubeconfig, token, pods, seconds):
 
 
 async def probe(api, token, path, flooding):
-    """The seconds that each GET took. A slow answer does not put off the next request."""
+    """The seconds that each GET and each PATCH took. A slow answer does not put off the next GET."""
 
     async def ask(method, **more):
         began = time.perf_counter()
@@ -41,13 +41,24 @@ async def probe(api, token, path, flooding):
             await reply.read()
         return time.perf_counter() - began
 
-    gets, headers = [], {"Authorization": f"Bearer {token}", "Content-Type": MERGE}
+    async def keep_changing():
+        while not flooding.done():
+            patches.append(await ask("PATCH", json={"metadata": {"annotations": {"n": str(len(patches))}}}))
+            await asyncio.sleep(EVERY)
+
+    gets, patches, headers = [], [], {"Authorization": f"Bearer {token}", "Content-Type": MERGE}
     async with aiohttp.ClientSession(api.credentials.server, headers=headers) as http, asyncio.TaskGroup() as tasks:
+        await asyncio.gather(*(ask("GET") for _ in range(8)))  # as any client that has been running, it has connections
+        tasks.create_task(keep_changing())
         while not flooding.done():
             gets.append(tasks.create_task(ask("GET")))
-            tasks.create_task(ask("PATCH", json={"metadata": {"annotations": {"n": str(len(gets))}}}))
             await asyncio.sleep(EVERY)
-    return sorted(get.result() for get in gets)
+    return sorted(get.result() for get in gets), sorted(patches)
+
+
+def spread(seconds):
+    shares = {"median": 0.5, "p99": 0.99, "slowest": 1}
+    return ", ".join(f"{name} {1000 * seconds[int(at * (len(seconds) - 1))]:.0f} ms" for name, at in shares.items())
 
 
 def main(pods=30_000, seconds=40):
@@ -63,15 +74,11 @@ def main(pods=30_000, seconds=40):
         path = "/api/v1/namespaces/default/pods/" + api.items("/api/v1/pods", limit=1)[0]["metadata"]["name"]
         nodes, idle = api.items("/api/v1/nodes"), resident_mib(cluster.popen.pid)
         flooding = pool.submit(run_flood, cluster.kubeconfig, flooder, pods, seconds)
-        took = uvloop.run(probe(api, other, path, flooding))
+        gets, patches = uvloop.run(probe(api, other, path, flooding))
         peak = resident_mib(cluster.popen.pid, "VmHWM")
         marked = sum(node not in nodes for node in api.items("/api/v1/nodes"))
         print(f"the flood's lists of {pods} pods: {dict(flooding.result())}")
-        shares = {"median": 0.5, "p99": 0.99, "slowest": 1}
-        print(
-            "another user's GET:",
-            *(f"{name} {1000 * took[int(at * (len(took) - 1))]:.0f} ms" for name, at in shares.items()),
-        )
+        print(f"another user's GET: {spread(gets)}; PATCH: {spread(patches)}")
         print(f"RSS: {idle:.0f} MiB idle, {peak:.0f} MiB at its peak, ratio {peak / idle:.2f}")
         print(f"nodes that changed: {marked} of {len(nodes)}")
 

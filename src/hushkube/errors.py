@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-MAX_LISTED = 30
+MAX_LISTED = 40
 """Up to this many names are all listed. Of more, a few are."""
 
 

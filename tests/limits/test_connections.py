@@ -31,7 +31,7 @@ async def test_the_oldest_stranger_makes_room_and_no_known_user_does(tmp_path, m
 @pytest.mark.parametrize(
     ("what", "tls", "said"),
     [
-        ("A TLS handshake", False, b"\x16\x03"),
+        ("A TLS handshake", False, b""),
         ("The wait for the head of a request", True, b""),
         ("The wait for the head of a request", True, b"GET / HTTP/1.1\r\nHost:"),
     ],

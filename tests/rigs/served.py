@@ -72,6 +72,8 @@ class Served:
         handle.connect(self.address)
         secured = {"ssl": self.tls, "server_hostname": self.address[0]} if tls else {}
         peer = Peer(*await asyncio.open_connection(sock=handle, **secured))
+        if not tls:
+            peer.writer.write(b"\x16\x03")  # the beginning of a handshake
         self._peers.callback(peer.close)
         return peer
 

@@ -2,7 +2,6 @@ import asyncio
 import base64
 import json
 import socket
-from contextlib import suppress
 
 from hushkube.env import Env
 from hushkube.server import audit
@@ -59,10 +58,10 @@ def test_no_log_or_event_holds_a_secret_or_a_token(tmp_path, monkeypatch):
         for bad in ({"data": {"key": CANARY}}, {"data": {"no/key": ENCODED}}, {"data": [ENCODED]}):
             assert api.request("POST", SECRETS, named("b") | bad).code in (400, 422)
         assert api.request("POST", SECRETS, b'{"data": {"key": "%b' % ENCODED.encode()).code == 400
-        with socket.create_connection(("127.0.0.1", cluster.port)) as plain, suppress(OSError):
-            with api.tls.wrap_socket(plain, server_hostname="127.0.0.1") as secured:
-                secured.sendall(f'{{"key": "{ENCODED}"}}\r\n\r\n'.encode())
-                secured.recv(1000)
+        plain = socket.create_connection(("127.0.0.1", cluster.port))
+        with api.tls.wrap_socket(plain, server_hostname="127.0.0.1") as secured:
+            secured.sendall(f'{{"key": "{ENCODED}"}}\r\n\r\n'.encode())
+            assert b" 400 " in secured.recv(1000)
         for key in ("key", "nul"):
             variable = {"name": "V", "valueFrom": {"secretKeyRef": {"name": "a", "key": key}}}
             container = {"command": ["no-such-program", "$(V)"], "env": [variable]}

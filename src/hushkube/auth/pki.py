@@ -72,6 +72,7 @@ class Pki:
     def server_context(self, hosts: Sequence[str]) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.verify_mode = ssl.CERT_OPTIONAL
+        context.num_tickets = 0  # they are a part of each handshake's cost, and Kubernetes clients resume no session
         context.set_alpn_protocols(["http/1.1"])
         try:
             context.load_verify_locations(cadata=self.ca_pem)

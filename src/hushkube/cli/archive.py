@@ -52,11 +52,8 @@ async def restore_into(folder: Path, etcd: EtcdSettings | None, file: Path) -> i
     count, after = backup.count(), restored_revision(backup.heading, time.time())
     keys, source = {name: text.encode() for name, text in backup.heading.keys.items()}, f"the backup {file}"
     with locked_folder(folder):
-        if etcd is None and (found := sorted(folder.glob(f"{database.NAME}*"))):
-            raise FatalError(
-                f"{folder} is not empty, it has {found[0].name}: "
-                f"choose another --data-dir, or move the files {database.NAME}* away"
-            )
+        if etcd is None:
+            _require_no_database(folder)
         try:
             check_keys(folder / "pki", keys, source)
             if etcd is not None:
@@ -69,3 +66,10 @@ async def restore_into(folder: Path, etcd: EtcdSettings | None, file: Path) -> i
         except (OSError, sqlite3.Error) as error:
             raise FatalError(f"cannot write to {folder}: {error}") from None
     return count
+
+
+def _require_no_database(folder: Path) -> None:
+    if found := sorted(folder.glob(files := f"{database.NAME}*")):
+        raise FatalError(
+            f"{folder} is not empty, it has {found[0].name}: choose another --data-dir, or move the files {files} away"
+        )

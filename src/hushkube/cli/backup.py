@@ -73,10 +73,12 @@ def restore(file: Path, data_dir: Path, store: StoreChoice) -> None:
         raise click.UsageError("--store memory keeps nothing: restore into sqlite or etcd")
     from hushkube.running import run_until_stopped
 
+    folder = data_dir.expanduser()
+
     async def main(stop: asyncio.Event) -> None:
         from hushkube.cli.archive import restore_into
 
-        count = await restore_into(data_dir.expanduser(), None if store == "sqlite" else store, file)
+        count = await restore_into(folder, None if store == "sqlite" else store, file)
         say(f"Restored {count} objects. Start the cluster with `hushkube up` and the same --data-dir and --store.")
 
     run_until_stopped(main)

@@ -17,7 +17,8 @@ from hushkube.api.status import BadRequest, Expired, NotFound, Timeout
 from hushkube.registry.selection import Selection
 from hushkube.registry.versions import Versions
 from hushkube.store.cache import Store
-from hushkube.store.collection import Scope, order
+from hushkube.store.collection import Scope
+from hushkube.store.listings import order
 
 CHUNK = 1000
 """Long lists yield to the loop after this many objects."""
@@ -43,7 +44,7 @@ class _Position(msgspec.Struct):
 class Reads:
     def __init__(self, store: Store, versions: Versions) -> None:
         self._store, self._versions = store, versions
-        self._listings: OrderedDict[tuple[str, Scope, int], list[Object]] = OrderedDict()
+        self._listings: OrderedDict[tuple[str, Scope, int], Listing] = OrderedDict()
 
     async def at_least(self, revision: int) -> None:
         """Bring the cache up to date, and refuse a revision that has not happened."""
@@ -90,22 +91,20 @@ class Reads:
 
     def _listing(self, kind: Kind[Any], scope: Scope, position: _Position, revision: int) -> Listing:
         try:
-            listing = self._store[kind].listing(scope, revision)
+            return self._store[kind].listing(scope, revision)
         except Expired:
             if position.after:
                 raise Expired("the continue token is too old to give a consistent list: start the list again") from None
             raise
-        if scope.namespace and revision != self._store.revision:  # rewinding brings back objects of any namespace
-            return [obj for obj in listing if obj["metadata"].get("namespace") == scope.namespace]
-        return listing
 
     async def _select(
         self, kind: Kind[Any], selection: Selection, listing: Listing, start: int, limit: int
     ) -> tuple[Sequence[Object], int]:
         """The objects of a page, and where in the listing the next one starts."""
         if selection.is_whole and self._versions.is_plain(kind):
-            return listing[start : start + limit], start + limit
-        items: Listing = []
+            is_all = not start and limit >= len(listing)
+            return listing if is_all else listing[start : start + limit], start + limit
+        items: _Items = []
         for first in range(start, len(listing), CHUNK):
             places = [
                 n for n in range(first, min(first + CHUNK, len(listing))) if selection.matches_metadata(listing[n])
@@ -120,7 +119,8 @@ class Reads:
         return items, len(listing)
 
 
-Listing = list[Object]
+Listing = Sequence[Object]
+_Items = list[Object]
 
 
 def _position(token: str) -> _Position:

@@ -15,7 +15,7 @@ MAX_STRANGERS = 2048
 IDLE_SECONDS = 120.0
 """For the head of the next request. Longer than the 90 s after which Go's clients give up a connection themselves."""
 STALL_SECONDS = 60.0
-WRITE_BUFFER_BYTES = 64 << 10
+WRITE_BUFFER_BYTES = 32 << 10
 
 _protocol_log = logging.getLogger("hushkube.server.protocol")
 _protocol_log.disabled = True  # only ever a client's broken HTTP, which it would quote, with any secret in it

@@ -13,7 +13,9 @@ from hushkube.metrics import Metrics
 RETRY_SECONDS = 1
 ADMINISTRATORS_FACTOR = 20
 """Members of `system:masters` may have so many times more of everything: a whole fleet may share their credential."""
-REQUESTS_PER_TURN, PIECES_PER_TURN = 32, 2
+REQUESTS_PER_TURN, PIECES_PER_TURN = 16, 2
+PRESSING_PER_TURN = 2
+"""For users who have all the long lists that they may. Refusing more costs time too, and they may not pause."""
 
 
 class Limit(NamedTuple):
@@ -89,28 +91,33 @@ class Seat:
 class Fairness:
     def __init__(self, metrics: Metrics) -> None:
         self._taken: Counter[tuple[str, Limit]] = Counter()
-        self._urgent, self._usual, self._pieces = (
-            Rota(REQUESTS_PER_TURN),
-            Rota(REQUESTS_PER_TURN),
-            Rota(PIECES_PER_TURN),
-        )
+        self._urgent, self._usual = Rota(REQUESTS_PER_TURN), Rota(REQUESTS_PER_TURN)
+        self._pressing = Rota(PRESSING_PER_TURN)
+        self._pieces, self._batches = Rota(PIECES_PER_TURN), Rota(PIECES_PER_TURN)
         self._refused = metrics.counter("hushkube_refused_requests_total", "Requests refused with 429.", "limit")
 
     def seat(self, user: User, limit: Limit) -> Seat:
         """Raises TooManyRequests."""
-        most = limit.most * (ADMINISTRATORS_FACTOR if MASTERS in user.groups else 1)
-        if self._taken[user.name, limit] >= most:
+        if self._is_at(user, limit):
             self._refused[limit.what,] += 1
             raise TooManyRequests(
-                f'Too many requests: user "{user.name}" already has {most} {limit.what} under way; try again later',
+                f'Too many requests: user "{user.name}" has all the {limit.what} that it may have at once; try again later',
                 {"retryAfterSeconds": RETRY_SECONDS},
             )
         return Seat(self._taken, (user.name, limit))
 
     async def begin(self, user: User, *, urgent: bool) -> None:
         """Wait for a request's turn. Urgent ones have turns of their own, so no other load delays them."""
-        await (self._urgent if urgent else self._usual).wait(user.name)
+        rota = self._urgent if urgent else self._pressing if self._is_at(user, LONG_LISTS) else self._usual
+        await rota.wait(user.name)
 
     async def piece(self, user: User) -> None:
         """Wait for the turn of one piece of long work, which should take a few milliseconds at most."""
         await self._pieces.wait(user.name)
+
+    async def batch(self, user: User) -> None:
+        """The same for a watch that has much to send, so that a user's many watches do not starve its few lists."""
+        await self._batches.wait(user.name)
+
+    def _is_at(self, user: User, limit: Limit) -> bool:
+        return self._taken[user.name, limit] >= limit.most * (ADMINISTRATORS_FACTOR if MASTERS in user.groups else 1)

@@ -8,7 +8,7 @@ import logging
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
@@ -18,9 +18,14 @@ from hushkube.server.connection import Connection, Strangers
 from hushkube.tasks import background
 
 BACKLOG = 8192
-ACCEPTS_PER_TURN = 16
+ACCEPTS_PER_TURN = 2
 """A handshake costs milliseconds, so thousands of nodes that come back at once are let in between other work."""
 HANDSHAKE_SECONDS = 10
+_TCP_OPTIONS = {
+    "TCP_DEFER_ACCEPT": 1,  # a connection is taken once it has said hello, so that pacing it paces the handshake
+    "TCP_NOTSENT_LOWAT": 256 << 10,  # or megabytes would be encoded and encrypted for a client that does not read
+}
+"""Those that the system has are set on the listener, and its connections inherit them."""
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +69,9 @@ async def _accept(server: web.Server, listener: socket.socket, tls: ssl.SSLConte
             strangers.discard(connection)
 
     listener.setblocking(False)
+    for name, value in _TCP_OPTIONS.items():
+        with suppress(AttributeError, OSError):
+            listener.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
     async with asyncio.TaskGroup() as handshakes:
         while True:
             loop.add_reader(listener, readable.set)

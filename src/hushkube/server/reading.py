@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from itertools import islice
+from itertools import accumulate
 
 import msgspec
 from aiohttp import web
@@ -45,8 +45,11 @@ def selection_of(exchange: Exchange) -> Selection:
 
 
 def is_long(exchange: Exchange, selection: Selection) -> bool:
-    candidates = exchange.registry.store[exchange.call.kind].within(selection.scope)
-    return next(islice(candidates, LONG_LIST_OBJECTS, None), None) is not None
+    scope, objects = selection.scope, exchange.registry.store[exchange.call.kind].objects
+    if scope.name or scope.node:
+        return False
+    counts = [len(objects.get(scope.namespace, ()))] if scope.namespace else accumulate(map(len, objects.values()))
+    return any(count > LONG_LIST_OBJECTS for count in counts)
 
 
 @asynccontextmanager

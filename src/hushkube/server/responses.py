@@ -17,6 +17,8 @@ from hushkube.server.bodies import JSON, YAML
 
 PIECE_BYTES = 128 << 10
 """Long answers are made and sent in pieces of about this size, and the loop is free between them."""
+BATCH_BYTES = 32 << 10
+"""Smaller for a watch, since one user may have thousands, and each that is not read holds a few of these."""
 FIRST_PIECE_ITEMS, MAX_PIECE_ITEMS = 8, 128
 SHORT_LIST_ITEMS, SHORT_LIST_BYTES = 250, 1 << 20
 """A list within both is sent whole."""
@@ -63,7 +65,7 @@ def batched(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
     batch, size = [], 0
     for line in lines:
         batch.append(line)
-        if (size := size + len(line)) >= PIECE_BYTES or len(batch) == MAX_PIECE_ITEMS:
+        if (size := size + len(line)) >= BATCH_BYTES:
             yield batch
             batch, size = [], 0
     if batch:

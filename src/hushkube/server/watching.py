@@ -99,7 +99,7 @@ class _Watcher:
         self._told = self._start  # the revision that the client would resume from
         self._bookmark_due = False
         self.send_at_once: Callable[[bytes], bool] = lambda line: False
-        self._turn = exchange.turn
+        self._turn = partial(exchange.fairness.batch, exchange.call.user)
         begins_long = self._initial and is_long(exchange, self._selection)
         self.long_start = exchange.fairness.seat(exchange.call.user, LONG_WATCHES) if begins_long else None
 

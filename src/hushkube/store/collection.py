@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 from hushkube.api.objects import EMPTY, Key, Object, key_of
 from hushkube.api.status import Expired
+from hushkube.store.listings import Listings, order, revised
 
 WINDOW = 4096
 """How many changes of one resource a watch can resume across."""
@@ -47,6 +48,7 @@ class Collection:
     def __init__(self, floor: int, *, by_node: bool) -> None:
         self.objects: dict[str, dict[str, Object]] = {}  # namespace, then name
         self._on_node: dict[str, dict[Key, Object]] | None = {} if by_node else None
+        self._listings = Listings()
         self._window: deque[Event] = deque()
         self._encoded: deque[Event] = deque()
         self._floor = floor  # the window holds every change after this revision
@@ -69,15 +71,20 @@ class Collection:
             elif scope.name in named:
                 yield named[scope.name]
 
-    def listing(self, scope: Scope, revision: int) -> list[Object]:
+    def listing(self, scope: Scope, revision: int) -> Sequence[Object]:
         """Like `within`, but as of a revision that is still in the window, and sorted by `order`."""
-        earlier = {event.key: event.old for event in reversed(self.since(revision))}
-        if earlier or scope.node or scope.name:
-            kept = [obj for obj in self.within(scope) if key_of(obj) not in earlier]
-            return sorted(kept + [obj for obj in earlier.values() if obj is not None], key=order)
-        namespaces = [scope.namespace] if scope.namespace else sorted(self.objects, key=lambda name: name + "/")
-        groups = (self.objects.get(namespace, EMPTY) for namespace in namespaces)
-        return [named[name] for named in groups for name in sorted(named)]
+        later = (event for event in reversed(self.since(revision)) if scope.namespace in ("", event.key[0]))
+        earlier = {event.key: event.old for event in later}
+        if scope.node or scope.name:
+            current: Sequence[Object] = sorted(self.within(scope), key=order)
+        else:
+            current = self._listings.find(scope.namespace) or self._sorted(scope.namespace)
+        return revised(current, earlier.items()) if earlier else current
+
+    def _sorted(self, namespace: str) -> Sequence[Object]:
+        namespaces = [namespace] if namespace else sorted(self.objects, key=lambda name: name + "/")
+        groups = (self.objects.get(each, EMPTY) for each in namespaces)
+        return self._listings.keep(namespace, [named[name] for named in groups for name in sorted(named)])
 
     def since(self, revision: int) -> list[Event]:
         if revision < self._floor:
@@ -152,6 +159,7 @@ class Collection:
 
     def _put(self, key: Key, old: Object | None, new: Object | None) -> None:
         namespace, name = key
+        self._listings.note(key, new)
         if new is not None:
             self.objects.setdefault(namespace, {})[name] = new
         else:
@@ -166,10 +174,6 @@ class Collection:
                 del self._on_node[node][key]
                 if not self._on_node[node]:
                     del self._on_node[node]
-
-
-def order(obj: Object) -> str:
-    return "/".join(key_of(obj))
 
 
 def _node_of(pod: Object | None) -> str:
