@@ -101,7 +101,7 @@ class Fairness:
         if self._is_at(user, limit):
             self._refused[limit.what,] += 1
             raise TooManyRequests(
-                f'Too many requests: user "{user.name}" has all the {limit.what} that it may have at once; try again later',
+                f'Too many requests: user "{user.name}" is at its limit of {limit.what} under way; try again later',
                 {"retryAfterSeconds": RETRY_SECONDS},
             )
         return Seat(self._taken, (user.name, limit))
