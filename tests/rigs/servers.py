@@ -11,6 +11,7 @@ from http.client import HTTPException
 
 from tests.rigs.cables import Cable
 from tests.rigs.etcd import running_etcd
+from tests.rigs.nodes import is_ready
 from tests.rigs.process import Hushkube, agent
 from tests.rigs.waiting import until
 
@@ -47,12 +48,6 @@ def replica_set(name, replicas):
     template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [{"name": "main", "image": "none"}]}}
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
     return {"metadata": {"name": name}, "spec": spec}
-
-
-def is_ready(obj):
-    return {"type": "Ready", "status": "True"}.items() <= next(
-        (each for each in obj["status"].get("conditions", ()) if each["type"] == "Ready"), {}
-    ).items()
 
 
 class Site:
