@@ -8,6 +8,8 @@ import asyncio
 import gc
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 YOUNG_OBJECTS = 10_000
 GROWTH = 1.25
@@ -30,6 +32,20 @@ class Sweeper:
     def is_due(self) -> bool:
         waited = time.monotonic() - self._swept_at
         return waited > SWEEP_SECONDS and waited > sys.getallocatedblocks() / BLOCKS_PER_SECOND
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For a block with no `await` that makes many lasting objects. They are frozen if this module has the collector."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if gc.get_threshold()[0] == YOUNG_OBJECTS:
+            gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 def collect_briefly() -> None:

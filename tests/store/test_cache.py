@@ -48,7 +48,7 @@ async def test_a_listing_can_be_rewound_within_the_window_and_no_further():
 
 async def test_after_a_restart_replicas_share_their_spec_and_recent_changes_can_be_resumed(tmp_path):
     def replica(number):
-        obj = pod(f"p{number}", nodeName=f"n{number}")
+        obj = pod(f"p{number}", container={"args": ["as long as a defaulted spec"] * 8}, nodeName=f"n{number}")
         obj["metadata"]["ownerReferences"] = [{"uid": "owner", "controller": True}]
         return obj
 
@@ -56,7 +56,8 @@ async def test_after_a_restart_replicas_share_their_spec_and_recent_changes_can_
         revisions = await asyncio.gather(*(put(store, replica(n)) for n in range(3 * KEPT_REVISIONS)))
         await put(store, replica("last"))
     async with open_sqlite(tmp_path / "db") as log, open_store(log, Metrics()) as store:
-        assert len({id(found["spec"]["containers"]) for found in store[PODS].within()}) == 1
+        copies = {id(found["spec"]["containers"]) for found in store[PODS].within()}
+        assert len(copies) == 2  # of the snapshot, and of the changes since
         assert len(store[PODS].since(revisions[-10])) == 10
         with pytest.raises(Expired):
             store[PODS].since(revisions[0])

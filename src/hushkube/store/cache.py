@@ -10,6 +10,7 @@ from typing import Any
 from hushkube.api.kinds import PODS, Kind
 from hushkube.api.objects import Key, Object, revision_of, share, with_metadata
 from hushkube.api.status import Unavailable
+from hushkube.memory import collector_paused
 from hushkube.metrics import Metrics
 from hushkube.store.collection import Collection, Event
 from hushkube.store.log import Change, Compacted, Condition, Fence, Fenced, Log, Stale
@@ -136,10 +137,10 @@ class Store:
         self._loaded_head = await self._log.head()
         self.revision, entries = await self._log.snapshot()
         self._floor = self._compacted = self.revision
-        for revision, key, value in entries:
-            assert value is not None
-            obj = with_metadata(self.siblings.share(value), resourceVersion=str(revision))
-            self._collection(key.partition("/")[0]).load(obj)
+        with collector_paused():
+            for revision, key, value in entries:
+                assert value is not None
+                self._collection(key.partition("/")[0]).load(with_metadata(value, resourceVersion=str(revision)))
 
     async def follow(self) -> None:
         while True:

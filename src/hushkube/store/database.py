@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -59,7 +60,7 @@ class Database:
         """The stored state, if the file is sound. A connection that may write would change a damaged one on closing."""
         if not self.path.stat().st_size:
             raise damaged(self.path, "it is empty")
-        with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+        with closing(self._reader()) as db:
             self._check_format(db)
             if (finding := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise damaged(self.path, finding.splitlines()[-1])
@@ -72,6 +73,10 @@ class Database:
             raise damaged(self.path, f"it ends at revision {head}, but had reached {marked}; {way_out}")
         return offset, compacted
 
+    def _reader(self) -> sqlite3.Connection:
+        address = f"{self.path.absolute().as_uri()}?mode=ro"
+        return sqlite3.connect(address, uri=True, isolation_level=None, check_same_thread=False)
+
     def _check_format(self, db: sqlite3.Connection) -> None:
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise damaged(self.path, "it is not hushkube's")
@@ -83,6 +88,19 @@ class Database:
     def index(self) -> list[tuple[int, str, bool]]:
         """The id and key of each row in order, and whether it has a value."""
         return self._db.execute("SELECT id, key, value IS NOT NULL FROM log ORDER BY id").fetchall()
+
+    def compacted_rows(self) -> Iterator[tuple[int, str, bytes]]:
+        """As they are at this call, by key. They are read one at a time, by whichever thread goes through them."""
+        db = self._reader()
+        db.execute("BEGIN")
+        ids = db.execute("SELECT id FROM log WHERE id <= ? ORDER BY key", (self.compacted,)).fetchall()
+
+        def read() -> Iterator[tuple[int, str, bytes]]:
+            query = "SELECT log.id, log.key, log.value FROM json_each(?) AS each CROSS JOIN log ON log.id = each.value"
+            with closing(db):
+                yield from db.execute(query, (json.dumps([row_id for (row_id,) in ids]),))
+
+        return read()
 
     def rows(self, after: int, through: int) -> list[tuple[int, str, bytes | None]]:
         query = "SELECT id, key, value FROM log WHERE id > ? AND id <= ? ORDER BY id"

@@ -26,6 +26,7 @@ class Change(NamedTuple):
 class Snapshot(NamedTuple):
     revision: int
     entries: Iterable[Change]
+    """Replicas among them share their parts."""
 
 
 class Fence(NamedTuple):

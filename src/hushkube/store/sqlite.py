@@ -12,12 +12,11 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import msgspec
-
 from hushkube.api.objects import Object
 from hushkube.api.status import InternalError
 from hushkube.errors import FatalError
 from hushkube.store.database import MAX_ROWS_PER_INSERT, Database, Row, damaged
+from hushkube.store.decoding import SharingDecoder
 from hushkube.store.log import (
     Change,
     Compacted,
@@ -94,7 +93,7 @@ class SqliteLog:
     async def snapshot(self) -> Snapshot:
         """As of the last compaction, so that what came after it is there for watchers to resume from."""
         database = self._database
-        through, rows = await self._read(lambda: (database.compacted, database.rows(0, database.compacted)))
+        through, rows = await self._read(lambda: (database.compacted, database.compacted_rows()))
         return Snapshot(through + self._offset, self._decode(rows))
 
     async def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
@@ -198,12 +197,12 @@ class SqliteLog:
             self._revisions.pop(key, None)
 
     def _decode(self, rows: Iterable[tuple[int, str, bytes | None]]) -> Iterator[Change]:
-        for row_id, key, data in rows:
-            try:
-                value = None if data is None else msgspec.json.decode(data, type=dict)
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                raise damaged(self._database.path, f"{key!r}: {error}") from None
-            yield Change(row_id + self._offset, key, value)
+        decoder, key = SharingDecoder(), ""
+        try:
+            for row_id, key, data in rows:
+                yield Change(row_id + self._offset, key, None if data is None else decoder.decode(data))
+        except (ValueError, TypeError, sqlite3.Error) as error:
+            raise damaged(self._database.path, f"{key!r}: {error}") from None
 
     async def _read(self, query: Callable[[], R]) -> R:
         try:

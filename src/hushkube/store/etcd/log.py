@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 
 import msgspec
@@ -12,6 +12,7 @@ from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, TooLarge, Unavailable
 from hushkube.clock import Clock
 from hushkube.errors import FatalError
+from hushkube.store.decoding import SharingDecoder
 from hushkube.store.etcd import messages as m
 from hushkube.store.etcd.commits import Commits
 from hushkube.store.etcd.gateway import BULK_SECONDS, PAUSE_SECONDS, Gateway, NoAnswer, open_gateway
@@ -25,6 +26,8 @@ from hushkube.tasks import background
 PAGE = 1000
 STALLED_SPELLS = 3
 """A watch that brings nothing for this many quiet spells in a row, while there is news, is opened anew."""
+
+_decode_alone = msgspec.json.Decoder(dict).decode
 
 log = logging.getLogger(__name__)
 
@@ -132,13 +135,14 @@ class EtcdLog:
 
     def _decode_all(self, entries: list[m.Entry]) -> Iterator[Change]:
         entries.reverse()
+        decoder = SharingDecoder()
         while entries:  # letting go of the bytes on the way
-            yield self._decode(entries.pop(), False)
+            yield self._decode(entries.pop(), False, decoder.decode)
 
-    def _decode(self, entry: m.Entry, deleted: bool) -> Change:
+    def _decode(self, entry: m.Entry, deleted: bool, decode: Callable[[bytes], Object] = _decode_alone) -> Change:
         key = entry.key.removeprefix(self._layout.objects).decode(errors="replace")
         try:
-            value = None if deleted else msgspec.json.decode(entry.value, type=dict)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            value = None if deleted else decode(entry.value)
+        except ValueError as error:
             raise FatalError(f"{key!r} in {self.gateway.settings} is damaged ({error}): mend or delete it") from None
         return Change(entry.mod_revision + self._offset, key, value)
