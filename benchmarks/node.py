@@ -74,7 +74,7 @@ def ready_count(api, path):
     return sum(has_condition(obj, "Ready") for obj in api.items(path))
 
 
-def idle_cost(api, node, pid):
+def idle_cost(api, node, pid, family=family):
     """PSS in MiB and percent of a core, of the agent and all its descendants but the pods' own commands."""
     for index in range(IDLE_PODS):
         api.create(

@@ -23,7 +23,7 @@ POLITE = "trap 'exit 0' TERM; echo started; while :; do sleep 0.05; done"
 
 
 def container(script=POLITE, name="main", **fields):
-    return {"name": name, "image": "none", "command": ["sh", "-c", script], **fields}
+    return {"name": name, "image": "none", "imagePullPolicy": "IfNotPresent", "command": ["sh", "-c", script], **fields}
 
 
 def hollow(**script):
@@ -175,7 +175,7 @@ async def running_node(folder, runtime="hollow", *, controllers="", cluster_sett
         wire = Wire(cluster.dialer, cluster.env)
         agent = Agent(tasks, uplink_of(cluster, wire), folder / "data", runtime=runtime, **settings)
         agent.start()
-        await eventually(lambda: node_is_ready(cluster))
+        await eventually(lambda: node_is_ready(cluster), 60)
         pods = Pods(cluster)
         pods.agent, pods.wire = agent, wire
         try:

@@ -7,11 +7,13 @@ import pytest
 
 from hushkube.env import Env
 from hushkube.link.messages import Logs
+from hushkube.node.runtimes.cri.opening import containerd_runtime
 from hushkube.node.runtimes.hollow import HollowRuntime
 from hushkube.node.runtimes.process.runtime import process_runtime
 from hushkube.node.runtimes.protocol import Blocked, Launch, Run
 from hushkube.node.settings import NodeSettings
 from tests.rigs.cluster import running_cluster
+from tests.rigs.containers import containerd_ready
 from tests.rigs.nodes import POLITE, container, hollow, uplink_of
 from tests.rigs.waiting import eventually
 
@@ -20,7 +22,7 @@ STUBBORN = "trap '' TERM; echo started; sleep 100"
 
 
 class Tenant:
-    """The least that a sandbox needs, for a container that is described to both runtimes."""
+    """The least that a sandbox needs, for a container that is described to every runtime."""
 
     def __init__(self, runtime, script=POLITE, volumes=(), **annotations):
         self.spec = container(script)
@@ -35,13 +37,19 @@ class Tenant:
     def probes_changed(self):
         pass
 
+    def image_found(self, container, image_id):
+        pass
+
+    def tell(self, container, severity, reason, message):
+        pass
+
     def exited(self, run, exit):
         self.exits.put_nowait((run, exit.code))
 
     async def start(self, run=RUN):
         await self.sandbox.prepare()
         container_id = await self.sandbox.start(Launch(run, self.spec, self.spec["command"], {}))
-        if container_id.startswith("process://") and "started" in self.spec["command"][-1]:
+        if not container_id.startswith("hollow://") and "started" in self.spec["command"][-1]:
             await eventually(lambda: self.log(run))
         return container_id
 
@@ -52,13 +60,21 @@ class Tenant:
         return await asyncio.wait_for(self.exits.get(), 10)
 
 
-@pytest.fixture(params=["hollow", "process"])
+@pytest.fixture(params=["hollow", "process", "containerd"])
 def open_runtime(request, tmp_path):
     @asynccontextmanager
     async def opened():
         env = Env()
         if request.param == "hollow":
             yield HollowRuntime(range(1, 9), env.clock)
+        elif request.param == "containerd":
+            with containerd_ready(tmp_path) as needed:
+                settings = NodeSettings("node", tmp_path, **needed)
+                async with (
+                    running_cluster("") as cluster,
+                    containerd_runtime(settings, uplink_of(cluster), "127.0.0.1") as runtime,
+                ):
+                    yield runtime
         else:
             settings = NodeSettings("node", tmp_path)
             async with (

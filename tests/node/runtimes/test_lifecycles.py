@@ -1,4 +1,4 @@
-"""The same pods on both runtimes go through the same statuses."""
+"""The same pods on every runtime go through the same statuses."""
 
 import asyncio
 import re
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pytest
 
 from hushkube.api.objects import is_finished
+from tests.rigs.containers import containerd_ready
 from tests.rigs.nodes import POLITE, container, hollow, is_ready, main, running_node, waiting_reason
 
 STEP = 0.4
@@ -73,7 +74,7 @@ LIVES = {
         NEVER,
         "Succeeded",
     ),
-    "deadline": Life([container(POLITE)], {}, {"activeDeadlineSeconds": 2}, "Running Failed"),
+    "deadline": Life([container(POLITE)], {}, {"activeDeadlineSeconds": 3}, "Running Failed"),
     "deleted": Life([container(POLITE)], {}, {}, "Running Succeeded", is_ready, then_delete=True),
     "killed": Life(
         [container("trap '' TERM; sleep 100")],
@@ -93,7 +94,11 @@ def essence(value):
     if not isinstance(value, dict):
         return re.sub(r"\([0-9a-f-]{36}\)", "(uid)", value) if isinstance(value, str) else value
     varies = ("At", "Time", "IP", "IPs", "containerID")
-    return {name: bool(part) if name.endswith(varies) else essence(part) for name, part in value.items()}
+    return {
+        name: bool(part) if name.endswith(varies) else essence(part)
+        for name, part in value.items()
+        if name != "imageID"
+    }
 
 
 def is_lasting(pod):
@@ -106,8 +111,15 @@ def is_lasting(pod):
     return is_finished(pod) or not passing
 
 
-async def live(folder, runtime, life):
-    async with running_node(folder / runtime, runtime) as pods:
+def is_starting(status):
+    """A real container may take so long to start that the wait for it is reported."""
+    states = [each["state"] for each in (*status.get("initContainerStatuses", ()), *status["containerStatuses"])]
+    between_two = status["phase"] == "Pending" and not any("running" in state for state in states)
+    return between_two or {"waiting": {"reason": "ContainerCreating"}} in states
+
+
+async def live(folder, runtime, life, **settings):
+    async with running_node(folder / runtime, runtime, **settings) as pods:
         history = await pods.history()
         await pods.run("a", *life.containers, annotations=hollow(**life.script), **life.spec)
         await pods.until("a", life.until)
@@ -119,7 +131,12 @@ async def live(folder, runtime, life):
 
 
 @pytest.mark.parametrize("life", LIVES.values(), ids=LIVES)
-async def test_both_runtimes_report_the_same_sequence(tmp_path, life):
+async def test_all_runtimes_report_the_same_sequence(tmp_path, life):
     real, simulated = await asyncio.gather(*(live(tmp_path, runtime, life) for runtime in ("process", "hollow")))
     assert [status["phase"] for status in real] == life.phases.split()
     assert real == simulated
+    with containerd_ready(tmp_path) as needed:
+        contained = [status for status in await live(tmp_path, "containerd", life, **needed) if not is_starting(status)]
+    assert contained[-1] == real[-1]
+    remaining = iter(real)  # a step that is shorter than a container's start may be passed over
+    assert all(status in remaining for status in contained), contained

@@ -2,9 +2,11 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
 
 from hushkube.clock import Clock
 from hushkube.node.network.addresses import Address
+from hushkube.node.settings import Uplink
 
 REMEMBERED_CLIENTS = 4096
 """Past this, the client that has been quiet for longest loses its affinity."""
@@ -41,3 +43,17 @@ class Backends:
             if len(self._affine) > REMEMBERED_CLIENTS:
                 self._affine.popitem(last=False)
         return chosen
+
+
+class ApiServer(Backends):
+    """The one that the node itself uses now. The Service's endpoint may be a server's own loopback."""
+
+    __slots__ = ("_uplink",)
+
+    def __init__(self, uplink: Uplink) -> None:
+        self._uplink = uplink
+        super().__init__(uplink.env.clock.real, [*self.candidates("")])
+
+    def candidates(self, client: str) -> Iterator[Address]:
+        server = urlsplit(self._uplink.current_server)
+        yield server.hostname or "", server.port or 443

@@ -3,6 +3,7 @@
 import socket
 import struct
 
+from hushkube.node.network.addresses import POD_RANGE
 from hushkube.node.network.attributes import ACKNOWLEDGE, CREATE, check, field, message, text
 
 NETFILTER = 12
@@ -11,17 +12,24 @@ ARRIVING, LEAVING = 6, 7
 
 _NFTABLES, _BEGIN_BATCH, _END_BATCH = 10, 16, 17
 _NEW_TABLE, _DELETE_TABLE, _NEW_CHAIN, _NEW_RULE, _DELETE_RULES = (_NFTABLES << 8 | code for code in (0, 2, 3, 6, 8))
-_POSTROUTING, _SOURCE_NAT, _REGISTER, _EQUAL = 4, 100, 1, 0
+_POSTROUTING, _SOURCE_NAT, _REGISTER, _EQUAL, _UNEQUAL = 4, 100, 1, 0, 1
+_IP_HEADER, _DESTINATION_AT = 1, 16
 _FAMILY, _BATCH = struct.pack("!BxH", socket.AF_INET, 0), struct.pack("!BxH", 0, _NFTABLES)
 
 
 def masquerade(netfilter: socket.socket, table: str, way: int, interface: str) -> None:
-    """Packets that arrive or leave by this interface take the address of the one that they leave by."""
+    """Packets that arrive or leave by this interface take the address of the one that they leave by.
+
+    Those for a pod are left as they are.
+    """
     head = _FAMILY + text(1, table)
     hook = field(4, _word(1, _POSTROUTING), _word(2, _SOURCE_NAT))
+    bounds = field(3, field(1, POD_RANGE[0].packed)), field(4, field(1, POD_RANGE[-1].packed))
     steps = (
         _expression("meta", _word(1, _REGISTER), _word(2, way)),
         _expression("cmp", _word(1, _REGISTER), _word(2, _EQUAL), field(3, text(1, interface))),
+        _expression("payload", _word(1, _REGISTER), _word(2, _IP_HEADER), _word(3, _DESTINATION_AT), _word(4, 4)),
+        _expression("range", _word(1, _REGISTER), _word(2, _UNEQUAL), *bounds),
         _expression("masq"),
     )
     _commit(

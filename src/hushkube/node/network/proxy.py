@@ -6,7 +6,6 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
-from urllib.parse import urlsplit
 
 from hushkube.api.kinds import SERVICES
 from hushkube.api.objects import Key, Object, dig
@@ -14,7 +13,7 @@ from hushkube.api.status import Forbidden
 from hushkube.client.events import Recorder
 from hushkube.client.workqueue import WorkQueue
 from hushkube.node.network.addresses import Address
-from hushkube.node.network.backends import Backends
+from hushkube.node.network.backends import ApiServer, Backends
 from hushkube.node.network.relay import Relay, relay
 from hushkube.node.network.services import API_SERVICE, cluster_ip
 from hushkube.node.network.sockets import KINDS, host_socket, listening
@@ -119,15 +118,15 @@ class ServiceProxy:
 
     def _choose_backends(self, key: Key, service: Object, offer: _Offer) -> None:
         spec, clock = service["spec"], self._uplink.env.clock.real
+        if key == API_SERVICE:
+            offer.backends = {port.get("name", ""): ApiServer(self._uplink) for port in spec.get("ports", ())}
+            return
         endpoints = list(filter(self._network.reaches, self._view.ready_endpoints(key)))
         names = [port.get("name", "") for port in spec.get("ports", ())]
         offer.backends = {name: offer.backends.get(name) or Backends(clock) for name in names}
         for name, backends in offer.backends.items():
             backends.affinity = dig(spec, "sessionAffinityConfig", "clientIP", "timeoutSeconds") or 0
             backends.addresses = sorted({(each.address, each.ports[name]) for each in endpoints if name in each.ports})
-            if key == API_SERVICE:  # its endpoint is where the server sees itself, which may be its own loopback
-                server = urlsplit(self._uplink.server)
-                backends.addresses = [(server.hostname or "", server.port or 443)]
 
     def _is_needed(self, front: Front, offer: _Offer) -> bool:
         """A pod on the host's network may have the very port itself. A relay would take it away, or dial itself."""

@@ -28,6 +28,14 @@ def networks_in_use() -> list[IPv4Network]:
     return [network for _, network in _routes() if network.prefixlen >= POD_RANGE.prefixlen]
 
 
+def has_address(address: str) -> bool:
+    """The kernel sends to an address of its own from that address."""
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as handle:
+        handle.connect((address, 1))
+        return address.startswith("127.") or handle.getsockname()[0] == address
+    return False
+
+
 def outward_mtu() -> int:
     with closing(Netlink(routing_socket())) as netlink:
         return min([USUAL_MTU, *(netlink.mtu(name) for name, network in _routes() if not network.prefixlen)])

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from ipaddress import IPv4Address
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import Object, dig, labels_of
@@ -86,11 +87,18 @@ class Peers:
             self._switch.leave(Subnet(self.routed.pop(block).block))
         for peer in set(wanted.values()) - set(self.routed.values()):
             try:
-                self._switch.join(Subnet(peer.block), peer.machine)
+                self._switch.join(Subnet(peer.block), self._machine_of(peer))
                 self.routed[peer.block] = peer
             except OSError as error:
                 log.warning("pods cannot reach those of node %s: %s", peer.name, error.strerror)
         self._changed()
+
+    def _machine_of(self, peer: Peer) -> str:
+        """A node that knows itself only by loopback is on the server's machine."""
+        with suppress(ValueError):
+            if IPv4Address(peer.machine).is_loopback:
+                return str(IPv4Address(urlsplit(self._uplink.server).hostname))
+        return peer.machine
 
     async def _announce(self, own: Object | None) -> None:
         """A Node that is not there yet will be created with the label."""

@@ -81,24 +81,31 @@ class Switch:
         return socket_in(self._namespace, kind)
 
     def join(self, other: Subnet, machine: str) -> None:
-        """Route another node's pods. A node that never has a peer listens for none."""
-        try:
-            self._inside.index(TUNNEL)
-        except OSError:
-            identifier = FIRST_TUNNEL_ID + self.subnet.block
-            self._host.add_tunnel(self._namespace, TUNNEL, self.subnet.gateway, identifier, TUNNEL_PORT)
-        self._inside.add_tunnel_end(TUNNEL, other.gateway, FIRST_TUNNEL_ID + other.block, machine)
-        self._inside.add_route(other.network, TUNNEL, other.gateway)
+        """Route another node's pods: through the host if they are on this machine, and else through the tunnel."""
+        if host.has_address(machine):
+            self._inside.add_route(other.network, BRIDGE, self.subnet.host)
+        else:
+            self._open_tunnel()
+            self._inside.add_tunnel_end(TUNNEL, other.gateway, FIRST_TUNNEL_ID + other.block, machine)
+            self._inside.add_route(other.network, TUNNEL, other.gateway)
         self._route_on_host(other.network)
 
     def leave(self, other: Subnet) -> None:
-        for netlink, interface in ((self._inside, TUNNEL), (self._host, self._link)):
+        for netlink, interface in ((self._inside, TUNNEL), (self._inside, BRIDGE), (self._host, self._link)):
             with suppress(OSError):
                 netlink.delete_route(other.network, interface)
 
     @property
     def _link(self) -> str:
         return f"hushkube{self.subnet.block}"
+
+    def _open_tunnel(self) -> None:
+        """Only when it is needed, since it opens a port on the host."""
+        try:
+            self._inside.index(TUNNEL)
+        except OSError:
+            identifier = FIRST_TUNNEL_ID + self.subnet.block
+            self._host.add_tunnel(self._namespace, TUNNEL, self.subnet.gateway, identifier, TUNNEL_PORT)
 
     def _route_on_host(self, network: IPv4Network) -> None:
         """The metric keeps it apart from the same route of another node on this machine."""

@@ -30,6 +30,7 @@ LOG_BYTES, LOG_LOOK_SECONDS = 4 << 20, 10.0
 """Past this size, its own log starts afresh."""
 
 _LONGEST_SOCKET = 104 - len(".ttrpc")
+_CNI_RESULTS = Path("/var/lib/cni/results")
 _UNUSED = (
     *(f"io.containerd.snapshotter.v1.{name}" for name in ("aufs", "btrfs", "devmapper", "zfs")),
     *(f"io.containerd.internal.v1.{name}" for name in ("opt", "restart", "tracing")),
@@ -138,6 +139,7 @@ class Daemon:
                     async with self._env.clock.real.timeout(STOP_SECONDS):
                         await readable(pidfd)
         self._kill_shims()
+        self._forget_shims()
         unmount_under(self._folder / "state")
         for name in ("state", "addresses"):
             remove_folder(self._folder / name)
@@ -149,6 +151,14 @@ class Daemon:
                 program, _, arguments = command.read_bytes().partition(b"\0")
                 if b"containerd-shim" in program and b"\0-address\0%s\0" % os.fsencode(self.socket) in arguments:
                     os.kill(int(command.parent.name), signal.SIGKILL)
+
+    def _forget_shims(self) -> None:
+        """Two things are at places that containerd cannot be told to change."""
+        for bundle in self._folder.glob("state/io.containerd.runtime.v2.task/*/*"):
+            with suppress(OSError):
+                for result in _CNI_RESULTS.glob(f"*-{bundle.name}-*"):
+                    result.unlink()
+                Path((bundle / "address").read_text().removeprefix("unix://")).unlink()
 
     def _spawn(self) -> None:
         argv = ["containerd", "--config", str(self._folder / "config.toml")]

@@ -7,7 +7,7 @@ import hashlib
 import json
 import logging
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 from hushkube.errors import FatalError
 from hushkube.node.network.routed.node import RoutedNetwork
@@ -21,10 +21,10 @@ from hushkube.node.runtimes.cri.runtime import CriRuntime
 from hushkube.node.settings import NodeSettings, Uplink
 from hushkube.node.state import STATE
 from hushkube.node.volumes.mount_table import unmount_under
-from hushkube.tasks import background, task_group
+from hushkube.tasks import background, race, task_group
 
 OWN_START_SECONDS, ATTACH_SECONDS = 120.0, 3.0
-CHANGES_SECONDS, REMOVAL_SECONDS = 10.0, 20.0
+REMOVAL_SECONDS, AWAY_SECONDS = 30.0, 3.0
 
 log = logging.getLogger(__name__)
 
@@ -99,13 +99,15 @@ class _Opening:
         await runtime.remove_all_but(runtime.saved())
 
     async def _remove_pods(self, runtime: CriRuntime) -> None:
-        with suppress(TimeoutError):
-            async with self._clock.timeout(CHANGES_SECONDS):
-                await runtime.changes.done()
+        await race(runtime.changes.done(), self._patience(runtime.containerd))
         if not self._keep:
-            with suppress(TimeoutError):
-                async with self._clock.timeout(REMOVAL_SECONDS if runtime.containerd.up.is_set() else ATTACH_SECONDS):
-                    await runtime.remove_all_but(())
+            await race(runtime.remove_all_but(()), self._patience(runtime.containerd))
+
+    async def _patience(self, containerd: Containerd) -> None:
+        """It runs out sooner while containerd is away."""
+        begun = self._clock.monotonic()
+        while self._clock.monotonic() < begun + (REMOVAL_SECONDS if containerd.up.is_set() else AWAY_SECONDS):
+            await self._clock.sleep(0.1)
 
     async def _clear_machine(self, runtime: CriRuntime) -> None:
         """It needs no help from containerd, which may be dead."""

@@ -46,10 +46,11 @@ class CriPod:
         self._runtime.changes.spawn(carry_out())
         return outcome
 
-    async def open_sandbox(self, config: Fields) -> Message:
+    async def open_sandbox(self, config: Fields, vacate: Callable[[], Awaitable[None]]) -> Message:
         """The status of the one that runs, or else of a new one. Raises OSError."""
         found = await self._sandboxes()
         if (ready := next((each.id for each in found if each.state == SANDBOX_READY), None)) is None:
+            await vacate()
             for stale in found:
                 await remove_sandbox(self._containerd, stale.id)
             async with self._runtime.starting:

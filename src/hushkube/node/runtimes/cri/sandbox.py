@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from hushkube.node.runtimes.cri.runtime import CriRuntime
 
 NO_SANDBOX = "FailedCreatePodSandBox"
+HOOKS = ("postStart", "preStop")
 
 
 class CriSandbox:
@@ -83,14 +84,13 @@ class CriSandbox:
         if "exec" not in handler:
             spec = spec_of(self._tenant.pod, run.container)
             return await check(handler, spec, self._network.address, self._network.dial)
-        if purpose in ("postStart", "preStop"):
-            await self._containerd.up.wait()
-        elif not self._containerd.up.is_set():
+        if purpose not in HOOKS and not self._containerd.up.is_set():
             return Result(False, self._containerd.trouble, void=True)
         try:
-            return await try_command(self._containerd, await self._running(run), handler["exec"].get("command") or [""])
+            command, container_id = handler["exec"].get("command") or [""], await self._running(run)
         except BadRequest as error:
             return Result(False, error.message, void=True)
+        return await try_command(self._containerd, container_id, command, insist=purpose in HOOKS)
 
     def logs(self, run: Run, request: Logs) -> Output:
         live = self._live(run)
@@ -129,7 +129,7 @@ class CriSandbox:
         try:
             if not self._id:
                 self._folder.path.mkdir(exist_ok=True)
-                status = await self._pod.change(partial(self._pod.open_sandbox, self._config()))
+                status = await self._pod.change(partial(self._pod.open_sandbox, self._config(), self._vacate))
                 await self._network.prepare(status.network.ip)
                 self._write_hosts()
                 self._id, self._guard = status.id, self._runtime.watchers.spawn(self._replace_when_lost(status.id))
@@ -141,8 +141,6 @@ class CriSandbox:
         await self._runtime.exits.of(sandbox_id)
         self._id = ""
         self._tenant.tell("", "Normal", "SandboxChanged", "Pod sandbox changed, it will be killed and re-created.")
-        for live in self._living():
-            live.kill.set()
         await self._pod.change(self._release)
         self._tenant.refresh()
 
@@ -209,9 +207,15 @@ class CriSandbox:
         path.chmod(0o644)
 
     async def _release(self) -> None:
+        await self._vacate()
+        await self._pod.remove()
+
+    async def _vacate(self) -> None:
+        """Exit codes and last lines would be lost with the sandbox."""
+        for live in self._living():
+            live.kill.set()
         for _, live in list(self._runs.values()):
             await live.settled.wait()
-        await self._pod.remove()
 
     async def _running(self, run: Run) -> str:
         if live := self._live(run):

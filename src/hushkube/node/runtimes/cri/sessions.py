@@ -12,10 +12,12 @@ from hushkube.node.runtimes.cri.client import Away, Containerd, Refused
 from hushkube.node.runtimes.protocol import Result, Session
 
 
-async def try_command(containerd: Containerd, container_id: str, command: list[str]) -> Result:
-    """containerd kills the command if this is cancelled."""
+async def try_command(containerd: Containerd, container_id: str, command: list[str], *, insist: bool) -> Result:
+    """containerd kills the command if this is cancelled. With `insist` it is run again if containerd goes away."""
     try:
-        done = await containerd.call("ExecSync", None, container_id=container_id, cmd=command)
+        done = await (containerd.insist if insist else containerd.call)(
+            "ExecSync", None, container_id=container_id, cmd=command
+        )
     except Refused as error:
         return Result(False, str(error))
     except Away as error:

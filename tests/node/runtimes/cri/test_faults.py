@@ -1,0 +1,103 @@
+"""containerd, a sandbox, a CNI plugin or the disk fails under a node."""
+
+import asyncio
+import os
+import signal
+from contextlib import suppress
+
+from hushkube.api.kinds import NODES
+from hushkube.api.objects import find_condition, is_finished
+from hushkube.node.keeper import syscalls
+from tests.rigs.containers import container_node, ctr, daemon_of, event_saying, has_left_nothing, identity_of, traces
+from tests.rigs.nodes import container, is_ready, logs, main, outcome, shared_folder, shell, started
+from tests.rigs.waiting import eventually
+
+
+async def test_a_killed_containerd_makes_the_node_not_ready_and_comes_back_with_no_pod_restarted(tmp_path):
+    mount, volume = shared_folder(tmp_path / "shared")
+    probe = {"exec": {"command": ["true"]}, "periodSeconds": 1, "timeoutSeconds": 30, "failureThreshold": 1}
+    async with container_node(tmp_path) as pods:
+        await pods.run("steady", container(livenessProbe=probe, readinessProbe=probe))
+        ending = container("until [ -e /shared/go ]; do sleep 0.02; done; echo last; exit 6", **mount)
+        await pods.run("ending", ending, restartPolicy="Never", **volume)
+        await pods.run("leaving")
+        before, _, _ = await pods.until("steady"), await pods.until("ending"), await started(pods, "leaving")
+        conditions = []
+        nodes = await pods.client.informer(NODES)
+        nodes.subscribe(lambda _, node: conditions.append(find_condition(node, "Ready")))
+        os.kill(daemon_of(pods.agent.folder), signal.SIGKILL)
+        (tmp_path / "shared/go").touch()
+        await pods.delete("leaving")
+        await pods.run("new")
+        assert outcome(await pods.until("ending", is_finished, 30)) == ("Failed", 6)
+        await pods.until("new", within=30)
+        await pods.gone("leaving")
+        assert [conditions[index]["status"] for index in (0, 1, -1)] == ["True", "False", "True"]
+        assert conditions[1]["reason"] == "KubeletNotReady" and "runtime is down" in conditions[1]["message"]
+        assert (await pods.get("steady"))["status"] == before["status"]
+        await shell(pods, "steady", "echo later >/proc/1/fd/1")
+
+        async def logs_go_on():
+            return await logs(pods, "steady") == "started\nlater\n"
+
+        await eventually(logs_go_on)
+
+
+async def test_a_node_whose_containerd_is_dead_still_stops_cleanly(tmp_path):
+    async with container_node(tmp_path) as pods:
+        await pods.run("a")
+        await pods.until("a")
+        folder = pods.agent.folder
+        assert traces(folder, identity_of(folder))
+        (folder / "node/containerd/config.toml").write_text("not a config")
+        os.kill(daemon_of(folder), signal.SIGKILL)
+        await pods.agent.cancel()
+        await eventually(lambda: has_left_nothing(folder))
+        pods.agent.start()
+        await pods.until("a", lambda pod: is_ready(pod) and main(pod)["restartCount"] == 1, 30)
+
+
+async def test_a_pod_whose_sandbox_is_killed_gets_another(tmp_path):
+    async with container_node(tmp_path) as pods:
+        await pods.run("a")
+        before = await pods.until("a")
+        (sandbox,) = ctr(
+            pods.agent.folder, "containers", "list", "-q", 'labels."io.cri-containerd.kind"==sandbox'
+        ).split()
+        ctr(pods.agent.folder, "tasks", "kill", "-s", "KILL", sandbox)
+        after = await pods.until("a", lambda pod: is_ready(pod) and main(pod)["restartCount"] == 1)
+        assert after["status"]["podIP"] != before["status"]["podIP"]
+        assert after["status"]["podIP"] in await shell(pods, "a", "hostname -i")
+        await event_saying(pods, "SandboxChanged", "re-created")
+
+
+async def test_a_failing_cni_plugin_shows_in_status_and_events_until_it_is_mended(tmp_path):
+    async with container_node(tmp_path) as pods:
+        plugin = pods.agent.folder / "node/containerd/plugins/bridge"
+        working = plugin.read_text()
+        plugin.write_text("""#!/bin/sh\necho '{"code": 100, "msg": "out of cable"}'; exit 1""")
+        await pods.run("a")
+        await pods.until("a", lambda pod: "out of cable" in main(pod)["state"]["waiting"]["message"])
+        await event_saying(pods, "FailedCreatePodSandBox", "out of cable")
+        plugin.write_text(working)
+        await pods.until("a", within=40)
+        assert len(ctr(pods.agent.folder, "containers", "list", "-q").split()) == 2
+
+
+async def test_a_full_disk_shows_in_status_and_events_until_there_is_room(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    syscalls.mount("tmpfs", str(disk), "size=32m")
+    try:
+        async with container_node(disk) as pods:
+            await pods.run("old")
+            await pods.until("old")
+            with suppress(OSError):
+                (disk / "ballast").write_bytes(bytes(32 << 20))
+            await pods.run("a", automountServiceAccountToken=False)
+            await pods.until("a", lambda pod: "no space left" in main(pod)["state"]["waiting"]["message"].lower())
+            await event_saying(pods, "FailedCreatePodSandBox", "space left")
+            (disk / "ballast").unlink()
+            for pod in await asyncio.gather(pods.until("a", within=40), pods.until("old")):
+                assert main(pod)["restartCount"] == 0
+    finally:
+        syscalls.unmount(str(disk))
