@@ -89,7 +89,7 @@ class App:
         keys: Mapping[str, bytes] = EMPTY,
     ) -> None:
         """With `controls`, administrators can make things fail and advance the clock. `keys` go into backups."""
-        self._audit, self._keys, self._fairness = audit, keys, Fairness(registry.env.metrics)
+        self._audit, self._keys, self._fairness = audit, keys, Fairness(registry.env)
         self._registry, self._hub, self._controls = registry, hub, controls
         self._ledger, self._open_watches = Ledger(), controls.open_watches if controls else set()
         self._pieces = Pieces(registry.env.clock.real)

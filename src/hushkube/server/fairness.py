@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections import Counter, deque
+from collections import Counter
 from typing import NamedTuple
 
 from hushkube.api.status import TooManyRequests
 from hushkube.auth.identity import MASTERS, User
-from hushkube.metrics import Metrics
+from hushkube.env import Env
+from hushkube.server.rota import Rota
 
 RETRY_SECONDS = 1
 ADMINISTRATORS_FACTOR = 20
@@ -30,38 +30,6 @@ URGENT = Limit("urgent requests", 500)
 LONG_LISTS = Limit("long lists", 8)
 LONG_WATCHES = Limit("watches that begin with a long list", 256)
 STREAMS = Limit("watches and streams", 20_000)
-
-
-class Rota:
-    """Lets so many callers through in each turn of the loop. Those who must wait are called user by user, in a ring."""
-
-    def __init__(self, per_turn: int) -> None:
-        self._per_turn, self._let_through = per_turn, 0
-        self._waiting: dict[str, deque[asyncio.Future[None]]] = {}  # each holds a Seat, which bounds them
-
-    async def wait(self, user: str) -> None:
-        if self._let_through < self._per_turn:
-            self._count()
-            return
-        called = asyncio.get_running_loop().create_future()
-        self._waiting.setdefault(user, deque()).append(called)
-        await called
-
-    def _count(self) -> None:
-        if not self._let_through:
-            asyncio.get_running_loop().call_soon(self._next_turn)
-        self._let_through += 1
-
-    def _next_turn(self) -> None:
-        self._let_through = 0
-        while self._waiting and self._let_through < self._per_turn:
-            user = next(iter(self._waiting))
-            queue = self._waiting.pop(user)
-            if not (called := queue.popleft()).cancelled():
-                called.set_result(None)
-                self._count()
-            if queue:
-                self._waiting[user] = queue
 
 
 class Seat:
@@ -89,11 +57,12 @@ class Seat:
 
 
 class Fairness:
-    def __init__(self, metrics: Metrics) -> None:
+    def __init__(self, env: Env) -> None:
+        clock, metrics = env.clock.real, env.metrics
         self._taken: Counter[tuple[str, Limit]] = Counter()
-        self._urgent, self._usual = Rota(REQUESTS_PER_TURN), Rota(REQUESTS_PER_TURN)
-        self._pressing = Rota(PRESSING_PER_TURN)
-        self._pieces, self._batches = Rota(PIECES_PER_TURN), Rota(PIECES_PER_TURN)
+        self._urgent, self._usual = Rota(REQUESTS_PER_TURN, clock), Rota(REQUESTS_PER_TURN, clock)
+        self._pressing = Rota(PRESSING_PER_TURN, clock)
+        self._pieces, self._batches = Rota(PIECES_PER_TURN, clock), Rota(PIECES_PER_TURN, clock)
         self._refused = metrics.counter("hushkube_refused_requests_total", "Requests refused with 429.", "limit")
 
     def seat(self, user: User, limit: Limit) -> Seat:
