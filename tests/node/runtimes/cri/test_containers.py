@@ -132,7 +132,8 @@ async def test_volumes_have_their_sub_paths_modes_group_and_medium(tmp_path):
         )
         folder = pods.agent.folder / "node/pods" / (await pods.until("a"))["metadata"]["uid"]
         script = """cat /secret/k; echo; touch /part/f /memory/f; stat -c %g /sealed/a/b/f /memory/f
-            stat -fc %T /memory; touch /sealed/g || echo sealed; dd if=/dev/zero of=/memory/f bs=1M count=2 || echo full"""
+            stat -fc %T /memory; touch /sealed/g || echo sealed
+            dd if=/dev/zero of=/memory/f bs=1M count=2 || echo full"""
         assert (await shell(pods, "a", script)).split() == ["x", "7", "7", "tmpfs", "sealed", "full"]
         await pods.client.patch(CONFIG_MAPS, "default", "c", {"data": {"key": "2"}})
 

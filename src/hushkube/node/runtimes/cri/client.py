@@ -22,6 +22,7 @@ FIRST_RETRY, LAST_RETRY = 0.02, 1.0
 UNREADY_SECONDS = 1.0
 """Nothing announces that containerd's network has become ready, so it is asked this often until then."""
 
+_UNANSWERED = (Status.UNAVAILABLE, Status.CANCELLED, Status.DEADLINE_EXCEEDED)
 _EXITS = f'topic=="/tasks/exit",namespace=="{NAMESPACE}"'
 
 
@@ -138,7 +139,7 @@ class Containerd:
             yield
         except GRPCError as error:
             why = error.message or error.status.name
-            if error.status is Status.UNAVAILABLE or "not initialized yet" in why:
+            if error.status in _UNANSWERED or "not initialized yet" in why:
                 raise Away(why) from None
             raise (Missing if error.status is Status.NOT_FOUND else Refused)(why) from None
         except (Refused, Away):

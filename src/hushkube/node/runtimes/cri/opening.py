@@ -100,8 +100,14 @@ class _Opening:
 
     async def _remove_pods(self, runtime: CriRuntime) -> None:
         await race(runtime.changes.done(), self._patience(runtime.containerd))
+        runtime.watchers.close()
         if not self._keep:
-            await race(runtime.remove_all_but(()), self._patience(runtime.containerd))
+            await race(self._remove_all(runtime), self._patience(runtime.containerd))
+
+    async def _remove_all(self, runtime: CriRuntime) -> None:
+        """A sandbox that ends at the moment of its removal makes that fail."""
+        for _ in range(2):
+            await runtime.remove_all_but(())
 
     async def _patience(self, containerd: Containerd) -> None:
         """It runs out sooner while containerd is away."""
