@@ -146,5 +146,6 @@ def test_a_backup_that_fails_leaves_what_was_there(saved, tmp_path):
         weak = cluster.kubeconfig.read_text().replace(cluster.api().credentials.token, "wrong")
         (cluster.folder / "weak").write_text(weak)
         assert "Unauthorized" in refusal("backup", tmp_path / "older", "--kubeconfig", cluster.folder / "weak")
+    assert "give its --data-dir" in refusal("backup", tmp_path / "older", "--kubeconfig", cluster.kubeconfig)
     assert ((tmp_path / "notes").read_text(), (tmp_path / "older").read_bytes()) == ("mine", saved.read_bytes())
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "data.log", "notes", "older"]

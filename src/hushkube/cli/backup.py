@@ -11,6 +11,7 @@ from click.core import ParameterSource
 from hushkube.cli.asking import asking
 from hushkube.cli.options import default_data_dir, kubeconfig_option
 from hushkube.cli.stores import StoreChoice, store_options
+from hushkube.errors import FatalError
 from hushkube.terminal import say
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ def backup(context: click.Context, file: Path, kubeconfig: Path, data_dir: Path 
     if data_dir is not None and context.get_parameter_source("kubeconfig") is ParameterSource.COMMANDLINE:
         raise click.UsageError("give --kubeconfig or --data-dir, not both")
     from hushkube.api.extensions import BACKUP_PATH
+    from hushkube.api.status import NotFound, Unavailable
     from hushkube.cli.archive import is_stopped, save_folder
     from hushkube.running import run_until_stopped
     from hushkube.store.backup import save
@@ -51,7 +53,12 @@ def backup(context: click.Context, file: Path, kubeconfig: Path, data_dir: Path 
         run_until_stopped(main)
     else:
         with asking(kubeconfig if folder is None else folder / "kubeconfig") as client:
-            report(save(client.lines(BACKUP_PATH), file))
+            try:
+                report(save(client.lines(BACKUP_PATH), file))
+            except NotFound:
+                raise FatalError(f"{client.server} gives no backups: it is not hushkube, or an older release") from None
+            except Unavailable as error:
+                raise FatalError(f"{error}; for a cluster that is stopped, give its --data-dir") from None
 
 
 @click.command(short_help="Fill an empty data folder or etcd from a backup.")
