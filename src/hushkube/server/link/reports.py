@@ -6,6 +6,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from hushkube.api.kinds import EVENTS, NODES, PODS, Kind
@@ -119,7 +120,7 @@ class Reports:
         namespace, name = (dig(event, "metadata", field) for field in ("namespace", "name"))
         if not isinstance(namespace, str) or not isinstance(name, str) or not namespace or not name:
             raise BadRequest("the item's `event` must be an Event with a namespace and a name")
-        writes, call = self._registry.writes, lambda verb: self._call(user, verb, EVENTS, namespace, name)
+        writes, call = self._registry.writes, partial(self._call, user, kind=EVENTS, namespace=namespace, name=name)
         await write_event(
             event,
             lambda body: writes.create(call("create"), body),
