@@ -10,6 +10,7 @@ import pytest
 from hushkube.api.status import InternalError, TooLarge, Unavailable
 from hushkube.clock import Clock
 from hushkube.errors import FatalError
+from hushkube.store.etcd import log as etcd_log
 from hushkube.store.etcd.enrolment import server_number, shared_keys
 from hushkube.store.etcd.fill import fill_etcd
 from hushkube.store.etcd.gateway import CALL_SECONDS
@@ -67,7 +68,13 @@ async def take(log, after, count):
 
 
 async def stored(log):
-    return {change.key: change.value for change in (await log.snapshot()).entries}
+    head, (revision, entries) = await log.head(), await log.snapshot()
+    values = {change.key: change.value for change in entries}
+    async with aclosing(log.follow(revision)) as batches:
+        while revision < head:
+            for revision, key, value in await anext(batches):  # noqa: B007
+                values[key] = value
+    return {key: value for key, value in values.items() if value is not None}
 
 
 def revision_of(etcd):
@@ -78,7 +85,20 @@ async def test_the_head_moves_with_our_deletions_and_not_with_other_keys(etcd, s
     async with open_etcd(settings, Clock()) as log, open_etcd(settings, Clock()) as other:
         deleted = await log.commit("a", await log.commit("a", 0, {}), None)
         etcd.ctl("put", "not-ours", "x")
-        assert await other.head() == (await other.snapshot()).revision == deleted
+        assert await other.head() == deleted
+        etcd.ctl("compact", revision_of(etcd))
+        assert (await other.snapshot()).revision == deleted
+
+
+async def test_a_snapshot_leaves_the_recent_changes_to_be_followed_as_far_as_etcd_has_them(etcd, settings, monkeypatch):
+    monkeypatch.setattr(etcd_log, "RECENT_REVISIONS", 8)
+    async with open_etcd(settings, Clock()) as log:
+        revisions = [await log.commit(str(number), 0, {}) for number in range(12)]
+        for kept in (4, 10):
+            revision, entries = await log.snapshot()
+            assert revision == revisions[kept - 1] and len([*entries]) == kept
+            assert [change.revision for change in await take(log, revision, 12 - kept)] == revisions[kept:]
+            await log.compact(revisions[6])
 
 
 async def test_a_follower_goes_on_if_only_others_history_was_compacted(etcd, settings):
@@ -172,7 +192,9 @@ async def test_values_go_up_to_etcds_request_size_and_any_number_of_them_is_read
                 await log.commit("big", 0, {"x": "x" * size})
         for number in range(4):
             await log.commit(str(number), 0, value)
-        assert [change.value for change in await take(log, start, 4)] == [*(await stored(log)).values()] == [value] * 4
+        assert [change.value for change in await take(log, start, 4)] == [value] * 4
+        await log.compact(await log.head())
+        assert [change.value for change in (await log.snapshot()).entries] == [value] * 4
 
 
 async def test_a_full_etcd_refuses_writes_truthfully_and_is_read_until_it_is_freed(tmp_path):

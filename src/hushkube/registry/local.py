@@ -59,10 +59,12 @@ class LocalClient:
         return [*self._registry.catalog.stored()]
 
     async def get(self, kind: Kind[T], namespace: str, name: str) -> T:
+        await self._hear_other_servers()
         return cast(T, await self._registry.reads.get(kind, *self._call("GET", kind, namespace, name).key))
 
     async def list(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Sequence[T]:
         selection = self._registry.select(kind, self._call("LIST", kind, namespace).namespace, labels, fields)
+        await self._hear_other_servers()
         return cast(Sequence[T], (await self._registry.reads.list(kind, selection)).items)
 
     async def create(self, kind: Kind[T], obj: Object) -> T:
@@ -142,7 +144,13 @@ class LocalClient:
 
     async def _paced(self, verb: str, kind: Kind[Any], namespace: str, name: str = "", subresource: str = "") -> Call:
         await self._registry.pacer.wait()
+        if self._term is None:  # a leader decides from its cache, and is woken again by what that has yet to show
+            await self._hear_other_servers()
         return self._call(verb, kind, namespace, name, subresource)
+
+    async def _hear_other_servers(self) -> None:
+        if self._registry.store.is_shared:
+            await self._registry.store.catch_up()
 
     def _call(self, verb: str, kind: Kind[Any], namespace: str, name: str = "", subresource: str = "") -> Call:
         self._calls[self._user.name, verb, kind.plural] += 1

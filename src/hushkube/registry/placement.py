@@ -78,7 +78,7 @@ class Placement:
             body = {**body, "apiVersion": "policy/v1"}
         options = (await self._admitted(call, "policy/v1", "Eviction", body)).get("deleteOptions", {})
         call = replace(call, subresource="", reviewed=True, dry_run=call.dry_run or bool(options.get("dryRun")))
-        await self._store.catch_up()
+        await self._store.settle()
         if (pod := self._store[PODS].get(*call.key)) is None:
             raise NotFound.of(PODS, call.name)
         check_uid(call, dig(options, "preconditions", "uid"), pod)

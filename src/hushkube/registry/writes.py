@@ -43,8 +43,6 @@ class Writes:
         if new["metadata"].get("resourceVersion"):
             raise BadRequest("resourceVersion should not be set on objects to be created")
         new = rules.track(new, None, self._writer(call))
-        if self._store.is_shared:
-            await self._store.catch_up()
         for tries in range(MAX_TRIES):
             call.name = name = new["metadata"].get("name", "")
             try:
@@ -113,7 +111,7 @@ class Writes:
             turn: AbstractAsyncContextManager[None]
             turn = nullcontext() if waits and tries < MAX_TRIES // 4 else self._store.turn(call.kind, call.key)
             async with turn:
-                await self._store.catch_up()
+                await self._store.settle()
                 try:
                     return await step(self._store[call.kind].get(*call.key))
                 except Stale:

@@ -75,6 +75,11 @@ class Store:
             raise
         await self._reach(head)
 
+    async def settle(self) -> None:
+        """`catch_up` for a step of a request. With other servers it is a round trip, made once as a request begins."""
+        if not self.is_shared:
+            await self.catch_up()
+
     def on_break(self, listener: Callable[[], object]) -> Callable[[], None]:
         """Call `listener` whenever the log is found unreachable, and before a reload. Returns what ends this."""
         self._on_break[listener] = None

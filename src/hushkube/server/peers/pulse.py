@@ -66,6 +66,7 @@ class Pulse:
 
     async def _renew(self) -> None:
         name, writes = self._roll.own.name, self._registry.writes
+        await self._registry.store.catch_up()  # a server that etcd hears, but that hears nothing, must not look alive
         try:
             await writes.modify(lease_call(name), self._renewed)
         except NotFound:

@@ -39,7 +39,8 @@ class Commits:
                 receipt, since = secrets.token_hex(12).encode(), self._head.newest
                 request = self._transaction(key, expected, data, conditions, receipt)
                 try:
-                    revision = await self._send(request, key, expected, conditions, CALL_SECONDS * (1 + unanswered))
+                    if not (revision := await self._send(request, CALL_SECONDS * (1 + unanswered))):
+                        await self._explain(key, expected, conditions)
                 except NoAnswer:
                     unanswered += 1
                     revision = await self._outcome(receipt, since, self._head.doubts)
@@ -65,28 +66,31 @@ class Commits:
             own, unseen = slot + self._writer, self._in_etcd(revision) + 1
             compare += m.changed(slot, "LESS", unseen, own), m.changed(own + b"\0", "LESS", unseen, m.end_of(slot))
             then.append(m.put(own))
-        read = [layout.barrier, *(self._stored(fence.key) for fence in fences)]
-        return m.transaction(compare, then, [m.get(each, keys_only=True) for each in read])
+        return m.transaction(compare, then)
 
-    async def _send(
-        self, request: m.Request, key: str, expected: int, conditions: Sequence[Condition], seconds: float
-    ) -> int:
-        """etcd's revision of the change, or 0 if only the barrier stopped it."""
-        sent_at = self._gateway.revision
+    async def _send(self, request: m.Request, seconds: float) -> int:
+        """etcd's revision of the change, or 0 if a comparison stopped it."""
         try:
             reply = await self._gateway.try_once("txn", request, seconds)
         except (NoAnswer, asyncio.CancelledError):
             self._head.doubts += 1
             raise
-        if reply.succeeded:
-            return reply.header.revision
-        barrier, *found = reply.found()
-        for fence, entry in zip(_fences(key, expected, conditions), found, strict=True):
+        return reply.header.revision if reply.succeeded else 0
+
+    async def _explain(self, key: str, expected: int, conditions: Sequence[Condition]) -> None:
+        """Raise what stops a commit. If nothing does, it was the barrier.
+
+        These reads are not part of the commit, since etcd would have to decode them for each one that succeeds.
+        """
+        fences = _fences(key, expected, conditions)
+        reads = [m.get(self._stored(fence.key), keys_only=True) for fence in fences]
+        for fence, entry in zip(
+            fences, (await self._gateway.call("txn", m.transaction([], reads))).found(), strict=True
+        ):
             if entry.mod_revision != self._in_etcd(fence.revision):
                 raise Stale(key) if fence.key == key else Fenced(fence.key)
-        if barrier.mod_revision <= sent_at:
+        if any(isinstance(each, Claim) for each in conditions):
             raise Fenced("a claim")
-        return 0
 
     async def _outcome(self, receipt: bytes, since: int, doubts: int) -> int:
         """etcd's revision of a commit that was sent after `since`, or 0 if it has not happened and never will."""

@@ -37,7 +37,8 @@ class Full(InternalError):
 @asynccontextmanager
 async def open_gateway(settings: EtcdSettings, clock: Clock) -> AsyncIterator[Gateway]:
     connector = aiohttp.TCPConnector(limit=0, ssl=_tls(settings) if settings.uses_tls else False)
-    async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session:
+    timeout, cookies = aiohttp.ClientTimeout(), aiohttp.DummyCookieJar()
+    async with aiohttp.ClientSession(connector=connector, timeout=timeout, cookie_jar=cookies) as session:
         yield Gateway(session, settings, clock)
 
 

@@ -54,7 +54,7 @@ class Head:
         if not found or found[0].mod_revision < known:
             raise FatalError(
                 f"{self._gateway.settings} has lost changes that it had confirmed, as if it had been emptied or put "
-                "back to a snapshot: start this server again to go on with what it holds now"
+                "back to a snapshot: restore a backup, or start this server again to go on with what it holds now"
             )
         self.newest = max(self.newest, found[0].mod_revision)
         return found[0].mod_revision

@@ -67,9 +67,11 @@ def _advice(settings: EtcdSettings) -> str:
     return "If it is running, check that it trusts this certificate, and that its own allows clientAuth too"
 
 
-async def read_charter(gateway: Gateway, layout: Layout) -> Charter:
-    """Founds an empty cluster if there is none."""
+async def read_charter(gateway: Gateway, layout: Layout, if_empty: str) -> Charter:
+    """Founds an empty cluster if there is none, unless `if_empty` says why not."""
     found = (await gateway.call("range", {"key": layout.charter})).kvs
+    if not found and if_empty:
+        raise FatalError(f"{gateway.settings} holds no cluster, {if_empty}")
     if not found:
         untouched = [m.changed(key, "EQUAL", 0) for key in (layout.charter, layout.restore)]
         await gateway.call("txn", m.transaction(untouched, layout.founding(0)))

@@ -24,6 +24,8 @@ from hushkube.store.turns import Turns
 from hushkube.tasks import background
 
 PAGE = 1000
+RECENT_REVISIONS = 1000
+"""A snapshot is this much older than the present, so that watchers can resume at a server that has just started."""
 STALLED_SPELLS = 3
 """A watch that brings nothing for this many quiet spells in a row, while there is news, is opened anew."""
 
@@ -33,12 +35,17 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def open_etcd(settings: EtcdSettings, clock: Clock, writer: bytes = b"server") -> AsyncIterator[EtcdLog]:
-    """Each of the servers that share a log has a `writer` of its own, which tells their claims apart."""
+async def open_etcd(
+    settings: EtcdSettings, clock: Clock, writer: bytes = b"server", *, if_empty: str = ""
+) -> AsyncIterator[EtcdLog]:
+    """Each of the servers that share a log has a `writer` of its own, which tells their claims apart.
+
+    An etcd with no cluster gets an empty one, unless `if_empty` gives a reason to refuse it.
+    """
     async with open_gateway(settings, clock.real) as gateway:
         layout = Layout(settings.name)
         with needing(settings):
-            offset = (await read_charter(gateway, layout)).offset
+            offset = (await read_charter(gateway, layout, if_empty)).offset
         head = Head(gateway, layout)
         async with background(head.run()):
             with needing(settings):
@@ -51,14 +58,21 @@ class EtcdLog:
         self.gateway, self._commits = gateway, Commits(gateway, layout, head, offset, writer)
         self._layout, self._head, self._offset = layout, head, offset
         self._turns = Turns()
+        self._sent: dict[str, tuple[bytes | None, Object | None]] = {}  # until its echo, which then needs no decoding
 
     async def snapshot(self) -> Snapshot:
         """Outlasts any outage of etcd, and any compaction while its pages are being read."""
+        self._sent.clear()
+        age = RECENT_REVISIONS
         while True:
-            with suppress(Compacted, Unavailable):
+            try:
                 head, now = await self._position()
-                return Snapshot(head + self._offset, self._decode_all(await self._read_all(now)))
-            await self.gateway.clock.sleep(PAUSE_SECONDS)
+                then = max(now - age, await self._founded())
+                return Snapshot(min(head, then) + self._offset, self._decode_all(await self._read_all(then)))
+            except Compacted:
+                age //= 4
+            except Unavailable:
+                await self.gateway.clock.sleep(PAUSE_SECONDS)
 
     async def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
         """Outlasts any outage of etcd."""
@@ -99,12 +113,22 @@ class EtcdLog:
     async def commit(self, key: str, expected: int, value: Object | None, *conditions: Condition) -> int:
         data = None if value is None else encode_value(value)
         async with self._turns.take(key):
-            return await self._commits.commit(key, expected, data, conditions)
+            self._sent[key] = data, value
+            try:
+                return await self._commits.commit(key, expected, data, conditions)
+            except BaseException:
+                self._sent.pop(key, None)
+                raise
 
     async def _position(self) -> tuple[int, int]:
         """etcd's revision of our newest change, and its newest revision of all."""
         reply = await self.gateway.call("range", {"key": self._layout.head, "keys_only": True})
         return max((entry.mod_revision for entry in reply.kvs), default=0), reply.header.revision
+
+    async def _founded(self) -> int:
+        """Before this revision of etcd's, there is nothing or a part of a restore."""
+        reply = await self.gateway.call("range", {"key": self._layout.charter, "keys_only": True})
+        return max((entry.mod_revision for entry in reply.kvs), default=0)
 
     async def _read_all(self, revision: int) -> list[m.Entry]:
         entries: list[m.Entry] = []
@@ -141,8 +165,9 @@ class EtcdLog:
 
     def _decode(self, entry: m.Entry, deleted: bool, decode: Callable[[bytes], Object] = _decode_alone) -> Change:
         key = entry.key.removeprefix(self._layout.objects).decode(errors="replace")
+        data, sent = self._sent.pop(key, (None, None))
         try:
-            value = None if deleted else decode(entry.value)
+            value = None if deleted else sent if data == entry.value else decode(entry.value)
         except ValueError as error:
             raise FatalError(f"{key!r} in {self.gateway.settings} is damaged ({error}): mend or delete it") from None
         return Change(entry.mod_revision + self._offset, key, value)

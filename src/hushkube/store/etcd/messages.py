@@ -72,7 +72,8 @@ def end_of(prefix: bytes) -> bytes:
 
 def changed(key: bytes, result: Literal["EQUAL", "LESS"], revision: int, end: bytes = b"") -> Request:
     """Compares the revision of a key, or of every key from there to `end`. That of an absent key is 0."""
-    return {"key": key, "range_end": end, "target": "MOD", "result": result, "mod_revision": revision}
+    comparison: Request = {"key": key, "target": "MOD", "result": result, "mod_revision": revision}
+    return {**comparison, "range_end": end} if end else comparison
 
 
 def holds(key: bytes, value: bytes) -> Request:
