@@ -9,7 +9,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.rigs.servers import Site, metric, outlast_faults
+from tests.rigs.servers import FAULTS, RARER_FAULTS, Site, metric, outlast_faults
 
 IDLE_SECONDS = 15
 PAUSE_SECONDS = 0.02
@@ -30,9 +30,9 @@ def main(nodes: int = 50, rounds: int = 3) -> None:
             print(f"idle, 3 servers and {3 * count} nodes: {idle_writes(Path(folder), count):.1f} writes a second")
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as folder:
-            load, lost, seconds = outlast_faults(Path(folder), nodes, PAUSE_SECONDS)
+            load, lost, seconds = outlast_faults(Path(folder), nodes, PAUSE_SECONDS, (*FAULTS, *RARER_FAULTS))
         for fault, (resumed, moved) in seconds.items():
-            print(f"{fault.replace('_', ' '):20} controllers work after {resumed:.1f} s, nodes after {moved:.1f} s")
+            print(f"{fault.replace('_', ' '):22} controllers work after {resumed:.1f} s, nodes after {moved:.1f} s")
         print(
             f"{len(lost)} of {len(load.acknowledged)} writes lost; of {load.replicas} pods, "
             f"{load.surplus_pods()} surplus and {len(load.pods_gone_unready())} gone unready"

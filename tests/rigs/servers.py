@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,14 +21,31 @@ PODS = "/api/v1/namespaces/default/pods"
 SETS = "/apis/apps/v1/namespaces/default/replicasets"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 BROKEN = (OSError, HTTPException)
+FAULTS = ("leader_killed", "etcd_leader_killed", "leader_partitioned")
+RARER_FAULTS = ("leader_cut_from_nodes", "leader_deaf", "leader_flapping", "leader_stalled", "all_restarted")
 
 
 def start_together(stack, servers):
     for server in servers:
         stack.callback(server.stop)
+    _start_all(servers)
+    return servers
+
+
+def _start_all(servers):
     with ThreadPoolExecutor(len(servers)) as threads:
         list(threads.map(Hushkube.start, servers))
-    return servers
+
+
+@contextmanager
+def _cut(cables, *, requests=True):
+    for cable in cables:
+        cable.cut(requests=requests)
+    try:
+        yield
+    finally:
+        for cable in cables:
+            cable.mend()
 
 
 def metric(server, name):
@@ -64,7 +82,7 @@ class Site:
             self.cables[server] = [stack.enter_context(Cable(server.port)), *inner]
         start_together(stack, self.servers)
         urls = [f"https://{self.cables[server][0].endpoint}" for server in self.servers]
-        for number in range(3):
+        for number in range(3 if nodes else 0):
             flags = "--nodes", nodes, "--prefix", f"rack{number}", "--server", ",".join((urls * 2)[number : number + 3])
             stack.enter_context(agent(self.servers[0], "hollow", *flags, log=folder / f"rack-{number}.log"))
         self.healthy = list(self.servers)
@@ -92,16 +110,56 @@ class Site:
     def leader_partitioned(self):
         """From etcd and from the nodes."""
         self.healthy.remove(leader := leader_of(self.servers))
-        for cable in self.cables[leader]:
-            cable.cut()
-        try:
+        with _cut(self.cables[leader]):
             yield
             assert leader.api().request("GET", "/readyz").code == leader.api().request("GET", PODS).code == 503
-        finally:
-            for cable in self.cables[leader]:
-                cable.mend()
-        until(lambda: leader.api().request("GET", PODS).code == 200, 60)
+        self._rejoin(leader)
+
+    @contextmanager
+    def leader_cut_from_nodes(self):
+        """It keeps etcd, and so goes on judging them."""
+        self.healthy.remove(leader := leader_of(self.servers))
+        with _cut(self.cables[leader][:1]):
+            yield
         self.healthy.append(leader)
+
+    @contextmanager
+    def leader_deaf(self):
+        """What it sends to etcd arrives, and no answer does."""
+        self.healthy.remove(leader := leader_of(self.servers))
+        with _cut(self.cables[leader][1:], requests=False):
+            yield
+        self._rejoin(leader)
+
+    @contextmanager
+    def leader_flapping(self):
+        """It loses etcd for spells around the length at which it gives up, and at which the others give up on it."""
+        self.healthy.remove(leader := leader_of(self.servers))
+        for seconds in (1, 3, 4.5, 6, 8):
+            with _cut(self.cables[leader][1:]):
+                time.sleep(seconds)
+            time.sleep(0.5)
+        self._rejoin(leader)
+        yield
+
+    @contextmanager
+    def leader_stalled(self):
+        self.healthy.remove(leader := leader_of(self.servers))
+        leader.send(signal.SIGSTOP)
+        yield
+        leader.send(signal.SIGCONT)
+        self._rejoin(leader)
+
+    @contextmanager
+    def all_restarted(self):
+        for server in self.servers:
+            server.kill()
+        _start_all(self.servers)
+        yield
+
+    def _rejoin(self, server):
+        until(lambda: server.api().request("GET", PODS).code == 200, 60)
+        self.healthy.append(server)
 
     def controllers_resume(self, name):
         """Wait until a new ReplicaSet has had its pod made and bound."""
@@ -210,17 +268,17 @@ def _is_growing(pod):
     return pod["metadata"]["labels"]["app"] == "growing"
 
 
-def outlast_faults(folder, nodes, pause):
+def outlast_faults(folder, nodes, pause, faults=FAULTS):
     """Returns the load, what it lost, and for each fault the seconds until controllers worked and nodes had moved."""
     with ExitStack() as stack:
         site, seconds = Site(stack, folder, nodes), {}
         with Load(site, pause).running() as load:
             until(lambda: sum(map(is_ready, load.pod_events)) >= 3 * nodes, 60)
-            for fault in (site.leader_killed, site.etcd_leader_killed, site.leader_partitioned):
-                with fault():
+            for fault in faults:
+                with getattr(site, fault)():
                     began = time.monotonic()
-                    site.controllers_resume(fault.__name__.replace("_", "-"))
+                    site.controllers_resume(fault.replace("_", "-"))
                     resumed = time.monotonic()
                     site.nodes_move()
-                    seconds[fault.__name__] = resumed - began, time.monotonic() - began
+                    seconds[fault] = resumed - began, time.monotonic() - began
         return load, load.lost_writes(), seconds

@@ -1,8 +1,15 @@
 """Three servers on a three-member etcd, under load. benchmarks/servers.py measures the same with more of it."""
 
+import os
+from contextlib import ExitStack
+
 import pytest
 
-from tests.rigs.servers import outlast_faults
+from tests.rigs.histories import History
+from tests.rigs.servers import Site, outlast_faults
+
+ROUNDS = int(os.environ.get("HUSHKUBE_ETCD_ROUNDS", "0"))
+"""Further rounds of the history, with more kinds of fault."""
 
 
 @pytest.mark.timeout(300)
@@ -12,3 +19,19 @@ def test_nothing_is_lost_or_doubled_when_leaders_are_killed_and_a_server_is_part
     assert lost == set()
     assert load.surplus_pods() == 0
     assert load.pods_gone_unready() == set()
+
+
+@pytest.mark.timeout(300 * (1 + ROUNDS))
+def test_clients_of_all_servers_see_one_order_while_a_server_and_etcds_leader_are_killed(tmp_path):
+    with ExitStack() as stack:
+        site = Site(stack, tmp_path, nodes=0)
+        faults = [site.leader_killed, site.etcd_leader_killed]
+        faults += ROUNDS * [site.leader_deaf, site.leader_stalled, site.all_restarted, *faults]
+        with History([server.api() for server in site.servers], seed=2).recording() as history:
+            for fault in faults:
+                history.after(60)
+                with fault():
+                    history.after(60)
+            history.after(60)
+    assert {done.code for done in history.operations} == {200, 201, 404, 409, None}
+    print(f"{len(history.operations)} requests and {len(history.changes)} changes")

@@ -7,7 +7,9 @@ import pytest
 from hushkube.api.kinds import CONFIG_MAPS, ENDPOINT_SLICES, ENDPOINTS, LEASES, NODES, PODS, REPLICA_SETS
 from hushkube.api.objects import has_condition
 from hushkube.api.status import Expired, Unavailable
+from hushkube.link.lease import NAMESPACE, LinkState, link_state
 from hushkube.registry.local import local_client
+from hushkube.store.collection import Scope
 from hushkube.store.memory import MemoryLog
 from hushkube.tasks import background
 from tests.rigs.bodies import named
@@ -127,6 +129,24 @@ async def test_nodes_that_move_from_a_lost_server_are_never_marked(fault):
         leader.line.mend()
         await asyncio.sleep(60)
         assert marked == unready == [] and len(other.hub.attached()) == 4
+
+
+async def test_a_node_whose_link_goes_silent_has_time_to_reach_another_server_and_no_more():
+    async with three("") as (leader, other, _):
+        liveness, verdicts = leader.hub.liveness, []
+        for node in ("moves", "dies"):
+            await leader.client.create(NODES, {"metadata": {"name": node}})
+        epochs = {node: await liveness.arrive(node) for node in ("moves", "dies")}
+        await asyncio.sleep(60)
+        other.store[LEASES].listen(
+            lambda event: verdicts.append((event.key[1], link_state(event.new))), Scope(NAMESPACE)
+        )
+        for node, epoch in epochs.items():
+            liveness.leave(node, epoch, leader.env.clock.real.monotonic() - liveness.timing.silence)
+        await asyncio.sleep(3.9)
+        await other.hub.liveness.arrive("moves")
+        await asyncio.sleep(0.2)
+        assert verdicts == [("moves", LinkState.ATTACHED), ("dies", LinkState.SILENT)]
 
 
 async def test_nodes_that_go_with_their_server_are_marked_by_the_others():

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from hushkube.api.kinds import LEASES, NODES
 from hushkube.api.objects import Object, annotations_of, micro_timestamp, with_fields, with_metadata
-from hushkube.api.status import NotFound
+from hushkube.api.status import AlreadyExists, NotFound
 from hushkube.client.workqueue import WorkQueue
 from hushkube.link import lease
 from hushkube.link.lease import LinkState, link_state
@@ -22,6 +22,9 @@ from hushkube.registry.registry import Registry
 from hushkube.server.peers.roll import SERVER_USER, Roll, Server
 from hushkube.store.collection import Event, Scope
 from hushkube.tasks import race
+
+MOVING_BEATS = 2
+"""A node gives up on a silent link no sooner than its server does, and then has this long to reach another."""
 
 
 class Timing(NamedTuple):
@@ -110,7 +113,10 @@ class Liveness:
     def leave(self, node: str, epoch: int, heard: float) -> None:
         """The link of this epoch has ended. `heard` is when something last came over it."""
         if self._nodes.get(node) == _Present(epoch):
-            self._nodes[node] = _Absent(epoch, heard, self._clock.monotonic())
+            now = self._clock.monotonic()
+            may_move = len(self._roll.live) > 1 and now >= heard + self.timing.silence
+            grace = MOVING_BEATS * self.timing.beat if may_move else 0
+            self._nodes[node] = _Absent(epoch, heard + grace, now + grace)
             self._queue.add(node)
 
     def declare(self, node: str, verdict: LinkState) -> None:
@@ -222,7 +228,10 @@ class Liveness:
         try:
             await writes.modify(call, self._marked)
         except NotFound:
-            await writes.create(call, self._marked({"metadata": {"name": node, "namespace": lease.NAMESPACE}}))
+            try:
+                await writes.create(call, self._marked({"metadata": {"name": node, "namespace": lease.NAMESPACE}}))
+            except AlreadyExists:  # by another server
+                await writes.modify(call, self._marked)
 
     def _marked(self, old: Object) -> Object:
         """Called in the Lease's turn, so that the last write has the latest state."""
