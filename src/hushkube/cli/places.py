@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import logging
 import re
 import secrets
 import socket
@@ -17,12 +18,14 @@ from hushkube.cli.stores import StoreChoice
 from hushkube.env import Env
 from hushkube.errors import FatalError
 from hushkube.folder import write_file
+from hushkube.store.database import NAME as DATABASE
 from hushkube.store.etcd.settings import EtcdSettings
 from hushkube.store.log import Log
 from hushkube.store.memory import MemoryLog
 from hushkube.store.sqlite import open_sqlite
 
 WILDCARDS = ("", "0.0.0.0", "::")
+SERVER_ID = "server-id"
 
 
 class Place(NamedTuple):
@@ -44,8 +47,34 @@ async def take_place(store: StoreChoice, folder: Path, env: Env) -> AsyncIterato
         async with _join(store, folder, env) as place:
             yield place
     else:
-        async with open_sqlite(folder / "cluster.db") as log:
+        _check_not_on_etcd(folder)
+        async with open_sqlite(folder / DATABASE) as log:
             yield Place(log)
+
+
+def _check_not_on_etcd(folder: Path) -> None:
+    """A forgotten --store must not quietly bring up another cluster, whose node would stop the pods of the first."""
+    if not (mark := folder / SERVER_ID).exists():
+        return
+    if not (folder / DATABASE).exists():
+        raise FatalError(
+            f"{folder} belongs to a server on etcd: give its --store, or delete {mark} to start an empty cluster"
+        )
+    logging.getLogger(__name__).warning(
+        "this server has been on etcd, and %s has nothing that was written there. If that is meant, delete %s",
+        folder / DATABASE,
+        mark,
+    )
+
+
+def _why_not_empty(folder: Path) -> str:
+    if (folder / SERVER_ID).exists():
+        cure = f"check --store, restore a backup, or delete {folder / SERVER_ID} to start an empty one"
+        return f"but this server has been part of one: {cure}"
+    if (folder / DATABASE).exists():
+        cure = "move it with `hushkube backup` and `hushkube restore`, or give another --data-dir"
+        return f"but {folder / DATABASE} does: {cure}"
+    return ""
 
 
 @asynccontextmanager
@@ -55,12 +84,13 @@ async def _join(settings: EtcdSettings, folder: Path, env: Env) -> AsyncIterator
     from hushkube.store.etcd.log import open_etcd
 
     with writing_to(folder):
-        token = remembered(folder / "server-id", lambda: secrets.token_hex(8)).encode()
-    async with open_etcd(settings, env.clock, token) as log:
+        token = _line_in(folder / SERVER_ID) or secrets.token_hex(8)
+    async with open_etcd(settings, env.clock, token.encode(), if_empty=_why_not_empty(folder)) as log:
         with needing(settings), writing_to(folder):
             keys = await shared_keys(log.gateway, lambda: _proposed_keys(folder, env.clock.now()))
             install_keys(folder / "pki", keys, f"the cluster in {settings}")
-            number = await server_number(log.gateway, token)
+            remembered(folder / SERVER_ID, lambda: token)
+            number = await server_number(log.gateway, token.encode())
         yield Place(log, number)
 
 
@@ -82,9 +112,13 @@ def writing_to(folder: Path) -> Iterator[None]:
 
 def remembered(path: Path, make: Callable[[], str]) -> str:
     """The line in a file, which is made at first need."""
-    if not path.exists() or not path.read_text().strip():
+    if not _line_in(path):
         write_file(path, f"{make()}\n".encode())
-    return path.read_text().strip()
+    return _line_in(path)
+
+
+def _line_in(path: Path) -> str:
+    return path.read_text().strip() if path.exists() else ""
 
 
 def machine_name() -> str:

@@ -7,15 +7,18 @@ import sys
 import time
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
+from secrets import token_hex
 
 import pytest
 
 from hushkube.auth.pki import Pki
+from hushkube.server.peers.pulse import MISSED, RENEW_SECONDS
 from tests.rigs.api import account_token
 from tests.rigs.bodies import definition, named, pod
 from tests.rigs.cables import Cable
 from tests.rigs.etcd import running_etcd
-from tests.rigs.process import HUSHKUBE, Hushkube, Process, free_port
+from tests.rigs.nodes import is_ready
+from tests.rigs.process import HUSHKUBE, Hushkube, Process, free_port, hushkube
 from tests.rigs.servers import MAPS, PODS, SETS, leader_of, metric, replica_set, start_together
 from tests.rigs.waiting import until
 from tests.rigs.webhook import Webhooks
@@ -169,17 +172,26 @@ def test_the_local_nodes_of_a_server_that_loses_etcd_move_to_another(etcd, tmp_p
         assert cut.api().request("GET", "/livez").code == 200
 
 
-def test_a_full_etcd_fails_writes_with_advice_while_reads_go_on(tmp_path):
-    with (
-        running_etcd(tmp_path / "etcd", 1, "--quota-backend-bytes=3000000") as full,
-        Hushkube(tmp_path / "data", "--store", full.url()) as server,
-    ):
-        api, body = server.api(), {"metadata": {"generateName": "big-"}, "data": {"x": "x" * 500_000}}
-        stored = 0
-        while (reply := api.request("POST", MAPS, body)).code == 201:
-            stored += 1
+def test_a_full_etcd_fails_writes_with_advice_and_nothing_else_until_it_is_freed(tmp_path):
+    with running_etcd(tmp_path / "etcd", 1, "--quota-backend-bytes=6000000") as full, ExitStack() as stack:
+        flags = "--store", full.url(), "--hollow-nodes", 1
+        one, two = start_together(stack, [Hushkube(tmp_path / name, *flags) for name in ("one", "two")])
+        api = one.api()
+        until(lambda: sum(map(is_ready, api.items("/api/v1/nodes"))) == 2)
+        stored = api.create(MAPS, named("big"))
+        while (reply := api.request("PUT", f"{MAPS}/big", {**stored, "data": {"x": token_hex(100_000)}})).code == 200:
+            stored = reply.json
         assert reply.code == 500 and "out of space" in reply.json["message"]
-        assert sum(each["metadata"]["name"].startswith("big-") for each in api.items(MAPS)) == stored
+        until(lambda: all("cannot renew" in server.output for server in (one, two)))
+        time.sleep(RENEW_SECONDS * (MISSED + 1))  # after which a server would count as gone
+        for server in (one, two):
+            assert server.api().get(f"{MAPS}/big") == stored and server.api().request("GET", "/readyz").code == 200
+        full.ctl("compact", "--physical", api.get(MAPS)["metadata"]["resourceVersion"])
+        full.ctl("defrag")
+        full.ctl("alarm", "disarm")
+        api.create(SETS, replica_set("after", 2))
+        until(lambda: api.get(f"{SETS}/after")["status"]["readyReplicas"] == 2, 60)
+        assert "counts as gone" not in one.output + two.output
 
 
 def test_a_folder_of_another_cluster_is_refused_and_left_as_it_is(etcd, servers, tmp_path):
@@ -188,6 +200,23 @@ def test_a_folder_of_another_cluster_is_refused_and_left_as_it_is(etcd, servers,
     before = {path: path.read_bytes() for path in (lone.kubeconfig, *(lone.folder / "pki").iterdir())}
     assert "keys of another cluster" in refusal("--data-dir", lone.folder, "--store", etcd.url())
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_wrong_or_forgotten_store_never_brings_up_an_empty_cluster(etcd, tmp_path):
+    folder, store = tmp_path / "data", ("--store", etcd.url("moved"))
+    with Hushkube(folder) as lone:
+        lone.api().create(MAPS, named("kept"))
+    assert "hushkube backup" in refusal("--data-dir", folder, *store)
+    hushkube("backup", tmp_path / "backup", "--data-dir", folder)
+    hushkube("restore", tmp_path / "backup", "--data-dir", folder, *store)
+    with Hushkube(folder, *store) as moved:
+        assert moved.api().get(f"{MAPS}/kept")
+    assert "has been part of one" in refusal("--data-dir", folder, "--store", etcd.url("mistyped"))
+    with Hushkube(folder) as forgetful:
+        assert "has been on etcd" in forgetful.output
+    for path in folder.glob("cluster.db*"):
+        path.unlink()
+    assert "give its --store" in refusal("--data-dir", folder)
 
 
 def test_of_two_servers_on_copies_of_one_folder_the_older_stops(etcd, tmp_path):
