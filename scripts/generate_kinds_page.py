@@ -69,7 +69,7 @@ def dropped_rows() -> Iterator[Sequence[str]]:
 def page() -> str:
     extra = ((kind, sorted(rules_for(kind).fields.keys() - NAME_FIELDS.keys())) for kind in BUILT_IN)
     inert = (
-        (kind.name, "all" if each.path == "spec" else code([each.path]), each.effect)
+        (kind.name, "all" if each.path == "spec" else code([each.field]), each.effect)
         for kind, rows in INERT.items()
         for each in rows
     )

@@ -6,6 +6,8 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
+from hushkube.api.durations import parse_duration
+
 _MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
@@ -15,8 +17,8 @@ _MACROS = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_SPAN = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)"
+_LONGEST_PERIOD = 2**63 // 10**9
+"""The seconds in Go's longest duration."""
 
 
 def parse_schedule(text: str) -> str | int | None:
@@ -27,9 +29,7 @@ def parse_schedule(text: str) -> str | int | None:
     if "TZ" in text:
         raise ValueError("cannot use TZ or CRON_TZ in schedule, use timeZone field instead")
     if text.startswith("@every "):
-        if not re.fullmatch(f"@every (?:{_SPAN}){{1,4}}", text):
-            raise ValueError("@every takes a duration such as 1h30m")
-        return max(1, int(sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_SPAN, text))))
+        return _period(text.removeprefix("@every "))
     fields = _MACROS.get(text, text).replace("?", "*").split()
     if len(fields) != 5 or len(text) > 1000:
         raise ValueError(f"expected exactly 5 fields, found {len(fields)}")
@@ -43,6 +43,13 @@ def parse_schedule(text: str) -> str | int | None:
         if why := _fault(part):
             raise ValueError(why.lower())
     return None if _fault(" ".join(fields)) else " ".join(fields)
+
+
+def _period(text: str) -> int:
+    """Unlike a flag's duration, it must have a unit."""
+    if (seconds := parse_duration(text)) is None or not (text.isascii() and text[-1].isalpha()):
+        raise ValueError("@every takes a duration such as 1h30m")
+    return min(max(1, int(seconds)), _LONGEST_PERIOD)
 
 
 def _fault(expression: str) -> str:

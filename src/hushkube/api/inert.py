@@ -15,14 +15,28 @@ class Inert(NamedTuple):
     """Dotted. `spec` stands for the object as a whole."""
     effect: str
     default: object = None
+    key: str = ""
+    """One entry of the map at `path`."""
+
+    @property
+    def field(self) -> str:
+        return f"{self.path}[{self.key}]" if self.key else self.path
+
+    def value_in(self, obj: Object) -> object:
+        return dig(obj, *self.path.split("."), *filter(None, [self.key]))
 
 
 _NO_PROXY = "hushkube routes no traffic by it"
 _NO_DEVICES = "hushkube allocates no devices"
+_NO_STANDARDS = "hushkube does not hold pods to the Pod Security Standards"
 _OWN_QUEUES = "hushkube queues requests fairly by user, whatever this says"
 _NOT_MOUNTED = "hushkube mounts only hostPath and local volumes"
 
 INERT: Mapping[Kind[Any], Sequence[Inert]] = {
+    kinds.NAMESPACES: tuple(
+        Inert("metadata.labels", _NO_STANDARDS, "privileged", f"pod-security.kubernetes.io/{mode}")
+        for mode in ("enforce", "audit", "warn")
+    ),
     kinds.SERVICES: (
         Inert("spec.externalIPs", _NO_PROXY),
         Inert("spec.internalTrafficPolicy", _NO_PROXY, "Cluster"),
@@ -50,8 +64,9 @@ INERT: Mapping[Kind[Any], Sequence[Inert]] = {
 def inert_warnings(kind: Kind[Any], new: Object, old: Object | None) -> list[str]:
     """Only for what this write sets or changes."""
     warnings = []
-    for path, effect, default in INERT.get(kind.stored_as or kind, ()):
-        value = dig(new, *path.split("."))
-        if value not in (None, default) and (old is None or value != dig(old, *path.split("."))):
-            warnings.append(f"{kind.name if path == 'spec' else path} is stored but has no effect: {effect}")
+    for inert in INERT.get(kind.stored_as or kind, ()):
+        value = inert.value_in(new)
+        if value not in (None, inert.default) and (old is None or value != inert.value_in(old)):
+            what = kind.name if inert.path == "spec" else inert.field
+            warnings.append(f"{what} is stored but has no effect: {inert.effect}")
     return warnings
