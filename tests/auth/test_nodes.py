@@ -14,15 +14,20 @@ NODE = User("system:node:n1", (NODES, AUTHENTICATED))
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}, "volumeName": "disk"}
 
 
-def ingress(mode):
-    return {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.7", "ipMode": mode}]}}}
+BALANCER = {"type": "LoadBalancer", "ports": [{"port": 80}]}
+
+
+def ingress(mode, count=1, **more):
+    return {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.7", "ipMode": mode, **more}] * count}}}
 
 
 @pytest.mark.parametrize(
     ("kind", "body", "allowed", "refused"),
     [
-        (k.SERVICES, {"type": "LoadBalancer", "ports": [{"port": 80}]}, ingress("Proxy"), ingress("VIP")),
-        (k.SERVICES, {"ports": [{"port": 80}]}, {}, {"metadata": {"labels": {"a": "b"}}}),
+        (k.SERVICES, BALANCER, ingress("Proxy"), ingress("VIP")),
+        (k.SERVICES, BALANCER, ingress("Proxy"), ingress("Proxy", hostname="shop.test")),
+        (k.SERVICES, BALANCER, ingress("Proxy", 0), ingress("Proxy", 2)),
+        (k.SERVICES, BALANCER, {}, {"metadata": {"labels": {"a": "b"}}}),
         (
             k.PERSISTENT_VOLUME_CLAIMS,
             CLAIM,
@@ -39,6 +44,19 @@ async def test_through_a_status_a_node_changes_only_its_own_part(kind, body, all
         await cluster.registry.writes.patch(call, allowed, PatchType.MERGE)
         with pytest.raises(Forbidden, match='node "n1"'):
             await cluster.registry.writes.patch(call, refused, PatchType.MERGE)
+
+
+async def test_a_node_leaves_alone_the_services_that_are_not_for_nodes_to_publish():
+    async with running_cluster("") as cluster:
+        specs = {"open": {}, "inner": {"type": "ClusterIP"}, "classed": {"loadBalancerClass": "shop.test/own"}}
+        for name, spec in specs.items():
+            await cluster.client.create(k.SERVICES, {**named(name), "spec": BALANCER | spec})
+        patches = (Access.to("patch", k.SERVICES, "default", name, "status") for name in specs)
+        assert [cluster.registry.authorizer.allows(NODE, access) for access in patches] == [True, False, False]
+        await cluster.client.patch(k.SERVICES, "default", "open", ingress("VIP"), subresource="status")
+        call = Call(NODE, k.SERVICES, "default", "open", "status")
+        with pytest.raises(Forbidden, match="cannot replace the address"):
+            await cluster.registry.writes.patch(call, ingress("Proxy"), PatchType.MERGE)
 
 
 async def test_a_mirror_pod_is_owned_by_its_node_and_opens_the_way_to_no_secret():

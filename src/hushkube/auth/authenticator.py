@@ -7,7 +7,16 @@ from typing import Any
 from hushkube.api.joining import named_in
 from hushkube.api.status import BadRequest, Unauthorized
 from hushkube.auth.authorizer import Authorizer
-from hushkube.auth.identity import ADMIN, ANONYMOUS, AUTHENTICATED, Access, User, account_groups, split_account_name
+from hushkube.auth.identity import (
+    ADMIN,
+    ANONYMOUS,
+    API_SERVER,
+    AUTHENTICATED,
+    Access,
+    User,
+    account_groups,
+    split_account_name,
+)
 from hushkube.auth.tokens import ISSUER, Tokens, Verified
 
 
@@ -23,6 +32,8 @@ class Authenticator:
     def identify(self, certificate: Mapping[str, Any] | None, authorization: str) -> User:
         """`certificate` is the peer's, as `ssl` gives it once it has been verified against the cluster's CA."""
         name, groups = named_in(certificate)
+        if name == API_SERVER:  # a node has given a server's address as its own
+            raise Unauthorized("this certificate is good only at a kubelet")
         if name:
             return User(name, (*groups, AUTHENTICATED))
         scheme, _, token = authorization.strip().partition(" ")

@@ -13,6 +13,7 @@ from hushkube.api.kinds import (
     PODS,
     RESOURCE_SLICES,
     SECRETS,
+    SERVICES,
     VOLUME_ATTACHMENTS,
 )
 from hushkube.api.objects import Object, dig
@@ -50,6 +51,12 @@ def _itself_or_new(store: Store, node: str, access: Access) -> bool:
 
 def _the_servers(store: Store, node: str, access: Access) -> bool:
     return (access.namespace, access.name) == ("default", "kubernetes")
+
+
+def _a_balancer(store: Store, node: str, access: Access) -> bool:
+    """One that nodes serve, or one that is gone."""
+    service = store[SERVICES].get(access.namespace, access.name)
+    return service is None or (service["spec"]["type"] == "LoadBalancer" and "loadBalancerClass" not in service["spec"])
 
 
 def _its_lease(store: Store, node: str, access: Access) -> bool:
@@ -143,7 +150,7 @@ _RULES: tuple[tuple[str, str, str, _Test], ...] = (
     ("", "pods/eviction", "create", _its_pod),
     ("", "events", "create update patch", _any),
     ("", "services", _READ, _any),
-    ("", "services/status", "patch", _any),
+    ("", "services/status", "patch", _a_balancer),
     ("", "endpoints", "get", _any),
     ("", "endpoints", "list watch", _the_servers),
     ("", "configmaps", _READ, _its_source),

@@ -111,10 +111,17 @@ def _service_faults(store: Store, node: str, attempt: Attempt, service: Object) 
     """With the mode Proxy, no node's network takes over traffic to the address, whatever it is."""
     if attempt.call.subresource != "status":
         return
-    if _changes_more(attempt, service, "loadBalancer") or "loadBalancerClass" in service["spec"]:
-        yield "can only set status.loadBalancer, of a Service with no loadBalancerClass"
-    if any(entry.get("ipMode") != "Proxy" for entry in dig(service, "status", "loadBalancer", "ingress") or ()):
-        yield "can only publish an address with the ipMode Proxy"
+    if _changes_more(attempt, service, "loadBalancer"):
+        yield "can only set status.loadBalancer"
+    if not _is_by_a_node(service):
+        yield "can only publish one IP address, with the ipMode Proxy"
+    if not _is_by_a_node(attempt.old or {}):
+        yield "cannot replace the address that a load balancer has published"
+
+
+def _is_by_a_node(service: Object) -> bool:
+    ingress = dig(service, "status", "loadBalancer", "ingress")
+    return not ingress or ingress == [{"ip": ingress[0].get("ip"), "ipMode": "Proxy"}]
 
 
 def _claim_faults(store: Store, node: str, attempt: Attempt, claim: Object) -> Iterator[str]:

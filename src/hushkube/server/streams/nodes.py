@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import asyncio
+import socket
 import ssl
 import time
 from functools import lru_cache
+from ipaddress import ip_address
 
 from hushkube.api import formats
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import Object, dig
-from hushkube.api.status import Unavailable
+from hushkube.api.status import BadRequest, Unavailable
 from hushkube.auth.identity import API_SERVER
 from hushkube.client.kubeconfig import Credentials, server_url
 from hushkube.link.messages import Connect, Exec, Logs
@@ -35,11 +38,31 @@ def listening_port(hub: Hub, node: Object) -> int:
 
 
 def kubelet_url(node: Object, port: int) -> str:
+    return server_url(_host_of(node), port)
+
+
+def _host_of(node: Object) -> str:
     listed = dig(node, "status", "addresses") or ()
     for address in (entry["address"] for wanted in _ADDRESS_TYPES for entry in listed if entry["type"] == wanted):
         if not formats.ip_address(address) or not formats.dns_subdomain(address.lower()):
-            return server_url(address, port)
+            return str(address)
     raise Unavailable(f'node "{node["metadata"]["name"]}" has no address in its status, so it cannot be reached')
+
+
+async def address_elsewhere(node: Object) -> str:
+    """For a request of a user's own making. A node names its address, and must not lead one to a private port.
+
+    The result is dialled as it is, so a name cannot resolve to something else by then.
+    """
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host := _host_of(node), None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise Unavailable(f"error trying to reach service: {error}") from None
+    address = ip_address(found[0][4][0])
+    plain = getattr(address, "ipv4_mapped", None) or address
+    if plain.is_loopback or plain.is_link_local or plain.is_unspecified or plain.is_multicast:
+        raise BadRequest(f"address not allowed: at {host}, only the kubelet's port can be proxied to")
+    return str(address)
 
 
 def kubelet_tls(hub: Hub) -> ssl.SSLContext:

@@ -13,11 +13,12 @@ from aiohttp import web
 from hushkube.api.kinds import NODES, PODS, SERVICES
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, Unavailable
+from hushkube.client.kubeconfig import server_url
 from hushkube.link.connection import Closed
 from hushkube.link.messages import Connect
 from hushkube.registry.backends import backends_of
 from hushkube.server.exchange import Exchange
-from hushkube.server.streams.nodes import kubelet_tls, kubelet_url, listening_port, open_stream
+from hushkube.server.streams.nodes import address_elsewhere, kubelet_tls, kubelet_url, listening_port, open_stream
 from hushkube.server.streams.pods import admit
 from hushkube.streams.connections import ByteStream, Head, HttpExchange, over_socket, unverified_tls
 from hushkube.streams.dialling import dial
@@ -84,7 +85,7 @@ async def _on_node(exchange: Exchange, scheme: str, name: str, port: str) -> _De
         raise BadRequest(f'node "{name}" has no open port, so there is nothing to proxy to')
     if port in ("", str(own)):
         return _Destination(root := kubelet_url(node, own), dial(root, kubelet_tls(exchange.hub)))
-    root = scheme + kubelet_url(node, port_number(port)).removeprefix("https")
+    root = scheme + server_url(await address_elsewhere(node), port_number(port)).removeprefix("https")
     return _Destination(root, dial(root, unverified_tls()))
 
 
