@@ -5,6 +5,7 @@ Test clusters such as envtest's run so. The kernel's tables prove which process 
 
 from __future__ import annotations
 
+import os
 import socket
 import struct
 from collections.abc import Iterator
@@ -23,18 +24,25 @@ class _Socket(NamedTuple):
     near: _End
     far: _End
     state: str
+    uid: str
     link: str
     """How it shows among a process's descriptors."""
 
 
 def is_bare_api_server(server: str, caller: tuple[str, int], called: tuple[str, int]) -> bool:
-    """Whether the caller is the kube-apiserver that listens at `server`, and was given no client certificate."""
+    """Whether the caller is the kube-apiserver that listens at `server`, and was given no client certificate.
+
+    Anyone can give a process that name and, while the server is down, its port. So only trusted users' sockets count.
+    It must hold all that listen there, since a second socket can wait beside the server's and never be called.
+    """
+    trusted = {"0", str(os.geteuid()), os.environ.get("SUDO_UID")}
     with suppress(OSError):
-        sockets, ends = [*_sockets()], tuple((ip_address(end[0]), end[1]) for end in (caller, called))
+        sockets = [found for found in _sockets() if found.uid in trusted]
+        ends = tuple((ip_address(end[0]), end[1]) for end in (caller, called))
         calling = {found.link for found in sockets if (found.near, found.far) == ends}
         listening = _listening_at(server, sockets) if calling else set()
         if listening:
-            return any(held & calling and held & listening for held in _held_by_bare_api_servers())
+            return any(held & calling and held >= listening for held in _held_by_bare_api_servers())
     return False
 
 
@@ -76,7 +84,7 @@ def _descriptors(process: Path) -> Iterator[str]:
 def _sockets() -> Iterator[_Socket]:
     for table in filter(Path.exists, map(Path, ("/proc/net/tcp", "/proc/net/tcp6"))):
         for fields in map(str.split, table.read_text().splitlines()[1:]):
-            yield _Socket(_end(fields[1]), _end(fields[2]), fields[3], f"socket:[{fields[9]}]")
+            yield _Socket(_end(fields[1]), _end(fields[2]), fields[3], fields[7], f"socket:[{fields[9]}]")
 
 
 def _end(text: str) -> _End:
