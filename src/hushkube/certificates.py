@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import ipaddress
-from collections.abc import Sequence
-from contextlib import suppress
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -93,20 +94,20 @@ def read_request(pem: bytes) -> Subject:
     ) as error:
         raise ValueError(str(error)) from None
     hosts = sum(isinstance(name, x509.DNSName | x509.IPAddress) for name in names)
-    return Subject(*_user_of(request.subject), hosts, len(names) - hosts)
+    return Subject(*_user_of(request), hosts, len(names) - hosts)
 
 
 def sign_request(authority: tuple[bytes, bytes], pem: bytes, usages: Sequence[str], now: float, seconds: int) -> bytes:
     """`usages` are spelled as in the API. Of what the request asks for, only its names and its key are taken."""
     request, life = x509.load_pem_x509_csr(pem), (now - REQUEST_SKEW, now + seconds)
     key_usages = ["digital_signature", *(usage.replace(" ", "_") for usage in usages)]
-    builder = _start(_name(*_user_of(request.subject)), request.public_key(), life, key_usages)
+    builder = _start(_name(*_user_of(request)), request.public_key(), life, key_usages)
     return _sign(authority, builder, _alternative_names(request), serving="server auth" in usages)
 
 
 def holder_and_life(pem: bytes) -> tuple[str, float, float]:
     found = x509.load_pem_x509_certificate(pem)
-    return _user_of(found.subject)[0], found.not_valid_before_utc.timestamp(), found.not_valid_after_utc.timestamp()
+    return _user_of(found)[0], found.not_valid_before_utc.timestamp(), found.not_valid_after_utc.timestamp()
 
 
 def by_pin(bundle: str) -> dict[str, str]:
@@ -156,17 +157,27 @@ def _alternative_names(request: x509.CertificateSigningRequest) -> list[x509.Gen
     return [name for names in extensions if isinstance(names, x509.SubjectAlternativeName) for name in names]
 
 
-def _user_of(subject: x509.Name) -> tuple[str, tuple[str, ...]]:
+@contextmanager
+def _names_of_any_length() -> Iterator[None]:
+    """X.509 allows a common name 64 bytes. Kubernetes does not keep to that, and a node's name may be longer."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Attribute's length")
+        yield
+
+
+@_names_of_any_length()
+def _user_of(holder: x509.Certificate | x509.CertificateSigningRequest) -> tuple[str, tuple[str, ...]]:
     names, groups = (
-        [str(part.value) for part in subject.get_attributes_for_oid(oid)]
+        [str(part.value) for part in holder.subject.get_attributes_for_oid(oid)]
         for oid in (NameOID.COMMON_NAME, NameOID.ORGANIZATION_NAME)
     )
     return names[-1] if names else "", tuple(groups)
 
 
+@_names_of_any_length()
 def _name(common_name: str, groups: Sequence[str]) -> x509.Name:
     organizations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
-    return x509.Name([*organizations, x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+    return x509.Name([*organizations, x509.NameAttribute(NameOID.COMMON_NAME, common_name, _validate=False)])
 
 
 def _host(host: str) -> x509.GeneralName:

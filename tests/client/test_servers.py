@@ -107,6 +107,20 @@ async def test_a_429_is_waited_out_on_the_same_server(use):
         assert busy.visits[1] - busy.visits[0] > 0.99 and not other.visits
 
 
+async def test_the_only_server_is_left_alone_for_as_long_as_its_503_asks():
+    async with wire_to(starting := StandIn(503, 200)) as wire:
+        with pytest.raises(Unavailable):
+            await read(wire)
+        await read(wire)
+        assert starting.visits[1] - starting.visits[0] > 0.99
+
+
+async def test_a_closed_port_is_named_in_plain_words():
+    async with wire_to(None) as wire:
+        with pytest.raises(Unavailable, match=r"^cannot reach http://127\.0\.0\.1:\d+: connection refused$"):
+            await read(wire)
+
+
 @pytest.mark.parametrize(("retry_after", "visits"), [("0", MAX_PAUSES + 1), ("soon", 1)])
 @pytest.mark.parametrize("use", [read, read_blocking])
 async def test_a_429_that_lasts_is_raised(use, retry_after, visits):

@@ -25,7 +25,7 @@ CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
 NODE_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet"
 SERVING_SIGNER = "kubernetes.io/kubelet-serving"
 
-_EXTRA_GROUP = re.compile(rf"{BOOTSTRAPPERS}:[a-z0-9:-]{{0,255}}[a-z0-9]")
+_EXTRA_GROUP = re.compile(rf"{BOOTSTRAPPERS}:[a-z0-9:-]{{0,255}}[a-z0-9]|{TIED_PREFIX}[a-z0-9:-]{{1,253}}")
 
 
 class BootstrapToken(NamedTuple):

@@ -92,7 +92,8 @@ async def uplink_to(credentials: Credentials, program: str, *companions: Compani
 def _servers(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
     urls = tuple(entry.rstrip("/") if "://" in entry else f"https://{entry}" for entry in entries(values))
     for url in urls:
-        if not re.fullmatch(r"https://(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?(/[\w./-]*)?", url, re.ASCII):
+        parts = re.fullmatch(r"https://(?:\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?(?:/[\w./-]*)?", url, re.ASCII)
+        if not parts or not 0 < int(parts[1] or 443) < 65536:
             raise click.BadParameter(f"{url!r} is not an address such as https://192.0.2.1:6443")
     return urls
 

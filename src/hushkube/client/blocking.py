@@ -85,8 +85,8 @@ class BlockingClient:
                         if response.status < 300:
                             yield connection, response
                             return
-                        pause = asked_pause(response.status, response.getheader("Retry-After"))
-                        if pause is None or pauses == MAX_PAUSES:
+                        pause = asked_pause(response.getheader("Retry-After"))
+                        if response.status != 429 or pause is None or pauses == MAX_PAUSES:
                             raise ApiError.from_response(response.status, response.read())
                 time.sleep(pause)
         except json.JSONDecodeError:

@@ -5,8 +5,8 @@ MAX_PAUSES = 5
 LONGEST_PAUSE = 60
 
 
-def asked_pause(code: int, retry_after: str | None) -> int | None:
+def asked_pause(retry_after: str | None) -> int | None:
     """The seconds after which a refused request may be sent again, if the answer says so."""
-    if code != 429 or not retry_after or not retry_after.isdecimal():
+    if not retry_after or not retry_after.isdecimal():
         return None
     return min(int(retry_after[:9]), LONGEST_PAUSE)

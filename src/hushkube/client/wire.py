@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from socket import gaierror
 from typing import Any, TypeVar
 
 import aiohttp
@@ -175,7 +178,10 @@ class Wire:
         return await self._insist(("GET", path), attempt)
 
     def _note_pause(self, route: _Route, code: int, headers: Mapping[str, str]) -> None:
-        if (seconds := asked_pause(code, headers.get("Retry-After"))) is None:
+        """After a 503, another server is better than a pause."""
+        if code < 429 or (code == 503 and len(self.servers.known) > 1):
+            return
+        if (seconds := asked_pause(headers.get("Retry-After"))) is None:
             return
         until = self._paused[route] = max(self._clock.monotonic() + seconds, self._paused.get(route, 0))
 
@@ -197,4 +203,16 @@ def _reaching(server: str) -> Iterator[None]:
     try:
         yield
     except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
-        raise Unavailable(f"cannot reach {server}: {str(error) or 'no answer in time'}") from None
+        raise Unavailable(f"cannot reach {server}: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    """Without aiohttp's own words, which repeat the address and print a TLS context."""
+    if isinstance(error, aiohttp.ClientConnectorError):
+        error = error.__cause__ if isinstance(error.__cause__, OSError) else error
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted: {error.verify_message}"
+    if isinstance(error, OSError) and error.errno and error.strerror:
+        has_own_numbers = isinstance(error, ssl.SSLError | gaierror)
+        return error.strerror if has_own_numbers else os.strerror(error.errno).lower()
+    return str(error) or "no answer in time"

@@ -14,8 +14,8 @@ from hushkube.link.connection import Closed, Stream
 
 MAX_STREAMS, MAX_FRAME_BYTES, MAX_HEADER_BYTES = 4096, 1 << 20, 16 << 10
 """A peer that goes past one of these loses its connection."""
-UNREAD_FRAMES = 16
-"""While a stream has this many, nothing more is read from the connection."""
+UNREAD_BYTES, _FRAME_COST = 1 << 20, 64
+"""While a connection's streams have so much between them, nothing more is read from it."""
 
 _SYN_STREAM, _SYN_REPLY, _RST_STREAM, _PING, _GOAWAY = (0x80030000 | kind for kind in (1, 2, 3, 6, 7))
 _FIN = 1
@@ -100,7 +100,9 @@ class Frames:
             return None
         (number,) = struct.unpack_from(">I", payload)
         if word == _SYN_STREAM:
-            return Opened(number, _headers(self._inflate.decompress(payload[10:], MAX_HEADER_BYTES)), last)
+            if len(block := self._inflate.decompress(payload[10:], MAX_HEADER_BYTES + 1)) > MAX_HEADER_BYTES:
+                raise Closed
+            return Opened(number, _headers(block), last)
         return Accepted(number) if word == _SYN_REPLY else Reset(number)
 
     def _block(self, headers: Mapping[str, str]) -> bytes:
@@ -121,24 +123,26 @@ def _headers(block: bytes) -> dict[str, str]:
 class SpdyStream:
     def __init__(self, session: SpdySession, number: int, headers: Mapping[str, str]) -> None:
         self._session, self.number, self.headers = session, number, headers
-        self._unread: asyncio.Queue[bytes] = asyncio.Queue(UNREAD_FRAMES)
+        self._unread: asyncio.Queue[bytes] = asyncio.Queue()  # bounded by the session
         self.reset = asyncio.Event()
 
     async def read(self) -> bytes:
         """Empty once the client has finished writing."""
-        return await self._unread.get()
+        self._session.count(data := await self._unread.get(), -1)
+        return data
 
     async def write(self, data: bytes) -> None:
         await self._session.frames.write(self.number, data)
 
     async def close(self) -> None:
         if self._session.streams.pop(self.number, None):
-            while not self._unread.empty():  # the session may be waiting for room
-                self._unread.get_nowait()
+            while not self._unread.empty():
+                self._session.count(self._unread.get_nowait(), -1)
             await self._session.frames.finish(self.number)
 
-    async def deliver(self, data: bytes) -> None:
-        await self._unread.put(data)
+    def deliver(self, data: bytes) -> None:
+        self._session.count(data, +1)
+        self._unread.put_nowait(data)
 
 
 class SpdySession:
@@ -147,24 +151,37 @@ class SpdySession:
     def __init__(self, connection: Stream) -> None:
         self.streams: dict[int, SpdyStream] = {}
         self.frames = Frames(connection)
+        self._unread_bytes, self._room = 0, asyncio.Event()
 
     async def run(self, on_stream: Callable[[SpdyStream], object]) -> None:
         """Read until the client leaves or breaks the protocol."""
         with suppress(Closed):
-            while len(self.streams) <= MAX_STREAMS:
+            while True:
+                await self._until_room()
                 match await self.frames.receive():
-                    case Data(number, payload, last):
-                        await self._deliver(number, payload, last)
+                    case Data(number, payload, last) if number in self.streams:
+                        self._deliver(self.streams[number], payload, last)
                     case Opened(number, headers, last):
+                        if number in self.streams or len(self.streams) >= MAX_STREAMS:
+                            return
                         stream = self.streams[number] = SpdyStream(self, number, headers)
                         await self.frames.accept(number)
-                        await self._deliver(number, b"", last)
+                        self._deliver(stream, b"", last)
                         on_stream(stream)
                     case Reset(number) if number in self.streams:
                         self.streams[number].reset.set()
 
-    async def _deliver(self, number: int, payload: bytes, last: bool) -> None:
-        if payload and number in self.streams:
-            await self.streams[number].deliver(payload)
-        if last and number in self.streams:
-            await self.streams[number].deliver(b"")
+    def count(self, data: bytes, sign: int) -> None:
+        self._unread_bytes += sign * (len(data) + _FRAME_COST)
+        self._room.set()
+
+    async def _until_room(self) -> None:
+        while self._unread_bytes >= UNREAD_BYTES:
+            self._room.clear()
+            await self._room.wait()
+
+    def _deliver(self, stream: SpdyStream, payload: bytes, last: bool) -> None:
+        if payload:
+            stream.deliver(payload)
+        if last:
+            stream.deliver(b"")

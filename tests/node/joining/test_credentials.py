@@ -1,5 +1,6 @@
 """What a token is good for, and the life of a node's certificate."""
 
+import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,8 +10,12 @@ import pytest
 
 from hushkube import certificates
 from hushkube.auth.pki import Pki
+from hushkube.errors import FatalError
+from hushkube.node.joining import first
+from hushkube.node.joining.identity import Identity
 from tests.rigs import joining as j
-from tests.rigs.process import HUSHKUBE, Hushkube, Process, hushkube
+from tests.rigs.limits import lowered
+from tests.rigs.process import HUSHKUBE, Hushkube, Process, free_port, hushkube
 from tests.rigs.waiting import until
 
 REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
@@ -38,6 +43,11 @@ def refusal(command, folder, *flags):
     done = hushkube(*hollow(command, folder, *flags), check=False)
     assert done.returncode and "Traceback" not in done.stderr
     return done.stderr
+
+
+def invitation(cluster):
+    server, token, pin = (j.flag_of(cluster.join, flag) for flag in ("--server", "--token", "--ca-hash"))
+    return first.Invitation((server,), token, pin)
 
 
 def is_attached(cluster, name):
@@ -112,6 +122,42 @@ def test_only_a_token_made_for_it_takes_the_name_of_a_node_that_exists(cluster, 
     assert "for another node" in refusal(tied, tmp_path, "--name", "other")
     with running(tied, tmp_path):
         until(lambda: is_attached(cluster, "old.shop"))
+
+
+def test_a_name_may_be_longer_than_a_certificate_usually_allows(cluster, tmp_path):
+    name = ".".join(["n" * 62] * 4)
+    join_once(cluster, j.join_command(cluster, "--name", name), tmp_path, name)
+    assert "Warning" not in (tmp_path / "log").read_text() + cluster.output
+
+
+async def test_of_two_machines_that_ask_for_one_name_at_once_one_gets_it(cluster, tmp_path, monkeypatch):
+    async def meanwhile(*_):
+        cluster.api().create("/api/v1/nodes", {"metadata": {"name": "twin"}})
+
+    monkeypatch.setattr(first, "_give_way", meanwhile)
+    joins = (first.identity_for("twin", "", tmp_path / place, invitation(cluster)) for place in "ab")
+    outcomes = await asyncio.gather(*joins, return_exceptions=True)
+    [refused] = [outcome for outcome in outcomes if not isinstance(outcome, Identity)]
+    assert str(refused).startswith('cannot join: a node named "twin" exists already')
+
+
+async def test_a_join_that_came_to_nothing_does_not_use_up_its_name(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(first, "HEAD_START_SECONDS", 0)
+    (tmp_path / "file").touch()
+    with pytest.raises(FatalError, match="cannot keep the node's credentials"):
+        await first.identity_for("again", "", tmp_path / "file/identity", invitation(cluster))
+    assert (await first.identity_for("again", "", tmp_path / "identity", invitation(cluster))).name == "again"
+
+
+async def test_a_first_join_gives_up_on_a_server_that_is_not_there(cluster, tmp_path, monkeypatch):
+    lowered(monkeypatch, first, "GIVE_UP_SECONDS", "The wait for a server, at its first join", 0)
+    nowhere = invitation(cluster)._replace(servers=(f"https://127.0.0.1:{free_port()}",))
+    with pytest.raises(FatalError, match=r"connection refused; .* --bind"):
+        await first.identity_for("lost", "", tmp_path, nowhere)
+
+
+def test_a_port_that_cannot_be_is_refused(cluster, tmp_path):
+    assert "is not an address" in refusal(cluster.join, tmp_path, "--server", "127.0.0.1:99999")
 
 
 def test_a_certificate_is_renewed_on_the_same_link_and_an_expired_one_is_named(cluster, tmp_path):

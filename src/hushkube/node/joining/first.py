@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from hushkube import __version__, certificates
 from hushkube.api.joining import CLUSTER_INFO
-from hushkube.api.kinds import CONFIG_MAPS
-from hushkube.api.status import ApiError, TooManyRequests, Unauthorized, Unavailable
-from hushkube.client.http import connect
+from hushkube.api.kinds import CERTIFICATE_SIGNING_REQUESTS, CONFIG_MAPS
+from hushkube.api.objects import parse_time
+from hushkube.api.status import AlreadyExists, ApiError, NotFound, TooManyRequests, Unauthorized, Unavailable
+from hushkube.client.http import HttpClient, connect
 from hushkube.client.kubeconfig import Credentials, published_authorities
 from hushkube.env import Env
 from hushkube.errors import FatalError
 from hushkube.node.joining.identity import Identity, load_identity, save_identity
 from hushkube.node.joining.requests import new_certificate
 
-LOOK_SECONDS = 5
+LOOK_SECONDS, GIVE_UP_SECONDS = 5, 10
+HEAD_START_SECONDS = 6
+"""For an earlier request of the same name to end in a Node."""
 _AGENT = f"hushkube-node/{__version__}"
 
 log = logging.getLogger(__name__)
@@ -55,21 +59,43 @@ def _check_same(kept: Identity, name: str | None, folder: Path, invitation: Invi
 
 
 async def _join(name: str, invitation: Invitation, env: Env) -> Credentials:
-    failures = 0
+    """A cluster that is busy, or slow to approve, is waited for. One that cannot be reached is not."""
+    failures, last_heard = 0, env.clock.monotonic()
     while True:
         try:
-            cluster = await _trusted(invitation, env)
-            async with connect(cluster._replace(token=invitation.token), env, _AGENT) as client:
-                await client.wire.fetch("GET", "/version")  # a read, unlike a write, finds a server that works
-                return cluster._replace(client_pem=await new_certificate(client, name, env))
-        except (Unavailable, TooManyRequests, TimeoutError) as error:
-            if (failures := failures + 1) == 1:
-                log.warning("cannot join yet, still trying: %s", str(error) or "no certificate came in time")
-            await env.clock.sleep(env.backoff(failures, 0.5, 5))
+            return await _ask(name, invitation, env)
+        except Unavailable as error:
+            if env.clock.monotonic() - last_heard >= GIVE_UP_SECONDS:
+                advice = "is the server running, and listening at that address (`hushkube up --bind`)?"
+                raise FatalError(f"cannot join: {error.message}; {advice}") from None
+        except (TooManyRequests, TimeoutError) as error:
+            log.warning("cannot join yet, still trying: %s", str(error) or "no certificate came in time")
+            last_heard = env.clock.monotonic()
         except Unauthorized:
             raise FatalError("the token is not valid, or has expired: get one with `hushkube join-token`") from None
         except ApiError as error:
-            raise FatalError(f"cannot join: {error.message}") from None
+            raise FatalError(f"cannot join: {error.message.split(' is forbidden: ')[-1]}") from None
+        await env.clock.sleep(env.backoff(failures := failures + 1, 0.5, 2))
+
+
+async def _ask(name: str, invitation: Invitation, env: Env) -> Credentials:
+    """Of machines that ask for one name at once, one gets the request's name. The others then find its Node."""
+    cluster, request_name = await _trusted(invitation, env), f"join-{name}"
+    async with connect(cluster._replace(token=invitation.token), env, _AGENT) as client:
+        await client.wire.fetch("GET", "/version")  # a read, unlike a write, finds a server that works
+        try:
+            pem = await new_certificate(client, name, env, request_name)
+        except AlreadyExists:
+            await _give_way(client, request_name, env)
+            pem = await new_certificate(client, name, env)
+        return cluster._replace(client_pem=pem)
+
+
+async def _give_way(client: HttpClient, request_name: str, env: Env) -> None:
+    with suppress(NotFound):
+        rival = await client.get(CERTIFICATE_SIGNING_REQUESTS, "", request_name)
+        age = env.clock.now() - parse_time(rival["metadata"]["creationTimestamp"])
+        await env.clock.sleep(HEAD_START_SECONDS - min(max(age, 0), HEAD_START_SECONDS))
 
 
 async def _trusted(invitation: Invitation, env: Env) -> Credentials:
@@ -80,7 +106,9 @@ async def _trusted(invitation: Invitation, env: Env) -> Credentials:
             if ca_pem := (await _authorities_at(server, env)).get(invitation.ca_hash):
                 return Credentials(server, ca_pem).at([*dict.fromkeys((server, *invitation.servers))])
             refusals.append(f"the CA of {server} does not match --ca-hash")
-        except (Unavailable, TooManyRequests, TimeoutError) as error:
+        except TooManyRequests:
+            raise
+        except (Unavailable, TimeoutError) as error:
             absences.append(str(error) or f"{server} does not answer")
         except ApiError as error:
             refusals.append(f"{server} does not show its CA ({error.message})")

@@ -24,13 +24,14 @@ LONGEST_SLEEP = 3600
 log = logging.getLogger(__name__)
 
 
-async def new_certificate(client: HttpClient, node: str, env: Env) -> str:
+async def new_certificate(client: HttpClient, node: str, env: Env, request_name: str = "") -> str:
     """A certificate and its key, which is made here and sent nowhere. Raises ApiError and TimeoutError."""
     key = certificates.new_key()
     pem = certificates.new_request(key, NODE_PREFIX + node, [NODES_GROUP])
     usages = ["digital signature", "client auth"]
     spec = {"request": base64.b64encode(pem).decode(), "signerName": NODE_SIGNER, "usages": usages}
-    made = await client.create(CERTIFICATE_SIGNING_REQUESTS, {"metadata": {"generateName": "csr-"}, "spec": spec})
+    metadata = {"name": request_name} if request_name else {"generateName": "csr-"}
+    made = await client.create(CERTIFICATE_SIGNING_REQUESTS, {"metadata": metadata, "spec": spec})
     name, clock = made["metadata"]["name"], env.clock.real
     advice = "the node's certificate is not yet approved and signed: see `kubectl describe csr %s`"
     notice = clock.call_later(NOTICE_SECONDS, lambda: log.warning(advice, name))

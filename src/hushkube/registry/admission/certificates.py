@@ -1,5 +1,6 @@
 """Who may ask for a certificate, approve one and sign one."""
 
+from hushkube.api import formats
 from hushkube.api import joining as j
 from hushkube.api.kinds import CERTIFICATE_SIGNING_REQUESTS, NODES
 from hushkube.api.objects import Object
@@ -41,6 +42,8 @@ def _subject_fault(store: Store, user: User, request: Object) -> str:
 
 
 def _name_fault(store: Store, joiner: User, node: str) -> str:
+    if formats.dns_subdomain(node):
+        return f'"{node}" cannot be the name of a node'
     if any(group.startswith(j.TIED_PREFIX) for group in joiner.groups):
         return "" if j.tied_group(node) in joiner.groups else f'this token is for another node than "{node}"'
     if store[NODES].get("", node) is None:
