@@ -17,25 +17,26 @@ IMAGE = "busybox:latest"
 FIGURES = ("create to Running, ms", "exit to final phase, ms", "agent's idle PSS, MiB", "agent's idle CPU, %")
 
 
-def measure(api, node, pid, folder):
-    """containerd and its shims are left out of the idle cost, for both."""
-    until(lambda: ready_count(api, "/api/v1/nodes") and api.items("/api/v1/namespaces/default/serviceaccounts"), 60)
-    figures = [*latencies(api, node, folder), *idle_cost(api, node, pid, lambda pid: [pid])]
-    until(lambda: not api.items(PODS), 120, 1)
-    api.call("DELETE", f"/api/v1/nodes/{node}")
+def measure(api, agents, folder):
+    """`agents` has each node's process. containerd and its shims are left out of the idle cost, for both."""
+    until(lambda: ready_count(api, "/api/v1/nodes") == len(agents), 60)
+    figures = latencies(api, agents, folder)
+    for own, (node, pid) in zip(figures, agents.items(), strict=True):
+        until(lambda: not api.items(PODS), 120, 1)
+        own += idle_cost(api, node, pid, lambda pid: [pid])
     return figures
 
 
 def main():
     with tempfile.TemporaryDirectory() as name, own_lan(), Hushkube(Path(name, "cluster"), "--bind", HUB) as cluster:
-        folder, api = Path(name), cluster.api()
-        archive = image_file(folder, IMAGE)
+        archive = image_file(folder := Path(name), IMAGE)
         flags = "--name", "ours", "--data-dir", folder / "ours", "--runtime", "containerd", "--import-image", archive
-        with agent(cluster, "node", *flags, log=folder / "ours.log") as node:
-            ours = measure(api, "ours", node.popen.pid, folder)
         joining = cluster.folder / "pki/ca.crt", "--kubeconfig", cluster.kubeconfig
-        with running_kubelet(folder / "kubelet", "kubelet", *joining, image=IMAGE, archive=archive) as kubelet:
-            theirs = measure(api, "kubelet", kubelet.pid, folder)
+        with (
+            running_kubelet(folder / "kubelet", "kubelet", *joining, image=IMAGE, archive=archive) as kubelet,
+            agent(cluster, "node", *flags, log=folder / "ours.log") as node,
+        ):
+            ours, theirs = measure(cluster.api(), {"ours": node.popen.pid, "kubelet": kubelet.pid}, folder)
     print(f"{'':28}{'hushkube':>10}{'kubelet':>10}")
     for figure, our, their in zip(FIGURES, ours, theirs, strict=True):
         print(f"{figure:28}{our:10.2f}{their:10.2f}{their / our:8.1f}x")

@@ -6,6 +6,7 @@ import statistics
 import tempfile
 import time
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 
 from hushkube.api.objects import has_condition, is_finished
@@ -30,18 +31,21 @@ def pod_spec(node, *command, folder=None):
     return spec
 
 
-def latencies(api, node, folder):
-    """Medians in ms: from creating a pod to Running on a watch, and from letting it exit to its final phase."""
+def latencies(api, nodes, folder):
+    """Medians in ms: from creating a pod to Running on a watch, and from letting it exit to its final phase.
+
+    There is a pair for each node. They take turns, so that other load on the machine falls on all alike.
+    """
     os.mkfifo(gate := Path(tempfile.mkdtemp(dir=folder), "gate"))
-    starts, ends = [], []
+    samples = {node: ([], []) for node in nodes}
     with api.watch(PODS, resourceVersion="0") as events:
 
         def wait_for(name, test):
             next(each for each in events if each["object"]["metadata"]["name"] == name and test(each["object"]))
             return time.perf_counter()
 
-        for index in range(SAMPLES):
-            name, begun = f"timed-{index}", time.perf_counter()
+        for index, (node, (starts, ends)) in product(range(SAMPLES), samples.items()):
+            name, begun = f"timed-{node}-{index}", time.perf_counter()
             spec = pod_spec(node, "sh", "-c", "read go </shared/gate", folder=gate.parent)
             api.create(PODS, {"metadata": {"name": name, "labels": LABELS}, "spec": spec})
             starts.append(wait_for(name, lambda pod: pod["status"]["phase"] == "Running") - begun)
@@ -49,8 +53,9 @@ def latencies(api, node, folder):
             begun = time.perf_counter()
             gate.write_text("\n")
             ends.append(wait_for(name, is_finished) - begun)
+            time.sleep(0.5)  # for its sandbox to be cleared away
     api.call("DELETE", PODS, labelSelector="benchmark=node")
-    return [statistics.median(samples) * 1000 for samples in (starts, ends)]
+    return [[statistics.median(times) * 1000 for times in pair] for pair in samples.values()]
 
 
 def family(pid):
@@ -105,7 +110,7 @@ def deletion_seconds(api, node):
 
 def measure(api, node, pid, folder):
     until(lambda: ready_count(api, "/api/v1/nodes") and api.items("/api/v1/namespaces/default/serviceaccounts"), 60)
-    return [*latencies(api, node, folder), *idle_cost(api, node, pid)]
+    return [*latencies(api, [node], folder)[0], *idle_cost(api, node, pid)]
 
 
 def process_node(folder, beside):

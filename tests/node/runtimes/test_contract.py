@@ -138,7 +138,7 @@ async def test_a_closed_sandbox_says_nothing_and_its_run_can_be_adopted(open_run
 async def test_a_cancelled_start_leaves_nothing_in_the_way_of_the_next(open_runtime):
     async with open_runtime() as runtime:
         tenant = Tenant(runtime, start_delay=0.01)
-        for pause in (0, 0.001, 0.002):
+        for pause in (0, 0.001, 0.002, *[0.06] * 8):
             attempt = asyncio.create_task(tenant.start())
             await asyncio.sleep(pause)
             attempt.cancel()

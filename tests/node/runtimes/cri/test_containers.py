@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 
-from hushkube.api.kinds import CONFIG_MAPS, SECRETS
+from hushkube.api.kinds import CONFIG_MAPS, RUNTIME_CLASSES, SECRETS
 from hushkube.api.objects import is_finished
 from hushkube.link.messages import Channel, Exec, Logs
 from hushkube.node.keeper.logfile import log_numbers
@@ -82,6 +82,15 @@ async def test_security_contexts_are_enforced(tmp_path):
         pod = await pods.until("root", lambda pod: waiting_reason(pod) == "CreateContainerConfigError")
         assert "image will run as root" in main(pod)["state"]["waiting"]["message"]
         await event_saying(pods, "FieldsIgnored", "spec.hostUsers")
+
+
+async def test_a_pod_runs_only_with_the_handler_that_its_runtime_class_names(tmp_path):
+    async with container_node(tmp_path) as pods:
+        for name in ("runc", "absent"):
+            await pods.client.create(RUNTIME_CLASSES, {"metadata": {"name": name}, "handler": name})
+            await pods.run(name, runtimeClassName=name)
+        await pods.until("runc")
+        await event_saying(pods, "FailedCreatePodSandBox", 'no runtime for "absent"')
 
 
 async def test_an_images_own_command_user_and_stop_signal_count(tmp_path):

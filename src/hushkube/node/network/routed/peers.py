@@ -57,6 +57,7 @@ class Peers:
         self.routed: dict[int, Peer] = {}
         """By block."""
         self._stale = asyncio.Event()
+        self._announcements = 0
 
     async def run(self) -> None:
         with ExitStack() as held:
@@ -76,11 +77,10 @@ class Peers:
 
     def _route(self, nodes: Iterable[Object]) -> None:
         """Of two nodes that name one subnet, the older has it."""
-        wanted: dict[int, Peer] = {}
-        for peer in map(peer_of, sorted(nodes, key=lambda node: node["metadata"]["creationTimestamp"])):
-            if peer and (holder := wanted.setdefault(peer.block, peer)).name != self._name == peer.name:
-                log.warning("node %s has this node's pod subnet: stop this node and start it again", holder.name)
-        wanted = {b: peer for b, peer in wanted.items() if b != self._switch.subnet.block and peer.name != self._name}
+        youngest_first = sorted(nodes, key=lambda node: node["metadata"]["creationTimestamp"], reverse=True)
+        wanted = {peer.block: peer for peer in map(peer_of, youngest_first) if peer and peer.name != self._name}
+        if rival := wanted.pop(self._switch.subnet.block, None):
+            log.warning("node %s has this node's pod subnet: stop one of the two and start it again", rival.name)
         if wanted == self.routed:
             return
         for block in self.routed.keys() - wanted.keys():
@@ -104,10 +104,12 @@ class Peers:
         """A Node that is not there yet will be created with the label."""
         if own is not None and self.labels.items() <= labels_of(own).items():
             return
+        env, self._announcements = self._uplink.env, self._announcements + 1
+        await env.clock.real.sleep(env.backoff(self._announcements, 0.01, RETRY_SECONDS))  # a namesake may undo each
         try:
             await self._uplink.client.patch(NODES, "", self._name, {"metadata": {"labels": self.labels}})
         except NotFound:
             pass
         except ApiError as error:
             log.warning("other nodes cannot reach this node's pods yet: %s", error.message)
-            self._uplink.env.clock.real.call_later(RETRY_SECONDS, self._stale.set)
+            env.clock.real.call_later(RETRY_SECONDS, self._stale.set)

@@ -19,7 +19,7 @@ OWNER, UID, CONTAINER = "io.hushkube.node", "io.kubernetes.pod.uid", "io.kuberne
 CPU_PERIOD, LEAST_QUOTA = 100_000, 1000
 LEAST_SHARES, MOST_SHARES = 2, 262_144
 
-_POD_FIELDS = ("resourceClaims", "resources.limits", "runtimeClassName")
+_POD_FIELDS = ("resourceClaims", "resources.limits")
 _CONTAINER_FIELDS = ("resources.claims", "volumeDevices", "lifecycle.stopSignal")
 _SECURITY_FIELDS = ("securityContext.seLinuxOptions", "securityContext.windowsOptions")
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-import shlex
-import shutil
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -15,12 +12,10 @@ import msgspec
 from hushkube.env import Env
 from hushkube.folder import write_file
 from hushkube.node.descriptors import readable
-from hushkube.node.network.addresses import BRIDGE
 from hushkube.node.network.routed.switch import Switch
 from hushkube.node.processes import Process
-from hushkube.node.runtimes.cri import pause
+from hushkube.node.runtimes.cri.daemon_files import write_config, write_network
 from hushkube.node.runtimes.cri.logs import Writes
-from hushkube.node.runtimes.cri.needs import PLUGINS, plugin
 from hushkube.node.volumes.files import remove_folder
 from hushkube.node.volumes.mount_table import file_system_of, unmount_under
 
@@ -31,43 +26,6 @@ LOG_BYTES, LOG_LOOK_SECONDS = 4 << 20, 10.0
 
 _LONGEST_SOCKET = 104 - len(".ttrpc")
 _CNI_RESULTS = Path("/var/lib/cni/results")
-_UNUSED = (
-    *(f"io.containerd.snapshotter.v1.{name}" for name in ("aufs", "btrfs", "devmapper", "zfs")),
-    *(f"io.containerd.internal.v1.{name}" for name in ("opt", "restart", "tracing")),
-    "io.containerd.tracing.processor.v1.otlp",
-)
-_CONFIG = """\
-# Written at each start of the node.
-version = 2
-root = {root}
-state = {state}
-disabled_plugins = {unused}
-
-[grpc]
-address = {socket}
-
-[debug]
-level = "error"
-
-[plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = {pause}
-restrict_oom_score_adj = true
-netns_mounts_under_state_dir = true
-stats_collect_period = 86400
-
-[plugins."io.containerd.grpc.v1.cri".cni]
-bin_dir = {plugins}
-conf_dir = {networks}
-
-[plugins."io.containerd.grpc.v1.cri".containerd]
-snapshotter = {snapshotter}
-
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
-runtime_type = "io.containerd.runc.v2"
-
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
-Root = {runc}
-"""
 
 
 class Daemon:
@@ -84,7 +42,10 @@ class Daemon:
 
     def start(self, switch: Switch) -> None:
         """Unless an earlier agent's still runs."""
-        self._configure(switch)
+        if self.socket.startswith(f"{self._shortcut}/") and not self._shortcut.is_symlink():
+            self._shortcut.symlink_to(self._folder)
+        write_config(self._folder, self.socket, self.snapshotter)
+        write_network(self._folder, self._identity, switch)
         with suppress(OSError, msgspec.DecodeError):
             self._process = msgspec.json.decode((self._folder / "process.json").read_bytes(), type=Process)
         if not self.alive:
@@ -154,9 +115,11 @@ class Daemon:
 
     def _forget_shims(self) -> None:
         """Two things are at places that containerd cannot be told to change."""
+        for result in _CNI_RESULTS.glob(f"{self._identity}-*"):
+            result.unlink(missing_ok=True)
         for bundle in self._folder.glob("state/io.containerd.runtime.v2.task/*/*"):
             with suppress(OSError):
-                for result in _CNI_RESULTS.glob(f"*-{bundle.name}-*"):
+                for result in _CNI_RESULTS.glob(f"cni-loopback-{bundle.name}-*"):
                     result.unlink()
                 Path((bundle / "address").read_text().removeprefix("unix://")).unlink()
 
@@ -168,43 +131,7 @@ class Daemon:
             (os.POSIX_SPAWN_OPEN, 1, self._folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600),
             (os.POSIX_SPAWN_DUP2, 1, 2),
         ]
-        pid = os.posix_spawnp(argv[0], argv, variables, file_actions=streams, setsid=True, setsigmask=())
+        usual = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}  # or containers would ignore what we do
+        pid = os.posix_spawnp(argv[0], argv, variables, file_actions=streams, setsid=True, setsigdef=usual)
         self._process, self._started_at = Process.of(pid), self._env.clock.real.monotonic()
         write_file(self._folder / "process.json", msgspec.json.encode(self._process))
-
-    def _configure(self, switch: Switch) -> None:
-        folder = self._folder
-        if self.socket.startswith(f"{self._shortcut}/") and not self._shortcut.is_symlink():
-            self._shortcut.symlink_to(folder)
-        places = {name: folder / name for name in ("root", "state", "plugins", "networks")}
-        for place in places.values():
-            place.mkdir(exist_ok=True)
-        values = {name: str(place) for name, place in (places | {"runc": folder / "state/runc"}).items()}
-        others = {"socket": self.socket, "unused": _UNUSED, "pause": pause.IMAGE, "snapshotter": self.snapshotter}
-        quoted = {name: json.dumps(value, ensure_ascii=False) for name, value in (values | others).items()}
-        write_file(folder / "config.toml", _CONFIG.format_map(quoted).encode())
-        for name in PLUGINS:
-            self._install_plugin(name, switch)
-        write_file(folder / "networks/pods.conflist", json.dumps(self._network(switch), indent=2).encode())
-
-    def _install_plugin(self, name: str, switch: Switch) -> None:
-        """The bridge is in the node's namespace, so its plugin has to run there."""
-        path, real = self._folder / "plugins" / name, plugin(name) or name
-        if name == "bridge":
-            command = shlex.join([shutil.which("nsenter") or "nsenter", f"--net={switch.pin}", real])
-            write_file(path, f"#!/bin/sh\nexec {command}\n".encode(), 0o700)
-        elif os.path.realpath(path) != os.path.realpath(real):
-            path.unlink(missing_ok=True)
-            path.symlink_to(real)
-
-    def _network(self, switch: Switch) -> dict[str, object]:
-        subnet = switch.subnet
-        addresses = {"subnet": str(subnet.network), "gateway": subnet.gateway, "rangeStart": str(subnet.network[4])}
-        ipam = {
-            "type": "host-local",
-            "ranges": [[addresses]],
-            "routes": [{"dst": "0.0.0.0/0", "gw": subnet.gateway}],
-            "dataDir": str(self._folder / "addresses"),
-        }
-        bridge = {"type": "bridge", "bridge": BRIDGE, "mtu": switch.mtu, "ipam": ipam}
-        return {"cniVersion": "0.4.0", "name": self._identity, "plugins": [bridge]}

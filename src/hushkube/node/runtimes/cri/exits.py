@@ -5,8 +5,11 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass, field
 
-from hushkube.node.runtimes.cri.client import Containerd, Refused
+from hushkube.clock import Clock
+from hushkube.node.runtimes.cri.client import Containerd, Missing, Refused
 from hushkube.node.runtimes.cri.messages import Message
+
+DOUBT_SECONDS = 0.05
 
 _STOPPED = 3
 
@@ -18,8 +21,8 @@ class _Watch:
 
 
 class Exits:
-    def __init__(self, containerd: Containerd) -> None:
-        self._containerd = containerd
+    def __init__(self, containerd: Containerd, clock: Clock) -> None:
+        self._containerd, self._clock = containerd, clock
         self._watches: dict[str, _Watch] = {}
         containerd.on_exit, containerd.on_return = self._heard, self._ask_again
 
@@ -36,10 +39,13 @@ class Exits:
                 del self._watches[task]
 
     async def _runs(self, task: str) -> bool:
-        try:
-            return bool((await self._containerd.insist("Get", container_id=task)).process.status != _STOPPED)
-        except Refused:
-            return False
+        while True:
+            try:
+                return bool((await self._containerd.insist("Get", container_id=task)).process.status != _STOPPED)
+            except Missing:
+                return False
+            except Refused:  # its shim is on the way out, or is slow
+                await self._clock.sleep(DOUBT_SECONDS)
 
     def _heard(self, exit: Message) -> None:
         """The end of a command that was run in a container has an ID of its own."""

@@ -46,7 +46,7 @@ class CriRuntime:
         self.pods.mkdir(exist_ok=True)
         self.claims = Claims(data_dir / "volumes", self.uplink)
         self.cgroups, self.memory = Cgroups(identity), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        self.exits, self.images, self.writes = Exits(containerd), Images(containerd, clock), Writes(clock)
+        self.exits, self.images, self.writes = Exits(containerd, clock), Images(containerd, clock), Writes(clock)
         self.starting = asyncio.Semaphore(STARTS_PER_CPU * len(os.sched_getaffinity(0)))
         self.watchers = Chores(tasks)
         self.changes = Chores(tasks)

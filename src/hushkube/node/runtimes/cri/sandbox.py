@@ -8,8 +8,9 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from hushkube.api.kinds import RUNTIME_CLASSES
 from hushkube.api.objects import Object
-from hushkube.api.status import BadRequest
+from hushkube.api.status import ApiError, BadRequest
 from hushkube.link.messages import Exec, Logs
 from hushkube.node.network.resolver import hosts_file
 from hushkube.node.pods.specs import spec_of
@@ -129,13 +130,19 @@ class CriSandbox:
         try:
             if not self._id:
                 self._folder.path.mkdir(exist_ok=True)
-                status = await self._pod.change(partial(self._pod.open_sandbox, self._config(), self._vacate))
+                opening = partial(self._pod.open_sandbox, self._config(), await self._handler(), self._vacate)
+                status = await self._pod.change(opening)
                 await self._network.prepare(status.network.ip)
                 self._write_hosts()
                 self._id, self._guard = status.id, self._runtime.watchers.spawn(self._replace_when_lost(status.id))
-        except OSError as error:
+        except (OSError, ApiError) as error:
             raise Blocked(NO_SANDBOX, f"Failed to create pod sandbox: {error}", retry=True) from None
         await self._resize()
+
+    async def _handler(self) -> str:
+        if name := self._tenant.pod["spec"].get("runtimeClassName"):
+            return str((await self._runtime.uplink.client.get(RUNTIME_CLASSES, "", name))["handler"])
+        return ""
 
     async def _replace_when_lost(self, sandbox_id: str) -> None:
         await self._runtime.exits.of(sandbox_id)
