@@ -12,9 +12,10 @@ from hushkube.client import wire as wire_module
 from hushkube.client.blocking import BlockingClient
 from hushkube.client.http import connect
 from hushkube.client.kubeconfig import Credentials
-from hushkube.client.pauses import MAX_PAUSES
+from hushkube.client.pauses import MAX_PAUSES, asked_pause
 from hushkube.client.servers import Servers
 from hushkube.env import Env
+from tests.rigs.limits import stated
 from tests.rigs.process import free_port
 
 
@@ -128,6 +129,11 @@ async def test_a_429_that_lasts_is_raised(use, retry_after, visits):
         with pytest.raises(TooManyRequests):
             await use(wire)
         assert len(busy.visits) == visits
+
+
+def test_a_pause_is_bounded():
+    limit = stated("The pause that a `Retry-After` can ask of it")
+    assert [asked_pause(text) for text in (str(limit), str(limit + 1), "9" * 5000)] == [limit] * 3
 
 
 def test_servers_are_learned_only_from_a_list_that_names_a_known_one():

@@ -20,15 +20,13 @@ from hushkube.node.pods.order import incomplete
 from hushkube.node.pods.states import CREATING, INITIALIZING, Waiting
 from hushkube.node.pods.worker import PodWorker
 from hushkube.node.runtimes.protocol import Output, Run, Session
-from hushkube.streams.frames import SUCCESS, failure_in, status_frame
+from hushkube.streams.frames import LINGER_SECONDS, SUCCESS, failure_in, status_frame
 from hushkube.tasks import background, race
 
 if TYPE_CHECKING:
     from hushkube.node.agent import NodeAgent
 
 CHUNK = 1 << 16
-LINGER_SECONDS = 60.0
-"""The server closes first, so that what it has yet to read is not lost."""
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from aiohttp import web
 from hushkube.api.status import BadRequest, Unavailable
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.messages import Channel, Exec
-from hushkube.streams.frames import COMMAND_PROTOCOL, SPDY_TYPES, Opening, status_frame
+from hushkube.streams.frames import COMMAND_PROTOCOL, LINGER_SECONDS, SPDY_TYPES, Opening, status_frame
 from hushkube.streams.spdy import SpdySession, SpdyStream
 from hushkube.streams.upgrades import channels_of, new_websocket, switched, upgrade_of
 from hushkube.tasks import background, race
@@ -99,7 +99,7 @@ class _SpdyChannels:
                         await self._streams[frame[0]].write(frame[1:])
                 for stream in self._streams.values():
                     await stream.close()
-        await asyncio.sleep(2)  # the client closes first, once it has read everything
+        await asyncio.sleep(LINGER_SECONDS)
 
     async def _inward(self, node: Stream, channel: int) -> None:
         with suppress(Closed):

@@ -20,6 +20,8 @@ SPDY_TYPES = {
     "resize": Channel.RESIZE,
 }
 SUCCESS: Object = {"metadata": {}, "status": "Success"}
+LINGER_SECONDS = 600
+"""The reader closes first, once it has read everything. If the writer did, a ping would reset what is on its way."""
 
 Opening = AbstractAsyncContextManager[Stream]
 """Gives a stream whose request has been accepted, or raises the refusal as an ApiError."""

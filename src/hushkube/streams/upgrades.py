@@ -13,6 +13,7 @@ from hushkube.api.status import BadRequest
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.sockets import StreamSocket
 from hushkube.streams.connections import ByteStream
+from hushkube.streams.frames import LINGER_SECONDS
 
 
 def upgrade_of(request: web.BaseRequest) -> str:
@@ -27,7 +28,7 @@ def new_websocket(request: web.BaseRequest, protocols: Sequence[str]) -> web.Web
     offered = {name.strip() for name in request.headers.get("Sec-WebSocket-Protocol", "").split(",")} - {""}
     if offered and offered.isdisjoint(protocols):
         raise BadRequest(f"none of the requested WebSocket protocols is supported; these are: {', '.join(protocols)}")
-    socket = web.WebSocketResponse(protocols=protocols, compress=False, timeout=2)
+    socket = web.WebSocketResponse(protocols=protocols, compress=False, timeout=LINGER_SECONDS)
     if not socket.can_prepare(request).ok:
         raise BadRequest("the WebSocket handshake is not valid")
     return socket
