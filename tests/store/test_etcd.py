@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 from contextlib import aclosing, asynccontextmanager
 
@@ -19,6 +20,7 @@ from hushkube.store.etcd.settings import EtcdSettings, parse_url
 from hushkube.store.log import Claim, Compacted, Fenced, Stale
 from tests.rigs.cables import Cable
 from tests.rigs.etcd import running_etcd
+from tests.rigs.limits import lowered, stated
 from tests.rigs.process import free_port
 from tests.rigs.programs import program
 from tests.rigs.waiting import eventually
@@ -91,7 +93,8 @@ async def test_the_head_moves_with_our_deletions_and_not_with_other_keys(etcd, s
 
 
 async def test_a_snapshot_leaves_the_recent_changes_to_be_followed_as_far_as_etcd_has_them(etcd, settings, monkeypatch):
-    monkeypatch.setattr(etcd_log, "RECENT_REVISIONS", 8)
+    what = "Changes from before a server's start that a watch can resume across, unless etcd has compacted them"
+    lowered(monkeypatch, etcd_log, "RECENT_REVISIONS", what, 8)
     async with open_etcd(settings, Clock()) as log:
         revisions = [await log.commit(str(number), 0, {}) for number in range(12)]
         for kept in (4, 10):
@@ -186,8 +189,9 @@ async def test_a_claim_fails_after_another_servers_and_not_after_ones_own(settin
 
 async def test_values_go_up_to_etcds_request_size_and_any_number_of_them_is_read(settings):
     async with open_etcd(settings, Clock()) as log:
-        start, value = await log.head(), {"x": "x" * 1_500_000}
-        for size in (1_600_000, 3_000_000):
+        limit = stated("Its transaction on etcd, which adds under 1 KiB, unless etcd is told otherwise")
+        start, value = await log.head(), {"x": "x" * (limit - 1024)}
+        for size in (limit, 3_000_000):
             with pytest.raises(TooLarge, match="max-request-bytes"):
                 await log.commit("big", 0, {"x": "x" * size})
         for number in range(4):
@@ -253,7 +257,7 @@ async def test_tls_checks_both_ends(tmp_path):
         async with open_etcd(settings, Clock()) as log:
             start = await log.head()
             assert [(await log.commit("a", 0, {}), "a", {})] == await take(log, start, 1)
-        assert "certificate verify failed" in await refusal(settings._replace(ca_file=None))
+        assert re.search("is not trusted.*Check --etcd-cafile", await refusal(settings._replace(ca_file=None)))
         assert "--etcd-certfile" in await refusal(settings._replace(cert_file=None, key_file=None))
         assert "--etcd-cafile" in await refusal(secure.settings())
         assert "client.crt" in await refusal(settings._replace(key_file=tmp_path / "etcd.key"))
@@ -269,7 +273,7 @@ async def test_a_dead_member_is_passed_over_and_none_at_all_is_named(settings):
     dead = f"127.0.0.1:{free_port()}"
     async with open_etcd(settings._replace(endpoints=(dead, *settings.endpoints)), Clock()) as log:
         assert await log.commit("a", 0, {})
-    assert f"etcd cannot be reached: {dead}" in await refusal(EtcdSettings((dead,)))
+    assert f"{dead}: connection refused. Check the address" in await refusal(EtcdSettings((dead,)))
 
 
 async def test_a_newer_format_is_refused(etcd, settings):

@@ -1,18 +1,20 @@
 """Election, fencing and liveness among servers, on the memory log and a clock that jumps."""
 
 import asyncio
+from contextlib import nullcontext
 
 import pytest
 
-from hushkube.api.kinds import CONFIG_MAPS, ENDPOINT_SLICES, ENDPOINTS, LEASES, NODES, PODS, REPLICA_SETS
+from hushkube.api.kinds import CONFIG_MAPS, ENDPOINT_SLICES, ENDPOINTS, LEASES, NAMESPACES, NODES, PODS, REPLICA_SETS
 from hushkube.api.objects import has_condition
-from hushkube.api.status import Expired, Unavailable
+from hushkube.api.status import Conflict, Expired, Unavailable
 from hushkube.link.lease import NAMESPACE, LinkState, link_state
 from hushkube.registry.local import local_client
 from hushkube.store.collection import Scope
 from hushkube.store.memory import MemoryLog
 from hushkube.tasks import background
 from tests.rigs.bodies import named
+from tests.rigs.limits import stated
 from tests.rigs.planes import Fleet, running_planes
 from tests.rigs.waiting import eventually
 from tests.rigs.workloads import workload
@@ -244,3 +246,22 @@ async def test_a_server_at_which_attaches_failed_does_not_mark_the_node_once_it_
         other.line.mend()
         await asyncio.sleep(60)
         assert leader.hub.liveness.is_current("a", epoch) and other.hub.reaches("a")
+
+
+@pytest.mark.parametrize("beyond", [-1, 0])
+async def test_a_write_is_given_up_once_other_servers_have_overtaken_it_too_often(beyond):
+    async with three("") as (leader, other, _):
+        commit, left = (
+            other.line.commit,
+            [*range(stated("Tries of a write that other servers keep overtaking") + beyond)],
+        )
+
+        async def overtaken(key, *arguments):
+            if key.startswith("configmaps/") and left:
+                await leader.client.patch(NAMESPACES, "", "default", {"metadata": {"labels": {"n": str(left.pop())}}})
+            return await commit(key, *arguments)
+
+        other.line.commit = overtaken
+        with nullcontext() if beyond < 0 else pytest.raises(Conflict, match="other servers keep changing"):
+            await other.client.create(CONFIG_MAPS, named("a"))
+        assert not left

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,6 +11,7 @@ import aiohttp
 import msgspec
 
 from hushkube.api.status import InternalError, TooLarge, Unavailable
+from hushkube.causes import cause_of
 from hushkube.clock import Clock
 from hushkube.errors import FatalError
 from hushkube.store.etcd.messages import Event, Failure, Reply, Request, WatchLine
@@ -28,6 +30,10 @@ _BROKEN = (aiohttp.ClientError, OSError, msgspec.DecodeError)
 
 class NoAnswer(Exception):
     """One try has failed. If it was a write, that may have happened, or may yet."""
+
+
+class _NoGateway(NoAnswer):
+    pass
 
 
 class Full(InternalError):
@@ -108,7 +114,8 @@ class Gateway:
         if self._failing_since is None:
             self._failing_since = self.clock.monotonic()
         self._moves = max(self._moves, moves + 1)
-        return NoAnswer(f"{self._endpoint(moves)}: {str(error) or 'no answer in time'}")
+        advice = "" if self.revision else _advice(self.settings, error)
+        return NoAnswer(f"{self._endpoint(moves)}: {cause_of(error).rstrip('.')}{advice and '. '}{advice}")
 
     def _endpoint(self, moves: int) -> str:
         return self.settings.endpoints[moves % len(self.settings.endpoints)]
@@ -140,8 +147,23 @@ def _refusal(status: int, content: bytes) -> Exception:
     if "request is too large" in message or "larger than max" in message:
         return TooLarge("the object is larger than etcd takes: see its --max-request-bytes")
     if status == 404:
-        return NoAnswer("it has no v3 JSON gateway: it must be etcd 3.4 or later, with enable-grpc-gateway on")
+        return _NoGateway("it has no v3 JSON gateway")
     return NoAnswer(f"it answered {status}: {message}")
+
+
+def _advice(settings: EtcdSettings, error: Exception) -> str:
+    """For an etcd that has never answered. A refused handshake mostly shows only as a connection that was closed."""
+    if isinstance(error, _NoGateway):
+        return "Give the client port of etcd 3.4 or later, with enable-grpc-gateway on"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "Check --etcd-cafile, and give an address that the certificate names"
+    if isinstance(error, TimeoutError) or (isinstance(error, OSError) and error.errno == errno.ECONNREFUSED):
+        return "Check the address, and that most of etcd's members are running"
+    if not settings.uses_tls:
+        return "If it uses TLS, give --etcd-cafile"
+    if settings.cert_file is None:
+        return "If it asks for a client certificate, give --etcd-certfile and --etcd-keyfile"
+    return "Check that it uses TLS and trusts --etcd-certfile, and that its own certificate allows clientAuth too"
 
 
 def _tls(settings: EtcdSettings) -> ssl.SSLContext:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import msgspec
 
-from hushkube.api.status import ApiError, Unavailable
+from hushkube.api.status import ApiError
 from hushkube.errors import FatalError
 from hushkube.store.etcd import messages as m
 from hushkube.store.etcd.gateway import Gateway
@@ -54,17 +54,7 @@ def needing(settings: EtcdSettings) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        advice = f". {_advice(settings)}" if isinstance(error, Unavailable) else ""
-        raise FatalError(f"cannot use {settings}: {error.message}{advice}") from None
-
-
-def _advice(settings: EtcdSettings) -> str:
-    """A refused handshake mostly shows only as a connection that was closed."""
-    if not settings.uses_tls:
-        return "If it is running and uses TLS, give --etcd-cafile"
-    if settings.cert_file is None:
-        return "If it is running and asks for a client certificate, give --etcd-certfile and --etcd-keyfile"
-    return "If it is running, check that it trusts this certificate, and that its own allows clientAuth too"
+        raise FatalError(f"cannot use {settings}: {error.message}") from None
 
 
 async def read_charter(gateway: Gateway, layout: Layout, if_empty: str) -> Charter:
