@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import os
-import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
-from socket import gaierror
 from typing import Any, TypeVar
 
 import aiohttp
@@ -15,6 +12,7 @@ import msgspec
 
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, TooManyRequests, Unavailable
+from hushkube.causes import cause_of
 from hushkube.client.kubeconfig import Credentials
 from hushkube.client.pauses import MAX_PAUSES, asked_pause
 from hushkube.client.servers import Servers
@@ -203,16 +201,4 @@ def _reaching(server: str) -> Iterator[None]:
     try:
         yield
     except (aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
-        raise Unavailable(f"cannot reach {server}: {_cause(error)}") from None
-
-
-def _cause(error: Exception) -> str:
-    """Without aiohttp's own words, which repeat the address and print a TLS context."""
-    if isinstance(error, aiohttp.ClientConnectorError):
-        error = error.__cause__ if isinstance(error.__cause__, OSError) else error
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted: {error.verify_message}"
-    if isinstance(error, OSError) and error.errno and error.strerror:
-        has_own_numbers = isinstance(error, ssl.SSLError | gaierror)
-        return error.strerror if has_own_numbers else os.strerror(error.errno).lower()
-    return str(error) or "no answer in time"
+        raise Unavailable(f"cannot reach {server}: {cause_of(error)}") from None

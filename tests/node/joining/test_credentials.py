@@ -130,13 +130,13 @@ def test_a_name_may_be_longer_than_a_certificate_usually_allows(cluster, tmp_pat
     assert "Warning" not in (tmp_path / "log").read_text() + cluster.output
 
 
-async def test_of_two_machines_that_ask_for_one_name_at_once_one_gets_it(cluster, tmp_path, monkeypatch):
-    async def meanwhile(*_):
+async def test_of_two_machines_that_ask_for_one_name_at_once_one_gets_it(cluster, tmp_path):
+    async def join(place):
+        identity = await first.identity_for("twin", "", tmp_path / place, invitation(cluster))
         cluster.api().create("/api/v1/nodes", {"metadata": {"name": "twin"}})
+        return identity
 
-    monkeypatch.setattr(first, "_give_way", meanwhile)
-    joins = (first.identity_for("twin", "", tmp_path / place, invitation(cluster)) for place in "ab")
-    outcomes = await asyncio.gather(*joins, return_exceptions=True)
+    outcomes = await asyncio.gather(join("a"), join("b"), return_exceptions=True)
     [refused] = [outcome for outcome in outcomes if not isinstance(outcome, Identity)]
     assert str(refused).startswith('cannot join: a node named "twin" exists already')
 

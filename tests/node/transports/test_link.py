@@ -7,11 +7,11 @@ import pytest
 
 from hushkube.api.kinds import LEASES, NODES
 from hushkube.api.objects import has_condition, parse_time
-from hushkube.api.status import Unavailable
+from hushkube.api.status import InternalError, Unavailable
 from hushkube.link.lease import NAMESPACE
 from hushkube.node.fleet import hollow_fleet
 from hushkube.node.settings import FleetSettings
-from tests.rigs.cluster import running_cluster
+from tests.rigs.cluster import GuardedLog, running_cluster
 from tests.rigs.nodes import NODE, container, is_ready, logs, main, node_is_ready, running_node, uplink_of
 from tests.rigs.waiting import eventually
 from tests.rigs.wire import Wire
@@ -96,6 +96,19 @@ async def test_two_agents_with_one_name_take_turns_ever_more_slowly(caplog):
                 assert second["hollow-0"].synced
                 await asyncio.sleep(600)
     assert 2 < sum("another agent has attached" in record.message for record in caplog.records) < 12
+
+
+async def test_a_node_that_the_server_could_not_store_attaches_soon_after_it_can(monkeypatch):
+    async def full(*_):
+        raise InternalError("the disk is full")
+
+    async with running_cluster() as cluster:
+        monkeypatch.setattr(GuardedLog, "commit", full)
+        async with hollow_fleet(FleetSettings(1), uplink_of(cluster, Wire(cluster.dialer, cluster.env))) as fleet:
+            await asyncio.sleep(600)
+            assert not fleet["hollow-0"].synced
+            monkeypatch.undo()
+            await eventually(lambda: fleet["hollow-0"].synced, 5)
 
 
 async def test_a_deleted_node_is_not_created_again_until_the_next_attach(tmp_path):

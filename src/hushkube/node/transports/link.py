@@ -30,6 +30,7 @@ from hushkube.link.messages import (
 from hushkube.node.agent import NodeAgent
 from hushkube.node.shared import Shared
 from hushkube.node.streams import serve_stream
+from hushkube.node.transports import patience
 from hushkube.node.transports.leases import Leases
 from hushkube.node.transports.patience import Patience
 
@@ -169,10 +170,13 @@ class Link:
         if earlier := self._detached.get(node.name):
             times += earlier[0]
             earlier[1].cancel()
-        taken = dig(message.status, "code") == 409
-        pause = self._shared.env.backoff(times, AFTER_TAKEOVER if taken else AFTER_REFUSAL, LAST_PAUSE)
+        code = dig(message.status, "code") or 0
+        taken, passing = code == 409, code >= 429  # once the server is well again, it expects its nodes back soon
+        longest = patience.LAST_PAUSE if passing else LAST_PAUSE
+        pause = self._shared.env.backoff(times, AFTER_TAKEOVER if taken else AFTER_REFUSAL, longest)
         why = "another agent has attached under its name" if taken else dig(message.status, "message")
-        log.warning("node %s is not attached: %s; trying again in %.0f s", node.name, why, pause)
+        if not passing or times.bit_count() == 1:
+            log.warning("node %s is not attached: %s; trying again in %.0f s", node.name, why, pause)
 
         def attach() -> None:
             if self._watchdog is not None:  # otherwise the next link does it
