@@ -105,7 +105,7 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
         hub = Hub(registry, roll, relay, settings.liveness, renew_leases="nodelifecycle" not in settings.controllers)
         registry.callouts.pods = pod_sockets = PodSockets(hub)
         if store.is_shared:
-            await stack.enter_async_context(Pulse(registry, roll, hub.liveness.doubt).beating())
+            await stack.enter_async_context(Pulse(registry, roll, hub.vouch).beating())
         with suppress(AlreadyExists, Conflict, NotFound):  # another server is at it too, and the leader puts it right
             await publish_roll(registry, server, roll)
         lead = partial(_lead, registry, roll, settings)

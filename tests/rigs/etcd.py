@@ -1,6 +1,7 @@
 """A real etcd of one or more members, on free loopback ports."""
 
 import json
+import re
 import subprocess
 import urllib.request
 from contextlib import contextmanager
@@ -29,10 +30,18 @@ class Member(Process):
     def is_leader(self):
         if self.popen.poll() is not None:
             return False
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{self.endpoint}/v3/maintenance/status", b"{}", 10) as answer:
-            status = json.load(answer)
+        status = json.loads(self._ask("/v3/maintenance/status", b"{}"))
         return status.get("leader") == status["header"]["member_id"]
+
+    def calls(self, method):
+        """How many of one kind it has been sent."""
+        series = rf'^grpc_server_started_total{{grpc_method="{method}".*}} (\S+)$'
+        return sum(map(float, re.findall(series, self._ask("/metrics"), re.MULTILINE)))
+
+    def _ask(self, path, body=None):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://{self.endpoint}{path}", body, 10) as answer:
+            return answer.read().decode()
 
 
 class Etcd:

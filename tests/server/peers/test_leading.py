@@ -133,6 +133,22 @@ async def test_nodes_that_move_from_a_lost_server_are_never_marked(fault):
         assert marked == unready == [] and len(other.hub.attached()) == 4
 
 
+async def test_a_server_whose_store_is_too_slow_to_fail_sends_its_nodes_away_before_they_are_marked():
+    async with three() as (leader, other, _), background((fleet := Fleet(other, 2)).run()):
+        await serving(leader, 2)
+        await asyncio.sleep(30)
+        marked = lapses(leader, NODES)
+        other.line.pause()
+        await eventually(lambda: not other.hub.attached(), 6.1)
+        assert not other.hub.is_open
+        await asyncio.sleep(2)
+        fleet.dial(leader)
+        await asyncio.sleep(60)
+        other.line.mend()
+        await eventually(lambda: other.hub.is_open, 1)
+        assert marked == []
+
+
 async def test_a_node_whose_link_goes_silent_has_time_to_reach_another_server_and_no_more():
     async with three("") as (leader, other, _):
         liveness, verdicts = leader.hub.liveness, []

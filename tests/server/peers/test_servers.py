@@ -12,7 +12,7 @@ from secrets import token_hex
 import pytest
 
 from hushkube.auth.pki import Pki
-from hushkube.server.peers.pulse import MISSED, RENEW_SECONDS
+from hushkube.server.peers.pulse import LEASE_SECONDS
 from tests.rigs.api import account_token
 from tests.rigs.bodies import definition, named, pod
 from tests.rigs.cables import Cable
@@ -92,6 +92,22 @@ def test_rights_accounts_and_kinds_made_on_one_server_work_at_once_on_the_others
     revision = int(one.create(MAPS, named("fresh"))["metadata"]["resourceVersion"])
     assert three.request("GET", MAPS, resourceVersion=revision).code == 200
     assert three.request("GET", MAPS, resourceVersion=revision + 10**6).json["reason"] == "Timeout"
+
+
+def test_a_request_asks_etcd_for_the_head_once(tmp_path):
+    with running_etcd(tmp_path / "etcd") as own, Hushkube(tmp_path / "data", "--store", own.url()) as server:
+        api, before, renewed = (
+            server.api(),
+            own.members[0].calls("Range"),
+            metric(server, "hushkube_storage_writes_total"),
+        )
+        for number in range(20):
+            api.create(MAPS, named(f"a{number}"))
+            assert api.request("PATCH", f"{MAPS}/a{number}", {"data": {"a": "b"}}).code == 200
+            api.get(f"{MAPS}/a{number}")
+        asked = own.members[0].calls("Range") - before
+        renewals = metric(server, "hushkube_storage_writes_total") - renewed - 40
+        assert 60 - renewals - 2 <= asked <= 60 + renewals + 2
 
 
 def run_on_first(servers, name, *arguments):
@@ -183,9 +199,10 @@ def test_a_full_etcd_fails_writes_with_advice_and_nothing_else_until_it_is_freed
             stored = reply.json
         assert reply.code == 500 and "out of space" in reply.json["message"]
         until(lambda: all("cannot renew" in server.output for server in (one, two)))
-        time.sleep(RENEW_SECONDS * (MISSED + 1))  # after which a server would count as gone
+        time.sleep(LEASE_SECONDS)  # after which a server would count as gone
         for server in (one, two):
             assert server.api().get(f"{MAPS}/big") == stored and server.api().request("GET", "/readyz").code == 200
+            assert metric(server, "hushkube_attached_nodes") == 1
         full.ctl("compact", "--physical", api.get(MAPS)["metadata"]["resourceVersion"])
         full.ctl("defrag")
         full.ctl("alarm", "disarm")

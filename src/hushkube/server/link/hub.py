@@ -36,7 +36,7 @@ class Hub:
     def __init__(self, registry: Registry, roll: Roll, relay: Relay, timing: Timing, *, renew_leases: bool) -> None:
         self.registry, self.timing, self.renew_leases, self._relay = registry, timing, renew_leases, relay
         self.reports = Reports(registry)
-        self.is_open = True
+        self._is_running = self._is_vouching = True
         self.cut_off: dict[str, tuple[Session, m.Attach]] = {}
         """The nodes that a test has cut off, each with the attach that will bring it back."""
         self._sessions: set[Session] = set()
@@ -54,7 +54,19 @@ class Hub:
             await self.liveness.run()
         finally:
             stop()
-            self.is_open = False
+            self._is_running = False
+            self._close_links()
+
+    @property
+    def is_open(self) -> bool:
+        return self._is_running and self._is_vouching
+
+    def vouch(self, can: bool) -> None:
+        """While this server's Lease is not current, the others would mark its nodes, so it keeps none."""
+        self._is_vouching = can
+        if can:
+            self.liveness.doubt()
+        else:
             self._close_links()
 
     def _close_links(self) -> None:
@@ -65,6 +77,8 @@ class Hub:
 
     async def serve(self, connection: ServerEnd, user: User) -> None:
         session = Session(self, connection, user)
+        if not self.is_open:  # since the handshake began
+            session.close()
         self._sessions.add(session)
         try:
             await session.run()

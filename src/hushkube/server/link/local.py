@@ -33,7 +33,7 @@ class LocalDialer:
 
     def _open_hub(self) -> Hub:
         if not self.hub.is_open:
-            raise Unavailable("the server has stopped")
+            raise Unavailable("the server has stopped, or lost its store")
         return self.hub
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from aiohttp import web
 
-from hushkube.api.status import BadRequest, Forbidden, MethodNotAllowed, NotFound, Unauthorized
+from hushkube.api.status import BadRequest, Forbidden, MethodNotAllowed, NotFound, Unauthorized, Unavailable
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
 from hushkube.link import messages as m
 from hushkube.link.codec import decode_report, decode_up
@@ -28,6 +28,8 @@ async def answer(hub: Hub, request: web.BaseRequest, user: User) -> web.StreamRe
         return await _relay(hub, request, user)
     folder, _, stream_id = request.path.rpartition("/")
     if request.path == m.LINK_PATH:
+        if not hub.is_open:
+            raise Unavailable("this server takes no links until it has renewed its Lease")
         socket = await _upgrade(request)
         await hub.serve(LinkSocket[m.Up](socket, decode_up, m.Pong()), user)
     elif folder == m.STREAM_PATH:

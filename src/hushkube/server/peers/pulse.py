@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager, suppress
 
 from hushkube.api.kinds import LEASES
 from hushkube.api.objects import Object, annotations_of, labels_of, micro_timestamp, with_fields, with_metadata
-from hushkube.api.status import ApiError, NotFound
+from hushkube.api.status import ApiError, NotFound, Unavailable
 from hushkube.errors import FatalError
 from hushkube.registry.registry import Registry
 from hushkube.server.peers.roll import HOST, LABEL, NAMESPACE, PORT, Roll, lease_call, server_of
@@ -22,14 +22,16 @@ from hushkube.tasks import background
 RENEW_SECONDS = 1.5
 MISSED = 3
 """A Lease that has stayed the same for this many renewals of ours is deleted."""
+LEASE_SECONDS = RENEW_SECONDS * (MISSED + 1)
 FAREWELL_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
 class Pulse:
-    def __init__(self, registry: Registry, roll: Roll, on_recovery: Callable[[], object]) -> None:
-        self._registry, self._roll, self._on_recovery = registry, roll, on_recovery
+    def __init__(self, registry: Registry, roll: Roll, vouch: Callable[[bool], object]) -> None:
+        """`vouch` hears False when others may take this server for gone, and True when it is back from any trouble."""
+        self._registry, self._roll, self._vouch = registry, roll, vouch
         self._clock, self._leases = registry.env.clock.real, registry.store[LEASES]
         self._silences: dict[str, tuple[str, int]] = {}  # by server: its Lease's revision, and our renewals since
         self._has_held = self._is_failing = False
@@ -48,21 +50,45 @@ class Pulse:
                 await self._registry.deletion.delete(lease_call(self._roll.own.name), {})
 
     async def _run(self) -> None:
-        while True:
-            await self._clock.sleep(RENEW_SECONDS / 3 if self._is_failing else RENEW_SECONDS)
-            try:
-                await self._renew()
-            except ApiError as error:
-                self._silences.clear()
+        lapse = self._clock.call_later(LEASE_SECONDS, self._lapse)
+        try:
+            while True:
+                await self._clock.sleep(RENEW_SECONDS / 3 if self._is_failing else RENEW_SECONDS)
+                if await self._beat():
+                    lapse.cancel()
+                    lapse = self._clock.call_later(LEASE_SECONDS, self._lapse)
                 if not self._is_failing:
-                    log.warning("this server cannot renew its Lease: %s", error.message)
-                self._is_failing = True
-                continue
-            if self._is_failing:
-                log.warning("this server has renewed its Lease again")
-                self._is_failing = False
-                self._on_recovery()
-            await self._strike_off_silent()
+                    await self._strike_off_silent()
+        finally:
+            lapse.cancel()
+
+    async def _beat(self) -> bool:
+        """Whether the store has answered. If it refuses renewals, as a full one does, it refuses all servers'."""
+        try:
+            await self._renew()
+        except ApiError as error:
+            self._silences.clear()
+            self._note_failure(error.message)
+            if isinstance(error, Unavailable):
+                return False
+            self._vouch(True)
+            return True
+        if self._is_failing:
+            log.warning("this server has renewed its Lease again")
+            self._is_failing = False
+            self._vouch(True)
+        return True
+
+    def _lapse(self) -> None:
+        """A store that is slow, or comes and goes, may fail no call and still let no renewal through."""
+        if any(map(self._roll.peer, self._roll.live)):
+            self._note_failure(f"etcd has confirmed no renewal in {LEASE_SECONDS:.0f} s")
+            self._vouch(False)
+
+    def _note_failure(self, why: str) -> None:
+        if not self._is_failing:
+            log.warning("this server cannot renew its Lease: %s", why)
+        self._is_failing = True
 
     async def _renew(self) -> None:
         name, writes = self._roll.own.name, self._registry.writes
@@ -81,7 +107,7 @@ class Pulse:
             )
         spec = {
             "holderIdentity": own.holder,
-            "leaseDurationSeconds": math.ceil(RENEW_SECONDS * (MISSED + 1)),
+            "leaseDurationSeconds": math.ceil(LEASE_SECONDS),
             "renewTime": micro_timestamp(self._clock.now()),
         }
         return with_metadata(
