@@ -154,3 +154,13 @@ def test_no_role_gives_a_backup_since_it_holds_the_keys(cluster):
         for path in ("/metrics", BACKUP_PATH)
     ]
     assert codes == [200, 403]
+
+
+def test_a_node_may_delete_its_own_devices_together(cluster):
+    node = {"Impersonate-User": "system:node:mine", "Impersonate-Group": "system:nodes"}
+    slices, api = "/apis/resource.k8s.io/v1/resourceslices", cluster.api()
+    codes = [
+        api.request("DELETE", slices, None, node, fieldSelector=f"spec.nodeName={name}").code
+        for name in ("mine", "theirs")
+    ]
+    assert codes == [200, 403]

@@ -28,10 +28,12 @@ class Target(NamedTuple):
 
     def access(self, query: Query) -> Access:
         name, node = self.name, ""
-        if self.verb in ("list", "watch") and "fieldSelector" in query:
+        if self.verb in ("list", "watch", "deletecollection") and "fieldSelector" in query:
             with suppress(BadRequest):  # refused later, once the user is known to be allowed to ask
                 exact = {term.field: term.value for term in parse_fields(query.text("fieldSelector")) if term.equal}
-                name, node = name or exact.get("metadata.name", ""), exact.get("spec.nodeName", "")
+                node = exact.get("spec.nodeName", "")
+                if self.verb != "deletecollection":  # as upstream, no role can be limited to a name for that
+                    name = name or exact.get("metadata.name", "")
         namespace = self.name if (self.group, self.plural) == ("", "namespaces") else self.namespace
         return Access(
             self.verb,
