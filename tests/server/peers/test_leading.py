@@ -70,6 +70,20 @@ async def test_another_server_takes_over_from_a_leader_that_ends(end, seconds):
         assert published(other) == {other.name, third.name}
 
 
+async def test_a_server_whose_clock_is_hours_ahead_neither_deposes_nor_is_deposed():
+    async with three() as (leader, other, _):
+        await other.stop()
+        other.env.clock.real.advance(7200)
+        await other.start()
+        assert other.env.clock.real.now() - leader.env.clock.real.now() == pytest.approx(7200)
+        async with background(Fleet(other, 2).run(), Fleet(leader, 2, "near").run()):
+            await serving(leader, 4)
+            marked, gone = lapses(leader, NODES), []
+            leader.store[LEASES].listen(lambda event: event.new or gone.append(event.key))
+            await asyncio.sleep(120)
+            assert marked == gone == [] and leader.leads and len(published(leader)) == 3
+
+
 async def test_a_lone_server_that_was_killed_leads_again_at_once():
     async with running_planes([MemoryLog()]) as [plane]:
         await plane.kill()
