@@ -28,7 +28,9 @@ def _revision(obj):
 class History:
     """Clients work on a few ConfigMaps, each through any of the servers, and one watcher resumes whenever it is cut."""
 
-    def __init__(self, apis, seed):
+    def __init__(self, apis, seed, patience=20):
+        """A client gives up on a request after `patience` seconds."""
+        self._patience = patience
         self.operations, self.changes, self.faults = [], [], []
         self._apis, self._seed, self._tokens = apis, seed, count()
         self._working, self._watching = True, True
@@ -62,19 +64,19 @@ class History:
 
     def _finish(self):
         """A last write and list, so that the watcher is known to have seen everything, and the end state is checked."""
-        connection = self._connect(self._apis[0])
+        connection = self._connect(self._apis[0], 20)
         last = self._perform(connection, self._apis[0], "create", "last", 0)
         assert last.code == 201, last
         self._perform(connection, self._apis[0], "list", "", 0)
         connection.close()
         until(lambda: self.faults or (self.changes and self.changes[-1].revision >= last.revision), 60)
 
-    def _connect(self, api):
-        return http.client.HTTPSConnection(urlsplit(api.credentials.server).netloc, context=api.tls, timeout=20)
+    def _connect(self, api, seconds):
+        return http.client.HTTPSConnection(urlsplit(api.credentials.server).netloc, context=api.tls, timeout=seconds)
 
     def _work(self, number):
         chance, known = random.Random(f"{self._seed}/{number}"), {}
-        connections = [(self._connect(api), api) for api in self._apis]
+        connections = [(self._connect(api, self._patience), api) for api in self._apis]
         while self._working:
             (connection, api), name, verb = chance.choice(connections), chance.choice(NAMES), chance.choice(_VERBS)
             if verb in ("update", "delete") and not known.get(name):

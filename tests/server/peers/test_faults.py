@@ -27,7 +27,8 @@ def test_clients_of_all_servers_see_one_order_while_a_server_and_etcds_leader_ar
         site = Site(stack, tmp_path, nodes=0)
         faults = [site.leader_killed, site.etcd_leader_killed]
         faults += ROUNDS * [site.leader_deaf, site.leader_stalled, site.all_restarted, *faults]
-        with History([server.api() for server in site.servers], seed=2).recording() as history:
+        patience = 1 if ROUNDS else 20  # or all clients would soon be waiting for a silent server
+        with History([server.api() for server in site.servers], 2, patience).recording() as history:
             for fault in faults:
                 history.after(60)
                 with fault():

@@ -16,8 +16,11 @@ from hushkube.store.etcd.head import Head
 from hushkube.store.etcd.layout import Layout
 from hushkube.store.log import Claim, Compacted, Condition, Fence, Fenced, Stale
 
-IN_FLIGHT = 32
-"""So many commits of one resource are sent at once, and the rest wait. Servers' and leaders' Leases count apart."""
+IN_FLIGHT = 8
+"""So many commits of one resource are sent at once, and the rest wait. Servers' and leaders' Leases count apart.
+
+More would only queue in a busy etcd, where every read would have to wait behind them.
+"""
 MAX_UNANSWERED = 4
 """A commit is given up after this many tries that had no answer and no effect."""
 MAX_QUIET_SPELLS = 5
