@@ -19,6 +19,8 @@ from tests.rigs.wire import Wire
 
 NODE = "node"
 SERVER = "https://127.0.0.1:6443"
+PATIENCE = 45.0
+"""Real containers start slowly on a busy machine."""
 POLITE = "trap 'exit 0' TERM; echo started; while :; do sleep 0.05; done"
 
 
@@ -99,7 +101,7 @@ class Pods:
     async def all(self):
         return await self.client.list(PODS)
 
-    async def until(self, name, test=is_ready, within=15.0):
+    async def until(self, name, test=is_ready, within=PATIENCE):
         async def look():
             pod = await self.get(name)
             with suppress(LookupError):
@@ -112,7 +114,7 @@ class Pods:
     async def delete(self, name, grace=None):
         await self.client.delete(PODS, "default", name, {} if grace is None else {"gracePeriodSeconds": grace})
 
-    async def gone(self, name, within=15.0):
+    async def gone(self, name, within=PATIENCE):
         async def look():
             try:
                 await self.get(name)

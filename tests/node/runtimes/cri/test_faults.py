@@ -29,8 +29,8 @@ async def test_a_killed_containerd_makes_the_node_not_ready_and_comes_back_with_
         (tmp_path / "shared/go").touch()
         await pods.delete("leaving")
         await pods.run("new")
-        assert outcome(await pods.until("ending", is_finished, 30)) == ("Failed", 6)
-        await pods.until("new", within=30)
+        assert outcome(await pods.until("ending", is_finished)) == ("Failed", 6)
+        await pods.until("new")
         await pods.gone("leaving")
         assert [conditions[index]["status"] for index in (0, 1, -1)] == ["True", "False", "True"]
         assert conditions[1]["reason"] == "KubeletNotReady" and "runtime is down" in conditions[1]["message"]
@@ -54,7 +54,7 @@ async def test_a_node_whose_containerd_is_dead_still_stops_cleanly(tmp_path):
         await pods.agent.cancel()
         await eventually(lambda: has_left_nothing(folder))
         pods.agent.start()
-        await pods.until("a", lambda pod: is_ready(pod) and main(pod)["restartCount"] == 1, 30)
+        await pods.until("a", lambda pod: is_ready(pod) and main(pod)["restartCount"] == 1)
 
 
 async def test_a_pod_whose_sandbox_is_killed_gets_another(tmp_path):
@@ -80,7 +80,7 @@ async def test_a_failing_cni_plugin_shows_in_status_and_events_until_it_is_mende
         await pods.until("a", lambda pod: "out of cable" in main(pod)["state"]["waiting"]["message"])
         await event_saying(pods, "FailedCreatePodSandBox", "out of cable")
         plugin.write_text(working)
-        await pods.until("a", within=40)
+        await pods.until("a")
         assert len(ctr(pods.agent.folder, "containers", "list", "-q").split()) == 2
 
 
@@ -97,7 +97,7 @@ async def test_a_full_disk_shows_in_status_and_events_until_there_is_room(tmp_pa
             await pods.until("a", lambda pod: "no space left" in main(pod)["state"]["waiting"]["message"].lower())
             await event_saying(pods, "FailedCreatePodSandBox", "space left")
             (disk / "ballast").unlink()
-            for pod in await asyncio.gather(pods.until("a", within=40), pods.until("old")):
+            for pod in await asyncio.gather(pods.until("a"), pods.until("old")):
                 assert main(pod)["restartCount"] == 0
     finally:
         syscalls.unmount(str(disk))

@@ -58,7 +58,7 @@ async def test_a_bad_image_shows_upstreams_reasons_and_is_tried_again(tmp_path, 
             await event_saying(pods, "Failed", f'Failed to pull image "{image}"')
             await event_saying(pods, "BackOff", "Back-off pulling image")
             registry.push("late", "1")
-            await pods.until("late", within=40)
+            await pods.until("late")
 
 
 async def test_a_locked_registry_needs_the_right_pull_secret_which_may_come_late(tmp_path):

@@ -1,9 +1,11 @@
 """Pods' addresses, Services, DNS and ports on one containerd node, and beside another cluster's."""
 
 import asyncio
+import subprocess
 
-from hushkube.api.kinds import SERVICES
+from hushkube.api.kinds import NODES, SERVICES
 from hushkube.link.messages import Connect
+from hushkube.node.network.routed.peers import LABEL
 from tests.rigs.containers import IMAGE, container_node, web_server
 from tests.rigs.images import image_file
 from tests.rigs.network import ELSEWHERE
@@ -76,3 +78,27 @@ async def test_two_clusters_with_one_node_name_and_one_cluster_ip_share_a_machin
         assert served[0]["status"]["podIP"] != served[1]["status"]["podIP"]
         for name, pods in clusters.items():
             await gets(pods, name, "10.96.0.80", name)
+
+
+async def test_a_node_keeps_off_the_subnets_of_others_and_routes_only_those_that_are_well_named(tmp_path):
+    async with container_node(tmp_path) as pods:
+
+        async def own_subnet():
+            return (await pods.client.get(NODES, "", pods.node))["metadata"]["labels"][LABEL]
+
+        usual = await own_subnet()
+        await pods.agent.stop()
+        status = {"addresses": [{"type": "InternalIP", "address": "192.0.2.9"}]}
+        for name, subnet in {"rival": usual, "greedy": "192.0.2.0", "garbled": "x"}.items():
+            await pods.client.create(NODES, {"metadata": {"name": name, "labels": {LABEL: subnet}}, "status": status})
+        pods.agent.start()
+
+        async def has_moved():
+            return await own_subnet() != usual
+
+        await eventually(has_moved, 30)
+        routes = subprocess.check_output(["ip", "route"], text=True).splitlines()
+        assert {route.split()[0] for route in routes if "hushkube" in route} == {
+            f"{usual}/22",
+            f"{await own_subnet()}/22",
+        }

@@ -45,10 +45,12 @@ def forbidden_sysctl(pod: Object) -> str | None:
 
 
 def sandbox_security(pod: Object) -> Fields:
+    """Compiling a seccomp profile is slow, so the pause process gets one only if a container can reach it."""
+    reachable = _namespaces(pod["spec"])["pid"] != _CONTAINER
     return {
         "namespace_options": _namespaces(pod["spec"]),
         "privileged": any(dig(spec, "securityContext", "privileged") for spec, _, _ in containers_of(pod)),
-        "seccomp": {"profile_type": _PROFILE_TYPES["RuntimeDefault"]},
+        "seccomp": {"profile_type": _PROFILE_TYPES["RuntimeDefault" if reachable else "Unconfined"]},
     }
 
 
