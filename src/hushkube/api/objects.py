@@ -25,6 +25,10 @@ Key = tuple[str, str]
 T = TypeVar("T", bound=Object)
 
 EMPTY: Final[Object] = {}
+MIRROR: Final = "kubernetes.io/config.mirror"
+"""The annotation of a static pod's mirror."""
+NODE_LEASES: Final = "kube-node-lease"
+"""The namespace of the nodes' Leases."""
 _ABSENT: Final = object()
 
 

@@ -16,13 +16,12 @@ from hushkube.api.kinds import (
     SERVICES,
     VOLUME_ATTACHMENTS,
 )
-from hushkube.api.objects import Object, dig
+from hushkube.api.objects import NODE_LEASES, Object, dig
 from hushkube.api.references import claims_of, sources_of
 from hushkube.auth.identity import Access
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
 
-NODE_LEASES = "kube-node-lease"
 ROUTED_NODES = "hushkube.io/pod-subnet"
 
 _Test = Callable[[Store, str, Access], bool]

@@ -2,9 +2,9 @@
 
 from enum import StrEnum
 
-from hushkube.api.objects import Object, annotations_of, dig
+from hushkube.api.objects import NODE_LEASES, Object, annotations_of, dig
 
-NAMESPACE = "kube-node-lease"
+NAMESPACE = NODE_LEASES
 SERVER, EPOCH, STATE, SINCE = (f"link.hushkube.io/{name}" for name in ("server", "epoch", "state", "since"))
 
 

@@ -1,10 +1,8 @@
 """What may change in a pod once it exists."""
 
-from hushkube.api.objects import EMPTY, Object, dig, with_fields
+from hushkube.api.objects import EMPTY, MIRROR, Object, dig, with_fields
 from hushkube.api.schema.rulebook import Faults
 from hushkube.api.status import forbidden, invalid
-
-MIRROR = "kubernetes.io/config.mirror"
 
 _MUTABLE = (
     "pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,"
