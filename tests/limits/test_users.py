@@ -1,6 +1,7 @@
 """What one user may have under way, and that nobody else feels it."""
 
 import asyncio
+import gzip
 import json
 
 import pytest
@@ -65,6 +66,46 @@ async def test_long_answers_that_are_not_read(tmp_path, what, path):
         held = await hold(served, stated(what), "GET", path, user="flood")
         assert await served.code("GET", NAMESPACE, user="flood") == 200
         await assert_refused_until_one_leaves(served, held, path)
+
+
+async def test_large_bodies_whether_announced_or_not(tmp_path):
+    small, most = b"{}".ljust(stated("A body that is not large")), stated("Requests with a large body under way")
+    review = "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+    async with served_cluster(tmp_path) as served:
+        held = await hold(served, most, *review, small + b" ", "flood", withheld=len(small) + 1, Expect="100-continue")
+        assert await served.code(*review, small, "flood") == 201
+        assert await served.code(*review, small + b" ", "another") == 201
+        assert await served.code(*review, small + b" ", "flood") == 429
+        assert await served.code(*review, gzip.compress(small + b" "), "flood", Content_Encoding="gzip") == 429
+        held[0].close()
+
+        async def is_let_in():
+            return await served.code(*review, small + b" ", "flood") == 201
+
+        await eventually(is_let_in)
+
+
+async def test_refusals_take_turns_so_that_another_user_overtakes_them(tmp_path, monkeypatch):
+    async def answered(peer):
+        codes.append(await peer.code())
+
+    monkeypatch.setattr(app, "REQUESTS", app.REQUESTS._replace(most=1))
+    async with served_cluster(tmp_path) as served:
+        await hold(served, 1, "PUT", f"{MAPS}/a", b"{}", "flood", withheld=1, Expect="100-continue")
+        codes, peers = [], [await served.connect() for _ in range(61)]
+        for peer, user in zip(peers, ["flood"] * 60 + ["another"], strict=True):
+            peer.send("GET", NAMESPACE, user=user)
+        await asyncio.gather(*map(answered, peers))
+    assert codes.count(429) == 60 and codes.index(200) < 30
+
+
+async def test_the_terms_of_selectors(tmp_path):
+    most = stated("Terms in its label and field selectors")
+    labels = ",".join(f"a{n}+notin+(x,y)" for n in range(most))
+    async with served_cluster(tmp_path) as served:
+        assert await served.code("GET", f"{MAPS}?labelSelector={labels}") == 200
+        for more in (",b", "&fieldSelector=metadata.name%3Da", ",b&watch=1"):
+            assert await served.code("GET", f"{MAPS}?labelSelector={labels}{more}") == 400
 
 
 async def test_a_short_list_is_not_counted_as_long(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -11,10 +12,9 @@ from aiohttp import web
 
 from hushkube.api.extensions import BACKUP_PATH, TESTING_PATH
 from hushkube.api.kinds import LEASES, Kind
-from hushkube.api.objects import EMPTY, Object
+from hushkube.api.objects import EMPTY, NODE_LEASES, Object
 from hushkube.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
 from hushkube.auth.identity import ANONYMOUS, Access, User
-from hushkube.link.lease import NAMESPACE as NODE_LEASES
 from hushkube.link.messages import GROUP as LINK_GROUP
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
@@ -23,7 +23,7 @@ from hushkube.server import reading, watching, writing
 from hushkube.server.callers import acting_as, signed_in
 from hushkube.server.connection import Connection
 from hushkube.server.exchange import Exchange
-from hushkube.server.fairness import REQUESTS, STREAMS, URGENT, Fairness
+from hushkube.server.fairness import LARGE_BODIES, REQUESTS, STREAMS, URGENT, Fairness
 from hushkube.server.insight.ledger import Ledger, client_of
 from hushkube.server.insight.overview import Overview
 from hushkube.server.link import routes as link_routes
@@ -147,7 +147,9 @@ class App:
             connection.recognize()
         urgent = _is_urgent(user, target, request.path)
         lasting = connection.may_stall or (target is not None and target.verb == "watch")
-        with self._fairness.seat(user, STREAMS if lasting else URGENT if urgent else REQUESTS):
+        seat = await self._fairness.first_seat(user, STREAMS if lasting else URGENT if urgent else REQUESTS)
+        with seat, ExitStack() as more_seats:
+            connection.on_large_body = lambda: more_seats.enter_context(self._fairness.seat(user, LARGE_BODIES))
             if lasting and self._audit is not None:
                 self._audit.record(visit.audited, visit.actor, user, None)
             await self._fairness.begin(user, urgent=urgent)

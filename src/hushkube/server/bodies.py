@@ -7,6 +7,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
+from typing import cast
 
 import msgspec
 from aiohttp import web
@@ -14,28 +15,37 @@ from aiohttp import web
 from hushkube.api.decode import MAX_VALUES, decode_json, decode_yaml
 from hushkube.api.rules import PatchType
 from hushkube.api.status import BadRequest, Timeout, TooLarge, UnsupportedMediaType
+from hushkube.server.connection import Connection
 
+LARGE_BODY_BYTES = 128 << 10
 MAX_BODY_BYTES, BODY_SECONDS = 3 << 20, 60.0
 JSON, YAML, PROTOBUF = "application/json", "application/yaml", "application/vnd.kubernetes.protobuf"
 
 
-async def read_body(request: web.BaseRequest, limit: int = MAX_BODY_BYTES) -> bytes:
-    too_large = (request.content_length or 0) > limit
-    if not too_large and request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+async def read_body(request: web.BaseRequest) -> bytes:
+    known = _check_size(request, 0, request.content_length or 0)
+    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     chunks, size = [], 0
     try:
         async with nullcontext() if request.content.is_eof() else asyncio.timeout(BODY_SECONDS):
-            while not too_large and (chunk := await request.content.readany()):
+            while chunk := await request.content.readany():
                 chunks.append(chunk)
-                too_large = (size := size + len(chunk)) > limit
+                if (size := size + len(chunk)) > known:  # it is chunked or compressed
+                    known = _check_size(request, known, size)
     except TimeoutError:
         raise Timeout(f"Timeout: the body did not arrive within {BODY_SECONDS:g} s") from None
     except web.RequestPayloadError as error:
         raise BadRequest(f"the body cannot be read: {error}") from None
-    if too_large:
-        raise TooLarge(f"Request entity too large: limit is {limit}")
     return b"".join(chunks)
+
+
+def _check_size(request: web.BaseRequest, checked: int, size: int) -> int:
+    if size > MAX_BODY_BYTES:
+        raise TooLarge(f"Request entity too large: limit is {MAX_BODY_BYTES}")
+    if checked <= LARGE_BODY_BYTES < size:
+        cast(Connection, request.protocol).on_large_body()
+    return size
 
 
 def media_type(request: web.BaseRequest) -> str:

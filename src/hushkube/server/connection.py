@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
 
@@ -38,7 +39,7 @@ class Strangers:
 
 
 class Connection(web.RequestHandler):
-    __slots__ = ("_stall", "_strangers", "may_stall")
+    __slots__ = ("_stall", "_strangers", "may_stall", "on_large_body")
 
     def __init__(self, server: web.Server, strangers: Strangers) -> None:
         super().__init__(
@@ -54,6 +55,8 @@ class Connection(web.RequestHandler):
         self._stall: asyncio.TimerHandle | None = None
         self.may_stall = False
         """Set for a stream whose reader may be a person, and whose source waits for it."""
+        self.on_large_body: Callable[[], object] = lambda: None
+        """Called once the current request's body is known to be large. It may refuse the request."""
 
     def recognize(self) -> None:
         self._strangers.discard(self)

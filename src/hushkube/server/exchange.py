@@ -12,13 +12,13 @@ from hushkube.api.kinds import SCALE
 from hushkube.api.objects import Object
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
-from hushkube.server.bodies import read_body
+from hushkube.server.bodies import LARGE_BODY_BYTES, read_body
 from hushkube.server.fairness import Fairness
 from hushkube.server.forms import Form, negotiate
 from hushkube.server.link.hub import Hub
 from hushkube.server.pieces import Pieces
 from hushkube.server.query import Query
-from hushkube.server.responses import PIECE_BYTES, respond
+from hushkube.server.responses import respond
 from hushkube.server.target import Target
 
 
@@ -41,7 +41,7 @@ class Exchange:
 
     async def body(self) -> bytes:
         data = await read_body(self.request)
-        if len(data) > PIECE_BYTES:
+        if len(data) > LARGE_BODY_BYTES:
             await self.turn()
         return data
 

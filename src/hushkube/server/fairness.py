@@ -15,7 +15,7 @@ ADMINISTRATORS_FACTOR = 20
 """Members of `system:masters` may have so many times more of everything: a whole fleet may share their credential."""
 REQUESTS_PER_TURN, PIECES_PER_TURN = 16, 2
 PRESSING_PER_TURN = 2
-"""For users who have all the long lists that they may. Refusing more costs time too, and they may not pause."""
+"""For users who are at a limit. Refusing them costs time too, and they may not pause."""
 
 
 class Limit(NamedTuple):
@@ -27,6 +27,7 @@ class Limit(NamedTuple):
 
 REQUESTS = Limit("requests", 500)
 URGENT = Limit("urgent requests", 500)
+LARGE_BODIES = Limit("requests with a large body", 64)
 LONG_LISTS = Limit("long lists", 8)
 LONG_WATCHES = Limit("watches that begin with a long list", 256)
 STREAMS = Limit("watches and streams", 20_000)
@@ -74,6 +75,14 @@ class Fairness:
                 {"retryAfterSeconds": RETRY_SECONDS},
             )
         return Seat(self._taken, (user.name, limit))
+
+    async def first_seat(self, user: User, limit: Limit) -> Seat:
+        """For a request that has had no turn yet. Its refusal takes one, or refusals alone could fill the loop."""
+        try:
+            return self.seat(user, limit)
+        except TooManyRequests:
+            await self._pressing.wait(user.name)
+            raise
 
     async def begin(self, user: User, *, urgent: bool) -> None:
         """Wait for a request's turn. Urgent ones have turns of their own, so no other load delays them."""

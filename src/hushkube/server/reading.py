@@ -11,6 +11,7 @@ import msgspec
 from aiohttp import web
 
 from hushkube.api.objects import Object
+from hushkube.api.selectors import parse_fields, parse_labels
 from hushkube.api.status import BadRequest, forbidden, unsupported
 from hushkube.registry.reads import Page
 from hushkube.registry.selection import Selection
@@ -22,6 +23,8 @@ from hushkube.server.responses import SHORT_LIST_ITEMS, ListAnswer, respond_list
 
 LONG_LIST_OBJECTS = 1000
 """A list is long if it has to look at more objects than this, however few it returns."""
+MAX_TERMS = 256
+"""Each is tried on each object, with no pause."""
 
 
 async def get(exchange: Exchange) -> web.StreamResponse:
@@ -41,7 +44,11 @@ async def list_objects(exchange: Exchange) -> web.StreamResponse:
 def selection_of(exchange: Exchange) -> Selection:
     call, query = exchange.call, exchange.query
     fields = ",".join(filter(None, (query.text("fieldSelector"), call.name and f"metadata.name={call.name}")))
-    return exchange.registry.select(call.kind, call.namespace, query.text("labelSelector"), fields)
+    labels = query.text("labelSelector")
+    may_be_long = labels.count(",") + fields.count(",") + 2 > MAX_TERMS
+    if may_be_long and len(parse_labels(labels).requirements) + len(parse_fields(fields)) > MAX_TERMS:
+        raise BadRequest(f"selectors may have {MAX_TERMS} terms in all: use `in` or `notin` for many values")
+    return exchange.registry.select(call.kind, call.namespace, labels, fields)
 
 
 def is_long(exchange: Exchange, selection: Selection) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -19,12 +19,14 @@ PIECE_BYTES = 128 << 10
 """Long answers are made and sent in pieces of about this size, and the loop is free between them."""
 BATCH_BYTES = 32 << 10
 """Smaller for a watch, since one user may have thousands, and each that is not read holds a few of these."""
-FIRST_PIECE_ITEMS, MAX_PIECE_ITEMS = 8, 128
+GROUP_ITEMS = 8
+"""So many objects are encoded in one call, at most. The size of one says little about that of the next."""
 SHORT_LIST_ITEMS, SHORT_LIST_BYTES = 250, 1 << 20
 """A list within both is sent whole."""
 GZIP_FROM_BYTES = 128 << 10
 MAX_WARNING_LENGTH = 512
 
+Line = TypeVar("Line", bytes, memoryview)
 Turn = Callable[[], Awaitable[None]]
 
 
@@ -60,12 +62,12 @@ def respond_text(text: str, code: int = 200) -> web.Response:
     return web.Response(text=text, status=code, headers={"X-Content-Type-Options": "nosniff"})
 
 
-def batched(lines: Iterable[bytes]) -> Iterator[list[bytes]]:
+def batched(lines: Iterable[Line], at_least: int = BATCH_BYTES) -> Iterator[list[Line]]:
     """The lines in pieces. Each line is made only when its piece is asked for."""
     batch, size = [], 0
     for line in lines:
         batch.append(line)
-        if (size := size + len(line)) >= BATCH_BYTES:
+        if (size := size + len(line)) >= at_least:
             yield batch
             batch, size = [], 0
     if batch:
@@ -79,14 +81,18 @@ class ListAnswer(NamedTuple):
     encode: Callable[[Sequence[Object]], bytes]
     """Gives the JSON array of some of the objects."""
 
-    def pieces(self) -> Iterator[memoryview]:
-        """The items without brackets. Counts are powers of two, so that like lists fall into the same pieces."""
-        first, count = 0, FIRST_PIECE_ITEMS
+    def pieces(self) -> Iterator[bytes]:
+        """The items without brackets."""
+        return map(b",".join, batched(self._groups(), PIECE_BYTES))
+
+    def _groups(self) -> Iterator[memoryview]:
+        """Groups begin at multiples of their size, so that like lists fall into the same ones."""
+        first, are_small = 0, False
         while first < len(self.objects):
-            piece = self.encode(self.objects[first : first + count])
-            yield memoryview(piece)[1:-1]
-            first, fitting = first + count, count * PIECE_BYTES // len(piece)
-            count = min(1 << max(fitting.bit_length() - 1, 0), MAX_PIECE_ITEMS)
+            count = GROUP_ITEMS if are_small and not first % GROUP_ITEMS else 1
+            group = self.encode(self.objects[first : first + count])
+            yield memoryview(group)[1:-1]
+            first, are_small = first + count, len(group) * GROUP_ITEMS <= count * PIECE_BYTES
 
 
 async def respond_list(
@@ -95,7 +101,7 @@ async def respond_list(
     """`turn` is awaited between pieces."""
     if media == YAML and answer.objects:
         return await _stream_yaml(request, answer, warnings, turn)
-    made: list[memoryview] = []
+    made: list[bytes] = []
     pieces, size = answer.pieces(), 0
     while len(answer.objects) <= SHORT_LIST_ITEMS and size <= SHORT_LIST_BYTES:
         if (piece := next(pieces, None)) is None:

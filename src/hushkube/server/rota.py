@@ -16,7 +16,7 @@ class Rota:
 
     def __init__(self, per_turn: int, clock: Clock) -> None:
         self._per_turn, self._clock = per_turn, clock
-        self._waiting: dict[str, deque[asyncio.Future[None]]] = {}  # each holds a Seat, which bounds them
+        self._waiting: dict[str, deque[asyncio.Future[None]]] = {}  # at most one for each connection
         self._places_taken = 0  # in this turn; while it is above zero, `_next_turn` is due
         self._served: set[str] = set()
         self._began = 0.0
