@@ -31,8 +31,9 @@ def locked_folder(path: Path) -> Iterator[None]:
             raise FolderInUse(
                 f"the data folder {path} is locked, in use by process {holder}: stop it, or choose another --data-dir"
             ) from None
-        os.ftruncate(lock, 0)
-        os.write(lock, f"{os.getpid()}\n".encode())
+        with suppress(OSError):  # the disk may be full, and this is only for the message above
+            os.ftruncate(lock, 0)
+            os.write(lock, f"{os.getpid()}\n".encode())
         yield
     finally:
         os.close(lock)

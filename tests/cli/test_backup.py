@@ -1,5 +1,8 @@
 import gzip
+import json
+import os
 import shutil
+import signal
 import threading
 from itertools import count
 
@@ -7,7 +10,7 @@ import pytest
 
 from tests.rigs.api import account_token
 from tests.rigs.etcd import running_etcd
-from tests.rigs.process import Hushkube, hushkube
+from tests.rigs.process import HUSHKUBE, Hushkube, Process, hushkube
 from tests.rigs.waiting import until
 
 CONFIG_MAPS = "/api/v1/namespaces/default/configmaps"
@@ -105,6 +108,12 @@ def repacked(change):
     return lambda data: gzip.compress(change(gzip.decompress(data)))
 
 
+def with_entry(key, value):
+    line = json.dumps({"type": "object", "key": key, "value": value}).encode()
+    return repacked(lambda text: text.replace(text.split(b"\n")[5], line))
+
+
+SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": "a", "name": "b", "uid": "u"}}
 SPOILED = {
     "empty": (lambda data: b"", "is not a backup"),
     "other text": (lambda data: b"kind: Pod\n", "is not a backup"),
@@ -113,6 +122,15 @@ SPOILED = {
     "a byte changed": (lambda data: data[:-300] + bytes([data[-300] ^ 1]) + data[-299:], "damaged or incomplete"),
     "no last line": (repacked(lambda text: text[: text.rindex(b'{"type":"end"')]), "ends too soon"),
     "a line missing": (repacked(lambda text: text.replace(text.split(b"\n")[5] + b"\n", b"")), "count of objects"),
+    "no object": (with_entry("secrets/a/b", [1]), "Expected `object`"),
+    "no name": (with_entry("secrets/a/b", SECRET | {"metadata": {}}), "'secrets/a/b': Object missing"),
+    "another name": (with_entry("secrets/a/c", SECRET), "of another name"),
+    "a short key": (with_entry("secrets", SECRET), "of another name"),
+    "a line twice": (repacked(lambda text: text.replace(*text.split(b"\n")[5:7])), "twice"),
+    "a revision too large": (
+        repacked(lambda text: text.replace(b'"revision":', b'"revision":' + b"9" * 18, 1)),
+        "revision",
+    ),
     "newer": (repacked(lambda text: text.replace(b'"format":1', b'"format":2', 1)), "from a newer hushkube"),
 }
 
@@ -149,3 +167,29 @@ def test_a_backup_that_fails_leaves_what_was_there(saved, tmp_path):
     assert "give its --data-dir" in refusal("backup", tmp_path / "older", "--kubeconfig", cluster.kubeconfig)
     assert ((tmp_path / "notes").read_text(), (tmp_path / "older").read_bytes()) == ("mine", saved.read_bytes())
     assert sorted(path.name for path in tmp_path.iterdir()) == ["data", "data.log", "notes", "older"]
+
+
+def test_a_link_is_written_through_and_streams_are_refused(saved, tmp_path, monkeypatch):
+    data = "--data-dir", saved.parent / "data"
+    monkeypatch.chdir(tmp_path)
+    os.symlink(shutil.copy(saved, "older"), "latest")
+    before = os.stat("older").st_ino
+    hushkube("backup", "latest", *data)
+    assert os.path.islink("latest") and os.stat("older").st_ino != before
+    os.mkfifo("pipe")
+    for command in ("backup", "restore"):
+        assert "not a plain file" in refusal(command, "pipe", *data)
+        assert "not a stream" in hushkube(command, "-", *data, check=False).stderr
+    assert sorted(os.listdir()) == ["latest", "older", "pipe"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["SIGINT", "SIGTERM"])
+def test_a_backup_that_is_stopped_leaves_no_file(tmp_path, number):
+    (folder := tmp_path / "backups").mkdir()
+    with Hushkube(tmp_path / "data", "--store", "memory") as cluster:
+        cluster.send(signal.SIGSTOP)
+        argv = [*HUSHKUBE, "backup", folder / "backup", "--kubeconfig", cluster.kubeconfig]
+        with Process(argv, tmp_path / "backup.log") as backup:
+            until(lambda: any(folder.iterdir()))
+            backup.send(number)
+            assert backup.popen.wait(30) and not any(folder.iterdir())

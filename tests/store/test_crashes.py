@@ -93,6 +93,22 @@ def test_a_full_disk_fails_writes_clearly_while_reads_go_on_and_it_recovers(tmp_
         fails_clearly_and_recovers(cluster, "disk is full", (inside / "ballast").unlink)
 
 
+@pytest.mark.parametrize("is_new", [True, False], ids=["new", "stopped"])
+def test_a_start_on_a_full_disk_says_so_in_one_line(tmp_path, is_new):
+    cluster, source = Hushkube(tmp_path / "data"), Hushkube(tmp_path / "source")
+    cluster.folder.mkdir()
+    source.folder.mkdir()
+    if not is_new:
+        source.start()
+        source.stop()
+    fill = (
+        'mount -t tmpfs -o size=6m tmpfs "$0" && cp -r "$1/." "$0"; cat /dev/zero >"$0/ballast" 2>&-; shift; exec "$@"'
+    )
+    argv = ["unshare", "-Urm", "sh", "-c", fill, cluster.folder, source.folder, *cluster.argv]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=30)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "disk is full" in done.stderr, done.stderr
+
+
 def garble(path, at, size=600):
     with open(path, "r+b") as file:
         file.seek(int(at * path.stat().st_size) // 4096 * 4096)

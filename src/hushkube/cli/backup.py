@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,8 +19,17 @@ if TYPE_CHECKING:
     import asyncio
 
 
+def _plain_path(context: click.Context, parameter: click.Parameter, given: str) -> Path:
+    if given == "-":
+        raise click.BadParameter("a backup is checked by reading it again, so it must be a file and not a stream")
+    return Path(given)
+
+
+_file_argument = click.argument("file", type=click.Path(), callback=_plain_path)
+
+
 @click.command(short_help="Save a whole cluster to a file, also while it runs.")
-@click.argument("file", type=click.Path(path_type=Path))
+@_file_argument
 @kubeconfig_option
 @click.option(
     "--data-dir",
@@ -52,6 +62,7 @@ def backup(context: click.Context, file: Path, kubeconfig: Path, data_dir: Path 
 
         run_until_stopped(main)
     else:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # or half a file, with the keys, would stay behind
         with asking(kubeconfig if folder is None else folder / "kubeconfig") as client:
             try:
                 report(save(client.lines(BACKUP_PATH), file))
@@ -62,7 +73,7 @@ def backup(context: click.Context, file: Path, kubeconfig: Path, data_dir: Path 
 
 
 @click.command(short_help="Fill an empty data folder or etcd from a backup.")
-@click.argument("file", type=click.Path(path_type=Path))
+@_file_argument
 @click.option(
     "--data-dir",
     type=click.Path(path_type=Path),

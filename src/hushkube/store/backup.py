@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import gzip
 import os
+import stat
 import zlib
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -30,7 +31,7 @@ class _Mark(msgspec.Struct):
 
 
 class Heading(_Mark):
-    revision: int
+    revision: Annotated[int, msgspec.Meta(ge=0, le=1 << 62)]
     keys: dict[str, str]
 
 
@@ -43,7 +44,22 @@ class _End(msgspec.Struct, tag="end"):
     objects: int
 
 
+class _Metadata(msgspec.Struct):
+    name: str
+    uid: str
+    namespace: str = ""
+
+
+class _Stored(msgspec.Struct, rename="camel"):
+    """What every stored object has."""
+
+    api_version: str
+    kind: str
+    metadata: _Metadata
+
+
 _decode_line = msgspec.json.Decoder(_Entry | _End).decode
+_decode_stored = msgspec.json.Decoder(_Stored).decode
 
 
 def lines_of(
@@ -64,7 +80,7 @@ def save(lines: Iterable[bytes], path: Path) -> int:
     try:
         if path.exists() and (not path.is_file() or path.stat().st_size):
             _refuse_other_file(path)
-        with replacing(path, durable=True) as file:
+        with replacing(Path(os.path.realpath(path)), durable=True) as file:
             with gzip.GzipFile("", "wb", 3, file) as packed:
                 packed.writelines(lines)
             file.flush()
@@ -87,6 +103,8 @@ class Backup:
     def __init__(self, path: Path, shown_as: str = "") -> None:
         self._path, self._name = path, shown_as or str(path)
         with self._reading(), closing(self._lines()) as lines:
+            if not stat.S_ISREG(path.stat().st_mode):  # it is read more than once
+                raise FatalError(f"{self._name} is not a plain file")
             try:
                 mark = msgspec.json.decode(first := next(lines, b""), type=_Mark)
             except (gzip.BadGzipFile, msgspec.DecodeError):
@@ -98,7 +116,15 @@ class Backup:
             self.heading = msgspec.json.decode(first, type=Heading)
 
     def count(self) -> int:
-        return sum(1 for _ in self.entries())
+        """Checks the whole file."""
+        keys: set[str] = set()
+        with self._reading():
+            for key, value in self.entries():
+                _check_entry(key, value)
+                if key in keys:
+                    raise ValueError(f"it has {key!r} twice")
+                keys.add(key)
+        return len(keys)
 
     def entries(self) -> Iterator[tuple[str, bytes]]:
         """Each object's key in the log, and its JSON."""
@@ -129,10 +155,17 @@ class Backup:
             raise FatalError(f"cannot read {self._name}: {error.strerror}") from None
 
 
+def _check_entry(key: str, value: bytes) -> None:
+    try:
+        metadata = _decode_stored(value).metadata
+    except ValueError as error:
+        raise ValueError(f"{key!r}: {error}") from None
+    if key.split("/", 2)[1:] != [metadata.namespace, metadata.name]:
+        raise ValueError(f"{key!r} holds an object of another name")
+
+
 def _refuse_other_file(path: Path) -> None:
     try:
-        if not path.is_file():
-            raise FatalError(f"{path} is not a plain file")
         Backup(path)
     except FatalError as error:
         raise FatalError(f"{error}, so it was not replaced: remove it, or choose another name") from None

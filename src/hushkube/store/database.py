@@ -92,7 +92,7 @@ class Database:
     def compacted_rows(self) -> Iterator[tuple[int, str, bytes]]:
         """As they are at this call, by key. They are read one at a time, by whichever thread goes through them."""
         db = self._reader()
-        db.execute("BEGIN")
+        db.executescript("PRAGMA temp_store = MEMORY; BEGIN")  # sorting must need no room on another disk
         ids = db.execute("SELECT id FROM log WHERE id <= ? ORDER BY key", (self.compacted,)).fetchall()
 
         def read() -> Iterator[tuple[int, str, bytes]]:

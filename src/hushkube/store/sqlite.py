@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import shutil
 import sqlite3
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -63,7 +64,7 @@ async def open_sqlite(path: Path) -> AsyncIterator[SqliteLog]:
         try:
             database = await loop.run_in_executor(thread, Database, path)
         except (OSError, sqlite3.OperationalError) as error:
-            raise FatalError(f"cannot open the database {path}: {error}") from None
+            raise _unusable(path, error) from None
         except sqlite3.Error as error:
             raise damaged(path, error) from None
         try:
@@ -73,6 +74,14 @@ async def open_sqlite(path: Path) -> AsyncIterator[SqliteLog]:
                 yield opened
         finally:
             thread.submit(database.close)
+
+
+def _unusable(path: Path, error: Exception) -> FatalError:
+    """For a fault that says nothing about the file itself. SQLite takes some full disks for I/O errors."""
+    with suppress(OSError):
+        if not shutil.disk_usage(path.parent).free:
+            return FatalError(f"cannot open the database {path}: its disk is full; nothing is lost, so make room")
+    return FatalError(f"cannot open the database {path}: {error}")
 
 
 class SqliteLog:
@@ -207,6 +216,8 @@ class SqliteLog:
     async def _read(self, query: Callable[[], R]) -> R:
         try:
             return await self._in_thread(query)
+        except sqlite3.OperationalError as error:
+            raise _unusable(self._database.path, error) from None
         except sqlite3.Error as error:
             raise damaged(self._database.path, error) from None
 
