@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
-from hushkube.api.objects import Object, annotations_of, key_of
+from hushkube.api.objects import MIRROR, Object, annotations_of, key_of
 from hushkube.api.references import sources_of
 from hushkube.client.events import Severity
 from hushkube.node.conditions import not_ready
@@ -22,7 +22,7 @@ from hushkube.node.sources import Sources, as_source
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
 
-MIRROR, CONFIG_HASH = "kubernetes.io/config.mirror", "kubernetes.io/config.hash"
+CONFIG_HASH = "kubernetes.io/config.hash"
 
 GONE_GRACE = 1.0
 """Between SIGTERM and SIGKILL, for a pod that is gone from the server."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import PODS
-from hushkube.api.objects import Key, Object, annotations_of, is_deleting, is_finished, key_of, with_fields
+from hushkube.api.objects import MIRROR, Key, Object, annotations_of, is_deleting, is_finished, key_of, with_fields
 from hushkube.api.status import AlreadyExists, ApiError, Conflict, NotFound
 from hushkube.client.protocol import NAME_REUSE_SECONDS
 from hushkube.client.workqueue import WorkQueue

@@ -29,6 +29,7 @@ class PodFolder:
         self.path: Path = pods / tenant.pod["metadata"]["uid"]
         self._tenant = tenant
         self._saved = 0  # the hash of what `save` last wrote
+        self._failing = False
 
     def save(self) -> None:
         data = msgspec.json.encode({**self._tenant.pod, "status": self._tenant.status()})
@@ -36,9 +37,11 @@ class PodFolder:
             try:
                 self.path.mkdir(exist_ok=True)
                 write_file(self.path / "pod.json", data)
-                self._saved = hash(data)
+                self._saved, self._failing = hash(data), False
             except OSError as error:
-                log.warning("cannot keep the state of %s: %s", self._tenant, error)
+                if not self._failing:
+                    log.warning("cannot keep the state of %s: %s", self._tenant, error)
+                self._failing = True
 
     def of(self, run: Run) -> Path:
         return self.path / "runs" / f"{run.container}.{run.attempt}"
