@@ -14,7 +14,7 @@ from hushkube.api.status import AlreadyExists, ApiError, Conflict, NotFound
 from hushkube.client.protocol import NAME_REUSE_SECONDS
 from hushkube.client.workqueue import WorkQueue
 from hushkube.errors import FatalError
-from hushkube.node.agent import MIRROR, NodeAgent, is_static
+from hushkube.node.agent import NodeAgent, is_static
 from hushkube.node.folderwatch import changes
 
 if TYPE_CHECKING:
