@@ -24,9 +24,9 @@ METHODS = {"get": "GET", "create": "POST", "update": "PUT", "patch": "PATCH", "d
 UNLISTED = ("/", BACKUP_PATH, LINK_PATH, f"{STREAM_PATH}/1", RELAY_PATH, *(TESTING_PATH + name for name in BY_NAME))
 
 PUBLIC = {"GET /healthz", "GET /livez", "GET /readyz", "GET /version"}
-LINK = {  # each attach and item on them is authorized by itself, which test_link.py covers
+REPORTING = {  # each item and each stream is authorized by itself, which test_link.py covers
     "create reports.link.hushkube.io",
-    *(f"{method} {path}" for method in ("GET", "POST") for path in (LINK_PATH, f"{STREAM_PATH}/1")),
+    *(f"{method} {STREAM_PATH}/1" for method in ("GET", "POST")),
 }
 SIGNED_IN = {
     "GET (discovery)",
@@ -35,7 +35,7 @@ SIGNED_IN = {
     "create selfsubjectrulesreviews.authorization.k8s.io",
     "create selfsubjectreviews.authentication.k8s.io",
     *PUBLIC,
-    *LINK,
+    *REPORTING,
 }
 ACCOUNT = {"GET /.well-known/openid-configuration", "GET /openid/v1/jwks", *SIGNED_IN}
 _READ, _WRITE = "get list watch", "create update patch"
@@ -59,6 +59,7 @@ _OF_A_NODE = {
     "localsubjectaccessreviews.authorization.k8s.io": "create",
 }
 NODE = {*(f"{verb} {resource}" for resource, verbs in _OF_A_NODE.items() for verb in verbs.split()), *SIGNED_IN}
+NODE |= {f"GET {LINK_PATH}", f"POST {LINK_PATH}"}
 
 
 @pytest.fixture(scope="module")

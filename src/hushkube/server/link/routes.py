@@ -1,4 +1,4 @@
-"""The link's URLs. Any known user may call all but the relay: each attach and each item is authorized by itself."""
+"""The link's URLs. Each attach and each item of a report is authorized by itself."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from hushkube.api.kinds import SECRETS
 from hushkube.api.status import BadRequest, Forbidden, MethodNotAllowed, NotFound, Unauthorized, Unavailable
-from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
+from hushkube.auth.identity import AUTHENTICATED, MASTERS, Access, User
 from hushkube.link import messages as m
 from hushkube.link.codec import decode_report, decode_up
 from hushkube.link.sockets import LinkSocket, StreamSocket
@@ -28,6 +29,8 @@ async def answer(hub: Hub, request: web.BaseRequest, user: User) -> web.StreamRe
         return await _relay(hub, request, user)
     folder, _, stream_id = request.path.rpartition("/")
     if request.path == m.LINK_PATH:
+        if user.node is None:  # frames are large and do not queue, so only one who might attach a node gets a link
+            hub.registry.authorizer.require(user, Access.to("watch", SECRETS))
         if not hub.is_open:
             raise Unavailable("this server takes no links until it has renewed its Lease")
         socket = await _upgrade(request)
