@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from hushkube.api import kinds as k
-from hushkube.api.objects import Object, key_of
+from hushkube.api.objects import NODE_LEASES, Object, key_of
 from hushkube.api.status import AlreadyExists
 from hushkube.auth.identity import API_SERVER
 from hushkube.client.protocol import Client
@@ -20,7 +20,7 @@ from hushkube.registry.api_endpoints import NAME, NAMESPACE
 from hushkube.registry.call import Settings
 from hushkube.store.cache import Store
 
-SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
+SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", NODE_LEASES)
 _RBAC = {kind.name: kind for kind in (k.CLUSTER_ROLES, k.CLUSTER_ROLE_BINDINGS, k.ROLES, k.ROLE_BINDINGS)}
 
 _Wanted = tuple[k.Kind[Any], Object]

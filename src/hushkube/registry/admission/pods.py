@@ -3,13 +3,12 @@
 from functools import lru_cache
 
 from hushkube.api.kinds import SERVICE_ACCOUNTS
-from hushkube.api.objects import Object, annotations_of, controller_of, with_fields
+from hushkube.api.objects import MIRROR, Object, annotations_of, controller_of, with_fields
 from hushkube.api.references import sources_of
 from hushkube.env import Env
 from hushkube.registry.call import Attempt
 from hushkube.store.cache import Store
 
-MIRROR = "kubernetes.io/config.mirror"
 TOKEN_PATH, TOKEN_VOLUME = "/var/run/secrets/kubernetes.io/serviceaccount", "kube-api-access-"
 
 _TOKEN_FILES = {
