@@ -94,6 +94,15 @@ def test_a_cluster_moves_to_etcd_and_back_with_its_credentials_and_revisions_onl
         )
 
 
+def test_the_database_that_a_cluster_left_for_etcd_is_not_taken_for_it(saved, tmp_path):
+    folder = shutil.copytree(saved.parent / "data", tmp_path / "data")
+    with running_etcd(tmp_path / "etcd") as etcd:
+        hushkube("restore", saved, "--data-dir", folder, "--store", etcd.url())
+        with Hushkube(folder, "--store", etcd.url()) as cluster:
+            assert cluster.api().get(f"{CONFIG_MAPS}/kept")
+    assert "has been on etcd" in refusal("backup", tmp_path / "backup", "--data-dir", folder)
+
+
 def test_a_second_restore_of_one_file_goes_past_the_first(saved, tmp_path):
     newest = 0
     for name in ("first", "second"):

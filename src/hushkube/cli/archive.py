@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.auth.pki import SHARED_FILES, check_keys, install_keys
+from hushkube.cli.places import SERVER_ID
 from hushkube.errors import FatalError
 from hushkube.folder import FolderInUse, locked_folder
 from hushkube.metrics import Metrics
@@ -37,6 +38,11 @@ async def save_folder(folder: Path, file: Path) -> int:
     """Back up a cluster that is not running, and return the number of objects."""
     if not (path := folder / database.NAME).exists():
         raise FatalError(f"{folder} holds no {database.NAME}: a cluster in memory or on etcd must run to be backed up")
+    if (folder / SERVER_ID).exists():
+        raise FatalError(
+            f"this server has been on etcd, and {path} has nothing that was written there: back it up while it runs, "
+            f"or delete {folder / SERVER_ID} if that file is the cluster"
+        )
     with locked_folder(folder):
         try:
             keys = {name: (folder / "pki" / name).read_bytes() for name in SHARED_FILES}
