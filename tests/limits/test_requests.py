@@ -89,6 +89,22 @@ def operations(api, size):
     return patched(api, "json", [{"op": "test", "path": "/kind", "value": "Pod"}] * size)
 
 
+def copies(api, size):
+    """Eight of one string and one of another."""
+    part = size // 9
+    sources = {"a": "x" * (part - 2), "b": "x" * (size - 8 * part - 2)}
+    steps = [{"op": "add", "path": "/spare", "value": sources}]
+    steps += [{"op": "copy", "from": f"/spare/{name}", "path": "/spare/copy"} for name in "a" * 8 + "b"]
+    return patched(api, "json", [*steps, {"op": "remove", "path": "/spare"}])
+
+
+def aliases(api, size):
+    """In an unknown field, which is dropped."""
+    part, rest = divmod(size - len("metadata" + "name" + "a" + "spare"), 64)
+    text = f"metadata: {{name: a}}\nspare: [&a {'x' * part}{', *a' * 63}, '{'x' * rest}']"
+    return tried(api, MAPS, text.encode(), {"Content-Type": "application/yaml"})
+
+
 def repeats(api, size):
     return patched(api, "strategic-merge", {"spec": {"containers": [{"name": "app"}] * size}})
 
@@ -132,6 +148,8 @@ CASES = {
     "nesting": ("Nesting of objects and lists in a body", nesting, 400),
     "protobuf": ("Fields in a protobuf body", protobuf_fields, 400),
     "operations": ("Operations in a JSON patch", operations, 413),
+    "copies": ("JSON that a JSON patch copies", copies, 422),
+    "aliases": ("Characters in a YAML body, with each alias written out", aliases, 400),
     "repeats": ("Items with one merge key in a list of a strategic patch", repeats, 400),
     "rights": ("Single rights in a role made without `escalate`", rights, 403),
     "stored": ("Its stored JSON", stored, 413),

@@ -11,6 +11,7 @@ import aiohttp
 import pytest
 
 from tests.rigs.bodies import named, pod
+from tests.rigs.limits import stated
 from tests.rigs.process import agent, free_port
 from tests.rigs.waiting import until
 
@@ -121,6 +122,16 @@ async def test_port_forward_over_channels_as_the_python_clients_do(api, port, pr
     ]
     assert b"".join(frame[1:] for frame in frames[4:] if frame[0] == 0).endswith(b"/x None hi")
     assert any(frame[0] == 3 and b"error forwarding port" in frame for frame in frames[4:])
+
+
+async def test_the_ports_of_one_forward_over_channels(api, port):
+    most = stated("Ports in one forward over plain WebSocket channels")
+    path = f"{PODS}/web/portforward?ports=" + ",".join([str(port)] * most)
+    async with websocket(api, path) as socket:
+        assert (await socket.receive_bytes())[0] == 0
+    with pytest.raises(aiohttp.WSServerHandshakeError, match="400"):
+        async with websocket(api, f"{path},{port}"):
+            pass
 
 
 def test_a_proxy_reaches_a_pod_or_a_service_without_the_clients_credentials(api, port):
