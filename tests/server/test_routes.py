@@ -17,7 +17,7 @@ from hushkube.server.peers.relay import RELAY_PATH
 from hushkube.server.testing.actions import BY_NAME
 from tests.rigs.api import MERGE, account_token
 from tests.rigs.bodies import definition, named, pod
-from tests.rigs.process import Hushkube
+from tests.rigs.process import HUSHKUBE, Hushkube, Process
 from tests.rigs.waiting import until
 
 METHODS = {"get": "GET", "create": "POST", "update": "PUT", "patch": "PATCH", "delete": "DELETE"}
@@ -135,6 +135,13 @@ def test_a_wrong_token(cluster):
 def test_an_account_with_no_rights(cluster):
     token = account_token(api := cluster.api(), "nobody")
     assert not_refused(cluster, api.tls, Authorization=f"Bearer {token}") == ACCOUNT
+
+
+def test_an_agent_with_no_rights_is_told_why_it_gets_no_link(cluster, tmp_path):
+    api, weak = cluster.api(), tmp_path / "kubeconfig"
+    weak.write_text(cluster.kubeconfig.read_text().replace(api.credentials.token, account_token(api, "weak")))
+    with Process([*HUSHKUBE, "hollow", "--kubeconfig", weak, "--nodes", 1], tmp_path / "log") as agent:
+        until(lambda: "a link is only for a node" in agent.output)
 
 
 def test_a_node(cluster, tmp_path):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import msgspec
 
-from hushkube.api.status import NotFound
+from hushkube.api.status import Forbidden, NotFound
 from hushkube.client.http import HttpClient
 from hushkube.link.codec import decode_down
 from hushkube.link.connection import AgentEnd, Stream
@@ -40,7 +40,11 @@ class WebSocketDialer:
 
     @asynccontextmanager
     async def link(self) -> AsyncIterator[AgentEnd]:
-        async with self._wire.lifeline(LINK_PATH, MAX_FRAME_BYTES) as socket:
+        async with AsyncExitStack() as stack:
+            try:
+                socket = await stack.enter_async_context(self._wire.lifeline(LINK_PATH, MAX_FRAME_BYTES))
+            except Forbidden:  # the text of a refused handshake does not reach us
+                raise Forbidden("a link is only for a node, or a user who may watch all Secrets", {}) from None
             yield LinkSocket[Down](socket, decode_down, Ping())
 
     @asynccontextmanager
