@@ -40,13 +40,26 @@ async def container_node(folder, *more_images, **settings):
                 yield pods
 
 
+@contextmanager
+def shared_disk(folder):
+    """A mount that passes mounts and unmounts on to its copies, as all do under systemd."""
+    with own_lan():  # for its check that this is root
+        folder.mkdir(parents=True)
+    subprocess.run(["mount", "--make-shared", "-t", "tmpfs", "tmpfs", folder], check=True)
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=False)
+
+
 def daemon_of(data_dir):
     return json.loads((data_dir / "node/containerd/process.json").read_text())["pid"]
 
 
 def ctr(data_dir, *arguments):
-    argv = [program("ctr"), "-a", data_dir / "node/containerd/containerd.sock", "-n", "k8s.io", *arguments]
-    return subprocess.run(argv, capture_output=True, text=True, check=True).stdout
+    """From the socket's own folder, since its whole path may be too long."""
+    argv = [program("ctr"), "-a", "/proc/self/cwd/containerd.sock", "-n", "k8s.io", *arguments]
+    return subprocess.check_output(argv, text=True, cwd=data_dir / "node/containerd")
 
 
 async def event_saying(pods, reason, text):

@@ -42,8 +42,8 @@ def give_up_mounting() -> None:
     _call("drop a capability", "prctl", _DROP_CAPABILITY, _CAP_SYS_ADMIN, 0, 0, 0)
 
 
-def keep_mounts_private() -> None:
-    _call("make mounts private", "mount", None, "/", None, _ALL_PRIVATE, None)
+def keep_mounts_private(top: str = "/") -> None:
+    _call(f"make mounts private at {top}", "mount", None, top, None, _ALL_PRIVATE, None)
 
 
 def mount(kind: str, target: str, options: str = "", flags: int = 0) -> None:
@@ -55,6 +55,8 @@ def bind(descriptor: int, target: str) -> None:
 
 
 def unmount(target: str) -> None:
+    """With all under it. Were those still shared, the mounts that they are copies of would go too."""
+    keep_mounts_private(target)
     _call(f"unmount {target}", "umount2", target, _DETACH | _NO_FOLLOW)
 
 

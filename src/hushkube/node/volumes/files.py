@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import shutil
+import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -58,8 +59,8 @@ def remove_folder(folder: Path) -> None:
     """Also the subfolders that a pod has made read-only. A failure is logged."""
     if not os.path.lexists(folder):
         return
-    shutil.rmtree(folder, ignore_errors=True)
     try:
+        shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():
             folder.chmod(0o700)
             for parent, subfolders, _ in os.walk(folder):
@@ -67,5 +68,8 @@ def remove_folder(folder: Path) -> None:
                     if not path.is_symlink():
                         path.chmod(0o700)
             shutil.rmtree(folder)
+    except RecursionError:  # a pod can nest folders as deep as it likes
+        if subprocess.run(["rm", "-rf", "--", folder], check=False).returncode:
+            log.warning("cannot remove %s: it is nested too deep", folder)
     except OSError as error:
         log.warning("cannot remove %s: %s", folder, error)

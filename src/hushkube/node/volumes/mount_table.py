@@ -9,7 +9,7 @@ from hushkube.node.keeper import syscalls
 
 def mount_table() -> list[tuple[Path, str]]:
     """Each mount point and its file system's type, oldest first."""
-    rows = map(bytes.split, Path("/proc/self/mountinfo").read_bytes().splitlines())
+    rows = [line.split(b" ") for line in Path("/proc/self/mountinfo").read_bytes().split(b"\n") if line]
     return [(_unescaped(row[4]), row[row.index(b"-") + 1].decode()) for row in rows]
 
 
@@ -22,9 +22,11 @@ def file_system_of(path: Path) -> str:
 
 def unmount_under(folder: Path) -> None:
     """Raises OSError, after which the folder must not be removed: what is mounted in it would be emptied."""
-    for point, _ in reversed(mount_table()):
-        if str(point).startswith(f"{folder}/"):
-            syscalls.unmount(str(point))
+    inside = f"{folder.resolve()}/"
+    while points := {point for point, _ in mount_table() if str(point).startswith(inside)}:
+        for point in points:
+            if points.isdisjoint(point.parents):  # the others go with these, unless they were hidden under them
+                syscalls.unmount(str(point))
 
 
 def _unescaped(text: bytes) -> Path:
