@@ -1,6 +1,7 @@
 """Which addresses a node has, and which of them are in use."""
 
 import zlib
+from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network
 
 from hushkube.node.runtimes.protocol import Blocked
@@ -20,6 +21,12 @@ def block_of(address: str) -> int:
     if (parsed := IPv4Address(address)) not in POD_RANGE:
         raise ValueError(f"{address} is not in {POD_RANGE}")
     return (int(parsed) - int(POD_RANGE[0])) // SIZE
+
+
+def blocks_touched(networks: Iterable[IPv4Network]) -> set[int]:
+    """Of networks that are no wider than the range of all pods."""
+    ends = [(block_of(str(each[0])), block_of(str(each[-1]))) for each in networks if each.overlaps(POD_RANGE)]
+    return {block for first, last in ends for block in range(first, last + 1)}
 
 
 class Subnet:

@@ -5,6 +5,7 @@ import subprocess
 
 from hushkube.api.kinds import NODES, SERVICES
 from hushkube.link.messages import Connect
+from hushkube.node.network.addresses import BLOCKS, Subnet, block_of
 from hushkube.node.network.routed.peers import LABEL
 from tests.rigs.containers import IMAGE, container_node, web_server
 from tests.rigs.images import image_file
@@ -102,3 +103,24 @@ async def test_a_node_keeps_off_the_subnets_of_others_and_routes_only_those_that
             f"{usual}/22",
             f"{await own_subnet()}/22",
         }
+
+
+async def test_no_label_of_another_node_routes_the_hosts_own_networks(tmp_path, caplog):
+    def routed(address):
+        return "hushkube" in subprocess.check_output(["ip", "route", "show", "match", address], text=True)
+
+    async with container_node(tmp_path) as pods:
+        await pods.run("a")
+        own = block_of((await pods.until("a"))["status"]["podIP"])
+        lan, host, router, machine, free = (str(Subnet((own + step) % BLOCKS).network[9]) for step in range(1, 6))
+        script = f"""address add {lan}/24 dev lan
+            address add {host}/8 dev lan noprefixroute
+            route add 203.0.113.0/24 via {router} dev lan onlink"""
+        subprocess.run(["ip", "-batch", "-"], input=script, text=True, check=True)
+        for number, address in enumerate((lan, host, router, machine, free)):
+            status = {"addresses": [{"type": "InternalIP", "address": machine}]}
+            metadata = {"name": f"other{number}", "labels": {LABEL: address}}
+            await pods.client.create(NODES, {"metadata": metadata, "status": status})
+        await eventually(lambda: routed(free))
+        assert not [*filter(routed, (lan, host, router, machine))]
+        assert "node other0" in caplog.text

@@ -1,6 +1,7 @@
 """The host's side of a node's network: what its routes leave free, and the way out for pods."""
 
 import logging
+import re
 import shutil
 import socket
 import subprocess
@@ -8,15 +9,30 @@ import sys
 from contextlib import closing, suppress
 from ipaddress import IPv4Network
 from pathlib import Path
+from typing import NamedTuple
 
-from hushkube.node.network.addresses import POD_RANGE
+from hushkube.node.network.addresses import POD_RANGE, Subnet, block_of
 from hushkube.node.network.netlink import Netlink
 from hushkube.node.network.nftables import ARRIVING, NETFILTER, delete_table, masquerade
 from hushkube.node.network.routed.namespaces import set_sysctl
 
 USUAL_MTU = 1500
+LINK = "hushkube"
+"""With the number of its block, the name of a node's link."""
+
+_TABLES, _NO_GATEWAY = Path("/proc/thread-self/net"), "0.0.0.0"
 
 log = logging.getLogger(__name__)
+
+
+class _Route(NamedTuple):
+    link: str
+    network: IPv4Network
+    gateway: str
+
+    @property
+    def is_to_pods(self) -> bool:
+        return self.link.startswith(LINK) and self.network.subnet_of(POD_RANGE)
 
 
 def routing_socket(protocol: int = 0) -> socket.socket:
@@ -24,8 +40,25 @@ def routing_socket(protocol: int = 0) -> socket.socket:
 
 
 def networks_in_use() -> list[IPv4Network]:
-    """A route that is wider than the range of all pods is a way to elsewhere, and no claim on its addresses."""
-    return [network for _, network in _routes() if network.prefixlen >= POD_RANGE.prefixlen]
+    return [*own_networks(), *(route.network for route in _routes() if route.is_to_pods)]
+
+
+def own_networks() -> list[IPv4Network]:
+    """The host's networks, routers and addresses, but not what nodes have added.
+
+    A route that is wider than the range of all pods is a way to elsewhere, and no claim on its addresses.
+    """
+    routes = _routes()
+    others = [route for route in routes if not route.is_to_pods]
+    local = re.findall(r"(\S+)\n(?: +/.*\n)*? +/32 host LOCAL", (_TABLES / "fib_trie").read_text())
+    links = {
+        Subnet(block_of(str(route.network[0]))).host
+        for route in routes
+        if route.is_to_pods and route.gateway == _NO_GATEWAY
+    }
+    addresses = {*local, *(route.gateway for route in others)} - links
+    narrow = [route.network for route in others if route.network.prefixlen >= POD_RANGE.prefixlen]
+    return [*narrow, *map(IPv4Network, addresses)]
 
 
 def has_address(address: str) -> bool:
@@ -38,7 +71,7 @@ def has_address(address: str) -> bool:
 
 def outward_mtu() -> int:
     with closing(Netlink(routing_socket())) as netlink:
-        return min([USUAL_MTU, *(netlink.mtu(name) for name, network in _routes() if not network.prefixlen)])
+        return min([USUAL_MTU, *(netlink.mtu(name) for name, network, _ in _routes() if not network.prefixlen)])
 
 
 def open_way_out(link: str, *, both_ways: bool) -> None:
@@ -64,12 +97,16 @@ def close_way_out(link: str) -> None:
             _iptables("-D", *rule[1:])
 
 
-def _routes() -> list[tuple[str, IPv4Network]]:
+def _routes() -> list[_Route]:
     def address(digits: str) -> str:
         return socket.inet_ntoa(int(digits, 16).to_bytes(4, sys.byteorder))
 
-    rows = map(str.split, Path("/proc/thread-self/net/route").read_text().splitlines()[1:])
-    return [(row[0], IPv4Network(f"{address(row[1])}/{address(row[7])}")) for row in rows if row[0] != "*"]
+    rows = map(str.split, (_TABLES / "route").read_text().splitlines()[1:])
+    return [
+        _Route(row[0], IPv4Network(f"{address(row[1])}/{address(row[7])}"), address(row[2]))
+        for row in rows
+        if row[0] != "*"
+    ]
 
 
 def _iptables(*words: str) -> str:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
-from ipaddress import IPv4Address
+from ipaddress import IPv4Address, IPv4Network
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import Object, dig, labels_of
 from hushkube.api.status import ApiError, NotFound
-from hushkube.node.network.addresses import Subnet, block_of
+from hushkube.node.network.addresses import Subnet, block_of, blocks_touched
+from hushkube.node.network.routed.host import own_networks
 from hushkube.node.network.routed.switch import Switch
 from hushkube.node.network.services import RETRY_SECONDS, watch_when_allowed
 from hushkube.node.settings import Uplink
@@ -43,11 +44,18 @@ def peer_of(node: Object | None) -> Peer | None:
 
 
 async def taken_blocks(uplink: Uplink, name: str) -> set[int]:
+    peers = []
     with suppress(ApiError, TimeoutError):
         async with uplink.env.clock.real.timeout(ASK_SECONDS):
             nodes = await uplink.client.list(NODES, labels=LABEL)
-        return {peer.block for peer in map(peer_of, nodes) if peer and peer.name != name}
-    return set()
+        peers = [peer for peer in map(peer_of, nodes) if peer and peer.name != name]
+    return {peer.block for peer in peers} | blocks_touched(_machines(uplink, peers))
+
+
+def _machines(uplink: Uplink, peers: Iterable[Peer]) -> Iterator[IPv4Network]:
+    yield from (IPv4Network(peer.machine) for peer in peers)
+    with suppress(ValueError):  # it may be given by name
+        yield IPv4Network(urlsplit(uplink.server).hostname)
 
 
 class Peers:
@@ -81,6 +89,9 @@ class Peers:
         wanted = {peer.block: peer for peer in map(peer_of, youngest_first) if peer and peer.name != self._name}
         if rival := wanted.pop(self._switch.subnet.block, None):
             log.warning("node %s has this node's pod subnet: stop one of the two and start it again", rival.name)
+        for block in self._needed_blocks(wanted.values()) & wanted.keys():
+            why = "its subnet has addresses that this machine needs"
+            log.warning("pods cannot reach those of node %s: %s", wanted.pop(block).name, why)
         if wanted == self.routed:
             return
         for block in self.routed.keys() - wanted.keys():
@@ -92,6 +103,10 @@ class Peers:
             except OSError as error:
                 log.warning("pods cannot reach those of node %s: %s", peer.name, error.strerror)
         self._changed()
+
+    def _needed_blocks(self, peers: Iterable[Peer]) -> set[int]:
+        """Whatever a label says, the host keeps its own ways, and those to the server and to other machines."""
+        return blocks_touched([*own_networks(), *_machines(self._uplink, peers)])
 
     def _machine_of(self, peer: Peer) -> str:
         """A node that knows itself only by loopback is on the server's machine."""

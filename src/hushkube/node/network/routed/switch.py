@@ -97,7 +97,7 @@ class Switch:
 
     @property
     def _link(self) -> str:
-        return f"hushkube{self.subnet.block}"
+        return f"{host.LINK}{self.subnet.block}"
 
     def _open_tunnel(self) -> None:
         """Only when it is needed, since it opens a port on the host."""
