@@ -55,7 +55,8 @@ class Prober:
             if clock.real.monotonic() > late:
                 self._schedule(0)
                 return
-            result = Result(False, f"timed out after {timeout}s")
+            void = "exec" in self._spec and await self._container.sandbox.has_stalled()
+            result = Result(False, f"timed out after {timeout}s", void=void)
         if result.void:
             self._schedule(self._spec.get("periodSeconds", 10))
         elif not result.ok and (early := self._started + WAKING_SECONDS - clock.monotonic()) > 0.01:

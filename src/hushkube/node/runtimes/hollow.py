@@ -129,6 +129,9 @@ class HollowSandbox:
         failing = purpose in self._script(run).failing
         return Result(not failing, "as the pod's annotation asks" if failing else "", steady=True)
 
+    async def has_stalled(self) -> bool:
+        return False
+
     async def logs(self, run: Run, request: Logs) -> Output:
         """A hollow container prints nothing."""
         yield Channel.STDOUT, b""

@@ -141,6 +141,9 @@ class Sandbox(Protocol):
     async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
         """Carry out the `exec`, `httpGet`, `tcpSocket` or `grpc` of a probe or hook. Cancelling ends it."""
 
+    async def has_stalled(self) -> bool:
+        """Asked when an `exec` probe has timed out: whether that is the runtime's fault, and not the container's."""
+
     def logs(self, run: Run, request: Logs) -> Output: ...
 
     def session(self, run: Run, request: Exec) -> AbstractAsyncContextManager[Session]: ...

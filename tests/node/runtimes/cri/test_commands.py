@@ -28,6 +28,7 @@ from tests.rigs.programs import program
 from tests.rigs.waiting import until
 
 PODS, SERVICES = (f"/api/v1/namespaces/default/{plural}" for plural in ("pods", "services"))
+TORN = gzip.compress(b"")[:10] + b"\xff" * 9
 
 
 def serve(cluster, name, node=None, **spec):
@@ -196,8 +197,9 @@ def test_each_missing_piece_is_named_with_its_cure(tmp_path):
         (b"text", "not a whole tar file"),
         (tar_of({"bin": None}), "no manifest.json"),
         (tar_of({"manifest.json": b"[{"}), "cannot import"),
+        (gzip.compress(tar_of({"manifest.json": b"[]", "layer": bytes(1 << 20)})[:-20480]) + TORN, "cannot import"),
     ],
-    ids=["absent", "no archive", "no image", "damaged"],
+    ids=["absent", "no archive", "no image", "damaged", "torn"],
 )
 def test_a_bad_archive_is_named_and_leaves_nothing(tmp_path, content, words):
     if content:
@@ -209,4 +211,5 @@ def test_a_bad_archive_is_named_and_leaves_nothing(tmp_path, content, words):
             [*HUSHKUBE, "up", "--data-dir", tmp_path / "data", *flags], capture_output=True, text=True
         )
         assert done.returncode == 1 and words in done.stderr and "bad.tar" in done.stderr, done.stderr
+        assert "Traceback" not in done.stderr
         assert network_state() == untouched and not traces(tmp_path / "data", "none")

@@ -9,7 +9,7 @@ from hushkube.api.objects import is_finished
 from hushkube.link.messages import Channel, Exec, Logs
 from hushkube.node.keeper.logfile import log_numbers
 from hushkube.node.runtimes.cri import logs as cri_logs
-from tests.rigs.containers import container_node, ctr, event_saying
+from tests.rigs.containers import container_node, ctr, event_saying, shared_disk
 from tests.rigs.images import image_file
 from tests.rigs.nodes import container, logs, main, outcome, read_to_end, shell, started, waiting_reason
 from tests.rigs.waiting import eventually
@@ -93,6 +93,18 @@ async def test_a_pod_runs_only_with_the_handler_that_its_runtime_class_names(tmp
         await event_saying(pods, "FailedCreatePodSandBox", 'no runtime for "absent"')
 
 
+async def test_a_pod_whose_runtime_class_is_gone_is_still_adopted(tmp_path):
+    async with container_node(tmp_path, keep_pods=True) as pods:
+        await pods.client.create(RUNTIME_CLASSES, {"metadata": {"name": "runc"}, "handler": "runc"})
+        await pods.run("a", runtimeClassName="runc")
+        await started(pods, "a")
+        await pods.client.delete(RUNTIME_CLASSES, "", "runc")
+        await pods.agent.cancel()
+        pods.agent.start(keep_pods=False)
+        await pods.patch("a", {"spec": {"ephemeralContainers": [container("true", "late")]}}, "ephemeralcontainers")
+        await pods.until("a", lambda pod: pod["status"]["ephemeralContainerStatuses"][0]["state"]["terminated"])
+
+
 async def test_an_images_own_command_user_and_stop_signal_count(tmp_path):
     script = "trap 'exit 7' USR1; echo started $0 $(id -u) $PWD; sleep 99 & wait"
     own = {"Entrypoint": ["sh", "-c", script], "Cmd": ["usual"], "User": "guest", "WorkingDir": "/tmp"}
@@ -153,6 +165,16 @@ async def test_volumes_have_their_sub_paths_modes_group_and_medium(tmp_path):
         await pods.delete("a")
         await eventually(lambda: not folder.exists())
         assert not ctr(pods.agent.folder, "containers", "list", "-q")
+
+
+async def test_a_sub_path_leaves_the_mounts_under_its_host_path_in_place(tmp_path):
+    with shared_disk(tmp_path / "disk") as disk, shared_disk(disk / "part/inner") as inner:
+        (inner / "file").write_text("kept")
+        volumes = [{"name": "host", "hostPath": {"path": str(disk)}}]
+        mounts = [{"name": "host", "mountPath": "/part", "subPath": "part"}]
+        async with container_node(tmp_path) as pods:
+            seen = await output_of(pods, "a", "cat /part/inner/file", {"volumes": volumes}, volumeMounts=mounts)
+        assert seen == ["kept"] and inner.is_mount()
 
 
 async def test_termination_messages_come_from_the_file_or_the_log(tmp_path):

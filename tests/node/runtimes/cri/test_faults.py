@@ -8,6 +8,7 @@ from contextlib import suppress
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import find_condition, is_finished
 from hushkube.node.keeper import syscalls
+from hushkube.node.runtimes.cri import client
 from tests.rigs.containers import container_node, ctr, daemon_of, event_saying, has_left_nothing, identity_of, traces
 from tests.rigs.nodes import container, is_ready, logs, main, outcome, shared_folder, shell, started
 from tests.rigs.waiting import eventually
@@ -41,6 +42,28 @@ async def test_a_killed_containerd_makes_the_node_not_ready_and_comes_back_with_
             return await logs(pods, "steady") == "started\nlater\n"
 
         await eventually(logs_go_on)
+
+
+async def test_a_hung_containerd_makes_the_node_not_ready_and_fails_no_probe(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "HUNG_SECONDS", 3.0)
+    probe = {"exec": {"command": ["true"]}, "periodSeconds": 1, "timeoutSeconds": 3, "failureThreshold": 1}
+    async with container_node(tmp_path) as pods:
+
+        async def trouble():
+            (node,) = await pods.client.list(NODES)
+            return find_condition(node, "Ready")["status"] == "False" and find_condition(node, "Ready")["message"]
+
+        await pods.run("steady", container(livenessProbe=probe, readinessProbe=probe))
+        before = await pods.until("steady")
+        os.kill(daemon_of(pods.agent.folder), signal.SIGSTOP)
+        try:
+            assert "does not answer" in await eventually(trouble, 40)
+            await pods.run("new")
+        finally:
+            os.kill(daemon_of(pods.agent.folder), signal.SIGCONT)
+        await pods.until("new")
+        assert not await trouble()
+        assert (await pods.get("steady"))["status"] == before["status"]
 
 
 async def test_a_node_whose_containerd_is_dead_still_stops_cleanly(tmp_path):

@@ -21,6 +21,8 @@ CALL_SECONDS, GREETING_SECONDS = 120.0, 10.0
 FIRST_RETRY, LAST_RETRY = 0.02, 1.0
 UNREADY_SECONDS = 1.0
 """Nothing announces that containerd's network has become ready, so it is asked this often until then."""
+SLOW_SECONDS, HUNG_SECONDS = 1.0, 5.0
+"""After a slow call it is asked whether it is there at all. An idle containerd is asked nothing."""
 
 _UNANSWERED = (Status.UNAVAILABLE, Status.CANCELLED, Status.DEADLINE_EXCEEDED)
 _EXITS = f'topic=="/tasks/exit",namespace=="{NAMESPACE}"'
@@ -50,6 +52,7 @@ class Containerd:
         self.on_return: Callable[[], object] = lambda: None
         """Exits may have been missed."""
         self._channel: Channel | None = None
+        self._doubted = asyncio.Event()
 
     async def call(self, name: str, seconds: float | None = CALL_SECONDS, /, **fields: Any) -> Message:
         """Raises Refused or Away."""
@@ -64,6 +67,13 @@ class Containerd:
             with suppress(Away):
                 return await self._call(name, seconds, fields)
             await self._env.clock.real.sleep(FIRST_RETRY)
+
+    async def is_prompt(self) -> bool:
+        with suppress(OSError):
+            await self.call("Version", SLOW_SECONDS)
+            return True
+        self._doubted.set()
+        return False
 
     async def run(self, revive: Callable[[], str] | None) -> None:
         """Stay connected until cancelled. `revive` may start containerd, and says what it knows of its absence."""
@@ -84,17 +94,20 @@ class Containerd:
         try:
             self.version = await self._call("Version", GREETING_SECONDS, {})
             async with self._open("Subscribe", Cardinality.UNARY_STREAM, None, {"filters": [_EXITS]}) as events:
-                lack = await self._lack()
-                self.up.set()
-                self._set_trouble(lack)
-                self.on_return()
-                async with background(self._await_readiness()):
+                await self._welcome()
+                async with background(self._keep_watch()):
                     task_exit = message_named("containerd.events.TaskExit")
                     async for envelope in events:
                         self.on_exit(task_exit.FromString(envelope.event.value))
             raise Away("containerd has stopped")
         finally:
             self._channel.close()
+
+    async def _welcome(self) -> None:
+        lack = await self._lack()
+        self.up.set()
+        self._set_trouble(lack)
+        self.on_return()
 
     async def _lack(self) -> str:
         conditions = (await self._call("Status", GREETING_SECONDS, {})).status.conditions
@@ -103,11 +116,30 @@ class Containerd:
         ]
         return f"container runtime not ready: {', '.join(lacks)}" if lacks else ""
 
-    async def _await_readiness(self) -> None:
-        while self.trouble:
-            await self._env.clock.real.sleep(UNREADY_SECONDS)
-            with suppress(OSError):
-                self._set_trouble(await self._lack())
+    async def _keep_watch(self) -> None:
+        """The connection is kept while containerd hangs, so that calls and events go on where they were."""
+        while True:
+            await (self._env.clock.real.sleep(UNREADY_SECONDS) if self.trouble else self._doubted.wait())
+            with suppress(OSError):  # if it is gone, the stream of events tells so
+                with self._unless_done_in(HUNG_SECONDS, self._hangs):
+                    await self._call("Version", None, {})
+                if not self.up.is_set():
+                    await self._welcome()
+                elif self.trouble:
+                    self._set_trouble(await self._lack())
+            self._doubted.clear()
+
+    def _hangs(self) -> None:
+        self.up.clear()
+        self._set_trouble("container runtime is down: containerd does not answer")
+
+    @contextmanager
+    def _unless_done_in(self, seconds: float, then: Callable[[], object]) -> Iterator[None]:
+        timer = self._env.clock.real.call_later(seconds, then)
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def _set_trouble(self, trouble: str) -> None:
         if trouble != self.trouble:
@@ -115,8 +147,9 @@ class Containerd:
             self.on_trouble(trouble)
 
     async def _call(self, name: str, seconds: float | None, fields: dict[str, Any]) -> Message:
-        async with self._open(name, Cardinality.UNARY_UNARY, seconds, fields) as stream:
-            return await stream.recv_message()
+        with self._unless_done_in(SLOW_SECONDS, self._doubted.set):
+            async with self._open(name, Cardinality.UNARY_UNARY, seconds, fields) as stream:
+                return await stream.recv_message()
 
     @asynccontextmanager
     async def _open(

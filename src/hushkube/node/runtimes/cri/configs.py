@@ -8,10 +8,11 @@ from pathlib import Path
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.api.quantity import milli, whole
 from hushkube.node.network.resolver import Resolver, hostname, own_names
+from hushkube.node.pods.environment import CONFIG_ERROR
 from hushkube.node.pods.specs import fields_set
 from hushkube.node.runtimes.cri.messages import Fields
 from hushkube.node.runtimes.cri.security import sandbox_security, sysctls_of
-from hushkube.node.runtimes.protocol import Launch
+from hushkube.node.runtimes.protocol import Blocked, Launch
 
 OWNER, UID, CONTAINER = "io.hushkube.node", "io.kubernetes.pod.uid", "io.kubernetes.container.name"
 """Labels. By the first, a node leaves alone whatever else runs on its containerd."""
@@ -43,6 +44,10 @@ def sandbox_config(pod: Object, owner: str, cgroup: str, folder: Path, resolver:
 
 
 def command_config(launch: Launch) -> Fields:
+    """Raises Blocked."""
+    for name, value in launch.variables.items():
+        if "\0" in value:  # runc would quote the value, which may be a Secret's
+            raise Blocked(CONFIG_ERROR, f"the variable {name} holds a NUL character")
     spec, program = launch.spec, len(launch.spec.get("command", ()))
     return {
         "metadata": {"name": launch.run.container, "attempt": launch.run.attempt},

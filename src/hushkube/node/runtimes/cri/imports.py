@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import io
 import json
+import lzma
 import shutil
 import subprocess
 import tarfile
 import tempfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, cast
@@ -20,6 +22,7 @@ from hushkube.node.runtimes.cri.client import NAMESPACE, Containerd
 NOTICE_SECONDS = 10.0
 
 _LISTS = ("manifest.json", "index.json")
+_DAMAGE = (EOFError, ValueError, LookupError, TypeError, tarfile.TarError, zlib.error, lzma.LZMAError)
 
 
 async def import_image(containerd: Containerd, archive: Path | bytes, snapshotter: str, clock: Clock) -> None:
@@ -34,7 +37,7 @@ async def import_image(containerd: Containerd, archive: Path | bytes, snapshotte
                     await clock.sleep(0.005)  # its CRI part hears of an image a moment later
     except TimeoutError:
         raise FatalError(f"cannot import {named}: it has no image for this machine's processor") from None
-    except (OSError, EOFError, ValueError, LookupError, TypeError, tarfile.TarError) as error:
+    except (OSError, *_DAMAGE) as error:
         raise FatalError(f"cannot import {named}: {error}") from None
 
 

@@ -46,17 +46,18 @@ class CriPod:
         self._runtime.changes.spawn(carry_out())
         return outcome
 
-    async def open_sandbox(self, config: Fields, handler: str, vacate: Callable[[], Awaitable[None]]) -> Message:
+    async def open_sandbox(
+        self, config: Fields, handler: Callable[[], Awaitable[str]], vacate: Callable[[], Awaitable[None]]
+    ) -> Message:
         """The status of the one that runs, or else of a new one. Raises OSError."""
         found = await self._sandboxes()
         if (ready := next((each.id for each in found if each.state == SANDBOX_READY), None)) is None:
             await vacate()
             for stale in found:
                 await remove_sandbox(self._containerd, stale.id)
+            request = {"config": config, "runtime_handler": await handler()}
             async with self._runtime.starting:
-                ready = (
-                    await self._containerd.call("RunPodSandbox", config=config, runtime_handler=handler)
-                ).pod_sandbox_id
+                ready = (await self._containerd.call("RunPodSandbox", **request)).pod_sandbox_id
         return (await self._containerd.insist("PodSandboxStatus", pod_sandbox_id=ready)).status
 
     async def remove(self) -> None:

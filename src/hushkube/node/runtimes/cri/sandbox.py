@@ -93,6 +93,9 @@ class CriSandbox:
             return Result(False, error.message, void=True)
         return await try_command(self._containerd, container_id, command, insist=purpose in HOOKS)
 
+    async def has_stalled(self) -> bool:
+        return not await self._containerd.is_prompt()
+
     def logs(self, run: Run, request: Logs) -> Output:
         live = self._live(run)
         return read_log(self._folder.of(run), request, live.news() if live else no_news())
@@ -130,7 +133,7 @@ class CriSandbox:
         try:
             if not self._id:
                 self._folder.path.mkdir(exist_ok=True)
-                opening = partial(self._pod.open_sandbox, self._config(), await self._handler(), self._vacate)
+                opening = partial(self._pod.open_sandbox, self._config(), self._handler, self._vacate)
                 status = await self._pod.change(opening)
                 await self._network.prepare(status.network.ip)
                 self._write_hosts()

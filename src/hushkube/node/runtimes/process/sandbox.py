@@ -86,6 +86,9 @@ class ProcessSandbox:
         if live := self._live.get(run):
             live.kill()
 
+    async def has_stalled(self) -> bool:
+        return False
+
     async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
         if "exec" not in handler:
             return await check(handler, self._spec(run), self._network.address, self._network.dial)
