@@ -296,9 +296,7 @@ PRIORITY_CLASSES: Kind[t.PriorityClass] = _row(
     "scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", namespaced=False, short="pc"
 )
 LEASES: Kind[t.Lease] = _row("coordination.k8s.io/v1", "Lease", "leases")
-RUNTIME_CLASSES: Kind[Object] = _row(
-    "node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False, acted_on=False
-)
+RUNTIME_CLASSES: Kind[Object] = _row("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 ENDPOINT_SLICES: Kind[t.EndpointSlice] = _row("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
 DEVICE_CLASSES: Kind[Object] = _row(
     "resource.k8s.io/v1", "DeviceClass", "deviceclasses", namespaced=False, acted_on=False
