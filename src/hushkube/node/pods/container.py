@@ -225,10 +225,10 @@ class Container(Record):
     def _block(self, error: Blocked) -> None:
         self._task, self.blocked = None, True
         self._failures += 1
-        self.wait(Waiting(error.reason, error.message))
         if error.reason == PULL_FAILED:
             self._back_off_pulling(error.message)
         else:
+            self.wait(Waiting(error.reason, error.message))
             self._tell_of(error)
             if error.retry:
                 self._pause_for(self.shared.env.backoff(self._failures, 1.0, LAST_BACKOFF))
@@ -240,12 +240,15 @@ class Container(Record):
         self.record("Warning", "Failed", f"Error: {error.reason if own_reason else error.message}")
 
     def _back_off_pulling(self, why: str) -> None:
-        """The failure shows for a moment, and the back-off for the rest of the pause."""
+        """A new failure shows for a moment, and the back-off for the rest of the pause. The same again is no news."""
         image = self.spec.get("image", "")
         pause = self.shared.env.backoff(self._failures, FIRST_BACKOFF, LAST_BACKOFF)
+        backing_off = Waiting(PULL_BACK_OFF, f'Back-off pulling image "{image}": {PULL_FAILED}: {why}')
+        if self.state != backing_off:
+            self.wait(Waiting(PULL_FAILED, why))
 
         def wait() -> None:
-            self.wait(Waiting(PULL_BACK_OFF, f'Back-off pulling image "{image}": {PULL_FAILED}: {why}'))
+            self.wait(backing_off)
             self.record("Normal", "BackOff", f'Back-off pulling image "{image}"')
             self.record("Warning", "Failed", f"Error: {PULL_BACK_OFF}")
             self._pause_for(pause - PULL_FAILURE_SECONDS)
