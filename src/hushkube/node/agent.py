@@ -28,6 +28,8 @@ GONE_GRACE = 1.0
 """Between SIGTERM and SIGKILL, for a pod that is gone from the server."""
 SHUTDOWN_GRACE = 15.0
 """The most that a pod gets when the agent stops."""
+RETURN_SECONDS = 4.0
+"""A stopping agent waits no longer for a runtime that is down."""
 FAREWELL_SECONDS = 2.0
 """How long a stopping agent waits for its last report to be answered."""
 
@@ -52,7 +54,7 @@ class NodeAgent:
         self.own: Tracked | None = None
         self.mirrors_changed: Callable[[], object] | None = None
         self._closing = False
-        self._trouble = ""
+        self._trouble, self._troubled_at = "", 0.0
 
     def recover(self) -> None:
         """Take over the pods of an earlier agent. None is killed for being absent until the server has been heard."""
@@ -63,7 +65,7 @@ class NodeAgent:
         self._closing = True
         for worker in self.roster.everyone():
             worker.suspend(SHUTDOWN_GRACE)
-        await self._until(SHUTDOWN_GRACE * 2, self._all_stopped)
+        await self._until(SHUTDOWN_GRACE * 2, lambda: self._all_stopped() or self._runtime_is_lost())
         await self._until(FAREWELL_SECONDS, lambda: self.reporter.idle or not self.synced)
 
     def close(self) -> None:
@@ -135,6 +137,8 @@ class NodeAgent:
 
     def set_trouble(self, trouble: str) -> None:
         """Why the runtime cannot run pods, or nothing once it can again."""
+        if not self._trouble:
+            self._troubled_at = self.shared.clock.real.monotonic()
         self._trouble = trouble
         if self.own is not None:
             self.reporter.truth_changed(self.own)
@@ -192,6 +196,9 @@ class NodeAgent:
 
     def _all_stopped(self) -> bool:
         return all(isinstance(worker.stage, Finished | Suspended) for worker in self.roster.everyone())
+
+    def _runtime_is_lost(self) -> bool:
+        return bool(self._trouble) and self.shared.clock.real.monotonic() > self._troubled_at + RETURN_SECONDS
 
     async def _until(self, seconds: float, condition: Callable[[], bool]) -> None:
         clock = self.shared.clock.real

@@ -35,13 +35,13 @@ class Process(msgspec.Struct, frozen=True):
         os.close(pidfd)
         return None
 
-    def is_zombie(self) -> bool:
-        """It has ended, and its parent has yet to notice."""
+    def ends_within(self, seconds: float) -> bool:
+        """It blocks. One whose parent has yet to notice has ended too."""
         if (pidfd := self.open()) is None:
-            return False
+            return True
         poll = select.poll()
         poll.register(pidfd, select.POLLIN)
-        ended = bool(poll.poll(0))
+        ended = bool(poll.poll(seconds * 1000))
         os.close(pidfd)
         return ended
 

@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import find_condition, is_finished
+from hushkube.node import agent
 from hushkube.node.keeper import syscalls
-from hushkube.node.runtimes.cri import client
+from hushkube.node.runtimes.cri import client, opening
 from tests.rigs.containers import container_node, ctr, daemon_of, event_saying, has_left_nothing, identity_of, traces
 from tests.rigs.nodes import container, is_ready, logs, main, outcome, shared_folder, shell, started
 from tests.rigs.waiting import eventually
@@ -64,6 +65,18 @@ async def test_a_hung_containerd_makes_the_node_not_ready_and_fails_no_probe(tmp
         await pods.until("new")
         assert not await trouble()
         assert (await pods.get("steady"))["status"] == before["status"]
+
+
+async def test_a_node_whose_containerd_hangs_still_stops_cleanly(tmp_path, monkeypatch):
+    async with container_node(tmp_path) as pods:
+        await pods.run("a")
+        await pods.until("a")
+        with monkeypatch.context() as patch:
+            for module, name in ((client, "HUNG_SECONDS"), (agent, "RETURN_SECONDS"), (opening, "AWAY_SECONDS")):
+                patch.setattr(module, name, 0.1)
+            os.kill(daemon_of(pods.agent.folder), signal.SIGSTOP)
+            await pods.agent.stop()
+        await eventually(lambda: has_left_nothing(pods.agent.folder))
 
 
 async def test_a_node_whose_containerd_is_dead_still_stops_cleanly(tmp_path):

@@ -3,10 +3,12 @@
 import os
 import re
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path("/sys/fs/cgroup")
+LOOKS, LOOK_SECONDS = 100, 0.02
 
 
 class Cgroups:
@@ -29,8 +31,14 @@ class Cgroups:
                 return int(found[1]) > 0
         return None
 
-    def remove(self) -> bool:
-        """Kill what is left in it. False while that has yet to end."""
+    def remove(self) -> None:
+        """Kill what is left in it. It blocks while that ends."""
+        for _ in range(LOOKS):
+            if self._is_swept():
+                return
+            time.sleep(LOOK_SECONDS)
+
+    def _is_swept(self) -> bool:
         tops = [self._root / self._name] if self.unified else list(self._root.glob(f"*/{self._name}"))
         for top in tops:
             for folder, _, _ in os.walk(top, topdown=False):

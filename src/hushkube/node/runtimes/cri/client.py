@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
@@ -80,7 +80,7 @@ class Containerd:
         failures = 0
         while True:
             try:
-                await self._listen()
+                await _apart(self._listen())
             except OSError as error:
                 failures = 1 if self.up.is_set() else failures + 1
                 self.up.clear()
@@ -148,8 +148,11 @@ class Containerd:
 
     async def _call(self, name: str, seconds: float | None, fields: dict[str, Any]) -> Message:
         with self._unless_done_in(SLOW_SECONDS, self._doubted.set):
-            async with self._open(name, Cardinality.UNARY_UNARY, seconds, fields) as stream:
-                return await stream.recv_message()
+            return await _apart(self._exchange(name, seconds, fields))
+
+    async def _exchange(self, name: str, seconds: float | None, fields: dict[str, Any]) -> Message:
+        async with self._open(name, Cardinality.UNARY_UNARY, seconds, fields) as stream:
+            return await stream.recv_message()
 
     @asynccontextmanager
     async def _open(
@@ -183,3 +186,14 @@ class Containerd:
             raise Away(f"cannot connect to {self.socket}: {error.strerror or error}") from None
         except (StreamTerminatedError, ProtocolError, H2Error):
             raise Away(f"the connection to containerd at {self.socket} is lost") from None
+
+
+async def _apart(work: Coroutine[Any, Any, Message]) -> Message:
+    """In a task of its own: grpclib fails a call by cancelling its task, and swallows any cancel that coincides."""
+    task = asyncio.create_task(work)
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())  # its caller may have left
+    try:
+        await asyncio.wait([task])
+    finally:
+        task.cancel()
+    return task.result()

@@ -11,7 +11,6 @@ import msgspec
 
 from hushkube.env import Env
 from hushkube.folder import write_file
-from hushkube.node.descriptors import readable
 from hushkube.node.network.routed.switch import Switch
 from hushkube.node.processes import Process
 from hushkube.node.runtimes.cri.daemon_files import write_config, write_network
@@ -20,7 +19,7 @@ from hushkube.node.volumes.files import remove_folder
 from hushkube.node.volumes.mount_table import file_system_of, unmount_under
 
 FIRST_RESTART, LAST_RESTART, STEADY_SECONDS = 2.0, 30.0, 60.0
-STOP_SECONDS = 3.0
+STOP_SECONDS = 2.0
 LOG_BYTES, LOG_LOOK_SECONDS = 4 << 20, 10.0
 """Past this size, its own log starts afresh."""
 
@@ -57,7 +56,7 @@ class Daemon:
             return False
         with suppress(ChildProcessError):  # an earlier agent started it
             return not os.waitpid(self._process.pid, os.WNOHANG)[0]
-        return not self._process.is_zombie()
+        return not self._process.ends_within(0)
 
     def last_words(self) -> str:
         """Why it could not start, if it has said so."""
@@ -91,17 +90,17 @@ class Daemon:
                 return f"containerd cannot be started again: {error}"
         return why
 
-    async def stop(self) -> None:
-        """Also the shims that it has failed to end, and their mounts."""
+    def stop(self) -> None:
+        """Also the shims that it has failed to end, and their mounts. It blocks."""
         for number in (signal.SIGTERM, signal.SIGKILL):
-            if self._process is not None and self.alive and (pidfd := self._process.open()) is not None:
+            if self._process is not None and self.alive:
                 self._process.signal(number)
-                with suppress(TimeoutError), open(pidfd, "rb"):  # noqa: ASYNC230 (it is no file)
-                    async with self._env.clock.real.timeout(STOP_SECONDS):
-                        await readable(pidfd)
+                self._process.signal(signal.SIGCONT)
+                self._process.ends_within(STOP_SECONDS)
         self._kill_shims()
         self._forget_shims()
-        unmount_under(self._folder / "state")
+        for name in ("state", "root/tmpmounts"):
+            unmount_under(self._folder / name)
         for name in ("state", "addresses"):
             remove_folder(self._folder / name)
         self._shortcut.unlink(missing_ok=True)

@@ -8,6 +8,7 @@ import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from functools import partial
 
 from hushkube.errors import FatalError
 from hushkube.node.network.routed.node import RoutedNetwork
@@ -60,7 +61,7 @@ class _Opening:
         containerd = Containerd(daemon.socket if daemon else str(settings.cri_socket), uplink.env)
         runtime = CriRuntime(self._identity, containerd, RoutedNetwork(settings, uplink, address, switch, tasks), tasks)
         self._held.callback(runtime.close)
-        self._held.push_async_callback(self._clear_machine, runtime)
+        self._held.callback(self._clear_machine, runtime)
         if daemon:
             daemon.start(switch)
             runtime.watchers.spawn(daemon.keep_log_short(runtime.writes))
@@ -99,33 +100,31 @@ class _Opening:
         await runtime.remove_all_but(runtime.saved())
 
     async def _remove_pods(self, runtime: CriRuntime) -> None:
-        await race(runtime.changes.done(), self._patience(runtime.containerd))
+        patience = partial(self._patience, runtime.containerd, self._clock.monotonic())
+        await race(runtime.changes.done(), patience())
         runtime.watchers.close()
         if not self._keep:
-            await race(self._remove_all(runtime), self._patience(runtime.containerd))
+            await race(self._remove_all(runtime), patience())
 
     async def _remove_all(self, runtime: CriRuntime) -> None:
         """A sandbox that ends at the moment of its removal makes that fail."""
         for _ in range(2):
             await runtime.remove_all_but(())
 
-    async def _patience(self, containerd: Containerd) -> None:
+    async def _patience(self, containerd: Containerd, begun: float) -> None:
         """It runs out sooner while containerd is away."""
-        begun = self._clock.monotonic()
         while self._clock.monotonic() < begun + (REMOVAL_SECONDS if containerd.up.is_set() else AWAY_SECONDS):
             await self._clock.sleep(0.1)
 
-    async def _clear_machine(self, runtime: CriRuntime) -> None:
-        """It needs no help from containerd, which may be dead."""
+    def _clear_machine(self, runtime: CriRuntime) -> None:
+        """It needs no help from containerd, which may be dead. It never awaits, so no Ctrl-C can cut it short."""
         if self._keep:
             return
         try:
-            for _ in range(100):
-                if runtime.cgroups.remove():
-                    break
-                await self._clock.sleep(0.02)
+            runtime.cgroups.remove()
             if self._daemon:
-                await self._daemon.stop()
+                self._daemon.stop()
+                runtime.cgroups.remove()  # of starts that were under way
             unmount_under(runtime.pods)
         except OSError as error:
             log.warning("not all that the pods used could be removed: %s", error)

@@ -75,7 +75,7 @@ class CriPod:
         """As `find`, and remove what is left of the container's other runs."""
         started = ""
         for container in await self._containers(run.container):
-            if container.metadata.attempt == run.attempt and container.state != ContainerState.CREATED:
+            if container.metadata.attempt == run.attempt and await self._has_begun(container):
                 started = container.id
             elif container.state != ContainerState.RUNNING:
                 await self._containerd.insist("RemoveContainer", container_id=container.id)
@@ -103,6 +103,13 @@ class CriPod:
         with suppress(Refused):
             if container_id := await self.find(run):
                 await self._containerd.insist("RemoveContainer", container_id=container_id)
+
+    async def _has_begun(self, container: Message) -> bool:
+        """When an agent is killed, containerd fails the starts that are under way, and that is no fault of theirs."""
+        if container.state != ContainerState.EXITED:
+            return bool(container.state != ContainerState.CREATED)
+        status = (await self._containerd.insist("ContainerStatus", container_id=container.id)).status
+        return not (status.reason == "StartError" and status.message.startswith("failed to create containerd task"))
 
     async def _sandboxes(self) -> list[Message]:
         return list((await self._containerd.insist("ListPodSandbox", filter={"label_selector": self._labels})).items)
