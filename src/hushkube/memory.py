@@ -8,13 +8,15 @@ import asyncio
 import gc
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 YOUNG_OBJECTS = 10_000
 GROWTH = 1.25
 SWEEP_SECONDS, BLOCKS_PER_SECOND = 3600, 200
 """A sweep stops the process, for longer the more it holds. So a small one is swept hourly, and one of a GiB daily."""
+FIRST_TRIM_SECONDS, TRIMMING_SHARE = 1.0, 0.03
 
 
 class Sweeper:
@@ -32,6 +34,28 @@ class Sweeper:
     def is_due(self) -> bool:
         waited = time.monotonic() - self._swept_at
         return waited > SWEEP_SECONDS and waited > sys.getallocatedblocks() / BLOCKS_PER_SECOND
+
+
+class Trimmer:
+    """Gives the free pages of the C heap back to the system, in a bounded share of the time.
+
+    Each TLS connection takes a buffer of 256 KiB, and touches little of it. Cut from memory that was used before, all
+    of it is resident for as long as the connection lasts.
+    """
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + FIRST_TRIM_SECONDS
+
+    def trim(self) -> None:
+        if (began := time.monotonic()) >= self._due and self._malloc_trim is not None:
+            self._malloc_trim(0)
+            self._due = began + (time.monotonic() - began) / TRIMMING_SHARE
+
+    @cached_property
+    def _malloc_trim(self) -> Callable[[int], int] | None:
+        import ctypes
+
+        return getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc has it
 
 
 @contextmanager

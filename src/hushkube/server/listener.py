@@ -13,6 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import web
 
 from hushkube.errors import FatalError
+from hushkube.memory import Trimmer
 from hushkube.server.app import App
 from hushkube.server.connection import Connection, Strangers
 from hushkube.tasks import background
@@ -55,11 +56,12 @@ async def serving(app: App, listener: socket.socket, tls: ssl.SSLContext) -> Asy
 
 
 async def _accept(server: web.Server, listener: socket.socket, tls: ssl.SSLContext) -> None:
-    loop, readable, strangers = asyncio.get_running_loop(), asyncio.Event(), Strangers()
+    loop, readable, strangers, trimmer = asyncio.get_running_loop(), asyncio.Event(), Strangers(), Trimmer()
 
     async def shake_hands(accepted: socket.socket) -> None:
         connection = Connection(server, strangers)
         strangers.add(connection, accepted)
+        trimmer.trim()
         try:
             accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             await loop.connect_accepted_socket(
