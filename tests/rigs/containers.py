@@ -1,9 +1,12 @@
 """containerd nodes, each in a network of the test's own, and what they leave on the machine."""
 
 import json
+import os
 import subprocess
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
+
+import pytest
 
 from hushkube.node.volumes.mount_table import mount_table
 from tests.rigs.images import image_file
@@ -42,10 +45,10 @@ async def container_node(folder, *more_images, **settings):
 
 @contextmanager
 def shared_disk(folder):
-    """A mount that passes mounts and unmounts on to its copies, as all do under systemd."""
-    with own_lan():  # for its check that this is root
-        folder.mkdir(parents=True)
-    subprocess.run(["mount", "--make-shared", "-t", "tmpfs", "tmpfs", folder], check=True)
+    """32 MiB. It passes mounts and unmounts on to its copies, as all do under systemd."""
+    folder.mkdir(parents=True)
+    if subprocess.run(["mount", "--make-shared", "-ttmpfs", "-osize=32m", "disk", folder], check=False).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("mounting needs root")
     try:
         yield folder
     finally:

@@ -9,6 +9,7 @@ from hushkube.api.objects import is_finished
 from hushkube.link.messages import Channel, Exec, Logs
 from hushkube.node.keeper.logfile import log_numbers
 from hushkube.node.runtimes.cri import logs as cri_logs
+from hushkube.node.runtimes.cri import runs
 from tests.rigs.containers import container_node, ctr, event_saying, shared_disk
 from tests.rigs.images import image_file
 from tests.rigs.nodes import container, logs, main, outcome, read_to_end, shell, started, waiting_reason
@@ -206,7 +207,8 @@ async def test_a_follower_gets_every_line_across_rotations_and_old_files_go(tmp_
         assert (await logs(pods, "a", tail_lines=1, timestamps=True)).endswith("Z end")
 
 
-async def test_exec_and_attach_carry_input_terminals_and_exit_codes(tmp_path):
+async def test_exec_and_attach_carry_input_terminals_exit_codes_and_what_was_said_too_early(tmp_path, monkeypatch):
+    monkeypatch.setattr(runs, "ENDING_SECONDS", 30)
     end = bytes([Channel.CLOSE, Channel.STDIN])
     async with container_node(tmp_path) as pods:
         await pods.run("a", container("echo started; read word; echo got $word", stdin=True), restartPolicy="Never")
@@ -218,3 +220,6 @@ async def test_exec_and_attach_carry_input_terminals_and_exit_codes(tmp_path):
         assert (await pods.read("a", sized, b'\4{"Width": 70, "Height": 7}'))[0].strip() == "7 70"
         assert "no-such" in (await pods.read("a", Exec("main", ["no-such"])))[2]["message"]
         assert (await pods.read("a", Exec("main", [], stdin=True), b"\0this\n"))[0] == "got this\n"
+        await pods.run("b", container("echo started; read word", stdin=True, stdinOnce=True), restartPolicy="Never")
+        await started(pods, "b")
+        assert (await pods.read("b", Exec("main", [], stdin=True), b"\0\n"))[0] == "started\n"

@@ -8,9 +8,17 @@ from contextlib import suppress
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import find_condition, is_finished
 from hushkube.node import agent
-from hushkube.node.keeper import syscalls
 from hushkube.node.runtimes.cri import client, opening
-from tests.rigs.containers import container_node, ctr, daemon_of, event_saying, has_left_nothing, identity_of, traces
+from tests.rigs.containers import (
+    container_node,
+    ctr,
+    daemon_of,
+    event_saying,
+    has_left_nothing,
+    identity_of,
+    shared_disk,
+    traces,
+)
 from tests.rigs.nodes import container, is_ready, logs, main, outcome, shared_folder, shell, started
 from tests.rigs.waiting import eventually
 
@@ -121,9 +129,7 @@ async def test_a_failing_cni_plugin_shows_in_status_and_events_until_it_is_mende
 
 
 async def test_a_full_disk_shows_in_status_and_events_until_there_is_room(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
-    syscalls.mount("tmpfs", str(disk), "size=32m")
-    try:
+    with shared_disk(tmp_path / "disk") as disk:
         async with container_node(disk) as pods:
             await pods.run("old")
             await pods.until("old")
@@ -135,5 +141,3 @@ async def test_a_full_disk_shows_in_status_and_events_until_there_is_room(tmp_pa
             (disk / "ballast").unlink()
             for pod in await asyncio.gather(pods.until("a"), pods.until("old")):
                 assert main(pod)["restartCount"] == 0
-    finally:
-        syscalls.unmount(str(disk))

@@ -6,18 +6,19 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import Object
+from hushkube.link.messages import Channel, Exec
 from hushkube.node.runtimes.cri.client import Missing, Refused
 from hushkube.node.runtimes.cri.logs import keep_rotating, publish
 from hushkube.node.runtimes.cri.messages import ContainerState, Fields, Message
 from hushkube.node.runtimes.folders import termination_message
-from hushkube.node.runtimes.logs import News
-from hushkube.node.runtimes.protocol import Exit
+from hushkube.node.runtimes.logs import Cursor, News, Position, by_channel
+from hushkube.node.runtimes.protocol import Exit, Output
 from hushkube.tasks import background, race
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ KILLED, OOM_KILLED = 137, "OOMKilled"
 FOR_EVER = 10 * 365 * 86400
 """The pod's worker keeps the grace period, so containerd is given one that never ends."""
 FIRST_LOOK, LAST_LOOK = 0.005, 5.0
+ENDING_SECONDS = 2.0
 
 Finder = Callable[[], Awaitable[str]]
 """Gives a container's ID, or nothing if it is lost."""
@@ -68,6 +70,17 @@ class LiveRun:
             await race(written.wait(), self.settled.wait())
         await self.settled.wait()
         yield False
+
+    async def said_if_ending(self, request: Exec) -> Output:
+        """All of its output, if it ends now."""
+        await race(self.settled.wait(), self._clock.real.sleep(ENDING_SECONDS))
+        if self.over:
+            await self.settled.wait()
+            with closing(Cursor(self._folder, Position())) as cursor:
+                while records := cursor.read():
+                    for channel, data in by_channel(records):
+                        if request.stdout if channel is Channel.STDOUT else request.stderr:
+                            yield channel, data
 
     async def _live(self, container: str | Finder) -> None:
         self.id = container if isinstance(container, str) else await container()

@@ -22,7 +22,7 @@ from hushkube.node.runtimes.cri.network import Connection, SandboxNetwork
 from hushkube.node.runtimes.cri.pods import SCHEME, CriPod
 from hushkube.node.runtimes.cri.runs import Finder, LiveRun
 from hushkube.node.runtimes.cri.security import container_security
-from hushkube.node.runtimes.cri.sessions import open_session, try_command
+from hushkube.node.runtimes.cri.sessions import LateAttachment, open_session, try_command
 from hushkube.node.runtimes.cri.volumes import ContainerVolumes
 from hushkube.node.runtimes.folders import PodFolder
 from hushkube.node.runtimes.logs import no_news, read_log
@@ -88,10 +88,10 @@ class CriSandbox:
         if purpose not in HOOKS and not self._containerd.up.is_set():
             return Result(False, self._containerd.trouble, void=True)
         try:
-            command, container_id = handler["exec"].get("command") or [""], await self._running(run)
+            command, live = handler["exec"].get("command") or [""], await self._running(run)
         except BadRequest as error:
             return Result(False, error.message, void=True)
-        return await try_command(self._containerd, container_id, command, insist=purpose in HOOKS)
+        return await try_command(self._containerd, live.id, command, insist=purpose in HOOKS)
 
     async def has_stalled(self) -> bool:
         return not await self._containerd.is_prompt()
@@ -102,8 +102,10 @@ class CriSandbox:
 
     @asynccontextmanager
     async def session(self, run: Run, request: Exec) -> AsyncIterator[Session]:
-        async with open_session(self._containerd, await self._running(run), request) as session:
-            yield session
+        live = await self._running(run)
+        one_shot = request.stdin and not request.command and spec_of(self._tenant.pod, run.container).get("stdinOnce")
+        async with open_session(self._containerd, live.id, request) as session:
+            yield LateAttachment(session, partial(live.said_if_ending, request)) if one_shot else session
 
     async def connect(self, port: int) -> Connection:
         try:
@@ -227,12 +229,12 @@ class CriSandbox:
         for _, live in list(self._runs.values()):
             await live.settled.wait()
 
-    async def _running(self, run: Run) -> str:
+    async def _running(self, run: Run) -> LiveRun:
         if live := self._live(run):
             await live.found.wait()
         if live is None or live.over:
             raise BadRequest(f'container "{run.container}" is not running')
-        return live.id
+        return live
 
     def _watch(self, run: Run, container: str | Finder) -> LiveRun:
         spec = spec_of(self._tenant.pod, run.container)

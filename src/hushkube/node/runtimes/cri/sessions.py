@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
 
 from hushkube.api.status import BadRequest, Unavailable
 from hushkube.link.messages import Exec
 from hushkube.node.runtimes.checks import MAX_PROBE_OUTPUT
 from hushkube.node.runtimes.cri.client import Away, Containerd, Refused
-from hushkube.node.runtimes.protocol import Result, Session
+from hushkube.node.runtimes.protocol import Output, Result, Session
 
 
 async def try_command(containerd: Containerd, container_id: str, command: list[str], *, insist: bool) -> Result:
@@ -39,3 +39,23 @@ async def open_session(containerd: Containerd, container_id: str, request: Exec)
         raise Unavailable(str(error)) from None
     async with remote_session(offer.url, request) as session:
         yield session
+
+
+class LateAttachment:
+    """A quick command of `kubectl run -i` has said all before the attach, which would then show nothing."""
+
+    def __init__(self, session: Session, missed: Callable[[], Output]) -> None:
+        self._session, self._missed = session, missed
+        self.write, self.close_input = session.write, session.close_input
+        self.resize, self.wait = session.resize, session.wait
+
+    async def output(self) -> Output:
+        heard = False
+        async with aclosing(self._session.output()) as chunks:
+            async for channel, data in chunks:
+                heard = heard or bool(data)
+                yield channel, data
+        if not heard:
+            async with aclosing(self._missed()) as chunks:
+                async for chunk in chunks:
+                    yield chunk
