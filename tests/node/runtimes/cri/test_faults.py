@@ -54,8 +54,8 @@ async def test_a_killed_containerd_makes_the_node_not_ready_and_comes_back_with_
 
 
 async def test_a_hung_containerd_makes_the_node_not_ready_and_fails_no_probe(tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "HUNG_SECONDS", 3.0)
-    probe = {"exec": {"command": ["true"]}, "periodSeconds": 1, "timeoutSeconds": 3, "failureThreshold": 1}
+    monkeypatch.setattr(client, "HUNG_SECONDS", 4.0)
+    probe = {"exec": {"command": ["true"]}, "periodSeconds": 1, "timeoutSeconds": 4, "failureThreshold": 1}
     async with container_node(tmp_path) as pods:
 
         async def trouble():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
@@ -52,7 +53,7 @@ class Containerd:
         self.on_return: Callable[[], object] = lambda: None
         """Exits may have been missed."""
         self._channel: Channel | None = None
-        self._doubted = asyncio.Event()
+        self._doubted, self._suspect_until = asyncio.Event(), 0.0
 
     async def call(self, name: str, seconds: float | None = CALL_SECONDS, /, **fields: Any) -> Message:
         """Raises Refused or Away."""
@@ -69,9 +70,11 @@ class Containerd:
             await self._env.clock.real.sleep(FIRST_RETRY)
 
     async def is_prompt(self) -> bool:
-        with suppress(OSError):
-            await self.call("Version", SLOW_SECONDS)
-            return True
+        """Whether it answers at once, and did so a moment ago."""
+        if self._env.clock.real.monotonic() > self._suspect_until:
+            with suppress(OSError):
+                await self.call("Version", SLOW_SECONDS)
+                return True
         self._doubted.set()
         return False
 
@@ -121,13 +124,17 @@ class Containerd:
         while True:
             await (self._env.clock.real.sleep(UNREADY_SECONDS) if self.trouble else self._doubted.wait())
             with suppress(OSError):  # if it is gone, the stream of events tells so
-                with self._unless_done_in(HUNG_SECONDS, self._hangs):
+                with self._unless_done_in(SLOW_SECONDS, self._lags), self._unless_done_in(HUNG_SECONDS, self._hangs):
                     await self._call("Version", None, {})
                 if not self.up.is_set():
                     await self._welcome()
                 elif self.trouble:
                     self._set_trouble(await self._lack())
             self._doubted.clear()
+            self._suspect_until = min(self._suspect_until, self._env.clock.real.monotonic() + SLOW_SECONDS)
+
+    def _lags(self) -> None:
+        self._suspect_until = math.inf
 
     def _hangs(self) -> None:
         self.up.clear()
