@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from hushkube.client.protocol import Client
+from hushkube.clock import Clock
 from hushkube.controllers.certificates import NodeApproval, RequestExpiry, Signing, TokenExpiry
 from hushkube.controllers.cronjob import CronJobs
 from hushkube.controllers.daemonset.controller import DaemonSets
@@ -71,6 +72,7 @@ _LOOPS: dict[str, tuple[type[Loop[Any]], ...]] = {
     "ttl-after-finished": (JobExpiry,),
 }
 
+SLOW_START_SECONDS = 0.05
 NAMES = frozenset({*_LOOPS, "scheduler"})
 
 # kube-controller-manager's long names, where they are more than the short ones with hyphens and "-controller".
@@ -110,4 +112,13 @@ async def run_controllers(
         for name in sorted(_LOOPS.keys() & names):
             for loop in _LOOPS[name]:
                 tasks.create_task(loop(new_client(loop.component), env, settings).run(), name=loop.__name__)
+                await _let_start(env.clock.real)
         await asyncio.Future()
+
+
+async def _let_start(clock: Clock) -> None:
+    """A start goes through all that its controller watches. In a large cluster, requests are served between them."""
+    began = clock.monotonic()
+    await asyncio.sleep(0)
+    if clock.monotonic() - began > SLOW_START_SECONDS:
+        await clock.sleep(SLOW_START_SECONDS)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from itertools import compress
+from operator import ne
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
-from hushkube.api.objects import EMPTY, Object
+from hushkube.api.objects import Object
 
 WHOLE_UP_TO_BYTES = 150
 """A part that is new and no longer than this is decoded without looking for old parts in it."""
 
-_Part = tuple[Raw, Any, Any]
-"""Its text, its value, and its own parts by field or by place."""
-_NOTHING: _Part = (Raw(b""), None, EMPTY)
+_Part = tuple[dict[Any, Raw], dict[Any, Any], dict[Any, Any]]
+"""Of an object or list, by field or by place: the texts, the values, and a _Part for those that were taken apart."""
+_NOTHING: _Part = ({}, {}, {})
 _fields, _items = msgspec.json.Decoder(dict[str, Raw]).decode, msgspec.json.Decoder(list[Raw]).decode
+_whole = msgspec.json.Decoder().decode
 
 
 class SharingDecoder:
@@ -27,32 +29,26 @@ class SharingDecoder:
 
     def decode(self, data: bytes) -> Object:
         """Raises ValueError."""
-        self._last = _mapping(Raw(data), self._last[2])
-        decoded: Object = self._last[1]
-        return decoded
+        self._last = _compared(_fields(data), self._last)
+        return self._last[1]
 
 
-def _part(text: Raw, earlier: Any) -> _Part:
-    if len(text) > WHOLE_UP_TO_BYTES:
-        match memoryview(text)[:1].tobytes():
-            case b"{":
-                return _mapping(text, earlier)
-            case b"[":
-                parts, values = _compared(enumerate(_items(text)), earlier)
-                return text, list(values.values()), parts
-    return text, msgspec.json.decode(text), EMPTY
-
-
-def _mapping(text: Raw, earlier: Any) -> _Part:
-    parts, values = _compared(_fields(text).items(), earlier)
-    return text, values, parts
-
-
-def _compared(texts: Iterable[tuple[Any, Raw]], earlier: Any) -> tuple[dict[Any, _Part], dict[Any, Any]]:
-    parts, values = {}, {}
-    for place, text in texts:
-        part = earlier.get(place, _NOTHING)
-        if part[0] != text:
-            part = _part(text, part[2])
-        parts[place], values[place] = part, part[1]
-    return parts, values
+def _compared(texts: dict[Any, Raw], earlier: _Part) -> _Part:
+    old_texts, old_values, parts = earlier
+    if [*texts] == [*old_texts]:  # the usual case, in which the interpreter sees only what differs
+        values, changed = old_values.copy(), [*compress(texts, map(ne, texts.values(), old_texts.values()))]
+    else:
+        values = {place: old_values.get(place) for place in texts}
+        changed = [place for place, text in texts.items() if text != old_texts.get(place)]
+        parts = {place: part for place, part in parts.items() if place in texts}
+    for place in changed:
+        text = texts[place]
+        if len(text) <= WHOLE_UP_TO_BYTES or (opening := memoryview(text)[0]) not in b"{[":
+            values[place] = _whole(text)
+        elif opening == ord("{"):
+            parts[place] = part = _compared(_fields(text), parts.get(place, _NOTHING))
+            values[place] = part[1]
+        else:
+            parts[place] = part = _compared(dict(enumerate(_items(text))), parts.get(place, _NOTHING))
+            values[place] = [*part[1].values()]
+    return texts, values, parts
