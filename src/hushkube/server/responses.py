@@ -118,11 +118,17 @@ async def respond_list(
     await response.prepare(request)
     before = b'%b,"%b":[' % (msgspec.json.encode(answer.head)[:-1], answer.field.encode())
     for piece in chain(made, pieces):
-        await response.write(packer.compress(before + piece) if packer else before + piece)
+        await _write_in_slices(response, packer.compress(before + piece) if packer else before + piece)
         before = b","
         await turn()
     await response.write_eof(packer.compress(b"]}") + packer.flush() if packer else b"]}")
     return response
+
+
+async def _write_in_slices(response: web.StreamResponse, data: bytes) -> None:
+    """A connection's TLS buffer grows to the largest write, and stays so for as long as the connection lasts."""
+    for first in range(0, len(data), BATCH_BYTES):
+        await response.write(memoryview(data)[first : first + BATCH_BYTES])
 
 
 async def _stream_yaml(
