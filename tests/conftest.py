@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import signal
 
 import pytest
 import uvloop
@@ -16,6 +17,9 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "logs_errors: the test makes the product log an error on purpose")
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:  # as under nohup; the programs that tests start would inherit it
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(tryfirst=True)

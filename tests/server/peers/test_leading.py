@@ -95,11 +95,12 @@ async def test_a_lone_server_that_was_killed_leads_again_at_once():
 async def test_what_a_stalled_leader_had_decided_is_not_written_once_another_leads():
     async with three() as (leader, other, _):
         await asyncio.sleep(1)
-        leader.store[PODS].listen(lambda _: leader.line.pause() if len(pods_of(leader)) == 1 else None)
+        stop_pausing = leader.store[PODS].listen(lambda _: leader.line.pause() if len(pods_of(leader)) == 1 else None)
         await other.client.create(REPLICA_SETS, workload(20))
         await eventually(lambda: len(pods_of(other)) == 20 and not other.store[LEASES].get("kube-system", leader.name))
         changes = []
         other.store[PODS].listen(changes.append)
+        stop_pausing()
         leader.line.mend()
         await asyncio.sleep(30)
         assert changes == [] and not leader.leads and len(published(other)) == 3
