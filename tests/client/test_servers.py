@@ -16,7 +16,7 @@ from hushkube.client.pauses import MAX_PAUSES, asked_pause
 from hushkube.client.servers import Servers
 from hushkube.env import Env
 from tests.rigs.limits import stated
-from tests.rigs.process import free_port
+from tests.rigs.ports import free_port
 
 
 class StandIn:

@@ -7,7 +7,8 @@ import urllib.request
 from contextlib import contextmanager
 
 from hushkube.store.etcd.settings import EtcdSettings
-from tests.rigs.process import Process, free_port
+from tests.rigs.ports import free_port
+from tests.rigs.process import Process
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
 

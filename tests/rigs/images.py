@@ -13,7 +13,8 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
-from tests.rigs.process import Process, free_port
+from tests.rigs.ports import free_port
+from tests.rigs.process import Process
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
 

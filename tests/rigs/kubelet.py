@@ -11,7 +11,8 @@ from pathlib import Path
 
 from tests.rigs.images import busybox_image
 from tests.rigs.lan import HUB
-from tests.rigs.process import Process, free_port
+from tests.rigs.ports import free_port
+from tests.rigs.process import Process
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
 

@@ -13,7 +13,7 @@ import dns.rrset
 from hushkube.api.kinds import SERVICES
 from hushkube.link.messages import Exec
 from tests.rigs.nodes import logs, running_node
-from tests.rigs.process import free_port
+from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
 
 PYTHON = [os.path.realpath(sys.executable), "-I", "-S", "-c"]  # a virtual environment may be under /tmp

@@ -2,13 +2,13 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tests.rigs.api import Api
+from tests.rigs.ports import free_port
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
 
@@ -18,17 +18,6 @@ _READING = "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"
 _AS_NOBODY = "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", *_READING
 UNPRIVILEGED = _AS_NOBODY if os.geteuid() == 0 else ()
 """Goes before a command. It may still read everything, since this Python may be in root's home."""
-
-
-def free_port():
-    """A loopback port below the range that the kernel hands out, so that it stays free across a restart."""
-    while True:
-        port = 20000 + int.from_bytes(os.urandom(2)) % 12000
-        try:
-            socket.create_server(("127.0.0.1", port)).close()
-        except OSError:
-            continue
-        return port
 
 
 def processes(test):

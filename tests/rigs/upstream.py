@@ -6,7 +6,8 @@ from contextlib import ExitStack, contextmanager
 
 from hushkube.auth.pki import Pki
 from hushkube.client.kubeconfig import Credentials, admin_kubeconfig
-from tests.rigs.process import Process, Reachable, free_port
+from tests.rigs.ports import free_port
+from tests.rigs.process import Process, Reachable
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
 

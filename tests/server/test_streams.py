@@ -12,7 +12,8 @@ import pytest
 
 from tests.rigs.bodies import named, pod
 from tests.rigs.limits import stated
-from tests.rigs.process import agent, free_port
+from tests.rigs.ports import free_port
+from tests.rigs.process import agent
 from tests.rigs.waiting import until
 
 PODS = "/api/v1/namespaces/default/pods"

@@ -21,7 +21,7 @@ from hushkube.store.log import Claim, Compacted, Fenced, Stale
 from tests.rigs.cables import Cable
 from tests.rigs.etcd import running_etcd
 from tests.rigs.limits import lowered, stated
-from tests.rigs.process import free_port
+from tests.rigs.ports import free_port
 from tests.rigs.programs import program
 from tests.rigs.waiting import eventually
 

@@ -15,7 +15,8 @@ from hushkube.node.joining import first
 from hushkube.node.joining.identity import Identity
 from tests.rigs import joining as j
 from tests.rigs.limits import lowered
-from tests.rigs.process import HUSHKUBE, Hushkube, Process, free_port, hushkube
+from tests.rigs.ports import free_port
+from tests.rigs.process import HUSHKUBE, Hushkube, Process, hushkube
 from tests.rigs.waiting import until
 
 REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"

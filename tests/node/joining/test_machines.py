@@ -10,7 +10,8 @@ from tests.rigs import joining as j
 from tests.rigs.api import Api
 from tests.rigs.bodies import named, pod
 from tests.rigs.lan import HUB, own_lan
-from tests.rigs.process import HUSHKUBE, Hushkube, Process, free_port
+from tests.rigs.ports import free_port
+from tests.rigs.process import HUSHKUBE, Hushkube, Process
 from tests.rigs.waiting import until
 
 DEFAULT = "/api/v1/namespaces/default"

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from tests.rigs.nodes import is_ready, main
-from tests.rigs.process import NOBODY, UNPRIVILEGED, Hushkube, free_port
+from tests.rigs.ports import free_port
+from tests.rigs.process import NOBODY, UNPRIVILEGED, Hushkube
 from tests.rigs.waiting import until
 
 EXAMPLE = Path(__file__).parents[3] / "examples/web.yaml"

@@ -19,7 +19,7 @@ from hushkube.tasks import background
 from tests.rigs.cluster import running_cluster
 from tests.rigs.network import TRUNCATED, becomes, expose, inside, networked_node, own_resolver, serve
 from tests.rigs.nodes import uplink_of
-from tests.rigs.process import free_port
+from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
 
 SVC = "default.svc.cluster.local."

@@ -19,7 +19,7 @@ from hushkube.node.network.outside import HOST_LOOPBACK, what_is_missing
 from hushkube.node.runtimes.protocol import Blocked
 from tests.rigs.network import PYTHON, becomes, expose, greeting, inside, networked_node, serve, server
 from tests.rigs.nodes import container, main
-from tests.rigs.process import free_port
+from tests.rigs.ports import free_port
 from tests.rigs.programs import program
 from tests.rigs.waiting import eventually
 

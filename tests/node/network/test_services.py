@@ -11,7 +11,7 @@ from hushkube.api.kinds import ENDPOINTS, SERVICES
 from hushkube.clock import Clock
 from hushkube.node.network.backends import Backends
 from tests.rigs.network import becomes, expose, greeting, inside, networked_node, serve
-from tests.rigs.process import free_port
+from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
 
 GATED = {"readinessGates": [{"conditionType": "test/open"}]}

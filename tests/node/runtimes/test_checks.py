@@ -11,7 +11,7 @@ from h2.events import DataReceived
 
 from hushkube.node.runtimes.checks import check
 from hushkube.node.runtimes.protocol import Result
-from tests.rigs.process import free_port
+from tests.rigs.ports import free_port
 
 
 async def ask(kind, port, **fields):

@@ -18,7 +18,8 @@ from tests.rigs.bodies import definition, named, pod
 from tests.rigs.cables import Cable
 from tests.rigs.etcd import running_etcd
 from tests.rigs.nodes import is_ready
-from tests.rigs.process import HUSHKUBE, Hushkube, Process, free_port, hushkube
+from tests.rigs.ports import free_port
+from tests.rigs.process import HUSHKUBE, Hushkube, Process, hushkube
 from tests.rigs.servers import MAPS, PODS, SETS, leader_of, metric, replica_set, start_together
 from tests.rigs.waiting import until
 from tests.rigs.webhook import Webhooks

@@ -11,7 +11,7 @@ from tests.rigs.containers import IMAGE, container_node, web_server
 from tests.rigs.images import image_file
 from tests.rigs.network import ELSEWHERE
 from tests.rigs.nodes import running_node, shell, started
-from tests.rigs.process import free_port
+from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
 
 REQUEST = b"GET / HTTP/1.0\r\n\r\n"
