@@ -61,20 +61,27 @@ def command(
 
 
 def _run(argv: Sequence[str], kubeconfig: Path) -> int:
+    child: subprocess.Popen[bytes] | None = None
+    early_signals: list[int] = []
+
+    def pass_on(number: int, frame: object) -> None:
+        if child is None:
+            early_signals.append(number)
+        elif not (number in _FROM_KEYS and _is_in_foreground()):  # a terminal's keys reach the command directly
+            child.send_signal(number)
+
+    # The command decides when it is over, and keeps its cluster until then. It may be running before Popen returns.
+    for number in (*_FROM_KEYS, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # one that is ignored, as under nohup, stays so for the command
+            signal.signal(number, pass_on)
     try:
         # Descriptors that we were given, such as make's or `3>log`, are the command's. Python's own are not inherited.
         child = subprocess.Popen(argv, env={**os.environ, "KUBECONFIG": str(kubeconfig)}, close_fds=False)
     except OSError as error:
         say(f"hushkube: cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
         return NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE
-
-    def pass_on(number: int, frame: object) -> None:
-        if not (number in _FROM_KEYS and _is_in_foreground()):  # a terminal's keys reach the command directly
-            child.send_signal(number)
-
-    # The command decides when it is over, and keeps its cluster until then.
-    for number in (*_FROM_KEYS, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, pass_on)
+    for early in early_signals:
+        child.send_signal(early)
     status = child.wait()
     return status if status >= 0 else 128 - status
 
