@@ -1,15 +1,19 @@
 """A process that a later agent can find again."""
 
+import errno
 import os
 import select
-import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
+from hushkube.node.keeper import syscalls
 from hushkube.node.machine import boot_id
+
+_NO_SUCH_PROCESS = (errno.ESRCH, errno.EINVAL, errno.ENOENT)
+"""The last two mean that the ID now belongs to a thread."""
 
 
 class Process(msgspec.Struct, frozen=True):
@@ -24,16 +28,21 @@ class Process(msgspec.Struct, frozen=True):
         return cls(pid, f"{boot_id()}/{int(ticks)}")
 
     def open(self) -> int | None:
-        """A pidfd, or None if the process is gone."""
+        """A pidfd, or None if the process is gone. Raises OSError where that cannot be told."""
         try:
-            pidfd = os.pidfd_open(self.pid)
-        except OSError:
-            return None
-        with suppress(OSError):
-            if Process.of(self.pid) == self:
-                return pidfd
-        os.close(pidfd)
-        return None
+            pidfd = syscalls.pidfd_open(self.pid)
+        except OSError as error:
+            if error.errno in _NO_SUCH_PROCESS:
+                return None
+            raise
+        is_same = False
+        try:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                is_same = Process.of(self.pid) == self
+        finally:
+            if not is_same:
+                os.close(pidfd)
+        return pidfd if is_same else None
 
     def ends_within(self, seconds: float) -> bool:
         """It blocks. One whose parent has yet to notice has ended too."""
@@ -58,6 +67,6 @@ class Process(msgspec.Struct, frozen=True):
         if (pidfd := self.open()) is None:
             return False
         with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(pidfd, number)
+            syscalls.pidfd_send_signal(pidfd, number)
         os.close(pidfd)
         return True

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from hushkube.node.keeper import syscalls
+
 HOLD = b"hold"
 """Stay while this connection is open."""
 START = b"start"
@@ -90,6 +92,6 @@ def as_file(command: Command) -> Iterator[int]:
 
 
 def memory_file(data: bytes = b"") -> int:
-    descriptor = os.memfd_create("hushkube")
+    descriptor = syscalls.memfd_create("hushkube")
     os.pwrite(descriptor, data, 0)
     return descriptor

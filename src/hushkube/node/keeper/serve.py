@@ -17,6 +17,7 @@ LISTENER = 3
 
 
 def main() -> None:
+    os.setsid()  # not every Python can ask this of posix_spawn
     os.closerange(LISTENER + 1, os.sysconf("SC_OPEN_MAX"))
     os.set_inheritable(LISTENER, False)
     os.chdir("/")

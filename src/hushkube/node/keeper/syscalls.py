@@ -1,4 +1,7 @@
-"""The system calls for namespaces and mounts that Python 3.11 lacks."""
+"""The system calls that Python lacks, or has only where it was built against a recent C library.
+
+conda-forge's and uv's Pythons are built against an old one, and have no `os.memfd_create` or `os.pidfd_open`.
+"""
 
 import ctypes
 import os
@@ -10,6 +13,9 @@ NO_SUID_DEV_EXEC = 0x2 | 0x4 | 0x8
 _HERE = -100
 _RECURSIVE, _EMPTY_PATH = 0x8000, 0x1000
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442  # the same on every architecture
+_PIDFD_SEND_SIGNAL = 424
+_PIDFD_OPEN = 434
+_MEMFD_CLOSE_ON_EXEC = 0x1
 _CLONE_TREE, _FROM_DESCRIPTOR, _FOLLOW_TARGET = 0x1, 0x4, 0x10
 _READ_ONLY, _ALL_PRIVATE, _BIND_TREE, _DETACH, _NO_FOLLOW = 0x1, 0x44000, 0x5000, 0x2, 0x8
 _DROP_CAPABILITY, _SET_SUBREAPER, _CAP_SYS_ADMIN = 24, 36, 21
@@ -23,6 +29,18 @@ def _call(doing: str, function: str, *arguments: object) -> int:
     if result < 0:
         raise OSError(ctypes.get_errno(), f"cannot {doing}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+def memfd_create(name: str) -> int:
+    return _call("make a file in memory", "memfd_create", name, _MEMFD_CLOSE_ON_EXEC)
+
+
+def pidfd_open(pid: int) -> int:
+    return _call("watch a process with pidfd_open", "syscall", _PIDFD_OPEN, pid, 0)
+
+
+def pidfd_send_signal(pidfd: int, number: int) -> None:
+    _call("signal a process with pidfd_send_signal", "syscall", _PIDFD_SEND_SIGNAL, pidfd, number, None, 0)
 
 
 def unshare(namespaces: int) -> None:

@@ -15,6 +15,7 @@ from typing import IO, TYPE_CHECKING
 
 from hushkube.clock import Clock
 from hushkube.node.descriptors import readable
+from hushkube.node.keeper import syscalls
 from hushkube.node.keeper.requests import memory_file
 from hushkube.node.network.nftables import LEAVING, NETFILTER, masquerade
 
@@ -31,6 +32,7 @@ _OPTIONS = (
     *("--foreground", "--quiet", "--stderr", "--ipv4-only", "--config-net", "--no-dhcp", "--mtu", "65520"),
     *("--ns-ifname", _INTERFACE, "--address", "10.111.255.2", "--netmask", "30", "--gateway", HOST_LOOPBACK),
     *("--tcp-ports", "none", "--udp-ports", "none", "--tcp-ns", "none", "--udp-ns", "none"),
+    "--no-netns-quit",  # or, from 2025 on, it ends with the visitor, the short-lived process whose ID it is given
 )
 # Its input is a pipe from the agent, so it ends with the agent, however that ends.
 _LEASH = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&- </dev/null'
@@ -58,6 +60,7 @@ async def keep_way_out(bridge: Bridge, clock: Clock, settled: asyncio.Event) -> 
             with open(memory_file(), "rb") as output:  # noqa: ASYNC230 (it is in memory)
                 while True:
                     await _run_pasta(bridge, clock, settled, output)
+                    log.warning("pasta, the pods' way out, has ended and is started again: %s", _last_line(output))
                     await clock.sleep(RESTART_PAUSE)
     except OSError as error:
         log.warning("pods cannot connect to anything outside the cluster: %s", error.strerror or error)
@@ -77,7 +80,7 @@ async def _run_pasta(bridge: Bridge, clock: Clock, settled: asyncio.Event, outpu
                     raise OSError(f"pasta does not start: {_last_line(output)}")
                 await clock.sleep(0.005)
         settled.set()
-        with open(os.pidfd_open(pasta.pid), "rb") as pidfd:  # noqa: ASYNC230 (it is no file)
+        with open(syscalls.pidfd_open(pasta.pid), "rb") as pidfd:  # noqa: ASYNC230 (it is no file)
             await readable(pidfd.fileno())
     finally:
         if pasta is not None:

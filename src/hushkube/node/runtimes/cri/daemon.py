@@ -131,6 +131,6 @@ class Daemon:
             (os.POSIX_SPAWN_DUP2, 1, 2),
         ]
         usual = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}  # or containers would ignore what we do
-        pid = os.posix_spawnp(argv[0], argv, variables, file_actions=streams, setsid=True, setsigdef=usual)
+        pid = os.posix_spawnp(argv[0], argv, variables, file_actions=streams, setpgroup=0, setsigdef=usual)
         self._process, self._started_at = Process.of(pid), self._env.clock.real.monotonic()
         write_file(self._folder / "process.json", msgspec.json.encode(self._process))

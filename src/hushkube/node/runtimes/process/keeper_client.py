@@ -17,7 +17,7 @@ from typing import NamedTuple
 import hushkube
 from hushkube.clock import Clock
 from hushkube.node.descriptors import readable
-from hushkube.node.keeper import requests
+from hushkube.node.keeper import requests, syscalls
 
 RESTART_PAUSE = 0.2
 EXIT_SECONDS = 2.0
@@ -74,7 +74,7 @@ class KeeperClient:
         try:
             if wait and self._hold is not None and self._pid:
                 with suppress(ProcessLookupError, TimeoutError):
-                    await self._see_off(os.pidfd_open(self._pid))
+                    await self._see_off(syscalls.pidfd_open(self._pid))
         finally:
             self._let_go()
             self._reap()
@@ -129,7 +129,7 @@ class KeeperClient:
             actions = [(os.POSIX_SPAWN_DUP2, listener.fileno(), 3), *silenced]
             defaults = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
             self._pid = os.posix_spawn(
-                argv[0], argv, os.environ, file_actions=actions, setsid=True, setsigmask=(), setsigdef=defaults
+                argv[0], argv, os.environ, file_actions=actions, setsigmask=(), setsigdef=defaults
             )
             return hold
 

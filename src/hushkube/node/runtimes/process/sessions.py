@@ -15,7 +15,7 @@ from pathlib import Path
 from hushkube.api.objects import Object
 from hushkube.link.messages import Channel, Exec
 from hushkube.node.descriptors import readable, write_all
-from hushkube.node.keeper import requests
+from hushkube.node.keeper import requests, syscalls
 from hushkube.node.keeper.requests import Command, as_file, memory_file
 from hushkube.node.runtimes.logs import Cursor, tail
 from hushkube.node.runtimes.process.keeper_client import KeeperClient, NotSpawned, handshake, receive
@@ -125,7 +125,7 @@ async def execute(keeper: KeeperClient, run: LiveRun, request: Exec) -> AsyncIte
                 attached.append(_owned(theirs, os.dup(run.pidfd)))
             async with keeper.ask(requests.EXEC, run.folder, attached) as connection:
                 shim, _ = await handshake(connection)
-                session.shim = _owned(ours, os.pidfd_open(shim))
+                session.shim = _owned(ours, syscalls.pidfd_open(shim))
                 connection.send(requests.COMMAND)
         try:
             yield session
