@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import os
 import signal
 
 import pytest
@@ -16,6 +17,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    os.environ.pop("SUDO_UID", None)  # or each cluster would write a kubeconfig in that user's home
     config.addinivalue_line("markers", "logs_errors: the test makes the product log an error on purpose")
     for number in (signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_IGN:  # as under nohup; the programs that tests start would inherit it

@@ -110,6 +110,13 @@ def holder_and_life(pem: bytes) -> tuple[str, float, float]:
     return _user_of(found)[0], found.not_valid_before_utc.timestamp(), found.not_valid_after_utc.timestamp()
 
 
+def subject_of(pem: bytes) -> bytes:
+    """Raises ValueError."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # some old public CAs break rules that the library warns about
+        return x509.load_pem_x509_certificate(pem).subject.public_bytes()
+
+
 def by_pin(bundle: str) -> dict[str, str]:
     """Each certificate of a bundle under the hash of its public key, spelled as kubeadm does."""
     found = {}

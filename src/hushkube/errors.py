@@ -9,6 +9,12 @@ MAX_LISTED = 40
 class FatalError(Exception):
     """The program cannot go on, for a reason that its user can mend. Printed as one line, with no traceback."""
 
+    def __init__(self, message: str, *cures: str) -> None:
+        """A cure is our own text, never a user's, and may have several lines. It is printed below the message."""
+        super().__init__(message)
+        for cure in cures:
+            self.add_note(cure)
+
 
 def no_such(what: str, name: str, known: Collection[str]) -> str:
     """Says that a name is unknown, and which ones are near it."""

@@ -18,7 +18,7 @@ import uvloop
 
 from hushkube.errors import FatalError
 from hushkube.memory import collect_briefly
-from hushkube.terminal import printable, say
+from hushkube.terminal import printable, say_error
 
 
 class _Formatter(logging.Formatter):
@@ -35,7 +35,7 @@ def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
         first: BaseException = errors
         while isinstance(first, BaseExceptionGroup):
             first = first.exceptions[0]
-        say(f"hushkube: {first}", file=sys.stderr)
+        say_error(first)
         failed = True
     except* asyncio.CancelledError:
         failed = True

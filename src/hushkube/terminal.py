@@ -1,5 +1,6 @@
 """Writing text that came from users to a terminal."""
 
+import sys
 from contextlib import suppress
 from typing import TextIO
 
@@ -12,3 +13,10 @@ def printable(text: str) -> str:
 def say(text: str, file: TextIO | None = None) -> None:
     with suppress(BrokenPipeError):  # a cluster outlives a reader such as `head`
         print(printable(text), file=file, flush=True)
+
+
+def say_error(error: BaseException) -> None:
+    """Its message on one line, and below that its notes, which tell the cure."""
+    say(f"hushkube: {error}", file=sys.stderr)
+    for line in "\n".join(getattr(error, "__notes__", ())).splitlines():
+        say(line, file=sys.stderr)

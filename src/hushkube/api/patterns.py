@@ -3,13 +3,18 @@
 from functools import lru_cache
 from typing import Any
 
+from hushkube.api.libraries import MissingLibrary
+
 MAX_LENGTH = 16 * 1024
 
 
 @lru_cache(maxsize=256)
 def compile_pattern(pattern: str) -> Any:
     """Raises ValueError."""
-    import re2
+    try:
+        import re2
+    except ImportError:
+        raise MissingLibrary("regular expressions", "google-re2") from None
 
     if len(pattern) > MAX_LENGTH:
         raise ValueError(f"a pattern may not be longer than {MAX_LENGTH} characters")

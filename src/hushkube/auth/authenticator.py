@@ -1,7 +1,10 @@
 """From credentials to a user."""
 
 import hmac
+import ssl
+import time
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from hushkube.api.joining import named_in
@@ -34,15 +37,30 @@ class Authenticator:
         name, groups = named_in(certificate)
         if name == API_SERVER:  # a node has given a server's address as its own
             raise Unauthorized("this certificate is good only at a kubelet")
-        if name:
+        fault = _date_fault(certificate) if certificate else None
+        if name and not fault:
             return User(name, (*groups, AUTHENTICATED))
         scheme, _, token = authorization.strip().partition(" ")
         if scheme.lower() != "bearer" or not token:
+            if fault:
+                raise Unauthorized(fault)
             return ANONYMOUS
         try:
             return self.by_token(token.strip()).user
         except Unauthorized:
             raise Unauthorized("Unauthorized") from None
+
+
+def _date_fault(certificate: Mapping[str, Any]) -> str | None:
+    now = time.time()  # TLS knows no test clock
+    if now > _seconds(certificate["notAfter"]):
+        return f"the client certificate expired on {certificate['notAfter']}"
+    if now < _seconds(certificate["notBefore"]):
+        return f"the client certificate is not valid before {certificate['notBefore']}"
+    return None
+
+
+_seconds = lru_cache(maxsize=4096)(ssl.cert_time_to_seconds)
 
 
 def impersonate(authorizer: Authorizer, actor: User, wanted: User) -> User:

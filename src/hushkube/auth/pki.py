@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 SERVER_DAYS, RENEW_AFTER_DAYS = 730, 30
 """The server's certificate is made anew when it is older than RENEW_AFTER_DAYS."""
 CHECK_SECONDS = 86400
+_NO_CHECK_TIME = ssl.VerifyFlags(0x200000)
+"""OpenSSL's flag. The authenticator checks a client certificate's dates at each request, and can answer 401."""
 SHARED_FILES = ("ca.key", "ca.crt", "admin.token", "token.key")
 
 
@@ -72,6 +74,7 @@ class Pki:
     def server_context(self, hosts: Sequence[str]) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.verify_mode = ssl.CERT_OPTIONAL
+        context.verify_flags |= _NO_CHECK_TIME
         context.num_tickets = 0  # they are a part of each handshake's cost, and Kubernetes clients resume no session
         context.set_alpn_protocols(["http/1.1"])
         try:

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.errors import FatalError
-from hushkube.terminal import say
+from hushkube.terminal import say_error
 
 if TYPE_CHECKING:
     from hushkube.client.blocking import BlockingClient
 
 
 @contextmanager
-def asking(kubeconfig: Path) -> Iterator[BlockingClient]:
+def asking(*kubeconfigs: Path, context: str = "") -> Iterator[BlockingClient]:
     """A failure inside the block is printed as one line, and ends the program."""
     from hushkube.api.extensions import OWN_CLIENT
     from hushkube.api.status import ApiError
@@ -24,7 +24,7 @@ def asking(kubeconfig: Path) -> Iterator[BlockingClient]:
     from hushkube.client.kubeconfig import load_kubeconfig
 
     try:
-        yield BlockingClient(load_kubeconfig(kubeconfig), OWN_CLIENT)
+        yield BlockingClient(load_kubeconfig(*kubeconfigs, context=context), OWN_CLIENT)
     except (ApiError, FatalError) as error:
-        say(f"hushkube: {error}", file=sys.stderr)
+        say_error(error)
         sys.exit(1)

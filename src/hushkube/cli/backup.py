@@ -38,16 +38,17 @@ _file_argument = click.argument("file", type=click.Path(), callback=_plain_path)
     help="The cluster kept in this folder, running or not, in place of --kubeconfig.",
 )
 @click.pass_context
-def backup(context: click.Context, file: Path, kubeconfig: Path, data_dir: Path | None) -> None:
+def backup(context: click.Context, file: Path, kubeconfigs: tuple[Path, ...], data_dir: Path | None) -> None:
     """Save every object as of one moment, and the cluster's keys, to FILE.
 
     Whoever has the file can read every Secret and act as an administrator. Volumes' files are not in it.
     """
-    if data_dir is not None and context.get_parameter_source("kubeconfig") is ParameterSource.COMMANDLINE:
+    if data_dir is not None and context.get_parameter_source("kubeconfigs") is ParameterSource.COMMANDLINE:
         raise click.UsageError("give --kubeconfig or --data-dir, not both")
     from hushkube.api.extensions import BACKUP_PATH
     from hushkube.api.status import NotFound, Unavailable
     from hushkube.cli.archive import is_stopped, save_folder
+    from hushkube.client.kubeconfig_writer import CONTEXT
     from hushkube.running import run_until_stopped
     from hushkube.store.backup import save
 
@@ -63,7 +64,9 @@ def backup(context: click.Context, file: Path, kubeconfig: Path, data_dir: Path 
         run_until_stopped(main)
     else:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # or half a file, with the keys, would stay behind
-        with asking(kubeconfig if folder is None else folder / "kubeconfig") as client:
+        # In a data folder's kubeconfig, the user may have made another cluster the current one.
+        cluster = asking(*kubeconfigs) if folder is None else asking(folder / "kubeconfig", context=CONTEXT)
+        with cluster as client:
             try:
                 report(save(client.lines(BACKUP_PATH), file))
             except NotFound:

@@ -13,9 +13,11 @@ from hushkube.cli.asking import asking
 from hushkube.cli.options import DURATION, F, kubeconfig_option, namespace_option
 
 
-def _send(kubeconfig: Path, **options: object) -> None:
+def _send(kubeconfigs: tuple[Path, ...], **options: object) -> None:
     fields = {re.sub(r"_(.)", lambda found: found[1].upper(), name): value for name, value in options.items()}
-    with asking(kubeconfig) as client:
+    with asking(*kubeconfigs) as client:
+        if "namespace" in fields:
+            fields["namespace"] = fields["namespace"] or client.credentials.namespace
         client.request("POST", f"{TESTING_PATH}{click.get_current_context().command.name}", fields, seconds=None)
 
 

@@ -24,7 +24,7 @@ def _zones(context: click.Context, parameter: click.Parameter, values: Sequence[
 @click.option("--zones", metavar="ZONE,...", multiple=True, callback=_zones, help="Dealt to the nodes in turn.")
 @click.option("--normal-events", is_flag=True, help="Record events such as Started too, not only warnings.")
 @node_options
-def command(kubeconfig: Path, servers: tuple[str, ...], **described: Any) -> None:
+def command(kubeconfigs: tuple[Path, ...], servers: tuple[str, ...], **described: Any) -> None:
     """Run many simulated nodes in one process."""
     import asyncio
 
@@ -36,7 +36,7 @@ def command(kubeconfig: Path, servers: tuple[str, ...], **described: Any) -> Non
     settings = FleetSettings(**described)
 
     async def main(stop: asyncio.Event) -> None:
-        async with uplink_to(load_kubeconfig(kubeconfig).at(servers), "hushkube-hollow") as uplink:
+        async with uplink_to(load_kubeconfig(*kubeconfigs).at(servers), "hushkube-hollow") as uplink:
             say(f"Hollow nodes ({settings.nodes}, from {settings.prefix}-0 on) are joining {uplink.server}")
             await run_fleet(settings, uplink, stop)
 

@@ -28,12 +28,12 @@ def _ttl(context: click.Context, parameter: click.Parameter, seconds: float) -> 
 @click.option("--ttl", type=DURATION, default="24h", show_default=True, callback=_ttl, help="How long it is good for.")
 @click.option("--name", callback=node_name, help="Make it good for this node only, which may be one that exists.")
 @server_option("The addresses at which the other machine reaches the servers. Default: those that they listen at.")
-def command(kubeconfig: Path, ttl: float, name: str | None, servers: tuple[str, ...]) -> None:
+def command(kubeconfigs: tuple[Path, ...], ttl: float, name: str | None, servers: tuple[str, ...]) -> None:
     """Print the command with which another machine joins as a node."""
     from hushkube.api.objects import timestamp
     from hushkube.cli import invitations
 
-    with asking(kubeconfig) as client:
+    with asking(*kubeconfigs) as client:
         pin = invitations.open_to_joining(client)
         servers = servers or invitations.server_addresses(client)
         token = invitations.new_token(client, expires := time.time() + ttl, name)

@@ -96,7 +96,7 @@ def _own_address(context: click.Context, parameter: click.Parameter, address: IP
 @runtime_options
 @node_options
 def command(
-    kubeconfig: Path,
+    kubeconfigs: tuple[Path, ...],
     servers: tuple[str, ...],
     token: str,
     ca_hash: str,
@@ -115,14 +115,13 @@ def command(
     usual_name = name or _host_name()
     folder = data_dir or default_data_dir() / "nodes" / usual_name
     joins = _joins(folder, servers, token, ca_hash)
-    in_a_data_folder = (kubeconfig.parent / "pki").is_dir() and kubeconfig.name == "kubeconfig"
-    hide = kubeconfig.parent if in_a_data_folder else kubeconfig, default_data_dir()
+    hide = (*map(_with_its_data_folder, kubeconfigs), default_data_dir())
 
     async def log_in() -> _Login:
         await runnable(NodeSettings(usual_name, folder, **described))  # before a token is spent on it
         if joins:
             return await _joined(name, usual_name, folder / IDENTITY, (servers, token, ca_hash))
-        return _Login(usual_name, load_kubeconfig(kubeconfig).at(servers))
+        return _Login(usual_name, load_kubeconfig(*kubeconfigs).at(servers))
 
     async def main(stop: asyncio.Event) -> None:
         if (login := await _unless(stop, log_in())) is None:
@@ -136,6 +135,12 @@ def command(
     run_until_stopped(main)
 
 
+def _with_its_data_folder(kubeconfig: Path) -> Path:
+    """What pods must not see: a kubeconfig, or the whole data folder if it lies in one."""
+    in_a_data_folder = (kubeconfig.parent / "pki").is_dir() and kubeconfig.name == "kubeconfig"
+    return kubeconfig.parent if in_a_data_folder else kubeconfig
+
+
 def _host_name() -> str:
     from hushkube.api.formats import dns_subdomain
 
@@ -146,7 +151,7 @@ def _host_name() -> str:
 
 def _joins(folder: Path, servers: tuple[str, ...], token: str, ca_hash: str) -> bool:
     """Whether the node uses credentials of its own, and not a kubeconfig."""
-    given = click.get_current_context().get_parameter_source("kubeconfig") != ParameterSource.DEFAULT
+    given = click.get_current_context().get_parameter_source("kubeconfigs") != ParameterSource.DEFAULT
     has_joined = os.path.exists(folder / IDENTITY / "node.pem")
     if given and (token or ca_hash):
         raise click.UsageError("give either --kubeconfig, or --token and --ca-hash")

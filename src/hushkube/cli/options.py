@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -20,7 +20,13 @@ def default_data_dir() -> Path:
     return platformdirs.user_state_path("hushkube")
 
 
-class _Duration(click.ParamType[float]):
+if TYPE_CHECKING:
+    _SecondsType = click.ParamType[float]
+else:
+    _SecondsType = click.ParamType  # it is generic only from click 8.4 on
+
+
+class _Duration(_SecondsType):
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -34,20 +40,24 @@ DURATION = _Duration()
 """Gives seconds."""
 
 
-def _default_kubeconfig() -> Path:
-    listed = [Path(entry) for entry in os.environ.get("KUBECONFIG", "").split(os.pathsep) if entry]
-    return next((path for path in listed if path.exists()), listed[0]) if listed else default_data_dir() / "kubeconfig"
+def _kubeconfigs(context: click.Context, parameter: click.Parameter, given: Path | None) -> tuple[Path, ...]:
+    if given is not None:
+        return (given,)
+    listed = tuple(Path(entry) for entry in os.environ.get("KUBECONFIG", "").split(os.pathsep) if entry)
+    return listed or (default_data_dir() / "kubeconfig",)
 
 
 def kubeconfig_option(command: F) -> F:
+    """Gives `kubeconfigs`, the files to merge."""
     return click.option(
         "--kubeconfig",
+        "kubeconfigs",
         type=click.Path(path_type=Path),
-        default=_default_kubeconfig,
+        callback=_kubeconfigs,
         metavar="FILE",
-        help="The cluster to join. Default: $KUBECONFIG, then the one in the default data folder.",
+        help="The cluster to use. Default: $KUBECONFIG, then the one in the default data folder.",
     )(command)
 
 
 def namespace_option(command: F) -> F:
-    return click.option("-n", "--namespace", default="default", show_default=True, metavar="NAME")(command)
+    return click.option("-n", "--namespace", metavar="NAME", help="Default: that of the kubeconfig's context.")(command)

@@ -13,7 +13,7 @@ from typing import Literal
 
 import click
 
-from hushkube.terminal import say
+from hushkube.terminal import say, say_error
 
 NOT_FOUND, NOT_RUNNABLE, NO_CLUSTER, INTERRUPTED = 127, 126, 125, 130
 _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
@@ -53,7 +53,7 @@ def command(
             cluster.apply(*filename)
             status = _run(argv, cluster.kubeconfig)
     except ClusterError as error:
-        say(f"hushkube: {error}", file=sys.stderr)
+        say_error(error)
         status = NO_CLUSTER
     except KeyboardInterrupt:
         status = INTERRUPTED

@@ -52,8 +52,8 @@ def runtime_options(command: F) -> F:
 
 async def runnable(settings: NodeSettings, *, or_hollow: bool = False) -> NodeSettings:
     """The settings with which this system can run the node. Raises FatalError if there are none."""
-    from hushkube.node.launch import sandbox_refusal, way_out_advice
-    from hushkube.terminal import say
+    from hushkube.node.launch import process_refusal, way_out_advice
+    from hushkube.terminal import say, say_error
 
     if settings.runtime == "containerd":
         _check_containerd(settings)
@@ -61,13 +61,13 @@ async def runnable(settings: NodeSettings, *, or_hollow: bool = False) -> NodeSe
         raise FatalError(f"{'--import-image' if settings.images else '--cri-socket'} needs --runtime containerd")
     if settings.runtime != "process":
         return settings
-    if sys.platform != "linux" and not or_hollow:
-        raise FatalError("the process runtime needs Linux: use --runtime hollow")
-    if settings.sandbox and (why := await sandbox_refusal()):
-        if not or_hollow:
-            raise FatalError(f"this system refuses the sandbox ({why}): use --no-sandbox or --runtime hollow")
-        advice = "Starting a hollow node, whose pods run no commands; --no-sandbox runs them unguarded."
-        say(f"hushkube: this system refuses the pods' sandbox ({why}). {advice}", file=sys.stderr)
+    refusal = await process_refusal(sandbox=settings.sandbox)
+    if refusal and not or_hollow:
+        refusal.add_note("To simulate pods, give --runtime hollow.")
+        raise refusal
+    if refusal:
+        refusal.add_note("Starting a hollow node. Its pods are simulated: they show as Running, and run nothing.")
+        say_error(refusal)
         return replace(settings, runtime="hollow")
     if settings.sandbox and (lack := way_out_advice()):
         say(f"hushkube: {lack}", file=sys.stderr)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import shlex
 import socket
+import sys
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from pathlib import Path
@@ -28,13 +30,14 @@ from hushkube.cli.places import (
 from hushkube.cli.progress import show_pods, wait_until
 from hushkube.cli.runtimes import runnable
 from hushkube.cli.up import UpOptions
-from hushkube.client.kubeconfig import Credentials, admin_kubeconfig, server_url
+from hushkube.client.kubeconfig import Credentials, server_url
+from hushkube.client.kubeconfig_writer import update_kubeconfig
 from hushkube.client.manifests import Manifest, load_manifests
 from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
 from hushkube.controllers.roster import ControllerSettings, select
 from hushkube.env import Env
 from hushkube.errors import FatalError
-from hushkube.folder import locked_folder, write_file
+from hushkube.folder import locked_folder
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.call import Settings
@@ -60,7 +63,7 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
             hosts = _certified_hosts(options.bind, reachable(bound), settings)
             tls = pki.server_context(hosts)
             credentials = Credentials(server_url(reachable(bound), port), pki.ca_pem, pki.admin_token)
-            write_file(folder / "kubeconfig", admin_kubeconfig(credentials))
+            update_kubeconfig(folder / "kubeconfig", credentials)
         audit = await stack.enter_async_context(open_audit_log(options.audit_log, env))
         await stack.enter_async_context(background(pki.keep_renewing(tls, hosts, env.clock.real)))
         try:
@@ -108,11 +111,21 @@ async def _announce(
         await apply_manifests(plane.registry, manifests)
     except FatalError as error:
         return error
+    kubeconfig = _kubeconfig_for_the_user(folder, credentials)
     say(f"hushkube is ready at {credentials.server}. To point kubectl at it:")
-    say(f"export KUBECONFIG={shlex.quote(str(folder / 'kubeconfig'))}")
+    say(f"export KUBECONFIG={shlex.quote(str(kubeconfig))}")
     if manifests:
         show_pods(plane.registry)
     return None
+
+
+def _kubeconfig_for_the_user(folder: Path, credentials: Credentials) -> Path:
+    sudo_uid = os.environ.get("SUDO_UID", "0")
+    if sys.platform == "linux" and os.geteuid() == 0 and sudo_uid != "0":
+        from hushkube.cli.sudo import share_kubeconfig
+
+        return share_kubeconfig(sudo_uid, folder, credentials) or folder / "kubeconfig"
+    return folder / "kubeconfig"
 
 
 def _settings(

@@ -24,7 +24,7 @@ REFRESH_SECONDS = 1
 @click.command(short_help="Watch what a cluster is doing, and who is noisy.")
 @click.option("--once", is_flag=True, help="Print one view and end, as it does when the output is not a terminal.")
 @kubeconfig_option
-def command(once: bool, kubeconfig: Path) -> None:
+def command(once: bool, kubeconfigs: tuple[Path, ...]) -> None:
     """A live view of nodes, pods, rates, start latency, the noisiest clients and recent events. Ctrl-C ends it."""
     from rich.console import Console
     from rich.live import Live
@@ -33,7 +33,7 @@ def command(once: bool, kubeconfig: Path) -> None:
     from hushkube.cli.dashboard import dashboard
 
     console = Console()
-    with asking(kubeconfig) as client, suppress(KeyboardInterrupt):
+    with asking(*kubeconfigs) as client, suppress(KeyboardInterrupt):
         before = now = _sample(client)
         if once or not console.is_terminal:
             time.sleep(REFRESH_SECONDS)

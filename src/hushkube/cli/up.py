@@ -106,7 +106,7 @@ def _address(text: str) -> str:
 def command(**flags: Any) -> None:
     """Run a control plane and one local node, in the foreground, until Ctrl-C.
 
-    It writes DIR/kubeconfig, and never touches ~/.kube/config.
+    It keeps its own entries in DIR/kubeconfig up to date, and never touches ~/.kube/config.
     """
     own = {name: flags.pop(name) for name in UpOptions._fields if name != "node"}
     options = UpOptions(**own, node=flags)

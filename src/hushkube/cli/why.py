@@ -26,12 +26,14 @@ _UNSEEN_NODE = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
 @click.argument("pod")
 @namespace_option
 @kubeconfig_option
-def command(pod: str, namespace: str, kubeconfig: Path) -> None:
+def command(pod: str, namespace: str | None, kubeconfigs: tuple[Path, ...]) -> None:
     """Print the timeline of POD and, in plain words, what it is waiting for. This works on any Kubernetes."""
     from hushkube.api.explanation import timeline, verdict
 
-    name, root = pod.removeprefix("pods/").removeprefix("pod/"), f"/api/v1/namespaces/{quote(namespace, safe='')}"
-    with asking(kubeconfig) as client:
+    name = pod.removeprefix("pods/").removeprefix("pod/")
+    with asking(*kubeconfigs) as client:
+        namespace = namespace or client.credentials.namespace
+        root = f"/api/v1/namespaces/{quote(namespace, safe='')}"
         found = _get(client, f"{root}/pods/{quote(name, safe='')}") if name else None
         about = f"uid={found['metadata']['uid']}" if found else f"name={_escaped(name)}"
         events = client.request(

@@ -24,9 +24,7 @@ class BlockingClient:
     def __init__(self, credentials: Credentials, user_agent: str) -> None:
         self.server, self._server_name, self._tls = credentials.server, credentials.server_name, credentials.tls()
         self.credentials = credentials
-        self._headers = {"User-Agent": user_agent, "Accept": "application/json"}
-        if credentials.token:
-            self._headers["Authorization"] = f"Bearer {credentials.token}"
+        self._headers = [("User-Agent", user_agent), ("Accept", "application/json"), *credentials.headers()]
 
     def request(
         self,
@@ -79,8 +77,11 @@ class BlockingClient:
         try:
             for pauses in range(MAX_PAUSES + 1):
                 with closing(self._connect(seconds)) as connection:
-                    headers = {**self._headers, "Content-Type": content_type}
-                    connection.request(method, urlsplit(self.server).path + target, data, headers)
+                    connection.putrequest(method, urlsplit(self.server).path + target)
+                    for name, value in (*self._headers, ("Content-Type", content_type)):
+                        connection.putheader(name, value.encode())
+                    connection.putheader("Content-Length", str(len(data or b"")))
+                    connection.endheaders(data)
                     with connection.getresponse() as response:
                         if response.status < 300:
                             yield connection, response
@@ -98,7 +99,12 @@ class BlockingClient:
         url = urlsplit(self.server)
         secure, host = url.scheme == "https", url.hostname or ""
         connection = http.client.HTTPConnection(host, url.port or (443 if secure else 80), seconds)
-        connection.connect()
+        if self.credentials.proxy_url:
+            from hushkube.client.proxies import dial
+
+            connection.sock = dial(self.credentials.proxy_url, host, connection.port, seconds)
+        else:
+            connection.connect()
         if secure:  # a failed handshake closes the socket
             connection.sock = self._tls.wrap_socket(connection.sock, server_hostname=self._server_name or host)
         return connection

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 from urllib.parse import quote
 
@@ -33,10 +34,9 @@ class _View:
 
 @asynccontextmanager
 async def connect(credentials: Credentials, env: Env, user_agent: str) -> AsyncIterator[HttpClient]:
-    headers = {"User-Agent": user_agent, "Accept": "application/json, */*", "Accept-Encoding": "identity"}
-    if credentials.token:
-        headers["Authorization"] = f"Bearer {credentials.token}"
-    connector = aiohttp.TCPConnector(limit=0)
+    usual = {"User-Agent": user_agent, "Accept": "application/json, */*", "Accept-Encoding": "identity"}
+    headers = [*usual.items(), *credentials.headers()]
+    connector = _connector(credentials.proxy_url)
     async with (
         aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(None)) as session,
         task_group() as tasks,
@@ -46,6 +46,15 @@ async def connect(credentials: Credentials, env: Env, user_agent: str) -> AsyncI
             yield client
         finally:
             client.close()
+
+
+def _connector(proxy_url: str) -> aiohttp.BaseConnector:
+    if not proxy_url:
+        return aiohttp.TCPConnector(limit=0)
+    from hushkube.client.connector import DialingConnector
+    from hushkube.client.proxies import dial_async
+
+    return DialingConnector(partial(dial_async, proxy_url))
 
 
 class HttpClient:

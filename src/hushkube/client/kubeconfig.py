@@ -1,132 +1,190 @@
-"""Reading and writing kubeconfig files."""
+"""Reading kubeconfig files as kubectl does."""
 
 from __future__ import annotations
 
 import base64
-import json
+import os
 import ssl
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote, urlsplit
 
 from hushkube.api.decode import decode_yaml
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
+from hushkube.client.credentials import Credentials, load_own_certificate, server_url
 from hushkube.errors import FatalError
+from hushkube.trust import certificates_in
+
+__all__ = ["Credentials", "load_kubeconfig", "load_own_certificate", "published_authorities", "server_url"]
+
+_PROXY_SCHEMES = ("http", "socks5")
 
 
-class Credentials(NamedTuple):
-    server: str
-    ca_pem: str = ""
-    token: str = ""
-    client_pem: str = ""
-    """A certificate and its key."""
-    server_name: str = ""
-    verify: bool = True
-    other_servers: tuple[str, ...] = ()
-    """Of the same cluster, for when `server` fails."""
+class _Entry(NamedTuple):
+    """A cluster, a user or a context, and the folder in which its relative paths begin."""
 
-    def at(self, servers: Sequence[str]) -> Credentials:
-        """With these servers in place of its own, if any are given."""
-        return self._replace(server=servers[0], other_servers=tuple(servers[1:])) if servers else self
+    fields: Object
+    folder: Path
 
-    def tls(self) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if not self.verify:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        elif self.ca_pem:
-            context.load_verify_locations(cadata=self.ca_pem)
-        else:
-            context.load_default_certs()
-        if self.client_pem:
-            load_own_certificate(context, self.client_pem)
-        return context
+    def content(self, field: str) -> bytes:
+        """Of a field that is given either inline or as a file."""
+        inline = self.fields.get(f"{field}-data")
+        if inline:
+            return base64.b64decode(inline)
+        return (self.folder / self.fields[field]).read_bytes() if self.fields.get(field) else b""
 
 
-def load_own_certificate(context: ssl.SSLContext, pem: str) -> None:
-    with tempfile.NamedTemporaryFile("w") as file:  # `ssl` takes a key only from a file
-        file.write(pem)
-        file.flush()
-        context.load_cert_chain(file.name)
+class _MergedConfig:
+    """Several kubeconfigs as one. The first to name a thing decides what it is."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.current_context = ""
+        self._entries: dict[str, dict[str, _Entry]] = {"cluster": {}, "user": {}, "context": {}}
+        for path in [path for path in paths if path.exists()] or paths[:1]:
+            config = read_kubeconfig(path)
+            self.current_context = self.current_context or config.get("current-context") or ""
+            for what, entries in self._entries.items():
+                for item in config.get(f"{what}s") or ():
+                    entries.setdefault(item.get("name", ""), _Entry(item.get(what) or {}, path.parent))
+
+    def entry(self, what: str, name: str | None) -> _Entry:
+        """With no name, the only one that there is."""
+        entries = self._entries[what]
+        if name in entries:
+            return entries[name]
+        if name:
+            raise ValueError(f"it has no {what} named {name!r}")
+        if len(entries) > 1:
+            raise ValueError(f"it does not say which {what} to use")
+        if not entries and what != "user":
+            raise ValueError(f"it has no {what}")
+        return next(iter(entries.values()), _Entry({}, Path()))
+
+
+def read_kubeconfig(path: Path) -> Object:
+    """One file's content. An empty file is an empty kubeconfig. Raises OSError or ValueError."""
+    try:
+        config: Any = decode_yaml(path.read_bytes())
+    except ApiError as error:
+        raise ValueError(error.message.replace("the body", str(path), 1)) from None
+    if config is None:
+        return {}
+    if not isinstance(config, dict) or not all(_is_list_of_entries(config, what) for what in _SECTIONS):
+        raise ValueError(f"{path} is not a kubeconfig: it must have lists of clusters, users and contexts")
+    return config
+
+
+_SECTIONS = ("cluster", "user", "context")
+
+
+def _is_list_of_entries(config: Object, what: str) -> bool:
+    items = config.get(f"{what}s") or []
+    if not isinstance(items, list):
+        return False
+    return all(isinstance(item, dict) and isinstance(item.get(what) or {}, dict) for item in items)
+
+
+def load_kubeconfig(*paths: Path, context: str = "") -> Credentials:
+    """The cluster and user of a context, by default the current one. Several files are merged, as in $KUBECONFIG."""
+    name = os.pathsep.join(map(str, paths))
+    try:
+        credentials = _credentials(_MergedConfig(paths), context)
+        credentials.tls()
+    except ssl.SSLError as error:
+        raise FatalError(f"the kubeconfig {name} has a certificate or key that cannot be used: {error}") from None
+    except OSError as error:
+        problem = f"cannot read {error.filename}: {error.strerror}"
+        if Path(error.filename or "") in paths:
+            problem += "; start a cluster with `hushkube up`, or give --kubeconfig"
+        raise FatalError(problem) from None
+    except ValueError as error:
+        raise FatalError(f"the kubeconfig {name} cannot be used: {error}") from None
+    except (AttributeError, TypeError):
+        raise FatalError(f"the kubeconfig {name} cannot be used: a field has a value of the wrong type") from None
+    return credentials
 
 
 def published_authorities(cluster_info: Object) -> str:
     """The CAs in the `cluster-info` ConfigMap, which may come from anyone. Nothing, if it cannot be read."""
     try:
         config: Any = decode_yaml(cluster_info["data"]["kubeconfig"].encode())
-        return base64.b64decode(config["clusters"][0]["cluster"]["certificate-authority-data"]).decode()
+        return certificates_in(base64.b64decode(config["clusters"][0]["cluster"]["certificate-authority-data"]))
     except (ApiError, ValueError, LookupError, AttributeError, TypeError):
         return ""
 
 
-def server_url(host: str, port: int) -> str:
-    return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-
-
-def admin_kubeconfig(credentials: Credentials) -> bytes:
-    return f"""\
-apiVersion: v1
-kind: Config
-current-context: hushkube
-clusters:
-- name: hushkube
-  cluster:
-    server: {json.dumps(credentials.server)}
-    certificate-authority-data: {base64.b64encode(credentials.ca_pem.encode()).decode()}
-users:
-- name: hushkube-admin
-  user:
-    token: {json.dumps(credentials.token)}
-contexts:
-- name: hushkube
-  context:
-    cluster: hushkube
-    user: hushkube-admin
-    namespace: default
-""".encode()
-
-
-def load_kubeconfig(path: Path) -> Credentials:
-    """The cluster and user of the current context."""
-    try:
-        credentials = _credentials(decode_yaml(path.read_bytes()), path.parent)
-        credentials.tls()
-    except ssl.SSLError as error:
-        raise FatalError(f"the kubeconfig {path} has a certificate or key that cannot be used: {error}") from None
-    except OSError as error:
-        advice = "; start a cluster with `hushkube up`, or give --kubeconfig" * (error.filename == str(path))
-        raise FatalError(f"cannot read {error.filename}: {error.strerror}{advice}") from None
-    except (ApiError, ValueError) as error:
-        raise FatalError(f"the kubeconfig {path} cannot be used: {error}") from None
-    except (AttributeError, TypeError):
-        raise FatalError(f"{path} is not a kubeconfig: it must have lists of clusters, users and contexts") from None
-    return credentials
-
-
-def _credentials(config: Any, folder: Path) -> Credentials:
-    def entry(what: str, name: object) -> Object:
-        found = [item for item in config.get(f"{what}s") or () if name in (item.get("name"), None)]
-        if len(found) != 1:
-            raise ValueError(f"it has no {what} named {name!r}" if name else f"it does not say which {what} to use")
-        return found[0].get(what) or {}
-
-    def content(holder: Object, field: str) -> str:
-        if inline := holder.get(f"{field}-data"):
-            return base64.b64decode(inline).decode()
-        return (folder / holder[field]).read_text() if holder.get(field) else ""
-
-    context = entry("context", config.get("current-context") or None)
-    cluster, user = entry("cluster", context.get("cluster")), entry("user", context.get("user"))
-    if not cluster.get("server", "").startswith(("https://", "http://")):
+def _credentials(config: _MergedConfig, context_name: str) -> Credentials:
+    context = config.entry("context", context_name or config.current_context).fields
+    cluster = config.entry("cluster", context.get("cluster"))
+    user = config.entry("user", context.get("user"))
+    if not cluster.fields.get("server", "").startswith(("https://", "http://")):
         raise ValueError("its cluster has no `server` URL")
-    if plugin := next((name for name in ("exec", "auth-provider") if user.get(name)), None):
-        raise ValueError(f"its user logs in through `{plugin}`, which is not supported: use a token or a certificate")
+    for method in ("exec", "auth-provider", "password"):
+        if user.fields.get(method):
+            raise ValueError(
+                f"its user logs in through `{method}`, which is not supported: use a token or a certificate"
+            )
+    certificate_and_key = b"\n".join(filter(None, (user.content("client-certificate"), user.content("client-key"))))
     return Credentials(
-        server=cluster["server"].rstrip("/"),
-        ca_pem=content(cluster, "certificate-authority"),
-        token=(user.get("token") or content(user, "tokenFile")).strip(),
-        client_pem="\n".join(filter(None, (content(user, "client-certificate"), content(user, "client-key")))),
-        server_name=cluster.get("tls-server-name", ""),
-        verify=not cluster.get("insecure-skip-tls-verify"),
+        server=cluster.fields["server"].rstrip("/"),
+        ca_pem=_authorities(cluster),
+        token=_token(user),
+        client_pem=certificate_and_key.decode("ascii", errors="ignore"),
+        server_name=cluster.fields.get("tls-server-name", ""),
+        verify=not cluster.fields.get("insecure-skip-tls-verify"),
+        impersonation=tuple(_impersonation(user.fields)),
+        proxy_url=_proxy_url(cluster.fields),
+        namespace=str(context.get("namespace") or "default"),
     )
+
+
+def _authorities(cluster: _Entry) -> str:
+    bundle = cluster.content("certificate-authority")
+    try:
+        return certificates_in(bundle) if bundle else ""
+    except ValueError:
+        raise ValueError("its certificate-authority has no certificate in PEM form") from None
+
+
+def _token(user: _Entry) -> str:
+    """A `tokenFile` that can be read wins over a `token`. No message may quote either."""
+    token = str(user.fields.get("token") or "")
+    source = "token"
+    if user.fields.get("tokenFile"):
+        with suppress(*([OSError] if token else [])):
+            token = user.content("tokenFile").decode("utf-8-sig", errors="replace")
+            source = f"tokenFile, {user.folder / user.fields['tokenFile']},"
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise ValueError(f"its {source} must hold one line of plain text, the token, and nothing else")
+    return token
+
+
+def _impersonation(user: Object) -> Iterator[tuple[str, str]]:
+    headers = [("Impersonate-User", user.get("as")), ("Impersonate-Uid", user.get("as-uid"))]
+    headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
+    for key, values in (user.get("as-user-extra") or {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    for header, value in headers:
+        if not value:
+            continue
+        if not user.get("as"):
+            raise ValueError("its user has `as-uid`, `as-groups` or `as-user-extra`, and no `as`")
+        if not str(value).isprintable():
+            raise ValueError(f"its user is to act as {value!r}, which is not one line of text")
+        yield header, str(value)
+
+
+def _proxy_url(cluster: Object) -> str:
+    """No message may quote it, since it may hold a password."""
+    text = str(cluster.get("proxy-url") or "")
+    if not text:
+        return ""
+    url = urlsplit(text)
+    if url.scheme not in _PROXY_SCHEMES or not url.hostname:
+        raise ValueError("its proxy-url must begin with http:// or socks5:// and name a host")
+    netloc = url.netloc if url.port else f"{url.netloc}:{80 if url.scheme == 'http' else 1080}"
+    return f"{url.scheme}://{netloc}"

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
 from ipaddress import ip_address
 
+from hushkube.errors import FatalError
 from hushkube.node.agent import NodeAgent
 from hushkube.node.fleet import hollow_fleet, hollow_node
 from hushkube.node.machine import Machine, this_machine
@@ -19,7 +21,7 @@ from hushkube.node.state import state_folder
 from hushkube.node.static import StaticPods
 from hushkube.node.transports.choice import connect_nodes
 
-__all__ = ["FleetSettings", "NodeSettings", "Uplink", "run_fleet", "run_node", "sandbox_refusal", "way_out_advice"]
+__all__ = ["FleetSettings", "NodeSettings", "Uplink", "process_refusal", "run_fleet", "run_node", "way_out_advice"]
 
 
 async def run_node(settings: NodeSettings, uplink: Uplink, stop: asyncio.Event) -> None:
@@ -46,11 +48,13 @@ async def run_fleet(settings: FleetSettings, uplink: Uplink, stop: asyncio.Event
         await stop.wait()
 
 
-async def sandbox_refusal() -> str | None:
-    """Why the process runtime cannot sandbox a command on this system, or None if it can."""
-    from hushkube.node.runtimes.process.trial import try_sandbox
+async def process_refusal(*, sandbox: bool) -> FatalError | None:
+    """Why the process runtime cannot run on this system, with the cure. None if it can."""
+    if sys.platform != "linux":
+        return FatalError("real pods need Linux")
+    from hushkube.node.runtimes.process import trial
 
-    return await try_sandbox()
+    return await trial.refusal(sandbox=sandbox)
 
 
 def way_out_advice() -> str | None:

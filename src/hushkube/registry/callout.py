@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import socket
 import ssl
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import msgspec
@@ -16,6 +16,7 @@ from hushkube.api.status import ApiError
 from hushkube.env import Env
 from hushkube.registry.backends import backends_of
 from hushkube.store.cache import Store
+from hushkube.trust import Trust
 
 if TYPE_CHECKING:
     import aiohttp
@@ -77,11 +78,15 @@ class Callouts:
     def _session(self, through: PodDialer | None) -> aiohttp.ClientSession:
         import aiohttp
 
-        from hushkube.registry.pod_connector import PodConnector
+        from hushkube.client.connector import DialingConnector
 
         if through not in self._sessions:
             # Without a limit on connections, a slow webhook cannot keep a request from another.
-            connector = aiohttp.TCPConnector(limit=0) if through is None else PodConnector(through)
+            connector: aiohttp.BaseConnector
+            if through is None:
+                connector = aiohttp.TCPConnector(limit=0)
+            else:
+                connector = DialingConnector(partial(_dial_pod, through))
             self._sessions[through] = aiohttp.ClientSession(connector=connector)
         return self._sessions[through]
 
@@ -94,14 +99,14 @@ class Callouts:
             "data": msgspec.json.encode(review),
             "params": {"timeout": f"{timeout:g}s"},
             "headers": {"Content-Type": "application/json", "Accept": "application/json", **host},
-            "ssl": _trusting(config.get("caBundle", "")),
             "server_hostname": server_name,
             "allow_redirects": False,
         }
+        trust = _trusting(config.get("caBundle", ""))
         try:
-            response = await session.post(url, **options)
+            response = await trust.connect(lambda tls: session.post(url, ssl=tls, **options))
         except aiohttp.ServerDisconnectedError:  # a kept connection that the webhook had just closed
-            response = await session.post(url, **options)
+            response = await trust.connect(lambda tls: session.post(url, ssl=tls, **options))
         async with response:
             body = bytearray()
             async for chunk in response.content.iter_any():
@@ -133,11 +138,15 @@ class Callouts:
         return _Target(f"https://{backend.authority}{path}", f"{name}.{namespace}.svc")
 
 
+async def _dial_pod(pods: PodDialer, host: str, port: int) -> socket.socket:
+    """The host is `UID.NAME.NAMESPACE`, so that a kept connection is never used for another pod."""
+    name, _, namespace = host.partition(".")[2].rpartition(".")
+    return await pods.dial(namespace, name, port)
+
+
 @lru_cache(maxsize=64)
-def _trusting(bundle: str) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if bundle:
-        context.load_verify_locations(cadata=base64.b64decode(bundle).decode())
-    else:
-        context.load_default_certs()
-    return context
+def _trusting(bundle: str) -> Trust:
+    try:
+        return Trust(base64.b64decode(bundle) if bundle else None)
+    except (ValueError, ssl.SSLError) as error:
+        raise CalloutError(f"unable to load root certificates from its caBundle: {error}") from None

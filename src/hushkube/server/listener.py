@@ -9,6 +9,7 @@ import socket
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
 
 from aiohttp import web
 
@@ -67,8 +68,10 @@ async def _accept(server: web.Server, listener: socket.socket, tls: ssl.SSLConte
             await loop.connect_accepted_socket(
                 lambda: connection, accepted, ssl=tls, ssl_handshake_timeout=HANDSHAKE_SECONDS
             )
-        except OSError:  # a client that leaves, or that does not speak TLS
+        except OSError as error:  # a client that leaves, or that does not speak TLS
             strangers.discard(connection)
+            if isinstance(error, ssl.SSLCertVerificationError):
+                _report_refusal(error.verify_message, int(loop.time() // 60))
 
     listener.setblocking(False)
     for name, value in _TCP_OPTIONS.items():
@@ -90,3 +93,9 @@ async def _accept(server: web.Server, listener: socket.socket, tls: ssl.SSLConte
             except OSError as error:
                 log.warning("cannot take a connection: %s", error)
                 await asyncio.sleep(1)
+
+
+@lru_cache(maxsize=16)
+def _report_refusal(why: str, minute: int) -> None:
+    """The client sees only a closed connection. The cache lets each reason be logged once a minute."""
+    log.warning("refused a client's certificate, which this cluster's CA did not sign for a client: %s", why)

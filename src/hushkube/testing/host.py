@@ -19,14 +19,15 @@ from pathlib import Path
 from typing import Any
 
 from hushkube.auth.pki import Pki
-from hushkube.client.kubeconfig import Credentials, admin_kubeconfig
+from hushkube.client.kubeconfig import Credentials
+from hushkube.client.kubeconfig_writer import admin_kubeconfig
 from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
 from hushkube.controllers.roster import ControllerSettings, select
 from hushkube.env import Env
 from hushkube.errors import FatalError
 from hushkube.folder import write_file
 from hushkube.memory import Sweeper
-from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, run_fleet, run_node, sandbox_refusal
+from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, process_refusal, run_fleet, run_node
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.call import Settings
 from hushkube.server.listener import bind, serving
@@ -72,8 +73,8 @@ class _Host:
         pki, token, env = self._pki, secrets.token_urlsafe(32), Env()
         try:
             async with AsyncExitStack() as stack:
-                if runtime == "process" and (why := await sandbox_refusal()):
-                    raise FatalError(f"this system refuses the sandbox that the process runtime needs: {why}")
+                if runtime == "process" and (refusal := await process_refusal(sandbox=True)):
+                    raise refusal
                 listener = stack.enter_context(bind(LOOPBACK, 0))
                 address = listener.getsockname()
                 settings = PlaneSettings(
@@ -94,7 +95,7 @@ class _Host:
         except FatalError as error:
             if ready.done():
                 raise
-            ready.set_result({"error": str(error)})
+            ready.set_result({"error": str(error), "cure": "\n".join(getattr(error, "__notes__", ()))})
 
     async def _run_nodes(self, folder: Path, count: int, runtime: str, uplink: Uplink) -> None:
         """Until cancelled, which kills the pods."""

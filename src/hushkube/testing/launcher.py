@@ -50,7 +50,10 @@ class Host:
             raise ClusterError(f"the process that runs the clusters has ended. Its log:\n{self.log()}")
         answer: dict[str, Any] = json.loads(line.removeprefix(number))
         if "error" in answer:
-            raise ClusterError(answer["error"])
+            error = ClusterError(answer["error"])
+            if answer["cure"]:
+                error.add_note(answer["cure"])
+            raise error
         return answer
 
     def log(self) -> str:

@@ -6,11 +6,15 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from cel_expr_python import cel
-from cel_expr_python.ext import ext_lists, ext_optional, ext_strings
-
 from hushkube.api.cel import addresses, library
 from hushkube.api.cel.source import replace_code
+from hushkube.api.libraries import MissingLibrary
+
+try:
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_lists, ext_optional, ext_strings
+except ImportError:
+    raise MissingLibrary("CEL expressions", "cel-expr-python") from None
 
 MAX_LENGTH = 16 * 1024
 MAX_MAPS = 8

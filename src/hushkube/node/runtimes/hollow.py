@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from ipaddress import IPv4Address
 from typing import TYPE_CHECKING
 
-from hushkube.api.objects import Object, dig, is_finished
+from hushkube.api.objects import Object, dig, is_finished, timestamp
 from hushkube.api.status import BadRequest
 from hushkube.clock import Clock, Timer
 from hushkube.link.messages import Channel, Exec, Logs
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
 
 KILLED = 137
+SIMULATED = "hushkube: this pod is simulated. It is on a hollow node, so its command has not run."
 
 
 class HollowRuntime:
@@ -133,8 +134,10 @@ class HollowSandbox:
         return False
 
     async def logs(self, run: Run, request: Logs) -> Output:
-        """A hollow container prints nothing."""
-        yield Channel.STDOUT, b""
+        """A hollow container prints nothing, and its log says why."""
+        is_wanted = request.tail_lines != 0 and request.stream != "Stderr"
+        time = f"{timestamp(self._runtime.clock.now())} " if request.timestamps else ""
+        yield Channel.STDOUT, f"{time}{SIMULATED}\n".encode()[: request.limit_bytes] if is_wanted else b""
 
     def session(self, run: Run, request: Exec) -> AbstractAsyncContextManager[Session]:
         raise BadRequest("the pod is on a hollow node, which runs no commands")

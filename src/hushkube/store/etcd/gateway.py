@@ -6,6 +6,7 @@ import errno
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import aiohttp
 import msgspec
@@ -17,6 +18,7 @@ from hushkube.errors import FatalError
 from hushkube.store.etcd.messages import Event, Failure, Reply, Request, WatchLine
 from hushkube.store.etcd.settings import EtcdSettings
 from hushkube.store.log import Compacted
+from hushkube.trust import Trust
 
 CALL_SECONDS, BULK_SECONDS = 2.0, 30.0
 """After this long without an answer, the next member is asked. etcd elects a new leader in less."""
@@ -42,7 +44,7 @@ class Full(InternalError):
 
 @asynccontextmanager
 async def open_gateway(settings: EtcdSettings, clock: Clock) -> AsyncIterator[Gateway]:
-    connector = aiohttp.TCPConnector(limit=0, ssl=_tls(settings) if settings.uses_tls else False)
+    connector = aiohttp.TCPConnector(limit=0)
     timeout, cookies = aiohttp.ClientTimeout(), aiohttp.DummyCookieJar()
     async with aiohttp.ClientSession(connector=connector, timeout=timeout, cookie_jar=cookies) as session:
         yield Gateway(session, settings, clock)
@@ -55,6 +57,7 @@ class Gateway:
         """The highest of etcd's revisions that any answer has shown."""
         self._session, self._moves = session, 0
         self._failing_since: float | None = None
+        self._trust = _trust(settings) if settings.uses_tls else None
 
     async def call(self, method: str, request: Request, seconds: float = CALL_SECONDS) -> Reply:
         """For what can safely happen twice. Raises Unavailable once etcd counts as lost."""
@@ -69,7 +72,7 @@ class Gateway:
     async def try_once(self, method: str, request: Request, seconds: float = CALL_SECONDS) -> Reply:
         moves = self._moves
         try:
-            async with self.clock.timeout(seconds), self._post(f"kv/{method}", request) as response:
+            async with self.clock.timeout(seconds), await self._post(f"kv/{method}", request) as response:
                 content = await response.read()
             if not response.ok:
                 raise _refusal(response.status, content)
@@ -120,9 +123,14 @@ class Gateway:
     def _endpoint(self, moves: int) -> str:
         return self.settings.endpoints[moves % len(self.settings.endpoints)]
 
-    def _post(self, path: str, request: Request) -> aiohttp.client._RequestContextManager:
+    async def _post(self, path: str, request: Request) -> aiohttp.ClientResponse:
         url = f"{'https' if self.settings.uses_tls else 'http'}://{self._endpoint(self._moves)}/v3/{path}"
-        return self._session.post(url, data=msgspec.json.encode(request), allow_redirects=False)
+        data = msgspec.json.encode(request)
+
+        async def post(tls: ssl.SSLContext | bool) -> aiohttp.ClientResponse:
+            return await self._session.post(url, data=data, allow_redirects=False, ssl=tls)
+
+        return await (post(False) if self._trust is None else self._trust.connect(post))
 
 
 def _events(line: bytes, start: int) -> list[Event]:
@@ -166,15 +174,16 @@ def _advice(settings: EtcdSettings, error: Exception) -> str:
     return "Check that it uses TLS and trusts --etcd-certfile, and that its own certificate allows clientAuth too"
 
 
-def _tls(settings: EtcdSettings) -> ssl.SSLContext:
+def _trust(settings: EtcdSettings) -> Trust:
     try:
-        context = ssl.create_default_context(cafile=settings.ca_file)
-    except OSError as error:
+        trust = Trust(None if settings.ca_file is None else Path(settings.ca_file).read_bytes())
+    except (OSError, ValueError) as error:
         raise FatalError(f"cannot use {settings.ca_file} as etcd's CA: {error}") from None
     try:
         if settings.cert_file is not None:
-            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+            for context in trust.contexts:
+                context.load_cert_chain(settings.cert_file, settings.key_file, password="")
     except OSError as error:
         files = f"{settings.cert_file} and {settings.key_file}"
         raise FatalError(f"cannot use {files} as a certificate and its key: {error}") from None
-    return context
+    return trust

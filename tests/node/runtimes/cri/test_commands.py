@@ -184,7 +184,7 @@ def test_each_missing_piece_is_named_with_its_cure(tmp_path):
     hiding = sys.executable, "-c", "import sys, runpy; sys.modules['grpclib'] = None; runpy.run_module('hushkube')"
     runtime = "--runtime", "containerd"
     bare = refusal(tmp_path, *runtime, command=hiding, PATH=str(tmp_path), CNI_PATH=str(tmp_path))
-    assert "pip install 'hushkube[containerd]'" in bare
+    assert "'.[containerd]'" in bare
     assert "apt-get install containerd runc util-linux containernetworking-plugins" in bare
     assert "needs root (run it as `sudo" in refusal(tmp_path, *runtime, before=UNPRIVILEGED)
     assert "--import-image needs --runtime containerd" in refusal(tmp_path, "--import-image", "a.tar")

@@ -8,7 +8,7 @@ import pytest
 
 from hushkube.api.objects import is_finished
 from hushkube.link.messages import Exec
-from hushkube.node.launch import sandbox_refusal
+from hushkube.node.launch import process_refusal
 from tests.rigs.nodes import container, logs, main, outcome, processes, running_node, shell, started, waiting_reason
 from tests.rigs.waiting import eventually
 
@@ -20,7 +20,7 @@ def nap():
 
 
 async def test_this_system_allows_the_sandbox():
-    assert await sandbox_refusal() is None
+    assert await process_refusal(sandbox=True) is None
 
 
 async def test_the_hosts_files_are_read_only_and_tmp_is_private(tmp_path):

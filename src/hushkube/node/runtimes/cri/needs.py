@@ -60,7 +60,7 @@ def _privilege() -> Iterator[str]:
 
 def _libraries() -> Iterator[str]:
     if not (find_spec("grpclib") and find_spec("google") and find_spec("google.protobuf")):
-        yield "the gRPC libraries (`pip install 'hushkube[containerd]'`)"
+        yield "the gRPC libraries (install hushkube from its clone as '.[containerd]')"
 
 
 def _programs(settings: NodeSettings) -> Iterator[str]:

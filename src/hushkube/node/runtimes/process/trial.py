@@ -1,19 +1,32 @@
 """Finds out whether this system allows the sandbox, by building one."""
 
-import sys
+import os
 import tempfile
 from pathlib import Path
 
 from hushkube.clock import Clock
-from hushkube.node.keeper import requests
+from hushkube.errors import FatalError
+from hushkube.node.keeper import requests, syscalls
 from hushkube.node.keeper.requests import Command, Confinement, as_file
+from hushkube.node.runtimes.process.cures import sandbox_cure
 from hushkube.node.runtimes.process.keeper_client import KeeperClient, handshake
 from hushkube.tasks import background
 
 
-async def try_sandbox() -> str | None:
-    if sys.platform != "linux":
-        return "the process runtime needs Linux"
+async def refusal(*, sandbox: bool) -> FatalError | None:
+    """Why pods cannot run as processes here, with the cure. None if they can."""
+    try:
+        os.close(syscalls.pidfd_open(os.getpid()))
+    except OSError as error:
+        return FatalError(str(error.strerror), "Real pods need Linux 5.3 or later, with that call allowed by seccomp.")
+    why = await _try_sandbox() if sandbox else None
+    if why is None:
+        return None
+    unguarded = "Or give `up` or `node` the flag --no-sandbox, which runs the pods' commands unguarded."
+    return FatalError(f"this system refuses the pods' sandbox: {why}", sandbox_cure(), unguarded)
+
+
+async def _try_sandbox() -> str | None:
     with tempfile.TemporaryDirectory(prefix="hushkube-") as name:
         folder = Path(name)
         keeper = KeeperClient(folder, Clock(), list)
