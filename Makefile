@@ -21,7 +21,8 @@ lint: $(VENV)/.installed-dev
 
 # kubectl, Helm and upstream Kubernetes, which some tests drive or compare with.
 tools:
-	@test -x $(TOOLS)/bin/kube-apiserver -a -x $(TOOLS)/bin/kubelet || micromamba create --yes --quiet --prefix $(TOOLS) --channel conda-forge --file tests/tools.txt
+	@cmp -s tests/tools.txt $(TOOLS)/tools.txt || micromamba create --yes --quiet --prefix $(TOOLS) --channel conda-forge --file tests/tools.txt
+	@cp tests/tools.txt $(TOOLS)/tools.txt
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("hushkube needs Python 3.11 or later: set PYTHON=")'

@@ -136,8 +136,13 @@ async def say_host(reader, writer):
     writer.close()
 
 
-async def test_pods_reach_out_together_through_pasta_which_is_restarted_and_ends_with_the_node(tmp_path):
-    program("pasta")
+@pytest.mark.parametrize("which", ["the system's", "a recent one"])
+async def test_pods_reach_out_together_through_pasta_which_is_restarted_and_ends_with_the_node(
+    tmp_path, monkeypatch, caplog, which
+):
+    recent = Path(program("pasta")).parent
+    if which == "a recent one":
+        monkeypatch.setenv("PATH", f"{recent}{os.pathsep}{os.environ['PATH']}")
     if (lack := what_is_missing()) and not os.environ.get("CI"):
         pytest.skip(lack)
     async with networked_node(tmp_path) as pods, await asyncio.start_server(say_host, "127.0.0.1", 0) as host:
@@ -145,8 +150,11 @@ async def test_pods_reach_out_together_through_pasta_which_is_restarted_and_ends
         many = f"{{tcp('{HOST_LOOPBACK}', {host.sockets[0].getsockname()[1]}) for _ in range(30)}}"
         assert await asyncio.gather(inside(pods, "a", many), inside(pods, "b", many)) == [{"host"}] * 2
         [pasta] = children(b"--config-net")
+        await asyncio.sleep(2.5)  # a recent pasta looks every second whether the process that it was given has ended
+        assert list(children(b"--config-net")) == [pasta]
         os.kill(pasta, signal.SIGKILL)
         await becomes(pods, "a", many, {"host"})
+        assert caplog.text.count("has ended and is started again") == 1
     assert not children(b"--config-net")
 
 
