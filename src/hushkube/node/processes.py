@@ -70,3 +70,10 @@ class Process(msgspec.Struct, frozen=True):
             syscalls.pidfd_send_signal(pidfd, number)
         os.close(pidfd)
         return True
+
+
+def has_no_new_privileges(process: Process) -> bool:
+    """Whether neither it nor its children can gain a privilege by running a program."""
+    with suppress(OSError):
+        return b"\nNoNewPrivs:\t1\n" in Path(f"/proc/{process.pid}/status").read_bytes()
+    return False

@@ -1,20 +1,12 @@
 import pytest
 
-from hushkube.node.pods.environment import expand, pod_field, resource_field
+from hushkube.node.pods.environment import pod_field, resource_field
 
 RESOURCES = {"requests": {"cpu": "250m", "memory": "1500Ki"}, "limits": {"cpu": "1500m"}}
 POD = {
     "metadata": {"name": "a", "annotations": {"z": 'two\n"lines"', "a.b/c": "1"}},
     "spec": {"nodeName": "n", "containers": [{"name": "main", "resources": RESOURCES}]},
 }
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [("$(A)-$(A)", "$(B)-$(B)"), ("$$(A)", "$(A)"), ("$$$(B)", "$b"), ("$(C) $A $( $", "$(C) $A $( $"), ("$()", "$()")],
-)
-def test_only_defined_references_expand_and_only_once(text, expected):
-    assert expand(text, {"A": "$(B)", "B": "b"}) == expected
 
 
 @pytest.mark.parametrize(

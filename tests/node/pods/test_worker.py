@@ -169,6 +169,51 @@ async def test_sidecars_stop_after_the_main_container_and_in_reverse_order(tmp_p
         assert (two - first, one - two) == (2, 2)
 
 
+@pytest.mark.parametrize(("hook", "expected"), [(3, 6), (8, 9), (10, 11)])
+async def test_a_sidecars_hook_runs_while_the_main_container_stops(tmp_path, hook, expected):
+    async with running_node(tmp_path) as pods:
+        proxy = container(name="proxy", restartPolicy="Always", lifecycle={"preStop": {"sleep": {"seconds": hook}}})
+        script = hollow(stop_time=5, stop_time__proxy=1)
+        await pods.run("a", annotations=script, initContainers=[proxy], terminationGracePeriodSeconds=10)
+        await pods.until("a")
+        await pods.delete("a")
+        assert await seconds_taken(pods.gone("a")) == expected
+
+
+async def test_a_named_port_is_looked_up_and_an_unknown_one_keeps_the_pod_unready(tmp_path):
+    async with running_node(tmp_path) as pods:
+        for name in ("web", "absent"):
+            ports = [{"name": "web", "containerPort": 80}]
+            await pods.run(name, container(ports=ports, readinessProbe={"httpGet": {"port": name}}))
+        await asyncio.sleep(60)
+        assert [is_ready(await pods.get(name)) for name in ("web", "absent")] == [True, False]
+
+
+async def test_a_probe_that_fails_while_the_agent_is_starting_does_not_flip_readiness(tmp_path, monkeypatch):
+    """On a busy machine, the first checks of an adopted pod time out behind the agent's own start."""
+
+    def slowed(method):
+        async def slow(*arguments):
+            await asyncio.sleep(max(busy_until - asyncio.get_running_loop().time(), 0))
+            return await method(*arguments)
+
+        return slow
+
+    async with running_node(tmp_path, keep_pods=True) as pods:
+        await pods.run("a", container(readinessProbe=probe(failureThreshold=1)))
+        await asyncio.sleep(5)
+        before = await pods.until("a")
+        await pods.agent.cancel()
+        busy_until = asyncio.get_running_loop().time() + 5
+        for name in ("act", "prepare"):
+            monkeypatch.setattr(HollowSandbox, name, slowed(getattr(HollowSandbox, name)))
+        pods.agent.start()
+        await asyncio.sleep(10)
+        assert await pods.get("a") == before
+        await pods.annotate("a", fail_probes="readiness")
+        await pods.until("a", lambda pod: not is_ready(pod), within=3)
+
+
 async def test_sidecars_are_not_kept_waiting_past_the_deadline(tmp_path):
     async with running_node(tmp_path) as pods:
         sidecars = [container(name=name, restartPolicy="Always") for name in ("one", "two", "three")]

@@ -1,6 +1,7 @@
 """Network probes, against servers of the test's own on loopback."""
 
 import asyncio
+import io
 import ssl
 from contextlib import asynccontextmanager, closing
 
@@ -14,10 +15,9 @@ from hushkube.node.runtimes.protocol import Result
 from tests.rigs.ports import free_port
 
 
-async def ask(kind, port, **fields):
-    container = {"ports": [{"name": "web", "containerPort": port}]}
-    handler = {kind: {"port": port if kind == "grpc" else "web", **fields}}
-    return await check(handler, container, "127.0.0.1", lambda host, port: asyncio.open_connection("127.0.0.1", port))
+async def ask(kind, port, purpose="readiness", seconds=60, **fields):
+    handler = {kind: {"port": port, **fields}, "timeoutSeconds": seconds}
+    return await check(handler, purpose, "127.0.0.1", lambda host, port: asyncio.open_connection("127.0.0.1", port))
 
 
 @asynccontextmanager
@@ -66,10 +66,84 @@ async def test_http_sends_the_given_headers_and_refuses_one_with_a_line_break():
     async with serving(web(requests)) as port:
         await ask("httpGet", port, path="/200", httpHeaders=[{"name": "host", "value": "example"}])
         assert requests[0].lower().count("host: ") == 1
-        assert "host: example\r\n" in requests[0] and "User-Agent: kube-probe/1.34\r\n" in requests[0]
+        assert "Host: example\r\n" in requests[0] and "User-Agent: kube-probe/1.34\r\n" in requests[0]
     async with serving(lambda reader, _: reader.read()) as port:
         result = await ask("httpGet", port, httpHeaders=[{"name": "a", "value": "b\r\nc: d"}])
         assert not result.ok and "line break" in result.message
+
+
+def saying(answer, *, hangs):
+    async def handle(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(answer)
+        if hangs:
+            await reader.read()
+
+    return handle
+
+
+OK = b"HTTP/1.1 200 OK\r\n"
+
+
+@pytest.mark.parametrize(
+    ("answer", "hangs", "verdict"),
+    [
+        (b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 100 Continue\r\n\r\n" + OK + b"\r\n", False, "ok"),
+        (b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 500 No\r\n\r\n", False, "failed"),
+        (b"HTTP/1.0 200 OK\n\nbare line ends", False, "ok"),
+        (OK + b"Content-Length: 4\r\n\r\nfull", True, "ok"),
+        (OK + b"Content-Length: 99999\r\n\r\n" + bytes(10240), True, "ok"),
+        (OK + b"Content-Length: 100\r\n\r\nhalf", False, "errored"),
+        (OK + b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n", False, "errored"),
+        (b"", False, "failed"),
+        (b"SSH-2.0\r\n\r\n", False, "failed"),
+    ],
+    ids=range(9),
+)
+async def test_a_probe_skips_interim_answers_and_reads_the_first_10_kib_of_the_body(answer, hangs, verdict):
+    async with serving(saying(answer, hangs=hangs)) as port:
+        result = await ask("httpGet", port)
+        assert (result.ok, result.errored) == (verdict == "ok", verdict == "errored")
+
+
+@pytest.mark.virtual_time
+@pytest.mark.parametrize(("answer", "errored"), [(OK, False), (OK + b"Content-Length: 9\r\n\r\nhalf", True)])
+async def test_a_late_head_is_a_failure_and_a_late_body_an_error(answer, errored):
+    async def dial(host, port):
+        reader = asyncio.StreamReader()
+        reader.feed_data(answer)
+        return reader, io.BytesIO()
+
+    result = await check({"httpGet": {"port": 80}, "timeoutSeconds": 3}, "liveness", "127.0.0.1", dial)
+    assert (result.ok, result.errored) == (False, errored) and "timed out" in result.message
+
+
+async def test_a_redirect_that_is_not_followed_is_worth_a_warning():
+    async with serving(web([])) as port:
+        assert "terminated redirects" in (await ask("httpGet", port, path="/away")).warning
+
+
+@pytest.mark.parametrize(("path", "ok"), [("/404", True), ("/here", True), ("/loop", False), ("/bad", False)])
+async def test_a_hook_succeeds_on_any_answer(path, ok):
+    requests = []
+    async with serving(web(requests)) as port:
+        assert (await ask("httpGet", port, "postStart", path=path)).ok == ok
+        assert "User-Agent: kube-lifecycle/1.34\r\n" in requests[0]
+
+
+async def test_only_a_hook_falls_back_from_https_and_then_keeps_its_secret():
+    requests = []
+
+    async def plain(reader, writer):
+        requests.append(await reader.read(1 << 16))
+        writer.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+    fields = {"scheme": "HTTPS", "httpHeaders": [{"name": name, "value": "x"} for name in ("authorization", "Kept")]}
+    async with serving(plain) as port:
+        assert not (await ask("httpGet", port, **fields)).ok
+        result = await ask("httpGet", port, "preStop", **fields)
+        assert result.ok and "retry with HTTP succeeded" in result.warning
+        assert b"Kept: x" in requests[-1] and b"authorization" not in requests[-1]
 
 
 async def test_https_accepts_any_certificate(tmp_path):

@@ -37,6 +37,9 @@ class Tenant:
     def probes_changed(self):
         pass
 
+    def sandbox_lost(self):
+        pass
+
     def image_found(self, container, image_id):
         pass
 

@@ -1,10 +1,14 @@
 """What the agent asks of the keeper. Each request is the first message of a connection of its own.
 
 The message is a verb, a space and the path of a run's folder. A `Command` travels in the first attached file.
+
+A keeper outlives an upgrade. That of the first release reads one value from the file and fails on a field too many, so
+later fields follow by name in a second value, which it never sees.
 """
 
 from __future__ import annotations
 
+import io
 import marshal
 import os
 from collections.abc import Iterator, Sequence
@@ -70,11 +74,18 @@ class Command(NamedTuple):
     networked: bool = False
     """Whether its pod has a network namespace."""
     confinement: Confinement | None = None
+    no_new_privileges: bool = False
 
     @classmethod
     def from_file(cls, descriptor: int) -> Command:
-        *fields, confinement = marshal.loads(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
-        return cls._make([*fields, confinement and Confinement(*confinement)])
+        file = io.BytesIO(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
+        *fields, confinement = marshal.load(file)
+        command = cls(*fields)._replace(confinement=confinement and Confinement(*confinement))
+        later = marshal.load(file) if file.tell() < len(file.getbuffer()) else {}
+        return command._replace(**{name: value for name, value in later.items() if name in cls._fields})
+
+
+_FIRST_FIELDS = Command._fields.index("confinement") + 1
 
 
 def _plain(value: Any) -> Any:
@@ -84,7 +95,8 @@ def _plain(value: Any) -> Any:
 
 @contextmanager
 def as_file(command: Command) -> Iterator[int]:
-    descriptor = memory_file(marshal.dumps(_plain(command)))
+    later = {name: _plain(getattr(command, name)) for name in Command._fields[_FIRST_FIELDS:]}
+    descriptor = memory_file(marshal.dumps(_plain(command[:_FIRST_FIELDS])) + marshal.dumps(later))
     try:
         yield descriptor
     finally:

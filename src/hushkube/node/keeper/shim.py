@@ -56,6 +56,8 @@ def spawn(
                 confine.build_view(command.confinement, console, command.folder)
             if command.confinement is not None or join is not None:
                 syscalls.give_up_mounting()
+            if command.no_new_privileges:
+                syscalls.give_up_new_privileges()
             failure = NOT_STARTED
             _become_shim(command, files, agent, [network.node] if network else [], container=container)
     except (OSError, ValueError) as error:

@@ -19,6 +19,7 @@ _MEMFD_CLOSE_ON_EXEC = 0x1
 _CLONE_TREE, _FROM_DESCRIPTOR, _FOLLOW_TARGET = 0x1, 0x4, 0x10
 _READ_ONLY, _ALL_PRIVATE, _BIND_TREE, _DETACH, _NO_FOLLOW = 0x1, 0x44000, 0x5000, 0x2, 0x8
 _DROP_CAPABILITY, _SET_SUBREAPER, _CAP_SYS_ADMIN = 24, 36, 21
+_SET_NO_NEW_PRIVILEGES = 38
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -58,6 +59,10 @@ def adopt_orphans() -> None:
 
 def give_up_mounting() -> None:
     _call("drop a capability", "prctl", _DROP_CAPABILITY, _CAP_SYS_ADMIN, 0, 0, 0)
+
+
+def give_up_new_privileges() -> None:
+    _call("forbid new privileges", "prctl", _SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
 
 
 def keep_mounts_private(top: str = "/") -> None:

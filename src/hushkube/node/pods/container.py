@@ -6,13 +6,27 @@ import asyncio
 import logging
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
-from hushkube.api.objects import Object, dig
+from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.client.events import Severity
 from hushkube.clock import Timer
-from hushkube.node.pods.environment import expand, variables_of
+from hushkube.node.pods.environment import variables_of
+from hushkube.node.pods.expansion import CommandSize, expand_words, sub_path_of
+from hushkube.node.pods.handlers import Unusable, resolve
 from hushkube.node.pods.order import FIRST_BACKOFF, LAST_BACKOFF, STABLE_SECONDS, crash_backoff, restarts_after
 from hushkube.node.pods.probes import ProbeKind, Prober
-from hushkube.node.pods.states import SPEC_FIELD, UNTRIED, Exited, Launched, Record, Role, Running, Waiting
+from hushkube.node.pods.resizing import needs_restart
+from hushkube.node.pods.states import (
+    AFRESH,
+    NODE_SHUTDOWN,
+    SPEC_FIELD,
+    UNTRIED,
+    Exited,
+    Launched,
+    Record,
+    Role,
+    Running,
+    Waiting,
+)
 from hushkube.node.pods.stopping import Stopping
 from hushkube.node.runtimes.protocol import Blocked, Exit, Launch, Purpose, Result, Run, Sandbox, StartFailed
 
@@ -42,6 +56,8 @@ NO_FAULT = Fault()
 
 
 class Container(Record):
+    """A record that is acted on: it has the tasks and timers of the container's current run."""
+
     __slots__ = ("_crashes", "_failures", "_pause", "_probers", "_stopping", "_task", "_worker", "blocked", "fault")
 
     def __init__(self, worker: PodWorker, spec: Object, role: Role, status: Object) -> None:
@@ -74,6 +90,10 @@ class Container(Record):
     def starting(self) -> bool:
         return self._task is not None
 
+    @property
+    def is_being_adopted(self) -> bool:
+        return self._worker.is_being_adopted
+
     def adopt(self) -> None:
         """Carry on from the state that an earlier agent left."""
         now = self.shared.clock.now()
@@ -93,14 +113,16 @@ class Container(Record):
         if not (self.alive or self.blocked or self._task or self._pause):
             self._task = self.shared.spawn(self._start())
 
-    def stop(self, kill_at: float, why: str = "", *, replace: bool = False) -> None:
+    def stop(self, kill_at: float, why: str = "", *, replace: bool = False, has_turn: bool = True) -> None:
         if self._stopping is not None:
             self._stopping.hasten(kill_at)
+            if has_turn:
+                self._stopping.give_turn()
         elif self.alive:
             self.record("Normal", "Killing", why or f"Stopping container {self.name}")
             self.call_off_start()
             self._keep_probers("readiness")
-            self._stopping = Stopping(self, kill_at, replace=replace)
+            self._stopping = Stopping(self, kill_at, replace=replace, has_turn=has_turn)
 
     def call_off_start(self) -> None:
         for pending in (self._task, self._pause):
@@ -112,6 +134,12 @@ class Container(Record):
         self.blocked = False
         self.call_off_start()
 
+    def line_up(self) -> None:
+        """Wait for a turn in a new sandbox, with no back-off."""
+        self.unblock()
+        if not self.awaits_sandbox:
+            self.wait(AFRESH)
+
     def close(self) -> None:
         self.call_off_start()
         self._keep_probers()
@@ -120,15 +148,22 @@ class Container(Record):
             self._stopping = None
 
     def respecify(self, spec: Object) -> None:
-        """A new image replaces the run, and ends any back-off."""
+        """A new image replaces the run, and ends any back-off. New resources replace it if its policy says so."""
         changed = spec.get("image") != self.spec.get("image")
         self.spec = spec
         if self.alive and spec.get("image", "") != self.image:
-            self._crashes = 0
-            why = f"Container {self.name} definition changed, will be restarted"
-            self.stop(self.shared.clock.monotonic() + self._worker.grace, why, replace=True)
+            self._replace("definition changed, will be restarted")
+        elif self.alive and needs_restart(self.resources, spec):
+            self._replace("resize requires restart")
         elif changed and not self.alive:
             self.call_off_start()
+
+    def resized(self) -> None:
+        """The runtime has given the run whatever it can have without a restart."""
+        if needs_restart(self.resources, self.spec):
+            self._replace("resize requires restart")
+        else:
+            self.resources = self.spec.get("resources", EMPTY)
 
     def exited(self, exit: Exit) -> None:
         forced, self.fault = (
@@ -164,23 +199,33 @@ class Container(Record):
         if purpose in self.fault.probes:
             return Result(False, "as a test has asked", steady=True)
         try:
-            return await self.sandbox.act(self.run, purpose, handler)
+            return await self.sandbox.act(self.run, purpose, resolve(handler, purpose, self.spec))
+        except Unusable as error:
+            return Result(False, str(error), errored=True)
         except Exception as error:
             log.exception("the %s handler of %s in %s crashed", purpose, self.name, self._worker)
-            return Result(False, str(error))
+            return Result(False, str(error), errored=True)
 
     async def hook(self, name: Literal["postStart", "preStop"]) -> Result:
         handler = self.spec["lifecycle"][name]
         if "sleep" in handler:
             await self.shared.clock.sleep(handler["sleep"].get("seconds", 0))
             return Result(True)
-        return await self.act(name, handler)
+        result = await self.act(name, handler)
+        if result.warning:
+            self._worker.record("Warning", "LifecycleHTTPFallback", result.warning)
+        return result
 
     def record(self, severity: Severity, reason: str, message: str) -> None:
         self._worker.record(severity, reason, message, f"spec.{SPEC_FIELD[self.role]}{{{self.name}}}")
 
+    def _replace(self, why: str) -> None:
+        self._crashes = 0
+        self.stop(self.shared.clock.monotonic() + self._worker.grace, f"Container {self.name} {why}", replace=True)
+
     async def _start(self) -> None:
         attempt = self.restarts + self.has_run
+        resources = self.spec.get("resources", EMPTY)
         try:
             container_id = await self.sandbox.start(self._launch(attempt))
         except StartFailed as error:
@@ -196,14 +241,20 @@ class Container(Record):
             self._begin(attempt)
             self._task = asyncio.current_task()
             self.state = Launched(container_id, self.shared.clock.now())
+            self.resources = resources
+            if self.resizing:  # while it was starting
+                self._worker.refresh()
             self.record("Normal", "Created", f"Created container: {self.name}")
             self.record("Normal", "Started", f"Started container {self.name}")
             await self._post_start(self.state)
 
     def _launch(self, attempt: int) -> Launch:
         given = {**self.shared.api_variables, **self.sandbox.service_variables()}
-        variables = variables_of(self.spec, self._worker, given)
-        argv = [expand(word, variables) for word in (*self.spec.get("command", ()), *self.spec.get("args", ()))]
+        size = CommandSize()
+        variables = variables_of(self.spec, self._worker, given, size)
+        argv = expand_words([*self.spec.get("command", ()), *self.spec.get("args", ())], variables, size)
+        for mount in self.spec.get("volumeMounts", ()):
+            sub_path_of(mount, variables)  # a bad one holds the container up on a runtime that mounts nothing, too
         return Launch(Run(self.name, attempt), cast("t.Container", self.spec), argv, variables)
 
     def _begin(self, attempt: int) -> None:
@@ -303,7 +354,7 @@ class Container(Record):
             if replaced or restarts_after(self.role, self._worker.policy, ended.code):
                 self._back_off(ended)
         elif replaced and self._worker.resumes:
-            self.wait(Waiting("NodeShutdown", "The node's agent was stopped. The container starts again with it."))
+            self.wait(NODE_SHUTDOWN)
         self._worker.step()
 
     def _back_off(self, ended: Exited) -> None:

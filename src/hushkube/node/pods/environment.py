@@ -1,41 +1,28 @@
-"""A container's variables, `$(VAR)` expansion and the downward API."""
+"""A container's variables and the downward API."""
 
 from __future__ import annotations
 
 import base64
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hushkube.api.kinds import CONFIG_MAPS, SECRETS, Kind
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.api.quantity import milli
+from hushkube.node.pods.expansion import CONFIG_ERROR, CommandSize, expand
 from hushkube.node.runtimes.protocol import Blocked, Tenant
 
-CONFIG_ERROR = "CreateContainerConfigError"
-
-_REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
 
 
-def expand(text: str, variables: Mapping[str, str]) -> str:
-    """Replace each `$(NAME)` that is defined. `$$` stands for one dollar sign."""
-    return _REFERENCE.sub(lambda found: "$" if found[1] is None else variables.get(found[1], found[0]), text)
-
-
-def variables_of(container: Object, tenant: Tenant, given: Mapping[str, str]) -> dict[str, str]:
-    """Raises Blocked if a ConfigMap, a Secret or a key is missing."""
+def variables_of(container: Object, tenant: Tenant, given: Mapping[str, str], size: CommandSize) -> dict[str, str]:
+    """Raises Blocked if a ConfigMap, a Secret or a key is missing, or if the variables outgrow `size`."""
     variables = dict(given)
-    for source in container.get("envFrom", ()):
-        kind, field = (SECRETS, "secretRef") if "secretRef" in source else (CONFIG_MAPS, "configMapRef")
-        data = _data(kind, source[field], tenant)
-        variables |= {source.get("prefix", "") + key: value for key, value in data.items()}
-    for variable in container.get("env", ()):
-        if "valueFrom" not in variable:
-            variables[variable["name"]] = expand(variable.get("value", ""), variables)
-        elif (value := _value(variable["valueFrom"], container, tenant)) is not None:
-            variables[variable["name"]] = value
+    for name, value in _definitions(container, tenant, variables):
+        size.add(f"{name}={value}", f"the variable {name}")
+        variables[name] = value
     return variables
 
 
@@ -62,6 +49,19 @@ def resource_field(pod: Object, selector: Object, container: str, allocatable: M
     if not amount and bound == "limits":
         amount = milli(allocatable.get(resource, "0"))
     return str(-(-amount // (milli(selector.get("divisor", "0")) or 1000)))
+
+
+def _definitions(container: Object, tenant: Tenant, so_far: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    for source in container.get("envFrom", ()):
+        kind, field = (SECRETS, "secretRef") if "secretRef" in source else (CONFIG_MAPS, "configMapRef")
+        for key, text in _data(kind, source[field], tenant).items():
+            yield source.get("prefix", "") + key, text
+    for variable in container.get("env", ()):
+        name = variable["name"]
+        if "valueFrom" not in variable:
+            yield name, expand(variable.get("value", ""), so_far, f"the variable {name}")
+        elif (value := _value(variable["valueFrom"], container, tenant)) is not None:
+            yield name, value
 
 
 def _value(source: Object, container: Object, tenant: Tenant) -> str | None:

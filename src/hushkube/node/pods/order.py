@@ -34,12 +34,17 @@ def is_over(record: Record, policy: str) -> bool:
 
 
 def incomplete(records: Sequence[R]) -> list[R]:
-    """The init containers that the pod still waits for. One is passed for good once a later container has run."""
+    """The init containers that the pod still waits for.
+
+    One is passed for as long as the sandbox lasts, once a later container has run in it.
+    """
+    # A main container that has succeeded is not run again, so only the others tell that the sandbox is new.
+    afresh = any(record.awaits_sandbox for record in records if record.role is Role.MAIN)
     waited_for: list[R] = []
     for record in records:
-        if record.role is Role.EPHEMERAL:
+        if record.role is Role.EPHEMERAL or (record.role is Role.MAIN and afresh):
             break
-        if record.has_run:
+        if record.has_run and not record.awaits_sandbox:
             waited_for.clear()
         if (record.role is Role.INIT and not record.succeeded) or (record.role is Role.SIDECAR and not record.started):
             waited_for.append(record)
@@ -56,6 +61,17 @@ def due(records: Sequence[R], policy: str) -> Iterator[R]:
         reached = reached and record is not gate
 
 
+def to_run_afresh(records: Sequence[R], policy: str) -> list[R]:
+    """The containers that line up again in a new sandbox. A pod that may not restart runs nothing twice."""
+    if policy == "Never" or not any(record.role in (Role.INIT, Role.SIDECAR) for record in records):
+        return []
+    return [
+        record
+        for record in records
+        if record.role in (Role.INIT, Role.SIDECAR) or (record.role is Role.MAIN and not is_over(record, policy))
+    ]
+
+
 def work_is_done(records: Sequence[Record], policy: str) -> bool:
     """Whether only sidecars and ephemeral containers could still run."""
     if any(record.role is Role.INIT and is_over(record, policy) and not record.succeeded for record in records):
@@ -64,7 +80,7 @@ def work_is_done(records: Sequence[Record], policy: str) -> bool:
 
 
 def next_to_stop(records: Sequence[R]) -> list[R]:
-    """All but the sidecars at once; then those one by one, last first."""
+    """Whose turn it is for SIGTERM: all but the sidecars at once; then those one by one, last first."""
     alive = [record for record in records if record.alive]
     return [record for record in alive if record.role is not Role.SIDECAR] or alive[-1:]
 

@@ -17,6 +17,7 @@ WAKING_SECONDS = 1.0
 """A check that fails this soon after the start does not count, and is made again when this time is up."""
 STALL_SECONDS = 1.0
 """A timeout that is noticed later than this shows that the agent stood still, and says nothing of the container."""
+ADOPTION_RETRY_SECONDS = 1.0
 
 
 class Prober:
@@ -46,23 +47,47 @@ class Prober:
         self._pending = self._container.shared.spawn(self._check())
 
     async def _check(self) -> None:
-        clock, timeout = self._container.shared.clock, self._spec.get("timeoutSeconds", 1)
-        begun, late = clock.monotonic(), clock.real.monotonic() + timeout + STALL_SECONDS
-        try:
-            async with clock.real.timeout(timeout):
-                result = await self._container.act(self.kind, self._spec)
-        except TimeoutError:
-            if clock.real.monotonic() > late:
-                self._schedule(0)
-                return
-            void = "exec" in self._spec and await self._container.sandbox.has_stalled()
-            result = Result(False, f"timed out after {timeout}s", void=void)
-        if result.void:
-            self._schedule(self._spec.get("periodSeconds", 10))
-        elif not result.ok and (early := self._started + WAKING_SECONDS - clock.monotonic()) > 0.01:
+        clock = self._container.shared.clock
+        timeout = self._spec.get("timeoutSeconds", 1)
+        begun = clock.monotonic()
+        late = clock.real.monotonic() + timeout + STALL_SECONDS
+        adopting = self._container.is_being_adopted
+        result = await self._ask(timeout, late)
+        early = self._started + WAKING_SECONDS - clock.monotonic()
+        if result is None:
+            self._schedule(0)
+        elif result.ok:
+            self._count(result, begun)
+        elif adopting:
+            self._schedule(ADOPTION_RETRY_SECONDS)
+        elif early > 0.01 and not result.void:
             self._schedule(early)
+        elif result.void or result.errored:
+            self._discard(result)
         else:
             self._count(result, begun)
+
+    async def _ask(self, timeout: float, late: float) -> Result | None:
+        """None if the agent stood still, so that the container had no fair chance."""
+        clock = self._container.shared.clock.real
+        if "httpGet" in self._spec:  # it keeps its own time
+            result = await self._container.act(self.kind, self._spec)
+            return result if result.ok or clock.monotonic() <= late else None
+        try:
+            async with clock.timeout(timeout):
+                return await self._container.act(self.kind, self._spec)
+        except TimeoutError:
+            if clock.monotonic() > late:
+                return None
+            void = "exec" in self._spec and await self._container.sandbox.has_stalled()
+            return Result(False, f"timed out after {timeout}s", void=void)
+
+    def _discard(self, result: Result) -> None:
+        """The container stays as ready and as alive as it was."""
+        self._schedule(self._spec.get("periodSeconds", 10))
+        if result.errored:
+            what = f"{self.kind.title()} probe errored and resulted in unknown state"
+            self._container.record("Warning", "Unhealthy", f"{what}: {result.message}")
 
     def _count(self, result: Result, begun: float) -> None:
         self._ok, self._streak = result.ok, self._streak + 1 if result.ok == self._ok else 1
@@ -73,5 +98,7 @@ class Prober:
             self._schedule(begun + self._spec.get("periodSeconds", 10) - self._container.shared.clock.monotonic())
         if not result.ok:
             self._container.record("Warning", "Unhealthy", f"{self.kind.title()} probe failed: {result.message}")
+        if result.warning:
+            self._container.record("Warning", "ProbeWarning", f"{self.kind.title()} probe warning: {result.warning}")
         if decided:
             self._container.probed(self.kind, ok=result.ok)

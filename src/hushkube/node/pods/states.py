@@ -110,19 +110,24 @@ class Exited:
 State = Waiting | Launched | Running | Exited
 
 UNTRIED = Waiting()
+AFRESH = Waiting(INITIALIZING)
+"""The pod has lost its sandbox, and this container waits for its turn in the next."""
+NODE_SHUTDOWN = Waiting("NodeShutdown", "The node's agent was stopped. The container starts again with it.")
 NEVER_RAN = Exited("", 137, "ContainerStatusUnknown", "The pod ended before the container had started", None, None)
 
 
 class Record:
     """All that the API shows of one container. It survives a restart of the agent by way of its ContainerStatus."""
 
-    __slots__ = ("image", "image_id", "last", "ready", "restarts", "role", "spec", "started", "state")
+    __slots__ = ("image", "image_id", "last", "ready", "resources", "restarts", "role", "spec", "started", "state")
 
     def __init__(self, spec: Object, role: Role, status: Object) -> None:
         self.spec, self.role = spec, role
         self.image: str = status.get("image") or spec.get("image", "")
         """Of the current run. The spec may have moved on."""
         self.image_id: str = status.get("imageID", "")
+        self.resources: Object = status.get("resources") or spec.get("resources", EMPTY)
+        """Those that the current run has. The spec may have moved on."""
         self.restarts: int = status.get("restartCount", 0)
         ended = status.get("lastState", EMPTY).get("terminated")
         self.last = _read_exit(ended) if ended else None
@@ -141,6 +146,15 @@ class Record:
     @property
     def has_run(self) -> bool:
         return self.last is not None or isinstance(self.state, Running | Exited)
+
+    @property
+    def awaits_sandbox(self) -> bool:
+        """Whether its runs so far were in a sandbox that is gone."""
+        return self.state in (AFRESH, NODE_SHUTDOWN)
+
+    @property
+    def resizing(self) -> bool:
+        return self.alive and self.resources != self.spec.get("resources", EMPTY)
 
     @property
     def succeeded(self) -> bool:
@@ -174,8 +188,10 @@ class Record:
         }
         if known is not None and known.id:
             status["containerID"] = known.id
-            if resources := self.spec.get("resources"):
+            if resources := self.resources if self.alive else self.spec.get("resources"):
                 status["resources"] = resources
+        if requests := self.spec.get("resources", EMPTY).get("requests"):
+            status["allocatedResources"] = requests
         return status
 
 
@@ -216,6 +232,8 @@ def _read_state(status: Object, last: Exited | None) -> State:
     if container_id and (last is None or last.id != container_id):
         return Launched(container_id, 0.0)
     waiting = state.get("waiting", EMPTY)
+    if waiting.get("reason") == INITIALIZING and last is not None:
+        return AFRESH
     if waiting.get("reason", CREATING) in (CREATING, INITIALIZING):
         return UNTRIED
     return Waiting(waiting["reason"], waiting.get("message", ""))

@@ -9,6 +9,7 @@ from typing import Any
 from hushkube.api.objects import Object, find_condition, timestamp
 from hushkube.node.conditions import merge_conditions
 from hushkube.node.pods.order import incomplete
+from hushkube.node.pods.resizing import IN_PROGRESS, PENDING
 from hushkube.node.pods.states import STATUS_FIELD, Finished, Record, Role, Stage
 
 TERMINAL = ("Succeeded", "Failed")
@@ -37,7 +38,9 @@ def merge_pod_status(current: Object, owned: Object, now: float) -> Object:
     merged = {**current, **owned}
     if "conditions" in owned:
         times = {"lastProbeTime": None, "lastTransitionTime": timestamp(now)}
-        merged["conditions"] = merge_conditions(current.get("conditions") or (), owned["conditions"], times)
+        over = {PENDING, IN_PROGRESS} - {condition["type"] for condition in owned["conditions"]}
+        kept = [condition for condition in current.get("conditions") or () if condition["type"] not in over]
+        merged["conditions"] = merge_conditions(kept, owned["conditions"], times)
     if current.get("phase") in TERMINAL:
         merged["phase"] = current["phase"]
     elif current.get("reason") == "NodeLost" and "reason" not in owned:

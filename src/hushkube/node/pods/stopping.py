@@ -1,4 +1,4 @@
-"""The graceful stop of one run: preStop, SIGTERM, and SIGKILL at the deadline."""
+"""The graceful stop of one run: preStop, SIGTERM when it is its turn, and SIGKILL at the deadline."""
 
 from __future__ import annotations
 
@@ -15,20 +15,29 @@ LATE_GRACE = 2.0
 
 
 class Stopping:
-    __slots__ = ("_container", "_hook", "_timer", "replace")
+    """The hook begins at once. SIGTERM waits for its end and for the container's turn, but not past the deadline."""
 
-    def __init__(self, container: Container, kill_at: float, *, replace: bool) -> None:
+    __slots__ = ("_container", "_has_turn", "_hook", "_signalled", "_timer", "replace")
+
+    def __init__(self, container: Container, kill_at: float, *, replace: bool, has_turn: bool) -> None:
         self._container = container
         self.replace = replace
         """The container is to run again, whatever it exits with."""
+        self._has_turn = has_turn
+        self._signalled = False
         self._hook: asyncio.Task[None] | None = None
         clock = container.shared.clock
         left = kill_at - clock.monotonic()
         self._timer = clock.call_later(left if left > 0 else LATE_GRACE, self._overdue)
         if left > 0 and dig(container.spec, "lifecycle", "preStop"):
             self._hook = container.shared.spawn(self._pre_stop())
-        else:
-            container.sandbox.stop(container.run)
+        elif has_turn or left <= 0:
+            self._signal()
+
+    def give_turn(self) -> None:
+        self._has_turn = True
+        if self._hook is None and not self._signalled:
+            self._signal_late()
 
     def hasten(self, kill_at: float) -> None:
         if self._container.shared.clock.monotonic() < kill_at < self._timer.due:
@@ -43,11 +52,16 @@ class Stopping:
         result = await self._container.hook("preStop")
         if not result.ok:
             self._container.record("Warning", "FailedPreStopHook", f"PreStopHook failed: {result.message}")
-        self._after_hook()
-
-    def _after_hook(self) -> None:
         self._hook = None
+        if self._has_turn:
+            self._signal_late()
+
+    def _signal(self) -> None:
+        self._signalled = True
         self._container.sandbox.stop(self._container.run)
+
+    def _signal_late(self) -> None:
+        self._signal()
         self._kill_in(max(self._timer.due - self._container.shared.clock.monotonic(), LATE_GRACE))
 
     def _kill_in(self, seconds: float) -> None:
@@ -55,8 +69,10 @@ class Stopping:
         self._timer = self._container.shared.clock.call_later(seconds, self._overdue)
 
     def _overdue(self) -> None:
-        if self._hook is None:
+        if self._signalled:
             self._container.sandbox.kill(self._container.run)
-        else:
+            return
+        if self._hook is not None:
             self._hook.cancel()
-            self._after_hook()
+            self._hook = None
+        self._signal_late()

@@ -14,6 +14,7 @@ from hushkube.clock import Timer
 from hushkube.node.pods import order
 from hushkube.node.pods.container import Container
 from hushkube.node.pods.environment import pod_field, resource_field
+from hushkube.node.pods.resizing import IN_PROGRESS, RESIZE_ERROR, PendingResize
 from hushkube.node.pods.setup import Setup
 from hushkube.node.pods.states import (
     CREATING,
@@ -43,14 +44,19 @@ if TYPE_CHECKING:
 
 HOLD_SECONDS = 1.0
 """For this long, a container that is starting for the first time is not reported, so that a pod costs one write."""
+ADOPTION_SECONDS = 30.0
+"""The longest that a starting agent excuses failed probes for. It may never hear from its server."""
 
 _DISRUPTED = {"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"}
 """It lets a Job's failure policy tell a shutdown from a fault of the pod."""
 
 
 class PodWorker:
+    """One pod's life on its node, from its admission until its last container has stopped."""
+
     __slots__ = (
         *("_deadline", "_generation", "_hold", "_ip", "_seen_at", "_setup", "_start_time", "_verdict"),
+        *("_adopted_at", "_lost_sandbox", "_pending_resize", "_resize_error"),
         *("containers", "node", "pod", "sandbox", "stage", "tracked"),
     )
 
@@ -67,6 +73,10 @@ class PodWorker:
         self._generation = status.get("observedGeneration") or pod["metadata"].get("generation")
         self._verdict = verdict_of(pod)
         self._seen_at = None if "startTime" in status else node.shared.clock.monotonic()  # None once it has run
+        self._adopted_at = node.shared.clock.real.monotonic() if "startTime" in status else None
+        self._lost_sandbox = False  # and its containers have yet to line up for the next
+        self._pending_resize: PendingResize | None = None
+        self._resize_error = ""
         self._setup = Setup(self)
         self._hold: Timer | None = None
         self._deadline: Timer | None = None
@@ -91,6 +101,13 @@ class PodWorker:
     def resumes(self) -> bool:
         return isinstance(self.stage, Terminating) and self.stage.resumes
 
+    @property
+    def is_being_adopted(self) -> bool:
+        """The agent is still starting, and has not yet its ways into the pod. So a probe that fails proves nothing."""
+        if self._adopted_at is None or not isinstance(self.stage, Admitted):
+            return False
+        return self.node.shared.clock.real.monotonic() < self._adopted_at + ADOPTION_SECONDS
+
     # What the node asks
 
     def begin(self) -> None:
@@ -110,15 +127,20 @@ class PodWorker:
         self._verdict = verdict
         self.terminate(0)
 
-    def update(self, pod: Pod) -> None:
+    def update(self, pod: Pod, pending: PendingResize | None = None) -> None:
+        """`pod` has the resources that are granted, and `pending` says why those are not the ones that it asks for."""
         old, self.pod = self.pod, pod
+        news = pending != self._pending_resize
+        self._pending_resize = pending
+        if news and pending is not None:
+            self.record("Warning", f"Resize{pending.reason}", pending.message)
         shown = ("labels", "annotations", "deletionGracePeriodSeconds")
         metadata: tuple[Object, Object] = old["metadata"], pod["metadata"]
         if pod["spec"] != old["spec"] or any(metadata[0].get(name) != metadata[1].get(name) for name in shown):
             self._obey()
             self.refresh()
             self.step()
-        elif (is_finished(pod) and self.restarts_containers) or closed_gates(pod) != closed_gates(old):
+        elif news or (is_finished(pod) and self.restarts_containers) or closed_gates(pod) != closed_gates(old):
             self._obey()
             self.step()
 
@@ -160,6 +182,8 @@ class PodWorker:
             status |= {"hostIP": self.node.machine.address, "hostIPs": [{"ip": self.node.machine.address}]}
             if self._verdict == SHUTDOWN:
                 status["conditions"].append(_DISRUPTED)
+            if self.restarts_containers:
+                status["conditions"] += self._resize_conditions()
         else:
             status = {"phase": "Failed"}
         status["startTime"] = self._start_time
@@ -191,6 +215,15 @@ class PodWorker:
         if (container := self.container(run.container)) and container.run == run:
             container.exited(exit)
 
+    def sandbox_lost(self) -> None:
+        if self.restarts_containers and any(each.has_run or each.alive for each in self.containers):
+            self.stage = Admitted()
+            self._lost_sandbox = True
+            for container in self.containers:
+                if container.starting and not container.alive:
+                    container.call_off_start()
+            self.step()
+
     def image_found(self, container: str, image_id: str) -> None:
         if found := self.container(container):
             found.image_id = image_id
@@ -204,15 +237,22 @@ class PodWorker:
 
     def prepared(self, ip: str) -> None:
         blocked = [container for container in self.containers if container.blocked]
-        if isinstance(self.stage, Admitted) or blocked or ip != self._ip:
+        resizing = [container for container in self.containers if container.resizing]
+        self._resize_error = ""
+        if isinstance(self.stage, Admitted) or blocked or resizing or ip != self._ip:
             self._ip, self.stage = ip, Active()
+            for container in resizing:
+                container.resized()
             for container in blocked:
                 container.unblock()
             self.step()
 
     def not_prepared(self, error: Blocked) -> None:
         self.record("Warning", error.reason, error.message)
-        if isinstance(self.stage, Admitted):
+        if error.reason == RESIZE_ERROR:
+            self._resize_error = error.message
+            self.step()
+        elif isinstance(self.stage, Admitted):
             first = self.containers[0]
             if not first.has_run and not first.alive:
                 first.wait(Waiting(CREATING, error.message))
@@ -224,8 +264,10 @@ class PodWorker:
     def step(self) -> None:
         if self.restarts_containers and order.work_is_done(self.containers, self.policy):
             self._begin_termination(self.grace)
+        if self._lost_sandbox and self.restarts_containers and not any(each.alive for each in self.containers):
+            self._line_up()
         match self.stage:
-            case Active():
+            case Active() if not self._lost_sandbox:
                 self._start_containers()
             case Terminating():
                 self._stop_containers(self.stage)
@@ -259,6 +301,19 @@ class PodWorker:
         self.record("Normal", *DEADLINE)
         self.terminate(self.grace, DEADLINE)
 
+    def _line_up(self) -> None:
+        """What init containers and sidecars had set up went with the sandbox, so all begins again, in order."""
+        self._lost_sandbox = False
+        for container in order.to_run_afresh(self.containers, self.policy):
+            container.line_up()
+
+    def _resize_conditions(self) -> list[Object]:
+        conditions = [] if self._pending_resize is None else [self._pending_resize.condition()]
+        if any(container.resizing for container in self.containers):
+            fault = {"reason": "Error", "message": self._resize_error} if self._resize_error else {}
+            conditions.append({"type": IN_PROGRESS, "status": "True", **fault})
+        return conditions
+
     def _start_containers(self) -> None:
         for container in order.due(self.containers, self.policy):
             container.start()
@@ -269,8 +324,7 @@ class PodWorker:
             self._seen_at = None
 
     def _begin_termination(self, grace: float, verdict: Verdict | None = None, *, resumes: bool = False) -> None:
-        clock = self.node.shared.clock
-        kill_at = clock.monotonic() + grace
+        kill_at = self.node.shared.clock.monotonic() + grace
         match self.stage:
             case Admitted() | Active() | Suspended():
                 self._verdict = self._verdict or verdict
@@ -280,8 +334,6 @@ class PodWorker:
             case Finished():
                 return
         self._stop_starting()
-        # At the deadline, sidecars that still wait for their turn get it.
-        self._deadline = clock.call_later(self.stage.kill_at - clock.monotonic(), self.step)
 
     def _stop_starting(self) -> None:
         self._setup.cancel()
@@ -293,11 +345,13 @@ class PodWorker:
             container.call_off_start()
 
     def _stop_containers(self, stage: Terminating) -> None:
-        overdue = self._deadline is None or self._deadline.callback is None
-        for container in self.containers if overdue else order.next_to_stop(self.containers):
-            container.stop(stage.kill_at, replace=stage.resumes)
+        in_turn = order.next_to_stop(self.containers)
+        for container in self.containers:
+            container.stop(stage.kill_at, replace=stage.resumes, has_turn=container in in_turn)
         if any(container.alive for container in self.containers):
             return
+        if stage.resumes:
+            self._line_up()
         self.stage = Suspended() if stage.resumes else self._finish()
         self.close()
         self.node.roster.stopped(self)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hushkube.client.events import Severity
 
 Purpose = Literal["startup", "liveness", "readiness", "postStart", "preStop"]
+HOOKS = ("postStart", "preStop")
 Output = AsyncGenerator[tuple[Channel, bytes]]
 
 
@@ -52,6 +53,10 @@ class Result(NamedTuple):
     """Asking again gives the same, until the runtime calls `Tenant.probes_changed`."""
     void: bool = False
     """The runtime could not ask, so this says nothing of the container."""
+    errored: bool = False
+    """It could not be carried out. For a probe that is worth a warning, and is not a failure."""
+    warning: str = ""
+    """What was odd about a success."""
 
 
 class Blocked(Exception):
@@ -76,7 +81,8 @@ class Tenant(Protocol):
     """A pod, as its sandbox sees it. `exited` is never called from inside a method of the sandbox."""
 
     @property
-    def pod(self) -> Pod: ...
+    def pod(self) -> Pod:
+        """With the resources that the node has granted, which a resize may not yet have changed."""
 
     def status(self) -> Object: ...
 
@@ -87,6 +93,9 @@ class Tenant(Protocol):
         """The value of a `fieldRef` or `resourceFieldRef`, given the object that holds it."""
 
     def exited(self, run: Run, exit: Exit) -> None: ...
+
+    def sandbox_lost(self) -> None:
+        """What earlier runs have set up, if there were any, is gone. None of them is left, or their exits follow."""
 
     def image_found(self, container: str, image_id: str) -> None:
         """For the run that is being started."""
@@ -139,7 +148,10 @@ class Sandbox(Protocol):
     def kill(self, run: Run) -> None: ...
 
     async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
-        """Carry out the `exec`, `httpGet`, `tcpSocket` or `grpc` of a probe or hook. Cancelling ends it."""
+        """Carry out the `exec`, `httpGet`, `tcpSocket` or `grpc` of a probe or hook. Cancelling ends it.
+
+        Its port is a number. An `httpGet` probe ends by itself after its `timeoutSeconds`.
+        """
 
     async def has_stalled(self) -> bool:
         """Asked when an `exec` probe has timed out: whether that is the runtime's fault, and not the container's."""

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from hushkube.api.objects import Object, dig
 from hushkube.api.status import ApiError
-from hushkube.node.pods.environment import CONFIG_ERROR, expand
+from hushkube.node.pods.expansion import CONFIG_ERROR, sub_path_of
+from hushkube.node.pods.states import containers_of
 from hushkube.node.runtimes.protocol import Blocked, Launch, Tenant
 from hushkube.node.settings import Uplink
 from hushkube.node.volumes.claims import Claims
@@ -69,10 +70,9 @@ class Volumes:
     def mounts(self, launch: Launch) -> Iterator[Mount]:
         for mount in launch.spec.get("volumeMounts", ()):
             place = self._places[mount["name"]]
-            sub_path = mount.get("subPath") or expand(mount.get("subPathExpr", ""), launch.variables)
+            sub_path = sub_path_of(mount, launch.variables)
             source = _within(place.path, sub_path) if sub_path else place.path
-            target = os.path.normpath("/" + mount["mountPath"].lstrip("/"))
-            yield Mount(str(source), target, place.read_only or mount.get("readOnly", False))
+            yield Mount(str(source), str(_target_of(mount)), place.read_only or mount.get("readOnly", False))
 
     def close(self) -> None:
         self._tokens.close()
@@ -81,6 +81,8 @@ class Volumes:
         own = self._folder / volume["name"]
         tokens = {request: await self._tokens.get(request) for request in token_requests(volume)}
         if (files := files_of(volume, self._tenant, tokens, self._root_ca)) is not None:
+            for mount_point in _mount_points_in(volume["name"], self._tenant.pod):
+                _make_mount_point(own, mount_point)
             project(own, files, self.group)
             return Place(own, read_only=True)
         if volume["name"] in self._places:
@@ -100,6 +102,31 @@ class Volumes:
             return Place(_host_path(volume, source), read_only, source.get("managed", False))
         kind = next((field for field in volume if field != "name"), "untyped")
         raise not_mounted(volume, f"this node cannot mount {kind} volumes")
+
+
+def _target_of(mount: Object) -> Path:
+    return Path(os.path.normpath("/" + mount["mountPath"].lstrip("/")))
+
+
+def _mount_points_in(volume: str, pod: Object) -> Iterator[Path]:
+    """The places within a volume at which a container mounts something else."""
+    for container, _, _ in containers_of(pod):
+        mounts = container.get("volumeMounts", ())
+        for outer in mounts:
+            if outer["name"] == volume and not (outer.get("subPath") or outer.get("subPathExpr")):
+                top = _target_of(outer)
+                yield from (target.relative_to(top) for target in map(_target_of, mounts) if top in target.parents)
+
+
+def _make_mount_point(volume: Path, mount_point: Path) -> None:
+    """A runtime cannot make it, since it has mounted the volume read-only by then."""
+    volume.mkdir(parents=True, exist_ok=True)
+    folder = volume
+    for name in mount_point.parts:
+        folder /= name
+        if not os.path.lexists(folder):
+            folder.mkdir()
+            folder.chmod(0o755)  # whatever the agent's umask
 
 
 def _host_path(volume: Object, source: Object) -> Path:

@@ -1,13 +1,21 @@
-"""What differs between machines: the cgroup version, the processor and containerd's time zone."""
+"""What differs between machines: the cgroup version, the processor, its addresses, and containerd's own ways."""
 
 import struct
+import subprocess
+import tomllib
+from types import SimpleNamespace
 
 import pytest
 
 from hushkube.link.messages import Logs
+from hushkube.node.network.routed.host import has_address
 from hushkube.node.runtimes.cri.cgroups import Cgroups
+from hushkube.node.runtimes.cri.client import unreadiness
+from hushkube.node.runtimes.cri.daemon_files import write_config
 from hushkube.node.runtimes.cri.pause import PROCESSORS, program
 from hushkube.node.runtimes.logs import no_news, read_log
+from tests.rigs import programs
+from tests.rigs.lan import HUB, own_lan
 
 LAYOUTS = {
     "v1": ("memory/tasks", "memory/node/id/memory.oom_control", "oom_kill_disable 0\nunder_oom 0\noom_kill {}\n"),
@@ -32,6 +40,25 @@ def test_the_pause_program_starts_at_its_code(processor):
     machine, _, entry, segments = struct.unpack_from("<HIQQ", elf, 18)
     (base,) = struct.unpack_from("<Q", elf, segments + 16)
     assert (machine, elf[entry - base :], entry % 4) == (processor.elf_machine, processor.code, 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "counts"), [("RuntimeReady", True), ("NetworkReady", True), ("ContainerdHasNoDeprecationWarnings", False)]
+)
+def test_only_two_of_containerds_conditions_make_a_node_not_ready(kind, counts):
+    condition = SimpleNamespace(type=kind, status=False, reason="Why", message="")
+    assert (f"{kind}=false reason:Why" in unreadiness([condition])) == counts
+
+
+def test_our_containerd_leaves_the_machines_nri_socket_alone(tmp_path):
+    write_config(tmp_path, "socket", "native")
+    assert tomllib.loads((tmp_path / "config.toml").read_text())["plugins"]["io.containerd.nri.v1.nri"]["disable"]
+
+
+def test_the_second_address_of_an_interface_is_this_machines_too():
+    with own_lan():
+        subprocess.run([programs.program("ip"), "address", "add", "192.0.2.77/24", "dev", "lan"], check=True)
+        assert [has_address(each) for each in (HUB, "192.0.2.77", "192.0.2.78")] == [True, True, False]
 
 
 async def test_a_log_in_local_time_with_short_fractions_and_a_torn_line_reads_in_utc(tmp_path):

@@ -50,23 +50,19 @@ def own_networks() -> list[IPv4Network]:
     """
     routes = _routes()
     others = [route for route in routes if not route.is_to_pods]
-    local = re.findall(r"(\S+)\n(?: +/.*\n)*? +/32 host LOCAL", (_TABLES / "fib_trie").read_text())
     links = {
         Subnet(block_of(str(route.network[0]))).host
         for route in routes
         if route.is_to_pods and route.gateway == _NO_GATEWAY
     }
-    addresses = {*local, *(route.gateway for route in others)} - links
+    addresses = {*_local_addresses(), *(route.gateway for route in others)} - links
     narrow = [route.network for route in others if route.network.prefixlen >= POD_RANGE.prefixlen]
     return [*narrow, *map(IPv4Network, addresses)]
 
 
 def has_address(address: str) -> bool:
-    """The kernel sends to an address of its own from that address."""
-    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as handle:
-        handle.connect((address, 1))
-        return address.startswith("127.") or handle.getsockname()[0] == address
-    return False
+    """Whether it is one of this machine's, be it the second of its interface."""
+    return address.startswith("127.") or address in _local_addresses()
 
 
 def outward_mtu() -> int:
@@ -95,6 +91,10 @@ def close_way_out(link: str) -> None:
     for rule in map(str.split, _iptables("-S", "FORWARD").splitlines()):
         if link in rule:
             _iptables("-D", *rule[1:])
+
+
+def _local_addresses() -> list[str]:
+    return re.findall(r"(\S+)\n(?: +/.*\n)*? +/32 host LOCAL", (_TABLES / "fib_trie").read_text())
 
 
 def _routes() -> list[_Route]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
@@ -26,6 +26,8 @@ SLOW_SECONDS, HUNG_SECONDS = 1.0, 5.0
 """After a slow call it is asked whether it is there at all. An idle containerd is asked nothing."""
 
 _UNANSWERED = (Status.UNAVAILABLE, Status.CANCELLED, Status.DEADLINE_EXCEEDED)
+_REQUIRED_CONDITIONS = ("RuntimeReady", "NetworkReady")
+"""Others are only notices, such as that of a deprecated setting."""
 _EXITS = f'topic=="/tasks/exit",namespace=="{NAMESPACE}"'
 
 
@@ -114,10 +116,7 @@ class Containerd:
 
     async def _lack(self) -> str:
         conditions = (await self._call("Status", GREETING_SECONDS, {})).status.conditions
-        lacks = [
-            f"{each.type}=false reason:{each.reason} message:{each.message}" for each in conditions if not each.status
-        ]
-        return f"container runtime not ready: {', '.join(lacks)}" if lacks else ""
+        return unreadiness(conditions)
 
     async def _keep_watch(self) -> None:
         """The connection is kept while containerd hangs, so that calls and events go on where they were."""
@@ -193,6 +192,16 @@ class Containerd:
             raise Away(f"cannot connect to {self.socket}: {error.strerror or error}") from None
         except (StreamTerminatedError, ProtocolError, H2Error):
             raise Away(f"the connection to containerd at {self.socket} is lost") from None
+
+
+def unreadiness(conditions: Iterable[Message]) -> str:
+    """Why a runtime with these conditions cannot run pods, or nothing if it can."""
+    lacks = [
+        f"{each.type}=false reason:{each.reason} message:{each.message}"
+        for each in conditions
+        if each.type in _REQUIRED_CONDITIONS and not each.status
+    ]
+    return f"container runtime not ready: {', '.join(lacks)}" if lacks else ""
 
 
 async def _apart(work: Coroutine[Any, Any, Message]) -> Message:

@@ -8,7 +8,7 @@ from pathlib import Path
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.api.quantity import milli, whole
 from hushkube.node.network.resolver import Resolver, hostname, own_names
-from hushkube.node.pods.environment import CONFIG_ERROR
+from hushkube.node.pods.expansion import CONFIG_ERROR
 from hushkube.node.pods.specs import fields_set
 from hushkube.node.runtimes.cri.messages import Fields
 from hushkube.node.runtimes.cri.security import sandbox_security, sysctls_of
@@ -48,13 +48,16 @@ def command_config(launch: Launch) -> Fields:
     for name, value in launch.variables.items():
         if "\0" in value:  # runc would quote the value, which may be a Secret's
             raise Blocked(CONFIG_ERROR, f"the variable {name} holds a NUL character")
+        if not _is_text(value):
+            why = f"the variable {name} holds invalid UTF-8, which containerd cannot pass on: mount it as a file"
+            raise Blocked("CreateContainerError", why)
     spec, program = launch.spec, len(launch.spec.get("command", ()))
     return {
         "metadata": {"name": launch.run.container, "attempt": launch.run.attempt},
-        "command": list(map(_as_text, launch.argv[:program])),
-        "args": list(map(_as_text, launch.argv[program:])),
+        "command": launch.argv[:program],
+        "args": launch.argv[program:],
         "working_dir": spec.get("workingDir"),
-        "envs": [{"key": name, "value": _as_text(value)} for name, value in launch.variables.items()],
+        "envs": [{"key": name, "value": value} for name, value in launch.variables.items()],
         "stdin": spec.get("stdin"),
         "stdin_once": spec.get("stdinOnce"),
         "tty": spec.get("tty"),
@@ -84,9 +87,9 @@ def _oom_score(pod: Object, requested_per_mille: int) -> int:
     return scores.get(dig(pod, "status", "qosClass"), 1000)
 
 
-def _as_text(value: str) -> str:
+def _is_text(value: str) -> bool:
     """A Secret need not be text, but what CRI carries must be."""
-    return value.encode(errors="surrogateescape").decode(errors="replace")
+    return value.encode(errors="surrogateescape").decode(errors="replace") == value
 
 
 def _ignored(spec: Object) -> Iterator[str]:
@@ -108,8 +111,6 @@ def _ignored_of_container(container: Object) -> Iterator[str]:
     yield from fields_set(container, (*_CONTAINER_FIELDS, *_SECURITY_FIELDS), "")
     limits = dig(container, "resources", "limits") or EMPTY
     yield from (f"resources.limits.{name}" for name in limits if name.startswith(("ephemeral-storage", "hugepages-")))
-    if any(policy["restartPolicy"] == "RestartContainer" for policy in container.get("resizePolicy", ())):
-        yield "resizePolicy"
     if any(port.get("hostPort") and port.get("protocol") == "SCTP" for port in container.get("ports", ())):
         yield "ports[].hostPort"
     if any(mount.get("recursiveReadOnly", "Disabled") != "Disabled" for mount in container.get("volumeMounts", ())):

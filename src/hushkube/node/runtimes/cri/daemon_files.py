@@ -33,6 +33,10 @@ level = "error"
 [timeouts]
 "io.containerd.timeout.shim.load" = "60s"
 
+# From 2.0 on it is enabled by default, and would replace the socket of the machine's own containerd.
+[plugins."io.containerd.nri.v1.nri"]
+disable = true
+
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = {pause}
 restrict_oom_score_adj = true

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushkube.api.objects import Object
+from hushkube.api.objects import EMPTY, Object
 from hushkube.link.messages import Channel, Exec
 from hushkube.node.runtimes.cri.client import Missing, Refused
 from hushkube.node.runtimes.cri.logs import keep_rotating, publish
@@ -52,6 +52,8 @@ class LiveRun:
         self.id = container if isinstance(container, str) else ""
         self.resources: Fields | None = None
         """As containerd was last told, if this agent told it."""
+        self.sized_as: Object = spec.get("resources", EMPTY)
+        """The same, as a container's `resources`."""
         self.over = False
         """`ended` has been called."""
         self.found, self.settled = asyncio.Event(), asyncio.Event()

@@ -9,10 +9,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import RUNTIME_CLASSES
-from hushkube.api.objects import Object
+from hushkube.api.objects import EMPTY, Object
 from hushkube.api.status import ApiError, BadRequest
 from hushkube.link.messages import Exec, Logs
 from hushkube.node.network.resolver import hosts_file
+from hushkube.node.pods.resizing import RESIZE_ERROR, needs_restart
 from hushkube.node.pods.specs import spec_of
 from hushkube.node.runtimes.checks import check, port_unreachable
 from hushkube.node.runtimes.cri import configs
@@ -26,13 +27,12 @@ from hushkube.node.runtimes.cri.sessions import LateAttachment, open_session, tr
 from hushkube.node.runtimes.cri.volumes import ContainerVolumes
 from hushkube.node.runtimes.folders import PodFolder
 from hushkube.node.runtimes.logs import no_news, read_log
-from hushkube.node.runtimes.protocol import Blocked, Launch, Output, Purpose, Result, Run, Session, Tenant
+from hushkube.node.runtimes.protocol import HOOKS, Blocked, Launch, Output, Purpose, Result, Run, Session, Tenant
 
 if TYPE_CHECKING:
     from hushkube.node.runtimes.cri.runtime import CriRuntime
 
 NO_SANDBOX = "FailedCreatePodSandBox"
-HOOKS = ("postStart", "preStop")
 
 
 class CriSandbox:
@@ -83,8 +83,7 @@ class CriSandbox:
 
     async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
         if "exec" not in handler:
-            spec = spec_of(self._tenant.pod, run.container)
-            return await check(handler, spec, self._network.address, self._network.dial)
+            return await check(handler, purpose, self._network.address, self._network.dial)
         if purpose not in HOOKS and not self._containerd.up.is_set():
             return Result(False, self._containerd.trouble, void=True)
         try:
@@ -135,7 +134,7 @@ class CriSandbox:
         try:
             if not self._id:
                 self._folder.path.mkdir(exist_ok=True)
-                opening = partial(self._pod.open_sandbox, self._config(), self._handler, self._vacate)
+                opening = partial(self._pod.open_sandbox, self._config(), self._handler, self._make_way)
                 status = await self._pod.change(opening)
                 await self._network.prepare(status.network.ip)
                 self._write_hosts()
@@ -153,19 +152,24 @@ class CriSandbox:
         await self._runtime.exits.of(sandbox_id)
         self._id = ""
         self._tenant.tell("", "Normal", "SandboxChanged", "Pod sandbox changed, it will be killed and re-created.")
+        self._tenant.sandbox_lost()
         await self._pod.change(self._release)
         self._tenant.refresh()
 
     async def _resize(self) -> None:
         for name, (_, live) in list(self._runs.items()):
             await live.found.wait()
-            if not live.over and (wanted := self._resources(name)) != live.resources:
+            spec = spec_of(self._tenant.pod, name)
+            if live.over or needs_restart(live.sized_as, spec):
+                continue
+            if (wanted := self._resources(name)) != live.resources:
                 try:
                     await self._containerd.insist("UpdateContainerResources", container_id=live.id, linux=wanted)
                 except OSError as error:
                     if not live.over:
-                        raise Blocked("ResizeError", f"cannot resize {name}: {error}", retry=True) from None
+                        raise Blocked(RESIZE_ERROR, f"cannot resize {name}: {error}", retry=True) from None
                 live.resources = wanted
+            live.sized_as = spec.get("resources", EMPTY)
 
     async def _start(self, launch: Launch) -> LiveRun:
         image = await self._runtime.images.get(self._tenant, launch.spec)
@@ -178,6 +182,7 @@ class CriSandbox:
             raise
         live = self._watch(launch.run, container_id)
         live.resources = resources
+        live.sized_as = launch.spec.get("resources", EMPTY)
         return live
 
     async def _create(self, launch: Launch, image: Message, resources: Fields) -> str:
@@ -221,6 +226,11 @@ class CriSandbox:
     async def _release(self) -> None:
         await self._vacate()
         await self._pod.remove()
+
+    async def _make_way(self) -> None:
+        """For a new sandbox."""
+        self._tenant.sandbox_lost()
+        await self._vacate()
 
     async def _vacate(self) -> None:
         """Exit codes and last lines would be lost with the sandbox."""

@@ -19,7 +19,7 @@ async def try_command(containerd: Containerd, container_id: str, command: list[s
             "ExecSync", None, container_id=container_id, cmd=command
         )
     except Refused as error:
-        return Result(False, str(error))
+        return Result(False, str(error), errored=True)
     except Away as error:
         return Result(False, str(error), void=True)
     return Result(done.exit_code == 0, (done.stdout + done.stderr)[:MAX_PROBE_OUTPUT].decode(errors="replace"))

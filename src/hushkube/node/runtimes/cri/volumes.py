@@ -12,7 +12,7 @@ from pathlib import Path
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.api.quantity import whole
 from hushkube.node.keeper import syscalls
-from hushkube.node.pods.environment import CONFIG_ERROR
+from hushkube.node.pods.expansion import CONFIG_ERROR
 from hushkube.node.runtimes.cri.messages import Fields
 from hushkube.node.runtimes.protocol import Blocked, Launch
 from hushkube.node.volumes.mounts import Place, Volumes

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.node.keeper.requests import Command, Confinement
@@ -34,7 +35,18 @@ def command_of(pod: Object, launch: Launch, mounts: Sequence[Mount] | None, hidd
     confinement = None if mounts is None else Confinement(mounts, list(hidden), name, *_identity(pod, spec))
     folder = os.path.join("/", spec.get("workingDir", ""))
     streams = spec.get("stdin", False), spec.get("tty", False)
-    return Command(list(launch.argv), variables | dict(launch.variables), folder, *streams, confinement=confinement)
+    command = Command(list(launch.argv), variables | dict(launch.variables), folder, *streams, confinement=confinement)
+    may_escalate = dig(spec, "securityContext", "allowPrivilegeEscalation") is not False
+    return command._replace(no_new_privileges=confinement is not None and not may_escalate)
+
+
+def scratch_folders(container: Object, mounted: Collection[str]) -> list[str]:
+    """The folders that a sandbox makes writable although no volume is there: `readOnlyRootFilesystem` covers them."""
+    folders = [folder for folder in ("/tmp", "/var/tmp") if os.path.isdir(folder)]
+    working_folder = os.path.normpath(os.path.join("/", container.get("workingDir", "")))
+    if not os.path.exists(working_folder):
+        folders.append(working_folder)
+    return [folder for folder in folders if not any(Path(folder).is_relative_to(target) for target in mounted)]
 
 
 def ignored_fields(pod: Object, *, confined: bool, networked: bool) -> list[str]:
@@ -63,6 +75,8 @@ def _ignored(spec: Object, *, confined: bool, networked: bool) -> Iterator[str]:
                 yield "containers[].volumeMounts"
             if mount.get("mountPropagation", "None") != "None":
                 yield "containers[].volumeMounts[].mountPropagation"
+            if mount.get("recursiveReadOnly", "Disabled") != "Disabled":
+                yield "containers[].volumeMounts[].recursiveReadOnly"
 
 
 def _security(holder: Object, prefix: str, *, confined: bool) -> Iterator[str]:

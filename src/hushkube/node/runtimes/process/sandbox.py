@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushkube.api.objects import Object
+from hushkube.api.objects import Object, dig
 from hushkube.api.status import BadRequest
 from hushkube.link.messages import Exec, Logs
 from hushkube.node.keeper import requests
@@ -19,11 +19,11 @@ from hushkube.node.keeper.requests import Command, as_file
 from hushkube.node.network.pod import PodNetwork
 from hushkube.node.network.resolver import hosts_file
 from hushkube.node.pods.specs import spec_of
-from hushkube.node.processes import Process
+from hushkube.node.processes import Process, has_no_new_privileges
 from hushkube.node.runtimes.checks import MAX_PROBE_OUTPUT, check, port_unreachable
 from hushkube.node.runtimes.folders import PodFolder, remove_pod_folder
 from hushkube.node.runtimes.logs import read_log
-from hushkube.node.runtimes.process.commands import command_of
+from hushkube.node.runtimes.process.commands import command_of, scratch_folders
 from hushkube.node.runtimes.process.keeper_client import NotStarted, handshake, receive
 from hushkube.node.runtimes.process.logs import news_of
 from hushkube.node.runtimes.process.runs import LiveRun, RunRecord, records_in
@@ -36,6 +36,10 @@ if TYPE_CHECKING:
 
 NAME_CACHE = "/var/run/nscd"
 """Through it, the host would answer a pod's lookups."""
+OLD_KEEPER = (
+    "The node's keeper process is from an earlier hushkube, and does not act on allowPrivilegeEscalation: "
+    "stop the node with its pods, and start it again"
+)
 
 
 class ProcessSandbox:
@@ -44,11 +48,15 @@ class ProcessSandbox:
         self._home = PodFolder(runtime.pods, tenant)
         self._folder = self._home.path
         self._volumes = Volumes(self._folder / "volumes", tenant, runtime.uplink, runtime.claims)
+        self._inherited = False  # whether the tenant's earlier runs, if any, were in this sandbox
         self._network = self._find_network()
         self._etc: list[str] = []  # the names of the files that replace the host's
         self._live: dict[Run, LiveRun] = {}
 
     async def prepare(self) -> str:
+        if not self._inherited:
+            self._inherited = True
+            self._tenant.sandbox_lost()
         self._keeper.wake()
         try:
             (self._folder / "shm").mkdir(parents=True, exist_ok=True)
@@ -91,7 +99,7 @@ class ProcessSandbox:
 
     async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
         if "exec" not in handler:
-            return await check(handler, self._spec(run), self._network.address, self._network.dial)
+            return await check(handler, purpose, self._network.address, self._network.dial)
         output = b""
         try:
             async with self.session(run, Exec(run.container, handler["exec"].get("command") or [""])) as session:
@@ -100,7 +108,7 @@ class ProcessSandbox:
                         output = (output + data)[:MAX_PROBE_OUTPUT]
                 return Result(await session.wait() == 0, output.decode(errors="replace"))
         except BadRequest as error:
-            return Result(False, error.message)
+            return Result(False, error.message, errored=True)
 
     def logs(self, run: Run, request: Logs) -> Output:
         return read_log(self._home.of(run), request, news_of(self._keeper, self._home.of(run)))
@@ -146,6 +154,8 @@ class ProcessSandbox:
                 shim, child = map(Process.of, await handshake(connection))
                 environment = [os.fsencode(f"{name}={value}") for name, value in command.variables.items()]
                 record = RunRecord(shim, child, self._runtime.confines, command.folder, environment, command.networked)
+                if command.no_new_privileges and not has_no_new_privileges(shim):
+                    self._tenant.tell(launch.run.container, "Warning", "FieldsIgnored", OLD_KEEPER)
                 record.save(folder)
                 connection.send(requests.COMMAND)
         return record
@@ -163,6 +173,11 @@ class ProcessSandbox:
         mounts = list(self._volumes.mounts(launch))
         taken = {mount.target for mount in mounts}
         mounts += [Mount(str(source), target, False) for target, source in own.items() if target not in taken]
+        if dig(launch.spec, "securityContext", "readOnlyRootFilesystem"):
+            for number, target in enumerate(scratch_folders(launch.spec, taken)):
+                cover = folder / f"empty.{number}"
+                cover.mkdir()
+                mounts.append(Mount(str(cover), target, True))
         return command_of(self._tenant.pod, launch, mounts, [*self._runtime.hidden, NAME_CACHE])
 
     def _write_etc(self) -> list[str]:
@@ -179,6 +194,7 @@ class ProcessSandbox:
         """An earlier agent's containers hold the pod's namespace, if any of them still runs."""
         for record in records_in(self._folder):
             if (namespace := record.shim.open_entry("ns/net")) is not None:
+                self._inherited = True
                 if record.networked:
                     return PodNetwork(self._runtime.network, self._tenant.pod, namespace, on_host=False)
                 os.close(namespace)

@@ -17,6 +17,7 @@ from hushkube.link.messages import Channel, Exec
 from hushkube.node.descriptors import readable, write_all
 from hushkube.node.keeper import requests, syscalls
 from hushkube.node.keeper.requests import Command, as_file, memory_file
+from hushkube.node.processes import has_no_new_privileges
 from hushkube.node.runtimes.logs import Cursor, tail
 from hushkube.node.runtimes.process.keeper_client import KeeperClient, NotSpawned, handshake, receive
 from hushkube.node.runtimes.process.logs import read_from
@@ -116,6 +117,7 @@ async def execute(keeper: KeeperClient, run: LiveRun, request: Exec) -> AsyncIte
     if request.tty:
         variables.setdefault("TERM", "xterm")
     command = Command(request.command, variables, record.working_folder, tty=request.tty, networked=record.networked)
+    command = command._replace(no_new_privileges=has_no_new_privileges(record.shim))
     with ExitStack() as ours:
         with ExitStack() as theirs:
             session, files = _terminal(record, ours, theirs) if request.tty else _pipes(request, ours, theirs)

@@ -1,0 +1,41 @@
+"""What the kubelet makes of a probe or a hook before it asks a runtime, and so what holds on every runtime."""
+
+from __future__ import annotations
+
+from hushkube.api.objects import Object
+from hushkube.node.pods.expansion import probe_command
+from hushkube.node.runtimes.protocol import HOOKS, Blocked, Purpose
+
+NETWORK_ACTIONS = ("httpGet", "tcpSocket", "grpc")
+
+
+class Unusable(Exception):
+    """The probe or hook cannot be carried out as it is written."""
+
+
+def resolve(handler: Object, purpose: Purpose, container: Object) -> Object:
+    """The handler with its port as a number, and with the variables in a probe's command expanded."""
+    if "exec" in handler:
+        return handler if purpose in HOOKS else _with_variables(handler, container)
+    if purpose in HOOKS and "httpGet" not in handler:
+        raise Unusable("invalid handler: a hook can only use exec, httpGet or sleep")
+    for kind in NETWORK_ACTIONS:
+        if kind in handler:
+            return {**handler, kind: {**handler[kind], "port": _port_number(handler[kind]["port"], container)}}
+    raise Unusable("it has no handler")
+
+
+def _with_variables(probe: Object, container: Object) -> Object:
+    try:
+        return {**probe, "exec": {"command": probe_command(probe["exec"].get("command", ()), container)}}
+    except Blocked as error:
+        raise Unusable(error.message) from None
+
+
+def _port_number(port: int | str, container: Object) -> int:
+    if isinstance(port, int):
+        return port
+    for declared in container.get("ports", ()):
+        if declared.get("name") == port:
+            return int(declared["containerPort"])
+    raise Unusable(f'the container has no port named "{port}"')

@@ -1,0 +1,98 @@
+"""Whether a pod's new resources fit its node, and what they ask of a running container. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+from hushkube.api.fit import Demand, Usage
+from hushkube.api.objects import EMPTY, Object, dig
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
+PENDING = "PodResizePending"
+IN_PROGRESS = "PodResizeInProgress"
+DEFERRED = "Deferred"
+INFEASIBLE = "Infeasible"
+RESIZE_ERROR = "ResizeError"
+
+_RESIZABLE = ("memory", "cpu")
+_FIELDS = {"initContainers": "initContainerStatuses", "containers": "containerStatuses"}
+
+Sizes = Mapping[str, Object]
+"""The `resources` of containers, by their names."""
+
+
+class PendingResize(NamedTuple):
+    """Why the node has not granted the resources that a generation of a pod asks for."""
+
+    reason: str
+    message: str
+    generation: int
+
+    def condition(self) -> Object:
+        told = {"reason": self.reason, "message": self.message, "observedGeneration": self.generation}
+        return {"type": PENDING, "status": "True", **told}
+
+
+def sizes_of(pod: Object) -> Sizes:
+    return {spec["name"]: spec.get("resources", EMPTY) for field in _FIELDS for spec in pod["spec"].get(field, ())}
+
+
+def reported_sizes(pod: Object) -> Sizes:
+    """What an earlier agent had granted, as far as the pod's status tells."""
+    sizes = dict(sizes_of(pod))
+    for field in _FIELDS.values():
+        for status in dig(pod, "status", field) or ():
+            name = status["name"]
+            if "resources" in status:
+                sizes[name] = status["resources"]
+            if "allocatedResources" in status:
+                sizes[name] = {**sizes.get(name, EMPTY), "requests": status["allocatedResources"]}
+    return sizes
+
+
+def with_sizes(pod: Pod, sizes: Sizes) -> Pod:
+    """The pod as it would be with these resources. It is the same object if it has them."""
+    if sizes_of(pod) == sizes:
+        return pod
+    spec: Object = pod["spec"]
+    resized = {
+        field: [{**container, "resources": sizes.get(container["name"], EMPTY)} for container in spec[field]]
+        for field in _FIELDS
+        if field in spec
+    }
+    return cast("Pod", {**pod, "spec": {**spec, **resized}})
+
+
+def obstacle(held: Demand, wanted: Demand, usage: Usage, capacity: Mapping[str, int]) -> tuple[str, str] | None:
+    """The kubelet's reason and message, if a pod cannot grow now. `usage` includes what it holds."""
+    before = dict(held.requests)
+    after = dict(wanted.requests)
+    growing = [name for name in _RESIZABLE if after.get(name, 0) > before.get(name, 0)]
+    for name in growing:
+        if after[name] > capacity.get(name, 0):
+            amounts = f"requested: {after[name]}, capacity: {capacity.get(name, 0)}"
+            return INFEASIBLE, f"Node didn't have enough capacity: {name}, {amounts}"
+    for name in sorted(growing):
+        others = usage.requested.get(name, 0) - before.get(name, 0)
+        if others + after[name] > capacity[name]:
+            amounts = f"requested: {after[name]}, used: {others}, capacity: {capacity[name]}"
+            return DEFERRED, f"Node didn't have enough resource: {name}, {amounts}"
+    return None
+
+
+def precedence(pod: Object) -> tuple[int, bool]:
+    """Sorts first the pod whose resize is to have room that comes free."""
+    return -pod["spec"].get("priority", 0), dig(pod, "status", "qosClass") != "Guaranteed"
+
+
+def needs_restart(running_with: Object, container: Object) -> bool:
+    """Whether the container's `resizePolicy` forbids to give it its resources while it runs with those."""
+    return any(
+        dig(running_with, side, policy["resourceName"]) != dig(container, "resources", side, policy["resourceName"])
+        for policy in container.get("resizePolicy", ())
+        if policy["restartPolicy"] == "RestartContainer"
+        for side in ("requests", "limits")
+    )
