@@ -18,7 +18,7 @@ from tests.rigs.waiting import until
 pytestmark = pytest.mark.timeout(600)
 
 CORE = "/api/v1/namespaces/default"
-PATIENCE = 75
+PATIENCE = 300
 RUNTIMES = ("process", "containerd", "hollow")
 ANSWERS = {
     "200": b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n",

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.fit import Demand, Usage, capacity_of, demand_of, misfit
 from hushkube.api.objects import dig, is_deleting, is_finished, key_of
-from hushkube.node.pods.resizing import PendingResize, obstacle, precedence, reported_sizes, sizes_of, with_sizes
+from hushkube.api.resizes import reported_sizes, sizes_of, with_sizes
+from hushkube.node.pods.resizing import PendingResize, obstacle, precedence
 from hushkube.node.pods.states import Finished, Verdict
 from hushkube.node.pods.worker import PodWorker
 

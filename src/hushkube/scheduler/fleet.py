@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from hushkube.api.fit import Demand, Usage, capacity_of, demand_of
 from hushkube.api.memo import by_identity
 from hushkube.api.objects import Key, Object, controller_of, is_deleting, key_of, labels_of
+from hushkube.api.resizes import demand_while_pending
 from hushkube.api.selector_index import SelectorIndex
 from hushkube.scheduler.rules import NamespaceLabels, Rule, mirrors_of
 
@@ -42,7 +43,8 @@ class Resident(NamedTuple):
     def of(cls, pod: Object) -> Resident:
         reference = controller_of(pod)
         owner, priority = reference["uid"] if reference else "", pod["spec"].get("priority", 0)
-        demand = _demand(*map(pod["spec"].get, ("containers", "initContainers", "resources", "overhead")))
+        parts = map(pod["spec"].get, ("containers", "initContainers", "resources", "overhead"))
+        demand = demand_while_pending(pod) or _demand(*parts)
         return cls(key_of(pod), labels_of(pod), demand, priority, owner, mirrors_of(pod), is_deleting(pod))
 
 

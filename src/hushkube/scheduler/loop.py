@@ -12,6 +12,7 @@ from hushkube.api import kinds
 from hushkube.api.claims import by_claim
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import EMPTY, Key, Object, T, dig, is_deleting, is_finished, key_of, labels_of
+from hushkube.api.resizes import demand_while_pending
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client
 from hushkube.env import Env
@@ -95,7 +96,10 @@ class Scheduler:
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old["spec"] == new["spec"] and is_finished(old) == is_finished(new):
             before, after = old["metadata"], new["metadata"]
-            if all(before.get(name) == after.get(name) for name in ("labels", "deletionTimestamp", "ownerReferences")):
+            same = all(
+                before.get(name) == after.get(name) for name in ("labels", "deletionTimestamp", "ownerReferences")
+            )
+            if same and demand_while_pending(old) == demand_while_pending(new):
                 return
         key = key_of(new or old or EMPTY)
         if new is not None and not is_finished(new) and "nodeName" in new["spec"]:

@@ -4,6 +4,7 @@ import pytest
 
 from hushkube.node.pods.expansion import CommandSize, expand, expand_words, probe_command, sub_path_of
 from hushkube.node.runtimes.protocol import Blocked
+from tests.rigs.limits import stated
 from tests.rigs.nodes import container, is_ready, main, running_node, waiting_reason
 from tests.rigs.waiting import eventually
 
@@ -35,22 +36,27 @@ def test_a_text_is_refused_before_it_is_built():
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(
-    ("words", "why"),
-    [
-        (["x" * 131071] * 15, None),
-        (["x" * 131072], "argument 0 is too long"),
-        (["", "é" * 65536], "argument 1 is too long"),
-        (["x" * 131071] * 16, "up to argument 15, is too long: Linux takes less than 2048 KiB"),
-    ],
-    ids=["most", "string", "bytes", "total"],
-)
-def test_arguments_have_the_kernels_limits(words, why):
-    if why is None:
-        assert expand_words(words, {}, CommandSize()) == words
-    else:
-        with pytest.raises(Blocked, match=why):
-            expand_words(words, {}, CommandSize())
+def test_an_argument_has_the_kernels_limit_in_bytes():
+    limit = stated("One argument or variable of a container, after `$(VAR)` is expanded and with a closing NUL")
+    assert expand_words(["$(A)"], {"A": "x" * (limit - 1)}, CommandSize()) == ["x" * (limit - 1)]
+    for word in ("x" * limit, "é" * (limit // 2)):
+        with pytest.raises(Blocked, match="argument 1 is too long"):
+            expand_words(["", word], {}, CommandSize())
+
+
+def test_all_arguments_together_have_the_kernels_limit():
+    words = ["x" * (1024 - 9)] * (stated("All of them together, with 8 bytes more for each") // 1024)
+    assert expand_words(words, {}, CommandSize()) == words
+    with pytest.raises(Blocked, match="up to argument 2047, is too long"):
+        expand_words([f"{words[0]}x", *words[1:]], {}, CommandSize())
+
+
+def test_a_sub_path_has_the_kernels_limit():
+    mount = {"mountPath": "/v", "subPathExpr": "$(A)"}
+    longest = "x" * (stated("A `subPath`, with a closing NUL") - 1)
+    assert sub_path_of(mount, {"A": longest}) == longest
+    with pytest.raises(Blocked, match="is too long"):
+        sub_path_of(mount, {"A": longest[1:] + "é"})
 
 
 def test_a_probe_sees_only_what_is_written_in_env():

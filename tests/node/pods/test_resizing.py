@@ -63,6 +63,18 @@ async def test_a_deferred_resize_is_granted_when_there_is_room(tmp_path, rival):
         assert (await pods.finish("late", container(resources=asking(25))))["status"]["reason"] == "OutOfcpu"
 
 
+async def test_the_scheduler_keeps_room_for_a_deferred_resize_and_none_for_an_infeasible_one(tmp_path):
+    async with running_node(tmp_path, controllers="*") as pods:
+        await run(pods, "a", 1)
+        await run(pods, "rival", 16)
+        assert size(await resize(pods, "a", asking(20))) == (1, "Deferred")
+        await pods.run("new", container(resources=asking(1)), nodeName="")
+        await asyncio.sleep(5)
+        assert "nodeName" not in (await pods.get("new"))["spec"]
+        await resize(pods, "a", asking(33))
+        await pods.until("new")
+
+
 async def test_room_goes_to_the_higher_priority_and_then_to_the_longer_wait(tmp_path):
     async with running_node(tmp_path) as pods:
         await run(pods, "rival", 29)

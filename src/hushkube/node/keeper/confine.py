@@ -87,6 +87,8 @@ class _View:
                 self._open_up(existing)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             _create(path, folder=folder)
+        elif os.path.isdir(path) != folder:
+            raise ValueError(f"cannot mount on {path}: only one of the two is a directory")
 
     def provide(self, working_folder: str) -> None:
         """One that the host lacks would have been in the image, so it is made, and can be written to."""

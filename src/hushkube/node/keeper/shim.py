@@ -61,6 +61,7 @@ def spawn(
             failure = NOT_STARTED
             _become_shim(command, files, agent, [network.node] if network else [], container=container)
     except (OSError, ValueError) as error:
+        failure = NOT_STARTED if isinstance(error, ValueError) else failure
         agent.send(failure + os.fsencode(_explain(error))[:2000])
     finally:
         os._exit(0)

@@ -3,25 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple
 
 from hushkube.api.fit import Demand, Usage
-from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.api.objects import Object, dig
+from hushkube.api.resizes import DEFERRED, INFEASIBLE, PENDING
 
-if TYPE_CHECKING:
-    from hushkube.api.generated.types import Pod
-
-PENDING = "PodResizePending"
-IN_PROGRESS = "PodResizeInProgress"
-DEFERRED = "Deferred"
-INFEASIBLE = "Infeasible"
 RESIZE_ERROR = "ResizeError"
 
 _RESIZABLE = ("memory", "cpu")
-_FIELDS = {"initContainers": "initContainerStatuses", "containers": "containerStatuses"}
-
-Sizes = Mapping[str, Object]
-"""The `resources` of containers, by their names."""
 
 
 class PendingResize(NamedTuple):
@@ -34,36 +24,6 @@ class PendingResize(NamedTuple):
     def condition(self) -> Object:
         told = {"reason": self.reason, "message": self.message, "observedGeneration": self.generation}
         return {"type": PENDING, "status": "True", **told}
-
-
-def sizes_of(pod: Object) -> Sizes:
-    return {spec["name"]: spec.get("resources", EMPTY) for field in _FIELDS for spec in pod["spec"].get(field, ())}
-
-
-def reported_sizes(pod: Object) -> Sizes:
-    """What an earlier agent had granted, as far as the pod's status tells."""
-    sizes = dict(sizes_of(pod))
-    for field in _FIELDS.values():
-        for status in dig(pod, "status", field) or ():
-            name = status["name"]
-            if "resources" in status:
-                sizes[name] = status["resources"]
-            if "allocatedResources" in status:
-                sizes[name] = {**sizes.get(name, EMPTY), "requests": status["allocatedResources"]}
-    return sizes
-
-
-def with_sizes(pod: Pod, sizes: Sizes) -> Pod:
-    """The pod as it would be with these resources. It is the same object if it has them."""
-    if sizes_of(pod) == sizes:
-        return pod
-    spec: Object = pod["spec"]
-    resized = {
-        field: [{**container, "resources": sizes.get(container["name"], EMPTY)} for container in spec[field]]
-        for field in _FIELDS
-        if field in spec
-    }
-    return cast("Pod", {**pod, "spec": {**spec, **resized}})
 
 
 def obstacle(held: Demand, wanted: Demand, usage: Usage, capacity: Mapping[str, int]) -> tuple[str, str] | None:

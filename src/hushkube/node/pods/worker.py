@@ -9,12 +9,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig, is_deleting, is_finished, key_of, parse_time, timestamp
+from hushkube.api.resizes import IN_PROGRESS
 from hushkube.client.events import Severity
 from hushkube.clock import Timer
 from hushkube.node.pods import order
 from hushkube.node.pods.container import Container
 from hushkube.node.pods.environment import pod_field, resource_field
-from hushkube.node.pods.resizing import IN_PROGRESS, RESIZE_ERROR, PendingResize
+from hushkube.node.pods.resizing import RESIZE_ERROR, PendingResize
 from hushkube.node.pods.setup import Setup
 from hushkube.node.pods.states import (
     CREATING,
