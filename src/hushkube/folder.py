@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -39,6 +39,20 @@ def locked_folder(path: Path) -> Iterator[None]:
         os.close(lock)
 
 
+@contextmanager
+def reading_folder(path: Path) -> Iterator[None]:
+    """Keep servers out of a folder without writing to it. Raises FolderInUse if one is there."""
+    with ExitStack() as stack:
+        try:
+            lock = stack.enter_context((path / "lock").open("rb"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise FolderInUse(f"the data folder {path} is locked, in use by another process") from None
+        except OSError:
+            pass  # no server has been there, or whatever reads the folder next says why it cannot
+        yield
+
+
 def write_file(path: Path, data: bytes, mode: int = 0o600, *, durable: bool = False) -> None:
     with replacing(path, mode, durable=durable) as file:
         file.write(data)
@@ -54,7 +68,7 @@ def replacing(path: Path, mode: int = 0o600, *, durable: bool = False) -> Iterat
             yield file
             if durable:
                 file.flush()
-                os.fsync(file.fileno())
+                _sync(file.fileno())
         draft.replace(path)
     except BaseException:
         draft.unlink(missing_ok=True)
@@ -63,10 +77,19 @@ def replacing(path: Path, mode: int = 0o600, *, durable: bool = False) -> Iterat
         _sync_folder(path.parent)
 
 
+def _sync(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's cache."""
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        with suppress(OSError):  # some file systems cannot
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)
+
+
 def _sync_folder(path: Path) -> None:
     with suppress(OSError):  # some file systems cannot
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _sync(descriptor)
         finally:
             os.close(descriptor)

@@ -27,7 +27,7 @@ class _Formatter(logging.Formatter):
 
 
 def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
-    """SIGINT or SIGTERM sets the event that `main` is given. A second one cancels it."""
+    """Any of the `stop_signals` sets the event that `main` is given. A second one cancels it."""
     _set_up_process()
     try:
         uvloop.run(_supervise(main))
@@ -45,6 +45,13 @@ def run_until_stopped(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
         sys.exit(1)
 
 
+def stop_signals() -> list[signal.Signals]:
+    """A terminal that closes counts as Ctrl-C, unless SIGHUP is ignored, as under nohup."""
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        return [signal.SIGINT, signal.SIGTERM]
+    return [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+
+
 async def _supervise(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
     stop, loop, task = asyncio.Event(), asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
@@ -58,7 +65,7 @@ async def _supervise(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
         elif loop.time() - asked_at > 0.25:  # a parent such as make passes on the signal that its group already got
             task.cancel()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in stop_signals():
         loop.add_signal_handler(number, on_signal)
     loop.set_exception_handler(_on_loop_error)
     loop.call_soon(collect_briefly)  # at the first wait, by when `main` has imported what it needs

@@ -11,7 +11,7 @@ def printable(text: str) -> str:
 
 
 def say(text: str, file: TextIO | None = None) -> None:
-    with suppress(BrokenPipeError):  # a cluster outlives a reader such as `head`
+    with suppress(OSError):  # a cluster outlives a reader such as `head`, and a terminal that has closed
         print(printable(text), file=file, flush=True)
 
 

@@ -140,7 +140,7 @@ SPOILED = {
         repacked(lambda text: text.replace(b'"revision":', b'"revision":' + b"9" * 18, 1)),
         "revision",
     ),
-    "newer": (repacked(lambda text: text.replace(b'"format":1', b'"format":2', 1)), "from a newer hushkube"),
+    "newer": (repacked(lambda text: text.replace(b'"format":1', b'"format":3', 1)), "from a newer hushkube"),
 }
 
 

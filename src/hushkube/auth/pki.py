@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import logging
+import re
 import secrets
 import ssl
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hushkube.clock import Clock
 from hushkube.errors import FatalError
@@ -24,7 +26,12 @@ CHECK_SECONDS = 86400
 _NO_CHECK_TIME = ssl.VerifyFlags(0x200000)
 """OpenSSL's flag. The authenticator checks a client certificate's dates at each request, and can answer 401."""
 SHARED_FILES = ("ca.key", "ca.crt", "admin.token", "token.key")
-
+_CURES = {
+    "ca.key": "remove it and ca.crt to make a new CA, after which nodes must join again and kubeconfigs be replaced",
+    "ca.crt": "remove it, and it is made again from ca.key",
+    "admin.token": "remove it to make a new token, which the folder's kubeconfig then gets",
+    "token.key": "remove it to make a new key, which ends the tokens of service accounts",
+}
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +40,11 @@ def check_keys(folder: Path, keys: Mapping[str, bytes], source: str) -> None:
     """Refuse a folder that has the keys of another cluster. `source` says where these come from."""
     if missing := [name for name in SHARED_FILES if not keys.get(name)]:
         raise FatalError(f"{source} lacks the cluster's {missing[0]}")
-    if any((folder / name).exists() and (folder / name).read_bytes() != keys[name] for name in SHARED_FILES):
+    present = [name for name in SHARED_FILES if (folder / name).exists()]
+    differing = [name for name in present if (folder / name).read_bytes() != keys[name]]
+    if differing and len(differing) < len(present):
+        raise FatalError(f"{folder / differing[0]} is not the one in {source}: remove it, and that one is used")
+    if differing:
         raise FatalError(
             f"{folder} holds the keys of another cluster than {source} does: choose another --data-dir, or move it away"
         )
@@ -54,13 +65,16 @@ class Pki:
         self._folder, self._now = folder, now
         folder.mkdir(mode=0o700, exist_ok=True)
         if (folder / "ca.crt").exists() and not (folder / "ca.key").exists():
-            raise self._damaged("ca.key is missing")
+            raise self._damaged("ca.key", "is missing")
         self._ca_key = self._file("ca.key", _new_key)
         self.ca_pem = self._file("ca.crt", self._new_authority).decode(errors="replace")
         self.admin_token = self._file("admin.token", lambda: secrets.token_urlsafe(32).encode()).decode().strip()
         self._token_key = self._file("token.key", _new_key)
         self.authority = self.ca_pem.encode(), self._ca_key
         """The CA's certificate and its key."""
+        self._digest = hashlib.sha256(b"\0".join(self.files().values())).hexdigest()
+        if self._server_heading().get("keys") != self._digest:
+            self._check()
 
     def files(self) -> dict[str, bytes]:
         """What all servers of a cluster share, and a backup keeps."""
@@ -77,11 +91,13 @@ class Pki:
         context.verify_flags |= _NO_CHECK_TIME
         context.num_tickets = 0  # they are a part of each handshake's cost, and Kubernetes clients resume no session
         context.set_alpn_protocols(["http/1.1"])
+        context.load_verify_locations(cadata=self.ca_pem)
         try:
-            context.load_verify_locations(cadata=self.ca_pem)
             context.load_cert_chain(self._server_file(sorted(set(hosts))))
-        except (ValueError, TypeError, ssl.SSLError) as error:
-            raise self._damaged(error) from None
+        except ssl.SSLError:
+            log.warning("%s was damaged, and is made anew", self._folder / "server.pem")
+            (self._folder / "server.pem").unlink()
+            context.load_cert_chain(self._server_file(sorted(set(hosts))))
         return context
 
     async def keep_renewing(self, context: ssl.SSLContext, hosts: Sequence[str], clock: Clock) -> None:
@@ -97,18 +113,47 @@ class Pki:
     def _server_file(self, hosts: list[str]) -> Path:
         """The key and certificate, after a first line that says what they were made for."""
         path = self._folder / "server.pem"
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            made = json.loads(path.read_text().partition("\n")[0])
+        with suppress(LookupError, TypeError):
+            made = self._server_heading()
             current = 0 <= self._now - made["at"] < RENEW_AFTER_DAYS * 86400
-            if current and made["hosts"] == hosts and made["ca"] == self.ca_pem:
+            if current and made["hosts"] == hosts and made["keys"] == self._digest:
                 return path
         from hushkube import certificates
 
         key = _new_key()
         certificate = certificates.issue(self.authority, key, "hushkube", now=self._now, days=SERVER_DAYS, hosts=hosts)
-        heading = json.dumps({"at": self._now, "hosts": hosts, "ca": self.ca_pem})
+        heading = json.dumps({"at": self._now, "hosts": hosts, "keys": self._digest})
         write_file(path, f"{heading}\n".encode() + key + certificate, durable=True)
         return path
+
+    def _server_heading(self) -> dict[str, Any]:
+        """Its `keys` is the digest of the shared files as they were when they were last found sound."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads((self._folder / "server.pem").read_text().partition("\n")[0]))
+        return {}
+
+    def _check(self) -> None:
+        from cryptography import x509
+        from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+
+        from hushkube import certificates
+
+        if not re.fullmatch(r"[!-~]+", self.admin_token):
+            raise self._damaged("admin.token", "is not one word")
+        for name, pem in (("ca.key", self._ca_key), ("token.key", self._token_key)):
+            try:
+                certificates.load_key(pem)
+            except (ValueError, TypeError, UnsupportedAlgorithm):
+                raise self._damaged(name, "is not an elliptic-curve key") from None
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_verify_locations(cadata=self.ca_pem)
+            authority = x509.load_pem_x509_certificate(self.ca_pem.encode())
+            if authority.issuer == authority.subject:
+                authority.verify_directly_issued_by(authority)
+        except (ValueError, ssl.SSLError, InvalidSignature, UnsupportedAlgorithm):
+            raise self._damaged("ca.crt", "is not a sound certificate") from None
+        if authority.public_key() != certificates.load_key(self._ca_key).public_key():
+            raise self._damaged("ca.key", "is not the key of ca.crt")
 
     def _file(self, name: str, make: Callable[[], bytes]) -> bytes:
         path = self._folder / name
@@ -116,7 +161,7 @@ class Pki:
             write_file(path, make(), durable=True)
         data = path.read_bytes()
         if not data.strip() or not data.isascii():
-            raise self._damaged(f"{name} is empty or not text")
+            raise self._damaged(name, "is empty or not text")
         return data
 
     def _new_authority(self) -> bytes:
@@ -124,13 +169,12 @@ class Pki:
 
         try:
             return certificates.new_authority(self._ca_key, self._now)
-        except ValueError as error:
-            raise self._damaged(error) from None
+        except (ValueError, TypeError):
+            raise self._damaged("ca.key", "is not an elliptic-curve key") from None
 
-    def _damaged(self, why: object) -> FatalError:
+    def _damaged(self, name: str, fault: str) -> FatalError:
         return FatalError(
-            f"the keys in {self._folder} are damaged ({why}): put back a copy, or remove that folder to make new "
-            "ones, which ends every token and certificate"
+            f"the keys in {self._folder} are damaged: {name} {fault}. Put back a copy of it, or {_CURES[name]}"
         )
 
 

@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 import sqlite3
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.auth.pki import SHARED_FILES, check_keys, install_keys
 from hushkube.cli.places import SERVER_ID
+from hushkube.cli.restoring import check_not_half_restored, restoring
 from hushkube.errors import FatalError
-from hushkube.folder import FolderInUse, locked_folder
+from hushkube.folder import FolderInUse, reading_folder
 from hushkube.metrics import Metrics
+from hushkube.node.state import VOLUMES
+from hushkube.node.volumes.files import remove_folder
 from hushkube.store import database
-from hushkube.store.backup import Backup, lines_of, restored_revision, save
+from hushkube.store.backup import Backup, Contents, lines_of, restored_revision, save
 from hushkube.store.cache import open_store
 from hushkube.store.sqlite import open_sqlite
 
@@ -24,18 +32,15 @@ if TYPE_CHECKING:
 def is_stopped(folder: Path) -> bool:
     """Whether no server uses the folder. One that is not there counts as stopped, and is not made."""
     try:
-        if (folder / "lock").exists():
-            with locked_folder(folder):
-                pass
+        with reading_folder(folder):
+            return True
     except FolderInUse:
         return False
-    except FatalError:
-        pass  # whatever opens it next says why
-    return True
 
 
-async def save_folder(folder: Path, file: Path) -> int:
-    """Back up a cluster that is not running, and return the number of objects."""
+async def save_folder(folder: Path, file: Path, volumes: Path | None) -> Contents:
+    """Back up a cluster that is not running."""
+    check_not_half_restored(folder)
     if not (path := folder / database.NAME).exists():
         raise FatalError(f"{folder} holds no {database.NAME}: a cluster in memory or on etcd must run to be backed up")
     if (folder / SERVER_ID).exists():
@@ -43,35 +48,87 @@ async def save_folder(folder: Path, file: Path) -> int:
             f"this server has been on etcd, and {path} has nothing that was written there: back it up while it runs, "
             f"or delete {folder / SERVER_ID} if that file is the cluster"
         )
-    with locked_folder(folder):
+    with reading_folder(folder):
         try:
             keys = {name: (folder / "pki" / name).read_bytes() for name in SHARED_FILES}
         except OSError as error:
             raise FatalError(f"cannot read {error.filename}: {error.strerror}") from None
-        async with open_sqlite(path) as log, open_store(log, Metrics()) as store:
-            return save(lines_of(store.revision, keys, store.everything()), file)
+        with _openable(path, file.parent) as source:
+            async with open_sqlite(source) as log, open_store(log, Metrics()) as store:
+                return save(lines_of(store.revision, keys, store.everything()), file, volumes)
 
 
-async def restore_into(folder: Path, etcd: EtcdSettings | None, file: Path) -> int:
-    """Return the number of objects. Nothing is touched until the whole file has been read once."""
-    backup, path = Backup(file), folder / database.NAME
-    count, after = backup.count(), restored_revision(backup.heading, time.time())
-    keys, source = {name: text.encode() for name, text in backup.heading.keys.items()}, f"the backup {file}"
-    with locked_folder(folder):
-        if etcd is None:
-            _require_no_database(folder)
-        try:
-            check_keys(folder / "pki", keys, source)
-            if etcd is not None:
-                from hushkube.store.etcd.fill import fill_etcd
+@contextmanager
+def _openable(path: Path, scratch: Path) -> Iterator[Path]:
+    """SQLite writes beside a database even to read it, so one that cannot be written is read from a copy."""
+    files = list(path.parent.glob(f"{path.name}*"))
+    if all(os.access(each, os.W_OK) for each in (path.parent, *files)):
+        yield path
+        return
+    try:
+        with tempfile.TemporaryDirectory(prefix=".hushkube-", dir=scratch.absolute()) as aside:
+            for each in files:
+                shutil.copyfile(each, Path(aside, each.name))
+            try:
+                yield Path(aside, path.name)
+            except FatalError as error:
+                raise FatalError(str(error).replace(aside, str(path.parent))) from None
+    except OSError as error:
+        raise FatalError(f"{path} is read-only, and cannot be copied to {scratch} for reading: {error}") from None
 
-                await fill_etcd(etcd, backup.entries(), after, keys)
-            install_keys(folder / "pki", keys, source)  # before a database, which a start would give new keys
+
+async def restore_into(folder: Path, etcd: EtcdSettings | None, file: Path) -> tuple[Contents, list[str]]:
+    """Returns what the backup held, and the volumes that the folder had already. A refusal changes nothing."""
+    backup = Backup(file)
+    after = restored_revision(backup.heading, time.time())
+    keys = {name: text.encode() for name, text in backup.heading.keys.items()}
+    source = f"the backup {file}"
+    try:
+        with restoring(folder):
+            contents = backup.check()
             if etcd is None:
-                database.create(path, backup.entries(), after)
-        except (OSError, sqlite3.Error) as error:
-            raise FatalError(f"cannot write to {folder}: {error}") from None
-    return count
+                _require_no_database(folder)
+            check_keys(folder / "pki", keys, source)
+            with _unpacked_volumes(backup, folder) as unpacked:
+                if etcd is not None:
+                    from hushkube.store.etcd.fill import fill_etcd
+
+                    await fill_etcd(etcd, backup.entries(), after, keys)
+                present = _place_volumes(unpacked, folder / VOLUMES)
+            install_keys(folder / "pki", keys, source)
+            if etcd is None:
+                database.create(folder / database.NAME, backup.entries(), after)
+    except (OSError, sqlite3.Error) as error:
+        raise FatalError(f"cannot write to {folder}: {error}") from None
+    return contents, present
+
+
+@contextmanager
+def _unpacked_volumes(backup: Backup, folder: Path) -> Iterator[list[Path]]:
+    """They are unpacked aside, so that a volume appears whole or not at all."""
+    aside = folder / f".{VOLUMES}.new"
+    remove_folder(aside)
+    if not backup.heading.volumes:
+        yield []
+        return
+    try:
+        aside.mkdir(mode=0o700)
+        backup.unpack_volumes(aside)
+        yield sorted(aside.iterdir())
+    finally:
+        remove_folder(aside)
+
+
+def _place_volumes(unpacked: list[Path], volumes: Path) -> list[str]:
+    """Returns the names of those that were there already. Their files may be newer, so they stay."""
+    present = []
+    for volume in unpacked:
+        volumes.mkdir(mode=0o700, exist_ok=True)
+        if os.path.lexists(volumes / volume.name):
+            present.append(volume.name)
+        else:
+            volume.rename(volumes / volume.name)
+    return present
 
 
 def _require_no_database(folder: Path) -> None:

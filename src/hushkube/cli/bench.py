@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -169,12 +168,8 @@ def _run(title: str, plan: Plan, kubeconfig: Path | None, as_json: bool, html: P
         _show(reports[0], as_json, html)
 
     async def main(stop: asyncio.Event) -> None:
-        import asyncio
-
         from hushkube.tasks import race
 
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # a terminal that is closed must leave nothing either
-            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, stop.set)
         await race(measure(), stop.wait())
 
     run_until_stopped(main)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from ipaddress import IPv4Address, ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,7 +15,7 @@ from click.core import ParameterSource
 
 from hushkube.cli.agents import node_name, node_options, uplink_to
 from hushkube.cli.options import default_data_dir, kubeconfig_option
-from hushkube.cli.runtimes import RUNTIMES, runnable, runtime_options
+from hushkube.cli.runtimes import RUNTIMES, runnable, runtime_options, with_runtime
 
 if TYPE_CHECKING:
     import asyncio
@@ -69,7 +70,7 @@ def _own_address(context: click.Context, parameter: click.Parameter, address: IP
     metavar="DIR",
     help="For its state, volumes and static pods (DIR/manifests). Default: nodes/NAME in the default data folder.",
 )
-@click.option("--runtime", type=click.Choice(RUNTIMES), default="process", show_default=True)
+@click.option("--runtime", type=click.Choice(RUNTIMES), help="Default: as last time, and process at first.")
 @click.option(
     "--bind",
     type=ip_address,
@@ -103,6 +104,7 @@ def command(
     name: str | None,
     data_dir: Path | None,
     address: str,
+    runtime: str | None,
     **described: Any,
 ) -> None:
     """Run one node agent."""
@@ -117,17 +119,18 @@ def command(
     joins = _joins(folder, servers, token, ca_hash)
     hide = (*map(_with_its_data_folder, kubeconfigs), default_data_dir())
 
-    async def log_in() -> _Login:
-        await runnable(NodeSettings(usual_name, folder, **described))  # before a token is spent on it
+    async def log_in(settings: NodeSettings) -> _Login:
+        await runnable(settings)  # before a token is spent on it
         if joins:
             return await _joined(name, usual_name, folder / IDENTITY, (servers, token, ca_hash))
         return _Login(usual_name, load_kubeconfig(*kubeconfigs).at(servers))
 
     async def main(stop: asyncio.Event) -> None:
-        if (login := await _unless(stop, log_in())) is None:
+        settings = with_runtime(NodeSettings(usual_name, folder, hide=hide, **described), runtime)
+        if (login := await _unless(stop, log_in(settings))) is None:
             return
         own = address or address_towards((login.credentials.server, *login.credentials.other_servers))
-        settings = NodeSettings(login.name, folder, hide=hide, address=own, **described)
+        settings = replace(settings, name=login.name, address=own)
         async with uplink_to(login.credentials, "hushkube-node", *login.companions) as uplink:
             say(f"Node {login.name} ({settings.runtime} runtime) is joining {uplink.server}")
             await run_node(settings, uplink, stop)

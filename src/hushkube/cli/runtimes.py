@@ -43,11 +43,29 @@ def runtime_options(command: F) -> F:
             help="Run pods' commands with your own access to this machine's files, and no volumes.",
         ),
         click.option(
-            "--keep-pods", is_flag=True, help="On SIGINT or SIGTERM, leave the pods running for the next start."
+            "--keep-pods", is_flag=True, help="When it is stopped, leave the pods running for the next start."
         ),
     ):
         command = option(command)
     return command
+
+
+def with_runtime(settings: NodeSettings, given: str | None) -> NodeSettings:
+    """The settings with the runtime that was given, or else with the one that the node had and its --cri-socket."""
+    from hushkube.node.record import load_record
+    from hushkube.terminal import say
+
+    record = load_record(settings.data_dir)
+    if given is not None or record is None or not settings.sandbox:  # --no-sandbox asks for the process runtime
+        runtime = given or "process"
+        return replace(settings, runtime=runtime, chosen_runtime=runtime)
+    runtime = record.chosen_runtime
+    if runtime != "process":
+        say(f"hushkube: the node keeps its runtime, {runtime}; --runtime changes it.", file=sys.stderr)
+    socket = settings.cri_socket
+    if socket is None and record.cri_socket is not None:
+        socket = Path(record.cri_socket)
+    return replace(settings, runtime=runtime, chosen_runtime=runtime, cri_socket=socket)
 
 
 async def runnable(settings: NodeSettings, *, or_hollow: bool = False) -> NodeSettings:

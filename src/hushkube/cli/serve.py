@@ -28,7 +28,8 @@ from hushkube.cli.places import (
     writing_to,
 )
 from hushkube.cli.progress import show_pods, wait_until
-from hushkube.cli.runtimes import runnable
+from hushkube.cli.restoring import check_not_half_restored
+from hushkube.cli.runtimes import runnable, with_runtime
 from hushkube.cli.up import UpOptions
 from hushkube.client.kubeconfig import Credentials, server_url
 from hushkube.client.kubeconfig_writer import update_kubeconfig
@@ -53,6 +54,7 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
     env, folder = Env(), options.data_dir.expanduser().absolute()
     async with AsyncExitStack() as stack:
         stack.enter_context(locked_folder(folder))
+        check_not_half_restored(folder)
         listener = stack.enter_context(bind(options.bind, options.port))
         place = await stack.enter_async_context(take_place(options.store, folder, env))
         bound, port = listener.getsockname()[:2]
@@ -178,6 +180,8 @@ async def _local_nodes(
     fleet = FleetSettings(options.hollow_nodes, place.named(FleetSettings.prefix))
     nodes = [run_fleet(fleet, uplink, stop)] if options.hollow_nodes else []
     if options.runtime != "none":
-        settings = NodeSettings(_node_name(folder, place), folder, options.runtime, bind=bound, **options.node)
+        in_memory = options.store == "memory"
+        settings = NodeSettings(_node_name(folder, place), folder, in_memory=in_memory, bind=bound, **options.node)
+        settings = with_runtime(settings, options.runtime)
         nodes.append(run_node(await runnable(settings, or_hollow=True), uplink, stop))
     return nodes

@@ -22,7 +22,7 @@ class UpOptions(NamedTuple):
     port: int
     bind: str
     advertise_address: str | None
-    runtime: str
+    runtime: str | None
     hollow_nodes: int
     filename: tuple[str, ...]
     store: StoreChoice
@@ -76,9 +76,7 @@ def _address(text: str) -> str:
 @click.option(
     "--runtime",
     type=click.Choice([*RUNTIMES, "none"]),
-    default="process",
-    show_default=True,
-    help="How the local node runs pods; none means no local node.",
+    help="How the local node runs pods; none means no local node. Default: as last time, and process at first.",
 )
 @click.option("--hollow-nodes", type=click.IntRange(0, 65535), default=0, metavar="N", help="Add N simulated nodes.")
 @click.option(

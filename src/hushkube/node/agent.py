@@ -21,6 +21,7 @@ from hushkube.node.sources import Sources, as_source
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
+    from hushkube.node.orphans import PodOrigins
 
 CONFIG_HASH = "kubernetes.io/config.hash"
 
@@ -53,6 +54,8 @@ class NodeAgent:
         """The Node and its pods, by UID."""
         self.own: Tracked | None = None
         self.mirrors_changed: Callable[[], object] | None = None
+        self.origins: PodOrigins | None = None
+        """None for a node that keeps no files."""
         self._closing = False
         self._trouble, self._troubled_at = "", 0.0
 
@@ -92,6 +95,8 @@ class NodeAgent:
         else:
             tracked.copy = self.shared.compact(obj, tracked.copy)
         if obj["kind"] == "Node":
+            if self.origins is not None:
+                self.origins.node_seen(uid)
             self.own, tracked.truth = tracked, self
         else:
             self._pod_changed(tracked)
@@ -117,6 +122,8 @@ class NodeAgent:
                 worker.refresh()
             else:
                 self.roster.dismiss(uid, GONE_GRACE)
+        if self.origins is not None:
+            self.origins.confirm(self.roster.workers)
         self.roster.admit_queued()
         for tracked in self.tracked.values():
             self.reporter.start_over(tracked)

@@ -3,32 +3,45 @@
 from __future__ import annotations
 
 import asyncio
+import logging
+import os
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
 from ipaddress import ip_address
+from pathlib import Path
 
 from hushkube.errors import FatalError
 from hushkube.node.agent import NodeAgent
 from hushkube.node.fleet import hollow_fleet, hollow_node
 from hushkube.node.machine import Machine, this_machine
+from hushkube.node.orphans import PodOrigins
+from hushkube.node.record import FORMAT, NodeRecord, load_record, save_record
 from hushkube.node.reporter import Reporter
 from hushkube.node.runtimes.protocol import Runtime
 from hushkube.node.settings import FleetSettings, NodeSettings, Uplink
 from hushkube.node.shared import sharing
-from hushkube.node.state import state_folder
+from hushkube.node.state import STATE, state_folder
 from hushkube.node.static import StaticPods
 from hushkube.node.transports.choice import connect_nodes
 
 __all__ = ["FleetSettings", "NodeSettings", "Uplink", "process_refusal", "run_fleet", "run_node", "way_out_advice"]
 
+log = logging.getLogger(__name__)
+
 
 async def run_node(settings: NodeSettings, uplink: Uplink, stop: asyncio.Event) -> None:
     """Run one node until `stop` is set, then stop its pods. Cancelling kills them. `keep_pods` prevents both."""
+    earlier = load_record(settings.data_dir)
     with state_folder(settings.data_dir):
+        if earlier is not None and earlier.runtime != settings.runtime:
+            await _stop_earlier_pods(earlier, settings, uplink)
+        record = _remember(settings, earlier)
         async with _runtime(settings, uplink) as (machine, runtime), sharing(uplink) as shared:
             agent = NodeAgent(machine, runtime, shared, Reporter(uplink.env))
+            if settings.runtime != "hollow":
+                agent.origins = PodOrigins(settings.data_dir, record, in_memory=settings.in_memory)
             uplink.agents[agent.name] = agent
             shared.on_close(agent.close)
             static_pods = StaticPods(settings.data_dir / "manifests", agent)
@@ -62,6 +75,46 @@ def way_out_advice() -> str | None:
     from hushkube.node.network.outside import what_is_missing
 
     return what_is_missing()
+
+
+def _remember(settings: NodeSettings, earlier: NodeRecord | None) -> NodeRecord:
+    record = NodeRecord(
+        FORMAT,
+        settings.runtime,
+        settings.chosen_runtime or settings.runtime,
+        settings.sandbox,
+        str(settings.cri_socket) if settings.cri_socket else None,
+        earlier.node_uid if earlier else None,
+    )
+    if record != earlier:
+        try:
+            save_record(settings.data_dir, record)
+        except OSError as error:
+            raise FatalError(f"cannot write to {settings.data_dir / STATE}: {error.strerror}") from None
+    return record
+
+
+async def _stop_earlier_pods(earlier: NodeRecord, settings: NodeSettings, uplink: Uplink) -> None:
+    """The new runtime cannot see what the earlier one has left running, so that one runs once more to stop it."""
+    if not _may_have_pods(earlier.runtime, settings.data_dir / STATE):
+        return
+    log.warning("the runtime changes from %s to %s: its pods are stopped first", earlier.runtime, settings.runtime)
+    socket = Path(earlier.cri_socket) if earlier.cri_socket else None
+    old = replace(
+        settings, runtime=earlier.runtime, sandbox=earlier.sandbox, cri_socket=socket, images=(), keep_pods=False
+    )
+    async with _runtime(old, uplink) as (machine, runtime), sharing(uplink) as shared:
+        agent = NodeAgent(machine, runtime, shared, Reporter(uplink.env))
+        shared.on_close(agent.close)
+        runtime.on_trouble(agent.set_trouble)
+        agent.recover()
+        await agent.shut_down()
+
+
+def _may_have_pods(runtime: str, state: Path) -> bool:
+    if runtime == "containerd":
+        return os.path.ismount(state / "containerd/netns")  # a clean stop unmounts it
+    return runtime == "process" and any(state.glob("pods/*"))
 
 
 def _runtime(settings: NodeSettings, uplink: Uplink) -> AbstractAsyncContextManager[tuple[Machine, Runtime]]:

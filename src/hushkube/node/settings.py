@@ -42,6 +42,10 @@ class NodeSettings:
     name: str
     data_dir: Path
     runtime: str = "process"
+    chosen_runtime: str = ""
+    """The runtime that was asked for, if another may stand in for it."""
+    in_memory: bool = False
+    """Whether the cluster ends with this process."""
     sandbox: bool = True
     keep_pods: bool = False
     cri_socket: Path | None = None

@@ -10,6 +10,8 @@ from hushkube.folder import locked_folder, write_file
 FORMAT = 1
 STATE = "node"
 """The state folder's name inside the data folder."""
+VOLUMES = "volumes"
+"""The name, inside the data folder, of the folder for provisioned volumes."""
 
 
 @contextmanager

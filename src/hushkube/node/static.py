@@ -43,7 +43,13 @@ class StaticPods:
                 self._check_mirrors()
 
     def _scan(self) -> None:
-        files = sorted(path for path in self._folder.glob("*") if _is_manifest(path))
+        try:
+            files = sorted(path for path in self._folder.iterdir() if _is_manifest(path))
+        except FileNotFoundError:
+            files = []
+        except OSError as error:
+            log.warning("cannot read %s, so the static pods stay as they are: %s", self._folder, error.strerror)
+            return
         contents = {path.name: _read(path) for path in files}
         self._pods = {name: pods for name, pods in self._pods.items() if name in contents}
         for path in files:

@@ -53,6 +53,7 @@ class Database:
         self.offset, self.compacted = self._inspect()
         # Without the cache, the statement for each size of batch would be kept.
         self._db = sqlite3.connect(path, isolation_level=None, cached_statements=8)
+        self._db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
         self._db.executescript(f"PRAGMA journal_size_limit = {16 << 20}; PRAGMA secure_delete = FAST;")
 

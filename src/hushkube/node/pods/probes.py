@@ -72,14 +72,19 @@ class Prober:
         clock = self._container.shared.clock.real
         if "httpGet" in self._spec:  # it keeps its own time
             result = await self._container.act(self.kind, self._spec)
-            return result if result.ok or clock.monotonic() <= late else None
+            if result.ok or clock.monotonic() < late - STALL_SECONDS:  # it has not timed out
+                return result
+            if clock.monotonic() > late:
+                return None
+            # A server too stands still if the runtime does not read its output.
+            return result._replace(void=await self._container.sandbox.has_stalled())
         try:
             async with clock.timeout(timeout):
                 return await self._container.act(self.kind, self._spec)
         except TimeoutError:
             if clock.monotonic() > late:
                 return None
-            void = "exec" in self._spec and await self._container.sandbox.has_stalled()
+            void = await self._container.sandbox.has_stalled()
             return Result(False, f"timed out after {timeout}s", void=void)
 
     def _discard(self, result: Result) -> None:

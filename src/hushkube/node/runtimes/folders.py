@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, cast
 
 import msgspec
 
+from hushkube.api.objects import is_finished
 from hushkube.folder import write_file
+from hushkube.node.orphans import bring_back, is_foreign, set_aside
 from hushkube.node.runtimes.logs import last_words
 from hushkube.node.runtimes.protocol import Run, Tenant
 from hushkube.node.volumes.files import remove_folder
@@ -27,12 +29,16 @@ log = logging.getLogger(__name__)
 class PodFolder:
     def __init__(self, pods: Path, tenant: Tenant) -> None:
         self.path: Path = pods / tenant.pod["metadata"]["uid"]
+        bring_back(self.path)
         self._tenant = tenant
         self._saved = 0  # the hash of what `save` last wrote
         self._failing = False
 
     def save(self) -> None:
-        data = msgspec.json.encode({**self._tenant.pod, "status": self._tenant.status()})
+        pod = {**self._tenant.pod, "status": self._tenant.status()}
+        if is_finished(pod) and is_foreign(self.path):  # another cluster has ended it, which its own must not learn
+            return
+        data = msgspec.json.encode(pod)
         if hash(data) != self._saved:
             try:
                 self.path.mkdir(exist_ok=True)
@@ -63,7 +69,10 @@ def saved_pods(pods: Path, abandon: Callable[[Path], object]) -> Iterator[Pod]:
                 raise ValueError("it is not this pod")
         except FileNotFoundError:
             abandon(folder)
-            remove_pod_folder(folder)
+            if (folder / "volumes").exists():  # so no removal had begun
+                set_aside(folder)
+            else:
+                remove_pod_folder(folder)
         except (OSError, ValueError, LookupError, TypeError) as error:
             log.warning("%s is damaged (%s): its containers start afresh", folder / "pod.json", error)
             abandon(folder)
@@ -73,8 +82,13 @@ def saved_pods(pods: Path, abandon: Callable[[Path], object]) -> Iterator[Pod]:
 
 
 def remove_pod_folder(folder: Path) -> None:
+    """Unless the pod may belong to another cluster, which has not deleted it."""
+    if is_foreign(folder):
+        set_aside(folder)
+        return
+    remove_folder(folder / "volumes")
     with suppress(OSError):
-        (folder / "pod.json").unlink()  # first, so that half a folder is never taken for a pod
+        (folder / "pod.json").unlink()  # before its runs, so that half a folder is never taken for a pod
     remove_folder(folder)
 
 

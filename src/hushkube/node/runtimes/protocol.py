@@ -154,7 +154,7 @@ class Sandbox(Protocol):
         """
 
     async def has_stalled(self) -> bool:
-        """Asked when an `exec` probe has timed out: whether that is the runtime's fault, and not the container's."""
+        """Asked when a probe has timed out: whether that is the runtime's fault, and not the container's."""
 
     def logs(self, run: Run, request: Logs) -> Output: ...
 

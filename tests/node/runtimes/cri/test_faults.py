@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import shutil
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import find_condition, is_finished
@@ -19,7 +21,7 @@ from tests.rigs.containers import (
     shared_disk,
     traces,
 )
-from tests.rigs.nodes import container, is_ready, logs, main, outcome, shared_folder, shell, started
+from tests.rigs.nodes import container, is_ready, logs, main, outcome, running_node, shared_folder, shell, started
 from tests.rigs.waiting import eventually
 
 
@@ -141,3 +143,31 @@ async def test_a_full_disk_shows_in_status_and_events_until_there_is_room(tmp_pa
             (disk / "ballast").unlink()
             for pod in await asyncio.gather(pods.until("a"), pods.until("old")):
                 assert main(pod)["restartCount"] == 0
+
+
+async def test_a_copy_of_a_live_folder_leaves_the_originals_containerd_and_pods_alone(tmp_path):
+    def not_copied(folder, names):
+        """Sockets, pipes and what is mounted."""
+        paths = (Path(folder, name) for name in names)
+        return [path.name for path in paths if path.is_socket() or path.is_fifo() or os.path.ismount(path)]
+
+    async with container_node(tmp_path) as pods:
+        await pods.run("a")
+        before = await pods.until("a")
+        shutil.copytree(tmp_path / "data", tmp_path / "copy/data", symlinks=True, ignore=not_copied)
+        async with running_node(tmp_path / "copy", "containerd") as copy:
+            assert daemon_of(copy.agent.folder) != daemon_of(pods.agent.folder)
+            await copy.agent.stop()
+        assert await shell(pods, "a", "ls -d /sys/class/net/eth0") == "/sys/class/net/eth0\n"
+        assert (await pods.get("a"))["status"] == before["status"]
+
+
+async def test_a_change_of_runtime_leaves_nothing_of_containerd(tmp_path):
+    async with container_node(tmp_path, keep_pods=True) as pods:
+        await pods.run("a")
+        await pods.until("a")
+        await pods.agent.cancel()
+        pods.agent.start(runtime="hollow")
+        await pods.run("simulated")
+        await pods.until("simulated")
+        await eventually(lambda: has_left_nothing(pods.agent.folder))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import signal
 from contextlib import suppress
@@ -13,7 +14,7 @@ from hushkube.env import Env
 from hushkube.folder import write_file
 from hushkube.node.network.routed.switch import Switch
 from hushkube.node.processes import Process
-from hushkube.node.runtimes.cri.daemon_files import write_config, write_network
+from hushkube.node.runtimes.cri.daemon_files import configured_folder, write_config, write_network
 from hushkube.node.runtimes.cri.logs import Writes
 from hushkube.node.volumes.files import remove_folder
 from hushkube.node.volumes.mount_table import file_system_of, unmount_under
@@ -25,6 +26,8 @@ LOG_BYTES, LOG_LOOK_SECONDS = 4 << 20, 10.0
 
 _LONGEST_SOCKET = 104 - len(".ttrpc")
 _CNI_RESULTS = Path("/var/lib/cni/results")
+
+log = logging.getLogger(__name__)
 
 
 class Daemon:
@@ -41,6 +44,7 @@ class Daemon:
 
     def start(self, switch: Switch) -> None:
         """Unless an earlier agent's still runs."""
+        self._disown_original()
         if self.socket.startswith(f"{self._shortcut}/") and not self._shortcut.is_symlink():
             self._shortcut.symlink_to(self._folder)
         write_config(self._folder, self.socket, self.snapshotter)
@@ -104,6 +108,18 @@ class Daemon:
         for name in ("state", "addresses"):
             remove_folder(self._folder / name)
         self._shortcut.unlink(missing_ok=True)
+
+    def _disown_original(self) -> None:
+        """A copy of a live folder names the original's containerd, shims and namespaces, and would end them all."""
+        original = configured_folder(self._folder)
+        if original is None or not original.exists() or original.samefile(self._folder):
+            return
+        (self._folder / "process.json").unlink(missing_ok=True)
+        if (self._folder / "state").exists():  # a clean stop removes it
+            log.warning("%s is a copy of %s, whose containers and images are left to it", self._folder, original)
+            for name in ("root", "addresses", "state"):
+                unmount_under(self._folder / name)
+                remove_folder(self._folder / name)
 
     def _kill_shims(self) -> None:
         for command in Path("/proc").glob("[0-9]*/cmdline"):

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import tomllib
 from pathlib import Path
 
 from hushkube.folder import write_file
@@ -64,6 +65,14 @@ def write_config(folder: Path, socket: str, snapshotter: str) -> None:
     values = {**places, **others, "unused": _UNUSED, "pause": pause.IMAGE}
     quoted = {name: json.dumps(value, ensure_ascii=False) for name, value in values.items()}
     write_file(folder / "config.toml", _CONFIG.format_map(quoted).encode())
+
+
+def configured_folder(folder: Path) -> Path | None:
+    """Where the folder was when its configuration was written."""
+    try:
+        return Path(tomllib.loads((folder / "config.toml").read_text())["root"]).parent
+    except (OSError, ValueError, KeyError):
+        return None
 
 
 def write_network(folder: Path, name: str, switch: Switch) -> None:

@@ -44,7 +44,7 @@ class CriRuntime:
         self.identity, self.containerd, self.network, self.uplink = identity, containerd, network, network.uplink
         self.pods, self.profiles = data_dir / STATE / "pods", data_dir / "seccomp"
         self.pods.mkdir(exist_ok=True)
-        self.claims = Claims(data_dir / "volumes", self.uplink)
+        self.claims = Claims(data_dir, self.uplink)
         self.cgroups, self.memory = Cgroups(identity), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         self.exits, self.images, self.writes = Exits(containerd, clock), Images(containerd, clock), Writes(clock)
         self.starting = asyncio.Semaphore(STARTS_PER_CPU * len(os.sched_getaffinity(0)))

@@ -10,7 +10,7 @@ import socket
 import struct
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ import hushkube
 from hushkube.clock import Clock
 from hushkube.node.descriptors import readable
 from hushkube.node.keeper import requests, syscalls
+from hushkube.node.runtimes.process.stalls import StallWatch
 
 RESTART_PAUSE = 0.2
 EXIT_SECONDS = 2.0
@@ -51,6 +52,7 @@ class KeeperClient:
         self._hold: socket.socket | None = None
         self._pid = 0
         self._fault = ""
+        self.stalls = StallWatch(clock, self._ping, self._describe_stall)
 
     def wake(self) -> None:
         """A node that has never had a pod has no keeper."""
@@ -84,6 +86,13 @@ class KeeperClient:
     async def ask(
         self, verb: bytes, folder: Path | bytes, attached: Sequence[int] = ()
     ) -> AsyncIterator[socket.socket]:
+        is_brief = verb != requests.FOLLOW  # that one lasts as long as the log grows
+        with self.stalls.waiting() if is_brief else nullcontext():
+            await self._until_up()
+            with self._send(verb, folder, attached) as connection:
+                yield connection
+
+    async def _until_up(self) -> None:
         if not self._up.is_set():
             self.wake()
             try:
@@ -91,8 +100,15 @@ class KeeperClient:
                     await self._up.wait()
             except TimeoutError:
                 raise NotSpawned(f"the node's keeper process does not start: {self._fault}") from None
-        with self._send(verb, folder, attached) as connection:
-            yield connection
+
+    async def _ping(self) -> None:
+        """Every release's keeper answers a request about no container by closing the connection."""
+        with self._send(requests.END_INPUT, b"") as connection:
+            await receive(connection)
+
+    def _describe_stall(self) -> str:
+        process = f"process {self._pid}" if self._pid else "process"
+        return f"the node's keeper {process} does not answer; if it is killed, another takes over its containers"
 
     async def _see_off(self, pidfd: int) -> None:
         try:

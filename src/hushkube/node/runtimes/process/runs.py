@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import errno
+import logging
 import os
 import signal
 from collections.abc import Callable, Iterator
@@ -19,6 +21,9 @@ from hushkube.node.runtimes.folders import termination_message
 from hushkube.node.runtimes.protocol import Exit
 
 KILLED = 128 + signal.SIGKILL
+_EXIT_CODE_BYTES = len("255\n")
+
+log = logging.getLogger(__name__)
 
 
 class RunRecord(msgspec.Struct, frozen=True, rename="camel"):
@@ -45,6 +50,40 @@ class RunRecord(msgspec.Struct, frozen=True, rename="camel"):
 
 def records_in(pod_folder: Path) -> Iterator[RunRecord]:
     return filter(None, map(RunRecord.load, pod_folder.glob("runs/*")))
+
+
+def reserve_exit_code(folder: Path) -> None:
+    """Take the room for a run's exit code now, so that its shim can still write it once the disk is full."""
+    descriptor = os.open(folder / "exit", os.O_WRONLY)
+    try:
+        if not os.fstat(descriptor).st_size:
+            os.posix_fallocate(descriptor, 0, _EXIT_CODE_BYTES)
+    except OSError as error:
+        if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):  # some file systems cannot
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def disown_copied_runs(pods: Path) -> None:
+    """A copy of a live folder names the original's processes. Here they count as gone, so nothing signals them."""
+    copied = 0
+    for folder in pods.glob("*/runs/*"):
+        record = RunRecord.load(folder)
+        if record is not None and _reports_elsewhere(record.shim, folder):
+            nobody = Process(record.shim.pid, birth="")
+            msgspec.structs.replace(record, shim=nobody, command=nobody).save(folder)
+            copied += 1
+    if copied:
+        log.warning("%s is a copy of a folder whose containers still run: they are left to the original", pods.parent)
+
+
+def _reports_elsewhere(shim: Process, folder: Path) -> bool:
+    """A shim holds the file for its exit code as descriptor 3. That follows a folder that is moved, but not a copy."""
+    try:
+        return Process.of(shim.pid) == shim and not (folder / "exit").samefile(f"/proc/{shim.pid}/fd/3")
+    except OSError:
+        return False
 
 
 class LiveRun:
@@ -83,7 +122,7 @@ class LiveRun:
 
     def exit(self, clock: Clock, *, logs_on_error: bool) -> Exit:
         try:
-            code = int((self.folder / "exit").read_bytes())
+            code = int((self.folder / "exit").read_bytes().rstrip(b"\0"))
             at = (self.folder / "exit").stat().st_mtime + clock.now() - clock.real.now()
         except (OSError, ValueError):
             if self._lost is None:

@@ -12,7 +12,7 @@ from hushkube.node.network.enclosed import EnclosedNetwork
 from hushkube.node.runtimes.folders import saved_pods
 from hushkube.node.runtimes.process.commands import ignored_fields
 from hushkube.node.runtimes.process.keeper_client import KeeperClient
-from hushkube.node.runtimes.process.runs import LiveRun, records_in
+from hushkube.node.runtimes.process.runs import LiveRun, disown_copied_runs, records_in
 from hushkube.node.runtimes.process.sandbox import ProcessSandbox, kill_runs
 from hushkube.node.runtimes.protocol import Tenant
 from hushkube.node.settings import NodeSettings, Uplink
@@ -32,8 +32,9 @@ class ProcessRuntime:
         self.hidden = [str(path.resolve()) for path in (data_dir, *settings.hide)]
         self.pods = data_dir / STATE / "pods"
         self.pods.mkdir(parents=True, exist_ok=True)
+        disown_copied_runs(self.pods)
         self.live: set[LiveRun] = set()
-        self.claims = Claims(data_dir / "volumes", uplink)
+        self.claims = Claims(data_dir, uplink)
         self.keeper = KeeperClient(data_dir / STATE, uplink.env.clock.real, lambda: [run.folder for run in self.live])
         self.network = EnclosedNetwork(settings, uplink, address, self.keeper, tasks)
         self._find_network()
@@ -45,7 +46,7 @@ class ProcessRuntime:
         return ProcessSandbox(self, tenant)
 
     def on_trouble(self, tell: Callable[[str], object]) -> None:
-        pass
+        self.keeper.stalls.on_trouble = tell
 
     def refusal(self, pod: Pod) -> None:
         return None
@@ -66,7 +67,9 @@ async def process_runtime(settings: NodeSettings, uplink: Uplink, address: str) 
     async with task_group() as tasks:
         runtime = ProcessRuntime(settings, uplink, address, tasks)
         try:
-            async with background(runtime.keeper.run(), runtime.claims.run(), runtime.network.run()):
+            async with background(
+                runtime.keeper.run(), runtime.keeper.stalls.run(), runtime.claims.run(), runtime.network.run()
+            ):
                 yield runtime
         finally:
             runtime.network.close()

@@ -26,7 +26,7 @@ from hushkube.node.runtimes.logs import read_log
 from hushkube.node.runtimes.process.commands import command_of, scratch_folders
 from hushkube.node.runtimes.process.keeper_client import NotStarted, handshake, receive
 from hushkube.node.runtimes.process.logs import news_of
-from hushkube.node.runtimes.process.runs import LiveRun, RunRecord, records_in
+from hushkube.node.runtimes.process.runs import LiveRun, RunRecord, records_in, reserve_exit_code
 from hushkube.node.runtimes.process.sessions import attach, execute
 from hushkube.node.runtimes.protocol import Blocked, Launch, Output, Purpose, Result, Run, Session, StartFailed, Tenant
 from hushkube.node.volumes.mounts import Mount, Volumes
@@ -84,6 +84,8 @@ class ProcessSandbox:
 
     def adopt(self, run: Run, started_at: float) -> None:
         self._watch(run, RunRecord.load(self._home.of(run)))
+        with suppress(OSError):  # the first release kept no room
+            reserve_exit_code(self._home.of(run))
         self._keeper.wake()
 
     def stop(self, run: Run) -> None:
@@ -95,7 +97,7 @@ class ProcessSandbox:
             live.kill()
 
     async def has_stalled(self) -> bool:
-        return False
+        return await self._keeper.stalls.has_stalled()
 
     async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
         if "exec" not in handler:
@@ -156,6 +158,7 @@ class ProcessSandbox:
                 record = RunRecord(shim, child, self._runtime.confines, command.folder, environment, command.networked)
                 if command.no_new_privileges and not has_no_new_privileges(shim):
                     self._tenant.tell(launch.run.container, "Warning", "FieldsIgnored", OLD_KEEPER)
+                reserve_exit_code(folder)
                 record.save(folder)
                 connection.send(requests.COMMAND)
         return record

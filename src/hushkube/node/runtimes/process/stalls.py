@@ -1,0 +1,67 @@
+"""Notices a keeper that is there but does not answer, so that no container is blamed for it."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from hushkube.clock import Clock
+
+SUSPECT_SECONDS = 1.0
+"""The keeper is pinged when a request has taken this long, and never while all is well."""
+PROMPT_SECONDS = 0.5
+STALL_SECONDS = 5.0
+"""When a ping has had no answer for this long, the node is not ready."""
+
+
+class StallWatch:
+    """Pings the keeper when there is reason to doubt it. It is not killed: containers' terminals would close."""
+
+    def __init__(self, clock: Clock, ping: Callable[[], Awaitable[None]], describe: Callable[[], str]) -> None:
+        self.on_trouble: Callable[[str], object] = lambda trouble: None
+        self._clock = clock
+        self._ping = ping
+        self._describe = describe
+        self._doubted = asyncio.Event()
+        self._answered = asyncio.Event()
+        self._given_up_at = float("-inf")
+
+    async def run(self) -> None:
+        while True:
+            await self._doubted.wait()
+            alarm = self._clock.call_later(STALL_SECONDS, lambda: self.on_trouble(self._describe()))
+            try:
+                with suppress(OSError):  # a keeper that has ended is started again, and has not stalled
+                    await self._ping()
+            finally:
+                has_rung = alarm.callback is None
+                alarm.cancel()
+            if has_rung:
+                self.on_trouble("")
+            self._doubted.clear()
+            self._answered.set()
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """For a block that waits for nothing but the keeper."""
+        timer = self._clock.call_later(SUSPECT_SECONDS, self._doubted.set)
+        try:
+            yield
+        except asyncio.CancelledError:
+            self._given_up_at = self._clock.monotonic()
+            raise
+        finally:
+            timer.cancel()
+
+    async def has_stalled(self) -> bool:
+        """Whether the keeper is slow now, or a caller has just run out of time while it waited for the keeper."""
+        was_waited_for = self._clock.monotonic() < self._given_up_at + PROMPT_SECONDS
+        self._answered.clear()
+        self._doubted.set()
+        try:
+            async with self._clock.timeout(PROMPT_SECONDS):
+                await self._answered.wait()
+        except TimeoutError:
+            return True
+        return was_waited_for
