@@ -12,6 +12,7 @@ class Cable:
         self.endpoint = f"127.0.0.1:{self.port}"
         self._outward, self._back = threading.Event(), threading.Event()
         self._sockets = {self._listener}
+        self._frozen = set()
         self.mend()
 
     def __enter__(self):
@@ -33,6 +34,10 @@ class Cable:
         if requests:
             self._outward.clear()
 
+    def freeze(self):
+        """The connections that are open now carry nothing ever again. New ones work."""
+        self._frozen |= self._sockets
+
     def mend(self):
         self._outward.set()
         self._back.set()
@@ -45,19 +50,22 @@ class Cable:
     def _carry(self, near):
         with suppress(OSError), near, socket.create_connection(self._target) as far:
             self._sockets |= {near, far}
-            back = threading.Thread(target=_copy, args=(far, near, self._back), daemon=True)
+            back = threading.Thread(target=_copy, args=(far, near, self._back, self._frozen), daemon=True)
             back.start()
-            _copy(near, far, self._outward, linger=back)
+            _copy(near, far, self._outward, self._frozen, linger=back)
             back.join()
             self._sockets -= {near, far}
 
 
-def _copy(source, sink, passable, linger=None):
+def _copy(source, sink, passable, frozen, linger=None):
     with suppress(OSError):
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while data := source.recv(1 << 16):
             passable.wait()
-            sink.sendall(data)
+            if source not in frozen:
+                sink.sendall(data)
+    if source in frozen:
+        return
     passable.wait()
     if linger is not None:
         linger.join(0.3)  # a server drops a request whose client it sees leave

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -36,12 +36,15 @@ class _View:
 async def connect(credentials: Credentials, env: Env, user_agent: str) -> AsyncIterator[HttpClient]:
     usual = {"User-Agent": user_agent, "Accept": "application/json, */*", "Accept-Encoding": "identity"}
     headers = [*usual.items(), *credentials.headers()]
-    connector = _connector(credentials.proxy_url)
-    async with (
-        aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(None)) as session,
-        task_group() as tasks,
-    ):
-        client = HttpClient(Wire(session, credentials, env), env, tasks)
+
+    def new_session() -> aiohttp.ClientSession:
+        connector = _connector(credentials.proxy_url)
+        return aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(None))
+
+    async with AsyncExitStack() as stack:
+        wire = Wire(new_session, credentials, env)
+        stack.push_async_callback(wire.close)
+        client = HttpClient(wire, env, await stack.enter_async_context(task_group()))
         try:
             yield client
         finally:

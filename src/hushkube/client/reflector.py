@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
-from hushkube.api.kinds import Kind
+from hushkube.api.kinds import PODS, Kind
 from hushkube.api.objects import Key, Object, key_of, revision_of
 from hushkube.api.status import ApiError, Expired, NotFound, Timeout
 from hushkube.client.informer import Informer
@@ -18,6 +18,10 @@ from hushkube.env import Env
 PAGE = 2000
 WATCH_SECONDS = 3600
 """A watch is renewed about this often, so that one on a dead connection does not last for ever."""
+UNLINKED_WATCH_SECONDS = 120
+UNLINKED_POD_WATCH_SECONDS = 15
+"""A node with no link can tell a frozen watch from a quiet one only by its not ending on time."""
+LATE_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -77,11 +81,12 @@ class Reflector:
         self._announce()
 
     async def _watch(self) -> None:
-        seconds = int(WATCH_SECONDS * self._env.random.uniform(1, 1.5))
+        seconds = int(self._watch_seconds() * self._env.random.uniform(1, 1.5))
         options = {"resourceVersion": str(self.revision), "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
+        generation = self._wire.servers.generation
         try:
             async with (
-                self._env.clock.real.timeout(seconds + 30),
+                self._env.clock.real.timeout(seconds + LATE_SECONDS),
                 aclosing(self._wire.watch(self._kind.path(self._namespace), self._query | options)) as events,
             ):
                 async for event in events:
@@ -91,6 +96,12 @@ class Reflector:
                     self._announce()
         except TimeoutError:
             log.debug("the watch of %s outlived its time", self._kind.resource)
+            self._wire.servers.went_silent(generation)
+
+    def _watch_seconds(self) -> float:
+        if not self._wire.servers.has_no_link:
+            return WATCH_SECONDS
+        return UNLINKED_POD_WATCH_SECONDS if self._kind is PODS else UNLINKED_WATCH_SECONDS
 
     def _put(self, key: Key, new: Object | None) -> None:
         namespace, name = key

@@ -20,6 +20,10 @@ class Servers:
         self.given = tuple(dict.fromkeys(given))
         self.known = self.given
         self.current = self.given[0]
+        self.generation = 0
+        """Counts how often all connections have been given up."""
+        self.has_no_link = False
+        """A node hears of its pods through watches, and no ping tells it that these still work."""
         self._on_move: set[Callable[[], object]] = set()
 
     def failed(self, server: str) -> None:
@@ -27,12 +31,18 @@ class Servers:
         if server == self.current and len(self.known) > 1:
             self.current = self.known[(self.known.index(server) + 1) % len(self.known)]
             log.debug("%s failed; moving to %s", server, self.current)
-            while self._on_move:
-                self._on_move.pop()()
+            self._give_up()
+
+    def went_silent(self, generation: int) -> None:
+        """A connection of that generation has frozen. What forgot one has likely forgotten all, so all are replaced."""
+        if generation == self.generation:
+            self.generation += 1
+            log.debug("a connection to %s is silent; replacing all", self.current)
+            self._give_up()
 
     @contextmanager
     def while_current(self, server: str, give_up: Callable[[], object]) -> Iterator[None]:
-        """For what would wait for ever on a silent server: `give_up` is called when the client moves on."""
+        """For what would wait for ever on a silent server: `give_up` is called on a move or a silence."""
         if server != self.current:
             give_up()
         else:
@@ -46,6 +56,10 @@ class Servers:
         """A list that names no known server is ignored: behind a tunnel or a proxy, its addresses mean nothing."""
         if not set(listed).isdisjoint(self.known):
             self.known = tuple(dict.fromkeys((*self.given, *listed, self.current)))
+
+    def _give_up(self) -> None:
+        while self._on_move:
+            self._on_move.pop()()
 
 
 def listed_servers(endpoints: Object) -> list[str]:

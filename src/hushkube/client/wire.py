@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import socket as sockets
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
@@ -25,20 +26,32 @@ SILENT_DIAL_SECONDS, SILENT_SECONDS = 4, 8
 """A client that knows of another server waits only so long for a WebSocket, and for an answer to begin."""
 MAX_REQUESTS = 64
 """So many requests are under way at once, and further ones wait. Watches and WebSockets are not counted."""
+KEEPALIVE_SECONDS = 30
+"""The kernel probes a quiet watch's connection this often, so that no router forgets it, and a dead one ends."""
 
 _Route = tuple[str, str]
 """A method and a path."""
 
 
 class Wire:
-    def __init__(self, session: aiohttp.ClientSession, credentials: Credentials, env: Env) -> None:
-        self._session, self._clock = session, env.clock.real
+    """One client's connections. It must be closed."""
+
+    def __init__(self, new_session: Callable[[], aiohttp.ClientSession], credentials: Credentials, env: Env) -> None:
+        self._clock = env.clock.real
+        self._new_session = new_session
+        self._session = new_session()
+        self._generation = 0  # of `_session`
+        self._socket_session = new_session()  # so that a WebSocket never gets a kept connection, which may be frozen
         self.servers = Servers((credentials.server, *credentials.other_servers))
         self.tls = credentials.tls()
         """For new connections. It is replaced when the client's certificate has been renewed."""
         self._server_name = credentials.server_name or None
         self._slots = asyncio.Semaphore(MAX_REQUESTS)
         self._paused: dict[_Route, float] = {}  # until when; kept here, so that it also holds for a caller's own retry
+
+    async def close(self) -> None:
+        await self._session.close()
+        await self._socket_session.close()
 
     async def request(
         self,
@@ -78,6 +91,7 @@ class Wire:
         route, options = ("GET", path), {**query, "watch": "true"}
         server, response = await self._insist(route, lambda server: self._open(server, route, options))
         async with response:
+            _keep_alive(response)
             with _reaching(server), self.servers.while_current(server, response.close):
                 rest = b""
                 async for chunk in response.content.iter_any():
@@ -102,14 +116,18 @@ class Wire:
     async def lifeline(self, path: str, max_bytes: int) -> AsyncIterator[Any]:
         """A WebSocket that stays with the current server.
 
-        Its block gets a TimeoutError when the client moves on, and one from the block makes the client move on.
+        Its block gets a TimeoutError when the client moves on, and one from the block makes the client replace its
+        connections and move on.
         """
         server, socket = await self._dial(path, max_bytes)
+        generation = self.servers.generation
         try:
             async with asyncio.timeout(None) as scope:
                 with self.servers.while_current(server, lambda: scope.reschedule(0)):
                     yield socket
         except TimeoutError:
+            if not scope.expired():
+                self.servers.went_silent(generation)
             self.servers.failed(server)
             raise
         finally:
@@ -141,6 +159,7 @@ class Wire:
         data: bytes | None = None,
         content_type: str = "application/json",
     ) -> aiohttp.ClientResponse:
+        await self._replace_connections()
         async with self._clock.timeout(SILENT_SECONDS if len(self.servers.known) > 1 else REQUEST_SECONDS):
             response = await self._session.request(
                 route[0],
@@ -157,11 +176,19 @@ class Wire:
                 self._note_pause(route, response.status, response.headers)
                 raise ApiError.from_response(response.status, await response.read())
 
+    async def _replace_connections(self) -> None:
+        """After a silence, this closes the idle ones, and fails the requests that still wait on others."""
+        if self._generation != self.servers.generation:
+            self._generation = self.servers.generation
+            stale = self._session
+            self._session = self._new_session()
+            await stale.close()
+
     async def _dial(self, path: str, max_bytes: int) -> tuple[str, Any]:
         async def attempt(server: str) -> Any:
             try:
                 async with self._clock.timeout(SILENT_DIAL_SECONDS if len(self.servers.known) > 1 else DIAL_SECONDS):
-                    return await self._session.ws_connect(
+                    return await self._socket_session.ws_connect(
                         server + path,
                         autoping=False,
                         max_msg_size=max_bytes,
@@ -188,6 +215,17 @@ class Wire:
                 del self._paused[route]
 
         self._clock.call_later(until - self._clock.monotonic() + 1, forget)
+
+
+def _keep_alive(response: aiohttp.ClientResponse) -> None:
+    if response.connection is None or response.connection.transport is None:
+        return
+    with suppress(OSError, AttributeError):  # it has closed already, or the system lacks an option
+        handle = response.connection.transport.get_extra_info("socket")
+        handle.setsockopt(sockets.SOL_SOCKET, sockets.SO_KEEPALIVE, 1)
+        handle.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_KEEPINTVL, KEEPALIVE_SECONDS)
+        handle.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_KEEPCNT, 2)
+        handle.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_KEEPIDLE, KEEPALIVE_SECONDS)
 
 
 async def _close(socket: Any, patience: float) -> None:

@@ -86,6 +86,17 @@ async def test_a_link_that_is_silent_for_four_beats_is_dropped(tmp_path):
         assert len(pods.wire.dials) == 2
 
 
+async def test_a_frozen_link_is_replaced_before_the_servers_verdict(tmp_path):
+    async with running_node(tmp_path, controllers="*") as pods:
+        await asyncio.sleep(SETTLED)
+        before = await pods.client.list(NODES)
+        pods.wire.delay = lambda: 1000 if len(pods.wire.dials) == 1 else 0
+        await asyncio.sleep(5.3)
+        assert len(pods.wire.dials) == 2
+        await asyncio.sleep(20)
+        assert await pods.client.list(NODES) == before
+
+
 async def test_two_agents_with_one_name_take_turns_ever_more_slowly(caplog):
     async with running_cluster() as cluster:
         wire = Wire(cluster.dialer, cluster.env)

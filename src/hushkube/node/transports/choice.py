@@ -30,6 +30,8 @@ async def connect_nodes(nodes: Sequence[NodeAgent], shared: Shared, heartbeat: s
     async with AsyncExitStack() as listeners, asyncio.TaskGroup() as tasks:
         tasks.create_task(leases.run())
         if not linked:
+            if shared.uplink.servers is not None:
+                shared.uplink.servers.has_no_link = True
             if port is not None:
                 await _listen(nodes[0], port, listeners)
             tasks.create_task(Standard(nodes, shared, leases).run())

@@ -16,6 +16,7 @@ DURATION, RENEW_EVERY, RETRY_AFTER = 40, 10.0, 2.0
 class Leases:
     def __init__(self, shared: Shared) -> None:
         self._client = shared.uplink.client
+        self._servers = shared.uplink.servers
         self._env = replace(shared.env, clock=shared.clock.real)
         self._queue: WorkQueue[NodeAgent] = WorkQueue("node-leases", self._env)
         self._renewed: set[NodeAgent] = set()
@@ -34,12 +35,17 @@ class Leases:
         if node not in self._renewed:
             return
         pause = RENEW_EVERY
+        generation = self._servers.generation if self._servers else 0
         try:
             if node.own is not None:
                 async with self._env.clock.timeout(RENEW_EVERY):
                     await self._write(node.name, node.own.copy["metadata"]["uid"])
-        except (ApiError, TimeoutError):
+        except ApiError:
             pause = RETRY_AFTER
+        except TimeoutError:
+            pause = RETRY_AFTER
+            if self._servers is not None:
+                self._servers.went_silent(generation)
         self._queue.add_after(node, pause * self._env.random.uniform(0.9, 1.0))
 
     async def _write(self, name: str, node_uid: str) -> None:

@@ -35,7 +35,8 @@ from hushkube.node.transports.leases import Leases
 from hushkube.node.transports.patience import Patience
 
 DIAL_SECONDS = 15.0
-SILENT_BEATS = 4
+SILENT_BEATS = 2.5
+"""One ping may go missing, and there is still time to dial again before the server's verdict at four beats."""
 FIRST_SILENCE = 30.0
 """How long a server may take to say how often it pings."""
 ATTACHES_PER_FRAME = 100
