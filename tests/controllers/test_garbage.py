@@ -12,7 +12,7 @@ from hushkube.api.kinds import (
     Kind,
 )
 from hushkube.api.objects import find_condition
-from tests.rigs.workloads import names, node, owners, running_shop, said, workload
+from tests.rigs.workloads import Shop, names, node, owners, running_shop, said, workload
 
 pytestmark = pytest.mark.virtual_time
 
@@ -72,7 +72,7 @@ async def test_a_successor_of_the_same_name_is_not_the_owner():
         await shop.delete(CONFIG_MAPS, "top")
         await owned(shop, "top")
         await owned(shop, "child", first)
-        assert maps(shop) == ["top"]
+        assert maps(shop) == ["top"] and not shop.events("OwnerRefInvalidNamespace")
 
 
 async def test_foreground_deletion_waits_for_the_whole_chain():
@@ -106,6 +106,18 @@ async def test_a_cluster_scoped_object_cannot_have_a_namespaced_owner():
         await owned(shop, "role", await owned(shop, "top"), kind=CLUSTER_ROLES)
         await shop.delete(CONFIG_MAPS, "top")
         assert shop.get(CLUSTER_ROLES, "role") and shop.events("OwnerRefInvalidNamespace")
+
+
+async def test_an_owner_in_another_namespace_counts_as_gone_and_an_event_says_so():
+    async with running_shop() as shop:
+        top = await owned(Shop(shop.cluster, "default"), "top")
+        await owned(shop, "child", top)
+        [event] = shop.events("OwnerRefInvalidNamespace")
+        assert maps(shop) == [] and event["involvedObject"]["name"] == "child"
+        assert event["message"] == (
+            f"ownerRef [v1/ConfigMap, namespace: shop, name: top, uid: {top['metadata']['uid']}] "
+            'does not exist in namespace "shop"'
+        )
 
 
 async def test_an_owner_of_an_unknown_kind_is_judged_once_its_kind_is_served():

@@ -83,7 +83,12 @@ async def test_on_delete_waits_for_the_user():
         await shop.set(STATEFUL_SETS, "web", template=template(image="shop:2"))
         await shop.delete(PODS, "web-0")
         await shop.wait(5)
-        assert images(shop) == ["shop:2", "shop:1"]
+        status = shop.status(STATEFUL_SETS, "web")
+        assert images(shop) == ["shop:2", "shop:1"] and status["currentRevision"] != status["updateRevision"]
+        await shop.delete(PODS, "web-1")
+        await shop.wait(5)
+        status = shop.status(STATEFUL_SETS, "web")
+        assert (status["currentRevision"], status["currentReplicas"]) == (status["updateRevision"], 2)
 
 
 async def test_revisions_are_reused_and_limited():

@@ -39,22 +39,15 @@ def _zone_of(cron_job: CronJob) -> tzinfo:
 
 def times_around(cron_job: CronJob, since: float, now: float) -> tuple[float | None, float | None]:
     """The latest scheduled time after `since` and up to now, and the next one to come."""
-    from cronsim import CronSim
-
     from hushkube.api.cron import parse_schedule
 
     spec = cron_job["spec"]
     schedule = parse_schedule(spec["schedule"])
-    if schedule is None:
-        return None, None
     if isinstance(schedule, int):
         last = since + max(now - since, 0) // schedule * schedule
         return last if last > since else None, last + schedule
     zone = _zone_of(cron_job)
-    before = next(CronSim(schedule, datetime.fromtimestamp(int(now) + 1, zone), reverse=True), None)
-    after = next(CronSim(schedule, datetime.fromtimestamp(int(now), zone)), None)
-    due = before.timestamp() if before and since < before.timestamp() <= now else None
-    return due, after.timestamp() if after else None
+    return schedule.latest(since, now, zone), schedule.next_after(now, zone)
 
 
 def plan(cron_job: CronJob, jobs: Sequence[Job], now: float) -> Iterator[Action]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api import kinds
 from hushkube.api.objects import EMPTY, Object, controller_of, dig, has_condition, is_deleting, key_of, parse_time
 from hushkube.api.selectors import Selector, from_label_selector
+from hushkube.client.informer import Informer
 from hushkube.controllers.actions import Action, Recheck, Report, set_status
 from hushkube.controllers.groups import Groups
 from hushkube.controllers.ownership import controller_key
@@ -97,7 +98,10 @@ class DisruptionBudgets(Selecting["PodDisruptionBudget", Members]):
     async def start(self) -> None:
         self._scalable = {(kind.group, kind.name): await self.view(kind) for kind in _SCALABLE}
         self._definitions = await self.view(kinds.CUSTOM_RESOURCE_DEFINITIONS)
+        self._custom: dict[str, Informer[Any]] = {}  # by resource, the custom kinds that own the pods of some budget
+        self._cleanup.callback(self._drop_custom_kinds)
         await super().start()
+        self.follow(self._definitions, self._definition_changed)
         for informer in self._scalable.values():
             self.follow(informer, self._scale_changed)
 
@@ -130,9 +134,41 @@ class DisruptionBudgets(Selecting["PodDisruptionBudget", Members]):
             if (kind.group, kind.name) == boss[:2] and (definition := self._definitions.get("", kind.resource)):
                 (version,) = (each for each in definition["spec"]["versions"] if each["name"] == kind.version)
                 path = dig(version, "subresources", "scale", "specReplicasPath")
-                if path and (owner := await self.fetch(kind, namespace if kind.namespaced else "", boss.name)):
+                if not path:
+                    return None
+                owners = await self._custom_view(kind)
+                if owner := owners.get(namespace if kind.namespaced else "", boss.name):
                     return owner, dig(owner, *path.split(".")[1:]) or 0
         return None
+
+    async def _custom_view(self, kind: kinds.Kind[Any]) -> Informer[Any]:
+        if kind.resource not in self._custom:
+            informer = await self.client.informer(kind)
+            if kind.resource in self._custom:  # another budget was quicker
+                self.client.release(informer)
+            else:
+                self._custom[kind.resource] = informer
+                informer.subscribe(self._custom_owner_changed)
+        return self._custom[kind.resource]
+
+    def _drop_custom_kinds(self) -> None:
+        while self._custom:
+            _, informer = self._custom.popitem()
+            informer.unsubscribe(self._custom_owner_changed)
+            self.client.release(informer)
+
+    def _definition_changed(self, old: Object | None, new: Object | None) -> None:
+        """Its kind may have gained or lost a scale, or be served in another version."""
+        if old is not None and (new is None or old["spec"] != new["spec"]):
+            self._drop_custom_kinds()
+            for budget in filter(needs_scale, self.objects):
+                self.wake(key_of(budget))
+
+    def _custom_owner_changed(self, old: Object | None, new: Object | None) -> None:
+        if old is None or new is None or old.get("spec") != new.get("spec"):
+            namespace = key_of(new or old or EMPTY)[0]
+            for budget in filter(needs_scale, self.objects.in_namespace(namespace) if namespace else self.objects):
+                self.wake(key_of(budget))
 
     def _scale_changed(self, old: Object | None, new: Object | None) -> None:
         if old is None or new is None or old["spec"]["replicas"] != new["spec"]["replicas"]:

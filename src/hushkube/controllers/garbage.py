@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from hushkube.api.kinds import Kind
+from hushkube.api.kinds import NAMESPACES, Kind
 from hushkube.api.objects import EMPTY, Object, is_deleting, key_of
 from hushkube.controllers.actions import Action, Delete, Report, drop_finalizer, is_held_by, set_metadata
 from hushkube.controllers.catalog import Catalog, Entry
@@ -60,6 +60,15 @@ def plan(kind: Kind[Any], obj: Object, owners: Sequence[Standing], dependents: S
     return [Delete(kind, obj, policy, if_unchanged=True)]
 
 
+def _invalid_namespace(obj: Object, reference: Object) -> Report:
+    """In upstream's words. It is the only trace of why an object with an owner in another namespace has gone."""
+    namespace = key_of(obj)[0]
+    kind = f"{reference['apiVersion']}/{reference['kind']}"
+    owner = f"[{kind}, namespace: {namespace}, name: {reference['name']}, uid: {reference['uid']}]"
+    message = f'ownerRef {owner} does not exist in namespace "{namespace}"'
+    return Report(obj, "Warning", "OwnerRefInvalidNamespace", message)
+
+
 class GarbageCollector(Loop[Item]):
     component = "generic-garbage-collector"
 
@@ -110,8 +119,7 @@ class GarbageCollector(Loop[Item]):
     async def _standing(self, key: Item, obj: Object, reference: Object) -> Standing:
         entry = self._entry_for(reference)
         if entry is not None and entry.kind.namespaced and not key.namespace:
-            message = f"{reference['kind']} {reference['name']} is namespaced, so it cannot own this object"
-            await self.perform(key, [Report(obj, "Warning", "OwnerRefInvalidNamespace", message)])
+            await self.perform(key, [_invalid_namespace(obj, reference)])
             return Standing.UNKNOWN
         if reference["uid"] in self._gone:
             return Standing.GONE
@@ -122,8 +130,17 @@ class GarbageCollector(Loop[Item]):
         if owner is None:
             owner = await self.fetch(entry.kind, key.namespace if entry.kind.namespaced else "", reference["name"])
         if owner is None or owner["metadata"]["uid"] != reference["uid"]:
+            if entry.kind.namespaced and self._is_in_another_namespace(reference):
+                await self.perform(key, [_invalid_namespace(obj, reference)])
             return Standing.GONE
         return Standing.WAITING if is_held_by(owner, FOREGROUND) else Standing.PRESENT
+
+    def _is_in_another_namespace(self, reference: Object) -> bool:
+        """Asked only of an owner that its dependent's namespace lacks."""
+        namespaces = self._catalog.by_resource.get(NAMESPACES.resource)
+        if namespaces is None:
+            return False
+        return any(self._cached_owner(each["metadata"]["name"], reference) for each in namespaces.informer)
 
     def _entry_for(self, reference: Object) -> Entry | None:
         return self._catalog.by_name.get((reference["apiVersion"].rpartition("/")[0], reference["kind"]))

@@ -94,10 +94,7 @@ def status_of(owner: StatefulSet, census: Census[int], current: str, update: str
     replicas = census.count(lambda pod: True)
     ready = census.count(lambda pod: pod.ready and pod.phase == "Running")
     updated = census.count(lambda pod: not pod.deleting and pod.mark.revision == update)
-    if (
-        dig(owner, "spec", "updateStrategy", "type") != "OnDelete"
-        and owner["spec"]["replicas"] == replicas == ready == updated
-    ):
+    if owner["spec"]["replicas"] == replicas == ready == updated:
         current = update
     return {
         "replicas": replicas,
