@@ -144,7 +144,7 @@ async def test_a_stream_waits_for_a_node_that_is_expected_back_but_not_for_a_los
         await pods.run("a")
         await pods.until("a")
         await pods.cluster.restart()
-        assert await logs(pods, "a") == ""
+        assert "this pod is simulated" in await logs(pods, "a")
         await pods.agent.cancel()
         await asyncio.sleep(2)
         with pytest.raises(Unavailable, match="has no link"):
