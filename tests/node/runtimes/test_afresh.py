@@ -60,6 +60,20 @@ async def test_process_pods_start_afresh_after_a_power_cut_and_a_clean_stop_but_
         assert restart_counts(await rounds(3)) == dict.fromkeys(ROUND, 2)
 
 
+async def test_an_init_container_that_ends_while_the_agent_is_down_does_not_run_again(tmp_path):
+    mounts, volumes = shared_folder(tmp_path / "shared")
+    async with running_node(tmp_path, "process", keep_pods=True) as pods:
+        init = container("until [ -e /shared/go ]; do sleep 0.05; done", "init", **mounts)
+        await pods.run("a", initContainers=[init], **volumes)
+        await pods.until("a", lambda pod: "running" in pod["status"]["initContainerStatuses"][0]["state"])
+        await pods.agent.cancel()
+        (tmp_path / "shared/go").touch()
+        [record] = records_in(next((tmp_path / "data/node/pods").iterdir()))
+        assert record.shim.ends_within(60)
+        pods.agent.start()
+        assert restart_counts(await pods.until("a")) == {"init": 0, "main": 0}
+
+
 async def test_containerd_pods_start_afresh_after_the_death_of_their_sandbox_and_of_their_node(tmp_path):
     async with running_pod(container_node(tmp_path), tmp_path) as (pods, rounds):
         folder = pods.agent.folder

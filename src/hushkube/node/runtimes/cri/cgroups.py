@@ -31,6 +31,13 @@ class Cgroups:
                 return int(found[1]) > 0
         return None
 
+    def memory_used(self, container_id: str) -> int:
+        """In bytes, or 0 if it cannot be told."""
+        hierarchy, file = ("", "memory.current") if self.unified else ("memory", "memory.usage_in_bytes")
+        with suppress(OSError):
+            return int((self._root / hierarchy / self._name / container_id / file).read_text())
+        return 0
+
     def remove(self) -> None:
         """Kill what is left in it. It blocks while that ends."""
         for _ in range(LOOKS):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
@@ -163,6 +164,7 @@ class CriSandbox:
             if live.over or needs_restart(live.sized_as, spec):
                 continue
             if (wanted := self._resources(name)) != live.resources:
+                self._check_memory(live, spec)
                 try:
                     await self._containerd.insist("UpdateContainerResources", container_id=live.id, linux=wanted)
                 except OSError as error:
@@ -170,6 +172,14 @@ class CriSandbox:
                         raise Blocked(RESIZE_ERROR, f"cannot resize {name}: {error}", retry=True) from None
                 live.resources = wanted
             live.sized_as = spec.get("resources", EMPTY)
+
+    def _check_memory(self, live: LiveRun, spec: Object) -> None:
+        """A limit below what a container uses would get it killed, so the resize waits until it uses less."""
+        limit = configs.memory_limit(spec.get("resources", EMPTY))
+        lowered = 0 < limit < (configs.memory_limit(live.sized_as) or math.inf)
+        if lowered and (used := self._runtime.cgroups.memory_used(live.id)) >= limit:
+            why = f'attempting to set container "{spec["name"]}" memory limit ({limit}) below current usage ({used})'
+            raise Blocked(RESIZE_ERROR, f"cannot decrease memory limits: {why}", retry=True)
 
     async def _start(self, launch: Launch) -> LiveRun:
         image = await self._runtime.images.get(self._tenant, launch.spec)

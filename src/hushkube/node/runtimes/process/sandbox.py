@@ -26,6 +26,7 @@ from hushkube.node.runtimes.logs import read_log
 from hushkube.node.runtimes.process.commands import command_of, scratch_folders
 from hushkube.node.runtimes.process.keeper_client import NotStarted, handshake, receive
 from hushkube.node.runtimes.process.logs import news_of
+from hushkube.node.runtimes.process.losses import was_cut_off
 from hushkube.node.runtimes.process.runs import LiveRun, RunRecord, records_in, reserve_exit_code
 from hushkube.node.runtimes.process.sessions import attach, execute
 from hushkube.node.runtimes.protocol import Blocked, Launch, Output, Purpose, Result, Run, Session, StartFailed, Tenant
@@ -48,14 +49,14 @@ class ProcessSandbox:
         self._home = PodFolder(runtime.pods, tenant)
         self._folder = self._home.path
         self._volumes = Volumes(self._folder / "volumes", tenant, runtime.uplink, runtime.claims)
-        self._inherited = False  # whether the tenant's earlier runs, if any, were in this sandbox
+        self._lost = was_cut_off(self._folder)  # unless a run is found alive, and until the tenant has been told
         self._network = self._find_network()
         self._etc: list[str] = []  # the names of the files that replace the host's
         self._live: dict[Run, LiveRun] = {}
 
     async def prepare(self) -> str:
-        if not self._inherited:
-            self._inherited = True
+        if self._lost:
+            self._lost = False
             self._tenant.sandbox_lost()
         self._keeper.wake()
         try:
@@ -197,7 +198,7 @@ class ProcessSandbox:
         """An earlier agent's containers hold the pod's namespace, if any of them still runs."""
         for record in records_in(self._folder):
             if (namespace := record.shim.open_entry("ns/net")) is not None:
-                self._inherited = True
+                self._lost = False
                 if record.networked:
                     return PodNetwork(self._runtime.network, self._tenant.pod, namespace, on_host=False)
                 os.close(namespace)
