@@ -28,6 +28,10 @@ async def resize(pods, name, resources):
     return await pods.get(name)
 
 
+async def refuse(_):
+    raise Blocked("ResizeError", "cannot resize main", retry=True)
+
+
 def size(pod):
     """Its CPUs, and the reasons of its resize conditions."""
     assert main(pod)["resources"]["requests"] == main(pod)["allocatedResources"]
@@ -115,10 +119,17 @@ async def test_only_a_resource_whose_policy_says_so_restarts_the_container(tmp_p
         assert (main(pod)["resources"], size(pod)) == (asking(2, "2Gi"), (2,))
 
 
-async def test_a_resize_that_the_runtime_refuses_stays_in_progress_with_the_error(tmp_path, monkeypatch):
-    async def refuse(_):
-        raise Blocked("ResizeError", "cannot resize main", retry=True)
+async def test_a_failing_resize_does_not_keep_an_adopted_pod_from_restarting(tmp_path, monkeypatch):
+    async with running_node(tmp_path, keep_pods=True) as pods:
+        await run(pods, "a", 1, annotations=hollow(run_time=20))
+        monkeypatch.setattr(HollowSandbox, "prepare", refuse)
+        await resize(pods, "a", asking(2))
+        await pods.agent.cancel()
+        pods.agent.start()
+        await pods.until("a", lambda pod: main(pod)["restartCount"] == 1 and size(pod) == (2,))
 
+
+async def test_a_resize_that_the_runtime_refuses_stays_in_progress_with_the_error(tmp_path, monkeypatch):
     async with running_node(tmp_path) as pods:
         await run(pods, "a", 1)
         with monkeypatch.context() as patch:

@@ -252,6 +252,7 @@ class PodWorker:
         self.record("Warning", error.reason, error.message)
         if error.reason == RESIZE_ERROR:
             self._resize_error = error.message
+            self.stage = Active()  # all else is set up, so an adopted pod's containers may restart meanwhile
             self.step()
         elif isinstance(self.stage, Admitted):
             first = self.containers[0]

@@ -77,11 +77,6 @@ def resources_of(pod: Object, container: Object, node_memory: int, *, unified: b
     }
 
 
-def memory_limit(resources: Object) -> int:
-    """In bytes, or 0 for none."""
-    return whole(dig(resources, "limits", "memory") or "0")
-
-
 def ignored_fields(pod: Object) -> list[str]:
     return sorted(set(_ignored(pod["spec"])))
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-import math
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import RUNTIME_CLASSES
-from hushkube.api.objects import EMPTY, Object
+from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.api.quantity import whole
 from hushkube.api.status import ApiError, BadRequest
 from hushkube.link.messages import Exec, Logs
 from hushkube.node.network.resolver import hosts_file
@@ -175,9 +175,9 @@ class CriSandbox:
 
     def _check_memory(self, live: LiveRun, spec: Object) -> None:
         """A limit below what a container uses would get it killed, so the resize waits until it uses less."""
-        limit = configs.memory_limit(spec.get("resources", EMPTY))
-        lowered = 0 < limit < (configs.memory_limit(live.sized_as) or math.inf)
-        if lowered and (used := self._runtime.cgroups.memory_used(live.id)) >= limit:
+        limit = whole(dig(spec, "resources", "limits", "memory") or "0")
+        used = self._runtime.cgroups.memory_used(live.id)
+        if 0 < limit < used:
             why = f'attempting to set container "{spec["name"]}" memory limit ({limit}) below current usage ({used})'
             raise Blocked(RESIZE_ERROR, f"cannot decrease memory limits: {why}", retry=True)
 
