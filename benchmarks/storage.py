@@ -1,6 +1,6 @@
 """Whether a server's size levels off, and how long a full one takes to start.
 
-Run `python -m benchmarks.storage steady [UPDATES]` or `python -m benchmarks.storage restart [PODS]`.
+Run `python -m benchmarks.storage` with `steady [UPDATES]`, `large [UPDATES]` or `restart [PODS]`.
 """
 
 import asyncio
@@ -49,6 +49,26 @@ def steady(cluster, updates=1_000_000):
     uvloop.run(update(cluster, updates))
 
 
+def large(cluster, updates=2400):
+    def sizes():
+        return resident_mib(cluster.popen.pid), sum(map(mib, cluster.folder.glob("cluster.db*")))
+
+    api = cluster.api()
+    path = CONFIG_MAPS.path("default", "large")
+    api.create(CONFIG_MAPS.path("default"), {"metadata": {"name": "large"}})
+    print("before: RSS {:.0f} MiB, disk {:.1f} MiB".format(*sizes()))
+    readings = []
+    with api.watch(CONFIG_MAPS.path("default")) as events:
+        for number in range(updates):
+            api.call("PATCH", path, {"data": {"text": str(number).ljust(300_000, ".")}})
+            next(events)
+            readings.append(sizes())
+        print("at most: RSS {:.0f} MiB, disk {:.1f} MiB".format(*map(max, zip(*readings, strict=True))))
+        api.call("DELETE", path)
+        time.sleep(2)
+        print("2 s after the deletion: RSS {:.0f} MiB, disk {:.1f} MiB".format(*sizes()))
+
+
 def restart(cluster, pods=100_000):
     with agent(cluster, "hollow", "--nodes", pods // 100 + 1, log=cluster.folder.with_name("hollow.log")):
         fill(cluster.api(), pods)
@@ -65,4 +85,4 @@ def restart(cluster, pods=100_000):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, Hushkube(Path(scratch) / "data") as started:
-        {"steady": steady, "restart": restart}[sys.argv[1]](started, *map(int, sys.argv[2:]))
+        {"steady": steady, "large": large, "restart": restart}[sys.argv[1]](started, *map(int, sys.argv[2:]))

@@ -47,7 +47,13 @@ class Trimmer:
         self._due = time.monotonic() + FIRST_TRIM_SECONDS
 
     def trim(self) -> None:
-        if (began := time.monotonic()) >= self._due and self._malloc_trim is not None:
+        if time.monotonic() >= self._due:
+            self.trim_now()
+
+    def trim_now(self) -> None:
+        """For when megabytes have just been freed."""
+        if self._malloc_trim is not None:
+            began = time.monotonic()
             self._malloc_trim(0)
             self._due = began + (time.monotonic() - began) / TRIMMING_SHARE
 

@@ -74,7 +74,7 @@ async def test_pages_show_one_revision_whatever_happens_between_them(forget, lab
             await churn(cluster.client, random, 5)
             await cluster.client.create(k.SECRETS, named(f"s{cluster.revision}", "kube-system"))
             if forget:
-                reads.forget_listings()
+                reads.cache_clear()
             pages.append(await reads.list(k.SECRETS, selection, limit=2, token=pages[-1].token))
         assert [obj for page in pages for obj in page.items] == whole.items
         assert {page.revision for page in pages} == {whole.revision} and len(names(whole.items)) >= 5

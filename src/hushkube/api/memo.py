@@ -1,13 +1,64 @@
-"""Remembering results by the identity of immutable arguments. Replicas share their parts, and so share the work."""
+"""Remembering results by the identity of immutable arguments, and bounding all that is remembered in bytes.
+
+Replicas share their parts, and so share the work. A memo counts only its entries, since weighing one would cost more
+than it saves. Instead, whatever reads or replaces a large object says so, and every so often all memos are emptied.
+"""
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
+from weakref import WeakSet
 
 CAPACITY = 128
 """Per function. When it is reached, everything is forgotten."""
+LARGE_BYTES = 16 << 10
+"""Of an object's JSON. What holds only smaller objects is bounded well enough by their number."""
+TURNOVER_BYTES = 16 << 20
+"""All memos are emptied whenever large objects of this size in all have passed."""
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Memo(Protocol):
+    """Anything that holds parts of objects only to save work or memory."""
+
+    def cache_clear(self) -> None: ...
+
+
+M = TypeVar("M", bound=Memo)
+
+
+class _Memos:
+    def __init__(self) -> None:
+        self._all: WeakSet[Memo] = WeakSet()
+        self._clears: list[Callable[[], None]] = []
+        self._turnover = 0
+
+    def add(self, memo: M) -> M:
+        """Include a memo for as long as it lives. This also decorates an `lru_cache`."""
+        self._all.add(memo)
+        return memo
+
+    def add_static(self, clear: Callable[[], None]) -> None:
+        """Include a memo that lasts as long as the process, by the function that empties it."""
+        self._clears.append(clear)
+
+    def note(self, size: int) -> None:
+        """An object of this size has been read or replaced."""
+        if size > LARGE_BYTES:
+            self._turnover += size
+            if self._turnover > TURNOVER_BYTES:
+                self.clear()
+
+    def clear(self) -> None:
+        self._turnover = 0
+        for memo in self._all:
+            memo.cache_clear()
+        for clear in self._clears:
+            clear()
+
+
+memos = _Memos()
 
 
 def by_identity(function: F) -> F:
@@ -24,4 +75,5 @@ def by_identity(function: F) -> F:
             entry = entries[key] = (function(*arguments), arguments)
         return entry[0]
 
+    memos.add_static(entries.clear)
     return cast(F, remembering)

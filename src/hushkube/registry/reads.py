@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from hushkube.api.kinds import Kind
+from hushkube.api.memo import memos
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, Expired, NotFound, Timeout
 from hushkube.registry.selection import Selection
@@ -45,6 +46,7 @@ class Reads:
     def __init__(self, store: Store, versions: Versions) -> None:
         self._store, self._versions = store, versions
         self._listings: OrderedDict[tuple[str, Scope, int], Listing] = OrderedDict()
+        memos.add(self)
 
     async def at_least(self, revision: int) -> None:
         """Bring the cache up to date, and refuse a revision that has not happened."""
@@ -54,7 +56,8 @@ class Reads:
             message = f"Timeout: Too large resource version: {revision}, current: {self._store.revision}"
             raise Timeout(message, {"causes": [cause], "retryAfterSeconds": 1})
 
-    def forget_listings(self) -> None:
+    def cache_clear(self) -> None:
+        """Forget the listings that are kept for their next page."""
         self._listings.clear()
 
     async def get(self, kind: Kind[Any], namespace: str, name: str, not_before: int = 0) -> Object:

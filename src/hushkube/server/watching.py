@@ -150,6 +150,7 @@ class _Watcher:
                 if batch := await watch.read(self._shortcut):
                     self._told = batch[-1].event.revision
                     await self._send_in_pieces(send, map(self._encoded, batch))
+                    batch.clear()  # or it would be held until the next event
                 if self._bookmarks and (self._bookmark_due or watch.ended) and watch.position > self._told:
                     await send([self._bookmark(watch.position)])
                 self._bookmark_due = False

@@ -8,11 +8,13 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 from hushkube.api.kinds import PODS, Kind
+from hushkube.api.memo import LARGE_BYTES, memos
 from hushkube.api.objects import Key, Object, revision_of, share, with_metadata
 from hushkube.api.status import Unavailable
-from hushkube.memory import collector_paused
+from hushkube.memory import Trimmer, collector_paused
 from hushkube.metrics import Metrics
 from hushkube.store.collection import Collection, Event
+from hushkube.store.history import KEPT_BYTES, KEPT_SHARED_BYTES, History, Replaced
 from hushkube.store.log import Change, Compacted, Condition, Fence, Fenced, Log, Stale
 from hushkube.store.reload import differences
 from hushkube.store.siblings import Siblings
@@ -55,7 +57,12 @@ class Store:
         self._outages = 0
         self._on_break: dict[Callable[[], object], None] = {}
         self._compaction_due = asyncio.Event()
-        self._compacted = 0
+        self._compacted = 0  # the log has been, or is about to be, compacted up to here
+        self._large: dict[str, int] = {}  # the stored size of each large object
+        self._history = History(KEPT_BYTES)
+        self._shared_history = History(KEPT_SHARED_BYTES)
+        self._trimmer = Trimmer()
+        self._trim_due = False
         self._writes = metrics.counter("hushkube_storage_writes_total", "Changes written to the log.", "resource")
         self._sizes = metrics.gauge("apiserver_storage_objects", "Stored objects.", "resource")
 
@@ -110,7 +117,8 @@ class Store:
         """Replace `old`, and return the new revision once the change is durable and cached. Raises Stale or Fenced."""
         log_key, mark = _log_key(kind, key), (new,)
         value = new if new is None else with_metadata(new, resourceVersion=None)
-        if self[kind].get(*key) is old:
+        cached = self[kind].get(*key)
+        if cached is old or (cached and old and revision_of(cached) == revision_of(old)):
             self._in_flight.setdefault(log_key, mark)
         try:
             revision = await self._log.commit(log_key, 0 if old is None else revision_of(old), value, *conditions)
@@ -143,8 +151,10 @@ class Store:
         self.revision, entries = await self._log.snapshot()
         self._floor = self._compacted = self.revision
         with collector_paused():
-            for revision, key, value in entries:
+            for revision, key, value, size in entries:
                 assert value is not None
+                if size > LARGE_BYTES:
+                    self._large[key] = size
                 self._collection(key.partition("/")[0]).load(with_metadata(value, resourceVersion=str(revision)))
 
     async def follow(self) -> None:
@@ -156,7 +166,8 @@ class Store:
                             self._apply(change)
                         self._wake_waiters()
                         if self.revision - self._compacted >= 2 * self._kept:
-                            self._compaction_due.set()
+                            self._compact_through(self.revision - self._kept)
+                        del batch  # the first is the whole history, and the next may be long in coming
             except Compacted:
                 await self._reload()
 
@@ -164,8 +175,29 @@ class Store:
         while True:
             await self._compaction_due.wait()
             self._compaction_due.clear()
-            self._compacted = self.revision - self._kept
             await self._log.compact(self._compacted)
+            if self._trim_due:
+                self._trim_due = False
+                self._trimmer.trim_now()
+
+    def _compact_through(self, revision: int) -> None:
+        self._compacted = max(self._compacted, revision)
+        self._compaction_due.set()
+
+    def _bound_history(self, version: Replaced, *, is_deletion: bool) -> None:
+        """Forget the oldest changes if large objects have made the history too heavy."""
+        memos.note(version.size)
+        released = self._history.release(version.key) if is_deletion else []
+        if released:
+            memos.clear()
+            self._trim_due = True
+        forgotten = released + self._history.add(version)
+        for each in forgotten:
+            self._collection(each.key.partition("/")[0]).forget_changes(each.revision)
+        if self.is_shared:
+            forgotten = self._shared_history.add(version)
+        if forgotten or released:
+            self._compact_through(max((each.revision for each in forgotten), default=0))
 
     async def _reload(self) -> None:
         """In one step, watches end and cannot resume, and all other listeners hear the net changes."""
@@ -208,7 +240,7 @@ class Store:
             del self._in_flight[log_key]
 
     def _apply(self, change: Change) -> None:
-        revision, log_key, new = change
+        revision, log_key, new, size = change
         resource, namespace, name = log_key.split("/", 2)
         collection = self._collection(resource)
         old, mark = collection.get(namespace, name), self._in_flight.pop(log_key, None)
@@ -217,7 +249,12 @@ class Store:
                 new = self._reusing(new, old, mark and mark[0])
             new = with_metadata(new, resourceVersion=str(revision))
         self.revision = revision
-        collection.apply(Event(revision, (namespace, name), old, new))
+        weight = self._large.pop(log_key, 0)
+        if size > LARGE_BYTES:
+            self._large[log_key] = size
+        collection.apply(Event(revision, (namespace, name), old, new, weight))
+        if weight:
+            self._bound_history(Replaced(revision, log_key, weight), is_deletion=new is None)
 
     def _reusing(self, decoded: Object, old: Object | None, sent: Object | None) -> Object:
         """A value that was decoded from the log, sharing the parts that it would if it had never been encoded."""

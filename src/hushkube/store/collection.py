@@ -16,6 +16,7 @@ WINDOW = 4096
 """How many changes of one resource a watch can resume across."""
 ENCODED = 512
 """How many of them keep their bytes. Watchers that keep up are never further apart than this."""
+ENCODED_BYTES = 8 << 20
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +24,12 @@ log = logging.getLogger(__name__)
 class Event:
     """One change. `old` is None for a creation, and `new` for a deletion."""
 
-    __slots__ = ("encoded", "key", "new", "old", "revision")
+    __slots__ = ("encoded", "key", "new", "old", "revision", "weight")
 
-    def __init__(self, revision: int, key: Key, old: Object | None, new: Object | None) -> None:
+    def __init__(self, revision: int, key: Key, old: Object | None, new: Object | None, weight: int = 0) -> None:
         self.revision, self.key, self.old, self.new = revision, key, old, new
+        self.weight = weight
+        """The stored size of `old` if that is large: what holding this event keeps from being freed."""
         self.encoded: dict[object, bytes] | None = None  # by form
 
 
@@ -51,6 +54,7 @@ class Collection:
         self._listings = Listings()
         self._window: deque[Event] = deque()
         self._encoded: deque[Event] = deque()
+        self._encoded_bytes = 0
         self._floor = floor  # the window holds every change after this revision
         self._listeners: dict[tuple[str, str, str], dict[Listener, None]] = {}
 
@@ -114,8 +118,11 @@ class Collection:
         return self.listen(lambda event: follow(event.old, event.new))
 
     def forget_changes(self, through: int) -> None:
-        self._window.clear()
-        self._floor = through
+        while self._window and self._window[0].revision <= through:
+            self._window.popleft()
+        self._floor = max(self._floor, through)
+        while self._encoded and self._encoded[0].revision <= through:
+            self._drop_encoded()
 
     def recent(self) -> Iterator[Event]:
         """The window, newest first."""
@@ -123,14 +130,24 @@ class Collection:
 
     def encode_once(self, event: Event, form: object, encode: Callable[[], bytes]) -> bytes:
         """Watchers that ask for an event in the same form get the same bytes."""
+        if event.encoded is not None and form in event.encoded:
+            return event.encoded[form]
+        data = encode()
+        if event.revision <= self._floor:
+            return data  # keeping it would keep an event that the window has let go
         if event.encoded is None:
             event.encoded = {}
             self._encoded.append(event)
-            if len(self._encoded) > ENCODED:
-                self._encoded.popleft().encoded = None
-        if form not in event.encoded:
-            event.encoded[form] = encode()
-        return event.encoded[form]
+        event.encoded[form] = data
+        self._encoded_bytes += len(data)
+        while len(self._encoded) > ENCODED or self._encoded_bytes > ENCODED_BYTES:
+            self._drop_encoded()
+        return data
+
+    def _drop_encoded(self) -> None:
+        event = self._encoded.popleft()
+        self._encoded_bytes -= sum(map(len, (event.encoded or EMPTY).values()))
+        event.encoded = None
 
     def load(self, obj: Object) -> None:
         self._put(key_of(obj), None, obj)

@@ -10,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from hushkube.api.memo import LARGE_BYTES
 from hushkube.errors import FatalError
 from hushkube.folder import replacing
 from hushkube.store.mark import Mark
@@ -17,6 +18,8 @@ from hushkube.store.mark import Mark
 NAME, FORMAT = "cluster.db", 1
 APPLICATION_ID = 0x68757368  # "hush"
 MAX_ROWS_PER_INSERT = 4096  # SQLite takes 32,766 parameters
+SPARE_BYTES = 4 << 20
+"""So much free space in the file is never worth giving back."""
 
 _SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -123,6 +126,38 @@ class Database:
             self._db.execute("DELETE FROM log WHERE id > ? AND id <= ? AND value IS NULL", span)
             self._db.execute("UPDATE state SET compacted = ?", (through,))
         self.compacted = through
+
+    def history_start(self, limit: int) -> int:
+        """The id up to which to compact, so that replaced versions of large objects take at most `limit` bytes."""
+        query = """
+            SELECT new.id, length(old.value) FROM log AS new CROSS JOIN log AS old ON old.id = new.replaces
+            WHERE new.id > ? AND length(old.value) > ? ORDER BY new.id DESC
+        """
+        total = 0
+        for row_id, size in self._db.execute(query, (self.compacted, LARGE_BYTES)).fetchall():
+            total += size
+            if total > limit:
+                return int(row_id)
+        return self.compacted
+
+    def shrink(self) -> None:
+        """Give free space back once it is two thirds of the file, so that the copy costs less than what was freed."""
+        page_size = self._pragma("page_size")
+        free = self._pragma("freelist_count") * page_size
+        used = self._pragma("page_count") * page_size - free
+        if free <= max(SPARE_BYTES, 2 * used):
+            return
+        self._db.execute("VACUUM")
+        # A backup that is reading must not hold up writes. The file then shrinks at a later checkpoint.
+        patience = self._pragma("busy_timeout")
+        self._pragma("busy_timeout = 0")
+        try:
+            self._pragma("wal_checkpoint(TRUNCATE)")
+        finally:
+            self._pragma(f"busy_timeout = {patience}")
+
+    def _pragma(self, text: str) -> int:
+        return int(self._db.execute(f"PRAGMA {text}").fetchall()[0][0])
 
     def close(self) -> None:
         self._db.close()

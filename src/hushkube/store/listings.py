@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from hushkube.api.memo import memos
 from hushkube.api.objects import Key, Object, key_of
 
 KEPT_LISTINGS, KEPT_FROM_OBJECTS = 4, 500
@@ -27,6 +28,10 @@ class Listings:
 
     def __init__(self) -> None:
         self._kept: dict[str, _Kept] = {}
+        memos.add(self)
+
+    def cache_clear(self) -> None:
+        self._kept.clear()
 
     def note(self, key: Key, new: Object | None) -> None:
         for namespace in {"", key[0]} if self._kept else ():

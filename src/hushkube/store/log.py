@@ -21,6 +21,8 @@ class Change(NamedTuple):
     key: str
     value: Object | None
     """None for a deletion."""
+    size: int = 0
+    """Of the value as it is stored."""
 
 
 class Snapshot(NamedTuple):

@@ -25,6 +25,7 @@ class MemoryLog:
         with self._feed.subscription() as batches:
             if past := [change for change in self._history if change.revision > after]:
                 yield past
+            del past
             async for batch in batches:
                 yield batch
 
@@ -38,11 +39,11 @@ class MemoryLog:
 
     async def commit(self, key: str, expected: int, value: Object | None, *conditions: Condition) -> int:
         check_conditions(self._revision_of, key, expected, *conditions)
-        change = Change(self._head + 1, key, value)
+        size = 0 if value is None else len(encode_value(value))  # every log refuses the same objects
+        change = Change(self._head + 1, key, value, size)
         if value is None:
             self._latest.pop(key, None)
         else:
-            encode_value(value)  # so that every log refuses the same objects
             self._latest[key] = change
         self._head = change.revision
         self._history.append(change)

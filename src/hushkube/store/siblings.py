@@ -2,14 +2,21 @@
 
 from collections import OrderedDict
 
+from hushkube.api.memo import memos
 from hushkube.api.objects import Object, controller_of, share
 
 REMEMBERED_OWNERS = 4096
 
 
 class Siblings:
+    """The last object of each controller, to share parts with."""
+
     def __init__(self) -> None:
         self._latest: OrderedDict[str, Object] = OrderedDict()
+        memos.add(self)
+
+    def cache_clear(self) -> None:
+        self._latest.clear()
 
     def share(self, obj: Object, part: Object | None = None) -> Object:
         """The object, or a part meant for it, reusing what is equal in the last one given for its controller."""

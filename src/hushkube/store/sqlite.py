@@ -18,6 +18,7 @@ from hushkube.api.status import InternalError
 from hushkube.errors import FatalError
 from hushkube.store.database import MAX_ROWS_PER_INSERT, Database, Row, damaged
 from hushkube.store.decoding import SharingDecoder
+from hushkube.store.history import KEPT_BYTES
 from hushkube.store.log import (
     Change,
     Compacted,
@@ -96,6 +97,9 @@ class SqliteLog:
         self._failing = False
 
     async def load(self) -> None:
+        # The history is about to be read into memory, and an earlier release did not bound its bytes.
+        await self._compact(await self._read(lambda: self._database.history_start(2 * KEPT_BYTES)))
+        self._head = self._offset + self._database.compacted
         for row_id, key, exists in await self._read(self._database.index):
             self._note(row_id + self._offset, key, exists)
 
@@ -121,11 +125,18 @@ class SqliteLog:
         return self._head
 
     async def compact(self, revision: int) -> None:
-        through = min(revision, self._head) - self._offset
+        await self._compact(min(revision, self._head) - self._offset)
+
+    async def _compact(self, through: int) -> None:
         try:
             await self._in_thread(lambda: self._database.compact(through))
         except sqlite3.Error as error:
             self._note_failure(error)  # the next compaction takes in what this one left
+            return
+        try:
+            await self._in_thread(self._database.shrink)
+        except sqlite3.Error as error:
+            log.info("cannot give back the free space in %s for now: %s", self._database.path, error)
 
     async def commit(self, key: str, expected: int, value: Object | None, *conditions: Condition) -> int:
         data = None if value is None else encode_value(value)
@@ -169,7 +180,11 @@ class SqliteLog:
         self._failing = True
 
     def _announce(self, settled: Sequence[tuple[_Request, int | Exception]]) -> None:
-        changes = [Change(got, request.key, request.value) for request, got in settled if isinstance(got, int)]
+        changes = [
+            Change(outcome, request.key, request.value, len(request.data or b""))
+            for request, outcome in settled
+            if isinstance(outcome, int)
+        ]
         for change in changes:
             self._note(change.revision, change.key, change.value is not None)
         if changes:
@@ -209,7 +224,8 @@ class SqliteLog:
         decoder, key = SharingDecoder(), ""
         try:
             for row_id, key, data in rows:
-                yield Change(row_id + self._offset, key, None if data is None else decoder.decode(data))
+                value = None if data is None else decoder.decode(data)
+                yield Change(row_id + self._offset, key, value, len(data or b""))
         except (ValueError, TypeError, sqlite3.Error) as error:
             raise damaged(self._database.path, f"{key!r}: {error}") from None
 

@@ -12,6 +12,7 @@ from typing import Final
 
 import msgspec
 
+from hushkube.api.memo import memos
 from hushkube.api.schema.shapes import Shape
 
 Tree = Mapping[str, "Tree"]
@@ -22,6 +23,7 @@ _ITSELF: Final[Tree] = {".": LEAF}
 _MAX_KNOWN = 4096
 _MAX_KNOWN_WIDTH = 40
 _known: dict[tuple[object, ...], Tree] = {}
+memos.add_static(_known.clear)
 
 
 def tree(children: Tree) -> Tree | None:
@@ -103,6 +105,7 @@ def item_step(shape: Shape, item: object) -> str:
         return "v:" + _json(values)
 
 
+@memos.add
 @lru_cache(maxsize=512)
 def _key_step(shape: Shape, values: tuple[object, ...]) -> str:
     fields = shape.item.fields

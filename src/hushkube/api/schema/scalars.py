@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+from hushkube.api.memo import memos
 from hushkube.api.quantity import canonical
 
 
@@ -89,6 +90,7 @@ def _time(fraction: str, precision: str, example: str) -> Callable[[object], obj
     syntax = rf"(?a)\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d{fraction}(Z|[-+]\d\d:\d\d)"
     problem = f"expected a time such as {example}"
 
+    @memos.add
     @lru_cache(maxsize=64)  # also makes the objects of one second share one string
     def spelled(text: str) -> str | None:
         try:

@@ -7,6 +7,8 @@ from collections import deque
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from hushkube.api.status import ApiError, BadRequest, Conflict, Unavailable
 from hushkube.auth.identity import User
 from hushkube.link import messages as m
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 MAX_INBOX, MAX_OUTBOX = 50_000, 1_000_000
 """A link with more messages than this waiting, in or out, is closed."""
+MAX_INBOX_BYTES = 128 << 20
+"""The same for the JSON of the attaches that wait. Only one report can."""
 ATTACH_BATCH = 64
 BEAT_SLOTS = 16
 
@@ -29,6 +33,7 @@ class Session:
         self._hub, self._connection, self._clock = hub, connection, hub.registry.env.clock.real
         self._feeds: dict[str, NodeFeed] = {}
         self._inbox: deque[m.Attach | m.Detach | m.Report] = deque()
+        self._inbox_bytes = 0
         self._reporting = False
         self._arrived, self._closing = asyncio.Event(), asyncio.Event()
         self._heard = self._clock.monotonic()
@@ -69,7 +74,7 @@ class Session:
     async def _read(self) -> None:
         """Never waits for anything but the next frame, so that a slow write cannot pass for a silent node."""
         with suppress(Closed):
-            while len(self._inbox) <= MAX_INBOX:
+            while len(self._inbox) <= MAX_INBOX and self._inbox_bytes <= MAX_INBOX_BYTES:
                 frame = await self._connection.receive()
                 self._heard = self._clock.monotonic()
                 for message in frame:
@@ -85,6 +90,7 @@ class Session:
                 return
             self._reporting = True
         self._inbox.append(message)
+        self._inbox_bytes += _weight(message)
         self._arrived.set()
 
     async def _write(self) -> None:
@@ -97,7 +103,7 @@ class Session:
             await self._arrived.wait()
             self._arrived.clear()
             while self._inbox:
-                match self._inbox.popleft():
+                match self._next():
                     case m.Attach() as first:
                         await asyncio.gather(*map(self._attach, self._attaches_from(first)))
                     case m.Detach(node):
@@ -111,8 +117,13 @@ class Session:
         batch = {first.node: first}
         while self._inbox and len(batch) < ATTACH_BATCH and isinstance(following := self._inbox[0], m.Attach):
             batch[following.node] = following
-            self._inbox.popleft()
+            self._next()
         return list(batch.values())
+
+    def _next(self) -> m.Attach | m.Detach | m.Report:
+        message = self._inbox.popleft()
+        self._inbox_bytes -= _weight(message)
+        return message
 
     async def _attach(self, attach: m.Attach) -> None:
         node, hub = attach.node, self._hub
@@ -134,6 +145,10 @@ class Session:
     def _guard(self, node: str) -> None:
         if node not in self._feeds or not self._hub.liveness.is_current(node, self._feeds[node].epoch):
             raise Unavailable(f'node "{node}" is not attached to this link')
+
+
+def _weight(message: m.Up) -> int:
+    return 0 if isinstance(message, m.Report) else len(msgspec.json.encode(message))
 
 
 def taken(node: str) -> Conflict:

@@ -86,7 +86,7 @@ class Controls:
                 for drop in self.open_watches:
                     drop()
             case a.Compact():
-                self._registry.reads.forget_listings()
+                self._registry.reads.cache_clear()
                 await self._registry.store.forget_changes()
             case a.Advance():
                 await advance(self._registry.store, self._clock, action.seconds)

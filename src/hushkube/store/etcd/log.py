@@ -170,4 +170,4 @@ class EtcdLog:
             value = None if deleted else sent if data == entry.value else decode(entry.value)
         except ValueError as error:
             raise FatalError(f"{key!r} in {self.gateway.settings} is damaged ({error}): mend or delete it") from None
-        return Change(entry.mod_revision + self._offset, key, value)
+        return Change(entry.mod_revision + self._offset, key, value, len(entry.value))
