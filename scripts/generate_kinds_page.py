@@ -39,7 +39,8 @@ they are not stored.
 
 ## Field selectors
 
-Every kind can be selected by `metadata.name` and `metadata.namespace`, a custom resource also by its
+Every kind can be selected by `metadata.name`. All but Namespace, Node, CertificateSigningRequest and ResourceSlice can
+be selected by `metadata.namespace`, a custom resource also by its
 `selectableFields`, and these kinds by more:
 
 {selectable}

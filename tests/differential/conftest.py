@@ -18,8 +18,5 @@ def pair(tmp_path_factory):
     ):
         both = Pair(upstream, hushkube)
         with closing(both.upstream), closing(both.hushkube):
-            assert not both.differences("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
-            both.differences(
-                "POST", f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts", {"metadata": {"name": "default"}}
-            )
+            both.namespace(NAMESPACE)
             yield both

@@ -4,12 +4,10 @@ import random
 
 import pytest
 
-from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, DEPLOYMENTS, PODS, SERVICES, Kind
+from hushkube.api.kinds import DEPLOYMENTS, PODS, SERVICES, Kind
 from hushkube.api.rules import PatchType
 from tests.api.samples import NAMESPACE, NOW, WIDGETS, changed
-from tests.differential.known import unexplained
 from tests.differential.pair import TABLE
-from tests.rigs.waiting import until
 
 GADGETS = Kind("sequences.test", "v1", "widgets", "Widget")
 STEPS = 40
@@ -109,7 +107,6 @@ def run(pair, kind, name, seed, make, subresources=("",)):
         path = kind.path(NAMESPACE, name, rng.choice(subresources if step else subresources[:1]))
         lines = pair.differences("PATCH", path, body, {"Content-Type": how}, **query)
         lines += pair.differences("GET", kind.path(NAMESPACE, name), headers={"Accept": TABLE}, includeObject="None")
-        lines = unexplained(f"{kind.name} sequence: {line}" for line in lines)
         assert not lines, "\n".join([f"step {step}: {how} {path} {query} {body}", *lines])
 
 
@@ -133,6 +130,5 @@ def test_a_pods_status(pair, seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_a_custom_resource(pair, seed):
     definition = changed(changed(WIDGETS, "metadata.name", GADGETS.resource), "spec.group", GADGETS.group)
-    pair.differences("POST", CUSTOM_RESOURCE_DEFINITIONS.path(), definition)
-    until(lambda: not pair.differences("GET", GADGETS.path("default")) and pair.code == 200, 30, 0.1)
+    pair.define(definition, GADGETS.path(NAMESPACE))
     run(pair, GADGETS, f"sequence-{seed}", seed, gadget, ["", "", "", "status"])

@@ -3,6 +3,7 @@ import json
 from contextlib import suppress
 
 import aiohttp
+import msgspec
 import pytest
 
 from hushkube.api import kinds as k
@@ -107,3 +108,13 @@ async def test_a_node_that_does_not_dial_a_stream(tmp_path):
         peer, began = await served.send("GET", "/api/v1/namespaces/default/pods/a/log"), now()
         assert await peer.code() == 503
         assert now() - began == pytest.approx(stated("The wait for a node to dial a stream"), abs=0.1)
+
+
+@pytest.mark.virtual_time
+@pytest.mark.parametrize("over", [0, 1])
+async def test_the_bytes_of_waiting_attaches(monkeypatch, over):
+    most = lowered(monkeypatch, session, "MAX_INBOX_BYTES", "JSON of the attaches waiting to be handled", 5000)
+    room = most - len(msgspec.json.encode(m.Attach("n", {}, {"a": ""})))
+    async with running_cluster("") as cluster, cluster.dialer.link() as end:
+        await end.send([m.Attach("n", {}, {"a": "1" * (room + over)})])
+        assert await stays_open(end) == (not over)

@@ -60,3 +60,33 @@ async def serving_webhooks(folder):
         yield hooks
     finally:
         await runner.cleanup()
+
+
+def renaming(request):
+    """Converts the kind of `versioned_definition`."""
+    wanted = request["desiredAPIVersion"]
+    names = {"size": "width"} if wanted.endswith("v2") else {"width": "size"}
+    converted = [{**obj, "apiVersion": wanted} for obj in request["objects"]]
+    for obj in converted:
+        if "spec" in obj:
+            obj["spec"] = {names.get(name, name): value for name, value in obj["spec"].items()}
+    return {"result": {"status": "Success"}, "convertedObjects": converted}
+
+
+def versioned_definition(group, client_config):
+    """Gadgets, whose `spec.size` in v1 is `spec.width` in v2."""
+
+    def version(name, field):
+        spec = {"type": "object", "properties": {each: {"type": "integer"} for each in (field, "colour", "kept")}}
+        schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}
+        return {"name": name, "served": True, "storage": name == "v1", "schema": schema}
+
+    webhook = {"clientConfig": client_config, "conversionReviewVersions": ["v1"]}
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"plural": "gadgets", "kind": "Gadget"},
+        "versions": [version("v1", "size"), version("v2", "width")],
+        "conversion": {"strategy": "Webhook", "webhook": webhook},
+    }
+    return {"metadata": {"name": f"gadgets.{group}"}, "spec": spec}

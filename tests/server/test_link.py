@@ -84,7 +84,7 @@ async def test_a_source_comes_before_its_pod_and_goes_after_it():
         await cluster.client.patch(k.SECRETS, "default", "used", {"stringData": {"k": "v"}})
         assert outline(await agent.heard()) == ["used"]
         await cluster.client.delete(k.PODS, "default", "a", {"gracePeriodSeconds": 0})
-        assert outline(await agent.heard()) == ["Removed", "Removed"]
+        assert outline(await agent.heard()) == ["a", "Removed", "Removed"]
 
 
 async def test_an_attach_is_sent_only_the_differences():

@@ -15,11 +15,12 @@ from hushkube.api.ownership import Ledger
 from hushkube.api.rules import Conformed, PatchType, Rules, ScalePaths, Writer
 from hushkube.api.schema import checks
 from hushkube.api.schema.conform import blank, conform, refusal, zero
+from hushkube.api.schema.paths import as_upstream_names_it
 from hushkube.api.schema.rulebook import rules_of
 from hushkube.api.schema.scalars import Mismatch
 from hushkube.api.schema.shapes import Shape, named, struct_name
 from hushkube.api.schema.validate import validate
-from hushkube.api.status import BadRequest, FieldError
+from hushkube.api.status import FieldError, Undecodable
 
 _STATUS_WRITES = ("status", "approval")
 _FINALIZERS_NEED_A_DOMAIN = ("", "apps", "batch")
@@ -50,7 +51,7 @@ def typed(body: object, api_version: str, kind_name: str) -> dict[str, Any]:
         return body
     for field, wanted in (("apiVersion", api_version), ("kind", kind_name)):
         if body.get(field) not in (None, "", wanted):
-            raise BadRequest(f"the {field} in the body ({str(body[field])[:100]}) is not the expected {wanted}")
+            raise Undecodable(f"the {field} in the body ({str(body[field])[:100]}) is not the expected {wanted}")
     return {**body, "apiVersion": api_version, "kind": kind_name}
 
 
@@ -69,21 +70,24 @@ class _BuiltIn:
         self._strategy = rules_of(self._shape.name).strategy
         self._has_status = "status" in kind.subresources
         self._generation = [path.split(".") for path in self._strategy.generation]
-        self._ledger = Ledger(self._shape, self._api_version, blank(self._shape), self._resets)
-        self.fields: Mapping[str, Callable[[Object], str]] = {**NAME_FIELDS, **self._strategy.fields}
+        self.ledger = Ledger(self._shape, self._api_version, blank(self._shape), self._resets)
+        fields = {**NAME_FIELDS, **self._strategy.fields}
+        if not kind.namespaced and self._strategy.fields:  # as upstream, where a kind lists its own fields
+            del fields["metadata.namespace"]
+        self.fields: Mapping[str, Callable[[Object], str]] = fields
         self.scale: ScalePaths | None = self._strategy.scale
 
     def patch(self, old: Object, patch: object, how: PatchType) -> object:
         return patches.apply_patch(old, patch, how, self._shape)
 
     def apply(self, old: Object | None, config: object, writer: Writer, *, force: bool) -> Conformed:
-        return self._ledger.apply(old, config, writer, self.conform, force=force)
+        return self.ledger.apply(old, config, writer, self.conform, force=force)
 
     def conform(self, body: object, old: Object | None) -> Conformed:
         return _conform(self._shape, self._api_version, self.kind.name, body, old)
 
     def track(self, new: Object, old: Object | None, writer: Writer) -> Object:
-        return self._ledger.track(new, old, writer)
+        return self.ledger.track(new, old, writer)
 
     def _resets(self, subresource: str) -> str:
         return "" if not self._has_status else "spec" if subresource in _STATUS_WRITES else "status"
@@ -113,7 +117,7 @@ class _BuiltIn:
             faults += checks.unchanged(new, old, *self._strategy.immutable)
         if self._strategy.check:
             faults += self._strategy.check(new, old, subresource)
-        return list(dict.fromkeys(faults))
+        return list(dict.fromkeys(map(as_upstream_names_it, faults)))
 
     def warnings(self, new: Object, old: Object | None) -> Sequence[str]:
         return inert_warnings(self.kind, new, old)

@@ -12,6 +12,16 @@ _WORD = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
 _ENDS = "and must start and end with an alphanumeric character"
 
 
+def _explained(rule: str, pattern: str, *examples: str) -> str:
+    """In upstream's form, down to its spaces, since test suites match these texts."""
+    listed = " or ".join(f"'{example}', " for example in examples)
+    return f"{rule} (e.g. {listed}regex used for validation is '{pattern}')"
+
+
+def _documented(pattern: str, limit: int, rule: str, *examples: str) -> Format:
+    return _format(pattern, limit, _explained(rule, pattern, *examples))
+
+
 def _format(pattern: str, limit: int | None, rule: str) -> Format:
     def faults(text: str) -> Sequence[str]:
         found = [f"must be no more than {limit} characters"] if limit and len(text) > limit else []
@@ -21,25 +31,38 @@ def _format(pattern: str, limit: int | None, rule: str) -> Format:
     return faults
 
 
-dns_label = _format(
-    _LABEL, 63, f"a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', {_ENDS}"
+dns_label = _documented(
+    _LABEL,
+    63,
+    f"a lowercase RFC 1123 label must consist of lower case alphanumeric characters or '-', {_ENDS}",
+    "my-name",
+    "123-abc",
 )
-dns_subdomain = _format(
+dns_subdomain = _documented(
     rf"{_LABEL}(\.{_LABEL})*",
     253,
     f"a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or '.', {_ENDS}",
+    "example.com",
 )
-letter_label = _format(
+letter_label = _documented(
     "[a-z]([-a-z0-9]*[a-z0-9])?",
     63,
-    "a DNS-1035 label must consist of lower case letters, digits or '-', start with a letter and not end in '-'",
+    "a DNS-1035 label must consist of lower case alphanumeric characters or '-', start with an alphabetic character, "
+    "and end with an alphanumeric character",
+    "my-name",
+    "abc-123",
 )
-label_value = _format(
+label_value = _documented(
     f"({_WORD})?",
     63,
     f"a valid label must be an empty string or consist of alphanumeric characters, '-', '_' or '.', {_ENDS}",
+    "MyValue",
+    "my_value",
+    "12345",
 )
-_name_part = _format(_WORD, 63, f"must consist of alphanumeric characters, '-', '_' or '.', {_ENDS}")
+_name_part = _documented(
+    _WORD, 63, f"must consist of alphanumeric characters, '-', '_' or '.', {_ENDS}", "MyName", "my.name", "123-abc"
+)
 env_name = _format("[ -<>-~]+", None, "a valid environment variable name must be printable ASCII other than '='")
 header_name = _format("[-A-Za-z0-9]+", None, "a valid HTTP header must consist of alphanumeric characters or '-'")
 percent = _format("[0-9]{1,9}%", None, "a valid percent string must be a numeric string followed by an ending '%'")
@@ -53,7 +76,13 @@ port_name = _format(
     15,
     "must consist of a-z, 0-9 and single inner hyphens, and contain at least one letter",
 )
-path_segment = _format(r"(?!\.\.?$)[^/%]*", None, "may not be '.' or '..', and may not contain '/' or '%'")
+
+
+def path_segment(text: str) -> Sequence[str]:
+    """A name that can stand in a URL as it is."""
+    if text in (".", ".."):
+        return (f"may not be '{text}'",)
+    return [f"may not contain '{character}'" for character in "/%" if character in text]
 
 
 def qualified_name(text: str) -> Sequence[str]:

@@ -1,16 +1,37 @@
 """Users' regular expressions. RE2 is upstream's dialect, and matches in linear time."""
 
-from functools import lru_cache
-from typing import Any
+from collections import OrderedDict
+from typing import Any, NamedTuple
 
 from hushkube.api.libraries import MissingLibrary
 
 MAX_LENGTH = 16 * 1024
+ALLOWANCES = (2 << 20, 16 << 20, 64 << 20)
+"""The memory that a pattern may take, tried in turn. RE2 compiles a Unicode class anew for each counted repeat."""
+KEPT_ALLOWANCE = 512 << 20
+"""Of all patterns that are kept compiled. Most use a small part of theirs."""
 
 
-@lru_cache(maxsize=256)
+class _Compiled(NamedTuple):
+    regexp: Any
+    allowance: int
+
+
+_kept: OrderedDict[str, _Compiled] = OrderedDict()
+
+
 def compile_pattern(pattern: str) -> Any:
     """Raises ValueError."""
+    if pattern in _kept:
+        _kept.move_to_end(pattern)
+    else:
+        _kept[pattern] = _compile(pattern)
+        while sum(each.allowance for each in _kept.values()) > KEPT_ALLOWANCE:
+            _kept.popitem(last=False)
+    return _kept[pattern].regexp
+
+
+def _compile(pattern: str) -> _Compiled:
     try:
         import re2
     except ImportError:
@@ -18,11 +39,16 @@ def compile_pattern(pattern: str) -> Any:
 
     if len(pattern) > MAX_LENGTH:
         raise ValueError(f"a pattern may not be longer than {MAX_LENGTH} characters")
-    options = re2.Options()
-    options.log_errors = False
-    options.max_mem = 2 << 20
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        why = error.args[0]
-        raise ValueError(why.decode(errors="replace") if isinstance(why, bytes) else why) from None
+    for allowance in ALLOWANCES:
+        options = re2.Options()
+        options.log_errors = False
+        options.max_mem = allowance
+        try:
+            return _Compiled(re2.compile(pattern, options), allowance)
+        except re2.error as error:
+            why = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+        finally:
+            re2.purge()  # the library keeps patterns too, by their number alone
+        if "too large" not in why:
+            break
+    raise ValueError(why)

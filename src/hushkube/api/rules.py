@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object
 from hushkube.api.status import FieldError
+
+if TYPE_CHECKING:
+    from hushkube.api.ownership import Ledger
 
 
 class PatchType(StrEnum):
@@ -60,6 +63,9 @@ class Rules(Protocol):
 
     @property
     def scale(self) -> ScalePaths | None: ...
+
+    @property
+    def ledger(self) -> Ledger: ...
 
     def patch(self, old: Object, patch: object, how: PatchType) -> object:
         """Apply a JSON, merge or strategic patch. The result shares what is untouched and is not yet conformed."""

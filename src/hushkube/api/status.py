@@ -44,6 +44,11 @@ def invalid(field: str, value: object, detail: str) -> FieldError:
     return _fault(field, "FieldValueInvalid", "Invalid value", _shown(value), detail)
 
 
+def invalid_field(field: str, detail: str) -> FieldError:
+    """`invalid` for a value that is too long to be worth showing."""
+    return _fault(field, "FieldValueInvalid", "Invalid value", detail)
+
+
 def wrong_type(field: str, value: object, detail: str) -> FieldError:
     return _fault(field, "FieldValueTypeInvalid", "Invalid value", _shown(value), detail)
 
@@ -61,16 +66,19 @@ def missing(field: str, value: object) -> FieldError:
 
 
 def unsupported(field: str, value: object, allowed: Sequence[object]) -> FieldError:
-    choices = "supported values: " + ", ".join(map(_shown, allowed))
+    texts = (each if isinstance(each, str) else _shown(each) for each in allowed)
+    choices = "supported values: " + ", ".join(map(_shown, texts))
     return _fault(field, "FieldValueNotSupported", "Unsupported value", _shown(value), choices)
 
 
 def too_long(field: str, limit: int) -> FieldError:
-    return _fault(field, "FieldValueTooLong", "Too long", f"may not be more than {limit} bytes")
+    noun = "byte" if limit == 1 else "bytes"
+    return _fault(field, "FieldValueTooLong", "Too long", f"may not be more than {limit} {noun}")
 
 
 def too_many(field: str, count: int, limit: int) -> FieldError:
-    return _fault(field, "FieldValueTooMany", "Too many", str(count), f"must have at most {limit} items")
+    noun = "item" if limit == 1 else "items"
+    return _fault(field, "FieldValueTooMany", "Too many", str(count), f"must have at most {limit} {noun}")
 
 
 class ApiError(Exception):

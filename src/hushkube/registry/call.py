@@ -41,6 +41,8 @@ class Call:
     """Set by a write that turns out to be a no-op."""
     term: Fence | None = None
     """For a write of the leading server, which must not happen once another leads."""
+    options: Object | None = None
+    """The `fieldManager` and `fieldValidation` that the request gave, which webhooks are told."""
 
     @property
     def key(self) -> Key:

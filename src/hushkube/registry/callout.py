@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import base64
+import posixpath
 import socket
 import ssl
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from urllib.parse import urlsplit
 
 import msgspec
 
 from hushkube.api.kinds import PODS, SERVICES
+from hushkube.api.memo import memos
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
 from hushkube.env import Env
@@ -53,14 +56,15 @@ class Callouts:
         """Post an AdmissionReview or a ConversionReview, and return its `response`."""
         import aiohttp
 
+        request = f'Post "{_address(config)}?timeout={timeout:g}s"'
         try:
             target = self._locate(config)
             async with self._env.clock.real.timeout(timeout):
                 answer = msgspec.json.decode(await self._post(target, config, review, timeout))
         except TimeoutError:
-            raise CalloutError(f"no answer within {timeout:g} s: context deadline exceeded") from None
+            raise CalloutError(f"{request}: context deadline exceeded") from None
         except (aiohttp.ClientError, OSError, ValueError, RecursionError, ApiError) as error:
-            raise CalloutError(str(error) or type(error).__name__) from None
+            raise CalloutError(f"{request}: {str(error) or type(error).__name__}") from None
         response = answer.get("response") if isinstance(answer, dict) else None
         if not isinstance(answer, dict) or not isinstance(response, dict):
             raise CalloutError("its answer has no `response`")
@@ -115,17 +119,18 @@ class Callouts:
                     raise CalloutError(f"its answer is over {MAX_ANSWER_BYTES} bytes")
             if not 200 <= response.status < 300:
                 raise CalloutError(f"it answered {response.status}: {body[:200].decode(errors='replace')}")
+            memos.note(len(body))
             return bytes(body)
 
     def _locate(self, config: Object) -> _Target:
         if "url" in config:
-            return _Target(config["url"])
+            return _Target(_address(config))
         target = config["service"]
         namespace, name, port, path = (
             target["namespace"],
             target["name"],
             target.get("port", 443),
-            target.get("path", ""),
+            _cleaned(target.get("path", "")),
         )
         service = self._store[SERVICES].get(namespace, name)
         if service is not None and service["spec"].get("type") == "ExternalName":
@@ -142,6 +147,21 @@ async def _dial_pod(pods: PodDialer, host: str, port: int) -> socket.socket:
     """The host is `UID.NAME.NAMESPACE`, so that a kept connection is never used for another pod."""
     name, _, namespace = host.partition(".")[2].rpartition(".")
     return await pods.dial(namespace, name, port)
+
+
+def _address(config: Object) -> str:
+    """A webhook's URL as its owner knows it."""
+    if "url" in config:
+        url = urlsplit(config["url"])
+        return url._replace(path=_cleaned(url.path)).geturl()
+    service = config["service"]
+    host = f"{service['name']}.{service['namespace']}.svc:{service.get('port', 443)}"
+    return f"https://{host}{_cleaned(service.get('path', ''))}"
+
+
+def _cleaned(path: str) -> str:
+    """Without doubled or final slashes and dots. envtest writes `//path`, which Go's router would redirect."""
+    return posixpath.normpath("/" + path.lstrip("/"))
 
 
 @lru_cache(maxsize=64)

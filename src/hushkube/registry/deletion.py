@@ -52,6 +52,9 @@ class Deletion:
             last = new if traits.grace else old
             if call.dry_run:
                 return Deleted(last, gone=True)
+            if traits.must_announce(old):
+                # A kubelet takes a pod's grace period from the last state that it was sent, not from the removal.
+                stored = await self._writes.commit(call, stored, new)
             revision = await self._writes.remove(call, stored)
             return Deleted(with_metadata(last, resourceVersion=str(revision)), gone=True)
 

@@ -14,12 +14,12 @@ def check_type(call: Call, body: object) -> None:
     if not isinstance(body, dict):
         raise BadRequest(f"the body must be a {call.kind.name} object, not {type(body).__name__}")
     kind = call.kind
+    if (given := body.get("kind") or kind.name) != kind.name:
+        raise Undecodable(f'{given} in version "{kind.version}" cannot be handled as a {kind.name}')
     if (given := body.get("apiVersion") or kind.api_version) != kind.api_version:
         raise BadRequest(
             f"the API version in the data ({given}) does not match the expected API version ({kind.api_version})"
         )
-    if (given := body.get("kind") or kind.name) != kind.name:
-        raise Undecodable(f'{given} in version "{kind.version}" cannot be handled as a {kind.name}')
 
 
 def accept(call: Call, conformed: Conformed) -> Object:
@@ -54,6 +54,13 @@ def check_uid(call: Call, wanted: str | None, current: Object) -> None:
         raise Conflict.of(
             call.kind, call.name, f"Precondition failed: UID in precondition: {wanted}, UID in object meta: {uid}"
         )
+
+
+def check_no_revision(new: Object) -> None:
+    """For an object that is about to be stored for the first time. Zero, or what is no number, counts as none."""
+    given = new["metadata"].get("resourceVersion", "")
+    if given.isascii() and given.isdigit() and given.strip("0"):
+        raise BadRequest("resourceVersion should not be set on objects to be created")
 
 
 def check_revision(call: Call, new: Object, old: Object) -> None:

@@ -86,12 +86,20 @@ class Placement:
             await self._spend_budget(call, pod)
         why = {"type": "DisruptionTarget", "reason": "EvictionByEvictionAPI", "message": "Eviction API: evicting"}
         if not call.dry_run and dig(options, "preconditions", "resourceVersion") is None:
-            await self._writes.modify(
-                _as_server(call.on(PODS, call.name, "status")), lambda old: self._with_condition(old, why)
-            )
+            await self._note_eviction(call, why)
         same_pod = {"uid": pod["metadata"]["uid"], **options.get("preconditions", {})}
         await self._deletion.delete(call, {**options, "preconditions": same_pod})
         return CREATED
+
+    async def _note_eviction(self, call: Call, condition: Object) -> None:
+        """Like a binding, this gives no manager any field."""
+
+        async def step(pod: Object | None) -> None:
+            if pod is None:
+                raise NotFound.of(PODS, call.name)
+            await self._writes.commit(call, pod, self._with_condition(pod, condition))
+
+        await self._writes.in_turn(call, step)
 
     async def _admitted(self, call: Call, api_version: str, kind: str, body: object) -> Object:
         obj = accept(call, conform_body(api_version, kind, body))

@@ -4,12 +4,23 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hushkube.api import kinds as k
-from hushkube.api.objects import Object, dig, is_finished, with_fields, with_metadata
+from hushkube.api.objects import (
+    Object,
+    dig,
+    is_deleting,
+    is_finished,
+    parse_time,
+    timestamp,
+    with_fields,
+    with_metadata,
+)
 
 CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 
 
 class Traits(NamedTuple):
+    """What sets one kind's verbs apart."""
+
     created_by_put: bool = False
     needs_revision: bool = False
     """An update must say which resourceVersion it replaces."""
@@ -21,6 +32,10 @@ class Traits(NamedTuple):
     on_delete: Callable[[Object], Object] = lambda obj: obj
     is_held: Callable[[Object], bool] = lambda obj: False
     """Whether something besides `metadata.finalizers` keeps a deleted object."""
+    must_announce: Callable[[Object], bool] = lambda obj: False
+    """Whether a deletion that removes this object at once must first store it as being deleted."""
+    as_removed: Callable[[Object], Object] = lambda obj: obj
+    """The last stored state, as the event of its removal shows it."""
 
 
 def _pod_grace(pod: Object, asked: int | None) -> int:
@@ -28,6 +43,19 @@ def _pod_grace(pod: Object, asked: int | None) -> int:
         return 0
     seconds: int = pod["spec"].get("terminationGracePeriodSeconds", 0) if asked is None else asked
     return 1 if seconds < 0 else min(seconds, 100 * 365 * 86400)  # so that the deadline is a time that can be written
+
+
+def _must_announce_pod(pod: Object) -> bool:
+    """A pod that has ended after its deletion was asked for has nothing left to tell, which saves a write."""
+    return not (is_deleting(pod) and is_finished(pod))
+
+
+def _removed_pod(pod: Object) -> Object:
+    """Only a deletion with no grace period removes a pod."""
+    if not (grace := pod["metadata"].get("deletionGracePeriodSeconds")):
+        return pod
+    asked_at = parse_time(pod["metadata"]["deletionTimestamp"]) - grace
+    return with_metadata(pod, deletionTimestamp=timestamp(asked_at), deletionGracePeriodSeconds=0)
 
 
 def _terminate_namespace(namespace: Object) -> Object:
@@ -43,7 +71,7 @@ def _terminate_definition(definition: Object) -> Object:
         "status": "True",
         "lastTransitionTime": definition["metadata"]["deletionTimestamp"],
         "reason": "InstanceDeletionPending",
-        "message": "its objects are about to be deleted",
+        "message": "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon",
     }
     status = with_fields(definition["status"], conditions=[*(definition["status"].get("conditions") or ()), pending])
     return with_metadata(
@@ -60,7 +88,9 @@ _SHOWN_STRICT = Traits(shown_when_deleted=True, needs_revision=True)
 
 _TRAITS: dict[k.Kind[Any], Traits] = {
     **dict.fromkeys(k.BUILT_IN, _USUAL),
-    k.PODS: Traits(shown_when_deleted=True, grace=_pod_grace),
+    k.PODS: Traits(
+        shown_when_deleted=True, grace=_pod_grace, must_announce=_must_announce_pod, as_removed=_removed_pod
+    ),
     k.NAMESPACES: Traits(
         shown_when_deleted=True,
         on_delete=_terminate_namespace,

@@ -12,12 +12,16 @@ from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, with_metadata
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.selection import Selection
+from hushkube.registry.traits import traits_of
 from hushkube.registry.versions import Versions
 from hushkube.store.cache import Store
 from hushkube.store.collection import WINDOW, Event
+from hushkube.store.history import KEPT_BYTES
 
 BUFFER = 2 * WINDOW
 """A watch that is this many events behind takes no more, and ends once they are read. Its client then resumes."""
+BUFFER_BYTES = 2 * KEPT_BYTES
+"""The same for the replaced versions of large objects that those events hold."""
 BATCH = 256
 
 
@@ -35,6 +39,8 @@ class Watch:
         self._kind, self._selection = kind, selection
         self._plain = versions.is_plain(kind)
         self._buffer: deque[Event] = deque()
+        self._weight = 0  # of the buffer, and of the batch that the reader is busy with
+        self._batch_weight = 0
         self._stirred = asyncio.Event()
         self._shortcut: Callable[[Seen], bool] | None = None
         self._last: int | None = None  # once ended, the revision up to which the buffer is complete
@@ -76,6 +82,8 @@ class Watch:
 
     async def read(self, shortcut: Callable[[Seen], bool] | None = None) -> list[Seen]:
         """While this waits, each event is first offered to `shortcut`, and wakes the reader only if that declines."""
+        self._weight -= self._batch_weight
+        self._batch_weight = 0
         if not self._buffer and self._last is None:
             self._shortcut = shortcut if self._plain else None
             try:
@@ -84,6 +92,7 @@ class Watch:
                 self._shortcut = None
         self._stirred.clear()
         events = [self._buffer.popleft() for _ in range(min(len(self._buffer), BATCH))]
+        self._batch_weight = sum(event.weight for event in events)
         if self._plain:
             judged = [self._judge(event, event.old, event.new) for event in events]
         else:
@@ -98,7 +107,7 @@ class Watch:
     def _offer(self, event: Event) -> None:
         if self._last is not None or not self._may_concern(event):
             return
-        if len(self._buffer) >= BUFFER:
+        if len(self._buffer) >= BUFFER or self._weight >= BUFFER_BYTES:
             self._end_at(event.revision - 1)
             return
         shortcut, taken = None if self._buffer else self._shortcut, False
@@ -109,6 +118,7 @@ class Watch:
         finally:
             if not taken:
                 self._buffer.append(event)
+                self._weight += event.weight
                 self._stirred.set()
 
     def _may_concern(self, event: Event) -> bool:
@@ -126,4 +136,8 @@ class Watch:
             old = None
         if new is not None and (selection.is_whole or selection.matches(new)):
             return Seen("ADDED" if old is None else "MODIFIED", new, event)
-        return None if old is None else Seen("DELETED", with_metadata(old, resourceVersion=str(event.revision)), event)
+        if old is None:
+            return None
+        if new is None:
+            old = traits_of(self._kind).as_removed(old)
+        return Seen("DELETED", with_metadata(old, resourceVersion=str(event.revision)), event)

@@ -7,13 +7,15 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TypeVar
 
 from hushkube.api.objects import Object, share, timestamp, with_metadata
+from hushkube.api.ownership.entries import differ_only_in_time
 from hushkube.api.rules import Loopback, PatchType, Rules, Writer
-from hushkube.api.status import AlreadyExists, BadRequest, Conflict, Invalid, NotFound, Unavailable, Undecodable
+from hushkube.api.status import AlreadyExists, Conflict, Invalid, NotFound, Unavailable, Undecodable
 from hushkube.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attempt, Call, Written
 from hushkube.registry.catalog import Catalog
-from hushkube.registry.metadata import accept, check_revision, check_type, check_uid, inherit, unborn
+from hushkube.registry.metadata import accept, check_no_revision, check_revision, check_type, check_uid, inherit, unborn
+from hushkube.registry.ownership import Ownership
 from hushkube.registry.traits import traits_of
 from hushkube.registry.versions import Versions
 from hushkube.store.cache import Store
@@ -34,14 +36,13 @@ class Writes:
             admission,
             env,
         )
+        self._ownership = Ownership(catalog, versions)
         self._noops = env.metrics.counter("hushkube_noop_writes_total", "Writes that changed nothing.", "resource")
 
     async def create(self, call: Call, body: object) -> Object:
         rules = self._catalog.rules(call.kind)
         check_type(call, body)
         new = unborn(accept(call, rules.conform(body, None)))
-        if new["metadata"].get("resourceVersion"):
-            raise BadRequest("resourceVersion should not be set on objects to be created")
         new = rules.track(new, None, self._writer(call))
         for tries in range(MAX_TRIES):
             call.name = name = new["metadata"].get("name", "")
@@ -57,13 +58,13 @@ class Writes:
     async def update(self, call: Call, body: object) -> Written:
         check_type(call, body)
 
-        def propose(rules: Rules, old: Object | None) -> Object:
+        async def propose(rules: Rules, old: Object | None) -> Object:
             new = accept(call, rules.conform(body, old))
             if old is not None:
                 check_uid(call, new["metadata"].get("uid"), old)
             elif call.subresource or not traits_of(call.kind).created_by_put:
                 raise NotFound.of(call.kind, call.name)
-            return rules.track(new, old, self._writer(call))
+            return await self._ownership.track(call.kind, new, old, self._writer(call))
 
         return await self._write(call, propose)
 
@@ -82,21 +83,21 @@ class Writes:
     async def modify(self, call: Call, change: Callable[[Object], object]) -> Object:
         """Update an object to what a function makes of it. The function may be called more than once."""
 
-        def propose(rules: Rules, old: Object | None) -> Object:
+        async def propose(rules: Rules, old: Object | None) -> Object:
             if old is None:
                 raise NotFound.of(call.kind, call.name)
             new = accept(call, rules.conform(change(old), old))
-            return rules.track(_at_revision_of(old, new), old, self._writer(call))
+            return await self._ownership.track(call.kind, _at_revision_of(old, new), old, self._writer(call))
 
         return (await self._write(call, propose)).obj
 
     async def apply(self, call: Call, config: object, *, force: bool) -> Written:
         check_type(call, config)
 
-        def propose(rules: Rules, old: Object | None) -> Object:
+        async def propose(rules: Rules, old: Object | None) -> Object:
             if old is None and call.subresource:
                 raise NotFound.of(call.kind, call.name)
-            new = accept(call, rules.apply(old, config, self._writer(call), force=force))
+            new = accept(call, await self._ownership.apply(call.kind, old, config, self._writer(call), force=force))
             if old is None and (uid := new["metadata"].get("uid")):
                 raise Conflict.of(call.kind, call.name, f"uid mismatch: the object gives UID {uid}, and none exists")
             return new if old is None else _at_revision_of(old, new)
@@ -149,15 +150,15 @@ class Writes:
             raise Conflict.of(call.kind, call.name, "other servers keep changing what it depends on; try again")
         await self._env.clock.real.sleep(self._env.backoff(tries + 1, 0.002, 0.25))
 
-    async def _write(self, call: Call, propose: Callable[[Rules, Object | None], Object]) -> Written:
+    async def _write(self, call: Call, propose: Callable[[Rules, Object | None], Awaitable[Object]]) -> Written:
         async def step(stored: Object | None) -> Written:
             rules = self._catalog.rules(call.kind)
             if stored is None:
-                new = with_metadata(unborn(propose(rules, None)), resourceVersion=None)
+                new = with_metadata(unborn(await propose(rules, None)), resourceVersion=None)
                 self._admission.authorize_creation(call)
                 return Written(await self._insert(call, rules, new), created=True)
             old = await self._versions.show(call.kind, stored)
-            return Written(await self._replace(call, rules, propose(rules, old), old, stored))
+            return Written(await self._replace(call, rules, await propose(rules, old), old, stored))
 
         return await self.in_turn(call, step)
 
@@ -172,8 +173,11 @@ class Writes:
             new = with_metadata(unborn(new), name=name or None, **born)
             call.name = name or ""
             new = self._admission.allocate(attempt, rules.prepare(new, None, ""))
+            call.name = new["metadata"].get("name", "")  # a kind may name its objects itself
             new = self._store.siblings.share(new)
             await self._check(attempt, rules, new, "")
+            if not call.dry_run:
+                check_no_revision(new)
             return await self.commit(call, None, new, attempt.conditions)
 
     async def _replace(self, call: Call, rules: Rules, new: Object, old: Object, stored: Object) -> Object:
@@ -182,6 +186,7 @@ class Writes:
         with Attempt(call, "UPDATE", old) as attempt:
             new = await self._admission.mutate(attempt, inherit(new, old))
             new = self._admission.allocate(attempt, rules.prepare(inherit(new, old), old, part))
+            new = _unless_only_restamped(new, old)
             await self._check(attempt, rules, new, part)
             if call.dry_run or not is_released(call, new):
                 return await self.commit(call, stored, new, attempt.conditions)
@@ -219,6 +224,18 @@ def is_released(call: Call, obj: Object) -> bool:
 
 def _with_term(call: Call, conditions: Sequence[Condition]) -> Sequence[Condition]:
     return conditions if call.term is None else (call.term, *conditions)
+
+
+def _unless_only_restamped(new: Object, old: Object) -> Object:
+    """Allocation or a webhook may have undone all that a manager changed. Then its entry keeps its time."""
+    if any(part is not old.get(name) and part != old.get(name) for name, part in new.items() if name != "metadata"):
+        return new
+    stored = old["metadata"].get("managedFields")
+    given = new["metadata"].get("managedFields")
+    if given is stored or not differ_only_in_time(given or (), stored or ()):
+        return new
+    unstamped = with_metadata(new, managedFields=stored)
+    return unstamped if share(unstamped, old) is old else new
 
 
 def _at_revision_of(old: Object, new: Object) -> Object:

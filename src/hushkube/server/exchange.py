@@ -9,6 +9,7 @@ from aiohttp import web
 
 from hushkube.api.builtin import rules_for
 from hushkube.api.kinds import SCALE
+from hushkube.api.memo import memos
 from hushkube.api.objects import Object
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
@@ -20,6 +21,8 @@ from hushkube.server.pieces import Pieces
 from hushkube.server.query import Query
 from hushkube.server.responses import respond
 from hushkube.server.target import Target
+
+_WITHOUT_ROWS = ("binding", "eviction", "token")
 
 
 @dataclass(slots=True)
@@ -41,12 +44,14 @@ class Exchange:
 
     async def body(self) -> bytes:
         data = await read_body(self.request)
+        memos.note(len(data))
         if len(data) > LARGE_BODY_BYTES:
             await self.turn()
         return data
 
     def form(self) -> Form:
-        return negotiate(self.request.headers.get("Accept", ""), self.query.text("includeObject"))
+        has_rows = "list" in self.call.kind.verbs and self.call.subresource not in _WITHOUT_ROWS
+        return negotiate(self.request.headers.get("Accept", ""), self.query.text("includeObject"), tables=has_rows)
 
     def reply(self, obj: Object, code: int = 200) -> web.Response:
         form, kind = self.form(), self.call.kind

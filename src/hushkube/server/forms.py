@@ -63,8 +63,8 @@ def media_ranges(accept: str) -> Iterator[tuple[str, dict[str, str]]]:
     return iter(sorted(entries, key=lambda entry: entry[1].get("q", "1").rstrip("0."), reverse=True))
 
 
-@lru_cache(maxsize=256)
-def negotiate(accept: str, include: str) -> Form:
+@lru_cache(maxsize=64)  # a key may be as long as a header
+def negotiate(accept: str, include: str, *, tables: bool = True) -> Form:
     if include not in ("", "Object", "Metadata", "None"):
         raise BadRequest(f"unrecognized includeObject value: {include!r}")
     for media, parameters in media_ranges(accept):
@@ -74,6 +74,8 @@ def negotiate(accept: str, include: str) -> Form:
         if not shape:
             return form
         version = f"{parameters.get('g')}/{parameters.get('v')}"
+        if shape == TABLE and not tables:
+            continue
         if shape in (TABLE, METADATA, METADATA_LIST) and version in ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"):
             return Form(form.media, shape, version, include or "Metadata")
     raise NotAcceptable(f"only the following media types are accepted: {JSON}, {YAML}")

@@ -103,6 +103,7 @@ def _read_options(exchange: Exchange, name: str) -> None:
     )
     agent = exchange.request.headers.get("User-Agent", "").partition("/")[0][:MAX_MANAGER_LENGTH]
     call.manager = manager or (agent if agent.isprintable() else "") or "unknown"
+    call.options = {name: query.text(name) for name in ("fieldManager", "fieldValidation") if query.text(name)}
     call.strictness = cast(Strictness, strictness)
     call.dry_run = _is_dry_run(name, query.all("dryRun"))
 

@@ -75,7 +75,7 @@ class _Custom:
         self._schema = _schema(version)
         self._shape = shape_of(self._schema, is_resource=True)
         self._has_status = "status" in kind.subresources
-        self._ledger = Ledger(self._shape, kind.api_version, {"metadata": {}}, self._resets)
+        self.ledger = Ledger(self._shape, kind.api_version, {"metadata": {}}, self._resets)
         selectable = [field["jsonPath"][1:] for field in version.get("selectableFields", ())]
         self.fields: Mapping[str, Callable[[Object], str]] = {**NAME_FIELDS, **{p: field_reader(p) for p in selectable}}
         scale = dig(version, "subresources", "scale")
@@ -99,7 +99,7 @@ class _Custom:
         return patches.apply_patch(old, patch, how, self._shape)
 
     def apply(self, old: Object | None, config: object, writer: Writer, *, force: bool) -> Conformed:
-        return self._ledger.apply(old, config, writer, self.conform, force=force)
+        return self.ledger.apply(old, config, writer, self.conform, force=force)
 
     def conform(self, body: object, old: Object | None) -> Conformed:
         """All of the body is walked, since the schema may have changed after `old` was stored."""
@@ -111,7 +111,7 @@ class _Custom:
         return Conformed(share(obj, old), pruner.unknown)
 
     def track(self, new: Object, old: Object | None, writer: Writer) -> Object:
-        return self._ledger.track(new, old, writer)
+        return self.ledger.track(new, old, writer)
 
     def prepare(self, new: Object, old: Object | None, subresource: str) -> Object:
         if old is not None and subresource == "status":

@@ -104,12 +104,22 @@ def _object(schema: Schema, value: Object, path: str) -> Faults:
         yield from under(path, _embedded(value))
 
 
+def _type_name_faults(field: str, value: object) -> Sequence[str]:
+    if not isinstance(value, str):
+        return ["must be a string"]
+    if not value:
+        return ["must not be empty"]
+    if field == "apiVersion":
+        return [f"unexpected GroupVersion string: {value}"] if value.count("/") > 1 else []
+    return [f"may have mixed case, but should otherwise match: {why}" for why in formats.letter_label(value.lower())]
+
+
 def _embedded(resource: Object) -> Faults:
     for field in ("apiVersion", "kind"):
         if field not in resource:
             yield required(field)
-        elif not isinstance(text := resource[field], str) or not text or text.count("/") > (field == "apiVersion"):
-            yield invalid(field, text, f"must be a valid {field}")
+        else:
+            yield from (invalid(field, resource[field], why) for why in _type_name_faults(field, resource[field]))
     metadata = resource.get("metadata", EMPTY)
     if isinstance(metadata, dict):
         yield from (

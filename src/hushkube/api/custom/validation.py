@@ -102,10 +102,13 @@ class Validator:
             yield failed("not validate the schema (not)")
         if found := [fault for branch in schema.get("allOf", ()) for fault in faults(branch)]:
             yield from (*found, failed("validate all the schemas (allOf)"))
-        for keyword, count in (("anyOf", "at least one"), ("oneOf", "one and only one")):
-            outcomes = [faults(branch) for branch in schema.get(keyword, ())]
-            if outcomes and (all(outcomes) or (keyword == "oneOf" and outcomes.count([]) > 1)):
-                yield from (failed(f"validate {count} schema ({keyword})"), *min(outcomes, key=len))
+        outcomes = [faults(branch) for branch in schema.get("anyOf", ())]
+        if outcomes and all(outcomes):
+            yield from (failed("validate at least one schema (anyOf)"), *min(outcomes, key=len))
+        outcomes = [faults(branch) for branch in schema.get("oneOf", ())]
+        if outcomes and (valid := outcomes.count([])) != 1:
+            counted = f"{valid} valid alternatives" if valid else "none valid"
+            yield from (failed(f"validate one and only one schema (oneOf). Found {counted}"), *min(outcomes, key=len))
 
     def _rule_faults(self, place: _Place) -> Iterator[FieldError]:
         schema, node = place.schema, id(place.schema)

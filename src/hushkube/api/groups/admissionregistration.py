@@ -1,5 +1,6 @@
 """Webhook configurations and admission policies."""
 
+import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
@@ -14,6 +15,7 @@ book = Rulebook("admissionregistration.v1")
 
 _WEBHOOKS = "MutatingWebhook ValidatingWebhook"
 _RULES = "RuleWithOperations NamedRuleWithOperations"
+_POLICY_VARIABLES = {"authorizer", "namespaceObject", "params", "variables"}
 _SELECT_ALL: Object = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
 
 
@@ -68,6 +70,34 @@ def _condition(expression: str) -> Faults:
         yield invalid("", expression, f"compilation failed: {error}")
 
 
+def _policy_expression(expression: str) -> Faults:
+    try:
+        compile_condition(expression)
+    except ValueError as error:
+        # A policy may use variables and functions that hushkube lacks, since it is only stored.
+        unknown = set(re.findall(r"undeclared reference to '(\w+)", str(error)))
+        uses_only_known_functions = not any(re.search(rf"\b{name}\s*\(", expression) for name in unknown)
+        is_unknown_variable = uses_only_known_functions and bool(unknown - _POLICY_VARIABLES)
+        if "Syntax error" in str(error) or is_unknown_variable:
+            yield invalid("", expression, f"compilation failed: {error}")
+
+
+def _actions(actions: Sequence[str]) -> Faults:
+    yield from c.each(c.one_of("Audit", "Deny", "Warn"))(actions)
+    yield from c.unique()(actions)
+    if "Deny" in actions and "Warn" in actions:
+        yield invalid("", actions, "must not contain both Deny and Warn")
+
+
+@book.check("ValidatingAdmissionPolicySpec")
+def _policy_does_something(spec: Object) -> Faults:
+    if "matchConstraints" in spec and "resourceRules" not in spec["matchConstraints"]:
+        yield required("matchConstraints.resourceRules")
+    if "validations" not in spec and "auditAnnotations" not in spec:
+        for name in ("validations", "auditAnnotations"):
+            yield required(name, "validations or auditAnnotations must contain at least one item")
+
+
 def _lone_wildcard(values: Sequence[str]) -> Faults:
     if "*" in values and len(values) > 1:
         yield invalid("", values, "if '*' is present, must not specify other values")
@@ -108,6 +138,7 @@ book.defaults("ValidatingAdmissionPolicySpec", failurePolicy="Fail")
 book.needed("ValidatingAdmissionPolicySpec", "matchConstraints")
 book.free("ValidatingAdmissionPolicySpec", "matchConditions")
 book.free("ValidatingAdmissionPolicyStatus")
+book.fields("Validation", expression=_policy_expression)
 book.needed("ValidatingAdmissionPolicyBindingSpec", "policyName validationActions")
-book.fields("ValidatingAdmissionPolicyBindingSpec", policyName=c.dns_subdomain)
+book.fields("ValidatingAdmissionPolicyBindingSpec", policyName=c.dns_subdomain, validationActions=_actions)
 book.kind("ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding", Strategy(generation=("spec",)))

@@ -175,7 +175,8 @@ def _prepare(crd: Object, old: Object | None, subresource: str) -> Object:
 
 def _check(crd: Object, old: Object | None, subresource: str) -> Faults:
     spec, stored = crd["spec"], crd["status"]["storedVersions"] or []
-    if (name := crd["metadata"].get("name")) and name != f"{spec['names']['plural']}.{spec['group']}":
+    name = crd["metadata"].get("name")
+    if old is None and name and name != f"{spec['names']['plural']}.{spec['group']}":
         yield invalid("metadata.name", name, 'must be spec.names.plural+"."+spec.group')
     if f".{spec['group']}".endswith((".k8s.io", ".kubernetes.io")) and not annotations_of(crd).get(_APPROVAL):
         yield required(f"metadata.annotations[{_APPROVAL}]", "protected groups must have this approval annotation")

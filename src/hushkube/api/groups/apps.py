@@ -2,7 +2,6 @@
 
 from hushkube.api import formats
 from hushkube.api.groups.core.templates import REPLICA_COUNTS, counts_agree, runs_forever, selects_template
-from hushkube.api.metadata import field_reader
 from hushkube.api.objects import EMPTY, Object, with_fields, with_metadata
 from hushkube.api.rules import ScalePaths
 from hushkube.api.schema import checks as c
@@ -61,7 +60,6 @@ book.kind(
     Strategy(
         generation=("spec",),
         immutable=("spec.selector",),
-        fields={"status.replicas": field_reader("status.replicas")},
         scale=_SCALE,
     ),
 )
@@ -123,6 +121,14 @@ def _daemon_strategy(strategy: Object) -> Faults:
             yield required("rollingUpdate.maxUnavailable", "cannot be 0 when maxSurge is 0")
         elif not _is_zero(surge) and not _is_zero(unavailable):
             yield invalid("rollingUpdate.maxSurge", surge, "may not be set when maxUnavailable is non-zero")
+
+
+@book.fill("DaemonSet")
+def _uncounted_template(daemon_set: Draft) -> None:
+    """Upstream has the annotation from the start, so the first writer owns it."""
+    annotations = daemon_set["metadata"].get("annotations", EMPTY)
+    if _TEMPLATE_GENERATION not in annotations:
+        daemon_set.update(with_metadata(daemon_set, annotations={**annotations, _TEMPLATE_GENERATION: "0"}))
 
 
 def _count_templates(daemon_set: Object, old: Object | None, subresource: str) -> Object:

@@ -48,7 +48,8 @@ book.fields("HorizontalPodAutoscalerSpec", targetCPUUtilizationPercentage=c.posi
 
 v2.defaults("HorizontalPodAutoscalerSpec", metrics=[_CPU_AT_80])
 v2.free("HorizontalPodAutoscalerStatus", "currentMetrics conditions")
-v2.fields("MetricSpec", type=c.one_of(*_SOURCES))
+v2.free("MetricSpec", "type")
+v2.fields("MetricSpec", type=c.demanded(c.one_of(*_SOURCES)))
 v2.fields("MetricIdentifier", name=c.path_segment)
 v2.fields("MetricTarget", averageUtilization=c.positive, value=c.positive_quantity, averageValue=c.positive_quantity)
 v2.disabled("HPAScalingRules", "tolerance")
@@ -63,6 +64,16 @@ v2.fields("HPAScalingPolicy", type=c.one_of("Percent", "Pods"), value=c.positive
 def _behavior(behavior: Draft) -> None:
     for direction, defaults in _BEHAVIOR.items():
         behavior[direction] = defaults | behavior.get(direction, EMPTY)
+
+
+v2.keep_empty("HPAScalingRules", "policies")
+v2.needed("HPAScalingRules", "policies")
+
+
+@v2.check("HorizontalPodAutoscalerSpec")
+def _scales_from_zero(spec: Object) -> Faults:
+    if spec["minReplicas"] == 0 and not any(each["type"] in ("Object", "External") for each in spec["metrics"]):
+        yield forbidden("metrics", "must specify at least one Object or External metric to support scaling to zero")
 
 
 @v2.check("MetricSpec")

@@ -1,10 +1,18 @@
 """FlowSchemas and priority levels."""
 
+import math
+
+from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.status import forbidden, invalid, required
 
 book = Rulebook("flowcontrol.v1")
 
+MAX_HASH_BITS = 60
+"""A hand of queues is dealt from one hash of a flow."""
+
+book.free("FlowDistinguisherMethod PriorityLevelConfigurationSpec LimitResponse", "type")
 book.defaults("FlowSchemaSpec", matchingPrecedence=1000)
 book.fields("FlowSchemaSpec", matchingPrecedence=c.between(1, 10000))
 book.fields("FlowDistinguisherMethod", type=c.one_of("ByNamespace", "ByUser"))
@@ -22,3 +30,32 @@ book.fields("LimitResponse", type=c.one_of("Queue", "Reject"))
 book.defaults("QueuingConfiguration", queues=64, handSize=8, queueLengthLimit=50)
 book.fields("QueuingConfiguration", queues=c.positive, handSize=c.positive, queueLengthLimit=c.positive)
 book.kind("FlowSchema PriorityLevelConfiguration", Strategy(generation=("spec",)))
+
+
+@book.check("PriorityLevelConfigurationSpec")
+def _part_of_its_type(spec: Object) -> Faults:
+    if spec["type"] == "Limited":
+        if "limited" not in spec:
+            yield required("limited", "must not be empty when type is Limited")
+        if "exempt" in spec:
+            yield forbidden("exempt", "must be nil if the type is Limited")
+    elif spec["type"] == "Exempt" and "limited" in spec:
+        yield forbidden("limited", "must be nil if the type is not Limited")
+
+
+@book.check("LimitResponse")
+def _queues_if_queuing(response: Object) -> Faults:
+    if response["type"] == "Queue" and "queuing" not in response:
+        yield required("queuing", "must not be empty if limited.limitResponse.type is Queue")
+    elif response["type"] == "Reject" and "queuing" in response:
+        yield forbidden("queuing", "must be nil if limited.limitResponse.type is not Queue")
+
+
+@book.check("QueuingConfiguration")
+def _hand_size(queuing: Object) -> Faults:
+    hand = queuing["handSize"]
+    queues = queuing["queues"]
+    if hand > queues:
+        yield invalid("handSize", hand, f"should not be greater than queues ({queues})")
+    elif hand > 0 and math.log2(queues) * hand > MAX_HASH_BITS:
+        yield invalid("handSize", hand, f"needs more than {MAX_HASH_BITS} bits of entropy with {queues} queues")

@@ -18,6 +18,14 @@ book.kind("ServiceCIDR", Strategy(immutable=("spec.cidrs",)))
 book.needed("ServiceCIDRSpec", "cidrs")
 book.fields("ServiceCIDRSpec", cidrs=c.each(c.cidr))
 
+
+@book.check("ServiceCIDRSpec")
+def _one_range_per_family(spec: Object) -> Faults:
+    families = [":" in text for text in spec.get("cidrs", ())]
+    if len(set(families)) < len(families):
+        yield invalid("cidrs", spec["cidrs"], "may specify no more than one IP for each IP family")
+
+
 # Ingress
 
 

@@ -1,10 +1,12 @@
 """StorageClasses and the objects of CSI drivers."""
 
+from collections.abc import Sequence
+
 from hushkube.api import formats
-from hushkube.api.objects import Object
+from hushkube.api.objects import Object, with_fields
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
-from hushkube.api.status import forbidden, invalid, required
+from hushkube.api.status import duplicate, forbidden, invalid, required
 
 book = Rulebook("storage.v1")
 
@@ -24,8 +26,32 @@ def _class_update(storage_class: Object, old: Object | None, subresource: str) -
             yield forbidden(field, f"updates to {field} are forbidden.")
 
 
+def _distinct_topologies(terms: Sequence[Object]) -> Faults:
+    seen = set()
+    for index, term in enumerate(terms):
+        expressions = term.get("matchLabelExpressions", ())
+        identity = frozenset((each["key"], frozenset(each["values"] or ())) for each in expressions)
+        if not identity or identity in seen:
+            yield duplicate(f"[{index}].matchLabelExpressions", "")
+        seen.add(identity)
+
+
+def _node_update(node: Object, old: Object | None, subresource: str) -> Faults:
+    """A driver may come and go, but only its `allocatable` may change."""
+    if old is None:
+        return
+    stored = {driver["name"]: with_fields(driver, allocatable=None) for driver in old["spec"]["drivers"] or ()}
+    for driver in node["spec"]["drivers"] or ():
+        fixed = with_fields(driver, allocatable=None)
+        if stored.get(driver["name"], fixed) != fixed:
+            yield invalid("spec.drivers", driver, "field is immutable")
+
+
+book.fields("StorageClass", allowedTopologies=_distinct_topologies)
 book.defaults("StorageClass", reclaimPolicy="Delete", volumeBindingMode="Immediate")
-book.fields("StorageClass", provisioner=_lower_case_qualified, reclaimPolicy=c.one_of("Delete", "Retain"))
+book.fields(
+    "StorageClass", provisioner=_lower_case_qualified, reclaimPolicy=c.unless_empty(c.one_of("Delete", "Retain"))
+)
 book.kind("StorageClass", Strategy(immutable=("volumeBindingMode",), check=_class_update))
 
 book.needed("VolumeAttributesClass", "parameters")
@@ -54,11 +80,14 @@ book.kind("CSIDriver", Strategy(immutable=("spec.attachRequired", "spec.volumeLi
 
 book.free("CSINodeSpec", "drivers")
 book.fields("CSINodeSpec", drivers=c.all_of(c.unique("name"), c.each(_node_driver)))
+book.kind("CSINode", Strategy(check=_node_update))
+book.free("CSIStorageCapacity", "storageClassName")
 book.fields("CSIStorageCapacity", storageClassName=c.dns_subdomain, capacity=c.non_negative_quantity)
 book.kind("CSIStorageCapacity", Strategy(immutable=("nodeTopology", "storageClassName")))
 
-book.fields("VolumeAttachmentSpec", attacher=_lower_case_qualified, nodeName=c.dns_subdomain)
-book.fields("VolumeAttachmentSource", persistentVolumeName=c.dns_subdomain)
+book.free("VolumeAttachmentSpec", "attacher nodeName")
+book.fields("VolumeAttachmentSpec", attacher=c.demanded(_lower_case_qualified), nodeName=c.dns_subdomain)
+book.fields("VolumeAttachmentSource", persistentVolumeName=c.demanded(c.dns_subdomain))
 book.kind("VolumeAttachment", Strategy(immutable=("spec",)))
 
 

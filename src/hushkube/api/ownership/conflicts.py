@@ -9,8 +9,14 @@ from hushkube.api.ownership.sets import Tree, intersection, paths
 from hushkube.api.status import MAX_CAUSES, Conflict
 
 
-def refuse_conflicts(others: Sequence[Object], written: Tree | None) -> None:
-    found = ((_owner(entry), path) for entry in others for path in paths(intersection(entry["fieldsV1"], written)))
+def contested(entries: Sequence[Object], written: Tree | None) -> list[Object]:
+    """The entries that own some of the written fields, each cut down to those."""
+    cut = ({**entry, "fieldsV1": intersection(entry["fieldsV1"], written)} for entry in entries)
+    return [entry for entry in cut if entry["fieldsV1"] is not None]
+
+
+def refuse_conflicts(contested_entries: Sequence[Object]) -> None:
+    found = ((_owner(entry), path) for entry in contested_entries for path in paths(entry["fieldsV1"]))
     conflicts = sorted(islice(found, MAX_CAUSES))
     if not conflicts:
         return

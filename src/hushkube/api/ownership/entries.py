@@ -64,10 +64,10 @@ def updated(
     own = find(entries, manager, "Update", part, api_version)
     fields = union(difference(own["fieldsV1"], removed), written) if own else written
     others = without([each for each in entries if each is not own], union(written, removed))
-    return _capped(ordered([*others, entry(manager, "Update", part, api_version, time, fields or written)]))
+    return capped(ordered([*others, entry(manager, "Update", part, api_version, time, fields or written)]))
 
 
-def _capped(entries: list[Object]) -> list[Object]:
+def capped(entries: list[Object]) -> list[Object]:
     updates = [each for each in entries if each["operation"] == "Update"] if len(entries) > MAX_UPDATERS else []
     if len(updates) <= MAX_UPDATERS:
         return entries
@@ -75,6 +75,13 @@ def _capped(entries: list[Object]) -> list[Object]:
     oldest, newer = updates[: 1 - MAX_UPDATERS], updates[1 - MAX_UPDATERS :]
     merged = with_fields(oldest[-1], manager=_ANCIENT, subresource=None, fieldsV1=all_fields(oldest))
     return ordered([*entries[: -len(updates)], merged, *newer])
+
+
+def differ_only_in_time(entries: Entries, others: Entries) -> bool:
+    if len(entries) != len(others):
+        return False
+    timeless = [with_fields(each, time=None) for each in others]
+    return all(with_fields(each, time=None) in timeless for each in entries)
 
 
 def from_client(given: Entries) -> Entries | None:

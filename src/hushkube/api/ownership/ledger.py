@@ -11,10 +11,10 @@ from hushkube.api.memo import by_identity
 from hushkube.api.metadata import MAX_ANNOTATION_BYTES
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, with_fields, with_metadata
 from hushkube.api.ownership import entries
-from hushkube.api.ownership.conflicts import refuse_conflicts
+from hushkube.api.ownership.conflicts import contested, refuse_conflicts
 from hushkube.api.ownership.entries import Entries
 from hushkube.api.ownership.sets import LEAF, Tree, difference, intersection, tree, union
-from hushkube.api.ownership.walks import Changes, applied, changed_fields, merge, prune
+from hushkube.api.ownership.walks import Changes, applied, changed_fields, merge, prune, strip
 from hushkube.api.rules import Conformed, Writer
 from hushkube.api.schema.shapes import Shape
 from hushkube.api.status import BadRequest
@@ -28,6 +28,8 @@ Conform = Callable[[object, Object | None], Conformed]
 
 
 class Ledger:
+    """Keeps the `managedFields` of one version of a kind."""
+
     def __init__(self, shape: Shape, api_version: str, blank: Object, resets: Callable[[str], str]) -> None:
         """`blank` is the kind's zero value. `resets` names the field that a write to a subresource cannot set."""
         self._shape = shape
@@ -42,10 +44,15 @@ class Ledger:
         parts["metadata"] = _ownable_metadata(parts.get("metadata") or EMPTY)
         return parts
 
-    def _changes(self, new: Object, old: Object | None, subresource: str) -> Changes:
+    def changes(self, new: Object, old: Object | None, subresource: str) -> Changes:
         return changed_fields(
             self._shape, self._ownable(new, subresource), self._ownable(old or self._blank, subresource)
         )
+
+    def without(self, obj: Object, fields: Tree) -> Object:
+        """The object with the values of some fields taken out."""
+        stripped: Object = strip(self._shape, obj, fields)
+        return stripped
 
     def _claims(self, config: Object, subresource: str) -> Tree | None:
         claims = applied(self._shape, self._ownable(config, subresource)) or LEAF
@@ -63,7 +70,7 @@ class Ledger:
         return new if current is given else with_metadata(new, managedFields=current or None)
 
     def _updated(self, current: Entries, new: Object, old: Object | None, writer: Writer) -> Entries:
-        written, removed = self._changes(new, old, writer.subresource)
+        written, removed = self.changes(new, old, writer.subresource)
         if written is None and removed is None:
             return current
         manager, subresource, time = writer
@@ -87,13 +94,13 @@ class Ledger:
         new = conform(merged, old).obj
 
         # A value that is only spelled differently, such as 0.5 for 500m, changes nothing and so contests nothing.
-        (spelled, removed), real = self._changes(merged, old, part), union(*self._changes(new, old, part))
+        (spelled, removed), real = self.changes(merged, old, part), union(*self.changes(new, old, part))
         written = intersection(spelled, real)
         if old and writer.manager == "kubectl" and LAST_APPLIED in annotations_of(old):
             force = force or not intersection(entries.all_fields(others), difference(written, self._last_applied(old)))
             new = _with_last_applied(new, config)
         if not force:
-            refuse_conflicts(others, written)
+            refuse_conflicts(contested(others, written))
 
         kept = entries.without(others, union(written, removed))
         if claims:
@@ -107,7 +114,7 @@ class Ledger:
             last = decode_json(annotations_of(old)[LAST_APPLIED].encode())
             if not isinstance(last, dict) or not isinstance(last.get("metadata"), dict):
                 return None
-            return difference(self._claims(last, ""), union(*self._changes(old, last, "")))
+            return difference(self._claims(last, ""), union(*self.changes(old, last, "")))
         except BadRequest:
             return None
 

@@ -180,3 +180,17 @@ def prune(shape: Shape, value: Any, released: Tree, owned: Tree) -> Any:
             part = prune(inner, part, released[step], owned.get(step, LEAF))
         kept.append((step, part))
     return [part for _, part in kept] if type(value) is list else {step[2:]: part for step, part in kept}
+
+
+def strip(shape: Shape, value: Any, fields: Tree) -> Any:
+    """Remove the named values that have no parts. An item keeps its key for as long as it holds anything else."""
+    kept = []
+    for step, inner, part in _parts(shape, value):
+        if step not in fields:
+            kept.append((step, part))
+        elif _divides(inner, part):
+            rest = strip(inner, part, fields[step])
+            keys = {name: part[name] for name in shape.keys if name in part} if type(value) is list else {}
+            if rest or not step.startswith("k:") or not is_member(fields[step]):
+                kept.append((step, {**rest, **keys} if keys else rest))
+    return [part for _, part in kept] if type(value) is list else {step[2:]: part for step, part in kept}

@@ -56,6 +56,11 @@ def all_of(*checks: Check) -> Check:
     return lambda value: (fault for check in checks for fault in check(value))
 
 
+def demanded(check: Check) -> Check:
+    """For a `free` field whose empty value is both missing and, by `check`, invalid."""
+    return lambda value: [*([] if value else [required("")]), *check(value)]
+
+
 def unless_empty(check: Check) -> Check:
     return lambda value: check(value) if value else ()
 

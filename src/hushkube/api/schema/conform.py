@@ -88,7 +88,9 @@ class _Struct:
         if field is None:
             return None
         step = _remembering(_step(field.shape)) if name in self._rules.shared else _step(field.shape)
-        drop_empty = not field.pointer and field.shape.type in _DROPPED_WHEN_EMPTY
+        drop_empty = (
+            not field.pointer and field.shape.type in _DROPPED_WHEN_EMPTY and name not in self._rules.kept_empty
+        )
         plan = self._plans[name] = (SCALARS.get(field.shape.type), step, drop_empty)
         return plan
 

@@ -50,6 +50,7 @@ class StructRules:
         self.defaults: dict[str, object] = {}
         self.fills: list[Callable[[Draft], None]] = []
         self.disabled: set[str] = set()
+        self.kept_empty: set[str] = set()
         self.needed: set[str] = set()
         self.free: set[str] = set()
         self.shared: set[str] = set()
@@ -97,6 +98,11 @@ class Rulebook:
         """Fields behind a feature gate that is off by default. They are dropped, as upstream drops them."""
         for rules in self._each(structs):
             rules.disabled.update(fields.split())
+
+    def keep_empty(self, structs: str, fields: str) -> None:
+        """Fields whose empty value is not the same as none, and so gets no default."""
+        for rules in self._each(structs):
+            rules.kept_empty.update(fields.split())
 
     def needed(self, structs: str, fields: str) -> None:
         """Fields that must not be empty, although the schema does not say so."""

@@ -43,11 +43,13 @@ class Admission:
             k.CERTIFICATE_SIGNING_REQUESTS: (_name_requester,),
             k.INGRESSES: (partial(classes.default_ingress_class, store),),
         }
-        self._on_update: dict[k.Kind[Object], Sequence[_Change]] = {k.PODS: (classes.keep_priority,)}
+        self._on_update: dict[k.Kind[Object], Sequence[_Change]] = {
+            k.PODS: (classes.keep_priority, partial(pods.add_tolerations, settings.eviction_delay)),
+        }
         self._allocators: dict[k.Kind[Object], _Change] = {k.SERVICES: ServiceAddresses(store, settings, env).allocate}
         self._checks: dict[k.Kind[Object], _Check] = {
             k.PODS: partial(limits.check_pod, store),
-            k.PERSISTENT_VOLUME_CLAIMS: partial(limits.check_claim, store),
+            k.PERSISTENT_VOLUME_CLAIMS: partial(_check_claim, store),
             k.PRIORITY_CLASSES: partial(classes.check_one_default, store),
             **dict.fromkeys((k.ROLES, k.CLUSTER_ROLES), partial(escalation.check_role, authorizer)),
             **dict.fromkeys((k.ROLE_BINDINGS, k.CLUSTER_ROLE_BINDINGS), partial(escalation.check_binding, authorizer)),
@@ -101,7 +103,14 @@ class Admission:
         if not attempt.call.subresource:
             for change in (self._on_create if attempt.old is None else self._on_update).get(attempt.call.kind, ()):
                 obj = change(attempt, obj)
+        elif attempt.call.subresource == "resize":
+            obj = limits.default_resources(self._store, attempt, obj)
         return obj
+
+
+def _check_claim(store: Store, attempt: Attempt, claim: Object) -> None:
+    limits.check_claim(store, attempt, claim)
+    classes.check_expansion(store, attempt, claim)
 
 
 def _name_requester(attempt: Attempt, request: Object) -> Object:

@@ -1,12 +1,16 @@
 """Filling in what a priority, runtime, storage or ingress class stands for."""
 
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 from hushkube.api.kinds import INGRESS_CLASSES, PRIORITY_CLASSES, RUNTIME_CLASSES, STORAGE_CLASSES, Kind
 from hushkube.api.objects import Object, annotations_of, dig, with_fields, with_metadata
+from hushkube.api.quantity import parse_quantity
 from hushkube.registry.call import Attempt
 from hushkube.store.cache import Store
+
+_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
 def _with_spec(obj: Object, **changes: object) -> Object:
@@ -77,12 +81,33 @@ def _newest_default(store: Store, kind: Kind[Any], *marks: str) -> str | None:
 
 
 def default_storage_class(store: Store, attempt: Attempt, claim: Object) -> Object:
-    if "storageClassName" in claim.get("spec", {}) or "volume.beta.kubernetes.io/storage-class" in annotations_of(
-        claim
-    ):
+    if "storageClassName" in claim.get("spec", {}) or _CLASS_ANNOTATION in annotations_of(claim):
         return claim
     marks = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
     return _with_spec(claim, storageClassName=_newest_default(store, STORAGE_CLASSES, *marks))
+
+
+def check_expansion(store: Store, attempt: Attempt, claim: Object) -> None:
+    """A claim may grow only if its class allows that."""
+    if attempt.old is None or _size(claim) <= _size(attempt.old):
+        return
+    name = _class_name(claim)
+    storage_class = store[STORAGE_CLASSES].get("", name) if name == _class_name(attempt.old) else None
+    if storage_class is None or not storage_class.get("allowVolumeExpansion"):
+        raise attempt.forbidden(
+            claim,
+            "only dynamically provisioned pvc can be resized and "
+            "the storageclass that provisions the pvc must support resize",
+        )
+
+
+def _size(claim: Object) -> Fraction:
+    return parse_quantity(claim["spec"]["resources"]["requests"]["storage"])
+
+
+def _class_name(claim: Object) -> str:
+    name: str = annotations_of(claim).get(_CLASS_ANNOTATION, claim["spec"].get("storageClassName", ""))
+    return name
 
 
 def default_ingress_class(store: Store, attempt: Attempt, ingress: Object) -> Object:

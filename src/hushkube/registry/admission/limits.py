@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from hushkube.api.fit import pod_total
 from hushkube.api.kinds import LIMIT_RANGES
-from hushkube.api.objects import Object, annotations_of, dig, with_fields, with_metadata
+from hushkube.api.objects import Object, annotations_of, dig, is_deleting, with_fields, with_metadata
 from hushkube.api.quantity import format_quantity, parse_quantity
 from hushkube.registry.call import Attempt
 from hushkube.store.cache import Store
@@ -62,7 +62,9 @@ def check_pod(store: Store, attempt: Attempt, pod: Object) -> None:
 
 def check_claim(store: Store, attempt: Attempt, claim: Object) -> None:
     requests = _amounts(claim["spec"], "requests")
-    if attempt.old is None or requests != _amounts(attempt.old["spec"], "requests"):
+    # The server's own controllers must be able to bind a claim that is older than the LimitRange.
+    is_exempt = attempt.old is not None and (attempt.call.in_process or is_deleting(attempt.old))
+    if not is_exempt:
         items = _items(store, attempt, "PersistentVolumeClaim")
         _refuse(attempt, claim, [fault for item in items for fault in _faults(item, requests, None)])
 

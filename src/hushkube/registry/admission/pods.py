@@ -1,4 +1,4 @@
-"""What every new pod is given: its service account's token, and patience with a node that is away."""
+"""What a pod is given: its service account's token, and patience with a node that is away."""
 
 from functools import lru_cache
 

@@ -153,7 +153,7 @@ class Webhooks:
             return {"group": group, "version": version, "kind": (subject or {})["kind"]}
 
         new, old = await shown(obj), await shown(attempt.old)
-        options = {**(attempt.options or {}), **({"dryRun": ["All"]} if call.dry_run else {})}
+        options = {**(attempt.options or call.options or {}), **({"dryRun": ["All"]} if call.dry_run else {})}
         options |= {"kind": f"{attempt.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
         namespace = call.namespace or (call.name if call.kind.resource == "namespaces" else "")
         optional = {

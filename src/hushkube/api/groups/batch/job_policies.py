@@ -65,20 +65,30 @@ def _success_rules(spec: Object) -> Faults:
 def _success_rule(rule: Object, completions: int) -> Faults:
     if not rule:
         yield required("", "at least one of succeededCount or succeededIndexes must be specified")
-    available = _count_indexes(rule["succeededIndexes"], completions) if "succeededIndexes" in rule else completions
-    if available is None:
-        why = "must be rising indexes and ranges below `completions`, such as 1,3-5"
-        yield invalid("succeededIndexes", rule["succeededIndexes"], why)
-    elif rule.get("succeededCount", 0) > available:
+    available = completions
+    if "succeededIndexes" in rule:
+        try:
+            available = sum(map(len, index_ranges(rule["succeededIndexes"], completions)))
+        except ValueError as error:
+            available = 0
+            yield invalid("succeededIndexes", rule["succeededIndexes"], f"error parsing succeededIndexes: {error}")
+    if rule.get("succeededCount", 0) > available:
         yield invalid("succeededCount", rule["succeededCount"], f"must be less than or equal to {available}")
 
 
-def _count_indexes(text: str, completions: int) -> int | None:
-    count, previous = 0, -1
+def index_ranges(text: str, completions: int) -> list[range]:
+    """Read rising indexes and ranges, such as `1,3-5`. Raises ValueError."""
+    ranges = []
+    previous = -1
     for part in text.split(",") if text else ():
-        found = re.fullmatch("([0-9]{1,10})(?:-([0-9]{1,10}))?", part)
-        if not found or not previous < int(found[1]) <= int(found[2] or found[1]) < completions:
-            return None
-        previous = int(found[2] or found[1])
-        count += previous - int(found[1]) + 1
-    return count
+        if not re.fullmatch("[0-9]{1,10}(-[0-9]{1,10})?", part):
+            raise ValueError(f'cannot convert string to integer for index: "{part[:100]}"')
+        ends = [int(end) for end in part.split("-")]
+        for index in ends:
+            if index >= completions:
+                raise ValueError(f'too large index: "{index}"')
+            if index <= previous:
+                raise ValueError(f"non-increasing order, previous: {previous}, current: {index}")
+            previous = index
+        ranges.append(range(ends[0], ends[-1] + 1))
+    return ranges

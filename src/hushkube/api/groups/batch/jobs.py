@@ -1,9 +1,10 @@
 """Jobs."""
 
 from hushkube.api import formats
+from hushkube.api.groups.batch.job_status import status_faults
 from hushkube.api.groups.core.templates import selects_template
 from hushkube.api.metadata import field_reader
-from hushkube.api.objects import EMPTY, Object, has_condition, labels_of, with_fields, with_metadata
+from hushkube.api.objects import EMPTY, Object, labels_of, with_fields, with_metadata
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
 from hushkube.api.selectors import from_label_selector
@@ -62,8 +63,9 @@ def _indexes(spec: Object) -> Faults:
     if "maxFailedIndexes" in spec and "backoffLimitPerIndex" not in spec:
         yield required("backoffLimitPerIndex", "when maxFailedIndexes is specified")
     if spec.get("completionMode") != "Indexed":
+        is_known = spec.get("completionMode", "NonIndexed") == "NonIndexed"
         for name in ("backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"):
-            if name in spec:
+            if name in spec and (is_known or name == "successPolicy"):
                 yield invalid(name, spec[name], "requires indexed completion mode")
         return
     if "completions" not in spec:
@@ -95,7 +97,7 @@ def _prepare(job: Object, old: Object | None, subresource: str) -> Object:
 def _check(job: Object, old: Object | None, subresource: str) -> Faults:
     spec = job["spec"]
     if subresource == "status":
-        yield from _status(job, old or job)
+        yield from status_faults(job, old or job)
         return
     if "selector" not in spec:
         yield required("spec.selector")
@@ -123,6 +125,10 @@ def _update(job: Object, old: Object) -> Faults:
         elif spec.get("completions") != spec["parallelism"]:
             why = "can only be modified in tandem with spec.parallelism"
             yield invalid("spec.completions", spec.get("completions"), why)
+    if not spec["manualSelector"] and "selector" in spec:
+        for key, value in _own_labels(job).items():
+            if key in labels_of(was["template"]) and key not in labels_of(spec["template"]):
+                yield required(f"spec.template.metadata.labels[{key}]", f"must be '{value}'")
     template, before = spec["template"], was["template"]
     if was["suspend"] and "startTime" not in old["status"]:
         template, before = _without_placement(template), _without_placement(before)
@@ -134,17 +140,6 @@ def _without_placement(template: Object) -> Object:
     """A Job that has never run may still be told where to."""
     spec = with_fields(template["spec"], nodeSelector=None, tolerations=None, schedulingGates=None)
     return {**spec, "affinity": with_fields(spec.get("affinity", EMPTY), nodeAffinity=None)}
-
-
-def _status(job: Object, old: Object) -> Faults:
-    conditions = job["status"].get("conditions")
-    if has_condition(job, "Complete") and has_condition(job, "Failed"):
-        yield invalid("status.conditions", conditions, "cannot set Complete=True and Failed=true conditions")
-    for final in ("Complete", "Failed", "FailureTarget"):
-        if has_condition(old, final) and not has_condition(job, final):
-            yield invalid("status.conditions", conditions, f"cannot disable the terminal {final}=True condition")
-    if "completionTime" in old["status"]:
-        yield from c.unchanged(job, old, "status.completionTime")
 
 
 book.kind(

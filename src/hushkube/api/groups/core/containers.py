@@ -31,7 +31,7 @@ config_key = c.text(formats.config_key)
 book.defaults(CONTAINERS, terminationMessagePath="/dev/termination-log", terminationMessagePolicy="File")
 book.disabled(CONTAINERS, "restartPolicyRules")
 book.needed(CONTAINERS, "image")
-book.fields(CONTAINERS, name=c.dns_label, ports=c.unique("name"), resizePolicy=c.unique("resourceName"))
+book.fields(CONTAINERS, name=c.dns_label, ports=c.unique("name"), resizePolicy=c.unique("resourceName", at=""))
 
 
 @book.fill(CONTAINERS)

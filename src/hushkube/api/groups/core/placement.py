@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hushkube.api.groups.meta import operator_suits_values
-from hushkube.api.objects import Object
+from hushkube.api.objects import EMPTY, Object
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Faults, Rulebook
 from hushkube.api.status import duplicate, forbidden, invalid, required
@@ -12,10 +12,10 @@ book = Rulebook("core.v1")
 
 book.free("NodeSelectorTerm", "matchExpressions matchFields")
 book.fields("PreferredSchedulingTerm WeightedPodAffinityTerm", weight=c.between(1, 100))
-book.needed("PodAffinityTerm", "topologyKey")
+book.free("PodAffinityTerm", "topologyKey")
 book.fields(
     "PodAffinityTerm",
-    topologyKey=c.qualified_name,
+    topologyKey=c.demanded(c.qualified_name),
     namespaces=lambda names: c.under("..namespace", (fault for name in names for fault in c.dns_label(name))),
     matchLabelKeys=c.each(c.qualified_name),
     mismatchLabelKeys=c.each(c.qualified_name),
@@ -57,6 +57,21 @@ def _keys_need_a_selector(term: Object) -> Faults:
     for name in ("matchLabelKeys", "mismatchLabelKeys"):
         if name in term and "labelSelector" not in term:
             yield forbidden(name, "must not be specified when labelSelector is not set")
+
+
+@book.check("PodAffinityTerm")
+def _keys_used_once(term: Object) -> Faults:
+    """By now a pod's `matchLabelKeys` have become requirements, so a key that was there already is there twice."""
+    selector = term.get("labelSelector", EMPTY)
+    positions = {key: index for index, key in enumerate(term.get("matchLabelKeys", ()))}
+    seen = set(selector.get("matchLabels", ()))
+    for key in (expression["key"] for expression in selector.get("matchExpressions", ())):
+        if key in positions and key in seen:
+            yield invalid(f"[{positions[key]}]", key, "exists in both matchLabelKeys and labelSelector")
+        seen.add(key)
+    for key in term.get("mismatchLabelKeys", ()):
+        if key in positions:
+            yield invalid(f"[{positions[key]}]", key, "exists in both matchLabelKeys and mismatchLabelKeys")
 
 
 book.fields("Toleration", key=c.qualified_name)

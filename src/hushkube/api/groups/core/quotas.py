@@ -5,7 +5,7 @@ from itertools import combinations
 
 from hushkube.api.groups.core.resources import CONTAINER_RESOURCES, amount_faults, container_resource_name
 from hushkube.api.groups.meta import operator_suits_values
-from hushkube.api.objects import EMPTY, Object
+from hushkube.api.objects import EMPTY, Object, with_metadata
 from hushkube.api.quantity import parse_quantity
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
@@ -110,5 +110,11 @@ def _bounds_in_order(item: Object) -> Faults:
             yield invalid(f"maxLimitRequestRatio[{name}]", ratio, f"ratio {ratio} is less than 1")
 
 
+def _named_by_default(limits: Object, old: Object | None, subresource: str) -> Object:
+    """Upstream gives a LimitRange without a name a UUID for one."""
+    return limits if limits["metadata"].get("name") else with_metadata(limits, name=limits["metadata"].get("uid"))
+
+
+book.kind("LimitRange", Strategy(prepare=_named_by_default))
 book.free("LimitRangeSpec", "limits")
 book.fields("LimitRangeSpec", limits=c.all_of(c.unique("type"), c.each(c.all_of(_limit_type, _bounds_in_order))))

@@ -7,7 +7,7 @@ from hushkube.api.quantity import parse_quantity
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
 from hushkube.api.schema.shapes import named
-from hushkube.api.status import forbidden, required, unsupported
+from hushkube.api.status import forbidden, invalid, required, unsupported
 
 book = Rulebook("core.v1")
 
@@ -52,7 +52,28 @@ def _requests_storage(spec: Object) -> Faults:
     return c.under("resources[storage]", [required("")] if amount is None else c.positive_quantity(amount))
 
 
+@book.check("PersistentVolumeClaimSpec")
+def _data_sources(spec: Object) -> Faults:
+    for field in ("dataSource", "dataSourceRef"):
+        source = spec.get(field)
+        if source and not source.get("apiGroup") and source["kind"] != "PersistentVolumeClaim":
+            why = "must be 'PersistentVolumeClaim' when referencing the default apiGroup"
+            yield invalid(field, source["kind"], why)
+    source = spec.get("dataSource")
+    reference = spec.get("dataSourceRef")
+    if source and reference and any(source.get(name) != reference.get(name) for name in ("apiGroup", "kind", "name")):
+        yield invalid("", "spec.dataSource", "must match dataSourceRef")
+
+
+def _claim_status(status: Object) -> Faults:
+    for field in ("capacity", "allocatedResources"):
+        for name, amount in status.get(field, EMPTY).items():
+            yield from c.under(f"status.{field}[{name}]", c.non_negative_quantity(amount))
+
+
 def _claim_update(claim: Object, old: Object | None, subresource: str) -> Faults:
+    if subresource == "status":
+        yield from _claim_status(claim["status"])
     if old is None or claim["spec"] is old["spec"]:
         return
     spec, was = claim["spec"], old["spec"]
@@ -100,5 +121,5 @@ def _prepare_volume(volume: Object, old: Object | None, subresource: str) -> Obj
 book.kind("PersistentVolumeClaim", Strategy(prepare=_both_data_sources, check=_claim_update))
 book.kind("PersistentVolume", Strategy(prepare=_prepare_volume, check=_volume))
 book.fields("TopologySelectorLabelRequirement", key=c.qualified_name, values=c.unique())
-book.needed("TopologySelectorTerm", "matchLabelExpressions")
+book.free("TopologySelectorLabelRequirement", "key")
 book.fields("TopologySelectorTerm", matchLabelExpressions=c.unique("key"))
