@@ -121,3 +121,15 @@ async def test_a_folder_that_is_made_anew_and_a_file_behind_a_link_are_followed(
         await pods.until("a-node", within=1.5)
         elsewhere.write_text(manifest("b"))
         await pods.until("b-node", within=1.5)
+
+
+async def test_a_folder_that_cannot_be_read_stops_no_pod(tmp_path, caplog):
+    async with running_node(tmp_path, keep_pods=True) as pods:
+        folder = tmp_path / "data/manifests"
+        (folder / "a.yaml").write_text(YAML)
+        await pods.until("a-node")
+        (tmp_path / "loop").symlink_to(folder)
+        folder.rename(tmp_path / "aside")
+        (tmp_path / "loop").rename(folder)
+        await eventually(lambda: "static pods stay as they are" in caplog.text, 30)
+        assert len(pods.agent.uplink.agents["node"].roster.workers) == 1

@@ -56,7 +56,7 @@ def with_runtime(settings: NodeSettings, given: str | None) -> NodeSettings:
     from hushkube.terminal import say
 
     record = load_record(settings.data_dir)
-    if given is not None or record is None or not settings.sandbox:  # --no-sandbox asks for the process runtime
+    if given is not None or record is None:
         runtime = given or "process"
         return replace(settings, runtime=runtime, chosen_runtime=runtime)
     runtime = record.chosen_runtime

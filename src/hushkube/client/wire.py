@@ -38,16 +38,16 @@ class Wire:
 
     def __init__(self, new_session: Callable[[], aiohttp.ClientSession], credentials: Credentials, env: Env) -> None:
         self._clock = env.clock.real
-        self._new_session = new_session
-        self._session = new_session()
-        self._generation = 0  # of `_session`
-        self._socket_session = new_session()  # so that a WebSocket never gets a kept connection, which may be frozen
         self.servers = Servers((credentials.server, *credentials.other_servers))
         self.tls = credentials.tls()
         """For new connections. It is replaced when the client's certificate has been renewed."""
         self._server_name = credentials.server_name or None
         self._slots = asyncio.Semaphore(MAX_REQUESTS)
         self._paused: dict[_Route, float] = {}  # until when; kept here, so that it also holds for a caller's own retry
+        self._new_session = new_session
+        self._session = new_session()
+        self._generation = 0  # of `_session`
+        self._socket_session = new_session()  # so that a WebSocket never gets a kept connection, which may be frozen
 
     async def close(self) -> None:
         await self._session.close()

@@ -25,11 +25,12 @@ class StallWatch:
         self._describe = describe
         self._doubted = asyncio.Event()
         self._answered = asyncio.Event()
-        self._given_up_at = float("-inf")
+        self._slow_at = float("-inf")  # when a caller last gave up on the keeper, or a ping came back late
 
     async def run(self) -> None:
         while True:
             await self._doubted.wait()
+            asked_at = self._clock.monotonic()
             alarm = self._clock.call_later(STALL_SECONDS, lambda: self.on_trouble(self._describe()))
             try:
                 with suppress(OSError):  # a keeper that has ended is started again, and has not stalled
@@ -39,6 +40,8 @@ class StallWatch:
                 alarm.cancel()
             if has_rung:
                 self.on_trouble("")
+            if self._clock.monotonic() > asked_at + PROMPT_SECONDS:
+                self._slow_at = self._clock.monotonic()
             self._doubted.clear()
             self._answered.set()
 
@@ -49,14 +52,14 @@ class StallWatch:
         try:
             yield
         except asyncio.CancelledError:
-            self._given_up_at = self._clock.monotonic()
+            self._slow_at = self._clock.monotonic()
             raise
         finally:
             timer.cancel()
 
     async def has_stalled(self) -> bool:
-        """Whether the keeper is slow now, or a caller has just run out of time while it waited for the keeper."""
-        was_waited_for = self._clock.monotonic() < self._given_up_at + PROMPT_SECONDS
+        """Whether the keeper is slow now, or has been until just now."""
+        was_slow = self._clock.monotonic() < self._slow_at + PROMPT_SECONDS
         self._answered.clear()
         self._doubted.set()
         try:
@@ -64,4 +67,4 @@ class StallWatch:
                 await self._answered.wait()
         except TimeoutError:
             return True
-        return was_waited_for
+        return was_slow
