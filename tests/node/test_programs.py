@@ -96,12 +96,13 @@ def test_an_unprivileged_user_runs_sandboxed_pods(cluster, tmp_path):
             until(lambda: not any((folder / "node/node/pods").iterdir()))
 
 
-def test_a_system_that_refuses_namespaces_gets_one_line_of_advice(cluster, tmp_path):
+def test_a_system_that_refuses_namespaces_gets_the_cause_and_then_the_cures(cluster, tmp_path):
     flags = "--kubeconfig", cluster.kubeconfig, "--data-dir", tmp_path / "node"
     # A user with no mapping may not make a further user namespace.
     done = subprocess.run(["unshare", "--user", *HUSHKUBE, "node", *flags], capture_output=True, text=True, timeout=30)
-    [line] = done.stderr.splitlines()
-    assert done.returncode == 1 and "cannot create namespaces" in line and "--no-sandbox" in line
+    cause, cures = done.stderr.split("\n", 1)
+    assert done.returncode == 1 and "cannot create namespaces" in cause
+    assert "--no-sandbox" in cures and "--runtime hollow" in cures and "Traceback" not in cures
 
 
 @pytest.mark.parametrize(

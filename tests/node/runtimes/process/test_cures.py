@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from hushkube.node.launch import process_refusal
 from hushkube.node.runtimes.process.cures import sandbox_cure
 from tests.rigs.process import HUSHKUBE, Hushkube
 
@@ -62,3 +63,11 @@ def test_without_pidfd_open_a_node_does_not_start_even_unguarded(tmp_path):
     assert done.returncode == 1
     assert "pidfd_open" in done.stderr
     assert "Linux 5.3" in done.stderr
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+async def test_macos_is_not_told_to_leave_the_sandbox_out(monkeypatch, sandbox):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    refusal = await process_refusal(sandbox=sandbox)
+    assert str(refusal) == "real pods need Linux"
+    assert not hasattr(refusal, "__notes__")
