@@ -231,3 +231,12 @@ def test_a_pods_own_requests_default_to_its_containers_or_else_to_its_limits():
     pod = write(changed(body, "spec.containers.0.resources.requests.cpu", "100m"))
     assert pod["spec"]["resources"]["requests"] == {"cpu": "100m", "memory": "1Gi"}
     assert faults(changed(pod, "spec.resources.requests.cpu", "50m")) == {"spec.resources.requests[cpu]": "Invalid"}
+
+
+@pytest.mark.parametrize(
+    ("expression", "is_valid"),
+    [("params.a == variables.b", True), ("semver.parse(params.a) != null", True), ("param.a", False), ("1 +", False)],
+)
+def test_a_policy_may_use_what_hushkube_cannot_run_but_not_what_nobody_can(expression, is_valid):
+    policy = changed(sample("ValidatingAdmissionPolicy"), "spec.validations.0.expression", expression)
+    assert faults(policy) == ({} if is_valid else {"spec.validations[0].expression": "Invalid"})

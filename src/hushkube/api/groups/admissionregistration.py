@@ -76,8 +76,8 @@ def _policy_expression(expression: str) -> Faults:
     except ValueError as error:
         # A policy may use variables and functions that hushkube lacks, since it is only stored.
         unknown = set(re.findall(r"undeclared reference to '(\w+)", str(error)))
-        uses_only_known_functions = not any(re.search(rf"\b{name}\s*\(", expression) for name in unknown)
-        is_unknown_variable = uses_only_known_functions and bool(unknown - _POLICY_VARIABLES)
+        may_be_function = any(re.search(rf"\b{name}(\.\w+)?\s*\(", expression) for name in unknown)
+        is_unknown_variable = not may_be_function and bool(unknown - _POLICY_VARIABLES)
         if "Syntax error" in str(error) or is_unknown_variable:
             yield invalid("", expression, f"compilation failed: {error}")
 
