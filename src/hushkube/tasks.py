@@ -28,6 +28,17 @@ async def background(*work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
             task.cancel()
 
 
+def spawn(group: asyncio.TaskGroup, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    """For a callback that may run while its group is cancelling all its tasks. The new one is then cancelled too."""
+    try:
+        return group.create_task(work)
+    except RuntimeError:
+        work.close()
+    cancelled = asyncio.create_task(asyncio.sleep(0))
+    cancelled.cancel()
+    return cancelled
+
+
 async def race(*work: Coroutine[Any, Any, object]) -> None:
     """Run coroutines until the first one ends."""
     ended = asyncio.Event()

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
+from hushkube.tasks import spawn
+
 
 class Chores:
     def __init__(self, group: asyncio.TaskGroup) -> None:
@@ -11,7 +13,7 @@ class Chores:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = self._group.create_task(work)
+        task = spawn(self._group, work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task

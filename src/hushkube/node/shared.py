@@ -6,13 +6,14 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from hushkube.api.objects import Object, T, controller_of, share
 from hushkube.client.events import EventSeries
 from hushkube.node.settings import Uplink
-from hushkube.tasks import task_group
+from hushkube.tasks import spawn, task_group
 
 REMEMBERED_OWNERS = 1024
 
@@ -20,7 +21,7 @@ REMEMBERED_OWNERS = 1024
 class Shared:
     def __init__(self, uplink: Uplink, tasks: asyncio.TaskGroup, closing: ExitStack, *, normal_events: bool) -> None:
         self.uplink, self.env, self.clock = uplink, uplink.env, uplink.env.clock
-        self.spawn = tasks.create_task
+        self.spawn = partial(spawn, tasks)
         """Start a task that ends by itself, or that its starter cancels when it closes."""
         self.on_close: Callable[[Callable[[], object]], object] = closing.callback
         self.events = EventSeries("kubelet", uplink.env)
