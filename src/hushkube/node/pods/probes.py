@@ -18,6 +18,8 @@ WAKING_SECONDS = 1.0
 STALL_SECONDS = 1.0
 """A timeout that is noticed later than this shows that the agent stood still, and says nothing of the container."""
 ADOPTION_RETRY_SECONDS = 1.0
+EARLY_SECONDS = 0.05
+"""The event loop counts whole milliseconds, so its timeouts may come a little early by the clock."""
 
 
 class Prober:
@@ -72,7 +74,7 @@ class Prober:
         clock = self._container.shared.clock.real
         if "httpGet" in self._spec:  # it keeps its own time
             result = await self._container.act(self.kind, self._spec)
-            if result.ok or clock.monotonic() < late - STALL_SECONDS:  # it has not timed out
+            if result.ok or clock.monotonic() < late - STALL_SECONDS - EARLY_SECONDS:  # it has not timed out
                 return result
             if clock.monotonic() > late:
                 return None

@@ -7,6 +7,7 @@ import pytest
 
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import find_condition, is_finished
+from hushkube.node.runtimes import checks, http_checks
 from hushkube.node.runtimes.process import stalls
 from tests.rigs.containers import shared_disk
 from tests.rigs.network import PYTHON
@@ -58,6 +59,11 @@ async def test_a_stalled_keeper_makes_the_node_not_ready_and_fails_no_probe(tmp_
         verdicts.append(await has_stalled(watch))
         return verdicts[-1]
 
+    def giving_up_early(action, authority, dial, seconds):
+        """As uvloop's timers do, now and then."""
+        return http_checks.http_probe(action, authority, dial, seconds - 0.01)
+
+    monkeypatch.setattr(checks, "http_probe", giving_up_early)
     monkeypatch.setattr(stalls.StallWatch, "has_stalled", recording)  # it is asked when a probe has timed out
     probe = {**handler, "periodSeconds": 1, "timeoutSeconds": 4, "failureThreshold": 1}
     server = container(
