@@ -55,6 +55,14 @@ def test_a_token_file_with_a_second_line_is_named_and_not_quoted(tmp_path):
     assert "-secret" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("password", ["secret/word", "secret#word", "[secret]"])
+def test_a_proxys_password_is_not_quoted(tmp_path, password):
+    (tmp_path / "config").write_text(NO_FILE.replace('b/"', f'b/", proxy-url: "http://me:{password}@proxy:port"'))
+    with pytest.raises(FatalError, match="proxy-url has a bad host or port") as refusal:
+        load_kubeconfig(tmp_path / "config")
+    assert "secret" not in str(refusal.value)
+
+
 def test_a_token_file_wins_over_a_token_unless_it_is_missing(tmp_path):
     (tmp_path / "config").write_text(TWO_CONTEXTS.replace("tokenFile", "token: inline, tokenFile"))
     assert load_kubeconfig(tmp_path / "config").token == "inline"

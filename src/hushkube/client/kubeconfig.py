@@ -183,8 +183,12 @@ def _proxy_url(cluster: Object) -> str:
     text = str(cluster.get("proxy-url") or "")
     if not text:
         return ""
-    url = urlsplit(text)
+    try:
+        url = urlsplit(text)
+        port = url.port
+    except ValueError:
+        raise ValueError("its proxy-url has a bad host or port, or a password that is not percent-encoded") from None
     if url.scheme not in _PROXY_SCHEMES or not url.hostname:
         raise ValueError("its proxy-url must begin with http:// or socks5:// and name a host")
-    netloc = url.netloc if url.port else f"{url.netloc}:{80 if url.scheme == 'http' else 1080}"
+    netloc = url.netloc if port else f"{url.netloc}:{80 if url.scheme == 'http' else 1080}"
     return f"{url.scheme}://{netloc}"
