@@ -74,7 +74,7 @@ async def stored(log):
     values = {change.key: change.value for change in entries}
     async with aclosing(log.follow(revision)) as batches:
         while revision < head:
-            for revision, key, value in await anext(batches):  # noqa: B007
+            for revision, key, value, _ in await anext(batches):  # noqa: B007
                 values[key] = value
     return {key: value for key, value in values.items() if value is not None}
 
@@ -256,7 +256,7 @@ async def test_tls_checks_both_ends(tmp_path):
         settings = secure.settings()._replace(**files)
         async with open_etcd(settings, Clock()) as log:
             start = await log.head()
-            assert [(await log.commit("a", 0, {}), "a", {})] == await take(log, start, 1)
+            assert [(await log.commit("a", 0, {}), "a", {}, len("{}"))] == await take(log, start, 1)
         assert re.search("is not trusted.*Check --etcd-cafile", await refusal(settings._replace(ca_file=None)))
         assert "--etcd-certfile" in await refusal(settings._replace(cert_file=None, key_file=None))
         assert "--etcd-cafile" in await refusal(secure.settings())
