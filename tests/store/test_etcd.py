@@ -114,7 +114,7 @@ async def test_a_follower_goes_on_if_only_others_history_was_compacted(etcd, set
             following, asked = asyncio.ensure_future(anext(batches)), log.gateway.revision
             await eventually(lambda: log.gateway.revision > asked)
             revision = await log.commit("b", 0, {})
-            assert await following == [(revision, "b", {})]
+            assert await following == [(revision, "b", {}, len("{}"))]
 
 
 async def test_a_deletion_at_the_compacted_revision_is_never_skipped(etcd, settings):
