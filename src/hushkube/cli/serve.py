@@ -176,6 +176,7 @@ async def _local_nodes(
     if options.runtime == "none" and not options.hollow_nodes:
         return []
     from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
+    from hushkube.node.record import load_record
 
     fleet = FleetSettings(options.hollow_nodes, place.named(FleetSettings.prefix))
     nodes = [run_fleet(fleet, uplink, stop)] if options.hollow_nodes else []
@@ -183,5 +184,7 @@ async def _local_nodes(
         in_memory = options.store == "memory"
         settings = NodeSettings(_node_name(folder, place), folder, in_memory=in_memory, bind=bound, **options.node)
         settings = with_runtime(settings, options.runtime)
-        nodes.append(run_node(await runnable(settings, or_hollow=True), uplink, stop))
+        earlier = load_record(folder)
+        has_run_real_pods = earlier is not None and earlier.runtime != "hollow"
+        nodes.append(run_node(await runnable(settings, or_hollow=not has_run_real_pods), uplink, stop))
     return nodes

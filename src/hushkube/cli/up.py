@@ -76,7 +76,7 @@ def _address(text: str) -> str:
 @click.option(
     "--runtime",
     type=click.Choice([*RUNTIMES, "none"]),
-    help="How the local node runs pods; none means no local node. Default: as last time, and process at first.",
+    help="How the local node runs pods; none leaves it out this time. Default: as last time, and process at first.",
 )
 @click.option("--hollow-nodes", type=click.IntRange(0, 65535), default=0, metavar="N", help="Add N simulated nodes.")
 @click.option(

@@ -45,6 +45,8 @@ class Informer(Generic[T]):
 
     def __init__(self, objects: Mapping[str, Mapping[str, T]]) -> None:
         self._objects = objects
+        self.is_relisting = False
+        """True while the handlers hear how a new list differs. An object that it lacks was not seen being deleted."""
         self._indexes: dict[Callable[[T], Iterable[Any]], Index[Any, T]] = {}
         self._reactions: tuple[Callable[[T | None, T | None], None], ...] = ()  # the indexes, then the handlers
 

@@ -73,10 +73,12 @@ class Reflector:
     async def _list(self) -> None:
         items, revision = await list_all(self._wire, self._kind, self._namespace, self._query)
         found = {key_of(obj): obj for obj in items}
+        self.informer.is_relisting = True
         for key in [key for key in map(key_of, self.informer) if key not in found]:
             self._put(key, None)
         for key, obj in found.items():
             self._put(key, obj)
+        self.informer.is_relisting = False
         self.revision, self.listed, self.failure = revision, True, None
         self._announce()
 

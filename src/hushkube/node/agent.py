@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
-from hushkube.api.objects import MIRROR, Object, annotations_of, key_of
+from hushkube.api.objects import MIRROR, Object, annotations_of, is_deleting, key_of
 from hushkube.api.references import sources_of
 from hushkube.client.events import Severity
 from hushkube.node.conditions import not_ready
@@ -21,7 +21,7 @@ from hushkube.node.sources import Sources, as_source
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
-    from hushkube.node.orphans import PodOrigins
+    from hushkube.node.orphans import OrphanMarks
 
 CONFIG_HASH = "kubernetes.io/config.hash"
 
@@ -54,7 +54,7 @@ class NodeAgent:
         """The Node and its pods, by UID."""
         self.own: Tracked | None = None
         self.mirrors_changed: Callable[[], object] | None = None
-        self.origins: PodOrigins | None = None
+        self.orphan_marks: OrphanMarks | None = None
         """None for a node that keeps no files."""
         self._closing = False
         self._trouble, self._troubled_at = "", 0.0
@@ -95,14 +95,13 @@ class NodeAgent:
         else:
             tracked.copy = self.shared.compact(obj, tracked.copy)
         if obj["kind"] == "Node":
-            if self.origins is not None:
-                self.origins.node_seen(uid)
             self.own, tracked.truth = tracked, self
         else:
             self._pod_changed(tracked)
         self.reporter.recheck(tracked)
 
-    def removed(self, uid: str) -> None:
+    def removed(self, uid: str, *, seen: bool = True) -> None:
+        """`seen` is false for an object that is only absent from a list."""
         if (source := self.sources.pop(uid)) is not None:
             self._refresh_users(source)
         if (tracked := self.tracked.pop(uid, None)) is None:
@@ -113,17 +112,20 @@ class NodeAgent:
         elif MIRROR in annotations_of(tracked.copy):
             self._tell_of_mirrors()
         else:
+            if self.orphan_marks is not None and not (seen or is_deleting(tracked.copy)):
+                self.orphan_marks.mark(uid)
             self.roster.dismiss(uid, GONE_GRACE)
 
     def caught_up(self) -> None:
         first, self.informed, self.synced = not self.informed, True, True
         for uid, worker in list(self.roster.workers.items()) if first else ():
-            if uid in self.tracked or is_static(worker.pod):
+            is_wanted = uid in self.tracked or is_static(worker.pod)
+            if self.orphan_marks is not None and (is_wanted or is_deleting(worker.pod)):
+                self.orphan_marks.unmark(uid)
+            if is_wanted:
                 worker.refresh()
             else:
                 self.roster.dismiss(uid, GONE_GRACE)
-        if self.origins is not None:
-            self.origins.confirm(self.roster.workers)
         self.roster.admit_queued()
         for tracked in self.tracked.values():
             self.reporter.start_over(tracked)

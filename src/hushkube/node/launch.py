@@ -16,7 +16,7 @@ from hushkube.errors import FatalError
 from hushkube.node.agent import NodeAgent
 from hushkube.node.fleet import hollow_fleet, hollow_node
 from hushkube.node.machine import Machine, this_machine
-from hushkube.node.orphans import PodOrigins
+from hushkube.node.orphans import OrphanMarks
 from hushkube.node.record import FORMAT, NodeRecord, load_record, save_record
 from hushkube.node.reporter import Reporter
 from hushkube.node.runtimes.protocol import Runtime
@@ -35,13 +35,16 @@ async def run_node(settings: NodeSettings, uplink: Uplink, stop: asyncio.Event) 
     """Run one node until `stop` is set, then stop its pods. Cancelling kills them. `keep_pods` prevents both."""
     earlier = load_record(settings.data_dir)
     with state_folder(settings.data_dir):
+        marks = OrphanMarks(settings.data_dir)
+        if earlier is None or not earlier.in_memory:
+            marks.mark_all()  # until the server has shown that it has them
         if earlier is not None and earlier.runtime != settings.runtime:
             await _stop_earlier_pods(earlier, settings, uplink)
-        record = _remember(settings, earlier)
+        _remember(settings, earlier)
         async with _runtime(settings, uplink) as (machine, runtime), sharing(uplink) as shared:
             agent = NodeAgent(machine, runtime, shared, Reporter(uplink.env))
             if settings.runtime != "hollow":
-                agent.origins = PodOrigins(settings.data_dir, record, in_memory=settings.in_memory)
+                agent.orphan_marks = marks
             uplink.agents[agent.name] = agent
             shared.on_close(agent.close)
             static_pods = StaticPods(settings.data_dir / "manifests", agent)
@@ -77,21 +80,20 @@ def way_out_advice() -> str | None:
     return what_is_missing()
 
 
-def _remember(settings: NodeSettings, earlier: NodeRecord | None) -> NodeRecord:
+def _remember(settings: NodeSettings, earlier: NodeRecord | None) -> None:
     record = NodeRecord(
         FORMAT,
         settings.runtime,
         settings.chosen_runtime or settings.runtime,
         settings.sandbox,
         str(settings.cri_socket) if settings.cri_socket else None,
-        earlier.node_uid if earlier else None,
+        settings.in_memory,
     )
     if record != earlier:
         try:
             save_record(settings.data_dir, record)
         except OSError as error:
             raise FatalError(f"cannot write to {settings.data_dir / STATE}: {error.strerror}") from None
-    return record
 
 
 async def _stop_earlier_pods(earlier: NodeRecord, settings: NodeSettings, uplink: Uplink) -> None:

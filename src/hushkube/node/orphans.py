@@ -1,18 +1,14 @@
-"""Keeps the files of pods that the server does not have because it holds another cluster than theirs.
+"""Keeps the files of pods that the server does not have, and whose deletion the node did not see.
 
-A pod that its own cluster no longer has was deleted there. The Node's UID tells the two cases apart.
+The server may hold another cluster, or an older backup.
 """
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from hushkube.node.record import NodeRecord, save_record
 from hushkube.node.state import STATE
 
 ORPHANS = "orphans"
@@ -23,37 +19,27 @@ _FOREIGN = "foreign"
 log = logging.getLogger(__name__)
 
 
-class PodOrigins:
-    """Marks the folders of the pods that the node had before its cluster changed."""
+class OrphanMarks:
+    """Marks the pod folders that are to be set aside, and not removed, when their pods have stopped."""
 
-    def __init__(self, data_dir: Path, record: NodeRecord, *, in_memory: bool) -> None:
-        self._data_dir = data_dir
+    def __init__(self, data_dir: Path) -> None:
         self._pods = data_dir / STATE / "pods"
-        self._record = record
-        self._in_memory = in_memory
 
-    def node_seen(self, uid: str) -> None:
-        """Called before any pod is stopped for being absent."""
-        known = self._record.node_uid
-        current = "" if self._in_memory else uid
-        if known == current:
-            return
+    def mark_all(self) -> None:
+        for folder in self._pods.glob("*"):
+            self.mark(folder.name)
+
+    def mark(self, uid: str) -> None:
         try:
-            if known != "":  # the pods of a cluster in memory have ended with it
-                for folder in self._pods.glob("*"):
-                    with suppress(FileNotFoundError):  # it is just being removed
-                        (folder / _FOREIGN).touch()
-            self._record = replace(self._record, node_uid=current)
-            save_record(self._data_dir, self._record)
+            (self._pods / uid / _FOREIGN).touch()
+        except FileNotFoundError:
+            pass  # the pod has no files
         except OSError as error:
-            log.warning("cannot note to which cluster the node's pods belong: %s", error)
+            log.warning("cannot note that the files in %s are to be kept: %s", self._pods / uid, error.strerror)
 
-    def confirm(self, uids: Container[str]) -> None:
-        """These pods belong to the present cluster."""
-        for mark in self._pods.glob(f"*/{_FOREIGN}"):
-            if mark.parent.name in uids:
-                with suppress(OSError):
-                    mark.unlink()
+    def unmark(self, uid: str) -> None:
+        with suppress(OSError):
+            (self._pods / uid / _FOREIGN).unlink()
 
 
 def is_foreign(pod_folder: Path) -> bool:

@@ -23,8 +23,8 @@ class NodeRecord(msgspec.Struct, frozen=True, rename="camel"):
     """The one that was asked for. It differs where a hollow node stood in for it."""
     sandbox: bool = True
     cri_socket: str | None = None
-    node_uid: str | None = None
-    """Of the Node to which the pods belong. None if that is not known, and empty if their cluster was in memory."""
+    in_memory: bool = False
+    """Whether the pods' cluster was in memory, so that they have ended with it."""
 
 
 class _Version(msgspec.Struct):

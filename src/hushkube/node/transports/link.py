@@ -152,7 +152,7 @@ class Link:
             case Changed():
                 node.changed(message.object)
             case Removed():
-                node.removed(message.uid)
+                node.removed(message.uid, seen=node.synced)
             case Attached():
                 self._patience.succeeded()
                 self._silence = SILENT_BEATS * message.beat_seconds

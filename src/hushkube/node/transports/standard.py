@@ -40,9 +40,10 @@ class Standard:
     async def run(self) -> None:
         nodes = await self._watch(NODES, "metadata.name")
         pods = await self._watch(PODS, "spec.nodeName")
+        pod_changed = partial(self._pod_changed, pods)
         try:
             nodes.subscribe(self._node_changed)
-            pods.subscribe(self._pod_changed)
+            pods.subscribe(pod_changed)
             async with asyncio.TaskGroup() as tasks:
                 for reporter in {node.reporter for node in self._nodes.values()}:
                     tasks.create_task(self._report(reporter))
@@ -53,7 +54,7 @@ class Standard:
                     tasks.create_task(self._join(node))
         finally:
             self._sources.close()
-            for informer, handler in ((nodes, self._node_changed), (pods, self._pod_changed)):
+            for informer, handler in ((nodes, self._node_changed), (pods, pod_changed)):
                 informer.unsubscribe(handler)
                 self._client.release(informer)
 
@@ -82,11 +83,11 @@ class Standard:
             else:
                 _deliver(node, NODES, new)
 
-    def _pod_changed(self, old: Object | None, new: Object | None) -> None:
+    def _pod_changed(self, pods: Informer[Any], old: Object | None, new: Object | None) -> None:
         pod = new or old or {}
         if node := self._nodes.get(dig(pod, "spec", "nodeName")):
             if new is None:
-                node.removed(pod["metadata"]["uid"])
+                node.removed(pod["metadata"]["uid"], seen=not pods.is_relisting)
                 self._sources.drop(pod)
             else:
                 self._arrived.add(key_of(pod))

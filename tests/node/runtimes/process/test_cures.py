@@ -9,6 +9,7 @@ import pytest
 from hushkube.node.launch import process_refusal
 from hushkube.node.runtimes.process.cures import sandbox_cure
 from tests.rigs.process import HUSHKUBE, Hushkube
+from tests.rigs.waiting import until
 
 APPARMOR = "proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 # A user namespace in which no further one can be made.
@@ -71,3 +72,11 @@ async def test_macos_is_not_told_to_leave_the_sandbox_out(monkeypatch, sandbox):
     refusal = await process_refusal(sandbox=sandbox)
     assert str(refusal) == "real pods need Linux"
     assert not hasattr(refusal, "__notes__")
+
+
+def test_a_node_that_has_been_real_is_not_turned_into_a_simulated_one(tmp_path):
+    with Hushkube(tmp_path / "data", runtime="process") as cluster:
+        until(lambda: cluster.api().items("/api/v1/nodes"))
+    done = subprocess.run([*REFUSING, *cluster.argv], text=True, capture_output=True, timeout=60)
+    assert done.returncode == 1
+    assert "user.max_user_namespaces" in done.stderr
