@@ -15,9 +15,9 @@ import uvloop
 from hushkube.api import kinds
 from hushkube.api.kinds import NODES, PODS
 from hushkube.api.objects import has_condition, key_of, with_fields
+from hushkube.base.env import Env
 from hushkube.cluster import Keys, PlaneSettings, control_plane
-from hushkube.controllers.roster import NAMES, ControllerSettings
-from hushkube.env import Env
+from hushkube.controllers.names import NAMES, ControllerSettings
 from hushkube.registry.call import Settings
 from hushkube.registry.local import local_client
 from hushkube.server.link.liveness import Timing

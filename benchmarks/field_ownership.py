@@ -12,10 +12,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from hushkube.api.builtin import rules_for
+from hushkube.api.builtin.strategy import rules_for
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import Object, timestamp
-from hushkube.api.rules import Writer
+from hushkube.api.strategy import Writer
 
 ROUNDS = 3
 RULES = rules_for(PODS)

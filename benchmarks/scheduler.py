@@ -8,8 +8,8 @@ import statistics
 import time
 
 from hushkube.client.informer import Informer
+from hushkube.scheduler.cache import Fleet
 from hushkube.scheduler.decisions import Bind, Placer
-from hushkube.scheduler.fleet import Fleet
 from hushkube.scheduler.volumes import Storage
 from tests.rigs.workloads import HOSTNAME, ZONE, node, pod_rule, spread, template
 

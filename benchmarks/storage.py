@@ -12,8 +12,8 @@ from pathlib import Path
 import uvloop
 
 from hushkube.api.kinds import CONFIG_MAPS
+from hushkube.base.env import Env
 from hushkube.client.http import connect
-from hushkube.env import Env
 from tests.rigs.filling import fill, resident_mib
 from tests.rigs.process import Hushkube, agent
 

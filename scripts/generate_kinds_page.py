@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from hushkube.api.builtin import rules_for
-from hushkube.api.inert import INERT
+from hushkube.api.builtin.ignored_fields import INERT
+from hushkube.api.builtin.strategy import rules_for
 from hushkube.api.kinds import BUILT_IN, Kind
-from hushkube.api.metadata import NAME_FIELDS
+from hushkube.api.schema.objectmeta import NAME_FIELDS
 from hushkube.api.schema.rulebook import rules_of
 from hushkube.api.schema.shapes import package_facts, struct_name
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from hushkube.client.blocking import BlockingClient
 from hushkube.client.kubeconfig import load_kubeconfig
 from hushkube.link.messages import Message
-from hushkube.node.processes import Process
+from hushkube.node.linux.processes import Process
 from hushkube.node.runtimes.process.runs import RunRecord
 from hushkube.server.testing.actions import BY_NAME
 from hushkube.testing import Cluster

@@ -16,29 +16,29 @@ from hushkube.api.status import AlreadyExists, Conflict, NotFound
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
 from hushkube.auth.tokens import Tokens
-from hushkube.controllers.roster import NAMES, ControllerSettings, run_controllers
-from hushkube.env import Env
+from hushkube.base.env import Env
+from hushkube.base.tasks import background
+from hushkube.controllers.names import NAMES, ControllerSettings, run_controllers
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import bootstrap, welcome_upstream
 from hushkube.registry.call import Settings
-from hushkube.registry.definitions import Definitions
+from hushkube.registry.crds import Definitions
 from hushkube.registry.local import LocalClient, local_client
 from hushkube.registry.registry import Registry, open_registry
 from hushkube.registry.token_secrets import keep_token_secrets
 from hushkube.scheduler.loop import run_scheduler
 from hushkube.server.app import App
+from hushkube.server.handlers.streams.pod_sockets import PodSockets
 from hushkube.server.link.hub import Hub
 from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
 from hushkube.server.peers.election import Election
 from hushkube.server.peers.endpoints import keep_published, publish_roll
-from hushkube.server.peers.pulse import Pulse
+from hushkube.server.peers.identity_lease import Pulse
+from hushkube.server.peers.members import Roll, Server
 from hushkube.server.peers.relay import Relay
-from hushkube.server.peers.roll import Roll, Server
-from hushkube.server.streams.pod_sockets import PodSockets
 from hushkube.store.cache import open_store
 from hushkube.store.log import Fence, Log
-from hushkube.tasks import background
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
@@ -81,7 +81,7 @@ class ControlPlane(NamedTuple):
         return App(self.registry, self.hub, None if tested is None else self._controls(tested), audit=audit, keys=keys)
 
     def _controls(self, tested: Uplink) -> Controls:
-        from hushkube.node import faults
+        from hushkube.node.agent import faults
         from hushkube.server.testing.controls import Controls
 
         crash, fail_probe = partial(faults.crash, tested.agents), partial(faults.fail_probe, tested.agents)

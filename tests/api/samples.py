@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from hushkube.api.builtin import rules_for
+from hushkube.api.builtin.strategy import rules_for
 from hushkube.api.kinds import BUILT_IN
-from hushkube.api.manifests import read_documents
 from hushkube.api.objects import with_metadata
 from hushkube.api.status import Invalid
+from hushkube.client.manifest_files import read_documents
 
 NAMESPACE = "samples"
 NOW = "2025-01-02T03:04:05Z"

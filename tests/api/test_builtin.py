@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from hushkube.api import kinds
-from hushkube.api.builtin import conform_body, rules_for, validate_body
-from hushkube.api.convert import convert
+from hushkube.api.builtin.conversion import convert
+from hushkube.api.builtin.strategy import conform_body, rules_for, validate_body
 from hushkube.api.status import BadRequest
 from tests.api.samples import REMOVE, SAMPLES, changed, faults, kind_of, sample, sample_id, write
 

@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hushkube.api.builtin import rules_for
-from hushkube.api.convert import convert
-from hushkube.api.custom.definition import custom_rules
-from hushkube.api.jsonpath import compile_path
-from hushkube.api.openapi import document
-from hushkube.api.rules import PatchType, Writer
+from hushkube.api.builtin.conversion import convert
+from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.crd.definition import custom_rules
+from hushkube.api.printers.jsonpath import compile_path
 from hushkube.api.schema.shapes import named, struct_name
 from hushkube.api.status import ApiError
+from hushkube.api.strategy import PatchType, Writer
+from hushkube.server.discovery.openapi import document
 from tests.api.samples import NOW, REMOVE, SAMPLES, WIDGET, WIDGETS, changed, finish, kind_of, sample, sample_id, write
 
 ROUNDS = 60

@@ -3,8 +3,8 @@
 import pytest
 
 from hushkube.api import kinds as k
-from hushkube.api.rules import PatchType
 from hushkube.api.status import Forbidden
+from hushkube.api.strategy import PatchType
 from hushkube.auth.identity import AUTHENTICATED, NODES, Access, User
 from hushkube.registry.call import Call
 from tests.rigs.bodies import named, pod

@@ -5,9 +5,9 @@ import time
 import pytest
 
 from hushkube.auth.pki import RENEW_AFTER_DAYS, SHARED_FILES, Pki, check_keys
-from hushkube.clock import Clock
-from hushkube.errors import FatalError
-from hushkube.tasks import background
+from hushkube.base.clock import Clock
+from hushkube.base.errors import FatalError
+from hushkube.base.tasks import background
 
 
 async def test_the_servers_certificate_is_renewed_while_it_serves(tmp_path):

@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from hushkube.base.env import Env
 from hushkube.cli.sudo import share_kubeconfig
 from hushkube.client.blocking import BlockingClient
 from hushkube.client.credentials import Credentials
 from hushkube.client.http import connect
 from hushkube.client.kubeconfig import load_kubeconfig, read_kubeconfig
-from hushkube.env import Env
 from tests.rigs.bodies import named, pod
 from tests.rigs.ports import free_port
 from tests.rigs.process import HUSHKUBE, NOBODY, Hushkube, hushkube

@@ -7,11 +7,11 @@ import pytest
 
 from hushkube.api import kinds as k
 from hushkube.api.status import Conflict, NotFound, Unavailable
+from hushkube.base.env import Env
+from hushkube.base.tasks import background
 from hushkube.client.http import connect
 from hushkube.client.kubeconfig import load_kubeconfig
-from hushkube.controllers.roster import ControllerSettings, run_controllers, select
-from hushkube.env import Env
-from hushkube.tasks import background
+from hushkube.controllers.names import ControllerSettings, run_controllers, select
 from tests.rigs.bodies import named, names, pod
 from tests.rigs.cluster import running_cluster
 from tests.rigs.process import Hushkube

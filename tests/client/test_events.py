@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from hushkube.api.kinds import EVENTS, PODS
+from hushkube.base.tasks import background
 from hushkube.client.events import BURST, DISTINCT_MESSAGES, REFILL_SECONDS, Recorder
-from hushkube.tasks import background
 from tests.rigs.bodies import pod
 from tests.rigs.cluster import running_cluster
 

@@ -3,8 +3,8 @@ import time
 import pytest
 
 from hushkube.auth.pki import Pki
+from hushkube.base.errors import FatalError
 from hushkube.client.kubeconfig import load_kubeconfig
-from hushkube.errors import FatalError
 
 TWO_CONTEXTS = """\
 current-context: b

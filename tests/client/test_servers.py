@@ -8,13 +8,13 @@ import pytest
 from aiohttp import web
 
 from hushkube.api.status import TooManyRequests, Unavailable
+from hushkube.base.env import Env
 from hushkube.client import wire as wire_module
 from hushkube.client.blocking import BlockingClient
+from hushkube.client.credentials import Credentials
 from hushkube.client.http import connect
-from hushkube.client.kubeconfig import Credentials
 from hushkube.client.pauses import MAX_PAUSES, asked_pause
 from hushkube.client.servers import Servers
-from hushkube.env import Env
 from tests.rigs.limits import stated
 from tests.rigs.ports import free_port
 

@@ -4,8 +4,8 @@ from itertools import pairwise
 import pytest
 
 from hushkube.api.status import Forbidden
+from hushkube.base.tasks import background
 from hushkube.client.workqueue import WorkQueue
-from hushkube.tasks import background
 from tests.rigs.virtual_time import make_env
 
 pytestmark = pytest.mark.virtual_time

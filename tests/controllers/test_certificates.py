@@ -3,12 +3,12 @@ import base64
 
 import pytest
 
-from hushkube import certificates
-from hushkube.api import joining as j
 from hushkube.api import kinds as k
 from hushkube.api.objects import find_condition, with_fields
+from hushkube.api.semantics import bootstrap_tokens as j
 from hushkube.api.status import Forbidden, Invalid, Unauthorized
 from hushkube.auth.identity import ADMIN, AUTHENTICATED, NODES, User
+from hushkube.base import certificates
 from hushkube.registry.call import Call
 from tests.rigs.cluster import running_cluster
 

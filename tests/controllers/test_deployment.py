@@ -4,7 +4,7 @@ from hushkube.api.kinds import DEPLOYMENTS, PODS, REPLICA_SETS, RESOURCE_QUOTAS
 from hushkube.api.objects import annotations_of
 from hushkube.controllers.deployment.replica_sets import HISTORY, REVISION
 from hushkube.controllers.deployment.sizes import Bounds, Size, grown, in_proportion, shrunk
-from hushkube.controllers.revisions import MAX_COLLISIONS
+from hushkube.controllers.framework.history import MAX_COLLISIONS
 from tests.rigs.workloads import image_of, is_active, is_serving, names, owners, running_shop, said, template, workload
 
 pytestmark = pytest.mark.virtual_time

@@ -11,7 +11,7 @@ from hushkube.api.objects import (
     is_deleting,
     micro_timestamp,
 )
-from hushkube.api.rules import PatchType
+from hushkube.api.strategy import PatchType
 from hushkube.controllers.nodes.eviction import is_outage
 from hushkube.link import lease
 from tests.rigs.workloads import (

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from hushkube.api.kinds import DEPLOYMENTS, PODS, SERVICES, Kind
-from hushkube.api.rules import PatchType
+from hushkube.api.strategy import PatchType
 from tests.api.samples import NAMESPACE, NOW, WIDGETS, changed
 from tests.differential.pair import TABLE
 

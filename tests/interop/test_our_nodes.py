@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from hushkube.client.kubeconfig import server_url
+from hushkube.client.credentials import server_url
 from tests.rigs import joining as j
 from tests.rigs.bodies import named
 from tests.rigs.lan import HUB, own_lan

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from hushkube.api.kinds import CONFIG_MAPS
-from hushkube.server import connection
+from hushkube.server.http import connection
 from tests.rigs.bodies import named
 from tests.rigs.limits import lowered, stated
 from tests.rigs.served import served_cluster

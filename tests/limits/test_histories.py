@@ -7,10 +7,10 @@ from contextlib import closing, nullcontext
 import pytest
 
 from hushkube.api import kinds as k
-from hushkube.api.memo import TURNOVER_BYTES, by_identity, memos
-from hushkube.api.patterns import ALLOWANCES, compile_pattern
 from hushkube.api.status import Expired
-from hushkube.metrics import Metrics
+from hushkube.api.values.regex import ALLOWANCES, compile_pattern
+from hushkube.base.memo import TURNOVER_BYTES, by_identity, memos
+from hushkube.base.metrics import Metrics
 from hushkube.store.cache import open_store
 from hushkube.store.collection import ENCODED_BYTES
 from hushkube.store.database import Database, Row
@@ -149,6 +149,6 @@ def test_the_memory_for_a_regular_expression(monkeypatch):
         "Memory for a compiled regular expression, enough for 1,000 repeats of a Unicode class"
     )
     assert compile_pattern(r"^\p{L}{1,253}$").search("é" * 253)
-    monkeypatch.setattr("hushkube.api.patterns.ALLOWANCES", ALLOWANCES[:1])
+    monkeypatch.setattr("hushkube.api.values.regex.ALLOWANCES", ALLOWANCES[:1])
     with pytest.raises(ValueError, match="too large"):
         compile_pattern(r"^\p{L}{1,254}$")

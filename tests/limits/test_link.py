@@ -8,11 +8,11 @@ import pytest
 
 from hushkube.api import kinds as k
 from hushkube.auth.identity import ADMIN
+from hushkube.base.tasks import background
 from hushkube.link import messages as m
 from hushkube.link.codec import decode_up
 from hushkube.link.connection import Closed
 from hushkube.server.link import session
-from hushkube.tasks import background
 from tests.rigs.bodies import named, pod
 from tests.rigs.cluster import ADMIN_TOKEN, running_cluster
 from tests.rigs.limits import lowered, stated

@@ -3,9 +3,10 @@ import json
 import socket
 from contextlib import ExitStack, asynccontextmanager, closing
 
-from hushkube.clock import Clock
-from hushkube.node.network import relay, sockets
-from hushkube.node.network.backends import Backends
+from hushkube.base.clock import Clock
+from hushkube.node.network import sockets
+from hushkube.node.network.proxy import relay
+from hushkube.node.network.proxy.backends import Backends
 from tests.rigs.bodies import names, pod
 from tests.rigs.limits import lowered, stated
 from tests.rigs.nodes import running_node

@@ -7,9 +7,9 @@ import pytest
 from aiohttp import web
 
 from hushkube.api import kinds as k
-from hushkube.api.custom.validation import Validator
+from hushkube.api.crd.validation import Validator
 from hushkube.api.status import Expired, InternalError
-from hushkube.registry import callout
+from hushkube.registry import webhook_client
 from tests.rigs.bodies import named
 from tests.rigs.cluster import running_cluster
 from tests.rigs.limits import lowered, stated
@@ -43,7 +43,7 @@ async def test_a_watch_that_is_too_far_behind_ends_where_it_can_resume():
 
 
 async def test_a_webhooks_answer(tmp_path, monkeypatch):
-    most, handle = lowered(monkeypatch, callout, "MAX_ANSWER_BYTES", "Its answer", 5000), Webhooks.handle
+    most, handle = lowered(monkeypatch, webhook_client, "MAX_ANSWER_BYTES", "Its answer", 5000), Webhooks.handle
 
     async def padded(self, request):
         size = int((await request.json())["request"]["name"])

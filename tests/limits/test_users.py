@@ -7,7 +7,7 @@ import json
 import pytest
 
 from hushkube.api.kinds import CONFIG_MAPS
-from hushkube.server import app, fairness
+from hushkube.server import app, flowcontrol
 from tests.rigs.bodies import named
 from tests.rigs.limits import stated
 from tests.rigs.served import served_cluster
@@ -111,9 +111,9 @@ async def test_the_terms_of_selectors(tmp_path):
 async def test_a_short_list_is_not_counted_as_long(tmp_path):
     async with served_cluster(tmp_path) as served:
         await fill(served, stated("Objects that a list may look at without being long"))
-        await hold(served, fairness.LONG_LISTS.most + 1, "GET", MAPS, user="flood")
+        await hold(served, flowcontrol.LONG_LISTS.most + 1, "GET", MAPS, user="flood")
         await served.cluster.client.create(CONFIG_MAPS, named("one-more"))
-        held = await hold(served, fairness.LONG_LISTS.most, "GET", MAPS, user="flood")
+        held = await hold(served, flowcontrol.LONG_LISTS.most, "GET", MAPS, user="flood")
         assert await served.code("GET", f"{MAPS}?fieldSelector=metadata.name%3Dm1", user="flood") == 200
         await assert_refused_until_one_leaves(served, held, f"{MAPS}?labelSelector=rare")
 

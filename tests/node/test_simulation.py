@@ -8,8 +8,8 @@ import pytest
 
 from hushkube.api.kinds import NODES, PODS
 from hushkube.api.objects import is_finished
-from hushkube.api.rules import PatchType
 from hushkube.api.status import ApiError
+from hushkube.api.strategy import PatchType
 from tests.rigs.nodes import NODE, container, hollow, is_ready, main, node_is_ready, outcome, running_node
 
 NAMES = [f"p{index}" for index in range(8)]

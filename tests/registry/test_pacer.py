@@ -1,6 +1,6 @@
 import asyncio
 
-from hushkube.env import Env
+from hushkube.base.env import Env
 from hushkube.registry.pacer import WRITES_PER_TURN, Pacer
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from hushkube.api import kinds as k
 from hushkube.api.objects import with_metadata
-from hushkube.api.rules import PatchType
 from hushkube.api.status import BadRequest, Conflict, Forbidden, Invalid
+from hushkube.api.strategy import PatchType
 from hushkube.auth.identity import ADMIN
 from hushkube.registry.call import Call
 from tests.rigs.bodies import named, pod

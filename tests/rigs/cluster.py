@@ -6,16 +6,16 @@ from functools import cache
 
 import msgspec
 
-from hushkube import certificates
 from hushkube.auth.identity import ADMIN
+from hushkube.base import certificates
+from hushkube.base.tasks import background, task_group
 from hushkube.cluster import Keys, PlaneSettings, control_plane
-from hushkube.controllers.roster import ControllerSettings, select
+from hushkube.controllers.names import ControllerSettings, select
 from hushkube.registry.call import Settings
 from hushkube.registry.local import local_client
 from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
 from hushkube.store.memory import MemoryLog
-from hushkube.tasks import background, task_group
 from tests.rigs.virtual_time import make_env
 
 ADMIN_TOKEN = "the-admin-token"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hushkube.node.volumes.mount_table import mount_table
+from hushkube.node.linux.mounts import mount_table
 from tests.rigs.images import image_file
 from tests.rigs.lan import own_lan
 from tests.rigs.network import own_resolver

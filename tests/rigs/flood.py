@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from hushkube.tasks import background
+from hushkube.base.tasks import background
 
 PODS = "/api/v1/pods"
 READS_PODS = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}

@@ -8,9 +8,9 @@ import subprocess
 import time
 import urllib.request
 
-from hushkube import certificates
 from hushkube.api.objects import has_condition
 from hushkube.auth.pki import Pki
+from hushkube.base import certificates
 from tests.rigs.bodies import pod
 from tests.rigs.process import hushkube
 from tests.rigs.waiting import until

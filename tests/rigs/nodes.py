@@ -8,11 +8,11 @@ import msgspec
 
 from hushkube.api.kinds import EVENTS, NODES, PODS, SERVICE_ACCOUNTS
 from hushkube.api.objects import has_condition, is_finished
-from hushkube.api.rules import PatchType
 from hushkube.api.status import AlreadyExists, ApiError, NotFound
+from hushkube.api.strategy import PatchType
+from hushkube.base.tasks import task_group
 from hushkube.link.messages import Channel, Exec, Logs
 from hushkube.node.launch import NodeSettings, Uplink, run_node
-from hushkube.tasks import task_group
 from tests.rigs.cluster import ROOT_CA, running_cluster
 from tests.rigs.waiting import eventually
 from tests.rigs.wire import Wire

@@ -6,13 +6,13 @@ from contextlib import aclosing, asynccontextmanager
 from hushkube.api.kinds import LEASES
 from hushkube.api.status import Unavailable
 from hushkube.auth.identity import ADMIN
+from hushkube.base.tasks import task_group
 from hushkube.cluster import Keys, PlaneSettings, control_plane
-from hushkube.controllers.roster import ControllerSettings, select
+from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.launch import FleetSettings, Uplink, run_fleet
 from hushkube.registry.call import Settings
 from hushkube.registry.local import local_client
 from hushkube.server.link.local import LocalDialer
-from hushkube.tasks import task_group
 from tests.rigs.cluster import ADMIN_TOKEN, ROOT_CA, signing_key
 from tests.rigs.virtual_time import make_env
 from tests.rigs.waiting import eventually

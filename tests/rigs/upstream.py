@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack, contextmanager
 
 from hushkube.auth.pki import Pki
-from hushkube.client.kubeconfig import Credentials
+from hushkube.client.credentials import Credentials
 from hushkube.client.kubeconfig_writer import admin_kubeconfig
 from tests.rigs.ports import free_port
 from tests.rigs.process import Process, Reachable

@@ -4,8 +4,8 @@ import asyncio
 import selectors
 from random import Random
 
-from hushkube.clock import Clock
-from hushkube.env import Env
+from hushkube.base.clock import Clock
+from hushkube.base.env import Env
 
 EPOCH = 1_800_000_000.0
 

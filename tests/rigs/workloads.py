@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from hushkube.api import kinds
 from hushkube.api.kinds import NAMESPACES, NODES, PODS
 from hushkube.api.objects import find_condition, has_condition, is_deleting, is_finished, timestamp
-from hushkube.api.rules import PatchType
+from hushkube.api.strategy import PatchType
 from tests.rigs.cluster import running_cluster
 
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"

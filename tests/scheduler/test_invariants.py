@@ -12,7 +12,7 @@ from hushkube.api.objects import (
     is_deleting,
     labels_of,
 )
-from hushkube.api.quantity import milli
+from hushkube.api.values.quantity import milli
 from tests.rigs.virtual_time import VirtualLoop
 from tests.rigs.workloads import (
     HOSTNAME,

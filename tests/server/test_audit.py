@@ -3,7 +3,7 @@ import base64
 import json
 import socket
 
-from hushkube.env import Env
+from hushkube.base.env import Env
 from hushkube.server import audit
 from tests.rigs.bodies import named, pod
 from tests.rigs.limits import lowered

@@ -7,10 +7,10 @@ import pytest
 
 from hushkube.api import kinds as k
 from hushkube.auth.identity import AUTHENTICATED, NODES, User
+from hushkube.base.tasks import background
 from hushkube.link import messages as m
 from hushkube.link.connection import Closed
 from hushkube.link.lease import NAMESPACE, link_state
-from hushkube.tasks import background
 from tests.rigs.bodies import named, pod
 from tests.rigs.cluster import running_cluster
 

@@ -3,7 +3,7 @@
 import pytest
 
 from hushkube.api.status import BadRequest
-from hushkube.server.streams.nodes import address_elsewhere
+from hushkube.server.handlers.streams.nodes import address_elsewhere
 from tests.rigs.process import Hushkube
 
 

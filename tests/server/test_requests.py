@@ -10,10 +10,10 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from hushkube import certificates
+from hushkube.base import certificates
 from hushkube.link.messages import REPORT_PATH
-from hushkube.server.bodies import MAX_BODY_BYTES
-from hushkube.server.responses import SHORT_LIST_ITEMS
+from hushkube.server.http.bodies import MAX_BODY_BYTES
+from hushkube.server.http.responses import SHORT_LIST_ITEMS
 from tests.rigs.bodies import definition, named, names, pod
 from tests.rigs.waiting import until
 

@@ -3,7 +3,7 @@ import json
 import msgspec
 import pytest
 
-from hushkube.server.responses import GROUP_ITEMS, PIECE_BYTES, ListAnswer
+from hushkube.server.http.responses import GROUP_ITEMS, PIECE_BYTES, ListAnswer
 
 SMALL, HUGE = {"x": ""}, {"x": "x" * 2 * PIECE_BYTES}
 

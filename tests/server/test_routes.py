@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from hushkube import certificates
-from hushkube.api.extensions import BACKUP_PATH, TESTING_PATH
+from hushkube.api.wellknown import BACKUP_PATH, TESTING_PATH
+from hushkube.base import certificates
 from hushkube.link.messages import LINK_PATH, REPORT_PATH, STREAM_PATH
 from hushkube.server.peers.relay import RELAY_PATH
 from hushkube.server.testing.actions import BY_NAME

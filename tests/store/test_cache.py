@@ -5,7 +5,7 @@ import pytest
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import key_of
 from hushkube.api.status import Expired
-from hushkube.metrics import Metrics
+from hushkube.base.metrics import Metrics
 from hushkube.store.cache import KEPT_REVISIONS, open_store
 from hushkube.store.collection import WINDOW, Scope
 from hushkube.store.memory import MemoryLog

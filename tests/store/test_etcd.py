@@ -9,8 +9,8 @@ from contextlib import aclosing, asynccontextmanager
 import pytest
 
 from hushkube.api.status import InternalError, TooLarge, Unavailable
-from hushkube.clock import Clock
-from hushkube.errors import FatalError
+from hushkube.base.clock import Clock
+from hushkube.base.errors import FatalError
 from hushkube.store.etcd import log as etcd_log
 from hushkube.store.etcd.enrolment import server_number, shared_keys
 from hushkube.store.etcd.fill import fill_etcd

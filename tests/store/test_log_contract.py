@@ -6,7 +6,7 @@ from contextlib import aclosing, nullcontext
 import pytest
 
 from hushkube.api.status import TooLarge
-from hushkube.clock import Clock
+from hushkube.base.clock import Clock
 from hushkube.store.etcd.log import open_etcd
 from hushkube.store.log import MAX_VALUE_BYTES, Compacted, Fence, Fenced, Stale
 from hushkube.store.memory import MemoryLog

@@ -6,8 +6,8 @@ import pytest
 
 from hushkube.api.kinds import CONFIG_MAPS
 from hushkube.api.status import InternalError
-from hushkube.errors import FatalError
-from hushkube.metrics import Metrics
+from hushkube.base.errors import FatalError
+from hushkube.base.metrics import Metrics
 from hushkube.store.cache import open_store
 from hushkube.store.database import FORMAT, Database
 from hushkube.store.sqlite import open_sqlite

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
-from hushkube.api.joining import named_in
+from hushkube.api.semantics.bootstrap_tokens import named_in
 from hushkube.api.status import BadRequest, Unauthorized
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import (

@@ -2,8 +2,8 @@
 
 import hmac
 
-from hushkube.api.joining import BOOTSTRAPPERS, TOKEN_NAMESPACE, TOKEN_PREFIX, token_in
 from hushkube.api.kinds import SECRETS
+from hushkube.api.semantics.bootstrap_tokens import BOOTSTRAPPERS, TOKEN_NAMESPACE, TOKEN_PREFIX, token_in
 from hushkube.api.status import Unauthorized
 from hushkube.auth.identity import AUTHENTICATED, User
 from hushkube.store.cache import Store

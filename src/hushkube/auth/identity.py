@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hushkube.api.joining import NODE_PREFIX, NODES_GROUP
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import EMPTY, Object
+from hushkube.api.semantics.bootstrap_tokens import NODE_PREFIX, NODES_GROUP
 from hushkube.api.status import Forbidden
 
 MASTERS, NODES, AUTHENTICATED = "system:masters", NODES_GROUP, "system:authenticated"

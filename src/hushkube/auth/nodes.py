@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from hushkube.api.fit import matches_node_selector
 from hushkube.api.kinds import (
     CONFIG_MAPS,
     NODES,
@@ -17,7 +16,8 @@ from hushkube.api.kinds import (
     VOLUME_ATTACHMENTS,
 )
 from hushkube.api.objects import NODE_LEASES, Object, dig
-from hushkube.api.references import claims_of, sources_of
+from hushkube.api.semantics.fit import matches_node_selector
+from hushkube.api.semantics.references import claims_of, sources_of
 from hushkube.auth.identity import Access
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope

@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hushkube.clock import Clock
-from hushkube.errors import FatalError
-from hushkube.folder import write_file
+from hushkube.base.clock import Clock
+from hushkube.base.errors import FatalError
+from hushkube.base.files import write_file
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
@@ -81,7 +81,7 @@ class Pki:
         return {name: (self._folder / name).read_bytes() for name in SHARED_FILES}
 
     def signing_key(self) -> EllipticCurvePrivateKey:
-        from hushkube import certificates
+        from hushkube.base import certificates
 
         return certificates.load_key(self._token_key)
 
@@ -118,7 +118,7 @@ class Pki:
             current = 0 <= self._now - made["at"] < RENEW_AFTER_DAYS * 86400
             if current and made["hosts"] == hosts and made["keys"] == self._digest:
                 return path
-        from hushkube import certificates
+        from hushkube.base import certificates
 
         key = _new_key()
         certificate = certificates.issue(self.authority, key, "hushkube", now=self._now, days=SERVER_DAYS, hosts=hosts)
@@ -136,7 +136,7 @@ class Pki:
         from cryptography import x509
         from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 
-        from hushkube import certificates
+        from hushkube.base import certificates
 
         if not re.fullmatch(r"[!-~]+", self.admin_token):
             raise self._damaged("admin.token", "is not one word")
@@ -165,7 +165,7 @@ class Pki:
         return data
 
     def _new_authority(self) -> bytes:
-        from hushkube import certificates
+        from hushkube.base import certificates
 
         try:
             return certificates.new_authority(self._ca_key, self._now)
@@ -179,6 +179,6 @@ class Pki:
 
 
 def _new_key() -> bytes:
-    from hushkube import certificates
+    from hushkube.base import certificates
 
     return certificates.new_key()

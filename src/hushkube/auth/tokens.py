@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hushkube.api.joining import TOKEN
 from hushkube.api.kinds import NODES, PODS, SECRETS, SERVICE_ACCOUNTS, Kind
 from hushkube.api.objects import Object, key_of, parse_time
+from hushkube.api.semantics.bootstrap_tokens import TOKEN
 from hushkube.api.status import Unauthorized
 from hushkube.auth.bootstrap_tokens import bootstrap_user
 from hushkube.auth.identity import User, account_groups, account_name
-from hushkube.env import Env
+from hushkube.base.env import Env
 from hushkube.store.cache import Store
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ import time
 from collections.abc import Sequence
 
 from hushkube.api.kinds import PODS, SERVICE_ACCOUNTS
+from hushkube.base.tasks import background
 from hushkube.bench.idle import SETTLE_SECONDS, measure_idle
 from hushkube.bench.results import Plot
 from hushkube.bench.stage import Stage
-from hushkube.tasks import background
 
 CALL_SECONDS = 0.05
 """The pause between the calls whose latency is measured."""

@@ -4,9 +4,9 @@ import time
 
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import Object, has_condition
+from hushkube.base.errors import FatalError
 from hushkube.bench.results import Plot
 from hushkube.bench.stage import Stage
-from hushkube.errors import FatalError
 
 DOOMED = "doomed"
 """The fleet of one node that is killed."""

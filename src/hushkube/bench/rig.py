@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from hushkube.errors import FatalError
+from hushkube.base.errors import FatalError
 
 START_SECONDS, STOP_SECONDS = 60, 45
 _PR_SET_PDEATHSIG = 1

@@ -10,6 +10,8 @@ from rich.progress import Progress
 from hushkube import __version__
 from hushkube.api.kinds import NODES
 from hushkube.api.status import ApiError, Forbidden
+from hushkube.base.env import Env
+from hushkube.base.errors import FatalError
 from hushkube.bench.density import density
 from hushkube.bench.failover import DOOMED, failover
 from hushkube.bench.idle import idle
@@ -19,8 +21,6 @@ from hushkube.bench.rig import Rig, own_cluster
 from hushkube.bench.stage import Scene, staged
 from hushkube.client.http import connect
 from hushkube.client.kubeconfig import load_kubeconfig
-from hushkube.env import Env
-from hushkube.errors import FatalError
 
 _SCENARIOS = {"density": density, "idle": idle, "failover": failover}
 

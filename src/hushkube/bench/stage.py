@@ -13,14 +13,14 @@ from rich.progress import Progress
 from hushkube.api.kinds import NAMESPACES, NODES, PODS, REPLICATION_CONTROLLERS, SERVICE_ACCOUNTS
 from hushkube.api.objects import Object, has_condition
 from hushkube.api.status import NotFound
+from hushkube.base.errors import FatalError
+from hushkube.base.tasks import background
 from hushkube.bench.meter import Reading, read_meter
 from hushkube.bench.plans import Plan
 from hushkube.bench.results import Run
 from hushkube.bench.rig import Rig
 from hushkube.bench.tracker import Tracker
 from hushkube.client.http import HttpClient
-from hushkube.errors import FatalError
-from hushkube.tasks import background
 
 CONTROLLER_SIZE = 100
 PODS_UNDER_WAY = 1000

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import Object, has_condition, is_deleting, is_finished
 from hushkube.api.status import Expired
+from hushkube.base.errors import FatalError
 from hushkube.client.wire import Wire
-from hushkube.errors import FatalError
 
 
 @dataclass(slots=True)

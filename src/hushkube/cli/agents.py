@@ -12,9 +12,9 @@ import click
 from hushkube.cli.options import F
 
 if TYPE_CHECKING:
+    from hushkube.base.env import Env
+    from hushkube.client.credentials import Credentials
     from hushkube.client.http import HttpClient
-    from hushkube.client.kubeconfig import Credentials
-    from hushkube.env import Env
     from hushkube.node.settings import Uplink
 
     Companion = Callable[[HttpClient, Env], Coroutine[Any, Any, None]]
@@ -58,26 +58,26 @@ def checked(text: str, faults: Sequence[str]) -> str:
 
 
 def node_name(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
-    from hushkube.api.formats import dns_subdomain
+    from hushkube.api.values.names import dns_subdomain
 
     return None if name is None else checked(name, dns_subdomain(name))
 
 
 def label_value(text: str) -> str:
-    from hushkube.api import formats
+    from hushkube.api.values import names
 
-    return checked(text, formats.label_value(text))
+    return checked(text, names.label_value(text))
 
 
 @asynccontextmanager
 async def uplink_to(credentials: Credentials, program: str, *companions: Companion) -> AsyncIterator[Uplink]:
     from hushkube import __version__
+    from hushkube.base.env import Env
+    from hushkube.base.tasks import background
     from hushkube.client.http import connect
     from hushkube.client.servers import follow_servers
-    from hushkube.env import Env
     from hushkube.link.websocket import WebSocketDialer
     from hushkube.node.settings import Uplink
-    from hushkube.tasks import background
 
     env = Env()
     async with (
@@ -99,7 +99,7 @@ def _servers(context: click.Context, parameter: click.Parameter, values: Sequenc
 
 
 def _pairs(values: Sequence[str]) -> Iterator[tuple[str, str]]:
-    from hushkube.api.formats import qualified_name
+    from hushkube.api.values.names import qualified_name
 
     for entry in entries(values):
         key, _, value = entry.partition("=")
@@ -111,7 +111,7 @@ def _labels(context: click.Context, parameter: click.Parameter, values: Sequence
 
 
 def _capacity(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
-    from hushkube.api.quantity import parse_quantity
+    from hushkube.api.values.quantity import parse_quantity
 
     capacity = dict(_pairs(values))
     for name, text in capacity.items():

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.auth.pki import SHARED_FILES, check_keys, install_keys
-from hushkube.cli.places import SERVER_ID
+from hushkube.base.errors import FatalError
+from hushkube.base.files import FolderInUse, reading_folder
+from hushkube.base.metrics import Metrics
 from hushkube.cli.restoring import check_not_half_restored, restoring
-from hushkube.errors import FatalError
-from hushkube.folder import FolderInUse, reading_folder
-from hushkube.metrics import Metrics
-from hushkube.node.state import VOLUMES
+from hushkube.cli.server_identity import SERVER_ID
+from hushkube.node.state.folder import VOLUMES
 from hushkube.node.volumes.files import remove_folder
 from hushkube.store import database
 from hushkube.store.backup import Backup, Contents, lines_of, restored_revision, save

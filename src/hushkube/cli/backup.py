@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from hushkube.cli.asking import asking
+from hushkube.base.errors import FatalError
+from hushkube.base.terminal import say
+from hushkube.cli.connect import asking
 from hushkube.cli.options import default_data_dir, kubeconfig_option
 from hushkube.cli.stores import StoreChoice, store_options
-from hushkube.errors import FatalError
-from hushkube.terminal import say
 
 if TYPE_CHECKING:
     import asyncio
@@ -56,12 +56,12 @@ def backup(
         raise click.UsageError("give --kubeconfig or --data-dir, not both")
     if volumes and data_dir is None:
         raise click.UsageError("--volumes needs --data-dir, since the volumes' files are read from that folder")
-    from hushkube.api.extensions import BACKUP_PATH
     from hushkube.api.status import NotFound, Unavailable
+    from hushkube.api.wellknown import BACKUP_PATH
+    from hushkube.base.foreground import run_until_stopped, stop_signals
     from hushkube.cli.archive import is_stopped, save_folder
     from hushkube.client.kubeconfig_writer import CONTEXT
-    from hushkube.node.state import VOLUMES
-    from hushkube.running import run_until_stopped, stop_signals
+    from hushkube.node.state.folder import VOLUMES
     from hushkube.store.backup import save
 
     def report(contents: Contents) -> None:
@@ -110,13 +110,13 @@ def restore(file: Path, data_dir: Path, store: StoreChoice) -> None:
     """
     if store == "memory":
         raise click.UsageError("--store memory keeps nothing: restore into sqlite or etcd")
-    from hushkube.running import run_until_stopped
+    from hushkube.base.foreground import run_until_stopped
 
     folder = data_dir.expanduser()
 
     async def main(stop: asyncio.Event) -> None:
         from hushkube.cli.archive import restore_into
-        from hushkube.node.state import VOLUMES
+        from hushkube.node.state.folder import VOLUMES
 
         contents, present = await restore_into(folder, None if store == "sqlite" else store, file)
         placed = len(contents.volumes) - len(present)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from hushkube.base.errors import FatalError
 from hushkube.bench.plans import DENSITY_OBJECTIVES, PRESETS, Plan
 from hushkube.bench.results import Objective, Report
 from hushkube.cli.options import DURATION, F
-from hushkube.errors import FatalError
 
 if TYPE_CHECKING:
     import asyncio
@@ -151,7 +151,7 @@ def _start(
 
 
 def _run(title: str, plan: Plan, kubeconfig: Path | None, as_json: bool, html: Path | None) -> None:
-    from hushkube.running import run_until_stopped
+    from hushkube.base.foreground import run_until_stopped
 
     if html is not None and not html.absolute().parent.is_dir():
         raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--report")
@@ -168,7 +168,7 @@ def _run(title: str, plan: Plan, kubeconfig: Path | None, as_json: bool, html: P
         _show(reports[0], as_json, html)
 
     async def main(stop: asyncio.Event) -> None:
-        from hushkube.tasks import race
+        from hushkube.base.tasks import race
 
         await race(measure(), stop.wait())
 

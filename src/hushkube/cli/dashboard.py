@@ -9,9 +9,9 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from hushkube.api.explanation import event_time
 from hushkube.api.objects import Object
-from hushkube.terminal import printable
+from hushkube.base.terminal import printable
+from hushkube.client.diagnosis import event_time
 
 _STATES = {
     **dict.fromkeys(("Ready", "Running"), "green"),

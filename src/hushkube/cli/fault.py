@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from hushkube.api.extensions import TESTING_PATH
-from hushkube.cli.asking import asking
+from hushkube.api.wellknown import TESTING_PATH
+from hushkube.cli.connect import asking
 from hushkube.cli.options import DURATION, F, kubeconfig_option, namespace_option
 
 

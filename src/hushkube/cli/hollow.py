@@ -28,10 +28,10 @@ def command(kubeconfigs: tuple[Path, ...], servers: tuple[str, ...], **described
     """Run many simulated nodes in one process."""
     import asyncio
 
+    from hushkube.base.foreground import run_until_stopped
+    from hushkube.base.terminal import say
     from hushkube.client.kubeconfig import load_kubeconfig
     from hushkube.node.launch import FleetSettings, run_fleet
-    from hushkube.running import run_until_stopped
-    from hushkube.terminal import say
 
     settings = FleetSettings(**described)
 

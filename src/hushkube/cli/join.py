@@ -9,10 +9,10 @@ from pathlib import Path
 
 import click
 
+from hushkube.base.terminal import say
 from hushkube.cli.agents import node_name, server_option
-from hushkube.cli.asking import asking
+from hushkube.cli.connect import asking
 from hushkube.cli.options import DURATION, kubeconfig_option
-from hushkube.terminal import say
 
 LONGEST_TTL = 366 * 86400
 
@@ -31,13 +31,13 @@ def _ttl(context: click.Context, parameter: click.Parameter, seconds: float) -> 
 def command(kubeconfigs: tuple[Path, ...], ttl: float, name: str | None, servers: tuple[str, ...]) -> None:
     """Print the command with which another machine joins as a node."""
     from hushkube.api.objects import timestamp
-    from hushkube.cli import invitations
+    from hushkube.cli import bootstrap_tokens
 
     with asking(*kubeconfigs) as client:
-        pin = invitations.open_to_joining(client)
-        servers = servers or invitations.server_addresses(client)
-        token = invitations.new_token(client, expires := time.time() + ttl, name)
-    if all(map(invitations.is_loopback, servers)):
+        pin = bootstrap_tokens.open_to_joining(client)
+        servers = servers or bootstrap_tokens.server_addresses(client)
+        token = bootstrap_tokens.new_token(client, expires := time.time() + ttl, name)
+    if all(map(bootstrap_tokens.is_loopback, servers)):
         advice = "for other machines, start it with `hushkube up --bind ADDRESS`, or give --server"
         say(
             f"The server is known by a loopback address only, so just this machine can join: {advice}.", file=sys.stderr

@@ -10,12 +10,12 @@ from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, Kind
 from hushkube.api.objects import Object, dig, find_condition
 from hushkube.api.status import ApiError, BadRequest, Invalid
 from hushkube.auth.identity import ADMIN
+from hushkube.base.errors import FatalError
+from hushkube.base.terminal import say
 from hushkube.cli.progress import wait_until
 from hushkube.client.manifests import Manifest, failure, portable
-from hushkube.errors import FatalError
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
-from hushkube.terminal import say
 
 
 async def check_manifests(registry: Registry, manifests: Sequence[Manifest]) -> None:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import asyncio
 
     from hushkube.cli.agents import Companion
-    from hushkube.client.kubeconfig import Credentials
+    from hushkube.client.credentials import Credentials
 
 IDENTITY = "identity"
 """The folder, inside the data folder, of a joined node's credentials."""
@@ -108,11 +108,11 @@ def command(
     **described: Any,
 ) -> None:
     """Run one node agent."""
+    from hushkube.base.foreground import run_until_stopped
+    from hushkube.base.terminal import say
     from hushkube.client.kubeconfig import load_kubeconfig
     from hushkube.node.launch import NodeSettings, run_node
-    from hushkube.node.machine import address_towards
-    from hushkube.running import run_until_stopped
-    from hushkube.terminal import say
+    from hushkube.node.status.machine import address_towards
 
     usual_name = name or _host_name()
     folder = data_dir or default_data_dir() / "nodes" / usual_name
@@ -145,7 +145,7 @@ def _with_its_data_folder(kubeconfig: Path) -> Path:
 
 
 def _host_name() -> str:
-    from hushkube.api.formats import dns_subdomain
+    from hushkube.api.values.names import dns_subdomain
 
     if faults := dns_subdomain(name := os.uname().nodename.lower()):
         raise click.UsageError(f"give --name, since this machine's name {name!r} will not do: {faults[0]}")
@@ -166,15 +166,15 @@ def _joins(folder: Path, servers: tuple[str, ...], token: str, ca_hash: str) -> 
 async def _joined(name: str | None, usual_name: str, folder: Path, flags: tuple[tuple[str, ...], str, str]) -> _Login:
     from functools import partial
 
-    from hushkube.node.joining.first import Invitation, identity_for
-    from hushkube.node.joining.requests import keep_renewed
+    from hushkube.node.bootstrap.first import Invitation, identity_for
+    from hushkube.node.bootstrap.requests import keep_renewed
 
     identity = await identity_for(name, usual_name, folder, Invitation(*flags))
     return _Login(identity.name, identity.credentials, (partial(keep_renewed, identity, folder),))
 
 
 async def _unless(stop: asyncio.Event, work: Coroutine[Any, Any, _Login]) -> _Login | None:
-    from hushkube.tasks import race
+    from hushkube.base.tasks import race
 
     done: list[_Login] = []
 

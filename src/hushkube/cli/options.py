@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from hushkube.api.durations import parse_duration
+from hushkube.api.values.durations import parse_duration
 
 F = TypeVar("F", bound=Callable[..., Any])
 

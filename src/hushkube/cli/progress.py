@@ -7,9 +7,9 @@ from typing import Any
 
 from hushkube.api.kinds import PODS, Kind
 from hushkube.api.objects import Object, key_of
+from hushkube.base.terminal import say
 from hushkube.registry.registry import Registry
 from hushkube.store.collection import Scope
-from hushkube.terminal import say
 
 PATIENCE = 2
 MAX_LINES = 200

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hushkube.errors import FatalError
-from hushkube.folder import locked_folder, write_file
+from hushkube.base.errors import FatalError
+from hushkube.base.files import locked_folder, write_file
 
 MARK = "restoring"
 

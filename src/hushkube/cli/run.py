@@ -13,7 +13,7 @@ from typing import Literal
 
 import click
 
-from hushkube.terminal import say, say_error
+from hushkube.base.terminal import say, say_error
 
 NOT_FOUND, NOT_RUNNABLE, NO_CLUSTER, INTERRUPTED = 127, 126, 125, 130
 _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from hushkube.base.errors import FatalError
 from hushkube.cli.options import F
-from hushkube.errors import FatalError
 
 if TYPE_CHECKING:
     from hushkube.node.settings import NodeSettings
@@ -52,8 +52,8 @@ def runtime_options(command: F) -> F:
 
 def with_runtime(settings: NodeSettings, given: str | None) -> NodeSettings:
     """The settings with the runtime that was given, or else with the one that the node had and its --cri-socket."""
-    from hushkube.node.record import load_record
-    from hushkube.terminal import say
+    from hushkube.base.terminal import say
+    from hushkube.node.state.record import load_record
 
     record = load_record(settings.data_dir)
     if given is not None or record is None:
@@ -70,8 +70,8 @@ def with_runtime(settings: NodeSettings, given: str | None) -> NodeSettings:
 
 async def runnable(settings: NodeSettings, *, or_hollow: bool = False) -> NodeSettings:
     """The settings with which this system can run the node. Raises FatalError if there are none."""
+    from hushkube.base.terminal import say, say_error
     from hushkube.node.launch import process_refusal, way_out_advice
-    from hushkube.terminal import say, say_error
 
     if settings.runtime == "containerd":
         _check_containerd(settings)

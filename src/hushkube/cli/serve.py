@@ -15,8 +15,16 @@ from typing import Any
 from hushkube.api.kinds import NODES
 from hushkube.api.status import InternalError, Unavailable
 from hushkube.auth.pki import Pki
+from hushkube.base.env import Env
+from hushkube.base.errors import FatalError
+from hushkube.base.files import locked_folder
+from hushkube.base.tasks import background, task_group
+from hushkube.base.terminal import say
 from hushkube.cli.manifests import apply_manifests, check_manifests
-from hushkube.cli.places import (
+from hushkube.cli.progress import show_pods, wait_until
+from hushkube.cli.restoring import check_not_half_restored
+from hushkube.cli.runtimes import runnable, with_runtime
+from hushkube.cli.server_identity import (
     WILDCARDS,
     Place,
     advertised,
@@ -27,26 +35,18 @@ from hushkube.cli.places import (
     take_place,
     writing_to,
 )
-from hushkube.cli.progress import show_pods, wait_until
-from hushkube.cli.restoring import check_not_half_restored
-from hushkube.cli.runtimes import runnable, with_runtime
 from hushkube.cli.up import UpOptions
-from hushkube.client.kubeconfig import Credentials, server_url
+from hushkube.client.credentials import Credentials, server_url
 from hushkube.client.kubeconfig_writer import update_kubeconfig
 from hushkube.client.manifests import Manifest, load_manifests
 from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
-from hushkube.controllers.roster import ControllerSettings, select
-from hushkube.env import Env
-from hushkube.errors import FatalError
-from hushkube.folder import locked_folder
+from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.call import Settings
 from hushkube.server.audit import open_audit_log
 from hushkube.server.link.liveness import Timing
 from hushkube.server.listener import bind, serving
-from hushkube.tasks import background, task_group
-from hushkube.terminal import say
 
 
 async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
@@ -176,7 +176,7 @@ async def _local_nodes(
     if options.runtime == "none" and not options.hollow_nodes:
         return []
     from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
-    from hushkube.node.record import load_record
+    from hushkube.node.state.record import load_record
 
     fleet = FleetSettings(options.hollow_nodes, place.named(FleetSettings.prefix))
     nodes = [run_fleet(fleet, uplink, stop)] if options.hollow_nodes else []

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import hushkube.api.yaml_reader
-import hushkube.api.yaml_writer  # noqa: F401 (loaded now, since this Python's files may be closed to that user)
+import hushkube.api.codecs.yaml
+import hushkube.api.codecs.yaml_writer  # noqa: F401 (loaded now, since this Python's files may be closed to that user)
 from hushkube.cli.options import default_data_dir
 from hushkube.client.credentials import Credentials
 from hushkube.client.kubeconfig_writer import update_kubeconfig

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from hushkube.api.extensions import OVERVIEW_PATH
-from hushkube.cli.asking import asking
+from hushkube.api.wellknown import OVERVIEW_PATH
+from hushkube.base.errors import FatalError
+from hushkube.cli.connect import asking
 from hushkube.cli.options import kubeconfig_option
-from hushkube.errors import FatalError
 
 if TYPE_CHECKING:
     from hushkube.cli.dashboard import Sample

@@ -110,7 +110,7 @@ def command(**flags: Any) -> None:
     options = UpOptions(**own, node=flags)
     if not 0 < options.beat < options.silence:
         raise click.UsageError("--beat must be above zero and shorter than --silence")
-    from hushkube.running import run_until_stopped
+    from hushkube.base.foreground import run_until_stopped
 
     async def main(stop: asyncio.Event) -> None:
         from hushkube.cli.serve import run_cluster

@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 import click
 
-from hushkube.cli.asking import asking
+from hushkube.base.errors import FatalError, no_such
+from hushkube.base.terminal import printable
+from hushkube.cli.connect import asking
 from hushkube.cli.options import kubeconfig_option, namespace_option
-from hushkube.errors import FatalError, no_such
-from hushkube.terminal import printable
 
 if TYPE_CHECKING:
     from hushkube.client.blocking import BlockingClient
@@ -28,7 +28,7 @@ _UNSEEN_NODE = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
 @kubeconfig_option
 def command(pod: str, namespace: str | None, kubeconfigs: tuple[Path, ...]) -> None:
     """Print the timeline of POD and, in plain words, what it is waiting for. This works on any Kubernetes."""
-    from hushkube.api.explanation import timeline, verdict
+    from hushkube.client.diagnosis import timeline, verdict
 
     name = pod.removeprefix("pods/").removeprefix("pod/")
     with asking(*kubeconfigs) as client:

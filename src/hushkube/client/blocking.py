@@ -12,7 +12,7 @@ from urllib.parse import urlencode, urlsplit
 
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, Unavailable
-from hushkube.client.kubeconfig import Credentials
+from hushkube.client.credentials import Credentials
 from hushkube.client.pauses import MAX_PAUSES, asked_pause
 
 REQUEST_SECONDS = 60.0

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hushkube.trust import client_context
+from hushkube.base.trust import client_context
 
 
 class Credentials(NamedTuple):

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Literal, cast
 from hushkube.api.kinds import EVENTS
 from hushkube.api.objects import Key, Object, key_of, timestamp
 from hushkube.api.status import AlreadyExists, ApiError, Forbidden, Invalid, NotFound
+from hushkube.base.env import Env
 from hushkube.client.protocol import Client
 from hushkube.client.workqueue import WorkQueue
-from hushkube.env import Env
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Event

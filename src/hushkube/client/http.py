@@ -14,15 +14,15 @@ import aiohttp
 
 from hushkube.api.kinds import BUILT_IN, Kind
 from hushkube.api.objects import Object, T, dig, key_of, revision_of
-from hushkube.api.rules import PatchType
 from hushkube.api.status import Invalid, NotFound, Unavailable
+from hushkube.api.strategy import PatchType
+from hushkube.base.env import Env
+from hushkube.base.tasks import task_group
+from hushkube.client.credentials import Credentials
 from hushkube.client.informer import Informer
-from hushkube.client.kubeconfig import Credentials
 from hushkube.client.protocol import patch_failure
 from hushkube.client.reflector import Reflector, list_all
 from hushkube.client.wire import REQUEST_SECONDS, Wire
-from hushkube.env import Env
-from hushkube.tasks import task_group
 
 
 @dataclass

@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from hushkube.api.decode import decode_yaml
+from hushkube.api.codecs.json import decode_yaml
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
-from hushkube.client.credentials import Credentials, load_own_certificate, server_url
-from hushkube.errors import FatalError
-from hushkube.trust import certificates_in
-
-__all__ = ["Credentials", "load_kubeconfig", "load_own_certificate", "published_authorities", "server_url"]
+from hushkube.base.errors import FatalError
+from hushkube.base.trust import certificates_in
+from hushkube.client.credentials import Credentials
 
 _PROXY_SCHEMES = ("http", "socks5")
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from hushkube.api.objects import Object
+from hushkube.base.files import replacing
 from hushkube.client.credentials import Credentials
 from hushkube.client.kubeconfig import read_kubeconfig
-from hushkube.folder import replacing
 
 CONTEXT = "hushkube"
 """The name of our context, and of our cluster."""
@@ -66,7 +66,7 @@ def update_kubeconfig(path: Path, credentials: Credentials) -> None:
         return
     updated = _with_our_entries(config, credentials)
     if updated != config:
-        from hushkube.api.yaml_writer import write_yaml
+        from hushkube.api.codecs.yaml_writer import write_yaml
 
         _write(path, write_yaml(updated).encode())
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES
 from hushkube.api.objects import Object, with_metadata
 from hushkube.api.status import ApiError
-from hushkube.errors import FatalError
+from hushkube.base.errors import FatalError
 
 _ENDINGS = (".json", ".yaml", ".yml")
 _FIRST = (NAMESPACES.name, CUSTOM_RESOURCE_DEFINITIONS.name)  # other objects may need these
@@ -38,7 +38,7 @@ def read_manifests(names: Sequence[str]) -> list[Manifest]:
     """Each name is a file, a folder, or `-` for standard input. All is read before anything is applied."""
     if not names:
         return []
-    from hushkube.api.manifests import Document, read_documents
+    from hushkube.client.manifest_files import Document, read_documents
 
     def manifest(document: Document) -> Manifest:
         return Manifest(document.obj, lambda field: f"{document.source}:{document.line_of(field)}")

@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, T
-from hushkube.api.rules import PatchType
 from hushkube.api.status import ApiError, Conflict, Invalid
+from hushkube.api.strategy import PatchType
 from hushkube.client.informer import Informer
 
 NAME_REUSE_SECONDS = 0.25

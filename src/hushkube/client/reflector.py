@@ -11,9 +11,9 @@ from typing import Any
 from hushkube.api.kinds import PODS, Kind
 from hushkube.api.objects import Key, Object, key_of, revision_of
 from hushkube.api.status import ApiError, Expired, NotFound, Timeout
+from hushkube.base.env import Env
 from hushkube.client.informer import Informer
 from hushkube.client.wire import Wire
-from hushkube.env import Env
 
 PAGE = 2000
 WATCH_SECONDS = 3600

@@ -8,8 +8,8 @@ from typing import Any
 from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, Kind
 from hushkube.api.objects import Object
 from hushkube.api.status import NotFound
+from hushkube.base.errors import no_such
 from hushkube.client.blocking import BlockingClient
-from hushkube.errors import no_such
 
 
 def find_kind(client: BlockingClient, word: str, api_version: str = "") -> Kind[Any]:

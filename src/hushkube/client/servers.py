@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from hushkube.api.kinds import ENDPOINTS
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
-from hushkube.client.kubeconfig import server_url
+from hushkube.client.credentials import server_url
 from hushkube.client.protocol import Client
 
 log = logging.getLogger(__name__)

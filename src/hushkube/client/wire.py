@@ -13,11 +13,11 @@ import msgspec
 
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, TooManyRequests, Unavailable
-from hushkube.causes import cause_of
-from hushkube.client.kubeconfig import Credentials
+from hushkube.base.env import Env
+from hushkube.base.http_errors import cause_of
+from hushkube.client.credentials import Credentials
 from hushkube.client.pauses import MAX_PAUSES, asked_pause
 from hushkube.client.servers import Servers
-from hushkube.env import Env
 
 V = TypeVar("V")
 

@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
 from hushkube.api.status import AlreadyExists, ApiError, Conflict, NotFound
-from hushkube.clock import Timer
-from hushkube.env import Env
+from hushkube.base.clock import Timer
+from hushkube.base.env import Env
 
 K = TypeVar("K", bound=Hashable)
 

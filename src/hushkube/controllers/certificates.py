@@ -7,14 +7,14 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from hushkube.api import joining as j
 from hushkube.api.kinds import CERTIFICATE_SIGNING_REQUESTS, SECRETS, SUBJECT_ACCESS_REVIEWS, Kind
 from hushkube.api.objects import Object, dig, has_condition, key_of, parse_time, with_fields
-from hushkube.controllers.actions import Action, Delete, Recheck, Update
-from hushkube.controllers.loop import Controller
+from hushkube.api.semantics import bootstrap_tokens as j
+from hushkube.controllers.framework.actions import Action, Delete, Recheck, Update
+from hushkube.controllers.framework.controller import Controller
 
 if TYPE_CHECKING:
-    from hushkube.certificates import Subject
+    from hushkube.base.certificates import Subject
 
 LONGEST_SECONDS = 365 * 86400
 KEEP_SETTLED, KEEP_PENDING = 3600, 86400
@@ -38,7 +38,7 @@ def request_fault(spec: Object, subject: Subject) -> str:
 
 
 def _subject(request: Object) -> Subject:
-    from hushkube.certificates import read_request
+    from hushkube.base.certificates import read_request
 
     return read_request(j.request_pem(request))
 
@@ -84,7 +84,7 @@ class Signing(Controller[Object]):
         return new["spec"]["signerName"] in _PURPOSES and has_condition(new, "Approved") and not _is_settled(new)
 
     def plan(self, request: Object) -> Iterable[Action]:
-        from hushkube.certificates import sign_request
+        from hushkube.base.certificates import sign_request
 
         if not self.concerns(None, request) or self.settings.authority is None:
             return []

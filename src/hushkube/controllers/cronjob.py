@@ -19,11 +19,11 @@ from hushkube.api.objects import (
     parse_time,
     timestamp,
 )
-from hushkube.controllers.actions import Action, Attempt, Create, Delete, Recheck, Report, set_status
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, Report, set_status
+from hushkube.controllers.framework.controller import Controller
+from hushkube.controllers.framework.controller_ref import controlled_by, controller_key, reference_to
+from hushkube.controllers.framework.statuses import tidy
 from hushkube.controllers.job.pods import has_ended
-from hushkube.controllers.loop import Controller
-from hushkube.controllers.ownership import controlled_by, controller_key, reference_to
-from hushkube.controllers.statuses import tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import CronJob, Job
@@ -32,14 +32,14 @@ SCHEDULED_FOR = "batch.kubernetes.io/cronjob-scheduled-timestamp"
 
 
 def _zone_of(cron_job: CronJob) -> tzinfo:
-    from hushkube.api.cron import time_zone
+    from hushkube.api.values.cron import time_zone
 
     return time_zone(cron_job["spec"]["timeZone"]) if "timeZone" in cron_job["spec"] else UTC
 
 
 def times_around(cron_job: CronJob, since: float, now: float) -> tuple[float | None, float | None]:
     """The latest scheduled time after `since` and up to now, and the next one to come."""
-    from hushkube.api.cron import parse_schedule
+    from hushkube.api.values.cron import parse_schedule
 
     spec = cron_job["spec"]
     schedule = parse_schedule(spec["schedule"])

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api import kinds
 from hushkube.api.objects import EMPTY, Object, controller_of, dig, has_condition, is_deleting, key_of, parse_time
-from hushkube.api.selectors import Selector, from_label_selector
+from hushkube.api.values.selectors import Selector, from_label_selector
 from hushkube.client.informer import Informer
-from hushkube.controllers.actions import Action, Recheck, Report, set_status
-from hushkube.controllers.groups import Groups
-from hushkube.controllers.ownership import controller_key
-from hushkube.controllers.selecting import Selecting
-from hushkube.controllers.statuses import condition, conditions_of, scaled, tidy, with_condition
+from hushkube.controllers.framework.actions import Action, Recheck, Report, set_status
+from hushkube.controllers.framework.controller_ref import controller_key
+from hushkube.controllers.framework.pod_selection import Selecting
+from hushkube.controllers.framework.state_counts import Groups
+from hushkube.controllers.framework.statuses import condition, conditions_of, scaled, tidy, with_condition
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod, PodDisruptionBudget

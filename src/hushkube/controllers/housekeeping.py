@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import EVENTS, PODS
 from hushkube.api.objects import Key, is_deleting, is_finished, key_of, parse_time
-from hushkube.controllers.actions import Delete, Recheck
-from hushkube.controllers.loop import MAX_BATCH, Loop
+from hushkube.controllers.framework.actions import Delete, Recheck
+from hushkube.controllers.framework.controller import MAX_BATCH, Loop
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Event, Pod

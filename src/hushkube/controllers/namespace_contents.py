@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import CONFIG_MAPS, NAMESPACES, SERVICE_ACCOUNTS, Kind
 from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, with_fields
-from hushkube.controllers.actions import Action, Create, Update
-from hushkube.controllers.loop import Controller
+from hushkube.controllers.framework.actions import Action, Create, Update
+from hushkube.controllers.framework.controller import Controller
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Namespace

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from hushkube.api.kinds import NAMESPACES, PODS, Kind
 from hushkube.api.objects import EMPTY, Object, is_deleting, is_finished, key_of, with_fields
 from hushkube.api.status import ApiError, NotFound
-from hushkube.controllers.actions import Action, Delete, Update, set_status
-from hushkube.controllers.catalog import Catalog
+from hushkube.controllers.framework.actions import Action, Delete, Update, set_status
+from hushkube.controllers.framework.controller import Controller
+from hushkube.controllers.framework.dynamic_informers import Catalog
+from hushkube.controllers.framework.statuses import condition, conditions_of, with_condition
 from hushkube.controllers.job.pods import TRACKING
-from hushkube.controllers.loop import Controller
-from hushkube.controllers.statuses import condition, conditions_of, with_condition
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Namespace

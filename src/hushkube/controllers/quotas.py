@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import RESOURCE_QUOTAS, Kind
 from hushkube.api.objects import EMPTY, Key, Object, dig, key_of
-from hushkube.api.quantity import format_quantity
-from hushkube.api.quota import in_scope, resource_counted_by, usage_of
-from hushkube.controllers.actions import Action, set_status
-from hushkube.controllers.catalog import Catalog
-from hushkube.controllers.loop import Controller
-from hushkube.controllers.statuses import tidy
+from hushkube.api.semantics.quota import in_scope, resource_counted_by, usage_of
+from hushkube.api.values.quantity import format_quantity
+from hushkube.controllers.framework.actions import Action, set_status
+from hushkube.controllers.framework.controller import Controller
+from hushkube.controllers.framework.dynamic_informers import Catalog
+from hushkube.controllers.framework.statuses import tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import ResourceQuota

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
-from hushkube.tasks import spawn
+from hushkube.base.tasks import spawn
 
 
 class Chores:

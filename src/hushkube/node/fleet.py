@@ -8,15 +8,15 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager
 from ipaddress import IPv4Address, IPv4Network
 
-from hushkube.api.quantity import whole
-from hushkube.env import Env
-from hushkube.errors import FatalError
-from hushkube.node.agent import NodeAgent
-from hushkube.node.machine import Machine, as_stored, node_info
-from hushkube.node.reporter import Reporter
+from hushkube.api.values.quantity import whole
+from hushkube.base.env import Env
+from hushkube.base.errors import FatalError
+from hushkube.node.agent.node_agent import NodeAgent
+from hushkube.node.context import sharing
 from hushkube.node.runtimes.hollow import HollowRuntime
 from hushkube.node.settings import HOLLOW_CAPACITY, FleetSettings, NodeSettings, Uplink
-from hushkube.node.shared import sharing
+from hushkube.node.status.machine import Machine, as_stored, node_info
+from hushkube.node.status.reporter import Reporter
 from hushkube.node.transports.choice import connect_nodes
 
 ADDRESSES = IPv4Network("10.128.0.0/9")

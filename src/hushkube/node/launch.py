@@ -12,18 +12,18 @@ from dataclasses import replace
 from ipaddress import ip_address
 from pathlib import Path
 
-from hushkube.errors import FatalError
-from hushkube.node.agent import NodeAgent
+from hushkube.base.errors import FatalError
+from hushkube.node.agent.node_agent import NodeAgent
+from hushkube.node.agent.static_pods import StaticPods
+from hushkube.node.context import sharing
 from hushkube.node.fleet import hollow_fleet, hollow_node
-from hushkube.node.machine import Machine, this_machine
-from hushkube.node.orphans import OrphanMarks
-from hushkube.node.record import FORMAT, NodeRecord, load_record, save_record
-from hushkube.node.reporter import Reporter
-from hushkube.node.runtimes.protocol import Runtime
+from hushkube.node.sandbox.protocol import Runtime
 from hushkube.node.settings import FleetSettings, NodeSettings, Uplink
-from hushkube.node.shared import sharing
-from hushkube.node.state import STATE, state_folder
-from hushkube.node.static import StaticPods
+from hushkube.node.state.folder import STATE, state_folder
+from hushkube.node.state.orphans import OrphanMarks
+from hushkube.node.state.record import FORMAT, NodeRecord, load_record, save_record
+from hushkube.node.status.machine import Machine, this_machine
+from hushkube.node.status.reporter import Reporter
 from hushkube.node.transports.choice import connect_nodes
 
 __all__ = ["FleetSettings", "NodeSettings", "Uplink", "process_refusal", "run_fleet", "run_node", "way_out_advice"]
@@ -75,7 +75,7 @@ async def process_refusal(*, sandbox: bool) -> FatalError | None:
 
 def way_out_advice() -> str | None:
     """What this system lacks for sandboxed pods to reach beyond the cluster, or None if it lacks nothing."""
-    from hushkube.node.network.outside import what_is_missing
+    from hushkube.node.network.rootless.pasta import what_is_missing
 
     return what_is_missing()
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from hushkube.api.objects import Object
+    from hushkube.base.env import Env
     from hushkube.client.protocol import Client
     from hushkube.client.servers import Servers
-    from hushkube.env import Env
     from hushkube.link.connection import Dialer
-    from hushkube.node.agent import NodeAgent
+    from hushkube.node.agent.node_agent import NodeAgent
 
 HOLLOW_CAPACITY = {"cpu": "32", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
 

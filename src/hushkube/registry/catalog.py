@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from hushkube.api.builtin import rules_for
+from hushkube.api.builtin.strategy import rules_for
 from hushkube.api.kinds import BUILT_IN, COMPONENT_STATUSES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINTS, Kind, precedence
 from hushkube.api.objects import Object, has_condition
-from hushkube.api.rules import Rules
 from hushkube.api.status import NotFound
+from hushkube.api.strategy import Rules
 from hushkube.store.cache import Store
 
 _BUILT_IN = {(kind.group, kind.version, kind.plural): kind for kind in BUILT_IN}
@@ -112,7 +112,7 @@ def _shape(definition: Object) -> object:
 
 
 def _read(definition: Object) -> _Custom:
-    from hushkube.api.custom.definition import custom_rules
+    from hushkube.api.crd.definition import custom_rules
 
     spec = {**definition["spec"], "names": definition["status"]["acceptedNames"]}
     rules = {rules.kind.version: rules for rules in custom_rules({**definition, "spec": spec})}

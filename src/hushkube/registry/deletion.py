@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, dig, is_deleting, key_of, parse_time, timestamp, with_metadata
 from hushkube.api.status import Conflict, FieldError, Invalid, NotFound, invalid, unsupported
-from hushkube.env import Env
+from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attempt, Call
 from hushkube.registry.metadata import check_uid

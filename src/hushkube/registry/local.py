@@ -9,8 +9,8 @@ from typing import Any, cast
 
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, T, key_of
-from hushkube.api.rules import PatchType
 from hushkube.api.status import Invalid
+from hushkube.api.strategy import PatchType
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import patch_failure

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from hushkube.api.objects import Object, with_metadata
-from hushkube.api.rules import Conformed
 from hushkube.api.status import BadRequest, Conflict, Invalid, Undecodable, invalid
+from hushkube.api.strategy import Conformed
 from hushkube.registry.call import Call
 from hushkube.registry.traits import traits_of
 

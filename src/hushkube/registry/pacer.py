@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 
-from hushkube.env import Env
+from hushkube.base.env import Env
 
 WRITES_PER_TURN = 32
 

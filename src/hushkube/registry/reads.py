@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from hushkube.api.kinds import Kind
-from hushkube.api.memo import memos
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, Expired, NotFound, Timeout
+from hushkube.base.memo import memos
 from hushkube.registry.selection import Selection
 from hushkube.registry.versions import Versions
 from hushkube.store.cache import Store

@@ -10,21 +10,21 @@ from hushkube.api.kinds import BINDINGS, Kind
 from hushkube.api.objects import Object
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.authorizer import Authorizer
-from hushkube.env import Env
+from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.admission.webhooks import Webhooks
+from hushkube.registry.binding import Placement
 from hushkube.registry.call import Call, Settings
-from hushkube.registry.callout import Callouts
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.deletion import Deletion
 from hushkube.registry.pacer import Pacer
-from hushkube.registry.placement import Placement
 from hushkube.registry.reads import Reads
 from hushkube.registry.reviews import Reviews
 from hushkube.registry.scale import Scaling
 from hushkube.registry.selection import Selection
 from hushkube.registry.versions import Versions
 from hushkube.registry.watch import Watch
+from hushkube.registry.webhook_client import Callouts
 from hushkube.registry.writes import Writes
 from hushkube.store.cache import Store
 

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from hushkube.api import kinds as k
-from hushkube.api.builtin import conform_body, validate_body
+from hushkube.api.builtin.strategy import conform_body, validate_body
 from hushkube.api.objects import Object, timestamp
 from hushkube.api.status import BadRequest, Conflict, Invalid, NotFound, Unauthorized, invalid
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import Access, User
 from hushkube.auth.tokens import BINDABLE, ISSUER
-from hushkube.env import Env
+from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attempt, Call
 from hushkube.registry.metadata import accept, check_type

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 
-from hushkube.api.builtin import conform_body
+from hushkube.api.builtin.strategy import conform_body
 from hushkube.api.kinds import SCALE
 from hushkube.api.objects import Object, dig
 from hushkube.api.patches import merge_patch
-from hushkube.api.rules import PatchType, ScalePaths
 from hushkube.api.status import Conflict, InternalError, Invalid, Undecodable, invalid
+from hushkube.api.strategy import PatchType, ScalePaths
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attempt, Call
 from hushkube.registry.catalog import Catalog, no_such_resource

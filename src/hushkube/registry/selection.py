@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from hushkube.api.objects import Object, labels_of
-from hushkube.api.rules import Rules
-from hushkube.api.selectors import parse_fields, parse_labels
 from hushkube.api.status import BadRequest
+from hushkube.api.strategy import Rules
+from hushkube.api.values.selectors import parse_fields, parse_labels
 from hushkube.store.collection import Scope
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from hushkube.api.convert import convert
-from hushkube.api.decode import check_size
+from hushkube.api.builtin.conversion import convert
+from hushkube.api.codecs.json import check_size
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, dig, key_of, with_fields, with_metadata
 from hushkube.api.status import ApiError, InternalError
-from hushkube.env import Env
-from hushkube.registry.callout import CalloutError, Callouts
+from hushkube.base.env import Env
 from hushkube.registry.catalog import Catalog
+from hushkube.registry.webhook_client import CalloutError, Callouts
 
 WEBHOOK_TIMEOUT = 30
 

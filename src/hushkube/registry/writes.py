@@ -6,16 +6,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TypeVar
 
+from hushkube.api.managedfields.entries import differ_only_in_time
 from hushkube.api.objects import Object, share, timestamp, with_metadata
-from hushkube.api.ownership.entries import differ_only_in_time
-from hushkube.api.rules import Loopback, PatchType, Rules, Writer
 from hushkube.api.status import AlreadyExists, Conflict, Invalid, NotFound, Unavailable, Undecodable
-from hushkube.env import Env
+from hushkube.api.strategy import Loopback, PatchType, Rules, Writer
+from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attempt, Call, Written
 from hushkube.registry.catalog import Catalog
+from hushkube.registry.managed_fields import Ownership
 from hushkube.registry.metadata import accept, check_no_revision, check_revision, check_type, check_uid, inherit, unborn
-from hushkube.registry.ownership import Ownership
 from hushkube.registry.traits import traits_of
 from hushkube.registry.versions import Versions
 from hushkube.store.cache import Store

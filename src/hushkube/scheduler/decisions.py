@@ -6,14 +6,14 @@ from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Key, dig, key_of
-from hushkube.api.references import claims_of
-from hushkube.scheduler.backlog import Backlog, Plight
-from hushkube.scheduler.fleet import Fleet, Host, Resident
+from hushkube.api.semantics.references import claims_of
+from hushkube.scheduler.affinity import Role
+from hushkube.scheduler.cache import Fleet, Host, Resident
+from hushkube.scheduler.filters import Refusal, Wish, shortage, wish_of
 from hushkube.scheduler.preemption import Budgets, make_room
-from hushkube.scheduler.ranking import Ranking, Rankings
-from hushkube.scheduler.rules import Role
+from hushkube.scheduler.queue import Backlog, Plight
+from hushkube.scheduler.scores import Ranking, Rankings
 from hushkube.scheduler.volumes import Blocked, Storage
-from hushkube.scheduler.wishes import Refusal, Wish, shortage, wish_of
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolumeClaim, Pod

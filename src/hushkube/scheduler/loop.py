@@ -9,17 +9,17 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from hushkube.api import kinds
-from hushkube.api.claims import by_claim
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import EMPTY, Key, Object, T, dig, is_deleting, is_finished, key_of, labels_of
-from hushkube.api.resizes import demand_while_pending
+from hushkube.api.semantics.resizes import demand_while_pending
+from hushkube.api.semantics.volume_matching import by_claim
+from hushkube.base.env import Env
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client
-from hushkube.env import Env
+from hushkube.scheduler.binder import NAME, Writes
+from hushkube.scheduler.cache import Fleet, Resident
 from hushkube.scheduler.decisions import Bind, Placer
-from hushkube.scheduler.fleet import Fleet, Resident
 from hushkube.scheduler.volumes import Storage
-from hushkube.scheduler.writes import NAME, Writes
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from hushkube.api.objects import Key, Object, dig
-from hushkube.api.selectors import from_label_selector
-from hushkube.scheduler.fleet import Fleet, Host, Resident
-from hushkube.scheduler.ranking import Ranking
-from hushkube.scheduler.wishes import Wish
+from hushkube.api.values.selectors import from_label_selector
+from hushkube.scheduler.cache import Fleet, Host, Resident
+from hushkube.scheduler.filters import Wish
+from hushkube.scheduler.scores import Ranking
 
 MAX_CANDIDATES = 100
 """The best of this many nodes on which room can be made is taken."""

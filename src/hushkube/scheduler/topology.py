@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from hushkube.scheduler.fleet import HOSTNAME, Host, tally
-from hushkube.scheduler.rules import NamespaceLabels, Role, Rule
-from hushkube.scheduler.wishes import Impression, Refusal
+from hushkube.scheduler.affinity import NamespaceLabels, Role, Rule
+from hushkube.scheduler.cache import HOSTNAME, Host, tally
+from hushkube.scheduler.filters import Impression, Refusal
 
 _SKEWED = "node(s) didn't match pod topology spread constraints"
 _NO_DOMAIN = Refusal((f"{_SKEWED} (missing required label)",))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from hushkube.api import claims
 from hushkube.api.objects import Object, annotations_of, dig, is_deleting, key_of
-from hushkube.api.references import claims_of
+from hushkube.api.semantics import volume_matching as claims
+from hushkube.api.semantics.references import claims_of
 from hushkube.client.informer import Informer
-from hushkube.scheduler.fleet import Fleet
+from hushkube.scheduler.cache import Fleet
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolume, PersistentVolumeClaim, Pod, StorageClass

@@ -10,30 +10,30 @@ from typing import TYPE_CHECKING, Any, cast
 
 from aiohttp import web
 
-from hushkube.api.extensions import BACKUP_PATH, TESTING_PATH
 from hushkube.api.kinds import LEASES, Kind
 from hushkube.api.objects import EMPTY, NODE_LEASES, Object
 from hushkube.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
+from hushkube.api.wellknown import BACKUP_PATH, TESTING_PATH
 from hushkube.auth.identity import ANONYMOUS, Access, User
 from hushkube.link.messages import GROUP as LINK_GROUP
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
 from hushkube.registry.registry import Registry
-from hushkube.server import reading, watching, writing
 from hushkube.server.callers import acting_as, signed_in
-from hushkube.server.connection import Connection
-from hushkube.server.exchange import Exchange
-from hushkube.server.fairness import LARGE_BODIES, REQUESTS, STREAMS, URGENT, Fairness
-from hushkube.server.insight.ledger import Ledger, client_of
+from hushkube.server.flowcontrol import LARGE_BODIES, REQUESTS, STREAMS, URGENT, Fairness
+from hushkube.server.handlers import read, watch, write
+from hushkube.server.handlers.nonresource import HEALTH, Pages
+from hushkube.server.handlers.request import Exchange
+from hushkube.server.http.connection import Connection
+from hushkube.server.http.list_cache import Pieces
+from hushkube.server.http.query import Query
+from hushkube.server.http.request_info import Target, parse_target
+from hushkube.server.http.responses import respond_error, respond_text
 from hushkube.server.insight.overview import Overview
+from hushkube.server.insight.request_counts import Ledger, client_of
 from hushkube.server.link import routes as link_routes
 from hushkube.server.link.hub import Hub
-from hushkube.server.pages import HEALTH, Pages
-from hushkube.server.pieces import Pieces
-from hushkube.server.query import Query
-from hushkube.server.responses import respond_error, respond_text
 from hushkube.server.subresources import SUBRESOURCES
-from hushkube.server.target import Target, parse_target
 
 if TYPE_CHECKING:
     from hushkube.server.audit import AuditLog
@@ -42,14 +42,14 @@ if TYPE_CHECKING:
 _Handler = Callable[[Exchange], Awaitable[web.StreamResponse]]
 
 _BY_VERB: dict[str, _Handler] = {
-    "get": reading.get,
-    "list": reading.list_objects,
-    "watch": watching.watch,
-    "create": writing.create,
-    "update": writing.update,
-    "patch": writing.patch,
-    "delete": writing.delete,
-    "deletecollection": writing.delete_collection,
+    "get": read.get,
+    "list": read.list_objects,
+    "watch": watch.watch,
+    "create": write.create,
+    "update": write.update,
+    "patch": write.patch,
+    "delete": write.delete,
+    "deletecollection": write.delete_collection,
 }
 HEARTBEAT_TICK = 0.5
 """Nobody waits on a node's renewal of its Lease, so renewals are taken at these intervals and share a commit."""
@@ -184,7 +184,7 @@ class App:
         return await handler(Exchange(request, visit.query, target, call, *shared))
 
     async def _back_up(self, request: web.BaseRequest, user: User) -> web.StreamResponse:
-        from hushkube.server import backup
+        from hushkube.server.handlers import backup
 
         return await backup.answer(request, user, self._registry.store, self._keys, self._fairness)
 
@@ -236,10 +236,10 @@ def _handler(target: Target, kind: Kind[Any]) -> _Handler:
     if not allowed:
         raise MethodNotAllowed("the server does not allow this method on the requested resource", {})
     if subresource in _STREAMS:
-        from hushkube.server.streams.handlers import HANDLERS
+        from hushkube.server.handlers.streams.handlers import HANDLERS
 
         return HANDLERS[subresource]
-    return reading.get_scale if (verb, subresource) == ("get", "scale") else _BY_VERB[verb]
+    return read.get_scale if (verb, subresource) == ("get", "scale") else _BY_VERB[verb]
 
 
 def _labels(method: str, target: Target | None, kind: Kind[Any] | None) -> tuple[str, ...]:

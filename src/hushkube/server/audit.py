@@ -16,10 +16,10 @@ from aiohttp import web
 
 from hushkube.api.objects import Object
 from hushkube.auth.identity import User
-from hushkube.env import Env
-from hushkube.errors import FatalError
-from hushkube.server.target import Target
-from hushkube.tasks import background
+from hushkube.base.env import Env
+from hushkube.base.errors import FatalError
+from hushkube.base.tasks import background
+from hushkube.server.http.request_info import Target
 
 MAX_PENDING_BYTES = 16 << 20
 """Lines wait for a disk that is slow or full up to this much. Further ones are counted and dropped."""

@@ -13,11 +13,11 @@ from functools import lru_cache
 
 from aiohttp import web
 
-from hushkube.errors import FatalError
-from hushkube.memory import Trimmer
+from hushkube.base.errors import FatalError
+from hushkube.base.gc import Trimmer
+from hushkube.base.tasks import background
 from hushkube.server.app import App
-from hushkube.server.connection import Connection, Strangers
-from hushkube.tasks import background
+from hushkube.server.http.connection import Connection, Strangers
 
 BACKLOG = 8192
 ACCEPTS_PER_TURN = 2

@@ -18,8 +18,8 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 
 from hushkube.api.objects import Object, key_of, with_metadata
-from hushkube.errors import FatalError
-from hushkube.folder import replacing
+from hushkube.base.errors import FatalError
+from hushkube.base.files import replacing
 from hushkube.store import volume_files
 from hushkube.store.log import MAX_VALUE_BYTES
 

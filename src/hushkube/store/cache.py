@@ -8,18 +8,18 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 from hushkube.api.kinds import PODS, Kind
-from hushkube.api.memo import LARGE_BYTES, memos
 from hushkube.api.objects import Key, Object, revision_of, share, with_metadata
 from hushkube.api.status import Unavailable
-from hushkube.memory import Trimmer, collector_paused
-from hushkube.metrics import Metrics
+from hushkube.base.gc import Trimmer, collector_paused
+from hushkube.base.memo import LARGE_BYTES, memos
+from hushkube.base.metrics import Metrics
+from hushkube.base.tasks import background
 from hushkube.store.collection import Collection, Event
 from hushkube.store.history import KEPT_BYTES, KEPT_SHARED_BYTES, History, Replaced
 from hushkube.store.log import Change, Compacted, Condition, Fence, Fenced, Log, Stale
 from hushkube.store.reload import differences
 from hushkube.store.siblings import Siblings
 from hushkube.store.turns import Turn, Turns
-from hushkube.tasks import background
 
 KEPT_REVISIONS = 1000
 """The log keeps at least this many changes, and at most twice as many, for watchers to resume across a restart."""

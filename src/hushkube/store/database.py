@@ -10,9 +10,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from hushkube.api.memo import LARGE_BYTES
-from hushkube.errors import FatalError
-from hushkube.folder import replacing
+from hushkube.base.errors import FatalError
+from hushkube.base.files import replacing
+from hushkube.base.memo import LARGE_BYTES
 from hushkube.store.mark import Mark
 
 NAME, FORMAT = "cluster.db", 1

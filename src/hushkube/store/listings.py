@@ -6,8 +6,8 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hushkube.api.memo import memos
 from hushkube.api.objects import Key, Object, key_of
+from hushkube.base.memo import memos
 
 KEPT_LISTINGS, KEPT_FROM_OBJECTS = 4, 500
 MAX_CHANGES = 500

@@ -2,8 +2,8 @@
 
 from collections import OrderedDict
 
-from hushkube.api.memo import memos
 from hushkube.api.objects import Object, controller_of, share
+from hushkube.base.memo import memos
 
 REMEMBERED_OWNERS = 4096
 

@@ -15,7 +15,8 @@ from typing import NamedTuple, TypeVar
 
 from hushkube.api.objects import Object
 from hushkube.api.status import InternalError
-from hushkube.errors import FatalError
+from hushkube.base.errors import FatalError
+from hushkube.base.tasks import background
 from hushkube.store.database import MAX_ROWS_PER_INSERT, Database, Row, damaged
 from hushkube.store.decoding import SharingDecoder
 from hushkube.store.history import KEPT_BYTES
@@ -30,7 +31,6 @@ from hushkube.store.log import (
     check_conditions,
     encode_value,
 )
-from hushkube.tasks import background
 
 R = TypeVar("R")
 

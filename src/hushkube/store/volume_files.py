@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from hushkube.errors import FatalError
+from hushkube.base.errors import FatalError
 
 
 def pack(folder: Path, names: Collection[str], stream: io.BufferedIOBase) -> None:

@@ -9,12 +9,12 @@ import msgspec
 from aiohttp import web
 
 from hushkube.api.status import BadRequest, Unavailable
+from hushkube.base.tasks import background, race
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.messages import Channel, Exec
 from hushkube.streams.frames import COMMAND_PROTOCOL, LINGER_SECONDS, SPDY_TYPES, Opening, status_frame
 from hushkube.streams.spdy import SpdySession, SpdyStream
 from hushkube.streams.upgrades import channels_of, new_websocket, switched, upgrade_of
-from hushkube.tasks import background, race
 
 _WITH_STATUS = ("v5.channel.k8s.io", COMMAND_PROTOCOL, "v4.base64.channel.k8s.io")
 _PROTOCOLS = (*_WITH_STATUS, "channel.k8s.io", "base64.channel.k8s.io")

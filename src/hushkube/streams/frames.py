@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 
 import msgspec
 
-from hushkube.api.decode import decode_json
+from hushkube.api.codecs.json import decode_json
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
 from hushkube.link.connection import Stream

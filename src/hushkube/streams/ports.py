@@ -9,13 +9,13 @@ from contextlib import suppress
 from aiohttp import web
 
 from hushkube.api.status import ApiError, BadRequest
+from hushkube.base.tasks import race, task_group
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.sockets import StreamSocket
 from hushkube.streams.frames import PORT_PROTOCOL, PortOpener
 from hushkube.streams.spdy import SpdySession, SpdyStream
 from hushkube.streams.tunnel import tunnel
 from hushkube.streams.upgrades import channels_of, new_websocket, switched, upgrade_of
-from hushkube.tasks import race, task_group
 
 _TUNNELLED = f"SPDY/3.1+{PORT_PROTOCOL}"
 MAX_PORTS = 100  # each takes two channels, and a channel is one byte

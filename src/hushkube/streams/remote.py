@@ -9,11 +9,11 @@ from contextlib import asynccontextmanager, suppress
 import msgspec
 
 from hushkube.api.status import Unavailable
+from hushkube.base.tasks import background
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.messages import Channel, Exec
 from hushkube.streams.dialling import dial_command
 from hushkube.streams.frames import failure_in, status_frame
-from hushkube.tasks import background
 
 
 @asynccontextmanager

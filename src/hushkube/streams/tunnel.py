@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from hushkube.api.status import ApiError
+from hushkube.base.tasks import background
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.messages import Channel
 from hushkube.streams.connections import over_socket
 from hushkube.streams.frames import failure_in
-from hushkube.tasks import background
 
 
 async def tunnel(node: Stream, read: Callable[[], Awaitable[bytes]], write: Callable[[bytes], Awaitable[None]]) -> None:

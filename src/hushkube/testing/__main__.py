@@ -2,7 +2,7 @@
 
 import asyncio
 
-from hushkube.running import run_until_stopped
+from hushkube.base.foreground import run_until_stopped
 
 
 async def main(stop: asyncio.Event) -> None:

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
-from hushkube.api.extensions import OWN_CLIENT, TESTING_PATH
 from hushkube.api.status import ApiError, NotFound
+from hushkube.api.wellknown import OWN_CLIENT, TESTING_PATH
 from hushkube.client.blocking import BlockingClient
-from hushkube.client.kubeconfig import Credentials
+from hushkube.client.credentials import Credentials
 from hushkube.testing import objects
 from hushkube.testing.diagnosis import diagnose
 from hushkube.testing.errors import ClusterError, as_cluster_error

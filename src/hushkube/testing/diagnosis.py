@@ -2,11 +2,11 @@
 
 import time
 
-from hushkube.api.explanation import event_time, verdict
 from hushkube.api.kinds import EVENTS, NODES, PODS
 from hushkube.api.objects import Object, has_condition, key_of
+from hushkube.base.terminal import printable
 from hushkube.client.blocking import BlockingClient
-from hushkube.terminal import printable
+from hushkube.client.diagnosis import event_time, verdict
 
 MAX_EVENTS, MAX_PODS = 20, 20
 

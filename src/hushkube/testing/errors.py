@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hushkube.api.status import ApiError
-from hushkube.errors import FatalError
+from hushkube.base.errors import FatalError
 
 
 class ClusterError(Exception):

@@ -19,21 +19,21 @@ from pathlib import Path
 from typing import Any
 
 from hushkube.auth.pki import Pki
-from hushkube.client.kubeconfig import Credentials
+from hushkube.base.env import Env
+from hushkube.base.errors import FatalError
+from hushkube.base.files import write_file
+from hushkube.base.gc import Sweeper
+from hushkube.base.tasks import background
+from hushkube.client.credentials import Credentials
 from hushkube.client.kubeconfig_writer import admin_kubeconfig
 from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
-from hushkube.controllers.roster import ControllerSettings, select
-from hushkube.env import Env
-from hushkube.errors import FatalError
-from hushkube.folder import write_file
-from hushkube.memory import Sweeper
+from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, process_refusal, run_fleet, run_node
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.call import Settings
 from hushkube.server.listener import bind, serving
 from hushkube.server.testing.time_travel import settle
 from hushkube.store.memory import MemoryLog
-from hushkube.tasks import background
 
 LOOPBACK, NODE_PREFIX = "127.0.0.1", "node"
 NODE_SECONDS = 120

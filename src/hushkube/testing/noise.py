@@ -6,9 +6,9 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass
 
-from hushkube.api.extensions import REQUESTS_PATH
+from hushkube.api.wellknown import REQUESTS_PATH
+from hushkube.base.errors import no_such
 from hushkube.client.blocking import BlockingClient
-from hushkube.errors import no_such
 from hushkube.testing.errors import ClusterError, NotQuiet, as_cluster_error
 
 

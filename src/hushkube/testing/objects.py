@@ -13,12 +13,12 @@ from urllib.parse import quote
 
 from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, Kind
 from hushkube.api.objects import Object, dig, has_condition, key_of, with_metadata
-from hushkube.api.rules import PatchType
 from hushkube.api.status import ApiError, Expired, NotFound
+from hushkube.api.strategy import PatchType
+from hushkube.base.errors import no_such
 from hushkube.client.blocking import BlockingClient
 from hushkube.client.manifests import Manifest, failure, in_order, portable, read_manifests
 from hushkube.client.resources import find_kind
-from hushkube.errors import no_such
 from hushkube.testing.errors import ClusterError, WaitTimeout
 
 Source = str | os.PathLike[str] | Mapping[str, Any]

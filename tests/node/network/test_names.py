@@ -11,11 +11,11 @@ import dns.rrset
 import pytest
 
 from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES
+from hushkube.base.tasks import background
 from hushkube.node.network.addresses import Subnet
-from hushkube.node.network.answers import Answers
-from hushkube.node.network.resolver import Resolver, pod_resolver
+from hushkube.node.network.dns.answers import Answers
+from hushkube.node.network.dns.resolv_conf import Resolver, pod_resolver
 from hushkube.node.network.services import ServiceView
-from hushkube.tasks import background
 from tests.rigs.cluster import running_cluster
 from tests.rigs.network import TRUNCATED, becomes, expose, inside, networked_node, own_resolver, serve
 from tests.rigs.nodes import uplink_of

@@ -15,8 +15,8 @@ from hushkube.api.status import ApiError
 from hushkube.auth.pki import Pki
 from hushkube.link.messages import Channel, Connect
 from hushkube.node.network.addresses import Subnet
-from hushkube.node.network.outside import HOST_LOOPBACK, what_is_missing
-from hushkube.node.runtimes.protocol import Blocked
+from hushkube.node.network.rootless.pasta import HOST_LOOPBACK, what_is_missing
+from hushkube.node.sandbox.protocol import Blocked
 from tests.rigs.network import PYTHON, becomes, expose, greeting, inside, networked_node, serve, server
 from tests.rigs.nodes import container, main
 from tests.rigs.ports import free_port

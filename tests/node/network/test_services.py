@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from hushkube.api.kinds import ENDPOINTS, SERVICES
-from hushkube.clock import Clock
-from hushkube.node.network.backends import Backends
+from hushkube.base.clock import Clock
+from hushkube.node.network.proxy.backends import Backends
 from tests.rigs.network import becomes, expose, greeting, inside, networked_node, serve
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually

@@ -6,7 +6,7 @@ import pytest
 
 from hushkube.api.objects import find_condition, is_finished
 from hushkube.node.runtimes.hollow import HollowSandbox
-from hushkube.node.runtimes.protocol import Blocked
+from hushkube.node.sandbox.protocol import Blocked
 from tests.rigs.nodes import container, hollow, is_ready, main, running_node
 
 pytestmark = pytest.mark.virtual_time

@@ -11,7 +11,7 @@ from h2.connection import H2Connection
 from h2.events import DataReceived
 
 from hushkube.node.runtimes.checks import check
-from hushkube.node.runtimes.protocol import Result
+from hushkube.node.sandbox.protocol import Result
 from tests.rigs.ports import free_port
 
 

@@ -5,12 +5,12 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from hushkube.env import Env
+from hushkube.base.env import Env
 from hushkube.link.messages import Logs
 from hushkube.node.runtimes.cri.opening import containerd_runtime
 from hushkube.node.runtimes.hollow import HollowRuntime
 from hushkube.node.runtimes.process.runtime import process_runtime
-from hushkube.node.runtimes.protocol import Blocked, Launch, Run
+from hushkube.node.sandbox.protocol import Blocked, Launch, Run
 from hushkube.node.settings import NodeSettings
 from tests.rigs.cluster import running_cluster
 from tests.rigs.containers import containerd_ready

@@ -1,7 +1,7 @@
 import pytest
 
-from hushkube.node.runtimes.protocol import Blocked
 from hushkube.node.runtimes.script import JOB_RUN_TIME, Script, script_of
+from hushkube.node.sandbox.protocol import Blocked
 from tests.rigs.nodes import hollow
 
 JOB = [{"kind": "Job", "controller": True}]

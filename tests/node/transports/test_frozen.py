@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 import pytest
 
 from hushkube.api.kinds import NODES, SERVICE_ACCOUNTS
+from hushkube.base.env import Env
 from hushkube.cli.agents import uplink_to
 from hushkube.client import reflector
 from hushkube.client.http import connect
-from hushkube.env import Env
 from hushkube.node.fleet import hollow_fleet
 from hushkube.node.settings import FleetSettings
 from hushkube.node.transports import leases

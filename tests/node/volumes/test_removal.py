@@ -4,9 +4,9 @@ import os
 import subprocess
 
 from hushkube.node.keeper import syscalls
-from hushkube.node.network.routed.namespaces import opened
+from hushkube.node.linux.mounts import unmount_under
+from hushkube.node.linux.namespaces import opened
 from hushkube.node.volumes.files import remove_folder
-from hushkube.node.volumes.mount_table import unmount_under
 from tests.rigs.containers import shared_disk
 
 

@@ -8,9 +8,9 @@ import pytest
 from hushkube.api.kinds import CONFIG_MAPS, NAMESPACES, PODS, REPLICA_SETS, RESOURCE_QUOTAS, SERVICES
 from hushkube.api.objects import has_condition, revision_of
 from hushkube.api.status import Forbidden, Invalid
-from hushkube.clock import Clock
+from hushkube.base.clock import Clock
+from hushkube.base.tasks import background
 from hushkube.store.etcd.log import open_etcd
-from hushkube.tasks import background
 from tests.rigs.bodies import named
 from tests.rigs.etcd import running_etcd
 from tests.rigs.planes import Fleet, running_planes

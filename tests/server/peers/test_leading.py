@@ -8,11 +8,11 @@ import pytest
 from hushkube.api.kinds import CONFIG_MAPS, ENDPOINT_SLICES, ENDPOINTS, LEASES, NAMESPACES, NODES, PODS, REPLICA_SETS
 from hushkube.api.objects import has_condition
 from hushkube.api.status import Conflict, Expired, Unavailable
+from hushkube.base.tasks import background
 from hushkube.link.lease import NAMESPACE, LinkState, link_state
 from hushkube.registry.local import local_client
 from hushkube.store.collection import Scope
 from hushkube.store.memory import MemoryLog
-from hushkube.tasks import background
 from tests.rigs.bodies import named
 from tests.rigs.limits import stated
 from tests.rigs.planes import Fleet, running_planes

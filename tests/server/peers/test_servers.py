@@ -12,7 +12,7 @@ from secrets import token_hex
 import pytest
 
 from hushkube.auth.pki import Pki
-from hushkube.server.peers.pulse import LEASE_SECONDS
+from hushkube.server.peers.identity_lease import LEASE_SECONDS
 from tests.rigs.api import account_token
 from tests.rigs.bodies import definition, named, pod
 from tests.rigs.cables import Cable

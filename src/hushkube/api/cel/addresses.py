@@ -5,8 +5,8 @@ from __future__ import annotations
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_interface
 from urllib.parse import SplitResult, parse_qs, quote, urlsplit
 
-from hushkube.api import formats
 from hushkube.api.cel.library import Functions, succeeds
+from hushkube.api.values import names
 
 Value = dict[str, str]
 
@@ -22,13 +22,13 @@ def _parts(url: Value) -> SplitResult:
 
 
 def _ip(text: str) -> Value:
-    if not formats.ip_version(text) or getattr(ip_address(text), "ipv4_mapped", None):
+    if not names.ip_version(text) or getattr(ip_address(text), "ipv4_mapped", None):
         raise ValueError(f"{text[:50]!r} is not an IP address")
     return {"ip": str(ip_address(text))}
 
 
 def _cidr(text: str) -> Value:
-    if formats.cidr(text):
+    if names.cidr(text):
         raise ValueError(f"{text[:50]!r} is not a CIDR")
     return {"cidr": str(ip_interface(text))}
 

@@ -8,7 +8,7 @@ from functools import cache
 
 from hushkube.api.cel import addresses, library
 from hushkube.api.cel.source import replace_code
-from hushkube.api.libraries import MissingLibrary
+from hushkube.api.values.missing_library import MissingLibrary
 
 try:
     from cel_expr_python import cel

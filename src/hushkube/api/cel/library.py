@@ -13,22 +13,22 @@ from fractions import Fraction
 from itertools import islice, pairwise
 from typing import Any
 
-from hushkube.api import formats
-from hushkube.api.custom.string_formats import FORMATS
-from hushkube.api.patterns import compile_pattern
-from hushkube.api.quantity import parse_quantity
+from hushkube.api.values import names
+from hushkube.api.values.quantity import parse_quantity
+from hushkube.api.values.regex import compile_pattern
+from hushkube.api.values.string_formats import FORMATS
 
 Functions = list[tuple[str, Callable[..., Any]]]
 
 MAX_RESULT = 4 << 20
 MAX_RANGE = 10_000
 
-_NAME_FORMATS: dict[str, formats.Format] = {
-    "dns1123Label": formats.dns_label,
-    "dns1123Subdomain": formats.dns_subdomain,
-    "dns1035Label": formats.letter_label,
-    "qualifiedName": formats.qualified_name,
-    "labelValue": formats.label_value,
+_NAME_FORMATS: dict[str, names.Format] = {
+    "dns1123Label": names.dns_label,
+    "dns1123Subdomain": names.dns_subdomain,
+    "dns1035Label": names.letter_label,
+    "qualifiedName": names.qualified_name,
+    "labelValue": names.label_value,
 }
 
 

@@ -4,9 +4,9 @@ from hushkube.api.objects import Object, with_fields
 from hushkube.api.patches.merge import merge_patch
 from hushkube.api.patches.operations import json_patch
 from hushkube.api.patches.strategic import strategic_patch
-from hushkube.api.rules import PatchType
 from hushkube.api.schema.shapes import Shape
 from hushkube.api.status import BadRequest
+from hushkube.api.strategy import PatchType
 
 __all__ = ["apply_patch", "json_patch", "merge_patch", "strategic_patch"]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hushkube.api.decode import MAX_DEPTH, TOO_DEEP, check_size
+from hushkube.api.codecs.json import MAX_DEPTH, TOO_DEEP, check_size
 from hushkube.api.objects import share
 from hushkube.api.status import BadRequest, Invalid, TooLarge
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hushkube.api import formats
 from hushkube.api.objects import Object, dig
-from hushkube.api.quantity import parse_quantity
 from hushkube.api.schema.rulebook import Check, Faults
 from hushkube.api.status import duplicate, forbidden, invalid, required, too_long, too_many, unsupported
+from hushkube.api.values import names
+from hushkube.api.values.quantity import parse_quantity
 
 MAX_INT32 = 2**31 - 1
 
@@ -23,7 +23,7 @@ def under(path: str, faults: Faults) -> Faults:
             yield fault._replace(field=f"{path}.{field}" if field and field[0] != "[" else path + field)
 
 
-def text(format_: formats.Format) -> Check:
+def text(format_: names.Format) -> Check:
     return lambda value: [invalid("", value, why) for why in format_(value)]
 
 
@@ -102,16 +102,16 @@ def labels(mapping: Mapping[str, str]) -> Faults:
 
 
 def port_or_name(value: int | str) -> Faults:
-    return text(formats.port_name)(value) if isinstance(value, str) else port(value)
+    return text(names.port_name)(value) if isinstance(value, str) else port(value)
 
 
 def count_or_percent(value: int | str) -> Faults:
-    return text(formats.percent)(value) if isinstance(value, str) else non_negative(value)
+    return text(names.percent)(value) if isinstance(value, str) else non_negative(value)
 
 
 def count_or_share(value: int | str) -> Faults:
     """A count, or a percentage of at most 100."""
-    if isinstance(value, str) and not formats.percent(value) and int(value[:-1]) > 100:
+    if isinstance(value, str) and not names.percent(value) and int(value[:-1]) > 100:
         return [invalid("", value, "must not be greater than 100%")]
     return count_or_percent(value)
 
@@ -137,10 +137,10 @@ def relative_path(path: str) -> Faults:
 non_negative = at_least(0)
 positive = at_least(1)
 port = between(1, 65535)
-dns_label = text(formats.dns_label)
-dns_subdomain = text(formats.dns_subdomain)
-qualified_name = text(formats.qualified_name)
-label_value = text(formats.label_value)
-ip_address = text(formats.ip_address)
-cidr = text(formats.cidr)
-path_segment = text(formats.path_segment)
+dns_label = text(names.dns_label)
+dns_subdomain = text(names.dns_subdomain)
+qualified_name = text(names.qualified_name)
+label_value = text(names.label_value)
+ip_address = text(names.ip_address)
+cidr = text(names.cidr)
+path_segment = text(names.path_segment)

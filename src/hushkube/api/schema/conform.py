@@ -11,13 +11,13 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from hushkube.api.memo import by_identity
 from hushkube.api.objects import EMPTY
-from hushkube.api.rules import Conformed
 from hushkube.api.schema.rulebook import rules_of
 from hushkube.api.schema.scalars import SCALARS, ZEROS, Mismatch
 from hushkube.api.schema.shapes import Field, Shape, named
 from hushkube.api.status import Undecodable
+from hushkube.api.strategy import Conformed
+from hushkube.base.memo import by_identity
 
 Step = Callable[[Any, Any, list[str]], Any]
 

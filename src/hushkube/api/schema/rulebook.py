@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from hushkube.api import formats
 from hushkube.api.objects import EMPTY, Object
-from hushkube.api.rules import ScalePaths
 from hushkube.api.status import FieldError
+from hushkube.api.strategy import ScalePaths
+from hushkube.api.values import names
 
 Faults = Iterable[FieldError]
 Check = Callable[[Any], Faults]
@@ -28,7 +28,7 @@ FillT = TypeVar("FillT", bound=Callable[[Draft], None])
 class Strategy(NamedTuple):
     """What sets one kind apart. Status is split from the rest whenever the kind has that subresource."""
 
-    name: formats.Format = formats.dns_subdomain
+    name: names.Format = names.dns_subdomain
     stored: bool = True
     """False for a question, such as a review, which needs no name."""
     generation: tuple[str, ...] = ()
@@ -63,7 +63,7 @@ _STRUCTS: defaultdict[str, StructRules] = defaultdict(StructRules)
 
 
 def rules_of(struct: str) -> StructRules:
-    importlib.import_module(f"hushkube.api.groups.{struct.partition('.')[0]}")
+    importlib.import_module(f"hushkube.api.builtin.groups.{struct.partition('.')[0]}")
     return _STRUCTS[struct]
 
 

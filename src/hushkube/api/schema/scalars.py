@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from hushkube.api.memo import memos
-from hushkube.api.quantity import canonical
+from hushkube.api.values.quantity import canonical
+from hushkube.base.memo import memos
 
 
 class Mismatch(Exception):

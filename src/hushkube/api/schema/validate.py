@@ -7,12 +7,12 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
-from hushkube.api.memo import by_identity
 from hushkube.api.objects import EMPTY
 from hushkube.api.schema.checks import each, one_of, under
 from hushkube.api.schema.rulebook import Check, rules_of
 from hushkube.api.schema.shapes import Field, Shape
 from hushkube.api.status import MAX_CAUSES, FieldError, required
+from hushkube.base.memo import by_identity
 
 Step = Callable[[Any, Any], Sequence[FieldError]]
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import DAEMON_SETS, NODES
 from hushkube.api.objects import EMPTY, Key, dig, is_deleting, key_of, labels_of
-from hushkube.controllers.actions import Action, Recheck, Report
 from hushkube.controllers.daemonset.plan import Coverage
 from hushkube.controllers.daemonset.pods import node_of, pod_for
-from hushkube.controllers.loop import afterwards
-from hushkube.controllers.pace import Pace
-from hushkube.controllers.revisions import REVISION_LABEL, Versioned, outdated
+from hushkube.controllers.framework.actions import Action, Recheck, Report
+from hushkube.controllers.framework.controller import afterwards
+from hushkube.controllers.framework.creation_backoff import Pace
+from hushkube.controllers.framework.history import REVISION_LABEL, Versioned, outdated
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import DaemonSet, Node, Pod

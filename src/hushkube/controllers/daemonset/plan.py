@@ -8,12 +8,12 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Object, dig, labels_of
-from hushkube.controllers.census import Census, PodState
 from hushkube.controllers.daemonset.pods import Fit, fit_of, node_of, tolerant_spec
-from hushkube.controllers.groups import Groups
-from hushkube.controllers.revisions import REVISION_LABEL
-from hushkube.controllers.statuses import conditions_of, scaled, tidy
-from hushkube.controllers.workload import BURST
+from hushkube.controllers.framework.history import REVISION_LABEL
+from hushkube.controllers.framework.pod_counts import Census, PodState
+from hushkube.controllers.framework.state_counts import Groups
+from hushkube.controllers.framework.statuses import conditions_of, scaled, tidy
+from hushkube.controllers.framework.workload import BURST
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import DaemonSet, Pod

@@ -5,11 +5,11 @@ from __future__ import annotations
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from hushkube.api.fit import selects_node, untolerated
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig
-from hushkube.controllers.revisions import REVISION_LABEL
-from hushkube.controllers.statuses import tidy
-from hushkube.controllers.workload import pod_from
+from hushkube.api.semantics.fit import selects_node, untolerated
+from hushkube.controllers.framework.history import REVISION_LABEL
+from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.framework.workload import pod_from
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import DaemonSet

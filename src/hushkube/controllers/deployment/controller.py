@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from hushkube.api.kinds import DEPLOYMENTS, PODS, REPLICA_SETS
 from hushkube.api.objects import Key, dig, is_finished, key_of
 from hushkube.api.status import Forbidden, Invalid
-from hushkube.controllers.actions import Action, Attempt, set_status
 from hushkube.controllers.deployment.plan import Surroundings, plan
 from hushkube.controllers.deployment.status import status_after_refusal
-from hushkube.controllers.indexes import by_owner
-from hushkube.controllers.ownership import Dependents, Owner, controlled_by, controller_key
+from hushkube.controllers.framework.actions import Action, Attempt, set_status
+from hushkube.controllers.framework.controller_ref import Dependents, Owner, controlled_by, controller_key
+from hushkube.controllers.framework.indexes import by_owner
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Deployment, Pod, ReplicaSet

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.kinds import DEPLOYMENTS, REPLICA_SETS
 from hushkube.api.objects import annotations_of, dig, is_deleting, with_fields, with_metadata
-from hushkube.controllers.actions import Action, Attempt, Create, Delete, Recheck, Report, Update
 from hushkube.controllers.deployment import replica_sets as sets
 from hushkube.controllers.deployment.replica_sets import DESIRED, REVISION, noted, size_of
 from hushkube.controllers.deployment.sizes import Bounds, grown, in_proportion, shrunk
 from hushkube.controllers.deployment.status import deadline_of, is_complete, status_of
-from hushkube.controllers.revisions import name_for
-from hushkube.controllers.statuses import tidy
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, Report, Update
+from hushkube.controllers.framework.history import name_for
+from hushkube.controllers.framework.statuses import tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Deployment, ReplicaSet

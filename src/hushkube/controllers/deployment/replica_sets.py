@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, cast
 
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, with_fields, with_metadata
 from hushkube.controllers.deployment.sizes import Bounds, Size
-from hushkube.controllers.ownership import reference_to
-from hushkube.controllers.revisions import Named
+from hushkube.controllers.framework.controller_ref import reference_to
+from hushkube.controllers.framework.history import Named
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Deployment, ReplicaSet

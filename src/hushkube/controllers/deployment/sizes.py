@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hushkube.api.objects import Object, dig
-from hushkube.controllers.statuses import scaled
+from hushkube.controllers.framework.statuses import scaled
 
 
 class Size(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, parse_time
 from hushkube.controllers.deployment.replica_sets import size_of
 from hushkube.controllers.deployment.sizes import Bounds
-from hushkube.controllers.statuses import condition, conditions_of, tidy, with_condition, without_condition
+from hushkube.controllers.framework.statuses import condition, conditions_of, tidy, with_condition, without_condition
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Deployment, ReplicaSet

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import JOBS, PODS
 from hushkube.api.objects import EMPTY, Key, find_condition, has_condition, is_deleting, key_of, parse_time
-from hushkube.controllers.actions import Action, Delete, Patch, Recheck, set_status
-from hushkube.controllers.census import Census
-from hushkube.controllers.job import staffing
-from hushkube.controllers.job.ledger import Ledger
+from hushkube.controllers.framework.actions import Action, Delete, Patch, Recheck, set_status
+from hushkube.controllers.framework.controller import Controller, afterwards
+from hushkube.controllers.framework.controller_ref import controlled_by, controller_key, is_controlled_by
+from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.workload import Workload
+from hushkube.controllers.job import plan as staffing
 from hushkube.controllers.job.pods import TRACKING, blank_census, has_ended, is_tracked
 from hushkube.controllers.job.status import SUCCESS, deadline_of, news, status_of, verdict_on
-from hushkube.controllers.loop import Controller, afterwards
-from hushkube.controllers.ownership import controlled_by, controller_key, is_controlled_by
-from hushkube.controllers.workload import Workload
+from hushkube.controllers.job.tracking import Ledger
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Job, Pod

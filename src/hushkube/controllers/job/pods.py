@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, has_condition, parse_time, with_metadata
-from hushkube.controllers.census import Census
-from hushkube.controllers.workload import pod_from
+from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.workload import pod_from
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Job, Pod

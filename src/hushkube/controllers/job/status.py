@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, has_condition, parse_time, timestamp
-from hushkube.controllers.actions import Report
-from hushkube.controllers.census import Census
-from hushkube.controllers.job.ledger import Ledger
+from hushkube.controllers.framework.actions import Report
+from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.statuses import condition, conditions_of, tidy, with_condition
 from hushkube.controllers.job.policies import success_rule_met
-from hushkube.controllers.statuses import condition, conditions_of, tidy, with_condition
+from hushkube.controllers.job.tracking import Ledger
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Job

@@ -6,14 +6,14 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from hushkube.api.fit import tolerates
 from hushkube.api.kinds import NODES, PODS
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting, key_of, parse_time
-from hushkube.controllers.actions import Action, Delete, Recheck, Report, set_pod_condition
-from hushkube.controllers.indexes import by_node
-from hushkube.controllers.loop import Controller
+from hushkube.api.semantics.fit import tolerates
+from hushkube.controllers.framework.actions import Action, Delete, Recheck, Report, set_pod_condition
+from hushkube.controllers.framework.controller import Controller
+from hushkube.controllers.framework.indexes import by_node
+from hushkube.controllers.framework.statuses import condition
 from hushkube.controllers.nodes.health import HEALTH_TAINTS, readiness_of
-from hushkube.controllers.statuses import condition
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Node, Pod

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, timestamp
-from hushkube.controllers.statuses import condition, conditions_of, with_condition
+from hushkube.controllers.framework.statuses import condition, conditions_of, with_condition
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Node

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import LEASES, NODES, PODS
 from hushkube.api.objects import EMPTY, dig, find_condition, has_condition, key_of, timestamp, with_fields
-from hushkube.clock import Timer
-from hushkube.controllers.actions import Action, Report, Update, set_pod_condition, set_status
-from hushkube.controllers.indexes import by_node
-from hushkube.controllers.loop import Controller
+from hushkube.base.clock import Timer
+from hushkube.controllers.framework.actions import Action, Report, Update, set_pod_condition, set_status
+from hushkube.controllers.framework.controller import Controller
+from hushkube.controllers.framework.indexes import by_node
 from hushkube.controllers.nodes.health import Contact, pods_are_unready, readiness_of, taints_for, unknown_conditions
 from hushkube.link.lease import NAMESPACE, LinkState, link_state
 

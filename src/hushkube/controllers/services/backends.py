@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, dig, has_condition, is_deleting, is_finished, labels_of
-from hushkube.api.selectors import NOTHING, Selector, from_labels
-from hushkube.controllers.statuses import tidy
+from hushkube.api.values.selectors import NOTHING, Selector, from_labels
+from hushkube.controllers.framework.statuses import tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod, Service

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import ENDPOINTS, SERVICES
 from hushkube.api.objects import EMPTY, Key, Object, annotations_of, key_of, labels_of, with_fields, with_metadata
-from hushkube.api.selectors import Selector
-from hushkube.controllers.actions import Action, Attempt, Create, Delete, Report, Update
-from hushkube.controllers.selecting import Selecting
+from hushkube.api.values.selectors import Selector
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Report, Update
+from hushkube.controllers.framework.pod_selection import Selecting
+from hushkube.controllers.framework.statuses import tidy
 from hushkube.controllers.services import backends
 from hushkube.controllers.services.backends import Backend, Port
-from hushkube.controllers.statuses import tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod, Service

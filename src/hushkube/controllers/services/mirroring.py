@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import ENDPOINT_SLICES, ENDPOINTS, SERVICES
 from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, labels_of
-from hushkube.controllers.actions import Action, Create, Delete, Update
-from hushkube.controllers.loop import Controller
-from hushkube.controllers.ownership import controlled_by, controller_key
+from hushkube.controllers.framework.actions import Action, Create, Delete, Update
+from hushkube.controllers.framework.controller import Controller
+from hushkube.controllers.framework.controller_ref import controlled_by, controller_key
 from hushkube.controllers.services.backends import Port, family_of
 from hushkube.controllers.services.endpoints import MAX_ADDRESSES
-from hushkube.controllers.services.pages import MANAGED_BY, SERVICE_NAME, slice_object
+from hushkube.controllers.services.slice_packing import MANAGED_BY, SERVICE_NAME, slice_object
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Endpoints, EndpointSlice

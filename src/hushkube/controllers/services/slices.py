@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import ENDPOINT_SLICES, NODES, SERVICES
 from hushkube.api.objects import Object, is_deleting, key_of, labels_of
-from hushkube.api.selectors import Selector
-from hushkube.controllers.indexes import by_node
-from hushkube.controllers.ownership import controlled_by, controller_key
-from hushkube.controllers.selecting import Selecting
+from hushkube.api.values.selectors import Selector
+from hushkube.controllers.framework.controller_ref import controlled_by, controller_key
+from hushkube.controllers.framework.indexes import by_node
+from hushkube.controllers.framework.pod_selection import Selecting
 from hushkube.controllers.services import backends
-from hushkube.controllers.services.pages import MANAGED_BY, MANAGER, Pages
+from hushkube.controllers.services.slice_packing import MANAGED_BY, MANAGER, Pages
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import EndpointSlice, Node, Service

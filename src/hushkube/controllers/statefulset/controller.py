@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS, STATEFUL_SETS
 from hushkube.api.objects import Key, Object, dig, is_deleting, is_finished, key_of, labels_of
 from hushkube.client.protocol import NAME_REUSE_SECONDS
-from hushkube.controllers.actions import Action, Attempt, Create, Delete, Patch, Report, Update, Write
-from hushkube.controllers.census import Census
-from hushkube.controllers.loop import afterwards
-from hushkube.controllers.revisions import Versioned, outdated
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Patch, Report, Update, Write
+from hushkube.controllers.framework.controller import afterwards
+from hushkube.controllers.framework.history import Versioned, outdated
+from hushkube.controllers.framework.pod_counts import Census
 from hushkube.controllers.statefulset import identity
 from hushkube.controllers.statefulset.plan import blank_census, first_updated, plan, status_of
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig, with_metadata
-from hushkube.controllers.ownership import reference_to
-from hushkube.controllers.revisions import REVISION_LABEL, template_in
-from hushkube.controllers.statuses import tidy
-from hushkube.controllers.workload import pod_from
+from hushkube.controllers.framework.controller_ref import reference_to
+from hushkube.controllers.framework.history import REVISION_LABEL, template_in
+from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.framework.workload import pod_from
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import StatefulSet

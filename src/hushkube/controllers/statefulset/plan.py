@@ -6,11 +6,11 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Object, dig, labels_of
-from hushkube.controllers.census import Census, PodState
-from hushkube.controllers.revisions import REVISION_LABEL
+from hushkube.controllers.framework.history import REVISION_LABEL
+from hushkube.controllers.framework.pod_counts import Census, PodState
+from hushkube.controllers.framework.statuses import conditions_of, tidy
+from hushkube.controllers.framework.workload import BURST
 from hushkube.controllers.statefulset.identity import ordinal_of, ordinals_of
-from hushkube.controllers.statuses import conditions_of, tidy
-from hushkube.controllers.workload import BURST
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod, StatefulSet

@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from hushkube.api import claims
-from hushkube.api.claims import SELECTED_NODE, class_of
-from hushkube.api.fit import matches_node_selector
 from hushkube.api.kinds import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, STORAGE_CLASSES
 from hushkube.api.objects import (
     EMPTY,
@@ -20,8 +17,11 @@ from hushkube.api.objects import (
     with_fields,
     with_metadata,
 )
-from hushkube.controllers.actions import Action, Attempt, Create, Report, Update, set_status
-from hushkube.controllers.loop import Controller
+from hushkube.api.semantics import volume_matching
+from hushkube.api.semantics.fit import matches_node_selector
+from hushkube.api.semantics.volume_matching import SELECTED_NODE, class_of
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Report, Update, set_status
+from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.storage import folders
 
 if TYPE_CHECKING:
@@ -68,8 +68,8 @@ def binding(claim: Claim, volume: PersistentVolume) -> list[Action]:
 def plan_named(claim: Claim, volume: PersistentVolume | None) -> list[Action]:
     """For a claim that names its volume."""
     name, was_bound = claim["spec"]["volumeName"], BIND_COMPLETED in annotations_of(claim)
-    if volume is not None and (claims.is_reserved_for(volume, claim) or "claimRef" not in volume["spec"]):
-        if not was_bound and "claimRef" not in volume["spec"] and (why := claims.mismatch(volume, claim)):
+    if volume is not None and (volume_matching.is_reserved_for(volume, claim) or "claimRef" not in volume["spec"]):
+        if not was_bound and "claimRef" not in volume["spec"] and (why := volume_matching.mismatch(volume, claim)):
             return [Report(claim, "Warning", "VolumeMismatch", f'Cannot bind to requested volume "{name}": {why}')]
         return binding(claim, volume)
     if not was_bound:
@@ -82,7 +82,7 @@ def plan_named(claim: Claim, volume: PersistentVolume | None) -> list[Action]:
 
 def provisioning(claim: Claim, storage_class: StorageClass, node: Object | None) -> list[Action]:
     provisioner = storage_class["provisioner"]
-    if provisioner == claims.NO_PROVISIONER:
+    if provisioner == volume_matching.NO_PROVISIONER:
         if node is not None:  # the volume that the scheduler counted on has been taken
             return [Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, {SELECTED_NODE: None}))]
         return [Report(claim, "Warning", "ProvisioningFailed", "no volume fits, and the class provisions none")]
@@ -120,24 +120,28 @@ class ClaimBinding(Controller["Claim"]):
         if is_deleting(obj):
             return []
         for volume in self._volumes.index(by_holder)[key_of(obj)]:
-            if claims.is_reserved_for(volume, obj) and not claims.mismatch(volume, obj):
+            if volume_matching.is_reserved_for(volume, obj) and not volume_matching.mismatch(volume, obj):
                 return binding(obj, volume)
         storage_class = self._classes.get("", class_of(obj))
         node = self._nodes.get("", annotations_of(obj).get(SELECTED_NODE, ""))
-        if node is None and claims.waits_for_consumer(storage_class):
+        if node is None and volume_matching.waits_for_consumer(storage_class):
             return self._await_consumer(obj)
         if free := list(self._free_volumes(obj, node)):
-            return binding(obj, min(free, key=lambda each: (len(each["spec"]["accessModes"]), claims.size_of(each))))
+            return binding(
+                obj, min(free, key=lambda each: (len(each["spec"]["accessModes"]), volume_matching.size_of(each)))
+            )
         return provisioning(obj, storage_class, node) if storage_class else self._without_class(obj)
 
     def _free_volumes(self, claim: Claim, node: Object | None) -> Iterator[PersistentVolume]:
-        for volume in self._volumes.index(claims.free_by_class)[class_of(claim)]:
-            if claims.is_free_for(volume, claim) and (not node or matches_node_selector(claims.nodes_of(volume), node)):
+        for volume in self._volumes.index(volume_matching.free_by_class)[class_of(claim)]:
+            if volume_matching.is_free_for(volume, claim) and (
+                not node or matches_node_selector(volume_matching.nodes_of(volume), node)
+            ):
                 yield volume
 
     def _await_consumer(self, claim: Claim) -> list[Action]:
         """The scheduler selects the node, except for a pod that came with one."""
-        named = (pod["spec"].get("nodeName") for pod in self._pods.index(claims.by_claim)[key_of(claim)])
+        named = (pod["spec"].get("nodeName") for pod in self._pods.index(volume_matching.by_claim)[key_of(claim)])
         node = next(filter(None, named), None)
         if node is not None and self._nodes.get("", node) is None:
             self._without_node.add(key_of(claim))
@@ -169,7 +173,7 @@ class ClaimBinding(Controller["Claim"]):
         for key in (*by_holder(volume), *map(key_of, self.objects.index(_by_volume)[key_of(volume)[1]])):
             self.wake(key)
         if new is not None:
-            self._wake_unbound(*claims.free_by_class(new))
+            self._wake_unbound(*volume_matching.free_by_class(new))
 
     def _class_changed(self, old: StorageClass | None, new: StorageClass | None) -> None:
         self._wake_unbound(key_of(new or old or EMPTY)[1], "")
@@ -180,5 +184,5 @@ class ClaimBinding(Controller["Claim"]):
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old is None and new is not None and "nodeName" in new["spec"]:
-            for key in claims.by_claim(new):
+            for key in volume_matching.by_claim(new):
                 self.wake(key)

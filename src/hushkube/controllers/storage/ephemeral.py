@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from hushkube.api.claims import by_claim, ephemeral_volumes, was_made_for
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS
 from hushkube.api.objects import Object, dig, is_deleting, key_of
-from hushkube.controllers.actions import Action, Attempt, Create, Report
-from hushkube.controllers.loop import Controller
-from hushkube.controllers.ownership import reference_to
-from hushkube.controllers.statuses import tidy
+from hushkube.api.semantics.volume_matching import by_claim, ephemeral_volumes, was_made_for
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Report
+from hushkube.controllers.framework.controller import Controller
+from hushkube.controllers.framework.controller_ref import reference_to
+from hushkube.controllers.framework.statuses import tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import STORAGE_CLASSES
 from hushkube.api.objects import Object, annotations_of, labels_of
-from hushkube.controllers.actions import Create
-from hushkube.controllers.loop import Loop
+from hushkube.controllers.framework.actions import Create
+from hushkube.controllers.framework.controller import Loop
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolumeClaim, StorageClass

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from hushkube.api.claims import by_claim
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS
 from hushkube.api.objects import Object, dig, is_deleting, key_of
-from hushkube.controllers.actions import Action, drop_finalizer, is_held_by
-from hushkube.controllers.loop import Controller
+from hushkube.api.semantics.volume_matching import by_claim
+from hushkube.controllers.framework.actions import Action, drop_finalizer, is_held_by
+from hushkube.controllers.framework.controller import Controller
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolume, PersistentVolumeClaim, Pod

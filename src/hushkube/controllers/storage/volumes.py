@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, is_deleting, key_of, with_fields, with_metadata
-from hushkube.controllers.actions import Action, Delete, Report, Update, set_status
-from hushkube.controllers.loop import Controller
+from hushkube.controllers.framework.actions import Action, Delete, Report, Update, set_status
+from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.storage.claims import BOUND_BY_CONTROLLER, by_holder
 from hushkube.controllers.storage.folders import PROVISIONED_BY, PROVISIONER
 

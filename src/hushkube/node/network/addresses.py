@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv4Network
 
-from hushkube.node.runtimes.protocol import Blocked
+from hushkube.node.sandbox.protocol import Blocked
 
 POD_RANGE = IPv4Network("10.112.0.0/12")
 PREFIX = 22

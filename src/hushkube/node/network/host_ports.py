@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from hushkube.api.objects import Object
-from hushkube.node.network.backends import Backends
 from hushkube.node.network.node import NodeNetwork
-from hushkube.node.network.relay import Relay, relay
+from hushkube.node.network.proxy.backends import Backends
+from hushkube.node.network.proxy.relay import Relay, relay
 from hushkube.node.network.sockets import KINDS, host_socket, listening
 
 

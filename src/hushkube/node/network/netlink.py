@@ -5,7 +5,7 @@ import socket
 import struct
 from ipaddress import IPv4Address, IPv4Network
 
-from hushkube.node.network.attributes import (
+from hushkube.node.linux.netlink_frames import (
     ACKNOWLEDGE,
     CREATE,
     EXCLUSIVE,

@@ -3,8 +3,8 @@
 import socket
 import struct
 
+from hushkube.node.linux.netlink_frames import ACKNOWLEDGE, CREATE, check, field, message, text
 from hushkube.node.network.addresses import POD_RANGE
-from hushkube.node.network.attributes import ACKNOWLEDGE, CREATE, check, field, message, text
 
 NETFILTER = 12
 ARRIVING, LEAVING = 6, 7

@@ -10,9 +10,9 @@ from ipaddress import ip_address
 from typing import Generic, Protocol, TypeVar
 
 from hushkube.node.network.addresses import POD_RANGE, Address, Subnet
-from hushkube.node.network.nameserver import NameServer
-from hushkube.node.network.proxy import ServiceProxy
-from hushkube.node.network.resolver import DNS_PORT
+from hushkube.node.network.dns.resolv_conf import DNS_PORT
+from hushkube.node.network.dns.server import NameServer
+from hushkube.node.network.proxy.services import ServiceProxy
 from hushkube.node.network.services import Endpoint, ServiceView
 from hushkube.node.network.sockets import Traffic, connected, host_socket, listening
 from hushkube.node.settings import NodeSettings, Uplink

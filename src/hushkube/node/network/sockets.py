@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
-from hushkube.clock import Clock
+from hushkube.base.clock import Clock
 from hushkube.node.chores import Chores
 from hushkube.node.network.addresses import Address
 

@@ -7,10 +7,8 @@ import logging
 from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.base.clock import Timer
 from hushkube.client.events import Severity
-from hushkube.clock import Timer
-from hushkube.node.pods.environment import variables_of
-from hushkube.node.pods.expansion import CommandSize, expand_words, sub_path_of
 from hushkube.node.pods.handlers import Unusable, resolve
 from hushkube.node.pods.order import FIRST_BACKOFF, LAST_BACKOFF, STABLE_SECONDS, crash_backoff, restarts_after
 from hushkube.node.pods.probes import ProbeKind, Prober
@@ -28,12 +26,14 @@ from hushkube.node.pods.states import (
     Waiting,
 )
 from hushkube.node.pods.stopping import Stopping
-from hushkube.node.runtimes.protocol import Blocked, Exit, Launch, Purpose, Result, Run, Sandbox, StartFailed
+from hushkube.node.sandbox.environment import variables_of
+from hushkube.node.sandbox.expansion import CommandSize, expand_words, sub_path_of
+from hushkube.node.sandbox.protocol import Blocked, Exit, Launch, Purpose, Result, Run, Sandbox, StartFailed
 
 if TYPE_CHECKING:
     from hushkube.api.generated import types as t
+    from hushkube.node.context import Shared
     from hushkube.node.pods.worker import PodWorker
-    from hushkube.node.shared import Shared
 
 CRASH_LOOP, PULL_FAILED, PULL_BACK_OFF = "CrashLoopBackOff", "ErrImagePull", "ImagePullBackOff"
 BAD_NAME, NEVER_PULL = "InvalidImageName", "ErrImageNeverPull"

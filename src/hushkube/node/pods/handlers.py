@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from hushkube.api.objects import Object
-from hushkube.node.pods.expansion import probe_command
-from hushkube.node.runtimes.protocol import HOOKS, Blocked, Purpose
+from hushkube.node.sandbox.expansion import probe_command
+from hushkube.node.sandbox.protocol import HOOKS, Blocked, Purpose
 
 NETWORK_ACTIONS = ("httpGet", "tcpSocket", "grpc")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Literal
 
-from hushkube.clock import Timer
-from hushkube.node.runtimes.protocol import Result
+from hushkube.base.clock import Timer
+from hushkube.node.sandbox.protocol import Result
 
 if TYPE_CHECKING:
     from hushkube.node.pods.container import Container

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hushkube.api.fit import Demand, Usage
 from hushkube.api.objects import Object, dig
-from hushkube.api.resizes import DEFERRED, INFEASIBLE, PENDING
+from hushkube.api.semantics.fit import Demand, Usage
+from hushkube.api.semantics.resizes import DEFERRED, INFEASIBLE, PENDING
 
 RESIZE_ERROR = "ResizeError"
 

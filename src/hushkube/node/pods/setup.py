@@ -6,8 +6,8 @@ import asyncio
 import logging
 from typing import TYPE_CHECKING
 
-from hushkube.clock import Timer
-from hushkube.node.runtimes.protocol import Blocked
+from hushkube.base.clock import Timer
+from hushkube.node.sandbox.protocol import Blocked
 
 if TYPE_CHECKING:
     from hushkube.node.pods.worker import PodWorker

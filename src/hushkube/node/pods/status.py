@@ -7,10 +7,10 @@ from operator import itemgetter
 from typing import Any
 
 from hushkube.api.objects import Object, find_condition, timestamp
-from hushkube.api.resizes import IN_PROGRESS, PENDING
-from hushkube.node.conditions import merge_conditions
+from hushkube.api.semantics.resizes import IN_PROGRESS, PENDING
 from hushkube.node.pods.order import incomplete
 from hushkube.node.pods.states import STATUS_FIELD, Finished, Record, Role, Stage
+from hushkube.node.status.conditions import merge_conditions
 
 TERMINAL = ("Succeeded", "Failed")
 

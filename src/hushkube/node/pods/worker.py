@@ -9,12 +9,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig, is_deleting, is_finished, key_of, parse_time, timestamp
-from hushkube.api.resizes import IN_PROGRESS
+from hushkube.api.semantics.resizes import IN_PROGRESS
+from hushkube.base.clock import Timer
 from hushkube.client.events import Severity
-from hushkube.clock import Timer
 from hushkube.node.pods import order
 from hushkube.node.pods.container import Container
-from hushkube.node.pods.environment import pod_field, resource_field
 from hushkube.node.pods.resizing import RESIZE_ERROR, PendingResize
 from hushkube.node.pods.setup import Setup
 from hushkube.node.pods.states import (
@@ -35,13 +34,14 @@ from hushkube.node.pods.states import (
 )
 from hushkube.node.pods.status import closed_gates, lifecycle_status
 from hushkube.node.pods.stopping import LATE_GRACE
-from hushkube.node.reporter import Tracked, Wanted
-from hushkube.node.runtimes.protocol import Blocked, Exit, Run
+from hushkube.node.sandbox.environment import pod_field, resource_field
+from hushkube.node.sandbox.protocol import Blocked, Exit, Run
+from hushkube.node.status.reporter import Tracked, Wanted
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
-    from hushkube.api.references import Source
-    from hushkube.node.agent import NodeAgent
+    from hushkube.api.semantics.references import Source
+    from hushkube.node.agent.node_agent import NodeAgent
 
 HOLD_SECONDS = 1.0
 """For this long, a container that is starting for the first time is not reported, so that a pod costs one write."""

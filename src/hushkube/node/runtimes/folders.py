@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, cast
 import msgspec
 
 from hushkube.api.objects import is_finished
-from hushkube.folder import write_file
-from hushkube.node.orphans import bring_back, is_foreign, set_aside
+from hushkube.base.files import write_file
 from hushkube.node.runtimes.logs import last_words
-from hushkube.node.runtimes.protocol import Run, Tenant
+from hushkube.node.sandbox.protocol import Run, Tenant
+from hushkube.node.state.orphans import bring_back, is_foreign, set_aside
 from hushkube.node.volumes.files import remove_folder
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from h2.connection import H2Connection
 from h2.events import DataReceived, ResponseReceived, StreamEnded, StreamReset, TrailersReceived
 from h2.exceptions import H2Error
 
-from hushkube.node.runtimes.protocol import Result
+from hushkube.node.sandbox.protocol import Result
 
 _STATES = {b"\x08\x01": "SERVING", b"\x08\x02": "NOT_SERVING", b"\x08\x03": "SERVICE_UNKNOWN"}
 _FRAME_HEAD = 5

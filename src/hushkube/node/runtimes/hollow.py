@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.objects import Object, dig, is_finished, timestamp
 from hushkube.api.status import BadRequest
-from hushkube.clock import Clock, Timer
+from hushkube.base.clock import Clock, Timer
 from hushkube.link.messages import Channel, Exec, Logs
-from hushkube.node.runtimes.protocol import Blocked, Exit, Launch, Output, Purpose, Result, Run, Session, Tenant
 from hushkube.node.runtimes.script import Script, script_of
+from hushkube.node.sandbox.protocol import Blocked, Exit, Launch, Output, Purpose, Result, Run, Session, Tenant
 from hushkube.node.volumes.contents import files_of, token_requests
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ import h11
 
 from hushkube import KUBERNETES_VERSION
 from hushkube.api.objects import Object
-from hushkube.node.runtimes.protocol import Result
+from hushkube.node.sandbox.protocol import Result
 
 DialPort = Callable[[int], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]
 

@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 from hushkube.link.messages import Channel, Logs
 from hushkube.node.keeper.logfile import log_numbers, log_path, stamp
-from hushkube.node.runtimes.protocol import Output
+from hushkube.node.sandbox.protocol import Output
 
 CHUNK = 1 << 17
 LAST_LINES, LAST_BYTES = 80, 2048

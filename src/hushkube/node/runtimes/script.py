@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple, get_args
 
-from hushkube.api.durations import parse_duration
 from hushkube.api.objects import Object, annotations_of, controller_of
-from hushkube.node.runtimes.protocol import Blocked, Purpose
+from hushkube.api.values.durations import parse_duration
+from hushkube.node.sandbox.protocol import Blocked, Purpose
 
 PREFIX = "hollow.hushkube.io/"
 JOB_RUN_TIME = 0.2

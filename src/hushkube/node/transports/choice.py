@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
-from hushkube.node.agent import NodeAgent
-from hushkube.node.reporter import Reporter
-from hushkube.node.shared import Shared
+from hushkube.node.agent.node_agent import NodeAgent
+from hushkube.node.context import Shared
+from hushkube.node.status.reporter import Reporter
+from hushkube.node.transports.backoff import Patience
 from hushkube.node.transports.leases import Leases
 from hushkube.node.transports.link import Link
-from hushkube.node.transports.patience import Patience
 from hushkube.node.transports.standard import Standard
 
 DIALS_AT_ONCE = 64
@@ -42,7 +42,7 @@ async def connect_nodes(nodes: Sequence[NodeAgent], shared: Shared, heartbeat: s
 
 
 async def _listen(node: NodeAgent, port: int, listeners: AsyncExitStack) -> None:
-    from hushkube.node.listener.serve import listening
+    from hushkube.node.transports.listener.serve import listening
 
     port = await listeners.enter_async_context(listening(node, port))
     node.machine = replace(node.machine, port=port)

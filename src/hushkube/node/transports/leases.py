@@ -7,8 +7,8 @@ from hushkube.api.objects import micro_timestamp
 from hushkube.api.status import ApiError, NotFound
 from hushkube.client.workqueue import WorkQueue
 from hushkube.link.lease import NAMESPACE
-from hushkube.node.agent import NodeAgent
-from hushkube.node.shared import Shared
+from hushkube.node.agent.node_agent import NodeAgent
+from hushkube.node.context import Shared
 
 DURATION, RENEW_EVERY, RETRY_AFTER = 40, 10.0, 2.0
 

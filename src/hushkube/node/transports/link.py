@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack
 
 from hushkube.api.objects import dig, key_of
 from hushkube.api.status import ApiError
-from hushkube.clock import Timer
+from hushkube.base.clock import Timer
 from hushkube.link.connection import AgentEnd, Closed
 from hushkube.link.messages import (
     Answer,
@@ -27,12 +27,12 @@ from hushkube.link.messages import (
     Synced,
     Up,
 )
-from hushkube.node.agent import NodeAgent
-from hushkube.node.shared import Shared
-from hushkube.node.streams import serve_stream
-from hushkube.node.transports import patience
+from hushkube.node.agent.node_agent import NodeAgent
+from hushkube.node.agent.streams import serve_stream
+from hushkube.node.context import Shared
+from hushkube.node.transports import backoff
+from hushkube.node.transports.backoff import Patience
 from hushkube.node.transports.leases import Leases
-from hushkube.node.transports.patience import Patience
 
 DIAL_SECONDS = 15.0
 SILENT_BEATS = 2.5
@@ -173,7 +173,7 @@ class Link:
             earlier[1].cancel()
         code = dig(message.status, "code") or 0
         taken, passing = code == 409, code >= 429  # once the server is well again, it expects its nodes back soon
-        longest = patience.LAST_PAUSE if passing else LAST_PAUSE
+        longest = backoff.LAST_PAUSE if passing else LAST_PAUSE
         pause = self._shared.env.backoff(times, AFTER_TAKEOVER if taken else AFTER_REFUSAL, longest)
         why = "another agent has attached under its name" if taken else dig(message.status, "message")
         if not passing or times.bit_count() == 1:

@@ -6,10 +6,10 @@ from typing import Any
 
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, with_metadata
-from hushkube.api.references import Source, sources_of
+from hushkube.api.semantics.references import Source, sources_of
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client
-from hushkube.node.agent import NodeAgent
+from hushkube.node.agent.node_agent import NodeAgent
 
 
 def as_held(kind: Kind[Any], obj: Object) -> Object:

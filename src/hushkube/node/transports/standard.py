@@ -15,11 +15,11 @@ from hushkube.client.events import put_event
 from hushkube.client.informer import Informer
 from hushkube.client.workqueue import WorkQueue
 from hushkube.link.messages import EventItem, Item, NodeStatus, Outcome, PodStatus
-from hushkube.node.agent import NodeAgent
-from hushkube.node.reporter import Reporter
-from hushkube.node.shared import Shared
+from hushkube.node.agent.node_agent import NodeAgent
+from hushkube.node.context import Shared
+from hushkube.node.status.reporter import Reporter
+from hushkube.node.transports.backoff import Patience
 from hushkube.node.transports.leases import Leases
-from hushkube.node.transports.patience import Patience
 from hushkube.node.transports.source_watches import SourceWatches, as_held
 
 REQUESTS_AT_ONCE = 32

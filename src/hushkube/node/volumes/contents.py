@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from hushkube.api.kinds import CONFIG_MAPS, SECRETS, Kind
 from hushkube.api.objects import EMPTY, Object, dig
-from hushkube.node.runtimes.protocol import Blocked, Tenant
+from hushkube.node.sandbox.protocol import Blocked, Tenant
 
 ROOT_CA = "kube-root-ca.crt"
 

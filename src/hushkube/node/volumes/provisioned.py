@@ -13,11 +13,11 @@ import msgspec
 from hushkube.api.kinds import PERSISTENT_VOLUMES
 from hushkube.api.objects import Object, dig, is_deleting
 from hushkube.api.status import NotFound
+from hushkube.base.files import write_file
 from hushkube.client.informer import Informer
 from hushkube.client.workqueue import WorkQueue
-from hushkube.folder import write_file
 from hushkube.node.settings import Uplink
-from hushkube.node.state import STATE, VOLUMES
+from hushkube.node.state.folder import STATE, VOLUMES
 from hushkube.node.volumes.files import remove_folder
 
 FORMAT = 1

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from hushkube.api.kinds import SERVICE_ACCOUNTS
 from hushkube.api.objects import parse_time
-from hushkube.clock import Timer
-from hushkube.node.runtimes.protocol import Tenant
+from hushkube.base.clock import Timer
+from hushkube.node.sandbox.protocol import Tenant
 from hushkube.node.settings import Uplink
 from hushkube.node.volumes.contents import TokenRequest
 

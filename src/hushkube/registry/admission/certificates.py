@@ -1,9 +1,9 @@
 """Who may ask for a certificate, approve one and sign one."""
 
-from hushkube.api import formats
-from hushkube.api import joining as j
 from hushkube.api.kinds import CERTIFICATE_SIGNING_REQUESTS, NODES
 from hushkube.api.objects import Object
+from hushkube.api.semantics import bootstrap_tokens as j
+from hushkube.api.values import names as formats
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import MASTERS, Access, User
 from hushkube.registry.call import Attempt
@@ -27,7 +27,7 @@ def restrict(store: Store, authorizer: Authorizer, attempt: Attempt, request: Ob
 
 
 def _subject_fault(store: Store, user: User, request: Object) -> str:
-    from hushkube.certificates import read_request
+    from hushkube.base.certificates import read_request
 
     signer, subject = request["spec"]["signerName"], read_request(j.request_pem(request))
     if signer == j.CLIENT_SIGNER and MASTERS in subject.groups:

@@ -9,7 +9,7 @@ from hushkube.api import kinds as k
 from hushkube.api.objects import Object, with_fields
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import Access
-from hushkube.env import Env
+from hushkube.base.env import Env
 from hushkube.registry.admission import certificates, classes, escalation, limits, nodes, pods
 from hushkube.registry.admission.lifecycle import Lifecycle
 from hushkube.registry.admission.quota import Quotas

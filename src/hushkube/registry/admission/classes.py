@@ -6,7 +6,7 @@ from typing import Any
 
 from hushkube.api.kinds import INGRESS_CLASSES, PRIORITY_CLASSES, RUNTIME_CLASSES, STORAGE_CLASSES, Kind
 from hushkube.api.objects import Object, annotations_of, dig, with_fields, with_metadata
-from hushkube.api.quantity import parse_quantity
+from hushkube.api.values.quantity import parse_quantity
 from hushkube.registry.call import Attempt
 from hushkube.store.cache import Store
 

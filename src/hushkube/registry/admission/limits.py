@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from hushkube.api.fit import pod_total
 from hushkube.api.kinds import LIMIT_RANGES
 from hushkube.api.objects import Object, annotations_of, dig, is_deleting, with_fields, with_metadata
-from hushkube.api.quantity import format_quantity, parse_quantity
+from hushkube.api.semantics.fit import pod_total
+from hushkube.api.values.quantity import format_quantity, parse_quantity
 from hushkube.registry.call import Attempt
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope

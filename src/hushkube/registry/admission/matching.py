@@ -6,7 +6,7 @@ from typing import Any
 
 from hushkube.api.kinds import NAMESPACES, Kind
 from hushkube.api.objects import Object
-from hushkube.api.selectors import from_label_selector
+from hushkube.api.values.selectors import from_label_selector
 from hushkube.registry.call import Attempt
 from hushkube.store.cache import Store
 

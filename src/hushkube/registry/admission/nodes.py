@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from hushkube.api.kinds import CSI_DRIVERS, NODES, PODS
 from hushkube.api.objects import MIRROR, Object, annotations_of, dig, labels_of, with_fields, with_metadata
-from hushkube.api.references import claims_of, sources_of
+from hushkube.api.semantics.references import claims_of, sources_of
 from hushkube.auth.nodes import claimed_volumes
 from hushkube.auth.tokens import ISSUER
 from hushkube.registry.call import Attempt

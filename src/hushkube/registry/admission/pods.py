@@ -4,8 +4,8 @@ from functools import lru_cache
 
 from hushkube.api.kinds import SERVICE_ACCOUNTS
 from hushkube.api.objects import MIRROR, Object, annotations_of, controller_of, with_fields
-from hushkube.api.references import sources_of
-from hushkube.env import Env
+from hushkube.api.semantics.references import sources_of
+from hushkube.base.env import Env
 from hushkube.registry.call import Attempt
 from hushkube.store.cache import Store
 

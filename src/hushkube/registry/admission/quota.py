@@ -12,8 +12,8 @@ from typing import Any
 
 from hushkube.api.kinds import PODS, RESOURCE_QUOTAS, Kind
 from hushkube.api.objects import Key, Object, dig, key_of
-from hushkube.api.quantity import format_quantity, parse_quantity
-from hushkube.api.quota import in_scope, usage_of
+from hushkube.api.semantics.quota import in_scope, usage_of
+from hushkube.api.values.quantity import format_quantity, parse_quantity
 from hushkube.registry.call import Attempt
 from hushkube.store.cache import Store
 from hushkube.store.collection import Event, Scope

@@ -9,7 +9,7 @@ from typing import Any
 from hushkube.api.kinds import SERVICES
 from hushkube.api.objects import Key, Object, key_of, with_fields
 from hushkube.api.status import InternalError, Invalid, invalid
-from hushkube.env import Env
+from hushkube.base.env import Env
 from hushkube.registry.call import Attempt, Settings
 from hushkube.store.cache import Store
 from hushkube.store.log import Claim

@@ -9,19 +9,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from hushkube.api.builtin import conform_body
-from hushkube.api.decode import decode_json
+from hushkube.api.builtin.strategy import conform_body
+from hushkube.api.codecs.json import decode_json
 from hushkube.api.kinds import MUTATING_WEBHOOK_CONFIGURATIONS, VALIDATING_WEBHOOK_CONFIGURATIONS, Kind
 from hushkube.api.objects import Object, key_of
 from hushkube.api.patches import json_patch
 from hushkube.api.status import ApiError, InternalError
-from hushkube.env import Env
+from hushkube.base.env import Env
 from hushkube.registry.admission.matching import covers, meets_conditions, selects
 from hushkube.registry.call import Attempt, Call
-from hushkube.registry.callout import CalloutError, Callouts
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.metadata import accept
 from hushkube.registry.versions import Versions
+from hushkube.registry.webhook_client import CalloutError, Callouts
 from hushkube.store.cache import Store
 
 _CONFIGURATIONS = (MUTATING_WEBHOOK_CONFIGURATIONS, VALIDATING_WEBHOOK_CONFIGURATIONS)

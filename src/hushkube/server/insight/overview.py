@@ -9,7 +9,7 @@ from itertools import islice
 from hushkube.api.kinds import EVENTS, NODES, PODS
 from hushkube.api.objects import Object, find_condition, is_deleting
 from hushkube.registry.registry import Registry
-from hushkube.server.insight.ledger import Ledger
+from hushkube.server.insight.request_counts import Ledger
 from hushkube.store.collection import Collection, Event
 
 TIMED_STARTS, EVENTS_SHOWN, CLIENTS_SHOWN = 1000, 30, 100

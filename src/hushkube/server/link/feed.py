@@ -10,7 +10,7 @@ from typing import Any
 
 from hushkube.api.kinds import NODES, PODS, Kind
 from hushkube.api.objects import Object, with_metadata
-from hushkube.api.references import sources_of
+from hushkube.api.semantics.references import sources_of
 from hushkube.link.messages import Changed, Down, Ping, Removed, Synced
 from hushkube.store.cache import Store
 from hushkube.store.collection import Event, Scope

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Collection
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
-from hushkube.api.decode import decode_json
+from hushkube.api.codecs.json import decode_json
 from hushkube.api.kinds import CONFIG_MAPS, NODES, PODS, SECRETS
 from hushkube.api.objects import Object, labels_of
 from hushkube.api.status import AlreadyExists, ApiError, BadRequest, NotFound, Unavailable
@@ -20,8 +20,8 @@ from hushkube.registry.registry import Registry
 from hushkube.server.link.liveness import Liveness, Timing
 from hushkube.server.link.reports import Reports
 from hushkube.server.link.session import Session, taken
+from hushkube.server.peers.members import Roll
 from hushkube.server.peers.relay import Relay
-from hushkube.server.peers.roll import Roll
 
 STREAM_DIAL_SECONDS = 15
 

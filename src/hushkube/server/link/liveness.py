@@ -14,14 +14,14 @@ from typing import NamedTuple
 from hushkube.api.kinds import LEASES, NODES
 from hushkube.api.objects import Object, annotations_of, micro_timestamp, with_fields, with_metadata
 from hushkube.api.status import AlreadyExists, NotFound
+from hushkube.base.tasks import race
 from hushkube.client.workqueue import WorkQueue
 from hushkube.link import lease
 from hushkube.link.lease import LinkState, link_state
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
-from hushkube.server.peers.roll import SERVER_USER, Roll, Server
+from hushkube.server.peers.members import SERVER_USER, Roll, Server
 from hushkube.store.collection import Event, Scope
-from hushkube.tasks import race
 
 MOVING_BEATS = 2
 """A node gives up on a silent link no sooner than its server does, and then has this long to reach another."""

@@ -7,11 +7,11 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 
 from hushkube.api.status import NotFound, Unavailable
 from hushkube.auth.identity import User
+from hushkube.base.tasks import background
 from hushkube.link.connection import AgentEnd, Stream
 from hushkube.link.messages import Item, Outcome
 from hushkube.link.pipe import PipeEnd, pipe
 from hushkube.server.link.hub import Hub
-from hushkube.tasks import background
 
 
 class LocalDialer:

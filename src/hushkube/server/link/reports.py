@@ -11,8 +11,8 @@ from typing import Any
 
 from hushkube.api.kinds import EVENTS, NODES, PODS, Kind
 from hushkube.api.objects import Object, dig, with_fields, with_metadata
-from hushkube.api.rules import PatchType
 from hushkube.api.status import ApiError, BadRequest, Conflict, Forbidden, InternalError, NotFound
+from hushkube.api.strategy import PatchType
 from hushkube.auth.identity import Access, User
 from hushkube.client.events import write_event
 from hushkube.link.messages import EventItem, Item, Malformed, NodeStatus, Outcome, PodStatus

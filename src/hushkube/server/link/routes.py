@@ -14,10 +14,10 @@ from hushkube.link import messages as m
 from hushkube.link.codec import decode_report, decode_up
 from hushkube.link.sockets import LinkSocket, StreamSocket
 from hushkube.registry.catalog import no_such_resource
-from hushkube.server.bodies import read_body
+from hushkube.server.http.bodies import read_body
+from hushkube.server.http.responses import respond
 from hushkube.server.link.hub import Hub
 from hushkube.server.peers.relay import RELAY_PATH, serve_relay
-from hushkube.server.responses import respond
 
 
 async def answer(hub: Hub, request: web.BaseRequest, user: User) -> web.StreamResponse:

@@ -11,10 +11,10 @@ import msgspec
 
 from hushkube.api.status import ApiError, BadRequest, Conflict, Unavailable
 from hushkube.auth.identity import User
+from hushkube.base.tasks import race
 from hushkube.link import messages as m
 from hushkube.link.connection import Closed, ServerEnd
 from hushkube.server.link.feed import NodeFeed, Outbox
-from hushkube.tasks import race
 
 if TYPE_CHECKING:
     from hushkube.server.link.hub import Hub

@@ -15,11 +15,11 @@ from typing import Any
 from hushkube.api.kinds import LEASES
 from hushkube.api.objects import Object, dig, micro_timestamp, revision_of, with_fields
 from hushkube.api.status import ApiError
+from hushkube.base.tasks import race
 from hushkube.registry.registry import Registry
-from hushkube.server.peers.roll import NAMESPACE, Roll, lease_call
+from hushkube.server.peers.members import NAMESPACE, Roll, lease_call
 from hushkube.store.collection import Scope
 from hushkube.store.log import Fence
-from hushkube.tasks import race
 
 NAME = "hushkube-leader"
 RETRY_SECONDS = 0.25

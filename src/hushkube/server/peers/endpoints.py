@@ -9,7 +9,7 @@ from hushkube.client.protocol import Client
 from hushkube.client.workqueue import WorkQueue
 from hushkube.registry.api_endpoints import NAME, NAMESPACE, is_published, publish_servers
 from hushkube.registry.registry import Registry
-from hushkube.server.peers.roll import Roll
+from hushkube.server.peers.members import Roll
 from hushkube.store.collection import Event, Scope
 
 

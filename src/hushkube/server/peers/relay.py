@@ -12,13 +12,13 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 import msgspec
 
 from hushkube.api.status import ApiError, BadRequest
-from hushkube.client.kubeconfig import Credentials, server_url
-from hushkube.env import Env
+from hushkube.base.env import Env
+from hushkube.base.tasks import race
+from hushkube.client.credentials import Credentials, server_url
 from hushkube.link import messages as m
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.sockets import StreamSocket
-from hushkube.server.peers.roll import Server
-from hushkube.tasks import race
+from hushkube.server.peers.members import Server
 
 RELAY_PATH = f"{m.ROOT}/relay"
 SERVER_NAME = "kubernetes.default.svc"

@@ -8,18 +8,18 @@ from collections.abc import Callable
 import msgspec
 from aiohttp import web
 
-from hushkube.api.extensions import OWN_CLIENT, TESTING_PATH
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, Conflict, InternalError, MethodNotAllowed, NotFound, TooManyRequests
-from hushkube.clock import Timer
-from hushkube.errors import no_such
+from hushkube.api.wellknown import OWN_CLIENT, TESTING_PATH
+from hushkube.base.clock import Timer
+from hushkube.base.errors import no_such
 from hushkube.link.lease import LinkState
 from hushkube.registry.registry import Registry
-from hushkube.server.bodies import read_body
+from hushkube.server.http.bodies import read_body
+from hushkube.server.http.request_info import Target
+from hushkube.server.http.responses import respond
 from hushkube.server.link.hub import Hub
-from hushkube.server.responses import respond
-from hushkube.server.target import Target
 from hushkube.server.testing import actions as a
 from hushkube.server.testing.time_travel import advance, settle
 

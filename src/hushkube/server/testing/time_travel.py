@@ -2,7 +2,7 @@
 
 import asyncio
 
-from hushkube.clock import Clock
+from hushkube.base.clock import Clock
 from hushkube.store.cache import Store
 
 QUIET_TURNS = 40

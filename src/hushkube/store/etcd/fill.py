@@ -5,8 +5,8 @@ from __future__ import annotations
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 
-from hushkube.clock import Clock
-from hushkube.errors import FatalError
+from hushkube.base.clock import Clock
+from hushkube.base.errors import FatalError
 from hushkube.store.etcd import messages as m
 from hushkube.store.etcd.gateway import BULK_SECONDS, open_gateway
 from hushkube.store.etcd.layout import Layout, encode_keys, needing

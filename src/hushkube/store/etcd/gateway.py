@@ -12,13 +12,13 @@ import aiohttp
 import msgspec
 
 from hushkube.api.status import InternalError, TooLarge, Unavailable
-from hushkube.causes import cause_of
-from hushkube.clock import Clock
-from hushkube.errors import FatalError
+from hushkube.base.clock import Clock
+from hushkube.base.errors import FatalError
+from hushkube.base.http_errors import cause_of
+from hushkube.base.trust import Trust
 from hushkube.store.etcd.messages import Event, Failure, Reply, Request, WatchLine
 from hushkube.store.etcd.settings import EtcdSettings
 from hushkube.store.log import Compacted
-from hushkube.trust import Trust
 
 CALL_SECONDS, BULK_SECONDS = 2.0, 30.0
 """After this long without an answer, the next member is asked. etcd elects a new leader in less."""

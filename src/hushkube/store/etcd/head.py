@@ -6,7 +6,7 @@ import asyncio
 from contextlib import suppress
 
 from hushkube.api.status import ApiError
-from hushkube.errors import FatalError
+from hushkube.base.errors import FatalError
 from hushkube.store.etcd.gateway import Full, Gateway
 from hushkube.store.etcd.layout import Layout
 

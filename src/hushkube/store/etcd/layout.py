@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import msgspec
 
 from hushkube.api.status import ApiError
-from hushkube.errors import FatalError
+from hushkube.base.errors import FatalError
 from hushkube.store.etcd import messages as m
 from hushkube.store.etcd.gateway import Gateway
 from hushkube.store.etcd.settings import EtcdSettings

@@ -10,8 +10,9 @@ import msgspec
 
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, TooLarge, Unavailable
-from hushkube.clock import Clock
-from hushkube.errors import FatalError
+from hushkube.base.clock import Clock
+from hushkube.base.errors import FatalError
+from hushkube.base.tasks import background
 from hushkube.store.decoding import SharingDecoder
 from hushkube.store.etcd import messages as m
 from hushkube.store.etcd.commits import Commits
@@ -21,7 +22,6 @@ from hushkube.store.etcd.layout import Layout, needing, read_charter
 from hushkube.store.etcd.settings import EtcdSettings
 from hushkube.store.log import Change, Compacted, Condition, Snapshot, encode_value
 from hushkube.store.turns import Turns
-from hushkube.tasks import background
 
 PAGE = 1000
 RECENT_REVISIONS = 1000

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import find_condition, is_finished
-from hushkube.node import agent
+from hushkube.node.agent import node_agent
 from hushkube.node.runtimes.cri import client, opening
 from tests.rigs.containers import (
     container_node,
@@ -82,7 +82,7 @@ async def test_a_node_whose_containerd_hangs_still_stops_cleanly(tmp_path, monke
         await pods.run("a")
         await pods.until("a")
         with monkeypatch.context() as patch:
-            for module, name in ((client, "HUNG_SECONDS"), (agent, "RETURN_SECONDS"), (opening, "AWAY_SECONDS")):
+            for module, name in ((client, "HUNG_SECONDS"), (node_agent, "RETURN_SECONDS"), (opening, "AWAY_SECONDS")):
                 patch.setattr(module, name, 0.1)
             os.kill(daemon_of(pods.agent.folder), signal.SIGSTOP)
             await pods.agent.stop()

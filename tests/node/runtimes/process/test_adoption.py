@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from hushkube.api.objects import is_finished
-from hushkube.errors import FatalError
-from hushkube.node.state import state_folder
+from hushkube.base.errors import FatalError
+from hushkube.node.state.folder import state_folder
 from tests.rigs.nodes import container, logs, main, outcome, processes, running_node, shared_folder, shell, started
 from tests.rigs.waiting import eventually
 

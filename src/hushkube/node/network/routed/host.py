@@ -11,10 +11,10 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import NamedTuple
 
+from hushkube.node.linux.namespaces import set_sysctl
 from hushkube.node.network.addresses import POD_RANGE, Subnet, block_of
 from hushkube.node.network.netlink import Netlink
 from hushkube.node.network.nftables import ARRIVING, NETFILTER, delete_table, masquerade
-from hushkube.node.network.routed.namespaces import set_sysctl
 
 USUAL_MTU = 1500
 LINK = "hushkube"

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Mapping
 from ipaddress import ip_address
 
+from hushkube.base.tasks import background
 from hushkube.node.fleet import ADDRESSES as HOLLOW_RANGE
 from hushkube.node.network.addresses import POD_RANGE, Address, block_of
 from hushkube.node.network.node import NodeNetwork
@@ -15,7 +16,6 @@ from hushkube.node.network.routed.switch import Switch
 from hushkube.node.network.services import Endpoint
 from hushkube.node.network.sockets import connected
 from hushkube.node.settings import NodeSettings, Uplink
-from hushkube.tasks import background
 
 
 class RoutedNetwork(NodeNetwork[Switch]):

@@ -13,12 +13,12 @@ from contextlib import suppress
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from hushkube.folder import write_file
+from hushkube.base.files import write_file
 from hushkube.node.keeper import syscalls
+from hushkube.node.linux.namespaces import OWN, entered, new_namespace, opened, set_sysctl, socket_in
 from hushkube.node.network.addresses import BLOCKS, BRIDGE, POD_RANGE, PREFIX, Subnet
 from hushkube.node.network.netlink import EVERYWHERE, Netlink
 from hushkube.node.network.routed import host
-from hushkube.node.network.routed.namespaces import OWN, entered, new_namespace, opened, set_sysctl, socket_in
 
 TUNNEL, TUNNEL_PORT, TUNNEL_OVERHEAD = "nodes", 4789, 50
 FIRST_TUNNEL_ID = 0x680000

@@ -13,9 +13,9 @@ from grpclib.const import Cardinality, Status
 from grpclib.exceptions import GRPCError, ProtocolError, StreamTerminatedError
 from h2.exceptions import H2Error
 
-from hushkube.env import Env
+from hushkube.base.env import Env
+from hushkube.base.tasks import background
 from hushkube.node.runtimes.cri.messages import Message, call_named, message_named
-from hushkube.tasks import background
 
 NAMESPACE = "k8s.io"
 CALL_SECONDS, GREETING_SECONDS = 120.0, 10.0

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hushkube.api.objects import EMPTY, Object, dig
-from hushkube.api.quantity import milli, whole
-from hushkube.node.network.resolver import Resolver, hostname, own_names
-from hushkube.node.pods.expansion import CONFIG_ERROR
-from hushkube.node.pods.specs import fields_set
+from hushkube.api.values.quantity import milli, whole
+from hushkube.node.network.dns.resolv_conf import Resolver, hostname, own_names
 from hushkube.node.runtimes.cri.messages import Fields
 from hushkube.node.runtimes.cri.security import sandbox_security, sysctls_of
-from hushkube.node.runtimes.protocol import Blocked, Launch
+from hushkube.node.sandbox.expansion import CONFIG_ERROR
+from hushkube.node.sandbox.protocol import Blocked, Launch
+from hushkube.node.sandbox.specs import fields_set
 
 OWNER, UID, CONTAINER = "io.hushkube.node", "io.kubernetes.pod.uid", "io.kubernetes.container.name"
 """Labels. By the first, a node leaves alone whatever else runs on its containerd."""

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import msgspec
 
-from hushkube.env import Env
-from hushkube.folder import write_file
+from hushkube.base.env import Env
+from hushkube.base.files import write_file
+from hushkube.node.linux.mounts import file_system_of, unmount_under
+from hushkube.node.linux.processes import Process
 from hushkube.node.network.routed.switch import Switch
-from hushkube.node.processes import Process
 from hushkube.node.runtimes.cri.daemon_files import configured_folder, write_config, write_network
 from hushkube.node.runtimes.cri.logs import Writes
 from hushkube.node.volumes.files import remove_folder
-from hushkube.node.volumes.mount_table import file_system_of, unmount_under
 
 FIRST_RESTART, LAST_RESTART, STEADY_SECONDS = 2.0, 30.0, 60.0
 STOP_SECONDS = 2.0

@@ -7,7 +7,7 @@ import shutil
 import tomllib
 from pathlib import Path
 
-from hushkube.folder import write_file
+from hushkube.base.files import write_file
 from hushkube.node.network.addresses import BRIDGE
 from hushkube.node.network.routed.switch import Switch
 from hushkube.node.runtimes.cri import pause

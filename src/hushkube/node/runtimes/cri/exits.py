@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from dataclasses import dataclass, field
 
-from hushkube.clock import Clock
+from hushkube.base.clock import Clock
 from hushkube.node.runtimes.cri.client import Containerd, Missing, Refused
 from hushkube.node.runtimes.cri.messages import Message
 

@@ -8,12 +8,12 @@ from weakref import WeakValueDictionary
 
 from hushkube.api.kinds import SECRETS
 from hushkube.api.objects import Object
-from hushkube.clock import Clock
+from hushkube.base.clock import Clock
 from hushkube.node.pods.container import BAD_NAME, NEVER_PULL, PULL_FAILED
 from hushkube.node.runtimes.cri.client import Containerd, Refused
 from hushkube.node.runtimes.cri.messages import Message
 from hushkube.node.runtimes.cri.references import Repository, credentials_for, repository_of
-from hushkube.node.runtimes.protocol import Blocked, Tenant
+from hushkube.node.sandbox.protocol import Blocked, Tenant
 
 PULL_SECONDS = 3600.0
 

@@ -15,8 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, cast
 
-from hushkube.clock import Clock
-from hushkube.errors import FatalError
+from hushkube.base.clock import Clock
+from hushkube.base.errors import FatalError
 from hushkube.node.runtimes.cri.client import NAMESPACE, Containerd
 
 NOTICE_SECONDS = 10.0

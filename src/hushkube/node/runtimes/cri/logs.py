@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from hushkube.clock import Clock
+from hushkube.base.clock import Clock
 from hushkube.node.keeper.logfile import FILE_BYTES, KEPT_FILES, log_numbers, log_path
 
 OUTPUT = "output"

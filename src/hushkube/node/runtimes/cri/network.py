@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from hushkube.api.objects import EMPTY, Object
-from hushkube.node.agent import is_static
+from hushkube.node.agent.node_agent import is_static
+from hushkube.node.linux.namespaces import opened, socket_in
+from hushkube.node.network.dns.resolv_conf import Resolver, host_resolver, pod_resolver
 from hushkube.node.network.host_ports import HostPorts
-from hushkube.node.network.resolver import Resolver, host_resolver, pod_resolver
-from hushkube.node.network.routed.namespaces import opened, socket_in
 from hushkube.node.network.routed.node import RoutedNetwork
 from hushkube.node.network.sockets import LOOPBACK, connected
 from hushkube.node.runtimes.cri.client import Containerd

@@ -10,7 +10,9 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import partial
 
-from hushkube.errors import FatalError
+from hushkube.base.errors import FatalError
+from hushkube.base.tasks import background, race, task_group
+from hushkube.node.linux.mounts import unmount_under
 from hushkube.node.network.routed.node import RoutedNetwork
 from hushkube.node.network.routed.peers import taken_blocks
 from hushkube.node.network.routed.switch import Switch
@@ -20,9 +22,7 @@ from hushkube.node.runtimes.cri.daemon import Daemon
 from hushkube.node.runtimes.cri.imports import import_image
 from hushkube.node.runtimes.cri.runtime import CriRuntime
 from hushkube.node.settings import NodeSettings, Uplink
-from hushkube.node.state import STATE
-from hushkube.node.volumes.mount_table import unmount_under
-from hushkube.tasks import background, race, task_group
+from hushkube.node.state.folder import STATE
 
 OWN_START_SECONDS, ATTACH_SECONDS = 120.0, 3.0
 REMOVAL_SECONDS, AWAY_SECONDS = 30.0, 3.0

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from hushkube.node.runtimes.cri.client import Containerd, Missing, Refused
 from hushkube.node.runtimes.cri.configs import CONTAINER, OWNER, UID
 from hushkube.node.runtimes.cri.messages import SANDBOX_READY, ContainerState, Fields, Message
-from hushkube.node.runtimes.protocol import Run, StartFailed
+from hushkube.node.sandbox.protocol import Run, StartFailed
 
 if TYPE_CHECKING:
     from hushkube.node.runtimes.cri.runtime import CriRuntime

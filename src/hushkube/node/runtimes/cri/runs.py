@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object
+from hushkube.base.tasks import background, race
 from hushkube.link.messages import Channel, Exec
 from hushkube.node.runtimes.cri.client import Missing, Refused
 from hushkube.node.runtimes.cri.logs import keep_rotating, publish
 from hushkube.node.runtimes.cri.messages import ContainerState, Fields, Message
 from hushkube.node.runtimes.folders import termination_message
 from hushkube.node.runtimes.logs import Cursor, News, Position, by_channel
-from hushkube.node.runtimes.protocol import Exit, Output
-from hushkube.tasks import background, race
+from hushkube.node.sandbox.protocol import Exit, Output
 
 if TYPE_CHECKING:
     from hushkube.node.runtimes.cri.runtime import CriRuntime

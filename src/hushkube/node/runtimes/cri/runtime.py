@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.node.chores import Chores
+from hushkube.node.linux.mounts import unmount_under
 from hushkube.node.network.routed.node import RoutedNetwork
 from hushkube.node.runtimes.cri.cgroups import Cgroups
 from hushkube.node.runtimes.cri.client import Containerd, Refused
@@ -23,10 +24,9 @@ from hushkube.node.runtimes.cri.pods import remove_sandbox
 from hushkube.node.runtimes.cri.sandbox import CriSandbox
 from hushkube.node.runtimes.cri.security import forbidden_sysctl
 from hushkube.node.runtimes.folders import remove_pod_folder, saved_pods
-from hushkube.node.runtimes.protocol import Tenant
-from hushkube.node.state import STATE
+from hushkube.node.sandbox.protocol import Tenant
+from hushkube.node.state.folder import STATE
 from hushkube.node.volumes.claims import Claims
-from hushkube.node.volumes.mount_table import unmount_under
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod

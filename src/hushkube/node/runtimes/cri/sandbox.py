@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import RUNTIME_CLASSES
 from hushkube.api.objects import EMPTY, Object, dig
-from hushkube.api.quantity import whole
 from hushkube.api.status import ApiError, BadRequest
+from hushkube.api.values.quantity import whole
 from hushkube.link.messages import Exec, Logs
-from hushkube.node.network.resolver import hosts_file
+from hushkube.node.network.dns.resolv_conf import hosts_file
 from hushkube.node.pods.resizing import RESIZE_ERROR, needs_restart
-from hushkube.node.pods.specs import spec_of
 from hushkube.node.runtimes.checks import check, port_unreachable
 from hushkube.node.runtimes.cri import configs
 from hushkube.node.runtimes.cri.logs import OUTPUT, publish
@@ -28,7 +27,8 @@ from hushkube.node.runtimes.cri.sessions import LateAttachment, open_session, tr
 from hushkube.node.runtimes.cri.volumes import ContainerVolumes
 from hushkube.node.runtimes.folders import PodFolder
 from hushkube.node.runtimes.logs import no_news, read_log
-from hushkube.node.runtimes.protocol import HOOKS, Blocked, Launch, Output, Purpose, Result, Run, Session, Tenant
+from hushkube.node.sandbox.protocol import HOOKS, Blocked, Launch, Output, Purpose, Result, Run, Session, Tenant
+from hushkube.node.sandbox.specs import spec_of
 
 if TYPE_CHECKING:
     from hushkube.node.runtimes.cri.runtime import CriRuntime

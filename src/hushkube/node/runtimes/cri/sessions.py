@@ -9,7 +9,7 @@ from hushkube.api.status import BadRequest, Unavailable
 from hushkube.link.messages import Exec
 from hushkube.node.runtimes.checks import MAX_PROBE_OUTPUT
 from hushkube.node.runtimes.cri.client import Away, Containerd, Refused
-from hushkube.node.runtimes.protocol import Output, Result, Session
+from hushkube.node.sandbox.protocol import Output, Result, Session
 
 
 async def try_command(containerd: Containerd, container_id: str, command: list[str], *, insist: bool) -> Result:

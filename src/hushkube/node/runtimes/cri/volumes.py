@@ -10,11 +10,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from hushkube.api.objects import EMPTY, Object, dig
-from hushkube.api.quantity import whole
+from hushkube.api.values.quantity import whole
 from hushkube.node.keeper import syscalls
-from hushkube.node.pods.expansion import CONFIG_ERROR
 from hushkube.node.runtimes.cri.messages import Fields
-from hushkube.node.runtimes.protocol import Blocked, Launch
+from hushkube.node.sandbox.expansion import CONFIG_ERROR
+from hushkube.node.sandbox.protocol import Blocked, Launch
 from hushkube.node.volumes.mounts import Place, Volumes
 
 _PROPAGATION = {"None": 0, "HostToContainer": 1, "Bidirectional": 2}

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.node.keeper.requests import Command, Confinement
-from hushkube.node.network.resolver import hostname
-from hushkube.node.pods.specs import fields_set
-from hushkube.node.runtimes.protocol import Blocked, Launch
+from hushkube.node.network.dns.resolv_conf import hostname
+from hushkube.node.sandbox.protocol import Blocked, Launch
+from hushkube.node.sandbox.specs import fields_set
 from hushkube.node.volumes.contents import token_requests
 from hushkube.node.volumes.mounts import Mount
 

@@ -4,9 +4,9 @@ from contextlib import aclosing
 from pathlib import Path
 
 from hushkube.node.keeper import requests
+from hushkube.node.linux.keeper_client import KeeperClient, receive
 from hushkube.node.runtimes.logs import Cursor, News, by_channel
-from hushkube.node.runtimes.process.keeper_client import KeeperClient, receive
-from hushkube.node.runtimes.protocol import Output
+from hushkube.node.sandbox.protocol import Output
 
 
 async def news_of(keeper: KeeperClient, folder: Path) -> News:

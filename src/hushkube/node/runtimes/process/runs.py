@@ -14,11 +14,11 @@ from typing import Self
 
 import msgspec
 
-from hushkube.clock import Clock
-from hushkube.folder import write_file
-from hushkube.node.processes import Process
+from hushkube.base.clock import Clock
+from hushkube.base.files import write_file
+from hushkube.node.linux.processes import Process
 from hushkube.node.runtimes.folders import termination_message
-from hushkube.node.runtimes.protocol import Exit
+from hushkube.node.sandbox.protocol import Exit
 
 KILLED = 128 + signal.SIGKILL
 _EXIT_CODE_BYTES = len("255\n")

@@ -7,18 +7,18 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
+from hushkube.base.tasks import background, task_group
 from hushkube.node.keeper.requests import NODE_NETWORK
-from hushkube.node.network.enclosed import EnclosedNetwork
+from hushkube.node.linux.keeper_client import KeeperClient
+from hushkube.node.network.rootless.node import EnclosedNetwork
 from hushkube.node.runtimes.folders import saved_pods
 from hushkube.node.runtimes.process.commands import ignored_fields
-from hushkube.node.runtimes.process.keeper_client import KeeperClient
 from hushkube.node.runtimes.process.runs import LiveRun, disown_copied_runs, records_in
 from hushkube.node.runtimes.process.sandbox import ProcessSandbox, kill_runs
-from hushkube.node.runtimes.protocol import Tenant
+from hushkube.node.sandbox.protocol import Tenant
 from hushkube.node.settings import NodeSettings, Uplink
-from hushkube.node.state import STATE
+from hushkube.node.state.folder import STATE
 from hushkube.node.volumes.claims import Claims
-from hushkube.tasks import background, task_group
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod

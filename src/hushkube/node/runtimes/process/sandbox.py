@@ -16,20 +16,20 @@ from hushkube.api.status import BadRequest
 from hushkube.link.messages import Exec, Logs
 from hushkube.node.keeper import requests
 from hushkube.node.keeper.requests import Command, as_file
-from hushkube.node.network.pod import PodNetwork
-from hushkube.node.network.resolver import hosts_file
-from hushkube.node.pods.specs import spec_of
-from hushkube.node.processes import Process, has_no_new_privileges
+from hushkube.node.linux.keeper_client import NotStarted, handshake, receive
+from hushkube.node.linux.processes import Process, has_no_new_privileges
+from hushkube.node.network.dns.resolv_conf import hosts_file
+from hushkube.node.network.rootless.pod import PodNetwork
 from hushkube.node.runtimes.checks import MAX_PROBE_OUTPUT, check, port_unreachable
 from hushkube.node.runtimes.folders import PodFolder, remove_pod_folder
 from hushkube.node.runtimes.logs import read_log
 from hushkube.node.runtimes.process.commands import command_of, scratch_folders
-from hushkube.node.runtimes.process.keeper_client import NotStarted, handshake, receive
 from hushkube.node.runtimes.process.logs import news_of
 from hushkube.node.runtimes.process.losses import was_cut_off
 from hushkube.node.runtimes.process.runs import LiveRun, RunRecord, records_in, reserve_exit_code
 from hushkube.node.runtimes.process.sessions import attach, execute
-from hushkube.node.runtimes.protocol import Blocked, Launch, Output, Purpose, Result, Run, Session, StartFailed, Tenant
+from hushkube.node.sandbox.protocol import Blocked, Launch, Output, Purpose, Result, Run, Session, StartFailed, Tenant
+from hushkube.node.sandbox.specs import spec_of
 from hushkube.node.volumes.mounts import Mount, Volumes
 
 if TYPE_CHECKING:

@@ -14,15 +14,15 @@ from pathlib import Path
 
 from hushkube.api.objects import Object
 from hushkube.link.messages import Channel, Exec
-from hushkube.node.descriptors import readable, write_all
 from hushkube.node.keeper import requests, syscalls
 from hushkube.node.keeper.requests import Command, as_file, memory_file
-from hushkube.node.processes import has_no_new_privileges
+from hushkube.node.linux.descriptors import readable, write_all
+from hushkube.node.linux.keeper_client import KeeperClient, NotSpawned, handshake, receive
+from hushkube.node.linux.processes import has_no_new_privileges
 from hushkube.node.runtimes.logs import Cursor, tail
-from hushkube.node.runtimes.process.keeper_client import KeeperClient, NotSpawned, handshake, receive
 from hushkube.node.runtimes.process.logs import read_from
 from hushkube.node.runtimes.process.runs import KILLED, LiveRun, RunRecord
-from hushkube.node.runtimes.protocol import Output
+from hushkube.node.sandbox.protocol import Output
 
 CHUNK = 1 << 16
 

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from hushkube.clock import Clock
+from hushkube.base.clock import Clock
 
 SUSPECT_SECONDS = 1.0
 """The keeper is pinged when a request has taken this long, and never while all is well."""

@@ -4,13 +4,13 @@ import os
 import tempfile
 from pathlib import Path
 
-from hushkube.clock import Clock
-from hushkube.errors import FatalError
+from hushkube.base.clock import Clock
+from hushkube.base.errors import FatalError
+from hushkube.base.tasks import background
 from hushkube.node.keeper import requests, syscalls
 from hushkube.node.keeper.requests import Command, Confinement, as_file
+from hushkube.node.linux.keeper_client import KeeperClient, handshake
 from hushkube.node.runtimes.process.cures import sandbox_cure
-from hushkube.node.runtimes.process.keeper_client import KeeperClient, handshake
-from hushkube.tasks import background
 
 
 async def refusal(*, sandbox: bool) -> FatalError | None:

@@ -1,0 +1,144 @@
+"""Webhook configurations and admission policies."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from hushkube.api.cel import compile_condition
+from hushkube.api.objects import Object
+from hushkube.api.schema import checks as c
+from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.status import invalid, required
+from hushkube.api.values import names
+
+book = Rulebook("admissionregistration.v1")
+
+_WEBHOOKS = "MutatingWebhook ValidatingWebhook"
+_RULES = "RuleWithOperations NamedRuleWithOperations"
+_POLICY_VARIABLES = {"authorizer", "namespaceObject", "params", "variables"}
+_SELECT_ALL: Object = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
+
+
+def _url(text: str) -> Faults:
+    try:
+        url = urlsplit(text)
+        good = url.scheme == "https" and url.hostname and url.port != 0 and "@" not in url.netloc
+    except ValueError:
+        yield required("", "url must be a valid URL")
+        return
+    if not good or url.query or url.fragment:
+        yield invalid("", text, "must be https://host[/path], with no user, query or fragment")
+
+
+def _one_address(config: Object) -> Faults:
+    if ("url" in config) == ("service" in config):
+        yield required("", "exactly one of url or service is required")
+
+
+def _service_path(path: str) -> Faults:
+    steps = path.removesuffix("/").split("/")
+    if steps[0] or any(map(names.dns_subdomain, steps[1:])):
+        yield invalid("", path, "must start with a '/', and each of its segments must be a DNS subdomain")
+
+
+def add_client_config(rulebook: Rulebook) -> None:
+    """CustomResourceDefinitions have the same two structs, for conversion."""
+    rulebook.check("WebhookClientConfig")(_one_address)
+    rulebook.fields("WebhookClientConfig", url=_url)
+    rulebook.defaults("ServiceReference", port=443)
+    rulebook.fields("ServiceReference", port=c.port, path=_service_path)
+
+
+def review_versions(versions: Sequence[str]) -> Faults:
+    yield from c.each(c.text(names.letter_label))(versions)
+    if len(set(versions)) < len(versions):
+        yield invalid(f"[{len(versions) - 1}]", versions[-1], "duplicate version")
+    if not {"v1", "v1beta1"}.intersection(versions):
+        yield invalid("", versions, "must include at least one of v1, v1beta1")
+
+
+def _webhook_name(name: str) -> Faults:
+    yield from c.dns_subdomain(name)
+    if name.count(".") < 2:
+        yield invalid("", name, "should be a domain with at least three segments separated by dots")
+
+
+def _condition(expression: str) -> Faults:
+    try:
+        compile_condition(expression)
+    except ValueError as error:
+        yield invalid("", expression, f"compilation failed: {error}")
+
+
+def _policy_expression(expression: str) -> Faults:
+    try:
+        compile_condition(expression)
+    except ValueError as error:
+        # A policy may use variables and functions that hushkube lacks, since it is only stored.
+        unknown = set(re.findall(r"undeclared reference to '(\w+)", str(error)))
+        may_be_function = any(re.search(rf"\b{name}(\.\w+)?\s*\(", expression) for name in unknown)
+        is_unknown_variable = not may_be_function and bool(unknown - _POLICY_VARIABLES)
+        if "Syntax error" in str(error) or is_unknown_variable:
+            yield invalid("", expression, f"compilation failed: {error}")
+
+
+def _actions(actions: Sequence[str]) -> Faults:
+    yield from c.each(c.one_of("Audit", "Deny", "Warn"))(actions)
+    yield from c.unique()(actions)
+    if "Deny" in actions and "Warn" in actions:
+        yield invalid("", actions, "must not contain both Deny and Warn")
+
+
+@book.check("ValidatingAdmissionPolicySpec")
+def _policy_does_something(spec: Object) -> Faults:
+    if "matchConstraints" in spec and "resourceRules" not in spec["matchConstraints"]:
+        yield required("matchConstraints.resourceRules")
+    if "validations" not in spec and "auditAnnotations" not in spec:
+        for name in ("validations", "auditAnnotations"):
+            yield required(name, "validations or auditAnnotations must contain at least one item")
+
+
+def _lone_wildcard(values: Sequence[str]) -> Faults:
+    if "*" in values and len(values) > 1:
+        yield invalid("", values, "if '*' is present, must not specify other values")
+
+
+def _none_empty(values: Sequence[str]) -> Faults:
+    return (required(f"[{index}]") for index, value in enumerate(values) if not value)
+
+
+add_client_config(book)
+book.defaults(_WEBHOOKS, failurePolicy="Fail", timeoutSeconds=10, **_SELECT_ALL)
+book.defaults("MutatingWebhook", reinvocationPolicy="Never")
+book.fields(
+    _WEBHOOKS,
+    name=_webhook_name,
+    sideEffects=c.one_of("None", "NoneOnDryRun"),
+    timeoutSeconds=c.between(1, 30),
+    admissionReviewVersions=review_versions,
+    reinvocationPolicy=c.one_of("IfNeeded", "Never"),
+    matchConditions=c.all_of(c.max_items(64), c.unique("name")),
+)
+book.fields("MatchCondition", name=c.qualified_name, expression=_condition)
+book.defaults(_RULES, scope="*")
+book.needed(_RULES, "operations apiGroups apiVersions resources")
+book.fields(
+    _RULES,
+    operations=c.all_of(_lone_wildcard, c.each(c.one_of("*", "CONNECT", "CREATE", "DELETE", "UPDATE"))),
+    apiGroups=_lone_wildcard,
+    apiVersions=c.all_of(_lone_wildcard, _none_empty),
+    resources=_none_empty,
+    scope=c.one_of("*", "Cluster", "Namespaced"),
+)
+book.fields("MutatingWebhookConfiguration ValidatingWebhookConfiguration", webhooks=c.unique("name"))
+book.kind("MutatingWebhookConfiguration ValidatingWebhookConfiguration", Strategy(generation=("webhooks",)))
+
+book.defaults("MatchResources", **_SELECT_ALL)
+book.defaults("ValidatingAdmissionPolicySpec", failurePolicy="Fail")
+book.needed("ValidatingAdmissionPolicySpec", "matchConstraints")
+book.free("ValidatingAdmissionPolicySpec", "matchConditions")
+book.free("ValidatingAdmissionPolicyStatus")
+book.fields("Validation", expression=_policy_expression)
+book.needed("ValidatingAdmissionPolicyBindingSpec", "policyName validationActions")
+book.fields("ValidatingAdmissionPolicyBindingSpec", policyName=c.dns_subdomain, validationActions=_actions)
+book.kind("ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding", Strategy(generation=("spec",)))

@@ -1,0 +1,45 @@
+"""EndpointSlices."""
+
+from hushkube.api.builtin.groups.core.services import routable_address
+from hushkube.api.objects import Object
+from hushkube.api.schema import checks as c
+from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.status import duplicate, invalid, required
+from hushkube.api.values import names as formats
+
+book = Rulebook("discovery.v1")
+
+book.free("EndpointSlice", "endpoints")
+book.fields("EndpointSlice", endpoints=c.max_items(1000))
+book.defaults("EndpointPort", name="", protocol="TCP")
+book.fields("EndpointPort", name=c.unless_empty(c.dns_label), appProtocol=c.qualified_name)
+book.disabled("Endpoint", "deprecatedTopology")
+book.kind("EndpointSlice", Strategy(generation=("endpoints", "ports", "metadata.labels"), immutable=("addressType",)))
+
+
+def _address(address: str, family: str) -> Faults:
+    if family == "FQDN":
+        return c.dns_subdomain(address.removesuffix("."))
+    if family in ("IPv4", "IPv6") and formats.ip_version(address) not in (0, int(family[-1])):
+        return [invalid("", address, f"must be an {family} address")]
+    return routable_address(address) if family in ("IPv4", "IPv6") else ()
+
+
+def _endpoint(endpoint: Object, family: str) -> Faults:
+    if not (addresses := endpoint["addresses"]):
+        yield required("addresses", "must contain at least 1 address")
+    yield from c.under("addresses", c.all_of(c.max_items(100), c.each(lambda a: _address(a, family)))(addresses or ()))
+    for field, check in (("nodeName", c.dns_subdomain), ("hostname", c.dns_label)):
+        if field in endpoint:
+            yield from c.under(field, check(endpoint[field]))
+
+
+@book.check("EndpointSlice")
+def _slice(slice_: Object) -> Faults:
+    for index, endpoint in enumerate(slice_["endpoints"] or ()):
+        yield from c.under(f"endpoints[{index}]", _endpoint(endpoint, slice_["addressType"]))
+    names = set()
+    for index, port in enumerate(slice_["ports"] or ()):
+        if port["name"] in names:
+            yield duplicate(f"ports[{index}].name", port["name"])
+        names.add(port["name"])

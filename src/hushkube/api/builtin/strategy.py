@@ -1,0 +1,138 @@
+"""The rules of the built-in kinds: their generated schemas, plus what `api.groups` adds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from hushkube.api import patches
+from hushkube.api.builtin.ignored_fields import inert_warnings
+from hushkube.api.kinds import Kind
+from hushkube.api.managedfields.tracker import Ledger
+from hushkube.api.objects import Object, dig
+from hushkube.api.schema import checks
+from hushkube.api.schema.conform import blank, conform, refusal, zero
+from hushkube.api.schema.objectmeta import NAME_FIELDS, has_domain, metadata_faults, with_generation
+from hushkube.api.schema.paths import as_upstream_names_it
+from hushkube.api.schema.rulebook import rules_of
+from hushkube.api.schema.scalars import Mismatch
+from hushkube.api.schema.shapes import Shape, named, struct_name
+from hushkube.api.schema.validate import validate
+from hushkube.api.status import FieldError, Undecodable
+from hushkube.api.strategy import Conformed, PatchType, Rules, ScalePaths, Writer
+
+_STATUS_WRITES = ("status", "approval")
+_FINALIZERS_NEED_A_DOMAIN = ("", "apps", "batch")
+
+
+@cache
+def rules_for(kind: Kind[Any]) -> Rules:
+    return _BuiltIn(kind)
+
+
+def conform_body(api_version: str, kind_name: str, body: object) -> Conformed:
+    """Conform a body that is never stored, such as a Scale. Clients send some of these under other versions."""
+    if isinstance(body, dict) and kind_name in ("DeleteOptions", "Eviction"):
+        body = {**body, "apiVersion": api_version}
+    return _conform(named(struct_name(api_version, kind_name)), api_version, kind_name, body, None)
+
+
+def validate_body(body: Object) -> Sequence[FieldError]:
+    """The faults of what `conform_body` returned, apart from its metadata."""
+    return validate(named(struct_name(body["apiVersion"], body["kind"])), body)
+
+
+def typed(body: object, api_version: str, kind_name: str) -> dict[str, Any]:
+    """The body with the apiVersion and kind that its path implies. Raises BadRequest if it names others."""
+    if not isinstance(body, dict):
+        raise refusal(kind_name, Mismatch.of(body, "an object"))
+    if body.get("apiVersion") == api_version and body.get("kind") == kind_name:
+        return body
+    for field, wanted in (("apiVersion", api_version), ("kind", kind_name)):
+        if body.get(field) not in (None, "", wanted):
+            raise Undecodable(f"the {field} in the body ({str(body[field])[:100]}) is not the expected {wanted}")
+    return {**body, "apiVersion": api_version, "kind": kind_name}
+
+
+def _conform(shape: Shape, api_version: str, kind_name: str, body: object, old: Object | None) -> Conformed:
+    try:
+        return conform(shape, typed(body, api_version, kind_name), old)
+    except Mismatch as mismatch:
+        raise refusal(kind_name, mismatch) from None
+
+
+class _BuiltIn:
+    def __init__(self, kind: Kind[Any]) -> None:
+        self.kind = kind
+        self._api_version = kind.api_version
+        self._shape = named(struct_name(kind.api_version, kind.name))
+        self._strategy = rules_of(self._shape.name).strategy
+        self._has_status = "status" in kind.subresources
+        self._generation = [path.split(".") for path in self._strategy.generation]
+        self.ledger = Ledger(self._shape, self._api_version, blank(self._shape), self._resets)
+        fields = {**NAME_FIELDS, **self._strategy.fields}
+        if not kind.namespaced and self._strategy.fields:  # as upstream, where a kind lists its own fields
+            del fields["metadata.namespace"]
+        self.fields: Mapping[str, Callable[[Object], str]] = fields
+        self.scale: ScalePaths | None = self._strategy.scale
+
+    def patch(self, old: Object, patch: object, how: PatchType) -> object:
+        return patches.apply_patch(old, patch, how, self._shape)
+
+    def apply(self, old: Object | None, config: object, writer: Writer, *, force: bool) -> Conformed:
+        return self.ledger.apply(old, config, writer, self.conform, force=force)
+
+    def conform(self, body: object, old: Object | None) -> Conformed:
+        return _conform(self._shape, self._api_version, self.kind.name, body, old)
+
+    def track(self, new: Object, old: Object | None, writer: Writer) -> Object:
+        return self.ledger.track(new, old, writer)
+
+    def _resets(self, subresource: str) -> str:
+        return "" if not self._has_status else "spec" if subresource in _STATUS_WRITES else "status"
+
+    def prepare(self, new: Object, old: Object | None, subresource: str) -> Object:
+        if self._has_status:
+            new = self._split_status(new, old, subresource)
+        if self._strategy.prepare:
+            new = self._strategy.prepare(new, old, subresource)
+        if old is None:
+            return with_generation(new, None, changed=True) if self._generation else new
+        changed = subresource not in _STATUS_WRITES and any(dig(new, *p) != dig(old, *p) for p in self._generation)
+        return with_generation(new, old, changed=changed)
+
+    def _split_status(self, new: Object, old: Object | None, subresource: str) -> Object:
+        if old is None:
+            return new if self._strategy.status_on_create else {**new, "status": zero(self._shape.child("status"))}
+        kept = self._resets(subresource)
+        return new if new[kept] is old[kept] else {**new, kept: old[kept]}
+
+    def validate(self, new: Object, old: Object | None, subresource: str) -> Sequence[FieldError]:
+        faults = metadata_faults(new, old, self._strategy.name) if self._strategy.stored else []
+        if self.kind.group in _FINALIZERS_NEED_A_DOMAIN and "finalizers" in new["metadata"]:
+            faults += checks.under("metadata.finalizers", checks.each(has_domain)(new["metadata"]["finalizers"]))
+        faults += validate(self._shape, new, old)
+        if old is not None:
+            faults += checks.unchanged(new, old, *self._strategy.immutable)
+        if self._strategy.check:
+            faults += self._strategy.check(new, old, subresource)
+        return list(dict.fromkeys(map(as_upstream_names_it, faults)))
+
+    def warnings(self, new: Object, old: Object | None) -> Sequence[str]:
+        return inert_warnings(self.kind, new, old)
+
+    def columns(self) -> Sequence[Object]:
+        from hushkube.api.builtin.printers import table_of
+
+        return table_of(self.kind).columns
+
+    def cells(self, obj: Object, now: float) -> Sequence[object]:
+        from hushkube.api.builtin.printers import table_of
+
+        return table_of(self.kind).cells(obj, now)
+
+    def row_conditions(self, obj: Object) -> Sequence[Object]:
+        from hushkube.api.builtin.printers import table_of
+
+        return table_of(self.kind).conditions(obj)

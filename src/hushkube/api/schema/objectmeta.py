@@ -1,0 +1,120 @@
+"""The rules of `metadata`, which are the same for every kind, built in or custom."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+
+from hushkube.api.objects import EMPTY, Object, dig, with_metadata
+from hushkube.api.schema import checks
+from hushkube.api.schema.rulebook import Check, Faults
+from hushkube.api.status import MAX_CAUSES, FieldError, forbidden, invalid, required, too_long
+from hushkube.api.values import names as formats
+from hushkube.base.memo import by_identity
+
+MAX_ANNOTATION_BYTES = 256 * 1024
+STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
+
+NAME_FIELDS: Mapping[str, Callable[[Object], str]] = {
+    "metadata.name": lambda obj: obj["metadata"]["name"],
+    "metadata.namespace": lambda obj: obj["metadata"].get("namespace", ""),
+}
+
+
+def field_reader(path: str, absent: str = "") -> Callable[[Object], str]:
+    """Reads a dotted path as a field selector sees it."""
+    steps = path.split(".")
+
+    def read(obj: Object) -> str:
+        value = dig(obj, *steps)
+        return absent if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+    return read
+
+
+def with_generation(new: Object, old: Object | None, *, changed: bool) -> Object:
+    generation = (old["metadata"].get("generation", 0) if old else 0) + changed
+    return (
+        new if new["metadata"].get("generation", 0) == generation else with_metadata(new, generation=generation or None)
+    )
+
+
+def metadata_faults(new: Object, old: Object | None, name_format: formats.Format) -> list[FieldError]:
+    metadata, before = new["metadata"], old["metadata"] if old else EMPTY
+    if metadata is before:
+        return []
+    faults = list(_update_faults(metadata, before) if old else _name_faults(metadata, name_format))
+    faults += part_faults(metadata, before)
+    return list(checks.under("metadata", faults)) if faults else faults
+
+
+def part_faults(metadata: Object, before: Object) -> Faults:
+    """The faults of the labels, annotations, owners and finalizers that have changed."""
+    for name, check in _PARTS.items():
+        part = metadata.get(name)
+        if part is not None and part is not before.get(name) and (found := _remembered(check, part)):
+            yield from checks.under(name, found)
+
+
+@by_identity
+def _remembered(check: Check, part: object) -> list[FieldError]:
+    return list(islice(check(part), MAX_CAUSES))
+
+
+def _name_faults(metadata: Object, name_format: formats.Format) -> Faults:
+    if prefix := metadata.get("generateName"):
+        completed = prefix[:-1] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix
+        yield from (invalid("generateName", prefix, why) for why in name_format(completed))
+    if name := metadata.get("name"):
+        yield from (invalid("name", name, why) for why in name_format(name) or formats.path_segment(name))
+    else:
+        yield required("name", "name or generateName is required")
+
+
+def _update_faults(metadata: Object, before: Object) -> Faults:
+    finalizers = metadata.get("finalizers", ())
+    if "deletionTimestamp" in before and (added := sorted(set(finalizers) - set(before.get("finalizers", ())))):
+        yield forbidden("finalizers", f"no new finalizers can be added if the object is being deleted, found {added}")
+    for name in ("name", "namespace", "uid", "deletionTimestamp", "deletionGracePeriodSeconds"):
+        if metadata.get(name) != before.get(name):
+            yield invalid(name, metadata.get(name), "field is immutable")
+
+
+def annotation_faults(mapping: Mapping[str, str]) -> Faults:
+    for key in mapping:
+        yield from (invalid("", key, why) for why in formats.qualified_name(key.lower()))
+    if sum(len(key) + len(value.encode()) for key, value in mapping.items()) > MAX_ANNOTATION_BYTES:
+        yield too_long("", MAX_ANNOTATION_BYTES)
+
+
+def _owners(references: Sequence[Object]) -> Faults:
+    for reference in references:
+        api_version = reference["apiVersion"]
+        if api_version.count("/") > 1 or not api_version.rpartition("/")[2]:
+            yield invalid("apiVersion", api_version, "version must not be empty")
+        yield from (invalid(name, "", "must not be empty") for name in ("kind", "name", "uid") if not reference[name])
+        if (api_version, reference["kind"]) == ("v1", "Event"):
+            yield invalid("", reference, "an Event may not be an owner")
+    if sum(bool(reference.get("controller")) for reference in references) > 1:
+        yield invalid("", references, "Only one reference can have Controller set to true")
+
+
+def _finalizers(names: Sequence[str]) -> Faults:
+    for name in names:
+        yield from checks.qualified_name(name)
+    if "orphan" in names and "foregroundDeletion" in names:
+        yield invalid("", names, "finalizer orphan and foregroundDeletion cannot be both set")
+
+
+def has_domain(finalizer: str) -> Faults:
+    """The older kinds insist on it."""
+    if "/" not in finalizer and finalizer not in STANDARD_FINALIZERS:
+        yield invalid("", finalizer, "name is neither a standard finalizer name nor is it fully qualified")
+
+
+_PARTS: Mapping[str, Check] = {
+    "labels": checks.labels,
+    "annotations": annotation_faults,
+    "ownerReferences": _owners,
+    "finalizers": _finalizers,
+}

@@ -1,0 +1,95 @@
+"""Watching every kind that the server has, as custom kinds come and go."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, EVENTS, Kind
+from hushkube.api.objects import Object
+from hushkube.client.informer import Informer
+from hushkube.client.workqueue import WorkQueue
+from hushkube.controllers.framework.controller import Loop
+
+PATIENCE_SECONDS = 10.0
+"""After this long, work goes on without the kinds that cannot be listed."""
+
+Handler = Callable[[Object | None, Object | None], None]
+
+
+class Entry(NamedTuple):
+    kind: Kind[Any]
+    informer: Informer[Any]
+    handler: Handler
+
+
+class Catalog:
+    """Leaves out events, which are many and own nothing."""
+
+    def __init__(
+        self,
+        loop: Loop[Any],
+        handler: Callable[[Kind[Any], Object | None, Object | None], None],
+        on_new_kind: Callable[[Kind[Any]], None] = lambda _: None,
+    ) -> None:
+        self._loop, self._handler, self._on_new_kind = loop, handler, on_new_kind
+        self._served: dict[str, Kind[Any]] = {}
+        self._queue: WorkQueue[str] = WorkQueue(f"{type(loop).__name__}Kinds", loop.env)
+        self._complete = asyncio.Event()
+        self.by_resource: dict[str, Entry] = {}
+        self.by_name: dict[tuple[str, str], Entry] = {}
+        """By group and kind."""
+
+    async def run(self) -> None:
+        """Each kind is opened by itself, so one that cannot be listed holds up no other."""
+        client = self._loop.client
+        definitions = await client.informer(CUSTOM_RESOURCE_DEFINITIONS)
+        try:
+            definitions.subscribe(self._definition_changed)
+            self._queue.add("")
+            await self._queue.run(self._refresh)
+        finally:
+            definitions.unsubscribe(self._definition_changed)
+            client.release(definitions)
+            for resource in list(self.by_resource):
+                self._close(resource)
+
+    async def complete(self) -> None:
+        """Wait until the kinds that were served at the start are all in view."""
+        if not self._complete.is_set():
+            with suppress(TimeoutError):
+                async with self._loop.env.clock.real.timeout(PATIENCE_SECONDS):
+                    await self._complete.wait()
+            self._complete.set()
+
+    def _definition_changed(self, old: Object | None, new: Object | None) -> None:
+        if new is None and old is not None:  # a successor of the same name has another informer
+            self._close(old["metadata"]["name"])
+        self._queue.add("")
+
+    async def _refresh(self, resource: str) -> None:
+        """Bring one resource up to date, or with "" the list of them."""
+        if not resource:
+            kinds = await self._loop.client.kinds()
+            self._served = {kind.resource: kind for kind in kinds if EVENTS not in (kind, kind.stored_as)}
+            for each in sorted(self._served.keys() | self.by_resource.keys()):
+                if each not in self.by_resource or self.by_resource[each].kind != self._served.get(each):
+                    self._queue.add(each)
+            return
+        self._close(resource)
+        if kind := self._served.get(resource):
+            entry = Entry(kind, await self._loop.client.informer(kind), partial(self._handler, kind))
+            self.by_resource[resource] = self.by_name[kind.group, kind.name] = entry
+            entry.informer.subscribe(entry.handler)
+            self._on_new_kind(kind)
+        if self._served.keys() <= self.by_resource.keys():
+            self._complete.set()
+
+    def _close(self, resource: str) -> None:
+        if entry := self.by_resource.pop(resource, None):
+            self.by_name.pop((entry.kind.group, entry.kind.name), None)
+            entry.informer.unsubscribe(entry.handler)
+            self._loop.client.release(entry.informer)

@@ -1,0 +1,74 @@
+"""For kinds that select pods without owning them: each object's view of its pods, updated one pod at a time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+
+from hushkube.api.kinds import PODS
+from hushkube.api.objects import EMPTY, Key, T, key_of, labels_of
+from hushkube.api.values.selector_index import SelectorIndex
+from hushkube.api.values.selectors import Selector
+from hushkube.controllers.framework.controller import Controller
+from hushkube.controllers.framework.indexes import by_label, select
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
+
+class PodView(Protocol):
+    def update(self, name: str, pod: Pod | None) -> bool:
+        """Take in a selected pod, or its departure. Returns whether that makes a difference."""
+
+
+V = TypeVar("V", bound=PodView)
+
+
+class Selecting(Controller[T], Generic[T, V]):
+    def selector_of(self, obj: T) -> Selector:
+        raise NotImplementedError
+
+    def blank_view(self, obj: T) -> V:
+        raise NotImplementedError
+
+    async def start(self) -> None:
+        self.views: dict[Key, V] = {}
+        self._selectors: SelectorIndex[Key] = SelectorIndex()
+        self.pods = await self.view(PODS)
+        await super().start()
+        self.follow(self.pods, self.pod_changed)
+
+    def concerns(self, old: T | None, new: T) -> bool:
+        if old is not None and (old.get("spec") != new.get("spec") or labels_of(old) != labels_of(new)):
+            self.distrust(key_of(new))
+        return True
+
+    def forget(self, obj: T) -> None:
+        self.distrust(key_of(obj))
+
+    def distrust(self, key: Key) -> None:
+        self.views.pop(key, None)
+        self._selectors.discard(key)
+
+    def view_of(self, obj: T) -> V:
+        """`obj` must be the cache's present version."""
+        if (key := key_of(obj)) not in self.views:
+            view, selector = self.blank_view(obj), self.selector_of(obj)
+            if not selector.nothing:
+                for pod in select(self.pods, self.pods.index(by_label), key[0], selector):
+                    view.update(pod["metadata"]["name"], pod)
+                self._selectors.add(key, key[0], selector)
+            self.views[key] = view
+        return self.views[key]
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if not self._selectors:
+            return
+        namespace, name = key_of(new or old or EMPTY)
+        fates: dict[Key, Pod | None] = {}
+        if old is not None and (new is None or labels_of(old) != labels_of(new)):
+            fates |= dict.fromkeys(self._selectors.matching(namespace, labels_of(old)))
+        if new is not None:
+            fates |= dict.fromkeys(self._selectors.matching(namespace, labels_of(new)), new)
+        for key, pod in fates.items():
+            if self.views[key].update(name, pod):
+                self.wake(key)

@@ -1,0 +1,233 @@
+"""What the controllers that own pods have in common: counting them, making them and deleting them."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from hushkube.api.kinds import LIMIT_RANGES, PODS, RESOURCE_QUOTAS, SERVICE_ACCOUNTS
+from hushkube.api.objects import (
+    EMPTY,
+    Key,
+    Object,
+    T,
+    annotations_of,
+    dig,
+    find_condition,
+    is_deleting,
+    key_of,
+    labels_of,
+    parse_time,
+    with_metadata,
+)
+from hushkube.api.status import AlreadyExists, ApiError
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, Report, set_status
+from hushkube.controllers.framework.controller import MAX_BATCH
+from hushkube.controllers.framework.controller_ref import (
+    Dependents,
+    Owner,
+    controlled_by,
+    controller_key,
+    is_controlled_by,
+    reference_to,
+)
+from hushkube.controllers.framework.creation_backoff import Pace, welcome_of
+from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.statuses import tidy
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
+C = TypeVar("C", bound=Census[Any])
+
+BURST = 512
+"""One pass makes or deletes at most this many pods, and then looks at its owner again."""
+
+
+def pod_from(
+    owner: Object,
+    template: Object,
+    *,
+    labels: Mapping[str, str] = EMPTY,
+    annotations: Mapping[str, str] = EMPTY,
+    spec: Object | None = None,
+) -> Object:
+    """A pod without a name yet. It shares the template's parts where it can."""
+    given = template.get("metadata", EMPTY)
+    metadata = tidy(
+        generateName=f"{owner['metadata']['name']}-",
+        namespace=owner["metadata"]["namespace"],
+        labels={**given.get("labels", EMPTY), **labels} if labels else given.get("labels"),
+        annotations={**given.get("annotations", EMPTY), **annotations} if annotations else given.get("annotations"),
+        finalizers=given.get("finalizers"),
+        ownerReferences=[reference_to(owner)],
+    )
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec or template["spec"]}
+
+
+def least_useful(pods: Sequence[Pod], count: int) -> list[Pod]:
+    """The pods to give up first."""
+    crowds = Counter(pod["spec"].get("nodeName") for pod in pods)
+
+    def worth(pod: Pod) -> tuple[float, ...]:
+        ready = find_condition(pod, "Ready") or EMPTY
+        is_ready = ready.get("status") == "True"
+        cost = annotations_of(pod).get("controller.kubernetes.io/pod-deletion-cost", "0")
+        since = ready.get("lastTransitionTime") if is_ready else None
+        return (
+            "nodeName" in pod["spec"],
+            {"Unknown": 1, "Running": 2}.get(dig(pod, "status", "phase"), 0),
+            is_ready,
+            int(cost) if cost.removeprefix("-").isdecimal() else 0,
+            -crowds[pod["spec"].get("nodeName")],
+            -parse_time(since) if since else 0,
+            -max((each.get("restartCount", 0) for each in dig(pod, "status", "containerStatuses") or ()), default=0),
+            -parse_time(pod["metadata"]["creationTimestamp"]),
+        )
+
+    return list(pods) if count >= len(pods) else heapq.nsmallest(count, pods, key=worth)
+
+
+class Workload(Owner[T]):
+    async def start(self) -> None:
+        self._censuses: dict[Key, Census[Any]] = {}
+        self._paces: dict[Key, Pace] = {}
+        self._unsure: dict[Key, dict[str, str]] = {}  # names, with their prefixes, whose creation may have happened
+        self._refused: dict[str, set[Key]] = {}  # by namespace, the owners whose last pod was not admitted
+        await super().start()
+        self.pods = await self.view(PODS)
+        self.dependents = Dependents(self, PODS, self.pods)
+        self.follow(self.pods, self._pod_changed)
+        for kind in (RESOURCE_QUOTAS, LIMIT_RANGES, SERVICE_ACCOUNTS):
+            self.follow(await self.view(kind), self._admission_changed)
+
+    def concerns(self, old: T | None, new: T) -> bool:
+        if old is not None and old["metadata"].get("generation") != new["metadata"].get("generation"):
+            self._paces.pop(key_of(new), None)
+        return True
+
+    def forget(self, obj: T) -> None:
+        key = key_of(obj)
+        for table in (self._censuses, self._paces, self._unsure):
+            table.pop(key, None)
+        self._refused.get(key[0], set()).discard(key)
+
+    def distrust(self, key: Key) -> None:
+        self._censuses.pop(key, None)
+        self.dependents.distrust(key)
+
+    def census(self, owner: T, basis: object, blank: Callable[[], C]) -> C:
+        """The owner's pods. They are counted afresh, into `blank()`, only when the basis changes."""
+        key, now = key_of(owner), self.env.clock.now()
+        census, basis = self._censuses.get(key), (owner["metadata"]["uid"], basis)
+        if census is None or census.basis != basis:
+            census = blank()
+            census.basis = basis
+            for pod in controlled_by(self.pods, owner):
+                census.update(pod["metadata"]["name"], pod, now)
+            if self.latest(owner) is not None:
+                self._censuses[key] = census
+        census.mature(now)
+        if census.next_maturity is not None:
+            self.queue.add_after(key, census.next_maturity - now)
+        return cast(C, census)
+
+    def unsettle(self, key: Key, slot: Hashable) -> None:
+        """Have the owner look at one ordinal or node again."""
+        if census := self._censuses.get(key):
+            census.unsettled.add(slot)
+        self.wake(key)
+
+    def latest(self, owner: T) -> T | None:
+        found = self.objects.get(*key_of(owner))
+        return found if found is not None and found["metadata"]["uid"] == owner["metadata"]["uid"] else None
+
+    async def write_status(self, owner: T, status: Object) -> None:
+        """The status names the generation that it is about, so it may go onto a newer version of the owner."""
+        if (latest := self.latest(owner)) is not None:
+            await self.perform(key_of(owner), set_status(self.kind, latest, status))
+
+    def creation(self, owner: T, pod: Object) -> list[Action]:
+        done = Report(owner, "Normal", "SuccessfulCreate", f"Created pod: {pod['metadata']['name']}")
+        return [Attempt(Create(PODS, pod), done, Report(owner, "Warning", "FailedCreate", "Error creating: "))]
+
+    def deletion(self, owner: T, pod: Pod) -> list[Action]:
+        done = Report(owner, "Normal", "SuccessfulDelete", f"Deleted pod: {pod['metadata']['name']}")
+        return [Attempt(Delete(PODS, pod), done, Report(owner, "Warning", "FailedDelete", "Error deleting: "))]
+
+    async def delete_pods(self, owner: T, pods: Iterable[Pod]) -> None:
+        await self.perform_together(key_of(owner), [self.deletion(owner, pod) for pod in pods])
+
+    async def create_pods(self, owner: T, pods: Sequence[Object]) -> None:
+        """Start slowly, so that a refusal or a rejection costs few requests. The pods' arrival wakes the owner."""
+        key, made, size = key_of(owner), 0, 1
+        while made < len(pods) and (latest := self.latest(owner)) is not None and not is_deleting(latest):
+            if pace := self._paces.get(key):
+                size = pace.take(len(pods) - made)
+                if not size:
+                    return await self.perform(key, [Recheck(pace.not_before)])
+            await self._create_batch(owner, pods[made : made + size])
+            made, size = made + size, min(2 * size, MAX_BATCH)
+        return None
+
+    async def _create_batch(self, owner: T, pods: Sequence[Object]) -> None:
+        key = key_of(owner)
+        unsure = {
+            name: prefix for name, prefix in self._unsure.pop(key, EMPTY).items() if not self.pods.get(key[0], name)
+        }
+        named = [self._named(pod, unsure) for pod in pods]
+        try:
+            await self.perform_together(key, [self.creation(owner, pod) for pod in named])
+        except ApiError as error:
+            if error.code < 500 and not isinstance(error, AlreadyExists):
+                self._refused.setdefault(key[0], set()).add(key)
+            missing = (pod["metadata"] for pod in named if not self.pods.get(*key_of(pod)))
+            unsure |= {metadata["name"]: metadata["generateName"] for metadata in missing}
+            raise
+        finally:
+            if unsure and self.latest(owner) is not None:
+                self._unsure[key] = unsure
+
+    def _named(self, pod: Object, unsure: dict[str, str]) -> Object:
+        """Trying a name again cannot make a second pod, should the first try have arrived after all."""
+        if "name" in pod["metadata"]:
+            return pod
+        prefix = pod["metadata"]["generateName"]
+        name = next((name for name in unsure if unsure[name] == prefix), None) or self.env.generate_name(prefix)
+        unsure.pop(name, None)
+        return with_metadata(pod, name=name)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        before = controller_key(old, self.kind) if old else None
+        after = controller_key(new, self.kind) if new else None
+        if old and before and before != after:
+            self._count(before, old["metadata"]["name"], None)
+        if new and after:
+            owner = self.objects.get(*after)
+            self._count(after, new["metadata"]["name"], new if owner and is_controlled_by(new, owner) else None)
+            if old and owner and (welcome := welcome_of(old, new, self.env.clock.now())) is not None:
+                self.arrived(after, new, welcome=welcome)
+            elif not old and owner and self._is_mislabelled(owner, new):
+                self.arrived(after, new, welcome=False)
+
+    def _is_mislabelled(self, owner: T, pod: Pod) -> bool:
+        """As by a webhook. The owner has to release such a pod, and so it would the next."""
+        given, labels = dig(owner, "spec", "template", "metadata", "labels") or EMPTY, labels_of(pod)
+        return not given.items() <= labels.items() and not self.selector_of(owner).matches(labels)
+
+    def arrived(self, key: Key, pod: Pod, *, welcome: bool) -> None:
+        if welcome:
+            self._paces.pop(key, None)
+        else:
+            self._paces.setdefault(key, Pace(self.env)).rejected()
+
+    def _count(self, key: Key, name: str, pod: Pod | None) -> None:
+        census = self._censuses.get(key)
+        if census is not None and census.update(name, pod, self.env.clock.now()):
+            self.wake(key)
+
+    def _admission_changed(self, old: Object | None, new: Object | None) -> None:
+        for key in self._refused.pop(key_of(new or old or EMPTY)[0], ()):
+            self.wake(key)

@@ -1,0 +1,197 @@
+"""The garbage collector: deletes objects whose owners are gone, and carries out foreground and orphan deletion."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from hushkube.api.kinds import NAMESPACES, Kind
+from hushkube.api.objects import EMPTY, Object, is_deleting, key_of
+from hushkube.controllers.framework.actions import Action, Delete, Report, drop_finalizer, is_held_by, set_metadata
+from hushkube.controllers.framework.controller import Loop
+from hushkube.controllers.framework.dynamic_informers import Catalog, Entry
+from hushkube.controllers.framework.indexes import by_owner
+
+ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
+REMEMBERED_DELETIONS = 4096
+"""An owner that was deleted longer ago costs one more request."""
+
+
+class Item(NamedTuple):
+    resource: str
+    namespace: str
+    name: str
+
+
+class Standing(Enum):
+    """How an owner stands."""
+
+    PRESENT = auto()
+    WAITING = auto()
+    """Deleted in the foreground: it waits for its dependents."""
+    GONE = auto()
+    UNKNOWN = auto()
+    """Its kind is not served, or the reference cannot be resolved. Nothing is deleted on a guess."""
+
+
+def references_of(obj: Object) -> Sequence[Object]:
+    references: Sequence[Object] = obj["metadata"].get("ownerReferences", ())
+    return references
+
+
+def plan(kind: Kind[Any], obj: Object, owners: Sequence[Standing], dependents: Sequence[Object]) -> list[Action]:
+    """What becomes of an object, given how each of its owners stands."""
+    references = references_of(obj)
+    if Standing.UNKNOWN in owners or all(owner is Standing.PRESENT for owner in owners):
+        return []
+    if Standing.PRESENT in owners:
+        kept = [each for each, owner in zip(references, owners, strict=True) if owner is Standing.PRESENT]
+        return [set_metadata(kind, obj, ownerReferences=kept)]
+    if Standing.WAITING in owners and dependents:
+        blocks = any(each.get("blockOwnerDeletion") for each in references)
+        if blocks and any(is_held_by(dependent, FOREGROUND) for dependent in dependents):  # perhaps a cycle
+            unblocked = [{**each, "blockOwnerDeletion": False} for each in references]
+            return [set_metadata(kind, obj, ownerReferences=unblocked)]
+        return [Delete(kind, obj, "Foreground", if_unchanged=True)]
+    finalizers = obj["metadata"].get("finalizers", ())
+    policy = "Orphan" if ORPHAN in finalizers else "Foreground" if FOREGROUND in finalizers else "Background"
+    return [Delete(kind, obj, policy, if_unchanged=True)]
+
+
+def _invalid_namespace(obj: Object, reference: Object) -> Report:
+    """In upstream's words. It is the only trace of why an object with an owner in another namespace has gone."""
+    namespace = key_of(obj)[0]
+    kind = f"{reference['apiVersion']}/{reference['kind']}"
+    owner = f"[{kind}, namespace: {namespace}, name: {reference['name']}, uid: {reference['uid']}]"
+    message = f'ownerRef {owner} does not exist in namespace "{namespace}"'
+    return Report(obj, "Warning", "OwnerRefInvalidNamespace", message)
+
+
+class GarbageCollector(Loop[Item]):
+    component = "generic-garbage-collector"
+
+    async def start(self) -> None:
+        self._owned_resources: set[str] = set()  # those in which an owner reference has been seen
+        self._gone: OrderedDict[str, None] = OrderedDict()
+        self._waiting: dict[str, Item] = {}  # by uid, the owners that wait for their dependents
+        self._unresolved: set[Item] = set()  # dependents of kinds that are not served
+        self._catalog = Catalog(self, self._changed, self._kind_added)
+        self.companions.append(self._catalog.run)
+
+    def subject(self, key: Item) -> Object | None:
+        entry = self._catalog.by_resource.get(key.resource)
+        return entry.informer.get(key.namespace, key.name) if entry else None
+
+    def all_keys(self) -> Iterable[Item]:
+        for resource, entry in self._catalog.by_resource.items():
+            yield from (
+                Item(resource, *key_of(obj)) for obj in entry.informer if references_of(obj) or is_deleting(obj)
+            )
+
+    async def handle(self, key: Item) -> None:
+        await self._catalog.complete()
+        self._unresolved.discard(key)
+        if (obj := self.subject(key)) is None:
+            return
+        kind, uid = self._catalog.by_resource[key.resource].kind, obj["metadata"]["uid"]
+        if is_held_by(obj, ORPHAN):
+            await self._orphan(key, kind, obj)
+        elif is_held_by(obj, FOREGROUND):
+            blocking = (ref for _, each in self._dependents(obj) for ref in references_of(each) if ref["uid"] == uid)
+            if not any(reference.get("blockOwnerDeletion") for reference in blocking):
+                await self.perform(key, [drop_finalizer(kind, obj, FOREGROUND)])
+        elif not is_deleting(obj):
+            owners = [await self._standing(key, obj, reference) for reference in references_of(obj)]
+            dependents = [each for _, each in self._dependents(obj)] if Standing.WAITING in owners else []
+            await self.perform(key, plan(kind, obj, owners, dependents))
+
+    async def _orphan(self, key: Item, kind: Kind[Any], owner: Object) -> None:
+        def freeing(of_kind: Kind[Any], obj: Object) -> list[Action]:
+            others = [each for each in references_of(obj) if each["uid"] != owner["metadata"]["uid"]]
+            return [set_metadata(of_kind, obj, ownerReferences=others or None)]
+
+        while updates := [freeing(*dependent) for dependent in self._dependents(owner)]:
+            await self.perform_together(key, updates)
+        await self.perform(key, [drop_finalizer(kind, owner, ORPHAN)])
+
+    async def _standing(self, key: Item, obj: Object, reference: Object) -> Standing:
+        entry = self._entry_for(reference)
+        if entry is not None and entry.kind.namespaced and not key.namespace:
+            await self.perform(key, [_invalid_namespace(obj, reference)])
+            return Standing.UNKNOWN
+        if reference["uid"] in self._gone:
+            return Standing.GONE
+        if entry is None:
+            self._unresolved.add(key)
+            return Standing.UNKNOWN
+        owner = self._cached_owner(key.namespace, reference)
+        if owner is None:
+            owner = await self.fetch(entry.kind, key.namespace if entry.kind.namespaced else "", reference["name"])
+        if owner is None or owner["metadata"]["uid"] != reference["uid"]:
+            if entry.kind.namespaced and self._is_in_another_namespace(reference):
+                await self.perform(key, [_invalid_namespace(obj, reference)])
+            return Standing.GONE
+        return Standing.WAITING if is_held_by(owner, FOREGROUND) else Standing.PRESENT
+
+    def _is_in_another_namespace(self, reference: Object) -> bool:
+        """Asked only of an owner that its dependent's namespace lacks."""
+        namespaces = self._catalog.by_resource.get(NAMESPACES.resource)
+        if namespaces is None:
+            return False
+        return any(self._cached_owner(each["metadata"]["name"], reference) for each in namespaces.informer)
+
+    def _entry_for(self, reference: Object) -> Entry | None:
+        return self._catalog.by_name.get((reference["apiVersion"].rpartition("/")[0], reference["kind"]))
+
+    def _cached_owner(self, namespace: str, reference: Object) -> Object | None:
+        entry = self._entry_for(reference)
+        owner = entry.informer.get(namespace if entry.kind.namespaced else "", reference["name"]) if entry else None
+        return owner if owner is not None and owner["metadata"]["uid"] == reference["uid"] else None
+
+    def _dependents(self, owner: Object) -> Iterator[tuple[Kind[Any], Object]]:
+        for resource in self._owned_resources:
+            if entry := self._catalog.by_resource.get(resource):
+                yield from ((entry.kind, obj) for obj in entry.informer.index(by_owner)[owner["metadata"]["uid"]])
+
+    def _wake_dependents(self, owner: Object) -> bool:
+        items = [Item(kind.resource, *key_of(obj)) for kind, obj in self._dependents(owner)]
+        for item in items:
+            self.wake(item)
+        return bool(items)
+
+    def _changed(self, kind: Kind[Any], old: Object | None, new: Object | None) -> None:
+        before, after = (each["metadata"].get("ownerReferences", ()) if each else () for each in (old, new))
+        if before != after:
+            for reference in before:
+                if waiting := self._waiting.get(reference["uid"]):
+                    self.wake(waiting)
+            if new is not None and after:
+                self._gained_owners(kind, new)
+        if new is None:
+            self._deleted(old or EMPTY)
+        elif is_deleting(new) and (is_held_by(new, ORPHAN) or is_held_by(new, FOREGROUND)):
+            item, uid = Item(kind.resource, *key_of(new)), new["metadata"]["uid"]
+            if is_held_by(new, FOREGROUND) and uid not in self._waiting:
+                self._waiting[uid] = item
+                self._wake_dependents(new)
+            self.wake(item)
+
+    def _gained_owners(self, kind: Kind[Any], obj: Object) -> None:
+        self._owned_resources.add(kind.resource)
+        owners = (self._cached_owner(key_of(obj)[0], reference) for reference in references_of(obj))
+        if any(owner is None or is_deleting(owner) for owner in owners):
+            self.wake(Item(kind.resource, *key_of(obj)))
+
+    def _deleted(self, obj: Object) -> None:
+        uid = obj["metadata"]["uid"]
+        self._waiting.pop(uid, None)
+        if self._wake_dependents(obj):
+            self._gone[uid] = None
+            if len(self._gone) > REMEMBERED_DELETIONS:
+                self._gone.popitem(last=False)
+
+    def _kind_added(self, kind: Kind[Any]) -> None:
+        for item in self._unresolved:
+            self.wake(item)

@@ -1,0 +1,78 @@
+"""ReplicaSets and ReplicationControllers: keep a number of like pods."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from hushkube.api.kinds import REPLICA_SETS, REPLICATION_CONTROLLERS, Kind
+from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting, labels_of
+from hushkube.api.status import AlreadyExists, ApiError, Conflict
+from hushkube.api.values.selectors import Selector, from_labels
+from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.statuses import condition, conditions_of, tidy, without_condition
+from hushkube.controllers.framework.workload import BURST, Workload, least_useful, pod_from
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
+
+class Plan(NamedTuple):
+    create: int
+    delete: list[Pod]
+
+
+def blank_census(owner: Object) -> Census[None]:
+    """Marks the pods that have all of the template's labels."""
+    wanted = (dig(owner, "spec", "template", "metadata", "labels") or EMPTY).items()
+    min_ready = owner["spec"].get("minReadySeconds", 0)
+    return Census(lambda pod: wanted <= labels_of(pod).items(), min_ready=min_ready)
+
+
+def plan(owner: Object, census: Census[None]) -> Plan:
+    missing = 0 if is_deleting(owner) else owner["spec"]["replicas"] - census.count(lambda pod: pod.active)
+    if missing >= 0:
+        return Plan(min(missing, BURST), [])
+    return Plan(0, least_useful(list(census.pods(lambda pod: pod.active)), min(-missing, BURST)))
+
+
+def status_of(owner: Object, census: Census[None], failure: Object | None) -> Object:
+    conditions = without_condition(conditions_of(owner), "ReplicaFailure")
+    if failure is not None:  # the first message stays: each names another pod, and a change would wake us again
+        conditions.append(find_condition(owner, "ReplicaFailure") or failure)
+    return {"replicas": census.count(lambda pod: pod.active)} | tidy(
+        fullyLabeledReplicas=census.count(lambda pod: pod.active and pod.mark),
+        readyReplicas=census.count(lambda pod: pod.active and pod.ready),
+        availableReplicas=census.count(lambda pod: pod.active and pod.available),
+        observedGeneration=owner["metadata"].get("generation"),
+        conditions=conditions,
+    )
+
+
+class ReplicaSets(Workload[Object]):
+    component = "replicaset-controller"
+    kind: Kind[Object] = REPLICA_SETS
+
+    async def sync(self, obj: Object) -> None:
+        await self.dependents.claim(obj)
+        basis = dig(obj, "spec", "template", "metadata", "labels"), obj["spec"].get("minReadySeconds")
+        census = self.census(obj, basis, lambda: blank_census(obj))
+        create, delete = plan(obj, census)
+        failure = None
+        try:
+            if create:
+                await self.create_pods(obj, [pod_from(obj, obj["spec"]["template"])] * create)
+            await self.delete_pods(obj, delete)
+        except ApiError as error:
+            if not isinstance(error, Conflict | AlreadyExists) and not error.has_cause("NamespaceTerminating"):
+                reason = "FailedCreate" if create else "FailedDelete"
+                failure = condition("ReplicaFailure", True, reason, error.message, self.env.clock.now())
+            await self.write_status(obj, status_of(obj, census, failure))
+            raise
+        await self.write_status(obj, status_of(obj, census, None))
+
+
+class ReplicationControllers(ReplicaSets):
+    component, kind = "replication-controller", REPLICATION_CONTROLLERS
+
+    def selector_of(self, owner: Object) -> Selector:
+        return from_labels(owner["spec"]["selector"])

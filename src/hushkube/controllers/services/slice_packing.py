@@ -1,0 +1,154 @@
+"""Dealing a Service's pods into slices, so that a pod's change rewrites only the slice that it is in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from hushkube.api.kinds import ENDPOINT_SLICES
+from hushkube.api.objects import EMPTY, Object, dig, is_deleting, key_of, with_metadata
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Report, Update
+from hushkube.controllers.framework.controller_ref import reference_to
+from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.services import backends
+from hushkube.controllers.services.backends import Backend, Port
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import EndpointSlice, Pod, Service
+
+MAX_ENDPOINTS = 100
+"""In one slice."""
+
+SERVICE_NAME, MANAGED_BY = "kubernetes.io/service-name", "endpointslice.kubernetes.io/managed-by"
+MANAGER = "endpointslice-controller.k8s.io"
+
+
+@dataclass(slots=True)
+class Page:
+    """What one slice should hold."""
+
+    family: str
+    ports: tuple[Port, ...] = ()
+    endpoints: dict[str, Object] = field(default_factory=dict)
+
+
+class Pages:
+    """The slices that a Service should have. Each address family keeps at least one, even if it is empty."""
+
+    def __init__(
+        self,
+        service: Service,
+        present: Iterable[EndpointSlice],
+        new_name: Callable[[str], str],
+        zone_of: Callable[[str], str | None],
+    ) -> None:
+        self._service, self._new_name, self._zone_of = service, new_name, zone_of
+        self._families = [] if backends.selector_of(service).nothing else backends.families_of(service)
+        self._pages: dict[str, Page] = {}
+        self._homes: dict[tuple[str, str], str] = {}  # by family and pod, the name of its slice
+        self._former_homes: dict[tuple[str, str], str] = {}  # the same, as found at the start
+        self.unsettled: set[str] = set()
+        """The slices that may differ from their pages."""
+        for each in present:
+            name, family = each["metadata"]["name"], each["addressType"]
+            self.unsettled.add(name)
+            if family in self._families:
+                self._pages[name] = Page(family, tuple(map(Port.of, each.get("ports") or ())))
+                pods = (dig(endpoint, "targetRef", "name") for endpoint in each.get("endpoints") or ())
+                self._former_homes |= {(family, pod): name for pod in pods}
+        for family in self._families:
+            if not any(page.family == family for page in self._pages.values()):
+                self._add_page(family)
+
+    def update(self, name: str, pod: Pod | None) -> bool:
+        return sum(self._update(family, name, pod) for family in self._families) > 0
+
+    def plan(self, find: Callable[[str], EndpointSlice | None]) -> Iterator[Action]:
+        self._former_homes.clear()
+        for name in sorted(self.unsettled):
+            page, present = self._pages.get(name), find(name)
+            if page and not page.endpoints and sum(each.family == page.family for each in self._pages.values()) > 1:
+                del self._pages[name]
+                page = None
+            wanted = self._render(name, page, present) if page else None
+            if wanted == present or (present and is_deleting(present)):
+                self.unsettled.remove(name)
+            elif wanted is None:
+                yield Delete(ENDPOINT_SLICES, present or EMPTY)
+            else:
+                write = Update(ENDPOINT_SLICES, wanted) if present else Create(ENDPOINT_SLICES, wanted)
+                yield Attempt(write, None, Report(self._service, "Warning", "FailedToUpdateEndpointSlices", ""))
+
+    def _update(self, family: str, name: str, pod: Pod | None) -> bool:
+        backend, home = backends.backend_of(self._service, pod, family), self._homes.get((family, name))
+        if home is not None and (backend is None or backend.ports != self._pages[home].ports):
+            del self._homes[family, name], self._pages[home].endpoints[name]
+            self.unsettled.add(home)
+        if backend is None:
+            return home is not None
+        if (family, name) not in self._homes:
+            home = self._homes[family, name] = self._page_for(family, name, backend.ports)
+        assert home is not None
+        endpoints, endpoint = self._pages[home].endpoints, self._endpoint(name, backend)
+        if endpoints.get(name) == endpoint:
+            return False
+        endpoints[name] = endpoint
+        self.unsettled.add(home)
+        return True
+
+    def _page_for(self, family: str, pod: str, ports: tuple[Port, ...]) -> str:
+        def has_room(name: str) -> bool:
+            page = self._pages[name]
+            return page.family == family and page.ports == ports and len(page.endpoints) < MAX_ENDPOINTS
+
+        former = self._former_homes.get((family, pod))
+        name = former if former and has_room(former) else next(filter(has_room, reversed(self._pages)), None)
+        empty = (name for name, page in self._pages.items() if page.family == family and not page.endpoints)
+        name = name or next(empty, None) or self._add_page(family)
+        self._pages[name].ports = ports
+        return name
+
+    def _add_page(self, family: str) -> str:
+        name = self._new_name(f"{self._service['metadata']['name']}-")
+        self._pages[name] = Page(family)
+        self.unsettled.add(name)
+        return name
+
+    def _endpoint(self, name: str, backend: Backend) -> Object:
+        spec, zone = self._service["spec"], self._zone_of(backend.node or "")
+        ready = spec.get("publishNotReadyAddresses", False) or (backend.serving and not backend.terminating)
+        near, hints = spec.get("trafficDistribution"), {}
+        if near and ready and zone:
+            hints["forZones"] = [{"name": zone}]
+        if near == "PreferSameNode" and ready and backend.node:
+            hints["forNodes"] = [{"name": backend.node}]
+        return {
+            "addresses": [backend.address],
+            "conditions": {"ready": ready, "serving": backend.serving, "terminating": backend.terminating},
+            "targetRef": backends.target_of(self._service, name, backend),
+        } | tidy(hostname=backend.hostname, nodeName=backend.node, zone=zone, hints=hints)
+
+    def _render(self, name: str, page: Page, present: Object | None) -> Object:
+        labels = backends.labels_for(self._service) | {SERVICE_NAME: key_of(self._service)[1], MANAGED_BY: MANAGER}
+        endpoints = [page.endpoints[pod] for pod in sorted(page.endpoints)]
+        return slice_object(
+            present, name, self._service, labels, page.family, page.ports if endpoints else (), endpoints
+        )
+
+
+def slice_object(
+    present: Object | None,
+    name: str,
+    owner: Object,
+    labels: Mapping[str, str],
+    family: str,
+    ports: Iterable[Port],
+    endpoints: list[Object],
+) -> Object:
+    namespace, owner_name = key_of(owner)
+    metadata = {"name": name, "generateName": f"{owner_name}-", "namespace": namespace}
+    base = present or {"apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "metadata": metadata}
+    listed = [{"name": port.name, **port.as_object()} for port in ports]
+    content = {"addressType": family, "ports": listed or None, "endpoints": endpoints or None}
+    return {**with_metadata(base, labels=labels, ownerReferences=[reference_to(owner)]), **content}

@@ -1,0 +1,221 @@
+"""One node: what the server has told it, and the pods that follow from that. A transport feeds it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, cast
+
+from hushkube.api.objects import MIRROR, Object, annotations_of, is_deleting, key_of
+from hushkube.api.semantics.references import sources_of
+from hushkube.client.events import Severity
+from hushkube.node.agent.pod_workers import Roster
+from hushkube.node.agent.sources import Sources, as_source
+from hushkube.node.context import Shared
+from hushkube.node.pods.states import Finished, Suspended
+from hushkube.node.pods.worker import PodWorker
+from hushkube.node.sandbox.protocol import Runtime
+from hushkube.node.status.conditions import not_ready
+from hushkube.node.status.machine import Machine
+from hushkube.node.status.reporter import Reporter, Tracked, Wanted
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+    from hushkube.node.state.orphans import OrphanMarks
+
+CONFIG_HASH = "kubernetes.io/config.hash"
+
+GONE_GRACE = 1.0
+"""Between SIGTERM and SIGKILL, for a pod that is gone from the server."""
+SHUTDOWN_GRACE = 15.0
+"""The most that a pod gets when the agent stops."""
+RETURN_SECONDS = 4.0
+"""A stopping agent waits no longer for a runtime that is down."""
+FAREWELL_SECONDS = 2.0
+"""How long a stopping agent waits for its last report to be answered."""
+
+
+def is_static(pod: Object) -> bool:
+    """A static pod's UID is its hash, which no pod that came from a server can have."""
+    return bool(annotations_of(pod).get(CONFIG_HASH) == pod["metadata"]["uid"])
+
+
+class NodeAgent:
+    def __init__(self, machine: Machine, runtime: Runtime, shared: Shared, reporter: Reporter) -> None:
+        self.machine, self.runtime, self.shared, self.reporter = machine, runtime, shared, reporter
+        self.name = machine.name
+        self.sources = Sources()
+        self.roster = Roster(self)
+        self.synced = False
+        """The copies are the server's newest, and reports may go."""
+        self.informed = False
+        """It has been synced at some time."""
+        self.tracked: dict[str, Tracked] = {}
+        """The Node and its pods, by UID."""
+        self.own: Tracked | None = None
+        self.mirrors_changed: Callable[[], object] | None = None
+        self.orphan_marks: OrphanMarks | None = None
+        """None for a node that keeps no files."""
+        self._closing = False
+        self._trouble, self._troubled_at = "", 0.0
+
+    def recover(self) -> None:
+        """Take over the pods of an earlier agent. None is killed for being absent until the server has been heard."""
+        for pod in self.runtime.saved():
+            self.roster.enrol(pod)
+
+    async def shut_down(self) -> None:
+        self._closing = True
+        for worker in self.roster.everyone():
+            worker.suspend(SHUTDOWN_GRACE)
+        await self._until(SHUTDOWN_GRACE * 2, lambda: self._all_stopped() or self._runtime_is_lost())
+        await self._until(FAREWELL_SECONDS, lambda: self.reporter.idle or not self.synced)
+
+    def close(self) -> None:
+        self._closing = True
+        for worker in self.roster.everyone():
+            worker.close()
+        for tracked in self.tracked.values():
+            self.reporter.forget(tracked)
+
+    # What a transport tells and asks
+
+    def have(self) -> dict[str, str]:
+        copies = (*(tracked.copy for tracked in self.tracked.values()), *self.sources.all())
+        return {copy["metadata"]["uid"]: copy["metadata"]["resourceVersion"] for copy in copies}
+
+    def changed(self, obj: Object) -> None:
+        if obj["kind"] not in ("Pod", "Node"):
+            self.sources.put(self.shared.compact(obj, None))
+            self._refresh_users(obj)
+            return
+        uid = obj["metadata"]["uid"]
+        if (tracked := self.tracked.get(uid)) is None:
+            tracked = self.tracked[uid] = Tracked(self, self.shared.compact(obj, None))
+        else:
+            tracked.copy = self.shared.compact(obj, tracked.copy)
+        if obj["kind"] == "Node":
+            self.own, tracked.truth = tracked, self
+        else:
+            self._pod_changed(tracked)
+        self.reporter.recheck(tracked)
+
+    def removed(self, uid: str, *, seen: bool = True) -> None:
+        """`seen` is false for an object that is only absent from a list."""
+        if (source := self.sources.pop(uid)) is not None:
+            self._refresh_users(source)
+        if (tracked := self.tracked.pop(uid, None)) is None:
+            return
+        self.reporter.forget(tracked)
+        if tracked is self.own:
+            self.own = None
+        elif MIRROR in annotations_of(tracked.copy):
+            self._tell_of_mirrors()
+        else:
+            if self.orphan_marks is not None and not (seen or is_deleting(tracked.copy)):
+                self.orphan_marks.mark(uid)
+            self.roster.dismiss(uid, GONE_GRACE)
+
+    def caught_up(self) -> None:
+        first, self.informed, self.synced = not self.informed, True, True
+        for uid, worker in list(self.roster.workers.items()) if first else ():
+            is_wanted = uid in self.tracked or is_static(worker.pod)
+            if self.orphan_marks is not None and (is_wanted or is_deleting(worker.pod)):
+                self.orphan_marks.unmark(uid)
+            if is_wanted:
+                worker.refresh()
+            else:
+                self.roster.dismiss(uid, GONE_GRACE)
+        self.roster.admit_queued()
+        for tracked in self.tracked.values():
+            self.reporter.start_over(tracked)
+        self._tell_of_mirrors()
+
+    def worker_of(self, uid: str) -> PodWorker | None:
+        """The worker behind a pod of the server, be it a mirror."""
+        truth = self.tracked[uid].truth if uid in self.tracked else None
+        return truth if isinstance(truth, PodWorker) else None
+
+    # What the reporter, the roster and the workers tell and ask
+
+    def wanted(self) -> Wanted:
+        status = self.machine.status()
+        return Wanted(
+            {**status, "conditions": not_ready(status["conditions"], self._trouble)} if self._trouble else status
+        )
+
+    def set_trouble(self, trouble: str) -> None:
+        """Why the runtime cannot run pods, or nothing once it can again."""
+        if not self._trouble:
+            self._troubled_at = self.shared.clock.real.monotonic()
+        self._trouble = trouble
+        if self.own is not None:
+            self.reporter.truth_changed(self.own)
+
+    def description(self) -> Object:
+        """The Node, for admission. What the agent knows of itself counts before the server has heard of it."""
+        node = self.machine.template(0) if self.own is None else self.own.copy
+        allocatable = {**node.get("status", {}).get("capacity", {}), **self.machine.capacity}
+        return {**node, "status": {"allocatable": allocatable}}
+
+    def may_start(self, pod: Object) -> bool:
+        """A pod of the server may have been evicted while the agent was down, and its sources are not yet known."""
+        return not self._closing and (self.informed or is_static(pod))
+
+    def enrolled(self, worker: PodWorker) -> None:
+        uid = worker.pod["metadata"]["uid"]
+        candidates = self.tracked.values() if is_static(worker.pod) else filter(None, [self.tracked.get(uid)])
+        for tracked in candidates:
+            if _worker_uid(tracked.copy) == uid:
+                tracked.truth, worker.tracked = worker, tracked
+        if is_static(worker.pod):
+            self._tell_of_mirrors()
+
+    def record(
+        self, obj: Object, about: Tracked | None, severity: Severity, reason: str, message: str, field_path: str = ""
+    ) -> None:
+        if (about is not None and about.gone) or (severity == "Normal" and not self.shared.normal_events):
+            return
+        event = self.shared.events.note(obj, severity, reason, message, field_path=field_path, host=self.name)
+        if event is not None:
+            self.reporter.add_event(self, event, about)
+
+    def _pod_changed(self, tracked: Tracked) -> None:
+        pod = cast("Pod", tracked.copy)
+        if (worker := self.roster.workers.get(_worker_uid(pod))) is not None:
+            tracked.truth, worker.tracked = worker, tracked
+        if MIRROR in annotations_of(pod):
+            self._tell_of_mirrors()
+        elif worker is not None:
+            self.roster.update(worker, pod)
+        else:
+            self.roster.queued[pod["metadata"]["uid"]] = pod
+            if self.synced:
+                self.roster.admit_queued()
+
+    def _refresh_users(self, obj: Object) -> None:
+        namespace, source = key_of(obj)[0], as_source(obj)
+        for worker in self.roster.workers.values():
+            if key_of(worker.pod)[0] == namespace and source in sources_of(worker.pod):
+                worker.refresh()
+
+    def _tell_of_mirrors(self) -> None:
+        if self.mirrors_changed is not None:
+            self.mirrors_changed()
+
+    def _all_stopped(self) -> bool:
+        return all(isinstance(worker.stage, Finished | Suspended) for worker in self.roster.everyone())
+
+    def _runtime_is_lost(self) -> bool:
+        return bool(self._trouble) and self.shared.clock.real.monotonic() > self._troubled_at + RETURN_SECONDS
+
+    async def _until(self, seconds: float, condition: Callable[[], bool]) -> None:
+        clock = self.shared.clock.real
+        with suppress(TimeoutError):
+            async with clock.timeout(seconds):
+                while not condition():
+                    await clock.sleep(0.01)
+
+
+def _worker_uid(pod: Object) -> str:
+    return annotations_of(pod).get(MIRROR) or str(pod["metadata"]["uid"])

@@ -1,0 +1,70 @@
+"""What all the nodes of one process have in common, so that each further node costs little."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from hushkube.api.objects import Object, T, controller_of, share
+from hushkube.base.tasks import spawn, task_group
+from hushkube.client.events import EventSeries
+from hushkube.node.settings import Uplink
+
+REMEMBERED_OWNERS = 1024
+
+
+class Shared:
+    def __init__(self, uplink: Uplink, tasks: asyncio.TaskGroup, closing: ExitStack, *, normal_events: bool) -> None:
+        self.uplink, self.env, self.clock = uplink, uplink.env, uplink.env.clock
+        self.spawn = partial(spawn, tasks)
+        """Start a task that ends by itself, or that its starter cancels when it closes."""
+        self.on_close: Callable[[Callable[[], object]], object] = closing.callback
+        self.events = EventSeries("kubelet", uplink.env)
+        self.normal_events = normal_events
+        self.outage_told = False
+        """So that a fleet with many links says it once."""
+        self.api_variables = _api_variables(uplink.server)
+        self.pod_start_seconds = uplink.env.metrics.histogram(
+            "kubelet_pod_start_duration_seconds", "From a node first seeing a pod to all its containers running."
+        )
+        self._likes: OrderedDict[tuple[str, str], Object] = OrderedDict()
+
+    def serve(self, service: Coroutine[Any, Any, None]) -> None:
+        """Start a task that runs until the nodes close."""
+        self.on_close(self.spawn(service).cancel)
+
+    def compact(self, obj: T, old: Object | None) -> T:
+        """An equal object that shares what it can with its last copy and with its latest sibling."""
+        owner = controller_of(obj)
+        family = obj["kind"], owner["uid"] if owner else ""
+        like = self._likes.pop(family, None)
+        if old is not None:
+            like = {**old, "status": (like or old).get("status")}
+        compacted: T = share(obj, like)
+        self._likes[family] = compacted
+        if len(self._likes) > REMEMBERED_OWNERS:
+            self._likes.popitem(last=False)
+        return compacted
+
+
+@asynccontextmanager
+async def sharing(uplink: Uplink, *, normal_events: bool = True) -> AsyncIterator[Shared]:
+    async with task_group() as tasks:
+        with ExitStack() as closing:
+            yield Shared(uplink, tasks, closing, normal_events=normal_events)
+
+
+def _api_variables(server: str) -> dict[str, str]:
+    """How a client library finds the API from a pod that cannot reach the `kubernetes` Service."""
+    url = urlsplit(server)
+    port = str(url.port or 443)
+    return {
+        "KUBERNETES_SERVICE_HOST": url.hostname or "",
+        "KUBERNETES_SERVICE_PORT": port,
+        "KUBERNETES_SERVICE_PORT_HTTPS": port,
+    }

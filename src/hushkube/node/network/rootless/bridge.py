@@ -1,0 +1,140 @@
+"""The node's own network namespace, with the bridge that its pods are wired to."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import fcntl
+import os
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, closing
+
+from hushkube.node.keeper import requests
+from hushkube.node.linux.keeper_client import KeeperClient, Message, NotSpawned, receive
+from hushkube.node.network.addresses import BRIDGE, POD_RANGE, PREFIX, Subnet
+from hushkube.node.network.netlink import EVERYWHERE, Netlink
+
+POD_INTERFACE = "eth0"
+SOCKETS_AT_ONCE = 64
+
+_GET_OWNER = 0xB701  # NS_GET_USERNS
+
+
+class Refused(OSError):
+    """The kernel said no, which is not the same as the keeper being away."""
+
+
+class Bridge:
+    def __init__(self, keeper: KeeperClient, subnet: Subnet, namespace: int) -> None:
+        self._keeper, self._subnet, self.namespace = keeper, subnet, namespace
+        self.owner = fcntl.ioctl(namespace, _GET_OWNER)
+        self._netlink: Netlink
+        self._held = ExitStack()
+        self._spare: dict[int, list[int]] = {socket.SOCK_STREAM: [], socket.SOCK_DGRAM: []}
+        self._restocking = asyncio.Lock()
+        self._claimed: set[str] = set()
+
+    @classmethod
+    async def open(cls, keeper: KeeperClient, subnet: Subnet, found: int | None) -> Bridge:
+        """`found` is the namespace of an earlier agent, and stays the caller's to close."""
+        bridge = cls(keeper, subnet, await _first_namespace(keeper) if found is None else os.dup(found))
+        try:
+            await bridge._set_up()
+        except BaseException:
+            bridge.close()
+            raise
+        return bridge
+
+    def close(self) -> None:
+        self._held.close()
+        for descriptor in (self.owner, self.namespace, *(each for spare in self._spare.values() for each in spare)):
+            os.close(descriptor)
+
+    async def wire(self, address: str) -> int:
+        """A new network namespace for a pod. The kernel takes its wires away when nothing holds it any more."""
+        async with _made(self._keeper, requests.NETWORK, b"", [self.owner]) as answer:
+            owner, namespace, handle = answer.attached
+        os.close(owner)
+        try:
+            with closing(Netlink(socket.socket(fileno=handle))) as inside:
+                self._netlink.add_veth(BRIDGE, namespace, POD_INTERFACE, address)
+                inside.bring_up("lo")
+                inside.bring_up(POD_INTERFACE)
+                inside.add_address(POD_INTERFACE, address, PREFIX)
+                inside.add_route(EVERYWHERE, POD_INTERFACE, self._subnet.gateway)
+        except OSError as error:
+            os.close(namespace)
+            raise Refused(error.strerror) if error.errno == errno.EOPNOTSUPP else error from None
+        return namespace
+
+    def claim(self, address: str) -> None:
+        if address not in self._claimed:
+            self._netlink.add_local_route(address)
+            self._claimed.add(address)
+
+    def has_claimed(self, address: str) -> bool:
+        return address in self._claimed
+
+    async def new_socket(self, kind: int) -> socket.socket:
+        """An IPv4 socket in the node's namespace. Each visit there costs a fork, so it brings many."""
+        spare = self._spare[kind]
+        async with self._restocking:
+            if not spare:
+                async with self._visit(self.namespace, SOCKETS_AT_ONCE, socket.AF_INET, kind) as answer:
+                    spare += answer.attached
+            handle = socket.socket(socket.AF_INET, kind, 0, spare.pop())
+        handle.setblocking(False)
+        return handle
+
+    async def socket_in(self, namespace: int, family: int, kind: int, protocol: int = 0) -> socket.socket:
+        async with self._visit(namespace, 1, family, kind, protocol) as answer:
+            handle = socket.socket(fileno=answer.attached[0])
+        handle.setblocking(False)
+        return handle
+
+    @asynccontextmanager
+    async def visitor(self) -> AsyncIterator[int]:
+        """The ID of a process that is in the node's namespaces for as long as the block lasts."""
+        async with self._visit(self.namespace, 1, socket.AF_INET, socket.SOCK_DGRAM) as answer:
+            os.close(answer.attached[0])
+            yield answer.sender
+
+    async def _set_up(self) -> None:
+        handle = await self.socket_in(self.namespace, socket.AF_NETLINK, socket.SOCK_RAW)
+        self._netlink = netlink = self._held.enter_context(closing(Netlink(handle)))
+        try:
+            netlink.bring_up("lo")
+            netlink.add_bridge(BRIDGE, self._subnet.gateway)
+            for address in (self._subnet.gateway, self._subnet.forwarder):
+                netlink.add_address(BRIDGE, address, PREFIX)
+            netlink.add_dead_end(POD_RANGE)  # or packets for other nodes' pods would leave the machine
+        except OSError as error:
+            raise Refused(error.strerror) from None
+
+    @asynccontextmanager
+    async def _visit(
+        self, namespace: int, count: int, family: int, kind: int, protocol: int = 0
+    ) -> AsyncIterator[Message]:
+        order = b"%d %d %d %d" % (count, family, kind, protocol)
+        async with _made(self._keeper, requests.SOCKETS, order, [self.owner, namespace]) as answer:
+            yield answer
+
+
+async def _first_namespace(keeper: KeeperClient) -> int:
+    async with _made(keeper, requests.NETWORK, b"", []) as answer:
+        owner, namespace, handle = answer.attached
+    os.close(owner)
+    os.close(handle)
+    return namespace
+
+
+@asynccontextmanager
+async def _made(keeper: KeeperClient, verb: bytes, order: bytes, attached: Sequence[int]) -> AsyncIterator[Message]:
+    async with keeper.ask(verb, order, attached) as connection:
+        answer = await receive(connection)
+        if answer.data[:1] == requests.NOT_CONFINED:
+            raise Refused(answer.data[1:].decode(errors="replace"))
+        if not answer.attached:
+            raise NotSpawned(os.strerror(errno.EMFILE) if answer.data else "the node's keeper process went away")
+        yield answer

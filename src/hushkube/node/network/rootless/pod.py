@@ -1,0 +1,97 @@
+"""One pod's place in the node's network: its address, its namespace and its ports on the host."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+
+from hushkube.api.objects import EMPTY, Object, dig, is_finished
+from hushkube.node.agent.node_agent import is_static
+from hushkube.node.keeper.requests import Network
+from hushkube.node.network.dns.resolv_conf import host_resolver, name_switch, pod_resolver
+from hushkube.node.network.host_ports import HostPorts
+from hushkube.node.network.rootless.bridge import Refused
+from hushkube.node.network.rootless.node import EnclosedNetwork
+from hushkube.node.network.sockets import LOOPBACK, connected
+
+
+class PodNetwork:
+    def __init__(self, node: EnclosedNetwork, pod: Object, namespace: int | None, *, on_host: bool) -> None:
+        """`namespace` is that of its running containers. `on_host` says that they run without one."""
+        self._node, self._pod, self._namespace = node, pod, namespace
+        self._on_host = on_host or pod["spec"].get("hostNetwork", False)
+        before = "" if is_finished(pod) else dig(pod, "status", "podIP") or ""
+        self._leased: str = before if node.subnet.reserve(before) else ""
+        self._host_ports = HostPorts(node)
+        if not self._leased:  # a namespace whose address is not known is of no use
+            self.close()
+
+    @property
+    def address(self) -> str:
+        return self._node.address if self._namespace is None else self._leased
+
+    async def prepare(self) -> None:
+        """Raises OSError or Blocked."""
+        node = self._node
+        if self._namespace is None and not self._on_host:
+            await self._wire()
+        if self._namespace is not None and await node.open():
+            self._host_ports.open(self._pod, self._leased)
+            await node.way_out_settled.wait()
+            if not is_static(self._pod):  # for its variables
+                await node.view.asked.wait()
+
+    def namespaces(self) -> Network | None:
+        if self._namespace is None:
+            return None
+        if (bridge := self._node.bridge) is None:
+            raise OSError("the node's network is not set up")
+        return Network(bridge.owner, self._namespace, bridge.namespace)
+
+    def variables(self) -> Mapping[str, str]:
+        """From the host's network no cluster IP can be reached, so none is named."""
+        return EMPTY if self._namespace is None else self._node.view.variables(self._pod)
+
+    def files(self) -> dict[str, str]:
+        """Those of /etc that differ from the host's, by name."""
+        subnet = None if self._namespace is None else self._node.subnet
+        if subnet is None and "dnsConfig" not in self._pod["spec"]:
+            return {}
+        return {"resolv.conf": pod_resolver(self._pod, host_resolver(), subnet).text(), "nsswitch.conf": name_switch()}
+
+    async def dial(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """No host means the pod. On the host's network, that may be listening on loopback alone."""
+        if not host and self._namespace is None:
+            with suppress(ConnectionRefusedError):
+                return await asyncio.open_connection(LOOPBACK, port)
+        return await asyncio.open_connection(sock=await self._node.dial((host or self.address, port)))
+
+    async def connect(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """As `dial`, but port-forward must also reach a server that listens only on the pod's loopback."""
+        try:
+            return await self.dial("", port)
+        except ConnectionRefusedError:
+            if self._namespace is None or self._node.bridge is None:
+                raise
+        handle = await self._node.bridge.socket_in(self._namespace, socket.AF_INET, socket.SOCK_STREAM)
+        return await asyncio.open_connection(sock=await connected(handle, (LOOPBACK, port)))
+
+    def close(self) -> None:
+        self._host_ports.close()
+        if self._namespace is not None:
+            os.close(self._namespace)
+        self._node.subnet.release(self._leased)
+        self._namespace, self._leased = None, ""
+
+    async def _wire(self) -> None:
+        if bridge := await self._node.open():
+            self._leased = self._leased or self._node.subnet.lease()
+            try:
+                self._namespace = await bridge.wire(self._leased)
+                self._node.has_worked = True
+            except Refused as error:
+                self._node.give_up(error)
+        self._on_host = self._namespace is None

@@ -1,0 +1,150 @@
+"""What a node says of itself."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import socket
+import struct
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from hushkube import KUBERNETES_VERSION, __version__
+from hushkube.api.objects import EMPTY, Object, timestamp
+from hushkube.api.values.quantity import canonical
+from hushkube.node.settings import NodeSettings
+from hushkube.node.status.conditions import merge_conditions
+
+KUBELET_VERSION = f"{KUBERNETES_VERSION}+hushkube"
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}
+_SIOCGIFADDR = 0x8915
+_CONDITIONS = [
+    {"type": kind, "status": status, "reason": reason, "message": message}
+    for kind, status, reason, message in (
+        ("MemoryPressure", "False", "KubeletHasSufficientMemory", "this node evicts no pods for lack of memory"),
+        ("DiskPressure", "False", "KubeletHasNoDiskPressure", "this node evicts no pods for lack of disk space"),
+        ("PIDPressure", "False", "KubeletHasSufficientPID", "this node evicts no pods for lack of process IDs"),
+        ("Ready", "True", "KubeletReady", "the node agent is running"),
+    )
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    name: str
+    address: str
+    capacity: Mapping[str, str]
+    info: Mapping[str, str]
+    labels: Mapping[str, str]
+    taints: tuple[Object, ...]
+    port: int = 0
+    """Where the node listens, if it does."""
+
+    def template(self, now: float) -> Object:
+        """The Node to create if there is none."""
+        platform_labels = {"os": self.info["operatingSystem"], "arch": self.info["architecture"]}
+        labels = {
+            **{f"{era}kubernetes.io/{name}": value for era in ("", "beta.") for name, value in platform_labels.items()},
+            "kubernetes.io/hostname": self.name[:63].rstrip(".-"),
+            **self.labels,
+        }
+        return {
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": self.name, "labels": labels},
+            "spec": {"taints": list(self.taints)} if self.taints else {},
+            "status": merge_node_status(EMPTY, self.status(), now),
+        }
+
+    def status(self) -> Object:
+        """The fields of the Node's status that the agent owns."""
+        # A server that dials the node would try its name first, which may not resolve.
+        named = [] if self.port else [{"type": "Hostname", "address": self.name}]
+        return {
+            "capacity": self.capacity,
+            "conditions": _CONDITIONS,
+            "addresses": [{"type": "InternalIP", "address": self.address}, *named],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": self.port}},
+            "nodeInfo": self.info,
+        }
+
+
+def merge_node_status(current: Object, owned: Object, now: float) -> Object:
+    """The server's status with the agent's fields put in. Resources that others have added become allocatable."""
+    capacity = {**current.get("capacity", EMPTY), **owned["capacity"]}
+    times = {"lastHeartbeatTime": timestamp(now), "lastTransitionTime": timestamp(now)}
+    conditions = merge_conditions(current.get("conditions") or [], owned["conditions"], times)
+    return {**current, **owned, "capacity": capacity, "allocatable": capacity, "conditions": conditions}
+
+
+@cache
+def node_info(runtime: str) -> Mapping[str, str]:
+    real = runtime != "hollow"
+    return {
+        "architecture": _ARCHITECTURES.get(platform.machine(), platform.machine().lower()),
+        "bootID": boot_id() if real else "",
+        "containerRuntimeVersion": f"{runtime}://{__version__}",
+        "kernelVersion": platform.release() if real else "",
+        "kubeProxyVersion": "",
+        "kubeletVersion": KUBELET_VERSION,
+        "machineID": "",
+        "operatingSystem": "linux",
+        "osImage": _system_name() if real else "hollow",
+        "systemUUID": "",
+    }
+
+
+@cache
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def this_machine(settings: NodeSettings) -> Machine:
+    capacity = {
+        "cpu": str(len(os.sched_getaffinity(0))),
+        "memory": f"{os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE') >> 10}Ki",
+        "ephemeral-storage": f"{shutil.disk_usage(settings.data_dir).total >> 10}Ki",
+        "pods": "110",
+    }
+    capacity = as_stored(capacity | dict(settings.capacity))
+    address = settings.address or default_address()
+    return Machine(settings.name, address, capacity, node_info(settings.runtime), settings.labels, settings.taints)
+
+
+def as_stored(capacity: Mapping[str, str]) -> dict[str, str]:
+    """Quantities as the server stores them, so that they compare equal to its copy."""
+    return {name: canonical(value) for name, value in capacity.items()}
+
+
+def _system_name() -> str:
+    try:
+        return platform.freedesktop_os_release()["PRETTY_NAME"]
+    except OSError:
+        return "Linux"
+
+
+def address_towards(servers: Iterable[str]) -> str:
+    """This machine's address on the way to the first server that is elsewhere, if there is one. Nothing is sent."""
+    for url in map(urlsplit, servers):
+        with suppress(OSError, ValueError), socket.socket(type=socket.SOCK_DGRAM) as handle:
+            handle.connect((url.hostname, url.port or 443))
+            if not (address := str(handle.getsockname()[0])).startswith("127."):
+                return address
+    return ""
+
+
+def default_address() -> str:
+    """The address of the interface that has the default route. Endpoints may not name loopback, so it comes last."""
+    import fcntl
+
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as handle:
+        for interface, destination, *_ in map(bytes.split, Path("/proc/net/route").read_bytes().splitlines()):
+            if destination == b"00000000":
+                return socket.inet_ntoa(fcntl.ioctl(handle, _SIOCGIFADDR, struct.pack("256s", interface))[20:24])
+    return "127.0.0.1"

@@ -1,0 +1,54 @@
+"""How an agent waits for a server that does not answer."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from hushkube.api.status import ApiError
+from hushkube.node.context import Shared
+
+V = TypeVar("V")
+
+AT_ONCE = 0.2
+"""The first new attempt comes within this time: the server waits 1 s for a link that closed."""
+EAGER_PAUSE, EAGER_ATTEMPTS = 0.5, 60
+LAST_PAUSE = 4.0
+"""Less than the 8 s for which a new server waits for its nodes."""
+WARN_AT = 4
+
+log = logging.getLogger(__name__)
+
+
+class Patience:
+    __slots__ = ("_failures", "_shared")
+
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._failures = 0
+
+    def succeeded(self) -> None:
+        if self._shared.outage_told:
+            self._shared.outage_told = False
+            log.info("%s answers again", self._shared.uplink.current_server)
+        self._failures = 0
+
+    async def pause(self, why: str) -> None:
+        env = self._shared.env
+        self._failures += 1
+        if self._failures == WARN_AT and not self._shared.outage_told:
+            self._shared.outage_told = True
+            log.warning("no connection to %s, still trying: %s", self._shared.uplink.current_server, why)
+        if self._failures == 1:
+            await env.clock.real.sleep(env.random.uniform(0, AT_ONCE))
+        else:
+            await env.clock.real.sleep(env.backoff(max(self._failures - EAGER_ATTEMPTS, 1), EAGER_PAUSE, LAST_PAUSE))
+
+    async def insist(self, request: Callable[[], Awaitable[V]]) -> V:
+        while True:
+            try:
+                answer = await request()
+            except ApiError as error:
+                await self.pause(error.message)
+            else:
+                self.succeeded()
+                return answer

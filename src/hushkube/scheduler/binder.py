@@ -1,0 +1,133 @@
+"""Carrying out the scheduler's decisions, many at a time, while it goes on deciding."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS
+from hushkube.api.objects import (
+    EMPTY,
+    Key,
+    Object,
+    annotations_of,
+    dig,
+    find_condition,
+    is_deleting,
+    key_of,
+    timestamp,
+    with_metadata,
+)
+from hushkube.api.semantics.volume_matching import SELECTED_NODE
+from hushkube.api.status import ApiError, Conflict, NotFound
+from hushkube.api.strategy import PatchType
+from hushkube.base.env import Env
+from hushkube.base.tasks import background
+from hushkube.client.events import Recorder
+from hushkube.client.informer import Informer
+from hushkube.client.protocol import Client
+from hushkube.client.workqueue import WorkQueue
+from hushkube.scheduler.decisions import Bind, Decision, SelectNode, Unschedulable
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import PersistentVolumeClaim, Pod
+
+NAME = "default-scheduler"
+MAX_WRITES = 256
+"""Under way at once."""
+
+
+class Writes:
+    """Each pod has at most one decision waiting: its latest. A write that fails is tried again."""
+
+    def __init__(self, client: Client, pods: Informer[Pod], env: Env, on_refused: Callable[[Key], None]) -> None:
+        self._client, self._pods, self._env, self._on_refused = client, pods, env, on_refused
+        self._decisions: dict[Key, Decision] = {}
+        self._queue: WorkQueue[Key] = WorkQueue("SchedulerWrites", env)
+        self.events = Recorder(NAME, client, env)
+
+    def submit(self, key: Key, decision: Decision) -> None:
+        self._decisions[key] = decision
+        self._queue.add(key)
+
+    def withdraw(self, key: Key) -> None:
+        self._decisions.pop(key, None)
+
+    async def run(self) -> None:
+        async with background(self.events.run()):
+            await self._queue.run(self._carry_out, workers=MAX_WRITES)
+
+    async def _carry_out(self, key: Key) -> None:
+        if (pod := self._pods.get(*key)) is None:
+            return
+        match decision := self._decisions.get(key):
+            case Bind(node):
+                await self._bind(pod, node)
+            case SelectNode(node, claims):
+                await self._select_node(claims, node)
+            case Unschedulable():
+                await self._explain(pod, decision)
+                await asyncio.gather(*(self._preempt(victim, pod, decision.nominated) for victim in decision.victims))
+        if self._decisions.get(key) is decision:
+            self.withdraw(key)
+
+    async def _bind(self, pod: Pod, node: str) -> None:
+        namespace, name = key_of(pod)
+        binding = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"namespace": namespace, "name": name, "uid": pod["metadata"]["uid"]},
+            "target": {"kind": "Node", "name": node},
+        }
+        try:
+            await self._client.post(PODS, namespace, name, "binding", binding)
+        except (Conflict, NotFound):
+            return  # it is bound already or on its way out, and the watch will say which
+        except ApiError as error:
+            if error.code >= 500 or error.code == 429:
+                raise  # it may have happened, so the room stays taken
+            self.events.record(pod, "Warning", "FailedScheduling", f"Binding rejected: {error.message}")
+            self._on_refused((namespace, name))
+        else:
+            self.events.record(pod, "Normal", "Scheduled", f"Successfully assigned {namespace}/{name} to {node}")
+
+    async def _select_node(self, claims: list[PersistentVolumeClaim], node: str) -> None:
+        for claim in claims:
+            if SELECTED_NODE not in annotations_of(claim):
+                marked = with_metadata(claim, annotations={**annotations_of(claim), SELECTED_NODE: node})
+                with suppress(Conflict, NotFound):  # the change that came between leads to a new decision
+                    await self._client.update(PERSISTENT_VOLUME_CLAIMS, marked)
+
+    async def _explain(self, pod: Pod, decision: Unschedulable) -> None:
+        said = find_condition(pod, "PodScheduled") or EMPTY
+        if (said.get("message"), dig(pod, "status", "nominatedNodeName") or "") == decision[:2]:
+            return
+        condition = self._condition(pod, "PodScheduled", "False", "Unschedulable", decision.message)
+        status = {"conditions": [condition], "nominatedNodeName": decision.nominated or None}
+        patch = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}
+        await self._client.patch(PODS, *key_of(pod), patch, how=PatchType.STRATEGIC, subresource="status")
+        self.events.record(pod, "Warning", "FailedScheduling", decision.message)
+
+    async def _preempt(self, key: Key, by: Pod, node: str) -> None:
+        victim = self._pods.get(*key)
+        if victim is None or is_deleting(victim) or victim["spec"].get("nodeName", node) != node:
+            return
+        identity = {"uid": victim["metadata"]["uid"]}
+        why = f"{NAME}: preempting to accommodate a higher priority pod"
+        condition = self._condition(victim, "DisruptionTarget", "True", "PreemptionByScheduler", why)
+        with suppress(NotFound):
+            patch = {"metadata": identity, "status": {"conditions": [condition]}}
+            await self._client.patch(PODS, *key, patch, how=PatchType.STRATEGIC, subresource="status")
+            await self._client.delete(PODS, *key, {"preconditions": identity})
+            self.events.record(
+                victim, "Normal", "Preempted", f"Preempted by pod {by['metadata']['uid']} on node {node}"
+            )
+
+    def _condition(self, pod: Pod, kind: str, status: str, reason: str, message: str) -> Object:
+        condition = {"type": kind, "status": status, "reason": reason, "message": message}
+        old = find_condition(pod, kind) or EMPTY
+        if old.get("status") != status or not old.get("lastTransitionTime"):
+            condition["lastTransitionTime"] = timestamp(self._env.clock.now())
+        return condition | {"observedGeneration": pod["metadata"].get("generation")}

@@ -1,0 +1,101 @@
+"""Fair queuing. What is scarce is the event loop, so users take turns at it, and each has a bound on what is open."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from hushkube.api.status import TooManyRequests
+from hushkube.auth.identity import MASTERS, User
+from hushkube.base.env import Env
+from hushkube.base.throttle import Rota
+
+RETRY_SECONDS = 1
+ADMINISTRATORS_FACTOR = 20
+"""Members of `system:masters` may have so many times more of everything: a whole fleet may share their credential."""
+REQUESTS_PER_TURN, PIECES_PER_TURN = 16, 2
+PRESSING_PER_TURN = 2
+"""For users who are at a limit. Refusing them costs time too, and they may not pause."""
+
+
+class Limit(NamedTuple):
+    """How many of something one user may have under way."""
+
+    what: str
+    most: int
+
+
+REQUESTS = Limit("requests", 500)
+URGENT = Limit("urgent requests", 500)
+LARGE_BODIES = Limit("requests with a large body", 64)
+LONG_LISTS = Limit("long lists", 8)
+LONG_WATCHES = Limit("watches that begin with a long list", 256)
+STREAMS = Limit("watches and streams", 20_000)
+
+
+class Seat:
+    """One of the things that a Limit counts, held until the end of a `with` block or until `leave`."""
+
+    __slots__ = ("_key", "_taken")
+
+    def __init__(self, taken: Counter[tuple[str, Limit]], key: tuple[str, Limit]) -> None:
+        self._taken: Counter[tuple[str, Limit]] | None = taken
+        self._key = key
+        taken[key] += 1
+
+    def __enter__(self) -> Seat:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.leave()
+
+    def leave(self) -> None:
+        if (taken := self._taken) is not None:
+            self._taken = None
+            taken[self._key] -= 1
+            if not taken[self._key]:
+                del taken[self._key]
+
+
+class Fairness:
+    def __init__(self, env: Env) -> None:
+        clock, metrics = env.clock.real, env.metrics
+        self._taken: Counter[tuple[str, Limit]] = Counter()
+        self._urgent, self._usual = Rota(REQUESTS_PER_TURN, clock), Rota(REQUESTS_PER_TURN, clock)
+        self._pressing = Rota(PRESSING_PER_TURN, clock)
+        self._pieces, self._batches = Rota(PIECES_PER_TURN, clock), Rota(PIECES_PER_TURN, clock)
+        self._refused = metrics.counter("hushkube_refused_requests_total", "Requests refused with 429.", "limit")
+
+    def seat(self, user: User, limit: Limit) -> Seat:
+        """Raises TooManyRequests."""
+        if self._is_at(user, limit):
+            self._refused[limit.what,] += 1
+            raise TooManyRequests(
+                f'Too many requests: user "{user.name}" is at its limit of {limit.what} under way; try again later',
+                {"retryAfterSeconds": RETRY_SECONDS},
+            )
+        return Seat(self._taken, (user.name, limit))
+
+    async def first_seat(self, user: User, limit: Limit) -> Seat:
+        """For a request that has had no turn yet. Its refusal takes one, or refusals alone could fill the loop."""
+        try:
+            return self.seat(user, limit)
+        except TooManyRequests:
+            await self._pressing.wait(user.name)
+            raise
+
+    async def begin(self, user: User, *, urgent: bool) -> None:
+        """Wait for a request's turn. Urgent ones have turns of their own, so no other load delays them."""
+        rota = self._urgent if urgent else self._pressing if self._is_at(user, LONG_LISTS) else self._usual
+        await rota.wait(user.name)
+
+    async def piece(self, user: User) -> None:
+        """Wait for the turn of one piece of long work, which should take a few milliseconds at most."""
+        await self._pieces.wait(user.name)
+
+    async def batch(self, user: User) -> None:
+        """The same for a watch that has much to send, so that a user's many watches do not starve its few lists."""
+        await self._batches.wait(user.name)
+
+    def _is_at(self, user: User, limit: Limit) -> bool:
+        return self._taken[user.name, limit] >= limit.most * (ADMINISTRATORS_FACTOR if MASTERS in user.groups else 1)

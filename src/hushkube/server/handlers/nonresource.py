@@ -1,0 +1,98 @@
+"""The URLs that name no resource: health, version, metrics, token keys and the API's descriptions."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+
+from aiohttp import web
+
+from hushkube import KUBERNETES_VERSION, __version__
+from hushkube.api.status import MethodNotAllowed
+from hushkube.api.wellknown import OVERVIEW_PATH, REQUESTS_PATH
+from hushkube.auth.tokens import ALGORITHM, ISSUER
+from hushkube.registry.registry import Registry
+from hushkube.server.discovery.cache import Descriptions
+from hushkube.server.http.responses import respond, respond_text
+from hushkube.server.insight.overview import Overview
+from hushkube.server.insight.request_counts import Ledger
+
+HEALTH = ("/healthz", "/livez", "/readyz")
+_HEALTH_CHECKS = {page + check for page in HEALTH for check in ("", "/ping", "/log", "/etcd")}
+_KEYS = "/openid/v1/jwks"
+
+
+class Pages:
+    def __init__(self, registry: Registry, ledger: Ledger, overview: Overview) -> None:
+        self._registry = registry
+        self._descriptions: Descriptions | None = None
+        self._pages: dict[str, Callable[[web.BaseRequest], web.Response]] = {
+            "": self._index,
+            "/version": _version,
+            "/metrics": self._metrics,
+            "/.well-known/openid-configuration": _openid_configuration,
+            _KEYS: self._keys,
+            REQUESTS_PATH: lambda request: respond(request, {"items": ledger.tallies()}),
+            OVERVIEW_PATH: lambda request: respond(request, overview.take()),
+        }
+
+    async def answer(self, request: web.BaseRequest) -> web.Response:
+        path = request.path.rstrip("/")
+        if path in _HEALTH_CHECKS:
+            if not path.startswith("/livez") and not path.endswith("/ping"):
+                await self._registry.store.catch_up()  # the listener starts last, so only the log can be at fault
+            verbose = f"[+]ping ok\n[+]log ok\n{path[1:]} check passed\n"
+            response: web.Response | None = respond_text(verbose if "verbose" in request.query else "ok")
+        else:
+            response = self._pages[path](request) if path in self._pages else self._described().answer(request, path)
+        if response is None:
+            return respond_text("404 page not found\n", 404)
+        if request.method not in ("GET", "HEAD"):
+            raise MethodNotAllowed("the server does not allow this method on the requested resource", {})
+        return response
+
+    def _described(self) -> Descriptions:
+        catalog, (host, port) = self._registry.catalog, self._registry.settings.address
+        if self._descriptions is None or self._descriptions.edition != catalog.edition:
+            self._descriptions = Descriptions(catalog, f"{host}:{port}")
+        return self._descriptions
+
+    def _index(self, request: web.BaseRequest) -> web.Response:
+        return respond(request, {"paths": sorted(filter(None, [*self._pages, *HEALTH, *self._described().paths()]))})
+
+    def _metrics(self, request: web.BaseRequest) -> web.Response:
+        from hushkube.server.handlers.metrics import CONTENT_TYPE, expose
+
+        return web.Response(body=expose(self._registry.env.metrics), headers={"Content-Type": CONTENT_TYPE})
+
+    def _keys(self, request: web.BaseRequest) -> web.Response:
+        keys = [self._registry.authenticator.tokens.public_key]
+        return respond(request, {"keys": keys}, media="application/jwk-set+json")
+
+
+def _version(request: web.BaseRequest) -> web.Response:
+    major, minor, _ = KUBERNETES_VERSION[1:].split(".")
+    machine = os.uname().machine
+    version = {
+        "major": major,
+        "minor": minor,
+        "emulationMajor": major,
+        "emulationMinor": minor,
+        "gitVersion": f"{KUBERNETES_VERSION}+hushkube.{__version__}",
+        **dict.fromkeys(("gitCommit", "gitTreeState", "buildDate", "goVersion"), ""),  # clients' models require them
+        "compiler": sys.implementation.name,
+        "platform": f"{sys.platform}/{ {'x86_64': 'amd64', 'aarch64': 'arm64'}.get(machine, machine) }",
+    }
+    return respond(request, version)
+
+
+def _openid_configuration(request: web.BaseRequest) -> web.Response:
+    configuration = {
+        "issuer": ISSUER,
+        "jwks_uri": f"https://{request.host}{_KEYS}",
+        "response_types_supported": ["id_token"],
+        "subject_types_supported": ["public"],
+        "id_token_signing_alg_values_supported": [ALGORITHM],
+    }
+    return respond(request, configuration)

@@ -1,0 +1,122 @@
+"""GET of one object or of a list."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from itertools import accumulate
+
+import msgspec
+from aiohttp import web
+
+from hushkube.api.objects import Object
+from hushkube.api.status import BadRequest, forbidden, unsupported
+from hushkube.api.values.selectors import parse_fields, parse_labels
+from hushkube.registry.reads import Page
+from hushkube.registry.selection import Selection
+from hushkube.server.flowcontrol import LONG_LISTS
+from hushkube.server.handlers.request import Exchange
+from hushkube.server.http.negotiation import TABLE
+from hushkube.server.http.query import refuse_options
+from hushkube.server.http.responses import SHORT_LIST_ITEMS, ListAnswer, respond_list
+
+LONG_LIST_OBJECTS = 1000
+"""A list is long if it has to look at more objects than this, however few it returns."""
+MAX_TERMS = 256
+"""Each is tried on each object, with no pause."""
+
+
+async def get(exchange: Exchange) -> web.StreamResponse:
+    call = exchange.call
+    return exchange.reply(await exchange.registry.reads.get(call.kind, *call.key, exchange.query.revision()))
+
+
+async def get_scale(exchange: Exchange) -> web.StreamResponse:
+    return exchange.reply(await exchange.registry.scaling.get(exchange.call))
+
+
+async def list_objects(exchange: Exchange) -> web.StreamResponse:
+    async with listed(exchange) as page:
+        return await reply_page(exchange, page)
+
+
+def selection_of(exchange: Exchange) -> Selection:
+    call, query = exchange.call, exchange.query
+    fields = ",".join(filter(None, (query.text("fieldSelector"), call.name and f"metadata.name={call.name}")))
+    labels = query.text("labelSelector")
+    may_be_long = labels.count(",") + fields.count(",") + 2 > MAX_TERMS
+    if may_be_long and len(parse_labels(labels).requirements) + len(parse_fields(fields)) > MAX_TERMS:
+        raise BadRequest(f"selectors may have {MAX_TERMS} terms in all: use `in` or `notin` for many values")
+    return exchange.registry.select(call.kind, call.namespace, labels, fields)
+
+
+def is_long(exchange: Exchange, selection: Selection) -> bool:
+    scope, objects = selection.scope, exchange.registry.store[exchange.call.kind].objects
+    if scope.name or scope.node:
+        return False
+    counts = [len(objects.get(scope.namespace, ()))] if scope.namespace else accumulate(map(len, objects.values()))
+    return any(count > LONG_LIST_OBJECTS for count in counts)
+
+
+@asynccontextmanager
+async def listed(exchange: Exchange) -> AsyncIterator[Page]:
+    """The page asked for. A long list counts against its user until the block ends."""
+    selection = selection_of(exchange)
+    if not is_long(exchange, selection):
+        yield await _read_page(exchange, selection)
+        return
+    with exchange.fairness.seat(exchange.call.user, LONG_LISTS):
+        await exchange.turn()
+        yield await _read_page(exchange, selection)
+
+
+async def _read_page(exchange: Exchange, selection: Selection) -> Page:
+    query = exchange.query
+    match, token, revision = query.text("resourceVersionMatch"), query.text("continue"), query.revision()
+    field = "resourceVersionMatch"
+    refuse_options(
+        "ListOptions",
+        forbidden(field, "it needs a resourceVersion") if match and not query.text("resourceVersion") else None,
+        forbidden(field, "it cannot be given with continue") if match and token else None,
+        unsupported(field, match, ["Exact", "NotOlderThan", ""])
+        if match not in ("Exact", "NotOlderThan", "")
+        else None,
+        forbidden(field, '"Exact" cannot be given with resourceVersion "0"')
+        if match == "Exact" and query.text("resourceVersion") == "0"
+        else None,
+        forbidden("sendInitialEvents", "it is only for a watch") if "sendInitialEvents" in query else None,
+    )
+    if token and revision:
+        raise BadRequest("specifying resource version is not allowed when using continue")
+    limit = query.integer("limit") or 0
+    if query.text("resourceVersion") == "0" and not token:
+        limit = 0  # as upstream, which answers from its cache in one piece
+    exact = match == "Exact" or bool(revision and limit and not match)
+    return await exchange.registry.reads.list(
+        exchange.call.kind, selection, limit=limit, token=token, revision=revision, exact=exact
+    )
+
+
+async def reply_page(exchange: Exchange, page: Page) -> web.StreamResponse:
+    form, registry, kind = exchange.form(), exchange.registry, exchange.call.kind
+    rules, now = registry.catalog.rules(kind), registry.env.clock.now()
+    bare = not form.shape and registry.catalog.definition(kind) is None
+    fields = {"resourceVersion": str(page.revision), "continue": page.token, "remainingItemCount": page.remaining}
+    metadata = {name: value for name, value in fields.items() if value}
+    head = form.head(rules, metadata if bare or form.shape else {"continue": "", **metadata})
+
+    def encode(objects: Sequence[Object]) -> bytes:
+        return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, rules, now))
+
+    is_worth_keeping = len(page.items) > SHORT_LIST_ITEMS and not form.shape and registry.versions.is_plain(kind)
+    encoder = partial(exchange.pieces.encoded, encode=encode) if is_worth_keeping else encode
+    answer = ListAnswer(head, "rows" if form.shape == TABLE else "items", page.items, encoder)
+    return await respond_list(exchange.request, answer, form.media, exchange.call.warnings or (), exchange.turn)
+
+
+def _without_type(obj: Object) -> Object:
+    """The items of a built-in kind's list do not repeat what the list says."""
+    bare = {**obj}
+    del bare["apiVersion"], bare["kind"]
+    return bare

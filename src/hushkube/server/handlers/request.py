@@ -1,0 +1,62 @@
+"""One authorized request about a resource."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.kinds import SCALE
+from hushkube.api.objects import Object
+from hushkube.base.memo import memos
+from hushkube.registry.call import Call
+from hushkube.registry.registry import Registry
+from hushkube.server.flowcontrol import Fairness
+from hushkube.server.http.bodies import LARGE_BODY_BYTES, read_body
+from hushkube.server.http.list_cache import Pieces
+from hushkube.server.http.negotiation import Form, negotiate
+from hushkube.server.http.query import Query
+from hushkube.server.http.request_info import Target
+from hushkube.server.http.responses import respond
+from hushkube.server.link.hub import Hub
+
+_WITHOUT_ROWS = ("binding", "eviction", "token")
+
+
+@dataclass(slots=True)
+class Exchange:
+    request: web.BaseRequest
+    query: Query
+    target: Target
+    call: Call
+    registry: Registry
+    hub: Hub
+    pieces: Pieces
+    fairness: Fairness
+    open_watches: set[Callable[[], None]]
+    """For each watch of the server, the function that drops it."""
+
+    async def turn(self) -> None:
+        """To be awaited before each piece of long work."""
+        await self.fairness.piece(self.call.user)
+
+    async def body(self) -> bytes:
+        data = await read_body(self.request)
+        memos.note(len(data))
+        if len(data) > LARGE_BODY_BYTES:
+            await self.turn()
+        return data
+
+    def form(self) -> Form:
+        has_rows = "list" in self.call.kind.verbs and self.call.subresource not in _WITHOUT_ROWS
+        return negotiate(self.request.headers.get("Accept", ""), self.query.text("includeObject"), tables=has_rows)
+
+    def reply(self, obj: Object, code: int = 200) -> web.Response:
+        form, kind = self.form(), self.call.kind
+        if form.shape and obj.get("kind") == kind.name:
+            obj = form.one(obj, self.registry.catalog.rules(kind), self.registry.env.clock.now())
+        elif form.shape and self.call.subresource == "scale":
+            obj = form.one(obj, rules_for(SCALE), self.registry.env.clock.now())
+        return respond(self.request, obj, code, form.media, self.call.warnings or ())

@@ -1,0 +1,49 @@
+"""The `log` subresource."""
+
+from __future__ import annotations
+
+from typing import Literal, cast
+
+from aiohttp import web
+
+from hushkube.api.objects import Object, parse_time
+from hushkube.api.status import BadRequest, forbidden, invalid, unsupported
+from hushkube.link.messages import Logs
+from hushkube.server.handlers.request import Exchange
+from hushkube.server.handlers.streams.nodes import open_stream
+from hushkube.server.handlers.streams.pods import container_of, pod_of
+from hushkube.server.http.query import refuse_options
+from hushkube.streams.logs import serve_log
+
+_STREAMS = ("All", "Stderr", "Stdout")
+
+
+async def logs(exchange: Exchange) -> web.StreamResponse:
+    pod = await pod_of(exchange)
+    wanted = _request(exchange, pod)
+    if not pod["spec"].get("nodeName"):
+        return web.Response(status=204)
+    return await serve_log(exchange.request, open_stream(exchange.hub, pod, wanted))
+
+
+def _request(exchange: Exchange, pod: Object) -> Logs:
+    query = exchange.query
+    tail, limit, seconds = map(query.integer, ("tailLines", "limitBytes", "sinceSeconds"))
+    moment, stream = query.text("sinceTime"), query.text("stream") or "All"
+    refuse_options(
+        "PodLogOptions",
+        invalid("tailLines", tail, "must be greater than or equal to 0") if tail is not None and tail < 0 else None,
+        invalid("limitBytes", limit, "must be greater than 0") if limit is not None and limit < 1 else None,
+        invalid("sinceSeconds", seconds, "must be greater than 0") if seconds is not None and seconds < 1 else None,
+        forbidden("", "at most one of `sinceTime` or `sinceSeconds` may be specified") if seconds and moment else None,
+        None if stream in _STREAMS else unsupported("stream", stream, _STREAMS),
+        group="",
+        about=exchange.call.name,
+    )
+    try:
+        since = parse_time(moment) if moment else exchange.registry.env.clock.now() - seconds if seconds else None
+    except ValueError:
+        raise BadRequest(f"sinceTime must be a time such as 2025-01-02T03:04:05Z, not {moment!r}") from None
+    follow, previous, timestamps = map(query.flag, ("follow", "previous", "timestamps"))
+    which = cast(Literal["All", "Stdout", "Stderr"], stream)
+    return Logs(container_of(exchange, pod), follow, previous, timestamps, since, tail, limit, which)

@@ -1,0 +1,31 @@
+"""Finding the pod and the container that a stream is for."""
+
+from hushkube.api.kinds import PODS
+from hushkube.api.objects import Object
+from hushkube.api.status import BadRequest
+from hushkube.registry.call import Attempt
+from hushkube.server.handlers.request import Exchange
+
+
+async def pod_of(exchange: Exchange) -> Object:
+    return await exchange.registry.reads.get(PODS, *exchange.call.key)
+
+
+async def admit(exchange: Exchange, kind: str, options: Object) -> None:
+    """Let webhooks refuse a connection."""
+    with Attempt(exchange.call, "CONNECT", None) as attempt:
+        await exchange.registry.admission.review(attempt, {"kind": kind, "apiVersion": "v1", **options})
+
+
+def container_of(exchange: Exchange, pod: Object) -> str:
+    wanted, spec = exchange.query.text("container"), pod["spec"]
+    names = [
+        c["name"] for group in ("containers", "initContainers", "ephemeralContainers") for c in spec.get(group, ())
+    ]
+    if not wanted and len(spec["containers"]) > 1:
+        raise BadRequest(
+            f"a container name must be specified for pod {exchange.call.name}, choose one of: [{' '.join(names)}]"
+        )
+    if wanted and wanted not in names:
+        raise BadRequest(f"container {wanted} is not valid for pod {exchange.call.name}")
+    return wanted or str(names[0])

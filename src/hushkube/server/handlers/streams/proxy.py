@@ -1,0 +1,161 @@
+"""`proxy`: an HTTP request to a kubelet, to a pod, or to one of a Service's pods."""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import NamedTuple
+
+import h11
+from aiohttp import web
+
+from hushkube.api.kinds import NODES, PODS, SERVICES
+from hushkube.api.objects import Object
+from hushkube.api.status import BadRequest, Unavailable
+from hushkube.base.tasks import race
+from hushkube.client.credentials import server_url
+from hushkube.link.connection import Closed
+from hushkube.link.messages import Connect
+from hushkube.registry.backends import backends_of
+from hushkube.server.handlers.request import Exchange
+from hushkube.server.handlers.streams.nodes import (
+    address_elsewhere,
+    kubelet_tls,
+    kubelet_url,
+    listening_port,
+    open_stream,
+)
+from hushkube.server.handlers.streams.pods import admit
+from hushkube.streams.connections import ByteStream, Head, HttpExchange, over_socket, unverified_tls
+from hushkube.streams.dialling import dial
+from hushkube.streams.ports import port_number
+from hushkube.streams.tunnel import as_socket
+from hushkube.streams.upgrades import switched
+
+_OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
+_CREDENTIALS = ("authorization", "proxy-authorization", "impersonate-", "sec-websocket-protocol")
+
+
+class _Destination(NamedTuple):
+    root: str
+    """The scheme and host by which it knows itself."""
+    connection: AbstractAsyncContextManager[ByteStream]
+
+
+async def proxy(exchange: Exchange) -> web.StreamResponse:
+    destination, url = await _locate(exchange), exchange.request.rel_url
+    if url.raw_path.endswith("/proxy") and not exchange.target.rest and _is_browsing(exchange.request):
+        # Without the slash, the relative links of the pod's first page would lead out of the proxy.
+        query = f"?{url.raw_query_string}" if url.raw_query_string else ""
+        return web.Response(status=301, headers={"Location": f"{url.raw_path}/{query}"})
+    await admit(exchange, f"{exchange.call.kind.name}ProxyOptions", {"path": f"/{exchange.target.rest}"})
+    try:
+        async with destination.connection as backend:
+            return await _relay(exchange, backend, destination.root)
+    except (Closed, h11.ProtocolError, ssl.SSLError, ConnectionError) as error:
+        raise Unavailable(f"error trying to reach service: {str(error) or 'it closed the connection'}") from None
+
+
+def _is_browsing(request: web.BaseRequest) -> bool:
+    return request.method in ("GET", "HEAD") and "Upgrade" not in request.headers
+
+
+async def _locate(exchange: Exchange) -> _Destination:
+    """The name in the URL is `name`, `name:port` or `scheme:name:port`."""
+    call, registry = exchange.call, exchange.registry
+    parts = call.name.split(":")
+    scheme, name, port = parts if len(parts) == 3 else ["http", *parts, ""][:3]
+    if scheme not in ("http", "https") or len(parts) > 3:
+        raise BadRequest(f"invalid proxy target {call.name!r}: it must be NAME, NAME:PORT or https:NAME:PORT")
+    if call.kind == NODES:
+        return await _on_node(exchange, scheme, name, port)
+    if call.kind == SERVICES:
+        await registry.store.catch_up()
+        backends = backends_of(registry.store, call.namespace, name, port_number(port) if port.isdecimal() else port)
+        if not (with_pods := [backend for backend in backends if backend.pod]):
+            raise Unavailable(f'no endpoint of service "{name}" is a pod')
+        chosen = registry.env.random.choice(with_pods)
+        name, port = chosen.pod or "", str(chosen.port)
+    pod = await registry.reads.get(PODS, call.namespace, name)
+    declared = (str(found["containerPort"]) for c in pod["spec"]["containers"] for found in c.get("ports", ()))
+    number = port_number(port or next(declared, "443" if scheme == "https" else "80"))
+    root = f"{scheme}://{pod['status'].get('podIP', 'localhost')}:{number}"
+    return _Destination(root, _connected(exchange, pod, number, scheme))
+
+
+async def _on_node(exchange: Exchange, scheme: str, name: str, port: str) -> _Destination:
+    """Only the kubelet's own port is shown the server's certificate."""
+    node = await exchange.registry.reads.get(NODES, "", name)
+    if not (own := listening_port(exchange.hub, node)):
+        raise BadRequest(f'node "{name}" has no open port, so there is nothing to proxy to')
+    if port in ("", str(own)):
+        return _Destination(root := kubelet_url(node, own), dial(root, kubelet_tls(exchange.hub)))
+    root = scheme + server_url(await address_elsewhere(node), port_number(port)).removeprefix("https")
+    return _Destination(root, dial(root, unverified_tls()))
+
+
+@asynccontextmanager
+async def _connected(exchange: Exchange, pod: Object, port: int, scheme: str) -> AsyncIterator[ByteStream]:
+    """As upstream, a pod's certificate is not checked."""
+    async with (
+        open_stream(exchange.hub, pod, Connect(port)) as node,
+        as_socket(node) as near,
+        over_socket(near, unverified_tls() if scheme == "https" else None) as backend,
+    ):
+        yield backend
+
+
+async def _relay(exchange: Exchange, backend: ByteStream, root: str) -> web.StreamResponse:
+    request, http = exchange.request, HttpExchange(backend)
+    query = request.rel_url.raw_query_string
+    target = f"/{exchange.target.rest}" + (f"?{query}" if query else "")
+    await http.send(h11.Request(method=request.method, target=target, headers=_headers_for(request, root)))
+    async for chunk in request.content.iter_any():
+        await http.send(h11.Data(chunk))
+    await http.send(h11.EndOfMessage())
+    if (head := await http.head()).status_code == 101:
+        return await _upgraded(request, head, backend)
+    response = web.StreamResponse(status=head.status_code, headers=_end_to_end(head))
+    if location := response.headers.get("Location"):
+        response.headers["Location"] = _through_proxy(location, exchange, root)
+    await response.prepare(request)
+    while data := await http.read():
+        await response.write(data)
+    return response
+
+
+def _through_proxy(location: str, exchange: Exchange, origin: str) -> str:
+    """A redirect to the pod itself must not lead to that path of the API."""
+    path = location.removeprefix(origin) or "/"
+    if not path.startswith("/") or path.startswith("//"):
+        return location
+    root = exchange.request.rel_url.raw_path.removesuffix(exchange.target.rest).removesuffix("/")
+    return path if path.startswith(f"{root}/") else root + path
+
+
+def _headers_for(request: web.BaseRequest, root: str) -> list[tuple[bytes, bytes]]:
+    """The client's credentials for the cluster never reach a pod."""
+    headers = [(b"Host", root.partition("//")[2].encode())]
+    for name, value in request.raw_headers:
+        lower = name.decode("latin-1").lower()
+        kept = lower in ("upgrade", "transfer-encoding") or lower not in (*_OF_ONE_HOP, "host")
+        if kept and (not lower.startswith(_CREDENTIALS) or (lower.startswith("sec-") and b"bearer" not in value)):
+            headers.append((name, value))
+    return [*headers, (b"Connection", b"Upgrade" if "Upgrade" in request.headers else b"close")]
+
+
+def _end_to_end(head: Head) -> list[tuple[str, str]]:
+    decoded = ((name.decode("latin-1"), value.decode("latin-1")) for name, value in head.headers.raw_items())
+    return [(name, value) for name, value in decoded if name.lower() not in _OF_ONE_HOP]
+
+
+async def _upgraded(request: web.BaseRequest, head: Head, backend: ByteStream) -> web.StreamResponse:
+    async def copy(source: ByteStream, sink: ByteStream) -> None:
+        with suppress(Closed):
+            while True:
+                await sink.send(await source.receive())
+
+    async with switched(request, {"Upgrade": request.headers["Upgrade"], **dict(_end_to_end(head))}) as client:
+        await race(copy(client, backend), copy(backend, client))
+    return web.Response(status=101)

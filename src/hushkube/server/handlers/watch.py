@@ -1,0 +1,188 @@
+"""A watch over HTTP or a WebSocket."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import nullcontext
+from functools import partial
+
+import msgspec
+from aiohttp import HttpVersion11, web
+
+from hushkube.api.objects import Object
+from hushkube.api.status import ApiError, NotAcceptable, forbidden, unsupported
+from hushkube.base.tasks import race
+from hushkube.registry.watch import Seen, Watch
+from hushkube.server.flowcontrol import LONG_WATCHES
+from hushkube.server.handlers.read import is_long, selection_of
+from hushkube.server.handlers.request import Exchange
+from hushkube.server.http.bodies import JSON
+from hushkube.server.http.negotiation import TABLE
+from hushkube.server.http.query import Query, refuse_options
+from hushkube.server.http.responses import batched, headers_of
+
+BOOKMARK_SECONDS = 60
+"""A watch that allows bookmarks gets one this often, but only if the cluster has changed since it last heard."""
+
+_Send = Callable[[Sequence[bytes]], Awaitable[None]]
+
+
+async def watch(exchange: Exchange) -> web.StreamResponse:
+    watcher = _Watcher(exchange)
+    with watcher.long_start or nullcontext():
+        if exchange.request.headers.get("Upgrade", "").lower() == "websocket":
+            return await _over_websocket(exchange.request, watcher)
+        return await _over_http(exchange, watcher)
+
+
+async def _over_http(exchange: Exchange, watcher: _Watcher) -> web.StreamResponse:
+    request = exchange.request
+    response = web.StreamResponse(headers=headers_of(JSON, exchange.call.warnings or ()))
+    await response.prepare(request)
+    if request.version == HttpVersion11:
+        watcher.send_at_once = partial(_write_chunk, request)
+    await watcher.run(lambda lines: response.write(b"".join(lines)))
+    return response
+
+
+def _write_chunk(request: web.BaseRequest, line: bytes) -> bool:
+    """Straight to the connection, unless its client is behind. Waking a task for each watcher would double the cost."""
+    transport = request.transport
+    if transport is None or transport.is_closing() or request.protocol.writing_paused:
+        return False
+    transport.write(b"%x\r\n%b\r\n" % (len(line), line))
+    return True
+
+
+async def _over_websocket(request: web.BaseRequest, watcher: _Watcher) -> web.StreamResponse:
+    socket = web.WebSocketResponse(compress=False)
+    await socket.prepare(request)
+
+    async def send(lines: Sequence[bytes]) -> None:
+        for line in lines:
+            await socket.send_str(line.decode())
+
+    async def until_closed() -> None:
+        async for _ in socket:
+            pass
+
+    await race(watcher.run(send), until_closed())
+    return socket
+
+
+def _check_options(query: Query) -> None:
+    match, streaming, field = query.text("resourceVersionMatch"), "sendInitialEvents" in query, "resourceVersionMatch"
+    refuse_options(
+        "ListOptions",
+        forbidden(field, "sendInitialEvents needs it to be NotOlderThan")
+        if streaming and match != "NotOlderThan"
+        else None,
+        forbidden(field, "a watch may have it only with sendInitialEvents") if match and not streaming else None,
+        unsupported(field, match, ["NotOlderThan"]) if match not in ("", "NotOlderThan") else None,
+    )
+
+
+class _Watcher:
+    def __init__(self, exchange: Exchange) -> None:
+        query, self._registry, self._kind = exchange.query, exchange.registry, exchange.call.kind
+        _check_options(query)
+        self._form, self._selection = exchange.form(), selection_of(exchange)
+        if self._form.media != JSON:
+            raise NotAcceptable(f"a watch can be sent only as {JSON}")
+        self._rules, self._clock = self._registry.catalog.rules(self._kind), self._registry.env.clock
+        self._open_watches = exchange.open_watches
+        self._collection = self._registry.store[self._kind]
+        self._start, self._seconds = query.revision(), query.integer("timeoutSeconds") or 0
+        self._initial = query.flag("sendInitialEvents", default=not self._start)
+        self._bookmarks = query.flag("allowWatchBookmarks")
+        self._marks_initial_end = self._bookmarks and query.flag("sendInitialEvents")
+        self._told = self._start  # the revision that the client would resume from
+        self._bookmark_due = False
+        self.send_at_once: Callable[[bytes], bool] = lambda line: False
+        self._turn = partial(exchange.fairness.batch, exchange.call.user)
+        begins_long = self._initial and is_long(exchange, self._selection)
+        self.long_start = exchange.fairness.seat(exchange.call.user, LONG_WATCHES) if begins_long else None
+
+    async def run(self, send: _Send) -> None:
+        try:
+            if self.long_start:
+                await self._turn()
+            await self._registry.reads.at_least(self._start)
+            watch = self._registry.watch(self._kind, self._selection)
+            start = self._registry.store.revision if self._initial or not self._start else self._start
+            with watch.following(start):
+                if self._initial:
+                    await self._send_initial(send, start)
+                await self._follow(send, watch)
+        except ApiError as error:
+            await send([_line("ERROR", error.status())])
+
+    async def _send_initial(self, send: _Send, revision: int) -> None:
+        items = (await self._registry.reads.list(self._kind, self._selection, revision=revision, exact=True)).items
+        await self._send_in_pieces(send, (_line("ADDED", self._shown(obj)) for obj in items))
+        if self.long_start:
+            self.long_start.leave()
+        if self._marks_initial_end:
+            await send([self._bookmark(revision, annotations={"k8s.io/initial-events-end": "true"})])
+
+    async def _send_in_pieces(self, send: _Send, lines: Iterable[bytes]) -> None:
+        for count, batch in enumerate(batched(lines)):
+            if count:
+                await self._turn()
+            await send(batch)
+
+    async def _follow(self, send: _Send, watch: Watch) -> None:
+        def bookmark_due() -> None:
+            self._bookmark_due = True
+            timers[0] = self._clock.real.call_later(BOOKMARK_SECONDS, bookmark_due)
+            watch.stir()
+
+        def drop() -> None:
+            self._bookmarks = False
+            watch.end()
+
+        self._open_watches.add(drop)
+        timers = [self._clock.real.call_later(BOOKMARK_SECONDS, bookmark_due)] if self._bookmarks else []
+        if self._seconds > 0:
+            timers.append(self._clock.real.call_later(self._seconds, watch.end))
+        try:
+            while not watch.ended:
+                if batch := await watch.read(self._shortcut):
+                    self._told = batch[-1].event.revision
+                    await self._send_in_pieces(send, map(self._encoded, batch))
+                    batch.clear()  # or it would be held until the next event
+                if self._bookmarks and (self._bookmark_due or watch.ended) and watch.position > self._told:
+                    await send([self._bookmark(watch.position)])
+                self._bookmark_due = False
+        finally:
+            self._open_watches.remove(drop)
+            for timer in timers:
+                timer.cancel()
+
+    def _shortcut(self, seen: Seen) -> bool:
+        if sent := self.send_at_once(self._encoded(seen)):
+            self._told = seen.event.revision
+        return sent
+
+    def _encoded(self, seen: Seen) -> bytes:
+        if self._form.shape == TABLE:  # its ages depend on when it is sent
+            return _line(seen.type, self._shown(seen.obj))
+        form = seen.type, self._rules, self._form
+        return self._collection.encode_once(seen.event, form, lambda: _line(seen.type, self._shown(seen.obj)))
+
+    def _shown(self, obj: Object) -> Object:
+        return self._form.one(obj, self._rules, self._clock.now())
+
+    def _bookmark(self, revision: int, **more: object) -> bytes:
+        self._told = revision
+        metadata = {"resourceVersion": str(revision), **more}
+        if self._form.shape == TABLE:
+            return _line("BOOKMARK", {**self._form.head(self._rules, metadata), "rows": []})
+        return _line(
+            "BOOKMARK",
+            self._shown({"kind": self._kind.name, "apiVersion": self._kind.api_version, "metadata": metadata}),
+        )
+
+
+def _line(change: str, obj: Object) -> bytes:
+    return b'{"type":"%b","object":%b}\n' % (change.encode(), msgspec.json.encode(obj))

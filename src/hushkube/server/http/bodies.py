@@ -1,0 +1,110 @@
+"""Reading a request's body: JSON, YAML or protobuf, within a limit."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import cast
+
+import msgspec
+from aiohttp import web
+
+from hushkube.api.codecs.json import MAX_VALUES, decode_json, decode_yaml
+from hushkube.api.status import BadRequest, Timeout, TooLarge, UnsupportedMediaType
+from hushkube.api.strategy import PatchType
+from hushkube.server.http.connection import Connection
+
+LARGE_BODY_BYTES = 128 << 10
+MAX_BODY_BYTES, BODY_SECONDS = 3 << 20, 60.0
+JSON, YAML, PROTOBUF = "application/json", "application/yaml", "application/vnd.kubernetes.protobuf"
+
+
+async def read_body(request: web.BaseRequest) -> bytes:
+    known = _check_size(request, 0, request.content_length or 0)
+    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
+        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    chunks, size = [], 0
+    try:
+        async with nullcontext() if request.content.is_eof() else asyncio.timeout(BODY_SECONDS):
+            while chunk := await request.content.readany():
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > known:  # it is chunked or compressed
+                    known = _check_size(request, known, size)
+    except TimeoutError:
+        raise Timeout(f"Timeout: the body did not arrive within {BODY_SECONDS:g} s") from None
+    except web.RequestPayloadError as error:
+        raise BadRequest(f"the body cannot be read: {error}") from None
+    return b"".join(chunks)
+
+
+def _check_size(request: web.BaseRequest, checked: int, size: int) -> int:
+    if size > MAX_BODY_BYTES:
+        raise TooLarge(f"Request entity too large: limit is {MAX_BODY_BYTES}")
+    if checked <= LARGE_BODY_BYTES < size:
+        cast(Connection, request.protocol).on_large_body()
+    return size
+
+
+def media_type(request: web.BaseRequest) -> str:
+    return request.headers.get("Content-Type", "").partition(";")[0].strip().lower() or JSON
+
+
+def decode_object(data: bytes, media: str) -> object:
+    if media == JSON:
+        return decode_json(data)
+    if media == YAML:
+        return decode_yaml(data)
+    if media == PROTOBUF:
+        from hushkube.api.codecs.protobuf import decode_protobuf
+
+        return decode_protobuf(data)
+    raise _unknown_format(JSON, YAML, PROTOBUF)
+
+
+def patch_type(media: str) -> PatchType:
+    try:
+        return PatchType(media)
+    except ValueError:
+        raise _unknown_format(*PatchType) from None
+
+
+def decode_patch(data: bytes, how: PatchType) -> object:
+    if how != PatchType.APPLY:
+        return decode_json(data)
+    try:
+        return decode_json(data)  # what nearly every client sends, and far quicker to read
+    except BadRequest:
+        return decode_yaml(data)
+
+
+def duplicate_fields(data: bytes, decoded: object) -> list[str]:
+    """A message for each field that a JSON body gives twice. The last value is the one that counts."""
+    try:
+        # Only a field that was dropped leaves the text with more quotes than its value needs.
+        if not data.startswith(b"{") or data.count(b'"') <= (kept := msgspec.json.encode(decoded)).count(b'"'):
+            return []
+        if sum(data.count(mark) - kept.count(mark) for mark in b",[{") > MAX_VALUES:
+            raise BadRequest(f"the repeated fields of a body may not hold more than {MAX_VALUES} values")
+        return [f'duplicate field "{path}"' for path in _duplicates(json.loads(data, object_pairs_hook=tuple), "")]
+    except (ValueError, TypeError, OverflowError):  # YAML in flow style
+        return []
+
+
+def _duplicates(value: object, path: str) -> Iterator[str]:
+    if isinstance(value, tuple):
+        prefix = f"{path}." if path else ""
+        yield from (prefix + name for name, count in Counter(name for name, _ in value).items() if count > 1)
+        for name, part in value:
+            yield from _duplicates(part, prefix + name)
+    elif isinstance(value, list):
+        for index, part in enumerate(value):
+            yield from _duplicates(part, f"{path}[{index}]")
+
+
+def _unknown_format(*accepted: str) -> UnsupportedMediaType:
+    return UnsupportedMediaType(
+        f"the body of the request was in an unknown format - accepted media types include: {', '.join(accepted)}"
+    )

@@ -1,0 +1,81 @@
+"""The form in which a client wants objects: whole, as rows of a Table, or as metadata alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from hushkube.api.objects import Object
+from hushkube.api.status import BadRequest, NotAcceptable
+from hushkube.api.strategy import Rules
+from hushkube.server.http.bodies import JSON, YAML
+
+TABLE, METADATA, METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
+
+
+class Form(NamedTuple):
+    media: str = JSON
+    shape: str = ""
+    meta_version: str = "meta.k8s.io/v1"
+    include: str = "Metadata"
+    """What each row of a Table has of its object."""
+
+    def one(self, obj: Object, rules: Rules, now: float) -> Object:
+        if self.shape == TABLE:
+            head = self.head(rules, {"resourceVersion": obj["metadata"].get("resourceVersion", "")})
+            return {**head, "rows": self.items([obj], rules, now)}
+        return self._metadata(obj) if self.shape else obj
+
+    def head(self, rules: Rules, metadata: Object) -> Object:
+        """A list without its items."""
+        if not self.shape:
+            return {"kind": rules.kind.list_name, "apiVersion": rules.kind.api_version, "metadata": metadata}
+        head = {
+            "kind": TABLE if self.shape == TABLE else METADATA_LIST,
+            "apiVersion": self.meta_version,
+            "metadata": metadata,
+        }
+        return {**head, "columnDefinitions": rules.columns()} if self.shape == TABLE else head
+
+    def items(self, objects: Sequence[Object], rules: Rules, now: float) -> Sequence[Object]:
+        if self.shape == TABLE:
+            return [self._row(obj, rules, now) for obj in objects]
+        return [*map(self._metadata, objects)] if self.shape else objects
+
+    def _row(self, obj: Object, rules: Rules, now: float) -> Object:
+        row, conditions = {"cells": rules.cells(obj, now), "object": self._included(obj)}, rules.row_conditions(obj)
+        return {**row, "conditions": conditions} if conditions else row
+
+    def _included(self, obj: Object) -> Object | None:
+        return obj if self.include == "Object" else self._metadata(obj) if self.include == "Metadata" else None
+
+    def _metadata(self, obj: Object) -> Object:
+        return {"kind": METADATA, "apiVersion": self.meta_version, "metadata": obj["metadata"]}
+
+
+def media_ranges(accept: str) -> Iterator[tuple[str, dict[str, str]]]:
+    """The entries of an Accept header with their parameters, the most wanted first."""
+    entries = []
+    for entry in (accept or "*/*").split(","):
+        media, *rest = (part.strip() for part in entry.split(";"))
+        entries.append((media.lower(), {name: value for name, _, value in (part.partition("=") for part in rest)}))
+    return iter(sorted(entries, key=lambda entry: entry[1].get("q", "1").rstrip("0."), reverse=True))
+
+
+@lru_cache(maxsize=64)  # a key may be as long as a header
+def negotiate(accept: str, include: str, *, tables: bool = True) -> Form:
+    if include not in ("", "Object", "Metadata", "None"):
+        raise BadRequest(f"unrecognized includeObject value: {include!r}")
+    for media, parameters in media_ranges(accept):
+        if media not in (JSON, YAML, "application/*", "*/*"):
+            continue
+        form, shape = Form(YAML if media == YAML else JSON), parameters.get("as", "")
+        if not shape:
+            return form
+        version = f"{parameters.get('g')}/{parameters.get('v')}"
+        if shape == TABLE and not tables:
+            continue
+        if shape in (TABLE, METADATA, METADATA_LIST) and version in ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"):
+            return Form(form.media, shape, version, include or "Metadata")
+    raise NotAcceptable(f"only the following media types are accepted: {JSON}, {YAML}")

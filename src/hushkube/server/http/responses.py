@@ -1,0 +1,158 @@
+"""Turning answers and errors into HTTP."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple, TypeVar
+
+import msgspec
+from aiohttp import web
+from multidict import CIMultiDict
+
+from hushkube.api.objects import Object
+from hushkube.api.status import ApiError
+from hushkube.server.http.bodies import JSON, YAML
+
+PIECE_BYTES = 128 << 10
+"""Long answers are made and sent in pieces of about this size, and the loop is free between them."""
+BATCH_BYTES = 32 << 10
+"""Smaller for a watch, since one user may have thousands, and each that is not read holds a few of these."""
+GROUP_ITEMS = 8
+"""So many objects are encoded in one call, at most. The size of one says little about that of the next."""
+SHORT_LIST_ITEMS, SHORT_LIST_BYTES = 250, 1 << 20
+"""A list within both is sent whole."""
+GZIP_FROM_BYTES = 128 << 10
+MAX_WARNING_LENGTH = 512
+
+Line = TypeVar("Line", bytes, memoryview)
+Turn = Callable[[], Awaitable[None]]
+
+
+def respond(
+    request: web.BaseRequest, body: object, code: int = 200, media: str = JSON, warnings: Iterable[str] = ()
+) -> web.Response:
+    data = msgspec.json.encode(body)
+    if media == YAML:
+        data = _as_yaml(data)
+    elif "pretty=true" in request.query_string:
+        data = msgspec.json.format(data, indent=2)
+    headers = headers_of(media, warnings)
+    if len(data) >= GZIP_FROM_BYTES and _takes_gzip(request):
+        data, headers["Content-Encoding"] = zlib.compress(data, 1, wbits=31), "gzip"
+    return web.Response(body=data, status=code, headers=headers)
+
+
+def headers_of(media: str, warnings: Iterable[str]) -> CIMultiDict[str]:
+    headers = CIMultiDict({"Content-Type": media, "Cache-Control": "no-cache, private"})
+    for warning in warnings:
+        headers.add("Warning", f'299 - "{_quoted(warning)}"')
+    return headers
+
+
+def respond_error(request: web.BaseRequest, error: ApiError, warnings: Iterable[str] = ()) -> web.Response:
+    response = respond(request, error.status(), error.code, warnings=warnings)
+    if isinstance(pause := (error.details or {}).get("retryAfterSeconds"), int):
+        response.headers["Retry-After"] = str(pause)
+    return response
+
+
+def respond_text(text: str, code: int = 200) -> web.Response:
+    return web.Response(text=text, status=code, headers={"X-Content-Type-Options": "nosniff"})
+
+
+def batched(lines: Iterable[Line], at_least: int = BATCH_BYTES) -> Iterator[list[Line]]:
+    """The lines in pieces. Each line is made only when its piece is asked for."""
+    batch, size = [], 0
+    for line in lines:
+        batch.append(line)
+        if (size := size + len(line)) >= at_least:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+class ListAnswer(NamedTuple):
+    head: Object
+    field: str
+    objects: Sequence[Object]
+    encode: Callable[[Sequence[Object]], bytes]
+    """Gives the JSON array of some of the objects."""
+
+    def pieces(self) -> Iterator[bytes]:
+        """The items without brackets."""
+        return map(b",".join, batched(self._groups(), PIECE_BYTES))
+
+    def _groups(self) -> Iterator[memoryview]:
+        """Groups begin at multiples of their size, so that like lists fall into the same ones."""
+        first, are_small = 0, False
+        while first < len(self.objects):
+            count = GROUP_ITEMS if are_small and not first % GROUP_ITEMS else 1
+            group = self.encode(self.objects[first : first + count])
+            yield memoryview(group)[1:-1]
+            first, are_small = first + count, len(group) * GROUP_ITEMS <= count * PIECE_BYTES
+
+
+async def respond_list(
+    request: web.BaseRequest, answer: ListAnswer, media: str, warnings: Iterable[str], turn: Turn
+) -> web.StreamResponse:
+    """`turn` is awaited between pieces."""
+    if media == YAML and answer.objects:
+        return await _stream_yaml(request, answer, warnings, turn)
+    made: list[bytes] = []
+    pieces, size = answer.pieces(), 0
+    while len(answer.objects) <= SHORT_LIST_ITEMS and size <= SHORT_LIST_BYTES:
+        if (piece := next(pieces, None)) is None:
+            items = msgspec.Raw(b"[%b]" % b",".join(made))
+            return respond(request, {**answer.head, answer.field: items}, media=media, warnings=warnings)
+        made.append(piece)
+        size += len(piece)
+        if size > PIECE_BYTES:
+            await turn()
+    response = web.StreamResponse(headers=headers_of(JSON, warnings))
+    packer = zlib.compressobj(1, wbits=31) if _takes_gzip(request) else None
+    if packer:
+        response.headers["Content-Encoding"] = "gzip"
+    await response.prepare(request)
+    before = b'%b,"%b":[' % (msgspec.json.encode(answer.head)[:-1], answer.field.encode())
+    for piece in chain(made, pieces):
+        await _write_in_slices(response, packer.compress(before + piece) if packer else before + piece)
+        before = b","
+        await turn()
+    await response.write_eof(packer.compress(b"]}") + packer.flush() if packer else b"]}")
+    return response
+
+
+async def _write_in_slices(response: web.StreamResponse, data: bytes) -> None:
+    """A connection's TLS buffer grows to the largest write, and stays so for as long as the connection lasts."""
+    for first in range(0, len(data), BATCH_BYTES):
+        await response.write(memoryview(data)[first : first + BATCH_BYTES])
+
+
+async def _stream_yaml(
+    request: web.BaseRequest, answer: ListAnswer, warnings: Iterable[str], turn: Turn
+) -> web.StreamResponse:
+    """One object takes milliseconds to write as YAML, so each is a piece."""
+    response = web.StreamResponse(headers=headers_of(YAML, warnings))
+    await response.prepare(request)
+    await response.write(_as_yaml(msgspec.json.encode(answer.head)) + f"{answer.field}:\n".encode())
+    for obj in answer.objects:
+        await response.write(_as_yaml(answer.encode([obj])))
+        await turn()
+    return response
+
+
+def _as_yaml(data: bytes) -> bytes:
+    return msgspec.yaml.encode(msgspec.json.decode(data))  # from JSON, or shared parts would become anchors
+
+
+def _takes_gzip(request: web.BaseRequest) -> bool:
+    return "gzip" in request.headers.get("Accept-Encoding", "")
+
+
+def _quoted(text: str) -> str:
+    """Users' text inside a header's quoted string."""
+    plain = "".join(letter if letter.isprintable() else " " for letter in text[:MAX_WARNING_LENGTH])
+    return plain.replace("\\", "\\\\").replace('"', '\\"')

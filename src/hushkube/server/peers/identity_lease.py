@@ -1,0 +1,130 @@
+"""Renewing this server's Lease, and deleting those that others have stopped renewing.
+
+Silence is counted in this server's own renewals, and not in time. So no clocks need agree, and a stall of this
+server, or of the store, is held against nobody.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+from hushkube.api.kinds import LEASES
+from hushkube.api.objects import Object, annotations_of, labels_of, micro_timestamp, with_fields, with_metadata
+from hushkube.api.status import ApiError, NotFound, Unavailable
+from hushkube.base.errors import FatalError
+from hushkube.base.tasks import background
+from hushkube.registry.registry import Registry
+from hushkube.server.peers.members import HOST, LABEL, NAMESPACE, PORT, Roll, lease_call, server_of
+
+RENEW_SECONDS = 1.5
+MISSED = 3
+"""A Lease that has stayed the same for this many renewals of ours is deleted."""
+LEASE_SECONDS = RENEW_SECONDS * (MISSED + 1)
+FAREWELL_SECONDS = 2
+
+log = logging.getLogger(__name__)
+
+
+class Pulse:
+    def __init__(self, registry: Registry, roll: Roll, vouch: Callable[[bool], object]) -> None:
+        """`vouch` hears False when others may take this server for gone, and True when it is back from any trouble."""
+        self._registry, self._roll, self._vouch = registry, roll, vouch
+        self._clock, self._leases = registry.env.clock.real, registry.store[LEASES]
+        self._silences: dict[str, tuple[str, int]] = {}  # by server: its Lease's revision, and our renewals since
+        self._has_held = self._is_failing = False
+        meaning = "Servers with a current Lease."
+        registry.env.metrics.gauge("hushkube_servers", meaning)[()] = roll.live.__len__
+
+    @asynccontextmanager
+    async def beating(self) -> AsyncIterator[None]:
+        """This server is on the roll during the block. Leaving it lets the others take over at once."""
+        await self._renew()
+        self._has_held = True
+        async with background(self._run()):
+            yield
+        with suppress(ApiError, TimeoutError):
+            async with self._clock.timeout(FAREWELL_SECONDS):
+                await self._registry.deletion.delete(lease_call(self._roll.own.name), {})
+
+    async def _run(self) -> None:
+        lapse = self._clock.call_later(LEASE_SECONDS, self._lapse)
+        try:
+            while True:
+                await self._clock.sleep(RENEW_SECONDS / 3 if self._is_failing else RENEW_SECONDS)
+                if await self._beat():
+                    lapse.cancel()
+                    lapse = self._clock.call_later(LEASE_SECONDS, self._lapse)
+                if not self._is_failing:
+                    await self._strike_off_silent()
+        finally:
+            lapse.cancel()
+
+    async def _beat(self) -> bool:
+        """Whether the store has answered. If it refuses renewals, as a full one does, it refuses all servers'."""
+        try:
+            await self._renew()
+        except ApiError as error:
+            self._silences.clear()
+            self._note_failure(error.message)
+            if isinstance(error, Unavailable):
+                return False
+            self._vouch(True)
+            return True
+        if self._is_failing:
+            log.warning("this server has renewed its Lease again")
+            self._is_failing = False
+            self._vouch(True)
+        return True
+
+    def _lapse(self) -> None:
+        """A store that is slow, or comes and goes, may fail no call and still let no renewal through."""
+        if any(map(self._roll.peer, self._roll.live)):
+            self._note_failure(f"etcd has confirmed no renewal in {LEASE_SECONDS:.0f} s")
+            self._vouch(False)
+
+    def _note_failure(self, why: str) -> None:
+        if not self._is_failing:
+            log.warning("this server cannot renew its Lease: %s", why)
+        self._is_failing = True
+
+    async def _renew(self) -> None:
+        name, writes = self._roll.own.name, self._registry.writes
+        await self._registry.store.catch_up()  # a server that etcd hears, but that hears nothing, must not look alive
+        try:
+            await writes.modify(lease_call(name), self._renewed)
+        except NotFound:
+            await writes.create(lease_call(name), self._renewed({"metadata": {"name": name, "namespace": NAMESPACE}}))
+
+    def _renewed(self, lease: Object) -> Object:
+        own, found = self._roll.own, server_of(lease)
+        if self._has_held and found is not None and found.holder != own.holder:
+            raise FatalError(
+                f"the server at {found.host}, port {found.port}, has taken this one's place as {own.name}: "
+                "its data folder is a copy of this one. Give each new server an empty folder"
+            )
+        spec = {
+            "holderIdentity": own.holder,
+            "leaseDurationSeconds": math.ceil(LEASE_SECONDS),
+            "renewTime": micro_timestamp(self._clock.now()),
+        }
+        return with_metadata(
+            with_fields(lease, spec=spec),
+            labels={**labels_of(lease), LABEL: ""},
+            annotations={**annotations_of(lease), HOST: own.host, PORT: str(own.port)},
+        )
+
+    async def _strike_off_silent(self) -> None:
+        earlier, self._silences = self._silences, {}
+        for name in filter(self._roll.peer, self._roll.live):
+            revision = (self._leases.get(NAMESPACE, name) or {})["metadata"]["resourceVersion"]
+            seen, renewals = earlier.get(name, ("", 0))
+            self._silences[name] = revision, renewals + 1 if seen == revision else 0
+        for name, (revision, renewals) in self._silences.items():
+            if renewals >= MISSED:
+                with suppress(ApiError):  # it has been renewed after all, or deleted by another server
+                    options = {"preconditions": {"resourceVersion": revision}}
+                    await self._registry.deletion.delete(lease_call(name), options)
+                    log.warning("%s has stopped renewing its Lease, and counts as gone", name)

@@ -1,7 +1,0 @@
-"""The handler of each streaming subresource. Imported on first use."""
-
-from hushkube.server.streams.commands import forward_ports, run_command
-from hushkube.server.streams.logs import logs
-from hushkube.server.streams.proxy import proxy
-
-HANDLERS = {"log": logs, "exec": run_command, "attach": run_command, "portforward": forward_ports, "proxy": proxy}
