@@ -18,7 +18,7 @@ from hushkube.api.objects import has_condition, key_of, with_fields
 from hushkube.base.env import Env
 from hushkube.cluster import Keys, PlaneSettings, control_plane
 from hushkube.controllers.names import NAMES, ControllerSettings
-from hushkube.registry.call import Settings
+from hushkube.registry.call import ApiSettings
 from hushkube.registry.local import local_client
 from hushkube.server.link.liveness import Timing
 from hushkube.store.memory import MemoryLog
@@ -69,7 +69,7 @@ class Plane:
 @asynccontextmanager
 async def running_plane():
     controllers = ControllerSettings(root_ca=ROOT_CA, node_grace_seconds=1e9)
-    settings = PlaneSettings(Settings(root_ca=ROOT_CA), Timing(), NAMES, controllers)
+    settings = PlaneSettings(ApiSettings(root_ca=ROOT_CA), Timing(), NAMES, controllers)
     async with control_plane(MemoryLog(), Keys("token", signing_key), settings, Env()) as running:
         with local_client(running.registry, "benchmark") as client:
             await asyncio.sleep(0.2)

@@ -8,7 +8,7 @@ import statistics
 import time
 
 from hushkube.client.informer import Informer
-from hushkube.scheduler.cache import Fleet
+from hushkube.scheduler.cache import Cache
 from hushkube.scheduler.decisions import Bind, Placer
 from hushkube.scheduler.volumes import Storage
 from tests.rigs.workloads import HOSTNAME, ZONE, node, pod_rule, spread, template
@@ -23,7 +23,7 @@ SHAPES = {
 
 def turn(nodes, constraints):
     """The seconds for the first replica, and for each further one."""
-    fleet = Fleet(lambda _: {})
+    fleet = Cache(lambda _: {})
     for number in range(nodes):
         fleet.set_node(f"n{number}", node(f"n{number}", "64", {ZONE: f"z{number % 3}"}))
     placer = Placer(fleet, Storage(*(Informer({}) for _ in range(4))), lambda _: ())

@@ -15,14 +15,14 @@ from hushkube.api.objects import EMPTY
 from hushkube.api.status import AlreadyExists, Conflict, NotFound
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
-from hushkube.auth.tokens import Tokens
+from hushkube.auth.tokens import TokenIssuer
 from hushkube.base.env import Env
 from hushkube.base.tasks import background
 from hushkube.controllers.names import NAMES, ControllerSettings, run_controllers
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import bootstrap, welcome_upstream
-from hushkube.registry.call import Settings
-from hushkube.registry.crds import Definitions
+from hushkube.registry.call import ApiSettings
+from hushkube.registry.crds import CrdLifecycle
 from hushkube.registry.local import LocalClient, local_client
 from hushkube.registry.registry import Registry, open_registry
 from hushkube.registry.token_secrets import keep_token_secrets
@@ -34,9 +34,9 @@ from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
 from hushkube.server.peers.election import Election
 from hushkube.server.peers.endpoints import keep_published, publish_roll
-from hushkube.server.peers.identity_lease import Pulse
-from hushkube.server.peers.members import Roll, Server
-from hushkube.server.peers.relay import Relay
+from hushkube.server.peers.identity_lease import IdentityLease
+from hushkube.server.peers.members import Member, Members
+from hushkube.server.peers.relay import PeerRelay
 from hushkube.store.cache import open_store
 from hushkube.store.log import Fence, Log
 
@@ -56,7 +56,7 @@ class Keys(NamedTuple):
 
 @dataclass(frozen=True)
 class PlaneSettings:
-    registry: Settings = field(default_factory=Settings)
+    registry: ApiSettings = field(default_factory=ApiSettings)
     liveness: Timing = field(default_factory=Timing)
     controllers: frozenset[str] = frozenset(NAMES)
     controller_settings: ControllerSettings = field(default_factory=ControllerSettings)
@@ -93,19 +93,19 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
     """Everything but the listener. When the block is entered, the cluster is ready for requests."""
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(log, env.metrics, shared=settings.server is not None))
-        authenticator = Authenticator(keys.admin_token, Tokens(store, env, keys.signing_key))
+        authenticator = Authenticator(keys.admin_token, TokenIssuer(store, env, keys.signing_key))
         registry = await stack.enter_async_context(open_registry(store, authenticator, settings.registry, env))
         server, nodes = (stack.enter_context(local_client(registry, name)) for name in ("kube-apiserver", "kubelet"))
         await bootstrap(store, server, settings.registry)
         if settings.controllers != NAMES:
             await welcome_upstream(store, server, settings.registry)
         name = settings.server or socket.gethostname()
-        roll = Roll(store, Server(name, f"{name}_{secrets.token_hex(8)}", *settings.registry.address))
-        relay = Relay(settings.registry.root_ca, keys.admin_token, env)
+        roll = Members(store, Member(name, f"{name}_{secrets.token_hex(8)}", *settings.registry.address))
+        relay = PeerRelay(settings.registry.root_ca, keys.admin_token, env)
         hub = Hub(registry, roll, relay, settings.liveness, renew_leases="nodelifecycle" not in settings.controllers)
         registry.callouts.pods = pod_sockets = PodSockets(hub)
         if store.is_shared:
-            await stack.enter_async_context(Pulse(registry, roll, hub.vouch).beating())
+            await stack.enter_async_context(IdentityLease(registry, roll, hub.vouch).beating())
         with suppress(AlreadyExists, Conflict, NotFound):  # another server is at it too, and the leader puts it right
             await publish_roll(registry, server, roll)
         lead = partial(_lead, registry, roll, settings)
@@ -114,7 +114,7 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
             yield ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES))
 
 
-async def _lead(registry: Registry, roll: Roll, settings: PlaneSettings, term: Fence | None) -> None:
+async def _lead(registry: Registry, roll: Members, settings: PlaneSettings, term: Fence | None) -> None:
     """All that only one server may do at a time."""
     names, env = settings.controllers, registry.env
     with (
@@ -123,7 +123,7 @@ async def _lead(registry: Registry, roll: Roll, settings: PlaneSettings, term: F
         local_client(registry, "kube-scheduler", term) as scheduler,
     ):
         async with background(
-            Definitions(registry, server, term).run(),
+            CrdLifecycle(registry, server, term).run(),
             keep_token_secrets(registry, server),
             run_controllers(names, controllers.named, env, settings.controller_settings),
             *([run_scheduler(scheduler, env)] if "scheduler" in names else []),

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from hushkube.base.throttle import TURN_SECONDS, Rota
+from hushkube.base.throttle import TURN_SECONDS, Throttle
 from tests.rigs.virtual_time import make_env
 
 pytestmark = pytest.mark.virtual_time
@@ -20,11 +20,11 @@ async def order_of(rota, users):
 
 
 async def test_a_user_who_comes_after_a_flood_waits_for_one_of_its_requests_and_not_for_all():
-    assert await order_of(Rota(2, make_env().clock), "a" * 8 + "bbc") == "aa" + "abc" + "ab" + "aaaa"
+    assert await order_of(Throttle(2, make_env().clock), "a" * 8 + "bbc") == "aa" + "abc" + "ab" + "aaaa"
 
 
 async def test_only_so_many_pass_in_one_turn_of_the_loop():
-    rota, loop, turns, passed = Rota(3, make_env().clock), asyncio.get_running_loop(), [0], []
+    rota, loop, turns, passed = Throttle(3, make_env().clock), asyncio.get_running_loop(), [0], []
 
     def count_turns():
         turns[0] += 1
@@ -41,7 +41,7 @@ async def test_only_so_many_pass_in_one_turn_of_the_loop():
 
 
 async def test_callers_who_leave_take_no_turn_and_hold_nobody_up():
-    rota = Rota(1, make_env().clock)
+    rota = Throttle(1, make_env().clock)
     tasks = [asyncio.create_task(rota.wait("a")) for _ in range(6)]
     await asyncio.sleep(0)
     for task in tasks[1:5]:
@@ -51,7 +51,7 @@ async def test_callers_who_leave_take_no_turn_and_hold_nobody_up():
 
 
 async def test_costly_requests_of_one_user_let_another_in_after_each():
-    rota, loop, passed = Rota(16, make_env().clock), asyncio.get_running_loop(), []
+    rota, loop, passed = Throttle(16, make_env().clock), asyncio.get_running_loop(), []
 
     async def costly():
         await rota.wait("a")

@@ -1,7 +1,6 @@
 """Less usual fields that the controllers act on."""
 
 import pytest
-from tests.controllers.test_garbagecollector import DEFINITION, WIDGET, WIDGETS, reference
 
 from hushkube.api.kinds import (
     CLUSTER_ROLES,
@@ -20,6 +19,7 @@ from hushkube.api.kinds import (
 from hushkube.api.strategy import PatchType
 from tests.controllers.test_cronjob import cron_job
 from tests.controllers.test_disruption import budget, figures
+from tests.controllers.test_garbagecollector import DEFINITION, WIDGET, WIDGETS, reference
 from tests.controllers.test_services import service
 from tests.controllers.test_storage import volume
 from tests.rigs.workloads import ZONE, claim, job, mounting, names, node, pod, running_shop, said

@@ -15,7 +15,7 @@ from hushkube.api.kinds import (
 from hushkube.api.objects import with_metadata
 from hushkube.api.status import Unavailable
 from hushkube.base.tasks import background
-from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.pod_counts import PodCounts
 from hushkube.controllers.names import ControllerSettings, run_controllers
 from tests.rigs.workloads import is_active, is_serving, job, names, owners, pod, running_shop, said, template, workload
 
@@ -143,7 +143,7 @@ async def test_a_resync_repairs_and_counts_what_a_lost_change_left_undone():
         async with background(run_controllers({"replicaset"}, lambda _: shop.client, shop.cluster.env, settings)):
             await shop.create(REPLICA_SETS, workload(1))
             with pytest.MonkeyPatch.context() as deaf:
-                deaf.setattr(Census, "update", lambda *_: False)
+                deaf.setattr(PodCounts, "update", lambda *_: False)
                 await shop.delete(PODS, names(shop.all(PODS))[0])
             assert not shop.all(PODS)
             await shop.wait(75)

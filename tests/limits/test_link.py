@@ -82,7 +82,7 @@ class Deaf:
 async def test_messages_waiting_to_be_sent(monkeypatch, over):
     most = lowered(monkeypatch, session, "MAX_OUTBOX", "Messages waiting to be sent", 20)
     async with running_cluster("") as cluster, asyncio.TaskGroup() as tasks:
-        link = session.Session(cluster.plane.hub, Deaf(), ADMIN)
+        link = session.LinkSession(cluster.plane.hub, Deaf(), ADMIN)
         running = tasks.create_task(link.run())
         await asyncio.sleep(3)  # it is now stuck on its first ping
         for _ in range(most + over):

@@ -5,7 +5,7 @@ import pytest
 from hushkube.api import kinds as k
 from hushkube.api.status import Forbidden, InternalError, Invalid
 from hushkube.auth.identity import ADMIN
-from hushkube.registry.call import ABANDONED_SECONDS, Attempt, Call, Settings
+from hushkube.registry.call import ABANDONED_SECONDS, ApiSettings, Attributes, Call
 from tests.rigs.bodies import named, pod
 from tests.rigs.cluster import running_cluster
 
@@ -35,7 +35,7 @@ async def test_a_pod_gets_its_accounts_token_and_pull_secrets():
 
 
 async def test_a_pod_tolerates_a_lost_node_for_the_eviction_delay_unless_it_says_otherwise():
-    async with running_cluster("", registry=Settings(eviction_delay=7)) as cluster:
+    async with running_cluster("", registry=ApiSettings(eviction_delay=7)) as cluster:
         own = {"key": "node.kubernetes.io/unreachable", "operator": "Exists"}
         made = await cluster.client.create(k.PODS, pod("a", tolerations=[own]))
         assert [(t["key"].rpartition("/")[2], t.get("tolerationSeconds")) for t in made["spec"]["tolerations"]] == [
@@ -97,7 +97,7 @@ async def test_a_quota_holds_under_simultaneous_creates_and_frees_what_has_finis
 
 
 async def test_addresses_are_distinct_until_the_range_is_full_also_after_a_restart():
-    async with running_cluster("", registry=Settings(service_range="10.96.0.0/28")) as cluster:
+    async with running_cluster("", registry=ApiSettings(service_range="10.96.0.0/28")) as cluster:
         made = await asyncio.gather(*(cluster.client.create(k.SERVICES, service(f"s{n}")) for n in range(13)))
         assert {obj["spec"]["clusterIP"] for obj in made} == {f"10.96.0.{n}" for n in range(2, 15)}
         await cluster.restart()
@@ -123,7 +123,7 @@ async def test_a_node_port_is_kept_by_an_update_and_given_back_with_the_type():
 
 async def test_what_is_reserved_for_a_write_whose_client_has_left_is_kept_while_it_may_still_land():
     released = []
-    attempt = Attempt(Call(ADMIN, k.SERVICES), "CREATE", None, releases=[lambda: released.append("port")])
+    attempt = Attributes(Call(ADMIN, k.SERVICES), "CREATE", None, releases=[lambda: released.append("port")])
     with pytest.raises(asyncio.CancelledError), attempt:
         raise asyncio.CancelledError
     await asyncio.sleep(ABANDONED_SECONDS - 1)

@@ -11,7 +11,7 @@ from hushkube.base import certificates
 from hushkube.base.tasks import background, task_group
 from hushkube.cluster import Keys, PlaneSettings, control_plane
 from hushkube.controllers.names import ControllerSettings, select
-from hushkube.registry.call import Settings
+from hushkube.registry.call import ApiSettings
 from hushkube.registry.local import local_client
 from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
@@ -115,7 +115,7 @@ async def running_cluster(
 ):
     """Further keywords are fields of ControllerSettings."""
     settings = PlaneSettings(
-        registry or Settings(root_ca=ROOT_CA),
+        registry or ApiSettings(root_ca=ROOT_CA),
         liveness or Timing(),
         select(controllers),
         ControllerSettings(**{"root_ca": ROOT_CA, "resync_seconds": None, **controller_settings}),

@@ -10,7 +10,7 @@ from hushkube.base.tasks import task_group
 from hushkube.cluster import Keys, PlaneSettings, control_plane
 from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.launch import FleetSettings, Uplink, run_fleet
-from hushkube.registry.call import Settings
+from hushkube.registry.call import ApiSettings
 from hushkube.registry.local import local_client
 from hushkube.server.link.local import LocalDialer
 from tests.rigs.cluster import ADMIN_TOKEN, ROOT_CA, signing_key
@@ -66,7 +66,7 @@ class Plane:
         self.line, self.env, self.name = Line(log), make_env(number), f"server-{number}"
         self._tasks = tasks
         self._settings = PlaneSettings(
-            Settings(ROOT_CA, (f"10.0.0.{number}", 6443), node_ports=range(30000, 30032)),
+            ApiSettings(ROOT_CA, (f"10.0.0.{number}", 6443), node_ports=range(30000, 30032)),
             controllers=select(controllers),
             controller_settings=ControllerSettings(root_ca=ROOT_CA, resync_seconds=None),
             server=self.name,

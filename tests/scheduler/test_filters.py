@@ -1,4 +1,4 @@
-from hushkube.scheduler.cache import Fleet, Resident
+from hushkube.scheduler.cache import Cache, PodInfo
 from hushkube.scheduler.filters import wish_of
 from tests.rigs.workloads import pod
 
@@ -6,7 +6,7 @@ from tests.rigs.workloads import pod
 def shape_of(app, **fields):
     body, owner = pod(f"{app}-1", app, **fields), {"kind": "ReplicaSet", "uid": app, "controller": True}
     body["metadata"] |= {"namespace": app, "ownerReferences": [owner]}
-    return wish_of(body, Resident.of(body), [], Fleet(lambda _: {})).shape
+    return wish_of(body, PodInfo.of(body), [], Cache(lambda _: {})).shape
 
 
 def test_pods_that_differ_only_in_what_they_are_share_a_ranking():

@@ -11,7 +11,7 @@ from hushkube.api.objects import Object
 from hushkube.api.status import FieldError
 
 if TYPE_CHECKING:
-    from hushkube.api.managedfields.tracker import Ledger
+    from hushkube.api.managedfields.tracker import FieldManager
 
 
 class PatchType(StrEnum):
@@ -45,7 +45,7 @@ class ScalePaths(NamedTuple):
     selector: Callable[[Object], str]
 
 
-class Rules(Protocol):
+class Strategy(Protocol):
     """A write goes through `patch` or `apply`, `conform`, `track`, admission, `prepare` and `validate`.
 
     Every method is pure and changes none of its arguments. `old` is None for a create. `subresource` is empty, or
@@ -65,7 +65,7 @@ class Rules(Protocol):
     def scale(self) -> ScalePaths | None: ...
 
     @property
-    def ledger(self) -> Ledger: ...
+    def ledger(self) -> FieldManager: ...
 
     def patch(self, old: Object, patch: object, how: PatchType) -> object:
         """Apply a JSON, merge or strategic patch. The result shares what is untouched and is not yet conformed."""

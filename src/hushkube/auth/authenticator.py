@@ -20,11 +20,11 @@ from hushkube.auth.identity import (
     account_groups,
     split_account_name,
 )
-from hushkube.auth.tokens import ISSUER, Tokens, Verified
+from hushkube.auth.tokens import ISSUER, TokenIssuer, Verified
 
 
 class Authenticator:
-    def __init__(self, admin_token: str, tokens: Tokens) -> None:
+    def __init__(self, admin_token: str, tokens: TokenIssuer) -> None:
         self._admin_token, self.tokens = admin_token.encode(), tokens
 
     def by_token(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Verified:

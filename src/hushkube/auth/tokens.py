@@ -35,7 +35,7 @@ class Verified(NamedTuple):
     audiences: list[str]
 
 
-class Tokens:
+class TokenIssuer:
     def __init__(self, store: Store, env: Env, signing_key: Callable[[], EllipticCurvePrivateKey]) -> None:
         self._store, self._env, self._load_key = store, env, signing_key
         self._claims_of = lru_cache(maxsize=4096)(self._check_signature)

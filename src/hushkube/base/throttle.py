@@ -11,7 +11,7 @@ TURN_SECONDS = 0.02
 """Once a turn has lasted this long, a user who has had a part of it gets no more."""
 
 
-class Rota:
+class Throttle:
     """Lets so many callers through in each turn of the loop. Those who must wait are called user by user, in a ring."""
 
     def __init__(self, per_turn: int, clock: Clock) -> None:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from hushkube.bench.results import Plot, Report
+from hushkube.bench.results import BenchReport, Plot
 
 _COLOURS = ("#0b62a4", "#d9730d")
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM, _RIGHT = 440, 260, 58, 26, 42, 18
@@ -19,7 +19,7 @@ svg { max-width: 100%; margin-bottom: 1em } svg text { font-size: 12px }
 """
 
 
-def page(report: Report) -> str:
+def page(report: BenchReport) -> str:
     plots: dict[str, list[tuple[str, Plot]]] = {}
     for run in report.runs:
         for plot in run.plots:
@@ -37,7 +37,7 @@ def page(report: Report) -> str:
     )
 
 
-def _table(report: Report) -> Iterator[str]:
+def _table(report: BenchReport) -> Iterator[str]:
     names = "".join(f'<th class="number">{escape(run.name)}' for run in report.runs)
     yield f"<table><tr><th>Figure{names}<th>Unit<th>Objective"
     for label, unit, cells, objective in report.rows():

@@ -8,7 +8,7 @@ from hushkube.bench.results import Objective
 DENSITY_OBJECTIVES = {"start_p99_ms": Objective(5000), "call_p99_ms": Objective(1000)}
 
 
-class Plan(NamedTuple):
+class BenchPlan(NamedTuple):
     scenario: Literal["density", "idle", "failover"]
     nodes: int
     pods: int
@@ -25,13 +25,13 @@ class Plan(NamedTuple):
 
 class Preset(NamedTuple):
     meaning: str
-    plan: Plan
+    plan: BenchPlan
 
 
 PRESETS = {
     "steady-pods": Preset(
         "23 nodes and 1,001 pods, with nothing changing",
-        Plan(
+        BenchPlan(
             "idle",
             23,
             1001,
@@ -42,7 +42,7 @@ PRESETS = {
     ),
     "idle-nodes": Preset(
         "500 idle nodes with a link each",
-        Plan(
+        BenchPlan(
             "idle",
             500,
             0,
@@ -53,19 +53,21 @@ PRESETS = {
     ),
     "teardown": Preset(
         "silence after a density run",
-        Plan("density", 100, 3000, {**DENSITY_OBJECTIVES, "afterwards_traffic": Objective(0)}),
+        BenchPlan("density", 100, 3000, {**DENSITY_OBJECTIVES, "afterwards_traffic": Objective(0)}),
     ),
     "delete-controller": Preset(
         "deleting a controller of 100 pods, on hollow and on real nodes",
-        Plan("density", 2, 100, {"teardown_s": Objective(2)}, runtimes=("hollow", "process"), timed_pods=10),
+        BenchPlan("density", 2, 100, {"teardown_s": Objective(2)}, runtimes=("hollow", "process"), timed_pods=10),
     ),
     "start-latency": Preset(
         "scheduled to Running at 100 pods a second",
-        Plan("density", 100, 1000, {**DENSITY_OBJECTIVES, "running_p99_ms": Objective(100)}, timed_pods=1000, rate=100),
+        BenchPlan(
+            "density", 100, 1000, {**DENSITY_OBJECTIVES, "running_p99_ms": Objective(100)}, timed_pods=1000, rate=100
+        ),
     ),
     "envelope": Preset(
         "5,000 nodes and 150,000 pods",
-        Plan(
+        BenchPlan(
             "density",
             5000,
             150_000,

@@ -62,7 +62,7 @@ class Plot(NamedTuple):
 
 
 @dataclass
-class Run:
+class BenchRun:
     """One scenario on one kind of node. A figure that the cluster would not reveal is absent."""
 
     name: str
@@ -81,7 +81,7 @@ class Run:
             self.figures[f"{name}_p{percent}_ms"] = 1000 * ordered[math.ceil(len(ordered) * percent / 100) - 1]
 
 
-class Row(NamedTuple):
+class ResultRow(NamedTuple):
     label: str
     unit: str
     cells: list[tuple[str, bool]]
@@ -89,18 +89,18 @@ class Row(NamedTuple):
     objective: str
 
 
-class Report(NamedTuple):
+class BenchReport(NamedTuple):
     title: str
-    runs: Sequence[Run]
+    runs: Sequence[BenchRun]
     objectives: Mapping[str, Objective]
 
     def missed(self) -> list[str]:
         """An objective that could not be measured counts as missed."""
         return [name for name in self.objectives if any(self._misses(run, name) for run in self.runs)]
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[ResultRow]:
         return [
-            Row(
+            ResultRow(
                 label,
                 unit,
                 [(_shown(run.figures.get(name)), self._misses(run, name)) for run in self.runs],
@@ -120,7 +120,7 @@ class Report(NamedTuple):
             "missed": self.missed(),
         }
 
-    def _misses(self, run: Run, name: str) -> bool:
+    def _misses(self, run: BenchRun, name: str) -> bool:
         return name in self.objectives and not (
             name in run.figures and self.objectives[name].is_met_by(run.figures[name])
         )

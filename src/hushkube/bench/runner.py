@@ -15,8 +15,8 @@ from hushkube.base.errors import FatalError
 from hushkube.bench.density import density
 from hushkube.bench.failover import DOOMED, failover
 from hushkube.bench.idle import idle
-from hushkube.bench.plans import Plan
-from hushkube.bench.results import Run
+from hushkube.bench.plans import BenchPlan
+from hushkube.bench.results import BenchRun
 from hushkube.bench.rig import Rig, own_cluster
 from hushkube.bench.stage import Scene, staged
 from hushkube.client.http import connect
@@ -25,7 +25,7 @@ from hushkube.client.kubeconfig import load_kubeconfig
 _SCENARIOS = {"density": density, "idle": idle, "failover": failover}
 
 
-async def run_plan(plan: Plan, kubeconfig: Path | None, progress: Progress) -> list[Run]:
+async def run_plan(plan: BenchPlan, kubeconfig: Path | None, progress: Progress) -> list[BenchRun]:
     """One run for each runtime, or one on the given cluster's own nodes."""
     try:
         if kubeconfig is not None:
@@ -40,7 +40,7 @@ async def run_plan(plan: Plan, kubeconfig: Path | None, progress: Progress) -> l
     return runs
 
 
-def _add_nodes(rig: Rig, plan: Plan, runtime: str) -> None:
+def _add_nodes(rig: Rig, plan: BenchPlan, runtime: str) -> None:
     if runtime == "process":
         for number in range(plan.nodes):
             rig.add_real_node(f"real-{number}")
@@ -51,8 +51,8 @@ def _add_nodes(rig: Rig, plan: Plan, runtime: str) -> None:
         rig.add_hollow_nodes(DOOMED, 1)
 
 
-async def _run(plan: Plan, name: str, kubeconfig: Path, rig: Rig | None, progress: Progress) -> Run:
-    run = Run(name, plan.nodes if rig else 0, plan.pods)
+async def _run(plan: BenchPlan, name: str, kubeconfig: Path, rig: Rig | None, progress: Progress) -> BenchRun:
+    run = BenchRun(name, plan.nodes if rig else 0, plan.pods)
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(
             connect(load_kubeconfig(kubeconfig), Env(), f"hushkube-bench/{__version__}")

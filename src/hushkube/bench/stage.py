@@ -16,8 +16,8 @@ from hushkube.api.status import NotFound
 from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
 from hushkube.bench.meter import Reading, read_meter
-from hushkube.bench.plans import Plan
-from hushkube.bench.results import Run
+from hushkube.bench.plans import BenchPlan
+from hushkube.bench.results import BenchRun
 from hushkube.bench.rig import Rig
 from hushkube.bench.tracker import Tracker
 from hushkube.client.http import HttpClient
@@ -30,8 +30,8 @@ PATIENCE = 120
 
 
 class Scene(NamedTuple):
-    plan: Plan
-    run: Run
+    plan: BenchPlan
+    run: BenchRun
     client: HttpClient
     rig: Rig | None
     """None on someone else's cluster."""

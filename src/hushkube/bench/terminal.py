@@ -5,7 +5,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from hushkube.bench.results import Report
+from hushkube.bench.results import BenchReport
 
 
 def progress_bars() -> Progress:
@@ -15,7 +15,7 @@ def progress_bars() -> Progress:
     return Progress(*columns, console=console, transient=True, refresh_per_second=4, disable=not console.is_terminal)
 
 
-def print_table(report: Report) -> None:
+def print_table(report: BenchReport) -> None:
     table = Table("Figure", title=Text(report.title), title_justify="left", box=None, pad_edge=False)
     for run in report.runs:
         table.add_column(run.name, justify="right")

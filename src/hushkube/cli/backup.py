@@ -11,7 +11,7 @@ from click.core import ParameterSource
 
 from hushkube.base.errors import FatalError
 from hushkube.base.terminal import say
-from hushkube.cli.connect import asking
+from hushkube.cli.connect import connected
 from hushkube.cli.options import default_data_dir, kubeconfig_option
 from hushkube.cli.stores import StoreChoice, store_options
 
@@ -83,7 +83,7 @@ def backup(
         for number in stop_signals():
             signal.signal(number, signal.default_int_handler)  # or half a file, with the keys, would stay behind
         # In a data folder's kubeconfig, the user may have made another cluster the current one.
-        cluster = asking(*kubeconfigs) if folder is None else asking(folder / "kubeconfig", context=CONTEXT)
+        cluster = connected(*kubeconfigs) if folder is None else connected(folder / "kubeconfig", context=CONTEXT)
         with cluster as client:
             try:
                 report(save(client.lines(BACKUP_PATH), file, volume_folder))

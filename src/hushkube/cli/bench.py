@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hushkube.base.errors import FatalError
-from hushkube.bench.plans import DENSITY_OBJECTIVES, PRESETS, Plan
-from hushkube.bench.results import Objective, Report
+from hushkube.bench.plans import DENSITY_OBJECTIVES, PRESETS, BenchPlan
+from hushkube.bench.results import BenchReport, Objective
 from hushkube.cli.options import DURATION, F
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ def _start(
             "with --kubeconfig the cluster's own nodes are used: leave out --nodes, --runtime and --link-per-node"
         )
     runtimes = tuple(dict.fromkeys(fields.pop("runtimes", ()))) or ("hollow",)
-    plan = Plan(scenario, objectives=objectives, runtimes=runtimes, **fields)
+    plan = BenchPlan(scenario, objectives=objectives, runtimes=runtimes, **fields)
     needed, left = plan.pods + plan.timed_pods * (scenario == "density"), plan.nodes - (scenario == "failover")
     if not kubeconfig and needed > left * PODS_PER_NODE:
         raise click.UsageError(f"{needed} pods do not fit on {left} nodes of {PODS_PER_NODE}: ask for more --nodes")
@@ -150,12 +150,12 @@ def _start(
     _run(scenario, plan, kubeconfig, as_json, report)
 
 
-def _run(title: str, plan: Plan, kubeconfig: Path | None, as_json: bool, html: Path | None) -> None:
+def _run(title: str, plan: BenchPlan, kubeconfig: Path | None, as_json: bool, html: Path | None) -> None:
     from hushkube.base.foreground import run_until_stopped
 
     if html is not None and not html.absolute().parent.is_dir():
         raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--report")
-    reports: list[Report] = []
+    reports: list[BenchReport] = []
 
     async def measure() -> None:
         from hushkube.bench.runner import run_plan
@@ -164,7 +164,9 @@ def _run(title: str, plan: Plan, kubeconfig: Path | None, as_json: bool, html: P
         with progress_bars() as progress:
             runs = await run_plan(plan, kubeconfig, progress)
         size = f" on {runs[0].nodes:,} nodes" * bool(runs[0].nodes)
-        reports.append(Report(title if ":" in title else f"{title}: {plan.pods:,} pods{size}", runs, plan.objectives))
+        reports.append(
+            BenchReport(title if ":" in title else f"{title}: {plan.pods:,} pods{size}", runs, plan.objectives)
+        )
         _show(reports[0], as_json, html)
 
     async def main(stop: asyncio.Event) -> None:
@@ -176,7 +178,7 @@ def _run(title: str, plan: Plan, kubeconfig: Path | None, as_json: bool, html: P
     sys.exit(INTERRUPTED if not reports else MISSED if reports[0].missed() else 0)
 
 
-def _show(report: Report, as_json: bool, html: Path | None) -> None:
+def _show(report: BenchReport, as_json: bool, html: Path | None) -> None:
     from hushkube.bench.page import page
     from hushkube.bench.terminal import print_table
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def asking(*kubeconfigs: Path, context: str = "") -> Iterator[BlockingClient]:
+def connected(*kubeconfigs: Path, context: str = "") -> Iterator[BlockingClient]:
     """A failure inside the block is printed as one line, and ends the program."""
     from hushkube.api.status import ApiError
     from hushkube.api.wellknown import OWN_CLIENT

@@ -9,13 +9,13 @@ from typing import Any
 import click
 
 from hushkube.api.wellknown import TESTING_PATH
-from hushkube.cli.connect import asking
+from hushkube.cli.connect import connected
 from hushkube.cli.options import DURATION, F, kubeconfig_option, namespace_option
 
 
 def _send(kubeconfigs: tuple[Path, ...], **options: object) -> None:
     fields = {re.sub(r"_(.)", lambda found: found[1].upper(), name): value for name, value in options.items()}
-    with asking(*kubeconfigs) as client:
+    with connected(*kubeconfigs) as client:
         if "namespace" in fields:
             fields["namespace"] = fields["namespace"] or client.credentials.namespace
         client.request("POST", f"{TESTING_PATH}{click.get_current_context().command.name}", fields, seconds=None)

@@ -11,7 +11,7 @@ import click
 
 from hushkube.base.terminal import say
 from hushkube.cli.agents import node_name, server_option
-from hushkube.cli.connect import asking
+from hushkube.cli.connect import connected
 from hushkube.cli.options import DURATION, kubeconfig_option
 
 LONGEST_TTL = 366 * 86400
@@ -33,7 +33,7 @@ def command(kubeconfigs: tuple[Path, ...], ttl: float, name: str | None, servers
     from hushkube.api.objects import timestamp
     from hushkube.cli import bootstrap_tokens
 
-    with asking(*kubeconfigs) as client:
+    with connected(*kubeconfigs) as client:
         pin = bootstrap_tokens.open_to_joining(client)
         servers = servers or bootstrap_tokens.server_addresses(client)
         token = bootstrap_tokens.new_token(client, expires := time.time() + ttl, name)

@@ -26,7 +26,7 @@ from hushkube.cli.restoring import check_not_half_restored
 from hushkube.cli.runtimes import runnable, with_runtime
 from hushkube.cli.server_identity import (
     WILDCARDS,
-    Place,
+    ServerIdentity,
     advertised,
     machine_name,
     own_addresses,
@@ -43,7 +43,7 @@ from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
 from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import api_names
-from hushkube.registry.call import Settings
+from hushkube.registry.call import ApiSettings
 from hushkube.server.audit import open_audit_log
 from hushkube.server.link.liveness import Timing
 from hushkube.server.listener import bind, serving
@@ -101,7 +101,7 @@ def _uplink(plane: ControlPlane, credentials: Credentials) -> AbstractAsyncConte
 async def _announce(
     options: UpOptions,
     folder: Path,
-    place: Place,
+    place: ServerIdentity,
     plane: ControlPlane,
     credentials: Credentials,
     manifests: Sequence[Manifest],
@@ -131,10 +131,10 @@ def _kubeconfig_for_the_user(folder: Path, credentials: Credentials) -> Path:
 
 
 def _settings(
-    options: UpOptions, controllers: frozenset[str], pki: Pki, address: tuple[str, int], place: Place
+    options: UpOptions, controllers: frozenset[str], pki: Pki, address: tuple[str, int], place: ServerIdentity
 ) -> PlaneSettings:
     return PlaneSettings(
-        Settings(
+        ApiSettings(
             root_ca=pki.ca_pem, authority=pki.authority, address=address, eviction_delay=round(options.eviction_delay)
         ),
         Timing(options.beat, options.redial_grace, options.silence, options.settle, options.settle_limit),
@@ -165,13 +165,13 @@ def _certified_hosts(asked: str, host: str, settings: PlaneSettings) -> list[str
     return hosts
 
 
-def _node_name(folder: Path, place: Place) -> str:
+def _node_name(folder: Path, place: ServerIdentity) -> str:
     """Kept in the data folder, since a laptop's host name changes and the node's pods should stay its own."""
     return remembered(folder / "node-name", lambda: place.named(machine_name()))
 
 
 async def _local_nodes(
-    options: UpOptions, folder: Path, place: Place, bound: str, uplink: Uplink, stop: asyncio.Event
+    options: UpOptions, folder: Path, place: ServerIdentity, bound: str, uplink: Uplink, stop: asyncio.Event
 ) -> list[Coroutine[Any, Any, None]]:
     if options.runtime == "none" and not options.hollow_nodes:
         return []

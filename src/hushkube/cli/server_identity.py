@@ -28,7 +28,7 @@ WILDCARDS = ("", "0.0.0.0", "::")
 SERVER_ID = "server-id"
 
 
-class Place(NamedTuple):
+class ServerIdentity(NamedTuple):
     log: Log
     number: int | None = None
     """Which of the servers that share the log this is. None if it has the log to itself."""
@@ -39,17 +39,17 @@ class Place(NamedTuple):
 
 
 @asynccontextmanager
-async def take_place(store: StoreChoice, folder: Path, env: Env) -> AsyncIterator[Place]:
+async def take_place(store: StoreChoice, folder: Path, env: Env) -> AsyncIterator[ServerIdentity]:
     """Open the log. For etcd, also put the cluster's keys in the folder."""
     if store == "memory":
-        yield Place(MemoryLog())
+        yield ServerIdentity(MemoryLog())
     elif isinstance(store, EtcdSettings):
         async with _join(store, folder, env) as place:
             yield place
     else:
         _check_not_on_etcd(folder)
         async with open_sqlite(folder / DATABASE) as log:
-            yield Place(log)
+            yield ServerIdentity(log)
 
 
 def _check_not_on_etcd(folder: Path) -> None:
@@ -78,7 +78,7 @@ def _why_not_empty(folder: Path) -> str:
 
 
 @asynccontextmanager
-async def _join(settings: EtcdSettings, folder: Path, env: Env) -> AsyncIterator[Place]:
+async def _join(settings: EtcdSettings, folder: Path, env: Env) -> AsyncIterator[ServerIdentity]:
     from hushkube.store.etcd.enrolment import server_number, shared_keys
     from hushkube.store.etcd.layout import needing
     from hushkube.store.etcd.log import open_etcd
@@ -91,7 +91,7 @@ async def _join(settings: EtcdSettings, folder: Path, env: Env) -> AsyncIterator
             install_keys(folder / "pki", keys, f"the cluster in {settings}")
             remembered(folder / SERVER_ID, lambda: token)
             number = await server_number(log.gateway, token.encode())
-        yield Place(log, number)
+        yield ServerIdentity(log, number)
 
 
 def _proposed_keys(folder: Path, now: float) -> dict[str, bytes]:

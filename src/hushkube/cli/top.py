@@ -11,7 +11,7 @@ import click
 
 from hushkube.api.wellknown import OVERVIEW_PATH
 from hushkube.base.errors import FatalError
-from hushkube.cli.connect import asking
+from hushkube.cli.connect import connected
 from hushkube.cli.options import kubeconfig_option
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def command(once: bool, kubeconfigs: tuple[Path, ...]) -> None:
     from hushkube.cli.dashboard import dashboard
 
     console = Console()
-    with asking(*kubeconfigs) as client, suppress(KeyboardInterrupt):
+    with connected(*kubeconfigs) as client, suppress(KeyboardInterrupt):
         before = now = _sample(client)
         if once or not console.is_terminal:
             time.sleep(REFRESH_SECONDS)

@@ -12,7 +12,7 @@ import click
 
 from hushkube.base.errors import FatalError, no_such
 from hushkube.base.terminal import printable
-from hushkube.cli.connect import asking
+from hushkube.cli.connect import connected
 from hushkube.cli.options import kubeconfig_option, namespace_option
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def command(pod: str, namespace: str | None, kubeconfigs: tuple[Path, ...]) -> N
     from hushkube.client.diagnosis import timeline, verdict
 
     name = pod.removeprefix("pods/").removeprefix("pod/")
-    with asking(*kubeconfigs) as client:
+    with connected(*kubeconfigs) as client:
         namespace = namespace or client.credentials.namespace
         root = f"/api/v1/namespaces/{quote(namespace, safe='')}"
         found = _get(client, f"{root}/pods/{quote(name, safe='')}") if name else None

@@ -19,7 +19,7 @@ from hushkube.api.objects import (
     parse_time,
     timestamp,
 )
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, Report, set_status
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, RecordEvent, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.framework.controller_ref import controlled_by, controller_key, reference_to
 from hushkube.controllers.framework.statuses import tidy
@@ -92,15 +92,15 @@ def _references(cron_job: CronJob, active: Sequence[Job]) -> list[Object]:
     ]
 
 
-def _departures(cron_job: CronJob, jobs: Sequence[Job]) -> Iterator[Report]:
+def _departures(cron_job: CronJob, jobs: Sequence[Job]) -> Iterator[RecordEvent]:
     by_uid = {job["metadata"]["uid"]: job for job in jobs}
     for reference in dig(cron_job, "status", "active") or ():
         job, name = by_uid.get(reference.get("uid")), reference.get("name")
         if job is None:
-            yield Report(cron_job, "Normal", "MissingJob", f"Active job went missing: {name}")
+            yield RecordEvent(cron_job, "Normal", "MissingJob", f"Active job went missing: {name}")
         elif has_ended(job):
             ending = "Complete" if has_condition(job, "Complete") else "Failed"
-            yield Report(cron_job, "Normal", "SawCompletedJob", f"Saw completed job: {name}, condition: {ending}")
+            yield RecordEvent(cron_job, "Normal", "SawCompletedJob", f"Saw completed job: {name}, condition: {ending}")
 
 
 def _start(cron_job: CronJob, due: float, jobs: Sequence[Job], active: Sequence[Job]) -> Iterator[Action]:
@@ -109,7 +109,7 @@ def _start(cron_job: CronJob, due: float, jobs: Sequence[Job], active: Sequence[
         return
     if active and policy == "Forbid":
         why = "Not starting job because prior execution is running and concurrency policy is Forbid"
-        yield Report(cron_job, "Normal", "JobAlreadyActive", why)
+        yield RecordEvent(cron_job, "Normal", "JobAlreadyActive", why)
         return
     if policy == "Replace":
         yield from (_deletion(cron_job, job) for job in active)
@@ -124,14 +124,14 @@ def _start(cron_job: CronJob, due: float, jobs: Sequence[Job], active: Sequence[
     )
     yield Attempt(
         Create(JOBS, {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": template["spec"]}),
-        Report(cron_job, "Normal", "SuccessfulCreate", f"Created job {name}"),
-        Report(cron_job, "Warning", "FailedCreate", "Error creating job: "),
+        RecordEvent(cron_job, "Normal", "SuccessfulCreate", f"Created job {name}"),
+        RecordEvent(cron_job, "Warning", "FailedCreate", "Error creating job: "),
     )
 
 
 def _deletion(cron_job: CronJob, job: Job) -> Attempt:
-    done = Report(cron_job, "Normal", "SuccessfulDelete", f"Deleted job {job['metadata']['name']}")
-    return Attempt(Delete(JOBS, job), done, Report(cron_job, "Warning", "FailedDelete", "Error deleting job: "))
+    done = RecordEvent(cron_job, "Normal", "SuccessfulDelete", f"Deleted job {job['metadata']['name']}")
+    return Attempt(Delete(JOBS, job), done, RecordEvent(cron_job, "Warning", "FailedDelete", "Error deleting job: "))
 
 
 class CronJobs(Controller["CronJob"]):

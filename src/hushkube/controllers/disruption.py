@@ -8,10 +8,10 @@ from hushkube.api import kinds
 from hushkube.api.objects import EMPTY, Object, controller_of, dig, has_condition, is_deleting, key_of, parse_time
 from hushkube.api.values.selectors import Selector, from_label_selector
 from hushkube.client.informer import Informer
-from hushkube.controllers.framework.actions import Action, Recheck, Report, set_status
+from hushkube.controllers.framework.actions import Action, Recheck, RecordEvent, set_status
 from hushkube.controllers.framework.controller_ref import controller_key
 from hushkube.controllers.framework.pod_selection import Selecting
-from hushkube.controllers.framework.state_counts import Groups
+from hushkube.controllers.framework.state_counts import StateCounts
 from hushkube.controllers.framework.statuses import condition, conditions_of, scaled, tidy, with_condition
 
 if TYPE_CHECKING:
@@ -31,19 +31,19 @@ class Boss(NamedTuple):
     name: str
 
 
-class Member(NamedTuple):
+class BudgetPod(NamedTuple):
     healthy: bool
     deleting: bool
     boss: Boss | None
 
 
-class Members(Groups[Member]):
+class BudgetPods(StateCounts[BudgetPod]):
     def update(self, name: str, pod: Pod | None) -> bool:
         if pod is None:
             return self.put(name, None)
         owner, deleting = controller_of(pod), is_deleting(pod)
         boss = Boss(owner["apiVersion"].rpartition("/")[0], owner["kind"], owner["name"]) if owner else None
-        return self.put(name, Member(has_condition(pod, "Ready") and not deleting, deleting, boss))
+        return self.put(name, BudgetPod(has_condition(pod, "Ready") and not deleting, deleting, boss))
 
 
 def needs_scale(budget: PodDisruptionBudget) -> bool:
@@ -51,7 +51,7 @@ def needs_scale(budget: PodDisruptionBudget) -> bool:
     return "maxUnavailable" in budget["spec"] or isinstance(budget["spec"].get("minAvailable"), str)
 
 
-def plan(budget: PodDisruptionBudget, members: Members, scale: int, now: float) -> list[Action]:
+def plan(budget: PodDisruptionBudget, members: BudgetPods, scale: int, now: float) -> list[Action]:
     spec, granted = budget["spec"], dig(budget, "status", "disruptedPods") or EMPTY
     expected = scale if needs_scale(budget) else len(members) * ("minAvailable" in spec)
     if "maxUnavailable" in spec:
@@ -73,17 +73,17 @@ def plan(budget: PodDisruptionBudget, members: Members, scale: int, now: float) 
     )
     actions = set_status(kinds.POD_DISRUPTION_BUDGETS, budget, status)
     if actions and not members:
-        actions.append(Report(budget, "Normal", "NoPods", "No matching pods found"))
+        actions.append(RecordEvent(budget, "Normal", "NoPods", "No matching pods found"))
     if actions and needs_scale(budget) and members.count(lambda pod: pod.boss is None):
         why = "Pods without a controller are not counted as expected; for them, give minAvailable as a number"
-        actions.append(Report(budget, "Warning", "UnmanagedPods", why))
+        actions.append(RecordEvent(budget, "Warning", "UnmanagedPods", why))
     return actions + [Recheck(parse_time(granted[name]) + EVICTION_SECONDS) for name in going]
 
 
 def fail_safe(budget: PodDisruptionBudget, why: str, now: float) -> list[Action]:
     status = {**budget["status"], "disruptionsAllowed": 0, "conditions": _conditions(budget, "SyncFailed", why, now)}
     actions = set_status(kinds.POD_DISRUPTION_BUDGETS, budget, status)
-    return actions and [*actions, Report(budget, "Warning", "CalculateExpectedPodCountFailed", why)]
+    return actions and [*actions, RecordEvent(budget, "Warning", "CalculateExpectedPodCountFailed", why)]
 
 
 def _conditions(budget: PodDisruptionBudget, reason: str, message: str, now: float) -> list[Object]:
@@ -92,7 +92,7 @@ def _conditions(budget: PodDisruptionBudget, reason: str, message: str, now: flo
     return with_condition(conditions_of(budget), said)
 
 
-class DisruptionBudgets(Selecting["PodDisruptionBudget", Members]):
+class DisruptionBudgets(Selecting["PodDisruptionBudget", BudgetPods]):
     component, kind = "disruption-controller", kinds.POD_DISRUPTION_BUDGETS
 
     async def start(self) -> None:
@@ -108,8 +108,8 @@ class DisruptionBudgets(Selecting["PodDisruptionBudget", Members]):
     def selector_of(self, obj: PodDisruptionBudget) -> Selector:
         return from_label_selector(obj["spec"].get("selector"))
 
-    def blank_view(self, obj: PodDisruptionBudget) -> Members:
-        return Members()
+    def blank_view(self, obj: PodDisruptionBudget) -> BudgetPods:
+        return BudgetPods()
 
     async def sync(self, obj: PodDisruptionBudget) -> None:
         members, scales = self.view_of(obj), {}

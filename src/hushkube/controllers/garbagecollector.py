@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from hushkube.api.kinds import NAMESPACES, Kind
 from hushkube.api.objects import EMPTY, Object, is_deleting, key_of
-from hushkube.controllers.framework.actions import Action, Delete, Report, drop_finalizer, is_held_by, set_metadata
+from hushkube.controllers.framework.actions import Action, Delete, RecordEvent, drop_finalizer, is_held_by, set_metadata
 from hushkube.controllers.framework.controller import Loop
-from hushkube.controllers.framework.dynamic_informers import Catalog, Entry
+from hushkube.controllers.framework.dynamic_informers import DynamicInformers, WatchedKind
 from hushkube.controllers.framework.indexes import by_owner
 
 ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
@@ -60,13 +60,13 @@ def plan(kind: Kind[Any], obj: Object, owners: Sequence[Standing], dependents: S
     return [Delete(kind, obj, policy, if_unchanged=True)]
 
 
-def _invalid_namespace(obj: Object, reference: Object) -> Report:
+def _invalid_namespace(obj: Object, reference: Object) -> RecordEvent:
     """In upstream's words. It is the only trace of why an object with an owner in another namespace has gone."""
     namespace = key_of(obj)[0]
     kind = f"{reference['apiVersion']}/{reference['kind']}"
     owner = f"[{kind}, namespace: {namespace}, name: {reference['name']}, uid: {reference['uid']}]"
     message = f'ownerRef {owner} does not exist in namespace "{namespace}"'
-    return Report(obj, "Warning", "OwnerRefInvalidNamespace", message)
+    return RecordEvent(obj, "Warning", "OwnerRefInvalidNamespace", message)
 
 
 class GarbageCollector(Loop[Item]):
@@ -77,7 +77,7 @@ class GarbageCollector(Loop[Item]):
         self._gone: OrderedDict[str, None] = OrderedDict()
         self._waiting: dict[str, Item] = {}  # by uid, the owners that wait for their dependents
         self._unresolved: set[Item] = set()  # dependents of kinds that are not served
-        self._catalog = Catalog(self, self._changed, self._kind_added)
+        self._catalog = DynamicInformers(self, self._changed, self._kind_added)
         self.companions.append(self._catalog.run)
 
     def subject(self, key: Item) -> Object | None:
@@ -142,7 +142,7 @@ class GarbageCollector(Loop[Item]):
             return False
         return any(self._cached_owner(each["metadata"]["name"], reference) for each in namespaces.informer)
 
-    def _entry_for(self, reference: Object) -> Entry | None:
+    def _entry_for(self, reference: Object) -> WatchedKind | None:
         return self._catalog.by_name.get((reference["apiVersion"].rpartition("/")[0], reference["kind"]))
 
     def _cached_owner(self, namespace: str, reference: Object) -> Object | None:

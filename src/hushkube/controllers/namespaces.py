@@ -11,7 +11,7 @@ from hushkube.api.objects import EMPTY, Object, is_deleting, is_finished, key_of
 from hushkube.api.status import ApiError, NotFound
 from hushkube.controllers.framework.actions import Action, Delete, Update, set_status
 from hushkube.controllers.framework.controller import Controller
-from hushkube.controllers.framework.dynamic_informers import Catalog
+from hushkube.controllers.framework.dynamic_informers import DynamicInformers
 from hushkube.controllers.framework.statuses import condition, conditions_of, with_condition
 from hushkube.controllers.job.pods import TRACKING
 
@@ -94,7 +94,7 @@ class NamespaceDeletion(Controller["Namespace"]):
     async def start(self) -> None:
         self._emptying: set[str] = set()
         await super().start()
-        self._catalog = Catalog(self, self._content_changed)
+        self._catalog = DynamicInformers(self, self._content_changed)
         self.companions.append(self._catalog.run)
 
     def concerns(self, old: Namespace | None, new: Namespace) -> bool:

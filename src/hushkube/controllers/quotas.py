@@ -12,14 +12,14 @@ from hushkube.api.semantics.quota import in_scope, resource_counted_by, usage_of
 from hushkube.api.values.quantity import format_quantity
 from hushkube.controllers.framework.actions import Action, set_status
 from hushkube.controllers.framework.controller import Controller
-from hushkube.controllers.framework.dynamic_informers import Catalog
+from hushkube.controllers.framework.dynamic_informers import DynamicInformers
 from hushkube.controllers.framework.statuses import tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import ResourceQuota
 
 
-class Tally:
+class QuotaUsage:
     """What is used of one quota, in the resources that the server has."""
 
     def __init__(self, quota: ResourceQuota, served: Iterable[str]) -> None:
@@ -49,9 +49,9 @@ class Quotas(Controller["ResourceQuota"]):
     component, kind = "resourcequota-controller", RESOURCE_QUOTAS
 
     async def start(self) -> None:
-        self._tallies: dict[Key, Tally] = {}
+        self._tallies: dict[Key, QuotaUsage] = {}
         await super().start()
-        self._catalog = Catalog(self, self._used_changed, self._kind_added)
+        self._catalog = DynamicInformers(self, self._used_changed, self._kind_added)
         self.companions.append(self._catalog.run)
 
     def concerns(self, old: ResourceQuota | None, new: ResourceQuota) -> bool:
@@ -71,7 +71,7 @@ class Quotas(Controller["ResourceQuota"]):
 
     def plan(self, obj: ResourceQuota) -> list[Action]:
         if (key := key_of(obj)) not in self._tallies:
-            tally = Tally(obj, self._catalog.by_resource)
+            tally = QuotaUsage(obj, self._catalog.by_resource)
             for kind, informer, _ in map(self._catalog.by_resource.__getitem__, tally.resources):
                 for each in informer.in_namespace(key[0]):
                     tally.change(kind, None, each)

@@ -8,7 +8,7 @@ from hushkube.api.kinds import REPLICA_SETS, REPLICATION_CONTROLLERS, Kind
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting, labels_of
 from hushkube.api.status import AlreadyExists, ApiError, Conflict
 from hushkube.api.values.selectors import Selector, from_labels
-from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.pod_counts import PodCounts
 from hushkube.controllers.framework.statuses import condition, conditions_of, tidy, without_condition
 from hushkube.controllers.framework.workload import BURST, Workload, least_useful, pod_from
 
@@ -16,26 +16,26 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
 
 
-class Plan(NamedTuple):
+class ReplicaSetPlan(NamedTuple):
     create: int
     delete: list[Pod]
 
 
-def blank_census(owner: Object) -> Census[None]:
+def blank_census(owner: Object) -> PodCounts[None]:
     """Marks the pods that have all of the template's labels."""
     wanted = (dig(owner, "spec", "template", "metadata", "labels") or EMPTY).items()
     min_ready = owner["spec"].get("minReadySeconds", 0)
-    return Census(lambda pod: wanted <= labels_of(pod).items(), min_ready=min_ready)
+    return PodCounts(lambda pod: wanted <= labels_of(pod).items(), min_ready=min_ready)
 
 
-def plan(owner: Object, census: Census[None]) -> Plan:
+def plan(owner: Object, census: PodCounts[None]) -> ReplicaSetPlan:
     missing = 0 if is_deleting(owner) else owner["spec"]["replicas"] - census.count(lambda pod: pod.active)
     if missing >= 0:
-        return Plan(min(missing, BURST), [])
-    return Plan(0, least_useful(list(census.pods(lambda pod: pod.active)), min(-missing, BURST)))
+        return ReplicaSetPlan(min(missing, BURST), [])
+    return ReplicaSetPlan(0, least_useful(list(census.pods(lambda pod: pod.active)), min(-missing, BURST)))
 
 
-def status_of(owner: Object, census: Census[None], failure: Object | None) -> Object:
+def status_of(owner: Object, census: PodCounts[None], failure: Object | None) -> Object:
     conditions = without_condition(conditions_of(owner), "ReplicaFailure")
     if failure is not None:  # the first message stays: each names another pod, and a change would wake us again
         conditions.append(find_condition(owner, "ReplicaFailure") or failure)

@@ -18,7 +18,7 @@ from hushkube.node.settings import Uplink
 REMEMBERED_OWNERS = 1024
 
 
-class Shared:
+class NodeContext:
     def __init__(self, uplink: Uplink, tasks: asyncio.TaskGroup, closing: ExitStack, *, normal_events: bool) -> None:
         self.uplink, self.env, self.clock = uplink, uplink.env, uplink.env.clock
         self.spawn = partial(spawn, tasks)
@@ -53,10 +53,10 @@ class Shared:
 
 
 @asynccontextmanager
-async def sharing(uplink: Uplink, *, normal_events: bool = True) -> AsyncIterator[Shared]:
+async def sharing(uplink: Uplink, *, normal_events: bool = True) -> AsyncIterator[NodeContext]:
     async with task_group() as tasks:
         with ExitStack() as closing:
-            yield Shared(uplink, tasks, closing, normal_events=normal_events)
+            yield NodeContext(uplink, tasks, closing, normal_events=normal_events)
 
 
 def _api_variables(server: str) -> dict[str, str]:

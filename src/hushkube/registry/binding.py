@@ -33,7 +33,7 @@ from hushkube.api.values.selectors import from_label_selector
 from hushkube.auth.identity import ADMIN
 from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
-from hushkube.registry.call import Attempt, Call
+from hushkube.registry.call import Attributes, Call
 from hushkube.registry.deletion import Deletion
 from hushkube.registry.metadata import accept, check_uid
 from hushkube.registry.writes import Writes
@@ -103,7 +103,7 @@ class Placement:
 
     async def _admitted(self, call: Call, api_version: str, kind: str, body: object) -> Object:
         obj = accept(call, conform_body(api_version, kind, body))
-        with Attempt(call, "CREATE", None) as attempt:
+        with Attributes(call, "CREATE", None) as attempt:
             return await self._admission.review(attempt, obj) or obj
 
     async def _spend_budget(self, call: Call, pod: Object) -> None:

@@ -17,7 +17,7 @@ from hushkube.api.status import AlreadyExists
 from hushkube.auth.identity import API_SERVER
 from hushkube.client.protocol import Client
 from hushkube.registry.api_endpoints import NAME, NAMESPACE
-from hushkube.registry.call import Settings
+from hushkube.registry.call import ApiSettings
 from hushkube.store.cache import Store
 
 SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", NODE_LEASES)
@@ -26,23 +26,23 @@ _RBAC = {kind.name: kind for kind in (k.CLUSTER_ROLES, k.CLUSTER_ROLE_BINDINGS, 
 _Wanted = tuple[k.Kind[Any], Object]
 
 
-def api_address(settings: Settings) -> str:
+def api_address(settings: ApiSettings) -> str:
     """The cluster IP of the `kubernetes` Service."""
     return str(IPv4Network(settings.service_range)[1])
 
 
-def api_names(settings: Settings) -> list[str]:
+def api_names(settings: ApiSettings) -> list[str]:
     """What pods call the server, and so what its certificate must name."""
     labels = "kubernetes", "default", "svc", "cluster.local"
     return [api_address(settings), *(".".join(labels[: count + 1]) for count in range(len(labels)))]
 
 
-async def bootstrap(store: Store, client: Client, settings: Settings) -> None:
+async def bootstrap(store: Store, client: Client, settings: ApiSettings) -> None:
     await _ensure(store, client, ((k.NAMESPACES, {"metadata": {"name": name}}) for name in SYSTEM_NAMESPACES))
     await _ensure(store, client, (*_roles("roles.json"), _kubelet_access(), *_priority_classes(), _service(settings)))
 
 
-async def welcome_upstream(store: Store, client: Client, settings: Settings) -> None:
+async def welcome_upstream(store: Store, client: Client, settings: ApiSettings) -> None:
     """What kube-controller-manager and kube-scheduler need, where they may stand in for controllers of ours."""
     metadata = {"namespace": "kube-system", "name": "extension-apiserver-authentication"}
     authentication = {"metadata": metadata, "data": {"client-ca-file": settings.root_ca}}
@@ -82,7 +82,7 @@ def _priority_classes() -> Iterator[_Wanted]:
         yield k.PRIORITY_CLASSES, {"metadata": {"name": name}, "value": value}
 
 
-def _service(settings: Settings) -> _Wanted:
+def _service(settings: ApiSettings) -> _Wanted:
     ports = [{"name": "https", "port": 443, "targetPort": settings.address[1]}]
     metadata = {"name": NAME, "namespace": NAMESPACE, "labels": {"component": "apiserver", "provider": "kubernetes"}}
     return k.SERVICES, {"metadata": metadata, "spec": {"clusterIP": api_address(settings), "ports": ports}}

@@ -71,7 +71,7 @@ class Call:
 
 
 @dataclass(slots=True)
-class Attempt:
+class Attributes:
     """One try at a write, as admission sees it. What is reserved for it is given back when its block ends."""
 
     call: Call
@@ -82,7 +82,7 @@ class Attempt:
     conditions: list[Condition] = field(default_factory=list)
     """What admission has relied on and another server could change. The commit happens only if they hold."""
 
-    def __enter__(self) -> Attempt:
+    def __enter__(self) -> Attributes:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -106,7 +106,7 @@ class Written(NamedTuple):
     created: bool = False
 
 
-class Settings(NamedTuple):
+class ApiSettings(NamedTuple):
     root_ca: str = ""
     address: tuple[str, int] = ("127.0.0.1", 6443)
     """Where the `kubernetes` Service leads."""

@@ -9,7 +9,7 @@ from hushkube.api.builtin.strategy import rules_for
 from hushkube.api.kinds import BUILT_IN, COMPONENT_STATUSES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINTS, Kind, precedence
 from hushkube.api.objects import Object, has_condition
 from hushkube.api.status import NotFound
-from hushkube.api.strategy import Rules
+from hushkube.api.strategy import Strategy
 from hushkube.store.cache import Store
 
 _BUILT_IN = {(kind.group, kind.version, kind.plural): kind for kind in BUILT_IN}
@@ -21,7 +21,7 @@ _DEPRECATED: dict[Kind[Any], str] = {
 
 class _Custom(NamedTuple):
     definition: Object
-    rules: dict[str, Rules]  # by version: those served, and the stored one
+    rules: dict[str, Strategy]  # by version: those served, and the stored one
     served: frozenset[str]
 
 
@@ -58,7 +58,7 @@ class Catalog:
         stored = kind.stored_as or kind
         return [other for other in self.served() if other != kind and (other.stored_as or other) == stored]
 
-    def rules(self, kind: Kind[Any]) -> Rules:
+    def rules(self, kind: Kind[Any]) -> Strategy:
         if (kind.group, kind.version, kind.plural) in _BUILT_IN:
             return rules_for(kind)
         custom = self._custom.get(kind.resource)

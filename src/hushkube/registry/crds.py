@@ -26,7 +26,7 @@ from hushkube.store.collection import Event
 from hushkube.store.log import Fence
 
 
-class Definitions:
+class CrdLifecycle:
     """Part of the server and not a controller, since custom resources must work with the controllers off."""
 
     def __init__(self, registry: Registry, client: Client, term: Fence | None) -> None:

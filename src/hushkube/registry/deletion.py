@@ -13,7 +13,7 @@ from hushkube.api.objects import Object, dig, is_deleting, key_of, parse_time, t
 from hushkube.api.status import Conflict, FieldError, Invalid, NotFound, invalid, unsupported
 from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
-from hushkube.registry.call import Attempt, Call
+from hushkube.registry.call import Attributes, Call
 from hushkube.registry.metadata import check_uid
 from hushkube.registry.traits import Traits, traits_of
 from hushkube.registry.versions import Versions
@@ -43,7 +43,7 @@ class Deletion:
                 raise NotFound.of(call.kind, call.name)
             old = await self._versions.show(call.kind, stored)
             _check_preconditions(call, options, old)
-            with Attempt(call, "DELETE", old, options) as attempt:
+            with Attributes(call, "DELETE", old, options) as attempt:
                 await self._admission.review(attempt, None)
             traits = traits_of(call.kind)
             new = marked(old, options, traits, self._env.clock.now())

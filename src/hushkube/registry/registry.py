@@ -14,7 +14,7 @@ from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.admission.webhooks import Webhooks
 from hushkube.registry.binding import Placement
-from hushkube.registry.call import Call, Settings
+from hushkube.registry.call import ApiSettings, Call
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.deletion import Deletion
 from hushkube.registry.pacer import Pacer
@@ -24,7 +24,7 @@ from hushkube.registry.scale import Scaling
 from hushkube.registry.selection import Selection
 from hushkube.registry.versions import Versions
 from hushkube.registry.watch import Watch
-from hushkube.registry.webhook_client import Callouts
+from hushkube.registry.webhook_client import WebhookClient
 from hushkube.registry.writes import Writes
 from hushkube.store.cache import Store
 
@@ -33,9 +33,9 @@ _Post = Callable[[Call, object], Awaitable[Object]]
 
 @asynccontextmanager
 async def open_registry(
-    store: Store, authenticator: Authenticator, settings: Settings, env: Env
+    store: Store, authenticator: Authenticator, settings: ApiSettings, env: Env
 ) -> AsyncIterator[Registry]:
-    callouts = Callouts(store, env)
+    callouts = WebhookClient(store, env)
     try:
         yield Registry(store, authenticator, callouts, settings, env)
     finally:
@@ -44,7 +44,7 @@ async def open_registry(
 
 class Registry:
     def __init__(
-        self, store: Store, authenticator: Authenticator, callouts: Callouts, settings: Settings, env: Env
+        self, store: Store, authenticator: Authenticator, callouts: WebhookClient, settings: ApiSettings, env: Env
     ) -> None:
         self.store, self.authenticator, self.settings, self.env = store, authenticator, settings, env
         self.authorizer = Authorizer(store)

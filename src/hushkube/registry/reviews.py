@@ -15,7 +15,7 @@ from hushkube.auth.identity import Access, User
 from hushkube.auth.tokens import BINDABLE, ISSUER
 from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
-from hushkube.registry.call import Attempt, Call
+from hushkube.registry.call import Attributes, Call
 from hushkube.registry.metadata import accept, check_type
 from hushkube.store.cache import Store
 
@@ -54,7 +54,7 @@ class Reviews:
         await self._store.catch_up()
         if (account := self._store[k.SERVICE_ACCOUNTS].get(*call.key)) is None:
             raise NotFound.of(k.SERVICE_ACCOUNTS, call.name)
-        with Attempt(call, "CREATE", None) as attempt:
+        with Attributes(call, "CREATE", None) as attempt:
             await self._admission.review(attempt, {**request, "spec": spec})
         bound = self._bound_object(call, spec["boundObjectRef"]) if spec.get("boundObjectRef") else None
         now = self._env.clock.real.now()

@@ -11,7 +11,7 @@ from hushkube.api.patches import merge_patch
 from hushkube.api.status import Conflict, InternalError, Invalid, Undecodable, invalid
 from hushkube.api.strategy import PatchType, ScalePaths
 from hushkube.registry.admission.chain import Admission
-from hushkube.registry.call import Attempt, Call
+from hushkube.registry.call import Attributes, Call
 from hushkube.registry.catalog import Catalog, no_such_resource
 from hushkube.registry.metadata import accept, check_uid
 from hushkube.registry.reads import Reads
@@ -65,7 +65,7 @@ class Scaling:
             revision = old["metadata"]["resourceVersion"]
             if new["metadata"].get("resourceVersion", revision) != revision:
                 raise Conflict.stale(call.kind, call.name)
-            with Attempt(call, "UPDATE", old) as attempt:
+            with Attributes(call, "UPDATE", old) as attempt:
                 new = await self._admission.review(attempt, new) or new
             try:
                 part = _part(call.name, revision, paths, dig(new, "spec", "replicas") or 0)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from hushkube.api.objects import Object, labels_of
 from hushkube.api.status import BadRequest
-from hushkube.api.strategy import Rules
+from hushkube.api.strategy import Strategy
 from hushkube.api.values.selectors import parse_fields, parse_labels
 from hushkube.store.collection import Scope
 
 
 class Selection:
-    def __init__(self, rules: Rules, namespace: str = "", labels: str = "", fields: str = "") -> None:
+    def __init__(self, rules: Strategy, namespace: str = "", labels: str = "", fields: str = "") -> None:
         self._labels, terms = parse_labels(labels), parse_fields(fields)
         for term in terms:
             if term.field not in rules.fields:

@@ -12,13 +12,13 @@ from hushkube.api.objects import Object, dig, key_of, with_fields, with_metadata
 from hushkube.api.status import ApiError, InternalError
 from hushkube.base.env import Env
 from hushkube.registry.catalog import Catalog
-from hushkube.registry.webhook_client import CalloutError, Callouts
+from hushkube.registry.webhook_client import WebhookClient, WebhookError
 
 WEBHOOK_TIMEOUT = 30
 
 
 class Versions:
-    def __init__(self, catalog: Catalog, callouts: Callouts, env: Env) -> None:
+    def __init__(self, catalog: Catalog, callouts: WebhookClient, env: Env) -> None:
         self._catalog, self._callouts, self._env = catalog, callouts, env
 
     def is_plain(self, kind: Kind[Any]) -> bool:
@@ -70,12 +70,12 @@ class Versions:
         try:
             response = await self._callouts.review(webhook["clientConfig"], review, WEBHOOK_TIMEOUT)
             if dig(response, "result", "status") != "Success":
-                raise CalloutError(dig(response, "result", "message") or "its result is not Success")
+                raise WebhookError(dig(response, "result", "message") or "its result is not Success")
             answers = response.get("convertedObjects")
             if not isinstance(answers, list) or len(answers) != len(objects):
-                raise CalloutError(f"it did not return {len(objects)} objects")
+                raise WebhookError(f"it did not return {len(objects)} objects")
             return [_checked(answer, obj, target) for answer, obj in zip(answers, objects, strict=True)]
-        except CalloutError as error:
+        except WebhookError as error:
             source = f"{objects[0]['apiVersion']}, Kind={target.name}"
             raise InternalError(f"conversion webhook for {source} failed: {error}") from None
 
@@ -86,12 +86,12 @@ def _checked(answer: object, original: Object, target: Kind[Any]) -> Object:
         target.api_version,
         target.name,
     ):
-        raise CalloutError(f"it returned something other than a {target.api_version} {target.name}")
+        raise WebhookError(f"it returned something other than a {target.api_version} {target.name}")
     if (dig(answer, "metadata", "namespace") or "", dig(answer, "metadata", "name")) != key_of(original):
-        raise CalloutError("it changed an object's name or namespace")
+        raise WebhookError("it changed an object's name or namespace")
     check_size(answer)
     marks = {name: answer["metadata"].get(name) or None for name in ("labels", "annotations")}
     for mark in filter(None, marks.values()):
         if not isinstance(mark, dict) or not all(isinstance(value, str) for value in mark.values()):
-            raise CalloutError("it returned labels or annotations that are not text")
+            raise WebhookError("it returned labels or annotations that are not text")
     return with_metadata({**answer, "metadata": original["metadata"]}, **marks)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 MAX_ANSWER_BYTES = 64 << 20  # a conversion answers for a whole list
 
 
-class CalloutError(Exception):
+class WebhookError(Exception):
     """The webhook could not be reached, or gave no usable answer."""
 
 
@@ -46,7 +46,7 @@ class _Target(NamedTuple):
     through: PodDialer | None = None
 
 
-class Callouts:
+class WebhookClient:
     def __init__(self, store: Store, env: Env) -> None:
         self._store, self._env = store, env
         self.pods: PodDialer | None = None
@@ -62,17 +62,17 @@ class Callouts:
             async with self._env.clock.real.timeout(timeout):
                 answer = msgspec.json.decode(await self._post(target, config, review, timeout))
         except TimeoutError:
-            raise CalloutError(f"{request}: context deadline exceeded") from None
+            raise WebhookError(f"{request}: context deadline exceeded") from None
         except (aiohttp.ClientError, OSError, ValueError, RecursionError, ApiError) as error:
-            raise CalloutError(f"{request}: {str(error) or type(error).__name__}") from None
+            raise WebhookError(f"{request}: {str(error) or type(error).__name__}") from None
         response = answer.get("response") if isinstance(answer, dict) else None
         if not isinstance(answer, dict) or not isinstance(response, dict):
-            raise CalloutError("its answer has no `response`")
+            raise WebhookError("its answer has no `response`")
         if review["apiVersion"].endswith("/v1"):  # v1beta1 did not ask for these
             if (answer.get("apiVersion"), answer.get("kind")) != (review["apiVersion"], review["kind"]):
-                raise CalloutError(f"its answer is not a {review['apiVersion']} {review['kind']}")
+                raise WebhookError(f"its answer is not a {review['apiVersion']} {review['kind']}")
             if response.get("uid") != review["request"]["uid"]:
-                raise CalloutError(f"expected response.uid={review['request']['uid']!r}, got {response.get('uid')!r}")
+                raise WebhookError(f"expected response.uid={review['request']['uid']!r}, got {response.get('uid')!r}")
         return response
 
     async def close(self) -> None:
@@ -116,9 +116,9 @@ class Callouts:
             async for chunk in response.content.iter_any():
                 body += chunk
                 if len(body) > MAX_ANSWER_BYTES:
-                    raise CalloutError(f"its answer is over {MAX_ANSWER_BYTES} bytes")
+                    raise WebhookError(f"its answer is over {MAX_ANSWER_BYTES} bytes")
             if not 200 <= response.status < 300:
-                raise CalloutError(f"it answered {response.status}: {body[:200].decode(errors='replace')}")
+                raise WebhookError(f"it answered {response.status}: {body[:200].decode(errors='replace')}")
             memos.note(len(body))
             return bytes(body)
 
@@ -169,4 +169,4 @@ def _trusting(bundle: str) -> Trust:
     try:
         return Trust(base64.b64decode(bundle) if bundle else None)
     except (ValueError, ssl.SSLError) as error:
-        raise CalloutError(f"unable to load root certificates from its caBundle: {error}") from None
+        raise WebhookError(f"unable to load root certificates from its caBundle: {error}") from None

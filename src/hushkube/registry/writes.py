@@ -9,10 +9,10 @@ from typing import TypeVar
 from hushkube.api.managedfields.entries import differ_only_in_time
 from hushkube.api.objects import Object, share, timestamp, with_metadata
 from hushkube.api.status import AlreadyExists, Conflict, Invalid, NotFound, Unavailable, Undecodable
-from hushkube.api.strategy import Loopback, PatchType, Rules, Writer
+from hushkube.api.strategy import Loopback, PatchType, Strategy, Writer
 from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
-from hushkube.registry.call import Attempt, Call, Written
+from hushkube.registry.call import Attributes, Call, Written
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.managed_fields import Ownership
 from hushkube.registry.metadata import accept, check_no_revision, check_revision, check_type, check_uid, inherit, unborn
@@ -58,7 +58,7 @@ class Writes:
     async def update(self, call: Call, body: object) -> Written:
         check_type(call, body)
 
-        async def propose(rules: Rules, old: Object | None) -> Object:
+        async def propose(rules: Strategy, old: Object | None) -> Object:
             new = accept(call, rules.conform(body, old))
             if old is not None:
                 check_uid(call, new["metadata"].get("uid"), old)
@@ -83,7 +83,7 @@ class Writes:
     async def modify(self, call: Call, change: Callable[[Object], object]) -> Object:
         """Update an object to what a function makes of it. The function may be called more than once."""
 
-        async def propose(rules: Rules, old: Object | None) -> Object:
+        async def propose(rules: Strategy, old: Object | None) -> Object:
             if old is None:
                 raise NotFound.of(call.kind, call.name)
             new = accept(call, rules.conform(change(old), old))
@@ -94,7 +94,7 @@ class Writes:
     async def apply(self, call: Call, config: object, *, force: bool) -> Written:
         check_type(call, config)
 
-        async def propose(rules: Rules, old: Object | None) -> Object:
+        async def propose(rules: Strategy, old: Object | None) -> Object:
             if old is None and call.subresource:
                 raise NotFound.of(call.kind, call.name)
             new = accept(call, await self._ownership.apply(call.kind, old, config, self._writer(call), force=force))
@@ -150,7 +150,7 @@ class Writes:
             raise Conflict.of(call.kind, call.name, "other servers keep changing what it depends on; try again")
         await self._env.clock.real.sleep(self._env.backoff(tries + 1, 0.002, 0.25))
 
-    async def _write(self, call: Call, propose: Callable[[Rules, Object | None], Awaitable[Object]]) -> Written:
+    async def _write(self, call: Call, propose: Callable[[Strategy, Object | None], Awaitable[Object]]) -> Written:
         async def step(stored: Object | None) -> Written:
             rules = self._catalog.rules(call.kind)
             if stored is None:
@@ -162,8 +162,8 @@ class Writes:
 
         return await self.in_turn(call, step)
 
-    async def _insert(self, call: Call, rules: Rules, new: Object) -> Object:
-        with Attempt(call, "CREATE", None) as attempt:
+    async def _insert(self, call: Call, rules: Strategy, new: Object) -> Object:
+        with Attributes(call, "CREATE", None) as attempt:
             new = await self._admission.mutate(attempt, new)
             metadata, env = new["metadata"], self._env
             name = metadata.get("name") or (
@@ -180,10 +180,10 @@ class Writes:
                 check_no_revision(new)
             return await self.commit(call, None, new, attempt.conditions)
 
-    async def _replace(self, call: Call, rules: Rules, new: Object, old: Object, stored: Object) -> Object:
+    async def _replace(self, call: Call, rules: Strategy, new: Object, old: Object, stored: Object) -> Object:
         check_revision(call, new, old)
         part = "" if call.subresource == "scale" else call.subresource
-        with Attempt(call, "UPDATE", old) as attempt:
+        with Attributes(call, "UPDATE", old) as attempt:
             new = await self._admission.mutate(attempt, inherit(new, old))
             new = self._admission.allocate(attempt, rules.prepare(inherit(new, old), old, part))
             new = _unless_only_restamped(new, old)
@@ -193,7 +193,7 @@ class Writes:
             await self.remove(call, stored)
             return new
 
-    async def _check(self, attempt: Attempt, rules: Rules, new: Object, part: str) -> None:
+    async def _check(self, attempt: Attributes, rules: Strategy, new: Object, part: str) -> None:
         call = attempt.call
         faults = rules.validate(new, attempt.old, part)
         if faults and call.in_process:

@@ -15,7 +15,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
-class Role(Enum):
+class RuleType(Enum):
     SPREAD = auto()
     """The domain may have only so many more matching pods than the emptiest."""
     NEAR = auto()
@@ -42,7 +42,7 @@ class Term(NamedTuple):
 
 
 class Rule(NamedTuple):
-    role: Role
+    role: RuleType
     topology: str
     """The node label whose values are the domains."""
     terms: tuple[Term, ...]
@@ -63,7 +63,7 @@ class Rule(NamedTuple):
 def rules_of(pod: Object, namespace_labels: NamespaceLabels) -> Iterator[Rule]:
     """What a pod asks of its neighbours."""
     for rule in (*_spread_rules(pod), *_affinity_rules(pod)):
-        matters = rule.role in (Role.SPREAD, Role.NEAR)
+        matters = rule.role in (RuleType.SPREAD, RuleType.NEAR)
         itself = matters and rule.matches(pod["metadata"]["namespace"], labels_of(pod), namespace_labels)
         yield rule._replace(includes_self=itself)
 
@@ -73,7 +73,7 @@ def mirrors_of(pod: Object) -> tuple[Rule, ...]:
     if "affinity" not in pod["spec"]:
         return ()
     mirrors = (
-        rule._replace(mirrored=True, role=Role.PREFER if rule.role is Role.NEAR else rule.role)
+        rule._replace(mirrored=True, role=RuleType.PREFER if rule.role is RuleType.NEAR else rule.role)
         for rule in _affinity_rules(pod)
     )
     return tuple(dict.fromkeys(mirrors))
@@ -83,20 +83,20 @@ def _affinity_rules(pod: Object) -> Iterator[Rule]:
     affinity = pod["spec"].get("affinity", {})
     near = dig(affinity, "podAffinity", REQUIRED) or ()
     for term in near:
-        yield Rule(Role.NEAR, term["topologyKey"], tuple(_term(pod, each) for each in near), weight=1)
+        yield Rule(RuleType.NEAR, term["topologyKey"], tuple(_term(pod, each) for each in near), weight=1)
     for term in dig(affinity, "podAntiAffinity", REQUIRED) or ():
-        yield Rule(Role.APART, term["topologyKey"], (_term(pod, term),))
+        yield Rule(RuleType.APART, term["topologyKey"], (_term(pod, term),))
     for side, sign in (("podAffinity", 1), ("podAntiAffinity", -1)):
         for preference in dig(affinity, side, PREFERRED) or ():
             term = preference["podAffinityTerm"]
-            yield Rule(Role.PREFER, term["topologyKey"], (_term(pod, term),), weight=sign * preference["weight"])
+            yield Rule(RuleType.PREFER, term["topologyKey"], (_term(pod, term),), weight=sign * preference["weight"])
 
 
 def _spread_rules(pod: Object) -> Iterator[Rule]:
     for constraint in pod["spec"].get("topologySpreadConstraints", ()):
         term = _term(pod, constraint)
         yield Rule(
-            Role.SPREAD if constraint["whenUnsatisfiable"] == "DoNotSchedule" else Role.EVEN,
+            RuleType.SPREAD if constraint["whenUnsatisfiable"] == "DoNotSchedule" else RuleType.EVEN,
             constraint["topologyKey"],
             (term,),
             max_skew=constraint["maxSkew"],

@@ -39,7 +39,7 @@ MAX_WRITES = 256
 """Under way at once."""
 
 
-class Writes:
+class Binder:
     """Each pod has at most one decision waiting: its latest. A write that fails is tried again."""
 
     def __init__(self, client: Client, pods: Informer[Pod], env: Env, on_refused: Callable[[Key], None]) -> None:

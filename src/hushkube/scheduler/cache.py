@@ -28,7 +28,7 @@ def _demand(containers: object, init_containers: object, resources: object, over
     return demand_of({"spec": {name: part for name, part in parts.items() if part is not None}})
 
 
-class Resident(NamedTuple):
+class PodInfo(NamedTuple):
     """What the scheduler needs to know of a pod that takes up room."""
 
     key: Key
@@ -40,7 +40,7 @@ class Resident(NamedTuple):
     deleting: bool
 
     @classmethod
-    def of(cls, pod: Object) -> Resident:
+    def of(cls, pod: Object) -> PodInfo:
         reference = controller_of(pod)
         owner, priority = reference["uid"] if reference else "", pod["spec"].get("priority", 0)
         parts = map(pod["spec"].get, ("containers", "initContainers", "resources", "overhead"))
@@ -48,7 +48,7 @@ class Resident(NamedTuple):
         return cls(key_of(pod), labels_of(pod), demand, priority, owner, mirrors_of(pod), is_deleting(pod))
 
 
-class Host:
+class NodeInfo:
     """A node's name. It may have residents before its Node exists, and after."""
 
     __slots__ = ("capacity", "labels", "name", "node", "rank", "residents", "siblings", "usage", "zone")
@@ -60,7 +60,7 @@ class Host:
         self.zone = ""
         self.capacity: Mapping[str, int] = {}
         self.usage = Usage()
-        self.residents: dict[Key, Resident] = {}
+        self.residents: dict[Key, PodInfo] = {}
         self.siblings: dict[str, int] = {}  # by owner
         self.rank = (0.0, name)  # how full it is, from 0 to 1
 
@@ -78,12 +78,12 @@ def tally(counts: dict[K, int], key: K, step: int) -> int:
     return count
 
 
-class Fleet:
+class Cache:
     def __init__(self, namespace_labels: NamespaceLabels) -> None:
         self.namespace_labels = namespace_labels
-        self.hosts: dict[str, Host] = {}
+        self.hosts: dict[str, NodeInfo] = {}
         self.size = 0  # the hosts that have a Node
-        self.host_of: dict[Key, Host] = {}
+        self.host_of: dict[Key, NodeInfo] = {}
         self.by_hostname: dict[str, set[str]] = {}
         self.zone_siblings: dict[tuple[str, str], int] = {}  # by zone and owner
         self.version = 0
@@ -103,14 +103,14 @@ class Fleet:
         self._file_node(host, 1)
         self._changed(host)
 
-    def place(self, resident: Resident, node_name: str) -> None:
+    def place(self, resident: PodInfo, node_name: str) -> None:
         self.remove(resident.key)
         host = self.host_of[resident.key] = self._host(node_name)
         host.residents[resident.key] = resident
         host.usage.add(resident.demand)
         self._file_resident(host, resident, 1)
 
-    def remove(self, key: Key) -> Host | None:
+    def remove(self, key: Key) -> NodeInfo | None:
         """Returns the host that the pod was on."""
         if (host := self.host_of.pop(key, None)) is not None:
             resident = host.residents.pop(key)
@@ -128,7 +128,7 @@ class Fleet:
                 return
             yield name
 
-    def mirrors_for(self, resident: Resident) -> list[Rule]:
+    def mirrors_for(self, resident: PodInfo) -> list[Rule]:
         """The placed pods' rules that are about this pod. Its own count too, so its replicas get the same list."""
         if not self._mirrors and not resident.mirrors:
             return []
@@ -141,12 +141,12 @@ class Fleet:
             if level < priority:
                 yield from self._by_priority[level]
 
-    def _host(self, name: str) -> Host:
+    def _host(self, name: str) -> NodeInfo:
         if name not in self.hosts:
-            self.hosts[name] = Host(name)
+            self.hosts[name] = NodeInfo(name)
         return self.hosts[name]
 
-    def _file_node(self, host: Host, step: int) -> None:
+    def _file_node(self, host: NodeInfo, step: int) -> None:
         for owner, count in host.siblings.items():
             tally(self.zone_siblings, (host.zone, owner), step * count)
         if host.node is not None:
@@ -156,7 +156,7 @@ class Fleet:
             if not self.by_hostname[hostname]:
                 del self.by_hostname[hostname]
 
-    def _file_resident(self, host: Host, resident: Resident, step: int) -> None:
+    def _file_resident(self, host: NodeInfo, resident: PodInfo, step: int) -> None:
         if resident.owner and not resident.deleting:
             tally(host.siblings, resident.owner, step)
             tally(self.zone_siblings, (host.zone, resident.owner), step)
@@ -171,7 +171,7 @@ class Fleet:
                 self._mirrors.add(rule, "", rule.terms[0].selector)
         self._changed(host)
 
-    def _changed(self, host: Host) -> None:
+    def _changed(self, host: NodeInfo) -> None:
         host.weigh()
         self.version += 1
         self._journal[host.name] = self.version

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Key, dig, key_of
 from hushkube.api.semantics.references import claims_of
-from hushkube.scheduler.affinity import Role
-from hushkube.scheduler.cache import Fleet, Host, Resident
-from hushkube.scheduler.filters import Refusal, Wish, shortage, wish_of
+from hushkube.scheduler.affinity import RuleType
+from hushkube.scheduler.cache import Cache, NodeInfo, PodInfo
+from hushkube.scheduler.filters import Constraints, Refusal, shortage, wish_of
 from hushkube.scheduler.preemption import Budgets, make_room
-from hushkube.scheduler.queue import Backlog, Plight
+from hushkube.scheduler.queue import SchedulingQueue, UnschedulableGroup
 from hushkube.scheduler.scores import Ranking, Rankings
-from hushkube.scheduler.volumes import Blocked, Storage
+from hushkube.scheduler.volumes import Storage, UnusableClaim
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolumeClaim, Pod
@@ -40,15 +40,15 @@ Decision = Bind | SelectNode | Unschedulable
 
 
 class Placer:
-    def __init__(self, fleet: Fleet, storage: Storage, budgets: Budgets) -> None:
+    def __init__(self, fleet: Cache, storage: Storage, budgets: Budgets) -> None:
         self.fleet, self._storage, self._budgets = fleet, storage, budgets
-        self.backlog = Backlog()
+        self.backlog = SchedulingQueue()
         self._rankings = Rankings(fleet)
         self._reserved: dict[Key, tuple[Key, ...]] = {}  # pods that hold room but are not bound, with their victims
-        self._freed: set[Host] = set()
+        self._freed: set[NodeInfo] = set()
         self._crowd_changed = self._nodes_changed = False
 
-    def settle(self, resident: Resident, node: str) -> None:
+    def settle(self, resident: PodInfo, node: str) -> None:
         """The pod is on this node, or is being bound to it."""
         if (host := self.fleet.host_of.get(resident.key)) is not None:
             if host.name == node and host.residents[resident.key] == resident and resident.key not in self._reserved:
@@ -80,18 +80,18 @@ class Placer:
 
     def decide(self, pod: Pod) -> Decision | None:
         """None means that the pod goes on waiting for its victims."""
-        resident, held = Resident.of(pod), self.fleet.remove(key_of(pod))
+        resident, held = PodInfo.of(pod), self.fleet.remove(key_of(pod))
         victims = self._reserved.pop(resident.key, ())
         decision = self._decide(pod, resident, held, victims)
         if held is not None and self.fleet.host_of.get(resident.key) is not held:
             self._freed.add(held)
         return decision
 
-    def _decide(self, pod: Pod, resident: Resident, held: Host | None, victims: tuple[Key, ...]) -> Decision | None:
-        alone = Plight(resident.priority, None, resident.key)
+    def _decide(self, pod: Pod, resident: PodInfo, held: NodeInfo | None, victims: tuple[Key, ...]) -> Decision | None:
+        alone = UnschedulableGroup(resident.priority, None, resident.key)
         try:
             needs = self._storage.needs_of(pod, self.fleet)
-        except Blocked as why:
+        except UnusableClaim as why:
             self.backlog.park(resident.key, alone, frozenset())
             return Unschedulable(f"0/{self.fleet.size} nodes are available: {why}.")
         wish = wish_of(pod, resident, needs.selectors, self.fleet)
@@ -114,11 +114,11 @@ class Placer:
             return None
         return self._refuse(pod, resident, wish, ranking)
 
-    def _refuse(self, pod: Pod, resident: Resident, wish: Wish, ranking: Ranking) -> Decision | None:
+    def _refuse(self, pod: Pod, resident: PodInfo, wish: Constraints, ranking: Ranking) -> Decision | None:
         refusals, size = ranking.refusals(wish), self.fleet.size
         reasons = _by_reason(refusals)
         message = f"0/{size} nodes are available: {_listed(reasons)}."
-        alone = Plight(resident.priority, wish, resident.key)
+        alone = UnschedulableGroup(resident.priority, wish, resident.key)
         if meek := pod["spec"].get("preemptionPolicy") == "Never":
             message += " preemption: not eligible due to preemptionPolicy=Never."
         elif room := make_room(resident, wish, ranking, self.fleet, self._budgets):
@@ -129,11 +129,11 @@ class Placer:
             return Unschedulable(message, room.node, victims)
         else:
             message += f" preemption: 0/{size} nodes are available: {_listed(_why_not_preempt(refusals))}."
-        plight = alone if claims_of(pod) else Plight(resident.priority, wish, meek=meek)
+        plight = alone if claims_of(pod) else UnschedulableGroup(resident.priority, wish, meek=meek)
         self.backlog.park(resident.key, plight, frozenset(reasons))
         return Unschedulable(message if size else "no nodes available to schedule pods")
 
-    def _displace(self, victim: Resident) -> bool:
+    def _displace(self, victim: PodInfo) -> bool:
         """A victim that only holds a reservation loses that, and nothing else."""
         if victim.key not in self._reserved:
             return False
@@ -141,18 +141,18 @@ class Placer:
         self.backlog.add(victim.key, victim.priority)
         return True
 
-    def _reserve(self, resident: Resident, node: str, victims: tuple[Key, ...], plight: Plight) -> None:
+    def _reserve(self, resident: PodInfo, node: str, victims: tuple[Key, ...], plight: UnschedulableGroup) -> None:
         self.fleet.place(resident, node)
         self._reserved[resident.key] = victims
         self.backlog.park(resident.key, plight, frozenset())
 
-    def _has_hope(self, plight: Plight) -> bool:
+    def _has_hope(self, plight: UnschedulableGroup) -> bool:
         """Whether what has changed since the last look could let the pods in."""
         if plight.wish is None or self._nodes_changed:
             return plight.wish is not None
         demand, _, rules = plight.wish.shape
         if not self._freed:
-            return any(rule.role in (Role.NEAR, Role.SPREAD) for rule in rules)
+            return any(rule.role in (RuleType.NEAR, RuleType.SPREAD) for rule in rules)
         return bool(rules) or any(
             shortage(demand, host) is None
             or plight.alone in host.residents

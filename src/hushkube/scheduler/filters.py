@@ -18,7 +18,7 @@ from hushkube.api.semantics.fit import (
     untolerated,
 )
 from hushkube.scheduler.affinity import PREFERRED, REQUIRED, Rule, rules_of
-from hushkube.scheduler.cache import HOSTNAME, Fleet, Host, Resident
+from hushkube.scheduler.cache import HOSTNAME, Cache, NodeInfo, PodInfo
 
 _CORDON = {"spec": {"taints": [{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]}}
 _VOLUME_ELSEWHERE = "node(s) didn't match PersistentVolume's node affinity"
@@ -32,7 +32,7 @@ class Refusal(NamedTuple):
     """Whether taking other pods off the node might help."""
 
 
-class Shape(NamedTuple):
+class PodSignature(NamedTuple):
     """Pods of one shape see every node alike, so they share a ranking."""
 
     demand: Demand
@@ -41,15 +41,15 @@ class Shape(NamedTuple):
     rules: tuple[Rule, ...]
 
 
-class Wish(NamedTuple):
-    shape: Shape
+class Constraints(NamedTuple):
+    shape: PodSignature
     only: frozenset[str] | None = None
     """The nodes that it is tied to. They stay out of the shape, or no two pods of a DaemonSet would share one."""
     elsewhere: str = ""
     """The reason given for all other nodes."""
 
 
-class Impression(NamedTuple):
+class NodeFit(NamedTuple):
     """What a shape makes of a node, whatever runs on it."""
 
     refusal: Refusal | None
@@ -59,7 +59,7 @@ class Impression(NamedTuple):
     dislike: int
 
 
-def wish_of(pod: Object, resident: Resident, volumes: Sequence[Object], fleet: Fleet) -> Wish:
+def wish_of(pod: Object, resident: PodInfo, volumes: Sequence[Object], fleet: Cache) -> Constraints:
     """`volumes` has a NodeSelector for each volume that cannot be reached from everywhere."""
     spec = pod["spec"]
     affinity = dig(spec, "affinity", "nodeAffinity") or EMPTY
@@ -79,10 +79,10 @@ def wish_of(pod: Object, resident: Resident, volumes: Sequence[Object], fleet: F
         "volumes": broad,
     }
     rules = (*rules_of(pod, fleet.namespace_labels), *fleet.mirrors_for(resident))
-    return Wish(Shape(resident.demand, msgspec.json.encode(tastes), rules), only, elsewhere)
+    return Constraints(PodSignature(resident.demand, msgspec.json.encode(tastes), rules), only, elsewhere)
 
 
-def _named_nodes(selector: Object | None, fleet: Fleet) -> frozenset[str] | None:
+def _named_nodes(selector: Object | None, fleet: Cache) -> frozenset[str] | None:
     """The nodes of a NodeSelector that does nothing but name them."""
     if selector is None:
         return None
@@ -98,14 +98,14 @@ def _named_nodes(selector: Object | None, fleet: Fleet) -> frozenset[str] | None
     return frozenset(names)
 
 
-class Tastes:
+class NodeConstraints:
     """A shape's `tastes`, with what they have made of each node. Shapes that differ in other ways share this."""
 
     def __init__(self, text: bytes) -> None:
         self._tastes: Object = msgspec.json.decode(text)
-        self._impressions: dict[str, tuple[Object, Impression]] = {}  # each with the node that it is of
+        self._impressions: dict[str, tuple[Object, NodeFit]] = {}  # each with the node that it is of
 
-    def impression_of(self, name: str, node: Object | None) -> Impression | None:
+    def impression_of(self, name: str, node: Object | None) -> NodeFit | None:
         if node is None:
             self._impressions.pop(name, None)
             return None
@@ -115,7 +115,7 @@ class Tastes:
         return known[1]
 
 
-def _impression(tastes: Object, node: Object) -> Impression:
+def _impression(tastes: Object, node: Object) -> NodeFit:
     tolerations, selected = tastes["tolerations"], selects_node(tastes, node)
     taints = untolerated(tolerations, node, "NoSchedule", "NoExecute")
     reason = ""
@@ -130,10 +130,10 @@ def _impression(tastes: Object, node: Object) -> Impression:
     preferences: Iterable[Object] = tastes["affinity"]["nodeAffinity"].get(PREFERRED, ())
     liking = sum(each["weight"] for each in preferences if matches_term(each.get("preference", EMPTY), node))
     dislike = len(untolerated(tolerations, node, "PreferNoSchedule"))
-    return Impression(Refusal((reason,)) if reason else None, selected, not taints, liking, dislike)
+    return NodeFit(Refusal((reason,)) if reason else None, selected, not taints, liking, dislike)
 
 
-def shortage(demand: Demand, host: Host) -> Refusal | None:
+def shortage(demand: Demand, host: NodeInfo) -> Refusal | None:
     if demand.ports and host.usage.clashes(demand):
         return Refusal((PORT_IN_USE,), curable=True)
     if lacking := host.usage.lacking(demand, host.capacity):

@@ -16,8 +16,8 @@ from hushkube.api.semantics.volume_matching import by_claim
 from hushkube.base.env import Env
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client
-from hushkube.scheduler.binder import NAME, Writes
-from hushkube.scheduler.cache import Fleet, Resident
+from hushkube.scheduler.binder import NAME, Binder
+from hushkube.scheduler.cache import Cache, PodInfo
 from hushkube.scheduler.decisions import Bind, Placer
 from hushkube.scheduler.volumes import Storage
 
@@ -74,8 +74,8 @@ class Scheduler:
         self, client: Client, env: Env, storage: Storage, namespaces: Informer[Any], budgets: Informer[Any]
     ) -> None:
         self._env, self._storage, self._namespaces = env, storage, namespaces
-        self._placer = Placer(Fleet(self._namespace_labels), storage, budgets.in_namespace)
-        self._writes = Writes(client, storage.pods, env, self._try_later)
+        self._placer = Placer(Cache(self._namespace_labels), storage, budgets.in_namespace)
+        self._writes = Binder(client, storage.pods, env, self._try_later)
         self._failures: dict[Key, int] = {}
         self._stirred = asyncio.Event()
         self._attempts = env.metrics.counter(
@@ -103,7 +103,7 @@ class Scheduler:
                 return
         key = key_of(new or old or EMPTY)
         if new is not None and not is_finished(new) and "nodeName" in new["spec"]:
-            self._placer.settle(Resident.of(new), new["spec"]["nodeName"])
+            self._placer.settle(PodInfo.of(new), new["spec"]["nodeName"])
         elif new is not None and not is_finished(new) and _is_ours_to_place(new):
             self._enqueue(key)
             return

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from hushkube.api.objects import Key, Object, dig
 from hushkube.api.values.selectors import from_label_selector
-from hushkube.scheduler.cache import Fleet, Host, Resident
-from hushkube.scheduler.filters import Wish
+from hushkube.scheduler.cache import Cache, NodeInfo, PodInfo
+from hushkube.scheduler.filters import Constraints
 from hushkube.scheduler.scores import Ranking
 
 MAX_CANDIDATES = 100
@@ -20,7 +20,7 @@ Budgets = Callable[[str], Iterable[Object]]
 
 class Room(NamedTuple):
     node: str
-    victims: list[Resident]
+    victims: list[PodInfo]
     broken_budgets: int
 
     @property
@@ -29,7 +29,7 @@ class Room(NamedTuple):
         return self.broken_budgets, max(priorities, default=-(2**31)), len(priorities), sum(priorities)
 
 
-def make_room(pod: Resident, wish: Wish, ranking: Ranking, fleet: Fleet, budgets: Budgets) -> Room | None:
+def make_room(pod: PodInfo, wish: Constraints, ranking: Ranking, fleet: Cache, budgets: Budgets) -> Room | None:
     """The least harmful way, if there is any. The fleet is left as it was."""
     rooms = []
     for name in dict.fromkeys(fleet.hosts_with_less_than(pod.priority)):
@@ -44,7 +44,7 @@ def make_room(pod: Resident, wish: Wish, ranking: Ranking, fleet: Fleet, budgets
     return min(rooms, key=lambda room: room.harm, default=None)
 
 
-def _room_on(host: Host, pod: Resident, ranking: Ranking, fleet: Fleet, budgets: Budgets) -> Room | None:
+def _room_on(host: NodeInfo, pod: PodInfo, ranking: Ranking, fleet: Cache, budgets: Budgets) -> Room | None:
     """Take off all lesser pods, and then let back as many as the pod can live with, the most important first."""
     lesser = sorted((each for each in host.residents.values() if each.priority < pod.priority), key=_importance)
     protected = _protected(lesser, budgets)
@@ -62,11 +62,11 @@ def _room_on(host: Host, pod: Resident, ranking: Ranking, fleet: Fleet, budgets:
     return Room(host.name, victims, sum(victim.key in protected for victim in victims)) if victims else None
 
 
-def _importance(resident: Resident) -> tuple[bool, int]:
+def _importance(resident: PodInfo) -> tuple[bool, int]:
     return resident.deleting, -resident.priority
 
 
-def _protected(residents: Sequence[Resident], budgets: Budgets) -> set[Key]:
+def _protected(residents: Sequence[PodInfo], budgets: Budgets) -> set[Key]:
     """Those whose loss would overdraw a disruption budget, were all of them to go."""
     protected = set()
     for namespace in {resident.key[0] for resident in residents}:

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hushkube.api.objects import Key
-from hushkube.scheduler.filters import Wish
+from hushkube.scheduler.filters import Constraints
 
 
-class Plight(NamedTuple):
+class UnschedulableGroup(NamedTuple):
     """Pods in the same plight fare alike. One is tried for all, and the next only if that one succeeds."""
 
     priority: int
-    wish: Wish | None
+    wish: Constraints | None
     """None when the pod waits for its claims, whatever the nodes do."""
     alone: Key | None = None
     """The pod, if it has claims or a nominated node, which make its case its own."""
@@ -23,14 +23,14 @@ class Plight(NamedTuple):
     """Whether the pods may not preempt."""
 
 
-class Backlog:
+class SchedulingQueue:
     def __init__(self) -> None:
         self._heap: list[tuple[int, int, Key]] = []  # may hold pods that have left
         self._queued: set[Key] = set()
         self._arrivals = itertools.count()
-        self._parked: dict[Plight, dict[Key, None]] = {}
-        self._reasons: dict[Plight, frozenset[str]] = {}
-        self.plight_of: dict[Key, Plight] = {}
+        self._parked: dict[UnschedulableGroup, dict[Key, None]] = {}
+        self._reasons: dict[UnschedulableGroup, frozenset[str]] = {}
+        self.plight_of: dict[Key, UnschedulableGroup] = {}
 
     def __len__(self) -> int:
         """The pods that are to be tried."""
@@ -58,7 +58,7 @@ class Backlog:
             else:
                 del self._parked[plight], self._reasons[plight]
 
-    def park(self, key: Key, plight: Plight, reasons: frozenset[str]) -> None:
+    def park(self, key: Key, plight: UnschedulableGroup, reasons: frozenset[str]) -> None:
         """If the reasons are new, the others in this plight are tried again, so that they say so too."""
         if self.plight_of.get(key) != plight:
             self.discard(key)
@@ -68,7 +68,7 @@ class Backlog:
                 self.add(fellow, plight.priority)
         fellows[key], self.plight_of[key], self._reasons[plight] = None, plight, reasons
 
-    def retry(self, hopeful: Callable[[Plight], object]) -> None:
+    def retry(self, hopeful: Callable[[UnschedulableGroup], object]) -> None:
         for plight, pods in self._parked.items():
             if hopeful(plight):
                 self.add(next(iter(pods)), plight.priority)

@@ -12,9 +12,9 @@ from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
 from weakref import WeakValueDictionary
 
-from hushkube.scheduler.affinity import Role
-from hushkube.scheduler.cache import Fleet, Host
-from hushkube.scheduler.filters import Refusal, Shape, Tastes, Wish, shortage
+from hushkube.scheduler.affinity import RuleType
+from hushkube.scheduler.cache import Cache, NodeInfo
+from hushkube.scheduler.filters import Constraints, NodeConstraints, PodSignature, Refusal, shortage
 from hushkube.scheduler.topology import Domains
 
 MAX_RANKINGS, MAX_RANKED_NODES = 1024, 500_000
@@ -29,10 +29,10 @@ Rank = tuple[float, str]
 
 
 class Ranking:
-    def __init__(self, shape: Shape, tastes: Tastes, fleet: Fleet) -> None:
+    def __init__(self, shape: PodSignature, tastes: NodeConstraints, fleet: Cache) -> None:
         self._demand, self._tastes, self._fleet = shape.demand, tastes, fleet
         self._rules = [Domains(rule, fleet.namespace_labels) for rule in shape.rules]
-        self._spreads_itself = any(rule.role in (Role.SPREAD, Role.EVEN) for rule in shape.rules)
+        self._spreads_itself = any(rule.role in (RuleType.SPREAD, RuleType.EVEN) for rule in shape.rules)
         self._classes: dict[Hashable, list[Rank]] = {}
         self._filed: dict[str, tuple[Hashable, Rank]] = {}
         self._refused: dict[str, Refusal] = {}
@@ -47,12 +47,12 @@ class Ranking:
             self._file(name, self._fleet.hosts.get(name), insort)
         self.version = self._fleet.version
 
-    def refusal(self, host: Host) -> Refusal | None:
+    def refusal(self, host: NodeInfo) -> Refusal | None:
         """The host must have a Node."""
         self.catch_up()
         return self._refused.get(host.name) or self._objection(host)
 
-    def best(self, wish: Wish, owner: str) -> Host | None:
+    def best(self, wish: Constraints, owner: str) -> NodeInfo | None:
         self.catch_up()
         owner = "" if self._spreads_itself else owner
         if wish.only is None:
@@ -67,7 +67,7 @@ class Ranking:
         totals = [sum(parts) - host.rank[0] for host, *parts in zip(candidates, *scores, strict=True)]
         return candidates[totals.index(max(totals))]
 
-    def refusals(self, wish: Wish) -> Counter[Refusal]:
+    def refusals(self, wish: Constraints) -> Counter[Refusal]:
         """How many nodes give each refusal."""
         self.catch_up()
         if wish.only is not None:
@@ -80,16 +80,16 @@ class Ranking:
                 counts[objection] += len(ranks)
         return counts
 
-    def _among(self, names: frozenset[str]) -> list[Host]:
+    def _among(self, names: frozenset[str]) -> list[NodeInfo]:
         return [self._fleet.hosts[name] for name in sorted(names) if name in self._filed or name in self._refused]
 
-    def _objection(self, host: Host) -> Refusal | None:
+    def _objection(self, host: NodeInfo) -> Refusal | None:
         for domains in self._rules:
             if objection := domains.objection(host):
                 return objection
         return None
 
-    def _leader(self, ranks: list[Rank], owner: str) -> Host:
+    def _leader(self, ranks: list[Rank], owner: str) -> NodeInfo:
         hosts = self._fleet.hosts
         leader = hosts[ranks[0][1]]
         if fewest := leader.siblings.get(owner, 0):
@@ -100,7 +100,7 @@ class Ranking:
                         break
         return leader
 
-    def _merits(self, host: Host, owner: str) -> tuple[int, int, int, int]:
+    def _merits(self, host: NodeInfo, owner: str) -> tuple[int, int, int, int]:
         impression = self._tastes.impression_of(host.name, host.node)
         assert impression is not None
         crowding = 2 * host.siblings.get(owner, 0) + self._fleet.zone_siblings.get((host.zone, owner), 0)
@@ -108,7 +108,7 @@ class Ranking:
         attraction = sum(domains.attraction(host) for domains in self._rules)
         return -impression.dislike, impression.liking, -crowding, attraction
 
-    def _file(self, name: str, host: Host | None, insert: Callable[[list[Rank], Rank], None]) -> None:
+    def _file(self, name: str, host: NodeInfo | None, insert: Callable[[list[Rank], Rank], None]) -> None:
         impression = self._tastes.impression_of(name, host.node if host else None)
         shares = [domains.recount(name, host, impression) for domains in self._rules] if self._rules else ()
         if host is None or impression is None:
@@ -132,15 +132,15 @@ class Ranking:
 
 
 class Rankings:
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Cache) -> None:
         self._fleet = fleet
-        self._by_shape: OrderedDict[Shape, Ranking] = OrderedDict()
-        self._tastes: WeakValueDictionary[bytes, Tastes] = WeakValueDictionary()
+        self._by_shape: OrderedDict[PodSignature, Ranking] = OrderedDict()
+        self._tastes: WeakValueDictionary[bytes, NodeConstraints] = WeakValueDictionary()
 
-    def __getitem__(self, shape: Shape) -> Ranking:
+    def __getitem__(self, shape: PodSignature) -> Ranking:
         ranking = self._by_shape.pop(shape, None)
         if ranking is None or ranking.version < self._fleet.horizon:
-            tastes = self._tastes.setdefault(shape.tastes, Tastes(shape.tastes))
+            tastes = self._tastes.setdefault(shape.tastes, NodeConstraints(shape.tastes))
             ranking = Ranking(shape, tastes, self._fleet)
         self._by_shape[shape] = ranking
         while len(self._by_shape) > min(MAX_RANKINGS, MAX_RANKED_NODES // (self._fleet.size + 1) + 1):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from hushkube.scheduler.affinity import NamespaceLabels, Role, Rule
-from hushkube.scheduler.cache import HOSTNAME, Host, tally
-from hushkube.scheduler.filters import Impression, Refusal
+from hushkube.scheduler.affinity import NamespaceLabels, Rule, RuleType
+from hushkube.scheduler.cache import HOSTNAME, NodeInfo, tally
+from hushkube.scheduler.filters import NodeFit, Refusal
 
 _SKEWED = "node(s) didn't match pod topology spread constraints"
 _NO_DOMAIN = Refusal((f"{_SKEWED} (missing required label)",))
@@ -25,7 +25,7 @@ class Domains:
         self._pods: dict[str, int] = {}  # by domain, without zeros
         self._levels: dict[int, int] = {}  # how many domains have each number of pods, for a hard spread
 
-    def recount(self, name: str, host: Host | None, impression: Impression | None) -> str | int | None:
+    def recount(self, name: str, host: NodeInfo | None, impression: NodeFit | None) -> str | int | None:
         """Returns the host's signature. The rule treats hosts with one signature alike, until they change."""
         if share := self._shares.pop(name, None):
             self._add(*share, -1)
@@ -41,40 +41,40 @@ class Domains:
         self._add(domain, pods, 1)
         return pods if rule.topology == HOSTNAME and self._hosts[domain] == 1 else domain
 
-    def objection(self, host: Host) -> Refusal | None:
+    def objection(self, host: NodeInfo) -> Refusal | None:
         rule, domain = self.rule, self._domain_of(host)
         pods = 0 if domain is None else self._pods.get(domain, 0)
         match rule.role:
-            case Role.SPREAD if domain is None:
+            case RuleType.SPREAD if domain is None:
                 return _NO_DOMAIN
-            case Role.SPREAD:
+            case RuleType.SPREAD:
                 fewest = min(self._levels, default=0) if len(self._hosts) >= rule.min_domains else 0
                 return _TOO_SKEWED if pods + rule.includes_self - fewest > rule.max_skew else None
-            case Role.NEAR:
+            case RuleType.NEAR:
                 pioneer = domain is not None and rule.includes_self and not self._pods
                 return None if pods or pioneer else _NOT_NEAR
-            case Role.APART if pods:
+            case RuleType.APART if pods:
                 return _UNWELCOME if rule.mirrored else _NOT_APART
         return None
 
-    def crowding(self, host: Host) -> int:
-        if self.rule.role is not Role.EVEN:
+    def crowding(self, host: NodeInfo) -> int:
+        if self.rule.role is not RuleType.EVEN:
             return 0
         return _OUTSIDE if (domain := self._domain_of(host)) is None else self._pods.get(domain, 0)
 
-    def attraction(self, host: Host) -> int:
-        if self.rule.role is not Role.PREFER or (domain := self._domain_of(host)) is None:
+    def attraction(self, host: NodeInfo) -> int:
+        if self.rule.role is not RuleType.PREFER or (domain := self._domain_of(host)) is None:
             return 0
         return self.rule.weight * self._pods.get(domain, 0)
 
-    def _domain_of(self, host: Host) -> str | None:
+    def _domain_of(self, host: NodeInfo) -> str | None:
         return host.labels.get(self.rule.topology)
 
-    def _matching(self, host: Host) -> int:
+    def _matching(self, host: NodeInfo) -> int:
         rule, residents = self.rule, host.residents.values()
         if rule.mirrored:
             return sum(rule in each.mirrors for each in residents)
-        spreading = rule.role in (Role.SPREAD, Role.EVEN)
+        spreading = rule.role in (RuleType.SPREAD, RuleType.EVEN)
         staying = (each for each in residents if not (spreading and each.deleting))
         return sum(rule.matches(each.key[0], each.labels, self._namespace_labels) for each in staying)
 
@@ -82,7 +82,7 @@ class Domains:
         hosts = tally(self._hosts, domain, step)
         before = self._pods.get(domain, 0)
         after = tally(self._pods, domain, step * pods) if pods else before
-        if self.rule.role is Role.SPREAD:
+        if self.rule.role is RuleType.SPREAD:
             if hosts != step:
                 tally(self._levels, before, -1)
             if hosts:

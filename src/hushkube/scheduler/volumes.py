@@ -8,13 +8,13 @@ from hushkube.api.objects import Object, annotations_of, dig, is_deleting, key_o
 from hushkube.api.semantics import volume_matching as claims
 from hushkube.api.semantics.references import claims_of
 from hushkube.client.informer import Informer
-from hushkube.scheduler.cache import Fleet
+from hushkube.scheduler.cache import Cache
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolume, PersistentVolumeClaim, Pod, StorageClass
 
 
-class Blocked(Exception):
+class UnusableClaim(Exception):
     """No node will do until a claim changes. The argument says why."""
 
 
@@ -31,7 +31,7 @@ class Storage(NamedTuple):
     volumes: Informer[PersistentVolume]
     classes: Informer[StorageClass]
 
-    def needs_of(self, pod: Pod, fleet: Fleet) -> Needs:
+    def needs_of(self, pod: Pod, fleet: Cache) -> Needs:
         needs = Needs([], [])
         for name in claims_of(pod):
             claim = self._usable_claim(pod, name, fleet)
@@ -44,30 +44,32 @@ class Storage(NamedTuple):
                 needs.selectors.append(selector)
         return needs
 
-    def _usable_claim(self, pod: Pod, name: str, fleet: Fleet) -> PersistentVolumeClaim:
+    def _usable_claim(self, pod: Pod, name: str, fleet: Cache) -> PersistentVolumeClaim:
         claim = self.claims.get(pod["metadata"]["namespace"], name)
         if claim is None:
-            raise Blocked(f'persistentvolumeclaim "{name}" not found')
+            raise UnusableClaim(f'persistentvolumeclaim "{name}" not found')
         if name in claims.ephemeral_volumes(pod) and not claims.was_made_for(claim, pod):
-            raise Blocked(f'persistentvolumeclaim "{name}" was not created for this pod')
+            raise UnusableClaim(f'persistentvolumeclaim "{name}" was not created for this pod')
         if is_deleting(claim):
-            raise Blocked(f'persistentvolumeclaim "{name}" is being deleted')
+            raise UnusableClaim(f'persistentvolumeclaim "{name}" is being deleted')
         if "ReadWriteOncePod" in claim["spec"].get("accessModes", ()):
             users = self.pods.index(claims.by_claim)[key_of(claim)]
             if any(key_of(user) in fleet.host_of for user in users if key_of(user) != key_of(pod)):
-                raise Blocked(f'persistentvolumeclaim "{name}" is ReadWriteOncePod, and another pod uses it')
+                raise UnusableClaim(f'persistentvolumeclaim "{name}" is ReadWriteOncePod, and another pod uses it')
         return claim
 
     def _nodes_of_bound(self, claim: PersistentVolumeClaim) -> Object | None:
         volume = self.volumes.get("", claim["spec"].get("volumeName", ""))
         if volume is None:
-            raise Blocked(f'persistentvolumeclaim "{claim["metadata"]["name"]}" is bound to a volume that is gone')
+            raise UnusableClaim(
+                f'persistentvolumeclaim "{claim["metadata"]["name"]}" is bound to a volume that is gone'
+            )
         return claims.nodes_of(volume)
 
     def _nodes_of_unbound(self, claim: PersistentVolumeClaim) -> Object | None:
         storage_class = self.classes.get("", claims.class_of(claim))
         if storage_class is None or not claims.waits_for_consumer(storage_class) or "volumeName" in claim["spec"]:
-            raise Blocked("pod has unbound immediate PersistentVolumeClaims")
+            raise UnusableClaim("pod has unbound immediate PersistentVolumeClaims")
         if node := annotations_of(claim).get(claims.SELECTED_NODE):
             named = {"key": "metadata.name", "operator": "In", "values": [node]}
             return {"nodeSelectorTerms": [{"matchFields": [named]}]}
@@ -76,7 +78,7 @@ class Storage(NamedTuple):
         free = self.volumes.index(claims.free_by_class)[claims.class_of(claim)]
         reaches = [claims.nodes_of(volume) for volume in free if claims.is_free_for(volume, claim)]
         if not reaches:
-            raise Blocked("node(s) didn't find available persistent volumes to bind")
+            raise UnusableClaim("node(s) didn't find available persistent volumes to bind")
         terms = [term for selector in reaches if selector for term in selector["nodeSelectorTerms"]]
         return None if None in reaches else {"nodeSelectorTerms": terms}
 

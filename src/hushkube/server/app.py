@@ -20,17 +20,17 @@ from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
 from hushkube.registry.registry import Registry
 from hushkube.server.callers import acting_as, signed_in
-from hushkube.server.flowcontrol import LARGE_BODIES, REQUESTS, STREAMS, URGENT, Fairness
+from hushkube.server.flowcontrol import LARGE_BODIES, REQUESTS, STREAMS, URGENT, FlowControl
 from hushkube.server.handlers import read, watch, write
-from hushkube.server.handlers.nonresource import HEALTH, Pages
-from hushkube.server.handlers.request import Exchange
-from hushkube.server.http.connection import Connection
-from hushkube.server.http.list_cache import Pieces
+from hushkube.server.handlers.nonresource import HEALTH, NonResourceHandlers
+from hushkube.server.handlers.request import ResourceRequest
+from hushkube.server.http.connection import HttpConnection
+from hushkube.server.http.list_cache import ListCache
 from hushkube.server.http.query import Query
-from hushkube.server.http.request_info import Target, parse_target
+from hushkube.server.http.request_info import RequestInfo, parse_target
 from hushkube.server.http.responses import respond_error, respond_text
 from hushkube.server.insight.overview import Overview
-from hushkube.server.insight.request_counts import Ledger, client_of
+from hushkube.server.insight.request_counts import RequestCounts, client_of
 from hushkube.server.link import routes as link_routes
 from hushkube.server.link.hub import Hub
 from hushkube.server.subresources import SUBRESOURCES
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from hushkube.server.audit import AuditLog
     from hushkube.server.testing.controls import Controls
 
-_Handler = Callable[[Exchange], Awaitable[web.StreamResponse]]
+_Handler = Callable[[ResourceRequest], Awaitable[web.StreamResponse]]
 
 _BY_VERB: dict[str, _Handler] = {
     "get": read.get,
@@ -70,7 +70,7 @@ class _Visit:
 
     request: web.BaseRequest
     query: Query
-    target: Target | None
+    target: RequestInfo | None
     audited: Object
     actor: User | None = None
     user: User | None = None
@@ -89,11 +89,11 @@ class App:
         keys: Mapping[str, bytes] = EMPTY,
     ) -> None:
         """With `controls`, administrators can make things fail and advance the clock. `keys` go into backups."""
-        self._audit, self._keys, self._fairness = audit, keys, Fairness(registry.env)
+        self._audit, self._keys, self._fairness = audit, keys, FlowControl(registry.env)
         self._registry, self._hub, self._controls = registry, hub, controls
-        self._ledger, self._open_watches = Ledger(), controls.open_watches if controls else set()
-        self._pieces = Pieces(registry.env.clock.real)
-        self._pages = Pages(registry, self._ledger, Overview(registry, self._ledger))
+        self._ledger, self._open_watches = RequestCounts(), controls.open_watches if controls else set()
+        self._pieces = ListCache(registry.env.clock.real)
+        self._pages = NonResourceHandlers(registry, self._ledger, Overview(registry, self._ledger))
         labels, metrics = ("verb", "group", "version", "resource", "subresource"), registry.env.metrics
         self._requests = metrics.counter("apiserver_request_total", "Requests over HTTP.", *labels, "code")
         self._durations = metrics.histogram("apiserver_request_duration_seconds", "Time to answer.", *labels)
@@ -141,7 +141,7 @@ class App:
 
     async def _queued(self, visit: _Visit) -> web.StreamResponse:
         request, target, user = visit.request, visit.target, await self._identify(visit)
-        connection = cast(Connection, request.protocol)
+        connection = cast(HttpConnection, request.protocol)
         connection.may_stall = _is_stream(target)
         if visit.actor is not ANONYMOUS:
             connection.recognize()
@@ -181,7 +181,7 @@ class App:
         if deprecation := registry.catalog.deprecation(kind):
             call.warn(deprecation)
         shared = registry, self._hub, self._pieces, self._fairness, self._open_watches
-        return await handler(Exchange(request, visit.query, target, call, *shared))
+        return await handler(ResourceRequest(request, visit.query, target, call, *shared))
 
     async def _back_up(self, request: web.BaseRequest, user: User) -> web.StreamResponse:
         from hushkube.server.handlers import backup
@@ -204,7 +204,7 @@ class App:
         return visit.user
 
 
-def _is_urgent(user: User, target: Target | None, path: str) -> bool:
+def _is_urgent(user: User, target: RequestInfo | None, path: str) -> bool:
     """Whether a delay would make somebody look dead: a node, a leader or this server."""
     if target is None:
         return path.startswith(HEALTH)
@@ -212,13 +212,13 @@ def _is_urgent(user: User, target: Target | None, path: str) -> bool:
     return is_lease or target.group == LINK_GROUP or user.node is not None
 
 
-def _is_stream(target: Target | None) -> bool:
+def _is_stream(target: RequestInfo | None) -> bool:
     return target is not None and (
         target.subresource in _STREAMS or (target.group == LINK_GROUP and target.verb != "create")
     )
 
 
-def _handler(target: Target, kind: Kind[Any]) -> _Handler:
+def _handler(target: RequestInfo, kind: Kind[Any]) -> _Handler:
     verb, subresource = target.verb, target.subresource
     misplaced = bool(target.namespace) != kind.namespaced and bool(target.namespace or target.name)
     if misplaced or (subresource and (subresource not in kind.subresources or not target.name)):
@@ -242,7 +242,7 @@ def _handler(target: Target, kind: Kind[Any]) -> _Handler:
     return read.get_scale if (verb, subresource) == ("get", "scale") else _BY_VERB[verb]
 
 
-def _labels(method: str, target: Target | None, kind: Kind[Any] | None) -> tuple[str, ...]:
+def _labels(method: str, target: RequestInfo | None, kind: Kind[Any] | None) -> tuple[str, ...]:
     """Only what is served becomes a label, so that no client can make series without end."""
     verb = method if method in _METHODS else "other"
     if target is None or kind is None:

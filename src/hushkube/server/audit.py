@@ -19,7 +19,7 @@ from hushkube.auth.identity import User
 from hushkube.base.env import Env
 from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
-from hushkube.server.http.request_info import Target
+from hushkube.server.http.request_info import RequestInfo
 
 MAX_PENDING_BYTES = 16 << 20
 """Lines wait for a disk that is slow or full up to this much. Further ones are counted and dropped."""
@@ -49,7 +49,7 @@ class AuditLog:
         self._pending, self._stirred = bytearray(), asyncio.Event()
         self._dropped = env.metrics.counter("hushkube_audit_dropped_total", "Audit lines that could not be kept.")
 
-    def begin(self, request: web.BaseRequest, target: Target | None) -> Object:
+    def begin(self, request: web.BaseRequest, target: RequestInfo | None) -> Object:
         """What all lines about a request share."""
         peer = request.transport and request.transport.get_extra_info("peername")
         event = {
@@ -117,7 +117,7 @@ class AuditLog:
         return datetime.fromtimestamp(self._clock.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def _reference(target: Target) -> Object:
+def _reference(target: RequestInfo) -> Object:
     fields = {
         "resource": target.plural,
         "namespace": target.namespace,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hushkube.api.status import TooManyRequests
 from hushkube.auth.identity import MASTERS, User
 from hushkube.base.env import Env
-from hushkube.base.throttle import Rota
+from hushkube.base.throttle import Throttle
 
 RETRY_SECONDS = 1
 ADMINISTRATORS_FACTOR = 20
@@ -57,13 +57,13 @@ class Seat:
                 del taken[self._key]
 
 
-class Fairness:
+class FlowControl:
     def __init__(self, env: Env) -> None:
         clock, metrics = env.clock.real, env.metrics
         self._taken: Counter[tuple[str, Limit]] = Counter()
-        self._urgent, self._usual = Rota(REQUESTS_PER_TURN, clock), Rota(REQUESTS_PER_TURN, clock)
-        self._pressing = Rota(PRESSING_PER_TURN, clock)
-        self._pieces, self._batches = Rota(PIECES_PER_TURN, clock), Rota(PIECES_PER_TURN, clock)
+        self._urgent, self._usual = Throttle(REQUESTS_PER_TURN, clock), Throttle(REQUESTS_PER_TURN, clock)
+        self._pressing = Throttle(PRESSING_PER_TURN, clock)
+        self._pieces, self._batches = Throttle(PIECES_PER_TURN, clock), Throttle(PIECES_PER_TURN, clock)
         self._refused = metrics.counter("hushkube_refused_requests_total", "Requests refused with 429.", "limit")
 
     def seat(self, user: User, limit: Limit) -> Seat:

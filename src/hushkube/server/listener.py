@@ -17,7 +17,7 @@ from hushkube.base.errors import FatalError
 from hushkube.base.gc import Trimmer
 from hushkube.base.tasks import background
 from hushkube.server.app import App
-from hushkube.server.http.connection import Connection, Strangers
+from hushkube.server.http.connection import HttpConnection, Strangers
 
 BACKLOG = 8192
 ACCEPTS_PER_TURN = 2
@@ -60,7 +60,7 @@ async def _accept(server: web.Server, listener: socket.socket, tls: ssl.SSLConte
     loop, readable, strangers, trimmer = asyncio.get_running_loop(), asyncio.Event(), Strangers(), Trimmer()
 
     async def shake_hands(accepted: socket.socket) -> None:
-        connection = Connection(server, strangers)
+        connection = HttpConnection(server, strangers)
         strangers.add(connection, accepted)
         trimmer.trim()
         try:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hushkube.base.errors import FatalError
 from hushkube.base.files import replacing
 from hushkube.base.memo import LARGE_BYTES
-from hushkube.store.mark import Mark
+from hushkube.store.mark import RevisionMark
 
 NAME, FORMAT = "cluster.db", 1
 APPLICATION_ID = 0x68757368  # "hush"
@@ -50,7 +50,7 @@ class Database:
     """Up to `compacted`, the table holds exactly the rows that were current then."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._mark = path, Mark(path)
+        self.path, self._mark = path, RevisionMark(path)
         if not path.exists():
             create(path)
         self.offset, self.compacted = self._inspect()
@@ -169,7 +169,7 @@ def create(path: Path, entries: Iterable[tuple[str, bytes]] = (), after: int = 1
 
     The entries get the revisions that follow `after`, and count as compacted.
     """
-    if path.with_name(f"{path.name}-wal").exists() or Mark(path).read():
+    if path.with_name(f"{path.name}-wal").exists() or RevisionMark(path).read():
         raise damaged(path, "the file is missing, but those that belong to it are there")
     with replacing(path, durable=True) as file, closing(sqlite3.connect(file.name)) as db:
         db.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {_SCHEMA}")

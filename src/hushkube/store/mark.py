@@ -14,7 +14,7 @@ from pathlib import Path
 _DIGITS = 20
 
 
-class Mark:
+class RevisionMark:
     def __init__(self, database: Path) -> None:
         self.path = database.with_name(f"{database.name}-mark")
         self._descriptor: int | None = None

@@ -30,7 +30,7 @@ from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
 from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, process_refusal, run_fleet, run_node
 from hushkube.registry.bootstrap import api_names
-from hushkube.registry.call import Settings
+from hushkube.registry.call import ApiSettings
 from hushkube.server.listener import bind, serving
 from hushkube.server.testing.time_travel import settle
 from hushkube.store.memory import MemoryLog
@@ -43,7 +43,7 @@ class _Host:
     def __init__(self, folder: Path, tasks: asyncio.TaskGroup) -> None:
         self._folder, self._tasks = folder, tasks
         self._pki = Pki(folder / "pki", time.time())
-        self._tls = self._pki.server_context([LOOPBACK, "localhost", *api_names(Settings())])
+        self._tls = self._pki.server_context([LOOPBACK, "localhost", *api_names(ApiSettings())])
         self._sweeper = Sweeper()
         self._clusters: dict[str, asyncio.Task[None]] = {}
 
@@ -78,7 +78,7 @@ class _Host:
                 listener = stack.enter_context(bind(LOOPBACK, 0))
                 address = listener.getsockname()
                 settings = PlaneSettings(
-                    Settings(pki.ca_pem, address, authority=pki.authority),
+                    ApiSettings(pki.ca_pem, address, authority=pki.authority),
                     controllers=select(controllers),
                     controller_settings=ControllerSettings(pki.ca_pem, pki.authority, resync_seconds=None),
                 )

@@ -1,6 +1,6 @@
 import pytest
 
-from hushkube.node.pods.states import Admitted, Record, Role, containers_of
+from hushkube.node.pods.states import Admitted, ContainerRecord, ContainerRole, containers_of
 from hushkube.node.pods.status import lifecycle_status, merge_pod_status
 
 THEN, NOW = "2001-01-01T00:00:00Z", "1970-01-01T00:00:00Z"
@@ -34,13 +34,15 @@ USUAL = {
     ],
 )
 def test_a_container_is_read_back_from_its_status(fields, alive):
-    record = Record({"name": "main"}, Role.MAIN, USUAL | fields)
+    record = ContainerRecord({"name": "main"}, ContainerRole.MAIN, USUAL | fields)
     assert (record.status(initialized=True), record.alive) == (USUAL | fields, alive)
 
 
 def test_as_with_the_kubelet_only_the_main_statuses_are_sorted_by_name():
     pod = {"spec": {"initContainers": [{"name": "z"}, {"name": "y"}], "containers": [{"name": "b"}, {"name": "a"}]}}
-    status = lifecycle_status(pod, Admitted(), [Record(*each) for each in containers_of(pod)], has_sandbox=False)
+    status = lifecycle_status(
+        pod, Admitted(), [ContainerRecord(*each) for each in containers_of(pod)], has_sandbox=False
+    )
     assert [each["name"] for each in status["initContainerStatuses"] + status["containerStatuses"]] == list("zyab")
 
 

@@ -10,7 +10,7 @@ from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, dig
 
 
-class Inert(NamedTuple):
+class IgnoredField(NamedTuple):
     path: str
     """Dotted. `spec` stands for the object as a whole."""
     effect: str
@@ -32,32 +32,32 @@ _NO_STANDARDS = "hushkube does not hold pods to the Pod Security Standards"
 _OWN_QUEUES = "hushkube queues requests fairly by user, whatever this says"
 _NOT_MOUNTED = "hushkube mounts only hostPath and local volumes"
 
-INERT: Mapping[Kind[Any], Sequence[Inert]] = {
+INERT: Mapping[Kind[Any], Sequence[IgnoredField]] = {
     kinds.NAMESPACES: tuple(
-        Inert("metadata.labels", _NO_STANDARDS, "privileged", f"pod-security.kubernetes.io/{mode}")
+        IgnoredField("metadata.labels", _NO_STANDARDS, "privileged", f"pod-security.kubernetes.io/{mode}")
         for mode in ("enforce", "audit", "warn")
     ),
     kinds.SERVICES: (
-        Inert("spec.externalIPs", _NO_PROXY),
-        Inert("spec.internalTrafficPolicy", _NO_PROXY, "Cluster"),
-        Inert("spec.loadBalancerSourceRanges", _NO_PROXY),
+        IgnoredField("spec.externalIPs", _NO_PROXY),
+        IgnoredField("spec.internalTrafficPolicy", _NO_PROXY, "Cluster"),
+        IgnoredField("spec.loadBalancerSourceRanges", _NO_PROXY),
     ),
     kinds.PERSISTENT_VOLUMES: (
-        Inert("spec.csi", _NOT_MOUNTED),
-        Inert("spec.nfs", _NOT_MOUNTED),
-        Inert("spec.iscsi", _NOT_MOUNTED),
-        Inert("spec.fc", _NOT_MOUNTED),
-        Inert("spec.mountOptions", "hushkube passes on no mount options"),
+        IgnoredField("spec.csi", _NOT_MOUNTED),
+        IgnoredField("spec.nfs", _NOT_MOUNTED),
+        IgnoredField("spec.iscsi", _NOT_MOUNTED),
+        IgnoredField("spec.fc", _NOT_MOUNTED),
+        IgnoredField("spec.mountOptions", "hushkube passes on no mount options"),
     ),
-    kinds.HORIZONTAL_POD_AUTOSCALERS: (Inert("spec", "hushkube runs no autoscaler"),),
-    kinds.NETWORK_POLICIES: (Inert("spec", "hushkube does not enforce network policies"),),
-    kinds.VALIDATING_ADMISSION_POLICY_BINDINGS: (Inert("spec", "hushkube does not enforce admission policies"),),
-    kinds.API_SERVICES: (Inert("spec.service", "hushkube does not forward requests to aggregated API servers"),),
-    kinds.SERVICE_CIDRS: (Inert("spec", "hushkube takes cluster IPs from its one built-in range"),),
-    kinds.FLOW_SCHEMAS: (Inert("spec", _OWN_QUEUES),),
-    kinds.PRIORITY_LEVEL_CONFIGURATIONS: (Inert("spec", _OWN_QUEUES),),
-    kinds.RESOURCE_CLAIMS: (Inert("spec", _NO_DEVICES),),
-    kinds.RESOURCE_CLAIM_TEMPLATES: (Inert("spec", _NO_DEVICES),),
+    kinds.HORIZONTAL_POD_AUTOSCALERS: (IgnoredField("spec", "hushkube runs no autoscaler"),),
+    kinds.NETWORK_POLICIES: (IgnoredField("spec", "hushkube does not enforce network policies"),),
+    kinds.VALIDATING_ADMISSION_POLICY_BINDINGS: (IgnoredField("spec", "hushkube does not enforce admission policies"),),
+    kinds.API_SERVICES: (IgnoredField("spec.service", "hushkube does not forward requests to aggregated API servers"),),
+    kinds.SERVICE_CIDRS: (IgnoredField("spec", "hushkube takes cluster IPs from its one built-in range"),),
+    kinds.FLOW_SCHEMAS: (IgnoredField("spec", _OWN_QUEUES),),
+    kinds.PRIORITY_LEVEL_CONFIGURATIONS: (IgnoredField("spec", _OWN_QUEUES),),
+    kinds.RESOURCE_CLAIMS: (IgnoredField("spec", _NO_DEVICES),),
+    kinds.RESOURCE_CLAIM_TEMPLATES: (IgnoredField("spec", _NO_DEVICES),),
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from hushkube.api import patches
 from hushkube.api.builtin.ignored_fields import inert_warnings
 from hushkube.api.kinds import Kind
-from hushkube.api.managedfields.tracker import Ledger
+from hushkube.api.managedfields.tracker import FieldManager
 from hushkube.api.objects import Object, dig
 from hushkube.api.schema import checks
 from hushkube.api.schema.conform import blank, conform, refusal, zero
@@ -20,14 +20,14 @@ from hushkube.api.schema.scalars import Mismatch
 from hushkube.api.schema.shapes import Shape, named, struct_name
 from hushkube.api.schema.validate import validate
 from hushkube.api.status import FieldError, Undecodable
-from hushkube.api.strategy import Conformed, PatchType, Rules, ScalePaths, Writer
+from hushkube.api.strategy import Conformed, PatchType, ScalePaths, Strategy, Writer
 
 _STATUS_WRITES = ("status", "approval")
 _FINALIZERS_NEED_A_DOMAIN = ("", "apps", "batch")
 
 
 @cache
-def rules_for(kind: Kind[Any]) -> Rules:
+def rules_for(kind: Kind[Any]) -> Strategy:
     return _BuiltIn(kind)
 
 
@@ -70,7 +70,7 @@ class _BuiltIn:
         self._strategy = rules_of(self._shape.name).strategy
         self._has_status = "status" in kind.subresources
         self._generation = [path.split(".") for path in self._strategy.generation]
-        self.ledger = Ledger(self._shape, self._api_version, blank(self._shape), self._resets)
+        self.ledger = FieldManager(self._shape, self._api_version, blank(self._shape), self._resets)
         fields = {**NAME_FIELDS, **self._strategy.fields}
         if not kind.namespaced and self._strategy.fields:  # as upstream, where a kind lists its own fields
             del fields["metadata.namespace"]

@@ -14,7 +14,7 @@ from hushkube.api.crd.pruning import Pruner
 from hushkube.api.crd.rules import ABSENT
 from hushkube.api.crd.validation import Validator
 from hushkube.api.kinds import Kind
-from hushkube.api.managedfields.tracker import Ledger
+from hushkube.api.managedfields.tracker import FieldManager
 from hushkube.api.objects import EMPTY, Object, dig, share, with_fields, with_metadata
 from hushkube.api.printers.table import Table
 from hushkube.api.schema.checks import MAX_INT32
@@ -23,11 +23,11 @@ from hushkube.api.schema.objectmeta import NAME_FIELDS, field_reader, metadata_f
 from hushkube.api.schema.rulebook import Faults
 from hushkube.api.schema.scalars import Mismatch
 from hushkube.api.status import FieldError, UnsupportedMediaType, invalid
-from hushkube.api.strategy import Conformed, PatchType, Rules, ScalePaths, Writer
+from hushkube.api.strategy import Conformed, PatchType, ScalePaths, Strategy, Writer
 from hushkube.api.values import names as formats
 
 
-def custom_rules(crd: Object) -> list[Rules]:
+def custom_rules(crd: Object) -> list[Strategy]:
     """One for each version that is served or stored."""
     spec = crd["spec"]
     stored = next(_kind(spec, version, None) for version in spec["versions"] if version["storage"])
@@ -76,7 +76,7 @@ class _Custom:
         self._schema = _schema(version)
         self._shape = shape_of(self._schema, is_resource=True)
         self._has_status = "status" in kind.subresources
-        self.ledger = Ledger(self._shape, kind.api_version, {"metadata": {}}, self._resets)
+        self.ledger = FieldManager(self._shape, kind.api_version, {"metadata": {}}, self._resets)
         selectable = [field["jsonPath"][1:] for field in version.get("selectableFields", ())]
         self.fields: Mapping[str, Callable[[Object], str]] = {**NAME_FIELDS, **{p: field_reader(p) for p in selectable}}
         scale = dig(version, "subresources", "scale")

@@ -27,7 +27,7 @@ _NO_ENTRIES: Entries = ()
 Conform = Callable[[object, Object | None], Conformed]
 
 
-class Ledger:
+class FieldManager:
     """Keeps the `managedFields` of one version of a kind."""
 
     def __init__(self, shape: Shape, api_version: str, blank: Object, resets: Callable[[str], str]) -> None:

@@ -25,7 +25,7 @@ CheckT = TypeVar("CheckT", bound=Check)
 FillT = TypeVar("FillT", bound=Callable[[Draft], None])
 
 
-class Strategy(NamedTuple):
+class KindRules(NamedTuple):
     """What sets one kind apart. Status is split from the rest whenever the kind has that subresource."""
 
     name: names.Format = names.dns_subdomain
@@ -56,7 +56,7 @@ class StructRules:
         self.shared: set[str] = set()
         self.field_checks: dict[str, Check] = {}
         self.checks: list[Check] = []
-        self.strategy = Strategy()
+        self.strategy = KindRules()
 
 
 _STRUCTS: defaultdict[str, StructRules] = defaultdict(StructRules)
@@ -76,7 +76,7 @@ class Rulebook:
     def _each(self, structs: str) -> list[StructRules]:
         return [_STRUCTS[f"{self._package}.{name}"] for name in structs.split()]
 
-    def kind(self, structs: str, strategy: Strategy) -> None:
+    def kind(self, structs: str, strategy: KindRules) -> None:
         for rules in self._each(structs):
             rules.strategy = strategy
 

@@ -8,9 +8,9 @@ from hushkube.api.kinds import DAEMON_SETS, NODES
 from hushkube.api.objects import EMPTY, Key, dig, is_deleting, key_of, labels_of
 from hushkube.controllers.daemonset.plan import Coverage
 from hushkube.controllers.daemonset.pods import node_of, pod_for
-from hushkube.controllers.framework.actions import Action, Recheck, Report
+from hushkube.controllers.framework.actions import Action, Recheck, RecordEvent
 from hushkube.controllers.framework.controller import afterwards
-from hushkube.controllers.framework.creation_backoff import Pace
+from hushkube.controllers.framework.creation_backoff import CreationBackoff
 from hushkube.controllers.framework.history import REVISION_LABEL, Versioned, outdated
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class DaemonSets(Versioned["DaemonSet"]):
     component, kind, hash_label = "daemonset-controller", DAEMON_SETS, REVISION_LABEL
 
     async def start(self) -> None:
-        self._node_paces: dict[Key, dict[str, Pace]] = {}  # a node that rejects the pod holds back no other
+        self._node_paces: dict[Key, dict[str, CreationBackoff]] = {}  # a node that rejects the pod holds back no other
         self._nodes = await self.view(NODES)
         await super().start()
         self.follow(self._nodes, self._node_changed)
@@ -34,13 +34,13 @@ class DaemonSets(Versioned["DaemonSet"]):
         if welcome:
             self._node_paces.get(key, {}).pop(node_of(pod), None)
         else:
-            self._node_paces.setdefault(key, {}).setdefault(node_of(pod), Pace(self.env)).rejected()
+            self._node_paces.setdefault(key, {}).setdefault(node_of(pod), CreationBackoff(self.env)).rejected()
 
     def deletion(self, owner: DaemonSet, pod: Pod) -> list[Action]:
         actions = super().deletion(owner, pod)
         if dig(pod, "status", "phase") == "Failed":
             message = f"Found failed daemon pod {'/'.join(key_of(pod))} on node {node_of(pod)}, will try to kill it"
-            actions.append(Report(owner, "Warning", "FailedDaemonPod", message))
+            actions.append(RecordEvent(owner, "Warning", "FailedDaemonPod", message))
         return actions
 
     async def sync(self, obj: DaemonSet) -> None:

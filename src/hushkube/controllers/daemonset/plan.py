@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from hushkube.api.objects import Object, dig, labels_of
 from hushkube.controllers.daemonset.pods import Fit, fit_of, node_of, tolerant_spec
 from hushkube.controllers.framework.history import REVISION_LABEL
-from hushkube.controllers.framework.pod_counts import Census, PodState
-from hushkube.controllers.framework.state_counts import Groups
+from hushkube.controllers.framework.pod_counts import PodCounts, PodState
+from hushkube.controllers.framework.state_counts import StateCounts
 from hushkube.controllers.framework.statuses import conditions_of, scaled, tidy
 from hushkube.controllers.framework.workload import BURST
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _NO_POD = PodState("", deleting=False, ready=False, available=False, mark=None)
 
 
-class Daemon(Enum):
+class DaemonPod(Enum):
     ABSENT = auto()
     UNAVAILABLE = auto()
     AVAILABLE = auto()
@@ -35,33 +35,33 @@ class Post(NamedTuple):
     ready: bool
     available: bool
     updated: bool
-    old: Daemon
-    new: Daemon
+    old: DaemonPod
+    new: DaemonPod
 
 
-class Plan(NamedTuple):
+class DaemonSetPlan(NamedTuple):
     create: list[str]
     delete: list[Pod]
 
 
-class Coverage(Census[str]):
+class Coverage(PodCounts[str]):
     """A census by node, which marks each pod with the hash of its revision."""
 
     def __init__(self, owner: DaemonSet, digest: str) -> None:
         min_ready = owner["spec"].get("minReadySeconds", 0)
         super().__init__(lambda pod: labels_of(pod).get(REVISION_LABEL, ""), node_of, min_ready)
         self.spec, self.digest = tolerant_spec(owner), digest
-        self.posts: Groups[Post] = Groups()
+        self.posts: StateCounts[Post] = StateCounts()
         strategy = owner["spec"]["updateStrategy"]
         self._rolling: Object | None = strategy.get("rollingUpdate") if strategy["type"] == "RollingUpdate" else None
         self._surges = self._rolling is not None and scaled(self._rolling.get("maxSurge", 0), 1, round_up=True) > 0
 
-    def plan(self, find_node: Callable[[str], Object | None]) -> Plan:
+    def plan(self, find_node: Callable[[str], Object | None]) -> DaemonSetPlan:
         """Also brings `posts` up to date."""
         steps = [*self.review(lambda name: self._tend(name, find_node(name))).values(), self._roll()]
         create = sorted(node for step in steps if step for node in step.create)
         delete = {pod["metadata"]["name"]: pod for step in steps if step for pod in step.delete}
-        return Plan(create[:BURST], list(delete.values())[:BURST])
+        return DaemonSetPlan(create[:BURST], list(delete.values())[:BURST])
 
     def status(self, owner: DaemonSet) -> Object:
         count = self.posts.count
@@ -80,12 +80,12 @@ class Coverage(Census[str]):
             conditions=conditions_of(owner),
         )
 
-    def _tend(self, name: str, node: Object | None) -> Plan | None:
+    def _tend(self, name: str, node: Object | None) -> DaemonSetPlan | None:
         fit, pods = fit_of(self.spec, node), self._oldest_first(name)
         self.posts.put(name, self._post(fit, pods) if fit is not Fit.NO_NODE else None)
         if surplus := self._surplus(fit, pods):
-            return Plan([], surplus)
-        return Plan([name], []) if fit is Fit.WANTED and not pods else None
+            return DaemonSetPlan([], surplus)
+        return DaemonSetPlan([name], []) if fit is Fit.WANTED and not pods else None
 
     def _oldest_first(self, node: str) -> list[Pod]:
         return sorted(
@@ -98,10 +98,10 @@ class Coverage(Census[str]):
         new = [pod for pod in active if self.state_of(pod).mark == self.digest]
         return [pod for pod in active if self.state_of(pod).mark != self.digest], new
 
-    def _daemon(self, pods: list[Pod]) -> Daemon:
+    def _daemon(self, pods: list[Pod]) -> DaemonPod:
         if not pods:
-            return Daemon.ABSENT
-        return Daemon.AVAILABLE if self.state_of(pods[0]).available else Daemon.UNAVAILABLE
+            return DaemonPod.ABSENT
+        return DaemonPod.AVAILABLE if self.state_of(pods[0]).available else DaemonPod.UNAVAILABLE
 
     def _post(self, fit: Fit, pods: list[Pod]) -> Post:
         first = self.state_of(pods[0]) if pods else _NO_POD
@@ -118,23 +118,23 @@ class Coverage(Census[str]):
         if not self._surges:
             return finished + [pod for pod in staying if self.state_of(pod).active][1:]
         old, new = self._generations(pods)
-        superseded = old and new and (self._daemon(new) is Daemon.AVAILABLE or not self.state_of(old[0]).ready)
+        superseded = old and new and (self._daemon(new) is DaemonPod.AVAILABLE or not self.state_of(old[0]).ready)
         return finished + new[1:] + (old if superseded else old[1:])
 
-    def _roll(self) -> Plan:
-        def waiting(old: Daemon, limit: int | None = None) -> list[str]:
-            nodes = self.posts.names(lambda post: post.wanted and (post.old, post.new) == (old, Daemon.ABSENT))
+    def _roll(self) -> DaemonSetPlan:
+        def waiting(old: DaemonPod, limit: int | None = None) -> list[str]:
+            nodes = self.posts.names(lambda post: post.wanted and (post.old, post.new) == (old, DaemonPod.ABSENT))
             return list(islice(nodes, limit))
 
         if self._rolling is None:
-            return Plan([], [])
-        count, broken = self.posts.count, waiting(Daemon.UNAVAILABLE)
+            return DaemonSetPlan([], [])
+        count, broken = self.posts.count, waiting(DaemonPod.UNAVAILABLE)
         desired = count(lambda post: post.wanted)
         if self._surges:
-            doubled = count(lambda post: Daemon.ABSENT not in (post.old, post.new))
+            doubled = count(lambda post: DaemonPod.ABSENT not in (post.old, post.new))
             room = scaled(self._rolling["maxSurge"], desired, round_up=True) - doubled
-            return Plan(broken + waiting(Daemon.AVAILABLE, max(room, 0)), [])
-        down = count(lambda post: post.wanted and Daemon.AVAILABLE not in (post.old, post.new))
+            return DaemonSetPlan(broken + waiting(DaemonPod.AVAILABLE, max(room, 0)), [])
+        down = count(lambda post: post.wanted and DaemonPod.AVAILABLE not in (post.old, post.new))
         room = max(scaled(self._rolling.get("maxUnavailable", 1), desired, round_up=True), 1) - down
-        nodes = broken + waiting(Daemon.AVAILABLE, max(room, 0))
-        return Plan([], [pod for node in nodes for pod in self._generations(self.in_slot(node))[0]])
+        nodes = broken + waiting(DaemonPod.AVAILABLE, max(room, 0))
+        return DaemonSetPlan([], [pod for node in nodes for pod in self._generations(self.in_slot(node))[0]])

@@ -11,7 +11,7 @@ from hushkube.controllers.deployment import replica_sets as sets
 from hushkube.controllers.deployment.replica_sets import DESIRED, REVISION, noted, size_of
 from hushkube.controllers.deployment.sizes import Bounds, grown, in_proportion, shrunk
 from hushkube.controllers.deployment.status import deadline_of, is_complete, status_of
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, Report, Update
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, RecordEvent, Update
 from hushkube.controllers.framework.history import name_for
 from hushkube.controllers.framework.statuses import tidy
 
@@ -102,7 +102,7 @@ def _writes(deployment: Deployment, before: Lineup, after: Lineup) -> Iterator[A
     elif after.new and not before.new:
         failure = f'Failed to create new replica set "{after.new["metadata"]["name"]}": '
         yield Attempt(
-            Create(REPLICA_SETS, after.new), None, Report(deployment, "Warning", "ReplicaSetCreateError", failure)
+            Create(REPLICA_SETS, after.new), None, RecordEvent(deployment, "Warning", "ReplicaSetCreateError", failure)
         )
         yield from _scaling_event(deployment, None, after.new)
     for was, becomes in zip(before.old, after.old, strict=True):
@@ -115,7 +115,7 @@ def _scaling_event(deployment: Deployment, was: ReplicaSet | None, becomes: Repl
     start, end = size_of(was).wanted, size_of(becomes).wanted
     if start != end:
         message = f"Scaled {'up' if end > start else 'down'} replica set {becomes['metadata']['name']}"
-        yield Report(deployment, "Normal", "ScalingReplicaSet", f"{message} from {start} to {end}")
+        yield RecordEvent(deployment, "Normal", "ScalingReplicaSet", f"{message} from {start} to {end}")
 
 
 def _is_empty(replica_set: ReplicaSet) -> bool:

@@ -43,7 +43,7 @@ class Delete(NamedTuple):
     if_unchanged: bool = False
 
 
-class Report(NamedTuple):
+class RecordEvent(NamedTuple):
     """An event."""
 
     obj: Object
@@ -65,11 +65,11 @@ class Attempt(NamedTuple):
     """A write with an event for either outcome. The error is added to the message of `failed`."""
 
     write: Write
-    done: Report | None
-    failed: Report
+    done: RecordEvent | None
+    failed: RecordEvent
 
 
-Action = Write | Attempt | Report | Recheck
+Action = Write | Attempt | RecordEvent | Recheck
 
 
 def set_status(kind: Kind[Any], obj: Object, status: Object) -> list[Action]:

@@ -23,7 +23,7 @@ from hushkube.controllers.framework.actions import (
     Delete,
     Patch,
     Recheck,
-    Report,
+    RecordEvent,
     Update,
     Write,
 )
@@ -119,7 +119,7 @@ class Loop(Generic[K]):
         """In order, up to the first failure."""
         for action in list(actions):  # a plan reads live views, so it must end before the first await
             match action:
-                case Report():
+                case RecordEvent():
                     self._recorder.record(*action)
                 case Recheck(at):
                     self.queue.add_after(key, at - self.env.clock.now())

@@ -19,7 +19,7 @@ def welcome_of(old: Object, new: Object, now: float) -> bool | None:
     return False if now - parse_time(new["metadata"]["creationTimestamp"]) < ARRIVAL_SECONDS else None
 
 
-class Pace:
+class CreationBackoff:
     """Exists from a pod's rejection until one runs. Pods are then made in rounds that start at one and double."""
 
     def __init__(self, env: Env) -> None:

@@ -20,13 +20,13 @@ PATIENCE_SECONDS = 10.0
 Handler = Callable[[Object | None, Object | None], None]
 
 
-class Entry(NamedTuple):
+class WatchedKind(NamedTuple):
     kind: Kind[Any]
     informer: Informer[Any]
     handler: Handler
 
 
-class Catalog:
+class DynamicInformers:
     """Leaves out events, which are many and own nothing."""
 
     def __init__(
@@ -39,8 +39,8 @@ class Catalog:
         self._served: dict[str, Kind[Any]] = {}
         self._queue: WorkQueue[str] = WorkQueue(f"{type(loop).__name__}Kinds", loop.env)
         self._complete = asyncio.Event()
-        self.by_resource: dict[str, Entry] = {}
-        self.by_name: dict[tuple[str, str], Entry] = {}
+        self.by_resource: dict[str, WatchedKind] = {}
+        self.by_name: dict[tuple[str, str], WatchedKind] = {}
         """By group and kind."""
 
     async def run(self) -> None:
@@ -81,7 +81,7 @@ class Catalog:
             return
         self._close(resource)
         if kind := self._served.get(resource):
-            entry = Entry(kind, await self._loop.client.informer(kind), partial(self._handler, kind))
+            entry = WatchedKind(kind, await self._loop.client.informer(kind), partial(self._handler, kind))
             self.by_resource[resource] = self.by_name[kind.group, kind.name] = entry
             entry.informer.subscribe(entry.handler)
             self._on_new_kind(kind)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from hushkube.api.objects import EMPTY, find_condition, is_deleting, parse_time
-from hushkube.controllers.framework.state_counts import Groups
+from hushkube.controllers.framework.state_counts import StateCounts
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
@@ -37,7 +37,7 @@ class PodState(NamedTuple):
 _shared_state = lru_cache(maxsize=1024)(PodState)
 
 
-class Census(Generic[Slot]):
+class PodCounts(Generic[Slot]):
     def __init__(
         self,
         mark_of: Callable[[Pod], Hashable],
@@ -48,7 +48,7 @@ class Census(Generic[Slot]):
         """The parts of the owner that the arguments came from. When they change, the pods are counted anew."""
         self._mark_of, self._slot_of, self._min_ready = mark_of, slot_of, min_ready
         self._pods: dict[str, Pod] = {}
-        self._groups: Groups[PodState] = Groups()
+        self._groups: StateCounts[PodState] = StateCounts()
         self._maturing: list[tuple[float, str]] = []  # when ready pods become available; may hold stale entries
         self.slots: dict[Slot, list[str]] = {}
         """The pods for each ordinal, index or node."""

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 S = TypeVar("S", bound=Hashable)
 
 
-class Groups(Generic[S]):
+class StateCounts(Generic[S]):
     """Names, grouped by their state. States are few, so a question costs the same for 10 names or 10,000."""
 
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ from hushkube.api.objects import (
     with_metadata,
 )
 from hushkube.api.status import AlreadyExists, ApiError
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, Report, set_status
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, RecordEvent, set_status
 from hushkube.controllers.framework.controller import MAX_BATCH
 from hushkube.controllers.framework.controller_ref import (
     Dependents,
@@ -33,14 +33,14 @@ from hushkube.controllers.framework.controller_ref import (
     is_controlled_by,
     reference_to,
 )
-from hushkube.controllers.framework.creation_backoff import Pace, welcome_of
-from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.creation_backoff import CreationBackoff, welcome_of
+from hushkube.controllers.framework.pod_counts import PodCounts
 from hushkube.controllers.framework.statuses import tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
 
-C = TypeVar("C", bound=Census[Any])
+C = TypeVar("C", bound=PodCounts[Any])
 
 BURST = 512
 """One pass makes or deletes at most this many pods, and then looks at its owner again."""
@@ -92,8 +92,8 @@ def least_useful(pods: Sequence[Pod], count: int) -> list[Pod]:
 
 class Workload(Owner[T]):
     async def start(self) -> None:
-        self._censuses: dict[Key, Census[Any]] = {}
-        self._paces: dict[Key, Pace] = {}
+        self._censuses: dict[Key, PodCounts[Any]] = {}
+        self._paces: dict[Key, CreationBackoff] = {}
         self._unsure: dict[Key, dict[str, str]] = {}  # names, with their prefixes, whose creation may have happened
         self._refused: dict[str, set[Key]] = {}  # by namespace, the owners whose last pod was not admitted
         await super().start()
@@ -150,12 +150,12 @@ class Workload(Owner[T]):
             await self.perform(key_of(owner), set_status(self.kind, latest, status))
 
     def creation(self, owner: T, pod: Object) -> list[Action]:
-        done = Report(owner, "Normal", "SuccessfulCreate", f"Created pod: {pod['metadata']['name']}")
-        return [Attempt(Create(PODS, pod), done, Report(owner, "Warning", "FailedCreate", "Error creating: "))]
+        done = RecordEvent(owner, "Normal", "SuccessfulCreate", f"Created pod: {pod['metadata']['name']}")
+        return [Attempt(Create(PODS, pod), done, RecordEvent(owner, "Warning", "FailedCreate", "Error creating: "))]
 
     def deletion(self, owner: T, pod: Pod) -> list[Action]:
-        done = Report(owner, "Normal", "SuccessfulDelete", f"Deleted pod: {pod['metadata']['name']}")
-        return [Attempt(Delete(PODS, pod), done, Report(owner, "Warning", "FailedDelete", "Error deleting: "))]
+        done = RecordEvent(owner, "Normal", "SuccessfulDelete", f"Deleted pod: {pod['metadata']['name']}")
+        return [Attempt(Delete(PODS, pod), done, RecordEvent(owner, "Warning", "FailedDelete", "Error deleting: "))]
 
     async def delete_pods(self, owner: T, pods: Iterable[Pod]) -> None:
         await self.perform_together(key_of(owner), [self.deletion(owner, pod) for pod in pods])
@@ -221,7 +221,7 @@ class Workload(Owner[T]):
         if welcome:
             self._paces.pop(key, None)
         else:
-            self._paces.setdefault(key, Pace(self.env)).rejected()
+            self._paces.setdefault(key, CreationBackoff(self.env)).rejected()
 
     def _count(self, key: Key, name: str, pod: Pod | None) -> None:
         census = self._censuses.get(key)

@@ -10,12 +10,12 @@ from hushkube.api.objects import EMPTY, Key, find_condition, has_condition, is_d
 from hushkube.controllers.framework.actions import Action, Delete, Patch, Recheck, set_status
 from hushkube.controllers.framework.controller import Controller, afterwards
 from hushkube.controllers.framework.controller_ref import controlled_by, controller_key, is_controlled_by
-from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.pod_counts import PodCounts
 from hushkube.controllers.framework.workload import Workload
 from hushkube.controllers.job import plan as staffing
 from hushkube.controllers.job.pods import TRACKING, blank_census, has_ended, is_tracked
 from hushkube.controllers.job.status import SUCCESS, deadline_of, news, status_of, verdict_on
-from hushkube.controllers.job.tracking import Ledger
+from hushkube.controllers.job.tracking import PodTracking
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Job, Pod
@@ -54,8 +54,8 @@ class Jobs(Workload["Job"]):
         async with afterwards(lambda: self._account(obj, census)):
             await self._staff(obj, census)
 
-    async def _staff(self, job: Job, census: Census[int]) -> None:
-        key, now, ledger = key_of(job), self.env.clock.now(), Ledger(job, census)
+    async def _staff(self, job: Job, census: PodCounts[int]) -> None:
+        key, now, ledger = key_of(job), self.env.clock.now(), PodTracking(job, census)
         if is_deleting(job) or verdict_on(job, ledger, census, now) is not None:
             return
         if key not in self._streaks:
@@ -68,8 +68,8 @@ class Jobs(Workload["Job"]):
         await self.perform_together(key, [[release(pod), *self.deletion(job, pod)] for pod in dismiss])
         await self.create_pods(job, create)
 
-    async def _account(self, job: Job, census: Census[int]) -> None:
-        key, now, ledger = key_of(job), self.env.clock.now(), Ledger(job, census)
+    async def _account(self, job: Job, census: PodCounts[int]) -> None:
+        key, now, ledger = key_of(job), self.env.clock.now(), PodTracking(job, census)
         if streak := self._streaks.get(key):
             streak.note(ledger.successes, ledger.failures)
         verdict = verdict_on(job, ledger, census, now)

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Object
-from hushkube.controllers.framework.pod_counts import Census, PodState
+from hushkube.controllers.framework.pod_counts import PodCounts, PodState
 from hushkube.controllers.framework.workload import BURST, least_useful
 from hushkube.controllers.job.pods import end_time, indexed_pod, is_indexed, plain_pod
-from hushkube.controllers.job.tracking import Ledger, waits_for_termination
+from hushkube.controllers.job.tracking import PodTracking, waits_for_termination
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Job, Pod
@@ -46,7 +46,7 @@ class Staffing(NamedTuple):
     recheck: float | None = None
 
 
-def plan(job: Job, ledger: Ledger, census: Census[int], not_before: float, now: float) -> Staffing:
+def plan(job: Job, ledger: PodTracking, census: PodCounts[int], not_before: float, now: float) -> Staffing:
     spec, active, succeeded = job["spec"], census.count(lambda pod: pod.active), ledger.total("succeeded")
     if spec.get("suspend"):
         wanted = 0
@@ -84,7 +84,7 @@ def plan(job: Job, ledger: Ledger, census: Census[int], not_before: float, now: 
     return Staffing(create, [], min(pauses, default=None))
 
 
-def _record_of(job: Job, ledger: Ledger, failed: list[Pod]) -> tuple[int, int, float]:
+def _record_of(job: Job, ledger: PodTracking, failed: list[Pod]) -> tuple[int, int, float]:
     """An index's counted and ignored failures, and when it may be tried again."""
     if "backoffLimitPerIndex" not in job["spec"] or not failed:
         return 0, 0, 0.0
@@ -93,7 +93,7 @@ def _record_of(job: Job, ledger: Ledger, failed: list[Pod]) -> tuple[int, int, f
     return failures, ignored, end_time(last) + pause_after(failures + ignored)
 
 
-def _misplaced(ledger: Ledger, census: Census[int]) -> list[Pod]:
+def _misplaced(ledger: PodTracking, census: PodCounts[int]) -> list[Pod]:
     """The active pods whose index is closed, out of range, or has a better pod."""
 
     def surplus(index: int) -> list[Pod]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, has_condition, parse_time, with_metadata
-from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.pod_counts import PodCounts
 from hushkube.controllers.framework.workload import pod_from
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ FAILURES = "batch.kubernetes.io/job-index-failure-count"
 IGNORED_FAILURES = "batch.kubernetes.io/job-index-ignored-failure-count"
 
 
-class Mark(NamedTuple):
+class JobPodState(NamedTuple):
     tracked: bool
     restarts: int
 
@@ -50,11 +50,11 @@ def container_statuses(pod: Object) -> list[Object]:
     return [*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())]
 
 
-def blank_census(job: Job) -> Census[int]:
-    def mark_of(pod: Pod) -> Mark:
-        return Mark(is_tracked(pod), sum(each.get("restartCount", 0) for each in container_statuses(pod)))
+def blank_census(job: Job) -> PodCounts[int]:
+    def mark_of(pod: Pod) -> JobPodState:
+        return JobPodState(is_tracked(pod), sum(each.get("restartCount", 0) for each in container_statuses(pod)))
 
-    return Census(mark_of, index_of if is_indexed(job) else None)
+    return PodCounts(mark_of, index_of if is_indexed(job) else None)
 
 
 def end_time(pod: Object) -> float:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, has_condition, parse_time, timestamp
-from hushkube.controllers.framework.actions import Report
-from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.actions import RecordEvent
+from hushkube.controllers.framework.pod_counts import PodCounts
 from hushkube.controllers.framework.statuses import condition, conditions_of, tidy, with_condition
 from hushkube.controllers.job.policies import success_rule_met
-from hushkube.controllers.job.tracking import Ledger
+from hushkube.controllers.job.tracking import PodTracking
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Job
@@ -19,7 +19,7 @@ SUCCESS, FAILURE = "SuccessCriteriaMet", "FailureTarget"
 _FINAL = {SUCCESS: "Complete", FAILURE: "Failed"}
 
 
-class Verdict(NamedTuple):
+class JobOutcome(NamedTuple):
     """It is first given as one of these conditions. The final one follows when every pod has stopped."""
 
     kind: str
@@ -34,21 +34,21 @@ def deadline_of(job: Job) -> float | None:
     return parse_time(started) + seconds
 
 
-def verdict_on(job: Job, ledger: Ledger, census: Census[int], now: float) -> Verdict | None:
+def verdict_on(job: Job, ledger: PodTracking, census: PodCounts[int], now: float) -> JobOutcome | None:
     for kind in _FINAL:
         if has_condition(job, kind):
             said = find_condition(job, kind) or EMPTY
-            return Verdict(kind, said.get("reason", ""), said.get("message", ""))
+            return JobOutcome(kind, said.get("reason", ""), said.get("message", ""))
     if failure := _failure(job, ledger, census, now):
-        return Verdict(FAILURE, *failure)
+        return JobOutcome(FAILURE, *failure)
     if (rule := success_rule_met(job, ledger.completed)) is not None:
-        return Verdict(SUCCESS, "SuccessPolicy", f"Matched rules at index {rule}")
+        return JobOutcome(SUCCESS, "SuccessPolicy", f"Matched rules at index {rule}")
     if ledger.total("succeeded") >= job["spec"].get("completions", 1) and not census.count(lambda pod: pod.active):
-        return Verdict(SUCCESS, "CompletionsReached", "Reached expected number of succeeded pods")
+        return JobOutcome(SUCCESS, "CompletionsReached", "Reached expected number of succeeded pods")
     return None
 
 
-def _failure(job: Job, ledger: Ledger, census: Census[int], now: float) -> tuple[str, str] | None:
+def _failure(job: Job, ledger: PodTracking, census: PodCounts[int], now: float) -> tuple[str, str] | None:
     spec, failed_indexes = job["spec"], len(ledger.failed_indexes)
     restarts = sum(pod.mark.restarts * count for pod, count in census.sizes() if not pod.finished)
     restarting = dig(spec, "template", "spec", "restartPolicy") == "OnFailure"
@@ -65,7 +65,9 @@ def _failure(job: Job, ledger: Ledger, census: Census[int], now: float) -> tuple
     return None
 
 
-def status_of(job: Job, ledger: Ledger, census: Census[int], verdict: Verdict | None, now: float) -> dict[str, Any]:
+def status_of(
+    job: Job, ledger: PodTracking, census: PodCounts[int], verdict: JobOutcome | None, now: float
+) -> dict[str, Any]:
     conditions, suspended = conditions_of(job), job["spec"].get("suspend", False)
     started, completed = dig(job, "status", "startTime") or (None if suspended else timestamp(now)), None
 
@@ -101,16 +103,16 @@ def status_of(job: Job, ledger: Ledger, census: Census[int], verdict: Verdict | 
     )
 
 
-def news(job: Job, status: Object) -> Iterator[Report]:
+def news(job: Job, status: Object) -> Iterator[RecordEvent]:
     """An event for each condition that changes with this status."""
     for said in status.get("conditions", ()):
         if not has_condition(job, said["type"], said["status"]):
             match said["type"], said["status"]:
                 case "Complete", _:
-                    yield Report(job, "Normal", "Completed", "Job completed")
+                    yield RecordEvent(job, "Normal", "Completed", "Job completed")
                 case "Failed", _:
-                    yield Report(job, "Warning", said.get("reason", "Failed"), said.get("message", ""))
+                    yield RecordEvent(job, "Warning", said.get("reason", "Failed"), said.get("message", ""))
                 case "Suspended", "True":
-                    yield Report(job, "Normal", "Suspended", "Job suspended")
+                    yield RecordEvent(job, "Normal", "Suspended", "Job suspended")
                 case "Suspended", _:
-                    yield Report(job, "Normal", "Resumed", "Job resumed")
+                    yield RecordEvent(job, "Normal", "Resumed", "Job resumed")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig, has_condition
-from hushkube.controllers.framework.pod_counts import Census, PodState
+from hushkube.controllers.framework.pod_counts import PodCounts, PodState
 from hushkube.controllers.job.intervals import Intervals
 from hushkube.controllers.job.pods import FAILURES, IGNORED_FAILURES, index_of, is_indexed, number_on
 from hushkube.controllers.job.policies import ruling_on
@@ -26,10 +26,10 @@ def waits_for_termination(job: Job) -> bool:
     return job["spec"].get("podReplacementPolicy") == "Failed" or "podFailurePolicy" in job["spec"]
 
 
-class Ledger:
+class PodTracking:
     """The Job's status, with the pods that have ended since it was written."""
 
-    def __init__(self, job: Job, census: Census[int]) -> None:
+    def __init__(self, job: Job, census: PodCounts[int]) -> None:
         self._job, self._census = job, census
         status: Object = job.get("status", EMPTY)
         limit = job["spec"].get("completions", 0)

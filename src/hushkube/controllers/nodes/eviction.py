@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from hushkube.api.kinds import NODES, PODS
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting, key_of, parse_time
 from hushkube.api.semantics.fit import tolerates
-from hushkube.controllers.framework.actions import Action, Delete, Recheck, Report, set_pod_condition
+from hushkube.controllers.framework.actions import Action, Delete, Recheck, RecordEvent, set_pod_condition
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.framework.indexes import by_node
 from hushkube.controllers.framework.statuses import condition
@@ -50,7 +50,7 @@ def _evicting(node: Object | None) -> list[Object]:
 def _eviction(pod: Pod, now: float) -> list[Action]:
     why = "Taint manager: deleting due to NoExecute taint"
     return [
-        Report(pod, "Normal", "TaintManagerEviction", f"Marking for deletion Pod {'/'.join(key_of(pod))}"),
+        RecordEvent(pod, "Normal", "TaintManagerEviction", f"Marking for deletion Pod {'/'.join(key_of(pod))}"),
         set_pod_condition(pod, condition("DisruptionTarget", True, "DeletionByTaintManager", why, now)),
         Delete(PODS, pod),
     ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hushkube.api.kinds import LEASES, NODES, PODS
 from hushkube.api.objects import EMPTY, dig, find_condition, has_condition, key_of, timestamp, with_fields
 from hushkube.base.clock import Timer
-from hushkube.controllers.framework.actions import Action, Report, Update, set_pod_condition, set_status
+from hushkube.controllers.framework.actions import Action, RecordEvent, Update, set_pod_condition, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.framework.indexes import by_node
 from hushkube.controllers.nodes.health import Contact, pods_are_unready, readiness_of, taints_for, unknown_conditions
@@ -30,7 +30,7 @@ def plan(node: Node, contact: Contact, now: float) -> Iterator[Action]:
         if changes := set_status(NODES, node, status):
             yield from changes
             if readiness_of(node) == "True":
-                yield Report(node, "Normal", "NodeNotReady", f"Node {key_of(node)[1]} status is now: NodeNotReady")
+                yield RecordEvent(node, "Normal", "NodeNotReady", f"Node {key_of(node)[1]} status is now: NodeNotReady")
             return
     spec, taints = node.get("spec", EMPTY), taints_for(node, contact, now)
     if taints != spec.get("taints", []):
@@ -65,7 +65,7 @@ class NodeLifecycle(Controller["Node"]):
         if pods_are_unready(obj, contact):
             unready = {"type": "Ready", "status": "False", "lastTransitionTime": timestamp(now)}
             plans: list[list[Action]] = [
-                [set_pod_condition(pod, unready), Report(pod, "Warning", "NodeNotReady", "Node is not ready")]
+                [set_pod_condition(pod, unready), RecordEvent(pod, "Warning", "NodeNotReady", "Node is not ready")]
                 for pod in self._pods.index(by_node)[name]
                 if has_condition(pod, "Ready")
             ]

@@ -26,7 +26,7 @@ class Port(NamedTuple):
         return cls(port.get("name", ""), port.get("port", 0), port.get("protocol", "TCP"), port.get("appProtocol"))
 
 
-class Backend(NamedTuple):
+class PodEndpoint(NamedTuple):
     address: str
     ports: tuple[Port, ...]
     serving: bool
@@ -54,11 +54,11 @@ def labels_for(service: Service) -> dict[str, str]:
     return {**labels_of(service), **headless}
 
 
-def target_of(service: Service, name: str, backend: Backend) -> Object:
+def target_of(service: Service, name: str, backend: PodEndpoint) -> Object:
     return {"kind": "Pod", "namespace": service["metadata"]["namespace"], "name": name, "uid": backend.uid}
 
 
-def backend_of(service: Service, pod: Pod | None, family: str) -> Backend | None:
+def backend_of(service: Service, pod: Pod | None, family: str) -> PodEndpoint | None:
     if pod is None or is_finished(pod):
         return None
     addresses = (dig(pod, "status", "podIP"), *(each["ip"] for each in dig(pod, "status", "podIPs") or ()))
@@ -71,7 +71,7 @@ def backend_of(service: Service, pod: Pod | None, family: str) -> Backend | None
     spec = pod["spec"]
     hostname = spec.get("hostname") if spec.get("subdomain") == service["metadata"]["name"] else None
     serving, uid = has_condition(pod, "Ready"), pod["metadata"]["uid"]
-    return Backend(address, ports, serving, is_deleting(pod), uid, spec.get("nodeName"), hostname)
+    return PodEndpoint(address, ports, serving, is_deleting(pod), uid, spec.get("nodeName"), hostname)
 
 
 def _target(service_port: Object, pod: Pod) -> int | None:

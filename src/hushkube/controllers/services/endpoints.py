@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from hushkube.api.kinds import ENDPOINTS, SERVICES
 from hushkube.api.objects import EMPTY, Key, Object, annotations_of, key_of, labels_of, with_fields, with_metadata
 from hushkube.api.values.selectors import Selector
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Report, Update
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, RecordEvent, Update
 from hushkube.controllers.framework.pod_selection import Selecting
 from hushkube.controllers.framework.statuses import tidy
 from hushkube.controllers.services import backends
-from hushkube.controllers.services.backends import Backend, Port
+from hushkube.controllers.services.backends import PodEndpoint, Port
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod, Service
@@ -58,7 +58,7 @@ class Addresses:
             by_ports.setdefault(ports, {}).setdefault(side, []).append(address)
         return [subset | tidy(ports=[port.as_object() for port in ports]) for ports, subset in by_ports.items()]
 
-    def _address(self, name: str, backend: Backend) -> Object:
+    def _address(self, name: str, backend: PodEndpoint) -> Object:
         target = backends.target_of(self._service, name, backend)
         return tidy(ip=backend.address, hostname=backend.hostname, nodeName=backend.node, targetRef=target)
 
@@ -75,9 +75,9 @@ def plan(service: Service, addresses: Addresses, present: Object | None) -> Iter
     labelled = with_metadata(base, labels=labels, annotations=with_fields(annotations_of(base), **mark) or None)
     wanted = with_fields(labelled, subsets=addresses.subsets() or None)
     if present is None:
-        yield Attempt(Create(ENDPOINTS, wanted), None, Report(service, "Warning", "FailedToCreateEndpoint", ""))
+        yield Attempt(Create(ENDPOINTS, wanted), None, RecordEvent(service, "Warning", "FailedToCreateEndpoint", ""))
     elif wanted != present:
-        yield Attempt(Update(ENDPOINTS, wanted), None, Report(service, "Warning", "FailedToUpdateEndpoint", ""))
+        yield Attempt(Update(ENDPOINTS, wanted), None, RecordEvent(service, "Warning", "FailedToUpdateEndpoint", ""))
 
 
 class Endpoints(Selecting["Service", Addresses]):

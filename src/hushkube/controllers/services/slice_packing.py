@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import ENDPOINT_SLICES
 from hushkube.api.objects import EMPTY, Object, dig, is_deleting, key_of, with_metadata
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Report, Update
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, RecordEvent, Update
 from hushkube.controllers.framework.controller_ref import reference_to
 from hushkube.controllers.framework.statuses import tidy
 from hushkube.controllers.services import backends
-from hushkube.controllers.services.backends import Backend, Port
+from hushkube.controllers.services.backends import PodEndpoint, Port
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import EndpointSlice, Pod, Service
@@ -25,7 +25,7 @@ MANAGER = "endpointslice-controller.k8s.io"
 
 
 @dataclass(slots=True)
-class Page:
+class Slice:
     """What one slice should hold."""
 
     family: str
@@ -33,7 +33,7 @@ class Page:
     endpoints: dict[str, Object] = field(default_factory=dict)
 
 
-class Pages:
+class SlicePacking:
     """The slices that a Service should have. Each address family keeps at least one, even if it is empty."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Pages:
     ) -> None:
         self._service, self._new_name, self._zone_of = service, new_name, zone_of
         self._families = [] if backends.selector_of(service).nothing else backends.families_of(service)
-        self._pages: dict[str, Page] = {}
+        self._pages: dict[str, Slice] = {}
         self._homes: dict[tuple[str, str], str] = {}  # by family and pod, the name of its slice
         self._former_homes: dict[tuple[str, str], str] = {}  # the same, as found at the start
         self.unsettled: set[str] = set()
@@ -54,7 +54,7 @@ class Pages:
             name, family = each["metadata"]["name"], each["addressType"]
             self.unsettled.add(name)
             if family in self._families:
-                self._pages[name] = Page(family, tuple(map(Port.of, each.get("ports") or ())))
+                self._pages[name] = Slice(family, tuple(map(Port.of, each.get("ports") or ())))
                 pods = (dig(endpoint, "targetRef", "name") for endpoint in each.get("endpoints") or ())
                 self._former_homes |= {(family, pod): name for pod in pods}
         for family in self._families:
@@ -78,7 +78,7 @@ class Pages:
                 yield Delete(ENDPOINT_SLICES, present or EMPTY)
             else:
                 write = Update(ENDPOINT_SLICES, wanted) if present else Create(ENDPOINT_SLICES, wanted)
-                yield Attempt(write, None, Report(self._service, "Warning", "FailedToUpdateEndpointSlices", ""))
+                yield Attempt(write, None, RecordEvent(self._service, "Warning", "FailedToUpdateEndpointSlices", ""))
 
     def _update(self, family: str, name: str, pod: Pod | None) -> bool:
         backend, home = backends.backend_of(self._service, pod, family), self._homes.get((family, name))
@@ -111,11 +111,11 @@ class Pages:
 
     def _add_page(self, family: str) -> str:
         name = self._new_name(f"{self._service['metadata']['name']}-")
-        self._pages[name] = Page(family)
+        self._pages[name] = Slice(family)
         self.unsettled.add(name)
         return name
 
-    def _endpoint(self, name: str, backend: Backend) -> Object:
+    def _endpoint(self, name: str, backend: PodEndpoint) -> Object:
         spec, zone = self._service["spec"], self._zone_of(backend.node or "")
         ready = spec.get("publishNotReadyAddresses", False) or (backend.serving and not backend.terminating)
         near, hints = spec.get("trafficDistribution"), {}
@@ -129,7 +129,7 @@ class Pages:
             "targetRef": backends.target_of(self._service, name, backend),
         } | tidy(hostname=backend.hostname, nodeName=backend.node, zone=zone, hints=hints)
 
-    def _render(self, name: str, page: Page, present: Object | None) -> Object:
+    def _render(self, name: str, page: Slice, present: Object | None) -> Object:
         labels = backends.labels_for(self._service) | {SERVICE_NAME: key_of(self._service)[1], MANAGED_BY: MANAGER}
         endpoints = [page.endpoints[pod] for pod in sorted(page.endpoints)]
         return slice_object(

@@ -11,7 +11,7 @@ from hushkube.controllers.framework.controller_ref import controlled_by, control
 from hushkube.controllers.framework.indexes import by_node
 from hushkube.controllers.framework.pod_selection import Selecting
 from hushkube.controllers.services import backends
-from hushkube.controllers.services.slice_packing import MANAGED_BY, MANAGER, Pages
+from hushkube.controllers.services.slice_packing import MANAGED_BY, MANAGER, SlicePacking
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import EndpointSlice, Node, Service
@@ -23,7 +23,7 @@ def _is_ours(endpoint_slice: Object) -> bool:
     return labels_of(endpoint_slice).get(MANAGED_BY) == MANAGER
 
 
-class EndpointSlices(Selecting["Service", Pages]):
+class EndpointSlices(Selecting["Service", SlicePacking]):
     """The garbage collector deletes the slices with their Service."""
 
     component, kind = "endpoint-slice-controller", SERVICES
@@ -37,8 +37,10 @@ class EndpointSlices(Selecting["Service", Pages]):
     def selector_of(self, obj: Service) -> Selector:
         return backends.selector_of(obj)
 
-    def blank_view(self, obj: Service) -> Pages:
-        return Pages(obj, filter(_is_ours, controlled_by(self._slices, obj)), self.env.generate_name, self._zone_of)
+    def blank_view(self, obj: Service) -> SlicePacking:
+        return SlicePacking(
+            obj, filter(_is_ours, controlled_by(self._slices, obj)), self.env.generate_name, self._zone_of
+        )
 
     async def sync(self, obj: Service) -> None:
         if not is_deleting(obj):

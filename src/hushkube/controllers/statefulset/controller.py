@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS, STATEFUL_SETS
 from hushkube.api.objects import Key, Object, dig, is_deleting, is_finished, key_of, labels_of
 from hushkube.client.protocol import NAME_REUSE_SECONDS
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Patch, Report, Update, Write
+from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Patch, RecordEvent, Update, Write
 from hushkube.controllers.framework.controller import afterwards
 from hushkube.controllers.framework.history import Versioned, outdated
-from hushkube.controllers.framework.pod_counts import Census
+from hushkube.controllers.framework.pod_counts import PodCounts
 from hushkube.controllers.statefulset import identity
 from hushkube.controllers.statefulset.plan import blank_census, first_updated, plan, status_of
 
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 def _attempt(write: Write, owner: Object, verb: str, what: str) -> Attempt:
     deed = f"{verb.lower()} {what} in StatefulSet {owner['metadata']['name']}"
-    done = Report(owner, "Normal", f"Successful{verb}", f"{deed} successful")
-    return Attempt(write, done, Report(owner, "Warning", f"Failed{verb}", f"{deed} failed error: "))
+    done = RecordEvent(owner, "Normal", f"Successful{verb}", f"{deed} successful")
+    return Attempt(write, done, RecordEvent(owner, "Warning", f"Failed{verb}", f"{deed} failed error: "))
 
 
 class StatefulSets(Versioned["StatefulSet"]):
@@ -50,7 +50,7 @@ class StatefulSets(Versioned["StatefulSet"]):
             failed, subject = dig(pod, "status", "phase") == "Failed", f"StatefulSet {'/'.join(key_of(owner))}"
             message = f"{subject} is recreating {'failed' if failed else 'terminated'} Pod {key_of(pod)[1]}"
             reason = "RecreatingFailedPod" if failed else "RecreatingTerminatedPod"
-            actions.append(Report(owner, "Warning" if failed else "Normal", reason, message))
+            actions.append(RecordEvent(owner, "Warning" if failed else "Normal", reason, message))
         return actions
 
     async def sync(self, obj: StatefulSet) -> None:
@@ -72,7 +72,7 @@ class StatefulSets(Versioned["StatefulSet"]):
         in_use = {*names, *(state.mark.revision for state, _ in census.sizes())}
         await self.perform(key_of(obj), outdated(obj, history, in_use))
 
-    def _upkeep(self, owner: StatefulSet, census: Census[int]) -> list[list[Action]]:
+    def _upkeep(self, owner: StatefulSet, census: PodCounts[int]) -> list[list[Action]]:
         """Mend the labels and claims of the pods that have changed."""
 
         def repairs(ordinal: int) -> list[Action]:

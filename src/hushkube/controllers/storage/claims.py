@@ -20,7 +20,7 @@ from hushkube.api.objects import (
 from hushkube.api.semantics import volume_matching
 from hushkube.api.semantics.fit import matches_node_selector
 from hushkube.api.semantics.volume_matching import SELECTED_NODE, class_of
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Report, Update, set_status
+from hushkube.controllers.framework.actions import Action, Attempt, Create, RecordEvent, Update, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.storage import folders
 
@@ -70,14 +70,14 @@ def plan_named(claim: Claim, volume: PersistentVolume | None) -> list[Action]:
     name, was_bound = claim["spec"]["volumeName"], BIND_COMPLETED in annotations_of(claim)
     if volume is not None and (volume_matching.is_reserved_for(volume, claim) or "claimRef" not in volume["spec"]):
         if not was_bound and "claimRef" not in volume["spec"] and (why := volume_matching.mismatch(volume, claim)):
-            return [Report(claim, "Warning", "VolumeMismatch", f'Cannot bind to requested volume "{name}": {why}')]
+            return [RecordEvent(claim, "Warning", "VolumeMismatch", f'Cannot bind to requested volume "{name}": {why}')]
         return binding(claim, volume)
     if not was_bound:
-        taken = Report(claim, "Warning", "FailedBinding", f'volume "{name}" already bound to a different claim.')
+        taken = RecordEvent(claim, "Warning", "FailedBinding", f'volume "{name}" already bound to a different claim.')
         return [taken] if volume else []
     reason, what = ("ClaimMisbound", "is bound to another claim") if volume else ("ClaimLost", "is gone")
     changes = set_status(PERSISTENT_VOLUME_CLAIMS, claim, {"phase": "Lost"})
-    return changes and [*changes, Report(claim, "Warning", reason, f'The claim\'s volume "{name}" {what}')]
+    return changes and [*changes, RecordEvent(claim, "Warning", reason, f'The claim\'s volume "{name}" {what}')]
 
 
 def provisioning(claim: Claim, storage_class: StorageClass, node: Object | None) -> list[Action]:
@@ -85,17 +85,17 @@ def provisioning(claim: Claim, storage_class: StorageClass, node: Object | None)
     if provisioner == volume_matching.NO_PROVISIONER:
         if node is not None:  # the volume that the scheduler counted on has been taken
             return [Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, {SELECTED_NODE: None}))]
-        return [Report(claim, "Warning", "ProvisioningFailed", "no volume fits, and the class provisions none")]
+        return [RecordEvent(claim, "Warning", "ProvisioningFailed", "no volume fits, and the class provisions none")]
     if any(annotations_of(claim).get(mark) != provisioner for mark in _PROVISIONER_MARKS):
         return [Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, dict.fromkeys(_PROVISIONER_MARKS, provisioner)))]
     if provisioner != folders.PROVISIONER:
-        return [Report(claim, "Normal", "ExternalProvisioning", f"Waiting for '{provisioner}' to make a volume")]
+        return [RecordEvent(claim, "Normal", "ExternalProvisioning", f"Waiting for '{provisioner}' to make a volume")]
     if node is None or folders.objection(claim):
         why = folders.objection(claim) or f"{provisioner} needs volumeBindingMode: WaitForFirstConsumer"
-        return [Report(claim, "Warning", "ProvisioningFailed", why)]
+        return [RecordEvent(claim, "Warning", "ProvisioningFailed", why)]
     volume = folders.volume_for(claim, storage_class, node)
-    done = Report(claim, "Normal", "ProvisioningSucceeded", f"Successfully provisioned volume {key_of(volume)[1]}")
-    return [Attempt(Create(PERSISTENT_VOLUMES, volume), done, Report(claim, "Warning", "ProvisioningFailed", ""))]
+    done = RecordEvent(claim, "Normal", "ProvisioningSucceeded", f"Successfully provisioned volume {key_of(volume)[1]}")
+    return [Attempt(Create(PERSISTENT_VOLUMES, volume), done, RecordEvent(claim, "Warning", "ProvisioningFailed", ""))]
 
 
 class ClaimBinding(Controller["Claim"]):
@@ -148,12 +148,16 @@ class ClaimBinding(Controller["Claim"]):
         elif node != annotations_of(claim).get(SELECTED_NODE):
             return [Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, {SELECTED_NODE: node}))]
         return [
-            Report(claim, "Normal", "WaitForFirstConsumer", "waiting for first consumer to be created before binding")
+            RecordEvent(
+                claim, "Normal", "WaitForFirstConsumer", "waiting for first consumer to be created before binding"
+            )
         ]
 
     def _without_class(self, claim: Claim) -> list[Action]:
         if name := class_of(claim):
-            return [Report(claim, "Warning", "ProvisioningFailed", f'storageclass.storage.k8s.io "{name}" not found')]
+            return [
+                RecordEvent(claim, "Warning", "ProvisioningFailed", f'storageclass.storage.k8s.io "{name}" not found')
+            ]
         defaults = sorted(
             filter(folders.is_default, self._classes), key=lambda each: each["metadata"]["creationTimestamp"]
         )
@@ -161,7 +165,7 @@ class ClaimBinding(Controller["Claim"]):
             spec = with_fields(claim["spec"], storageClassName=defaults[-1]["metadata"]["name"])
             return [Update(PERSISTENT_VOLUME_CLAIMS, with_fields(claim, spec=spec))]
         why = "no persistent volumes available for this claim and no storage class is set"
-        return [Report(claim, "Normal", "FailedBinding", why)]
+        return [RecordEvent(claim, "Normal", "FailedBinding", why)]
 
     def _wake_unbound(self, *classes: str) -> None:
         for name in classes:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS
 from hushkube.api.objects import Object, dig, is_deleting, key_of
 from hushkube.api.semantics.volume_matching import by_claim, ephemeral_volumes, was_made_for
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Report
+from hushkube.controllers.framework.actions import Action, Attempt, Create, RecordEvent
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.framework.controller_ref import reference_to
 from hushkube.controllers.framework.statuses import tidy
@@ -43,7 +43,7 @@ class EphemeralClaims(Controller["Pod"]):
         if is_deleting(obj):
             return
         for name, volume in ephemeral_volumes(obj).items():
-            failed = Report(obj, "Warning", "FailedBinding", f"ephemeral volume {volume['name']}: ")
+            failed = RecordEvent(obj, "Warning", "FailedBinding", f"ephemeral volume {volume['name']}: ")
             if (claim := self._claims.get(key_of(obj)[0], name)) is None:
                 wanted = claim_for(obj, name, volume["ephemeral"]["volumeClaimTemplate"])
                 yield Attempt(Create(PERSISTENT_VOLUME_CLAIMS, wanted), None, failed)

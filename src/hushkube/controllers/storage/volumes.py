@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, is_deleting, key_of, with_fields, with_metadata
-from hushkube.controllers.framework.actions import Action, Delete, Report, Update, set_status
+from hushkube.controllers.framework.actions import Action, Delete, RecordEvent, Update, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.storage.claims import BOUND_BY_CONTROLLER, by_holder
 from hushkube.controllers.storage.folders import PROVISIONED_BY, PROVISIONER
@@ -38,7 +38,7 @@ def _reclaim(volume: PersistentVolume) -> Iterator[Action]:
     if policy == "Recycle" or (policy == "Delete" and maker is None):
         why = f"hushkube cannot {policy.lower()} the contents of this volume; remove them, and then the volume"
         if changes := _enter(volume, "Failed", why):
-            yield from (*changes, Report(volume, "Warning", f"VolumeFailed{policy}", why))
+            yield from (*changes, RecordEvent(volume, "Warning", f"VolumeFailed{policy}", why))
     elif changes := _enter(volume, "Released"):
         yield from changes
     elif policy == "Delete" and maker == PROVISIONER and not is_deleting(volume):

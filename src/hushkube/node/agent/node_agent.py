@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, cast
 from hushkube.api.objects import MIRROR, Object, annotations_of, is_deleting, key_of
 from hushkube.api.semantics.references import sources_of
 from hushkube.client.events import Severity
-from hushkube.node.agent.pod_workers import Roster
+from hushkube.node.agent.pod_workers import PodWorkers
 from hushkube.node.agent.sources import Sources, as_source
-from hushkube.node.context import Shared
+from hushkube.node.context import NodeContext
 from hushkube.node.pods.states import Finished, Suspended
 from hushkube.node.pods.worker import PodWorker
 from hushkube.node.sandbox.protocol import Runtime
@@ -41,11 +41,11 @@ def is_static(pod: Object) -> bool:
 
 
 class NodeAgent:
-    def __init__(self, machine: Machine, runtime: Runtime, shared: Shared, reporter: Reporter) -> None:
+    def __init__(self, machine: Machine, runtime: Runtime, shared: NodeContext, reporter: Reporter) -> None:
         self.machine, self.runtime, self.shared, self.reporter = machine, runtime, shared, reporter
         self.name = machine.name
         self.sources = Sources()
-        self.roster = Roster(self)
+        self.roster = PodWorkers(self)
         self.synced = False
         """The copies are the server's newest, and reports may go."""
         self.informed = False

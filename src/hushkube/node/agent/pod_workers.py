@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from hushkube.node.agent.node_agent import NodeAgent
 
 
-class Roster:
+class PodWorkers:
     """The workers of one node, and the room that their pods hold."""
 
     __slots__ = ("_demands", "_leaving", "_node", "_resizes", "_usage", "queued", "workers")

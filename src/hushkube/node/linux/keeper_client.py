@@ -27,7 +27,7 @@ _PROGRAM = "import sys; sys.path.append(sys.argv[1]); from hushkube.node.keeper.
 _CREDENTIALS = struct.Struct("3i")
 
 
-class Message(NamedTuple):
+class KeeperMessage(NamedTuple):
     data: bytes
     """Empty at the end of the connection."""
     sender: int = 0
@@ -172,18 +172,18 @@ class KeeperClient:
             self._pid = 0
 
 
-async def receive(connection: socket.socket) -> Message:
+async def receive(connection: socket.socket) -> KeeperMessage:
     while True:
         try:
             data, extras, _, _ = connection.recvmsg(4096, 512, socket.MSG_CMSG_CLOEXEC)
         except BlockingIOError:
             await readable(connection.fileno())
         except ConnectionResetError:
-            return Message(b"")
+            return KeeperMessage(b"")
         else:
             by_kind = {kind: extra for _, kind, extra in extras}
             sender = _CREDENTIALS.unpack(by_kind[socket.SCM_CREDENTIALS])[0] if data else 0
-            return Message(data, sender, array.array("i", by_kind.get(socket.SCM_RIGHTS, b"")))
+            return KeeperMessage(data, sender, array.array("i", by_kind.get(socket.SCM_RIGHTS, b"")))
 
 
 async def handshake(connection: socket.socket) -> tuple[int, int]:

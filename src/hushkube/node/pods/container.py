@@ -18,10 +18,10 @@ from hushkube.node.pods.states import (
     NODE_SHUTDOWN,
     SPEC_FIELD,
     UNTRIED,
+    ContainerRecord,
+    ContainerRole,
     Exited,
     Launched,
-    Record,
-    Role,
     Running,
     Waiting,
 )
@@ -32,7 +32,7 @@ from hushkube.node.sandbox.protocol import Blocked, Exit, Launch, Purpose, Resul
 
 if TYPE_CHECKING:
     from hushkube.api.generated import types as t
-    from hushkube.node.context import Shared
+    from hushkube.node.context import NodeContext
     from hushkube.node.pods.worker import PodWorker
 
 CRASH_LOOP, PULL_FAILED, PULL_BACK_OFF = "CrashLoopBackOff", "ErrImagePull", "ImagePullBackOff"
@@ -55,12 +55,12 @@ class Fault(NamedTuple):
 NO_FAULT = Fault()
 
 
-class Container(Record):
+class Container(ContainerRecord):
     """A record that is acted on: it has the tasks and timers of the container's current run."""
 
     __slots__ = ("_crashes", "_failures", "_pause", "_probers", "_stopping", "_task", "_worker", "blocked", "fault")
 
-    def __init__(self, worker: PodWorker, spec: Object, role: Role, status: Object) -> None:
+    def __init__(self, worker: PodWorker, spec: Object, role: ContainerRole, status: Object) -> None:
         super().__init__(spec, role, status)
         self._worker = worker
         self._task: asyncio.Task[None] | None = None  # the start, then the postStart hook
@@ -74,7 +74,7 @@ class Container(Record):
         self.fault = NO_FAULT
 
     @property
-    def shared(self) -> Shared:
+    def shared(self) -> NodeContext:
         return self._worker.node.shared
 
     @property
@@ -184,7 +184,7 @@ class Container(Record):
                 self._worker.step()
         elif not ok:
             grace = self.spec[f"{kind}Probe"].get("terminationGracePeriodSeconds", self._worker.grace)
-            again = self._worker.policy != "Never" or self.role is Role.SIDECAR
+            again = self._worker.policy != "Never" or self.role is ContainerRole.SIDECAR
             why = f"Container {self.name} failed {kind} probe" + (", will be restarted" if again else "")
             self.stop(self.shared.clock.monotonic() + grace, why, replace=again)
         elif kind == "startup":
@@ -330,7 +330,7 @@ class Container(Record):
         self._start_probers("liveness", "readiness")
 
     def _ready_unprobed(self) -> bool:
-        return "readinessProbe" not in self.spec and self.role is not Role.EPHEMERAL
+        return "readinessProbe" not in self.spec and self.role is not ContainerRole.EPHEMERAL
 
     def _start_probers(self, *kinds: ProbeKind) -> None:
         assert isinstance(self.state, Running)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from hushkube.node.pods.states import Exited, Record, Role
+from hushkube.node.pods.states import ContainerRecord, ContainerRole, Exited
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=ContainerRecord)
 
 FIRST_BACKOFF, LAST_BACKOFF = 10.0, 300.0
 STABLE_SECONDS = 600.0
@@ -17,19 +17,19 @@ def crash_backoff(crashes: int) -> float:
     return 0.0 if crashes < 2 else min(FIRST_BACKOFF * 2.0 ** min(crashes - 2, 10), LAST_BACKOFF)
 
 
-def restarts_after(role: Role, policy: str, code: int) -> bool:
+def restarts_after(role: ContainerRole, policy: str, code: int) -> bool:
     match role:
-        case Role.SIDECAR:
+        case ContainerRole.SIDECAR:
             return True
-        case Role.EPHEMERAL:
+        case ContainerRole.EPHEMERAL:
             return False
-        case Role.INIT:
+        case ContainerRole.INIT:
             return code != 0 and policy != "Never"
-        case Role.MAIN:
+        case ContainerRole.MAIN:
             return policy == "Always" or (policy == "OnFailure" and code != 0)
 
 
-def is_over(record: Record, policy: str) -> bool:
+def is_over(record: ContainerRecord, policy: str) -> bool:
     return isinstance(record.state, Exited) and not restarts_after(record.role, policy, record.state.code)
 
 
@@ -39,14 +39,16 @@ def incomplete(records: Sequence[R]) -> list[R]:
     One is passed for as long as the sandbox lasts, once a later container has run in it.
     """
     # A main container that has succeeded is not run again, so only the others tell that the sandbox is new.
-    afresh = any(record.awaits_sandbox for record in records if record.role is Role.MAIN)
+    afresh = any(record.awaits_sandbox for record in records if record.role is ContainerRole.MAIN)
     waited_for: list[R] = []
     for record in records:
-        if record.role is Role.EPHEMERAL or (record.role is Role.MAIN and afresh):
+        if record.role is ContainerRole.EPHEMERAL or (record.role is ContainerRole.MAIN and afresh):
             break
         if record.has_run and not record.awaits_sandbox:
             waited_for.clear()
-        if (record.role is Role.INIT and not record.succeeded) or (record.role is Role.SIDECAR and not record.started):
+        if (record.role is ContainerRole.INIT and not record.succeeded) or (
+            record.role is ContainerRole.SIDECAR and not record.started
+        ):
             waited_for.append(record)
     return waited_for
 
@@ -56,34 +58,37 @@ def due(records: Sequence[R], policy: str) -> Iterator[R]:
     gate = next(iter(incomplete(records)), None)
     reached = True
     for record in records:
-        if (reached or record.role is Role.EPHEMERAL) and not is_over(record, policy):
+        if (reached or record.role is ContainerRole.EPHEMERAL) and not is_over(record, policy):
             yield record
         reached = reached and record is not gate
 
 
 def to_run_afresh(records: Sequence[R], policy: str) -> list[R]:
     """The containers that line up again in a new sandbox. A pod that may not restart runs nothing twice."""
-    if policy == "Never" or not any(record.role in (Role.INIT, Role.SIDECAR) for record in records):
+    if policy == "Never" or not any(record.role in (ContainerRole.INIT, ContainerRole.SIDECAR) for record in records):
         return []
     return [
         record
         for record in records
-        if record.role in (Role.INIT, Role.SIDECAR) or (record.role is Role.MAIN and not is_over(record, policy))
+        if record.role in (ContainerRole.INIT, ContainerRole.SIDECAR)
+        or (record.role is ContainerRole.MAIN and not is_over(record, policy))
     ]
 
 
-def work_is_done(records: Sequence[Record], policy: str) -> bool:
+def work_is_done(records: Sequence[ContainerRecord], policy: str) -> bool:
     """Whether only sidecars and ephemeral containers could still run."""
-    if any(record.role is Role.INIT and is_over(record, policy) and not record.succeeded for record in records):
+    if any(
+        record.role is ContainerRole.INIT and is_over(record, policy) and not record.succeeded for record in records
+    ):
         return True
-    return all(is_over(record, policy) for record in records if record.role is Role.MAIN)
+    return all(is_over(record, policy) for record in records if record.role is ContainerRole.MAIN)
 
 
 def next_to_stop(records: Sequence[R]) -> list[R]:
     """Whose turn it is for SIGTERM: all but the sidecars at once; then those one by one, last first."""
     alive = [record for record in records if record.alive]
-    return [record for record in alive if record.role is not Role.SIDECAR] or alive[-1:]
+    return [record for record in alive if record.role is not ContainerRole.SIDECAR] or alive[-1:]
 
 
-def final_phase(records: Sequence[Record]) -> str:
-    return "Succeeded" if all(record.succeeded for record in records if record.role is Role.MAIN) else "Failed"
+def final_phase(records: Sequence[ContainerRecord]) -> str:
+    return "Succeeded" if all(record.succeeded for record in records if record.role is ContainerRole.MAIN) else "Failed"

@@ -61,7 +61,7 @@ def verdict_of(pod: Object) -> Verdict | None:
     return None
 
 
-class Role(StrEnum):
+class ContainerRole(StrEnum):
     INIT = "init"
     SIDECAR = "sidecar"
     MAIN = "main"
@@ -69,10 +69,10 @@ class Role(StrEnum):
 
 
 SPEC_FIELD = {
-    Role.INIT: "initContainers",
-    Role.SIDECAR: "initContainers",
-    Role.MAIN: "containers",
-    Role.EPHEMERAL: "ephemeralContainers",
+    ContainerRole.INIT: "initContainers",
+    ContainerRole.SIDECAR: "initContainers",
+    ContainerRole.MAIN: "containers",
+    ContainerRole.EPHEMERAL: "ephemeralContainers",
 }
 STATUS_FIELD = {role: f"{field[:-1]}Statuses" for role, field in SPEC_FIELD.items()}
 
@@ -116,12 +116,12 @@ NODE_SHUTDOWN = Waiting("NodeShutdown", "The node's agent was stopped. The conta
 NEVER_RAN = Exited("", 137, "ContainerStatusUnknown", "The pod ended before the container had started", None, None)
 
 
-class Record:
+class ContainerRecord:
     """All that the API shows of one container. It survives a restart of the agent by way of its ContainerStatus."""
 
     __slots__ = ("image", "image_id", "last", "ready", "resources", "restarts", "role", "spec", "started", "state")
 
-    def __init__(self, spec: Object, role: Role, status: Object) -> None:
+    def __init__(self, spec: Object, role: ContainerRole, status: Object) -> None:
         self.spec, self.role = spec, role
         self.image: str = status.get("image") or spec.get("image", "")
         """Of the current run. The spec may have moved on."""
@@ -172,7 +172,7 @@ class Record:
         if self.last is not None:
             self.state, self.last = self.last, None
         else:
-            self.state = NEVER_RAN if initialized and self.role is Role.MAIN else UNTRIED
+            self.state = NEVER_RAN if initialized and self.role is ContainerRole.MAIN else UNTRIED
 
     def status(self, *, initialized: bool) -> Object:
         known = self.last if isinstance(self.state, Waiting) else self.state
@@ -180,7 +180,7 @@ class Record:
             "name": self.name,
             "state": _write_state(self.state, CREATING if initialized else INITIALIZING),
             "lastState": _write_state(self.last, "") if self.last else {},
-            "ready": self.succeeded if self.role is Role.INIT else self.ready,
+            "ready": self.succeeded if self.role is ContainerRole.INIT else self.ready,
             "restartCount": self.restarts,
             "image": self.image,
             "imageID": self.image_id,
@@ -195,13 +195,13 @@ class Record:
         return status
 
 
-def containers_of(pod: Object) -> Iterator[tuple[Object, Role, Object]]:
+def containers_of(pod: Object) -> Iterator[tuple[Object, ContainerRole, Object]]:
     """Each container's spec, role and status, in the order in which they start."""
-    for role in (Role.INIT, Role.MAIN, Role.EPHEMERAL):
+    for role in (ContainerRole.INIT, ContainerRole.MAIN, ContainerRole.EPHEMERAL):
         statuses = {status.get("name"): status for status in pod.get("status", EMPTY).get(STATUS_FIELD[role], ())}
         for spec in pod["spec"].get(SPEC_FIELD[role], ()):
-            sidecar = role is Role.INIT and spec.get("restartPolicy") == "Always"
-            yield spec, Role.SIDECAR if sidecar else role, statuses.get(spec["name"], EMPTY)
+            sidecar = role is ContainerRole.INIT and spec.get("restartPolicy") == "Always"
+            yield spec, ContainerRole.SIDECAR if sidecar else role, statuses.get(spec["name"], EMPTY)
 
 
 def _write_state(state: State, untried: str) -> Object:

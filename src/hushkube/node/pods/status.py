@@ -9,7 +9,7 @@ from typing import Any
 from hushkube.api.objects import Object, find_condition, timestamp
 from hushkube.api.semantics.resizes import IN_PROGRESS, PENDING
 from hushkube.node.pods.order import incomplete
-from hushkube.node.pods.states import STATUS_FIELD, Finished, Record, Role, Stage
+from hushkube.node.pods.states import STATUS_FIELD, ContainerRecord, ContainerRole, Finished, Stage
 from hushkube.node.status.conditions import merge_conditions
 
 TERMINAL = ("Succeeded", "Failed")
@@ -18,13 +18,17 @@ _Fault = tuple[str, str]
 """Why a condition is false: a reason and a message."""
 
 
-def lifecycle_status(pod: Object, stage: Stage, records: Sequence[Record], *, has_sandbox: bool) -> dict[str, Any]:
+def lifecycle_status(
+    pod: Object, stage: Stage, records: Sequence[ContainerRecord], *, has_sandbox: bool
+) -> dict[str, Any]:
     """The phase, the conditions (without times) and the container statuses."""
     waited_for = incomplete(records)
     if isinstance(stage, Finished):
         phase = stage.phase
     else:
-        phase = "Running" if all(record.has_run for record in records if record.role is Role.MAIN) else "Pending"
+        phase = (
+            "Running" if all(record.has_run for record in records if record.role is ContainerRole.MAIN) else "Pending"
+        )
     status: dict[str, Any] = {"phase": phase}
     status["conditions"] = _conditions(pod, phase, records, waited_for, has_sandbox=has_sandbox)
     for record in records:
@@ -64,7 +68,12 @@ def closed_gates(pod: Object) -> list[str]:
 
 
 def _conditions(
-    pod: Object, phase: str, records: Sequence[Record], waited_for: Sequence[Record], *, has_sandbox: bool
+    pod: Object,
+    phase: str,
+    records: Sequence[ContainerRecord],
+    waited_for: Sequence[ContainerRecord],
+    *,
+    has_sandbox: bool,
 ) -> list[Object]:
     uninitialized = _listing("ContainersNotInitialized", "incomplete", waited_for)
     unready = _unready(phase, records)
@@ -79,14 +88,14 @@ def _conditions(
     ]
 
 
-def _unready(phase: str, records: Sequence[Record]) -> _Fault | None:
+def _unready(phase: str, records: Sequence[ContainerRecord]) -> _Fault | None:
     if phase in TERMINAL:
         return "PodCompleted" if phase == "Succeeded" else "PodFailed", ""
-    serving = [record for record in records if record.role in (Role.MAIN, Role.SIDECAR)]
+    serving = [record for record in records if record.role in (ContainerRole.MAIN, ContainerRole.SIDECAR)]
     return _listing("ContainersNotReady", "unready", [record for record in serving if not record.ready])
 
 
-def _listing(reason: str, adjective: str, records: Sequence[Record]) -> _Fault | None:
+def _listing(reason: str, adjective: str, records: Sequence[ContainerRecord]) -> _Fault | None:
     if not records:
         return None
     return reason, f"containers with {adjective} status: [{' '.join(record.name for record in records)}]"

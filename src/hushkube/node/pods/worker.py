@@ -22,8 +22,8 @@ from hushkube.node.pods.states import (
     SHUTDOWN,
     Active,
     Admitted,
+    ContainerRole,
     Finished,
-    Role,
     Stage,
     Suspended,
     Terminating,
@@ -321,7 +321,9 @@ class PodWorker:
             container.start()
             if container.starting and dig(container.spec, "lifecycle", "postStart"):
                 break
-        if self._seen_at is not None and all(each.has_run for each in self.containers if each.role is Role.MAIN):
+        if self._seen_at is not None and all(
+            each.has_run for each in self.containers if each.role is ContainerRole.MAIN
+        ):
             self.node.shared.pod_start_seconds.observe(self.node.shared.clock.monotonic() - self._seen_at)
             self._seen_at = None
 

@@ -14,7 +14,7 @@ import msgspec
 from hushkube.api.objects import is_finished
 from hushkube.base.files import write_file
 from hushkube.node.runtimes.logs import last_words
-from hushkube.node.sandbox.protocol import Run, Tenant
+from hushkube.node.sandbox.protocol import PodHandle, Run
 from hushkube.node.state.orphans import bring_back, is_foreign, set_aside
 from hushkube.node.volumes.files import remove_folder
 
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class PodFolder:
-    def __init__(self, pods: Path, tenant: Tenant) -> None:
+    def __init__(self, pods: Path, tenant: PodHandle) -> None:
         self.path: Path = pods / tenant.pod["metadata"]["uid"]
         bring_back(self.path)
         self._tenant = tenant

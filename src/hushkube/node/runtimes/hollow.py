@@ -13,7 +13,7 @@ from hushkube.api.status import BadRequest
 from hushkube.base.clock import Clock, Timer
 from hushkube.link.messages import Channel, Exec, Logs
 from hushkube.node.runtimes.script import Script, script_of
-from hushkube.node.sandbox.protocol import Blocked, Exit, Launch, Output, Purpose, Result, Run, Session, Tenant
+from hushkube.node.sandbox.protocol import Blocked, Exit, Launch, Output, PodHandle, Purpose, Result, Run, Session
 from hushkube.node.volumes.contents import files_of, token_requests
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class HollowRuntime:
     def saved(self) -> Iterable[Pod]:
         return ()
 
-    def sandbox(self, tenant: Tenant) -> HollowSandbox:
+    def sandbox(self, tenant: PodHandle) -> HollowSandbox:
         ip = "" if is_finished(tenant.pod) else dig(tenant.pod, "status", "podIP") or ""
         if ip:
             self._leased.add(ip)
@@ -79,7 +79,7 @@ class _Life:
 class HollowSandbox:
     __slots__ = ("_ip", "_lives", "_runtime", "_tenant")
 
-    def __init__(self, runtime: HollowRuntime, tenant: Tenant, ip: str) -> None:
+    def __init__(self, runtime: HollowRuntime, tenant: PodHandle, ip: str) -> None:
         self._runtime, self._tenant, self._ip = runtime, tenant, ip
         self._lives: dict[str, _Life] = {}
 

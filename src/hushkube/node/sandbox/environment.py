@@ -12,12 +12,12 @@ from hushkube.api.kinds import CONFIG_MAPS, SECRETS, Kind
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.api.values.quantity import milli
 from hushkube.node.sandbox.expansion import CONFIG_ERROR, CommandSize, expand
-from hushkube.node.sandbox.protocol import Blocked, Tenant
+from hushkube.node.sandbox.protocol import Blocked, PodHandle
 
 _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
 
 
-def variables_of(container: Object, tenant: Tenant, given: Mapping[str, str], size: CommandSize) -> dict[str, str]:
+def variables_of(container: Object, tenant: PodHandle, given: Mapping[str, str], size: CommandSize) -> dict[str, str]:
     """Raises Blocked if a ConfigMap, a Secret or a key is missing, or if the variables outgrow `size`."""
     variables = dict(given)
     for name, value in _definitions(container, tenant, variables):
@@ -51,7 +51,7 @@ def resource_field(pod: Object, selector: Object, container: str, allocatable: M
     return str(-(-amount // (milli(selector.get("divisor", "0")) or 1000)))
 
 
-def _definitions(container: Object, tenant: Tenant, so_far: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def _definitions(container: Object, tenant: PodHandle, so_far: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     for source in container.get("envFrom", ()):
         kind, field = (SECRETS, "secretRef") if "secretRef" in source else (CONFIG_MAPS, "configMapRef")
         for key, text in _data(kind, source[field], tenant).items():
@@ -64,7 +64,7 @@ def _definitions(container: Object, tenant: Tenant, so_far: Mapping[str, str]) -
             yield name, value
 
 
-def _value(source: Object, container: Object, tenant: Tenant) -> str | None:
+def _value(source: Object, container: Object, tenant: PodHandle) -> str | None:
     for kind, field in ((CONFIG_MAPS, "configMapKeyRef"), (SECRETS, "secretKeyRef")):
         if reference := source.get(field):
             value = _data(kind, reference, tenant).get(reference["key"])
@@ -75,7 +75,7 @@ def _value(source: Object, container: Object, tenant: Tenant) -> str | None:
     return tenant.field(source, container["name"])
 
 
-def _data(kind: Kind[Any], reference: Object, tenant: Tenant) -> Mapping[str, str]:
+def _data(kind: Kind[Any], reference: Object, tenant: PodHandle) -> Mapping[str, str]:
     name = reference.get("name", "")
     if (found := tenant.source((kind, name))) is None:
         if reference.get("optional"):

@@ -77,7 +77,7 @@ class StartFailed(Exception):
         self.container_id, self.message = container_id, message
 
 
-class Tenant(Protocol):
+class PodHandle(Protocol):
     """A pod, as its sandbox sees it. `exited` is never called from inside a method of the sandbox."""
 
     @property
@@ -175,7 +175,7 @@ class Sandbox(Protocol):
 class Runtime(Protocol):
     def saved(self) -> Iterable[Pod]: ...
 
-    def sandbox(self, tenant: Tenant) -> Sandbox: ...
+    def sandbox(self, tenant: PodHandle) -> Sandbox: ...
 
     def on_trouble(self, tell: Callable[[str], object]) -> None:
         """`tell` hears why the runtime cannot run pods, and an empty text once it can again."""

@@ -41,7 +41,7 @@ class Wanted(NamedTuple):
     """The pod has nothing left running, so its deletion may be completed."""
 
 
-class Truth(Protocol):
+class StatusSource(Protocol):
     def wanted(self) -> Wanted | None:
         """None while news is moments away, and one report will do for both."""
 
@@ -64,7 +64,7 @@ class Tracked:
 
     def __init__(self, node: NodeAgent, copy: Object) -> None:
         self.node = node
-        self.truth: Truth | None = None
+        self.truth: StatusSource | None = None
         """None for a pod that is not yet admitted, and for a mirror of no static pod."""
         self.copy = copy
         """The server's newest."""

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from hushkube.api.status import ApiError
-from hushkube.node.context import Shared
+from hushkube.node.context import NodeContext
 
 V = TypeVar("V")
 
@@ -19,10 +19,10 @@ WARN_AT = 4
 log = logging.getLogger(__name__)
 
 
-class Patience:
+class ReconnectBackoff:
     __slots__ = ("_failures", "_shared")
 
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, shared: NodeContext) -> None:
         self._shared = shared
         self._failures = 0
 

@@ -6,9 +6,9 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from hushkube.node.agent.node_agent import NodeAgent
-from hushkube.node.context import Shared
+from hushkube.node.context import NodeContext
 from hushkube.node.status.reporter import Reporter
-from hushkube.node.transports.backoff import Patience
+from hushkube.node.transports.backoff import ReconnectBackoff
 from hushkube.node.transports.leases import Leases
 from hushkube.node.transports.link import Link
 from hushkube.node.transports.standard import Standard
@@ -17,12 +17,14 @@ DIALS_AT_ONCE = 64
 """So that the handshakes of a large fleet do not keep it from answering pings."""
 
 
-async def connect_nodes(nodes: Sequence[NodeAgent], shared: Shared, heartbeat: str, port: int | None = None) -> None:
+async def connect_nodes(
+    nodes: Sequence[NodeAgent], shared: NodeContext, heartbeat: str, port: int | None = None
+) -> None:
     """Keep nodes connected until cancelled. Those with the same reporter share a link.
 
     With no link, a node that has a `port` listens there for its streams.
     """
-    linked = heartbeat == "link" and await Patience(shared).insist(shared.uplink.dialer.offered)
+    linked = heartbeat == "link" and await ReconnectBackoff(shared).insist(shared.uplink.dialer.offered)
     groups: dict[Reporter, list[NodeAgent]] = {}
     for node in nodes:
         groups.setdefault(node.reporter, []).append(node)

@@ -8,13 +8,13 @@ from hushkube.api.status import ApiError, NotFound
 from hushkube.client.workqueue import WorkQueue
 from hushkube.link.lease import NAMESPACE
 from hushkube.node.agent.node_agent import NodeAgent
-from hushkube.node.context import Shared
+from hushkube.node.context import NodeContext
 
 DURATION, RENEW_EVERY, RETRY_AFTER = 40, 10.0, 2.0
 
 
 class Leases:
-    def __init__(self, shared: Shared) -> None:
+    def __init__(self, shared: NodeContext) -> None:
         self._client = shared.uplink.client
         self._servers = shared.uplink.servers
         self._env = replace(shared.env, clock=shared.clock.real)

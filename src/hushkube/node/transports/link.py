@@ -29,9 +29,9 @@ from hushkube.link.messages import (
 )
 from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.agent.streams import serve_stream
-from hushkube.node.context import Shared
+from hushkube.node.context import NodeContext
 from hushkube.node.transports import backoff
-from hushkube.node.transports.backoff import Patience
+from hushkube.node.transports.backoff import ReconnectBackoff
 from hushkube.node.transports.leases import Leases
 
 DIAL_SECONDS = 15.0
@@ -49,7 +49,7 @@ class Link:
     def __init__(
         self,
         nodes: Sequence[NodeAgent],
-        shared: Shared,
+        shared: NodeContext,
         leases: Leases,
         dials: asyncio.Semaphore,
         tasks: asyncio.TaskGroup,
@@ -58,7 +58,7 @@ class Link:
         self._shared, self._leases, self._dials, self._tasks = shared, leases, dials, tasks
         self._clock = shared.clock.real
         self._reporter = nodes[0].reporter
-        self._patience = Patience(shared)
+        self._patience = ReconnectBackoff(shared)
         self._stirred = asyncio.Event()
         self._reporter.stirred = self._stirred.set
         self._unattached: deque[NodeAgent] = deque()

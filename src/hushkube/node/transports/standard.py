@@ -16,9 +16,9 @@ from hushkube.client.informer import Informer
 from hushkube.client.workqueue import WorkQueue
 from hushkube.link.messages import EventItem, Item, NodeStatus, Outcome, PodStatus
 from hushkube.node.agent.node_agent import NodeAgent
-from hushkube.node.context import Shared
+from hushkube.node.context import NodeContext
 from hushkube.node.status.reporter import Reporter
-from hushkube.node.transports.backoff import Patience
+from hushkube.node.transports.backoff import ReconnectBackoff
 from hushkube.node.transports.leases import Leases
 from hushkube.node.transports.source_watches import SourceWatches, as_held
 
@@ -30,7 +30,7 @@ _DROPPABLE = {"reason": None, "message": None}
 
 
 class Standard:
-    def __init__(self, nodes: Sequence[NodeAgent], shared: Shared, leases: Leases) -> None:
+    def __init__(self, nodes: Sequence[NodeAgent], shared: NodeContext, leases: Leases) -> None:
         self._nodes = {node.name: node for node in nodes}
         self._shared, self._leases, self._client = shared, leases, shared.uplink.client
         self._sources = SourceWatches(self._client)
@@ -48,7 +48,7 @@ class Standard:
                 for reporter in {node.reporter for node in self._nodes.values()}:
                     tasks.create_task(self._report(reporter))
                 for key in [key_of(pod) for pod in pods]:
-                    await Patience(self._shared).insist(partial(self._deliver_pod, pods, key))
+                    await ReconnectBackoff(self._shared).insist(partial(self._deliver_pod, pods, key))
                 tasks.create_task(self._arrived.run(partial(self._deliver_pod, pods)))
                 for node in self._nodes.values():
                     tasks.create_task(self._join(node))
@@ -61,10 +61,10 @@ class Standard:
     async def _watch(self, kind: Kind[Any], node_field: str) -> Informer[Any]:
         """A fleet has one watch of everything, which costs the server less than one for each node."""
         fields = f"{node_field}={next(iter(self._nodes))}" if len(self._nodes) == 1 else ""
-        return await Patience(self._shared).insist(lambda: self._client.informer(kind, fields=fields))
+        return await ReconnectBackoff(self._shared).insist(lambda: self._client.informer(kind, fields=fields))
 
     async def _join(self, node: NodeAgent) -> None:
-        await Patience(self._shared).insist(partial(self._register, node))
+        await ReconnectBackoff(self._shared).insist(partial(self._register, node))
         node.caught_up()
         self._leases.renew(node)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from hushkube.api.kinds import CONFIG_MAPS, SECRETS, Kind
 from hushkube.api.objects import EMPTY, Object, dig
-from hushkube.node.sandbox.protocol import Blocked, Tenant
+from hushkube.node.sandbox.protocol import Blocked, PodHandle
 
 ROOT_CA = "kube-root-ca.crt"
 
@@ -33,7 +33,7 @@ def token_requests(volume: Object) -> list[TokenRequest]:
 
 
 def files_of(
-    volume: Object, tenant: Tenant, tokens: Mapping[TokenRequest, str], root_ca: str = ""
+    volume: Object, tenant: PodHandle, tokens: Mapping[TokenRequest, str], root_ca: str = ""
 ) -> dict[str, File] | None:
     """By path; None for a volume of another type. `root_ca` stands in until a controller has published it."""
     kind = next((kind for kind in ("configMap", "secret", "downwardAPI", "projected") if kind in volume), None)
@@ -50,7 +50,7 @@ def files_of(
 
 
 def _files(
-    part: Object, mode: int, tenant: Tenant, tokens: Mapping[TokenRequest, str], root_ca: str
+    part: Object, mode: int, tenant: PodHandle, tokens: Mapping[TokenRequest, str], root_ca: str
 ) -> dict[str, File]:
     if "configMap" in part:
         name = part["configMap"].get("name", "")

@@ -13,12 +13,12 @@ from hushkube.api.objects import Object, dig
 from hushkube.api.status import ApiError
 from hushkube.node.pods.states import containers_of
 from hushkube.node.sandbox.expansion import CONFIG_ERROR, sub_path_of
-from hushkube.node.sandbox.protocol import Blocked, Launch, Tenant
+from hushkube.node.sandbox.protocol import Blocked, Launch, PodHandle
 from hushkube.node.settings import Uplink
 from hushkube.node.volumes.claims import Claims
 from hushkube.node.volumes.contents import files_of, not_mounted, token_requests
 from hushkube.node.volumes.files import project
-from hushkube.node.volumes.tokens import Tokens
+from hushkube.node.volumes.tokens import PodTokens
 
 _HOST_PATH_TYPES = {
     "Directory": (stat.S_ISDIR, "directory"),
@@ -43,10 +43,10 @@ class Place(NamedTuple):
 
 
 class Volumes:
-    def __init__(self, folder: Path, tenant: Tenant, uplink: Uplink, claims: Claims) -> None:
+    def __init__(self, folder: Path, tenant: PodHandle, uplink: Uplink, claims: Claims) -> None:
         self._folder, self._tenant, self._claims = folder, tenant, claims
         self._root_ca = uplink.ca_pem
-        self._tokens = Tokens(tenant, uplink)
+        self._tokens = PodTokens(tenant, uplink)
         self._places: dict[str, Place] = {}
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 from hushkube.api.kinds import SERVICE_ACCOUNTS
 from hushkube.api.objects import parse_time
 from hushkube.base.clock import Timer
-from hushkube.node.sandbox.protocol import Tenant
+from hushkube.node.sandbox.protocol import PodHandle
 from hushkube.node.settings import Uplink
 from hushkube.node.volumes.contents import TokenRequest
 
@@ -14,8 +14,8 @@ RENEW_AT = (0.75, 0.8)
 SHORTEST, LONGEST = 60.0, 86400.0
 
 
-class Tokens:
-    def __init__(self, tenant: Tenant, uplink: Uplink) -> None:
+class PodTokens:
+    def __init__(self, tenant: PodHandle, uplink: Uplink) -> None:
         self._tenant, self._uplink = tenant, uplink
         self._held: dict[TokenRequest, tuple[str, Timer]] = {}
 

@@ -6,13 +6,13 @@ from hushkube.api.semantics import bootstrap_tokens as j
 from hushkube.api.values import names as formats
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import MASTERS, Access, User
-from hushkube.registry.call import Attempt
+from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 
 _VERBS = {"approval": "approve", "status": "sign"}
 
 
-def restrict(store: Store, authorizer: Authorizer, attempt: Attempt, request: Object) -> None:
+def restrict(store: Store, authorizer: Authorizer, attempt: Attributes, request: Object) -> None:
     call = attempt.call
     if call.kind != CERTIFICATE_SIGNING_REQUESTS:
         return

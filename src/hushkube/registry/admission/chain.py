@@ -12,23 +12,29 @@ from hushkube.auth.identity import Access
 from hushkube.base.env import Env
 from hushkube.registry.admission import certificates, classes, escalation, limits, nodes, pods
 from hushkube.registry.admission.lifecycle import Lifecycle
-from hushkube.registry.admission.quota import Quotas
+from hushkube.registry.admission.quota import QuotaAdmission
 from hushkube.registry.admission.services import ServiceAddresses
 from hushkube.registry.admission.webhooks import Webhooks
-from hushkube.registry.call import Attempt, Call, Settings
+from hushkube.registry.call import ApiSettings, Attributes, Call
 from hushkube.registry.catalog import Catalog
 from hushkube.store.cache import Store
 
-_Change = Callable[[Attempt, Object], Object]
-_Check = Callable[[Attempt, Object], None]
+_Change = Callable[[Attributes, Object], Object]
+_Check = Callable[[Attributes, Object], None]
 
 
 class Admission:
     def __init__(
-        self, store: Store, catalog: Catalog, authorizer: Authorizer, webhooks: Webhooks, settings: Settings, env: Env
+        self,
+        store: Store,
+        catalog: Catalog,
+        authorizer: Authorizer,
+        webhooks: Webhooks,
+        settings: ApiSettings,
+        env: Env,
     ) -> None:
         self._store, self._authorizer, self._webhooks = store, authorizer, webhooks
-        self._lifecycle, self._quotas = Lifecycle(store, catalog), Quotas(store)
+        self._lifecycle, self._quotas = Lifecycle(store, catalog), QuotaAdmission(store)
         self._on_create: dict[k.Kind[Object], Sequence[_Change]] = {
             k.PODS: (
                 partial(limits.default_resources, store),
@@ -62,18 +68,18 @@ class Admission:
         """An update or apply that turns out to create its object needs that right as well."""
         self._authorizer.require(call.user, Access.to("create", call.kind, *call.key))
 
-    async def mutate(self, attempt: Attempt, obj: Object) -> Object:
+    async def mutate(self, attempt: Attributes, obj: Object) -> Object:
         self._lifecycle.check(attempt, obj)
         obj = self._mutate_built_in(attempt, obj)
         if self._shows_webhooks(attempt.call):
             return await self._webhooks.mutate(attempt, obj, partial(self._mutate_built_in, attempt)) or obj
         return obj
 
-    def allocate(self, attempt: Attempt, obj: Object) -> Object:
+    def allocate(self, attempt: Attributes, obj: Object) -> Object:
         allocator = self._allocators.get(attempt.call.kind)
         return obj if allocator is None or attempt.call.subresource else allocator(attempt, obj)
 
-    async def validate(self, attempt: Attempt, obj: Object) -> None:
+    async def validate(self, attempt: Attributes, obj: Object) -> None:
         """The last word before the commit."""
         call = attempt.call
         nodes.restrict(self._store, attempt, obj)
@@ -87,7 +93,7 @@ class Admission:
         self._lifecycle.hold(attempt)
         self._quotas.reserve(attempt, obj)
 
-    async def review(self, attempt: Attempt, body: Object | None) -> Object | None:
+    async def review(self, attempt: Attributes, body: Object | None) -> Object | None:
         """Admit a deletion, a connection, or a body that is not the stored object, such as a Scale or a Binding."""
         self._lifecycle.check(attempt, body)
         nodes.restrict(self._store, attempt, body)
@@ -99,7 +105,7 @@ class Admission:
     def _shows_webhooks(self, call: Call) -> bool:
         return call.subresource != "scale" and self._webhooks.may_apply(call)  # they have reviewed the Scale
 
-    def _mutate_built_in(self, attempt: Attempt, obj: Object) -> Object:
+    def _mutate_built_in(self, attempt: Attributes, obj: Object) -> Object:
         if not attempt.call.subresource:
             for change in (self._on_create if attempt.old is None else self._on_update).get(attempt.call.kind, ()):
                 obj = change(attempt, obj)
@@ -108,12 +114,12 @@ class Admission:
         return obj
 
 
-def _check_claim(store: Store, attempt: Attempt, claim: Object) -> None:
+def _check_claim(store: Store, attempt: Attributes, claim: Object) -> None:
     limits.check_claim(store, attempt, claim)
     classes.check_expansion(store, attempt, claim)
 
 
-def _name_requester(attempt: Attempt, request: Object) -> Object:
+def _name_requester(attempt: Attributes, request: Object) -> Object:
     """An approver trusts these fields, so they come from the credentials and never from the body."""
     user = attempt.call.user.info()
     named = {field: user.get(field) for field in ("username", "uid", "groups", "extra")}

@@ -7,7 +7,7 @@ from typing import Any
 from hushkube.api.kinds import INGRESS_CLASSES, PRIORITY_CLASSES, RUNTIME_CLASSES, STORAGE_CLASSES, Kind
 from hushkube.api.objects import Object, annotations_of, dig, with_fields, with_metadata
 from hushkube.api.values.quantity import parse_quantity
-from hushkube.registry.call import Attempt
+from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
@@ -21,7 +21,7 @@ def _default_priority(store: Store) -> Object | None:
     return next((found for found in store[PRIORITY_CLASSES].within() if found.get("globalDefault")), None)
 
 
-def add_priority(store: Store, attempt: Attempt, pod: Object) -> Object:
+def add_priority(store: Store, attempt: Attributes, pod: Object) -> Object:
     name = pod["spec"].get("priorityClassName")
     found = store[PRIORITY_CLASSES].get("", name) if name else _default_priority(store) or {}
     if found is None:
@@ -39,7 +39,7 @@ def add_priority(store: Store, attempt: Attempt, pod: Object) -> Object:
     return _with_spec(pod, priorityClassName=dig(found, "metadata", "name"), **derived)
 
 
-def keep_priority(attempt: Attempt, pod: Object) -> Object:
+def keep_priority(attempt: Attributes, pod: Object) -> Object:
     old = (attempt.old or pod)["spec"]
     left_out = {
         field: old[field] for field in ("priority", "preemptionPolicy") if field in old and field not in pod["spec"]
@@ -47,13 +47,13 @@ def keep_priority(attempt: Attempt, pod: Object) -> Object:
     return _with_spec(pod, **left_out) if left_out else pod
 
 
-def check_one_default(store: Store, attempt: Attempt, new: Object) -> None:
+def check_one_default(store: Store, attempt: Attributes, new: Object) -> None:
     other = dig(_default_priority(store) or {}, "metadata", "name")
     if new.get("globalDefault") and other not in (None, attempt.call.name):
         raise attempt.forbidden(new, f"PriorityClass {other} is already marked as default. Only one default can exist")
 
 
-def add_runtime_class(store: Store, attempt: Attempt, pod: Object) -> Object:
+def add_runtime_class(store: Store, attempt: Attributes, pod: Object) -> Object:
     spec = pod["spec"]
     name = spec.get("runtimeClassName")
     found = store[RUNTIME_CLASSES].get("", name) if name else {}
@@ -80,14 +80,14 @@ def _newest_default(store: Store, kind: Kind[Any], *marks: str) -> str | None:
     return max(by_name, key=lambda metadata: metadata["creationTimestamp"])["name"] if marked else None
 
 
-def default_storage_class(store: Store, attempt: Attempt, claim: Object) -> Object:
+def default_storage_class(store: Store, attempt: Attributes, claim: Object) -> Object:
     if "storageClassName" in claim.get("spec", {}) or _CLASS_ANNOTATION in annotations_of(claim):
         return claim
     marks = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
     return _with_spec(claim, storageClassName=_newest_default(store, STORAGE_CLASSES, *marks))
 
 
-def check_expansion(store: Store, attempt: Attempt, claim: Object) -> None:
+def check_expansion(store: Store, attempt: Attributes, claim: Object) -> None:
     """A claim may grow only if its class allows that."""
     if attempt.old is None or _size(claim) <= _size(attempt.old):
         return
@@ -110,18 +110,18 @@ def _class_name(claim: Object) -> str:
     return name
 
 
-def default_ingress_class(store: Store, attempt: Attempt, ingress: Object) -> Object:
+def default_ingress_class(store: Store, attempt: Attributes, ingress: Object) -> Object:
     if "ingressClassName" in ingress.get("spec", {}) or "kubernetes.io/ingress.class" in annotations_of(ingress):
         return ingress
     mark = "ingressclass.kubernetes.io/is-default-class"
     return _with_spec(ingress, ingressClassName=_newest_default(store, INGRESS_CLASSES, mark))
 
 
-def protect(what: str) -> Callable[[Attempt, Object], Object]:
+def protect(what: str) -> Callable[[Attributes, Object], Object]:
     """Add the finalizer that keeps a claim or a volume while it is in use."""
     finalizer = f"kubernetes.io/{what}-protection"
 
-    def add(attempt: Attempt, obj: Object) -> Object:
+    def add(attempt: Attributes, obj: Object) -> Object:
         present = obj["metadata"].get("finalizers", [])
         return obj if finalizer in present else with_metadata(obj, finalizers=[*present, finalizer])
 

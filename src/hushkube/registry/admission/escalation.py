@@ -9,7 +9,7 @@ from hushkube.api.status import NotFound
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import Access
 from hushkube.auth.rbac import accesses_of, allows
-from hushkube.registry.call import Attempt
+from hushkube.registry.call import Attributes
 
 MAX_ACCESSES = 20_000
 """A role that spells out more single rights than this needs `escalate` or `bind`, since checking each is slow."""
@@ -17,7 +17,7 @@ MAX_ACCESSES = 20_000
 _EVERYTHING = ({"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}, {"verbs": ["*"], "nonResourceURLs": ["*"]})
 
 
-def check_role(authorizer: Authorizer, attempt: Attempt, role: Object) -> None:
+def check_role(authorizer: Authorizer, attempt: Attributes, role: Object) -> None:
     call = attempt.call
     if _only_ownership_changed(attempt.old, role) or authorizer.allows(
         call.user, Access.to("escalate", call.kind, *call.key)
@@ -28,7 +28,7 @@ def check_role(authorizer: Authorizer, attempt: Attempt, role: Object) -> None:
     _require_held(authorizer, attempt, role, _EVERYTHING if aggregated else role.get("rules") or ())
 
 
-def check_binding(authorizer: Authorizer, attempt: Attempt, binding: Object) -> None:
+def check_binding(authorizer: Authorizer, attempt: Attributes, binding: Object) -> None:
     call, reference = attempt.call, binding["roleRef"]
     kind = ROLES if reference["kind"] == ROLES.name else CLUSTER_ROLES
     may_bind = authorizer.allows(call.user, Access.to("bind", kind, call.namespace, reference["name"]))
@@ -47,7 +47,7 @@ def _only_ownership_changed(old: Object | None, new: Object) -> bool:
     return old is not None and rest(old) == rest(new)
 
 
-def _require_held(authorizer: Authorizer, attempt: Attempt, obj: Object, rules: Sequence[Object]) -> None:
+def _require_held(authorizer: Authorizer, attempt: Attributes, obj: Object, rules: Sequence[Object]) -> None:
     user = attempt.call.user
     held = authorizer.rbac.rules_of_user(user, attempt.call.namespace)
     granted = list(islice((access for rule in rules for access in accesses_of(rule)), MAX_ACCESSES + 1))

@@ -3,7 +3,7 @@
 from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, PRIORITY_CLASSES
 from hushkube.api.objects import Object, is_deleting
 from hushkube.api.status import Forbidden, NotFound
-from hushkube.registry.call import Attempt
+from hushkube.registry.call import Attributes
 from hushkube.registry.catalog import Catalog
 from hushkube.store.cache import Store
 
@@ -17,7 +17,7 @@ class Lifecycle:
     def __init__(self, store: Store, catalog: Catalog) -> None:
         self._store, self._catalog = store, catalog
 
-    def check(self, attempt: Attempt, obj: Object | None) -> None:
+    def check(self, attempt: Attributes, obj: Object | None) -> None:
         call = attempt.call
         if attempt.operation == "DELETE" and (call.kind, call.name) in _PERMANENT:
             raise attempt.forbidden(obj, f"this {call.kind.singular} may not be deleted")
@@ -35,7 +35,7 @@ class Lifecycle:
             if is_deleting(namespace):
                 raise _terminating(attempt, obj)
 
-    def hold(self, attempt: Attempt) -> None:
+    def hold(self, attempt: Attributes) -> None:
         """Make the commit depend on what `check` has just seen, since another server may be deleting it."""
         call = attempt.call
         if not self._store.is_shared or attempt.operation != "CREATE" or call.subresource:
@@ -46,7 +46,7 @@ class Lifecycle:
             attempt.conditions.append(self._store.fence(NAMESPACES, ("", call.namespace)))
 
 
-def _terminating(attempt: Attempt, obj: Object | None) -> Forbidden:
+def _terminating(attempt: Attributes, obj: Object | None) -> Forbidden:
     name = attempt.call.namespace
     error = attempt.forbidden(obj, f"unable to create new content in namespace {name} because it is being terminated")
     cause = {"reason": "NamespaceTerminating", "message": f"namespace {name} is being terminated"}

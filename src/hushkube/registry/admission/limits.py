@@ -7,7 +7,7 @@ from hushkube.api.kinds import LIMIT_RANGES
 from hushkube.api.objects import Object, annotations_of, dig, is_deleting, with_fields, with_metadata
 from hushkube.api.semantics.fit import pod_total
 from hushkube.api.values.quantity import format_quantity, parse_quantity
-from hushkube.registry.call import Attempt
+from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
 
@@ -15,12 +15,12 @@ _Amounts = dict[str, Fraction]
 _GROUPS = {"containers": "container", "initContainers": "init container"}
 
 
-def _items(store: Store, attempt: Attempt, of: str) -> list[Object]:
+def _items(store: Store, attempt: Attributes, of: str) -> list[Object]:
     ranges = store[LIMIT_RANGES].within(Scope(attempt.call.namespace))
     return [item for found in ranges for item in dig(found, "spec", "limits") or () if item["type"] == of]
 
 
-def default_resources(store: Store, attempt: Attempt, pod: Object) -> Object:
+def default_resources(store: Store, attempt: Attributes, pod: Object) -> Object:
     if not (items := _items(store, attempt, "Container")):
         return pod
     defaults = {
@@ -45,7 +45,7 @@ def default_resources(store: Store, attempt: Attempt, pod: Object) -> Object:
     return with_metadata(with_fields(pod, spec=with_fields(spec, **groups)), annotations=annotations)
 
 
-def check_pod(store: Store, attempt: Attempt, pod: Object) -> None:
+def check_pod(store: Store, attempt: Attributes, pod: Object) -> None:
     if attempt.old is not None and attempt.call.subresource != "resize":
         return
     spec, faults = pod["spec"], list[str]()
@@ -60,7 +60,7 @@ def check_pod(store: Store, attempt: Attempt, pod: Object) -> None:
     _refuse(attempt, pod, faults)
 
 
-def check_claim(store: Store, attempt: Attempt, claim: Object) -> None:
+def check_claim(store: Store, attempt: Attributes, claim: Object) -> None:
     requests = _amounts(claim["spec"], "requests")
     # The server's own controllers must be able to bind a claim that is older than the LimitRange.
     is_exempt = attempt.old is not None and (attempt.call.in_process or is_deleting(attempt.old))
@@ -93,6 +93,6 @@ def _faults(item: Object, requests: _Amounts, limits: _Amounts | None) -> Iterat
             yield f"{rule}, but provided ratio is {float(ratio):f}"
 
 
-def _refuse(attempt: Attempt, obj: Object, faults: list[str]) -> None:
+def _refuse(attempt: Attributes, obj: Object, faults: list[str]) -> None:
     if faults := list(dict.fromkeys(faults)):
         raise attempt.forbidden(obj, faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]")

@@ -7,7 +7,7 @@ from typing import Any
 from hushkube.api.kinds import NAMESPACES, Kind
 from hushkube.api.objects import Object
 from hushkube.api.values.selectors import from_label_selector
-from hushkube.registry.call import Attempt
+from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 
 
@@ -32,7 +32,7 @@ def _names(pattern: str, plural: str, subresource: str) -> bool:
     return first in ("*", plural) and second in ("*", subresource)
 
 
-def selects(store: Store, hook: Object, attempt: Attempt, obj: Object | None) -> bool:
+def selects(store: Store, hook: Object, attempt: Attributes, obj: Object | None) -> bool:
     call, subjects = attempt.call, [subject for subject in (obj, attempt.old) if subject is not None]
     if call.kind == NAMESPACES or call.namespace:
         namespace = store[NAMESPACES].get("", call.namespace) if call.namespace else subjects[0]

@@ -7,7 +7,7 @@ from hushkube.api.objects import MIRROR, Object, annotations_of, dig, labels_of,
 from hushkube.api.semantics.references import claims_of, sources_of
 from hushkube.auth.nodes import claimed_volumes
 from hushkube.auth.tokens import ISSUER
-from hushkube.registry.call import Attempt
+from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 
 _NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
@@ -23,20 +23,20 @@ _OWN_LABELS = {
 }
 
 
-def taint_until_ready(attempt: Attempt, node: Object) -> Object:
+def taint_until_ready(attempt: Attributes, node: Object) -> Object:
     taints = dig(node, "spec", "taints") or []
     if any(_NOT_READY.items() <= taint.items() for taint in taints):
         return node
     return with_fields(node, spec=with_fields(node.get("spec", {}), taints=[*taints, _NOT_READY]))
 
 
-def restrict(store: Store, attempt: Attempt, obj: Object | None) -> None:
+def restrict(store: Store, attempt: Attributes, obj: Object | None) -> None:
     if (node := attempt.call.user.node) and (faults_of := _RESTRICTIONS.get(attempt.call.kind.resource)):
         for fault in faults_of(store, node, attempt, obj or attempt.old or {}):
             raise attempt.forbidden(obj, f'node "{node}" {fault}')
 
 
-def _node_faults(store: Store, node: str, attempt: Attempt, obj: Object) -> Iterator[str]:
+def _node_faults(store: Store, node: str, attempt: Attributes, obj: Object) -> Iterator[str]:
     old = attempt.old or {"metadata": {}}
     if (name := obj["metadata"].get("name")) != node:
         yield f'is not allowed to modify node "{name}"'
@@ -55,7 +55,7 @@ def _is_reserved(label: str) -> bool:
     return domain.endswith((".kubernetes.io", ".k8s.io")) and not open_to_nodes
 
 
-def _pod_faults(store: Store, node: str, attempt: Attempt, obj: Object) -> Iterator[str]:
+def _pod_faults(store: Store, node: str, attempt: Attributes, obj: Object) -> Iterator[str]:
     creating = attempt.operation == "CREATE" and not attempt.call.subresource
     pod = obj if creating else attempt.old or store[PODS].get(*attempt.call.key)
     if pod is not None and pod["spec"].get("nodeName") != node:
@@ -79,7 +79,7 @@ def _mirror_faults(store: Store, node: str, pod: Object) -> Iterator[str]:
         yield "can only create pods whose one owner and controller is itself"
 
 
-def _token_faults(store: Store, node: str, attempt: Attempt, request: Object) -> Iterator[str]:
+def _token_faults(store: Store, node: str, attempt: Attributes, request: Object) -> Iterator[str]:
     reference = dig(request, "spec", "boundObjectRef") or {}
     pod = store[PODS].get(attempt.call.namespace, reference.get("name", "")) if reference.get("kind") == "Pod" else None
     if pod is None or pod["spec"].get("nodeName") != node or pod["metadata"]["uid"] != reference.get("uid"):
@@ -96,17 +96,17 @@ def _audiences(store: Store, pod: Object) -> Iterator[str | None]:
         yield from (token.get("audience") for token in asked)
 
 
-def _name_faults(store: Store, node: str, attempt: Attempt, obj: Object) -> Iterator[str]:
+def _name_faults(store: Store, node: str, attempt: Attributes, obj: Object) -> Iterator[str]:
     if obj["metadata"].get("name") != node:
         yield f"can only write the {attempt.call.kind.name} with its own name"
 
 
-def _device_faults(store: Store, node: str, attempt: Attempt, part: Object) -> Iterator[str]:
+def _device_faults(store: Store, node: str, attempt: Attributes, part: Object) -> Iterator[str]:
     if any(dig(version, "spec", "nodeName") != node for version in (part, attempt.old or part)):
         yield "can only write a ResourceSlice with spec.nodeName set to itself"
 
 
-def _service_faults(store: Store, node: str, attempt: Attempt, service: Object) -> Iterator[str]:
+def _service_faults(store: Store, node: str, attempt: Attributes, service: Object) -> Iterator[str]:
     """With the mode Proxy, no node's network takes over traffic to the address, whatever it is."""
     if attempt.call.subresource != "status":
         return
@@ -123,12 +123,12 @@ def _is_by_a_node(service: Object) -> bool:
     return not ingress or ingress == [{"ip": ingress[0].get("ip"), "ipMode": "Proxy"}]
 
 
-def _claim_faults(store: Store, node: str, attempt: Attempt, claim: Object) -> Iterator[str]:
+def _claim_faults(store: Store, node: str, attempt: Attributes, claim: Object) -> Iterator[str]:
     if _changes_more(attempt, claim, "capacity", "conditions", "allocatedResources", "allocatedResourceStatuses"):
         yield "can only update the size and the conditions in a claim's status"
 
 
-def _changes_more(attempt: Attempt, obj: Object, *status_fields: str) -> bool:
+def _changes_more(attempt: Attributes, obj: Object, *status_fields: str) -> bool:
     def rest(version: Object) -> Object:
         status = with_fields(version.get("status", {}), **dict.fromkeys(status_fields))
         return with_metadata(with_fields(version, status=status), managedFields=None, resourceVersion=None)
@@ -136,7 +136,7 @@ def _changes_more(attempt: Attempt, obj: Object, *status_fields: str) -> bool:
     return attempt.old is None or rest(obj) != rest(attempt.old)
 
 
-_RESTRICTIONS: dict[str, Callable[[Store, str, Attempt, Object], Iterator[str]]] = {
+_RESTRICTIONS: dict[str, Callable[[Store, str, Attributes, Object], Iterator[str]]] = {
     "nodes": _node_faults,
     "pods": _pod_faults,
     "serviceaccounts": _token_faults,

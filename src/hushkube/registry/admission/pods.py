@@ -6,7 +6,7 @@ from hushkube.api.kinds import SERVICE_ACCOUNTS
 from hushkube.api.objects import MIRROR, Object, annotations_of, controller_of, with_fields
 from hushkube.api.semantics.references import sources_of
 from hushkube.base.env import Env
-from hushkube.registry.call import Attempt
+from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 
 TOKEN_PATH, TOKEN_VOLUME = "/var/run/secrets/kubernetes.io/serviceaccount", "kube-api-access-"
@@ -25,7 +25,7 @@ _TOKEN_FILES = {
 }
 
 
-def add_service_account(store: Store, env: Env, attempt: Attempt, pod: Object) -> Object:
+def add_service_account(store: Store, env: Env, attempt: Attributes, pod: Object) -> Object:
     spec, namespace = pod["spec"], attempt.call.namespace
     if MIRROR in annotations_of(pod):
         if spec.get("serviceAccountName") or any(kind.plural == "secrets" for kind, _ in sources_of(pod)):
@@ -67,7 +67,7 @@ def _with_token(spec: Object, wanted_name: str, env: Env) -> Object:
     )
 
 
-def add_tolerations(seconds: int, attempt: Attempt, pod: Object) -> Object:
+def add_tolerations(seconds: int, attempt: Attributes, pod: Object) -> Object:
     present = pod["spec"].get("tolerations", [])
     covered = {other.get("key", "") for other in present if other.get("effect", "NoExecute") == "NoExecute"}
     added = [toleration for toleration in _tolerations(seconds) if not covered & {"", toleration["key"]}]

@@ -14,7 +14,7 @@ from hushkube.api.kinds import PODS, RESOURCE_QUOTAS, Kind
 from hushkube.api.objects import Key, Object, dig, key_of
 from hushkube.api.semantics.quota import in_scope, usage_of
 from hushkube.api.values.quantity import format_quantity, parse_quantity
-from hushkube.registry.call import Attempt
+from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 from hushkube.store.collection import Event, Scope
 from hushkube.store.log import Claim
@@ -56,13 +56,13 @@ class _Tally:
             self._stored[name] += sign * amount
 
 
-class Quotas:
+class QuotaAdmission:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._tallies: dict[Key, dict[str, _Tally]] = {}
         store[RESOURCE_QUOTAS].listen(self._forget)
 
-    def reserve(self, attempt: Attempt, obj: Object) -> None:
+    def reserve(self, attempt: Attributes, obj: Object) -> None:
         call = attempt.call
         if call.namespace not in self._store[RESOURCE_QUOTAS].objects or call.subresource == "status":
             return
@@ -74,7 +74,7 @@ class Quotas:
             if not hard.keys().isdisjoint(usage_of(kind, obj)):
                 self._reserve_in(attempt, quota, hard, self._tally(quota, kind), obj)
 
-    def _reserve_in(self, attempt: Attempt, quota: Object, hard: Object, tally: _Tally, obj: Object) -> None:
+    def _reserve_in(self, attempt: Attributes, quota: Object, hard: Object, tally: _Tally, obj: Object) -> None:
         before = tally.usage(attempt.old)
         added = {name: amount - before.get(name, 0) for name, amount in tally.usage(obj).items() if name in hard}
         added = {name: amount for name, amount in added.items() if amount > 0}
@@ -112,7 +112,7 @@ class Quotas:
 _SCOPING = ("scopes", "scopeSelector")
 
 
-def _require_resources(attempt: Attempt, quota: Object, hard: Object, pod: Object) -> None:
+def _require_resources(attempt: Attributes, quota: Object, hard: Object, pod: Object) -> None:
     """A quota on CPU or memory can only count containers that say what they use."""
     containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())]
     lacking = []

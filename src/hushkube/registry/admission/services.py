@@ -10,7 +10,7 @@ from hushkube.api.kinds import SERVICES
 from hushkube.api.objects import Key, Object, key_of, with_fields
 from hushkube.api.status import InternalError, Invalid, invalid
 from hushkube.base.env import Env
-from hushkube.registry.call import Attempt, Settings
+from hushkube.registry.call import ApiSettings, Attributes
 from hushkube.store.cache import Store
 from hushkube.store.log import Claim
 
@@ -22,7 +22,7 @@ class _Pool:
         self.stored: dict[int, Key] = {}
         self._reserved: dict[int, Key] = {}
 
-    def take(self, attempt: Attempt, wanted: int | None) -> int:
+    def take(self, attempt: Attributes, wanted: int | None) -> int:
         """Raises ValueError for a number that cannot be had."""
         number = self._any_free() if wanted is None else wanted
         if number not in self._numbers:
@@ -47,7 +47,7 @@ class _Pool:
 
 
 class ServiceAddresses:
-    def __init__(self, store: Store, settings: Settings, env: Env) -> None:
+    def __init__(self, store: Store, settings: ApiSettings, env: Env) -> None:
         network, ports = IPv4Network(settings.service_range), settings.node_ports
         addresses = range(int(network.network_address) + 1, int(network.broadcast_address))
         self._addresses = _Pool(addresses, min(256, len(addresses) // 16), "IP", str(network), env)
@@ -55,7 +55,7 @@ class ServiceAddresses:
         self._store = store
         store[SERVICES].mirror(self._follow)
 
-    def allocate(self, attempt: Attempt, service: Object) -> Object:
+    def allocate(self, attempt: Attributes, service: Object) -> Object:
         spec, old = {**service["spec"]}, (attempt.old or {}).get("spec", {})
         if spec.get("type") != "ExternalName":
             self._give_address(attempt, spec, old)
@@ -65,7 +65,7 @@ class ServiceAddresses:
             attempt.conditions.append(Claim("services", self._store.revision))
         return with_fields(service, spec=spec)
 
-    def _give_address(self, attempt: Attempt, spec: dict[str, Any], old: Object) -> None:
+    def _give_address(self, attempt: Attributes, spec: dict[str, Any], old: Object) -> None:
         address = spec.get("clusterIP") or old.get("clusterIP")
         if address is None and spec.get("clusterIPs"):
             return  # validation says that clusterIP must be given too
@@ -98,7 +98,7 @@ class ServiceAddresses:
         if spec.get("clusterIPs") in (None, old.get("clusterIPs")):
             spec["clusterIPs"] = [address]
 
-    def _give_node_ports(self, attempt: Attempt, spec: dict[str, Any], old: Object) -> None:
+    def _give_node_ports(self, attempt: Attributes, spec: dict[str, Any], old: Object) -> None:
         ports = spec.get("ports", [])
         named = {port.get("nodePort") for port in ports}
         earlier = {
@@ -151,5 +151,5 @@ def _ports_of(spec: Object) -> Iterator[int]:
     return filter(None, (spec.get("healthCheckNodePort"), *(port.get("nodePort") for port in spec.get("ports", ()))))
 
 
-def _refusal(attempt: Attempt, field: str, value: object, why: str) -> Invalid:
+def _refusal(attempt: Attributes, field: str, value: object, why: str) -> Invalid:
     return Invalid.of(SERVICES, attempt.call.name, [invalid(field, value, why)])

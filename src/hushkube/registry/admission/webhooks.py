@@ -17,11 +17,11 @@ from hushkube.api.patches import json_patch
 from hushkube.api.status import ApiError, InternalError
 from hushkube.base.env import Env
 from hushkube.registry.admission.matching import covers, meets_conditions, selects
-from hushkube.registry.call import Attempt, Call
+from hushkube.registry.call import Attributes, Call
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.metadata import accept
 from hushkube.registry.versions import Versions
-from hushkube.registry.webhook_client import CalloutError, Callouts
+from hushkube.registry.webhook_client import WebhookClient, WebhookError
 from hushkube.store.cache import Store
 
 _CONFIGURATIONS = (MUTATING_WEBHOOK_CONFIGURATIONS, VALIDATING_WEBHOOK_CONFIGURATIONS)
@@ -36,7 +36,7 @@ class _Match(NamedTuple):
 
 
 class Webhooks:
-    def __init__(self, store: Store, catalog: Catalog, versions: Versions, callouts: Callouts, env: Env) -> None:
+    def __init__(self, store: Store, catalog: Catalog, versions: Versions, callouts: WebhookClient, env: Env) -> None:
         self._store, self._catalog, self._versions, self._callouts, self._env = store, catalog, versions, callouts, env
         self._configured = [store[kind].objects for kind in _CONFIGURATIONS]
         self._matches: dict[tuple[Kind[Any], str], list[list[_Match]]] = {}
@@ -47,7 +47,9 @@ class Webhooks:
     def may_apply(self, call: Call) -> bool:
         return any(self._configured) and not call.reviewed and any(self._candidates(call))
 
-    async def mutate(self, attempt: Attempt, obj: Object | None, built_in: Callable[[Object], Object]) -> Object | None:
+    async def mutate(
+        self, attempt: Attributes, obj: Object | None, built_in: Callable[[Object], Object]
+    ) -> Object | None:
         """After any change the built-in steps run again, and so do the hooks that ask to and have not seen it."""
         given, again = obj, list[tuple[_Match, Object | None]]()
         for match in self._candidates(attempt.call)[0]:
@@ -61,7 +63,7 @@ class Webhooks:
                     obj, _ = await self._mutate_with(match, attempt, obj)
         return obj
 
-    async def validate(self, attempt: Attempt, obj: Object | None) -> None:
+    async def validate(self, attempt: Attributes, obj: Object | None) -> None:
         asked = (self._ask(match, attempt, obj) for match in self._candidates(attempt.call)[1])
         for outcome in await asyncio.gather(*asked, return_exceptions=True):
             if isinstance(outcome, BaseException):
@@ -86,7 +88,7 @@ class Webhooks:
                     found.append(_Match(hook, kind))
         return found
 
-    async def _mutate_with(self, match: _Match, attempt: Attempt, obj: Object | None) -> tuple[Object | None, bool]:
+    async def _mutate_with(self, match: _Match, attempt: Attributes, obj: Object | None) -> tuple[Object | None, bool]:
         if (answered := await self._ask(match, attempt, obj)) is None:
             return obj, False
         shown, response = answered
@@ -104,7 +106,7 @@ class Webhooks:
                 f'Internal error occurred: webhook "{match.hook["name"]}" gave a bad patch: {error}'
             ) from None
 
-    async def _patched(self, match: _Match, attempt: Attempt, shown: Object, operations: object) -> Object:
+    async def _patched(self, match: _Match, attempt: Attributes, shown: Object, operations: object) -> Object:
         patched = json_patch(shown, operations)
         call = replace(attempt.call, name="") if attempt.operation == "CREATE" else attempt.call  # it may rename those
         if shown["kind"] != call.kind.name:
@@ -112,7 +114,7 @@ class Webhooks:
         conformed = self._catalog.rules(match.kind).conform(patched, shown)
         return (await self._versions.convert([accept(call, conformed._replace(unknown=()))], match.kind, call.kind))[0]
 
-    async def _ask(self, match: _Match, attempt: Attempt, obj: Object | None) -> tuple[Object | None, Object] | None:
+    async def _ask(self, match: _Match, attempt: Attributes, obj: Object | None) -> tuple[Object | None, Object] | None:
         """The object as the hook saw it, and its consent. None if it was not asked, or failed and may be ignored."""
         hook, call = match.hook, attempt.call
         if not covers(hook, match.kind, call.subresource, attempt.operation) or not selects(
@@ -126,7 +128,7 @@ class Webhooks:
             if not meets_conditions(hook, request):
                 return None
             response = await self._callouts.review(hook["clientConfig"], review, hook.get("timeoutSeconds", 10))
-        except (CalloutError, ValueError) as error:
+        except (WebhookError, ValueError) as error:
             if hook.get("failurePolicy") == "Ignore":
                 log.info("ignoring the failure of webhook %s: %s", hook["name"], error)
                 return None
@@ -140,7 +142,7 @@ class Webhooks:
             raise _denial(hook["name"], response.get("status"))
         return request["object"], response
 
-    async def _request(self, kind: Kind[Any], attempt: Attempt, obj: Object | None) -> Object:
+    async def _request(self, kind: Kind[Any], attempt: Attributes, obj: Object | None) -> Object:
         call = attempt.call
 
         async def shown(subject: Object | None) -> Object | None:

@@ -21,7 +21,7 @@ _V3 = "/openapi/v3"
 _EMPTY_V2_PROTOBUF = b"\n\x032.0"  # field 1, `swagger`: kubectl needs a document, and finds all that it uses in v3
 
 
-class Descriptions:
+class DiscoveryCache:
     """Valid for one edition of the catalog."""
 
     def __init__(self, catalog: Catalog, address: str) -> None:

@@ -8,14 +8,14 @@ from aiohttp import web
 
 from hushkube.api.status import Forbidden, MethodNotAllowed
 from hushkube.auth.identity import MASTERS, User
-from hushkube.server.flowcontrol import LONG_LISTS, Fairness
+from hushkube.server.flowcontrol import LONG_LISTS, FlowControl
 from hushkube.server.http.responses import batched, headers_of
 from hushkube.store.backup import lines_of
 from hushkube.store.cache import Store
 
 
 async def answer(
-    request: web.BaseRequest, user: User, store: Store, keys: Mapping[str, bytes], fairness: Fairness
+    request: web.BaseRequest, user: User, store: Store, keys: Mapping[str, bytes], fairness: FlowControl
 ) -> web.StreamResponse:
     if MASTERS not in user.groups:
         raise Forbidden(f"forbidden: a backup holds the cluster's keys, so only {MASTERS} may take one", {})

@@ -13,20 +13,20 @@ from hushkube.api.status import MethodNotAllowed
 from hushkube.api.wellknown import OVERVIEW_PATH, REQUESTS_PATH
 from hushkube.auth.tokens import ALGORITHM, ISSUER
 from hushkube.registry.registry import Registry
-from hushkube.server.discovery.cache import Descriptions
+from hushkube.server.discovery.cache import DiscoveryCache
 from hushkube.server.http.responses import respond, respond_text
 from hushkube.server.insight.overview import Overview
-from hushkube.server.insight.request_counts import Ledger
+from hushkube.server.insight.request_counts import RequestCounts
 
 HEALTH = ("/healthz", "/livez", "/readyz")
 _HEALTH_CHECKS = {page + check for page in HEALTH for check in ("", "/ping", "/log", "/etcd")}
 _KEYS = "/openid/v1/jwks"
 
 
-class Pages:
-    def __init__(self, registry: Registry, ledger: Ledger, overview: Overview) -> None:
+class NonResourceHandlers:
+    def __init__(self, registry: Registry, ledger: RequestCounts, overview: Overview) -> None:
         self._registry = registry
-        self._descriptions: Descriptions | None = None
+        self._descriptions: DiscoveryCache | None = None
         self._pages: dict[str, Callable[[web.BaseRequest], web.Response]] = {
             "": self._index,
             "/version": _version,
@@ -52,10 +52,10 @@ class Pages:
             raise MethodNotAllowed("the server does not allow this method on the requested resource", {})
         return response
 
-    def _described(self) -> Descriptions:
+    def _described(self) -> DiscoveryCache:
         catalog, (host, port) = self._registry.catalog, self._registry.settings.address
         if self._descriptions is None or self._descriptions.edition != catalog.edition:
-            self._descriptions = Descriptions(catalog, f"{host}:{port}")
+            self._descriptions = DiscoveryCache(catalog, f"{host}:{port}")
         return self._descriptions
 
     def _index(self, request: web.BaseRequest) -> web.Response:

@@ -16,7 +16,7 @@ from hushkube.api.values.selectors import parse_fields, parse_labels
 from hushkube.registry.reads import Page
 from hushkube.registry.selection import Selection
 from hushkube.server.flowcontrol import LONG_LISTS
-from hushkube.server.handlers.request import Exchange
+from hushkube.server.handlers.request import ResourceRequest
 from hushkube.server.http.negotiation import TABLE
 from hushkube.server.http.query import refuse_options
 from hushkube.server.http.responses import SHORT_LIST_ITEMS, ListAnswer, respond_list
@@ -27,21 +27,21 @@ MAX_TERMS = 256
 """Each is tried on each object, with no pause."""
 
 
-async def get(exchange: Exchange) -> web.StreamResponse:
+async def get(exchange: ResourceRequest) -> web.StreamResponse:
     call = exchange.call
     return exchange.reply(await exchange.registry.reads.get(call.kind, *call.key, exchange.query.revision()))
 
 
-async def get_scale(exchange: Exchange) -> web.StreamResponse:
+async def get_scale(exchange: ResourceRequest) -> web.StreamResponse:
     return exchange.reply(await exchange.registry.scaling.get(exchange.call))
 
 
-async def list_objects(exchange: Exchange) -> web.StreamResponse:
+async def list_objects(exchange: ResourceRequest) -> web.StreamResponse:
     async with listed(exchange) as page:
         return await reply_page(exchange, page)
 
 
-def selection_of(exchange: Exchange) -> Selection:
+def selection_of(exchange: ResourceRequest) -> Selection:
     call, query = exchange.call, exchange.query
     fields = ",".join(filter(None, (query.text("fieldSelector"), call.name and f"metadata.name={call.name}")))
     labels = query.text("labelSelector")
@@ -51,7 +51,7 @@ def selection_of(exchange: Exchange) -> Selection:
     return exchange.registry.select(call.kind, call.namespace, labels, fields)
 
 
-def is_long(exchange: Exchange, selection: Selection) -> bool:
+def is_long(exchange: ResourceRequest, selection: Selection) -> bool:
     scope, objects = selection.scope, exchange.registry.store[exchange.call.kind].objects
     if scope.name or scope.node:
         return False
@@ -60,7 +60,7 @@ def is_long(exchange: Exchange, selection: Selection) -> bool:
 
 
 @asynccontextmanager
-async def listed(exchange: Exchange) -> AsyncIterator[Page]:
+async def listed(exchange: ResourceRequest) -> AsyncIterator[Page]:
     """The page asked for. A long list counts against its user until the block ends."""
     selection = selection_of(exchange)
     if not is_long(exchange, selection):
@@ -71,7 +71,7 @@ async def listed(exchange: Exchange) -> AsyncIterator[Page]:
         yield await _read_page(exchange, selection)
 
 
-async def _read_page(exchange: Exchange, selection: Selection) -> Page:
+async def _read_page(exchange: ResourceRequest, selection: Selection) -> Page:
     query = exchange.query
     match, token, revision = query.text("resourceVersionMatch"), query.text("continue"), query.revision()
     field = "resourceVersionMatch"
@@ -98,7 +98,7 @@ async def _read_page(exchange: Exchange, selection: Selection) -> Page:
     )
 
 
-async def reply_page(exchange: Exchange, page: Page) -> web.StreamResponse:
+async def reply_page(exchange: ResourceRequest, page: Page) -> web.StreamResponse:
     form, registry, kind = exchange.form(), exchange.registry, exchange.call.kind
     rules, now = registry.catalog.rules(kind), registry.env.clock.now()
     bare = not form.shape and registry.catalog.definition(kind) is None

@@ -13,12 +13,12 @@ from hushkube.api.objects import Object
 from hushkube.base.memo import memos
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
-from hushkube.server.flowcontrol import Fairness
+from hushkube.server.flowcontrol import FlowControl
 from hushkube.server.http.bodies import LARGE_BODY_BYTES, read_body
-from hushkube.server.http.list_cache import Pieces
+from hushkube.server.http.list_cache import ListCache
 from hushkube.server.http.negotiation import Form, negotiate
 from hushkube.server.http.query import Query
-from hushkube.server.http.request_info import Target
+from hushkube.server.http.request_info import RequestInfo
 from hushkube.server.http.responses import respond
 from hushkube.server.link.hub import Hub
 
@@ -26,15 +26,15 @@ _WITHOUT_ROWS = ("binding", "eviction", "token")
 
 
 @dataclass(slots=True)
-class Exchange:
+class ResourceRequest:
     request: web.BaseRequest
     query: Query
-    target: Target
+    target: RequestInfo
     call: Call
     registry: Registry
     hub: Hub
-    pieces: Pieces
-    fairness: Fairness
+    pieces: ListCache
+    fairness: FlowControl
     open_watches: set[Callable[[], None]]
     """For each watch of the server, the function that drops it."""
 

@@ -15,7 +15,7 @@ from hushkube.base.tasks import race
 from hushkube.registry.watch import Seen, Watch
 from hushkube.server.flowcontrol import LONG_WATCHES
 from hushkube.server.handlers.read import is_long, selection_of
-from hushkube.server.handlers.request import Exchange
+from hushkube.server.handlers.request import ResourceRequest
 from hushkube.server.http.bodies import JSON
 from hushkube.server.http.negotiation import TABLE
 from hushkube.server.http.query import Query, refuse_options
@@ -27,7 +27,7 @@ BOOKMARK_SECONDS = 60
 _Send = Callable[[Sequence[bytes]], Awaitable[None]]
 
 
-async def watch(exchange: Exchange) -> web.StreamResponse:
+async def watch(exchange: ResourceRequest) -> web.StreamResponse:
     watcher = _Watcher(exchange)
     with watcher.long_start or nullcontext():
         if exchange.request.headers.get("Upgrade", "").lower() == "websocket":
@@ -35,7 +35,7 @@ async def watch(exchange: Exchange) -> web.StreamResponse:
         return await _over_http(exchange, watcher)
 
 
-async def _over_http(exchange: Exchange, watcher: _Watcher) -> web.StreamResponse:
+async def _over_http(exchange: ResourceRequest, watcher: _Watcher) -> web.StreamResponse:
     request = exchange.request
     response = web.StreamResponse(headers=headers_of(JSON, exchange.call.warnings or ()))
     await response.prepare(request)
@@ -83,7 +83,7 @@ def _check_options(query: Query) -> None:
 
 
 class _Watcher:
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: ResourceRequest) -> None:
         query, self._registry, self._kind = exchange.query, exchange.registry, exchange.call.kind
         _check_options(query)
         self._form, self._selection = exchange.form(), selection_of(exchange)

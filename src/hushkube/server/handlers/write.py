@@ -13,7 +13,7 @@ from hushkube.api.strategy import PatchType
 from hushkube.registry.call import Strictness
 from hushkube.registry.traits import traits_of
 from hushkube.server.handlers.read import listed, reply_page
-from hushkube.server.handlers.request import Exchange
+from hushkube.server.handlers.request import ResourceRequest
 from hushkube.server.http.bodies import decode_object, decode_patch, duplicate_fields, media_type, patch_type
 from hushkube.server.http.query import refuse_options
 
@@ -21,12 +21,12 @@ MAX_MANAGER_LENGTH = 128
 _STRICTNESS = get_args(Strictness)
 
 
-async def create(exchange: Exchange) -> web.StreamResponse:
+async def create(exchange: ResourceRequest) -> web.StreamResponse:
     _read_options(exchange, "CreateOptions")
     return exchange.reply(await exchange.registry.post(exchange.call, await _object(exchange)), 201)
 
 
-async def update(exchange: Exchange) -> web.StreamResponse:
+async def update(exchange: ResourceRequest) -> web.StreamResponse:
     _read_options(exchange, "UpdateOptions")
     call, body = exchange.call, await _object(exchange)
     if call.subresource == "scale":
@@ -35,7 +35,7 @@ async def update(exchange: Exchange) -> web.StreamResponse:
     return exchange.reply(obj, 201 if created else 200)
 
 
-async def patch(exchange: Exchange) -> web.StreamResponse:
+async def patch(exchange: ResourceRequest) -> web.StreamResponse:
     call, query, registry = exchange.call, exchange.query, exchange.registry
     how = patch_type(media_type(exchange.request))
     applying = how == PatchType.APPLY
@@ -60,7 +60,7 @@ async def patch(exchange: Exchange) -> web.StreamResponse:
     return exchange.reply(obj, 201 if created else 200)
 
 
-async def delete(exchange: Exchange) -> web.StreamResponse:
+async def delete(exchange: ResourceRequest) -> web.StreamResponse:
     call, options = exchange.call, await _delete_options(exchange)
     obj, gone = await exchange.registry.deletion.delete(call, options)
     if not gone or traits_of(call.kind).shown_when_deleted:
@@ -71,14 +71,14 @@ async def delete(exchange: Exchange) -> web.StreamResponse:
     )
 
 
-async def delete_collection(exchange: Exchange) -> web.StreamResponse:
+async def delete_collection(exchange: ResourceRequest) -> web.StreamResponse:
     options = await _delete_options(exchange)
     async with listed(exchange) as page:
         await exchange.registry.deletion.delete_each(exchange.call, page.items, options)
         return await reply_page(exchange, page)
 
 
-async def _object(exchange: Exchange) -> object:
+async def _object(exchange: ResourceRequest) -> object:
     data = await exchange.body()
     body = decode_object(data, media_type(exchange.request))
     call = exchange.call
@@ -91,7 +91,7 @@ async def _object(exchange: Exchange) -> object:
     return body
 
 
-def _read_options(exchange: Exchange, name: str) -> None:
+def _read_options(exchange: ResourceRequest, name: str) -> None:
     call, query = exchange.call, exchange.query
     exchange.form()  # an answer that cannot be given is refused before the write, not after it
     manager, strictness = query.text("fieldManager"), query.text("fieldValidation") or "Warn"
@@ -113,7 +113,7 @@ def _is_dry_run(name: str, values: list[str]) -> bool:
     return bool(values)
 
 
-async def _delete_options(exchange: Exchange) -> Object:
+async def _delete_options(exchange: ResourceRequest) -> Object:
     query, data = exchange.query, await exchange.body()
     exchange.form()
     given: Any = {

@@ -15,7 +15,7 @@ from aiohttp import web
 from hushkube.api.codecs.json import MAX_VALUES, decode_json, decode_yaml
 from hushkube.api.status import BadRequest, Timeout, TooLarge, UnsupportedMediaType
 from hushkube.api.strategy import PatchType
-from hushkube.server.http.connection import Connection
+from hushkube.server.http.connection import HttpConnection
 
 LARGE_BODY_BYTES = 128 << 10
 MAX_BODY_BYTES, BODY_SECONDS = 3 << 20, 60.0
@@ -44,7 +44,7 @@ def _check_size(request: web.BaseRequest, checked: int, size: int) -> int:
     if size > MAX_BODY_BYTES:
         raise TooLarge(f"Request entity too large: limit is {MAX_BODY_BYTES}")
     if checked <= LARGE_BODY_BYTES < size:
-        cast(Connection, request.protocol).on_large_body()
+        cast(HttpConnection, request.protocol).on_large_body()
     return size
 
 

@@ -26,19 +26,19 @@ class Strangers:
     """The connections on which no known user has spoken yet. Past the bound, the oldest makes room."""
 
     def __init__(self) -> None:
-        self._sockets: dict[Connection, socket.socket] = {}
+        self._sockets: dict[HttpConnection, socket.socket] = {}
 
-    def add(self, connection: Connection, accepted: socket.socket) -> None:
+    def add(self, connection: HttpConnection, accepted: socket.socket) -> None:
         self._sockets[connection] = accepted
         if len(self._sockets) > MAX_STRANGERS:
             with suppress(OSError):  # whatever reads it finds it ended, even in the middle of a handshake
                 self._sockets.pop(next(iter(self._sockets))).shutdown(socket.SHUT_RDWR)
 
-    def discard(self, connection: Connection) -> None:
+    def discard(self, connection: HttpConnection) -> None:
         self._sockets.pop(connection, None)
 
 
-class Connection(web.RequestHandler):
+class HttpConnection(web.RequestHandler):
     __slots__ = ("_stall", "_strangers", "may_stall", "on_large_body")
 
     def __init__(self, server: web.Server, strangers: Strangers) -> None:

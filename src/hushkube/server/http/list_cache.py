@@ -12,7 +12,7 @@ MAX_BYTES = 32 << 20
 KEPT_SECONDS = 20
 
 
-class Pieces:
+class ListCache:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         # An entry holds its objects, so their ids cannot be reused while it lives.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, NotAcceptable
-from hushkube.api.strategy import Rules
+from hushkube.api.strategy import Strategy
 from hushkube.server.http.bodies import JSON, YAML
 
 TABLE, METADATA, METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
@@ -21,13 +21,13 @@ class Form(NamedTuple):
     include: str = "Metadata"
     """What each row of a Table has of its object."""
 
-    def one(self, obj: Object, rules: Rules, now: float) -> Object:
+    def one(self, obj: Object, rules: Strategy, now: float) -> Object:
         if self.shape == TABLE:
             head = self.head(rules, {"resourceVersion": obj["metadata"].get("resourceVersion", "")})
             return {**head, "rows": self.items([obj], rules, now)}
         return self._metadata(obj) if self.shape else obj
 
-    def head(self, rules: Rules, metadata: Object) -> Object:
+    def head(self, rules: Strategy, metadata: Object) -> Object:
         """A list without its items."""
         if not self.shape:
             return {"kind": rules.kind.list_name, "apiVersion": rules.kind.api_version, "metadata": metadata}
@@ -38,12 +38,12 @@ class Form(NamedTuple):
         }
         return {**head, "columnDefinitions": rules.columns()} if self.shape == TABLE else head
 
-    def items(self, objects: Sequence[Object], rules: Rules, now: float) -> Sequence[Object]:
+    def items(self, objects: Sequence[Object], rules: Strategy, now: float) -> Sequence[Object]:
         if self.shape == TABLE:
             return [self._row(obj, rules, now) for obj in objects]
         return [*map(self._metadata, objects)] if self.shape else objects
 
-    def _row(self, obj: Object, rules: Rules, now: float) -> Object:
+    def _row(self, obj: Object, rules: Strategy, now: float) -> Object:
         row, conditions = {"cells": rules.cells(obj, now), "object": self._included(obj)}, rules.row_conditions(obj)
         return {**row, "conditions": conditions} if conditions else row
 

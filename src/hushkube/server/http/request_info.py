@@ -15,7 +15,7 @@ _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH
 _OF_NAMESPACE_ITSELF = ("status", "finalize")
 
 
-class Target(NamedTuple):
+class RequestInfo(NamedTuple):
     verb: str
     group: str
     version: str
@@ -47,7 +47,7 @@ class Target(NamedTuple):
         )
 
 
-def parse_target(method: str, raw_path: str, query: Query) -> Target | None:
+def parse_target(method: str, raw_path: str, query: Query) -> RequestInfo | None:
     """None for a URL that names no resource, such as discovery or health."""
     match raw_path.split("/"):
         case ["", "api", version, *parts]:
@@ -68,4 +68,4 @@ def parse_target(method: str, raw_path: str, query: Query) -> Target | None:
         verb = "watch" if query.flag("watch") else "list"
     elif not name and verb == "delete":
         verb = "deletecollection"
-    return Target(verb, group, version, plural, namespace, name, subresource, "/".join(parts[3:]))
+    return RequestInfo(verb, group, version, plural, namespace, name, subresource, "/".join(parts[3:]))

@@ -9,7 +9,7 @@ from itertools import islice
 from hushkube.api.kinds import EVENTS, NODES, PODS
 from hushkube.api.objects import Object, find_condition, is_deleting
 from hushkube.registry.registry import Registry
-from hushkube.server.insight.request_counts import Ledger
+from hushkube.server.insight.request_counts import RequestCounts
 from hushkube.store.collection import Collection, Event
 
 TIMED_STARTS, EVENTS_SHOWN, CLIENTS_SHOWN = 1000, 30, 100
@@ -38,7 +38,7 @@ def _count(collection: Collection, state_of: Callable[[Object], str]) -> Counter
 
 
 class Overview:
-    def __init__(self, registry: Registry, ledger: Ledger) -> None:
+    def __init__(self, registry: Registry, ledger: RequestCounts) -> None:
         self._registry, self._ledger, self._clock = registry, ledger, registry.env.clock
         self._counts: tuple[Counter[str], Counter[str]] | None = None  # kept from the first time that anyone looks
         self._pending_since: dict[str, float] = {}

@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from hushkube.api.wellknown import OWN_CLIENT
 from hushkube.server.http.query import Query
-from hushkube.server.http.request_info import Target
+from hushkube.server.http.request_info import RequestInfo
 
 MAX_TALLIES, MAX_WORD = 2000, 64
 """Past so many combinations, further ones are counted together as `other`."""
 
 
-class Tally(Struct, rename="camel"):
+class RequestTally(Struct, rename="camel"):
     client: str
     verb: str
     resource: str
@@ -29,11 +29,11 @@ def client_of(request: web.BaseRequest) -> str:
     return name if name and name.isprintable() else "unknown"
 
 
-class Ledger:
+class RequestCounts:
     def __init__(self) -> None:
-        self._tallies: dict[tuple[str, str, str], Tally] = {}
+        self._tallies: dict[tuple[str, str, str], RequestTally] = {}
 
-    def count(self, request: web.BaseRequest, target: Target, query: Query) -> Tally | None:
+    def count(self, request: web.BaseRequest, target: RequestInfo, query: Query) -> RequestTally | None:
         """Count a request as it arrives, and return where to note its outcome."""
         if (client := client_of(request)) == OWN_CLIENT:
             return None
@@ -41,11 +41,11 @@ class Ledger:
         key = client, target.verb[:MAX_WORD], resource[:MAX_WORD]
         if key not in self._tallies and len(self._tallies) >= MAX_TALLIES:
             key = "other", "other", "other"
-        tally = self._tallies.get(key) or self._tallies.setdefault(key, Tally(*key))
+        tally = self._tallies.get(key) or self._tallies.setdefault(key, RequestTally(*key))
         tally.total += 1
         if target.verb == "list" and not any(map(query.text, ("labelSelector", "fieldSelector", "continue"))):
             tally.full_lists += 1
         return tally
 
-    def tallies(self) -> list[Tally]:
+    def tallies(self) -> list[RequestTally]:
         return sorted(self._tallies.values(), key=lambda tally: -tally.total)

@@ -19,9 +19,9 @@ from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
 from hushkube.server.link.liveness import Liveness, Timing
 from hushkube.server.link.reports import Reports
-from hushkube.server.link.session import Session, taken
-from hushkube.server.peers.members import Roll
-from hushkube.server.peers.relay import Relay
+from hushkube.server.link.session import LinkSession, taken
+from hushkube.server.peers.members import Members
+from hushkube.server.peers.relay import PeerRelay
 
 STREAM_DIAL_SECONDS = 15
 
@@ -33,14 +33,16 @@ class _Invitation(NamedTuple):
 
 
 class Hub:
-    def __init__(self, registry: Registry, roll: Roll, relay: Relay, timing: Timing, *, renew_leases: bool) -> None:
+    def __init__(
+        self, registry: Registry, roll: Members, relay: PeerRelay, timing: Timing, *, renew_leases: bool
+    ) -> None:
         self.registry, self.timing, self.renew_leases, self._relay = registry, timing, renew_leases, relay
         self.reports = Reports(registry)
         self._is_running = self._is_vouching = True
-        self.cut_off: dict[str, tuple[Session, m.Attach]] = {}
+        self.cut_off: dict[str, tuple[LinkSession, m.Attach]] = {}
         """The nodes that a test has cut off, each with the attach that will bring it back."""
-        self._sessions: set[Session] = set()
-        self._holders: dict[str, Session] = {}
+        self._sessions: set[LinkSession] = set()
+        self._holders: dict[str, LinkSession] = {}
         self._claimed = asyncio.Event()  # set and cleared at once, whenever a node gets a holder
         self._invitations: dict[str, _Invitation] = {}
         self.liveness = Liveness(registry, roll, timing, self._let_go)
@@ -76,7 +78,7 @@ class Hub:
             session.close()
 
     async def serve(self, connection: ServerEnd, user: User) -> None:
-        session = Session(self, connection, user)
+        session = LinkSession(self, connection, user)
         if not self.is_open:  # since the handshake began
             session.close()
         self._sessions.add(session)
@@ -85,7 +87,7 @@ class Hub:
         finally:
             self._sessions.remove(session)
 
-    async def admit(self, session: Session, attach: m.Attach) -> int | None:
+    async def admit(self, session: LinkSession, attach: m.Attach) -> int | None:
         """Check an attach, register its Node if need be, and return its epoch. None while the node is cut off."""
         registry, node, user = self.registry, attach.node, session.user
         if not node:
@@ -124,7 +126,7 @@ class Hub:
         session, attach = self.cut_off.pop(node)
         session.take(attach)
 
-    def claim(self, node: str, session: Session) -> None:
+    def claim(self, node: str, session: LinkSession) -> None:
         self._let_go(node)
         self._holders[node] = session
 
@@ -135,7 +137,7 @@ class Hub:
         self._claimed.set()
         self._claimed.clear()
 
-    def release(self, node: str, session: Session, epoch: int, heard: float) -> None:
+    def release(self, node: str, session: LinkSession, epoch: int, heard: float) -> None:
         if self._holders.get(node) is session:
             del self._holders[node]
         self.liveness.leave(node, epoch, heard)

@@ -20,7 +20,7 @@ from hushkube.link import lease
 from hushkube.link.lease import LinkState, link_state
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
-from hushkube.server.peers.members import SERVER_USER, Roll, Server
+from hushkube.server.peers.members import SERVER_USER, Member, Members
 from hushkube.store.collection import Event, Scope
 
 MOVING_BEATS = 2
@@ -69,7 +69,7 @@ class _Hold(NamedTuple):
 
 
 class Liveness:
-    def __init__(self, registry: Registry, roll: Roll, timing: Timing, on_move: Callable[[str], None]) -> None:
+    def __init__(self, registry: Registry, roll: Members, timing: Timing, on_move: Callable[[str], None]) -> None:
         """`on_move` hears of each node that was this server's concern and has become another's."""
         self._registry, self._roll, self.timing, self._on_move = registry, roll, timing, on_move
         self._clock = clock = registry.env.clock.real
@@ -144,7 +144,7 @@ class Liveness:
         # What is read just after a stall may have been sent long before it ended.
         self._hold = self._new_hold(self._clock.monotonic() + self.timing.beat)
 
-    def holder_elsewhere(self, node: str) -> Server | None:
+    def holder_elsewhere(self, node: str) -> Member | None:
         """The other server that has the node's link, if one does."""
         found = self._registry.store[LEASES].get(lease.NAMESPACE, node)
         return self._roll.peer(_server_of(found)) if found and link_state(found) == LinkState.ATTACHED else None

@@ -27,7 +27,7 @@ ATTACH_BATCH = 64
 BEAT_SLOTS = 16
 
 
-class Session:
+class LinkSession:
     def __init__(self, hub: Hub, connection: ServerEnd, user: User) -> None:
         self.user, self.outbox = user, Outbox()
         self._hub, self._connection, self._clock = hub, connection, hub.registry.env.clock.real

@@ -17,7 +17,7 @@ from hushkube.api.objects import Object, dig, micro_timestamp, revision_of, with
 from hushkube.api.status import ApiError
 from hushkube.base.tasks import race
 from hushkube.registry.registry import Registry
-from hushkube.server.peers.members import NAMESPACE, Roll, lease_call
+from hushkube.server.peers.members import NAMESPACE, Members, lease_call
 from hushkube.store.collection import Scope
 from hushkube.store.log import Fence
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Election:
-    def __init__(self, registry: Registry, roll: Roll) -> None:
+    def __init__(self, registry: Registry, roll: Members) -> None:
         self._registry, self._store, self._roll = registry, registry.store, roll
         self._stirred = asyncio.Event()
         self._term: Fence | None = None

@@ -9,16 +9,16 @@ from hushkube.client.protocol import Client
 from hushkube.client.workqueue import WorkQueue
 from hushkube.registry.api_endpoints import NAME, NAMESPACE, is_published, publish_servers
 from hushkube.registry.registry import Registry
-from hushkube.server.peers.members import Roll
+from hushkube.server.peers.members import Members
 from hushkube.store.collection import Event, Scope
 
 
-async def publish_roll(registry: Registry, client: Client, roll: Roll) -> None:
+async def publish_roll(registry: Registry, client: Client, roll: Members) -> None:
     servers = roll.live.values() or [roll.own]
     await publish_servers(registry.store, client, [(server.host, server.port) for server in servers])
 
 
-async def keep_published(registry: Registry, client: Client, roll: Roll) -> None:
+async def keep_published(registry: Registry, client: Client, roll: Members) -> None:
     store, queue = registry.store, WorkQueue[str]("server-endpoints", registry.env)
 
     def on_slice(event: Event) -> None:

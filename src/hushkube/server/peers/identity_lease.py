@@ -17,7 +17,7 @@ from hushkube.api.status import ApiError, NotFound, Unavailable
 from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
 from hushkube.registry.registry import Registry
-from hushkube.server.peers.members import HOST, LABEL, NAMESPACE, PORT, Roll, lease_call, server_of
+from hushkube.server.peers.members import HOST, LABEL, NAMESPACE, PORT, Members, lease_call, server_of
 
 RENEW_SECONDS = 1.5
 MISSED = 3
@@ -28,8 +28,8 @@ FAREWELL_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
-class Pulse:
-    def __init__(self, registry: Registry, roll: Roll, vouch: Callable[[bool], object]) -> None:
+class IdentityLease:
+    def __init__(self, registry: Registry, roll: Members, vouch: Callable[[bool], object]) -> None:
         """`vouch` hears False when others may take this server for gone, and True when it is back from any trouble."""
         self._registry, self._roll, self._vouch = registry, roll, vouch
         self._clock, self._leases = registry.env.clock.real, registry.store[LEASES]

@@ -17,7 +17,7 @@ LABEL, HOST, PORT = "hushkube.io/server", "hushkube.io/host", "hushkube.io/port"
 SERVER_USER = User("system:apiserver", (MASTERS, AUTHENTICATED))
 
 
-class Server(NamedTuple):
+class Member(NamedTuple):
     name: str
     """Also that of its Lease. It stays the same across restarts."""
     holder: str
@@ -26,12 +26,12 @@ class Server(NamedTuple):
     port: int
 
 
-def server_of(lease: Object) -> Server | None:
+def server_of(lease: Object) -> Member | None:
     marks = annotations_of(lease)
     host, port = marks.get(HOST), marks.get(PORT, "")
     if LABEL not in labels_of(lease) or not host or not port.isdecimal() or len(port) > 5:
         return None
-    return Server(lease["metadata"]["name"], dig(lease, "spec", "holderIdentity") or "", host, int(port))
+    return Member(lease["metadata"]["name"], dig(lease, "spec", "holderIdentity") or "", host, int(port))
 
 
 def lease_call(name: str) -> Call:
@@ -39,19 +39,19 @@ def lease_call(name: str) -> Call:
     return Call(SERVER_USER, LEASES, NAMESPACE, name, manager="kube-apiserver", reviewed=True)
 
 
-class Roll:
+class Members:
     """Stays empty if the store is not shared."""
 
-    def __init__(self, store: Store, own: Server) -> None:
+    def __init__(self, store: Store, own: Member) -> None:
         self.own = own
-        self.live: dict[str, Server] = {}
+        self.live: dict[str, Member] = {}
         self._listeners: dict[Callable[[], object], None] = {}
         if store.is_shared:
             for lease in store[LEASES].within(Scope(NAMESPACE)):
                 self._follow(None, lease)
             store[LEASES].listen(lambda event: self._follow(event.old, event.new), Scope(NAMESPACE))
 
-    def peer(self, name: str) -> Server | None:
+    def peer(self, name: str) -> Member | None:
         """The live server of this name, unless it is this one."""
         return None if name == self.own.name else self.live.get(name)
 

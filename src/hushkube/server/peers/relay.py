@@ -18,19 +18,19 @@ from hushkube.client.credentials import Credentials, server_url
 from hushkube.link import messages as m
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.sockets import StreamSocket
-from hushkube.server.peers.members import Server
+from hushkube.server.peers.members import Member
 
 RELAY_PATH = f"{m.ROOT}/relay"
 SERVER_NAME = "kubernetes.default.svc"
 """Every server's certificate has this name, whatever its address."""
 
 
-class Relay:
+class PeerRelay:
     def __init__(self, root_ca: str, admin_token: str, env: Env) -> None:
         self._credentials, self._env = Credentials("", root_ca, admin_token, server_name=SERVER_NAME), env
 
     @asynccontextmanager
-    async def dial(self, server: Server, order: m.Open) -> AsyncIterator[Stream]:
+    async def dial(self, server: Member, order: m.Open) -> AsyncIterator[Stream]:
         from hushkube.client.http import connect
 
         credentials = self._credentials._replace(server=server_url(server.host, server.port))

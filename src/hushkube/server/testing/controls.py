@@ -17,7 +17,7 @@ from hushkube.base.errors import no_such
 from hushkube.link.lease import LinkState
 from hushkube.registry.registry import Registry
 from hushkube.server.http.bodies import read_body
-from hushkube.server.http.request_info import Target
+from hushkube.server.http.request_info import RequestInfo
 from hushkube.server.http.responses import respond
 from hushkube.server.link.hub import Hub
 from hushkube.server.testing import actions as a
@@ -57,7 +57,7 @@ class Controls:
             await settle(self._registry.store, self._clock, 1)
         return respond(request, {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"})
 
-    def intercept(self, client: str, target: Target) -> None:
+    def intercept(self, client: str, target: RequestInfo) -> None:
         """Raise the failure, if any, that a test has chosen for this request."""
         resource = f"{target.plural}/{target.subresource}" if target.subresource else target.plural
         for key, rule in self._rules.items() if client != OWN_CLIENT else ():

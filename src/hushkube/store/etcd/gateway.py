@@ -16,7 +16,7 @@ from hushkube.base.clock import Clock
 from hushkube.base.errors import FatalError
 from hushkube.base.http_errors import cause_of
 from hushkube.base.trust import Trust
-from hushkube.store.etcd.messages import Event, Failure, Reply, Request, WatchLine
+from hushkube.store.etcd.messages import EtcdEvent, Failure, Reply, Request, WatchLine
 from hushkube.store.etcd.settings import EtcdSettings
 from hushkube.store.log import Compacted
 
@@ -82,7 +82,7 @@ class Gateway:
         self._failing_since, self.revision = None, max(self.revision, reply.header.revision)
         return reply
 
-    async def watch(self, keys: Request, start: int) -> AsyncGenerator[list[Event], None]:
+    async def watch(self, keys: Request, start: int) -> AsyncGenerator[list[EtcdEvent], None]:
         """The events from a revision on, and an empty list after each quiet spell. Raises NoAnswer or Compacted."""
         request: Request = {"create_request": {**keys, "start_revision": start, "fragment": True}}
         moves = self._moves
@@ -133,7 +133,7 @@ class Gateway:
         return await (post(False) if self._trust is None else self._trust.connect(post))
 
 
-def _events(line: bytes, start: int) -> list[Event]:
+def _events(line: bytes, start: int) -> list[EtcdEvent]:
     watched = _LINE.decode(line).result
     if watched is not None and watched.compact_revision:
         raise Compacted(start)

@@ -41,13 +41,13 @@ class Reply(Range):
         return [next(iter(response.response_range.kvs), Entry()) for response in self.responses]
 
 
-class Event(Struct):
+class EtcdEvent(Struct):
     kv: Entry
     type: str = "PUT"
 
 
 class Watched(Struct):
-    events: list[Event] = []
+    events: list[EtcdEvent] = []
     canceled: bool = False
     compact_revision: int = 0
 

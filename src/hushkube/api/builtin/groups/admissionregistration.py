@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from hushkube.api.cel import compile_condition
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import invalid, required
 from hushkube.api.values import names
 
@@ -131,7 +131,7 @@ book.fields(
     scope=c.one_of("*", "Cluster", "Namespaced"),
 )
 book.fields("MutatingWebhookConfiguration ValidatingWebhookConfiguration", webhooks=c.unique("name"))
-book.kind("MutatingWebhookConfiguration ValidatingWebhookConfiguration", Strategy(generation=("webhooks",)))
+book.kind("MutatingWebhookConfiguration ValidatingWebhookConfiguration", KindRules(generation=("webhooks",)))
 
 book.defaults("MatchResources", **_SELECT_ALL)
 book.defaults("ValidatingAdmissionPolicySpec", failurePolicy="Fail")
@@ -141,4 +141,4 @@ book.free("ValidatingAdmissionPolicyStatus")
 book.fields("Validation", expression=_policy_expression)
 book.needed("ValidatingAdmissionPolicyBindingSpec", "policyName validationActions")
 book.fields("ValidatingAdmissionPolicyBindingSpec", policyName=c.dns_subdomain, validationActions=_actions)
-book.kind("ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding", Strategy(generation=("spec",)))
+book.kind("ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding", KindRules(generation=("spec",)))

@@ -7,7 +7,7 @@ from hushkube.api.crd.nodes import property_of
 from hushkube.api.crd.structure import schema_faults
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, has_condition
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Check, Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Check, Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import duplicate, forbidden, invalid, required
 from hushkube.api.values import names as formats
 
@@ -191,5 +191,5 @@ def _check(crd: Object, old: Object | None, subresource: str) -> Faults:
 
 book.kind(
     "CustomResourceDefinition",
-    Strategy(generation=("spec",), immutable=("spec.group", "spec.names.plural"), prepare=_prepare, check=_check),
+    KindRules(generation=("spec",), immutable=("spec.group", "spec.names.plural"), prepare=_prepare, check=_check),
 )

@@ -2,7 +2,7 @@
 
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import invalid
 from hushkube.api.values import names
 
@@ -25,4 +25,4 @@ book.fields(
     groupPriorityMinimum=c.between(1, 20000),
     versionPriority=c.between(1, 1000),
 )
-book.kind("APIService", Strategy(name=names.path_segment, check=_named_for_its_version))
+book.kind("APIService", KindRules(name=names.path_segment, check=_named_for_its_version))

@@ -3,7 +3,7 @@
 from hushkube.api.builtin.groups.core.templates import REPLICA_COUNTS, counts_agree, runs_forever, selects_template
 from hushkube.api.objects import EMPTY, Object, with_fields, with_metadata
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.schema.shapes import named
 from hushkube.api.schema.validate import validate
 from hushkube.api.status import forbidden, invalid, required
@@ -57,7 +57,7 @@ def _rolling_by_default(strategy: Draft, **defaults: object) -> None:
 
 book.kind(
     "ReplicaSet",
-    Strategy(
+    KindRules(
         generation=("spec",),
         immutable=("spec.selector",),
         scale=_SCALE,
@@ -96,7 +96,7 @@ def _prepare_deployment(deployment: Object, old: Object | None, subresource: str
 
 book.kind(
     "Deployment",
-    Strategy(
+    KindRules(
         generation=("spec", "metadata.annotations"),
         immutable=("spec.selector",),
         prepare=_prepare_deployment,
@@ -139,7 +139,7 @@ def _count_templates(daemon_set: Object, old: Object | None, subresource: str) -
     return with_metadata(daemon_set, annotations={**annotations, _TEMPLATE_GENERATION: str(count)})
 
 
-book.kind("DaemonSet", Strategy(generation=("spec",), immutable=("spec.selector",), prepare=_count_templates))
+book.kind("DaemonSet", KindRules(generation=("spec",), immutable=("spec.selector",), prepare=_count_templates))
 
 # StatefulSet
 
@@ -201,7 +201,7 @@ def _stateful_update(stateful_set: Object, old: Object | None, subresource: str)
         yield forbidden("spec", f"updates to statefulset spec for fields other than {names} are forbidden")
 
 
-book.kind("StatefulSet", Strategy(name=formats.dns_label, generation=("spec",), check=_stateful_update, scale=_SCALE))
+book.kind("StatefulSet", KindRules(name=formats.dns_label, generation=("spec",), check=_stateful_update, scale=_SCALE))
 
 # ControllerRevision
 
@@ -213,4 +213,4 @@ def _has_data(revision: Object) -> Faults:
 
 
 book.fields("ControllerRevision", revision=c.non_negative)
-book.kind("ControllerRevision", Strategy(immutable=("data",)))
+book.kind("ControllerRevision", KindRules(immutable=("data",)))

@@ -1,7 +1,7 @@
 """Access reviews."""
 
 from hushkube.api.objects import Object
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import invalid
 
 book = Rulebook("authorization.v1")
@@ -9,7 +9,7 @@ book = Rulebook("authorization.v1")
 book.free("SubjectRulesReviewStatus")
 book.kind(
     "SubjectAccessReview LocalSubjectAccessReview SelfSubjectAccessReview SelfSubjectRulesReview",
-    Strategy(stored=False),
+    KindRules(stored=False),
 )
 
 

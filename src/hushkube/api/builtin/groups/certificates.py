@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hushkube.api.objects import EMPTY, Object, with_fields
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.objectmeta import field_reader
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import forbidden, invalid
 from hushkube.api.values import names
 
@@ -62,7 +62,7 @@ book.fields(
 )
 book.kind(
     "CertificateSigningRequest",
-    Strategy(
+    KindRules(
         name=names.path_segment,
         prepare=_prepare,
         check=_stays_settled,

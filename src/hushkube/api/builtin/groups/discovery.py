@@ -3,7 +3,7 @@
 from hushkube.api.builtin.groups.core.services import routable_address
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import duplicate, invalid, required
 from hushkube.api.values import names as formats
 
@@ -14,7 +14,7 @@ book.fields("EndpointSlice", endpoints=c.max_items(1000))
 book.defaults("EndpointPort", name="", protocol="TCP")
 book.fields("EndpointPort", name=c.unless_empty(c.dns_label), appProtocol=c.qualified_name)
 book.disabled("Endpoint", "deprecatedTopology")
-book.kind("EndpointSlice", Strategy(generation=("endpoints", "ports", "metadata.labels"), immutable=("addressType",)))
+book.kind("EndpointSlice", KindRules(generation=("endpoints", "ports", "metadata.labels"), immutable=("addressType",)))
 
 
 def _address(address: str, family: str) -> Faults:

@@ -5,7 +5,7 @@ from hushkube.api.builtin.groups.core.events import REFERENCE_FIELDS, event_faul
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.objectmeta import field_reader
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import invalid, required
 
 book = Rulebook("events.v1")
@@ -49,4 +49,4 @@ def _faults(event: Object, old: Object | None) -> Faults:
 
 _SELECTABLE = ("reason", "reportingController", "type", *(f"regarding.{name}" for name in REFERENCE_FIELDS))
 book.fields("EventSeries", count=c.at_least(2))
-book.kind("Event", Strategy(check=_check, fields={path: field_reader(path) for path in _SELECTABLE}))
+book.kind("Event", KindRules(check=_check, fields={path: field_reader(path) for path in _SELECTABLE}))

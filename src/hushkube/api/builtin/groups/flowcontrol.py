@@ -4,7 +4,7 @@ import math
 
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import forbidden, invalid, required
 
 book = Rulebook("flowcontrol.v1")
@@ -29,7 +29,7 @@ book.fields(
 book.fields("LimitResponse", type=c.one_of("Queue", "Reject"))
 book.defaults("QueuingConfiguration", queues=64, handSize=8, queueLengthLimit=50)
 book.fields("QueuingConfiguration", queues=c.positive, handSize=c.positive, queueLengthLimit=c.positive)
-book.kind("FlowSchema PriorityLevelConfiguration", Strategy(generation=("spec",)))
+book.kind("FlowSchema PriorityLevelConfiguration", KindRules(generation=("spec",)))
 
 
 @book.check("PriorityLevelConfigurationSpec")

@@ -5,16 +5,16 @@ from ipaddress import ip_network
 
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import forbidden, invalid, required
 from hushkube.api.values import names
 
 book = Rulebook("networking.v1")
 
-book.kind("Ingress NetworkPolicy", Strategy(generation=("spec",)))
-book.kind("IngressClass", Strategy(generation=("spec",), immutable=("spec.controller",)))
-book.kind("IPAddress", Strategy(name=names.ip_address, immutable=("spec.parentRef",)))
-book.kind("ServiceCIDR", Strategy(immutable=("spec.cidrs",)))
+book.kind("Ingress NetworkPolicy", KindRules(generation=("spec",)))
+book.kind("IngressClass", KindRules(generation=("spec",), immutable=("spec.controller",)))
+book.kind("IPAddress", KindRules(name=names.ip_address, immutable=("spec.parentRef",)))
+book.kind("ServiceCIDR", KindRules(immutable=("spec.cidrs",)))
 book.needed("ServiceCIDRSpec", "cidrs")
 book.fields("ServiceCIDRSpec", cidrs=c.each(c.cidr))
 

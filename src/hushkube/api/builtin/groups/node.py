@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hushkube.api.builtin.groups.core.resources import container_resources
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import duplicate
 
 book = Rulebook("node.v1")
@@ -24,4 +24,4 @@ book.free("RuntimeClass", "handler")
 book.fields("RuntimeClass", handler=c.dns_label)
 book.fields("Overhead", podFixed=lambda amounts: c.under("..limits", container_resources(amounts)))
 book.fields("Scheduling", nodeSelector=c.labels, tolerations=_distinct)
-book.kind("RuntimeClass", Strategy(immutable=("handler",)))
+book.kind("RuntimeClass", KindRules(immutable=("handler",)))

@@ -2,7 +2,7 @@
 
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import invalid
 from hushkube.api.values import names
 
@@ -12,7 +12,7 @@ _COUNTS = ("disruptionsAllowed", "currentHealthy", "desiredHealthy", "expectedPo
 
 book.fields("PodDisruptionBudgetSpec", minAvailable=c.count_or_share, maxUnavailable=c.count_or_share)
 book.fields("PodDisruptionBudgetStatus", **dict.fromkeys(_COUNTS, c.non_negative))
-book.kind("PodDisruptionBudget", Strategy(name=names.path_segment, generation=("spec",)))
+book.kind("PodDisruptionBudget", KindRules(name=names.path_segment, generation=("spec",)))
 
 
 @book.check("PodDisruptionBudgetSpec")

@@ -2,7 +2,7 @@
 
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import invalid, required, unsupported
 from hushkube.api.values import names
 
@@ -14,8 +14,8 @@ book.needed("AggregationRule", "clusterRoleSelectors")
 book.defaults("RoleRef", apiGroup=GROUP)
 book.free("RoleRef Subject", "kind")
 book.fields("RoleRef", apiGroup=c.one_of(GROUP), name=c.path_segment)
-book.kind("Role ClusterRole", Strategy(name=names.path_segment))
-book.kind("RoleBinding ClusterRoleBinding", Strategy(name=names.path_segment, immutable=("roleRef",)))
+book.kind("Role ClusterRole", KindRules(name=names.path_segment))
+book.kind("RoleBinding ClusterRoleBinding", KindRules(name=names.path_segment, immutable=("roleRef",)))
 
 
 @book.check("PolicyRule")

@@ -3,7 +3,7 @@
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.objectmeta import field_reader
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import invalid, required
 
 book = Rulebook("resource.v1")
@@ -51,11 +51,11 @@ book.disabled(_REQUESTS, "tolerations capacity")
 book.fields(_REQUESTS, deviceClassName=c.dns_subdomain, allocationMode=c.one_of("All", "ExactCount"), count=c.positive)
 book.fields("DeviceRequest DeviceSubRequest Device", name=c.dns_label)
 book.fields("ResourcePool", generation=c.non_negative, resourceSliceCount=c.positive)
-book.kind("DeviceClass", Strategy(generation=("spec",)))
-book.kind("ResourceClaim ResourceClaimTemplate", Strategy(immutable=("spec",)))
+book.kind("DeviceClass", KindRules(generation=("spec",)))
+book.kind("ResourceClaim ResourceClaimTemplate", KindRules(immutable=("spec",)))
 book.kind(
     "ResourceSlice",
-    Strategy(
+    KindRules(
         generation=("spec",),
         immutable=("spec.driver", "spec.pool.name", "spec.nodeName"),
         fields={path: field_reader(path) for path in ("spec.nodeName", "spec.driver")},

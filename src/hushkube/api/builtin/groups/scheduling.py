@@ -1,7 +1,7 @@
 """PriorityClasses."""
 
 from hushkube.api.objects import Object
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import forbidden
 
 book = Rulebook("scheduling.v1")
@@ -25,4 +25,4 @@ def _check(priority: Object, old: Object | None, subresource: str) -> Faults:
 
 
 book.defaults("PriorityClass", preemptionPolicy="PreemptLowerPriority")
-book.kind("PriorityClass", Strategy(generation=("value",), immutable=("preemptionPolicy",), check=_check))
+book.kind("PriorityClass", KindRules(generation=("value",), immutable=("preemptionPolicy",), check=_check))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hushkube.api.objects import Object, with_fields
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import duplicate, forbidden, invalid, required
 from hushkube.api.values import names
 
@@ -52,11 +52,11 @@ book.defaults("StorageClass", reclaimPolicy="Delete", volumeBindingMode="Immedia
 book.fields(
     "StorageClass", provisioner=_lower_case_qualified, reclaimPolicy=c.unless_empty(c.one_of("Delete", "Retain"))
 )
-book.kind("StorageClass", Strategy(immutable=("volumeBindingMode",), check=_class_update))
+book.kind("StorageClass", KindRules(immutable=("volumeBindingMode",), check=_class_update))
 
 book.needed("VolumeAttributesClass", "parameters")
 book.fields("VolumeAttributesClass", driverName=_lower_case_qualified)
-book.kind("VolumeAttributesClass", Strategy(check=_class_update))
+book.kind("VolumeAttributesClass", KindRules(check=_class_update))
 
 book.defaults(
     "CSIDriverSpec",
@@ -76,19 +76,19 @@ book.fields(
 )
 book.free("TokenRequest", "audience")
 book.fields("TokenRequest", expirationSeconds=c.between(600, 2**32))
-book.kind("CSIDriver", Strategy(immutable=("spec.attachRequired", "spec.volumeLifecycleModes")))
+book.kind("CSIDriver", KindRules(immutable=("spec.attachRequired", "spec.volumeLifecycleModes")))
 
 book.free("CSINodeSpec", "drivers")
 book.fields("CSINodeSpec", drivers=c.all_of(c.unique("name"), c.each(_node_driver)))
-book.kind("CSINode", Strategy(check=_node_update))
+book.kind("CSINode", KindRules(check=_node_update))
 book.free("CSIStorageCapacity", "storageClassName")
 book.fields("CSIStorageCapacity", storageClassName=c.dns_subdomain, capacity=c.non_negative_quantity)
-book.kind("CSIStorageCapacity", Strategy(immutable=("nodeTopology", "storageClassName")))
+book.kind("CSIStorageCapacity", KindRules(immutable=("nodeTopology", "storageClassName")))
 
 book.free("VolumeAttachmentSpec", "attacher nodeName")
 book.fields("VolumeAttachmentSpec", attacher=c.demanded(_lower_case_qualified), nodeName=c.dns_subdomain)
 book.fields("VolumeAttachmentSource", persistentVolumeName=c.demanded(c.dns_subdomain))
-book.kind("VolumeAttachment", Strategy(immutable=("spec",)))
+book.kind("VolumeAttachment", KindRules(immutable=("spec",)))
 
 
 @book.check("VolumeAttachmentSource")

@@ -19,7 +19,7 @@ from dns.rdatatype import RdataType
 
 from hushkube.node.linux.descriptors import readable
 from hushkube.node.network.addresses import Address
-from hushkube.node.network.dns.records import ZONE, Record, lookup, reverse_lookup
+from hushkube.node.network.dns.records import ZONE, DnsRecord, lookup, reverse_lookup
 from hushkube.node.network.dns.resolv_conf import DNS_PORT, DOMAIN, host_resolver
 from hushkube.node.network.services import ServiceView
 from hushkube.node.network.sockets import connected, host_socket
@@ -99,7 +99,7 @@ async def _ask(query: dns.message.Message, server: Address) -> dns.message.Messa
         return dns.message.from_wire(await reader.readexactly(int.from_bytes(await reader.readexactly(2))))
 
 
-def _fill(response: dns.message.Message, name: dns.name.Name, kind: RdataType, records: list[Record] | None) -> None:
+def _fill(response: dns.message.Message, name: dns.name.Name, kind: RdataType, records: list[DnsRecord] | None) -> None:
     response.flags |= dns.flags.AA
     if values := [record.value for record in records or () if record.kind == kind.name]:
         response.answer.append(dns.rrset.from_text_list(name, TTL, "IN", kind, values))

@@ -15,13 +15,13 @@ from hushkube.node.network.services import Endpoint, ServiceView, cluster_ip
 ZONE = tuple(DOMAIN.split("."))
 
 
-class Record(NamedTuple):
+class DnsRecord(NamedTuple):
     kind: str
     value: str
     """As in a zone file."""
 
 
-def lookup(view: ServiceView, labels: Sequence[str]) -> list[Record] | None:
+def lookup(view: ServiceView, labels: Sequence[str]) -> list[DnsRecord] | None:
     """All the records of a name in the zone, which is given without the zone. None if there is no such name."""
     match labels:
         case [] | ["svc" | "pod"] | [_, "pod"]:
@@ -29,13 +29,13 @@ def lookup(view: ServiceView, labels: Sequence[str]) -> list[Record] | None:
         case [namespace, "svc"]:
             return [] if view.services.in_namespace(namespace) else None
         case [dashed, _, "pod"]:
-            return [Record("A", str(address))] if (address := _address(dashed.split("-"))) else None
+            return [DnsRecord("A", str(address))] if (address := _address(dashed.split("-"))) else None
         case [*prefix, name, namespace, "svc"] if service := view.services.get(namespace, name):
             return list(dict.fromkeys(_of_service(view, service, prefix))) or None
     return None
 
 
-def reverse_lookup(view: ServiceView, labels: Sequence[str]) -> list[Record] | None:
+def reverse_lookup(view: ServiceView, labels: Sequence[str]) -> list[DnsRecord] | None:
     """For a name under in-addr.arpa, given without that. None if the address is not the cluster's."""
     if (address := _address(labels[::-1])) is None:
         return None
@@ -46,34 +46,34 @@ def reverse_lookup(view: ServiceView, labels: Sequence[str]) -> list[Record] | N
     for service in view.services if not names else ():
         named = (each for each in view.ready_endpoints(key_of(service)) if each.address == text and each.hostname)
         names += [f"{each.hostname}.{_name(service)}" for each in named]
-    return [Record("PTR", name) for name in names]
+    return [DnsRecord("PTR", name) for name in names]
 
 
-def _of_service(view: ServiceView, service: Object, prefix: Sequence[str]) -> Iterator[Record]:
+def _of_service(view: ServiceView, service: Object, prefix: Sequence[str]) -> Iterator[DnsRecord]:
     spec, endpoints = service["spec"], view.ready_endpoints(key_of(service))
     match prefix:
         case [] if spec.get("type") == "ExternalName":
-            yield Record("CNAME", spec["externalName"].rstrip(".") + ".")
+            yield DnsRecord("CNAME", spec["externalName"].rstrip(".") + ".")
         case [] if cluster_ip(service):
-            yield Record("A", spec["clusterIP"])
+            yield DnsRecord("A", spec["clusterIP"])
         case []:
-            yield from (Record("A", each.address) for each in endpoints)
+            yield from (DnsRecord("A", each.address) for each in endpoints)
             yield from _servers(view, service, spec.get("ports", ()))
         case [host]:
-            yield from (Record("A", each.address) for each in endpoints if _label(each) == host)
+            yield from (DnsRecord("A", each.address) for each in endpoints if _label(each) == host)
         case [name, protocol]:
             wanted = [port for port in spec.get("ports", ()) if _srv_labels(port) == (name, protocol)]
             yield from _servers(view, service, wanted)
 
 
-def _servers(view: ServiceView, service: Object, ports: Sequence[Object]) -> Iterator[Record]:
+def _servers(view: ServiceView, service: Object, ports: Sequence[Object]) -> Iterator[DnsRecord]:
     for port in ports:
         if cluster_ip(service):
-            yield Record("SRV", f"0 100 {port['port']} {_name(service)}")
+            yield DnsRecord("SRV", f"0 100 {port['port']} {_name(service)}")
             continue
         for each in view.ready_endpoints(key_of(service)):
             if number := each.ports.get(port.get("name", "")):
-                yield Record("SRV", f"0 100 {number} {_label(each)}.{_name(service)}")
+                yield DnsRecord("SRV", f"0 100 {number} {_label(each)}.{_name(service)}")
 
 
 def _srv_labels(port: Object) -> tuple[str, str] | None:

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing
 
 from hushkube.node.keeper import requests
-from hushkube.node.linux.keeper_client import KeeperClient, Message, NotSpawned, receive
+from hushkube.node.linux.keeper_client import KeeperClient, KeeperMessage, NotSpawned, receive
 from hushkube.node.network.addresses import BRIDGE, POD_RANGE, PREFIX, Subnet
 from hushkube.node.network.netlink import EVERYWHERE, Netlink
 
@@ -21,7 +21,7 @@ SOCKETS_AT_ONCE = 64
 _GET_OWNER = 0xB701  # NS_GET_USERNS
 
 
-class Refused(OSError):
+class NetworkRefused(OSError):
     """The kernel said no, which is not the same as the keeper being away."""
 
 
@@ -65,7 +65,7 @@ class Bridge:
                 inside.add_route(EVERYWHERE, POD_INTERFACE, self._subnet.gateway)
         except OSError as error:
             os.close(namespace)
-            raise Refused(error.strerror) if error.errno == errno.EOPNOTSUPP else error from None
+            raise NetworkRefused(error.strerror) if error.errno == errno.EOPNOTSUPP else error from None
         return namespace
 
     def claim(self, address: str) -> None:
@@ -110,12 +110,12 @@ class Bridge:
                 netlink.add_address(BRIDGE, address, PREFIX)
             netlink.add_dead_end(POD_RANGE)  # or packets for other nodes' pods would leave the machine
         except OSError as error:
-            raise Refused(error.strerror) from None
+            raise NetworkRefused(error.strerror) from None
 
     @asynccontextmanager
     async def _visit(
         self, namespace: int, count: int, family: int, kind: int, protocol: int = 0
-    ) -> AsyncIterator[Message]:
+    ) -> AsyncIterator[KeeperMessage]:
         order = b"%d %d %d %d" % (count, family, kind, protocol)
         async with _made(self._keeper, requests.SOCKETS, order, [self.owner, namespace]) as answer:
             yield answer
@@ -130,11 +130,13 @@ async def _first_namespace(keeper: KeeperClient) -> int:
 
 
 @asynccontextmanager
-async def _made(keeper: KeeperClient, verb: bytes, order: bytes, attached: Sequence[int]) -> AsyncIterator[Message]:
+async def _made(
+    keeper: KeeperClient, verb: bytes, order: bytes, attached: Sequence[int]
+) -> AsyncIterator[KeeperMessage]:
     async with keeper.ask(verb, order, attached) as connection:
         answer = await receive(connection)
         if answer.data[:1] == requests.NOT_CONFINED:
-            raise Refused(answer.data[1:].decode(errors="replace"))
+            raise NetworkRefused(answer.data[1:].decode(errors="replace"))
         if not answer.attached:
             raise NotSpawned(os.strerror(errno.EMFILE) if answer.data else "the node's keeper process went away")
         yield answer

@@ -12,7 +12,7 @@ from hushkube.base.tasks import background
 from hushkube.node.linux.keeper_client import KeeperClient
 from hushkube.node.network.addresses import Address, Subnet
 from hushkube.node.network.node import NodeNetwork
-from hushkube.node.network.rootless.bridge import Bridge, Refused
+from hushkube.node.network.rootless.bridge import Bridge, NetworkRefused
 from hushkube.node.network.rootless.pasta import keep_way_out
 from hushkube.node.network.sockets import connected
 from hushkube.node.settings import NodeSettings, Uplink
@@ -52,14 +52,14 @@ class EnclosedNetwork(NodeNetwork[Bridge]):
             if self.bridge is None and self.isolates:
                 try:
                     self.bridge = await self._build()
-                except Refused as error:
+                except NetworkRefused as error:
                     self.give_up(error)
                 else:
                     self._proxy.revisit_all()
                     self.traffic.spawn(keep_way_out(self.bridge, self.traffic.clock, self.way_out_settled))
         return self.bridge if self.isolates else None
 
-    def give_up(self, error: Refused) -> None:
+    def give_up(self, error: NetworkRefused) -> None:
         if self.has_worked:
             raise error
         if self.isolates:

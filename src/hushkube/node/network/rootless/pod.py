@@ -13,7 +13,7 @@ from hushkube.node.agent.node_agent import is_static
 from hushkube.node.keeper.requests import Network
 from hushkube.node.network.dns.resolv_conf import host_resolver, name_switch, pod_resolver
 from hushkube.node.network.host_ports import HostPorts
-from hushkube.node.network.rootless.bridge import Refused
+from hushkube.node.network.rootless.bridge import NetworkRefused
 from hushkube.node.network.rootless.node import EnclosedNetwork
 from hushkube.node.network.sockets import LOOPBACK, connected
 
@@ -92,6 +92,6 @@ class PodNetwork:
             try:
                 self._namespace = await bridge.wire(self._leased)
                 self._node.has_worked = True
-            except Refused as error:
+            except NetworkRefused as error:
                 self._node.give_up(error)
         self._on_host = self._namespace is None

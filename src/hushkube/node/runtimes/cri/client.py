@@ -31,11 +31,11 @@ _REQUIRED_CONDITIONS = ("RuntimeReady", "NetworkReady")
 _EXITS = f'topic=="/tasks/exit",namespace=="{NAMESPACE}"'
 
 
-class Refused(OSError):
+class CriRefused(OSError):
     """containerd has answered with an error."""
 
 
-class Missing(Refused):
+class Missing(CriRefused):
     pass
 
 
@@ -90,7 +90,7 @@ class Containerd:
                 failures = 1 if self.up.is_set() else failures + 1
                 self.up.clear()
                 why = revive() if revive else ""
-                if why or failures == 1 or isinstance(error, Refused):  # a start is not worth a new reason
+                if why or failures == 1 or isinstance(error, CriRefused):  # a start is not worth a new reason
                     self._set_trouble(f"container runtime is down: {why or error}")
             await self._env.clock.real.sleep(self._env.backoff(failures // 4 + 1, FIRST_RETRY, LAST_RETRY))
 
@@ -183,8 +183,8 @@ class Containerd:
             why = error.message or error.status.name
             if error.status in _UNANSWERED or "not initialized yet" in why:
                 raise Away(why) from None
-            raise (Missing if error.status is Status.NOT_FOUND else Refused)(why) from None
-        except (Refused, Away):
+            raise (Missing if error.status is Status.NOT_FOUND else CriRefused)(why) from None
+        except (CriRefused, Away):
             raise
         except TimeoutError:
             raise Away(f"containerd does not answer a {name} call in time") from None

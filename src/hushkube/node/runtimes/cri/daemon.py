@@ -16,7 +16,7 @@ from hushkube.node.linux.mounts import file_system_of, unmount_under
 from hushkube.node.linux.processes import Process
 from hushkube.node.network.routed.switch import Switch
 from hushkube.node.runtimes.cri.daemon_files import configured_folder, write_config, write_network
-from hushkube.node.runtimes.cri.logs import Writes
+from hushkube.node.runtimes.cri.logs import LogWatcher
 from hushkube.node.volumes.files import remove_folder
 
 FIRST_RESTART, LAST_RESTART, STEADY_SECONDS = 2.0, 30.0, 60.0
@@ -30,7 +30,7 @@ _CNI_RESULTS = Path("/var/lib/cni/results")
 log = logging.getLogger(__name__)
 
 
-class Daemon:
+class ContainerdDaemon:
     def __init__(self, folder: Path, identity: str, env: Env) -> None:
         self._folder, self._identity, self._env = folder, identity, env
         self._shortcut = Path("/run", identity)
@@ -69,7 +69,7 @@ class Daemon:
             return next((line for line in lines[-1:] if "level=" not in line), "")
         return ""
 
-    async def keep_log_short(self, writes: Writes) -> None:
+    async def keep_log_short(self, writes: LogWatcher) -> None:
         while True:
             await writes.next_in(self._folder).wait()
             await self._env.clock.real.sleep(LOG_LOOK_SECONDS)

@@ -6,7 +6,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from hushkube.base.clock import Clock
-from hushkube.node.runtimes.cri.client import Containerd, Missing, Refused
+from hushkube.node.runtimes.cri.client import Containerd, CriRefused, Missing
 from hushkube.node.runtimes.cri.messages import Message
 
 DOUBT_SECONDS = 0.05
@@ -44,7 +44,7 @@ class Exits:
                 return bool((await self._containerd.insist("Get", container_id=task)).process.status != _STOPPED)
             except Missing:
                 return False
-            except Refused:  # its shim is on the way out, or is slow
+            except CriRefused:  # its shim is on the way out, or is slow
                 await self._clock.sleep(DOUBT_SECONDS)
 
     def _heard(self, exit: Message) -> None:

@@ -10,10 +10,10 @@ from hushkube.api.kinds import SECRETS
 from hushkube.api.objects import Object
 from hushkube.base.clock import Clock
 from hushkube.node.pods.container import BAD_NAME, NEVER_PULL, PULL_FAILED
-from hushkube.node.runtimes.cri.client import Containerd, Refused
+from hushkube.node.runtimes.cri.client import Containerd, CriRefused
 from hushkube.node.runtimes.cri.messages import Message
 from hushkube.node.runtimes.cri.references import Repository, credentials_for, repository_of
-from hushkube.node.sandbox.protocol import Blocked, Tenant
+from hushkube.node.sandbox.protocol import Blocked, PodHandle
 
 PULL_SECONDS = 3600.0
 
@@ -23,7 +23,7 @@ class Images:
         self._containerd, self._clock = containerd, clock
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # so replicas pull only once
 
-    async def get(self, tenant: Tenant, container: Object) -> Message:
+    async def get(self, tenant: PodHandle, container: Object) -> Message:
         """CRI's Image. Raises Blocked or OSError."""
         name, policy = container.get("image", ""), container.get("imagePullPolicy", "IfNotPresent")
         try:
@@ -45,7 +45,7 @@ class Images:
         status = await self._containerd.insist("ImageStatus", image={"image": name})
         return status.image if status.HasField("image") else None
 
-    async def _pull(self, tenant: Tenant, container: Object, repository: Repository) -> Message:
+    async def _pull(self, tenant: PodHandle, container: Object, repository: Repository) -> Message:
         name, begun, faults = container["image"], self._clock.monotonic(), []
         tenant.tell(container["name"], "Normal", "Pulling", f'Pulling image "{name}"')
         for credentials in credentials_for(repository, _pull_secrets(tenant)) or [{}]:
@@ -57,14 +57,14 @@ class Images:
                 faults.append(str(error))
                 continue
             if (image := await self._find(pulled.image_ref)) is None:
-                raise Refused(f'the image "{name}" was removed as soon as it was pulled')
+                raise CriRefused(f'the image "{name}" was removed as soon as it was pulled')
             took = f"in {self._clock.monotonic() - begun:.3f}s. Image size: {image.size} bytes."
             tenant.tell(container["name"], "Normal", "Pulled", f'Successfully pulled image "{name}" {took}')
             return image
         raise Blocked(PULL_FAILED, "; ".join(dict.fromkeys(faults)), retry=True)
 
 
-def _pull_secrets(tenant: Tenant) -> Iterator[Object]:
+def _pull_secrets(tenant: PodHandle) -> Iterator[Object]:
     names = [each["name"] for each in tenant.pod["spec"].get("imagePullSecrets", ()) if each.get("name")]
     found = {name: tenant.source((SECRETS, name)) for name in names}
     if missing := ", ".join(name for name, secret in found.items() if secret is None):

@@ -26,7 +26,7 @@ _EVENT = struct.Struct("iIII")
 _MODIFY, _CREATE, _ONCE = 0x2, 0x100, 0x80000000
 
 
-class Writes:
+class LogWatcher:
     """One inotify for all of a node's logs. A watch fires once, so a busy log wakes only those who ask again."""
 
     def __init__(self, clock: Clock) -> None:
@@ -71,7 +71,9 @@ def publish(folder: Path) -> None:
         os.unlink(log_path(name, number))
 
 
-async def keep_rotating(folder: Path, writes: Writes, clock: Clock, reopen: Callable[[], Awaitable[object]]) -> None:
+async def keep_rotating(
+    folder: Path, writes: LogWatcher, clock: Clock, reopen: Callable[[], Awaitable[object]]
+) -> None:
     """Each round also finishes a rotation that an earlier one, or an earlier agent, has left half done."""
     output = folder / OUTPUT
     while True:

@@ -24,16 +24,16 @@ class ContainerState(IntEnum):
     CREATED, RUNNING, EXITED, UNKNOWN = range(4)
 
 
-class Call(NamedTuple):
+class CriMethod(NamedTuple):
     path: str
     request: type[Message]
     answer: type[Message]
 
 
 @cache
-def call_named(name: str) -> Call:
+def call_named(name: str) -> CriMethod:
     path, request, answer = _TABLE["calls"][name]
-    return Call(path, message_named(request), message_named(answer))
+    return CriMethod(path, message_named(request), message_named(answer))
 
 
 def message_named(name: str) -> type[Message]:

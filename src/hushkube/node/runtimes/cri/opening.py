@@ -18,7 +18,7 @@ from hushkube.node.network.routed.peers import taken_blocks
 from hushkube.node.network.routed.switch import Switch
 from hushkube.node.runtimes.cri import pause
 from hushkube.node.runtimes.cri.client import Containerd
-from hushkube.node.runtimes.cri.daemon import Daemon
+from hushkube.node.runtimes.cri.daemon import ContainerdDaemon
 from hushkube.node.runtimes.cri.imports import import_image
 from hushkube.node.runtimes.cri.runtime import CriRuntime
 from hushkube.node.settings import NodeSettings, Uplink
@@ -50,7 +50,7 @@ class _Opening:
         self._folder = settings.data_dir.resolve() / STATE / "containerd"
         self._folder.mkdir(parents=True, exist_ok=True)
         self._identity = f"hushkube-{hashlib.sha256(bytes(self._folder)).hexdigest()[:12]}"
-        self._daemon = None if settings.cri_socket else Daemon(self._folder, self._identity, uplink.env)
+        self._daemon = None if settings.cri_socket else ContainerdDaemon(self._folder, self._identity, uplink.env)
         self._switch = held.enter_context(closing(Switch(self._folder, shows_services=self._daemon is None)))
         self._keep = self._switch.was_there
 

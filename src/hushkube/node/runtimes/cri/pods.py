@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from hushkube.node.runtimes.cri.client import Containerd, Missing, Refused
+from hushkube.node.runtimes.cri.client import Containerd, CriRefused, Missing
 from hushkube.node.runtimes.cri.configs import CONTAINER, OWNER, UID
 from hushkube.node.runtimes.cri.messages import SANDBOX_READY, ContainerState, Fields, Message
 from hushkube.node.sandbox.protocol import Run, StartFailed
@@ -90,7 +90,7 @@ class CriPod:
             )
             try:
                 await call("StartContainer", container_id=made.container_id)
-            except Refused as error:
+            except CriRefused as error:
                 status = (await self._containerd.insist("ContainerStatus", container_id=made.container_id)).status
                 if status.state == ContainerState.EXITED and "no space left" not in status.message:
                     raise StartFailed(SCHEME + made.container_id, status.message or str(error)) from None
@@ -100,7 +100,7 @@ class CriPod:
 
     async def discard(self, run: Run) -> None:
         """Kill and forget a run, if it has come to be."""
-        with suppress(Refused):
+        with suppress(CriRefused):
             if container_id := await self.find(run):
                 await self._containerd.insist("RemoveContainer", container_id=container_id)
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from hushkube.api.objects import EMPTY, Object
 from hushkube.base.tasks import background, race
 from hushkube.link.messages import Channel, Exec
-from hushkube.node.runtimes.cri.client import Missing, Refused
+from hushkube.node.runtimes.cri.client import CriRefused, Missing
 from hushkube.node.runtimes.cri.logs import keep_rotating, publish
 from hushkube.node.runtimes.cri.messages import ContainerState, Fields, Message
 from hushkube.node.runtimes.folders import termination_message
@@ -36,7 +36,7 @@ Finder = Callable[[], Awaitable[str]]
 log = logging.getLogger(__name__)
 
 
-class LiveRun:
+class CriRun:
     def __init__(
         self,
         runtime: CriRuntime,
@@ -111,7 +111,7 @@ class LiveRun:
         for failures in itertools.count(1):
             try:
                 await self._containerd.insist("StopContainer", None, container_id=self.id, timeout=seconds)
-            except Refused as error:
+            except CriRefused as error:
                 log.debug("cannot stop container %s: %s", self.id, error)
                 await self._clock.real.sleep(self._runtime.uplink.env.backoff(failures, 0.1, LAST_LOOK))
             else:
@@ -125,7 +125,7 @@ class LiveRun:
                 status = (await self._containerd.insist("ContainerStatus", container_id=self.id)).status
             except Missing:
                 return None
-            except Refused as error:
+            except CriRefused as error:
                 log.debug("cannot look at container %s: %s", self.id, error)
             else:
                 if status.state == ContainerState.EXITED:

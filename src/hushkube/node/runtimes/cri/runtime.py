@@ -15,16 +15,16 @@ from hushkube.node.chores import Chores
 from hushkube.node.linux.mounts import unmount_under
 from hushkube.node.network.routed.node import RoutedNetwork
 from hushkube.node.runtimes.cri.cgroups import Cgroups
-from hushkube.node.runtimes.cri.client import Containerd, Refused
+from hushkube.node.runtimes.cri.client import Containerd, CriRefused
 from hushkube.node.runtimes.cri.configs import OWNER, UID, ignored_fields
 from hushkube.node.runtimes.cri.exits import Exits
 from hushkube.node.runtimes.cri.images import Images
-from hushkube.node.runtimes.cri.logs import Writes
+from hushkube.node.runtimes.cri.logs import LogWatcher
 from hushkube.node.runtimes.cri.pods import remove_sandbox
 from hushkube.node.runtimes.cri.sandbox import CriSandbox
 from hushkube.node.runtimes.cri.security import forbidden_sysctl
 from hushkube.node.runtimes.folders import remove_pod_folder, saved_pods
-from hushkube.node.sandbox.protocol import Tenant
+from hushkube.node.sandbox.protocol import PodHandle
 from hushkube.node.state.folder import STATE
 from hushkube.node.volumes.claims import Claims
 
@@ -46,7 +46,7 @@ class CriRuntime:
         self.pods.mkdir(exist_ok=True)
         self.claims = Claims(data_dir, self.uplink)
         self.cgroups, self.memory = Cgroups(identity), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        self.exits, self.images, self.writes = Exits(containerd, clock), Images(containerd, clock), Writes(clock)
+        self.exits, self.images, self.writes = Exits(containerd, clock), Images(containerd, clock), LogWatcher(clock)
         self.starting = asyncio.Semaphore(STARTS_PER_CPU * len(os.sched_getaffinity(0)))
         self.watchers = Chores(tasks)
         self.changes = Chores(tasks)
@@ -55,7 +55,7 @@ class CriRuntime:
     def saved(self) -> list[Pod]:
         return list(saved_pods(self.pods, unmount_under))
 
-    def sandbox(self, tenant: Tenant) -> CriSandbox:
+    def sandbox(self, tenant: PodHandle) -> CriSandbox:
         return CriSandbox(self, tenant)
 
     def on_trouble(self, tell: Callable[[str], object]) -> None:
@@ -84,7 +84,7 @@ class CriRuntime:
         """If that fails, as with a broken CNI plugin, it is tried again with back-off and holds nobody up."""
         try:
             await remove_sandbox(self.containerd, sandbox_id)
-        except Refused as error:
+        except CriRefused as error:
             log.warning("a pod's sandbox cannot be removed yet: %s", error)
             self.watchers.spawn(self._remove_later(sandbox_id))
 
@@ -99,6 +99,6 @@ class CriRuntime:
     async def _remove_later(self, sandbox_id: str) -> None:
         for failures in itertools.count(1):
             await self.uplink.env.clock.real.sleep(self.uplink.env.backoff(failures, FIRST_RETRY, LAST_RETRY))
-            with suppress(Refused):
+            with suppress(CriRefused):
                 await remove_sandbox(self.containerd, sandbox_id)
                 return

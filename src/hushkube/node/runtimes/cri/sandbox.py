@@ -21,13 +21,13 @@ from hushkube.node.runtimes.cri.logs import OUTPUT, publish
 from hushkube.node.runtimes.cri.messages import Fields, Message
 from hushkube.node.runtimes.cri.network import Connection, SandboxNetwork
 from hushkube.node.runtimes.cri.pods import SCHEME, CriPod
-from hushkube.node.runtimes.cri.runs import Finder, LiveRun
+from hushkube.node.runtimes.cri.runs import CriRun, Finder
 from hushkube.node.runtimes.cri.security import container_security
 from hushkube.node.runtimes.cri.sessions import LateAttachment, open_session, try_command
 from hushkube.node.runtimes.cri.volumes import ContainerVolumes
 from hushkube.node.runtimes.folders import PodFolder
 from hushkube.node.runtimes.logs import no_news, read_log
-from hushkube.node.sandbox.protocol import HOOKS, Blocked, Launch, Output, Purpose, Result, Run, Session, Tenant
+from hushkube.node.sandbox.protocol import HOOKS, Blocked, Launch, Output, PodHandle, Purpose, Result, Run, Session
 from hushkube.node.sandbox.specs import spec_of
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ NO_SANDBOX = "FailedCreatePodSandBox"
 
 
 class CriSandbox:
-    def __init__(self, runtime: CriRuntime, tenant: Tenant) -> None:
+    def __init__(self, runtime: CriRuntime, tenant: PodHandle) -> None:
         self._runtime, self._tenant, self._containerd = runtime, tenant, runtime.containerd
         self._folder = PodFolder(runtime.pods, tenant)
         self._volumes = ContainerVolumes(self._folder.path / "volumes", tenant, runtime.uplink, runtime.claims)
@@ -45,7 +45,7 @@ class CriSandbox:
         self._pod = CriPod(runtime, tenant.pod["metadata"]["uid"])
         self._id = ""  # of CRI's sandbox, while it is known to run
         self._guard: asyncio.Task[None] | None = None
-        self._runs: dict[str, tuple[Run, LiveRun]] = {}  # each container's latest
+        self._runs: dict[str, tuple[Run, CriRun]] = {}  # each container's latest
         self._turn = asyncio.Lock()  # containers start in the order in which they are asked to
         self._closed = False
 
@@ -173,7 +173,7 @@ class CriSandbox:
                 live.resources = wanted
             live.sized_as = spec.get("resources", EMPTY)
 
-    def _check_memory(self, live: LiveRun, spec: Object) -> None:
+    def _check_memory(self, live: CriRun, spec: Object) -> None:
         """A limit below what a container uses would get it killed, so the resize waits until it uses less."""
         limit = whole(dig(spec, "resources", "limits", "memory") or "0")
         used = self._runtime.cgroups.memory_used(live.id)
@@ -181,7 +181,7 @@ class CriSandbox:
             why = f'attempting to set container "{spec["name"]}" memory limit ({limit}) below current usage ({used})'
             raise Blocked(RESIZE_ERROR, f"cannot decrease memory limits: {why}", retry=True)
 
-    async def _start(self, launch: Launch) -> LiveRun:
+    async def _start(self, launch: Launch) -> CriRun:
         image = await self._runtime.images.get(self._tenant, launch.spec)
         self._tenant.image_found(launch.run.container, next(iter(image.repo_digests), image.id))
         resources = self._resources(launch.run.container)
@@ -249,24 +249,24 @@ class CriSandbox:
         for _, live in list(self._runs.values()):
             await live.settled.wait()
 
-    async def _running(self, run: Run) -> LiveRun:
+    async def _running(self, run: Run) -> CriRun:
         if live := self._live(run):
             await live.found.wait()
         if live is None or live.over:
             raise BadRequest(f'container "{run.container}" is not running')
         return live
 
-    def _watch(self, run: Run, container: str | Finder) -> LiveRun:
+    def _watch(self, run: Run, container: str | Finder) -> CriRun:
         spec = spec_of(self._tenant.pod, run.container)
-        live = LiveRun(self._runtime, self._folder.of(run), spec, container, partial(self._tenant.exited, run))
+        live = CriRun(self._runtime, self._folder.of(run), spec, container, partial(self._tenant.exited, run))
         self._runs[run.container] = run, live
         return live
 
-    def _live(self, run: Run) -> LiveRun | None:
+    def _live(self, run: Run) -> CriRun | None:
         latest, live = self._runs.get(run.container, (None, None))
         return live if latest == run else None
 
-    def _living(self) -> list[LiveRun]:
+    def _living(self) -> list[CriRun]:
         return [live for _, live in self._runs.values() if not live.over]
 
     def _resources(self, container: str) -> Fields:

@@ -8,7 +8,7 @@ from contextlib import aclosing, asynccontextmanager
 from hushkube.api.status import BadRequest, Unavailable
 from hushkube.link.messages import Exec
 from hushkube.node.runtimes.checks import MAX_PROBE_OUTPUT
-from hushkube.node.runtimes.cri.client import Away, Containerd, Refused
+from hushkube.node.runtimes.cri.client import Away, Containerd, CriRefused
 from hushkube.node.sandbox.protocol import Output, Result, Session
 
 
@@ -18,7 +18,7 @@ async def try_command(containerd: Containerd, container_id: str, command: list[s
         done = await (containerd.insist if insist else containerd.call)(
             "ExecSync", None, container_id=container_id, cmd=command
         )
-    except Refused as error:
+    except CriRefused as error:
         return Result(False, str(error), errored=True)
     except Away as error:
         return Result(False, str(error), void=True)
@@ -33,7 +33,7 @@ async def open_session(containerd: Containerd, container_id: str, request: Exec)
     name, command = ("Exec", {"cmd": request.command}) if request.command else ("Attach", {})
     try:
         offer = await containerd.call(name, container_id=container_id, tty=request.tty, **streams, **command)
-    except Refused as error:
+    except CriRefused as error:
         raise BadRequest(str(error)) from None
     except Away as error:
         raise Unavailable(str(error)) from None

@@ -86,12 +86,12 @@ def _reports_elsewhere(shim: Process, folder: Path) -> bool:
         return False
 
 
-class LiveRun:
+class ProcessRun:
     """Watches a shim. `ended` is called once, and never from inside a method."""
 
     __slots__ = ("_command", "_confined", "_ended", "_lost", "_shim", "folder", "pidfd")
 
-    def __init__(self, folder: Path, record: RunRecord | None, ended: Callable[[LiveRun], object]) -> None:
+    def __init__(self, folder: Path, record: RunRecord | None, ended: Callable[[ProcessRun], object]) -> None:
         self.folder, self._ended = folder, ended
         self._shim = record.shim if record else None
         self._command = record.command if record else None

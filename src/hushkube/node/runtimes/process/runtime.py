@@ -13,9 +13,9 @@ from hushkube.node.linux.keeper_client import KeeperClient
 from hushkube.node.network.rootless.node import EnclosedNetwork
 from hushkube.node.runtimes.folders import saved_pods
 from hushkube.node.runtimes.process.commands import ignored_fields
-from hushkube.node.runtimes.process.runs import LiveRun, disown_copied_runs, records_in
+from hushkube.node.runtimes.process.runs import ProcessRun, disown_copied_runs, records_in
 from hushkube.node.runtimes.process.sandbox import ProcessSandbox, kill_runs
-from hushkube.node.sandbox.protocol import Tenant
+from hushkube.node.sandbox.protocol import PodHandle
 from hushkube.node.settings import NodeSettings, Uplink
 from hushkube.node.state.folder import STATE
 from hushkube.node.volumes.claims import Claims
@@ -33,7 +33,7 @@ class ProcessRuntime:
         self.pods = data_dir / STATE / "pods"
         self.pods.mkdir(parents=True, exist_ok=True)
         disown_copied_runs(self.pods)
-        self.live: set[LiveRun] = set()
+        self.live: set[ProcessRun] = set()
         self.claims = Claims(data_dir, uplink)
         self.keeper = KeeperClient(data_dir / STATE, uplink.env.clock.real, lambda: [run.folder for run in self.live])
         self.network = EnclosedNetwork(settings, uplink, address, self.keeper, tasks)
@@ -42,7 +42,7 @@ class ProcessRuntime:
     def saved(self) -> Iterator[Pod]:
         return saved_pods(self.pods, kill_runs)
 
-    def sandbox(self, tenant: Tenant) -> ProcessSandbox:
+    def sandbox(self, tenant: PodHandle) -> ProcessSandbox:
         return ProcessSandbox(self, tenant)
 
     def on_trouble(self, tell: Callable[[str], object]) -> None:

@@ -26,9 +26,19 @@ from hushkube.node.runtimes.logs import read_log
 from hushkube.node.runtimes.process.commands import command_of, scratch_folders
 from hushkube.node.runtimes.process.logs import news_of
 from hushkube.node.runtimes.process.losses import was_cut_off
-from hushkube.node.runtimes.process.runs import LiveRun, RunRecord, records_in, reserve_exit_code
+from hushkube.node.runtimes.process.runs import ProcessRun, RunRecord, records_in, reserve_exit_code
 from hushkube.node.runtimes.process.sessions import attach, execute
-from hushkube.node.sandbox.protocol import Blocked, Launch, Output, Purpose, Result, Run, Session, StartFailed, Tenant
+from hushkube.node.sandbox.protocol import (
+    Blocked,
+    Launch,
+    Output,
+    PodHandle,
+    Purpose,
+    Result,
+    Run,
+    Session,
+    StartFailed,
+)
 from hushkube.node.sandbox.specs import spec_of
 from hushkube.node.volumes.mounts import Mount, Volumes
 
@@ -44,7 +54,7 @@ OLD_KEEPER = (
 
 
 class ProcessSandbox:
-    def __init__(self, runtime: ProcessRuntime, tenant: Tenant) -> None:
+    def __init__(self, runtime: ProcessRuntime, tenant: PodHandle) -> None:
         self._runtime, self._tenant, self._keeper = runtime, tenant, runtime.keeper
         self._home = PodFolder(runtime.pods, tenant)
         self._folder = self._home.path
@@ -52,7 +62,7 @@ class ProcessSandbox:
         self._lost = was_cut_off(self._folder)  # unless a run is found alive, and until the tenant has been told
         self._network = self._find_network()
         self._etc: list[str] = []  # the names of the files that replace the host's
-        self._live: dict[Run, LiveRun] = {}
+        self._live: dict[Run, ProcessRun] = {}
 
     async def prepare(self) -> str:
         if self._lost:
@@ -206,27 +216,27 @@ class ProcessSandbox:
         return PodNetwork(self._runtime.network, self._tenant.pod, None, on_host=False)
 
     def _watch(self, run: Run, record: RunRecord | None) -> None:
-        live = self._live[run] = LiveRun(self._home.of(run), record, partial(self._ended, run))
+        live = self._live[run] = ProcessRun(self._home.of(run), record, partial(self._ended, run))
         self._runtime.live.add(live)
 
-    def _ended(self, run: Run, live: LiveRun) -> None:
+    def _ended(self, run: Run, live: ProcessRun) -> None:
         if self._spec(run).get("terminationMessagePolicy") == "FallbackToLogsOnError":
             self._runtime.spawn(self._report_when_logged(run, live))
         else:
             self._report(run, live, logs_on_error=False)
 
-    async def _report_when_logged(self, run: Run, live: LiveRun) -> None:
+    async def _report_when_logged(self, run: Run, live: ProcessRun) -> None:
         with suppress(OSError):
             async with self._keeper.ask(requests.FOLLOW, live.folder) as news:
                 await receive(news)
         self._report(run, live, logs_on_error=True)
 
-    def _report(self, run: Run, live: LiveRun, *, logs_on_error: bool) -> None:
+    def _report(self, run: Run, live: ProcessRun, *, logs_on_error: bool) -> None:
         if self._live.pop(run, None) is not None:
             self._forget(live)
             self._tenant.exited(run, live.exit(self._runtime.uplink.env.clock, logs_on_error=logs_on_error))
 
-    def _forget(self, live: LiveRun) -> None:
+    def _forget(self, live: ProcessRun) -> None:
         live.close()
         self._runtime.live.discard(live)
 

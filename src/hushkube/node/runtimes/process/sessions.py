@@ -21,7 +21,7 @@ from hushkube.node.linux.keeper_client import KeeperClient, NotSpawned, handshak
 from hushkube.node.linux.processes import has_no_new_privileges
 from hushkube.node.runtimes.logs import Cursor, tail
 from hushkube.node.runtimes.process.logs import read_from
-from hushkube.node.runtimes.process.runs import KILLED, LiveRun, RunRecord
+from hushkube.node.runtimes.process.runs import KILLED, ProcessRun, RunRecord
 from hushkube.node.sandbox.protocol import Output
 
 CHUNK = 1 << 16
@@ -108,7 +108,7 @@ class Attachment(_Input):
 
 
 @asynccontextmanager
-async def execute(keeper: KeeperClient, run: LiveRun, request: Exec) -> AsyncIterator[Execution]:
+async def execute(keeper: KeeperClient, run: ProcessRun, request: Exec) -> AsyncIterator[Execution]:
     """Leaving the block kills the command if it still runs. Raises OSError if it cannot be started."""
     record = RunRecord.load(run.folder)
     if record is None or run.pidfd is None:

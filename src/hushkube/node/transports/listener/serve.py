@@ -21,7 +21,7 @@ from hushkube.link.messages import Connect
 from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.agent.streams import local_stream
 from hushkube.node.settings import Uplink
-from hushkube.node.transports.backoff import Patience
+from hushkube.node.transports.backoff import ReconnectBackoff
 from hushkube.node.transports.listener.callers import Callers
 from hushkube.streams.commands import serve_command
 from hushkube.streams.kubelet import command_asked, logs_asked
@@ -39,7 +39,7 @@ protocol_log.addFilter(lambda record: log.isEnabledFor(logging.DEBUG))  # only e
 async def listening(node: NodeAgent, port: int) -> AsyncIterator[int]:
     """Gives the port, which is any free one if zero is asked for."""
     uplink, address = node.shared.uplink, node.machine.address
-    tls = _tls(node, await Patience(node.shared).insist(partial(_client_authority, uplink)))
+    tls = _tls(node, await ReconnectBackoff(node.shared).insist(partial(_client_authority, uplink)))
     server = web.Server(
         partial(_answer, node, Callers(node.name, uplink)),
         handler_cancellation=True,

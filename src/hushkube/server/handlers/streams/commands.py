@@ -4,7 +4,7 @@ import msgspec
 from aiohttp import web
 
 from hushkube.link.messages import Connect, Exec
-from hushkube.server.handlers.request import Exchange
+from hushkube.server.handlers.request import ResourceRequest
 from hushkube.server.handlers.streams.nodes import open_stream
 from hushkube.server.handlers.streams.pods import admit, container_of, pod_of
 from hushkube.streams.commands import serve_command
@@ -12,7 +12,7 @@ from hushkube.streams.kubelet import checked_command
 from hushkube.streams.ports import port_numbers, serve_ports
 
 
-async def run_command(exchange: Exchange) -> web.StreamResponse:
+async def run_command(exchange: ResourceRequest) -> web.StreamResponse:
     query, pod = exchange.query, await pod_of(exchange)
     asked = Exec(
         container_of(exchange, pod), query.all("command"), *map(query.flag, ("stdin", "stdout", "stderr", "tty"))
@@ -23,7 +23,7 @@ async def run_command(exchange: Exchange) -> web.StreamResponse:
     return await serve_command(exchange.request, wanted, open_stream(exchange.hub, pod, wanted))
 
 
-async def forward_ports(exchange: Exchange) -> web.StreamResponse:
+async def forward_ports(exchange: ResourceRequest) -> web.StreamResponse:
     pod, ports = await pod_of(exchange), port_numbers(exchange.query.all("ports"))
     await admit(exchange, "PodPortForwardOptions", {"ports": ports} if ports else {})
     return await serve_ports(

@@ -9,7 +9,7 @@ from aiohttp import web
 from hushkube.api.objects import Object, parse_time
 from hushkube.api.status import BadRequest, forbidden, invalid, unsupported
 from hushkube.link.messages import Logs
-from hushkube.server.handlers.request import Exchange
+from hushkube.server.handlers.request import ResourceRequest
 from hushkube.server.handlers.streams.nodes import open_stream
 from hushkube.server.handlers.streams.pods import container_of, pod_of
 from hushkube.server.http.query import refuse_options
@@ -18,7 +18,7 @@ from hushkube.streams.logs import serve_log
 _STREAMS = ("All", "Stderr", "Stdout")
 
 
-async def logs(exchange: Exchange) -> web.StreamResponse:
+async def logs(exchange: ResourceRequest) -> web.StreamResponse:
     pod = await pod_of(exchange)
     wanted = _request(exchange, pod)
     if not pod["spec"].get("nodeName"):
@@ -26,7 +26,7 @@ async def logs(exchange: Exchange) -> web.StreamResponse:
     return await serve_log(exchange.request, open_stream(exchange.hub, pod, wanted))
 
 
-def _request(exchange: Exchange, pod: Object) -> Logs:
+def _request(exchange: ResourceRequest, pod: Object) -> Logs:
     query = exchange.query
     tail, limit, seconds = map(query.integer, ("tailLines", "limitBytes", "sinceSeconds"))
     moment, stream = query.text("sinceTime"), query.text("stream") or "All"

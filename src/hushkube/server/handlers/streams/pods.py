@@ -3,21 +3,21 @@
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest
-from hushkube.registry.call import Attempt
-from hushkube.server.handlers.request import Exchange
+from hushkube.registry.call import Attributes
+from hushkube.server.handlers.request import ResourceRequest
 
 
-async def pod_of(exchange: Exchange) -> Object:
+async def pod_of(exchange: ResourceRequest) -> Object:
     return await exchange.registry.reads.get(PODS, *exchange.call.key)
 
 
-async def admit(exchange: Exchange, kind: str, options: Object) -> None:
+async def admit(exchange: ResourceRequest, kind: str, options: Object) -> None:
     """Let webhooks refuse a connection."""
-    with Attempt(exchange.call, "CONNECT", None) as attempt:
+    with Attributes(exchange.call, "CONNECT", None) as attempt:
         await exchange.registry.admission.review(attempt, {"kind": kind, "apiVersion": "v1", **options})
 
 
-def container_of(exchange: Exchange, pod: Object) -> str:
+def container_of(exchange: ResourceRequest, pod: Object) -> str:
     wanted, spec = exchange.query.text("container"), pod["spec"]
     names = [
         c["name"] for group in ("containers", "initContainers", "ephemeralContainers") for c in spec.get(group, ())

@@ -18,7 +18,7 @@ from hushkube.client.credentials import server_url
 from hushkube.link.connection import Closed
 from hushkube.link.messages import Connect
 from hushkube.registry.backends import backends_of
-from hushkube.server.handlers.request import Exchange
+from hushkube.server.handlers.request import ResourceRequest
 from hushkube.server.handlers.streams.nodes import (
     address_elsewhere,
     kubelet_tls,
@@ -43,7 +43,7 @@ class _Destination(NamedTuple):
     connection: AbstractAsyncContextManager[ByteStream]
 
 
-async def proxy(exchange: Exchange) -> web.StreamResponse:
+async def proxy(exchange: ResourceRequest) -> web.StreamResponse:
     destination, url = await _locate(exchange), exchange.request.rel_url
     if url.raw_path.endswith("/proxy") and not exchange.target.rest and _is_browsing(exchange.request):
         # Without the slash, the relative links of the pod's first page would lead out of the proxy.
@@ -61,7 +61,7 @@ def _is_browsing(request: web.BaseRequest) -> bool:
     return request.method in ("GET", "HEAD") and "Upgrade" not in request.headers
 
 
-async def _locate(exchange: Exchange) -> _Destination:
+async def _locate(exchange: ResourceRequest) -> _Destination:
     """The name in the URL is `name`, `name:port` or `scheme:name:port`."""
     call, registry = exchange.call, exchange.registry
     parts = call.name.split(":")
@@ -84,7 +84,7 @@ async def _locate(exchange: Exchange) -> _Destination:
     return _Destination(root, _connected(exchange, pod, number, scheme))
 
 
-async def _on_node(exchange: Exchange, scheme: str, name: str, port: str) -> _Destination:
+async def _on_node(exchange: ResourceRequest, scheme: str, name: str, port: str) -> _Destination:
     """Only the kubelet's own port is shown the server's certificate."""
     node = await exchange.registry.reads.get(NODES, "", name)
     if not (own := listening_port(exchange.hub, node)):
@@ -96,7 +96,7 @@ async def _on_node(exchange: Exchange, scheme: str, name: str, port: str) -> _De
 
 
 @asynccontextmanager
-async def _connected(exchange: Exchange, pod: Object, port: int, scheme: str) -> AsyncIterator[ByteStream]:
+async def _connected(exchange: ResourceRequest, pod: Object, port: int, scheme: str) -> AsyncIterator[ByteStream]:
     """As upstream, a pod's certificate is not checked."""
     async with (
         open_stream(exchange.hub, pod, Connect(port)) as node,
@@ -106,7 +106,7 @@ async def _connected(exchange: Exchange, pod: Object, port: int, scheme: str) ->
         yield backend
 
 
-async def _relay(exchange: Exchange, backend: ByteStream, root: str) -> web.StreamResponse:
+async def _relay(exchange: ResourceRequest, backend: ByteStream, root: str) -> web.StreamResponse:
     request, http = exchange.request, HttpExchange(backend)
     query = request.rel_url.raw_query_string
     target = f"/{exchange.target.rest}" + (f"?{query}" if query else "")
@@ -125,7 +125,7 @@ async def _relay(exchange: Exchange, backend: ByteStream, root: str) -> web.Stre
     return response
 
 
-def _through_proxy(location: str, exchange: Exchange, origin: str) -> str:
+def _through_proxy(location: str, exchange: ResourceRequest, origin: str) -> str:
     """A redirect to the pod itself must not lead to that path of the API."""
     path = location.removeprefix(origin) or "/"
     if not path.startswith("/") or path.startswith("//"):

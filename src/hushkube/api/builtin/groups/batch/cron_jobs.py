@@ -2,7 +2,7 @@
 
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import invalid, unsupported
 from hushkube.api.values.cron import parse_schedule, time_zone
 
@@ -50,4 +50,4 @@ book.fields(
     successfulJobsHistoryLimit=c.non_negative,
     failedJobsHistoryLimit=c.non_negative,
 )
-book.kind("CronJob", Strategy(generation=("spec",), check=_short_name))
+book.kind("CronJob", KindRules(generation=("spec",), check=_short_name))

@@ -5,7 +5,7 @@ from hushkube.api.builtin.groups.core.templates import selects_template
 from hushkube.api.objects import EMPTY, Object, labels_of, with_fields, with_metadata
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.objectmeta import field_reader
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import invalid, required, unsupported
 from hushkube.api.values import names
 from hushkube.api.values.selectors import from_label_selector
@@ -144,7 +144,7 @@ def _without_placement(template: Object) -> Object:
 
 book.kind(
     "Job",
-    Strategy(
+    KindRules(
         generation=("spec",),
         immutable=tuple(f"spec.{name}" for name in _IMMUTABLE.split()),
         prepare=_prepare,

@@ -5,7 +5,7 @@ import base64
 from hushkube.api.codecs.json import decode_json
 from hushkube.api.objects import EMPTY, Object, annotations_of
 from hushkube.api.schema.objectmeta import field_reader
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import BadRequest, forbidden, invalid, required, too_long
 from hushkube.api.values import names
 
@@ -79,5 +79,5 @@ def _frozen(new: Object, old: Object | None, subresource: str) -> Faults:
 book.fields("ConfigMap", data=_keys, binaryData=_keys)
 book.fields("Secret", data=_keys)
 book.defaults("Secret", type="Opaque")
-book.kind("ConfigMap", Strategy(check=_frozen))
-book.kind("Secret", Strategy(check=_frozen, immutable=("type",), fields={"type": field_reader("type")}))
+book.kind("ConfigMap", KindRules(check=_frozen))
+book.kind("Secret", KindRules(check=_frozen, immutable=("type",), fields={"type": field_reader("type")}))

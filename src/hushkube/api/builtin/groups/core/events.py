@@ -3,7 +3,7 @@
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.objectmeta import field_reader
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import invalid, required
 from hushkube.api.values import names
 
@@ -34,7 +34,7 @@ def event_faults(event: Object) -> Faults:
 _SELECTABLE = ("reason", "reportingComponent", "type", *(f"involvedObject.{name}" for name in REFERENCE_FIELDS))
 book.kind(
     "Event",
-    Strategy(
+    KindRules(
         name=names.path_segment,
         fields={
             "source": lambda event: event["source"].get("component") or event["reportingComponent"],

@@ -3,7 +3,7 @@
 from hushkube.api.objects import Object, is_deleting, labels_of, with_metadata
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.objectmeta import field_reader, has_domain
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import invalid
 from hushkube.api.values import names as formats
 
@@ -48,7 +48,7 @@ book.fields(
 )
 book.kind(
     "Namespace",
-    Strategy(
+    KindRules(
         name=formats.dns_label, prepare=_prepare, check=_phase, fields={"status.phase": field_reader("status.phase")}
     ),
 )

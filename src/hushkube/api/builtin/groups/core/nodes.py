@@ -6,7 +6,7 @@ from hushkube.api.builtin.groups.core.resources import amount_faults
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.objectmeta import field_reader
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import duplicate, forbidden
 
 book = Rulebook("core.v1")
@@ -53,7 +53,7 @@ book.free("NodeStatus", "phase conditions addresses nodeInfo images volumesAttac
 book.fields("NodeStatus", capacity=_amounts, allocatable=_amounts)
 book.kind(
     "Node",
-    Strategy(
+    KindRules(
         status_on_create=True,
         check=_set_once,
         fields={"spec.unschedulable": field_reader("spec.unschedulable", "false")},

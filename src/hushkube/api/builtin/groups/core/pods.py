@@ -11,7 +11,7 @@ from hushkube.api.builtin.groups.core.resources import pod_level_faults, with_po
 from hushkube.api.objects import EMPTY, Object, labels_of, with_fields, with_metadata
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.objectmeta import field_reader
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import forbidden, invalid
 from hushkube.api.values.quantity import milli
 from hushkube.base.memo import by_identity
@@ -196,7 +196,7 @@ _SELECTABLE = (
 )
 book.kind(
     "Pod",
-    Strategy(
+    KindRules(
         generation=("spec",),
         status_on_create=True,
         prepare=_prepare,

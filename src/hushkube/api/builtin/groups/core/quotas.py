@@ -7,7 +7,7 @@ from hushkube.api.builtin.groups.core.resources import CONTAINER_RESOURCES, amou
 from hushkube.api.builtin.groups.meta import operator_suits_values
 from hushkube.api.objects import EMPTY, Object, with_metadata
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.schema.shapes import named
 from hushkube.api.status import forbidden, invalid, required
 from hushkube.api.values.quantity import parse_quantity
@@ -71,7 +71,7 @@ def _fixed_scopes(quota: Object, old: Object | None, subresource: str) -> Faults
 book.free("ResourceQuotaSpec", "scopes scopeSelector")
 book.fields("ResourceQuotaSpec", hard=_quota_amounts)
 book.fields("ResourceQuotaStatus", hard=_quota_amounts, used=_quota_amounts)
-book.kind("ResourceQuota", Strategy(check=_fixed_scopes))
+book.kind("ResourceQuota", KindRules(check=_fixed_scopes))
 
 
 @book.fill("LimitRangeItem")
@@ -115,6 +115,6 @@ def _named_by_default(limits: Object, old: Object | None, subresource: str) -> O
     return limits if limits["metadata"].get("name") else with_metadata(limits, name=limits["metadata"].get("uid"))
 
 
-book.kind("LimitRange", Strategy(prepare=_named_by_default))
+book.kind("LimitRange", KindRules(prepare=_named_by_default))
 book.free("LimitRangeSpec", "limits")
 book.fields("LimitRangeSpec", limits=c.all_of(c.unique("type"), c.each(c.all_of(_limit_type, _bounds_in_order))))

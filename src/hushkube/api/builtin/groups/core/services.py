@@ -3,7 +3,7 @@
 from hushkube.api.objects import Object, dig, with_fields
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.objectmeta import field_reader
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import duplicate, forbidden, invalid, required
 from hushkube.api.strategy import Loopback
 from hushkube.api.values import names
@@ -159,7 +159,7 @@ def _keeps_its_address(service: Object, old: Object | None, subresource: str) ->
 
 book.kind(
     "Service",
-    Strategy(
+    KindRules(
         name=names.letter_label,
         prepare=_prepare,
         check=_keeps_its_address,

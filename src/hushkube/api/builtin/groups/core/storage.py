@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hushkube.api.objects import EMPTY, Object, dig, with_fields
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.schema.shapes import named
 from hushkube.api.status import forbidden, invalid, required, unsupported
 from hushkube.api.values.quantity import parse_quantity
@@ -118,8 +118,8 @@ def _prepare_volume(volume: Object, old: Object | None, subresource: str) -> Obj
     return {**volume, "status": status}
 
 
-book.kind("PersistentVolumeClaim", Strategy(prepare=_both_data_sources, check=_claim_update))
-book.kind("PersistentVolume", Strategy(prepare=_prepare_volume, check=_volume))
+book.kind("PersistentVolumeClaim", KindRules(prepare=_both_data_sources, check=_claim_update))
+book.kind("PersistentVolume", KindRules(prepare=_prepare_volume, check=_volume))
 book.fields("TopologySelectorLabelRequirement", key=c.qualified_name, values=c.unique())
 book.free("TopologySelectorLabelRequirement", "key")
 book.fields("TopologySelectorTerm", matchLabelExpressions=c.unique("key"))

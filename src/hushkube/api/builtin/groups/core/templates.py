@@ -3,7 +3,7 @@
 from hushkube.api.objects import EMPTY, Object, labels_of, with_metadata
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.objectmeta import annotation_faults, field_reader
-from hushkube.api.schema.rulebook import Draft, Faults, Rulebook, Strategy
+from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import forbidden, invalid, unsupported
 from hushkube.api.strategy import ScalePaths
 from hushkube.api.values.selectors import Selector, from_labels
@@ -66,10 +66,10 @@ book.fields("ReplicationControllerSpec", replicas=c.non_negative, minReadySecond
 book.fields("ReplicationControllerStatus", **REPLICA_COUNTS)
 book.free("ReplicationControllerCondition")
 book.check("ReplicationControllerStatus")(counts_agree)
-book.kind("PodTemplate", Strategy(generation=("template",)))
+book.kind("PodTemplate", KindRules(generation=("template",)))
 book.kind(
     "ReplicationController",
-    Strategy(
+    KindRules(
         generation=("spec",),
         fields={"status.replicas": field_reader("status.replicas")},
         scale=ScalePaths(
