@@ -25,14 +25,17 @@ from hushkube.store.memory import MemoryLog
 from tests.rigs.cluster import ROOT_CA, signing_key
 from tests.rigs.workloads import HOSTNAME, ZONE, job, node, pod_rule, spread, template, workload
 
-TURNS, CHANGES, REPLICAS = 7, 200, 100
+TURNS = 7
+CHANGES = 200
+REPLICAS = 100
 QUIET_SPINS = 12
 """The control plane is done when this many turns of the event loop have stored nothing."""
 
 
 class Plane:
     def __init__(self, registry, client):
-        self.store, self.client = registry.store, client
+        self.store = registry.store
+        self.client = client
 
     def pods(self):
         return list(self.store[PODS].objects.get("default", {}).values())

@@ -50,7 +50,8 @@ def status(number: int, *, ready: bool) -> Object:
 
 
 def write(body: Object, old: Object | None, writer: Writer | None) -> Object:
-    new, subresource = RULES.conform(body, old).obj, "status" if old else ""
+    new = RULES.conform(body, old).obj
+    subresource = "status" if old else ""
     new = RULES.prepare(RULES.track(new, old, writer) if writer else new, old, subresource)
     assert not RULES.validate(new, old, subresource)
     return new

@@ -14,7 +14,8 @@ from pathlib import Path
 from hushkube.testing import Cluster
 from tests.rigs.upstream import running_upstream
 
-CLUSTERS, FIRST_STARTS = 200, 5
+CLUSTERS = 200
+FIRST_STARTS = 5
 EXAMPLE = Path(__file__).parent.parent / "examples/deployment.yaml"
 FIRST = """
 import time

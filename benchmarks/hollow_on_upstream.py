@@ -14,7 +14,8 @@ from tests.rigs.process import agent
 from tests.rigs.upstream import running_upstream
 from tests.rigs.waiting import until
 
-COUNT, SECONDS = 1000, 90
+COUNT = 1000
+SECONDS = 90
 
 
 def schedulable(api):
@@ -23,7 +24,8 @@ def schedulable(api):
 
 def main():
     with tempfile.TemporaryDirectory() as folder, running_upstream(Path(folder, "upstream")) as cluster:
-        api, began = cluster.api(), time.monotonic()
+        api = cluster.api()
+        began = time.monotonic()
         with agent(cluster, "hollow", "--nodes", COUNT, log=Path(folder, "log")) as fleet:
             until(lambda: schedulable(api) == COUNT, 300, 2)
             print(f"{COUNT} nodes schedulable after {time.monotonic() - began:.0f} s")
@@ -32,7 +34,8 @@ def main():
             since = api.get(NODES.path(), limit=1)["metadata"]["resourceVersion"]
             time.sleep(SECONDS)
             for side, pids in sides.items():
-                cpu, rss = (cpu_seconds(pids) - before[side]) / SECONDS, sum(memory_kb(pid, "Rss") for pid in pids)
+                cpu = (cpu_seconds(pids) - before[side]) / SECONDS
+                rss = sum(memory_kb(pid, "Rss") for pid in pids)
                 print(f"{side}: CPU {cpu:.1%}   RSS {rss / 1024:.0f} MiB")
             with api.watch(NODES.path(), resourceVersion=since, timeoutSeconds=3) as events:
                 marked = sum(not has_condition(event["object"], "Ready") for event in events)

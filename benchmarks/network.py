@@ -21,7 +21,10 @@ from tests.rigs.process import Hushkube, agent
 from tests.rigs.waiting import until
 
 SERVICES = "/api/v1/namespaces/default/services"
-ROUNDS, FLIPS, IDLE_SERVICES, IDLE_SECONDS = 5, 20, 1000, 20
+ROUNDS = 5
+FLIPS = 20
+IDLE_SERVICES = 1000
+IDLE_SECONDS = 20
 RULE_ADDRESS = "10.96.255.254"
 GET_OWNER = 0xB701
 
@@ -174,7 +177,8 @@ def measure_services(folder):
             f"start after SIGKILL to an answer: median {statistics.median(restarts):.2f} s, worst {max(restarts):.2f} s"
         )
         print(f"idle with 3 Services: {idle_percent(cluster):.3f}% of a core")
-        api, spec = cluster.api(), {"selector": {"app": "server"}, "ports": [{"port": 80}]}
+        api = cluster.api()
+        spec = {"selector": {"app": "server"}, "ports": [{"port": 80}]}
         for index in range(IDLE_SERVICES):
             api.create(SERVICES, {"metadata": {"name": f"idle-{index}"}, "spec": spec})
         print(f"idle with {IDLE_SERVICES} more: {idle_percent(cluster):.3f}% of a core")

@@ -17,9 +17,14 @@ from tests.rigs.waiting import until
 
 PODS = "/api/v1/namespaces/default/pods"
 LABELS = {"benchmark": "node"}
-SAMPLES, IDLE_PODS, IDLE_SECONDS = 20, 50, 30
-SMALL_FLEET, LARGE_FLEET, HOLLOW_PODS = 100, 2100, 10_000
-DELETED_PODS, LINKS = 100, 5000
+SAMPLES = 20
+IDLE_PODS = 50
+IDLE_SECONDS = 30
+SMALL_FLEET = 100
+LARGE_FLEET = 2100
+HOLLOW_PODS = 10_000
+DELETED_PODS = 100
+LINKS = 5000
 
 
 def pod_spec(node, *command, folder=None):
@@ -45,7 +50,8 @@ def latencies(api, nodes, folder):
             return time.perf_counter()
 
         for index, (node, (starts, ends)) in product(range(SAMPLES), samples.items()):
-            name, begun = f"timed-{node}-{index}", time.perf_counter()
+            name = f"timed-{node}-{index}"
+            begun = time.perf_counter()
             spec = pod_spec(node, "sh", "-c", "read go </shared/gate", folder=gate.parent)
             api.create(PODS, {"metadata": {"name": name, "labels": LABELS}, "spec": spec})
             starts.append(wait_for(name, lambda pod: pod["status"]["phase"] == "Running") - begun)
@@ -127,7 +133,8 @@ def process_node(folder, beside):
 def hollow_fleet(folder):
     """The growth of the fleet's RSS from a small fleet to a large one, and then with the pods of ten ReplicaSets."""
     with Hushkube(folder / "hollow", "--store", "memory") as cluster, ExitStack() as stack:
-        api, sizes = cluster.api(), []
+        api = cluster.api()
+        sizes = []
         for nodes in (SMALL_FLEET, LARGE_FLEET):
             stack.close()
             fleet = stack.enter_context(agent(cluster, "hollow", "--nodes", nodes, log=folder / "hollow-fleet.log"))
@@ -161,7 +168,9 @@ def links(folder):
         api = cluster.api()
         until(lambda: len(attached()) == LINKS, 300, 3)
         time.sleep(10)
-        leases, nodes, size = attached(), node_versions(), memory_kb(fleet.popen.pid, "Rss")
+        leases = attached()
+        nodes = node_versions()
+        size = memory_kb(fleet.popen.pid, "Rss")
         cluster.kill()
         begun = time.perf_counter()
         cluster.start()

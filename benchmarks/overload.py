@@ -46,7 +46,9 @@ async def probe(api, token, path, flooding):
             patches.append(await ask("PATCH", json={"metadata": {"annotations": {"n": str(len(patches))}}}))
             await asyncio.sleep(EVERY)
 
-    gets, patches, headers = [], [], {"Authorization": f"Bearer {token}", "Content-Type": MERGE}
+    gets = []
+    patches = []
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": MERGE}
     async with aiohttp.ClientSession(api.credentials.server, headers=headers) as http, asyncio.TaskGroup() as tasks:
         await asyncio.gather(*(ask("GET") for _ in range(8)))  # as any client that has been running, it has connections
         tasks.create_task(keep_changing())
@@ -72,7 +74,8 @@ def main(pods=30_000, seconds=40):
         flooder = account_token(api, "flooder", READS_PODS)
         other = account_token(api, "other", READS_PODS | {"verbs": ["get", "patch"]})
         path = "/api/v1/namespaces/default/pods/" + api.items("/api/v1/pods", limit=1)[0]["metadata"]["name"]
-        nodes, idle = api.items("/api/v1/nodes"), resident_mib(cluster.popen.pid)
+        nodes = api.items("/api/v1/nodes")
+        idle = resident_mib(cluster.popen.pid)
         flooding = pool.submit(run_flood, cluster.kubeconfig, flooder, pods, seconds)
         gets, patches = uvloop.run(probe(api, other, path, flooding))
         peak = resident_mib(cluster.popen.pid, "VmHWM")

@@ -15,7 +15,9 @@ from tests.rigs.upstream import running_upstream
 from tests.rigs.waiting import until
 from tests.rigs.workloads import template, workload
 
-REPLICAS, HOLLOW_NODES, TURNS = 100, 10, 5
+REPLICAS = 100
+HOLLOW_NODES = 10
+TURNS = 5
 
 
 def await_complete(api, written):
@@ -30,13 +32,15 @@ def await_complete(api, written):
 
 
 def median_rollout(cluster):
-    api, times = cluster.api(), []
+    api = cluster.api()
+    times = []
     with agent(cluster, "hollow", "--nodes", HOLLOW_NODES, log=cluster.folder.with_suffix(".hollow")):
         until(lambda: [node["spec"].get("taints") for node in api.items(NODES.path())] == [None] * HOLLOW_NODES, 60)
         await_complete(api, api.create(DEPLOYMENTS.path("default"), workload(REPLICAS)))
         for turn in range(TURNS):
             until(lambda: len(api.items(PODS.path("default"))) == REPLICAS, 60, 1)
-            start, change = time.monotonic(), {"spec": {"template": template(image=f"shop:{turn + 2}")}}
+            start = time.monotonic()
+            change = {"spec": {"template": template(image=f"shop:{turn + 2}")}}
             await_complete(api, api.call("PATCH", DEPLOYMENTS.path("default", "web"), change))
             times.append(time.monotonic() - start)
     return statistics.median(times)

@@ -13,7 +13,9 @@ from hushkube.scheduler.decisions import Bind, Placer
 from hushkube.scheduler.volumes import Storage
 from tests.rigs.workloads import HOSTNAME, ZONE, node, pod_rule, spread, template
 
-TURNS, REPLICAS, SIZES = 9, 100, (100, 5000)
+TURNS = 9
+REPLICAS = 100
+SIZES = (100, 5000)
 SHAPES = {
     "requests only": {},
     "spread over zones and nodes": {"topologySpreadConstraints": spread() + spread(HOSTNAME)},

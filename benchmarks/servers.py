@@ -17,7 +17,8 @@ from tests.rigs.waiting import until
 
 IDLE_SECONDS = 15
 PAUSE_SECONDS = 0.02
-FILL_PODS, FILL_NODES = 3000, ("--hollow-nodes", 30)
+FILL_PODS = 3000
+FILL_NODES = ("--hollow-nodes", 30)
 
 
 def idle_writes(folder: Path, nodes: int) -> float:
@@ -35,7 +36,9 @@ def cpu_ms(process: Process) -> float:
 
 
 def fill(server: Hushkube, watched: list[Process]) -> str:
-    api, before, began = server.api(), [*map(cpu_ms, watched)], time.monotonic()
+    api = server.api()
+    before = [*map(cpu_ms, watched)]
+    began = time.monotonic()
     api.create(SETS, replica_set("fill", FILL_PODS))
     until(lambda: api.get(f"{SETS}/fill")["status"]["readyReplicas"] == FILL_PODS, 600, 0.1)
     spent = " + ".join(f"{(cpu_ms(each) - was) / FILL_PODS:.1f}" for each, was in zip(watched, before, strict=True))

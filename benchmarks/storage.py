@@ -17,7 +17,9 @@ from hushkube.client.http import connect
 from tests.rigs.filling import fill, resident_mib
 from tests.rigs.process import Hushkube, agent
 
-OBJECTS, WRITERS, READINGS = 1000, 50, 10
+OBJECTS = 1000
+WRITERS = 50
+READINGS = 10
 
 
 def mib(path):
@@ -30,7 +32,8 @@ async def update(cluster, updates):
             for name in names:
                 await client.patch(CONFIG_MAPS, "default", name, {"data": {"text": str(number).ljust(1000, ".")}})
 
-    names, rounds = [f"m{n}" for n in range(OBJECTS)], updates // OBJECTS // READINGS
+    names = [f"m{n}" for n in range(OBJECTS)]
+    rounds = updates // OBJECTS // READINGS
     async with connect(cluster.api().credentials, Env(), "benchmark") as client:
         for name in names:
             await client.create(CONFIG_MAPS, {"metadata": {"name": name, "namespace": "default"}})
@@ -77,7 +80,8 @@ def restart(cluster, pods=100_000):
             began = time.monotonic()
             cluster.start()
             page = cluster.api().get("/api/v1/pods", limit=1)
-            took, found = time.monotonic() - began, page["metadata"]["remainingItemCount"] + 1
+            took = time.monotonic() - began
+            found = page["metadata"]["remainingItemCount"] + 1
             size = mib(cluster.folder / "cluster.db")
             print(f"from SIGKILL to a list of {found} pods: {took:.1f} s; the database has {size:.0f} MiB", flush=True)
             time.sleep(15)

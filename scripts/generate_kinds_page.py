@@ -56,7 +56,8 @@ def code(names: Iterable[str]) -> str:
 
 
 def kind_row(kind: Kind[Any]) -> Sequence[str]:
-    scope, role = "namespace" if kind.namespaced else "cluster", "acted on" if kind.acted_on else "stored only"
+    scope = "namespace" if kind.namespaced else "cluster"
+    role = "acted on" if kind.acted_on else "stored only"
     return kind.name, kind.api_version, scope, role, ", ".join(kind.subresources)
 
 

@@ -30,7 +30,8 @@ def essentials(obj: dict[str, Any]) -> dict[str, Any]:
 
 
 def main(kubeconfig: str) -> None:
-    kinds, label = "clusterroles,clusterrolebindings,roles,rolebindings", "kubernetes.io/bootstrapping=rbac-defaults"
+    kinds = "clusterroles,clusterrolebindings,roles,rolebindings"
+    label = "kubernetes.io/bootstrapping=rbac-defaults"
     command = ["kubectl", "--kubeconfig", kubeconfig, "get", kinds, "--all-namespaces", "-l", label, "-o", "json"]
     found = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["items"]
     files: dict[str, list[str]] = {}

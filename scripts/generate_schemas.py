@@ -83,7 +83,9 @@ def type_of(schema: Json) -> str:
 
 class GoStructs:
     def __init__(self, program: Program) -> None:
-        self._program, self._addresses, self._numbers = program, program.structs(), program.field_numbers()
+        self._program = program
+        self._addresses = program.structs()
+        self._numbers = program.field_numbers()
 
     def fields(self, name: str, prefix: tuple[int, ...] = ()) -> Iterator[tuple[GoField, tuple[int, ...]]]:
         """Each field, those of inlined structs too, with the path of protobuf numbers that leads to it."""
@@ -115,7 +117,8 @@ def field_facts(schema: Json, field: GoField, wire: tuple[int, ...], required: b
 
 
 def struct_facts(name: str, schema: Json, go: GoStructs) -> Json:
-    properties, required = schema.get("properties", {}), schema.get("required", ())
+    properties = schema.get("properties", {})
+    required = schema.get("required", ())
     fields = {
         field.json[0]: field_facts(properties[field.json[0]], field, wire, field.json[0] in required)
         for field, wire in go.fields(go_name(name))

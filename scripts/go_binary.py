@@ -10,7 +10,8 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorP
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-POINTER, STRUCT = 22, 25  # values of Go's reflect.Kind
+POINTER = 22
+STRUCT = 25  # values of Go's reflect.Kind
 RELATIVE_RELOCATION = 8
 GO_NAME_OPTION = 65004
 GZIP_HEADER = bytes.fromhex("1f8b080000000000")
@@ -74,9 +75,11 @@ class Program:
 
     def _text(self, address: int) -> tuple[str, int]:
         """A string with a varint of one or two bytes before it, and the address after it."""
-        length, start = self._image[address], address + 1
+        length = self._image[address]
+        start = address + 1
         if length & 0x80:
-            length, start = length & 0x7F | self._image[start] << 7, start + 1
+            length = length & 0x7F | self._image[start] << 7
+            start = start + 1
         return self._image[start : start + length].decode(errors="replace"), start + length
 
     def field_numbers(self) -> dict[str, dict[str, int]]:

@@ -84,7 +84,8 @@ class ControlPlane(NamedTuple):
         from hushkube.node.agent import faults
         from hushkube.server.testing.controls import Controls
 
-        crash, fail_probe = partial(faults.crash, tested.agents), partial(faults.fail_probe, tested.agents)
+        crash = partial(faults.crash, tested.agents)
+        fail_probe = partial(faults.fail_probe, tested.agents)
         return Controls(self.registry, self.hub, crash, fail_probe)
 
 
@@ -116,7 +117,8 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
 
 async def _lead(registry: Registry, roll: Members, settings: PlaneSettings, term: Fence | None) -> None:
     """All that only one server may do at a time."""
-    names, env = settings.controllers, registry.env
+    names = settings.controllers
+    env = registry.env
     with (
         local_client(registry, "kube-apiserver", term) as server,
         local_client(registry, "kube-controller-manager", term) as controllers,

@@ -63,7 +63,8 @@ def changed(value, path, new):
     """A copy with one place changed. `path` is a tuple of steps, or a text such as `spec.containers.0.name`."""
     if isinstance(path, str):
         path = [int(step) if step.isdigit() else step for step in path.split(".")]
-    copy, step = value.copy(), path[0]
+    copy = value.copy()
+    step = path[0]
     if len(path) > 1:
         copy[step] = changed(value[step] if isinstance(value, list) else value.get(step, {}), path[1:], new)
     elif new is REMOVE:

@@ -21,7 +21,8 @@ POD = {
 
 @pytest.mark.parametrize("obj", SAMPLES, ids=sample_id)
 def test_conforming_a_stored_object_again_gives_the_very_same_object(obj):
-    stored, rules = write(obj), rules_for(kind_of(obj))
+    stored = write(obj)
+    rules = rules_for(kind_of(obj))
     assert rules.conform(stored, None) == (stored, [])
     assert rules.conform(stored, None).obj is stored
 
@@ -199,7 +200,8 @@ def test_conversion_loses_nothing(name, other):
 
 @pytest.mark.parametrize("mode", ["enforce", "audit", "warn"])
 def test_a_pod_security_level_that_would_restrict_is_warned_of(mode):
-    label, rules = f"pod-security.kubernetes.io/{mode}", rules_for(kinds.NAMESPACES)
+    label = f"pod-security.kubernetes.io/{mode}"
+    rules = rules_for(kinds.NAMESPACES)
     strict, free = ({"metadata": {"labels": {label: level}}} for level in ("baseline", "privileged"))
     [warning] = rules.warnings(strict, free)
     assert warning.startswith(f"metadata.labels[{label}] is stored but has no effect")
@@ -207,7 +209,8 @@ def test_a_pod_security_level_that_would_restrict_is_warned_of(mode):
 
 
 def test_only_a_write_that_sets_an_inert_field_is_warned():
-    rules, service = rules_for(kinds.SERVICES), write(changed(sample("Service"), "spec.externalIPs", ["192.0.2.1"]))
+    rules = rules_for(kinds.SERVICES)
+    service = write(changed(sample("Service"), "spec.externalIPs", ["192.0.2.1"]))
     assert [warning.split()[0] for warning in rules.warnings(service, None)] == ["spec.externalIPs"]
     assert not rules.warnings(service, service)
     assert not rules.warnings(write(sample("Service")), None)

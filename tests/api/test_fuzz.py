@@ -73,10 +73,13 @@ def invented(rng, shape, depth=0):
 
 
 def enriched(rng, obj):
-    path, shape, value = [], named(struct_name(obj["apiVersion"], obj["kind"])), obj
+    path = []
+    shape = named(struct_name(obj["apiVersion"], obj["kind"]))
+    value = obj
     while value and isinstance(value, dict | list) and (not path or rng.random() < 0.75):
         if isinstance(value, list):
-            step, shape = rng.randrange(len(value)), shape.item
+            step = rng.randrange(len(value))
+            shape = shape.item
         else:
             step = rng.choice(list(shape.fields if shape.fields and rng.random() < 0.4 else value))
             shape = shape.child(step)
@@ -97,7 +100,8 @@ def attempts(rules, body, stored):
 
 def exercise(rules, body, stored):
     """Every object that a write accepted."""
-    accepted, before = [], copy.deepcopy((body, stored))
+    accepted = []
+    before = copy.deepcopy((body, stored))
     for attempt in attempts(rules, body, stored):
         with suppress(ApiError):
             accepted.append(attempt())
@@ -115,20 +119,24 @@ def exercise(rules, body, stored):
 
 @pytest.mark.parametrize("obj", SAMPLES, ids=sample_id)
 def test_a_damaged_built_in_object_is_stored_or_refused(obj):
-    rng, rules, stored = random.Random(1), rules_for(kind_of(obj)), write(obj, writer=WRITER)
+    rng = random.Random(1)
+    rules = rules_for(kind_of(obj))
+    stored = write(obj, writer=WRITER)
     for _ in range(ROUNDS // 2):
         exercise(rules, damaged(rng, obj), stored)
         exercise(rules, enriched(rng, obj), stored)
 
 
 def test_a_damaged_custom_object_is_stored_or_refused():
-    rng, (rules,) = random.Random(1), custom_rules(write(WIDGETS))
+    rng = random.Random(1)
+    (rules,) = custom_rules(write(WIDGETS))
     stored = write(WIDGET, rules=rules, writer=WRITER)
     assert sum(bool(exercise(rules, damaged(rng, WIDGET), stored)) for _ in range(ROUNDS * 4)) > ROUNDS
 
 
 def test_every_definition_that_is_accepted_can_be_served():
-    rng, served = random.Random(1), 0
+    rng = random.Random(1)
+    served = 0
     for _ in range(ROUNDS * 4):
         with suppress(ApiError):
             definition = write(rng.choice([damaged, enriched])(rng, WIDGETS), rules=rules_for(kind_of(WIDGETS)))

@@ -6,7 +6,8 @@ from hushkube.api.objects import parse_time
 from hushkube.api.printers.table import duration
 from tests.api.samples import NOW, changed, sample, write
 
-RUNNING, CRASHING = {"running": {}}, {"waiting": {"reason": "CrashLoopBackOff"}}
+RUNNING = {"running": {}}
+CRASHING = {"waiting": {"reason": "CrashLoopBackOff"}}
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,8 @@ async def test_a_node_reads_the_secret_of_a_claimed_volume_and_lists_only_routed
         }
         await cluster.client.create(k.PERSISTENT_VOLUMES, {**named("disk", ""), "spec": volume})
         await cluster.client.create(k.PERSISTENT_VOLUME_CLAIMS, {**named("c"), "spec": CLAIM})
-        may, read = cluster.registry.authorizer.allows, Access.to("get", k.SECRETS, "vault", "key")
+        may = cluster.registry.authorizer.allows
+        read = Access.to("get", k.SECRETS, "vault", "key")
         assert not may(NODE, read)
         volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]
         await cluster.client.create(k.PODS, pod("one", nodeName="n1", volumes=volumes))

@@ -22,7 +22,8 @@ async def test_the_servers_certificate_is_renewed_while_it_serves(tmp_path):
             clock.advance(86400)
         await asyncio.sleep(0.001)
 
-    clock, hosts = Clock(lambda: time.time() - (RENEW_AFTER_DAYS + 1) * 86400), ["127.0.0.1"]
+    clock = Clock(lambda: time.time() - (RENEW_AFTER_DAYS + 1) * 86400)
+    hosts = ["127.0.0.1"]
     pki = Pki(tmp_path / "pki", clock.now())
     context = pki.server_context(hosts)
     server = await asyncio.start_server(lambda reader, writer: None, "127.0.0.1", 0, ssl=context)

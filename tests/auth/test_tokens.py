@@ -60,7 +60,8 @@ async def test_a_token_expires_on_real_time_alone():
 async def test_a_token_for_another_audience_or_with_another_signature_is_refused():
     async with running_cluster("") as cluster:
         await cluster.client.create(k.SERVICE_ACCOUNTS, named("robot"))
-        vault, usual = await new_token(cluster, audiences=["vault"]), await new_token(cluster)
+        vault = await new_token(cluster, audiences=["vault"])
+        usual = await new_token(cluster)
         assert (await review(cluster, vault, audiences=["vault", "x"]))["audiences"] == ["vault"]
         for token in (vault, f"{usual.rpartition('.')[0]}.{vault.rpartition('.')[2]}", "\udcff"):
             with pytest.raises(Unauthorized):

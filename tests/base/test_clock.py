@@ -9,7 +9,8 @@ pytestmark = pytest.mark.virtual_time
 
 
 async def test_timers_fire_in_order_and_cancelled_ones_never():
-    clock, fired = make_env().clock, []
+    clock = make_env().clock
+    fired = []
     timers = [clock.call_later(500 - n, lambda n=n: fired.append(n)) for n in range(300)]
     for timer in timers[3:]:
         timer.cancel()
@@ -18,7 +19,8 @@ async def test_timers_fire_in_order_and_cancelled_ones_never():
 
 
 async def test_advancing_fires_timers_but_leaves_real_time_alone():
-    clock, fired = make_env().clock, []
+    clock = make_env().clock
+    fired = []
     before = clock.now()
     clock.call_later(60, lambda: fired.append("advanced"))
     clock.real.call_later(60, lambda: fired.append("real"))

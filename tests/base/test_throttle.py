@@ -24,7 +24,10 @@ async def test_a_user_who_comes_after_a_flood_waits_for_one_of_its_requests_and_
 
 
 async def test_only_so_many_pass_in_one_turn_of_the_loop():
-    rota, loop, turns, passed = Throttle(3, make_env().clock), asyncio.get_running_loop(), [0], []
+    rota = Throttle(3, make_env().clock)
+    loop = asyncio.get_running_loop()
+    turns = [0]
+    passed = []
 
     def count_turns():
         turns[0] += 1
@@ -51,7 +54,9 @@ async def test_callers_who_leave_take_no_turn_and_hold_nobody_up():
 
 
 async def test_costly_requests_of_one_user_let_another_in_after_each():
-    rota, loop, passed = Throttle(16, make_env().clock), asyncio.get_running_loop(), []
+    rota = Throttle(16, make_env().clock)
+    loop = asyncio.get_running_loop()
+    passed = []
 
     async def costly():
         await rota.wait("a")

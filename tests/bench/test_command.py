@@ -46,7 +46,8 @@ def test_a_dead_nodes_pods_run_elsewhere():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
 def test_on_another_cluster_ctrl_c_or_a_hangup_removes_what_it_made(tmp_path, number):
     with Hushkube(tmp_path / "data", "--hollow-nodes", 2) as cluster:
-        api, watched = cluster.api(), ("/api/v1/namespaces", "/api/v1/nodes", "/api/v1/pods")
+        api = cluster.api()
+        watched = ("/api/v1/namespaces", "/api/v1/nodes", "/api/v1/pods")
         until(lambda: [node["spec"].get("taints") for node in api.items("/api/v1/nodes")] == [None, None])
         before = [api.items(path) for path in watched]
         argv = [*HUSHKUBE, "bench", "idle", "--pods", 20, "--kubeconfig", cluster.kubeconfig]

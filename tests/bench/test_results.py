@@ -28,7 +28,8 @@ def test_every_objective_of_a_preset_is_a_figure():
 
 
 def test_the_page_has_its_plots_inline_and_keeps_text_as_text():
-    tags, parser = [], HTMLParser()
+    tags = []
+    parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append(tag)
     run = BenchRun(
         "<script>",

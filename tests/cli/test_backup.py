@@ -50,7 +50,8 @@ def test_a_backup_under_writes_shows_one_moment(tmp_path):
                 return
 
     with Hushkube(tmp_path / "first") as cluster:
-        api, done = cluster.api(), threading.Event()
+        api = cluster.api()
+        done = threading.Event()
         api.create(CONFIG_MAPS, {"metadata": {"name": "a"}})
         for n in range(20):
             api.create(CONFIG_MAPS, {"metadata": {"name": f"bulk-{n}"}, "data": {"x": "x" * 900_000}})
@@ -70,7 +71,8 @@ def test_a_backup_under_writes_shows_one_moment(tmp_path):
 
 
 def test_a_cluster_moves_to_etcd_and_back_with_its_credentials_and_revisions_only_go_forward(tmp_path):
-    backup, port = tmp_path / "backup", None
+    backup = tmp_path / "backup"
+    port = None
     with running_etcd(tmp_path / "etcd") as etcd:
         for number, store in enumerate(("sqlite", etcd.url(), "sqlite")):
             cluster = Hushkube(tmp_path / f"data-{number}", "--store", store, port=port)
@@ -78,7 +80,10 @@ def test_a_cluster_moves_to_etcd_and_back_with_its_credentials_and_revisions_onl
                 hushkube("restore", backup, "--data-dir", cluster.folder, "--store", store)
             with cluster:
                 if not number:
-                    api, port, had, newest = cluster.api(), cluster.port, {}, 0
+                    api = cluster.api()
+                    port = cluster.port
+                    had = {}
+                    newest = 0
                     token = account_token(api, "mover")
                 else:
                     assert contents(api) == had and min(map(revision, api.items(CONFIG_MAPS))) > newest

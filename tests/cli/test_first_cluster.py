@@ -57,7 +57,8 @@ def test_a_controller_is_driven_by_kubectl_and_survives_a_kill(tmp_path):
         )
 
     with Hushkube(tmp_path / "data", runtime="process") as cluster:
-        api, kubectl = cluster.api(), cluster.kubectl
+        api = cluster.api()
+        kubectl = cluster.kubectl
         watch = cluster.command("kubectl", "get", "pods", "-w", "--cache-dir", tmp_path / "cache")
         with Process(watch, tmp_path / "watch") as watching:
             kubectl("apply", "-f", "-", stdin=MANIFEST % (out, out))

@@ -62,7 +62,8 @@ async def test_an_informer_shows_each_write_by_the_time_it_returns(opened):
 async def test_handlers_and_indexes_follow_objects_into_and_out_of_a_filter(opened):
     async with opened as (client, ns):
         await client.create(k.PODS, pod("a", ns, {"tier": "web"}))
-        pods, heard = await client.informer(k.PODS, ns, fields="status.phase=Pending"), []
+        pods = await client.informer(k.PODS, ns, fields="status.phase=Pending")
+        heard = []
         by_tier = pods.index(lambda obj: [obj["metadata"]["labels"]["tier"]])
         pods.subscribe(lambda old, new: heard.append((bool(old), bool(new), [*by_tier])))
         await client.patch(k.PODS, ns, "a", {"metadata": {"labels": {"tier": "db"}}})
@@ -104,7 +105,8 @@ async def test_an_informer_catches_up_with_a_server_that_was_away(server):
 
 async def test_controllers_run_over_http_and_make_no_surplus_pod(server):
     async with over_http(server) as client:
-        settings, ever = ControllerSettings(resync_seconds=None), set()
+        settings = ControllerSettings(resync_seconds=None)
+        ever = set()
         pods = await client.informer(k.PODS)
         pods.subscribe(
             lambda old, new: new and new["metadata"]["namespace"] == "default" and ever.add(new["metadata"]["name"])

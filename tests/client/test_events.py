@@ -12,7 +12,8 @@ pytestmark = pytest.mark.virtual_time
 
 
 async def record_each(cluster, messages, pause=1):
-    subject, recorder = await cluster.client.create(PODS, pod("a")), Recorder("test", cluster.client, cluster.env)
+    subject = await cluster.client.create(PODS, pod("a"))
+    recorder = Recorder("test", cluster.client, cluster.env)
     async with background(recorder.run()):
         for message in messages:
             recorder.record(subject, "Warning", "Trouble", message)

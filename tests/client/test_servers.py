@@ -23,7 +23,9 @@ class StandIn:
     """Answers with each of `codes` in turn, and then with the last. None is silence."""
 
     def __init__(self, *codes, retry_after="1"):
-        self.codes, self.retry_after, self.visits = list(codes), retry_after, []
+        self.codes = list(codes)
+        self.retry_after = retry_after
+        self.visits = []
 
     async def answer(self, request):
         self.visits.append(time.monotonic())

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.virtual_time
 
 
 async def test_a_key_is_queued_once_and_again_if_added_while_it_is_handled():
-    queue, log = WorkQueue("q", make_env()), []
+    queue = WorkQueue("q", make_env())
+    log = []
 
     async def handle(key):
         log.append(f"+{key}")
@@ -31,7 +32,10 @@ async def test_a_key_is_queued_once_and_again_if_added_while_it_is_handled():
 
 
 async def test_a_failing_key_backs_off_and_holds_up_no_other():
-    queue, tries, failures, loop = WorkQueue("q", make_env()), {"bad": [], "good": []}, [], asyncio.get_running_loop()
+    queue = WorkQueue("q", make_env())
+    tries = {"bad": [], "good": []}
+    failures = []
+    loop = asyncio.get_running_loop()
 
     async def handle(key):
         tries[key].append(loop.time())
@@ -47,7 +51,8 @@ async def test_a_failing_key_backs_off_and_holds_up_no_other():
 
 
 async def test_of_several_delays_the_earliest_counts():
-    queue, times = WorkQueue("q", make_env()), []
+    queue = WorkQueue("q", make_env())
+    times = []
 
     async def handle(_):
         times.append(round(asyncio.get_running_loop().time()))

@@ -14,7 +14,8 @@ from tests.rigs.cluster import running_cluster
 
 pytestmark = pytest.mark.virtual_time
 
-REQUESTS, KEY = k.CERTIFICATE_SIGNING_REQUESTS, certificates.new_key()
+REQUESTS = k.CERTIFICATE_SIGNING_REQUESTS
+KEY = certificates.new_key()
 NODE = User("system:node:n1", (NODES, AUTHENTICATED))
 JOINER = User("system:bootstrap:abcdef", (j.BOOTSTRAPPERS, j.JOINERS, AUTHENTICATED))
 

@@ -54,7 +54,8 @@ async def make(shop, kind):
 
 async def meddle(shop, random):
     """Do one of the things that users do, without waiting for what follows."""
-    kind, client = random.choice([*OWNERS]), shop.client
+    kind = random.choice([*OWNERS])
+    client = shop.client
     name = OWNERS[kind]["metadata"]["name"]
     match random.choice(["scale", "roll", "remove", "remove", "relabel", "remake", "cordon"]):
         case "scale" if kind in (DEPLOYMENTS, STATEFUL_SETS):

@@ -51,10 +51,8 @@ def test_the_stateful_sets_volume_outlives_its_pod(cluster):
 
 @pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
 def test_kubectl_can_undo_a_restart_from_the_stored_revisions(cluster, kind):
-    name, pods = (
-        kind.lower(),
-        template(kind.lower(), container={"command": ["sleep", "600"]}, terminationGracePeriodSeconds=1),
-    )
+    name = kind.lower()
+    pods = template(kind.lower(), container={"command": ["sleep", "600"]}, terminationGracePeriodSeconds=1)
     body = {"apiVersion": "apps/v1", "kind": kind, **workload(pods=pods, name=name)}
     cluster.kubectl("apply", "-f", "-", stdin=json.dumps(body))
     revisions = []

@@ -18,7 +18,9 @@ class Grudge:
     """A connection to a server that fails every update of one object."""
 
     def __init__(self, client, name):
-        self._client, self.name, self.failures = client, name, 0
+        self._client = client
+        self.name = name
+        self.failures = 0
 
     def __getattr__(self, method):
         return getattr(self._client, method)
@@ -33,7 +35,8 @@ class Grudge:
 @pytest.mark.virtual_time
 async def test_an_object_that_fails_gets_an_event_and_back_off_and_holds_up_no_other():
     async with running_shop("*,-deployment") as shop:
-        line, settings = Grudge(shop.client, "cursed"), ControllerSettings(resync_seconds=None)
+        line = Grudge(shop.client, "cursed")
+        settings = ControllerSettings(resync_seconds=None)
         async with background(run_controllers({"deployment"}, lambda _: line, shop.cluster.env, settings)):
             await shop.create(DEPLOYMENTS, workload(1, name="cursed"))
             await shop.create(DEPLOYMENTS, workload(1))
@@ -49,7 +52,8 @@ async def test_an_object_that_fails_gets_an_event_and_back_off_and_holds_up_no_o
 
 async def test_the_controllers_and_the_scheduler_also_work_over_http(tmp_path):
     with Hushkube(tmp_path / "cluster", "--controllers", "", "--hollow-nodes", 2) as cluster:
-        env, settings = make_env(0), ControllerSettings(resync_seconds=None)
+        env = make_env(0)
+        settings = ControllerSettings(resync_seconds=None)
         async with (
             connect(load_kubeconfig(cluster.kubeconfig), env, "test") as client,
             background(run_controllers(NAMES, lambda _: client, env, settings), run_scheduler(client, env)),
@@ -69,5 +73,6 @@ async def test_the_controllers_and_the_scheduler_also_work_over_http(tmp_path):
             await eventually(done, 30, 0.1)
             assert len(list(pods)) == 27
             await client.delete(NAMESPACES, "", "shop")
-            namespaces, volumes = await client.informer(NAMESPACES), await client.informer(PERSISTENT_VOLUMES)
+            namespaces = await client.informer(NAMESPACES)
+            volumes = await client.informer(PERSISTENT_VOLUMES)
             await eventually(lambda: namespaces.get("", "shop") is None and not list(volumes), 30, 0.1)

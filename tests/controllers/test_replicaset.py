@@ -103,7 +103,8 @@ class SlowLine:
     """A connection on which the first request for a pod times out, and may yet arrive."""
 
     def __init__(self, client):
-        self._client, self.late = client, None
+        self._client = client
+        self.late = None
 
     def __getattr__(self, name):
         return getattr(self._client, name)
@@ -117,7 +118,8 @@ class SlowLine:
 
 async def test_a_creation_of_unknown_outcome_is_tried_again_under_its_name():
     async with running_shop("serviceaccount") as shop:
-        line, settings = SlowLine(shop.client), ControllerSettings(resync_seconds=None)
+        line = SlowLine(shop.client)
+        settings = ControllerSettings(resync_seconds=None)
         async with background(run_controllers({"replicaset"}, lambda _: line, shop.cluster.env, settings)):
             await shop.create(REPLICA_SETS, workload(1))
             assert names(shop.all(PODS)) == names([line.late])
@@ -170,7 +172,8 @@ class Relabelling(SlowLine):
 
 async def test_an_owner_backs_off_while_its_pods_arrive_with_other_labels():
     async with running_shop("serviceaccount") as shop:
-        line, settings = Relabelling(shop.client), ControllerSettings(resync_seconds=None)
+        line = Relabelling(shop.client)
+        settings = ControllerSettings(resync_seconds=None)
         async with background(run_controllers({"replicaset"}, lambda _: line, shop.cluster.env, settings)):
             await shop.create(REPLICA_SETS, workload(1))
             await shop.wait(60)

@@ -58,7 +58,8 @@ async def test_an_update_rolls_downwards_to_the_partition_and_pods_below_it_keep
     async with running_shop(hollow_nodes=1) as shop:
         await shop.create(STATEFUL_SETS, workload(3, updateStrategy={"rollingUpdate": {"partition": 1}}))
         await shop.wait(5)
-        made, serving = shop.arrivals(PODS), shop.watch(PODS, lambda pods: sum(map(is_serving, pods)))
+        made = shop.arrivals(PODS)
+        serving = shop.watch(PODS, lambda pods: sum(map(is_serving, pods)))
         await shop.set(STATEFUL_SETS, "web", template=template(image="shop:2"))
         await shop.wait(5)
         assert [each["metadata"]["name"] for each in made] == ["web-2", "web-1"] and min(serving) == 2

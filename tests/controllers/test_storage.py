@@ -22,7 +22,8 @@ from tests.rigs.workloads import (
 pytestmark = pytest.mark.virtual_time
 
 
-CLAIMS, VOLUMES = PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
+CLAIMS = PERSISTENT_VOLUME_CLAIMS
+VOLUMES = PERSISTENT_VOLUMES
 
 
 def volume(name, size="1Gi", on=None, **spec):

@@ -56,7 +56,8 @@ class _Side:
 
 class Pair:
     def __init__(self, upstream, hushkube):
-        self.upstream, self.hushkube = _Side(upstream.kubeconfig), _Side(hushkube.kubeconfig)
+        self.upstream = _Side(upstream.kubeconfig)
+        self.hushkube = _Side(hushkube.kubeconfig)
         self.code = 0
         """Of upstream's last answer."""
         self.sides = (self.upstream, self.hushkube)

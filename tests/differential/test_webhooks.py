@@ -20,7 +20,8 @@ from tests.rigs.webhook import allow, renaming, serving_webhooks, versioned_defi
 @pytest.fixture(scope="module")
 def hooks(tmp_path_factory):
     """Served from a thread, since the tests block."""
-    loop, stack = asyncio.new_event_loop(), AsyncExitStack()
+    loop = asyncio.new_event_loop()
+    stack = AsyncExitStack()
     served = loop.run_until_complete(stack.enter_async_context(serving_webhooks(tmp_path_factory.mktemp("hooks"))))
     thread = threading.Thread(target=loop.run_forever)
     thread.start()

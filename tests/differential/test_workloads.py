@@ -94,7 +94,8 @@ class Stage:
     """One namespace of one cluster."""
 
     def __init__(self, api, namespace):
-        self.api, self.namespace = api, namespace
+        self.api = api
+        self.namespace = namespace
         api.create(kinds.NAMESPACES.path(), {"metadata": {"name": namespace}})
         until(lambda: self.get(kinds.SERVICE_ACCOUNTS, "default"))
 
@@ -195,7 +196,8 @@ def stateful_set_with_claims(stage):
         kinds.PERSISTENT_VOLUMES, {"metadata": {"name": "disk"}, "spec": {**spec, "hostPath": {"path": "/srv"}}}
     )
     until(lambda: stage.get(kinds.PERSISTENT_VOLUMES, "disk")["status"]["phase"] == "Available")
-    claims, policy = [claim("data", storageClassName="kept")], {"whenDeleted": "Delete"}
+    claims = [claim("data", storageClassName="kept")]
+    policy = {"whenDeleted": "Delete"}
     stage.create(kinds.PERSISTENT_VOLUME_CLAIMS, claim("data-web-0", storageClassName="kept"))
     until(lambda: stage.get(kinds.PERSISTENT_VOLUME_CLAIMS, "data-web-0")["status"]["phase"] == "Bound")
     stage.create(STATEFUL_SETS, workload(2, volumeClaimTemplates=claims, persistentVolumeClaimRetentionPolicy=policy))

@@ -37,7 +37,8 @@ def cluster(tmp_path_factory):
 
 
 def test_a_deployment_rolls_out_behind_a_service_and_is_collected(cluster):
-    api, labels = cluster.api(), {"labelSelector": "app=web"}
+    api = cluster.api()
+    labels = {"labelSelector": "app=web"}
     cluster.kubectl("create", "deployment", "web", "--image=shop:1", "--replicas=3")
     cluster.kubectl("expose", "deployment", "web", "--port=80")
     cluster.kubectl("set", "image", "deployment/web", "*=shop:2")
@@ -48,7 +49,8 @@ def test_a_deployment_rolls_out_behind_a_service_and_is_collected(cluster):
 
 
 def test_a_job_completes_and_a_daemon_set_and_a_stateful_set_come_up(cluster):
-    api, labels = cluster.api(), {"app": "set"}
+    api = cluster.api()
+    labels = {"app": "set"}
     spec = {"selector": {"matchLabels": labels}, "template": pod("any", labels=labels)}
     for plural, field, count in (("daemonsets", "numberReady", 2), ("statefulsets", "readyReplicas", 1)):
         api.create(path := f"/apis/apps/v1/namespaces/default/{plural}", {**named(plural), "spec": spec})

@@ -19,10 +19,12 @@ def cluster(request, tmp_path_factory):
     with ExitStack() as stack:
         stack.enter_context(own_lan())
         if request.param == "upstream":
-            cluster, flags = stack.enter_context(running_upstream(folder / "data", controllers=False)), ()
+            cluster = stack.enter_context(running_upstream(folder / "data", controllers=False))
+            flags = ()
             until(lambda: cluster.api().create("/api/v1/namespaces/default/serviceaccounts", named("default")))
         else:
-            cluster, flags = stack.enter_context(Hushkube(folder / "data")), ("--heartbeat", "lease")
+            cluster = stack.enter_context(Hushkube(folder / "data"))
+            flags = ("--heartbeat", "lease")
         own = "--name", "n1", "--data-dir", folder / "node", "--address", HUB, *flags
         stack.enter_context(agent(cluster, "node", *own, log=folder / "node.log"))
         j.run_talker(cluster.api(), "n1")
@@ -44,7 +46,8 @@ def test_streams_go_through_the_listener(cluster, check):
 
 
 def test_the_listener_lets_in_only_those_whom_the_cluster_allows(cluster):
-    log, admin = "/containerLogs/default/talker/app", cluster.api().credentials.token
+    log = "/containerLogs/default/talker/app"
+    admin = cluster.api().credentials.token
     powerless = cluster.kubectl("create", "token", "default").stdout.strip()
     assert [ask_node(cluster, log, token).code for token in (None, "wrong", powerless, admin)] == [401, 401, 403, 200]
     holders = j.certificate_for(cluster, "guest"), j.certificate_for(cluster, "boss", "system:masters")

@@ -28,7 +28,8 @@ def codes(*items):
 
 
 def test_the_items_of_a_report():
-    most, size = stated("Items in a report"), stated("An item of a report")
+    most = stated("Items in a report")
+    size = stated("An item of a report")
     assert (codes(*[ITEM] * most), codes(*[ITEM] * (most + 1))) == ([200] * most, [413])
     assert codes(ITEM[:-1].ljust(size - 1) + "}", ITEM[:-1].ljust(size) + "}") == [200, 413]
 
@@ -100,12 +101,14 @@ async def test_a_node_that_does_not_dial_a_stream(tmp_path):
                 await end.send([m.Pong()])
 
     async with served_cluster(tmp_path) as served, served.cluster.dialer.link() as end, background(answer_pings(end)):
-        client, now = served.cluster.client, asyncio.get_running_loop().time
+        client = served.cluster.client
+        now = asyncio.get_running_loop().time
         await end.send([m.Attach("n", named("n", ""), {})])
         await eventually(lambda: client.get(k.NODES, "", "n"))
         await client.create(k.SERVICE_ACCOUNTS, named("default"))
         await client.create(k.PODS, pod("a", nodeName="n"))
-        peer, began = await served.send("GET", "/api/v1/namespaces/default/pods/a/log"), now()
+        peer = await served.send("GET", "/api/v1/namespaces/default/pods/a/log")
+        began = now()
         assert await peer.code() == 503
         assert now() - began == pytest.approx(stated("The wait for a node to dial a stream"), abs=0.1)
 

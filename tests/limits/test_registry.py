@@ -23,7 +23,8 @@ async def create(cluster, numbers):
 async def test_how_far_back_a_watch_can_begin():
     most = stated("Changes of one resource that a watch or paged list can resume across")
     async with running_cluster("") as cluster:
-        registry, start = cluster.registry, cluster.revision
+        registry = cluster.registry
+        start = cluster.revision
         await create(cluster, range(most))
         with registry.watch(k.SECRETS, registry.select(k.SECRETS)).following(start):
             await create(cluster, [most])
@@ -34,7 +35,8 @@ async def test_how_far_back_a_watch_can_begin():
 async def test_a_watch_that_is_too_far_behind_ends_where_it_can_resume():
     most = stated("Events that a watcher has not read")
     async with running_cluster("") as cluster:
-        watch, seen = cluster.registry.watch(k.SECRETS, cluster.registry.select(k.SECRETS)), []
+        watch = cluster.registry.watch(k.SECRETS, cluster.registry.select(k.SECRETS))
+        seen = []
         with watch.following(cluster.revision):
             await create(cluster, range(most + 1))
             while not watch.ended:
@@ -43,7 +45,8 @@ async def test_a_watch_that_is_too_far_behind_ends_where_it_can_resume():
 
 
 async def test_a_webhooks_answer(tmp_path, monkeypatch):
-    most, handle = lowered(monkeypatch, webhook_client, "MAX_ANSWER_BYTES", "Its answer", 5000), Webhooks.handle
+    most = lowered(monkeypatch, webhook_client, "MAX_ANSWER_BYTES", "Its answer", 5000)
+    handle = Webhooks.handle
 
     async def padded(self, request):
         size = int((await request.json())["request"]["name"])

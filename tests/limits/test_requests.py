@@ -11,7 +11,8 @@ from tests.rigs.limits import stated
 from tests.rigs.process import Hushkube
 from tests.rigs.waiting import until
 
-PODS, MAPS = "/api/v1/namespaces/default/pods", "/api/v1/namespaces/default/configmaps"
+PODS = "/api/v1/namespaces/default/pods"
+MAPS = "/api/v1/namespaces/default/configmaps"
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 WIDGETS = "/apis/shop.test/v1/namespaces/default/widgets"
 _serial = count()
@@ -70,7 +71,8 @@ def nesting(api, depth):
 
 def protobuf_fields(api, size):
     def field(number, data):
-        length, digits = len(data), []
+        length = len(data)
+        digits = []
         while length > 127:
             digits.append(length & 127 | 128)
             length >>= 7
@@ -180,7 +182,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_at_the_limit_and_past_it(api, case):
     what, ask, refusal = CASES[case]
-    at, past = ask(api, stated(what)), ask(api, stated(what) + 1)
+    at = ask(api, stated(what))
+    past = ask(api, stated(what) + 1)
     assert (at.code < 300, past.code) == (True, refusal), (at.data[:300], past.data[:300])
 
 

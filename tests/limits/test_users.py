@@ -69,7 +69,8 @@ async def test_long_answers_that_are_not_read(tmp_path, what, path):
 
 
 async def test_large_bodies_whether_announced_or_not(tmp_path):
-    small, most = b"{}".ljust(stated("A body that is not large")), stated("Requests with a large body under way")
+    small = b"{}".ljust(stated("A body that is not large"))
+    most = stated("Requests with a large body under way")
     review = "POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews"
     async with served_cluster(tmp_path) as served:
         held = await hold(served, most, *review, small + b" ", "flood", withheld=len(small) + 1, Expect="100-continue")
@@ -92,7 +93,8 @@ async def test_refusals_take_turns_so_that_another_user_overtakes_them(tmp_path,
     monkeypatch.setattr(app, "REQUESTS", app.REQUESTS._replace(most=1))
     async with served_cluster(tmp_path) as served:
         await hold(served, 1, "PUT", f"{MAPS}/a", b"{}", "flood", withheld=1, Expect="100-continue")
-        codes, peers = [], [await served.connect() for _ in range(61)]
+        codes = []
+        peers = [await served.connect() for _ in range(61)]
         for peer, user in zip(peers, ["flood"] * 60 + ["another"], strict=True):
             peer.send("GET", NAMESPACE, user=user)
         await asyncio.gather(*map(answered, peers))

@@ -33,7 +33,8 @@ async def test_nodes_have_the_capacity_labels_taints_and_zones_that_they_are_giv
 @pytest.mark.parametrize("link_per_node", [False, True])
 async def test_pods_keep_distinct_addresses_across_restarts_of_the_fleet_and_the_server(link_per_node):
     async with running_cluster() as cluster:
-        pods, wire = Pods(cluster, node=""), Wire(cluster.dialer, cluster.env)
+        pods = Pods(cluster, node="")
+        wire = Wire(cluster.dialer, cluster.env)
         for life in range(3):
             async with hollow_fleet(FleetSettings(5, link_per_node=link_per_node), uplink_of(cluster, wire)):
                 await asyncio.sleep(0.5)

@@ -17,7 +17,8 @@ from tests.rigs.process import HUSHKUBE, NOBODY, UNPRIVILEGED, Hushkube, Process
 from tests.rigs.upstream import running_upstream
 from tests.rigs.waiting import until
 
-PODS, NODES = "/api/v1/namespaces/default/pods", "/api/v1/nodes"
+PODS = "/api/v1/namespaces/default/pods"
+NODES = "/api/v1/nodes"
 QUICK = "--beat", "250ms", "--silence", "2s", "--settle", "2s"
 
 
@@ -42,7 +43,8 @@ def readiness(api):
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
 def test_the_pods_of_a_lost_node_are_replaced_and_killed_when_it_returns(cluster, tmp_path, fault):
-    api, marker = cluster.api(), f": {tmp_path}"
+    api = cluster.api()
+    marker = f": {tmp_path}"
     template = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [container(f"sleep 100; {marker}")]}}
     with agent(cluster, "node", "--name", "real", "--data-dir", tmp_path / "node", log=tmp_path / "node.log") as node:
         owner = {"metadata": {"name": "one"}, "spec": {"replicas": 1, "template": template}}
@@ -87,7 +89,8 @@ def test_an_unprivileged_user_runs_sandboxed_pods(cluster, tmp_path):
                 os.chown(path, NOBODY, NOBODY)
         argv = [*UNPRIVILEGED, *HUSHKUBE, "node", "--kubeconfig", kubeconfig, "--data-dir", folder / "node"]
         with Process(argv, tmp_path / "node.log"):
-            api, mounts = cluster.api(), [{"name": "v", "mountPath": "/etc/new/v"}]
+            api = cluster.api()
+            mounts = [{"name": "v", "mountPath": "/etc/new/v"}]
             script = "mkdir /etc/new/v/d; echo hello >/etc/new/v/d/f; chmod 500 /etc/new/v/d; sleep 100"
             run_pod(api, "a", container(script, volumeMounts=mounts), volumes=[{"name": "v"}])
             pod_when(api, "a")

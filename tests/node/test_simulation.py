@@ -20,7 +20,8 @@ class World:
     """Keeps its own account of what each pod must come to, from nothing but what it asked for."""
 
     def __init__(self, pods, random):
-        self.pods, self.random = pods, random
+        self.pods = pods
+        self.random = random
         self.fates = {}  # by UID: an exit code, "ready", "unready" or "gone"
         self.versions = []
 
@@ -93,7 +94,8 @@ def fate_of(pod):
 async def test_the_server_converges_on_the_truth_and_then_traffic_stops(tmp_path, seed):
     random = Random(seed)
     async with running_node(tmp_path, controllers="*", keep_pods=True, cluster_settings={"seed": seed}) as pods:
-        world, wire = World(pods, random), pods.wire
+        world = World(pods, random)
+        wire = pods.wire
         await world.watch()
         wire.delay = lambda: random.choice([0, 0, 0.01, 0.3])
         wire.loses = lambda message: random.random() < 0.02

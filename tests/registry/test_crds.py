@@ -16,7 +16,8 @@ from tests.rigs.webhook import serving_webhooks
 @pytest.mark.virtual_time
 async def test_deleting_a_definition_deletes_its_objects_and_then_ends_their_watches():
     async with running_cluster("") as cluster:
-        client, registry = cluster.client, cluster.registry
+        client = cluster.client
+        registry = cluster.registry
         (widgets,) = await define(cluster, definition())
         await client.create(widgets, named("plain"))
         await client.create(widgets, named("held", finalizers=["shop.test/hold"]))
@@ -93,7 +94,8 @@ async def test_a_webhook_converts_between_versions(tmp_path):
         old, new = await define(
             cluster, definition(versions=("v1", "v2"), conversion={"strategy": "Webhook", "webhook": webhook})
         )
-        client, watch = cluster.client, cluster.registry.watch(new, cluster.registry.select(new))
+        client = cluster.client
+        watch = cluster.registry.watch(new, cluster.registry.select(new))
         with watch.following(cluster.revision):
             await client.create(new, {**named("a"), "spec": {"size": 20}})
             await client.patch(old, "default", "a", {"spec": {"size": 3}})

@@ -5,7 +5,9 @@ from hushkube.registry.pacer import WRITES_PER_TURN, Pacer
 
 
 async def test_a_burst_is_spread_over_turns_in_order_and_a_cancelled_caller_holds_up_nobody():
-    pacer, passed, seen = Pacer(Env()), [], []
+    pacer = Pacer(Env())
+    passed = []
+    seen = []
 
     async def write(number):
         await pacer.wait()

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.virtual_time
 
 async def churn(client, random, count):
     for _ in range(count):
-        name, labels = f"s{random.randrange(8)}", {"tier": random.choice("ab"), "n": str(random.randrange(99))}
+        name = f"s{random.randrange(8)}"
+        labels = {"tier": random.choice("ab"), "n": str(random.randrange(99))}
         try:
             if random.random() < 0.3:
                 await client.delete(k.SECRETS, "default", name)
@@ -30,8 +31,12 @@ async def churn(client, random, count):
 async def test_a_slow_watcher_that_resumes_ends_up_with_what_a_list_shows(seed, monkeypatch):
     monkeypatch.setattr(watches, "BUFFER", 7)
     async with running_cluster("") as cluster:
-        registry, random, seen, closed = cluster.registry, Random(seed), {}, 0
-        selection, position = registry.select(k.SECRETS, "default", "tier=a"), cluster.revision
+        registry = cluster.registry
+        random = Random(seed)
+        seen = {}
+        closed = 0
+        selection = registry.select(k.SECRETS, "default", "tier=a")
+        position = cluster.revision
         for rounds in range(60):
             watch = registry.watch(k.SECRETS, selection)
             with watch.following(position):
@@ -52,7 +57,8 @@ async def test_a_slow_watcher_that_resumes_ends_up_with_what_a_list_shows(seed, 
 async def test_a_revision_that_is_gone_or_yet_to_come_is_refused(monkeypatch):
     monkeypatch.setattr(collection, "WINDOW", 5)
     async with running_cluster("") as cluster:
-        registry, start = cluster.registry, cluster.revision
+        registry = cluster.registry
+        start = cluster.revision
         await churn(cluster.client, Random(1), 10)
         with pytest.raises(Expired), registry.watch(k.SECRETS, registry.select(k.SECRETS)).following(start):
             pass
@@ -64,12 +70,14 @@ async def test_a_revision_that_is_gone_or_yet_to_come_is_refused(monkeypatch):
 @pytest.mark.parametrize("labels", ["", "tier=a"])
 async def test_pages_show_one_revision_whatever_happens_between_them(forget, labels):
     async with running_cluster("") as cluster:
-        reads, random = cluster.registry.reads, Random(3)
+        reads = cluster.registry.reads
+        random = Random(3)
         await asyncio.gather(
             *(cluster.client.create(k.SECRETS, named(f"s{n}", labels={"tier": "ab"[n % 2]})) for n in range(9))
         )
         selection = cluster.registry.select(k.SECRETS, "default", labels)
-        whole, pages = await reads.list(k.SECRETS, selection), [await reads.list(k.SECRETS, selection, limit=2)]
+        whole = await reads.list(k.SECRETS, selection)
+        pages = [await reads.list(k.SECRETS, selection, limit=2)]
         while pages[-1].token:
             await churn(cluster.client, random, 5)
             await cluster.client.create(k.SECRETS, named(f"s{cluster.revision}", "kube-system"))

@@ -10,7 +10,8 @@ from tests.rigs.cluster import running_cluster
 from tests.rigs.waiting import eventually
 from tests.rigs.webhook import allow, patching, serving_webhooks
 
-MUTATING, VALIDATING = k.MUTATING_WEBHOOK_CONFIGURATIONS, k.VALIDATING_WEBHOOK_CONFIGURATIONS
+MUTATING = k.MUTATING_WEBHOOK_CONFIGURATIONS
+VALIDATING = k.VALIDATING_WEBHOOK_CONFIGURATIONS
 
 
 @asynccontextmanager

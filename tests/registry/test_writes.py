@@ -110,10 +110,8 @@ async def test_a_lease_is_created_by_put_and_then_needs_its_revision():
 async def test_nothing_lands_in_a_namespace_once_its_deletion_is_under_way():
     async with running_cluster("") as cluster:
         await cluster.client.create(k.NAMESPACES, named("doomed", ""))
-        deleting, creating = (
-            cluster.client.delete(k.NAMESPACES, "", "doomed"),
-            cluster.client.create(k.SECRETS, named("a", "doomed")),
-        )
+        deleting = cluster.client.delete(k.NAMESPACES, "", "doomed")
+        creating = cluster.client.create(k.SECRETS, named("a", "doomed"))
         _, refusal = await asyncio.gather(deleting, creating, return_exceptions=True)
         assert isinstance(refusal, Forbidden) and refusal.has_cause("NamespaceTerminating")
         with pytest.raises(Forbidden):
@@ -164,7 +162,8 @@ async def test_a_dry_run_reserves_and_stores_nothing():
 
 async def test_evictions_stop_at_the_budget():
     async with running_cluster("") as cluster:
-        client, ready = cluster.client, {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        client = cluster.client
+        ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         for name in "abc":
             await client.create(k.PODS, pod(name, labels={"app": "web"}))
             await client.patch(k.PODS, "default", name, {"status": ready}, subresource="status")

@@ -66,7 +66,9 @@ class Api:
 
 def account_token(api, name, *rules):
     """The token of a new service account in `default`, with the rights of some RBAC rules in all namespaces."""
-    accounts, rbac, named = "/api/v1/namespaces/default/serviceaccounts", "rbac.authorization.k8s.io", {"name": name}
+    accounts = "/api/v1/namespaces/default/serviceaccounts"
+    rbac = "rbac.authorization.k8s.io"
+    named = {"name": name}
     api.create(accounts, {"metadata": named})
     if rules:
         api.create(f"/apis/{rbac}/v1/clusterroles", {"metadata": named, "rules": rules})

@@ -30,7 +30,8 @@ def definition(plural="widgets", kind="Widget", versions=("v1",), **spec):
 
 async def define(cluster, body):
     """Create a definition, and return its kinds once they are served."""
-    name, spec = body["metadata"]["name"], body["spec"]
+    name = body["metadata"]["name"]
+    spec = body["spec"]
     await cluster.client.create(CUSTOM_RESOURCE_DEFINITIONS, body)
     await eventually(
         lambda: has_condition(cluster.registry.store[CUSTOM_RESOURCE_DEFINITIONS].get("", name), "Established")

@@ -7,10 +7,12 @@ from contextlib import suppress
 
 class Cable:
     def __init__(self, port):
-        self._target, self._listener = ("127.0.0.1", port), socket.create_server(("127.0.0.1", 0), backlog=256)
+        self._target = ("127.0.0.1", port)
+        self._listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         self.port = self._listener.getsockname()[1]
         self.endpoint = f"127.0.0.1:{self.port}"
-        self._outward, self._back = threading.Event(), threading.Event()
+        self._outward = threading.Event()
+        self._back = threading.Event()
         self._sockets = {self._listener}
         self._frozen = set()
         self.mend()

@@ -48,7 +48,8 @@ class CurrentClient:
     """A Client that always leads to the running control plane. Its informers end at a restart."""
 
     def __init__(self, cluster, name):
-        self._cluster, self._name = cluster, name
+        self._cluster = cluster
+        self._name = name
 
     def __getattr__(self, method):
         return getattr(self._cluster.local_client(self._name), method)
@@ -56,10 +57,13 @@ class CurrentClient:
 
 class Cluster:
     def __init__(self, env, settings, tasks):
-        self.env, self.settings, self.log = env, settings, GuardedLog()
+        self.env = env
+        self.settings = settings
+        self.log = GuardedLog()
         self.client = self.new_client()
         self.plane = self.dialer = None
-        self._tasks, self._dialers = tasks, []
+        self._tasks = tasks
+        self._dialers = []
 
     @property
     def registry(self):
@@ -104,7 +108,8 @@ class Cluster:
         async with AsyncExitStack() as stack:
             keys = Keys(ADMIN_TOKEN, signing_key)
             self.plane = await stack.enter_async_context(control_plane(self.log, keys, self.settings, self.env))
-            self._stack, self._clients = stack, {}
+            self._stack = stack
+            self._clients = {}
             ready.set()
             await asyncio.Future()
 

@@ -17,7 +17,8 @@ class Member(Process):
     """Can be killed and started again."""
 
     def __init__(self, folder, name, port, peers, scheme, flags):
-        self.port, self.endpoint = port, f"127.0.0.1:{port}"
+        self.port = port
+        self.endpoint = f"127.0.0.1:{port}"
         own = {
             "name": name,
             "data-dir": folder / name,

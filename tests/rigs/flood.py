@@ -21,7 +21,8 @@ async def flood(api, token, *, pods, listers, deaf_watchers, half_open):
 
     async def list_pods():
         async with http.get(PODS) as reply:
-            found, tail = 0, b""
+            found = 0
+            tail = b""
             async for chunk in reply.content.iter_any():
                 found += (chunk := tail + chunk).count(_PER_POD)
                 tail = chunk[1 - len(_PER_POD) :]
@@ -47,7 +48,8 @@ async def flood(api, token, *, pods, listers, deaf_watchers, half_open):
         for number in range(half_open):
             opened(watch[:30] if number % 2 else b"\x16\x03", tls=number % 2)
 
-    url, outcomes = urlsplit(api.credentials.server), Counter()
+    url = urlsplit(api.credentials.server)
+    outcomes = Counter()
     headers = {"Authorization": f"Bearer {token}", "Accept-Encoding": "identity"}
     connector = aiohttp.TCPConnector(ssl=api.tls, limit=0)
     with ExitStack() as sockets:

@@ -31,9 +31,14 @@ class History:
     def __init__(self, apis, seed, patience=20):
         """A client gives up on a request after `patience` seconds."""
         self._patience = patience
-        self.operations, self.changes, self.faults = [], [], []
-        self._apis, self._seed, self._tokens = apis, seed, count()
-        self._working, self._watching = True, True
+        self.operations = []
+        self.changes = []
+        self.faults = []
+        self._apis = apis
+        self._seed = seed
+        self._tokens = count()
+        self._working = True
+        self._watching = True
         self._start = _revision(apis[0].create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}}))
         self.acknowledged = 0
 
@@ -75,10 +80,13 @@ class History:
         return http.client.HTTPSConnection(urlsplit(api.credentials.server).netloc, context=api.tls, timeout=seconds)
 
     def _work(self, number):
-        chance, known = random.Random(f"{self._seed}/{number}"), {}
+        chance = random.Random(f"{self._seed}/{number}")
+        known = {}
         connections = [(self._connect(api, self._patience), api) for api in self._apis]
         while self._working:
-            (connection, api), name, verb = chance.choice(connections), chance.choice(NAMES), chance.choice(_VERBS)
+            (connection, api) = chance.choice(connections)
+            name = chance.choice(NAMES)
+            verb = chance.choice(_VERBS)
             if verb in ("update", "delete") and not known.get(name):
                 verb = "get"
             done = self._perform(connection, api, verb, name, known.get(name, 0))

@@ -18,7 +18,8 @@ from tests.rigs.process import Process
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
 
-USER, PASSWORD = "reader", "sesame"
+USER = "reader"
+PASSWORD = "sesame"
 _BCRYPT_OF_PASSWORD = "$2b$04$KkIVvOAY76w.Rotlvr0iy.unC8l9VzbzLAOAwgadxh1/uTO9XdcHG"
 
 
@@ -31,7 +32,8 @@ def tar_of(entries):
                 entry.mode, entry.size = 0o755, len(content)
                 tar.addfile(entry, io.BytesIO(content))
             else:
-                entry.mode, entry.linkname = 0o777, content or ""
+                entry.mode = 0o777
+                entry.linkname = content or ""
                 entry.type = tarfile.SYMTYPE if content else tarfile.DIRTYPE
                 tar.addfile(entry)
     return buffer.getvalue()

@@ -33,7 +33,8 @@ def flag_of(command, flag):
 
 def certificate_for(cluster, name, *groups, now=None, days=1):
     """With its key."""
-    key, authority = certificates.new_key(), Pki(cluster.folder / "pki", time.time()).authority
+    key = certificates.new_key()
+    authority = Pki(cluster.folder / "pki", time.time()).authority
     return certificates.issue(authority, key, name, now=now or time.time(), days=days, groups=groups) + key
 
 
@@ -72,7 +73,8 @@ def check_logs(cluster):
 
 
 def check_exec(cluster):
-    script, text = "cat; echo bad >&2; exit 5", "line\n" * 100_000
+    script = "cat; echo bad >&2; exit 5"
+    text = "line\n" * 100_000
     done = cluster.kubectl("exec", "-i", "talker", "--", "sh", "-c", script, stdin=text, check=False)
     assert (done.stdout == text, done.stderr.splitlines()[0], done.returncode) == (True, "bad", 5)
 

@@ -22,7 +22,8 @@ def _ip(script, *entering):
 
 class Machine:
     def __init__(self, pid, address):
-        self.address, self.enter = address, ("nsenter", f"--net=/proc/{pid}/ns/net")
+        self.address = address
+        self.enter = ("nsenter", f"--net=/proc/{pid}/ns/net")
 
     @contextmanager
     def cut_off(self, other=HUB):
@@ -40,13 +41,15 @@ class Machine:
 
 class Lan:
     def __init__(self, stack):
-        self._stack, self._last = stack, 1
+        self._stack = stack
+        self._last = 1
 
     def machine(self):
         holder = self._stack.enter_context(subprocess.Popen(["unshare", "--net", "cat"], stdin=subprocess.PIPE))
         until(lambda: Path(f"/proc/{holder.pid}/comm").read_text() == "cat\n", every=0.005)
         self._last += 1
-        machine, port = Machine(holder.pid, f"192.0.2.{self._last}"), f"port{self._last}"
+        machine = Machine(holder.pid, f"192.0.2.{self._last}")
+        port = f"port{self._last}"
         _ip(f"link add {port} master lan up type veth peer name eth0 netns {holder.pid}")
         _ip(f"link set lo up\naddress add {machine.address}/24 dev eth0\nlink set eth0 up", *machine.enter)
         return machine

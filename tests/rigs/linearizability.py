@@ -39,7 +39,9 @@ _NOTHING = Change(0, "", None)
 
 class _Timeline:
     def __init__(self, changes):
-        self.by_name, self.by_token, self.before = defaultdict(list), {}, {}
+        self.by_name = defaultdict(list)
+        self.by_token = {}
+        self.before = {}
         self.deletions = {}
         for change in changes:
             earlier = self.before[change] = self.at(change.name, change.revision)
@@ -70,8 +72,11 @@ def check(operations, changes):
     """Raises AssertionError. `changes` is what one watcher saw, from before the first request to after the last."""
     for earlier, later in pairwise(changes):
         assert earlier.revision < later.revision, f"the watch went from {earlier} to {later}"
-    timeline, unexplained, acknowledged = _Timeline(changes), set(changes), set()
-    floor, running = 0, []
+    timeline = _Timeline(changes)
+    unexplained = set(changes)
+    acknowledged = set()
+    floor = 0
+    running = []
     for done in sorted(operations, key=lambda done: done.began):
         while running and running[0][0] < done.began:
             floor = max(floor, heapq.heappop(running)[1])

@@ -58,7 +58,10 @@ class Agent:
     """An agent that can be stopped, killed and started again."""
 
     def __init__(self, tasks, uplink, folder, **settings):
-        self._tasks, self.uplink, self.folder, self._settings = tasks, uplink, folder, settings
+        self._tasks = tasks
+        self.uplink = uplink
+        self.folder = folder
+        self._settings = settings
         self._task = None
 
     def start(self, **settings):
@@ -80,7 +83,9 @@ class Pods:
     """The pods of the default namespace, bound to one node."""
 
     def __init__(self, cluster, node=NODE):
-        self.cluster, self.client, self.node = cluster, cluster.client, node
+        self.cluster = cluster
+        self.client = cluster.client
+        self.node = node
 
     async def run(self, name, *containers, annotations=None, metadata=None, **spec):
         metadata = {"namespace": "default", "name": name, "annotations": annotations or {}, **(metadata or {})}
@@ -179,7 +184,8 @@ async def running_node(folder, runtime="hollow", *, controllers="", cluster_sett
         agent.start()
         await eventually(lambda: node_is_ready(cluster), 60)
         pods = Pods(cluster)
-        pods.agent, pods.wire = agent, wire
+        pods.agent = agent
+        pods.wire = wire
         try:
             yield pods
         finally:

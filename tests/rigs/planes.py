@@ -22,8 +22,11 @@ class Line:
     """One server's way to a log. It can be cut, which fails calls, or paused, which holds them up."""
 
     def __init__(self, log):
-        self._log, self._is_cut, self._open = log, False, asyncio.Event()
-        self.snapshot, self.compact = log.snapshot, log.compact
+        self._log = log
+        self._is_cut = False
+        self._open = asyncio.Event()
+        self.snapshot = log.snapshot
+        self.compact = log.compact
         self.mend()
 
     def cut(self):
@@ -63,7 +66,9 @@ class Line:
 
 class Plane:
     def __init__(self, log, number, controllers, tasks):
-        self.line, self.env, self.name = Line(log), make_env(number), f"server-{number}"
+        self.line = Line(log)
+        self.env = make_env(number)
+        self.name = f"server-{number}"
         self._tasks = tasks
         self._settings = PlaneSettings(
             ApiSettings(ROOT_CA, (f"10.0.0.{number}", 6443), node_ports=range(30000, 30032)),
@@ -82,7 +87,8 @@ class Plane:
         return not self._task.done() and lease is not None and lease["spec"]["holderIdentity"].startswith(self.name)
 
     async def start(self):
-        ready, self._stopping = asyncio.Event(), asyncio.Event()
+        ready = asyncio.Event()
+        self._stopping = asyncio.Event()
         self._task = self._tasks.create_task(self._run(ready))
         await ready.wait()
 
@@ -97,7 +103,8 @@ class Plane:
     async def _run(self, ready):
         keys = Keys(ADMIN_TOKEN, signing_key)
         async with control_plane(self.line, keys, self._settings, self.env) as plane:
-            self.registry, self.hub = plane.registry, plane.hub
+            self.registry = plane.registry
+            self.hub = plane.hub
             with local_client(plane.registry, "test") as self.client:
                 ready.set()
                 await self._stopping.wait()
@@ -107,7 +114,8 @@ class Fleet:
     """Hollow nodes that dial whichever plane the test points them at."""
 
     def __init__(self, plane, nodes, prefix="hollow"):
-        self._dialer, self._settings = LocalDialer(plane.hub, ADMIN), FleetSettings(nodes, prefix)
+        self._dialer = LocalDialer(plane.hub, ADMIN)
+        self._settings = FleetSettings(nodes, prefix)
         self._uplink = Uplink(plane.client, self._dialer, make_env(0), "https://127.0.0.1:6443", ROOT_CA)
 
     def dial(self, plane):

@@ -41,7 +41,9 @@ class Process:
     """A program with its output in a file. As a context manager it is started, and stopped at the end."""
 
     def __init__(self, argv, log):
-        self.argv, self.log, self.popen = [str(word) for word in argv], log, None
+        self.argv = [str(word) for word in argv]
+        self.log = log
+        self.popen = None
 
     def __enter__(self):
         try:
@@ -106,7 +108,9 @@ class Hushkube(Process, Reachable):
     """`hushkube up`, by default with no node. `start` returns when it is ready."""
 
     def __init__(self, folder, *flags, runtime="none", port=None):
-        self.folder, self.kubeconfig, self.port = folder, folder / "kubeconfig", port or free_port()
+        self.folder = folder
+        self.kubeconfig = folder / "kubeconfig"
+        self.port = port or free_port()
         argv = [*HUSHKUBE, "up", "--data-dir", folder, "--port", self.port, "--runtime", runtime, *flags]
         super().__init__(argv, folder.with_suffix(".log"))
 

@@ -21,7 +21,9 @@ class Peer:
     """One connection."""
 
     def __init__(self, reader, writer):
-        self.reader, self.writer, self.headers = reader, writer, {}
+        self.reader = reader
+        self.writer = writer
+        self.headers = {}
 
     def send(self, method, path, body=b"", user="", withheld=0, **headers):
         """As the admin, or as `user`. The last `withheld` bytes of the body are announced and not sent."""
@@ -62,7 +64,9 @@ class Peer:
 
 class Served:
     def __init__(self, cluster, address, ca_pem, peers):
-        self.cluster, self.address, self._peers = cluster, address, peers
+        self.cluster = cluster
+        self.address = address
+        self._peers = peers
         self.tls = ssl.create_default_context(cadata=ca_pem)
 
     async def connect(self, *, tls=True):
@@ -87,7 +91,8 @@ class Served:
 @asynccontextmanager
 async def served_cluster(folder, **app):
     """The group `testers` may do anything, but is not `system:masters`."""
-    pki, rbac = Pki(folder / "pki", time.time()), "rbac.authorization.k8s.io"
+    pki = Pki(folder / "pki", time.time())
+    rbac = "rbac.authorization.k8s.io"
     async with running_cluster("") as cluster:
         role = {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"}
         subjects = [{"apiGroup": rbac, "kind": "Group", "name": "testers"}]

@@ -73,7 +73,8 @@ class Site:
 
     def __init__(self, stack, folder, nodes):
         self.etcd = stack.enter_context(running_etcd(folder / "etcd", 3))
-        self.servers, self.cables = [], {}
+        self.servers = []
+        self.cables = {}
         for number in range(3):
             inner = [stack.enter_context(Cable(member.port)) for member in self.etcd.members]
             turned = (inner * 2)[number : number + 3]
@@ -170,7 +171,8 @@ class Site:
         """Wait until each node's Lease names a healthy server as the holder of its link."""
 
         def moved():
-            ports, api = {str(server.port) for server in self.healthy}, self.api()
+            ports = {str(server.port) for server in self.healthy}
+            api = self.api()
             named = {each["metadata"]["name"]: each["metadata"].get("annotations", {}) for each in api.items(LEASES)}
             marks = [each["metadata"]["annotations"] for each in api.items(LEASES.replace("system", "node-lease"))]
             return all(
@@ -186,9 +188,15 @@ class Load:
     """Writers on every server, a ReplicaSet that only grows, and a watch on pods that resumes wherever it can."""
 
     def __init__(self, site, pause):
-        self.acknowledged, self.pod_events, self.replicas = set(), [], 0
-        self._site, self._pause, self._ending, self._numbers = site, pause, threading.Event(), itertools.count()
-        self._watched, self._seen = False, 0
+        self.acknowledged = set()
+        self.pod_events = []
+        self.replicas = 0
+        self._site = site
+        self._pause = pause
+        self._ending = threading.Event()
+        self._numbers = itertools.count()
+        self._watched = False
+        self._seen = 0
 
     @contextmanager
     def running(self):
@@ -218,7 +226,8 @@ class Load:
         return len({pod["metadata"]["uid"] for pod in self.pod_events if _is_growing(pod)}) - self.replicas
 
     def pods_gone_unready(self):
-        ready, lapsed = set(), set()
+        ready = set()
+        lapsed = set()
         for pod in self.pod_events:
             name = pod["metadata"]["name"]
             if is_ready(pod):
@@ -271,7 +280,8 @@ def _is_growing(pod):
 def outlast_faults(folder, nodes, pause, faults=FAULTS):
     """Returns the load, what it lost, and for each fault the seconds until controllers worked and nodes had moved."""
     with ExitStack() as stack:
-        site, seconds = Site(stack, folder, nodes), {}
+        site = Site(stack, folder, nodes)
+        seconds = {}
         with Load(site, pause).running() as load:
             until(lambda: sum(map(is_ready, load.pod_events)) >= 3 * nodes, 60)
             for fault in faults:

@@ -15,7 +15,9 @@ from tests.rigs.waiting import until
 
 class Upstream(Reachable):
     def __init__(self, folder):
-        self.folder, self.kubeconfig, self.processes = folder, folder / "kubeconfig", []
+        self.folder = folder
+        self.kubeconfig = folder / "kubeconfig"
+        self.processes = []
 
     def is_ready(self):
         try:
@@ -28,8 +30,11 @@ class Upstream(Reachable):
 def running_upstream(folder, *, controllers=True):
     """The controllers' and the scheduler's rate limits are lifted."""
     folder.mkdir(exist_ok=True)
-    upstream, port, token = Upstream(folder), free_port(), secrets.token_hex(16)
-    pki, keys = Pki(folder / "pki", time.time()), folder / "pki"
+    upstream = Upstream(folder)
+    port = free_port()
+    token = secrets.token_hex(16)
+    pki = Pki(folder / "pki", time.time())
+    keys = folder / "pki"
     pki.server_context(["127.0.0.1"])
     (keys / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
     upstream.kubeconfig.write_bytes(admin_kubeconfig(Credentials(f"https://127.0.0.1:{port}", pki.ca_pem, token)))

@@ -13,7 +13,10 @@ from hushkube.auth.pki import Pki
 
 class Webhooks:
     def __init__(self, ca_pem):
-        self.bundle, self.port, self.answers, self.requests = base64.b64encode(ca_pem.encode()).decode(), 0, {}, []
+        self.bundle = base64.b64encode(ca_pem.encode()).decode()
+        self.port = 0
+        self.answers = {}
+        self.requests = []
 
     def config(self, name, answer):
         """The clientConfig of a hook whose `response` is made by `answer(request)`."""

@@ -12,8 +12,11 @@ from hushkube.link.messages import Answer, PodStatus, Report
 
 class Wire:
     def __init__(self, dialer, env):
-        self._dialer, self.env = dialer, env
-        self.offered, self.stream, self.report = dialer.offered, dialer.stream, dialer.report
+        self._dialer = dialer
+        self.env = env
+        self.offered = dialer.offered
+        self.stream = dialer.stream
+        self.report = dialer.report
         self.reports = []
         """The items of each report that the agent has sent."""
         self.dials = []
@@ -51,7 +54,8 @@ class Wire:
 
 class _End:
     def __init__(self, wire, end):
-        self._wire, self._end = wire, end
+        self._wire = wire
+        self._end = end
 
     async def send(self, frame):
         wire = self._wire

@@ -9,11 +9,10 @@ from hushkube.api.objects import find_condition, has_condition, is_deleting, is_
 from hushkube.api.strategy import PatchType
 from tests.rigs.cluster import running_cluster
 
-HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
-REQUIRED, PREFERRED = (
-    "requiredDuringSchedulingIgnoredDuringExecution",
-    "preferredDuringSchedulingIgnoredDuringExecution",
-)
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 def template(app="web", image="shop:1", *, cpu=None, container=(), hollow=(), **spec):
@@ -98,7 +97,9 @@ class Shop:
     """One namespace, for tests on virtual time. Each write returns when all that follows at once has happened."""
 
     def __init__(self, cluster, namespace="shop"):
-        self.cluster, self.client, self.namespace = cluster, cluster.client, namespace
+        self.cluster = cluster
+        self.client = cluster.client
+        self.namespace = namespace
 
     async def wait(self, seconds=0.1):
         await asyncio.sleep(seconds)

@@ -4,7 +4,8 @@ from tests.rigs.workloads import pod
 
 
 def shape_of(app, **fields):
-    body, owner = pod(f"{app}-1", app, **fields), {"kind": "ReplicaSet", "uid": app, "controller": True}
+    body = pod(f"{app}-1", app, **fields)
+    owner = {"kind": "ReplicaSet", "uid": app, "controller": True}
     body["metadata"] |= {"namespace": app, "ownerReferences": [owner]}
     return wish_of(body, PodInfo.of(body), [], Cache(lambda _: {})).shape
 

@@ -39,7 +39,8 @@ def random_pod(name, random):
             {"initContainers": [{"name": "init", "image": "shop:1", "resources": {"requests": {"cpu": "1500m"}}}]},
         ]
     )
-    cpu, app = random.choice(["100m", "700m", "1"]), random.choice(["web", "db"])
+    cpu = random.choice(["100m", "700m", "1"])
+    app = random.choice(["web", "db"])
     return pod(name, app, cpu=cpu, priorityClassName=random.choice(PRIORITIES), **extra)
 
 
@@ -74,7 +75,8 @@ async def churn(random):
         nodes = {}
         seen = shop.watch(PODS, lambda pods: faults(pods, nodes))
         for step in range(60):
-            roll, pods = random.random(), names(shop.all(PODS))
+            roll = random.random()
+            pods = names(shop.all(PODS))
             if roll < 0.1:
                 zone = {ZONE: random.choice(["east", "west"])}
                 nodes[f"n{step}"] = node(f"n{step}", random.choice("124"), zone, random.choice("239"))

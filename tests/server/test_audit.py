@@ -10,7 +10,8 @@ from tests.rigs.limits import lowered
 from tests.rigs.process import Hushkube, hushkube
 from tests.rigs.waiting import eventually, until
 
-SECRETS, PODS = "/api/v1/namespaces/default/secrets", "/api/v1/namespaces/default/pods"
+SECRETS = "/api/v1/namespaces/default/secrets"
+PODS = "/api/v1/namespaces/default/pods"
 CANARY = "canary-4c1f9e"
 ENCODED = base64.b64encode(CANARY.encode()).decode()
 

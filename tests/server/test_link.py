@@ -19,7 +19,9 @@ pytestmark = pytest.mark.virtual_time
 
 class Agent:
     def __init__(self, end):
-        self.end, self.frozen, self._heard = end, False, []
+        self.end = end
+        self.frozen = False
+        self._heard = []
 
     async def listen(self):
         with suppress(Closed):
@@ -32,7 +34,8 @@ class Agent:
 
     async def heard(self):
         await asyncio.sleep(0.01)
-        heard, self._heard = self._heard, []
+        heard = self._heard
+        self._heard = []
         return heard
 
     async def attach(self, node="n1", have=None):

@@ -15,7 +15,8 @@ def at(address, port=1):
 
 def test_a_node_cannot_lead_the_server_back_to_itself(tmp_path):
     with Hushkube(tmp_path / "data", "--store", "memory") as cluster:
-        api, port = cluster.api(), cluster.port
+        api = cluster.api()
+        port = cluster.port
         for node in (at("127.0.0.1", port), at("localhost")):
             api.create("/api/v1/nodes", node)
         assert api.request("GET", f"/api/v1/nodes/at-{port}/proxy/api/v1/nodes").code == 401

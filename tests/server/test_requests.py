@@ -19,7 +19,8 @@ from tests.rigs.waiting import until
 
 PODS = "/api/v1/namespaces/default/pods"
 TABLE = {"Accept": "application/json;as=Table;v=v1;g=meta.k8s.io"}
-YAML, NOBODY = {"Content-Type": "application/yaml"}, {"Authorization": None}
+YAML = {"Content-Type": "application/yaml"}
+NOBODY = {"Authorization": None}
 BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(20))
 
 
@@ -80,10 +81,8 @@ def test_bytes_that_are_not_tls_or_not_http_harm_nothing(cluster, api):
 
 
 def test_a_client_certificate_names_its_user_and_groups(cluster, api, tmp_path):
-    authority, key = (
-        [(cluster.folder / "pki" / name).read_bytes() for name in ("ca.crt", "ca.key")],
-        certificates.new_key(),
-    )
+    authority = [(cluster.folder / "pki" / name).read_bytes() for name in ("ca.crt", "ca.key")]
+    key = certificates.new_key()
     (tmp_path / "pem").write_bytes(
         key + certificates.issue(authority, key, "tester", now=time.time(), days=1, groups=["a", "b"])
     )
@@ -118,7 +117,8 @@ def test_a_long_list_is_whole_in_every_form(api, secrets):
     wanted = [f"s{n:03}" for n in range(SHORT_LIST_ITEMS + 1)]
     for name in wanted:
         api.create(secrets, named(name, ""))
-    plain, packed = api.get(secrets), api.request("GET", secrets, headers={"Accept-Encoding": "gzip"})
+    plain = api.get(secrets)
+    packed = api.request("GET", secrets, headers={"Accept-Encoding": "gzip"})
     assert names(plain["items"]) == wanted and "kind" not in plain["items"][0]
     assert json.loads(gzip.decompress(packed.data))["items"] == plain["items"]
     as_yaml = yaml.safe_load(api.request("GET", secrets, headers={"Accept": "application/yaml"}).data)
@@ -228,10 +228,8 @@ def test_the_row_of_a_finished_pod_is_marked(api, ns):
 def test_a_custom_resource_warns_of_a_deprecated_version_and_needs_its_kind(api, ns):
     body = definition("gears", "Gear", versions=("v1", "v1beta1"))
     body["spec"]["versions"][1]["deprecated"] = True
-    definitions, gears = (
-        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-        f"/apis/shop.test/v1beta1/namespaces/{ns}/gears",
-    )
+    definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+    gears = f"/apis/shop.test/v1beta1/namespaces/{ns}/gears"
     api.create(definitions, body)
     until(lambda: api.get(gears))
     for query in ({}, {"watch": "true"}):

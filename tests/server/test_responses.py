@@ -5,7 +5,8 @@ import pytest
 
 from hushkube.server.http.responses import GROUP_ITEMS, PIECE_BYTES, ListAnswer
 
-SMALL, HUGE = {"x": ""}, {"x": "x" * 2 * PIECE_BYTES}
+SMALL = {"x": ""}
+HUGE = {"x": "x" * 2 * PIECE_BYTES}
 
 
 @pytest.mark.parametrize(

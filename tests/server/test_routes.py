@@ -38,7 +38,8 @@ SIGNED_IN = {
     *REPORTING,
 }
 ACCOUNT = {"GET /.well-known/openid-configuration", "GET /openid/v1/jwks", *SIGNED_IN}
-_READ, _WRITE = "get list watch", "create update patch"
+_READ = "get list watch"
+_WRITE = "create update patch"
 _OF_A_NODE = {
     # Admission then holds a node to objects of its own, which tests/auth covers.
     "nodes": "create",
@@ -93,8 +94,10 @@ def routes(api):
 
 
 def resource_routes(root, resource):
-    group, (plural, _, part) = root[len("/apis/") :].rpartition("/")[0], resource["name"].partition("/")
-    everywhere, label = f"{root}/{plural}", ".".join(filter(None, (resource["name"], group)))
+    group = root[len("/apis/") :].rpartition("/")[0]
+    (plural, _, part) = resource["name"].partition("/")
+    everywhere = f"{root}/{plural}"
+    label = ".".join(filter(None, (resource["name"], group)))
     collection = f"{root}/namespaces/default/{plural}" if resource["namespaced"] else everywhere
     for verb in resource["verbs"]:
         if verb in ("list", "watch"):
@@ -107,7 +110,8 @@ def resource_routes(root, resource):
 
 
 def not_refused(cluster, tls, **headers):
-    let_in, walked = set(), list(routes(cluster.api()))
+    let_in = set()
+    walked = list(routes(cluster.api()))
     assert len(walked) > 600 and ("create reports.link.hushkube.io", "POST", REPORT_PATH) in walked
     address = urlsplit(cluster.api().credentials.server).netloc
     with closing(http.client.HTTPSConnection(address, context=tls, timeout=60)) as connection:
@@ -138,17 +142,16 @@ def test_an_account_with_no_rights(cluster):
 
 
 def test_an_agent_with_no_rights_is_told_why_it_gets_no_link(cluster, tmp_path):
-    api, weak = cluster.api(), tmp_path / "kubeconfig"
+    api = cluster.api()
+    weak = tmp_path / "kubeconfig"
     weak.write_text(cluster.kubeconfig.read_text().replace(api.credentials.token, account_token(api, "weak")))
     with Process([*HUSHKUBE, "hollow", "--kubeconfig", weak, "--nodes", 1], tmp_path / "log") as agent:
         until(lambda: "a link is only for a node" in agent.output)
 
 
 def test_a_node(cluster, tmp_path):
-    authority, key = (
-        [(cluster.folder / "pki" / name).read_bytes() for name in ("ca.crt", "ca.key")],
-        certificates.new_key(),
-    )
+    authority = [(cluster.folder / "pki" / name).read_bytes() for name in ("ca.crt", "ca.key")]
+    key = certificates.new_key()
     signed = certificates.issue(authority, key, "system:node:mine", now=time.time(), days=1, groups=["system:nodes"])
     (tmp_path / "node.pem").write_bytes(key + signed)
     (tls := cluster.api().tls).load_cert_chain(tmp_path / "node.pem")
@@ -166,7 +169,8 @@ def test_no_role_gives_a_backup_since_it_holds_the_keys(cluster):
 
 def test_a_node_may_delete_its_own_devices_together(cluster):
     node = {"Impersonate-User": "system:node:mine", "Impersonate-Group": "system:nodes"}
-    slices, api = "/apis/resource.k8s.io/v1/resourceslices", cluster.api()
+    slices = "/apis/resource.k8s.io/v1/resourceslices"
+    api = cluster.api()
     codes = [
         api.request("DELETE", slices, None, node, fieldSelector=f"spec.nodeName={name}").code
         for name in ("mine", "theirs")

@@ -40,7 +40,9 @@ server.serve_forever()
 @pytest.fixture(scope="module")
 def port(cluster, tmp_path_factory):
     """The port of the pod `web`, which answers a POST with its path, credentials and body, and redirects a GET."""
-    folder, api, port = tmp_path_factory.mktemp("node"), cluster.api(), free_port()
+    folder = tmp_path_factory.mktemp("node")
+    api = cluster.api()
+    port = free_port()
     with agent(cluster, "node", "--name", "n1", "--data-dir", folder / "data", log=folder / "log"):
         container = {"command": ["python3", "-c", SERVER, str(port)], "ports": [{"containerPort": port}]}
         api.create(PODS, pod("web", labels={"app": "web"}, container=container, nodeName="n1"))

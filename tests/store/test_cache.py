@@ -75,7 +75,8 @@ async def test_a_failing_listener_keeps_no_change_from_the_others():
 
 @pytest.mark.virtual_time
 async def test_turns_are_taken_in_order_and_a_cancelled_waiter_is_skipped():
-    turns, order = Turns(), []
+    turns = Turns()
+    order = []
 
     async def work(name):
         async with turns.take("key"):
@@ -92,7 +93,8 @@ async def test_turns_are_taken_in_order_and_a_cancelled_waiter_is_skipped():
 
 async def test_a_cancelled_commit_is_expected_until_it_has_happened(tmp_path):
     async with open_sqlite(tmp_path / "db") as log, open_store(log, Metrics()) as store:
-        key, new = ("default", "a"), {"metadata": {"namespace": "default", "name": "a"}}
+        key = ("default", "a")
+        new = {"metadata": {"namespace": "default", "name": "a"}}
         committing = asyncio.ensure_future(store.commit(PODS, key, None, new))
         await asyncio.sleep(0)
         committing.cancel()

@@ -95,7 +95,8 @@ def test_a_full_disk_fails_writes_clearly_while_reads_go_on_and_it_recovers(tmp_
 
 @pytest.mark.parametrize("is_new", [True, False], ids=["new", "stopped"])
 def test_a_start_on_a_full_disk_says_so_in_one_line(tmp_path, is_new):
-    cluster, source = Hushkube(tmp_path / "data"), Hushkube(tmp_path / "source")
+    cluster = Hushkube(tmp_path / "data")
+    source = Hushkube(tmp_path / "source")
     cluster.folder.mkdir()
     source.folder.mkdir()
     if not is_new:
@@ -127,7 +128,8 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_database_is_refused_with_advice_and_left_as_it_is(tmp_path, damage):
-    (ending, spoil), cluster = DAMAGE[damage], Hushkube(tmp_path / "data")
+    (ending, spoil) = DAMAGE[damage]
+    cluster = Hushkube(tmp_path / "data")
     cluster.start()
     getattr(cluster, ending)()
     spoil(cluster.folder)

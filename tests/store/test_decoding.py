@@ -13,13 +13,15 @@ VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dic
 
 @given(st.lists(st.dictionaries(FIELDS, VALUES), max_size=5))
 def test_each_object_comes_out_as_it_went_in_whatever_came_before(objects):
-    decoder, texts = SharingDecoder(), list(map(json.dumps, objects))
+    decoder = SharingDecoder()
+    texts = list(map(json.dumps, objects))
     decoded = [decoder.decode(text.encode()) for text in texts]
     assert list(map(json.dumps, decoded)) == texts
 
 
 def test_neighbours_share_what_they_have_in_common():
-    decoder, containers = SharingDecoder(), [{"image": "x" * 200}]
+    decoder = SharingDecoder()
+    containers = [{"image": "x" * 200}]
     texts = (json.dumps({"spec": {"containers": containers, "nodeName": node}}) for node in "ab")
     first, second = (decoder.decode(text.encode())["spec"] for text in texts)
     assert first["containers"] is second["containers"] and (first["nodeName"], second["nodeName"]) == ("a", "b")

@@ -48,7 +48,8 @@ def cable(etcd):
 @asynccontextmanager
 async def by_cable(settings, cable, *, spare):
     """A log that begins on the cable, its clock, and a log that does not use it."""
-    clock, endpoints = Clock().real, (cable.endpoint, *(settings.endpoints if spare else ()))
+    clock = Clock().real
+    endpoints = (cable.endpoint, *(settings.endpoints if spare else ()))
     async with open_etcd(settings._replace(endpoints=endpoints), clock) as log, open_etcd(settings, Clock()) as direct:
         yield log, clock, direct
 
@@ -70,7 +71,8 @@ async def take(log, after, count):
 
 
 async def stored(log):
-    head, (revision, entries) = await log.head(), await log.snapshot()
+    head = await log.head()
+    (revision, entries) = await log.snapshot()
     values = {change.key: change.value for change in entries}
     async with aclosing(log.follow(revision)) as batches:
         while revision < head:
@@ -111,7 +113,8 @@ async def test_a_follower_goes_on_if_only_others_history_was_compacted(etcd, set
             etcd.ctl("put", "not-ours", "x")
         etcd.ctl("compact", revision_of(etcd))
         async with aclosing(log.follow(start)) as batches:
-            following, asked = asyncio.ensure_future(anext(batches)), log.gateway.revision
+            following = asyncio.ensure_future(anext(batches))
+            asked = log.gateway.revision
             await eventually(lambda: log.gateway.revision > asked)
             revision = await log.commit("b", 0, {})
             assert await following == [(revision, "b", {}, len("{}"))]
@@ -190,7 +193,8 @@ async def test_a_claim_fails_after_another_servers_and_not_after_ones_own(settin
 async def test_values_go_up_to_etcds_request_size_and_any_number_of_them_is_read(settings):
     async with open_etcd(settings, Clock()) as log:
         limit = stated("Its transaction on etcd, which adds under 1 KiB, unless etcd is told otherwise")
-        start, value = await log.head(), {"x": "x" * (limit - 1024)}
+        start = await log.head()
+        value = {"x": "x" * (limit - 1024)}
         for size in (limit, 3_000_000):
             with pytest.raises(TooLarge, match="max-request-bytes"):
                 await log.commit("big", 0, {"x": "x" * size})
@@ -300,7 +304,8 @@ async def test_servers_agree_on_keys_and_keep_their_numbers(settings):
 
 
 async def test_a_restored_cluster_is_whole_and_ahead_and_an_interrupted_one_is_none(settings):
-    entries, after = [(f"a/b/{number}", b'{"n":%d}' % number) for number in range(2100)], 1 << 55
+    entries = [(f"a/b/{number}", b'{"n":%d}' % number) for number in range(2100)]
+    after = 1 << 55
 
     def interrupted():
         yield from ((f"a/c/{number}", b"{}") for number in range(250))

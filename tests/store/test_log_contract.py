@@ -28,7 +28,8 @@ def opened(request, tmp_path):
 
 
 async def changes(log, after):
-    found, head = [], await log.head()
+    found = []
+    head = await log.head()
     async with aclosing(log.follow(after)) as batches:
         while after < head:
             found += await anext(batches)
@@ -85,7 +86,8 @@ async def test_a_fence_stops_a_writer_that_has_lost_its_place(opened):
 
 async def test_following_gives_the_past_and_the_future_once_and_in_order(opened):
     async with opened as log:
-        start, seen = await log.head(), []
+        start = await log.head()
+        seen = []
         revisions = await asyncio.gather(*(log.commit(f"old-{n}", 0, {}) for n in range(50)))
         writing = asyncio.gather(*(log.commit(f"new-{n}", 0, {}) for n in range(50)))
         async with aclosing(log.follow(start)) as batches:
@@ -96,7 +98,8 @@ async def test_following_gives_the_past_and_the_future_once_and_in_order(opened)
 
 async def test_compaction_forgets_history_and_keeps_the_state(opened):
     async with opened as log:
-        start, revision = await log.head(), 0
+        start = await log.head()
+        revision = 0
         await log.commit("gone", await log.commit("gone", 0, {}), None)
         for n in range(10):
             revision = await log.commit("a", revision, {"n": n})

@@ -33,7 +33,8 @@ async def test_revisions_are_not_reused_after_everything_is_deleted_and_compacte
 
 
 async def test_simultaneous_commits_share_one_transaction(path, monkeypatch):
-    sizes, append = [], Database.append
+    sizes = []
+    append = Database.append
     monkeypatch.setattr(Database, "append", lambda self, rows: (sizes.append(len(rows)), append(self, rows)))
     async with open_sqlite(path) as log:
         await asyncio.gather(*(log.commit(str(n), 0, {}) for n in range(500)))

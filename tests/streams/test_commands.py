@@ -25,7 +25,8 @@ async def ended_command(request):
 
 
 async def seconds_until_closed(server, upgrade):
-    began, (reader, writer) = time.monotonic(), await asyncio.open_connection(server.host, server.port)
+    began = time.monotonic()
+    (reader, writer) = await asyncio.open_connection(server.host, server.port)
     with closing(writer):
         writer.write(f"GET / HTTP/1.1\r\nHost: node\r\nConnection: Upgrade\r\n{upgrade}\r\n\r\n".encode())
         assert b" 101 " in await reader.readuntil(b"\r\n\r\n")

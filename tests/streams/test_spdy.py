@@ -16,7 +16,8 @@ pytestmark = pytest.mark.virtual_time
 class Client(Frames):
     def __init__(self, end):
         super().__init__(end)
-        self.end, self.streams = end, []
+        self.end = end
+        self.streams = []
 
     async def is_accepted(self, number, **headers):
         await self.open(number, headers)
@@ -65,7 +66,9 @@ async def test_a_frame_is_bounded(surplus):
 
 async def test_streams_share_one_allowance_of_unread_data_and_none_is_lost():
     async with connected() as client:
-        numbers, piece, sent = range(1, 201, 2), bytes(stated("Unread SPDY data") // 4), []
+        numbers = range(1, 201, 2)
+        piece = bytes(stated("Unread SPDY data") // 4)
+        sent = []
         assert all([await client.is_accepted(number) for number in numbers])
 
         async def flood():

@@ -54,7 +54,8 @@ class Kind(Generic[T_co]):
 
 def precedence(version: str) -> tuple[int, int, int, str]:
     """Stable versions, then betas, then alphas, each newest first; then any others by name."""
-    if (parts := re.fullmatch(r"v(\d+)(?:(beta|alpha)(\d+))?", version)) is None:
+    parts = re.fullmatch(r"v(\d+)(?:(beta|alpha)(\d+))?", version)
+    if parts is None:
         return 3, 0, 0, version
     return {None: 0, "beta": 1, "alpha": 2}[parts[2]], -int(parts[1]), -int(parts[3] or 0), ""
 

@@ -110,7 +110,8 @@ def share(value: Any, like: Any) -> Any:
     if value is like or type(value) is not type(like):
         return value
     if type(value) is dict:
-        shared, same = {}, len(value) == len(like)
+        shared = {}
+        same = len(value) == len(like)
         for name, part in value.items():
             other = like.get(name, _ABSENT)
             if part is not other:

@@ -104,19 +104,22 @@ class ApiError(Exception):
     def from_response(code: int, content: bytes) -> ApiError:
         """The exception for an HTTP answer, whose body may or may not be a Status."""
         with suppress(ValueError):
-            if isinstance(status := json.loads(content), dict) and status.get("kind") == "Status":
+            status = json.loads(content)
+            if isinstance(status, dict) and status.get("kind") == "Status":
                 return ApiError.from_status({"code": code, **status})
         return ApiError.from_status({"code": code, "message": content[:200].decode(errors="replace").strip()})
 
     @staticmethod
     def from_status(status: Object) -> ApiError:
         """The exception for a Status that came from elsewhere: a server, a node or a webhook."""
-        code, reason = status.get("code") or 500, status.get("reason", "")
+        code = status.get("code") or 500
+        reason = status.get("reason", "")
         classes = ApiError.__subclasses__()
         by_code = next((cls for cls in classes if cls.code == code), ApiError)
         cls = next((cls for cls in classes if (cls.code, cls.reason) == (code, reason)), by_code)
         error = cls(status.get("message", ""), status.get("details"))
-        error.code, error.reason = code, reason
+        error.code = code
+        error.reason = reason
         return error
 
 
@@ -127,7 +130,8 @@ def about(kind: Kind[Any], name: str) -> dict[str, Any]:
 
 
 class BadRequest(ApiError):
-    code, reason = 400, "BadRequest"
+    code = 400
+    reason = "BadRequest"
 
 
 class Undecodable(BadRequest):
@@ -139,11 +143,13 @@ class Undecodable(BadRequest):
 
 
 class Unauthorized(ApiError):
-    code, reason = 401, "Unauthorized"
+    code = 401
+    reason = "Unauthorized"
 
 
 class Forbidden(ApiError):
-    code, reason = 403, "Forbidden"
+    code = 403
+    reason = "Forbidden"
 
     @classmethod
     def of(cls, kind: Kind[Any], name: str, why: str) -> Self:
@@ -152,7 +158,8 @@ class Forbidden(ApiError):
 
 
 class NotFound(ApiError):
-    code, reason = 404, "NotFound"
+    code = 404
+    reason = "NotFound"
 
     @classmethod
     def of(cls, kind: Kind[Any], name: str) -> Self:
@@ -160,15 +167,18 @@ class NotFound(ApiError):
 
 
 class MethodNotAllowed(ApiError):
-    code, reason = 405, "MethodNotAllowed"
+    code = 405
+    reason = "MethodNotAllowed"
 
 
 class NotAcceptable(ApiError):
-    code, reason = 406, "NotAcceptable"
+    code = 406
+    reason = "NotAcceptable"
 
 
 class Conflict(ApiError):
-    code, reason = 409, "Conflict"
+    code = 409
+    reason = "Conflict"
 
     @classmethod
     def of(cls, kind: Kind[Any], name: str, why: str) -> Self:
@@ -182,7 +192,8 @@ class Conflict(ApiError):
 
 
 class AlreadyExists(ApiError):
-    code, reason = 409, "AlreadyExists"
+    code = 409
+    reason = "AlreadyExists"
 
     @classmethod
     def of(cls, kind: Kind[Any], name: str) -> Self:
@@ -190,19 +201,23 @@ class AlreadyExists(ApiError):
 
 
 class Expired(ApiError):
-    code, reason = 410, "Expired"
+    code = 410
+    reason = "Expired"
 
 
 class TooLarge(ApiError):
-    code, reason = 413, "RequestEntityTooLarge"
+    code = 413
+    reason = "RequestEntityTooLarge"
 
 
 class UnsupportedMediaType(ApiError):
-    code, reason = 415, "UnsupportedMediaType"
+    code = 415
+    reason = "UnsupportedMediaType"
 
 
 class Invalid(ApiError):
-    code, reason = 422, "Invalid"
+    code = 422
+    reason = "Invalid"
 
     @classmethod
     def of(cls, kind: Kind[Any], name: str, faults: Sequence[FieldError]) -> Self:
@@ -215,18 +230,22 @@ class Invalid(ApiError):
 
 
 class TooManyRequests(ApiError):
-    code, reason = 429, "TooManyRequests"
+    code = 429
+    reason = "TooManyRequests"
 
 
 class InternalError(ApiError):
-    code, reason = 500, "InternalError"
+    code = 500
+    reason = "InternalError"
 
 
 class Unavailable(ApiError):
     """The server, or something that it needs, cannot be reached. A write may or may not have happened."""
 
-    code, reason = 503, "ServiceUnavailable"
+    code = 503
+    reason = "ServiceUnavailable"
 
 
 class Timeout(ApiError):
-    code, reason = 504, "Timeout"
+    code = 504
+    reason = "Timeout"

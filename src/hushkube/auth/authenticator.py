@@ -25,7 +25,8 @@ from hushkube.auth.tokens import ISSUER, TokenIssuer, Verified
 
 class Authenticator:
     def __init__(self, admin_token: str, tokens: TokenIssuer) -> None:
-        self._admin_token, self.tokens = admin_token.encode(), tokens
+        self._admin_token = admin_token.encode()
+        self.tokens = tokens
 
     def by_token(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Verified:
         if ISSUER in audiences and hmac.compare_digest(token.encode(errors="replace"), self._admin_token):

@@ -16,11 +16,14 @@ class Authorizer:
         """Why the access is allowed, which may be empty. None if it is not."""
         if MASTERS in user.groups:
             return ""
-        if (node := user.node) and node_may(self._store, node, access):
+        node = user.node
+        if node and node_may(self._store, node, access):
             return ""
-        if (binding := self.rbac.grant(user, access)) is None:
+        binding = self.rbac.grant(user, access)
+        if binding is None:
             return None
-        name, role = "/".join(filter(None, key_of(binding)[::-1])), binding["roleRef"]
+        name = "/".join(filter(None, key_of(binding)[::-1]))
+        role = binding["roleRef"]
         return f'RBAC: allowed by {binding["kind"]} "{name}" of {role["kind"]} "{role["name"]}"'
 
     def allows(self, user: User, access: Access) -> bool:

@@ -10,7 +10,9 @@ from hushkube.api.objects import EMPTY, Object
 from hushkube.api.semantics.bootstrap_tokens import NODE_PREFIX, NODES_GROUP
 from hushkube.api.status import Forbidden
 
-MASTERS, NODES, AUTHENTICATED = "system:masters", NODES_GROUP, "system:authenticated"
+MASTERS = "system:masters"
+NODES = NODES_GROUP
+AUTHENTICATED = "system:authenticated"
 API_SERVER = "system:kube-apiserver"
 """Who the server is to a kubelet that it dials."""
 ACCOUNT_PREFIX = "system:serviceaccount:"

@@ -20,7 +20,8 @@ from hushkube.base.files import write_file
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
-SERVER_DAYS, RENEW_AFTER_DAYS = 730, 30
+SERVER_DAYS = 730
+RENEW_AFTER_DAYS = 30
 """The server's certificate is made anew when it is older than RENEW_AFTER_DAYS."""
 CHECK_SECONDS = 86400
 _NO_CHECK_TIME = ssl.VerifyFlags(0x200000)
@@ -38,7 +39,8 @@ log = logging.getLogger(__name__)
 
 def check_keys(folder: Path, keys: Mapping[str, bytes], source: str) -> None:
     """Refuse a folder that has the keys of another cluster. `source` says where these come from."""
-    if missing := [name for name in SHARED_FILES if not keys.get(name)]:
+    missing = [name for name in SHARED_FILES if not keys.get(name)]
+    if missing:
         raise FatalError(f"{source} lacks the cluster's {missing[0]}")
     present = [name for name in SHARED_FILES if (folder / name).exists()]
     differing = [name for name in present if (folder / name).read_bytes() != keys[name]]
@@ -62,7 +64,8 @@ class Pki:
     """Makes what is missing. A start that finds everything does not load the cryptography library."""
 
     def __init__(self, folder: Path, now: float) -> None:
-        self._folder, self._now = folder, now
+        self._folder = folder
+        self._now = now
         folder.mkdir(mode=0o700, exist_ok=True)
         if (folder / "ca.crt").exists() and not (folder / "ca.key").exists():
             raise self._damaged("ca.key", "is missing")

@@ -87,7 +87,8 @@ def _has(rule: Object, field: str, value: str) -> bool:
 
 def accesses_of(rule: Object) -> Iterator[Access]:
     """A rule taken apart into single accesses, in which `*` stands for itself."""
-    verbs, names = rule.get("verbs") or (), rule.get("resourceNames") or ("",)
+    verbs = rule.get("verbs") or ()
+    names = rule.get("resourceNames") or ("",)
     for verb, group, full, name in product(verbs, rule.get("apiGroups") or (), rule.get("resources") or (), names):
         resource, _, subresource = full.partition("/")
         yield Access(verb, group, resource, subresource, name=name)

@@ -37,7 +37,9 @@ class Verified(NamedTuple):
 
 class TokenIssuer:
     def __init__(self, store: Store, env: Env, signing_key: Callable[[], EllipticCurvePrivateKey]) -> None:
-        self._store, self._env, self._load_key = store, env, signing_key
+        self._store = store
+        self._env = env
+        self._load_key = signing_key
         self._claims_of = lru_cache(maxsize=4096)(self._check_signature)
 
     def issue(self, account: Object, audiences: Sequence[str], expires: int | None, bound: Object | None) -> str:
@@ -47,7 +49,8 @@ class TokenIssuer:
         private = {"namespace": namespace, "serviceaccount": _reference(account)}
         if bound is not None:
             private[bound["kind"].lower()] = _reference(bound)
-            if node_name := bound.get("spec", {}).get("nodeName"):
+            node_name = bound.get("spec", {}).get("nodeName")
+            if node_name:
                 node = self._store[NODES].get("", node_name)
                 private["node"] = _reference(node) if node else {"name": node_name}
         now = int(self._env.clock.real.now())
@@ -62,12 +65,15 @@ class TokenIssuer:
         claims = self._claims_of(token)
         if claims.get("exp", float("inf")) <= self._env.clock.real.now():
             raise Unauthorized("service account token has expired")
-        if not (shared := [audience for audience in audiences if audience in claims["aud"]]):
+        shared = [audience for audience in audiences if audience in claims["aud"]]
+        if not shared:
             raise Unauthorized(f"the token is for {claims['aud']}, not for {list(audiences)}")
         private = claims[_PRIVATE]
-        namespace, account = private["namespace"], private["serviceaccount"]
+        namespace = private["namespace"]
+        account = private["serviceaccount"]
         self._require(SERVICE_ACCOUNTS, namespace, account)
-        if bound := next((name for name in BINDABLE if name in private), None):  # a pod's node is only named
+        bound = next((name for name in BINDABLE if name in private), None)
+        if bound:  # a pod's node is only named
             self._require(BINDABLE[bound], namespace, private[bound])
         extra = {f"{_EXTRA}/credential-id": [f"JTI={claims['jti']}"]}
         for holder in ("pod", "node"):

@@ -17,7 +17,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-CA_DAYS, DAY = 3650, 86400
+CA_DAYS = 3650
+DAY = 86400
 REQUEST_SKEW = 300
 """A requested certificate is good from so many seconds before it was signed."""
 _USAGES = (
@@ -49,8 +50,10 @@ def load_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
 
 
 def new_authority(key_pem: bytes, now: float) -> bytes:
-    key, name = load_key(key_pem), _name("hushkube-ca", ())
-    life, usages = (now - DAY, now + CA_DAYS * DAY), ("digital_signature", "key_cert_sign", "crl_sign")
+    key = load_key(key_pem)
+    name = _name("hushkube-ca", ())
+    life = (now - DAY, now + CA_DAYS * DAY)
+    usages = ("digital_signature", "key_cert_sign", "crl_sign")
     builder = _start(name, key.public_key(), life, usages).issuer_name(name)
     builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
     return builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
@@ -99,7 +102,8 @@ def read_request(pem: bytes) -> Subject:
 
 def sign_request(authority: tuple[bytes, bytes], pem: bytes, usages: Sequence[str], now: float, seconds: int) -> bytes:
     """`usages` are spelled as in the API. Of what the request asks for, only its names and its key are taken."""
-    request, life = x509.load_pem_x509_csr(pem), (now - REQUEST_SKEW, now + seconds)
+    request = x509.load_pem_x509_csr(pem)
+    life = (now - REQUEST_SKEW, now + seconds)
     key_usages = ["digital_signature", *(usage.replace(" ", "_") for usage in usages)]
     builder = _start(_name(*_user_of(request)), request.public_key(), life, key_usages)
     return _sign(authority, builder, _alternative_names(request), serving="server auth" in usages)
@@ -146,7 +150,8 @@ def _start(
 def _sign(
     authority: tuple[bytes, bytes], builder: x509.CertificateBuilder, names: list[x509.GeneralName], *, serving: bool
 ) -> bytes:
-    ca, ca_key = x509.load_pem_x509_certificate(authority[0]), load_key(authority[1])
+    ca = x509.load_pem_x509_certificate(authority[0])
+    ca_key = load_key(authority[1])
     purpose = ExtendedKeyUsageOID.SERVER_AUTH if serving else ExtendedKeyUsageOID.CLIENT_AUTH
     builder = (
         builder.issuer_name(ca.subject)

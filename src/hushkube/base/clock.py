@@ -28,7 +28,8 @@ class Clock:
     """Time that can be advanced. Liveness and credentials use `real`, which never is."""
 
     def __init__(self, wall: Callable[[], float] = time.time, monotonic: Callable[[], float] = time.monotonic) -> None:
-        self._wall, self._monotonic = wall, monotonic
+        self._wall = wall
+        self._monotonic = monotonic
         self._offset = 0.0
         self._timers: list[tuple[float, int, Timer]] = []
         self._cancelled = 0  # how many of `_timers` are dead
@@ -90,7 +91,8 @@ class Clock:
         try:
             while self._timers and self._timers[0][0] <= now:
                 timer = heapq.heappop(self._timers)[2]
-                callback, timer.callback = timer.callback, None
+                callback = timer.callback
+                timer.callback = None
                 if callback is None:
                     self._cancelled -= 1
                 else:

@@ -21,9 +21,8 @@ def no_such(what: str, name: str, known: Collection[str]) -> str:
     from difflib import get_close_matches
 
     names = sorted(known)
-    if near := [other for other in names if name and other.startswith(name)][:3] or get_close_matches(
-        name, names[:5000]
-    ):
+    near = [other for other in names if name and other.startswith(name)][:3] or get_close_matches(name, names[:5000])
+    if near:
         return f"there is no {what} {name!r}; did you mean {' or '.join(near)}?"
     listed = f"{', '.join(names[:3])} and {len(names) - 3} more" if len(names) > MAX_LISTED else ", ".join(names)
     return f"there is no {what} {name!r}; there are {listed or 'none'}"

@@ -79,7 +79,8 @@ def replacing(path: Path, mode: int = 0o600, *, durable: bool = False) -> Iterat
 
 def _sync(descriptor: int) -> None:
     """On macOS, fsync leaves the data in the drive's cache."""
-    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+    full_sync = getattr(fcntl, "F_FULLFSYNC", None)
+    if full_sync is not None:
         with suppress(OSError):  # some file systems cannot
             fcntl.fcntl(descriptor, full_sync)
             return

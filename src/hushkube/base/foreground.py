@@ -53,7 +53,9 @@ def stop_signals() -> list[signal.Signals]:
 
 
 async def _supervise(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
-    stop, loop, task = asyncio.Event(), asyncio.get_running_loop(), asyncio.current_task()
+    stop = asyncio.Event()
+    loop = asyncio.get_running_loop()
+    task = asyncio.current_task()
     assert task is not None
     asked_at = 0.0
 

@@ -14,14 +14,17 @@ from functools import cached_property
 
 YOUNG_OBJECTS = 10_000
 GROWTH = 1.25
-SWEEP_SECONDS, BLOCKS_PER_SECOND = 3600, 200
+SWEEP_SECONDS = 3600
+BLOCKS_PER_SECOND = 200
 """A sweep stops the process, for longer the more it holds. So a small one is swept hourly, and one of a GiB daily."""
-FIRST_TRIM_SECONDS, TRIMMING_SHARE = 1.0, 0.03
+FIRST_TRIM_SECONDS = 1.0
+TRIMMING_SHARE = 0.03
 
 
 class Sweeper:
     def __init__(self) -> None:
-        self._blocks, self._swept_at = sys.getallocatedblocks(), time.monotonic()
+        self._blocks = sys.getallocatedblocks()
+        self._swept_at = time.monotonic()
 
     def sweep_if_grown(self) -> None:
         if sys.getallocatedblocks() > GROWTH * self._blocks:
@@ -80,7 +83,8 @@ def collector_paused() -> Iterator[None]:
 
 def collect_briefly() -> None:
     """Take over the collector for the rest of the process. What exists now is frozen without being walked."""
-    loop, sweeper = asyncio.get_running_loop(), Sweeper()
+    loop = asyncio.get_running_loop()
+    sweeper = Sweeper()
 
     def collected(phase: str, info: dict[str, int]) -> None:
         if phase == "stop" and info["generation"] == 1:

@@ -26,7 +26,8 @@ class Histogram:
 
     def observe(self, value: float, labels: Labels = ()) -> None:
         if labels not in self.counts:
-            self.counts[labels], self.sums[labels] = [0] * (len(self.bounds) + 1), 0.0
+            self.counts[labels] = [0] * (len(self.bounds) + 1)
+            self.sums[labels] = 0.0
         self.counts[labels][bisect_left(self.bounds, value)] += 1
         self.sums[labels] += value
 

@@ -15,7 +15,8 @@ class Throttle:
     """Lets so many callers through in each turn of the loop. Those who must wait are called user by user, in a ring."""
 
     def __init__(self, per_turn: int, clock: Clock) -> None:
-        self._per_turn, self._clock = per_turn, clock
+        self._per_turn = per_turn
+        self._clock = clock
         self._waiting: dict[str, deque[asyncio.Future[None]]] = {}  # at most one for each connection
         self._places_taken = 0  # in this turn; while it is above zero, `_next_turn` is due
         self._served: set[str] = set()
@@ -48,7 +49,8 @@ class Throttle:
         while self._waiting and self._places_taken < self._per_turn:
             user = next(iter(self._waiting))
             queue = self._waiting.pop(user)
-            if not (called := queue.popleft()).cancelled():
+            called = queue.popleft()
+            if not called.cancelled():
                 called.set_result(None)
                 self._places_taken += 1
             if queue:

@@ -22,7 +22,8 @@ class _Calls:
     """Reads one small object again and again, as any other user of the cluster might."""
 
     def __init__(self, stage: Stage) -> None:
-        self._stage, self._began = stage, time.monotonic()
+        self._stage = stage
+        self._began = time.monotonic()
         self.samples: list[tuple[float, float]] = []  # when, and how long it took
 
     async def run(self) -> None:
@@ -34,7 +35,8 @@ class _Calls:
 
 
 async def density(stage: Stage) -> None:
-    calls, run = _Calls(stage), stage.run
+    calls = _Calls(stage)
+    run = stage.run
     await _fill(stage, calls)
     if stage.plan.idle_seconds:
         await measure_idle(stage)
@@ -50,15 +52,19 @@ async def density(stage: Stage) -> None:
 
 
 async def _fill(stage: Stage, calls: _Calls) -> None:
-    run, pods, before = stage.run, stage.plan.pods, await stage.meter()
+    run = stage.run
+    pods = stage.plan.pods
+    before = await stage.meter()
     async with background(calls.run()):
         await stage.fill()
-    after, seconds = await stage.meter(), stage.tracker.started[-1] - before.at
+    after = await stage.meter()
+    seconds = stage.tracker.started[-1] - before.at
     run.note("fill_s", seconds)
     run.note("fill_pods_per_s", pods, per=seconds)
     run.note("fill_cpu_ms_per_pod", after.since(before, "cpu", 1000), per=pods)
     run.note("fill_writes_per_pod", after.since(before, "writes"), per=pods)
-    if (requests := after.since(before, "requests")) is not None:
+    requests = after.since(before, "requests")
+    if requests is not None:
         run.note("fill_requests_per_pod", requests - len(calls.samples), per=pods)
     run.note("rss_mib", after.rss_mib)
     run.plots.append(_climb("Pods running", stage.tracker.started, before.at))
@@ -66,11 +72,14 @@ async def _fill(stage: Stage, calls: _Calls) -> None:
 
 async def _time_starts(stage: Stage) -> None:
     """Each pod is created on time whether or not the ones before it have been answered."""
-    plan, tracker, asked = stage.plan, stage.tracker, dict[str, tuple[float, float]]()
+    plan = stage.plan
+    tracker = stage.tracker
+    asked = dict[str, tuple[float, float]]()
 
     async def create(number: int) -> None:
         await asyncio.sleep(number / plan.rate)
-        name, sent = f"timed-{number}", time.monotonic()
+        name = f"timed-{number}"
+        sent = time.monotonic()
         await stage.client.create(PODS, {**stage.template("timed"), "metadata": stage.named(name)})
         asked[name] = sent, time.monotonic()
 
@@ -99,7 +108,9 @@ async def _time_starts(stage: Stage) -> None:
 
 
 async def _tear_down(stage: Stage, calls: _Calls) -> None:
-    run, pods, before = stage.run, stage.plan.pods, await stage.meter()
+    run = stage.run
+    pods = stage.plan.pods
+    before = await stage.meter()
     async with background(calls.run()):
         await stage.empty()
     run.note("teardown_s", stage.tracker.gone[-1] - before.at)
@@ -113,7 +124,8 @@ async def _tear_down(stage: Stage, calls: _Calls) -> None:
     last = await stage.meter()
     if stage.rig is not None and last.totals is not None:  # another server's could be from any time in its life
         run.note("longest_turn_ms", 1000 * last.totals["turn"])
-    if (requests := last.since(after, "requests")) is not None:
+    requests = last.since(after, "requests")
+    if requests is not None:
         run.note("afterwards_traffic", requests + (last.since(after, "writes") or 0))
     await stage.verify(0)
 

@@ -13,11 +13,15 @@ DOOMED = "doomed"
 
 
 async def failover(stage: Stage) -> None:
-    plan, run, tracker, node = stage.plan, stage.run, stage.tracker, f"{DOOMED}-0"
+    plan = stage.plan
+    run = stage.run
+    tracker = stage.tracker
+    node = f"{DOOMED}-0"
     assert stage.rig is not None
     patience = {"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute"}
     await stage.fill(tolerations=[patience | {"tolerationSeconds": plan.toleration}])
-    if not (victims := [pod for pod in tracker.pods.values() if pod.node == node]):
+    victims = [pod for pod in tracker.pods.values() if pod.node == node]
+    if not victims:
         raise FatalError("no pod was placed on the node that is to die: ask for more --pods")
 
     def on_node(old: Object | None, new: Object | None) -> None:

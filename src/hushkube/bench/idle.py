@@ -17,7 +17,8 @@ async def measure_idle(stage: Stage) -> None:
     await stage.pause("Settling", SETTLE_SECONDS)
     before = await stage.meter()
     await stage.pause("Idling", stage.plan.idle_seconds)
-    after, run = await stage.meter(), stage.run
+    after = await stage.meter()
+    run = stage.run
     run.note("idle_cpu_percent", after.since(before, "cpu", 100), per=after.at - before.at)
     run.note("idle_requests", after.since(before, "requests"))
     run.note("idle_writes", after.since(before, "writes"))

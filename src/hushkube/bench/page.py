@@ -9,7 +9,12 @@ from html import escape
 from hushkube.bench.results import BenchReport, Plot
 
 _COLOURS = ("#0b62a4", "#d9730d")
-_WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM, _RIGHT = 440, 260, 58, 26, 42, 18
+_WIDTH = 440
+_HEIGHT = 260
+_LEFT = 58
+_TOP = 26
+_BOTTOM = 42
+_RIGHT = 18
 _STYLE = """
 body { font: 15px system-ui, sans-serif; margin: 2em auto; max-width: 940px; padding: 0 1em; color: #222 }
 table { border-collapse: collapse; margin-bottom: 2em } th { text-align: left }
@@ -55,7 +60,9 @@ def _ticks(highest: float) -> list[float]:
 
 
 def _svg(curves: Sequence[tuple[str, Plot]]) -> Iterator[str]:
-    first, right, floor = curves[0][1], _WIDTH - _RIGHT, _HEIGHT - _BOTTOM
+    first = curves[0][1]
+    right = _WIDTH - _RIGHT
+    floor = _HEIGHT - _BOTTOM
     across, up = (_ticks(max(point[axis] for _, plot in curves for point in plot.points)) for axis in (0, 1))
 
     def x_of(value: float) -> float:

@@ -14,13 +14,15 @@ from pathlib import Path
 
 from hushkube.base.errors import FatalError
 
-START_SECONDS, STOP_SECONDS = 60, 45
+START_SECONDS = 60
+STOP_SECONDS = 45
 _PR_SET_PDEATHSIG = 1
 
 
 class Rig:
     def __init__(self, folder: Path) -> None:
-        self._folder, self.kubeconfig = folder, folder / "server" / "kubeconfig"
+        self._folder = folder
+        self.kubeconfig = folder / "server" / "kubeconfig"
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
     def add_hollow_nodes(self, prefix: str, count: int, *, link_per_node: bool = False) -> None:

@@ -41,20 +41,24 @@ class Scene(NamedTuple):
 class Stage:
     def __init__(self, scene: Scene, namespace: str) -> None:
         self.plan, self.run, self.client, self.rig, self._progress = scene
-        self.namespace, self.tracker = namespace, Tracker(self.client.wire, namespace)
+        self.namespace = namespace
+        self.tracker = Tracker(self.client.wire, namespace)
         self._controllers: dict[str, int] = {}
 
     async def meter(self) -> Reading:
         return await read_meter(self.client.wire)
 
     async def wait(self, what: str, count: Callable[[], float], total: float) -> None:
-        bar, done, moved = self._progress.add_task(what, total=total), count(), time.monotonic()
+        bar = self._progress.add_task(what, total=total)
+        done = count()
+        moved = time.monotonic()
         while done < total:
             await asyncio.sleep(0.02)
             if self.rig is not None:
                 self.rig.check()
             if count() != done:
-                done, moved = count(), time.monotonic()
+                done = count()
+                moved = time.monotonic()
                 self._progress.update(bar, completed=done)
             elif time.monotonic() - moved > PATIENCE:
                 raise FatalError(f"{what}: stuck at {done:g} of {total:g} for {PATIENCE} s. {self.tracker.trouble}")
@@ -65,7 +69,8 @@ class Stage:
         await self.wait(what, lambda: time.monotonic() - began, seconds)
 
     async def wait_for_nodes(self, count: int) -> None:
-        nodes, usable = await self.client.informer(NODES), set[str]()
+        nodes = await self.client.informer(NODES)
+        usable = set[str]()
 
         def follow(old: Object | None, new: Object | None) -> None:
             if new is not None and has_condition(new, "Ready") and not new["spec"].get("taints"):
@@ -86,12 +91,14 @@ class Stage:
 
     async def fill(self, **spec: object) -> None:
         """Make the plan's pods through ReplicationControllers, and check that they all run."""
-        total, started = self.plan.pods, self.tracker.started
+        total = self.plan.pods
+        started = self.tracker.started
 
         async def create_all() -> None:
             for first in range(0, total, CONTROLLER_SIZE):
                 await _keep_pace(first, started)
-                name, size = f"fill-{first // CONTROLLER_SIZE}", min(CONTROLLER_SIZE, total - first)
+                name = f"fill-{first // CONTROLLER_SIZE}"
+                size = min(CONTROLLER_SIZE, total - first)
                 body = {"replicas": size, "template": self.template(name, **spec)}
                 self._controllers[name] = size
                 await self.client.create(REPLICATION_CONTROLLERS, {"metadata": self.named(name), "spec": body})
@@ -101,7 +108,8 @@ class Stage:
 
     async def verify(self, count: int) -> None:
         """Ask the server, page by page, for what the watch has reported."""
-        query, found = {"fieldSelector": "status.phase=Running", "limit": "1000"}, 0
+        query = {"fieldSelector": "status.phase=Running", "limit": "1000"}
+        found = 0
         while True:
             page = await self.client.wire.request("GET", PODS.path(self.namespace), query=query)
             found += len(page["items"])
@@ -113,7 +121,8 @@ class Stage:
 
     async def empty(self) -> None:
         """Delete the controllers, and wait for their pods to go."""
-        gone, before = self.tracker.gone, len(self.tracker.gone)
+        gone = self.tracker.gone
+        before = len(self.tracker.gone)
 
         async def delete_all() -> None:
             asked = before
@@ -139,7 +148,8 @@ async def _keep_pace(asked: int, done: Sized) -> None:
 @asynccontextmanager
 async def staged(scene: Scene) -> AsyncIterator[Stage]:
     """Nothing outside the new namespace is written. It is removed however the block ends."""
-    client, body = scene.client, {"metadata": {"generateName": "hushkube-bench-"}}
+    client = scene.client
+    body = {"metadata": {"generateName": "hushkube-bench-"}}
     metadata = (await client.create(NAMESPACES, body))["metadata"]
     stage = Stage(scene, name := metadata["name"])
     try:

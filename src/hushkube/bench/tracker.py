@@ -24,7 +24,8 @@ class Timeline:
 
 class Tracker:
     def __init__(self, wire: Wire, namespace: str) -> None:
-        self._wire, self._path = wire, PODS.path(namespace)
+        self._wire = wire
+        self._path = PODS.path(namespace)
         self.pods: dict[str, Timeline] = {}
         self.started: list[float] = []
         self.gone: list[float] = []
@@ -42,10 +43,12 @@ class Tracker:
             raise FatalError("the benchmark's watch fell behind the cluster, so its times would be wrong") from None
 
     def _note(self, change: str, pod: Object, now: float) -> None:
-        name, status = pod["metadata"]["name"], pod["status"]
+        name = pod["metadata"]["name"]
+        status = pod["status"]
         timeline = self.pods.get(name) or self.pods.setdefault(name, Timeline(now))
         if timeline.scheduled is None and pod["spec"].get("nodeName"):
-            timeline.node, timeline.scheduled = pod["spec"]["nodeName"], now
+            timeline.node = pod["spec"]["nodeName"]
+            timeline.scheduled = now
         if timeline.deleted is None and (change == "DELETED" or is_deleting(pod)):
             timeline.deleted = now
         if change == "DELETED":

@@ -41,7 +41,8 @@ def is_stopped(folder: Path) -> bool:
 async def save_folder(folder: Path, file: Path, volumes: Path | None) -> Contents:
     """Back up a cluster that is not running."""
     check_not_half_restored(folder)
-    if not (path := folder / database.NAME).exists():
+    path = folder / database.NAME
+    if not path.exists():
         raise FatalError(f"{folder} holds no {database.NAME}: a cluster in memory or on etcd must run to be backed up")
     if (folder / SERVER_ID).exists():
         raise FatalError(
@@ -132,7 +133,9 @@ def _place_volumes(unpacked: list[Path], volumes: Path) -> list[str]:
 
 
 def _require_no_database(folder: Path) -> None:
-    if found := sorted(folder.glob(files := f"{database.NAME}*")):
+    files = f"{database.NAME}*"
+    found = sorted(folder.glob(files))
+    if found:
         raise FatalError(
             f"{folder} is not empty, it has {found[0].name}: choose another --data-dir, or move the files {files} away"
         )

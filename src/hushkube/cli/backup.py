@@ -125,7 +125,8 @@ def restore(file: Path, data_dir: Path, store: StoreChoice) -> None:
         say(f"Restored {contents.objects} objects{files}. {advice}")
         for name in present:
             say(f"{folder / VOLUMES / name} was there already, and keeps its own files.")
-        if lacking := [name for name in contents.bare_volumes if not (folder / VOLUMES / name).exists()]:
+        lacking = [name for name in contents.bare_volumes if not (folder / VOLUMES / name).exists()]
+        if lacking:
             say(f"The files of {_volumes(len(lacking))} are neither in the backup nor in this data folder.")
 
     run_until_stopped(main)

@@ -18,8 +18,10 @@ from hushkube.cli.options import DURATION, F
 if TYPE_CHECKING:
     import asyncio
 
-MISSED, INTERRUPTED = 3, 130
-PODS_PER_NODE, MAX_REAL_NODES = 110, 32
+MISSED = 3
+INTERRUPTED = 130
+PODS_PER_NODE = 110
+MAX_REAL_NODES = 32
 
 
 def _count(name: str, default: int, least: int, meaning: str) -> Callable[[F], F]:
@@ -140,7 +142,8 @@ def _start(
         )
     runtimes = tuple(dict.fromkeys(fields.pop("runtimes", ()))) or ("hollow",)
     plan = BenchPlan(scenario, objectives=objectives, runtimes=runtimes, **fields)
-    needed, left = plan.pods + plan.timed_pods * (scenario == "density"), plan.nodes - (scenario == "failover")
+    needed = plan.pods + plan.timed_pods * (scenario == "density")
+    left = plan.nodes - (scenario == "failover")
     if not kubeconfig and needed > left * PODS_PER_NODE:
         raise click.UsageError(f"{needed} pods do not fit on {left} nodes of {PODS_PER_NODE}: ask for more --nodes")
     if "process" in runtimes and plan.nodes > MAX_REAL_NODES:

@@ -32,9 +32,11 @@ _REQUESTS = "system:certificates.k8s.io:certificatesigningrequests"
 
 def open_to_joining(client: BlockingClient) -> str:
     """Publish the CA and grant what joining and renewing need, unless that has been done. Returns the CA's pin."""
-    if not (pins := certificates.by_pin(client.credentials.ca_pem)):
+    pins = certificates.by_pin(client.credentials.ca_pem)
+    if not pins:
         raise FatalError("the kubeconfig has no certificate-authority, so there is no CA for the token to pin")
-    pin, published = [*pins][-1], ""
+    pin = [*pins][-1]
+    published = ""
     with suppress(NotFound):
         published = published_authorities(client.request("GET", k.CONFIG_MAPS.path(*j.CLUSTER_INFO)))
     if pin not in certificates.by_pin(published):
@@ -79,7 +81,8 @@ def _is_loopback_host(host: str) -> bool:
 
 def _other_addresses(client: BlockingClient, url: str) -> list[str]:
     """A server that listens at all of its machine's addresses names them in its certificate."""
-    host, port = urlsplit(url).hostname or "", urlsplit(url).port or 443
+    host = urlsplit(url).hostname or ""
+    port = urlsplit(url).port or 443
     names: Sequence[tuple[str, str]] = ()
     with (
         suppress(OSError),
@@ -121,8 +124,6 @@ def _binding(metadata: Object, kind: str, role: str, group: str) -> Object:
 
 
 def _apply(client: BlockingClient, kind: k.Kind[Any], obj: Object) -> None:
-    body, query = (
-        {"apiVersion": kind.api_version, "kind": kind.name, **obj},
-        {"fieldManager": "hushkube", "force": "true"},
-    )
+    body = {"apiVersion": kind.api_version, "kind": kind.name, **obj}
+    query = {"fieldManager": "hushkube", "force": "true"}
     client.request("PATCH", kind.path(*key_of(obj)), body, query, content_type=PatchType.APPLY)

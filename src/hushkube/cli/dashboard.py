@@ -30,7 +30,8 @@ class Sample(NamedTuple):
 
 
 def dashboard(title: str, before: Sample, now: Sample, rows: int, width: int) -> RenderableType:
-    overview, seconds = now.overview, now.at - before.at or 1
+    overview = now.overview
+    seconds = now.at - before.at or 1
     rates = (
         f"{max(overview[name] - before.overview[name], 0) / seconds:,.0f} {name}"
         for name in ("writes", "reports", "requests")
@@ -83,7 +84,8 @@ def _events(overview: Object, rows: int) -> Table:
         Column("message", ratio=6),
     )
     for event in overview["events"][:rows]:
-        about, age = event["involvedObject"], max(overview["time"] - event_time(event), 0)
+        about = event["involvedObject"]
+        age = max(overview["time"] - event_time(event), 0)
         table.add_row(
             f"{age:.0f}s" if age < 120 else f"{age / 60:.0f}m",
             _plain(event.get("reason", ""), "yellow" if event.get("type") == "Warning" else ""),

@@ -50,7 +50,8 @@ def _is_judged(definition: Object) -> bool:
 
 
 async def _apply(registry: Registry, manifest: Manifest, *, dry_run: bool) -> list[str]:
-    kind, warnings = _kind_of(registry, manifest), list[str]()
+    kind = _kind_of(registry, manifest)
+    warnings = list[str]()
     namespace, name = (str(dig(manifest.obj, "metadata", field) or "") for field in ("namespace", "name"))
     namespace = (namespace or "default") if kind.namespaced else ""
     call = Call(ADMIN, kind, namespace, name, dry_run=dry_run, strictness="Strict", warnings=warnings)
@@ -63,9 +64,11 @@ async def _apply(registry: Registry, manifest: Manifest, *, dry_run: bool) -> li
 
 
 def _kind_of(registry: Registry, manifest: Manifest) -> Kind[Any]:
-    version, name = manifest.obj["apiVersion"], manifest.obj["kind"]
+    version = manifest.obj["apiVersion"]
+    name = manifest.obj["kind"]
     namesakes = [kind for kind in registry.catalog.served() if kind.name == name and "create" in kind.verbs]
-    if found := next((kind for kind in namesakes if kind.api_version == version), None):
+    found = next((kind for kind in namesakes if kind.api_version == version), None)
+    if found:
         return found
     if namesakes:
         served = " or ".join(kind.api_version for kind in namesakes)

@@ -127,7 +127,8 @@ def command(
 
     async def main(stop: asyncio.Event) -> None:
         settings = with_runtime(NodeSettings(usual_name, folder, hide=hide, **described), runtime)
-        if (login := await _unless(stop, log_in(settings))) is None:
+        login = await _unless(stop, log_in(settings))
+        if login is None:
             return
         own = address or address_towards((login.credentials.server, *login.credentials.other_servers))
         settings = replace(settings, name=login.name, address=own)
@@ -147,7 +148,9 @@ def _with_its_data_folder(kubeconfig: Path) -> Path:
 def _host_name() -> str:
     from hushkube.api.values.names import dns_subdomain
 
-    if faults := dns_subdomain(name := os.uname().nodename.lower()):
+    name = os.uname().nodename.lower()
+    faults = dns_subdomain(name)
+    if faults:
         raise click.UsageError(f"give --name, since this machine's name {name!r} will not do: {faults[0]}")
     return name
 

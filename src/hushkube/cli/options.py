@@ -31,7 +31,8 @@ class _Duration(_SecondsType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         text = str(value).strip()
-        if (seconds := parse_duration(text)) is None:
+        seconds = parse_duration(text)
+        if seconds is None:
             self.fail(f"{text!r} is not a duration such as 500ms, 30s or 1h5m", param, ctx)
         return seconds
 

@@ -18,7 +18,8 @@ MAX_LINES = 200
 
 async def wait_until(registry: Registry, kind: Kind[Any], name: str, test: Callable[[Object], object]) -> None:
     """Wait for a cluster-scoped object to pass a test, but go on without it after PATIENCE."""
-    collection, changed = registry.store[kind], asyncio.Event()
+    collection = registry.store[kind]
+    changed = asyncio.Event()
     stop = collection.listen(lambda _: changed.set(), Scope(name=name))
     try:
         with suppress(TimeoutError):
@@ -32,7 +33,8 @@ async def wait_until(registry: Registry, kind: Kind[Any], name: str, test: Calla
 
 def show_pods(registry: Registry) -> None:
     """Print a line for each change in the state of a pod."""
-    rules, lines = registry.catalog.rules(PODS), 0
+    rules = registry.catalog.rules(PODS)
+    lines = 0
     column = [definition["name"] for definition in rules.columns()].index("Status")
 
     def state(pod: Object | None) -> object:

@@ -15,7 +15,10 @@ import click
 
 from hushkube.base.terminal import say, say_error
 
-NOT_FOUND, NOT_RUNNABLE, NO_CLUSTER, INTERRUPTED = 127, 126, 125, 130
+NOT_FOUND = 127
+NOT_RUNNABLE = 126
+NO_CLUSTER = 125
+INTERRUPTED = 130
 _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
 
 

@@ -97,10 +97,12 @@ def _check_containerd(settings: NodeSettings) -> None:
 
     if not settings.sandbox:
         raise FatalError("--no-sandbox is only for --runtime process")
-    if lacking := lacks(settings):
+    lacking = lacks(settings)
+    if lacking:
         raise FatalError(f"the containerd runtime needs {'; and '.join(lacking)}")
     if settings.cri_socket and not settings.cri_socket.is_socket():
         raise FatalError(f"--cri-socket {settings.cri_socket} is not a socket: start that containerd first")
     for archive in settings.images:
-        if fault := archive_fault(archive):
+        fault = archive_fault(archive)
+        if fault:
             raise FatalError(f"cannot import {archive}: {fault}")

@@ -50,8 +50,10 @@ from hushkube.server.listener import bind, serving
 
 
 async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
-    controllers, manifests = select(options.controllers), load_manifests(options.filename)
-    env, folder = Env(), options.data_dir.expanduser().absolute()
+    controllers = select(options.controllers)
+    manifests = load_manifests(options.filename)
+    env = Env()
+    folder = options.data_dir.expanduser().absolute()
     async with AsyncExitStack() as stack:
         stack.enter_context(locked_folder(folder))
         check_not_half_restored(folder)

@@ -54,7 +54,8 @@ async def take_place(store: StoreChoice, folder: Path, env: Env) -> AsyncIterato
 
 def _check_not_on_etcd(folder: Path) -> None:
     """A forgotten --store must not quietly bring up another cluster, whose node would stop the pods of the first."""
-    if not (mark := folder / SERVER_ID).exists():
+    mark = folder / SERVER_ID
+    if not mark.exists():
         return
     if not (folder / DATABASE).exists():
         raise FatalError(

@@ -46,9 +46,12 @@ def command(once: bool, kubeconfigs: tuple[Path, ...]) -> None:
                 live.update(dashboard(title, before, now, rows, console.width), refresh=True)
                 time.sleep(REFRESH_SECONDS)
                 try:
-                    before, now, title = now, _sample(client), client.server
+                    before = now
+                    now = _sample(client)
+                    title = client.server
                 except Unavailable:
-                    before, title = now, f"{client.server} does not answer"
+                    before = now
+                    title = f"{client.server} does not answer"
 
 
 def _sample(client: BlockingClient) -> Sample:

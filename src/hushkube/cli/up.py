@@ -46,7 +46,8 @@ def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
 
 
 def _address(text: str) -> str:
-    if (address := ipaddress.ip_address(text)).is_unspecified or address.is_link_local or address.is_multicast:
+    address = ipaddress.ip_address(text)
+    if address.is_unspecified or address.is_link_local or address.is_multicast:
         raise ValueError(f"nobody can reach a server at {text}")
     return str(address)
 

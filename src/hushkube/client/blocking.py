@@ -22,7 +22,9 @@ class BlockingClient:
     """Each request has its own connection, so it can be used from any thread and holds nothing open."""
 
     def __init__(self, credentials: Credentials, user_agent: str) -> None:
-        self.server, self._server_name, self._tls = credentials.server, credentials.server_name, credentials.tls()
+        self.server = credentials.server
+        self._server_name = credentials.server_name
+        self._tls = credentials.tls()
         self.credentials = credentials
         self._headers = [("User-Agent", user_agent), ("Accept", "application/json"), *credentials.headers()]
 
@@ -58,7 +60,8 @@ class BlockingClient:
                     return
                 if not line:
                     return
-                if (event := json.loads(line))["type"] == "ERROR":
+                event = json.loads(line)
+                if event["type"] == "ERROR":
                     raise ApiError.from_status(event["object"])
                 yield event
 
@@ -97,7 +100,8 @@ class BlockingClient:
 
     def _connect(self, seconds: float | None) -> http.client.HTTPConnection:
         url = urlsplit(self.server)
-        secure, host = url.scheme == "https", url.hostname or ""
+        secure = url.scheme == "https"
+        host = url.hostname or ""
         connection = http.client.HTTPConnection(host, url.port or (443 if secure else 80), seconds)
         if self.credentials.proxy_url:
             from hushkube.client.proxies import dial

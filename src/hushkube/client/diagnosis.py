@@ -45,11 +45,13 @@ def _moment(event: Object) -> Moment:
 
 
 def _moments(pod: Object) -> Iterator[Moment]:
-    metadata, owner = pod["metadata"], controller_of(pod)
+    metadata = pod["metadata"]
+    owner = controller_of(pod)
     yield Moment(
         parse_time(metadata["creationTimestamp"]), f"created by {owner['kind']} {owner['name']}" if owner else "created"
     )
-    if node := pod["spec"].get("nodeName"):
+    node = pod["spec"].get("nodeName")
+    if node:
         when = (find_condition(pod, "PodScheduled") or {}).get("lastTransitionTime") or metadata["creationTimestamp"]
         yield Moment(parse_time(when), f"scheduled to node {node}")
     for container in _statuses(pod):
@@ -75,7 +77,8 @@ def _moments(pod: Object) -> Iterator[Moment]:
 
 def verdict(pod: Object, events: Sequence[Object], node: Object | None, now: float) -> str:
     """`node` is the pod's Node, if it has one that exists."""
-    status, name = pod["status"], pod["spec"].get("nodeName")
+    status = pod["status"]
+    name = pod["spec"].get("nodeName")
     lost = f"its node, {name}, {'does not exist' if node is None else 'is not ready'}" if name else ""
     if node is not None and has_condition(node, "Ready"):
         lost = ""
@@ -112,9 +115,11 @@ def _deletion(pod: Object, lost: str, now: float) -> str:
 
 
 def _scheduling(pod: Object) -> str:
-    if gates := pod["spec"].get("schedulingGates"):
+    gates = pod["spec"].get("schedulingGates")
+    if gates:
         return f"It is waiting for its scheduling gates to be removed: {', '.join(gate['name'] for gate in gates)}."
-    if why := (find_condition(pod, "PodScheduled") or {}).get("message"):
+    why = (find_condition(pod, "PodScheduled") or {}).get("message")
+    if why:
         return f"It is waiting for a node that it fits: {why.partition(' preemption:')[0]}"
     return (
         f"It is waiting for the scheduler {pod['spec'].get('schedulerName')}, which has said nothing. Is that running?"
@@ -127,7 +132,8 @@ def _obstacles(pod: Object, events: Sequence[Object]) -> Iterator[str]:
         return f": {max(told, key=event_time).get('message', '')}" if told else "."
 
     for container in _statuses(pod):
-        name, waiting = container["name"], dig(container, "state", "waiting")
+        name = container["name"]
+        waiting = dig(container, "state", "waiting")
         if waiting and waiting.get("reason") == "CrashLoopBackOff":
             last = _exit(dig(container, "lastState", "terminated") or {})
             yield f"Container {name} keeps ending, and is waiting to be restarted. Last time it {last}."

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 Severity = Literal["Normal", "Warning"]
 _Write = Callable[[Object], Awaitable[object]]
 
-BURST, REFILL_SECONDS = 25, 300.0
+BURST = 25
+REFILL_SECONDS = 300.0
 """One object gets this many events of a severity at once, and then one for each REFILL_SECONDS."""
 DISTINCT_MESSAGES = 10
 """From this many messages with one reason on, they are counted in one combined event."""
@@ -60,7 +61,8 @@ class EventSeries:
     """Turns occurrences into the Event objects to store. No I/O."""
 
     def __init__(self, component: str, env: Env) -> None:
-        self._component, self._env = component, env
+        self._component = component
+        self._env = env
         self._serial = 0
         self._histories: OrderedDict[tuple[str, str], _History] = OrderedDict()
 
@@ -68,12 +70,14 @@ class EventSeries:
         self, obj: Object, severity: Severity, reason: str, message: str, *, field_path: str = "", host: str = ""
     ) -> Event | None:
         """The Event to create, or to put over the one of its name. None if the object has spent its budget."""
-        now, metadata = self._env.clock.now(), obj["metadata"]
+        now = self._env.clock.now()
+        metadata = obj["metadata"]
         history = self._history(metadata.get("uid", metadata["name"]), severity, now)
         known = history.by_reason.setdefault(reason, {})
         identity: tuple[str, str] | None = (field_path, message)
         if identity not in known and len(known) >= DISTINCT_MESSAGES - 1:
-            identity, message = None, f"(combined from similar events): {message}"
+            identity = None
+            message = f"(combined from similar events): {message}"
         if identity not in known:
             # Names sort in the order of their events, which is how clients list those of one second.
             self._serial = max(self._serial + 1, int(now * 1e3) << 20 | self._env.random.getrandbits(19))
@@ -145,7 +149,8 @@ class Recorder:
         await self._queue.run(self._write, workers=256)
 
     async def _write(self, key: Key) -> None:
-        if (event := self._pending.pop(key, None)) is None:
+        event = self._pending.pop(key, None)
+        if event is None:
             return
         try:
             await put_event(self._client, event)

@@ -62,7 +62,9 @@ def _connector(proxy_url: str) -> aiohttp.BaseConnector:
 
 class HttpClient:
     def __init__(self, wire: Wire, env: Env, tasks: asyncio.TaskGroup) -> None:
-        self.wire, self._env, self._tasks = wire, env, tasks
+        self.wire = wire
+        self._env = env
+        self._tasks = tasks
         self._views: dict[tuple[Kind[Any], str, str, str], _View] = {}
 
     async def kinds(self) -> Sequence[Kind[Any]]:
@@ -140,7 +142,8 @@ class HttpClient:
 
     async def informer(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Informer[T]:
         """Waits out a server that is away, but raises a refusal."""
-        if (key := (kind, namespace, labels, fields)) not in self._views:
+        key = (kind, namespace, labels, fields)
+        if key not in self._views:
             reflector = Reflector(self.wire, kind, namespace, _selection(labels, fields), self._env)
             self._views[key] = _View(reflector, self._tasks.create_task(reflector.run()))
         self._views[key].holders += 1
@@ -183,7 +186,8 @@ class HttpClient:
         return cast(T, written)
 
     async def _until(self, kind: Kind[Any], shown: Callable[[Reflector], bool]) -> None:
-        if (view := self._views.get((kind, "", "", ""))) is None:
+        view = self._views.get((kind, "", "", ""))
+        if view is None:
             return None
         with suppress(TimeoutError):
             async with self._env.clock.real.timeout(REQUEST_SECONDS):

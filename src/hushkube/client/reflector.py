@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 
 
 async def list_all(wire: Wire, kind: Kind[Any], namespace: str, query: dict[str, str]) -> tuple[list[Object], int]:
-    items, page = list[Object](), {**query, "limit": str(PAGE)}
+    items = list[Object]()
+    page = {**query, "limit": str(PAGE)}
     while True:
         answer = await wire.request("GET", kind.path(namespace), query=page)
         items += ({"apiVersion": kind.api_version, "kind": kind.name, **item} for item in answer["items"] or ())
@@ -38,7 +39,10 @@ async def list_all(wire: Wire, kind: Kind[Any], namespace: str, query: dict[str,
 
 class Reflector:
     def __init__(self, wire: Wire, kind: Kind[Any], namespace: str, query: dict[str, str], env: Env) -> None:
-        self._wire, self._kind, self._namespace, self._env = wire, kind, namespace, env
+        self._wire = wire
+        self._kind = kind
+        self._namespace = namespace
+        self._env = env
         self._query = query
         self._objects: dict[str, dict[str, Object]] = {}
         self.informer = Informer(self._objects)
@@ -53,7 +57,9 @@ class Reflector:
             await self._moved.wait()
 
     async def run(self) -> None:
-        clock, failures, must_list = self._env.clock.real, 0, True
+        clock = self._env.clock.real
+        failures = 0
+        must_list = True
         while True:
             began = clock.monotonic()
             try:
@@ -79,7 +85,9 @@ class Reflector:
         for key, obj in found.items():
             self._put(key, obj)
         self.informer.is_relisting = False
-        self.revision, self.listed, self.failure = revision, True, None
+        self.revision = revision
+        self.listed = True
+        self.failure = None
         self._announce()
 
     async def _watch(self) -> None:
@@ -94,7 +102,8 @@ class Reflector:
                 async for event in events:
                     if event["type"] != "BOOKMARK":
                         self._put(key_of(event["object"]), None if event["type"] == "DELETED" else event["object"])
-                    self.revision, self.failure = revision_of(event["object"]), None
+                    self.revision = revision_of(event["object"])
+                    self.failure = None
                     self._announce()
         except TimeoutError:
             log.debug("the watch of %s outlived its time", self._kind.resource)

@@ -27,7 +27,8 @@ def _kinds(client: BlockingClient) -> Iterator[Kind[Any]]:
     yield from BUILT_IN
     for definition in client.request("GET", CUSTOM_RESOURCE_DEFINITIONS.path())["items"]:
         spec: Object = definition["spec"]
-        names, served = spec["names"], [version for version in spec["versions"] if version["served"]]
+        names = spec["names"]
+        served = [version for version in spec["versions"] if version["served"]]
         for version in sorted(served, key=lambda version: not version["storage"]):
             yield Kind(
                 spec["group"],

@@ -21,8 +21,11 @@ from hushkube.client.servers import Servers
 
 V = TypeVar("V")
 
-REQUEST_SECONDS, DIAL_SECONDS, CLOSE_SECONDS = 60, 30, 10
-SILENT_DIAL_SECONDS, SILENT_SECONDS = 4, 8
+REQUEST_SECONDS = 60
+DIAL_SECONDS = 30
+CLOSE_SECONDS = 10
+SILENT_DIAL_SECONDS = 4
+SILENT_SECONDS = 8
 """A client that knows of another server waits only so long for a WebSocket, and for an answer to begin."""
 MAX_REQUESTS = 64
 """So many requests are under way at once, and further ones wait. Watches and WebSockets are not counted."""
@@ -88,7 +91,8 @@ class Wire:
 
     async def watch(self, path: str, query: Mapping[str, str]) -> AsyncGenerator[Object, None]:
         """The events of one watch request. An ERROR event is raised."""
-        route, options = ("GET", path), {**query, "watch": "true"}
+        route = ("GET", path)
+        options = {**query, "watch": "true"}
         server, response = await self._insist(route, lambda server: self._open(server, route, options))
         async with response:
             _keep_alive(response)
@@ -206,7 +210,8 @@ class Wire:
         """After a 503, another server is better than a pause."""
         if code < 429 or (code == 503 and len(self.servers.known) > 1):
             return
-        if (seconds := asked_pause(headers.get("Retry-After"))) is None:
+        seconds = asked_pause(headers.get("Retry-After"))
+        if seconds is None:
             return
         until = self._paused[route] = max(self._clock.monotonic() + seconds, self._paused.get(route, 0))
 

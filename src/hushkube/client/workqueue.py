@@ -14,7 +14,8 @@ from hushkube.base.env import Env
 
 K = TypeVar("K", bound=Hashable)
 
-FIRST_RETRY, LAST_RETRY = 0.005, 300.0
+FIRST_RETRY = 0.005
+LAST_RETRY = 300.0
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,8 @@ class WorkQueue(Generic[K]):
     """Bounded by the number of distinct keys, and so by the number of objects."""
 
     def __init__(self, name: str, env: Env) -> None:
-        self.name, self._env = name, env
+        self.name = name
+        self._env = env
         self._ready: deque[K] = deque()
         self._dirty: set[K] = set()  # in `_ready`, or to be put there when its worker ends
         self._active: set[K] = set()
@@ -49,7 +51,8 @@ class WorkQueue(Generic[K]):
 
     def add_after(self, key: K, delay: float) -> None:
         """Add the key later. A key has one timer: the earliest asked for."""
-        if timer := self._timers.get(key):
+        timer = self._timers.get(key)
+        if timer:
             if timer.due <= self._env.clock.monotonic() + delay:
                 return
             timer.cancel()
@@ -61,7 +64,8 @@ class WorkQueue(Generic[K]):
         self._timers[key] = self._env.clock.call_later(delay, due)
 
     def cancel_timer(self, key: K) -> None:
-        if timer := self._timers.pop(key, None):
+        timer = self._timers.pop(key, None)
+        if timer:
             timer.cancel()
 
     async def run(

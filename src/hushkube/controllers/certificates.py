@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from hushkube.base.certificates import Subject
 
 LONGEST_SECONDS = 365 * 86400
-KEEP_SETTLED, KEEP_PENDING = 3600, 86400
+KEEP_SETTLED = 3600
+KEEP_PENDING = 86400
 
 _PURPOSES = {j.CLIENT_SIGNER: "client auth", j.NODE_SIGNER: "client auth", j.SERVING_SIGNER: "server auth"}
 _KEY_USAGES = {"digital signature", "key encipherment"}
@@ -25,7 +26,8 @@ _KEY_USAGES = {"digital signature", "key encipherment"}
 
 def request_fault(spec: Object, subject: Subject) -> str:
     """Why the request is not one that its signer takes, if it is not."""
-    signer, usages = spec["signerName"], set(spec["usages"])
+    signer = spec["signerName"]
+    usages = set(spec["usages"])
     if usages - _KEY_USAGES != {_PURPOSES[signer]}:
         return f'the usages must include "{_PURPOSES[signer]}", and may add only {" and ".join(sorted(_KEY_USAGES))}'
     if signer == j.CLIENT_SIGNER:
@@ -88,7 +90,9 @@ class Signing(Controller[Object]):
 
         if not self.concerns(None, request) or self.settings.authority is None:
             return []
-        if fault := request_fault(spec := request["spec"], _subject(request)):
+        spec = request["spec"]
+        fault = request_fault(spec, _subject(request))
+        if fault:
             return [Update(self.kind, _with_condition(request, "Failed", "SignerValidationFailure", fault), "status")]
         seconds = min(spec.get("expirationSeconds") or LONGEST_SECONDS, LONGEST_SECONDS)
         now = self.env.clock.real.now()
@@ -105,7 +109,8 @@ class _Expiry(Controller[Object]):
         return self.expires(new) < math.inf
 
     def plan(self, obj: Object) -> Iterable[Action]:
-        if (left := self.expires(obj) - self.env.clock.real.now()) <= 0:
+        left = self.expires(obj) - self.env.clock.real.now()
+        if left <= 0:
             return [Delete(self.kind, obj, if_unchanged=True)]
         return [Recheck(self.env.clock.now() + left)] if left < math.inf else []
 

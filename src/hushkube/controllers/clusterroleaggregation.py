@@ -31,7 +31,8 @@ def _aggregating(role: Object) -> tuple[bool, ...]:
 
 
 class RoleAggregation(Controller["ClusterRole"]):
-    component, kind = "clusterrole-aggregation-controller", CLUSTER_ROLES
+    component = "clusterrole-aggregation-controller"
+    kind = CLUSTER_ROLES
 
     async def start(self) -> None:
         await super().start()

@@ -95,7 +95,8 @@ def _references(cron_job: CronJob, active: Sequence[Job]) -> list[Object]:
 def _departures(cron_job: CronJob, jobs: Sequence[Job]) -> Iterator[RecordEvent]:
     by_uid = {job["metadata"]["uid"]: job for job in jobs}
     for reference in dig(cron_job, "status", "active") or ():
-        job, name = by_uid.get(reference.get("uid")), reference.get("name")
+        job = by_uid.get(reference.get("uid"))
+        name = reference.get("name")
         if job is None:
             yield RecordEvent(cron_job, "Normal", "MissingJob", f"Active job went missing: {name}")
         elif has_ended(job):
@@ -104,7 +105,8 @@ def _departures(cron_job: CronJob, jobs: Sequence[Job]) -> Iterator[RecordEvent]
 
 
 def _start(cron_job: CronJob, due: float, jobs: Sequence[Job], active: Sequence[Job]) -> Iterator[Action]:
-    name, policy = f"{cron_job['metadata']['name']}-{int(due) // 60}", cron_job["spec"].get("concurrencyPolicy")
+    name = f"{cron_job['metadata']['name']}-{int(due) // 60}"
+    policy = cron_job["spec"].get("concurrencyPolicy")
     if any(job["metadata"]["name"] == name for job in jobs):  # a name serves for one minute
         return
     if active and policy == "Forbid":
@@ -135,7 +137,8 @@ def _deletion(cron_job: CronJob, job: Job) -> Attempt:
 
 
 class CronJobs(Controller["CronJob"]):
-    component, kind = "cronjob-controller", CRON_JOBS
+    component = "cronjob-controller"
+    kind = CRON_JOBS
 
     async def start(self) -> None:
         self._jobs = await self.view(JOBS)
@@ -149,5 +152,6 @@ class CronJobs(Controller["CronJob"]):
         if old and new and has_ended(old) == has_ended(new) and controller_of(old) == controller_of(new):
             return
         for job in filter(None, (old, new)):
-            if key := controller_key(job, CRON_JOBS):
+            key = controller_key(job, CRON_JOBS)
+            if key:
                 self.wake(key)

@@ -41,7 +41,8 @@ class BudgetPods(StateCounts[BudgetPod]):
     def update(self, name: str, pod: Pod | None) -> bool:
         if pod is None:
             return self.put(name, None)
-        owner, deleting = controller_of(pod), is_deleting(pod)
+        owner = controller_of(pod)
+        deleting = is_deleting(pod)
         boss = Boss(owner["apiVersion"].rpartition("/")[0], owner["kind"], owner["name"]) if owner else None
         return self.put(name, BudgetPod(has_condition(pod, "Ready") and not deleting, deleting, boss))
 
@@ -52,7 +53,8 @@ def needs_scale(budget: PodDisruptionBudget) -> bool:
 
 
 def plan(budget: PodDisruptionBudget, members: BudgetPods, scale: int, now: float) -> list[Action]:
-    spec, granted = budget["spec"], dig(budget, "status", "disruptedPods") or EMPTY
+    spec = budget["spec"]
+    granted = dig(budget, "status", "disruptedPods") or EMPTY
     expected = scale if needs_scale(budget) else len(members) * ("minAvailable" in spec)
     if "maxUnavailable" in spec:
         desired = max(expected - scaled(spec["maxUnavailable"], expected, round_up=True), 0)
@@ -93,7 +95,8 @@ def _conditions(budget: PodDisruptionBudget, reason: str, message: str, now: flo
 
 
 class DisruptionBudgets(Selecting["PodDisruptionBudget", BudgetPods]):
-    component, kind = "disruption-controller", kinds.POD_DISRUPTION_BUDGETS
+    component = "disruption-controller"
+    kind = kinds.POD_DISRUPTION_BUDGETS
 
     async def start(self) -> None:
         self._scalable = {(kind.group, kind.name): await self.view(kind) for kind in _SCALABLE}
@@ -112,9 +115,11 @@ class DisruptionBudgets(Selecting["PodDisruptionBudget", BudgetPods]):
         return BudgetPods()
 
     async def sync(self, obj: PodDisruptionBudget) -> None:
-        members, scales = self.view_of(obj), {}
+        members = self.view_of(obj)
+        scales = {}
         for boss in {state.boss for state, _ in members.sizes() if state.boss and needs_scale(obj)}:
-            if (found := await self._scale_of(key_of(obj)[0], boss)) is None:
+            found = await self._scale_of(key_of(obj)[0], boss)
+            if found is None:
                 why = f"{boss.kind} {boss.name} does not exist or has no scale subresource"
                 return await self.perform(key_of(obj), fail_safe(obj, why, self.env.clock.now()))
             scales[found[0]["metadata"]["uid"]] = found[1]
@@ -122,7 +127,8 @@ class DisruptionBudgets(Selecting["PodDisruptionBudget", BudgetPods]):
 
     async def _scale_of(self, namespace: str, boss: Boss) -> tuple[Object, int] | None:
         """The object that sets the number of the pods, and that number."""
-        if (informer := self._scalable.get((boss.group, boss.kind))) is None:
+        informer = self._scalable.get((boss.group, boss.kind))
+        if informer is None:
             return await self._custom_scale_of(namespace, boss)
         owner = informer.get(namespace, boss.name)
         if owner is not None and (key := controller_key(owner, kinds.DEPLOYMENTS)):
@@ -137,7 +143,8 @@ class DisruptionBudgets(Selecting["PodDisruptionBudget", BudgetPods]):
                 if not path:
                     return None
                 owners = await self._custom_view(kind)
-                if owner := owners.get(namespace if kind.namespaced else "", boss.name):
+                owner = owners.get(namespace if kind.namespaced else "", boss.name)
+                if owner:
                     return owner, dig(owner, *path.split(".")[1:]) or 0
         return None
 

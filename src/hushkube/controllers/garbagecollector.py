@@ -14,7 +14,8 @@ from hushkube.controllers.framework.controller import Loop
 from hushkube.controllers.framework.dynamic_informers import DynamicInformers, WatchedKind
 from hushkube.controllers.framework.indexes import by_owner
 
-ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
+ORPHAN = "orphan"
+FOREGROUND = "foregroundDeletion"
 REMEMBERED_DELETIONS = 4096
 """An owner that was deleted longer ago costs one more request."""
 
@@ -93,9 +94,11 @@ class GarbageCollector(Loop[Item]):
     async def handle(self, key: Item) -> None:
         await self._catalog.complete()
         self._unresolved.discard(key)
-        if (obj := self.subject(key)) is None:
+        obj = self.subject(key)
+        if obj is None:
             return
-        kind, uid = self._catalog.by_resource[key.resource].kind, obj["metadata"]["uid"]
+        kind = self._catalog.by_resource[key.resource].kind
+        uid = obj["metadata"]["uid"]
         if is_held_by(obj, ORPHAN):
             await self._orphan(key, kind, obj)
         elif is_held_by(obj, FOREGROUND):
@@ -152,7 +155,8 @@ class GarbageCollector(Loop[Item]):
 
     def _dependents(self, owner: Object) -> Iterator[tuple[Kind[Any], Object]]:
         for resource in self._owned_resources:
-            if entry := self._catalog.by_resource.get(resource):
+            entry = self._catalog.by_resource.get(resource)
+            if entry:
                 yield from ((entry.kind, obj) for obj in entry.informer.index(by_owner)[owner["metadata"]["uid"]])
 
     def _wake_dependents(self, owner: Object) -> bool:
@@ -165,14 +169,16 @@ class GarbageCollector(Loop[Item]):
         before, after = (each["metadata"].get("ownerReferences", ()) if each else () for each in (old, new))
         if before != after:
             for reference in before:
-                if waiting := self._waiting.get(reference["uid"]):
+                waiting = self._waiting.get(reference["uid"])
+                if waiting:
                     self.wake(waiting)
             if new is not None and after:
                 self._gained_owners(kind, new)
         if new is None:
             self._deleted(old or EMPTY)
         elif is_deleting(new) and (is_held_by(new, ORPHAN) or is_held_by(new, FOREGROUND)):
-            item, uid = Item(kind.resource, *key_of(new)), new["metadata"]["uid"]
+            item = Item(kind.resource, *key_of(new))
+            uid = new["metadata"]["uid"]
             if is_held_by(new, FOREGROUND) and uid not in self._waiting:
                 self._waiting[uid] = item
                 self._wake_dependents(new)

@@ -39,8 +39,10 @@ class EventExpiry(Loop[None]):
 
     async def handle(self, key: None) -> None:
         ttl = self.settings.event_ttl_seconds
-        cutoff, oldest = self.env.clock.now() - ttl, islice(self._written.items(), MAX_BATCH)
-        if expired := [self._events.get(*each) for each, written in oldest if written <= cutoff]:
+        cutoff = self.env.clock.now() - ttl
+        oldest = islice(self._written.items(), MAX_BATCH)
+        expired = [self._events.get(*each) for each, written in oldest if written <= cutoff]
+        if expired:
             await self.perform_together(None, [[Delete(EVENTS, event)] for event in expired if event])
             self.wake(None)
         elif self._written:

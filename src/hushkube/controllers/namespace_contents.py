@@ -33,7 +33,8 @@ class _Provider(Controller["Namespace"]):
     def plan(self, obj: Namespace) -> Iterator[Action]:
         if is_deleting(obj):
             return
-        namespace, content = obj["metadata"]["name"], self.content()
+        namespace = obj["metadata"]["name"]
+        content = self.content()
         existing = self._existing.get(namespace, self.name)
         if existing is None:
             head = {"apiVersion": "v1", "kind": self.provided.name}
@@ -48,11 +49,15 @@ class _Provider(Controller["Namespace"]):
 
 
 class DefaultServiceAccounts(_Provider):
-    component, provided, name = "service-account-controller", SERVICE_ACCOUNTS, "default"
+    component = "service-account-controller"
+    provided = SERVICE_ACCOUNTS
+    name = "default"
 
 
 class RootCertificates(_Provider):
-    component, provided, name = "root-ca-cert-publisher", CONFIG_MAPS, "kube-root-ca.crt"
+    component = "root-ca-cert-publisher"
+    provided = CONFIG_MAPS
+    name = "kube-root-ca.crt"
 
     def content(self) -> Object:
         return {"data": {"ca.crt": self.settings.root_ca}}

@@ -89,7 +89,8 @@ def _hindrances(kind: Kind[Any], obj: Object) -> object:
 
 
 class NamespaceDeletion(Controller["Namespace"]):
-    component, kind = "namespace-controller", NAMESPACES
+    component = "namespace-controller"
+    kind = NAMESPACES
 
     async def start(self) -> None:
         self._emptying: set[str] = set()
@@ -127,7 +128,8 @@ class NamespaceDeletion(Controller["Namespace"]):
     async def _empty(self, namespace: Namespace, kind: Kind[Any]) -> Sequence[Object]:
         """Delete all of one kind, and return what remains."""
         found = await self.client.list(kind, namespace["metadata"]["name"])
-        if deletions := [[Delete(kind, obj)] for obj in found if not is_deleting(obj)]:
+        deletions = [[Delete(kind, obj)] for obj in found if not is_deleting(obj)]
+        if deletions:
             await self.perform_together(key_of(namespace), deletions)
             found = await self.client.list(kind, namespace["metadata"]["name"])
         return found

@@ -23,7 +23,8 @@ class QuotaUsage:
     """What is used of one quota, in the resources that the server has."""
 
     def __init__(self, quota: ResourceQuota, served: Iterable[str]) -> None:
-        self._quota, self._hard = quota, dig(quota, "spec", "hard") or EMPTY
+        self._quota = quota
+        self._hard = dig(quota, "spec", "hard") or EMPTY
         self.resources = set(map(resource_counted_by, self._hard)).intersection(served)
         self._used = {name: Fraction(0) for name in self._hard if resource_counted_by(name) in self.resources}
 
@@ -46,7 +47,8 @@ def _spelled(name: str, amount: Fraction) -> str:
 
 
 class Quotas(Controller["ResourceQuota"]):
-    component, kind = "resourcequota-controller", RESOURCE_QUOTAS
+    component = "resourcequota-controller"
+    kind = RESOURCE_QUOTAS
 
     async def start(self) -> None:
         self._tallies: dict[Key, QuotaUsage] = {}
@@ -70,7 +72,8 @@ class Quotas(Controller["ResourceQuota"]):
         await super().handle(key)
 
     def plan(self, obj: ResourceQuota) -> list[Action]:
-        if (key := key_of(obj)) not in self._tallies:
+        key = key_of(obj)
+        if key not in self._tallies:
             tally = QuotaUsage(obj, self._catalog.by_resource)
             for kind, informer, _ in map(self._catalog.by_resource.__getitem__, tally.resources):
                 for each in informer.in_namespace(key[0]):

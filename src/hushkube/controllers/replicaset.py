@@ -72,7 +72,8 @@ class ReplicaSets(Workload[Object]):
 
 
 class ReplicationControllers(ReplicaSets):
-    component, kind = "replication-controller", REPLICATION_CONTROLLERS
+    component = "replication-controller"
+    kind = REPLICATION_CONTROLLERS
 
     def selector_of(self, owner: Object) -> Selector:
         return from_labels(owner["spec"]["selector"])

@@ -22,9 +22,11 @@ class _Envelope(msgspec.Struct):
     items: list[Raw] = []
 
 
-_PIECES, _ENVELOPE = Decoder(list[Raw]), Decoder(_Envelope)
+_PIECES = Decoder(list[Raw])
+_ENVELOPE = Decoder(_Envelope)
 _ITEM = Decoder(m.NodeStatus | m.PodStatus | m.EventItem)
-_CONTROL, _DOWN = Decoder(m.Attach | m.Detach | m.Pong), Decoder(list[m.Down])
+_CONTROL = Decoder(m.Attach | m.Detach | m.Pong)
+_DOWN = Decoder(list[m.Down])
 
 
 def encode_frames(messages: Iterable[m.Message]) -> Iterator[bytes]:
@@ -33,7 +35,8 @@ def encode_frames(messages: Iterable[m.Message]) -> Iterator[bytes]:
     for piece in map(msgspec.json.encode, messages):
         if pieces and size + len(piece) > FRAME_TARGET:
             yield b"[%b]" % b",".join(pieces)
-            pieces, size = [], 0
+            pieces = []
+            size = 0
         pieces.append(piece)
         size += len(piece)
     if pieces:

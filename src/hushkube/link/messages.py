@@ -7,9 +7,12 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-GROUP, VERSION = "link.hushkube.io", "v1"
+GROUP = "link.hushkube.io"
+VERSION = "v1"
 ROOT = f"/apis/{GROUP}/{VERSION}"
-LINK_PATH, REPORT_PATH, STREAM_PATH = f"{ROOT}/link", f"{ROOT}/reports", f"{ROOT}/streams"
+LINK_PATH = f"{ROOT}/link"
+REPORT_PATH = f"{ROOT}/reports"
+STREAM_PATH = f"{ROOT}/streams"
 
 MAX_REPORT_ITEMS = 1000
 MAX_ITEM_BYTES = 1 << 20

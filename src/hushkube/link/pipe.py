@@ -16,7 +16,8 @@ class PipeEnd:
     def __init__(self) -> None:
         self.peer = self
         self._inbox: deque[Any] = deque()
-        self._arrived, self._drained = asyncio.Event(), asyncio.Event()
+        self._arrived = asyncio.Event()
+        self._drained = asyncio.Event()
         self._closed = False
 
     async def send(self, frame: Any, /) -> None:
@@ -46,6 +47,8 @@ class PipeEnd:
 
 
 def pipe() -> tuple[PipeEnd, PipeEnd]:
-    one, other = PipeEnd(), PipeEnd()
-    one.peer, other.peer = other, one
+    one = PipeEnd()
+    other = PipeEnd()
+    one.peer = other
+    other.peer = one
     return one, other

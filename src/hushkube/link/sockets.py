@@ -48,13 +48,16 @@ class LinkSocket(Generic[M]):
     """`beat` is the message that the other end's ping or pong frames stand for."""
 
     def __init__(self, socket: Socket, decode: Callable[[bytes], Sequence[M]], beat: M) -> None:
-        self._socket, self._decode, self._beat = socket, decode, beat
+        self._socket = socket
+        self._decode = decode
+        self._beat = beat
         self._expected = _CONTROL[type(beat)]
 
     async def send(self, frame: Sequence[Message], /) -> None:
         others = []
         for message in frame:
-            if (opcode := _CONTROL.get(type(message))) is None:
+            opcode = _CONTROL.get(type(message))
+            if opcode is None:
                 others.append(message)
             else:
                 await _send(self._socket, b"", opcode)

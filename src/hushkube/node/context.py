@@ -20,7 +20,9 @@ REMEMBERED_OWNERS = 1024
 
 class NodeContext:
     def __init__(self, uplink: Uplink, tasks: asyncio.TaskGroup, closing: ExitStack, *, normal_events: bool) -> None:
-        self.uplink, self.env, self.clock = uplink, uplink.env, uplink.env.clock
+        self.uplink = uplink
+        self.env = uplink.env
+        self.clock = uplink.env.clock
         self.spawn = partial(spawn, tasks)
         """Start a task that ends by itself, or that its starter cancels when it closes."""
         self.on_close: Callable[[Callable[[], object]], object] = closing.callback

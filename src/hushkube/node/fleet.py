@@ -34,7 +34,8 @@ async def hollow_fleet(settings: FleetSettings, uplink: Uplink) -> AsyncIterator
         nodes: dict[str, NodeAgent] = {}
         reporter = Reporter(uplink.env)
         for index, block in enumerate(blocks):
-            name, labels = f"{settings.prefix}-{index}", zoned[index % len(zoned)]
+            name = f"{settings.prefix}-{index}"
+            labels = zoned[index % len(zoned)]
             machine = Machine(name, _address(block), capacity, node_info("hollow"), labels, settings.taints)
             own_reporter = Reporter(uplink.env) if settings.link_per_node else reporter
             nodes[name] = NodeAgent(machine, HollowRuntime(block, uplink.env.clock), shared, own_reporter)

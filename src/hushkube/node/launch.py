@@ -138,7 +138,8 @@ async def _process_runtime(settings: NodeSettings, uplink: Uplink) -> AsyncItera
 async def _containerd_runtime(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[tuple[Machine, Runtime]]:
     from hushkube.node.runtimes.cri.opening import containerd_runtime
 
-    if (bound := ip_address(settings.bind)).version == 4 and not (bound.is_loopback or bound.is_unspecified):
+    bound = ip_address(settings.bind)
+    if bound.version == 4 and not (bound.is_loopback or bound.is_unspecified):
         settings = replace(settings, address=settings.address or settings.bind)  # other nodes reach it there
     machine = this_machine(settings)
     async with containerd_runtime(settings, uplink, machine.address) as runtime:

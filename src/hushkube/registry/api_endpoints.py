@@ -12,7 +12,8 @@ from hushkube.client.protocol import Client
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
 
-NAMESPACE, NAME = "default", "kubernetes"
+NAMESPACE = "default"
+NAME = "kubernetes"
 _SERVICE = "kubernetes.io/service-name"
 
 _Address = tuple[str, int]

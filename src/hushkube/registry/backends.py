@@ -22,7 +22,8 @@ class Backend(NamedTuple):
 
 def backends_of(store: Store, namespace: str, name: str, port: int | str) -> list[Backend]:
     """The ready endpoints, at least one, of the Service's port with this number or name."""
-    if (service := store[SERVICES].get(namespace, name)) is None:
+    service = store[SERVICES].get(namespace, name)
+    if service is None:
         raise NotFound.of(SERVICES, name)
     ports = service["spec"].get("ports", ())
     port_name = next((p.get("name", "") for p in ports if port in (p["port"], p.get("name", ""))), None)
@@ -44,7 +45,8 @@ def _in_slices(store: Store, namespace: str, name: str, port_name: str) -> Itera
 
 def _in_endpoints(store: Store, namespace: str, name: str, port_name: str) -> Iterator[Backend]:
     for subset in (store[ENDPOINTS].get(namespace, name) or {}).get("subsets", ()):
-        if port := _number(subset, port_name):
+        port = _number(subset, port_name)
+        if port:
             yield from (Backend(address["ip"], port, _pod_of(address)) for address in subset.get("addresses", ()))
 
 

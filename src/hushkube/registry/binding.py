@@ -46,13 +46,18 @@ MAX_DISRUPTED_PODS = 2000
 
 class Placement:
     def __init__(self, store: Store, admission: Admission, writes: Writes, deletion: Deletion, env: Env) -> None:
-        self._store, self._admission, self._writes, self._deletion, self._env = store, admission, writes, deletion, env
+        self._store = store
+        self._admission = admission
+        self._writes = writes
+        self._deletion = deletion
+        self._env = env
 
         self._last_status: Object = {}  # pods that are bound in the same second mostly have equal ones
 
     async def bind(self, call: Call, body: object) -> Object:
         binding = await self._admitted(call, "v1", "Binding", body)
-        name, target = binding["metadata"].get("name", ""), binding.get("target", {})
+        name = binding["metadata"].get("name", "")
+        target = binding.get("target", {})
         if target.get("kind", "Node") != "Node":
             raise Invalid.of(BINDINGS, name, [unsupported("target.kind", target["kind"], ["Node", "<empty>"])])
         if not target.get("name"):
@@ -79,7 +84,8 @@ class Placement:
         options = (await self._admitted(call, "policy/v1", "Eviction", body)).get("deleteOptions", {})
         call = replace(call, subresource="", reviewed=True, dry_run=call.dry_run or bool(options.get("dryRun")))
         await self._store.settle()
-        if (pod := self._store[PODS].get(*call.key)) is None:
+        pod = self._store[PODS].get(*call.key)
+        if pod is None:
             raise NotFound.of(PODS, call.name)
         check_uid(call, dig(options, "preconditions", "uid"), pod)
         if not is_deleting(pod) and pod["status"].get("phase") not in ("Pending", "Succeeded", "Failed"):
@@ -156,14 +162,16 @@ def _is_free_to_go(pod: Object, budget: Object) -> bool:
 
 
 def _spent(budget: Object, pod_name: str, now: float) -> Object:
-    status, name = budget["status"], budget["metadata"]["name"]
+    status = budget["status"]
+    name = budget["metadata"]["name"]
     disrupted = status.get("disruptedPods", {})
     if status.get("observedGeneration", 0) < budget["metadata"]["generation"]:
         raise _refusal(f"The disruption budget {name} is still being processed by the server.", 10)
     if len(disrupted) > MAX_DISRUPTED_PODS:
         raise BadRequest(f"the disruption budget {name} has too many evictions that its controller has not confirmed")
     if status.get("disruptionsAllowed", 0) <= 0:
-        needs, has = status.get("desiredHealthy", 0), status.get("currentHealthy", 0)
+        needs = status.get("desiredHealthy", 0)
+        has = status.get("currentHealthy", 0)
         raise _refusal(f"The disruption budget {name} needs {needs} healthy pods and has {has} currently", 0)
     spent = {
         "disruptionsAllowed": status["disruptionsAllowed"] - 1,

@@ -61,7 +61,8 @@ class Call:
     def note_faults(self, *faults: str) -> None:
         """Deal with unknown or duplicate fields as `fieldValidation` asks."""
         if faults and self.strictness == "Strict":
-            kind, listed = self.kind, ", ".join(faults[:MAX_WARNINGS])
+            kind = self.kind
+            listed = ", ".join(faults[:MAX_WARNINGS])
             raise Undecodable(
                 f'{kind.name} in version "{kind.version}" cannot be handled as a {kind.name}: '
                 f"strict decoding error: {listed}"

@@ -38,7 +38,8 @@ class Catalog:
         store[CUSTOM_RESOURCE_DEFINITIONS].mirror(self._follow)
 
     def find(self, group: str, version: str, plural: str) -> Kind[Any] | None:
-        if (kind := _BUILT_IN.get((group, version, plural))) is not None:
+        kind = _BUILT_IN.get((group, version, plural))
+        if kind is not None:
             return kind
         custom = self._custom.get(f"{plural}.{group}")
         return custom.rules[version].kind if custom and version in custom.served else None
@@ -73,7 +74,8 @@ class Catalog:
 
     def deprecation(self, kind: Kind[Any]) -> str | None:
         """The warning that every request for a deprecated version gets."""
-        if (definition := self.definition(kind)) is None:
+        definition = self.definition(kind)
+        if definition is None:
             return _DEPRECATED.get(kind)
         versions = definition["spec"]["versions"]
         version = next(version for version in versions if version["name"] == kind.version)

@@ -30,7 +30,9 @@ class CrdLifecycle:
     """Part of the server and not a controller, since custom resources must work with the controllers off."""
 
     def __init__(self, registry: Registry, client: Client, term: Fence | None) -> None:
-        self._registry, self._client, self._term = registry, client, term
+        self._registry = registry
+        self._client = client
+        self._term = term
         self._definitions = registry.store[CUSTOM_RESOURCE_DEFINITIONS]
         self._queue: WorkQueue[str] = WorkQueue("definitions", registry.env)
         self._naming: WorkQueue[str] = WorkQueue("definition-names", registry.env)  # by group, so that two never race
@@ -54,7 +56,8 @@ class CrdLifecycle:
             return [found for found in self._definitions.within() if found["spec"]["group"] == group]
 
         for name in [found["metadata"]["name"] for found in sorted(members(), key=_age)]:
-            if (definition := self._definitions.get("", name)) is not None:
+            definition = self._definitions.get("", name)
+            if definition is not None:
                 others = (other["status"].get("acceptedNames", {}) for other in members() if other is not definition)
                 status = status_of(definition, others, timestamp(self._registry.env.clock.now()))
                 if status != definition["status"]:
@@ -73,7 +76,8 @@ class CrdLifecycle:
         await self._client.update(CUSTOM_RESOURCE_DEFINITIONS, with_metadata(definition, finalizers=left or None))
 
     async def _has_objects_left(self, kind: Kind[Any]) -> bool:
-        collection, name = self._registry.store[kind], kind.resource
+        collection = self._registry.store[kind]
+        name = kind.resource
         doomed = [obj for obj in collection.within() if not is_deleting(obj)]
         await self._registry.deletion.delete_each(Call(ADMIN, kind, term=self._term), doomed, {})
         if collection.objects and name not in self._draining:

@@ -31,11 +31,15 @@ class Deleted(NamedTuple):
 
 class Deletion:
     def __init__(self, versions: Versions, admission: Admission, writes: Writes, env: Env) -> None:
-        self._versions, self._admission, self._writes, self._env = versions, admission, writes, env
+        self._versions = versions
+        self._admission = admission
+        self._writes = writes
+        self._env = env
 
     async def delete(self, call: Call, options: Object) -> Deleted:
         """`options` is a conformed DeleteOptions."""
-        if faults := _faults(options):
+        faults = _faults(options)
+        if faults:
             raise Invalid.of(_OPTIONS, "", faults)
 
         async def step(stored: Object | None) -> Deleted:
@@ -76,7 +80,8 @@ class Deletion:
 
 def marked(obj: Object, options: Object, traits: Traits, now: float) -> Object:
     """The object once this deletion has been asked of it. Its deadline only ever moves earlier."""
-    metadata, asked = obj["metadata"], options.get("gracePeriodSeconds")
+    metadata = obj["metadata"]
+    asked = options.get("gracePeriodSeconds")
     changes: dict[str, object] = {"finalizers": _finalizers(obj, options, traits) or None}
     if not is_deleting(obj):
         grace = traits.grace(obj, asked) if traits.grace else 0
@@ -117,7 +122,8 @@ def _faults(options: Object) -> list[FieldError]:
 
 def _check_preconditions(call: Call, options: Object, obj: Object) -> None:
     check_uid(call, dig(options, "preconditions", "uid"), obj)
-    wanted, current = dig(options, "preconditions", "resourceVersion"), obj["metadata"]["resourceVersion"]
+    wanted = dig(options, "preconditions", "resourceVersion")
+    current = obj["metadata"]["resourceVersion"]
     if wanted is not None and wanted != current:
         why = (
             f"Precondition failed: ResourceVersion in precondition: {wanted}, ResourceVersion in object meta: {current}"

@@ -44,7 +44,10 @@ def local_client(registry: Registry, manager: str, term: Fence | None = None) ->
 
 class LocalClient:
     def __init__(self, registry: Registry, manager: str, username: str, views: _Views, term: Fence | None) -> None:
-        self._registry, self._manager, self._views, self._term = registry, manager, views, term
+        self._registry = registry
+        self._manager = manager
+        self._views = views
+        self._term = term
         self._user = User(username, (MASTERS, AUTHENTICATED))
         self._calls = registry.env.metrics.counter(
             "hushkube_local_requests_total", "Calls by in-process clients.", "client", "verb", "resource"
@@ -86,7 +89,8 @@ class LocalClient:
         how: PatchType = PatchType.MERGE,
         subresource: str = "",
     ) -> T:
-        call, registry = await self._paced("PATCH", kind, namespace, name, subresource), self._registry
+        call = await self._paced("PATCH", kind, namespace, name, subresource)
+        registry = self._registry
         try:
             if subresource == "scale" and how == PatchType.APPLY:
                 return cast(T, await registry.scaling.apply(call, patch, force=True))
@@ -105,7 +109,8 @@ class LocalClient:
         return await self._registry.post(await self._paced("POST", kind, namespace, name, subresource), body)
 
     async def informer(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Informer[T]:
-        if (key := (kind, namespace, labels, fields)) not in self._views:
+        key = (kind, namespace, labels, fields)
+        if key not in self._views:
             self._call("WATCH", kind, namespace)
             selection = (
                 self._registry.select(kind, namespace, labels, fields) if namespace or labels or fields else None
@@ -126,7 +131,8 @@ class LocalClient:
         return _View(informer, collection.listen(lambda event: informer.changed(event.old, event.new)))
 
     def _partial_view(self, kind: Kind[Any], selection: Selection) -> _View:
-        collection, objects = self._registry.store[kind], dict[str, dict[str, Object]]()
+        collection = self._registry.store[kind]
+        objects = dict[str, dict[str, Object]]()
         informer = Informer(objects)
 
         def follow(event: Event) -> None:

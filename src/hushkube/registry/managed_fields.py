@@ -74,7 +74,8 @@ class Ownership:
 
     async def _translated(self, kind: Kind[Any], others: _Kinds, obj: Object, entry: Object) -> Object:
         """The entry with its fields as `kind` names them: those that go when its own are taken out."""
-        if (other := others.get(entry["apiVersion"])) is None:
+        other = others.get(entry["apiVersion"])
+        if other is None:
             return entry
         (theirs,) = await self._versions.convert([obj], kind, other)
         stripped = self._catalog.rules(other).ledger.without(theirs, entry["fieldsV1"])

@@ -14,9 +14,11 @@ def check_type(call: Call, body: object) -> None:
     if not isinstance(body, dict):
         raise BadRequest(f"the body must be a {call.kind.name} object, not {type(body).__name__}")
     kind = call.kind
-    if (given := body.get("kind") or kind.name) != kind.name:
+    given = body.get("kind") or kind.name
+    if given != kind.name:
         raise Undecodable(f'{given} in version "{kind.version}" cannot be handled as a {kind.name}')
-    if (given := body.get("apiVersion") or kind.api_version) != kind.api_version:
+    given = body.get("apiVersion") or kind.api_version
+    if given != kind.api_version:
         raise BadRequest(
             f"the API version in the data ({given}) does not match the expected API version ({kind.api_version})"
         )
@@ -27,7 +29,8 @@ def accept(call: Call, conformed: Conformed) -> Object:
     obj, unknown = conformed
     if unknown:
         call.note_faults(*(f'unknown field "{path}"' for path in unknown))
-    if len(owners := obj["metadata"].get("ownerReferences", ())) > 1:
+    owners = obj["metadata"].get("ownerReferences", ())
+    if len(owners) > 1:
         distinct = list({tuple(sorted(owner.items())): owner for owner in owners}.values())
         if len(distinct) < len(owners):
             call.warn(".metadata.ownerReferences contains duplicate entries; each is kept once")
@@ -79,7 +82,8 @@ def check_revision(call: Call, new: Object, old: Object) -> None:
 
 def inherit(new: Object, old: Object) -> Object:
     """Keep what an update cannot change. A changed uid or grace period is left for validation to refuse."""
-    ours, theirs = new["metadata"], old["metadata"]
+    ours = new["metadata"]
+    theirs = old["metadata"]
     if ours is theirs:
         return new
     kept = {name: theirs.get(name) for name in ("creationTimestamp", "generation", "resourceVersion", "selfLink")}

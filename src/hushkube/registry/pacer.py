@@ -12,7 +12,9 @@ class Pacer:
     """Lets so many callers through in each turn, in order. It never waits for a write to end, however slow that is."""
 
     def __init__(self, env: Env) -> None:
-        self._clock, self._turn_began, self._longest_turn = env.clock.real, 0.0, 0.0
+        self._clock = env.clock.real
+        self._turn_began = 0.0
+        self._longest_turn = 0.0
         meaning = "The longest that a turn of the event loop has taken while writes were under way."
         env.metrics.gauge("hushkube_longest_turn_seconds", meaning)[()] = lambda: self._longest_turn
         self._let_through = 0  # in this turn
@@ -35,7 +37,8 @@ class Pacer:
         self._longest_turn = max(self._longest_turn, self._clock.monotonic() - self._turn_began)
         self._let_through = 0
         while self._waiting and self._let_through < WRITES_PER_TURN:
-            if not (called := self._waiting.popleft()).cancelled():
+            called = self._waiting.popleft()
+            if not called.cancelled():
                 called.set_result(None)
                 self._let_through += 1
         if self._let_through:

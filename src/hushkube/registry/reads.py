@@ -44,7 +44,8 @@ class _Position(msgspec.Struct):
 
 class Reads:
     def __init__(self, store: Store, versions: Versions) -> None:
-        self._store, self._versions = store, versions
+        self._store = store
+        self._versions = versions
         self._listings: OrderedDict[tuple[str, Scope, int], Listing] = OrderedDict()
         memos.add(self)
 
@@ -62,7 +63,8 @@ class Reads:
 
     async def get(self, kind: Kind[Any], namespace: str, name: str, not_before: int = 0) -> Object:
         await self.at_least(not_before)
-        if (stored := self._store[kind].get(namespace, name)) is None:
+        stored = self._store[kind].get(namespace, name)
+        if stored is None:
             raise NotFound.of(kind, name)
         return await self._versions.show(kind, stored)
 

@@ -46,7 +46,10 @@ class Registry:
     def __init__(
         self, store: Store, authenticator: Authenticator, callouts: WebhookClient, settings: ApiSettings, env: Env
     ) -> None:
-        self.store, self.authenticator, self.settings, self.env = store, authenticator, settings, env
+        self.store = store
+        self.authenticator = authenticator
+        self.settings = settings
+        self.env = env
         self.authorizer = Authorizer(store)
         self.pacer = Pacer(env)
         """For writers that come in bursts: controllers and reports."""

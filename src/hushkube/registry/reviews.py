@@ -27,8 +27,11 @@ class Reviews:
     def __init__(
         self, store: Store, authenticator: Authenticator, authorizer: Authorizer, admission: Admission, env: Env
     ) -> None:
-        self._store, self._authenticator, self._authorizer = store, authenticator, authorizer
-        self._admission, self._env = admission, env
+        self._store = store
+        self._authenticator = authenticator
+        self._authorizer = authorizer
+        self._admission = admission
+        self._env = env
         self.answerers: dict[k.Kind[Any], Callable[[Call, Object], Object]] = {
             k.SELF_SUBJECT_REVIEWS: lambda call, _: {"userInfo": call.user.info()},
             k.TOKEN_REVIEWS: self._review_token,
@@ -49,10 +52,12 @@ class Reviews:
         spec = {**request.get("spec", {})}
         spec["audiences"] = spec.get("audiences") or [ISSUER]
         seconds = spec.setdefault("expirationSeconds", USUAL_TOKEN)
-        if faults := validate_body({**request, "spec": spec}):
+        faults = validate_body({**request, "spec": spec})
+        if faults:
             raise Invalid.of(TOKEN_REQUEST, "", faults)
         await self._store.catch_up()
-        if (account := self._store[k.SERVICE_ACCOUNTS].get(*call.key)) is None:
+        account = self._store[k.SERVICE_ACCOUNTS].get(*call.key)
+        if account is None:
             raise NotFound.of(k.SERVICE_ACCOUNTS, call.name)
         with Attributes(call, "CREATE", None) as attempt:
             await self._admission.review(attempt, {**request, "spec": spec})
@@ -73,7 +78,8 @@ class Reviews:
         kind = next((kind for kind in BINDABLE.values() if kind.name == reference.get("kind")), None)
         if kind is None or reference.get("apiVersion", "v1") != "v1":
             raise BadRequest(f"a token can be bound to a v1 Pod, Secret or Node, not to {reference.get('kind')!r}")
-        if (obj := self._store[kind].get(*call.on(kind, name).key)) is None:
+        obj = self._store[kind].get(*call.on(kind, name).key)
+        if obj is None:
             raise NotFound.of(kind, name)
         if reference.get("uid") not in (None, obj["metadata"]["uid"]):
             raise Conflict.of(

@@ -24,10 +24,14 @@ _Write = Callable[[Call, Object], Awaitable[Object]]
 
 class Scaling:
     def __init__(self, catalog: Catalog, reads: Reads, writes: Writes, admission: Admission) -> None:
-        self._catalog, self._reads, self._writes, self._admission = catalog, reads, writes, admission
+        self._catalog = catalog
+        self._reads = reads
+        self._writes = writes
+        self._admission = admission
 
     async def get(self, call: Call) -> Object:
-        paths, obj = self._paths(call), await self._reads.get(call.kind, *call.key)
+        paths = self._paths(call)
+        obj = await self._reads.get(call.kind, *call.key)
         if dig(obj, *paths.wanted) is None:
             raise InternalError(f'the spec replicas field ".{".".join(paths.wanted)}" does not exist')
         return _scale_of(obj, paths)
@@ -76,7 +80,8 @@ class Scaling:
         raise Conflict.stale(call.kind, call.name)
 
     def _paths(self, call: Call) -> ScalePaths:
-        if (paths := self._catalog.rules(call.kind).scale) is None:
+        paths = self._catalog.rules(call.kind).scale
+        if paths is None:
             raise no_such_resource()
         return paths
 
@@ -92,7 +97,8 @@ def _part(name: str, revision: str, paths: ScalePaths, replicas: int) -> Object:
 
 
 def _scale_of(obj: Object, paths: ScalePaths) -> Object:
-    wanted, selector = dig(obj, *paths.wanted), paths.selector(obj)
+    wanted = dig(obj, *paths.wanted)
+    selector = paths.selector(obj)
     return {
         "kind": SCALE.name,
         "apiVersion": SCALE.api_version,

@@ -11,7 +11,8 @@ from hushkube.store.collection import Scope
 
 class Selection:
     def __init__(self, rules: Strategy, namespace: str = "", labels: str = "", fields: str = "") -> None:
-        self._labels, terms = parse_labels(labels), parse_fields(fields)
+        self._labels = parse_labels(labels)
+        terms = parse_fields(fields)
         for term in terms:
             if term.field not in rules.fields:
                 raise BadRequest(f"field label not supported: {term.field}")

@@ -22,8 +22,10 @@ def _account_of(secret: Object) -> Iterator[Key]:
 
 async def keep_token_secrets(registry: Registry, client: Client) -> None:
     """Runs beside the registry, which alone has the signing key."""
-    secrets, accounts = await client.informer(SECRETS), await client.informer(SERVICE_ACCOUNTS)
-    by_account, queue = secrets.index(_account_of), WorkQueue[Key]("token-secrets", registry.env)
+    secrets = await client.informer(SECRETS)
+    accounts = await client.informer(SERVICE_ACCOUNTS)
+    by_account = secrets.index(_account_of)
+    queue = WorkQueue[Key]("token-secrets", registry.env)
 
     def on_secret(old: Object | None, new: Object | None) -> None:
         if new is not None and new.get("type") == _TYPE:
@@ -37,7 +39,8 @@ async def keep_token_secrets(registry: Registry, client: Client) -> None:
         secret = secrets.get(*key)
         if secret is None or (owner := next(_account_of(secret), None)) is None:
             return
-        account, uid = accounts.get(*owner), secret["metadata"]["uid"]
+        account = accounts.get(*owner)
+        uid = secret["metadata"]["uid"]
         if account is None or annotations_of(secret).get(_UID) not in (None, account["metadata"]["uid"]):
             await client.delete(SECRETS, *key, {"preconditions": {"uid": uid}})
         elif not all(secret.get("data", {}).get(name) for name in ("token", "namespace")):

@@ -52,7 +52,8 @@ def _must_announce_pod(pod: Object) -> bool:
 
 def _removed_pod(pod: Object) -> Object:
     """Only a deletion with no grace period removes a pod."""
-    if not (grace := pod["metadata"].get("deletionGracePeriodSeconds")):
+    grace = pod["metadata"].get("deletionGracePeriodSeconds")
+    if not grace:
         return pod
     asked_at = parse_time(pod["metadata"]["deletionTimestamp"]) - grace
     return with_metadata(pod, deletionTimestamp=timestamp(asked_at), deletionGracePeriodSeconds=0)
@@ -82,8 +83,10 @@ def _terminate_definition(definition: Object) -> Object:
     )
 
 
-_USUAL, _CUSTOM = Traits(), Traits(needs_revision=True)
-_PUT, _SHOWN = Traits(created_by_put=True), Traits(shown_when_deleted=True)
+_USUAL = Traits()
+_CUSTOM = Traits(needs_revision=True)
+_PUT = Traits(created_by_put=True)
+_SHOWN = Traits(shown_when_deleted=True)
 _SHOWN_STRICT = Traits(shown_when_deleted=True, needs_revision=True)
 
 _TRAITS: dict[k.Kind[Any], Traits] = {

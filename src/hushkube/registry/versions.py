@@ -19,7 +19,9 @@ WEBHOOK_TIMEOUT = 30
 
 class Versions:
     def __init__(self, catalog: Catalog, callouts: WebhookClient, env: Env) -> None:
-        self._catalog, self._callouts, self._env = catalog, callouts, env
+        self._catalog = catalog
+        self._callouts = callouts
+        self._env = env
 
     def is_plain(self, kind: Kind[Any]) -> bool:
         """Whether every stored object is already what this kind shows."""

@@ -35,8 +35,11 @@ class Watch:
     def __init__(
         self, store: Store, catalog: Catalog, versions: Versions, kind: Kind[Any], selection: Selection
     ) -> None:
-        self._store, self._catalog, self._versions = store, catalog, versions
-        self._kind, self._selection = kind, selection
+        self._store = store
+        self._catalog = catalog
+        self._versions = versions
+        self._kind = kind
+        self._selection = selection
         self._plain = versions.is_plain(kind)
         self._buffer: deque[Event] = deque()
         self._weight = 0  # of the buffer, and of the batch that the reader is busy with
@@ -58,7 +61,8 @@ class Watch:
     @contextmanager
     def following(self, after: int) -> Iterator[None]:
         """Collect the changes after a revision. Raises Expired."""
-        collection, scope = self._store[self._kind], self._selection.scope
+        collection = self._store[self._kind]
+        scope = self._selection.scope
         for event in collection.since(after):
             if scope.namespace in ("", event.key[0]):
                 self._offer(event)
@@ -110,7 +114,8 @@ class Watch:
         if len(self._buffer) >= BUFFER or self._weight >= BUFFER_BYTES:
             self._end_at(event.revision - 1)
             return
-        shortcut, taken = None if self._buffer else self._shortcut, False
+        shortcut = None if self._buffer else self._shortcut
+        taken = False
         try:
             taken = shortcut is not None and (
                 (seen := self._judge(event, event.old, event.new)) is None or shortcut(seen)

@@ -48,7 +48,8 @@ class _Target(NamedTuple):
 
 class WebhookClient:
     def __init__(self, store: Store, env: Env) -> None:
-        self._store, self._env = store, env
+        self._store = store
+        self._env = env
         self.pods: PodDialer | None = None
         self._sessions: dict[PodDialer | None, aiohttp.ClientSession] = {}
 
@@ -97,7 +98,8 @@ class WebhookClient:
     async def _post(self, target: _Target, config: Object, review: Object, timeout: float) -> bytes:
         import aiohttp
 
-        (url, server_name, through), session = target, self._session(target.through)
+        (url, server_name, through) = target
+        session = self._session(target.through)
         host = {"Host": server_name} if through else {}
         options: dict[str, Any] = {
             "data": msgspec.json.encode(review),
@@ -126,12 +128,10 @@ class WebhookClient:
         if "url" in config:
             return _Target(_address(config))
         target = config["service"]
-        namespace, name, port, path = (
-            target["namespace"],
-            target["name"],
-            target.get("port", 443),
-            _cleaned(target.get("path", "")),
-        )
+        namespace = target["namespace"]
+        name = target["name"]
+        port = target.get("port", 443)
+        path = _cleaned(target.get("path", ""))
         service = self._store[SERVICES].get(namespace, name)
         if service is not None and service["spec"].get("type") == "ExternalName":
             return _Target(f"https://{service['spec']['externalName']}:{port}{path}", f"{name}.{namespace}.svc")

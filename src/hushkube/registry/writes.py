@@ -29,13 +29,11 @@ MAX_TRIES = 32
 
 class Writes:
     def __init__(self, store: Store, catalog: Catalog, versions: Versions, admission: Admission, env: Env) -> None:
-        self._store, self._catalog, self._versions, self._admission, self._env = (
-            store,
-            catalog,
-            versions,
-            admission,
-            env,
-        )
+        self._store = store
+        self._catalog = catalog
+        self._versions = versions
+        self._admission = admission
+        self._env = env
         self._ownership = Ownership(catalog, versions)
         self._noops = env.metrics.counter("hushkube_noop_writes_total", "Writes that changed nothing.", "resource")
 
@@ -165,7 +163,8 @@ class Writes:
     async def _insert(self, call: Call, rules: Strategy, new: Object) -> Object:
         with Attributes(call, "CREATE", None) as attempt:
             new = await self._admission.mutate(attempt, new)
-            metadata, env = new["metadata"], self._env
+            metadata = new["metadata"]
+            env = self._env
             name = metadata.get("name") or (
                 metadata.get("generateName") and env.generate_name(metadata["generateName"])
             )
@@ -205,7 +204,8 @@ class Writes:
         await self._admission.validate(attempt, new)
 
     def _exists(self, call: Call) -> AlreadyExists:
-        error, holder = AlreadyExists.of(call.kind, call.name), self._store[call.kind].get(*call.key)
+        error = AlreadyExists.of(call.kind, call.name)
+        holder = self._store[call.kind].get(*call.key)
         if holder is not None and "deletionTimestamp" in holder["metadata"]:
             return AlreadyExists(f"object is being deleted: {error.message}", error.details)
         return error

@@ -107,7 +107,8 @@ def _spread_rules(pod: Object) -> Iterator[Rule]:
 
 
 def _term(pod: Object, term: Object) -> Term:
-    selector, labels = from_label_selector(term.get("labelSelector")), labels_of(pod)
+    selector = from_label_selector(term.get("labelSelector"))
+    labels = labels_of(pod)
     alike = tuple(
         Requirement(key, operator, (labels[key],))
         for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))

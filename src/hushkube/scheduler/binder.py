@@ -43,7 +43,10 @@ class Binder:
     """Each pod has at most one decision waiting: its latest. A write that fails is tried again."""
 
     def __init__(self, client: Client, pods: Informer[Pod], env: Env, on_refused: Callable[[Key], None]) -> None:
-        self._client, self._pods, self._env, self._on_refused = client, pods, env, on_refused
+        self._client = client
+        self._pods = pods
+        self._env = env
+        self._on_refused = on_refused
         self._decisions: dict[Key, Decision] = {}
         self._queue: WorkQueue[Key] = WorkQueue("SchedulerWrites", env)
         self.events = Recorder(NAME, client, env)
@@ -60,7 +63,8 @@ class Binder:
             await self._queue.run(self._carry_out, workers=MAX_WRITES)
 
     async def _carry_out(self, key: Key) -> None:
-        if (pod := self._pods.get(*key)) is None:
+        pod = self._pods.get(*key)
+        if pod is None:
             return
         match decision := self._decisions.get(key):
             case Bind(node):

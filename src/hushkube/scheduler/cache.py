@@ -15,7 +15,8 @@ from hushkube.scheduler.affinity import NamespaceLabels, Rule, mirrors_of
 
 K = TypeVar("K", bound=Hashable)
 
-HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
 
 REMEMBERED_DEPARTURES = 1024
 """With more deleted nodes than this in the journal, it starts afresh and every ranking is made anew."""
@@ -42,7 +43,8 @@ class PodInfo(NamedTuple):
     @classmethod
     def of(cls, pod: Object) -> PodInfo:
         reference = controller_of(pod)
-        owner, priority = reference["uid"] if reference else "", pod["spec"].get("priority", 0)
+        owner = reference["uid"] if reference else ""
+        priority = pod["spec"].get("priority", 0)
         parts = map(pod["spec"].get, ("containers", "initContainers", "resources", "overhead"))
         demand = demand_while_pending(pod) or _demand(*parts)
         return cls(key_of(pod), labels_of(pod), demand, priority, owner, mirrors_of(pod), is_deleting(pod))
@@ -65,7 +67,8 @@ class NodeInfo:
         self.rank = (0.0, name)  # how full it is, from 0 to 1
 
     def weigh(self) -> None:
-        used, room = self.usage.requested, self.capacity
+        used = self.usage.requested
+        room = self.capacity
         shares = [used.get(name, 0) / (room.get(name) or 1) for name in ("cpu", "memory", "pods")]
         self.rank = (min(sum(shares) / 3, 1.0), self.name)
 
@@ -112,7 +115,8 @@ class Cache:
 
     def remove(self, key: Key) -> NodeInfo | None:
         """Returns the host that the pod was on."""
-        if (host := self.host_of.pop(key, None)) is not None:
+        host = self.host_of.pop(key, None)
+        if host is not None:
             resident = host.residents.pop(key)
             host.usage.remove(resident.demand)
             self._file_resident(host, resident, -1)

@@ -41,7 +41,9 @@ Decision = Bind | SelectNode | Unschedulable
 
 class Placer:
     def __init__(self, fleet: Cache, storage: Storage, budgets: Budgets) -> None:
-        self.fleet, self._storage, self._budgets = fleet, storage, budgets
+        self.fleet = fleet
+        self._storage = storage
+        self._budgets = budgets
         self.backlog = SchedulingQueue()
         self._rankings = Rankings(fleet)
         self._reserved: dict[Key, tuple[Key, ...]] = {}  # pods that hold room but are not bound, with their victims
@@ -50,7 +52,8 @@ class Placer:
 
     def settle(self, resident: PodInfo, node: str) -> None:
         """The pod is on this node, or is being bound to it."""
-        if (host := self.fleet.host_of.get(resident.key)) is not None:
+        host = self.fleet.host_of.get(resident.key)
+        if host is not None:
             if host.name == node and host.residents[resident.key] == resident and resident.key not in self._reserved:
                 return
             self._freed.add(host)
@@ -60,7 +63,8 @@ class Placer:
         self._crowd_changed = True
 
     def forget(self, key: Key) -> None:
-        if (host := self.fleet.remove(key)) is not None:
+        host = self.fleet.remove(key)
+        if host is not None:
             self._freed.add(host)
         self._reserved.pop(key, None)
         self.backlog.discard(key)
@@ -80,7 +84,8 @@ class Placer:
 
     def decide(self, pod: Pod) -> Decision | None:
         """None means that the pod goes on waiting for its victims."""
-        resident, held = PodInfo.of(pod), self.fleet.remove(key_of(pod))
+        resident = PodInfo.of(pod)
+        held = self.fleet.remove(key_of(pod))
         victims = self._reserved.pop(resident.key, ())
         decision = self._decide(pod, resident, held, victims)
         if held is not None and self.fleet.host_of.get(resident.key) is not held:
@@ -95,7 +100,8 @@ class Placer:
             self.backlog.park(resident.key, alone, frozenset())
             return Unschedulable(f"0/{self.fleet.size} nodes are available: {why}.")
         wish = wish_of(pod, resident, needs.selectors, self.fleet)
-        ranking, alone = self._rankings[wish.shape], alone._replace(wish=wish)
+        ranking = self._rankings[wish.shape]
+        alone = alone._replace(wish=wish)
         promised = self.fleet.hosts.get(held.name if held else dig(pod, "status", "nominatedNodeName"))
         if promised is not None and (
             promised.node is None or (wish.only is not None and promised.name not in wish.only)
@@ -115,11 +121,13 @@ class Placer:
         return self._refuse(pod, resident, wish, ranking)
 
     def _refuse(self, pod: Pod, resident: PodInfo, wish: Constraints, ranking: Ranking) -> Decision | None:
-        refusals, size = ranking.refusals(wish), self.fleet.size
+        refusals = ranking.refusals(wish)
+        size = self.fleet.size
         reasons = _by_reason(refusals)
         message = f"0/{size} nodes are available: {_listed(reasons)}."
         alone = UnschedulableGroup(resident.priority, wish, resident.key)
-        if meek := pod["spec"].get("preemptionPolicy") == "Never":
+        meek = pod["spec"].get("preemptionPolicy") == "Never"
+        if meek:
             message += " preemption: not eligible due to preemptionPolicy=Never."
         elif room := make_room(resident, wish, ranking, self.fleet, self._budgets):
             victims = tuple(victim.key for victim in room.victims if not self._displace(victim))

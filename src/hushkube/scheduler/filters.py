@@ -63,15 +63,18 @@ def wish_of(pod: Object, resident: PodInfo, volumes: Sequence[Object], fleet: Ca
     """`volumes` has a NodeSelector for each volume that cannot be reached from everywhere."""
     spec = pod["spec"]
     affinity = dig(spec, "affinity", "nodeAffinity") or EMPTY
-    only, elsewhere = _named_nodes(affinity.get(REQUIRED), fleet), WRONG_LABELS
+    only = _named_nodes(affinity.get(REQUIRED), fleet)
+    elsewhere = WRONG_LABELS
     if only is not None and "topologySpreadConstraints" not in spec:  # else it also says which domains count
         affinity = {PREFERRED: affinity.get(PREFERRED, ())}
     broad = []
     for selector in volumes:
-        if (names := _named_nodes(selector, fleet)) is None:
+        names = _named_nodes(selector, fleet)
+        if names is None:
             broad.append(selector)
         else:
-            only, elsewhere = names if only is None else only & names, _VOLUME_ELSEWHERE
+            only = names if only is None else only & names
+            elsewhere = _VOLUME_ELSEWHERE
     tastes = {
         "nodeSelector": spec.get("nodeSelector", EMPTY),
         "affinity": {"nodeAffinity": affinity},
@@ -116,7 +119,8 @@ class NodeConstraints:
 
 
 def _impression(tastes: Object, node: Object) -> NodeFit:
-    tolerations, selected = tastes["tolerations"], selects_node(tastes, node)
+    tolerations = tastes["tolerations"]
+    selected = selects_node(tastes, node)
     taints = untolerated(tolerations, node, "NoSchedule", "NoExecute")
     reason = ""
     if dig(node, "spec", "unschedulable") and untolerated(tolerations, _CORDON, "NoSchedule"):
@@ -136,7 +140,8 @@ def _impression(tastes: Object, node: Object) -> NodeFit:
 def shortage(demand: Demand, host: NodeInfo) -> Refusal | None:
     if demand.ports and host.usage.clashes(demand):
         return Refusal((PORT_IN_USE,), curable=True)
-    if lacking := host.usage.lacking(demand, host.capacity):
+    lacking = host.usage.lacking(demand, host.capacity)
+    if lacking:
         reasons = tuple("Too many pods" if name == "pods" else f"Insufficient {name}" for name in lacking)
         return Refusal(reasons, curable=all(amount <= host.capacity.get(name, 0) for name, amount in demand.requests))
     return None

@@ -24,9 +24,11 @@ from hushkube.scheduler.volumes import Storage
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
 
-PODS_PER_TURN, SECONDS_PER_TURN = 32, 0.005
+PODS_PER_TURN = 32
+SECONDS_PER_TURN = 0.005
 """Other work gets the event loop after this many decisions, or this long."""
-FIRST_RETRY, LAST_RETRY = 1.0, 300.0
+FIRST_RETRY = 1.0
+LAST_RETRY = 300.0
 
 _NODE_FIELDS = (("metadata", "labels"), ("spec", "taints"), ("spec", "unschedulable"), ("status", "allocatable"))
 
@@ -48,7 +50,8 @@ async def run_scheduler(client: Client, env: Env) -> None:
             await view(kinds.PERSISTENT_VOLUMES),
             await view(kinds.STORAGE_CLASSES),
         )
-        nodes, namespaces = await view(kinds.NODES), await view(kinds.NAMESPACES)
+        nodes = await view(kinds.NODES)
+        namespaces = await view(kinds.NAMESPACES)
         scheduler = Scheduler(client, env, storage, namespaces, await view(kinds.POD_DISRUPTION_BUDGETS))
         handlers: list[tuple[Informer[Any], Any]] = [
             (nodes, scheduler.node_changed),
@@ -73,7 +76,9 @@ class Scheduler:
     def __init__(
         self, client: Client, env: Env, storage: Storage, namespaces: Informer[Any], budgets: Informer[Any]
     ) -> None:
-        self._env, self._storage, self._namespaces = env, storage, namespaces
+        self._env = env
+        self._storage = storage
+        self._namespaces = namespaces
         self._placer = Placer(Cache(self._namespace_labels), storage, budgets.in_namespace)
         self._writes = Binder(client, storage.pods, env, self._try_later)
         self._failures: dict[Key, int] = {}
@@ -95,7 +100,8 @@ class Scheduler:
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and new and old["spec"] == new["spec"] and is_finished(old) == is_finished(new):
-            before, after = old["metadata"], new["metadata"]
+            before = old["metadata"]
+            after = new["metadata"]
             same = all(
                 before.get(name) == after.get(name) for name in ("labels", "deletionTimestamp", "ownerReferences")
             )
@@ -131,7 +137,8 @@ class Scheduler:
         self._retry_users(key_of(new or old or EMPTY))
 
     def volume_changed(self, old: Object | None, new: Object | None) -> None:
-        if holder := dig(new or EMPTY, "spec", "claimRef"):
+        holder = dig(new or EMPTY, "spec", "claimRef")
+        if holder:
             self._retry_users((holder.get("namespace", ""), holder.get("name", "")))
         elif new is not None:
             self.class_changed(old, new)
@@ -155,7 +162,8 @@ class Scheduler:
     def _take_turn(self) -> None:
         end = self._env.clock.monotonic() + SECONDS_PER_TURN
         for _ in range(PODS_PER_TURN):
-            if (key := self._placer.next_pod()) is None:
+            key = self._placer.next_pod()
+            if key is None:
                 self._stirred.clear()
                 return
             self._try(key)

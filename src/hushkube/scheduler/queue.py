@@ -51,7 +51,8 @@ class SchedulingQueue:
 
     def discard(self, key: Key) -> None:
         self._queued.discard(key)
-        if (plight := self.plight_of.pop(key, None)) is not None:
+        plight = self.plight_of.pop(key, None)
+        if plight is not None:
             del self._parked[plight][key]
             if self._parked[plight]:
                 self.add(next(iter(self._parked[plight])), plight.priority)
@@ -66,7 +67,9 @@ class SchedulingQueue:
         if self._reasons.get(plight) != reasons:
             for fellow in fellows.keys() - {key}:
                 self.add(fellow, plight.priority)
-        fellows[key], self.plight_of[key], self._reasons[plight] = None, plight, reasons
+        fellows[key] = None
+        self.plight_of[key] = plight
+        self._reasons[plight] = reasons
 
     def retry(self, hopeful: Callable[[UnschedulableGroup], object]) -> None:
         for plight, pods in self._parked.items():

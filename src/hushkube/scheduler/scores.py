@@ -17,7 +17,8 @@ from hushkube.scheduler.cache import Cache, NodeInfo
 from hushkube.scheduler.filters import Constraints, NodeConstraints, PodSignature, Refusal, shortage
 from hushkube.scheduler.topology import Domains
 
-MAX_RANKINGS, MAX_RANKED_NODES = 1024, 500_000
+MAX_RANKINGS = 1024
+MAX_RANKED_NODES = 500_000
 """Past either, the ranking that was used longest ago makes way. The second counts over all rankings."""
 SIBLING_SEARCH = 16
 """How many nodes of a class are looked through for one without a replica of the same owner."""
@@ -30,7 +31,9 @@ Rank = tuple[float, str]
 
 class Ranking:
     def __init__(self, shape: PodSignature, tastes: NodeConstraints, fleet: Cache) -> None:
-        self._demand, self._tastes, self._fleet = shape.demand, tastes, fleet
+        self._demand = shape.demand
+        self._tastes = tastes
+        self._fleet = fleet
         self._rules = [Domains(rule, fleet.namespace_labels) for rule in shape.rules]
         self._spreads_itself = any(rule.role in (RuleType.SPREAD, RuleType.EVEN) for rule in shape.rules)
         self._classes: dict[Hashable, list[Rank]] = {}
@@ -76,7 +79,8 @@ class Ranking:
             return others + Counter(filter(None, map(self.refusal, hosts)))
         counts = +self._refusals
         for ranks in self._classes.values():
-            if objection := self._objection(self._fleet.hosts[ranks[0][1]]):
+            objection = self._objection(self._fleet.hosts[ranks[0][1]])
+            if objection:
                 counts[objection] += len(ranks)
         return counts
 
@@ -85,17 +89,21 @@ class Ranking:
 
     def _objection(self, host: NodeInfo) -> Refusal | None:
         for domains in self._rules:
-            if objection := domains.objection(host):
+            objection = domains.objection(host)
+            if objection:
                 return objection
         return None
 
     def _leader(self, ranks: list[Rank], owner: str) -> NodeInfo:
         hosts = self._fleet.hosts
         leader = hosts[ranks[0][1]]
-        if fewest := leader.siblings.get(owner, 0):
+        fewest = leader.siblings.get(owner, 0)
+        if fewest:
             for _, name in ranks[1:SIBLING_SEARCH]:
-                if (siblings := hosts[name].siblings.get(owner, 0)) < fewest:
-                    leader, fewest = hosts[name], siblings
+                siblings = hosts[name].siblings.get(owner, 0)
+                if siblings < fewest:
+                    leader = hosts[name]
+                    fewest = siblings
                     if not fewest:
                         break
         return leader
@@ -113,7 +121,8 @@ class Ranking:
         shares = [domains.recount(name, host, impression) for domains in self._rules] if self._rules else ()
         if host is None or impression is None:
             return
-        if refusal := impression.refusal or shortage(self._demand, host):
+        refusal = impression.refusal or shortage(self._demand, host)
+        if refusal:
             self._refused[name] = refusal
             self._refusals[refusal] += 1
         else:
@@ -122,7 +131,8 @@ class Ranking:
             insert(self._classes.setdefault(signature, []), host.rank)
 
     def _unfile(self, name: str) -> None:
-        if filed := self._filed.pop(name, None):
+        filed = self._filed.pop(name, None)
+        if filed:
             ranks = self._classes[filed[0]]
             del ranks[bisect_left(ranks, filed[1])]
             if not ranks:

@@ -19,7 +19,8 @@ _OUTSIDE = 1_000_000
 
 class Domains:
     def __init__(self, rule: Rule, namespace_labels: NamespaceLabels) -> None:
-        self.rule, self._namespace_labels = rule, namespace_labels
+        self.rule = rule
+        self._namespace_labels = namespace_labels
         self._shares: dict[str, tuple[str, int]] = {}  # each host's domain, and the pods that it adds to it
         self._hosts: dict[str, int] = {}  # by domain
         self._pods: dict[str, int] = {}  # by domain, without zeros
@@ -27,7 +28,8 @@ class Domains:
 
     def recount(self, name: str, host: NodeInfo | None, impression: NodeFit | None) -> str | int | None:
         """Returns the host's signature. The rule treats hosts with one signature alike, until they change."""
-        if share := self._shares.pop(name, None):
+        share = self._shares.pop(name, None)
+        if share:
             self._add(*share, -1)
         if host is None or impression is None or (domain := self._domain_of(host)) is None:
             return None
@@ -42,7 +44,8 @@ class Domains:
         return pods if rule.topology == HOSTNAME and self._hosts[domain] == 1 else domain
 
     def objection(self, host: NodeInfo) -> Refusal | None:
-        rule, domain = self.rule, self._domain_of(host)
+        rule = self.rule
+        domain = self._domain_of(host)
         pods = 0 if domain is None else self._pods.get(domain, 0)
         match rule.role:
             case RuleType.SPREAD if domain is None:
@@ -60,7 +63,8 @@ class Domains:
     def crowding(self, host: NodeInfo) -> int:
         if self.rule.role is not RuleType.EVEN:
             return 0
-        return _OUTSIDE if (domain := self._domain_of(host)) is None else self._pods.get(domain, 0)
+        domain = self._domain_of(host)
+        return _OUTSIDE if domain is None else self._pods.get(domain, 0)
 
     def attraction(self, host: NodeInfo) -> int:
         if self.rule.role is not RuleType.PREFER or (domain := self._domain_of(host)) is None:
@@ -71,7 +75,8 @@ class Domains:
         return host.labels.get(self.rule.topology)
 
     def _matching(self, host: NodeInfo) -> int:
-        rule, residents = self.rule, host.residents.values()
+        rule = self.rule
+        residents = host.residents.values()
         if rule.mirrored:
             return sum(rule in each.mirrors for each in residents)
         spreading = rule.role in (RuleType.SPREAD, RuleType.EVEN)

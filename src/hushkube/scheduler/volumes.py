@@ -70,7 +70,8 @@ class Storage(NamedTuple):
         storage_class = self.classes.get("", claims.class_of(claim))
         if storage_class is None or not claims.waits_for_consumer(storage_class) or "volumeName" in claim["spec"]:
             raise UnusableClaim("pod has unbound immediate PersistentVolumeClaims")
-        if node := annotations_of(claim).get(claims.SELECTED_NODE):
+        node = annotations_of(claim).get(claims.SELECTED_NODE)
+        if node:
             named = {"key": "metadata.name", "operator": "In", "values": [node]}
             return {"nodeSelectorTerms": [{"matchFields": [named]}]}
         if storage_class["provisioner"] != claims.NO_PROVISIONER:

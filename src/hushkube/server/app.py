@@ -89,12 +89,18 @@ class App:
         keys: Mapping[str, bytes] = EMPTY,
     ) -> None:
         """With `controls`, administrators can make things fail and advance the clock. `keys` go into backups."""
-        self._audit, self._keys, self._fairness = audit, keys, FlowControl(registry.env)
-        self._registry, self._hub, self._controls = registry, hub, controls
-        self._ledger, self._open_watches = RequestCounts(), controls.open_watches if controls else set()
+        self._audit = audit
+        self._keys = keys
+        self._fairness = FlowControl(registry.env)
+        self._registry = registry
+        self._hub = hub
+        self._controls = controls
+        self._ledger = RequestCounts()
+        self._open_watches = controls.open_watches if controls else set()
         self._pieces = ListCache(registry.env.clock.real)
         self._pages = NonResourceHandlers(registry, self._ledger, Overview(registry, self._ledger))
-        labels, metrics = ("verb", "group", "version", "resource", "subresource"), registry.env.metrics
+        labels = ("verb", "group", "version", "resource", "subresource")
+        metrics = registry.env.metrics
         self._requests = metrics.counter("apiserver_request_total", "Requests over HTTP.", *labels, "code")
         self._durations = metrics.histogram("apiserver_request_duration_seconds", "Time to answer.", *labels)
 
@@ -103,7 +109,8 @@ class App:
         if request.method == "PUT" and request.raw_path.startswith(_HEARTBEATS):
             await clock.sleep(HEARTBEAT_TICK - clock.monotonic() % HEARTBEAT_TICK)
         query = Query(request.query)
-        began, target = clock.monotonic(), parse_target(request.method, request.rel_url.raw_path, query)
+        began = clock.monotonic()
+        target = parse_target(request.method, request.rel_url.raw_path, query)
         visit = _Visit(request, query, target, EMPTY if self._audit is None else self._audit.begin(request, target))
         code = CLIENT_LEFT
         tally = self._ledger.count(request, target, query) if target is not None else None
@@ -140,7 +147,9 @@ class App:
         return respond_error(request, failure.with_traceback(None), (visit.call and visit.call.warnings) or ())
 
     async def _queued(self, visit: _Visit) -> web.StreamResponse:
-        request, target, user = visit.request, visit.target, await self._identify(visit)
+        request = visit.request
+        target = visit.target
+        user = await self._identify(visit)
         connection = cast(HttpConnection, request.protocol)
         connection.may_stall = _is_stream(target)
         if visit.actor is not ANONYMOUS:
@@ -156,7 +165,9 @@ class App:
             return await self._route(visit, user)
 
     async def _route(self, visit: _Visit, user: User) -> web.StreamResponse:
-        request, target, registry = visit.request, visit.target, self._registry
+        request = visit.request
+        target = visit.target
+        registry = self._registry
         if registry.store.is_shared and (target is not None or request.path.startswith(_DESCRIBING)):
             await registry.store.catch_up()  # with the roles and definitions that other servers have stored
         kind = visit.kind = target and registry.catalog.find(target.group, target.version, target.plural)
@@ -178,7 +189,8 @@ class App:
         if self._controls is not None:
             self._controls.intercept(client_of(request), target)
         call = visit.call = Call(user, kind, target.namespace, target.name, target.subresource, warnings=[])
-        if deprecation := registry.catalog.deprecation(kind):
+        deprecation = registry.catalog.deprecation(kind)
+        if deprecation:
             call.warn(deprecation)
         shared = registry, self._hub, self._pieces, self._fairness, self._open_watches
         return await handler(ResourceRequest(request, visit.query, target, call, *shared))
@@ -194,7 +206,8 @@ class App:
         return await self._controls.answer(request)
 
     async def _identify(self, visit: _Visit) -> User:
-        request, registry = visit.request, self._registry
+        request = visit.request
+        registry = self._registry
         try:
             visit.actor = await signed_in(request, registry)
             visit.user = acting_as(request, visit.actor, registry.authorizer)
@@ -219,7 +232,8 @@ def _is_stream(target: RequestInfo | None) -> bool:
 
 
 def _handler(target: RequestInfo, kind: Kind[Any]) -> _Handler:
-    verb, subresource = target.verb, target.subresource
+    verb = target.verb
+    subresource = target.subresource
     misplaced = bool(target.namespace) != kind.namespaced and bool(target.namespace or target.name)
     if misplaced or (subresource and (subresource not in kind.subresources or not target.name)):
         raise no_such_resource()

@@ -34,7 +34,8 @@ async def open_audit_log(path: Path | None, env: Env) -> AsyncIterator[AuditLog 
         yield None
         return
     audit = AuditLog(path, env)
-    if error := audit.flush():
+    error = audit.flush()
+    if error:
         raise FatalError(f"cannot write the audit log {path}: {error.strerror}")
     try:
         async with background(audit.write_lines()):
@@ -45,8 +46,10 @@ async def open_audit_log(path: Path | None, env: Env) -> AsyncIterator[AuditLog 
 
 class AuditLog:
     def __init__(self, path: Path, env: Env) -> None:
-        self._path, self._clock = path.expanduser().absolute(), env.clock.real
-        self._pending, self._stirred = bytearray(), asyncio.Event()
+        self._path = path.expanduser().absolute()
+        self._clock = env.clock.real
+        self._pending = bytearray()
+        self._stirred = asyncio.Event()
         self._dropped = env.metrics.counter("hushkube_audit_dropped_total", "Audit lines that could not be kept.")
 
     def begin(self, request: web.BaseRequest, target: RequestInfo | None) -> Object:

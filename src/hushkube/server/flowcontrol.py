@@ -13,7 +13,8 @@ from hushkube.base.throttle import Throttle
 RETRY_SECONDS = 1
 ADMINISTRATORS_FACTOR = 20
 """Members of `system:masters` may have so many times more of everything: a whole fleet may share their credential."""
-REQUESTS_PER_TURN, PIECES_PER_TURN = 16, 2
+REQUESTS_PER_TURN = 16
+PIECES_PER_TURN = 2
 PRESSING_PER_TURN = 2
 """For users who are at a limit. Refusing them costs time too, and they may not pause."""
 
@@ -50,7 +51,8 @@ class Seat:
         self.leave()
 
     def leave(self) -> None:
-        if (taken := self._taken) is not None:
+        taken = self._taken
+        if taken is not None:
             self._taken = None
             taken[self._key] -= 1
             if not taken[self._key]:
@@ -59,11 +61,14 @@ class Seat:
 
 class FlowControl:
     def __init__(self, env: Env) -> None:
-        clock, metrics = env.clock.real, env.metrics
+        clock = env.clock.real
+        metrics = env.metrics
         self._taken: Counter[tuple[str, Limit]] = Counter()
-        self._urgent, self._usual = Throttle(REQUESTS_PER_TURN, clock), Throttle(REQUESTS_PER_TURN, clock)
+        self._urgent = Throttle(REQUESTS_PER_TURN, clock)
+        self._usual = Throttle(REQUESTS_PER_TURN, clock)
         self._pressing = Throttle(PRESSING_PER_TURN, clock)
-        self._pieces, self._batches = Throttle(PIECES_PER_TURN, clock), Throttle(PIECES_PER_TURN, clock)
+        self._pieces = Throttle(PIECES_PER_TURN, clock)
+        self._batches = Throttle(PIECES_PER_TURN, clock)
         self._refused = metrics.counter("hushkube_refused_requests_total", "Requests refused with 429.", "limit")
 
     def seat(self, user: User, limit: Limit) -> Seat:

@@ -57,7 +57,10 @@ async def serving(app: App, listener: socket.socket, tls: ssl.SSLContext) -> Asy
 
 
 async def _accept(server: web.Server, listener: socket.socket, tls: ssl.SSLContext) -> None:
-    loop, readable, strangers, trimmer = asyncio.get_running_loop(), asyncio.Event(), Strangers(), Trimmer()
+    loop = asyncio.get_running_loop()
+    readable = asyncio.Event()
+    strangers = Strangers()
+    trimmer = Trimmer()
 
     async def shake_hands(accepted: socket.socket) -> None:
         connection = HttpConnection(server, strangers)

@@ -136,7 +136,8 @@ class Backup:
     """Reading raises FatalError for anything but a whole backup."""
 
     def __init__(self, path: Path, shown_as: str = "") -> None:
-        self._path, self._name = path, shown_as or str(path)
+        self._path = path
+        self._name = shown_as or str(path)
         with self._reading(), closing(self._lines()) as lines:
             if not stat.S_ISREG(path.stat().st_mode):  # it is read more than once
                 raise FatalError(f"{self._name} is not a plain file")

@@ -46,8 +46,10 @@ class Store:
         """The cache shows exactly the changes up to this one."""
         self.is_shared = shared
         """Whether other servers write to the log too."""
-        self.siblings, self._statuses = Siblings(), Siblings()
-        self._log, self._kept = log, KEPT_SHARED_REVISIONS if shared else KEPT_REVISIONS
+        self.siblings = Siblings()
+        self._statuses = Siblings()
+        self._log = log
+        self._kept = KEPT_SHARED_REVISIONS if shared else KEPT_REVISIONS
         self._floor = 0  # no change up to here is remembered
         self._loaded_head = 0  # changes up to here were decoded from the log, and so share nothing yet
         self._collections: dict[str, Collection] = {}
@@ -115,7 +117,8 @@ class Store:
         self, kind: Kind[Any], key: Key, old: Object | None, new: Object | None, conditions: Sequence[Condition] = ()
     ) -> int:
         """Replace `old`, and return the new revision once the change is durable and cached. Raises Stale or Fenced."""
-        log_key, mark = _log_key(kind, key), (new,)
+        log_key = _log_key(kind, key)
+        mark = (new,)
         value = new if new is None else with_metadata(new, resourceVersion=None)
         cached = self[kind].get(*key)
         if cached is old or (cached and old and revision_of(cached) == revision_of(old)):
@@ -243,7 +246,8 @@ class Store:
         revision, log_key, new, size = change
         resource, namespace, name = log_key.split("/", 2)
         collection = self._collection(resource)
-        old, mark = collection.get(namespace, name), self._in_flight.pop(log_key, None)
+        old = collection.get(namespace, name)
+        mark = self._in_flight.pop(log_key, None)
         if new is not None:
             if self.is_shared or revision <= self._loaded_head:
                 new = self._reusing(new, old, mark and mark[0])
@@ -258,7 +262,8 @@ class Store:
 
     def _reusing(self, decoded: Object, old: Object | None, sent: Object | None) -> Object:
         """A value that was decoded from the log, sharing the parts that it would if it had never been encoded."""
-        if (like := sent or old) is None:
+        like = sent or old
+        if like is None:
             return self.siblings.share(decoded)
         new: Object = share(decoded, like)
         if new.get("status") is like.get("status") or "status" not in new:

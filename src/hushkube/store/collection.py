@@ -27,7 +27,10 @@ class Event:
     __slots__ = ("encoded", "key", "new", "old", "revision", "weight")
 
     def __init__(self, revision: int, key: Key, old: Object | None, new: Object | None, weight: int = 0) -> None:
-        self.revision, self.key, self.old, self.new = revision, key, old, new
+        self.revision = revision
+        self.key = key
+        self.old = old
+        self.new = new
         self.weight = weight
         """The stored size of `old` if that is large: what holding this event keeps from being freed."""
         self.encoded: dict[object, bytes] | None = None  # by form

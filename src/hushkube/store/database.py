@@ -15,7 +15,8 @@ from hushkube.base.files import replacing
 from hushkube.base.memo import LARGE_BYTES
 from hushkube.store.mark import RevisionMark
 
-NAME, FORMAT = "cluster.db", 1
+NAME = "cluster.db"
+FORMAT = 1
 APPLICATION_ID = 0x68757368  # "hush"
 MAX_ROWS_PER_INSERT = 4096  # SQLite takes 32,766 parameters
 SPARE_BYTES = 4 << 20
@@ -50,7 +51,8 @@ class Database:
     """Up to `compacted`, the table holds exactly the rows that were current then."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._mark = path, RevisionMark(path)
+        self.path = path
+        self._mark = RevisionMark(path)
         if not path.exists():
             create(path)
         self.offset, self.compacted = self._inspect()
@@ -66,13 +68,15 @@ class Database:
             raise damaged(self.path, "it is empty")
         with closing(self._reader()) as db:
             self._check_format(db)
-            if (finding := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            finding = db.execute("PRAGMA quick_check(1)").fetchone()[0]
+            if finding != "ok":
                 raise damaged(self.path, finding.splitlines()[-1])
             state = db.execute("SELECT revision_offset, compacted, (SELECT max(id) FROM log) FROM state").fetchone()
         if state is None:
             raise damaged(self.path, "its state is missing")
         offset, compacted, last = state
-        if (head := offset + max(compacted, last or 0)) < (marked := self._mark.read()):
+        head = offset + max(compacted, last or 0)
+        if head < (marked := self._mark.read()):
             way_out = f"removing {self._mark.path.name} accepts the loss"
             raise damaged(self.path, f"it ends at revision {head}, but had reached {marked}; {way_out}")
         return offset, compacted
@@ -84,7 +88,8 @@ class Database:
     def _check_format(self, db: sqlite3.Connection) -> None:
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise damaged(self.path, "it is not hushkube's")
-        if (found := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+        found = db.execute("PRAGMA user_version").fetchone()[0]
+        if found > FORMAT:
             raise FatalError(
                 f"the database {self.path} has format {found}, from a newer hushkube; this one reads format {FORMAT}"
             )

@@ -17,7 +17,8 @@ WHOLE_UP_TO_BYTES = 150
 _Part = tuple[dict[Any, Raw], dict[Any, Any], dict[Any, Any]]
 """Of an object or list, by field or by place: the texts, the values, and a _Part for those that were taken apart."""
 _NOTHING: _Part = ({}, {}, {})
-_fields, _items = msgspec.json.Decoder(dict[str, Raw]).decode, msgspec.json.Decoder(list[Raw]).decode
+_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_items = msgspec.json.Decoder(list[Raw]).decode
 _whole = msgspec.json.Decoder().decode
 
 
@@ -36,7 +37,8 @@ class SharingDecoder:
 def _compared(texts: dict[Any, Raw], earlier: _Part) -> _Part:
     old_texts, old_values, parts = earlier
     if [*texts] == [*old_texts]:  # the usual case, in which the interpreter sees only what differs
-        values, changed = old_values.copy(), [*compress(texts, map(ne, texts.values(), old_texts.values()))]
+        values = old_values.copy()
+        changed = [*compress(texts, map(ne, texts.values(), old_texts.values()))]
     else:
         values = {place: old_values.get(place) for place in texts}
         changed = [place for place, text in texts.items() if text != old_texts.get(place)]

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from hushkube.api.objects import Key, Object, key_of
 from hushkube.base.memo import memos
 
-KEPT_LISTINGS, KEPT_FROM_OBJECTS = 4, 500
+KEPT_LISTINGS = 4
+KEPT_FROM_OBJECTS = 500
 MAX_CHANGES = 500
 """A listing is dropped once its resource has changed so often. It would hold old objects, and sorting is as quick."""
 
@@ -35,13 +36,15 @@ class Listings:
 
     def note(self, key: Key, new: Object | None) -> None:
         for namespace in {"", key[0]} if self._kept else ():
-            if (kept := self._kept.get(namespace)) is not None:
+            kept = self._kept.get(namespace)
+            if kept is not None:
                 kept.changes[key] = new
                 if len(kept.changes) > MAX_CHANGES:
                     del self._kept[namespace]
 
     def find(self, namespace: str) -> Sequence[Object] | None:
-        if (kept := self._kept.pop(namespace, None)) is None:
+        kept = self._kept.pop(namespace, None)
+        if kept is None:
             return None
         return self.keep(namespace, revised(kept.objects, kept.changes.items()) if kept.changes else kept.objects)
 

@@ -22,7 +22,8 @@ class RevisionMark:
     def read(self) -> int:
         """The revision, or 0 if none is known."""
         with suppress(FileNotFoundError):
-            if len(text := self.path.read_bytes().strip()) == _DIGITS and text.isdigit():
+            text = self.path.read_bytes().strip()
+            if len(text) == _DIGITS and text.isdigit():
                 return int(text)
         return 0
 

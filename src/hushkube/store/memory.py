@@ -23,7 +23,8 @@ class MemoryLog:
         if after < self._compacted:
             raise Compacted(after)
         with self._feed.subscription() as batches:
-            if past := [change for change in self._history if change.revision > after]:
+            past = [change for change in self._history if change.revision > after]
+            if past:
                 yield past
             del past
             async for batch in batches:

@@ -20,10 +20,12 @@ class Siblings:
 
     def share(self, obj: Object, part: Object | None = None) -> Object:
         """The object, or a part meant for it, reusing what is equal in the last one given for its controller."""
-        value, owner = obj if part is None else part, controller_of(obj)
+        value = obj if part is None else part
+        owner = controller_of(obj)
         if owner is None or "uid" not in owner:
             return value
-        if (sibling := self._latest.pop(owner["uid"], None)) is not None:
+        sibling = self._latest.pop(owner["uid"], None)
+        if sibling is not None:
             value = share(value, sibling)
         self._latest[owner["uid"]] = value
         if len(self._latest) > REMEMBERED_OWNERS:

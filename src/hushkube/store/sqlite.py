@@ -87,7 +87,8 @@ def _unusable(path: Path, error: Exception) -> FatalError:
 
 class SqliteLog:
     def __init__(self, database: Database, thread: ThreadPoolExecutor) -> None:
-        self._database, self._thread = database, thread
+        self._database = database
+        self._thread = thread
         self._offset = database.offset
         self._head = database.offset + database.compacted
         self._revisions: dict[str, int] = {}  # of every key that exists as of `_head`
@@ -110,7 +111,9 @@ class SqliteLog:
         return Snapshot(through + self._offset, self._decode(rows))
 
     async def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
-        database, first, last = self._database, after - self._offset, self._head - self._offset
+        database = self._database
+        first = after - self._offset
+        last = self._head - self._offset
         with self._feed.subscription() as batches:
             compacted, rows = await self._read(lambda: (database.compacted, database.rows(first, last)))
             if first < compacted:
@@ -221,7 +224,8 @@ class SqliteLog:
             self._revisions.pop(key, None)
 
     def _decode(self, rows: Iterable[tuple[int, str, bytes | None]]) -> Iterator[Change]:
-        decoder, key = SharingDecoder(), ""
+        decoder = SharingDecoder()
+        key = ""
         try:
             for row_id, key, data in rows:
                 value = None if data is None else decoder.decode(data)

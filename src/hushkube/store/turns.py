@@ -20,7 +20,8 @@ class Turn:
     __slots__ = ("_key", "_waiting")
 
     def __init__(self, waiting: _Waiting, key: str) -> None:
-        self._waiting, self._key = waiting, key
+        self._waiting = waiting
+        self._key = key
 
     async def __aenter__(self) -> None:
         if self._key not in self._waiting:
@@ -42,7 +43,8 @@ class Turn:
     def _pass_on(self) -> None:
         line = self._waiting[self._key]
         while line:
-            if not (following := line.popleft()).cancelled():
+            following = line.popleft()
+            if not following.cancelled():
                 following.set_result(None)
                 return
         del self._waiting[self._key]

@@ -50,7 +50,8 @@ async def _over_websocket(socket: web.WebSocketResponse, node: Stream, wanted: E
     async def inward() -> None:
         with suppress(Closed):
             while True:
-                if (frame := await client.receive())[0] in (Channel.STDIN, Channel.RESIZE, Channel.CLOSE):
+                frame = await client.receive()
+                if frame[0] in (Channel.STDIN, Channel.RESIZE, Channel.CLOSE):
                     with suppress(Closed):  # the command has ended, and its last output is still to be passed on
                         await node.send(frame)
 
@@ -81,7 +82,8 @@ class _SpdyChannels:
         self._complete = asyncio.Event()
 
     def add(self, stream: SpdyStream) -> None:
-        if (channel := SPDY_TYPES.get(stream.headers.get("streamtype", ""))) is not None:
+        channel = SPDY_TYPES.get(stream.headers.get("streamtype", ""))
+        if channel is not None:
             self._streams[channel] = stream
         if len(self._streams) >= self._expected:
             self._complete.set()
@@ -95,7 +97,8 @@ class _SpdyChannels:
             with suppress(Closed):
                 frame = b""
                 while frame[:1] != bytes([Channel.STATUS]):
-                    if (frame := await _output(node))[0] in self._streams:
+                    frame = await _output(node)
+                    if frame[0] in self._streams:
                         await self._streams[frame[0]].write(frame[1:])
                 for stream in self._streams.values():
                     await stream.close()

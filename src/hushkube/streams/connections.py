@@ -21,7 +21,8 @@ class ByteStream:
     """Its frames are whatever bytes have come."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
+        self._reader = reader
+        self._writer = writer
         self._unread = b""
 
     async def send(self, frame: bytes, /) -> None:
@@ -32,9 +33,11 @@ class ByteStream:
             raise Closed from error
 
     async def receive(self) -> bytes:
-        data, self._unread = self._unread, b""
+        data = self._unread
+        self._unread = b""
         try:
-            if data := data or await self._reader.read(CHUNK):
+            data = data or await self._reader.read(CHUNK)
+            if data:
                 return data
         except OSError as error:
             raise Closed from error
@@ -46,7 +49,8 @@ class ByteStream:
 
 def unverified_tls() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
     return context
 
 
@@ -61,7 +65,8 @@ class HttpExchange:
     """One request and its answer. Raises Closed and h11.ProtocolError."""
 
     def __init__(self, connection: ByteStream) -> None:
-        self._connection, self._http = connection, h11.Connection(h11.CLIENT)
+        self._connection = connection
+        self._http = h11.Connection(h11.CLIENT)
 
     async def send(self, *events: h11.Event) -> None:
         await self._connection.send(b"".join(self._http.send(event) or b"" for event in events))
@@ -77,7 +82,8 @@ class HttpExchange:
 
     async def read(self) -> bytes:
         """The next piece of the body, or nothing at its end."""
-        return bytes(event.data) if isinstance(event := await self._event(), h11.Data) else b""
+        event = await self._event()
+        return bytes(event.data) if isinstance(event, h11.Data) else b""
 
     async def _event(self) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:

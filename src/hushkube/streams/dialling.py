@@ -24,7 +24,8 @@ DIAL_SECONDS = 15
 
 @asynccontextmanager
 async def dial(url: str, tls: ssl.SSLContext | None) -> AsyncIterator[ByteStream]:
-    parts, secure = urlsplit(url), url.startswith("https:")
+    parts = urlsplit(url)
+    secure = url.startswith("https:")
     with _reaching(url):
         async with asyncio.timeout(DIAL_SECONDS):
             reader, writer = await asyncio.open_connection(
@@ -80,11 +81,13 @@ def _reaching(url: str) -> Iterator[None]:
 
 
 async def _ask(connection: ByteStream, method: str, url: str, headers: Mapping[str, str], code: int) -> HttpExchange:
-    parts, exchange = urlsplit(url), HttpExchange(connection)
+    parts = urlsplit(url)
+    exchange = HttpExchange(connection)
     target = parts.path + (f"?{parts.query}" if parts.query else "")
     fields = [("Host", parts.netloc), ("Content-Length", "0"), *headers.items()]
     await exchange.send(h11.Request(method=method, target=target, headers=fields), h11.EndOfMessage())
-    if (answered := (await exchange.head()).status_code) == code:
+    answered = (await exchange.head()).status_code
+    if answered == code:
         return exchange
     text = (await exchange.read()).decode(errors="replace").strip()
     if answered in (400, 404):
@@ -111,7 +114,8 @@ class _Channels:
     """One SPDY stream for each channel. Frames are read in the order in which they came, so the status is the last."""
 
     def __init__(self, connection: ByteStream) -> None:
-        self._connection, self._frames = connection, Frames(connection)
+        self._connection = connection
+        self._frames = Frames(connection)
         self._numbers: dict[int, int] = {}  # by channel, of the streams that can be written
         self._channels: dict[int, Channel] = {}
         self._early: deque[Data] = deque(maxlen=64)  # a peer writes nothing before it has accepted its last stream

@@ -11,7 +11,8 @@ from hushkube.api.status import ApiError
 from hushkube.link.connection import Stream
 from hushkube.link.messages import Channel
 
-COMMAND_PROTOCOL, PORT_PROTOCOL = "v4.channel.k8s.io", "portforward.k8s.io"
+COMMAND_PROTOCOL = "v4.channel.k8s.io"
+PORT_PROTOCOL = "portforward.k8s.io"
 SPDY_TYPES = {
     "error": Channel.STATUS,
     "stdin": Channel.STDIN,

@@ -36,7 +36,8 @@ def logs_asked(container: str, query: MultiMapping[str], now: float) -> Logs:
         since = parse_time(query["sinceTime"]) if "sinceTime" in query else now - seconds if seconds else None
     except ValueError as error:
         raise BadRequest(f"the options of the log cannot be read: {error}") from None
-    if (stream := query.get("stream", "All")) not in ("All", "Stdout", "Stderr") or min(tail or 0, limit or 0) < 0:
+    stream = query.get("stream", "All")
+    if stream not in ("All", "Stdout", "Stderr") or min(tail or 0, limit or 0) < 0:
         raise BadRequest("stream must be All, Stdout or Stderr, and tailLines and limitBytes may not be negative")
     follow, previous, timestamps = (_is_set(query, name) for name in ("follow", "previous", "timestamps"))
     which = cast(Literal["All", "Stdout", "Stderr"], stream)

@@ -91,7 +91,8 @@ async def _over_channels(connect: PortOpener, pod: str, client: Stream, ports: l
     async def inward() -> None:
         with suppress(Closed):
             while True:
-                if (frame := await client.receive())[0] in unread and frame[1:]:
+                frame = await client.receive()
+                if frame[0] in unread and frame[1:]:
                     await unread[frame[0]].put(frame[1:])
 
     async def forward(channel: int, port: int) -> None:

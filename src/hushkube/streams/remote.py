@@ -26,14 +26,16 @@ async def remote_session(url: str, wanted: Exec) -> AsyncIterator[RemoteSession]
 
 class RemoteSession:
     def __init__(self, stream: Stream) -> None:
-        self._stream, self._status = stream, b""
+        self._stream = stream
+        self._status = b""
         self._signals: dict[Channel, bytes] = {}  # only the latest size counts
         self._signalled = asyncio.Event()
 
     async def output(self) -> AsyncGenerator[tuple[Channel, bytes]]:
         try:
             while not self._status:
-                if (frame := await self._stream.receive())[0] == Channel.STATUS:
+                frame = await self._stream.receive()
+                if frame[0] == Channel.STATUS:
                     self._status = frame
                 else:
                     yield Channel(frame[0]), frame[1:]
@@ -54,7 +56,8 @@ class RemoteSession:
         """Drops the output that has not been read. Raises ApiError if the command could not be run."""
         async for _ in self.output():
             pass
-        if (failure := failure_in(self._status)) is None:
+        failure = failure_in(self._status)
+        if failure is None:
             return 0
         for cause in (failure.details or {}).get("causes", ()):
             if cause.get("reason") == "ExitCode":

@@ -12,9 +12,12 @@ from typing import NamedTuple
 
 from hushkube.link.connection import Closed, Stream
 
-MAX_STREAMS, MAX_FRAME_BYTES, MAX_HEADER_BYTES = 4096, 1 << 20, 16 << 10
+MAX_STREAMS = 4096
+MAX_FRAME_BYTES = 1 << 20
+MAX_HEADER_BYTES = 16 << 10
 """A peer that goes past one of these loses its connection."""
-UNREAD_BYTES, _FRAME_COST = 1 << 20, 64
+UNREAD_BYTES = 1 << 20
+_FRAME_COST = 64
 """While a connection's streams have so much between them, nothing more is read from it."""
 
 _SYN_STREAM, _SYN_REPLY, _RST_STREAM, _PING, _GOAWAY = (0x80030000 | kind for kind in (1, 2, 3, 6, 7))
@@ -46,8 +49,10 @@ class Frames:
     """The framing, for either end. A peer that says goodbye or breaks the protocol counts as Closed."""
 
     def __init__(self, connection: Stream) -> None:
-        self._connection, self._buffer = connection, bytearray()
-        self._inflate, self._deflate = zlib.decompressobj(zdict=_DICTIONARY), zlib.compressobj(zdict=_DICTIONARY)
+        self._connection = connection
+        self._buffer = bytearray()
+        self._inflate = zlib.decompressobj(zdict=_DICTIONARY)
+        self._deflate = zlib.compressobj(zdict=_DICTIONARY)
 
     async def receive(self) -> Opened | Accepted | Data | Reset:
         """Safe to cancel."""
@@ -57,7 +62,8 @@ class Frames:
                 await self._send(word, 0, payload)
                 continue
             try:
-                if (event := self._event(word, bool(flags & _FIN), payload)) is not None:
+                event = self._event(word, bool(flags & _FIN), payload)
+                if event is not None:
                     return event
             except (struct.error, zlib.error, UnicodeDecodeError) as error:
                 raise Closed from error
@@ -82,7 +88,8 @@ class Frames:
     async def _next(self) -> tuple[int, int, bytes]:
         await self._fill(8)
         word, rest = struct.unpack_from(">II", self._buffer)
-        if (length := rest & 0xFFFFFF) > MAX_FRAME_BYTES or word == _GOAWAY:
+        length = rest & 0xFFFFFF
+        if length > MAX_FRAME_BYTES or word == _GOAWAY:
             raise Closed
         await self._fill(8 + length)
         payload = bytes(self._buffer[8 : 8 + length])
@@ -100,7 +107,8 @@ class Frames:
             return None
         (number,) = struct.unpack_from(">I", payload)
         if word == _SYN_STREAM:
-            if len(block := self._inflate.decompress(payload[10:], MAX_HEADER_BYTES + 1)) > MAX_HEADER_BYTES:
+            block = self._inflate.decompress(payload[10:], MAX_HEADER_BYTES + 1)
+            if len(block) > MAX_HEADER_BYTES:
                 raise Closed
             return Opened(number, _headers(block), last)
         return Accepted(number) if word == _SYN_REPLY else Reset(number)
@@ -112,7 +120,8 @@ class Frames:
 
 
 def _headers(block: bytes) -> dict[str, str]:
-    texts, position = [], 4
+    texts = []
+    position = 4
     while position < len(block):
         (length,) = struct.unpack_from(">I", block, position)
         texts.append(block[position + 4 : position + 4 + length].decode())
@@ -122,7 +131,9 @@ def _headers(block: bytes) -> dict[str, str]:
 
 class SpdyStream:
     def __init__(self, session: SpdySession, number: int, headers: Mapping[str, str]) -> None:
-        self._session, self.number, self.headers = session, number, headers
+        self._session = session
+        self.number = number
+        self.headers = headers
         self._unread: asyncio.Queue[bytes] = asyncio.Queue()  # bounded by the session
         self.reset = asyncio.Event()
 
@@ -151,7 +162,8 @@ class SpdySession:
     def __init__(self, connection: Stream) -> None:
         self.streams: dict[int, SpdyStream] = {}
         self.frames = Frames(connection)
-        self._unread_bytes, self._room = 0, asyncio.Event()
+        self._unread_bytes = 0
+        self._room = asyncio.Event()
 
     async def run(self, on_stream: Callable[[SpdyStream], object]) -> None:
         """Read until the client leaves or breaks the protocol."""

@@ -26,7 +26,8 @@ async def tunnel(node: Stream, read: Callable[[], Awaitable[bytes]], write: Call
 
     async with background(inward()):
         with suppress(Closed):
-            if (frame := await node.receive())[0] == Channel.STATUS and (failure := failure_in(frame)):
+            frame = await node.receive()
+            if frame[0] == Channel.STATUS and (failure := failure_in(frame)):
                 raise failure
             while frame[0] == Channel.STDOUT:
                 await write(frame[1:])

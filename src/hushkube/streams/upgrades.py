@@ -18,7 +18,8 @@ from hushkube.streams.frames import LINGER_SECONDS
 
 def upgrade_of(request: web.BaseRequest) -> str:
     """`websocket` or `spdy/3.1`."""
-    if (protocol := request.headers.get("Upgrade", "").lower()) not in ("websocket", "spdy/3.1"):
+    protocol = request.headers.get("Upgrade", "").lower()
+    if protocol not in ("websocket", "spdy/3.1"):
         raise BadRequest("Upgrade request required")
     return protocol
 
@@ -42,7 +43,8 @@ class _Base64Socket:
     """For browsers: text frames, in which the channel is a digit and the rest is base64."""
 
     def __init__(self, socket: web.WebSocketResponse) -> None:
-        self._socket, self._frames = socket, StreamSocket(socket)
+        self._socket = socket
+        self._frames = StreamSocket(socket)
 
     async def send(self, frame: bytes, /) -> None:
         try:
@@ -61,7 +63,8 @@ class _Base64Socket:
 @asynccontextmanager
 async def switched(request: web.BaseRequest, headers: Mapping[str, str]) -> AsyncIterator[ByteStream]:
     """Answer 101 and take the connection from aiohttp, which has no way to hand over one that is not a WebSocket."""
-    transport, loop = request.transport, asyncio.get_running_loop()
+    transport = request.transport
+    loop = asyncio.get_running_loop()
     if transport is None:
         raise ConnectionResetError
     reader = asyncio.StreamReader()

@@ -69,7 +69,8 @@ class Cluster:
                 return
             if isinstance(error, Exception):
                 error.add_note(self.diagnosis())
-            running, self._running = self._running, None
+            running = self._running
+            self._running = None
             if error is None or running.host.is_usable:
                 running.host.ask({"stop": str(running.folder)})
 

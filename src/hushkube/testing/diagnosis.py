@@ -8,7 +8,8 @@ from hushkube.base.terminal import printable
 from hushkube.client.blocking import BlockingClient
 from hushkube.client.diagnosis import event_time, verdict
 
-MAX_EVENTS, MAX_PODS = 20, 20
+MAX_EVENTS = 20
+MAX_PODS = 20
 
 
 def diagnose(client: BlockingClient) -> str:
@@ -29,6 +30,7 @@ def diagnose(client: BlockingClient) -> str:
 
 
 def _line(event: Object) -> str:
-    about, when = event["involvedObject"], time.strftime("%H:%M:%S", time.localtime(event_time(event)))
+    about = event["involvedObject"]
+    when = time.strftime("%H:%M:%S", time.localtime(event_time(event)))
     subject = f"{about.get('kind', '')} {event['metadata']['namespace']}/{about.get('name', '')}"
     return f"  {when} {event.get('type', '')} {event.get('reason', '')} {subject}: {event.get('message', '')}"

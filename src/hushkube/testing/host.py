@@ -35,13 +35,15 @@ from hushkube.server.listener import bind, serving
 from hushkube.server.testing.time_travel import settle
 from hushkube.store.memory import MemoryLog
 
-LOOPBACK, NODE_PREFIX = "127.0.0.1", "node"
+LOOPBACK = "127.0.0.1"
+NODE_PREFIX = "node"
 NODE_SECONDS = 120
 
 
 class _Host:
     def __init__(self, folder: Path, tasks: asyncio.TaskGroup) -> None:
-        self._folder, self._tasks = folder, tasks
+        self._folder = folder
+        self._tasks = tasks
         self._pki = Pki(folder / "pki", time.time())
         self._tls = self._pki.server_context([LOOPBACK, "localhost", *api_names(ApiSettings())])
         self._sweeper = Sweeper()
@@ -70,7 +72,9 @@ class _Host:
     async def _run(
         self, folder: Path, ready: asyncio.Future[dict[str, str]], nodes: int, runtime: str, controllers: str
     ) -> None:
-        pki, token, env = self._pki, secrets.token_urlsafe(32), Env()
+        pki = self._pki
+        token = secrets.token_urlsafe(32)
+        env = Env()
         try:
             async with AsyncExitStack() as stack:
                 if runtime == "process" and (refusal := await process_refusal(sandbox=True)):
@@ -108,7 +112,8 @@ class _Host:
 
 
 async def _nodes_attached(plane: ControlPlane, count: int) -> None:
-    store, clock = plane.registry.store, plane.registry.env.clock
+    store = plane.registry.store
+    clock = plane.registry.env.clock
     deadline = clock.monotonic() + NODE_SECONDS
     await settle(store, clock)
     while len(plane.hub.attached()) < count:
@@ -119,7 +124,8 @@ async def _nodes_attached(plane: ControlPlane, count: int) -> None:
 
 
 async def host_clusters(stop: asyncio.Event) -> None:
-    orders, loop = asyncio.StreamReader(), asyncio.get_running_loop()
+    orders = asyncio.StreamReader()
+    loop = asyncio.get_running_loop()
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), sys.stdin)
 
     async def end_on_signal() -> None:

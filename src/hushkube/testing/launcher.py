@@ -21,7 +21,8 @@ _EXIT_SECONDS = 30
 class Host:
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # closed in `close`
-        self._lock, self._numbers = threading.Lock(), itertools.count()
+        self._lock = threading.Lock()
+        self._numbers = itertools.count()
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-m", "hushkube.testing"],
             stdin=subprocess.PIPE,

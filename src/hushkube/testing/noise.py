@@ -39,9 +39,12 @@ def request_counts(client: BlockingClient) -> list[RequestCount]:
 
 class QuietSpell:
     def __init__(self, client: BlockingClient, seconds: float, only: str | None, ignore: Collection[str]) -> None:
-        self._client, self._seconds, self._only = client, seconds, only
+        self._client = client
+        self._seconds = seconds
+        self._only = only
         self._ignore = {ignore} if isinstance(ignore, str) else set(ignore)
-        self._before, self._began = {_key(count): count for count in self._counts()}, time.monotonic()
+        self._before = {_key(count): count for count in self._counts()}
+        self._began = time.monotonic()
 
     def check(self) -> None:
         time.sleep(max(self._began + self._seconds - time.monotonic(), 0))
@@ -61,7 +64,8 @@ class QuietSpell:
         return count.verb != "watch" and count.resource not in self._ignore and self._only in (None, count.client)
 
     def _since(self, count: RequestCount) -> RequestCount:
-        if (earlier := self._before.get(_key(count))) is None:
+        earlier = self._before.get(_key(count))
+        if earlier is None:
             return count
         pairs = zip(astuple(count)[3:], astuple(earlier)[3:], strict=True)
         return RequestCount(*_key(count), *(now - then for now, then in pairs))

@@ -53,7 +53,8 @@ class Reference(NamedTuple):
 
 
 def listing(client: BlockingClient, reference: Reference, query: Mapping[str, str]) -> tuple[list[dict[str, Any]], str]:
-    answer, kind = client.request("GET", reference.path(named=False), query=query), reference.kind
+    answer = client.request("GET", reference.path(named=False), query=query)
+    kind = reference.kind
     return [{"apiVersion": kind.api_version, "kind": kind.name, **item} for item in answer["items"]], answer[
         "metadata"
     ]["resourceVersion"]
@@ -121,7 +122,8 @@ def _states(
         items, revision = listing(client, reference, query)
         objects = {key_of(obj): obj for obj in items}
         yield items
-        resumed, left = {**query, "resourceVersion": revision}, min(deadline - time.monotonic(), WATCH_SECONDS)
+        resumed = {**query, "resourceVersion": revision}
+        left = min(deadline - time.monotonic(), WATCH_SECONDS)
         with suppress(Expired, NotFound):  # the test has compacted the log, or deleted the definition
             for event in client.watch(reference.path(named=False), resumed, left) if left > 0 else ():
                 objects[key := key_of(event["object"])] = event["object"]
@@ -134,7 +136,8 @@ def _states(
 
 def _holds(until: Until, subject: Any) -> object:
     if callable(until):
-        if inspect.iscoroutine(answer := until(subject)):  # which would count as true
+        answer = until(subject)
+        if inspect.iscoroutine(answer):  # which would count as true
             answer.close()
             raise TypeError("`until` must be a plain function, not an async one")
         return answer

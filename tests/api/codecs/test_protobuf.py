@@ -79,7 +79,8 @@ def test_a_broken_body_is_refused(data):
 
 
 def test_any_damage_is_read_or_refused():
-    rng, read = random.Random(1), 0
+    rng = random.Random(1)
+    read = 0
     for _ in range(3000):
         data = bytearray(POD)
         for _ in range(rng.randint(1, 3)):

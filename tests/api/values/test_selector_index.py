@@ -11,7 +11,8 @@ LABELS = st.dictionaries(st.sampled_from("ab"), st.sampled_from("12"))
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.sampled_from("xy"), st.none() | SELECTORS)), LABELS)
 def test_it_finds_what_trying_every_selector_would(changes, labels):
-    index, plain = SelectorIndex(), {}
+    index = SelectorIndex()
+    plain = {}
     for key, namespace, selector in changes:
         if selector is None:
             index.discard(key)

@@ -111,7 +111,8 @@ async def test_a_file_that_crashes_its_reader_is_reported_and_the_others_run(tmp
 
 
 async def test_a_folder_that_is_made_anew_and_a_file_behind_a_link_are_followed(tmp_path):
-    folder, elsewhere = tmp_path / "data/manifests", tmp_path / "elsewhere.json"
+    folder = tmp_path / "data/manifests"
+    elsewhere = tmp_path / "elsewhere.json"
     async with running_node(tmp_path) as pods:
         folder.rmdir()
         await asyncio.sleep(0.1)

@@ -47,7 +47,9 @@ async def test_logs_say_why_there_are_none(tmp_path):
 
 
 async def test_a_log_is_followed_through_rotation_and_old_files_go(tmp_path):
-    line, rounds, lines = "x" * 999, 6, FILE_BYTES // 2000
+    line = "x" * 999
+    rounds = 6
+    lines = FILE_BYTES // 2000
     script = f"echo started; for round in $(seq {rounds}); do read go; yes {line} | head -n {lines}; done"
     async with running_node(tmp_path, "process") as pods:
         await pods.run("a", container(script, stdin=True), restartPolicy="Never")

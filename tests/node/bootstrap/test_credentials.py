@@ -68,7 +68,8 @@ def test_a_server_on_loopback_is_named_with_advice(cluster):
 
 
 def test_another_ca_is_refused_and_nothing_is_asked_for(cluster, tmp_path):
-    before, command = cluster.api().items(REQUESTS), [*cluster.join, "--ca-hash", "sha256:" + "0" * 64]
+    before = cluster.api().items(REQUESTS)
+    command = [*cluster.join, "--ca-hash", "sha256:" + "0" * 64]
     assert "does not match --ca-hash" in refusal(command, tmp_path, "--name", "fooled")
     assert cluster.api().items(REQUESTS) == before
 
@@ -104,7 +105,8 @@ def test_a_server_that_only_shows_the_right_ca_never_hears_the_token(cluster, tm
 
 
 def test_an_expired_token_lets_nobody_in_and_the_joined_restart_all_the_same(cluster, tmp_path):
-    api, command = cluster.api(), j.join_command(cluster)
+    api = cluster.api()
+    command = j.join_command(cluster)
     join_once(cluster, command, tmp_path, "early")
     secret = f"/api/v1/namespaces/kube-system/secrets/bootstrap-token-{j.flag_of(command, '--token')[:6]}"
     api.call("PATCH", secret, {"stringData": {"expiration": "2020-01-01T00:00:00Z"}})
@@ -163,7 +165,8 @@ def test_a_port_that_cannot_be_is_refused(cluster, tmp_path):
 
 def test_a_certificate_is_renewed_on_the_same_link_and_an_expired_one_is_named(cluster, tmp_path):
     join_once(cluster, cluster.join, tmp_path, "aging")
-    file, holder = tmp_path / "node/identity/node.pem", ("system:node:aging", "system:nodes")
+    file = tmp_path / "node/identity/node.pem"
+    holder = ("system:node:aging", "system:nodes")
     file.write_bytes(j.certificate_for(cluster, *holder, now=time.time() - 2 * DAY))
     assert "join-token --name aging" in refusal(["node"], tmp_path)
     file.write_bytes(old := j.certificate_for(cluster, *holder, now=time.time() - 6 * DAY + 3, days=9))

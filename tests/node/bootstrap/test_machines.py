@@ -55,16 +55,15 @@ def test_a_node_reads_only_the_secrets_of_its_own_pods(cluster, tmp_path):
 
 
 def test_a_joined_node_serves_services_claims_tokens_and_static_pods(cluster):
-    api, port = cluster.api(), free_port()
+    api = cluster.api()
+    port = free_port()
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Mi"}}}
     api.create(f"{DEFAULT}/persistentvolumeclaims", {**named("disk"), "spec": claim})
     service = {"type": "LoadBalancer", "selector": {"app": "web"}, "ports": [{"port": port}]}
     api.create(f"{DEFAULT}/services", {**named("web"), "spec": service})
     script = f"cp /var/run/secrets/kubernetes.io/serviceaccount/token /disk; exec busybox httpd -fp {port} -h /disk"
-    volumes, mounts = (
-        [{"name": "disk", "persistentVolumeClaim": {"claimName": "disk"}}],
-        [{"name": "disk", "mountPath": "/disk"}],
-    )
+    volumes = [{"name": "disk", "persistentVolumeClaim": {"claimName": "disk"}}]
+    mounts = [{"name": "disk", "mountPath": "/disk"}]
     where = {"kubernetes.io/hostname": "a"}
     j.run_pod(api, "web", script, {"volumeMounts": mounts}, labels={"app": "web"}, volumes=volumes, nodeSelector=where)
     fetch = "exec", "web", "--", "busybox", "wget", "-Y", "off", "-qO-", f"http://web:{port}/token"

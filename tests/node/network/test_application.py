@@ -30,12 +30,14 @@ for host in ("kubernetes.default.svc", __import__("os").environ["KUBERNETES_SERV
 @pytest.fixture(scope="module")
 def cluster():
     with tempfile.TemporaryDirectory() as name:
-        folder, port = Path(name), free_port()
+        folder = Path(name)
+        port = free_port()
         (folder / "web.yaml").write_text(EXAMPLE.read_text().replace("8080", str(port)))
         if os.geteuid() == 0:
             os.chown(folder, NOBODY, NOBODY)
         cluster = Hushkube(folder / "cluster", "-f", folder / "web.yaml", runtime="process")
-        cluster.argv[:0], cluster.web_port = UNPRIVILEGED, port
+        cluster.argv[:0] = UNPRIVILEGED
+        cluster.web_port = port
         with cluster:
             until(lambda: sum(map(is_ready, cluster.api().items(PODS))) == 4, 60)
             until(lambda: try_visit(cluster))
@@ -83,7 +85,8 @@ def test_after_sigkill_pods_keep_their_addresses_and_the_service_answers_again(c
 
 
 def test_no_request_fails_during_a_rolling_update(cluster):
-    done, old = threading.Event(), set(addresses(cluster)) - {"counter-0"}
+    done = threading.Event()
+    old = set(addresses(cluster)) - {"counter-0"}
 
     def keep_visiting():
         return {visit(cluster) for _ in iter(lambda: done.wait(0.005), True)}

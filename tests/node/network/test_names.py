@@ -111,7 +111,8 @@ async def test_a_resolver_that_is_away_is_passed_over_and_a_truncated_answer_is_
 
 
 async def test_a_damaged_packet_is_dropped_or_answered_and_raises_nothing():
-    chance, packet = random.Random(1), dns.message.make_query(f"web.{SVC}", "A", use_edns=0).to_wire()
+    chance = random.Random(1)
+    packet = dns.message.make_query(f"web.{SVC}", "A", use_edns=0).to_wire()
     async with answering() as answers:
         assert [await answers.to(packet[:size], socket.SOCK_DGRAM) for size in range(len(packet))] == [None] * len(
             packet

@@ -66,7 +66,8 @@ async def test_variables_name_the_services_that_were_there_first(tmp_path, links
 
 
 async def test_a_load_balancer_waits_for_its_port_then_carries_much_data_and_a_half_close(tmp_path):
-    port, sent = free_port(), random.Random(1).randbytes(20 << 20)
+    port = free_port()
+    sent = random.Random(1).randbytes(20 << 20)
     async with networked_node(tmp_path) as pods:
         await serve(pods, "a")
         with socket.create_server(("127.0.0.1", port)):

@@ -3,7 +3,8 @@ import pytest
 from hushkube.node.pods.states import Admitted, ContainerRecord, ContainerRole, containers_of
 from hushkube.node.pods.status import lifecycle_status, merge_pod_status
 
-THEN, NOW = "2001-01-01T00:00:00Z", "1970-01-01T00:00:00Z"
+THEN = "2001-01-01T00:00:00Z"
+NOW = "1970-01-01T00:00:00Z"
 ENDED = {"exitCode": 1, "reason": "Error", "containerID": "x://0", "startedAt": THEN, "finishedAt": None}
 USUAL = {
     "name": "main",
@@ -48,7 +49,8 @@ def test_as_with_the_kubelet_only_the_main_statuses_are_sorted_by_name():
 
 @pytest.mark.parametrize(("owned", "since"), [({}, THEN), ({"reason": "Other"}, THEN), ({"status": "True"}, NOW)])
 def test_a_condition_has_a_new_time_only_when_its_status_changes(owned, since):
-    ready, foreign = {"type": "Ready", "status": "False"}, {"type": "x.io/other", "status": "True"}
+    ready = {"type": "Ready", "status": "False"}
+    foreign = {"type": "x.io/other", "status": "True"}
     current = {"conditions": [foreign, ready | {"lastProbeTime": None, "lastTransitionTime": THEN}]}
     merged = merge_pod_status(current, {"conditions": [ready | owned]}, 0)
     assert merged["conditions"] == [foreign, ready | owned | {"lastProbeTime": None, "lastTransitionTime": since}]

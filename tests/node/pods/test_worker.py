@@ -320,7 +320,8 @@ async def test_the_start_of_a_pod_is_timed(tmp_path):
 
 @pytest.mark.parametrize(("frozen", "restarts"), [(0, 1), (30, 0)])
 async def test_a_timeout_counts_unless_the_agent_stood_still(tmp_path, monkeypatch, frozen, restarts):
-    answer, hangs = HollowSandbox.act, [frozen]
+    answer = HollowSandbox.act
+    hangs = [frozen]
 
     async def hang_once(*arguments):
         if hangs:

@@ -86,7 +86,8 @@ async def test_a_terminal_state_arrives_and_is_written_once(tmp_path, fault):
     async with running_node(tmp_path, keep_pods=True) as pods:
         await pods.run("a", annotations=hollow(run_time="5s", exit_code=7), restartPolicy="Never")
         await pods.until("a")
-        wire, writes = pods.wire, pod_writes(pods)
+        wire = pods.wire
+        writes = pod_writes(pods)
         match fault:
             case "report lost":
                 wire.loses = once(sets_phase("Failed"))

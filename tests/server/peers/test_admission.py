@@ -60,7 +60,8 @@ async def test_a_quota_is_filled_and_not_exceeded(etcd):
 async def test_nothing_lands_in_a_namespace_after_another_server_has_begun_to_delete_it(etcd):
     async with three(etcd, "namespace") as (one, two, _):
         await one.client.create(NAMESPACES, {"metadata": {"name": "doomed"}})
-        commit, admitted = two.line.commit, asyncio.Event()
+        commit = two.line.commit
+        admitted = asyncio.Event()
 
         async def late(key, *arguments):
             if key.startswith("configmaps/"):

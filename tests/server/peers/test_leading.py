@@ -78,7 +78,8 @@ async def test_a_server_whose_clock_is_hours_ahead_neither_deposes_nor_is_depose
         assert other.env.clock.real.now() - leader.env.clock.real.now() == pytest.approx(7200)
         async with background(Fleet(other, 2).run(), Fleet(leader, 2, "near").run()):
             await serving(leader, 4)
-            marked, gone = lapses(leader, NODES), []
+            marked = lapses(leader, NODES)
+            gone = []
             leader.store[LEASES].listen(lambda event: event.new or gone.append(event.key))
             await asyncio.sleep(120)
             assert marked == gone == [] and leader.leads and len(published(leader)) == 3
@@ -108,7 +109,8 @@ async def test_what_a_stalled_leader_had_decided_is_not_written_once_another_lea
 
 async def test_every_kind_of_write_is_refused_once_its_term_is_over():
     async with three("") as (leader, other, _):
-        term, key = leader.store.fence(LEASES, ("kube-system", "hushkube-leader")), ("default", "a")
+        term = leader.store.fence(LEASES, ("kube-system", "hushkube-leader"))
+        key = ("default", "a")
         with local_client(leader.registry, "deposed", term) as client:
             await client.create(CONFIG_MAPS, named("a"))
             await other.client.delete(LEASES, "kube-system", "hushkube-leader")
@@ -136,7 +138,8 @@ async def test_nodes_that_move_from_a_lost_server_are_never_marked(fault):
     async with three() as (leader, other, _), background((fleet := Fleet(leader, 4)).run()):
         await serving(other, 8)
         await asyncio.sleep(30)
-        marked, unready = lapses(other, NODES), lapses(other, PODS)
+        marked = lapses(other, NODES)
+        unready = lapses(other, PODS)
         await leader.kill() if fault == "kill" else leader.line.cut()
         await asyncio.sleep(3)
         assert not leader.hub.attached()
@@ -166,7 +169,8 @@ async def test_a_server_whose_store_is_too_slow_to_fail_sends_its_nodes_away_bef
 
 async def test_a_node_whose_link_goes_silent_has_time_to_reach_another_server_and_no_more():
     async with three("") as (leader, other, _):
-        liveness, verdicts = leader.hub.liveness, []
+        liveness = leader.hub.liveness
+        verdicts = []
         for node in ("moves", "dies"):
             await leader.client.create(NODES, {"metadata": {"name": node}})
         epochs = {node: await liveness.arrive(node) for node in ("moves", "dies")}
@@ -214,7 +218,8 @@ async def test_a_long_loss_of_the_store_fails_reads_and_harms_nothing():
     async with three() as planes, background(Fleet(planes[1], 4).run()):
         await serving(planes[0], 8)
         await asyncio.sleep(30)
-        marked, unready = lapses(planes[0], NODES), lapses(planes[0], PODS)
+        marked = lapses(planes[0], NODES)
+        unready = lapses(planes[0], PODS)
         for plane in planes:
             plane.line.cut()
         await asyncio.sleep(600)
@@ -233,7 +238,8 @@ async def test_a_server_that_is_compacted_away_ends_its_watches_and_tells_inform
         for name in ("kept", "changed", "replaced", "deleted"):
             await leader.client.create(CONFIG_MAPS, named(name))
         await other.store.catch_up()
-        heard, start = [], other.store.revision
+        heard = []
+        start = other.store.revision
         (await other.client.informer(CONFIG_MAPS, "default")).subscribe(
             lambda old, new: heard.append(((new or old)["metadata"]["name"], bool(old), bool(new)))
         )
@@ -282,10 +288,8 @@ async def test_a_server_at_which_attaches_failed_does_not_mark_the_node_once_it_
 @pytest.mark.parametrize("beyond", [-1, 0])
 async def test_a_write_is_given_up_once_other_servers_have_overtaken_it_too_often(beyond):
     async with three("") as (leader, other, _):
-        commit, left = (
-            other.line.commit,
-            [*range(stated("Tries of a write that other servers keep overtaking") + beyond)],
-        )
+        commit = other.line.commit
+        left = [*range(stated("Tries of a write that other servers keep overtaking") + beyond)]
 
         async def overtaken(key, *arguments):
             if key.startswith("configmaps/") and left:

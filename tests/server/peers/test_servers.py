@@ -52,7 +52,8 @@ def etcd(tmp_path_factory):
 @pytest.fixture(scope="module")
 def servers(etcd, tmp_path_factory):
     """Started at the same moment. The first has a process node, and each has a hollow one."""
-    folder, flags = tmp_path_factory.mktemp("servers"), ("--store", etcd.url(), "--hollow-nodes", 1)
+    folder = tmp_path_factory.mktemp("servers")
+    flags = ("--store", etcd.url(), "--hollow-nodes", 1)
     runtimes = ("process", "hollow", "none")
     with ExitStack() as stack:
         yield start_together(stack, [Hushkube(folder / runtime, *flags, runtime=runtime) for runtime in runtimes])
@@ -97,11 +98,9 @@ def test_rights_accounts_and_kinds_made_on_one_server_work_at_once_on_the_others
 
 def test_a_request_asks_etcd_for_the_head_once(tmp_path):
     with running_etcd(tmp_path / "etcd") as own, Hushkube(tmp_path / "data", "--store", own.url()) as server:
-        api, before, renewed = (
-            server.api(),
-            own.members[0].calls("Range"),
-            metric(server, "hushkube_storage_writes_total"),
-        )
+        api = server.api()
+        before = own.members[0].calls("Range")
+        renewed = metric(server, "hushkube_storage_writes_total")
         for number in range(20):
             api.create(MAPS, named(f"a{number}"))
             assert api.request("PATCH", f"{MAPS}/a{number}", {"data": {"a": "b"}}).code == 200
@@ -113,7 +112,8 @@ def test_a_request_asks_etcd_for_the_head_once(tmp_path):
 
 def run_on_first(servers, name, *arguments):
     """A Python program that prints something once it listens, whose log the last server has read."""
-    api, node = servers[2].api(), (servers[0].folder / "node-name").read_text().strip()
+    api = servers[2].api()
+    node = (servers[0].folder / "node-name").read_text().strip()
     until(lambda: api.get("/api/v1/namespaces/default/serviceaccounts/default"))
     container = {"command": ["python3", "-u", *map(str, arguments)]}
     api.create(
@@ -123,7 +123,9 @@ def run_on_first(servers, name, *arguments):
 
 
 def test_streams_reach_a_pod_whose_node_is_linked_to_another_server(servers, tmp_path):
-    other, port, near = servers[2], free_port(), free_port()
+    other = servers[2]
+    port = free_port()
+    near = free_port()
     run_on_first(servers, "web", "-m", "http.server", port, "-d", "/etc")
     with Process(other.command("kubectl", "port-forward", "web", f"{near}:{port}"), tmp_path / "log") as forward:
         until(lambda: "Forwarding" in forward.output)
@@ -138,7 +140,9 @@ def test_streams_reach_a_pod_whose_node_is_linked_to_another_server(servers, tmp
 
 
 def test_a_webhook_is_reached_in_a_pod_whose_node_is_linked_to_another_server(servers, tmp_path):
-    api, port, pki = servers[2].api(), free_port(), Pki(tmp_path, time.time())
+    api = servers[2].api()
+    port = free_port()
+    pki = Pki(tmp_path, time.time())
     pki.server_context(["hook.default.svc"])
     run_on_first(servers, "hook", "-c", REFUSING_HOOK, port, (tmp_path / "server.pem").read_text())
     spec = {"selector": {"app": "hook"}, "ports": [{"port": 443, "targetPort": port}]}
@@ -152,7 +156,8 @@ def test_a_webhook_is_reached_in_a_pod_whose_node_is_linked_to_another_server(se
 
 
 def test_only_a_server_may_ask_for_a_relay(servers):
-    api, path = servers[0].api(), "/apis/link.hushkube.io/v1/relay"
+    api = servers[0].api()
+    path = "/apis/link.hushkube.io/v1/relay"
     assert api.request("GET", path, headers={"Authorization": f"Bearer {account_token(api, 'plain')}"}).code == 403
     assert api.request("GET", path, headers={"Authorization": None}).code == 401
 
@@ -221,7 +226,8 @@ def test_a_folder_of_another_cluster_is_refused_and_left_as_it_is(etcd, servers,
 
 
 def test_a_wrong_or_forgotten_store_never_brings_up_an_empty_cluster(etcd, tmp_path):
-    folder, store = tmp_path / "data", ("--store", etcd.url("moved"))
+    folder = tmp_path / "data"
+    store = ("--store", etcd.url("moved"))
     with Hushkube(folder) as lone:
         lone.api().create(MAPS, named("kept"))
     assert "hushkube backup" in refusal("--data-dir", folder, *store)

@@ -53,7 +53,8 @@ def _cpu_percent(metric: Object, side: str) -> Any:
 
 
 def _autoscaler_v1(scaler: Object) -> Object:
-    metrics, current = scaler["spec"].get("metrics", []), scaler["status"]["currentMetrics"] or []
+    metrics = scaler["spec"].get("metrics", [])
+    current = scaler["status"]["currentMetrics"] or []
     wanted = next(filter(None, (_cpu_percent(metric, "target") for metric in metrics)), None)
     seen = next(filter(None, (_cpu_percent(metric, "current") for metric in current)), None)
     extras = {name: dig(scaler, *path) for name, path in _V2_ONLY.items()}
@@ -74,8 +75,10 @@ def _autoscaler_v2(scaler: Object) -> Object:
             parts[part][field] = decode_json(notes.pop(_ANNOTATION + name, "null").encode())
         except BadRequest:
             raise BadRequest(f"the annotation {_ANNOTATION}{name} must be JSON") from None
-    spec, status = parts["spec"], parts["status"]
-    if percent := spec.get("targetCPUUtilizationPercentage"):
+    spec = parts["spec"]
+    status = parts["status"]
+    percent = spec.get("targetCPUUtilizationPercentage")
+    if percent:
         others = spec["metrics"] if isinstance(spec["metrics"], list) else []
         target = {"type": "Utilization", "averageUtilization": percent}
         spec["metrics"] = [*others, {"type": "Resource", "resource": {"name": "cpu", "target": target}}]

@@ -69,7 +69,8 @@ def _find_all(text: str, pattern: str, limit: int = -1) -> list[str]:
 
 
 def _format_faults(name: str, text: str) -> list[str]:
-    if check := _NAME_FORMATS.get(name.removesuffix("Prefix")):
+    check = _NAME_FORMATS.get(name.removesuffix("Prefix"))
+    if check:
         return list(check(text[:-1] + "a" if name.endswith("Prefix") and text.endswith("-") else text))
     return [] if FORMATS[name.lower()](text) else [f"must be a valid {name}"]
 

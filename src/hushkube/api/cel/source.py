@@ -15,7 +15,8 @@ def code_only(source: str) -> str:
 
 
 def replace_code(source: str, pattern: str, replacement: Callable[[re.Match[str]], str]) -> str:
-    parts, position = [], 0
+    parts = []
+    position = 0
     for found in re.finditer(pattern, code_only(source)):
         parts += [source[position : found.start()], replacement(found)]
         position = found.end()

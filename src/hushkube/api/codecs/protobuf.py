@@ -18,7 +18,10 @@ from hushkube.api.status import BadRequest
 
 MAGIC = b"k8s\0"
 
-_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
+_VARINT = 0
+_FIXED64 = 1
+_BYTES = 2
+_FIXED32 = 5
 _MAX_FIELDS = 4 * MAX_VALUES  # more than in JSON, since every zero value is on the wire
 _SCHEMA = "apiextensions.v1.JSONSchemaProps"
 
@@ -114,7 +117,8 @@ class _Reader:
             raise _broken(f"it has more than {_MAX_FIELDS} fields")
 
     def _fields(self, raw: int | bytes) -> Iterator[tuple[int, int | bytes]]:
-        data, position = _bytes(raw), 0
+        data = _bytes(raw)
+        position = 0
         while position < len(data):
             self._spend()
             tag, position = _varint(data, position)

@@ -69,7 +69,9 @@ class _Builder:
             self.lines.setdefault(path, _line(event))
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
-        values, text, deepest = self._values, self._text, self._deepest
+        values = self._values
+        text = self._text
+        deepest = self._deepest
         self._deepest = 0
         self._count(event, 1, len(getattr(event, "value", "")), depth)
         if isinstance(event, yaml.ScalarEvent):
@@ -141,7 +143,8 @@ def _line(event: Any) -> int:
 
 
 def _scalar(event: yaml.ScalarEvent) -> object:
-    text, tag = event.value, (event.tag or "").removeprefix(_TAG)
+    text = event.value
+    tag = (event.tag or "").removeprefix(_TAG)
     if tag == "binary":
         try:
             return base64.b64decode(text).decode(errors="replace")
@@ -156,7 +159,8 @@ def _scalar(event: yaml.ScalarEvent) -> object:
 
 def _number(text: str) -> object:
     digits = text.replace("_", "")
-    if found := _INTEGER.fullmatch(digits):
+    found = _INTEGER.fullmatch(digits)
+    if found:
         return int(digits, 8 if found["octal"] else 0)
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
         return int(number) if number.is_integer() and abs(number) < 2**63 else number

@@ -104,7 +104,8 @@ class _Custom:
 
     def conform(self, body: object, old: Object | None) -> Conformed:
         """All of the body is walked, since the schema may have changed after `old` was stored."""
-        given, pruner = typed(body, self.kind.api_version, self.kind.name), Pruner()
+        given = typed(body, self.kind.api_version, self.kind.name)
+        pruner = Pruner()
         try:
             obj: Object = {"metadata": {}} | pruner.resource(self._schema, given, "", self._schema.get(PRESERVE, False))
         except Mismatch as mismatch:
@@ -120,7 +121,8 @@ class _Custom:
             return with_fields(owned, status=new.get("status"))
         if self._has_status:
             new = with_fields(new, status=(old or EMPTY).get("status"))
-        content, before = with_fields(new, metadata=None), old and with_fields(old, metadata=None)
+        content = with_fields(new, metadata=None)
+        before = old and with_fields(old, metadata=None)
         return with_generation(new, old, changed=share(content, before) is not before)
 
     def validate(self, new: Object, old: Object | None, subresource: str) -> Sequence[FieldError]:

@@ -33,7 +33,8 @@ def value_faults(schema: Schema, value: Any, path: str) -> Faults:
     is_boolean = isinstance(value, bool)  # Python holds True equal to 1
     if "enum" in schema and not any(value == each and isinstance(each, bool) == is_boolean for each in schema["enum"]):
         yield unsupported(path, value, schema["enum"])
-    if check := _BY_TYPE.get(type(value)):
+    check = _BY_TYPE.get(type(value))
+    if check:
         yield from check(schema, value, path)
 
 
@@ -43,11 +44,13 @@ def _must(path: str, value: object, demand: str) -> FieldError:
 
 def _number(schema: Schema, value: float, path: str) -> Faults:
     for keyword, sign, words in (("maximum", 1, "less than"), ("minimum", -1, "greater than")):
-        if (bound := schema.get(keyword)) is not None:
+        bound = schema.get(keyword)
+        if bound is not None:
             strict = schema.get(f"exclusive{keyword.title()}")
             if value * sign > bound * sign or (strict and value == bound):
                 yield _must(path, value, f"be {words}{'' if strict else ' or equal to'} {bound}")
-    if (factor := schema.get("multipleOf")) and not _is_multiple(value, factor):
+    factor = schema.get("multipleOf")
+    if factor and not _is_multiple(value, factor):
         yield _must(path, value, f"be a multiple of {factor}")
 
 
@@ -67,7 +70,8 @@ def _string(schema: Schema, value: str, path: str) -> Faults:
         yield _must(path, value, f"be at least {schema['minLength']} chars long")
     elif "pattern" in schema and not compile_pattern(schema["pattern"]).search(value):
         yield _must(path, value, f"match '{schema['pattern']}'")
-    if (is_valid := FORMATS.get(schema.get("format", "").replace("-", ""))) and not is_valid(value):
+    is_valid = FORMATS.get(schema.get("format", "").replace("-", ""))
+    if is_valid and not is_valid(value):
         yield wrong_type(path, value, f"{path} in body must be of type {schema['format']}: {json.dumps(value[:100])}")
 
 
@@ -90,7 +94,8 @@ def _array(schema: Schema, items: Sequence[object], path: str) -> Faults:
     if schema.get(LIST_TYPE) in ("set", "map"):
         seen = set()
         for index, item in enumerate(items):
-            if (key := item_key(schema, item)) in seen:
+            key = item_key(schema, item)
+            if key in seen:
                 yield duplicate(f"{path}[{index}]", json.loads(key))
             seen.add(key)
 

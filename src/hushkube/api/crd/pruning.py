@@ -53,7 +53,8 @@ class Pruner:
         }
         result = {}
         for name, part in (defaults | value).items():
-            if (inner := property_of(schema, name)) is not None:
+            inner = property_of(schema, name)
+            if inner is not None:
                 part = self.value(inner, part, f"{path}.{name}")
                 if part is not None or inner.get("nullable"):
                     result[name] = part

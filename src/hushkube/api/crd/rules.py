@@ -52,7 +52,8 @@ class NodeRules:
                 yield self._outcome(rule, variables, path)
 
     def _outcome(self, rule: _Rule, variables: dict[str, Any], path: str) -> FieldError | None:
-        given, shown = rule.given, self._schema.get("type", "")
+        given = rule.given
+        shown = self._schema.get("type", "")
         try:
             if rule.program.run(variables) is True:
                 return None

@@ -43,7 +43,8 @@ def schema_faults(root: Schema) -> list[FieldError]:
     if _count_rules(root) > MAX_RULES:
         return [forbidden("", f"a schema may have at most {MAX_RULES} rules")]
     for stage in (_structure(root, is_root=True), _rules(root, is_root=True, correlated=True), _defaults(root)):
-        if faults := list(islice(stage, MAX_CAUSES)):
+        faults = list(islice(stage, MAX_CAUSES))
+        if faults:
             return faults
     return []
 
@@ -143,7 +144,8 @@ def _merging(schema: Schema) -> Faults:
             yield from under(keyword, one_of(*allowed)(schema[keyword]))
             if schema.get("type") != kind:
                 yield invalid("type", schema.get("type", ""), f"must be {kind} if {keyword} is specified")
-    list_type, items = schema.get(nodes.LIST_TYPE), items_of(schema)
+    list_type = schema.get(nodes.LIST_TYPE)
+    items = items_of(schema)
     if list_type == "map":
         yield from _map_keys(schema.get(nodes.MAP_KEYS, []), items)
     elif nodes.MAP_KEYS in schema:
@@ -211,7 +213,8 @@ def _leads_somewhere(field_path: str, schema: Schema) -> bool:
     if not re.fullmatch(f"(?:{FIELD_STEP})+", field_path):
         return False
     for name, key in re.findall(FIELD_STEP, field_path):
-        if (inner := property_of(schema, name or key)) is None:
+        inner = property_of(schema, name or key)
+        if inner is None:
             return False
         schema = inner
     return True

@@ -82,7 +82,8 @@ class Validator:
         self._spend()
         if place.unchanged:
             return
-        if fault := type_fault(schema, value, path):
+        fault = type_fault(schema, value, path)
+        if fault:
             yield fault
         elif value is not None:
             yield from value_faults(schema, value, path)
@@ -100,7 +101,8 @@ class Validator:
         schema = place.schema
         if "not" in schema and not faults(schema["not"]):
             yield failed("not validate the schema (not)")
-        if found := [fault for branch in schema.get("allOf", ()) for fault in faults(branch)]:
+        found = [fault for branch in schema.get("allOf", ()) for fault in faults(branch)]
+        if found:
             yield from (*found, failed("validate all the schemas (allOf)"))
         outcomes = [faults(branch) for branch in schema.get("anyOf", ())]
         if outcomes and all(outcomes):
@@ -111,7 +113,8 @@ class Validator:
             yield from (failed(f"validate one and only one schema (oneOf). Found {counted}"), *min(outcomes, key=len))
 
     def _rule_faults(self, place: _Place) -> Iterator[FieldError]:
-        schema, node = place.schema, id(place.schema)
+        schema = place.schema
+        node = id(place.schema)
         if node not in self._with_rules or place.value is None:
             return
         unchanged = place.unchanged
@@ -133,7 +136,8 @@ def _inside(place: _Place, *, map_keys_in_brackets: bool = False) -> Iterator[_P
     if isinstance(value, dict):
         before = old if isinstance(old, dict) else EMPTY
         for name, part in value.items():
-            if inner := property_of(schema, name):
+            inner = property_of(schema, name)
+            if inner:
                 bracketed = map_keys_in_brackets and name not in schema.get("properties", EMPTY)
                 at = f"{path}[{name}]" if bracketed else f"{path}.{name}".removeprefix(".")
                 yield _Place(inner, part, before.get(name, ABSENT), at)

@@ -24,7 +24,8 @@ MAX_ITERATIONS = 10_000_000
 """What the loops of one rule may come to in the worst case that its schema allows."""
 _UNBOUNDED = 1 << 20
 _MOST_RUN = 10_000  # the engine ends an expression after this many iterations, but cannot end one slow call
-_LONGEST_TEXT, _CHARACTERS_PER_ITERATION = 3 << 20, 10
+_LONGEST_TEXT = 3 << 20
+_CHARACTERS_PER_ITERATION = 10
 
 _VARIABLES = ("self", "olds")
 _CHAIN = r"(?P<has>\bhas\s*\(\s*)?(?<![\w.])(?P<root>self|oldSelf)\b(?P<fields>(?:\s*\.\s*[A-Za-z_]\w*+(?!\s*\())*)"
@@ -74,16 +75,19 @@ def _follow(schema: Schema, chain: re.Match[str], is_resource: bool) -> Schema:
             found = EMPTY
         elif not (found := fields.get(name) or schema.get("additionalProperties", EMPTY)):
             raise ValueError(f"ERROR: undefined field '{name}'")
-        schema, is_resource = found, False
+        schema = found
+        is_resource = False
     return schema
 
 
 def _rewritten(source: str, root: Schema, optional: bool, is_resource: bool, wrap: Callable[[Schema, str], str]) -> str:
     def rewrite(chain: re.Match[str]) -> str:
-        has, is_old = chain["has"] or "", chain["root"] == "oldSelf"
+        has = chain["has"] or ""
+        is_old = chain["root"] == "oldSelf"
         if is_old and optional:
             return f"{has}olds[?0]{chain['fields']}"
-        schema, text = _follow(root, chain, is_resource), ("olds[0]" if is_old else "self") + chain["fields"]
+        schema = _follow(root, chain, is_resource)
+        text = ("olds[0]" if is_old else "self") + chain["fields"]
         return has + text if has else wrap(schema, text)
 
     return replace_code(source, _CHAIN, rewrite)

@@ -42,7 +42,8 @@ def without(entries: Iterable[Object], lost: Tree | None) -> list[Object]:
     """An entry that is left with nothing goes."""
     kept = []
     for each in entries:
-        if rest := difference(each["fieldsV1"], lost):
+        rest = difference(each["fieldsV1"], lost)
+        if rest:
             kept.append(each if rest is each["fieldsV1"] else {**each, "fieldsV1": rest})
     return kept
 
@@ -72,7 +73,8 @@ def capped(entries: list[Object]) -> list[Object]:
     if len(updates) <= MAX_UPDATERS:
         return entries
     updates.sort(key=lambda each: each.get("manager") != _ANCIENT)
-    oldest, newer = updates[: 1 - MAX_UPDATERS], updates[1 - MAX_UPDATERS :]
+    oldest = updates[: 1 - MAX_UPDATERS]
+    newer = updates[1 - MAX_UPDATERS :]
     merged = with_fields(oldest[-1], manager=_ANCIENT, subresource=None, fieldsV1=all_fields(oldest))
     return ordered([*entries[: -len(updates)], merged, *newer])
 

@@ -59,7 +59,8 @@ def difference(one: Tree | None, other: Tree | None) -> Tree | None:
         return one
     if one is other or not (one or other):
         return None
-    mine, theirs = one or _ITSELF, other or _ITSELF
+    mine = one or _ITSELF
+    theirs = other or _ITSELF
     rest: dict[str, Tree | None] = {}
     for step, part in theirs.items():
         if step in mine and (left := difference(mine[step], part)) is not mine[step]:
@@ -84,7 +85,8 @@ def paths(node: Tree | None, prefix: str = "") -> Iterator[str]:
 
 
 def _spelled(step: str) -> str:
-    kind, text = step[0], step[2:]
+    kind = step[0]
+    text = step[2:]
     if kind == "k":
         return "[" + ",".join(f"{name}={_json(value)}" for name, value in msgspec.json.decode(text).items()) + "]"
     return {"f": f".{text}", "v": f"[={text}]", "i": f"[{text}]"}[kind]

@@ -75,11 +75,13 @@ class FieldManager:
             return current
         manager, subresource, time = writer
         if subresource == "scale" and dig(new, "spec", "replicas") == 0:
-            written, removed = None, written  # a Scale leaves out a zero, so upstream gives it no owner
+            removed = written
+            written = None  # a Scale leaves out a zero, so upstream gives it no owner
         return entries.updated(current, written, removed, manager, subresource, self._api_version, time)
 
     def apply(self, old: Object | None, config: object, writer: Writer, conform: Conform, *, force: bool) -> Conformed:
-        config, part = _checked(config, conform), writer.subresource
+        config = _checked(config, conform)
+        part = writer.subresource
         current: Entries = old["metadata"].get("managedFields", _NO_ENTRIES) if old else _NO_ENTRIES
         if old and not current:
             current = self._updated(current, old, None, Writer("before-first-apply", "", writer.time))
@@ -94,7 +96,8 @@ class FieldManager:
         new = conform(merged, old).obj
 
         # A value that is only spelled differently, such as 0.5 for 500m, changes nothing and so contests nothing.
-        (spelled, removed), real = self.changes(merged, old, part), union(*self.changes(new, old, part))
+        (spelled, removed) = self.changes(merged, old, part)
+        real = union(*self.changes(new, old, part))
         written = intersection(spelled, real)
         if old and writer.manager == "kubectl" and LAST_APPLIED in annotations_of(old):
             force = force or not intersection(entries.all_fields(others), difference(written, self._last_applied(old)))
@@ -127,7 +130,8 @@ def _ownable_metadata(metadata: Object) -> Object:
 def _checked(config: object, conform: Conform) -> dict[str, Any]:
     if not isinstance(config, dict) or not config.get("apiVersion") or not config.get("kind"):
         raise BadRequest("invalid object type: an applied config must have an apiVersion and a kind")
-    if unknown := conform(config, None).unknown:
+    unknown = conform(config, None).unknown
+    if unknown:
         raise BadRequest(", ".join(f".{path}: field not declared in schema" for path in unknown[:20]))
     if dig(config, "metadata", "managedFields") is not None:
         raise BadRequest("metadata.managedFields must be nil")

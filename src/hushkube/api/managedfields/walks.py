@@ -74,7 +74,8 @@ def changes(shape: Shape, new: Any, old: Any) -> Changes:
         return _everything(shape, new), None
     if new is ABSENT:
         return None, _everything(shape, old)
-    has_parts, had_parts = _divides(shape, new), _divides(shape, old)
+    has_parts = _divides(shape, new)
+    had_parts = _divides(shape, old)
     if has_parts and had_parts:
         return _changed_items(shape, new, old) if type(new) is list else changed_fields(shape, new, old)
     if new == old and type(new) is type(old):
@@ -105,8 +106,10 @@ def changed_fields(shape: Shape, new: Object, old: Object) -> Changes:
 def _changed_items(shape: Shape, new: Sequence[object], old: Sequence[object]) -> Changes:
     if len(new) == len(old):  # items that stay in their place need no key
         moved = [index for index, item in enumerate(new) if item is not old[index]]
-        new, old = [new[index] for index in moved], [old[index] for index in moved]
-    items, before = _by_step(shape, new), _by_step(shape, old)
+        new = [new[index] for index in moved]
+        old = [old[index] for index in moved]
+    items = _by_step(shape, new)
+    before = _by_step(shape, old)
     written: dict[str, Tree] = {}
     removed: dict[str, Tree] = {}
     for step in items | before:

@@ -72,7 +72,8 @@ class _Editor:
         return self._root[0] if self._root else None
 
     def run(self, operation: dict[str, Any]) -> None:
-        path, value = _pointer(operation, "path"), operation.get("value")
+        path = _pointer(operation, "path")
+        value = operation.get("value")
         match operation.get("op"):
             case "add":
                 self._add(path, value)

@@ -32,7 +32,8 @@ def strategic_patch(old: Object, patch: Object, shape: Shape) -> dict[str, Any]:
     for name in sorted(directives):
         field = name.partition("/")[2]
         values = _as_list(patch[name], name)
-        if isinstance(items := merged.get(field), list):
+        items = merged.get(field)
+        if isinstance(items, list):
             key = shape.child(field).merge_key or ""
             ordering = name.startswith(_ORDER)
             merged[field] = _ordered(items, values, old.get(field), key) if ordering else _without(items, values, "")
@@ -99,7 +100,8 @@ def _merged_items(old: Sequence[object], changes: Sequence[object], shape: Shape
     key = shape.merge_key or ""
     if key and max(Counter(_identity(change, key) for change in changes).values(), default=0) > MAX_REPEATS:
         raise BadRequest(f"invalid patch: more than {MAX_REPEATS} items of a list have the same {key}")
-    items, positions = list(old), _positions(old, key)
+    items = list(old)
+    positions = _positions(old, key)
     for change in changes:
         if key and not (isinstance(change, dict) and key in change):
             raise BadRequest(f"invalid patch: an item of a list does not contain its merge key, {key}")
@@ -112,7 +114,8 @@ def _merged_items(old: Sequence[object], changes: Sequence[object], shape: Shape
 
 def _ordered(items: Sequence[object], order: Sequence[object], stored: object, key: str) -> list[object]:
     """The items that `order` names follow it. Any other stays ahead of the named items that it was stored ahead of."""
-    wanted, was = _positions(order, key), _positions(stored if isinstance(stored, list) else (), key)
+    wanted = _positions(order, key)
+    was = _positions(stored if isinstance(stored, list) else (), key)
     others = [item for item in reversed(items) if _identity(item, key) not in wanted]
     result = []
     for item in sorted((i for i in items if _identity(i, key) in wanted), key=lambda i: wanted[_identity(i, key)]):

@@ -42,7 +42,8 @@ def compile_path(text: str) -> Callable[[object], list[Any]]:
 
     Raises ValueError.
     """
-    steps, position = [], 0
+    steps = []
+    position = 0
     while position < len(text):
         found = _STEP.match(text, position) if len(text) <= MAX_LENGTH else None
         if found is None:

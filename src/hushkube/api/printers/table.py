@@ -15,7 +15,10 @@ Conditions = Callable[[Object], Sequence[Object]]
 
 NONE = "<none>"
 
-_MINUTE, _HOUR, _DAY, _YEAR = 60, 3600, 86400, 365 * 86400
+_MINUTE = 60
+_HOUR = 3600
+_DAY = 86400
+_YEAR = 365 * 86400
 _UNITS = {"s": 1, "m": _MINUTE, "h": _HOUR, "d": _DAY, "y": _YEAR}
 _PRECISION = (
     (2 * _MINUTE, "s"),
@@ -66,7 +69,8 @@ def table(header: str, *kinds: Kind[Any], conditions: Conditions = _no_condition
 
     def add(function: Cells) -> Cells:
         def cells(obj: Object, now: float) -> Sequence[object]:
-            row, metadata = list(function(obj, now)), obj["metadata"]
+            row = list(function(obj, now))
+            metadata = obj["metadata"]
             for index, name in standard:
                 row.insert(index, metadata["name"] if name == "Name" else since(metadata.get("creationTimestamp"), now))
             return row

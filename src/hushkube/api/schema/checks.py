@@ -17,7 +17,8 @@ MAX_INT32 = 2**31 - 1
 def under(path: str, faults: Faults) -> Faults:
     """Move faults from the paths of a value to those of its holder. A path after `..` is the holder's already."""
     for fault in faults:
-        if (field := fault.field).startswith(".."):
+        field = fault.field
+        if field.startswith(".."):
             yield fault._replace(field=field[2:])
         else:
             yield fault._replace(field=f"{path}.{field}" if field and field[0] != "[" else path + field)
@@ -90,7 +91,8 @@ def exactly_one(struct: Object, choices: Sequence[str], what: str) -> Faults:
 def unchanged(new: Object, old: Object, *paths: str) -> Faults:
     for path in paths:
         steps = path.split(".")
-        value, before = dig(new, *steps), dig(old, *steps)
+        value = dig(new, *steps)
+        before = dig(old, *steps)
         if value is not before and value != before:
             yield invalid(path, value, "field is immutable")
 

@@ -64,7 +64,8 @@ def _step(shape: Shape) -> Step:
         return _list(shape.item)
     if shape.type == "map":
         return _map(shape.item)
-    if scalar := SCALARS.get(shape.type):
+    scalar = SCALARS.get(shape.type)
+    if scalar:
         return lambda value, old, unknown: scalar(value)
     return _schema_or_other(shape.type)
 

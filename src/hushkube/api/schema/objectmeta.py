@@ -40,7 +40,8 @@ def with_generation(new: Object, old: Object | None, *, changed: bool) -> Object
 
 
 def metadata_faults(new: Object, old: Object | None, name_format: formats.Format) -> list[FieldError]:
-    metadata, before = new["metadata"], old["metadata"] if old else EMPTY
+    metadata = new["metadata"]
+    before = old["metadata"] if old else EMPTY
     if metadata is before:
         return []
     faults = list(_update_faults(metadata, before) if old else _name_faults(metadata, name_format))
@@ -62,10 +63,12 @@ def _remembered(check: Check, part: object) -> list[FieldError]:
 
 
 def _name_faults(metadata: Object, name_format: formats.Format) -> Faults:
-    if prefix := metadata.get("generateName"):
+    prefix = metadata.get("generateName")
+    if prefix:
         completed = prefix[:-1] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix
         yield from (invalid("generateName", prefix, why) for why in name_format(completed))
-    if name := metadata.get("name"):
+    name = metadata.get("name")
+    if name:
         yield from (invalid("name", name, why) for why in name_format(name) or formats.path_segment(name))
     else:
         yield required("name", "name or generateName is required")

@@ -59,7 +59,9 @@ class _Struct:
         self._steps: dict[str, Step | None] = {}
 
     def validate(self, value: dict[str, Any], old: dict[str, Any] | None) -> Sequence[FieldError]:
-        stored, needed, steps = old or EMPTY, self._needed, self._steps
+        stored = old or EMPTY
+        needed = self._needed
+        steps = self._steps
         faults = [
             required(n)
             for n, zero_is_set in needed.items()
@@ -76,7 +78,8 @@ class _Struct:
         return faults
 
     def _compile(self, name: str) -> Step | None:
-        field, free = self._shape.fields[name], name in self._rules.free
+        field = self._shape.fields[name]
+        free = name in self._rules.free
         check = self._rules.field_checks.get(name) or (None if free else _enum(field))
         step = _both(check, None if free else _step(field.shape))
         self._steps[name] = by_identity(step) if step and name in self._rules.shared else step

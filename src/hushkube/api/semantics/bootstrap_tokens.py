@@ -11,11 +11,14 @@ from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, parse_time,
 
 TOKEN = re.compile(r"([a-z0-9]{6})\.([a-z0-9]{16})")
 """An id, which is public, and a secret."""
-TOKEN_NAMESPACE, TOKEN_PREFIX, TOKEN_TYPE = "kube-system", "bootstrap-token-", "bootstrap.kubernetes.io/token"
+TOKEN_NAMESPACE = "kube-system"
+TOKEN_PREFIX = "bootstrap-token-"
+TOKEN_TYPE = "bootstrap.kubernetes.io/token"
 CLUSTER_INFO = "kube-public", "cluster-info"
 """The ConfigMap in which anyone may read the CA's certificate."""
 
-NODES_GROUP, NODE_PREFIX = "system:nodes", "system:node:"
+NODES_GROUP = "system:nodes"
+NODE_PREFIX = "system:node:"
 BOOTSTRAPPERS = "system:bootstrappers"
 JOINERS = f"{BOOTSTRAPPERS}:hushkube"
 """The holders of a token from `hushkube join-token`."""
@@ -58,7 +61,8 @@ def token_in(secret: Object) -> BootstrapToken | None:
         expires = parse_time(fields["expiration"]) if fields.get("expiration") else math.inf
     except ValueError:
         expires = 0
-    token_id, groups = fields.get("token-id", ""), tuple(filter(None, fields.get("auth-extra-groups", "").split(",")))
+    token_id = fields.get("token-id", "")
+    groups = tuple(filter(None, fields.get("auth-extra-groups", "").split(",")))
     usable = (
         fields.get("usage-bootstrap-authentication") == "true"
         and key_of(secret) == (TOKEN_NAMESPACE, TOKEN_PREFIX + token_id)

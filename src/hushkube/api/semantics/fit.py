@@ -156,7 +156,8 @@ def untolerated(tolerations: Iterable[Object], node: Object, *effects: str) -> l
 
 def misfit(pod: Object, demand: Demand, node: Object, usage: Usage) -> Misfit | None:
     """Why a node refuses a pod that is bound to it, in the kubelet's words."""
-    spec, capacity = pod["spec"], capacity_of(node)
+    spec = pod["spec"]
+    capacity = capacity_of(node)
     if (dig(spec, "os", "name") or "linux") != "linux":
         return Misfit("PodOSNotSupported", "Pod was rejected: its spec.os is not that of the node, linux")
     for name in usage.lacking(demand, capacity):

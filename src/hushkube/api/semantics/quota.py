@@ -88,7 +88,8 @@ def _pod(pod: Object) -> Amounts:
 
 def _service(service: Object) -> Amounts:
     spec = service["spec"]
-    ports, balanced = spec.get("ports", ()), spec.get("type") == "LoadBalancer"
+    ports = spec.get("ports", ())
+    balanced = spec.get("type") == "LoadBalancer"
     if balanced and spec.get("allocateLoadBalancerNodePorts") is False:
         ports = [port for port in ports if port.get("nodePort")]
     node_ports = len(ports) if balanced or spec.get("type") == "NodePort" else 0
@@ -102,7 +103,8 @@ def _claim(claim: Object) -> Amounts:
     )
     used = {"persistentvolumeclaims": _ONE, "requests.storage": max(parse_quantity(size or "0") for size in sizes)}
     by_annotation = annotations_of(claim).get("volume.beta.kubernetes.io/storage-class")
-    if storage_class := by_annotation or dig(claim, "spec", "storageClassName"):
+    storage_class = by_annotation or dig(claim, "spec", "storageClassName")
+    if storage_class:
         used |= {f"{storage_class}{_BY_CLASS}{name}": amount for name, amount in used.items()}
     return used
 

@@ -32,14 +32,16 @@ def nodes_of(volume: Object) -> Object | None:
 
 
 def is_reserved_for(volume: Object, claim: Object) -> bool:
-    holder, metadata = volume["spec"].get("claimRef", {}), claim["metadata"]
+    holder = volume["spec"].get("claimRef", {})
+    metadata = claim["metadata"]
     named = (holder.get("namespace"), holder.get("name")) == (metadata["namespace"], metadata["name"])
     return named and holder.get("uid") in (None, metadata["uid"])
 
 
 def mismatch(volume: Object, claim: Object) -> str:
     """Why a volume cannot serve a claim, or nothing if it can."""
-    offered, asked = volume["spec"], claim["spec"]
+    offered = volume["spec"]
+    asked = claim["spec"]
     faults = {
         "the volume is marked for deletion": is_deleting(volume),
         "requested PV is too small": size_of(volume) < parse_quantity(asked["resources"]["requests"]["storage"]),

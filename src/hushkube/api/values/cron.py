@@ -155,7 +155,8 @@ def _number(text: str) -> int:
 
 def _period(text: str) -> int:
     """Unlike a flag's duration, it must have a unit."""
-    if (seconds := parse_duration(text)) is None or not (text.isascii() and text[-1].isalpha()):
+    seconds = parse_duration(text)
+    if seconds is None or not (text.isascii() and text[-1].isalpha()):
         raise ValueError("@every takes a duration such as 1h30m")
     return min(max(1, int(seconds)), _LONGEST_PERIOD)
 

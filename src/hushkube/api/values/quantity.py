@@ -63,9 +63,11 @@ def canonical(amount: str | float) -> str:
 
 def format_quantity(value: Fraction, *, binary: bool) -> str:
     if binary and value.denominator == 1 and abs(value) >= 1024:
-        digits, power = int(value), 0
+        digits = int(value)
+        power = 0
         while digits % 1024 == 0 and power < len(_BINARY) - 1:
-            digits, power = digits // 1024, power + 1
+            digits = digits // 1024
+            power = power + 1
         return f"{digits}{_BINARY[power]}"
     digits, exponent = _scaled(value, max(_SUFFIXES))
     return f"{digits}{_SUFFIXES[exponent]}"
@@ -73,7 +75,9 @@ def format_quantity(value: Fraction, *, binary: bool) -> str:
 
 def _scaled(value: Fraction, largest: int) -> tuple[int, int]:
     """Digits and a power of ten that is a multiple of three."""
-    digits, exponent = math.ceil(value * _NANO), -9
+    digits = math.ceil(value * _NANO)
+    exponent = -9
     while digits and digits % 1000 == 0 and exponent < largest:
-        digits, exponent = digits // 1000, exponent + 3
+        digits = digits // 1000
+        exponent = exponent + 3
     return digits, exponent if digits else 0

@@ -41,7 +41,8 @@ class SelectorIndex(Generic[K]):
 
     def matching(self, namespace: str, labels: Mapping[str, str]) -> Iterator[K]:
         for name, value in (("", ""), *labels.items()):
-            if shelf := self._shelves.get((namespace, name, value)):
+            shelf = self._shelves.get((namespace, name, value))
+            if shelf:
                 yield from (key for key, selector in shelf.items() if selector.matches(labels))
 
     def _crowd(self, labels: list[Label]) -> int:

@@ -46,7 +46,8 @@ class Requirement(NamedTuple):
         return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
 
     def __str__(self) -> str:
-        if sign := self.sign or {"Gt": ">", "Lt": "<"}.get(self.operator):
+        sign = self.sign or {"Gt": ">", "Lt": "<"}.get(self.operator)
+        if sign:
             return f"{self.key}{sign}{self.values[0]}"
         if self.operator in ("In", "NotIn"):
             return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
@@ -97,20 +98,24 @@ def from_label_selector(selector: Object | None) -> Selector:
 
 def parse_labels(text: str) -> Selector:
     _check_length(text)
-    requirements, position, more = [], 0, bool(text.strip())
+    requirements = []
+    position = 0
+    more = bool(text.strip())
     while more:
         term = re.compile(_TERM).match(text, position)
         if term is None:
             raise BadRequest(f"unable to parse requirement: {text[position:][:100]!r} is not a label selector")
         requirements.append(_checked(_requirement(term)))
-        position, more = term.end(), bool(term["end"])
+        position = term.end()
+        more = bool(term["end"])
     return _selector(requirements)
 
 
 def _requirement(term: re.Match[str]) -> Requirement:
     if term["absent"]:
         return Requirement(term["absent"], "DoesNotExist")
-    if sign := term["sign"]:
+    sign = term["sign"]
+    if sign:
         return Requirement(term["key"], _OPERATORS[sign], (term["value"],), sign)
     if term["word"]:
         values = {value.strip() for value in term["values"].split(",")}

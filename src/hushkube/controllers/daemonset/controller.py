@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 
 class DaemonSets(Versioned["DaemonSet"]):
-    component, kind, hash_label = "daemonset-controller", DAEMON_SETS, REVISION_LABEL
+    component = "daemonset-controller"
+    kind = DAEMON_SETS
+    hash_label = REVISION_LABEL
 
     async def start(self) -> None:
         self._node_paces: dict[Key, dict[str, CreationBackoff]] = {}  # a node that rejects the pod holds back no other

@@ -50,7 +50,8 @@ class Coverage(PodCounts[str]):
     def __init__(self, owner: DaemonSet, digest: str) -> None:
         min_ready = owner["spec"].get("minReadySeconds", 0)
         super().__init__(lambda pod: labels_of(pod).get(REVISION_LABEL, ""), node_of, min_ready)
-        self.spec, self.digest = tolerant_spec(owner), digest
+        self.spec = tolerant_spec(owner)
+        self.digest = digest
         self.posts: StateCounts[Post] = StateCounts()
         strategy = owner["spec"]["updateStrategy"]
         self._rolling: Object | None = strategy.get("rollingUpdate") if strategy["type"] == "RollingUpdate" else None
@@ -65,7 +66,8 @@ class Coverage(PodCounts[str]):
 
     def status(self, owner: DaemonSet) -> Object:
         count = self.posts.count
-        desired, available = count(lambda post: post.wanted), count(lambda post: post.wanted and post.available)
+        desired = count(lambda post: post.wanted)
+        available = count(lambda post: post.wanted and post.available)
         return {
             "currentNumberScheduled": count(lambda post: post.wanted and post.occupied),
             "numberMisscheduled": count(lambda post: not post.wanted and post.occupied),
@@ -81,9 +83,11 @@ class Coverage(PodCounts[str]):
         )
 
     def _tend(self, name: str, node: Object | None) -> DaemonSetPlan | None:
-        fit, pods = fit_of(self.spec, node), self._oldest_first(name)
+        fit = fit_of(self.spec, node)
+        pods = self._oldest_first(name)
         self.posts.put(name, self._post(fit, pods) if fit is not Fit.NO_NODE else None)
-        if surplus := self._surplus(fit, pods):
+        surplus = self._surplus(fit, pods)
+        if surplus:
             return DaemonSetPlan([], surplus)
         return DaemonSetPlan([name], []) if fit is Fit.WANTED and not pods else None
 
@@ -128,7 +132,8 @@ class Coverage(PodCounts[str]):
 
         if self._rolling is None:
             return DaemonSetPlan([], [])
-        count, broken = self.posts.count, waiting(DaemonPod.UNAVAILABLE)
+        count = self.posts.count
+        broken = waiting(DaemonPod.UNAVAILABLE)
         desired = count(lambda post: post.wanted)
         if self._surges:
             doubled = count(lambda post: DaemonPod.ABSENT not in (post.old, post.new))

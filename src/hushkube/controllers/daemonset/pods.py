@@ -45,7 +45,8 @@ def tolerant_spec(owner: DaemonSet) -> Object:
 def fit_of(spec: Object, node: Object | None) -> Fit:
     if node is None:
         return Fit.NO_NODE
-    name, tolerations = node["metadata"]["name"], spec["tolerations"]
+    name = node["metadata"]["name"]
+    tolerations = spec["tolerations"]
     if (
         spec.get("nodeName", name) != name
         or not selects_node(spec, node)

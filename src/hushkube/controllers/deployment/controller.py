@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 
 class Deployments(Owner["Deployment"]):
-    component, kind = "deployment-controller", DEPLOYMENTS
+    component = "deployment-controller"
+    kind = DEPLOYMENTS
 
     async def start(self) -> None:
         await super().start()

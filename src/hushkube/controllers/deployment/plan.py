@@ -41,7 +41,8 @@ def plan(deployment: Deployment, owned: Sequence[ReplicaSet], around: Surroundin
     by_age = sorted(owned, key=lambda each: (each["metadata"]["creationTimestamp"], noted(each, REVISION) or 0))
     new = next((each for each in by_age if sets.has_template_of(each, deployment)), None)
     before = Lineup(new, [each for each in by_age if each is not new])
-    after, collisions = before, dig(deployment, "status", "collisionCount")
+    after = before
+    collisions = dig(deployment, "status", "collisionCount")
     if not is_deleting(deployment):
         after, collisions = _next_lineup(deployment, before, around)
         yield from _writes(deployment, before, after)
@@ -52,7 +53,8 @@ def plan(deployment: Deployment, owned: Sequence[ReplicaSet], around: Surroundin
         wanted = with_metadata(wanted, annotations={**annotations_of(deployment), **revision})
     if wanted != deployment:
         yield Update(DEPLOYMENTS, wanted, "status")
-    if deadline := deadline_of(deployment, status):
+    deadline = deadline_of(deployment, status)
+    if deadline:
         yield Recheck(deadline)
     if after == before and (is_complete(deployment, status) or deployment["spec"].get("paused")):
         yield from _prune(deployment, after.old)
@@ -60,9 +62,11 @@ def plan(deployment: Deployment, owned: Sequence[ReplicaSet], around: Surroundin
 
 def _next_lineup(deployment: Deployment, lineup: Lineup, around: Surroundings) -> tuple[Lineup, int | None]:
     """Also returns the count of hash collisions."""
-    bounds, collisions = Bounds.of(deployment), dig(deployment, "status", "collisionCount")
+    bounds = Bounds.of(deployment)
+    collisions = dig(deployment, "status", "collisionCount")
     revision = max((noted(each, REVISION) or 0 for each in lineup.old), default=0) + 1
-    new, old = lineup.new and sets.as_newest(lineup.new, deployment, revision), lineup.old
+    new = lineup.new and sets.as_newest(lineup.new, deployment, revision)
+    old = lineup.old
     active = [each for each in lineup.all if each["spec"]["replicas"]]
     if deployment["spec"].get("paused") or any(noted(each, DESIRED) not in (None, bounds.replicas) for each in active):
         return _rescaled(Lineup(new, old), bounds), collisions
@@ -71,7 +75,8 @@ def _next_lineup(deployment: Deployment, lineup: Lineup, around: Surroundings) -
         return Lineup(new, _resized(old, [0] * len(old), bounds)), collisions
     if new is None:
         named = name_for(deployment, around.name_is_taken)
-        new, collisions = sets.as_newest(sets.blank_set(deployment, named), deployment, revision), named.collisions
+        new = sets.as_newest(sets.blank_set(deployment, named), deployment, revision)
+        collisions = named.collisions
     sizes = [size_of(each) for each in old]
     new = sets.resized(new, grown(bounds, size_of(new), sizes), bounds)
     return Lineup(new, _resized(old, shrunk(bounds, size_of(new), sizes), bounds)), collisions
@@ -79,7 +84,8 @@ def _next_lineup(deployment: Deployment, lineup: Lineup, around: Surroundings) -
 
 def _rescaled(lineup: Lineup, bounds: Bounds) -> Lineup:
     """Follow a change of `replicas` without advancing the rollout."""
-    current, new = [size_of(each) for each in lineup.all], size_of(lineup.new)
+    current = [size_of(each) for each in lineup.all]
+    new = size_of(lineup.new)
     active = [position for position, size in enumerate(current) if size.wanted]
     if len(active) < 2 or new.wanted == new.available == bounds.replicas != 0:
         only = active[-1] if active else len(current) - 1
@@ -112,7 +118,8 @@ def _writes(deployment: Deployment, before: Lineup, after: Lineup) -> Iterator[A
 
 
 def _scaling_event(deployment: Deployment, was: ReplicaSet | None, becomes: ReplicaSet) -> Iterator[Action]:
-    start, end = size_of(was).wanted, size_of(becomes).wanted
+    start = size_of(was).wanted
+    end = size_of(becomes).wanted
     if start != end:
         message = f"Scaled {'up' if end > start else 'down'} replica set {becomes['metadata']['name']}"
         yield RecordEvent(deployment, "Normal", "ScalingReplicaSet", f"{message} from {start} to {end}")

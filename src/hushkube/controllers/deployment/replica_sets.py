@@ -30,7 +30,8 @@ def noted(obj: Object, annotation: str) -> int | None:
 def size_of(replica_set: ReplicaSet | None) -> Size:
     if replica_set is None:
         return Size(0)
-    status, ceiling = replica_set.get("status", EMPTY), noted(replica_set, CEILING) or 0
+    status = replica_set.get("status", EMPTY)
+    ceiling = noted(replica_set, CEILING) or 0
     return Size(replica_set["spec"]["replicas"], status.get("replicas", 0), status.get("availableReplicas", 0), ceiling)
 
 
@@ -39,7 +40,8 @@ def is_observed(replica_set: ReplicaSet) -> bool:
 
 
 def has_template_of(replica_set: ReplicaSet, deployment: Deployment) -> bool:
-    ours, theirs = deployment["spec"]["template"], replica_set["spec"]["template"]
+    ours = deployment["spec"]["template"]
+    theirs = replica_set["spec"]["template"]
     return ours["spec"] == theirs["spec"] and _hashed(ours, "") == _hashed(theirs, "")
 
 
@@ -50,7 +52,8 @@ def _hashed(template: Object, digest: str) -> Object:
 
 
 def blank_set(deployment: Deployment, named: Named) -> ReplicaSet:
-    selector, template = deployment["spec"]["selector"], deployment["spec"]["template"]
+    selector = deployment["spec"]["selector"]
+    template = deployment["spec"]["template"]
     hashed = _hashed(template, named.digest)
     metadata = {
         "name": named.name,
@@ -70,7 +73,8 @@ def as_newest(replica_set: ReplicaSet, deployment: Deployment, revision: int) ->
     """With the Deployment's annotations and `minReadySeconds`, and at least this revision."""
     annotations = dict(annotations_of(replica_set))
     annotations |= {name: text for name, text in annotations_of(deployment).items() if name not in _NOT_INHERITED}
-    if (before := noted(replica_set, REVISION) or 0) < revision:
+    before = noted(replica_set, REVISION) or 0
+    if before < revision:
         annotations[REVISION] = str(revision)
         if before:
             earlier = annotations[HISTORY].split(",") if HISTORY in annotations else []

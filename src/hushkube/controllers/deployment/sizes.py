@@ -31,7 +31,8 @@ class Bounds(NamedTuple):
 
     @classmethod
     def of(cls, deployment: Object) -> Bounds:
-        replicas, rolling = deployment["spec"]["replicas"], dig(deployment, "spec", "strategy", "rollingUpdate")
+        replicas = deployment["spec"]["replicas"]
+        rolling = dig(deployment, "spec", "strategy", "rollingUpdate")
         if rolling is None:
             return cls(replicas)
         surge = scaled(rolling.get("maxSurge", 0), replicas, round_up=True)
@@ -64,7 +65,8 @@ def in_proportion(bounds: Bounds, sets: Sequence[Size]) -> list[int]:
     """Spread a change of scale over the sets of a rollout under way, which come oldest first."""
     total = sum(each.wanted for each in sets)
     allowed = bounds.replicas + bounds.surge if bounds.replicas else 0
-    sizes, left = [each.wanted for each in sets], allowed - total
+    sizes = [each.wanted for each in sets]
+    left = allowed - total
     age = -1 if left > 0 else 1  # among equals, the newer grows first and the older shrinks first
     order = sorted((at for at, size in enumerate(sizes) if size), key=lambda at: (-sizes[at], age * at))
     for position in order:

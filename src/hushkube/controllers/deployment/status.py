@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Deployment, ReplicaSet
 
 _NO_DEADLINE = 2**31 - 1
-_COMPLETE, _TIMED_OUT, _PAUSED = "NewReplicaSetAvailable", "ProgressDeadlineExceeded", "DeploymentPaused"
+_COMPLETE = "NewReplicaSetAvailable"
+_TIMED_OUT = "ProgressDeadlineExceeded"
+_PAUSED = "DeploymentPaused"
 
 
 def counts_of(new: ReplicaSet | None, sets: Sequence[ReplicaSet]) -> dict[str, Any]:
@@ -50,7 +52,8 @@ def status_of(
     deployment: Deployment, new: ReplicaSet | None, sets: Sequence[ReplicaSet], *, created: bool, now: float
 ) -> dict[str, Any]:
     """`created` says that the new set has just been made."""
-    counts, bounds = counts_of(new, sets), Bounds.of(deployment)
+    counts = counts_of(new, sets)
+    bounds = Bounds.of(deployment)
     enough = counts.get("availableReplicas", 0) >= bounds.replicas - bounds.unavailable
     reason = "MinimumReplicasAvailable" if enough else "MinimumReplicasUnavailable"
     message = f"Deployment {'has' if enough else 'does not have'} minimum availability."
@@ -63,7 +66,8 @@ def status_of(
         message = f"{_subject(deployment, new)} has timed out progressing."
         conditions = _set(conditions, _condition("Progressing", False, _TIMED_OUT, message, now))
     failures = (find_condition(each, "ReplicaFailure") for each in (new or EMPTY, *sets))
-    if failure := next(filter(None, failures), None):
+    failure = next(filter(None, failures), None)
+    if failure:
         conditions = _set(conditions, {**failure, "lastUpdateTime": failure.get("lastTransitionTime")})
     else:
         conditions = without_condition(conditions, "ReplicaFailure")
@@ -80,7 +84,8 @@ def _progress(
     deployment: Deployment, new: ReplicaSet | None, counts: Object, created: bool
 ) -> tuple[bool | str, str, str] | None:
     """The Progressing condition's status, reason and message, if there is news."""
-    said, subject = find_condition(deployment, "Progressing") or EMPTY, _subject(deployment, new)
+    said = find_condition(deployment, "Progressing") or EMPTY
+    subject = _subject(deployment, new)
     reason = said.get("reason")
     if deployment["spec"].get("paused"):
         return None if reason in (_PAUSED, _TIMED_OUT) else ("Unknown", _PAUSED, "Deployment is paused")

@@ -57,7 +57,9 @@ class Loop(Generic[K]):
     """The name under which it writes."""
 
     def __init__(self, client: Client, env: Env, settings: ControllerSettings) -> None:
-        self.client, self.env, self.settings = client, env, settings
+        self.client = client
+        self.env = env
+        self.settings = settings
         self.queue: WorkQueue[K] = WorkQueue(type(self).__name__, env)
         self._cleanup = ExitStack()
         self._recorder = Recorder(self.component, client, env)
@@ -216,7 +218,8 @@ class Controller(Loop[Key], Generic[T]):
         self.follow(self.objects, self._changed)
 
     async def handle(self, key: Key) -> None:
-        if (obj := self.objects.get(*key)) is not None:
+        obj = self.objects.get(*key)
+        if obj is not None:
             await self.sync(obj)
 
     def subject(self, key: Key) -> Object | None:

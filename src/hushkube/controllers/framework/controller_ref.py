@@ -31,7 +31,8 @@ def controller_key(obj: Object, kind: Kind[Any]) -> Key | None:
 
 
 def is_controlled_by(obj: Object, owner: Object) -> bool:
-    reference, metadata = controller_of(obj), owner["metadata"]
+    reference = controller_of(obj)
+    metadata = owner["metadata"]
     near = obj["metadata"]["namespace"] == metadata["namespace"]
     return reference is not None and reference["uid"] == metadata["uid"] and near
 
@@ -55,7 +56,9 @@ class Dependents(Generic[T]):
     """The objects of one kind that an `Owner` adopts when they match its selector, and releases when they stop."""
 
     def __init__(self, controller: Owner[Any], kind: Kind[T], informer: Informer[T]) -> None:
-        self._controller, self._kind, self.informer = controller, kind, informer
+        self._controller = controller
+        self._kind = kind
+        self.informer = informer
         self._selectors: SelectorIndex[Key] = SelectorIndex()
         self._unchecked: set[Key] = set()  # owners that may have something to adopt or release
         controller.follow(informer, self._dependent_changed)
@@ -67,7 +70,8 @@ class Dependents(Generic[T]):
     def wake_owners(self, old: T | None, new: T | None) -> None:
         """A handler, for owners that care about every change."""
         for obj in filter(None, (old, new)):
-            if key := controller_key(obj, self._controller.kind):
+            key = controller_key(obj, self._controller.kind)
+            if key:
                 self._controller.wake(key)
 
     async def claim(self, owner: Object) -> None:
@@ -81,7 +85,9 @@ class Dependents(Generic[T]):
                 raise
 
     async def _claim(self, owner: Object) -> None:
-        controller, key, uid = self._controller, key_of(owner), owner["metadata"]["uid"]
+        controller = self._controller
+        key = key_of(owner)
+        uid = owner["metadata"]["uid"]
         selector = controller.selector_of(owner)
         matching = select(self.informer, self.informer.index(strays_by_label), key[0], selector)
         adopted = [
@@ -121,7 +127,8 @@ class Dependents(Generic[T]):
     def _dependent_changed(self, old: T | None, new: T | None) -> None:
         if new is None or not self._selectors:
             return
-        metadata, before = new["metadata"], old["metadata"] if old else None
+        metadata = new["metadata"]
+        before = old["metadata"] if old else None
         if before and all(before.get(field) == metadata.get(field) for field in ("labels", "ownerReferences")):
             return
         if controller_of(new) is None:

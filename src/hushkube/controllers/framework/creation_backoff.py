@@ -3,7 +3,8 @@
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting, parse_time
 from hushkube.base.env import Env
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.25, 300.0
+FIRST_PAUSE = 0.25
+LONGEST_PAUSE = 300.0
 ARRIVAL_SECONDS = 3.0
 """A pod that a taint evicts at a younger age has been rejected too."""
 
@@ -32,7 +33,8 @@ class CreationBackoff:
     def rejected(self) -> None:
         if not self._round_rejected:
             self._rejected_rounds += 1
-            self._round_rejected, self._allowance = True, 1
+            self._round_rejected = True
+            self._allowance = 1
             pause = self._env.backoff(self._rejected_rounds, FIRST_PAUSE, LONGEST_PAUSE)
             self.not_before = self._env.clock.now() + pause
 
@@ -42,5 +44,7 @@ class CreationBackoff:
         if now < self.not_before or not wanted:
             return 0
         granted = min(wanted, self._allowance)
-        self._round_rejected, self._allowance, self.not_before = False, 2 * granted, now + FIRST_PAUSE
+        self._round_rejected = False
+        self._allowance = 2 * granted
+        self.not_before = now + FIRST_PAUSE
         return granted

@@ -35,7 +35,9 @@ class DynamicInformers:
         handler: Callable[[Kind[Any], Object | None, Object | None], None],
         on_new_kind: Callable[[Kind[Any]], None] = lambda _: None,
     ) -> None:
-        self._loop, self._handler, self._on_new_kind = loop, handler, on_new_kind
+        self._loop = loop
+        self._handler = handler
+        self._on_new_kind = on_new_kind
         self._served: dict[str, Kind[Any]] = {}
         self._queue: WorkQueue[str] = WorkQueue(f"{type(loop).__name__}Kinds", loop.env)
         self._complete = asyncio.Event()
@@ -80,7 +82,8 @@ class DynamicInformers:
                     self._queue.add(each)
             return
         self._close(resource)
-        if kind := self._served.get(resource):
+        kind = self._served.get(resource)
+        if kind:
             entry = WatchedKind(kind, await self._loop.client.informer(kind), partial(self._handler, kind))
             self.by_resource[resource] = self.by_name[kind.group, kind.name] = entry
             entry.informer.subscribe(entry.handler)
@@ -89,7 +92,8 @@ class DynamicInformers:
             self._complete.set()
 
     def _close(self, resource: str) -> None:
-        if entry := self.by_resource.pop(resource, None):
+        entry = self.by_resource.pop(resource, None)
+        if entry:
             self.by_name.pop((entry.kind.group, entry.kind.name), None)
             entry.informer.unsubscribe(entry.handler)
             self._loop.client.release(entry.informer)

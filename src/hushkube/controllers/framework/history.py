@@ -39,7 +39,8 @@ def name_for(owner: Object, is_taken: Callable[[str], object]) -> Named:
     collisions = dig(owner, "status", "collisionCount") or 0
     while True:
         digest = str(zlib.crc32(text, collisions)).translate(_LETTERS)
-        if not is_taken(name := f"{owner['metadata']['name'][:242]}-{digest}"):
+        name = f"{owner['metadata']['name'][:242]}-{digest}"
+        if not is_taken(name):
             return Named(name, digest, collisions)
         if collisions >= MAX_COLLISIONS:
             raise InternalError(f"the template in {name} has been changed, like others before it: is it by a webhook?")
@@ -84,7 +85,8 @@ class Versioned(Workload[T]):
         return sorted(found, key=lambda revision: (revision.get("revision", 0), key_of(revision)))
 
     def _record(self, owner: T, revisions: Sequence[ControllerRevision]) -> Action:
-        template, namespace = owner["spec"]["template"], owner["metadata"]["namespace"]
+        template = owner["spec"]["template"]
+        namespace = owner["metadata"]["namespace"]
         number = revisions[-1].get("revision", 0) + 1 if revisions else 1
         for revision in revisions:
             if template_in(revision) == template:

@@ -29,7 +29,8 @@ def strays_by_label(obj: Object) -> list[Label]:
 def select(informer: Informer[T], index: Index[Label, T], namespace: str, selector: Selector) -> list[T]:
     """The objects that match, sought under the selector's rarest label. Without one, in the whole namespace."""
     candidates: Iterable[T] = informer.in_namespace(namespace)
-    if choices := anchors(namespace, selector):
+    choices = anchors(namespace, selector)
+    if choices:
         rarest = min(choices, key=lambda labels: sum(len(index[label]) for label in labels))
         candidates = (obj for label in rarest for obj in index[label])
     return [obj for obj in candidates if selector.matches(labels_of(obj))]

@@ -46,7 +46,9 @@ class PodCounts(Generic[Slot]):
     ) -> None:
         self.basis: object = None
         """The parts of the owner that the arguments came from. When they change, the pods are counted anew."""
-        self._mark_of, self._slot_of, self._min_ready = mark_of, slot_of, min_ready
+        self._mark_of = mark_of
+        self._slot_of = slot_of
+        self._min_ready = min_ready
         self._pods: dict[str, Pod] = {}
         self._groups: StateCounts[PodState] = StateCounts()
         self._maturing: list[tuple[float, str]] = []  # when ready pods become available; may hold stale entries
@@ -65,7 +67,8 @@ class PodCounts(Generic[Slot]):
             before, after = (self._slot_of(each) if each else None for each in (old, pod))
             if before != after:
                 self._move(name, before, after)
-            if changed := changed or before != after:
+            changed = changed or before != after
+            if changed:
                 self.unsettled.update(slot for slot in (before, after) if slot is not None)
         return changed
 

@@ -51,8 +51,10 @@ class Selecting(Controller[T], Generic[T, V]):
 
     def view_of(self, obj: T) -> V:
         """`obj` must be the cache's present version."""
-        if (key := key_of(obj)) not in self.views:
-            view, selector = self.blank_view(obj), self.selector_of(obj)
+        key = key_of(obj)
+        if key not in self.views:
+            view = self.blank_view(obj)
+            selector = self.selector_of(obj)
             if not selector.nothing:
                 for pod in select(self.pods, self.pods.index(by_label), key[0], selector):
                     view.update(pod["metadata"]["name"], pod)

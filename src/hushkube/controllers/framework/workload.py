@@ -120,8 +120,10 @@ class Workload(Owner[T]):
 
     def census(self, owner: T, basis: object, blank: Callable[[], C]) -> C:
         """The owner's pods. They are counted afresh, into `blank()`, only when the basis changes."""
-        key, now = key_of(owner), self.env.clock.now()
-        census, basis = self._censuses.get(key), (owner["metadata"]["uid"], basis)
+        key = key_of(owner)
+        now = self.env.clock.now()
+        census = self._censuses.get(key)
+        basis = (owner["metadata"]["uid"], basis)
         if census is None or census.basis != basis:
             census = blank()
             census.basis = basis
@@ -136,7 +138,8 @@ class Workload(Owner[T]):
 
     def unsettle(self, key: Key, slot: Hashable) -> None:
         """Have the owner look at one ordinal or node again."""
-        if census := self._censuses.get(key):
+        census = self._censuses.get(key)
+        if census:
             census.unsettled.add(slot)
         self.wake(key)
 
@@ -146,7 +149,8 @@ class Workload(Owner[T]):
 
     async def write_status(self, owner: T, status: Object) -> None:
         """The status names the generation that it is about, so it may go onto a newer version of the owner."""
-        if (latest := self.latest(owner)) is not None:
+        latest = self.latest(owner)
+        if latest is not None:
             await self.perform(key_of(owner), set_status(self.kind, latest, status))
 
     def creation(self, owner: T, pod: Object) -> list[Action]:
@@ -162,14 +166,18 @@ class Workload(Owner[T]):
 
     async def create_pods(self, owner: T, pods: Sequence[Object]) -> None:
         """Start slowly, so that a refusal or a rejection costs few requests. The pods' arrival wakes the owner."""
-        key, made, size = key_of(owner), 0, 1
+        key = key_of(owner)
+        made = 0
+        size = 1
         while made < len(pods) and (latest := self.latest(owner)) is not None and not is_deleting(latest):
-            if pace := self._paces.get(key):
+            pace = self._paces.get(key)
+            if pace:
                 size = pace.take(len(pods) - made)
                 if not size:
                     return await self.perform(key, [Recheck(pace.not_before)])
             await self._create_batch(owner, pods[made : made + size])
-            made, size = made + size, min(2 * size, MAX_BATCH)
+            made = made + size
+            size = min(2 * size, MAX_BATCH)
         return None
 
     async def _create_batch(self, owner: T, pods: Sequence[Object]) -> None:
@@ -214,7 +222,8 @@ class Workload(Owner[T]):
 
     def _is_mislabelled(self, owner: T, pod: Pod) -> bool:
         """As by a webhook. The owner has to release such a pod, and so it would the next."""
-        given, labels = dig(owner, "spec", "template", "metadata", "labels") or EMPTY, labels_of(pod)
+        given = dig(owner, "spec", "template", "metadata", "labels") or EMPTY
+        labels = labels_of(pod)
         return not given.items() <= labels.items() and not self.selector_of(owner).matches(labels)
 
     def arrived(self, key: Key, pod: Pod, *, welcome: bool) -> None:

@@ -32,7 +32,8 @@ def _is_ours(job: Job) -> bool:
 
 
 class Jobs(Workload["Job"]):
-    component, kind = "job-controller", JOBS
+    component = "job-controller"
+    kind = JOBS
 
     async def start(self) -> None:
         self._streaks: dict[Key, staffing.Streak] = {}
@@ -55,7 +56,9 @@ class Jobs(Workload["Job"]):
             await self._staff(obj, census)
 
     async def _staff(self, job: Job, census: PodCounts[int]) -> None:
-        key, now, ledger = key_of(job), self.env.clock.now(), PodTracking(job, census)
+        key = key_of(job)
+        now = self.env.clock.now()
+        ledger = PodTracking(job, census)
         if is_deleting(job) or verdict_on(job, ledger, census, now) is not None:
             return
         if key not in self._streaks:
@@ -69,8 +72,11 @@ class Jobs(Workload["Job"]):
         await self.create_pods(job, create)
 
     async def _account(self, job: Job, census: PodCounts[int]) -> None:
-        key, now, ledger = key_of(job), self.env.clock.now(), PodTracking(job, census)
-        if streak := self._streaks.get(key):
+        key = key_of(job)
+        now = self.env.clock.now()
+        ledger = PodTracking(job, census)
+        streak = self._streaks.get(key)
+        if streak:
             streak.note(ledger.successes, ledger.failures)
         verdict = verdict_on(job, ledger, census, now)
         status = status_of(job, ledger, census, verdict, now)
@@ -87,7 +93,8 @@ class Jobs(Workload["Job"]):
 
 
 class AbandonedJobPods(Controller["Pod"]):
-    component, kind = "job-controller", PODS
+    component = "job-controller"
+    kind = PODS
 
     async def start(self) -> None:
         self._jobs = await self.view(JOBS)
@@ -118,7 +125,8 @@ def _is_counted_by(job: Job | None, pod: Pod) -> bool:
 
 
 class JobExpiry(Controller["Job"]):
-    component, kind = "ttl-after-finished-controller", JOBS
+    component = "ttl-after-finished-controller"
+    kind = JOBS
 
     def concerns(self, old: Job | None, new: Job) -> bool:
         return "ttlSecondsAfterFinished" in new["spec"] and has_ended(new) and not is_deleting(new)

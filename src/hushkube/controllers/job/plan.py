@@ -14,7 +14,8 @@ from hushkube.controllers.job.tracking import PodTracking, waits_for_termination
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Job, Pod
 
-FIRST_PAUSE, LONGEST_PAUSE = 10.0, 600.0
+FIRST_PAUSE = 10.0
+LONGEST_PAUSE = 600.0
 
 
 def pause_after(failures: int) -> float:
@@ -47,14 +48,17 @@ class Staffing(NamedTuple):
 
 
 def plan(job: Job, ledger: PodTracking, census: PodCounts[int], not_before: float, now: float) -> Staffing:
-    spec, active, succeeded = job["spec"], census.count(lambda pod: pod.active), ledger.total("succeeded")
+    spec = job["spec"]
+    active = census.count(lambda pod: pod.active)
+    succeeded = ledger.total("succeeded")
     if spec.get("suspend"):
         wanted = 0
     elif "completions" in spec:
         wanted = max(min(spec["completions"] - succeeded, spec["parallelism"]), 0)
     else:  # the first success shows that the work is running out
         wanted = active if succeeded else spec["parallelism"]
-    if misplaced := _misplaced(ledger, census):
+    misplaced = _misplaced(ledger, census)
+    if misplaced:
         return Staffing([], misplaced)
     if active > wanted:
         return Staffing([], least_useful(list(census.pods(lambda pod: pod.active)), min(active - wanted, BURST)))

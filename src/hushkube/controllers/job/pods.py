@@ -74,7 +74,8 @@ def plain_pod(job: Job) -> Object:
 
 
 def indexed_pod(job: Job, index: int, failures: int, ignored: int) -> Object:
-    template, name = job["spec"]["template"], job["metadata"]["name"]
+    template = job["spec"]["template"]
+    name = job["metadata"]["name"]
     annotations = {INDEX: str(index)}
     if "backoffLimitPerIndex" in job["spec"]:
         annotations |= {FAILURES: str(failures)} | ({IGNORED_FAILURES: str(ignored)} if ignored else {})

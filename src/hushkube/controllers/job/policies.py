@@ -20,16 +20,19 @@ class Ruling(NamedTuple):
 
 def ruling_on(job: Job, failed_pod: Object) -> Ruling:
     for number, rule in enumerate(dig(job, "spec", "podFailurePolicy", "rules") or ()):
-        if finding := _by_exit_code(rule, failed_pod) or _by_condition(rule, failed_pod):
+        finding = _by_exit_code(rule, failed_pod) or _by_condition(rule, failed_pod)
+        if finding:
             return Ruling(rule["action"], f"{finding} matching {rule['action']} rule at index {number}")
     return Ruling("Count")
 
 
 def _by_exit_code(rule: Object, pod: Object) -> str:
-    if (wanted := rule.get("onExitCodes")) is None:
+    wanted = rule.get("onExitCodes")
+    if wanted is None:
         return ""
     for container in container_statuses(pod):
-        code, name = dig(container, "state", "terminated", "exitCode"), container["name"]
+        code = dig(container, "state", "terminated", "exitCode")
+        name = container["name"]
         listed = code in wanted["values"]
         if code and wanted.get("containerName", name) == name and listed == (wanted["operator"] == "In"):
             return f"Container {name} for pod {'/'.join(key_of(pod))} failed with exit code {code}"
@@ -46,10 +49,12 @@ def _by_condition(rule: Object, pod: Object) -> str:
 def success_rule_met(job: Job, completed: Intervals) -> int | None:
     """The position of the first rule that is met."""
     for number, rule in enumerate(dig(job, "spec", "successPolicy", "rules") or ()):
-        found, needed = len(completed), rule.get("succeededCount")
+        found = len(completed)
+        needed = rule.get("succeededCount")
         if "succeededIndexes" in rule:
             wanted = Intervals.parse(rule["succeededIndexes"], job["spec"]["completions"])
-            found, needed = len(completed) + len(wanted) - len(completed | wanted), needed or len(wanted)
+            found = len(completed) + len(wanted) - len(completed | wanted)
+            needed = needed or len(wanted)
         if needed and found >= needed:
             return number
     return None

@@ -15,7 +15,8 @@ from hushkube.controllers.job.tracking import PodTracking
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Job
 
-SUCCESS, FAILURE = "SuccessCriteriaMet", "FailureTarget"
+SUCCESS = "SuccessCriteriaMet"
+FAILURE = "FailureTarget"
 _FINAL = {SUCCESS: "Complete", FAILURE: "Failed"}
 
 
@@ -28,7 +29,8 @@ class JobOutcome(NamedTuple):
 
 
 def deadline_of(job: Job) -> float | None:
-    started, seconds = dig(job, "status", "startTime"), job["spec"].get("activeDeadlineSeconds")
+    started = dig(job, "status", "startTime")
+    seconds = job["spec"].get("activeDeadlineSeconds")
     if started is None or seconds is None or job["spec"].get("suspend") or has_condition(job, "Suspended"):
         return None
     return parse_time(started) + seconds
@@ -39,9 +41,11 @@ def verdict_on(job: Job, ledger: PodTracking, census: PodCounts[int], now: float
         if has_condition(job, kind):
             said = find_condition(job, kind) or EMPTY
             return JobOutcome(kind, said.get("reason", ""), said.get("message", ""))
-    if failure := _failure(job, ledger, census, now):
+    failure = _failure(job, ledger, census, now)
+    if failure:
         return JobOutcome(FAILURE, *failure)
-    if (rule := success_rule_met(job, ledger.completed)) is not None:
+    rule = success_rule_met(job, ledger.completed)
+    if rule is not None:
         return JobOutcome(SUCCESS, "SuccessPolicy", f"Matched rules at index {rule}")
     if ledger.total("succeeded") >= job["spec"].get("completions", 1) and not census.count(lambda pod: pod.active):
         return JobOutcome(SUCCESS, "CompletionsReached", "Reached expected number of succeeded pods")
@@ -49,14 +53,16 @@ def verdict_on(job: Job, ledger: PodTracking, census: PodCounts[int], now: float
 
 
 def _failure(job: Job, ledger: PodTracking, census: PodCounts[int], now: float) -> tuple[str, str] | None:
-    spec, failed_indexes = job["spec"], len(ledger.failed_indexes)
+    spec = job["spec"]
+    failed_indexes = len(ledger.failed_indexes)
     restarts = sum(pod.mark.restarts * count for pod, count in census.sizes() if not pod.finished)
     restarting = dig(spec, "template", "spec", "restartPolicy") == "OnFailure"
     if ledger.fatal:
         return "PodFailurePolicy", ledger.fatal
     if ledger.total("failed") > spec["backoffLimit"] or (restarting and restarts >= max(spec["backoffLimit"], 1)):
         return "BackoffLimitExceeded", "Job has reached the specified backoff limit"
-    if (deadline := deadline_of(job)) is not None and now >= deadline:
+    deadline = deadline_of(job)
+    if deadline is not None and now >= deadline:
         return "DeadlineExceeded", "Job was active longer than specified deadline"
     if failed_indexes > spec.get("maxFailedIndexes", failed_indexes):
         return "MaxFailedIndexesExceeded", "Job has exceeded the specified maximal number of failed indexes"
@@ -68,8 +74,10 @@ def _failure(job: Job, ledger: PodTracking, census: PodCounts[int], now: float) 
 def status_of(
     job: Job, ledger: PodTracking, census: PodCounts[int], verdict: JobOutcome | None, now: float
 ) -> dict[str, Any]:
-    conditions, suspended = conditions_of(job), job["spec"].get("suspend", False)
-    started, completed = dig(job, "status", "startTime") or (None if suspended else timestamp(now)), None
+    conditions = conditions_of(job)
+    suspended = job["spec"].get("suspend", False)
+    started = dig(job, "status", "startTime") or (None if suspended else timestamp(now))
+    completed = None
 
     def say(kind: str, status: bool, reason: str, message: str) -> list[Object]:
         if has_condition(job, kind, str(status)):
@@ -85,7 +93,8 @@ def status_of(
     elif suspended:
         conditions = say("Suspended", True, "JobSuspended", "Job suspended")
     elif has_condition(job, "Suspended"):
-        conditions, started = say("Suspended", False, "JobResumed", "Job resumed"), timestamp(now)
+        conditions = say("Suspended", False, "JobResumed", "Job resumed")
+        started = timestamp(now)
     status = {
         "ready": census.count(lambda pod: pod.active and pod.ready),
         "terminating": census.count(lambda pod: pod.deleting and not pod.finished),

@@ -30,7 +30,8 @@ class PodTracking:
     """The Job's status, with the pods that have ended since it was written."""
 
     def __init__(self, job: Job, census: PodCounts[int]) -> None:
-        self._job, self._census = job, census
+        self._job = job
+        self._census = census
         status: Object = job.get("status", EMPTY)
         limit = job["spec"].get("completions", 0)
         failing = has_condition(job, "FailureTarget")
@@ -96,7 +97,8 @@ class PodTracking:
 
     def _close_indexes(self) -> None:
         self.completed = self.completed.plus(filter(self.is_open, map(index_of, self.successes)))
-        if (limit := self._job["spec"].get("backoffLimitPerIndex")) is not None:
+        limit = self._job["spec"].get("backoffLimitPerIndex")
+        if limit is not None:
             spent = (
                 index_of(pod)
                 for pod in self.failures

@@ -57,7 +57,8 @@ def _eviction(pod: Pod, now: float) -> list[Action]:
 
 
 class TaintEviction(Controller["Node"]):
-    component, kind = "taint-eviction-controller", NODES
+    component = "taint-eviction-controller"
+    kind = NODES
 
     async def start(self) -> None:
         self._first_seen: dict[str, dict[str, float]] = {}  # by node and key, for the nodes with NoExecute taints
@@ -72,7 +73,8 @@ class TaintEviction(Controller["Node"]):
         self.follow(self._pods, self._pod_changed)
 
     def concerns(self, old: Node | None, new: Node) -> bool:
-        name, taints = new["metadata"]["name"], _evicting(new)
+        name = new["metadata"]["name"]
+        taints = _evicting(new)
         if not any(taint["key"] in HEALTH_TAINTS for taint in taints):
             self._turns.pop(name, None)
         known = self._first_seen.pop(name, EMPTY)
@@ -85,7 +87,8 @@ class TaintEviction(Controller["Node"]):
         self._turns.pop(obj["metadata"]["name"], None)
 
     async def sync(self, obj: Node) -> None:
-        name, now = obj["metadata"]["name"], self.env.clock.now()
+        name = obj["metadata"]["name"]
+        now = self.env.clock.now()
         taints = [(taint, self._since(name, taint)) for taint in _evicting(obj)]
         deliberate = [each for each in taints if each[0]["key"] not in HEALTH_TAINTS]
         pods = [pod for pod in self._pods.index(by_node)[name] if not is_deleting(pod)]
@@ -95,7 +98,8 @@ class TaintEviction(Controller["Node"]):
             turn = self._turn(name, now) if min(for_health, default=math.inf) <= now else now
             times = [min(time, max(other, turn)) for time, other in zip(times, for_health, strict=True)]
         plans: list[Iterable[Action]] = [_eviction(pod, now) for pod, at in zip(pods, times, strict=True) if at <= now]
-        if later := [at for at in times if now < at < math.inf]:
+        later = [at for at in times if now < at < math.inf]
+        if later:
             plans.append([Recheck(min(later))])
         await self.perform_together(key_of(obj), plans)
 

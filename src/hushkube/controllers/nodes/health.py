@@ -11,7 +11,8 @@ from hushkube.controllers.framework.statuses import condition, conditions_of, wi
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Node
 
-NOT_READY, UNREACHABLE = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
+NOT_READY = "node.kubernetes.io/not-ready"
+UNREACHABLE = "node.kubernetes.io/unreachable"
 HEALTH_TAINTS = (NOT_READY, UNREACHABLE)
 UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
 
@@ -45,7 +46,8 @@ def readiness_of(node: Object) -> str | None:
 def unknown_conditions(node: Node, now: float) -> list[Object]:
     conditions = conditions_of(node)
     for kind in ("Ready", "MemoryPressure", "DiskPressure", "PIDPressure"):
-        if (old := find_condition(node, kind)) is None:
+        old = find_condition(node, kind)
+        if old is None:
             new = condition(kind, "Unknown", "NodeStatusNeverUpdated", "Kubelet never posted node status.", now)
             conditions.append(new | {"lastHeartbeatTime": node["metadata"]["creationTimestamp"]})
         elif old["status"] != "Unknown":

@@ -27,18 +27,21 @@ def plan(node: Node, contact: Contact, now: float) -> Iterator[Action]:
     """One write at most: it wakes the controller for the next."""
     if contact in (Contact.CLOSED, Contact.LOST):
         status = {**node.get("status", EMPTY), "conditions": unknown_conditions(node, now)}
-        if changes := set_status(NODES, node, status):
+        changes = set_status(NODES, node, status)
+        if changes:
             yield from changes
             if readiness_of(node) == "True":
                 yield RecordEvent(node, "Normal", "NodeNotReady", f"Node {key_of(node)[1]} status is now: NodeNotReady")
             return
-    spec, taints = node.get("spec", EMPTY), taints_for(node, contact, now)
+    spec = node.get("spec", EMPTY)
+    taints = taints_for(node, contact, now)
     if taints != spec.get("taints", []):
         yield Update(NODES, with_fields(node, spec=with_fields(spec, taints=taints or None)))
 
 
 class NodeLifecycle(Controller["Node"]):
-    component, kind = "node-controller", NODES
+    component = "node-controller"
+    kind = NODES
 
     async def start(self) -> None:
         self._deadlines: dict[str, Timer] = {}  # for the nodes that are judged by their heartbeats
@@ -59,7 +62,8 @@ class NodeLifecycle(Controller["Node"]):
         self._stop_waiting(obj["metadata"]["name"])
 
     async def sync(self, obj: Node) -> None:
-        name, now = obj["metadata"]["name"], self.env.clock.now()
+        name = obj["metadata"]["name"]
+        now = self.env.clock.now()
         contact = self._link(name) or (Contact.LOST if name in self._overdue else Contact.RENEWING)
         await self.perform(key_of(obj), plan(obj, contact, now))
         if pods_are_unready(obj, contact):
@@ -101,5 +105,6 @@ class NodeLifecycle(Controller["Node"]):
 
     def _stop_waiting(self, name: str) -> None:
         self._overdue.discard(name)
-        if timer := self._deadlines.pop(name, None):
+        timer = self._deadlines.pop(name, None)
+        if timer:
             timer.cancel()

@@ -48,7 +48,8 @@ class StrandedPods(Loop[str]):
         return self._pods.index(by_node)
 
     async def handle(self, key: str) -> None:
-        node, now = self._nodes.get("", key), self.env.clock.now()
+        node = self._nodes.get("", key)
+        now = self.env.clock.now()
         if node is not None or not self._pods.index(by_node)[key]:
             self._missing_since.pop(key, None)
             if node is not None and _is_out_of_service(node):
@@ -76,7 +77,8 @@ class StrandedPods(Loop[str]):
 class UnboundPods(Controller["Pod"]):
     """Deleted before they were bound, and held by a finalizer whose owner waits for a final phase."""
 
-    component, kind = COMPONENT, PODS
+    component = COMPONENT
+    kind = PODS
 
     def concerns(self, old: Pod | None, new: Pod) -> bool:
         return "nodeName" not in new["spec"] and is_deleting(new) and not is_finished(new)

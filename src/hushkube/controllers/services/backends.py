@@ -70,7 +70,8 @@ def backend_of(service: Service, pod: Pod | None, family: str) -> PodEndpoint | 
     )
     spec = pod["spec"]
     hostname = spec.get("hostname") if spec.get("subdomain") == service["metadata"]["name"] else None
-    serving, uid = has_condition(pod, "Ready"), pod["metadata"]["uid"]
+    serving = has_condition(pod, "Ready")
+    uid = pod["metadata"]["uid"]
     return PodEndpoint(address, ports, serving, is_deleting(pod), uid, spec.get("nodeName"), hostname)
 
 

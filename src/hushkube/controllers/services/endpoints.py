@@ -27,7 +27,8 @@ _OVER_CAPACITY = "endpoints.kubernetes.io/over-capacity"
 
 class Addresses:
     def __init__(self, service: Service) -> None:
-        self._service, self._family = service, backends.families_of(service)[0]
+        self._service = service
+        self._family = backends.families_of(service)[0]
         self._lenient = service["spec"].get("publishNotReadyAddresses", False)
         self._entries: dict[str, dict[str, tuple[tuple[Port, ...], Object]]] = {
             "addresses": {},
@@ -40,7 +41,8 @@ class Addresses:
     def update(self, name: str, pod: Pod | None) -> bool:
         backend = backends.backend_of(self._service, pod, self._family)
         portless = backend is not None and not backend.ports and "ports" in self._service["spec"]
-        side, entry = "", None
+        side = ""
+        entry = None
         if backend is not None and not portless and (self._lenient or not backend.terminating):
             side = "addresses" if backend.serving or self._lenient else "notReadyAddresses"
             entry = backend.ports, self._address(name, backend)
@@ -81,7 +83,8 @@ def plan(service: Service, addresses: Addresses, present: Object | None) -> Iter
 
 
 class Endpoints(Selecting["Service", Addresses]):
-    component, kind = "endpoint-controller", SERVICES
+    component = "endpoint-controller"
+    kind = SERVICES
 
     async def start(self) -> None:
         self._outlived: dict[Key, str] = {}  # by key, the uid of Endpoints whose Service has been deleted
@@ -97,12 +100,14 @@ class Endpoints(Selecting["Service", Addresses]):
 
     def forget(self, obj: Service) -> None:
         super().forget(obj)
-        if endpoints := self._endpoints.get(*key_of(obj)):
+        endpoints = self._endpoints.get(*key_of(obj))
+        if endpoints:
             self._outlived[key_of(obj)] = endpoints["metadata"]["uid"]
             self.wake(key_of(obj))
 
     async def handle(self, key: Key) -> None:
-        service, present = self.objects.get(*key), self._endpoints.get(*key)
+        service = self.objects.get(*key)
+        present = self._endpoints.get(*key)
         if service is not None:
             if not self.selector_of(service).nothing:
                 await self.perform(key, plan(service, self.view_of(service), present))

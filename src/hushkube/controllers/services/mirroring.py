@@ -22,13 +22,15 @@ MANAGER = "endpointslicemirroring-controller.k8s.io"
 
 
 def plan(endpoints: Endpoints, service: Object | None, slices: Sequence[EndpointSlice]) -> Iterator[Action]:
-    present, name = {key_of(each)[1]: each for each in slices}, endpoints["metadata"]["name"]
+    present = {key_of(each)[1]: each for each in slices}
+    name = endpoints["metadata"]["name"]
     skipped = labels_of(endpoints).get("endpointslice.kubernetes.io/skip-mirror") == "true"
     if service is not None and not service["spec"].get("selector") and not skipped and not is_deleting(endpoints):
         labels = {**labels_of(endpoints), SERVICE_NAME: name, MANAGED_BY: MANAGER}
         for (family, ports), members in _grouped(endpoints).items():
             digest = zlib.crc32(repr((endpoints["metadata"]["uid"], family, ports)).encode())
-            old = present.pop(slice_name := f"{name}-{digest:08x}", None)
+            slice_name = f"{name}-{digest:08x}"
+            old = present.pop(slice_name, None)
             wanted = slice_object(old, slice_name, endpoints, labels, family, ports, members[:MAX_ADDRESSES])
             if wanted != old:
                 yield Update(ENDPOINT_SLICES, wanted) if old else Create(ENDPOINT_SLICES, wanted)
@@ -48,7 +50,8 @@ def _grouped(endpoints: Object) -> dict[tuple[str, tuple[Port, ...]], list[Objec
 
 
 class EndpointMirroring(Controller["Endpoints"]):
-    component, kind = "endpoint-slice-mirroring-controller", ENDPOINTS
+    component = "endpoint-slice-mirroring-controller"
+    kind = ENDPOINTS
 
     async def start(self) -> None:
         self._services, self._slices = await self.view(SERVICES), await self.view(ENDPOINT_SLICES)
@@ -64,5 +67,6 @@ class EndpointMirroring(Controller["Endpoints"]):
         return plan(obj, self._services.get(*key_of(obj)), controlled_by(self._slices, obj))
 
     def _slice_changed(self, old: EndpointSlice | None, new: EndpointSlice | None) -> None:
-        if key := controller_key(new or old or EMPTY, ENDPOINTS):
+        key = controller_key(new or old or EMPTY, ENDPOINTS)
+        if key:
             self.wake(key)

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 MAX_ENDPOINTS = 100
 """In one slice."""
 
-SERVICE_NAME, MANAGED_BY = "kubernetes.io/service-name", "endpointslice.kubernetes.io/managed-by"
+SERVICE_NAME = "kubernetes.io/service-name"
+MANAGED_BY = "endpointslice.kubernetes.io/managed-by"
 MANAGER = "endpointslice-controller.k8s.io"
 
 
@@ -43,7 +44,9 @@ class SlicePacking:
         new_name: Callable[[str], str],
         zone_of: Callable[[str], str | None],
     ) -> None:
-        self._service, self._new_name, self._zone_of = service, new_name, zone_of
+        self._service = service
+        self._new_name = new_name
+        self._zone_of = zone_of
         self._families = [] if backends.selector_of(service).nothing else backends.families_of(service)
         self._pages: dict[str, Slice] = {}
         self._homes: dict[tuple[str, str], str] = {}  # by family and pod, the name of its slice
@@ -51,7 +54,8 @@ class SlicePacking:
         self.unsettled: set[str] = set()
         """The slices that may differ from their pages."""
         for each in present:
-            name, family = each["metadata"]["name"], each["addressType"]
+            name = each["metadata"]["name"]
+            family = each["addressType"]
             self.unsettled.add(name)
             if family in self._families:
                 self._pages[name] = Slice(family, tuple(map(Port.of, each.get("ports") or ())))
@@ -67,7 +71,8 @@ class SlicePacking:
     def plan(self, find: Callable[[str], EndpointSlice | None]) -> Iterator[Action]:
         self._former_homes.clear()
         for name in sorted(self.unsettled):
-            page, present = self._pages.get(name), find(name)
+            page = self._pages.get(name)
+            present = find(name)
             if page and not page.endpoints and sum(each.family == page.family for each in self._pages.values()) > 1:
                 del self._pages[name]
                 page = None
@@ -81,7 +86,8 @@ class SlicePacking:
                 yield Attempt(write, None, RecordEvent(self._service, "Warning", "FailedToUpdateEndpointSlices", ""))
 
     def _update(self, family: str, name: str, pod: Pod | None) -> bool:
-        backend, home = backends.backend_of(self._service, pod, family), self._homes.get((family, name))
+        backend = backends.backend_of(self._service, pod, family)
+        home = self._homes.get((family, name))
         if home is not None and (backend is None or backend.ports != self._pages[home].ports):
             del self._homes[family, name], self._pages[home].endpoints[name]
             self.unsettled.add(home)
@@ -90,7 +96,8 @@ class SlicePacking:
         if (family, name) not in self._homes:
             home = self._homes[family, name] = self._page_for(family, name, backend.ports)
         assert home is not None
-        endpoints, endpoint = self._pages[home].endpoints, self._endpoint(name, backend)
+        endpoints = self._pages[home].endpoints
+        endpoint = self._endpoint(name, backend)
         if endpoints.get(name) == endpoint:
             return False
         endpoints[name] = endpoint
@@ -116,9 +123,11 @@ class SlicePacking:
         return name
 
     def _endpoint(self, name: str, backend: PodEndpoint) -> Object:
-        spec, zone = self._service["spec"], self._zone_of(backend.node or "")
+        spec = self._service["spec"]
+        zone = self._zone_of(backend.node or "")
         ready = spec.get("publishNotReadyAddresses", False) or (backend.serving and not backend.terminating)
-        near, hints = spec.get("trafficDistribution"), {}
+        near = spec.get("trafficDistribution")
+        hints = {}
         if near and ready and zone:
             hints["forZones"] = [{"name": zone}]
         if near == "PreferSameNode" and ready and backend.node:

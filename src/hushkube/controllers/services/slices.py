@@ -26,7 +26,8 @@ def _is_ours(endpoint_slice: Object) -> bool:
 class EndpointSlices(Selecting["Service", SlicePacking]):
     """The garbage collector deletes the slices with their Service."""
 
-    component, kind = "endpoint-slice-controller", SERVICES
+    component = "endpoint-slice-controller"
+    kind = SERVICES
 
     async def start(self) -> None:
         self._slices, self._nodes = await self.view(ENDPOINT_SLICES), await self.view(NODES)

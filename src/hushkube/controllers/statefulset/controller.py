@@ -26,7 +26,9 @@ def _attempt(write: Write, owner: Object, verb: str, what: str) -> Attempt:
 
 
 class StatefulSets(Versioned["StatefulSet"]):
-    component, kind, hash_label = "statefulset-controller", STATEFUL_SETS, "controller.kubernetes.io/hash"
+    component = "statefulset-controller"
+    kind = STATEFUL_SETS
+    hash_label = "controller.kubernetes.io/hash"
 
     async def start(self) -> None:
         self._dismissed: set[str] = set()  # the uids of the pods that this controller is deleting
@@ -47,7 +49,8 @@ class StatefulSets(Versioned["StatefulSet"]):
         self._dismissed.add(pod["metadata"]["uid"])
         actions: list[Action] = [_attempt(Delete(PODS, pod), owner, "Delete", f"Pod {key_of(pod)[1]}")]
         if is_finished(pod) and identity.ordinal_of(pod) in identity.ordinals_of(owner):
-            failed, subject = dig(pod, "status", "phase") == "Failed", f"StatefulSet {'/'.join(key_of(owner))}"
+            failed = dig(pod, "status", "phase") == "Failed"
+            subject = f"StatefulSet {'/'.join(key_of(owner))}"
             message = f"{subject} is recreating {'failed' if failed else 'terminated'} Pod {key_of(pod)[1]}"
             reason = "RecreatingFailedPod" if failed else "RecreatingTerminatedPod"
             actions.append(RecordEvent(owner, "Warning" if failed else "Normal", reason, message))
@@ -85,7 +88,8 @@ class StatefulSets(Versioned["StatefulSet"]):
         if not labels.items() <= labels_of(pod).items():
             yield Patch(PODS, pod, {"metadata": {"labels": labels}})
         for claim in self._existing_claims(owner, ordinal):
-            if (owned := identity.with_retention(claim, owner, pod, ordinal)) is not claim:
+            owned = identity.with_retention(claim, owner, pod, ordinal)
+            if owned is not claim:
                 yield Update(PERSISTENT_VOLUME_CLAIMS, owned)
         if dig(pod, "status", "phase") == "Pending" and not is_deleting(pod):
             yield from self._missing_claims(owner, ordinal)
@@ -104,7 +108,8 @@ class StatefulSets(Versioned["StatefulSet"]):
     def _is_blocked(self, owner: StatefulSet, ordinal: int) -> bool:
         """By a pod of that name, its memory, or a claim on its way out. The departure of each wakes the set."""
         predecessor = ("Pod", identity.pod_name(owner, ordinal))
-        if (key := (key_of(owner)[0], predecessor[1])) in self._resting or self.pods.get(*key) is not None:
+        key = (key_of(owner)[0], predecessor[1])
+        if key in self._resting or self.pods.get(*key) is not None:
             return True
         for claim in self._existing_claims(owner, ordinal):
             owners = [(each["kind"], each["name"]) for each in claim["metadata"].get("ownerReferences", ())]
@@ -115,8 +120,10 @@ class StatefulSets(Versioned["StatefulSet"]):
     def _pod_left(self, old: Pod | None, new: Pod | None) -> None:
         if old is None or new is not None:
             return
-        (namespace, name), uid = key_of(old), old["metadata"]["uid"]
-        key, was_ours = (namespace, name.rpartition("-")[0]), uid in self._dismissed
+        (namespace, name) = key_of(old)
+        uid = old["metadata"]["uid"]
+        key = (namespace, name.rpartition("-")[0])
+        was_ours = uid in self._dismissed
         self._dismissed.discard(uid)
 
         def rested() -> None:
@@ -133,7 +140,8 @@ class StatefulSets(Versioned["StatefulSet"]):
         if old is None or new is not None:
             return
         namespace, name = key_of(old)
-        ordinal, words = identity.ordinal_of(old), name.split("-")
+        ordinal = identity.ordinal_of(old)
+        words = name.split("-")
         for start in range(1, len(words) - 1):  # the name is template-set-ordinal, and each part may have hyphens
             if self.objects.get(*(key := (namespace, "-".join(words[start:-1])))) is not None:
                 self.unsettle(key, ordinal)

@@ -38,7 +38,8 @@ def identity_labels(owner: StatefulSet, ordinal: int) -> dict[str, str]:
 
 
 def pod_for(owner: StatefulSet, ordinal: int, revision: Object) -> Object:
-    template, name = template_in(revision), pod_name(owner, ordinal)
+    template = template_in(revision)
+    name = pod_name(owner, ordinal)
     claimed = {each["metadata"]["name"]: None for each in owner["spec"].get("volumeClaimTemplates", ())}
     volumes = [{"name": each, "persistentVolumeClaim": {"claimName": f"{each}-{name}"}} for each in claimed]
     volumes += [each for each in template["spec"].get("volumes", ()) if each["name"] not in claimed]

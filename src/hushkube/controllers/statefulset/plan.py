@@ -34,7 +34,8 @@ def first_updated(owner: StatefulSet) -> int:
 
 
 def blank_census(owner: StatefulSet) -> PodCounts[int]:
-    ordinals, partition = ordinals_of(owner), first_updated(owner)
+    ordinals = ordinals_of(owner)
+    partition = first_updated(owner)
 
     def mark_of(pod: Pod) -> StatefulPodState:
         ordinal = ordinal_of(pod)
@@ -49,7 +50,8 @@ def _is_healthy(pod: PodState) -> bool:
 
 def plan(owner: StatefulSet, census: PodCounts[int], update: str) -> StatefulSetPlan:
     """`update` names the revision that the pods should reach."""
-    ordinals, missing = ordinals_of(owner), []
+    ordinals = ordinals_of(owner)
+    missing = []
     if census.count(lambda pod: pod.mark.wanted) < len(ordinals):
         missing = list(islice((ordinal for ordinal in ordinals if ordinal not in census.slots), BURST))
     if owner["spec"].get("podManagementPolicy") == "Parallel":

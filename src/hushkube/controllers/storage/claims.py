@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolume, Pod, StorageClass
     from hushkube.api.generated.types import PersistentVolumeClaim as Claim
 
-BOUND_BY_CONTROLLER, BIND_COMPLETED = "pv.kubernetes.io/bound-by-controller", "pv.kubernetes.io/bind-completed"
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _PROVISIONER_MARKS = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
 
 
@@ -67,7 +68,8 @@ def binding(claim: Claim, volume: PersistentVolume) -> list[Action]:
 
 def plan_named(claim: Claim, volume: PersistentVolume | None) -> list[Action]:
     """For a claim that names its volume."""
-    name, was_bound = claim["spec"]["volumeName"], BIND_COMPLETED in annotations_of(claim)
+    name = claim["spec"]["volumeName"]
+    was_bound = BIND_COMPLETED in annotations_of(claim)
     if volume is not None and (volume_matching.is_reserved_for(volume, claim) or "claimRef" not in volume["spec"]):
         if not was_bound and "claimRef" not in volume["spec"] and (why := volume_matching.mismatch(volume, claim)):
             return [RecordEvent(claim, "Warning", "VolumeMismatch", f'Cannot bind to requested volume "{name}": {why}')]
@@ -99,7 +101,8 @@ def provisioning(claim: Claim, storage_class: StorageClass, node: Object | None)
 
 
 class ClaimBinding(Controller["Claim"]):
-    component, kind = "persistentvolume-controller", PERSISTENT_VOLUME_CLAIMS
+    component = "persistentvolume-controller"
+    kind = PERSISTENT_VOLUME_CLAIMS
 
     async def start(self) -> None:
         self._volumes, self._classes = await self.view(PERSISTENT_VOLUMES), await self.view(STORAGE_CLASSES)
@@ -126,7 +129,8 @@ class ClaimBinding(Controller["Claim"]):
         node = self._nodes.get("", annotations_of(obj).get(SELECTED_NODE, ""))
         if node is None and volume_matching.waits_for_consumer(storage_class):
             return self._await_consumer(obj)
-        if free := list(self._free_volumes(obj, node)):
+        free = list(self._free_volumes(obj, node))
+        if free:
             return binding(
                 obj, min(free, key=lambda each: (len(each["spec"]["accessModes"]), volume_matching.size_of(each)))
             )
@@ -154,7 +158,8 @@ class ClaimBinding(Controller["Claim"]):
         ]
 
     def _without_class(self, claim: Claim) -> list[Action]:
-        if name := class_of(claim):
+        name = class_of(claim)
+        if name:
             return [
                 RecordEvent(claim, "Warning", "ProvisioningFailed", f'storageclass.storage.k8s.io "{name}" not found')
             ]

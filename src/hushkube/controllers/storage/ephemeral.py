@@ -29,7 +29,8 @@ def claim_for(pod: Pod, name: str, template: Object) -> Object:
 
 
 class EphemeralClaims(Controller["Pod"]):
-    component, kind = "ephemeral-volume-controller", PODS
+    component = "ephemeral-volume-controller"
+    kind = PODS
 
     async def start(self) -> None:
         self._claims = await self.view(PERSISTENT_VOLUME_CLAIMS)
@@ -44,7 +45,8 @@ class EphemeralClaims(Controller["Pod"]):
             return
         for name, volume in ephemeral_volumes(obj).items():
             failed = RecordEvent(obj, "Warning", "FailedBinding", f"ephemeral volume {volume['name']}: ")
-            if (claim := self._claims.get(key_of(obj)[0], name)) is None:
+            claim = self._claims.get(key_of(obj)[0], name)
+            if claim is None:
                 wanted = claim_for(obj, name, volume["ephemeral"]["volumeClaimTemplate"])
                 yield Attempt(Create(PERSISTENT_VOLUME_CLAIMS, wanted), None, failed)
             elif not was_made_for(claim, obj):

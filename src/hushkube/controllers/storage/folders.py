@@ -49,7 +49,8 @@ def objection(claim: PersistentVolumeClaim) -> str:
 
 
 def volume_for(claim: PersistentVolumeClaim, storage_class: StorageClass, node: Object) -> Object:
-    name, hostname = f"pvc-{claim['metadata']['uid']}", labels_of(node).get(_HOSTNAME)
+    name = f"pvc-{claim['metadata']['uid']}"
+    hostname = labels_of(node).get(_HOSTNAME)
     by_label = {"matchExpressions": [{"key": _HOSTNAME, "operator": "In", "values": [hostname]}]}
     by_name = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node["metadata"]["name"]]}]}
     spec = {

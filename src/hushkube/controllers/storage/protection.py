@@ -14,7 +14,8 @@ from hushkube.controllers.framework.controller import Controller
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolume, PersistentVolumeClaim, Pod
 
-CLAIM_FINALIZER, VOLUME_FINALIZER = "kubernetes.io/pvc-protection", "kubernetes.io/pv-protection"
+CLAIM_FINALIZER = "kubernetes.io/pvc-protection"
+VOLUME_FINALIZER = "kubernetes.io/pv-protection"
 
 
 def _holds_its_claims(pod: Object) -> bool:
@@ -22,7 +23,8 @@ def _holds_its_claims(pod: Object) -> bool:
 
 
 class ClaimProtection(Controller["PersistentVolumeClaim"]):
-    component, kind = "pvc-protection-controller", PERSISTENT_VOLUME_CLAIMS
+    component = "pvc-protection-controller"
+    kind = PERSISTENT_VOLUME_CLAIMS
 
     async def start(self) -> None:
         self._pods = await self.view(PODS)
@@ -43,7 +45,8 @@ class ClaimProtection(Controller["PersistentVolumeClaim"]):
 
 
 class VolumeProtection(Controller["PersistentVolume"]):
-    component, kind = "pv-protection-controller", PERSISTENT_VOLUMES
+    component = "pv-protection-controller"
+    kind = PERSISTENT_VOLUMES
 
     def concerns(self, old: PersistentVolume | None, new: PersistentVolume) -> bool:
         return is_held_by(new, VOLUME_FINALIZER) and dig(new, "status", "phase") != "Bound"

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 def plan(volume: PersistentVolume, claim: Object | None) -> Iterator[Action]:
     """`claim` is the one that has the name in the volume's claimRef."""
-    uid, annotations = dig(volume, "spec", "claimRef", "uid"), annotations_of(volume)
+    uid = dig(volume, "spec", "claimRef", "uid")
+    annotations = annotations_of(volume)
     if uid is None:
         yield from _enter(volume, "Available")
     elif claim is None or claim["metadata"]["uid"] != uid:
@@ -34,10 +35,12 @@ def plan(volume: PersistentVolume, claim: Object | None) -> Iterator[Action]:
 
 
 def _reclaim(volume: PersistentVolume) -> Iterator[Action]:
-    policy, maker = volume["spec"].get("persistentVolumeReclaimPolicy"), annotations_of(volume).get(PROVISIONED_BY)
+    policy = volume["spec"].get("persistentVolumeReclaimPolicy")
+    maker = annotations_of(volume).get(PROVISIONED_BY)
     if policy == "Recycle" or (policy == "Delete" and maker is None):
         why = f"hushkube cannot {policy.lower()} the contents of this volume; remove them, and then the volume"
-        if changes := _enter(volume, "Failed", why):
+        changes = _enter(volume, "Failed", why)
+        if changes:
             yield from (*changes, RecordEvent(volume, "Warning", f"VolumeFailed{policy}", why))
     elif changes := _enter(volume, "Released"):
         yield from changes
@@ -51,7 +54,8 @@ def _enter(volume: PersistentVolume, phase: str, message: str | None = None) -> 
 
 
 class VolumePhases(Controller["PersistentVolume"]):
-    component, kind = "persistentvolume-controller", PERSISTENT_VOLUMES
+    component = "persistentvolume-controller"
+    kind = PERSISTENT_VOLUMES
 
     async def start(self) -> None:
         self._claims = await self.view(PERSISTENT_VOLUME_CLAIMS)
@@ -60,7 +64,8 @@ class VolumePhases(Controller["PersistentVolume"]):
 
     async def sync(self, obj: PersistentVolume) -> None:
         claim = None
-        if uid := dig(obj, "spec", "claimRef", "uid"):
+        uid = dig(obj, "spec", "claimRef", "uid")
+        if uid:
             claim = self._claims.get(*by_holder(obj)[0])
             if claim is None or claim["metadata"]["uid"] != uid:  # data is not deleted on the word of a cache
                 claim = await self.fetch(PERSISTENT_VOLUME_CLAIMS, *by_holder(obj)[0])

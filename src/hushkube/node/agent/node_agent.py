@@ -42,7 +42,10 @@ def is_static(pod: Object) -> bool:
 
 class NodeAgent:
     def __init__(self, machine: Machine, runtime: Runtime, shared: NodeContext, reporter: Reporter) -> None:
-        self.machine, self.runtime, self.shared, self.reporter = machine, runtime, shared, reporter
+        self.machine = machine
+        self.runtime = runtime
+        self.shared = shared
+        self.reporter = reporter
         self.name = machine.name
         self.sources = Sources()
         self.roster = PodWorkers(self)
@@ -57,7 +60,8 @@ class NodeAgent:
         self.orphan_marks: OrphanMarks | None = None
         """None for a node that keeps no files."""
         self._closing = False
-        self._trouble, self._troubled_at = "", 0.0
+        self._trouble = ""
+        self._troubled_at = 0.0
 
     def recover(self) -> None:
         """Take over the pods of an earlier agent. None is killed for being absent until the server has been heard."""
@@ -90,21 +94,25 @@ class NodeAgent:
             self._refresh_users(obj)
             return
         uid = obj["metadata"]["uid"]
-        if (tracked := self.tracked.get(uid)) is None:
+        tracked = self.tracked.get(uid)
+        if tracked is None:
             tracked = self.tracked[uid] = Tracked(self, self.shared.compact(obj, None))
         else:
             tracked.copy = self.shared.compact(obj, tracked.copy)
         if obj["kind"] == "Node":
-            self.own, tracked.truth = tracked, self
+            self.own = tracked
+            tracked.truth = self
         else:
             self._pod_changed(tracked)
         self.reporter.recheck(tracked)
 
     def removed(self, uid: str, *, seen: bool = True) -> None:
         """`seen` is false for an object that is only absent from a list."""
-        if (source := self.sources.pop(uid)) is not None:
+        source = self.sources.pop(uid)
+        if source is not None:
             self._refresh_users(source)
-        if (tracked := self.tracked.pop(uid, None)) is None:
+        tracked = self.tracked.pop(uid, None)
+        if tracked is None:
             return
         self.reporter.forget(tracked)
         if tracked is self.own:
@@ -117,7 +125,9 @@ class NodeAgent:
             self.roster.dismiss(uid, GONE_GRACE)
 
     def caught_up(self) -> None:
-        first, self.informed, self.synced = not self.informed, True, True
+        first = not self.informed
+        self.informed = True
+        self.synced = True
         for uid, worker in list(self.roster.workers.items()) if first else ():
             is_wanted = uid in self.tracked or is_static(worker.pod)
             if self.orphan_marks is not None and (is_wanted or is_deleting(worker.pod)):
@@ -167,7 +177,8 @@ class NodeAgent:
         candidates = self.tracked.values() if is_static(worker.pod) else filter(None, [self.tracked.get(uid)])
         for tracked in candidates:
             if _worker_uid(tracked.copy) == uid:
-                tracked.truth, worker.tracked = worker, tracked
+                tracked.truth = worker
+                worker.tracked = tracked
         if is_static(worker.pod):
             self._tell_of_mirrors()
 
@@ -182,8 +193,10 @@ class NodeAgent:
 
     def _pod_changed(self, tracked: Tracked) -> None:
         pod = cast("Pod", tracked.copy)
-        if (worker := self.roster.workers.get(_worker_uid(pod))) is not None:
-            tracked.truth, worker.tracked = worker, tracked
+        worker = self.roster.workers.get(_worker_uid(pod))
+        if worker is not None:
+            tracked.truth = worker
+            worker.tracked = tracked
         if MIRROR in annotations_of(pod):
             self._tell_of_mirrors()
         elif worker is not None:
@@ -194,7 +207,8 @@ class NodeAgent:
                 self.roster.admit_queued()
 
     def _refresh_users(self, obj: Object) -> None:
-        namespace, source = key_of(obj)[0], as_source(obj)
+        namespace = key_of(obj)[0]
+        source = as_source(obj)
         for worker in self.roster.workers.values():
             if key_of(worker.pod)[0] == namespace and source in sources_of(worker.pod):
                 worker.refresh()

@@ -62,7 +62,8 @@ class PodWorkers:
         """Stop a pod within `grace`, or its own grace period, and then forget it."""
         self.queued.pop(uid, None)
         self._resizes.pop(uid, None)
-        if (worker := self.workers.pop(uid, None)) is None:
+        worker = self.workers.pop(uid, None)
+        if worker is None:
             return
         self._leaving[uid] = worker
         if isinstance(worker.stage, Finished):
@@ -73,7 +74,8 @@ class PodWorkers:
     def stopped(self, worker: PodWorker) -> None:
         uid = worker.pod["metadata"]["uid"]
         self._resizes.pop(uid, None)
-        if (demand := self._demands.pop(uid, None)) is not None:
+        demand = self._demands.pop(uid, None)
+        if demand is not None:
             self._usage.remove(demand)
             self._retry_resizes()
         if uid in self._leaving and isinstance(worker.stage, Finished):
@@ -84,7 +86,8 @@ class PodWorkers:
         pod = self._resizes[uid]
         worker = self.workers[uid]
         wanted = demand_of(pod)
-        if why := obstacle(self._demands[uid], wanted, self._usage, capacity_of(self._node.description())):
+        why = obstacle(self._demands[uid], wanted, self._usage, capacity_of(self._node.description()))
+        if why:
             pending = PendingResize(*why, pod["metadata"].get("generation", 0))
             worker.update(with_sizes(pod, sizes_of(worker.pod)), pending)
             return False

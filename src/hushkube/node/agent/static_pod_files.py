@@ -39,7 +39,8 @@ def _static_pod(document: Document, node: str) -> Pod:
     if unknown:
         raise refusal(unknown[0], f'unknown field "{unknown[0]}"')
     pod = _on_node(conformed, node)
-    if faults := rules_for(PODS).validate(pod, None, ""):
+    faults = rules_for(PODS).validate(pod, None, "")
+    if faults:
         raise refusal(faults[0].field, faults[0])
     if sources_of(pod) or claims_of(pod) or pod["spec"].get("serviceAccountName"):
         raise refusal("spec", "a static pod cannot use a ConfigMap, Secret, claim or service account")

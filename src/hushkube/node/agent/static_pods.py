@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 
 class StaticPods:
     def __init__(self, folder: Path, node: NodeAgent) -> None:
-        self._folder, self._node = folder, node
+        self._folder = folder
+        self._node = node
         self._contents: dict[str, bytes | str] = {}  # by file name: what was last read, or why it could not be
         self._pods: dict[str, list[Pod]] = {}  # by file name: from the last content that was good
         self._wanted: dict[Key, Pod] = {}
@@ -73,7 +74,8 @@ class StaticPods:
                 raise FatalError(f"{path}: {content}")
             pods = read_static_pods(content, str(path), self._node.name)
             taken = {key_of(pod): name for name, others in self._pods.items() if name != path.name for pod in others}
-            if clash := next((key_of(pod) for pod in pods if key_of(pod) in taken), None):
+            clash = next((key_of(pod) for pod in pods if key_of(pod) in taken), None)
+            if clash:
                 self._complain(path, f"{path}: the pod {'/'.join(clash)} is also in {taken[clash]}, which comes first")
             self._pods[path.name] = pods
         except FatalError as error:
@@ -109,7 +111,9 @@ class StaticPods:
         return annotations_of(mirror)[MIRROR] == pod["metadata"]["uid"] and not is_deleting(mirror) and not outlived
 
     async def _mirror(self, key: Key) -> None:
-        mirror, pod, own = self._existing().get(key), self._wanted.get(key), self._node.own
+        mirror = self._existing().get(key)
+        pod = self._wanted.get(key)
+        own = self._node.own
         client = self._node.shared.uplink.client
         if self._shows(mirror, pod) or own is None or not self._node.synced:
             return

@@ -56,14 +56,16 @@ async def local_stream(node: NodeAgent, pod_uid: str, request: Logs | Exec | Con
             await far.send(status_frame(await _outcome(node, Open(node.name, "", pod_uid, request), far)))
 
     async with background(serve()):
-        if (first := await near.receive())[0] != Channel.READY:
+        first = await near.receive()
+        if first[0] != Channel.READY:
             raise failure_in(first) or Closed
         yield near
 
 
 async def _outcome(node: NodeAgent, asked: Open, stream: Stream) -> Object:
     try:
-        if (worker := node.worker_of(asked.pod_uid)) is None:
+        worker = node.worker_of(asked.pod_uid)
+        if worker is None:
             raise NotFound(f"the pod does not run on node {node.name}")
         match asked.request:
             case Logs():
@@ -96,7 +98,8 @@ async def _logs(worker: PodWorker, request: Logs, stream: Stream) -> Object:
 
 def _logged_run(worker: PodWorker, request: Logs) -> Run:
     """While a container waits to restart, its latest run is both the current and the previous one."""
-    container, previous = _container(worker, request.container), request.previous
+    container = _container(worker, request.container)
+    previous = request.previous
     named = f'container "{container.name}" in pod "{worker.pod["metadata"]["name"]}"'
     waiting = isinstance(container.state, Waiting)
     if previous and container.last is None and not container.restarts:
@@ -172,7 +175,8 @@ async def _forward(stream: Stream, writer: asyncio.StreamWriter) -> None:
 
 
 def _container(worker: PodWorker, name: str) -> Container:
-    if (container := worker.container(name)) is None:
+    container = worker.container(name)
+    if container is None:
         raise BadRequest(f'container "{name}" in pod "{worker.pod["metadata"]["name"]}" is not available')
     return container
 

@@ -21,7 +21,8 @@ from hushkube.client.kubeconfig import published_authorities
 from hushkube.node.bootstrap.identity import Identity, load_identity, save_identity
 from hushkube.node.bootstrap.requests import new_certificate
 
-LOOK_SECONDS, GIVE_UP_SECONDS = 5, 10
+LOOK_SECONDS = 5
+GIVE_UP_SECONDS = 10
 HEAD_START_SECONDS = 6
 """For an earlier request of the same name to end in a Node."""
 _AGENT = f"hushkube-node/{__version__}"
@@ -40,7 +41,8 @@ class Invitation(NamedTuple):
 async def identity_for(name: str | None, default_name: str, folder: Path, invitation: Invitation) -> Identity:
     """The credentials in the folder while they are good, and otherwise new ones."""
     env = Env()
-    if (kept := load_identity(folder)) is not None:
+    kept = load_identity(folder)
+    if kept is not None:
         _check_same(kept, name, folder, invitation)
         if kept.expires > env.clock.now():
             return kept._replace(credentials=kept.credentials.at(invitation.servers))
@@ -62,7 +64,8 @@ def _check_same(kept: Identity, name: str | None, folder: Path, invitation: Invi
 
 async def _join(name: str, invitation: Invitation, env: Env) -> Credentials:
     """A cluster that is busy, or slow to approve, is waited for. One that cannot be reached is not."""
-    failures, last_heard = 0, env.clock.monotonic()
+    failures = 0
+    last_heard = env.clock.monotonic()
     while True:
         try:
             return await _ask(name, invitation, env)
@@ -82,7 +85,8 @@ async def _join(name: str, invitation: Invitation, env: Env) -> Credentials:
 
 async def _ask(name: str, invitation: Invitation, env: Env) -> Credentials:
     """Of machines that ask for one name at once, one gets the request's name. The others then find its Node."""
-    cluster, request_name = await _trusted(invitation, env), f"join-{name}"
+    cluster = await _trusted(invitation, env)
+    request_name = f"join-{name}"
     async with connect(cluster._replace(token=invitation.token), env, _AGENT) as client:
         await client.wire.fetch("GET", "/version")  # a read, unlike a write, finds a server that works
         try:
@@ -102,10 +106,12 @@ async def _give_way(client: HttpClient, request_name: str, env: Env) -> None:
 
 async def _trusted(invitation: Invitation, env: Env) -> Credentials:
     """The pinned CA and the servers, of which the first is one that has answered."""
-    refusals, absences = [], []
+    refusals = []
+    absences = []
     for server in invitation.servers:
         try:
-            if ca_pem := (await _authorities_at(server, env)).get(invitation.ca_hash):
+            ca_pem = (await _authorities_at(server, env)).get(invitation.ca_hash)
+            if ca_pem:
                 return Credentials(server, ca_pem).at([*dict.fromkeys((server, *invitation.servers))])
             refusals.append(f"the CA of {server} does not match --ca-hash")
         except TooManyRequests:

@@ -17,7 +17,8 @@ from hushkube.base.errors import FatalError
 from hushkube.client.http import HttpClient
 from hushkube.node.bootstrap.identity import Identity, save_identity
 
-NOTICE_SECONDS, PATIENCE_SECONDS = 5, 900
+NOTICE_SECONDS = 5
+PATIENCE_SECONDS = 900
 LONGEST_SLEEP = 3600
 """Timers stand still while a machine is suspended, and the certificate's life does not."""
 
@@ -32,7 +33,8 @@ async def new_certificate(client: HttpClient, node: str, env: Env, request_name:
     spec = {"request": base64.b64encode(pem).decode(), "signerName": NODE_SIGNER, "usages": usages}
     metadata = {"name": request_name} if request_name else {"generateName": "csr-"}
     made = await client.create(CERTIFICATE_SIGNING_REQUESTS, {"metadata": metadata, "spec": spec})
-    name, clock = made["metadata"]["name"], env.clock.real
+    name = made["metadata"]["name"]
+    clock = env.clock.real
     advice = "the node's certificate is not yet approved and signed: see `kubectl describe csr %s`"
     notice = clock.call_later(NOTICE_SECONDS, lambda: log.warning(advice, name))
     try:
@@ -58,7 +60,8 @@ async def _issued(client: HttpClient, name: str) -> bytes:
 def _certificate_in(request: Object | None, name: str) -> str | None:
     if request is None:
         raise Forbidden(f"the certificate request {name} was deleted")
-    if refusal := find_condition(request, "Denied") or find_condition(request, "Failed"):
+    refusal = find_condition(request, "Denied") or find_condition(request, "Failed")
+    if refusal:
         raise Forbidden(f"the certificate request {name} is {refusal['type']}: {refusal.get('message', '')}")
     certificate: str | None = dig(request, "status", "certificate")
     return certificate
@@ -66,7 +69,8 @@ def _certificate_in(request: Object | None, name: str) -> str | None:
 
 async def keep_renewed(identity: Identity, folder: Path, client: HttpClient, env: Env) -> None:
     """Open connections are left as they are, so a renewal disturbs nothing."""
-    clock, failures = env.clock.real, 0
+    clock = env.clock.real
+    failures = 0
     while True:
         while (left := identity.renew_at - clock.now()) > 0:
             await clock.sleep(min(left, LONGEST_SLEEP))
@@ -74,7 +78,9 @@ async def keep_renewed(identity: Identity, folder: Path, client: HttpClient, env
             credentials = identity.credentials._replace(client_pem=await new_certificate(client, identity.name, env))
             tls = credentials.tls()
             save_identity(folder, credentials)
-            identity, client.wire.tls, failures = Identity.of(credentials), tls, 0
+            identity = Identity.of(credentials)
+            client.wire.tls = tls
+            failures = 0
         except (ApiError, FatalError, OSError) as error:
             failures += 1
             log.warning("the node's certificate could not be renewed: %s", str(error) or "no answer in time")

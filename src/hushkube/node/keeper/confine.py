@@ -66,7 +66,8 @@ class _View:
         syscalls.switch_root(_STAGE)
         self._scaffolds = {os.stat(path).st_dev: path for path in ("/", "/dev")}
         for path in filter(os.path.exists, ("/proc/sys", "/proc/sysrq-trigger")):
-            syscalls.make_read_only(tree := syscalls.clone_tree(path))
+            tree = syscalls.clone_tree(path)
+            syscalls.make_read_only(tree)
             syscalls.attach(tree, path)
         for path in filter(os.path.isdir, ("/tmp", "/var/tmp")):
             syscalls.mount("tmpfs", path, "mode=1777")

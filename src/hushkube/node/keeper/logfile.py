@@ -55,7 +55,9 @@ class LogWriter:
     def _rotate(self) -> None:
         following = self._open(self._number + 1)
         self.close()
-        self._file, self._number, self._size = following, self._number + 1, 0
+        self._file = following
+        self._number = self._number + 1
+        self._size = 0
         for number in log_numbers(self._folder)[:-KEPT_FILES]:
             os.unlink(log_path(self._folder, number))
 

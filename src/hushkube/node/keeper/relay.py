@@ -16,7 +16,9 @@ STREAMS = ("stdout", "stderr")
 
 class Relay:
     def __init__(self, folder: str, selector: selectors.BaseSelector, ended: Callable[[], object]) -> None:
-        self._folder, self._selector, self._ended = folder, selector, ended
+        self._folder = folder
+        self._selector = selector
+        self._ended = ended
         self._log = LogWriter(folder)
         self._sources: dict[int, bytes] = {}
         self.followers: set[socket.socket] = set()

@@ -44,7 +44,8 @@ NODE_NETWORK = 7
 SHIM = b"s"
 COMMAND = b"\n"
 """The command's process exists. It goes on when it gets the same back, and exits if the connection closes."""
-NOT_CONFINED, NOT_STARTED = b"c", b"e"
+NOT_CONFINED = b"c"
+NOT_STARTED = b"e"
 """Followed by why."""
 
 

@@ -18,7 +18,8 @@ async def readable(*descriptors: int) -> None:
 
 async def write_all(descriptor: int, data: bytes) -> None:
     """Write to a non-blocking descriptor, waiting while it is full."""
-    loop, rest = asyncio.get_running_loop(), memoryview(data)
+    loop = asyncio.get_running_loop()
+    rest = memoryview(data)
     while rest:
         try:
             rest = rest[os.write(descriptor, rest) :]

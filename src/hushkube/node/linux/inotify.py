@@ -13,7 +13,11 @@ LOOK_EVERY = 2.0
 SETTLE_SECONDS = 0.02
 """An editor saves in several steps."""
 
-_ATTRIB, _CLOSE_WRITE, _MOVED, _CREATE, _DELETE = 0x4, 0x8, 0xC0, 0x100, 0x200
+_ATTRIB = 0x4
+_CLOSE_WRITE = 0x8
+_MOVED = 0xC0
+_CREATE = 0x100
+_DELETE = 0x200
 _ANY_CHANGE = _ATTRIB | _CLOSE_WRITE | _MOVED | _CREATE | _DELETE
 
 
@@ -33,7 +37,8 @@ async def _notices(folder: Path, clock: Clock) -> AsyncGenerator[None]:
     import ctypes
 
     libc = ctypes.CDLL(None)
-    if (watch := libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)) < 0:
+    watch = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+    if watch < 0:
         return
     try:
         while all(libc.inotify_add_watch(watch, bytes(path), mask) >= 0 for path, mask in _watched(folder)):

@@ -47,8 +47,10 @@ class KeeperClient:
         """`running` gives the folders of the runs whose output a new keeper must take over."""
         self._folder = os.open(folder, os.O_RDONLY)
         self._address = f"/proc/self/fd/{self._folder}/keeper.sock"  # a socket's own path may have only 107 bytes
-        self._clock, self._running = clock, running
-        self._needed, self._up = asyncio.Event(), asyncio.Event()
+        self._clock = clock
+        self._running = running
+        self._needed = asyncio.Event()
+        self._up = asyncio.Event()
         self._hold: socket.socket | None = None
         self._pid = 0
         self._fault = ""

@@ -4,9 +4,13 @@ import os
 import socket
 import struct
 
-ACKNOWLEDGE, REPLACE, EXCLUSIVE, CREATE = 0x4, 0x100, 0x200, 0x400
+ACKNOWLEDGE = 0x4
+REPLACE = 0x100
+EXCLUSIVE = 0x200
+CREATE = 0x400
 
-_HEADER, _REQUEST = struct.Struct("IHHII"), 0x1
+_HEADER = struct.Struct("IHHII")
+_REQUEST = 0x1
 
 
 def message(kind: int, body: bytes, flags: int = 0) -> bytes:
@@ -15,7 +19,8 @@ def message(kind: int, body: bytes, flags: int = 0) -> bytes:
 
 def check(handle: socket.socket, doing: str) -> None:
     """Read the kernel's answer. Raises OSError."""
-    if code := -struct.unpack_from("i", handle.recv(4096), _HEADER.size)[0]:
+    code = -struct.unpack_from("i", handle.recv(4096), _HEADER.size)[0]
+    if code:
         raise OSError(code, f"cannot {doing}: {os.strerror(code)}")
 
 

@@ -46,7 +46,8 @@ class Process(msgspec.Struct, frozen=True):
 
     def ends_within(self, seconds: float) -> bool:
         """It blocks. One whose parent has yet to notice has ended too."""
-        if (pidfd := self.open()) is None:
+        pidfd = self.open()
+        if pidfd is None:
             return True
         poll = select.poll()
         poll.register(pidfd, select.POLLIN)
@@ -56,7 +57,8 @@ class Process(msgspec.Struct, frozen=True):
 
     def open_entry(self, name: str) -> int | None:
         """One under its folder in /proc, or None if the process is gone."""
-        if (pidfd := self.open()) is None:
+        pidfd = self.open()
+        if pidfd is None:
             return None
         os.close(pidfd)
         with suppress(OSError):
@@ -64,7 +66,8 @@ class Process(msgspec.Struct, frozen=True):
         return None
 
     def signal(self, number: int) -> bool:
-        if (pidfd := self.open()) is None:
+        pidfd = self.open()
+        if pidfd is None:
             return False
         with suppress(ProcessLookupError):
             syscalls.pidfd_send_signal(pidfd, number)

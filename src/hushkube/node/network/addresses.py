@@ -18,7 +18,8 @@ Address = tuple[str, int]
 
 def block_of(address: str) -> int:
     """Which subnet has this address. Raises ValueError if none has."""
-    if (parsed := IPv4Address(address)) not in POD_RANGE:
+    parsed = IPv4Address(address)
+    if parsed not in POD_RANGE:
         raise ValueError(f"{address} is not in {POD_RANGE}")
     return (int(parsed) - int(POD_RANGE[0])) // SIZE
 

@@ -20,16 +20,48 @@ from hushkube.node.linux.netlink_frames import (
 EVERYWHERE = IPv4Network("0.0.0.0/0")
 LARGEST_MTU = 65520
 
-_LINK, _NEIGHBOUR = struct.Struct("BxHiII"), struct.Struct("BxxxiHBB")
-_NEW_LINK, _DELETE_LINK, _NEW_ADDRESS, _NEW_ROUTE, _DELETE_ROUTE, _NEW_NEIGHBOUR = 16, 17, 20, 24, 25, 28
-_MAC, _NAME, _MTU, _MASTER, _LINK_INFO, _NAMESPACE = 1, 3, 4, 10, 18, 28
-_KIND, _KIND_DATA, _PEER = 1, 2, 1
-_VXLAN_ID, _VXLAN_LEARNING, _VXLAN_PORT = 1, 7, 15
-_LOCAL_ADDRESS, _DESTINATION, _INTERFACE, _GATEWAY, _METRIC = 2, 1, 4, 5, 6
-_NEIGHBOUR_MAC, _NEIGHBOUR_VXLAN_ID, _PERMANENT, _SELF, _BRIDGE_FAMILY = 2, 7, 0x80, 0x2, 7
-_MAIN_TABLE, _LOCAL_TABLE, _STATIC, _HOST_SCOPE, _ON_LINK = 254, 255, 4, 254, 4
-_UNICAST, _LOCAL, _UNREACHABLE = 1, 2, 7
-_UP, _LOOPBACK, _GET_INDEX, _GET_MTU = 1, 1, 0x8933, 0x8921
+_LINK = struct.Struct("BxHiII")
+_NEIGHBOUR = struct.Struct("BxxxiHBB")
+_NEW_LINK = 16
+_DELETE_LINK = 17
+_NEW_ADDRESS = 20
+_NEW_ROUTE = 24
+_DELETE_ROUTE = 25
+_NEW_NEIGHBOUR = 28
+_MAC = 1
+_NAME = 3
+_MTU = 4
+_MASTER = 10
+_LINK_INFO = 18
+_NAMESPACE = 28
+_KIND = 1
+_KIND_DATA = 2
+_PEER = 1
+_VXLAN_ID = 1
+_VXLAN_LEARNING = 7
+_VXLAN_PORT = 15
+_LOCAL_ADDRESS = 2
+_DESTINATION = 1
+_INTERFACE = 4
+_GATEWAY = 5
+_METRIC = 6
+_NEIGHBOUR_MAC = 2
+_NEIGHBOUR_VXLAN_ID = 7
+_PERMANENT = 0x80
+_SELF = 0x2
+_BRIDGE_FAMILY = 7
+_MAIN_TABLE = 254
+_LOCAL_TABLE = 255
+_STATIC = 4
+_HOST_SCOPE = 254
+_ON_LINK = 4
+_UNICAST = 1
+_LOCAL = 2
+_UNREACHABLE = 7
+_UP = 1
+_LOOPBACK = 1
+_GET_INDEX = 0x8933
+_GET_MTU = 0x8921
 
 
 class Netlink:
@@ -37,7 +69,8 @@ class Netlink:
 
     def __init__(self, handle: socket.socket, mtu: int = LARGEST_MTU) -> None:
         """`mtu` is that of the interfaces which it makes."""
-        self._handle, self._mtu = handle, number(_MTU, mtu)
+        self._handle = handle
+        self._mtu = number(_MTU, mtu)
 
     def close(self) -> None:
         self._handle.close()
@@ -68,7 +101,8 @@ class Netlink:
 
     def add_tunnel_end(self, tunnel: str, address: str, identifier: int, machine: str) -> None:
         """Say on which machine the VXLAN device with this address and identifier is."""
-        index, mac = self.index(tunnel), field(_NEIGHBOUR_MAC, _mac(address))
+        index = self.index(tunnel)
+        mac = field(_NEIGHBOUR_MAC, _mac(address))
         neighbour = _NEIGHBOUR.pack(socket.AF_INET, index, _PERMANENT, 0, 0) + _address(_DESTINATION, address)
         far_end = _NEIGHBOUR.pack(_BRIDGE_FAMILY, index, _PERMANENT, _SELF, 0) + _address(_DESTINATION, machine)
         for entry in (neighbour, far_end + number(_NEIGHBOUR_VXLAN_ID, identifier)):

@@ -7,14 +7,23 @@ from hushkube.node.linux.netlink_frames import ACKNOWLEDGE, CREATE, check, field
 from hushkube.node.network.addresses import POD_RANGE
 
 NETFILTER = 12
-ARRIVING, LEAVING = 6, 7
+ARRIVING = 6
+LEAVING = 7
 """What nftables calls `iifname` and `oifname`."""
 
-_NFTABLES, _BEGIN_BATCH, _END_BATCH = 10, 16, 17
+_NFTABLES = 10
+_BEGIN_BATCH = 16
+_END_BATCH = 17
 _NEW_TABLE, _DELETE_TABLE, _NEW_CHAIN, _NEW_RULE, _DELETE_RULES = (_NFTABLES << 8 | code for code in (0, 2, 3, 6, 8))
-_POSTROUTING, _SOURCE_NAT, _REGISTER, _EQUAL, _UNEQUAL = 4, 100, 1, 0, 1
-_IP_HEADER, _DESTINATION_AT = 1, 16
-_FAMILY, _BATCH = struct.pack("!BxH", socket.AF_INET, 0), struct.pack("!BxH", 0, _NFTABLES)
+_POSTROUTING = 4
+_SOURCE_NAT = 100
+_REGISTER = 1
+_EQUAL = 0
+_UNEQUAL = 1
+_IP_HEADER = 1
+_DESTINATION_AT = 16
+_FAMILY = struct.pack("!BxH", socket.AF_INET, 0)
+_BATCH = struct.pack("!BxH", 0, _NFTABLES)
 
 
 def masquerade(netfilter: socket.socket, table: str, way: int, interface: str) -> None:

@@ -37,9 +37,12 @@ class NodeNetwork(ABC, Generic[B]):
     def __init__(
         self, settings: NodeSettings, uplink: Uplink, address: str, subnet: Subnet, tasks: asyncio.TaskGroup
     ) -> None:
-        self.settings, self.uplink, self.address = settings, uplink, address
+        self.settings = settings
+        self.uplink = uplink
+        self.address = address
         self.published_address = address if ip_address(settings.bind).is_unspecified else settings.bind
-        self.subnet, self.view = subnet, ServiceView(uplink)
+        self.subnet = subnet
+        self.view = ServiceView(uplink)
         self.traffic = Traffic(tasks, uplink.env.clock.real)
         self.bridge: B | None = None
         self._proxy = ServiceProxy(self)

@@ -51,7 +51,8 @@ class ServiceView:
             self.services = await self._watch(SERVICES, held)
             self.asked.set()
             slices = await self._watch(ENDPOINT_SLICES, held)
-            self._slices, self.complete = slices.index(_service_of), True
+            self._slices = slices.index(_service_of)
+            self.complete = True
             for informer, handler in ((self.services, service_changed), (slices, slice_changed)):
                 informer.subscribe(handler)
                 held.callback(informer.unsubscribe, handler)
@@ -102,11 +103,15 @@ def cluster_ip(service: Object) -> str:
 def service_variables(services: Iterable[Object]) -> dict[str, str]:
     variables: dict[str, str] = {}
     for service in filter(cluster_ip, services):
-        name, address, ports = _shouted(service["metadata"]["name"]), cluster_ip(service), service["spec"]["ports"]
+        name = _shouted(service["metadata"]["name"])
+        address = cluster_ip(service)
+        ports = service["spec"]["ports"]
         variables |= {f"{name}_SERVICE_HOST": address, f"{name}_SERVICE_PORT": str(ports[0]["port"])}
         for port in ports:
-            number, protocol = str(port["port"]), port["protocol"].lower()
-            url, stem = f"{protocol}://{address}:{number}", f"{name}_PORT_{number}_{port['protocol']}"
+            number = str(port["port"])
+            protocol = port["protocol"].lower()
+            url = f"{protocol}://{address}:{number}"
+            stem = f"{name}_PORT_{number}_{port['protocol']}"
             variables |= {stem: url, f"{stem}_PROTO": protocol, f"{stem}_PORT": number, f"{stem}_ADDR": address}
             if port is ports[0]:
                 variables[f"{name}_PORT"] = url

@@ -39,7 +39,9 @@ class StreamListener:
         self, handle: socket.socket, traffic: Traffic, serve: Callable[[socket.socket, str], Coroutine[Any, Any, None]]
     ) -> None:
         """`serve` gets a connection and the client's address. The connection is closed after it."""
-        self._handle, self._traffic, self._serve = handle, traffic, serve
+        self._handle = handle
+        self._traffic = traffic
+        self._serve = serve
         self._resume()
 
     def close(self) -> None:
@@ -72,7 +74,8 @@ class StreamListener:
 
 class DatagramListener:
     def __init__(self, handle: socket.socket, received: Callable[[bytes, Address], object]) -> None:
-        self._handle, self._received = handle, received
+        self._handle = handle
+        self._received = received
         asyncio.get_running_loop().add_reader(handle.fileno(), self._read)
 
     def send(self, data: bytes, to: Address) -> None:

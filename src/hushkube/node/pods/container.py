@@ -35,8 +35,11 @@ if TYPE_CHECKING:
     from hushkube.node.context import NodeContext
     from hushkube.node.pods.worker import PodWorker
 
-CRASH_LOOP, PULL_FAILED, PULL_BACK_OFF = "CrashLoopBackOff", "ErrImagePull", "ImagePullBackOff"
-BAD_NAME, NEVER_PULL = "InvalidImageName", "ErrImageNeverPull"
+CRASH_LOOP = "CrashLoopBackOff"
+PULL_FAILED = "ErrImagePull"
+PULL_BACK_OFF = "ImagePullBackOff"
+BAD_NAME = "InvalidImageName"
+NEVER_PULL = "ErrImageNeverPull"
 PULL_FAILURE_SECONDS = 2.0
 
 _IMAGE_EVENTS = {BAD_NAME: "InspectFailed", NEVER_PULL: NEVER_PULL}
@@ -166,14 +169,13 @@ class Container(ContainerRecord):
             self.resources = self.spec.get("resources", EMPTY)
 
     def exited(self, exit: Exit) -> None:
-        forced, self.fault = (
-            self.fault.exit_code,
-            self.fault if self.fault is NO_FAULT else Fault(None, self.fault.probes),
-        )
+        forced = self.fault.exit_code
+        self.fault = self.fault if self.fault is NO_FAULT else Fault(None, self.fault.probes)
         self._exited(exit if forced is None else Exit(forced, exit.at))
 
     def _exited(self, exit: Exit) -> None:
-        if isinstance(state := self.state, Launched | Running):
+        state = self.state
+        if isinstance(state, Launched | Running):
             reason = exit.reason or ("Error" if exit.code else "Completed")
             self._end(Exited(state.id, exit.code, reason, exit.message, state.started_at, exit.at))
 
@@ -259,7 +261,8 @@ class Container(ContainerRecord):
 
     def _begin(self, attempt: int) -> None:
         self.wait(UNTRIED)
-        self._task, self._failures = None, 0
+        self._task = None
+        self._failures = 0
         self.restarts, self.image = attempt, self.spec.get("image", "")
 
     async def _post_start(self, launched: Launched) -> None:
@@ -274,7 +277,8 @@ class Container(ContainerRecord):
         self._worker.step()
 
     def _block(self, error: Blocked) -> None:
-        self._task, self.blocked = None, True
+        self._task = None
+        self.blocked = True
         self._failures += 1
         if error.reason == PULL_FAILED:
             self._back_off_pulling(error.message)
@@ -286,7 +290,8 @@ class Container(ContainerRecord):
         self._worker.step()
 
     def _tell_of(self, error: Blocked) -> None:
-        if own_reason := _IMAGE_EVENTS.get(error.reason):
+        own_reason = _IMAGE_EVENTS.get(error.reason)
+        if own_reason:
             self.record("Warning", own_reason, error.message)
         self.record("Warning", "Failed", f"Error: {error.reason if own_reason else error.message}")
 
@@ -311,7 +316,8 @@ class Container(ContainerRecord):
 
     def _pause_for(self, seconds: float) -> None:
         def over() -> None:
-            self._pause, self.blocked = None, False
+            self._pause = None
+            self.blocked = False
             self._worker.step()
 
         self._pause = self.shared.clock.call_later(seconds, over)
@@ -347,7 +353,9 @@ class Container(ContainerRecord):
     def _end(self, ended: Exited) -> None:
         replaced = self._stopping is not None and self._stopping.replace
         self.close()
-        self.state, self.started, self.ready = ended, False, False
+        self.state = ended
+        self.started = False
+        self.ready = False
         if self._worker.restarts_containers:
             if replaced:
                 self.wait(UNTRIED)
@@ -360,7 +368,8 @@ class Container(ContainerRecord):
     def _back_off(self, ended: Exited) -> None:
         stable = (ended.finished_at or 0) - (ended.started_at or 0) >= STABLE_SECONDS
         self._crashes = 1 if stable else self._crashes + 1
-        if pause := crash_backoff(self._crashes):
+        pause = crash_backoff(self._crashes)
+        if pause:
             minutes, seconds = divmod(int(pause), 60)
             spelled = f"{minutes}m{seconds}s" if minutes else f"{seconds}s"
             what = f"restarting failed container={self.name} pod={self._worker}"

@@ -7,7 +7,8 @@ from hushkube.node.pods.states import ContainerRecord, ContainerRole, Exited
 
 R = TypeVar("R", bound=ContainerRecord)
 
-FIRST_BACKOFF, LAST_BACKOFF = 10.0, 300.0
+FIRST_BACKOFF = 10.0
+LAST_BACKOFF = 300.0
 STABLE_SECONDS = 600.0
 """A run this long makes the earlier crashes count no more."""
 

@@ -27,9 +27,11 @@ class Prober:
 
     def __init__(self, container: Container, kind: ProbeKind, age: float) -> None:
         """`age` is for how long the container has run."""
-        self._container, self.kind = container, kind
+        self._container = container
+        self.kind = kind
         self._spec = container.spec[f"{kind}Probe"]
-        self._ok, self._streak = False, 0  # the latest result, and how often in a row it has come
+        self._ok = False
+        self._streak = 0  # the latest result, and how often in a row it has come
         self._pending: Timer | asyncio.Task[None] | None = None  # None while the result cannot change
         self._started = container.shared.clock.monotonic() - age
         self._schedule(self._spec.get("initialDelaySeconds", 0) - age)
@@ -97,7 +99,8 @@ class Prober:
             self._container.record("Warning", "Unhealthy", f"{what}: {result.message}")
 
     def _count(self, result: Result, begun: float) -> None:
-        self._ok, self._streak = result.ok, self._streak + 1 if result.ok == self._ok else 1
+        self._streak = self._streak + 1 if result.ok == self._ok else 1
+        self._ok = result.ok
         needed = self._spec.get("successThreshold", 1) if result.ok else self._spec.get("failureThreshold", 3)
         decided = self._streak >= needed
         self._pending = None

@@ -12,7 +12,8 @@ from hushkube.node.sandbox.protocol import Blocked
 if TYPE_CHECKING:
     from hushkube.node.pods.worker import PodWorker
 
-FIRST_RETRY, LAST_RETRY = 0.5, 60.0
+FIRST_RETRY = 0.5
+LAST_RETRY = 60.0
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, is_finished, parse_time, timestamp
 
-CREATING, INITIALIZING = "ContainerCreating", "PodInitializing"
+CREATING = "ContainerCreating"
+INITIALIZING = "PodInitializing"
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +123,8 @@ class ContainerRecord:
     __slots__ = ("image", "image_id", "last", "ready", "resources", "restarts", "role", "spec", "started", "state")
 
     def __init__(self, spec: Object, role: ContainerRole, status: Object) -> None:
-        self.spec, self.role = spec, role
+        self.spec = spec
+        self.role = role
         self.image: str = status.get("image") or spec.get("image", "")
         """Of the current run. The spec may have moved on."""
         self.image_id: str = status.get("imageID", "")
@@ -170,7 +172,8 @@ class ContainerRecord:
         if not isinstance(self.state, Waiting):
             return
         if self.last is not None:
-            self.state, self.last = self.last, None
+            self.state = self.last
+            self.last = None
         else:
             self.state = NEVER_RAN if initialized and self.role is ContainerRole.MAIN else UNTRIED
 
@@ -188,9 +191,11 @@ class ContainerRecord:
         }
         if known is not None and known.id:
             status["containerID"] = known.id
-            if resources := self.resources if self.alive else self.spec.get("resources"):
+            resources = self.resources if self.alive else self.spec.get("resources")
+            if resources:
                 status["resources"] = resources
-        if requests := self.spec.get("resources", EMPTY).get("requests"):
+        requests = self.spec.get("resources", EMPTY).get("requests")
+        if requests:
             status["allocatedResources"] = requests
         return status
 
@@ -224,7 +229,8 @@ def _filled(**fields: str) -> dict[str, str]:
 
 
 def _read_state(status: Object, last: Exited | None) -> State:
-    state, container_id = status.get("state", EMPTY), status.get("containerID", "")
+    state = status.get("state", EMPTY)
+    container_id = status.get("containerID", "")
     if "terminated" in state:
         return _read_exit(state["terminated"])
     if "running" in state:

@@ -60,7 +60,8 @@ def closed_gates(pod: Object) -> list[str]:
     closed = []
     for gate in pod["spec"].get("readinessGates", ()):
         kind = gate["conditionType"]
-        if (condition := find_condition(pod, kind)) is None:
+        condition = find_condition(pod, kind)
+        if condition is None:
             closed.append(f'corresponding condition of pod readiness gate "{kind}" does not exist.')
         elif (value := condition.get("status")) != "True":
             closed.append(f'the status of pod readiness gate "{kind}" is not "True", but {value}')

@@ -64,7 +64,8 @@ class PodWorker:
     def __init__(self, node: NodeAgent, pod: Pod) -> None:
         """Takes over from the pod's status, which is empty for a new pod. Nothing happens until `begin` or `refuse`."""
         status: Object = pod.get("status", EMPTY)
-        self.node, self.pod = node, pod
+        self.node = node
+        self.pod = pod
         self.stage: Stage = Admitted()
         self.tracked: Tracked | None = None
         self.containers = [Container(self, *described) for described in containers_of(pod)]
@@ -130,7 +131,8 @@ class PodWorker:
 
     def update(self, pod: Pod, pending: PendingResize | None = None) -> None:
         """`pod` has the resources that are granted, and `pending` says why those are not the ones that it asks for."""
-        old, self.pod = self.pod, pod
+        old = self.pod
+        self.pod = pod
         news = pending != self._pending_resize
         self._pending_resize = pending
         if news and pending is not None:
@@ -213,7 +215,8 @@ class PodWorker:
         return pod_field(self.pod, dig(selector, "fieldRef", "fieldPath") or "", addresses)
 
     def exited(self, run: Run, exit: Exit) -> None:
-        if (container := self.container(run.container)) and container.run == run:
+        container = self.container(run.container)
+        if container and container.run == run:
             container.exited(exit)
 
     def sandbox_lost(self) -> None:
@@ -226,7 +229,8 @@ class PodWorker:
             self.step()
 
     def image_found(self, container: str, image_id: str) -> None:
-        if found := self.container(container):
+        found = self.container(container)
+        if found:
             found.image_id = image_id
 
     def tell(self, container: str, severity: Severity, reason: str, message: str) -> None:
@@ -279,7 +283,8 @@ class PodWorker:
 
     def _obey(self) -> None:
         """Act on what the pod object says."""
-        pod, clock = self.pod, self.node.shared.clock
+        pod = self.pod
+        clock = self.node.shared.clock
         if is_deleting(pod):
             self._begin_termination(_grace_left(pod, clock.now()))
         elif is_finished(pod) or self._verdict is not None:
@@ -289,12 +294,14 @@ class PodWorker:
             self._respecify()
             if self._deadline is not None:
                 self._deadline.cancel()
-            if seconds := pod["spec"].get("activeDeadlineSeconds"):
+            seconds = pod["spec"].get("activeDeadlineSeconds")
+            if seconds:
                 self._deadline = clock.call_later(parse_time(self._start_time) + seconds - clock.now(), self._overdue)
 
     def _respecify(self) -> None:
         for spec, role, _ in containers_of(self.pod):
-            if container := self.container(spec["name"]):
+            container = self.container(spec["name"])
+            if container:
                 container.respecify(spec)
             else:
                 self.containers.append(Container(self, spec, role, EMPTY))

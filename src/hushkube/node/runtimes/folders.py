@@ -43,7 +43,8 @@ class PodFolder:
             try:
                 self.path.mkdir(exist_ok=True)
                 write_file(self.path / "pod.json", data)
-                self._saved, self._failing = hash(data), False
+                self._saved = hash(data)
+                self._failing = False
             except OSError as error:
                 if not self._failing:
                     log.warning("cannot keep the state of %s: %s", self._tenant, error)

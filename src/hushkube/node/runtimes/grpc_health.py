@@ -26,14 +26,16 @@ async def ask_health(
         answer, body = await _answer(connection, reader, writer)
     except H2Error:
         return Result(False, f"{authority} does not answer in gRPC")
-    if (code := answer.get("grpc-status", "none")) != "0":
+    code = answer.get("grpc-status", "none")
+    if code != "0":
         return Result(False, f"the health call failed with status {code} {answer.get('grpc-message', '')}".strip())
     state = _STATES.get(body[_FRAME_HEAD:], "UNKNOWN")
     return Result(state == "SERVING", f'service unhealthy (responded with "{state}")')
 
 
 def _request(service: bytes) -> bytes:
-    length, size = bytearray(), len(service)
+    length = bytearray()
+    size = len(service)
     while size > 0x7F:
         length.append(size & 0x7F | 0x80)
         size >>= 7
@@ -49,7 +51,8 @@ async def _answer(
     body = b""
     while True:
         writer.write(connection.data_to_send())
-        if not (data := await reader.read(1 << 14)):
+        data = await reader.read(1 << 14)
+        if not data:
             raise H2Error
         for event in connection.receive_data(data):
             if isinstance(event, ResponseReceived | TrailersReceived):

@@ -30,7 +30,8 @@ class HollowRuntime:
 
     def __init__(self, block: range, clock: Clock) -> None:
         """The first address of `block` is the node's own."""
-        self.clock, self._block = clock, block
+        self.clock = clock
+        self._block = block
         self._leased: set[str] = set()
         self._last = 0
 
@@ -58,7 +59,8 @@ class HollowRuntime:
             return str(IPv4Address(self._block[0]))
         for _ in self._block:
             self._last = self._last % (len(self._block) - 1) + 1
-            if (ip := str(IPv4Address(self._block[self._last]))) not in self._leased:
+            ip = str(IPv4Address(self._block[self._last]))
+            if ip not in self._leased:
                 self._leased.add(ip)
                 return ip
         raise Blocked("FailedCreatePodSandBox", "the node has no free pod address", retry=True)
@@ -71,7 +73,8 @@ class _Life:
     __slots__ = ("run", "started_at", "stopping", "timer")
 
     def __init__(self, run: Run, started_at: float) -> None:
-        self.run, self.started_at = run, started_at
+        self.run = run
+        self.started_at = started_at
         self.stopping = False
         self.timer: Timer | None = None
 
@@ -80,7 +83,9 @@ class HollowSandbox:
     __slots__ = ("_ip", "_lives", "_runtime", "_tenant")
 
     def __init__(self, runtime: HollowRuntime, tenant: PodHandle, ip: str) -> None:
-        self._runtime, self._tenant, self._ip = runtime, tenant, ip
+        self._runtime = runtime
+        self._tenant = tenant
+        self._ip = ip
         self._lives: dict[str, _Life] = {}
 
     async def prepare(self) -> str:
@@ -98,7 +103,8 @@ class HollowSandbox:
         return {}
 
     async def start(self, launch: Launch) -> str:
-        run, pod = launch.run, self._tenant.pod
+        run = launch.run
+        pod = self._tenant.pod
         script = script_of(pod, run.container)
         if script.fail_pull:
             raise Blocked("ErrImagePull", f'failed to pull image "{launch.spec.get("image")}", as asked', retry=True)
@@ -113,14 +119,16 @@ class HollowSandbox:
         self._plan(life)
 
     def stop(self, run: Run) -> None:
-        if (life := self._life(run)) and not life.stopping:
+        life = self._life(run)
+        if life and not life.stopping:
             life.stopping = True
             delay = self._script(run).stop_time
             if life.timer is None or self._runtime.clock.monotonic() + delay < life.timer.due:
                 self._end(life, delay, 0)
 
     def kill(self, run: Run) -> None:
-        if life := self._life(run):
+        life = self._life(run)
+        if life:
             life.stopping = True
             self._end(life, 0, KILLED)
 

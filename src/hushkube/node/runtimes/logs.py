@@ -17,12 +17,16 @@ from hushkube.node.keeper.logfile import log_numbers, log_path, stamp
 from hushkube.node.sandbox.protocol import Output
 
 CHUNK = 1 << 17
-LAST_LINES, LAST_BYTES = 80, 2048
+LAST_LINES = 80
+LAST_BYTES = 2048
 
 News = AsyncGenerator[bool]
 """Whether the log may still grow: at once, and then whenever it may have."""
 
-_ZONE, _STREAM, _TAG, _TEXT = slice(29, 31), slice(31, 37), slice(38, 39), 40
+_ZONE = slice(29, 31)
+_STREAM = slice(31, 37)
+_TAG = slice(38, 39)
+_TEXT = 40
 _LONGEST_HEAD = 45
 _HEAD = re.compile(rb"([\dT:-]{19})(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)( std(?:out|err) [FP] )")
 _CHANNELS = {b"stdout": Channel.STDOUT, b"stderr": Channel.STDERR}
@@ -37,7 +41,8 @@ class Cursor:
     """Reads whole records from a position on, through rotations."""
 
     def __init__(self, folder: Path, start: Position) -> None:
-        self._folder, self._next = str(folder), start
+        self._folder = str(folder)
+        self._next = start
         self._file: BinaryIO | None = None
         self._rest = b""
 
@@ -48,7 +53,8 @@ class Cursor:
             # The list comes first: if it has a later file, this one was complete before the read.
             if self._file is not None and (data := self._file.read(CHUNK)):
                 *records, self._rest = (self._rest + data).split(b"\n")
-                if records := list(filter(None, map(_regular, records))):
+                records = list(filter(None, map(_regular, records)))
+                if records:
                     return records
             elif later:
                 self._open(later[0])
@@ -58,7 +64,8 @@ class Cursor:
     def close(self) -> None:
         if self._file is not None:
             self._file.close()
-        self._file, self._rest = None, b""
+        self._file = None
+        self._rest = b""
 
     def _open(self, number: int) -> None:
         self.close()
@@ -71,7 +78,8 @@ class Cursor:
 async def read_log(folder: Path, request: Logs, news: News) -> Output:
     wanted = [name for name in _CHANNELS if request.stream in ("All", name.decode().title())]
     since = b"" if request.since is None else stamp(int(max(request.since, 0) * 1e9))
-    left, mid_line = request.limit_bytes, False
+    left = request.limit_bytes
+    mid_line = False
     async with aclosing(_records(news, folder, wanted, request.tail_lines, follow=request.follow)) as batches:
         async for records in batches:
             kept = [record for record in records if record[_STREAM] in wanted and record >= since]
@@ -89,7 +97,8 @@ async def no_news() -> News:
 
 def by_channel(records: list[bytes]) -> Iterator[tuple[Channel, bytes]]:
     for name, channel in _CHANNELS.items():
-        if text := b"".join(_text(record) for record in records if record[_STREAM] == name):
+        text = b"".join(_text(record) for record in records if record[_STREAM] == name)
+        if text:
             yield channel, text
 
 
@@ -143,7 +152,8 @@ def _regular(record: bytes) -> bytes:
     """The record with its time in UTC and at full width, which containerd's need not be. Empty if it is damaged."""
     if record[_ZONE] == b"Z ":
         return record
-    if found := _HEAD.match(record):
+    found = _HEAD.match(record)
+    if found:
         with suppress(ValueError):
             seconds = int(datetime.fromisoformat((found[1] + found[3]).decode()).timestamp())
             return stamp(seconds * 10**9 + int((found[2] or b"").ljust(9, b"0"))) + record[found.start(4) :]

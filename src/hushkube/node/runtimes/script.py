@@ -63,7 +63,8 @@ def _bad(name: str, text: str, wanted: str) -> Blocked:
 
 def _seconds(said: dict[str, str], name: str) -> float:
     text = said.get(name, "0")
-    if (seconds := parse_duration(text)) is None:
+    seconds = parse_duration(text)
+    if seconds is None:
         raise _bad(name, text, "a duration such as 500ms, 3s or 1m30s")
     return seconds
 

@@ -28,7 +28,8 @@ def variables_of(container: Object, tenant: PodHandle, given: Mapping[str, str],
 
 def pod_field(pod: Object, path: str, addresses: Mapping[str, str]) -> str:
     """The value of a `fieldRef`. `addresses` has `podIP` and `hostIP`."""
-    if found := _SUBSCRIPT.fullmatch(path):
+    found = _SUBSCRIPT.fullmatch(path)
+    if found:
         return str(pod["metadata"].get(found[1], EMPTY).get(found[2], ""))
     if path.startswith("status."):
         return addresses.get(path.removeprefix("status.").removesuffix("s"), "")
@@ -42,7 +43,8 @@ def resource_field(pod: Object, selector: Object, container: str, allocatable: M
     """The value of a `resourceFieldRef`, rounded up. A container with no limit may use the whole node."""
     name = selector.get("containerName") or container
     specs = (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
-    if (spec := next((spec for spec in specs if spec["name"] == name), None)) is None:
+    spec = next((spec for spec in specs if spec["name"] == name), None)
+    if spec is None:
         raise Blocked(CONFIG_ERROR, f'resourceFieldRef names the container "{name}", which the pod does not have')
     bound, resource = selector["resource"].split(".", 1)
     amount = milli(dig(spec, "resources", bound, resource) or "0")
@@ -66,7 +68,8 @@ def _definitions(container: Object, tenant: PodHandle, so_far: Mapping[str, str]
 
 def _value(source: Object, container: Object, tenant: PodHandle) -> str | None:
     for kind, field in ((CONFIG_MAPS, "configMapKeyRef"), (SECRETS, "secretKeyRef")):
-        if reference := source.get(field):
+        reference = source.get(field)
+        if reference:
             value = _data(kind, reference, tenant).get(reference["key"])
             if value is None and not reference.get("optional"):
                 holder = f"{tenant.pod['metadata']['namespace']}/{reference['name']}"
@@ -77,7 +80,8 @@ def _value(source: Object, container: Object, tenant: PodHandle) -> str | None:
 
 def _data(kind: Kind[Any], reference: Object, tenant: PodHandle) -> Mapping[str, str]:
     name = reference.get("name", "")
-    if (found := tenant.source((kind, name))) is None:
+    found = tenant.source((kind, name))
+    if found is None:
         if reference.get("optional"):
             return EMPTY
         raise Blocked(CONFIG_ERROR, f'{kind.singular} "{name}" not found')

@@ -72,7 +72,8 @@ def sub_path_of(mount: Object, variables: Mapping[str, str]) -> str:
     """The part of its volume that a mount shows, or nothing for all of it. Raises Blocked."""
     what = f'the subPath of the mount at "{mount["mountPath"]}"'
     path: str = mount.get("subPath", "")
-    if expression := mount.get("subPathExpr"):
+    expression = mount.get("subPathExpr")
+    if expression:
         missing = {name for _, name in _pieces(expression) if name is not None and not variables.get(name)}
         if missing:
             raise Blocked(CONFIG_ERROR, f"missing value for {', '.join(sorted(missing))}")

@@ -64,7 +64,8 @@ class Blocked(Exception):
 
     def __init__(self, reason: str, message: str, *, retry: bool = False) -> None:
         super().__init__(message)
-        self.reason, self.message = reason, message
+        self.reason = reason
+        self.message = message
         self.retry = retry
         """The cure may come unannounced, so it is also tried again with back-off."""
 
@@ -74,7 +75,8 @@ class StartFailed(Exception):
 
     def __init__(self, container_id: str, message: str) -> None:
         super().__init__(message)
-        self.container_id, self.message = container_id, message
+        self.container_id = container_id
+        self.message = message
 
 
 class PodHandle(Protocol):

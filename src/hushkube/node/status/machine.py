@@ -134,7 +134,8 @@ def address_towards(servers: Iterable[str]) -> str:
     for url in map(urlsplit, servers):
         with suppress(OSError, ValueError), socket.socket(type=socket.SOCK_DGRAM) as handle:
             handle.connect((url.hostname, url.port or 443))
-            if not (address := str(handle.getsockname()[0])).startswith("127."):
+            address = str(handle.getsockname()[0])
+            if not address.startswith("127."):
                 return address
     return ""
 

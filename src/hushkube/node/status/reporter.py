@@ -26,7 +26,8 @@ MAX_PENDING_EVENTS = 1000
 """Beyond this, the oldest event is dropped."""
 FREE_REPEATS = 2
 """A status with no news in it is sent again this often at once, and then with growing pauses."""
-FIRST_PAUSE, LAST_PAUSE = 0.2, 15.0
+FIRST_PAUSE = 0.2
+LAST_PAUSE = 15.0
 FORGIVEN_AFTER = 60.0
 
 _PASSING = (401, 408, 409, 429)
@@ -84,7 +85,8 @@ class Tracked:
 
     def item(self, wanted: Wanted, now: float) -> NodeStatus | PodStatus | None:
         """What would bring the server's copy to `wanted`, if anything."""
-        current, metadata = self.copy.get("status", EMPTY), self.copy["metadata"]
+        current = self.copy.get("status", EMPTY)
+        metadata = self.copy["metadata"]
         if self.copy["kind"] == "Node":
             status = merge_node_status(current, wanted.status, now)
             return None if status == current else NodeStatus(self.node.name, self.revision, status)
@@ -136,7 +138,8 @@ class Reporter:
 
     def start_over(self, tracked: Tracked) -> None:
         """On a new link, which may lead to another server, old refusals do not count."""
-        tracked.answered, tracked.status_refused = None, False
+        tracked.answered = None
+        tracked.status_refused = False
         self.truth_changed(tracked)
 
     def forget(self, tracked: Tracked) -> None:
@@ -157,7 +160,8 @@ class Reporter:
             return []
         while self._dirty and len(self._in_flight) < MAX_ITEMS:
             tracked, _ = self._dirty.popitem(last=False)
-            if (sent := self._consider(tracked)) is not None:
+            sent = self._consider(tracked)
+            if sent is not None:
                 self._in_flight.append(sent)
         for key in [key for key, event in self._events.items() if event.node.synced][:MAX_ITEMS]:
             event = self._events.pop(key)
@@ -167,7 +171,8 @@ class Reporter:
 
     def settle(self, outcomes: Sequence[Outcome]) -> None:
         """Take the answer. The copies that it speaks of must have been delivered."""
-        entries, self._in_flight = self._in_flight, []
+        entries = self._in_flight
+        self._in_flight = []
         for entry, outcome in zip(entries, outcomes, strict=True):
             if isinstance(entry, _Sent) and not entry.tracked.gone:
                 self._judge(entry, outcome)
@@ -175,7 +180,8 @@ class Reporter:
 
     def abandon(self) -> None:
         """The answer will never come. The report may or may not have arrived."""
-        entries, self._in_flight = self._in_flight, []
+        entries = self._in_flight
+        self._in_flight = []
         for entry in entries:
             if isinstance(entry, _Sent):
                 self.recheck(entry.tracked)
@@ -186,11 +192,13 @@ class Reporter:
         # A node that is not synced rechecks everything once it is.
         if tracked.gone or not tracked.node.synced or tracked.truth is None:
             return None
-        if (wanted := tracked.truth.wanted()) is None:
+        wanted = tracked.truth.wanted()
+        if wanted is None:
             return None
         item = tracked.item(wanted, self._env.clock.now())
         if item is None:
-            tracked.answered, tracked.news = None, False
+            tracked.answered = None
+            tracked.news = False
             return None
         if tracked.answered == (wanted, tracked.revision) or not self._may_send(tracked):
             return None

@@ -11,7 +11,8 @@ V = TypeVar("V")
 
 AT_ONCE = 0.2
 """The first new attempt comes within this time: the server waits 1 s for a link that closed."""
-EAGER_PAUSE, EAGER_ATTEMPTS = 0.5, 60
+EAGER_PAUSE = 0.5
+EAGER_ATTEMPTS = 60
 LAST_PAUSE = 4.0
 """Less than the 8 s for which a new server waits for its nodes."""
 WARN_AT = 4

@@ -10,7 +10,9 @@ from hushkube.link.lease import NAMESPACE
 from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.context import NodeContext
 
-DURATION, RENEW_EVERY, RETRY_AFTER = 40, 10.0, 2.0
+DURATION = 40
+RENEW_EVERY = 10.0
+RETRY_AFTER = 2.0
 
 
 class Leases:

@@ -40,7 +40,9 @@ SILENT_BEATS = 2.5
 FIRST_SILENCE = 30.0
 """How long a server may take to say how often it pings."""
 ATTACHES_PER_FRAME = 100
-AFTER_REFUSAL, AFTER_TAKEOVER, LAST_PAUSE = 1.0, 30.0, 300.0
+AFTER_REFUSAL = 1.0
+AFTER_TAKEOVER = 30.0
+LAST_PAUSE = 300.0
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +57,10 @@ class Link:
         tasks: asyncio.TaskGroup,
     ) -> None:
         self._nodes = {node.name: node for node in nodes}
-        self._shared, self._leases, self._dials, self._tasks = shared, leases, dials, tasks
+        self._shared = shared
+        self._leases = leases
+        self._dials = dials
+        self._tasks = tasks
         self._clock = shared.clock.real
         self._reporter = nodes[0].reporter
         self._patience = ReconnectBackoff(shared)
@@ -95,7 +100,8 @@ class Link:
             async with self._dials, self._clock.timeout(DIAL_SECONDS):
                 end = await stack.enter_async_context(self._shared.uplink.dialer.link())
             self._unattached.extend(node for node in self._nodes.values() if not self._is_pausing(node))
-            self._heard, self._silence = self._clock.monotonic(), FIRST_SILENCE
+            self._heard = self._clock.monotonic()
+            self._silence = FIRST_SILENCE
             async with asyncio.timeout(None) as scope, asyncio.TaskGroup() as tasks:
                 self._watch(scope)
                 tasks.create_task(self._write(end))
@@ -117,7 +123,8 @@ class Link:
     async def _write(self, end: AgentEnd) -> None:
         while True:
             self._stirred.clear()
-            if frame := self._next_frame():
+            frame = self._next_frame()
+            if frame:
                 await end.send(frame)
                 del frame
             else:
@@ -129,7 +136,8 @@ class Link:
         while self._unattached and len(frame) < ATTACHES_PER_FRAME:
             node = self._unattached.popleft()
             frame.append(Attach(node.name, node.machine.template(self._shared.clock.now()), node.have()))
-        if items := self._reporter.take():
+        items = self._reporter.take()
+        if items:
             self._report_id += 1
             frame.append(Report(self._report_id, items))
         return frame
@@ -168,11 +176,13 @@ class Link:
         node.synced = False
         self._leases.renew(node, wanted=False)
         times = 1
-        if earlier := self._detached.get(node.name):
+        earlier = self._detached.get(node.name)
+        if earlier:
             times += earlier[0]
             earlier[1].cancel()
         code = dig(message.status, "code") or 0
-        taken, passing = code == 409, code >= 429  # once the server is well again, it expects its nodes back soon
+        taken = code == 409
+        passing = code >= 429  # once the server is well again, it expects its nodes back soon
         longest = backoff.LAST_PAUSE if passing else LAST_PAUSE
         pause = self._shared.env.backoff(times, AFTER_TAKEOVER if taken else AFTER_REFUSAL, longest)
         why = "another agent has attached under its name" if taken else dig(message.status, "message")

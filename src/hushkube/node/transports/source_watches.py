@@ -19,7 +19,8 @@ def as_held(kind: Kind[Any], obj: Object) -> Object:
 
 class _Watch:
     def __init__(self, kind: Kind[Any], informer: Informer[Any]) -> None:
-        self.kind, self.informer = kind, informer
+        self.kind = kind
+        self.informer = informer
         self.users: dict[NodeAgent, set[str]] = {}
         """The UIDs of the pods that use the object."""
         informer.subscribe(self.changed)
@@ -53,9 +54,11 @@ class SourceWatches:
 
     async def cover(self, node: NodeAgent, pod: Object) -> None:
         """Return once the node has every source of the pod that exists."""
-        namespace, uid = pod["metadata"]["namespace"], pod["metadata"]["uid"]
+        namespace = pod["metadata"]["namespace"]
+        uid = pod["metadata"]["uid"]
         for source in sources_of(pod):
-            key, (kind, name) = (namespace, source), source
+            key = (namespace, source)
+            (kind, name) = source
             if key not in self._watches:
                 informer = await self._client.informer(kind, namespace, fields=f"metadata.name={name}")
                 if key in self._watches:  # another pod was quicker

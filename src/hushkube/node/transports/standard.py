@@ -32,7 +32,9 @@ _DROPPABLE = {"reason": None, "message": None}
 class Standard:
     def __init__(self, nodes: Sequence[NodeAgent], shared: NodeContext, leases: Leases) -> None:
         self._nodes = {node.name: node for node in nodes}
-        self._shared, self._leases, self._client = shared, leases, shared.uplink.client
+        self._shared = shared
+        self._leases = leases
+        self._client = shared.uplink.client
         self._sources = SourceWatches(self._client)
         self._requests = asyncio.Semaphore(REQUESTS_AT_ONCE)
         self._arrived: WorkQueue[tuple[str, str]] = WorkQueue("node-pods", shared.env)
@@ -77,7 +79,8 @@ class Standard:
 
     def _node_changed(self, old: Object | None, new: Object | None) -> None:
         obj = new or old or {}
-        if node := self._nodes.get(obj["metadata"]["name"]):
+        node = self._nodes.get(obj["metadata"]["name"])
+        if node:
             if new is None:
                 node.removed(obj["metadata"]["uid"])
             else:
@@ -85,7 +88,8 @@ class Standard:
 
     def _pod_changed(self, pods: Informer[Any], old: Object | None, new: Object | None) -> None:
         pod = new or old or {}
-        if node := self._nodes.get(dig(pod, "spec", "nodeName")):
+        node = self._nodes.get(dig(pod, "spec", "nodeName"))
+        if node:
             if new is None:
                 node.removed(pod["metadata"]["uid"], seen=not pods.is_relisting)
                 self._sources.drop(pod)
@@ -96,7 +100,8 @@ class Standard:
         """A pod is handed over once all that it uses is known, so that what has not come does not exist."""
         while (pod := pods.get(*key)) and (node := self._nodes.get(dig(pod, "spec", "nodeName"))):
             await self._sources.cover(node, pod)
-            if (current := pods.get(*key)) is not None and current is pod:
+            current = pods.get(*key)
+            if current is not None and current is pod:
                 _deliver(node, PODS, current)
                 return
             if current is None or current["metadata"]["uid"] != pod["metadata"]["uid"]:
@@ -107,7 +112,8 @@ class Standard:
         reporter.stirred = stirred.set
         while True:
             stirred.clear()
-            if items := reporter.take():
+            items = reporter.take()
+            if items:
                 reporter.settle(await asyncio.gather(*map(self._send, items)))
             else:
                 await stirred.wait()

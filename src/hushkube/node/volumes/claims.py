@@ -28,7 +28,8 @@ class Claims:
         if dig(claim, "status", "phase") != "Bound":
             raise not_mounted(volume, f'the claim "{name}" is not bound', retry=True)
         bound: Object = await self._client.get(PERSISTENT_VOLUMES, "", claim["spec"]["volumeName"])
-        spec, name = bound["spec"], bound["metadata"]["name"]
+        spec = bound["spec"]
+        name = bound["metadata"]["name"]
         if "local" in spec:
             return {"path": spec["local"]["path"], "type": "Directory", "managed": True}
         if "hostPath" not in spec:

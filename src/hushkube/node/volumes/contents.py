@@ -62,7 +62,8 @@ def _files(
     if "downwardAPI" in part:
         items = part["downwardAPI"].get("items", ())
         return {item["path"]: File(tenant.field(item).encode(), item.get("mode", mode)) for item in items}
-    if token := part.get("serviceAccountToken"):
+    token = part.get("serviceAccountToken")
+    if token:
         return {token["path"]: File(tokens[_request(token)].encode(), mode)}
     return {}
 

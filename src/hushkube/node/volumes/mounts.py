@@ -44,7 +44,9 @@ class Place(NamedTuple):
 
 class Volumes:
     def __init__(self, folder: Path, tenant: PodHandle, uplink: Uplink, claims: Claims) -> None:
-        self._folder, self._tenant, self._claims = folder, tenant, claims
+        self._folder = folder
+        self._tenant = tenant
+        self._claims = claims
         self._root_ca = uplink.ca_pem
         self._tokens = PodTokens(tenant, uplink)
         self._places: dict[str, Place] = {}
@@ -80,7 +82,8 @@ class Volumes:
     async def _place(self, volume: Object) -> Place:
         own = self._folder / volume["name"]
         tokens = {request: await self._tokens.get(request) for request in token_requests(volume)}
-        if (files := files_of(volume, self._tenant, tokens, self._root_ca)) is not None:
+        files = files_of(volume, self._tenant, tokens, self._root_ca)
+        if files is not None:
             for mount_point in _mount_points_in(volume["name"], self._tenant.pod):
                 _make_mount_point(own, mount_point)
             project(own, files, self.group)
@@ -130,7 +133,8 @@ def _make_mount_point(volume: Path, mount_point: Path) -> None:
 
 
 def _host_path(volume: Object, source: Object) -> Path:
-    path, kind = Path(source["path"]), source.get("type", "")
+    path = Path(source["path"])
+    kind = source.get("type", "")
     if not path.exists():
         if kind in ("", "DirectoryOrCreate"):
             path.mkdir(parents=True, exist_ok=True)
@@ -158,7 +162,8 @@ def _make_within(volume: Path, sub_path: Path) -> None:
         opened.callback(os.close, parent := os.open(volume, os.O_DIRECTORY))
         mode = stat.S_IMODE(os.fstat(parent).st_mode)
         for name in sub_path.parts:
-            if missing := not os.access(name, os.F_OK, dir_fd=parent, follow_symlinks=False):
+            missing = not os.access(name, os.F_OK, dir_fd=parent, follow_symlinks=False)
+            if missing:
                 os.mkdir(name, dir_fd=parent)
             opened.callback(os.close, parent := os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent))
             if missing:

@@ -78,7 +78,8 @@ class ProvisionedFolders:
                 self._unwatch(name)
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
-        if volume := new or old:
+        volume = new or old
+        if volume:
             self._last_seen[volume["metadata"]["name"]] = volume
             self._queue.add(volume["metadata"]["name"])
 
@@ -151,6 +152,7 @@ class ProvisionedFolders:
 
     def _unwatch(self, name: str) -> None:
         self._last_seen.pop(name, None)
-        if (watch := self._watches.pop(name, None)) is not None:
+        watch = self._watches.pop(name, None)
+        if watch is not None:
             watch.unsubscribe(self._changed)
             self._client.release(watch)

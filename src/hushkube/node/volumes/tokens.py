@@ -11,12 +11,14 @@ from hushkube.node.volumes.contents import TokenRequest
 
 RENEW_AT = (0.75, 0.8)
 """Of a token's life. The spread keeps pods that started together from asking together."""
-SHORTEST, LONGEST = 60.0, 86400.0
+SHORTEST = 60.0
+LONGEST = 86400.0
 
 
 class PodTokens:
     def __init__(self, tenant: PodHandle, uplink: Uplink) -> None:
-        self._tenant, self._uplink = tenant, uplink
+        self._tenant = tenant
+        self._uplink = uplink
         self._held: dict[TokenRequest, tuple[str, Timer]] = {}
 
     async def get(self, request: TokenRequest) -> str:
@@ -30,7 +32,8 @@ class PodTokens:
             renewal.cancel()
 
     async def _fetch(self, request: TokenRequest) -> tuple[str, Timer]:
-        pod, env = self._tenant.pod, self._uplink.env
+        pod = self._tenant.pod
+        env = self._uplink.env
         metadata = pod["metadata"]
         spec = {
             "audiences": [request.audience] if request.audience else [],

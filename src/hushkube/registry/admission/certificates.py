@@ -18,7 +18,8 @@ def restrict(store: Store, authorizer: Authorizer, attempt: Attributes, request:
         return
     signer = request["spec"]["signerName"]
     if attempt.old is None:
-        if fault := _subject_fault(store, call.user, request):
+        fault = _subject_fault(store, call.user, request)
+        if fault:
             raise attempt.forbidden(request, fault)
     elif (verb := _VERBS.get(call.subresource)) and request["status"] != attempt.old["status"]:
         names = signer, f"{signer.partition('/')[0]}/*"
@@ -29,7 +30,8 @@ def restrict(store: Store, authorizer: Authorizer, attempt: Attributes, request:
 def _subject_fault(store: Store, user: User, request: Object) -> str:
     from hushkube.base.certificates import read_request
 
-    signer, subject = request["spec"]["signerName"], read_request(j.request_pem(request))
+    signer = request["spec"]["signerName"]
+    subject = read_request(j.request_pem(request))
     if signer == j.CLIENT_SIGNER and MASTERS in subject.groups:
         return f"use of {signer} signer with {MASTERS} group is not allowed"
     if user.node and signer in (j.NODE_SIGNER, j.SERVING_SIGNER) and subject.name != user.name:

@@ -33,8 +33,11 @@ class Admission:
         settings: ApiSettings,
         env: Env,
     ) -> None:
-        self._store, self._authorizer, self._webhooks = store, authorizer, webhooks
-        self._lifecycle, self._quotas = Lifecycle(store, catalog), QuotaAdmission(store)
+        self._store = store
+        self._authorizer = authorizer
+        self._webhooks = webhooks
+        self._lifecycle = Lifecycle(store, catalog)
+        self._quotas = QuotaAdmission(store)
         self._on_create: dict[k.Kind[Object], Sequence[_Change]] = {
             k.PODS: (
                 partial(limits.default_resources, store),

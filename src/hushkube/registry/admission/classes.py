@@ -66,8 +66,10 @@ def add_runtime_class(store: Store, attempt: Attributes, pod: Object) -> Object:
         )
     if not name:
         return pod
-    selector, own = dig(found, "scheduling", "nodeSelector") or {}, spec.get("nodeSelector", {})
-    if clashes := [label for label in selector if own.get(label, selector[label]) != selector[label]]:
+    selector = dig(found, "scheduling", "nodeSelector") or {}
+    own = spec.get("nodeSelector", {})
+    clashes = [label for label in selector if own.get(label, selector[label]) != selector[label]]
+    if clashes:
         raise attempt.forbidden(pod, f"conflict: the pod and its RuntimeClass select different values of {clashes[0]}")
     tolerations = spec.get("tolerations", [])
     tolerations = tolerations + [t for t in dig(found, "scheduling", "tolerations") or () if t not in tolerations]

@@ -29,12 +29,14 @@ def check_role(authorizer: Authorizer, attempt: Attributes, role: Object) -> Non
 
 
 def check_binding(authorizer: Authorizer, attempt: Attributes, binding: Object) -> None:
-    call, reference = attempt.call, binding["roleRef"]
+    call = attempt.call
+    reference = binding["roleRef"]
     kind = ROLES if reference["kind"] == ROLES.name else CLUSTER_ROLES
     may_bind = authorizer.allows(call.user, Access.to("bind", kind, call.namespace, reference["name"]))
     if may_bind or _only_ownership_changed(attempt.old, binding):
         return
-    if (rules := authorizer.rbac.rules_of_binding(binding)) is None:
+    rules = authorizer.rbac.rules_of_binding(binding)
+    if rules is None:
         raise NotFound.of(kind, reference["name"])
     _require_held(authorizer, attempt, binding, rules)
 
@@ -53,7 +55,8 @@ def _require_held(authorizer: Authorizer, attempt: Attributes, obj: Object, rule
     granted = list(islice((access for rule in rules for access in accesses_of(rule)), MAX_ACCESSES + 1))
     if len(granted) > MAX_ACCESSES:
         raise attempt.forbidden(obj, f"granting more than {MAX_ACCESSES} single permissions needs `escalate` or `bind`")
-    if lacking := list(islice((access for access in granted if not any(allows(rule, access) for rule in held)), 10)):
+    lacking = list(islice((access for access in granted if not any(allows(rule, access) for rule in held)), 10))
+    if lacking:
         listed = "; ".join(f"{a.verb} {a.path or '.'.join(filter(None, (a.full_resource, a.group)))}" for a in lacking)
         raise attempt.forbidden(
             obj, f'user "{user.name}" is attempting to grant RBAC permissions not currently held: {listed}'

@@ -15,7 +15,8 @@ _PERMANENT = {
 
 class Lifecycle:
     def __init__(self, store: Store, catalog: Catalog) -> None:
-        self._store, self._catalog = store, catalog
+        self._store = store
+        self._catalog = catalog
 
     def check(self, attempt: Attributes, obj: Object | None) -> None:
         call = attempt.call

@@ -21,7 +21,8 @@ def _items(store: Store, attempt: Attributes, of: str) -> list[Object]:
 
 
 def default_resources(store: Store, attempt: Attributes, pod: Object) -> Object:
-    if not (items := _items(store, attempt, "Container")):
+    items = _items(store, attempt, "Container")
+    if not items:
         return pod
     defaults = {
         side: {name: amount for item in items for name, amount in item.get(field, {}).items()}
@@ -32,7 +33,8 @@ def default_resources(store: Store, attempt: Attributes, pod: Object) -> Object:
     def filled(container: Object, word: str) -> Object:
         resources = {**container.get("resources", {})}
         for side, amounts in defaults.items():
-            if added := sorted(amounts.keys() - resources.get(side, {}).keys()):
+            added = sorted(amounts.keys() - resources.get(side, {}).keys())
+            if added:
                 resources[side] = {**amounts, **resources.get(side, {})}
                 notes.append(f"{', '.join(added)} {side[:-1]} for {word} {container.get('name', '')}")
         return with_fields(container, resources=resources)
@@ -48,7 +50,8 @@ def default_resources(store: Store, attempt: Attributes, pod: Object) -> Object:
 def check_pod(store: Store, attempt: Attributes, pod: Object) -> None:
     if attempt.old is not None and attempt.call.subresource != "resize":
         return
-    spec, faults = pod["spec"], list[str]()
+    spec = pod["spec"]
+    faults = list[str]()
     for item in _items(store, attempt, "Container"):
         for container in (container for group in _GROUPS for container in spec.get(group, ())):
             faults += _faults(item, _amounts(container, "requests"), _amounts(container, "limits"))
@@ -87,12 +90,14 @@ def _faults(item: Object, requests: _Amounts, limits: _Amounts | None) -> Iterat
                 yield f"{rule}, but {beyond[0][0]} is {format_quantity(beyond[0][1], binary=text.endswith('i'))}"
     for name, text in item.get("maxLimitRequestRatio", {}).items():
         rule = f"{name} max limit to request ratio per {item['type']} is {text}"
-        if absent := [side for side, amounts in sides.items() if not amounts.get(name)]:
+        absent = [side for side, amounts in sides.items() if not amounts.get(name)]
+        if absent:
             yield f"{rule}, but no {absent[0]} is specified or {absent[0]} is 0"
         elif limits is not None and (ratio := limits[name] / requests[name]) > parse_quantity(text):
             yield f"{rule}, but provided ratio is {float(ratio):f}"
 
 
 def _refuse(attempt: Attributes, obj: Object, faults: list[str]) -> None:
-    if faults := list(dict.fromkeys(faults)):
+    faults = list(dict.fromkeys(faults))
+    if faults:
         raise attempt.forbidden(obj, faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]")

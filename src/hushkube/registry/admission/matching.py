@@ -33,7 +33,8 @@ def _names(pattern: str, plural: str, subresource: str) -> bool:
 
 
 def selects(store: Store, hook: Object, attempt: Attributes, obj: Object | None) -> bool:
-    call, subjects = attempt.call, [subject for subject in (obj, attempt.old) if subject is not None]
+    call = attempt.call
+    subjects = [subject for subject in (obj, attempt.old) if subject is not None]
     if call.kind == NAMESPACES or call.namespace:
         namespace = store[NAMESPACES].get("", call.namespace) if call.namespace else subjects[0]
         if not _matches(hook.get("namespaceSelector"), [namespace or {}]):

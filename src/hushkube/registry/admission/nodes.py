@@ -31,21 +31,24 @@ def taint_until_ready(attempt: Attributes, node: Object) -> Object:
 
 
 def restrict(store: Store, attempt: Attributes, obj: Object | None) -> None:
-    if (node := attempt.call.user.node) and (faults_of := _RESTRICTIONS.get(attempt.call.kind.resource)):
+    node = attempt.call.user.node
+    if node and (faults_of := _RESTRICTIONS.get(attempt.call.kind.resource)):
         for fault in faults_of(store, node, attempt, obj or attempt.old or {}):
             raise attempt.forbidden(obj, f'node "{node}" {fault}')
 
 
 def _node_faults(store: Store, node: str, attempt: Attributes, obj: Object) -> Iterator[str]:
     old = attempt.old or {"metadata": {}}
-    if (name := obj["metadata"].get("name")) != node:
+    name = obj["metadata"].get("name")
+    if name != node:
         yield f'is not allowed to modify node "{name}"'
     if attempt.old and dig(obj, "spec", "taints") != dig(old, "spec", "taints"):
         yield "is not allowed to modify taints"
     if obj["metadata"].get("ownerReferences") != old["metadata"].get("ownerReferences"):
         yield "is not allowed to modify ownerReferences"
     changed = {label for label, _ in labels_of(obj).items() ^ labels_of(old).items()}
-    if reserved := sorted(filter(_is_reserved, changed)):
+    reserved = sorted(filter(_is_reserved, changed))
+    if reserved:
         yield f"is not allowed to set the labels {', '.join(reserved)}"
 
 

@@ -9,7 +9,8 @@ from hushkube.base.env import Env
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 
-TOKEN_PATH, TOKEN_VOLUME = "/var/run/secrets/kubernetes.io/serviceaccount", "kube-api-access-"
+TOKEN_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
+TOKEN_VOLUME = "kube-api-access-"
 
 _TOKEN_FILES = {
     "sources": [
@@ -26,7 +27,8 @@ _TOKEN_FILES = {
 
 
 def add_service_account(store: Store, env: Env, attempt: Attributes, pod: Object) -> Object:
-    spec, namespace = pod["spec"], attempt.call.namespace
+    spec = pod["spec"]
+    namespace = attempt.call.namespace
     if MIRROR in annotations_of(pod):
         if spec.get("serviceAccountName") or any(kind.plural == "secrets" for kind, _ in sources_of(pod)):
             raise attempt.forbidden(pod, "a mirror pod may not reference service accounts or secrets")

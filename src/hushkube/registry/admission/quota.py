@@ -30,7 +30,8 @@ class _Tally:
     """What the objects of one kind use of one quota."""
 
     def __init__(self, store: Store, quota: Object, kind: Kind[Any]) -> None:
-        self._quota, self._kind = quota, kind
+        self._quota = quota
+        self._kind = kind
         self._stored: defaultdict[str, Fraction] = defaultdict(Fraction)
         self.reserved: dict[object, tuple[str, _Amounts]] = {}  # by attempt: the object's name and what it adds
         scope = Scope(quota["metadata"]["namespace"])
@@ -78,14 +79,16 @@ class QuotaAdmission:
         before = tally.usage(attempt.old)
         added = {name: amount - before.get(name, 0) for name, amount in tally.usage(obj).items() if name in hard}
         added = {name: amount for name, amount in added.items() if amount > 0}
-        if over := sorted(name for name in added if tally.used(name) + added[name] > parse_quantity(hard[name])):
+        over = sorted(name for name in added if tally.used(name) + added[name] > parse_quantity(hard[name]))
+        if over:
 
             def listed(amounts: _Amounts) -> str:
                 return ",".join(
                     f"{name}={format_quantity(amounts[name], binary=hard[name].endswith('i'))}" for name in over
                 )
 
-            used, limited = {name: tally.used(name) for name in over}, ",".join(f"{name}={hard[name]}" for name in over)
+            used = {name: tally.used(name) for name in over}
+            limited = ",".join(f"{name}={hard[name]}" for name in over)
             why = f"requested: {listed(added)}, used: {listed(used)}, limited: {limited}"
             raise attempt.forbidden(obj, f"exceeded quota: {key_of(quota)[1]}, {why}")
         if added and not attempt.call.dry_run:

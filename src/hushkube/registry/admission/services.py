@@ -17,7 +17,10 @@ from hushkube.store.log import Claim
 
 class _Pool:
     def __init__(self, numbers: range, low: int, what: str, valid: str, env: Env) -> None:
-        self._numbers, self._what, self._valid, self._env = numbers, what, valid, env
+        self._numbers = numbers
+        self._what = what
+        self._valid = valid
+        self._env = env
         self._low = low  # so many at the start are handed out last, to leave them for those who ask by number
         self.stored: dict[int, Key] = {}
         self._reserved: dict[int, Key] = {}
@@ -48,7 +51,8 @@ class _Pool:
 
 class ServiceAddresses:
     def __init__(self, store: Store, settings: ApiSettings, env: Env) -> None:
-        network, ports = IPv4Network(settings.service_range), settings.node_ports
+        network = IPv4Network(settings.service_range)
+        ports = settings.node_ports
         addresses = range(int(network.network_address) + 1, int(network.broadcast_address))
         self._addresses = _Pool(addresses, min(256, len(addresses) // 16), "IP", str(network), env)
         self._ports = _Pool(ports, len(ports) // 32, "port", f"{ports[0]}-{ports[-1]}", env)
@@ -56,7 +60,8 @@ class ServiceAddresses:
         store[SERVICES].mirror(self._follow)
 
     def allocate(self, attempt: Attributes, service: Object) -> Object:
-        spec, old = {**service["spec"]}, (attempt.old or {}).get("spec", {})
+        spec = {**service["spec"]}
+        old = (attempt.old or {}).get("spec", {})
         if spec.get("type") != "ExternalName":
             self._give_address(attempt, spec, old)
         if spec.get("type") in ("NodePort", "LoadBalancer"):
@@ -115,9 +120,11 @@ class ServiceAddresses:
 
         ports = [with_fields(port, nodePort=port.get("nodePort") or earlier.get(port.get("name"))) for port in ports]
         for index, port in sorted(enumerate(ports), key=lambda entry: "nodePort" not in entry[1]):
-            if wanted := port.get("nodePort") or (automatic and by_port.get(port.get("port"))) or automatic:
+            wanted = port.get("nodePort") or (automatic and by_port.get(port.get("port"))) or automatic
+            if wanted:
                 number = take(f"spec.ports[{index}].nodePort", None if wanted is True else wanted)
-                ports[index], by_port[port.get("port")] = with_fields(port, nodePort=number), number
+                ports[index] = with_fields(port, nodePort=number)
+                by_port[port.get("port")] = number
         if ports:
             spec["ports"] = ports
         if spec["type"] == "LoadBalancer" and spec.get("externalTrafficPolicy") == "Local":

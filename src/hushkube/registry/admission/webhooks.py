@@ -37,7 +37,11 @@ class _Match(NamedTuple):
 
 class Webhooks:
     def __init__(self, store: Store, catalog: Catalog, versions: Versions, callouts: WebhookClient, env: Env) -> None:
-        self._store, self._catalog, self._versions, self._callouts, self._env = store, catalog, versions, callouts, env
+        self._store = store
+        self._catalog = catalog
+        self._versions = versions
+        self._callouts = callouts
+        self._env = env
         self._configured = [store[kind].objects for kind in _CONFIGURATIONS]
         self._matches: dict[tuple[Kind[Any], str], list[list[_Match]]] = {}
         self._edition = catalog.edition
@@ -51,7 +55,8 @@ class Webhooks:
         self, attempt: Attributes, obj: Object | None, built_in: Callable[[Object], Object]
     ) -> Object | None:
         """After any change the built-in steps run again, and so do the hooks that ask to and have not seen it."""
-        given, again = obj, list[tuple[_Match, Object | None]]()
+        given = obj
+        again = list[tuple[_Match, Object | None]]()
         for match in self._candidates(attempt.call)[0]:
             obj, called = await self._mutate_with(match, attempt, obj)
             if called and match.hook.get("reinvocationPolicy") == "IfNeeded":
@@ -74,22 +79,26 @@ class Webhooks:
         if self._edition != self._catalog.edition:
             self._edition = self._catalog.edition
             self._matches.clear()
-        if (key := (call.kind, call.subresource)) not in self._matches:
+        key = (call.kind, call.subresource)
+        if key not in self._matches:
             exempt = call.kind.group == MUTATING_WEBHOOK_CONFIGURATIONS.group  # so a broken hook can be removed
             self._matches[key] = [[] if exempt else self._find(kind, call) for kind in _CONFIGURATIONS]
         return self._matches[key]
 
     def _find(self, configurations: Kind[Any], call: Call) -> list[_Match]:
-        found, equivalents = [], self._catalog.equivalents(call.kind)
+        found = []
+        equivalents = self._catalog.equivalents(call.kind)
         for configuration in sorted(self._store[configurations].within(), key=key_of):
             for hook in configuration.get("webhooks", ()):
                 kinds = [call.kind] if hook.get("matchPolicy") == "Exact" else [call.kind, *equivalents]
-                if kind := next((kind for kind in kinds if covers(hook, kind, call.subresource, None)), None):
+                kind = next((kind for kind in kinds if covers(hook, kind, call.subresource, None)), None)
+                if kind:
                     found.append(_Match(hook, kind))
         return found
 
     async def _mutate_with(self, match: _Match, attempt: Attributes, obj: Object | None) -> tuple[Object | None, bool]:
-        if (answered := await self._ask(match, attempt, obj)) is None:
+        answered = await self._ask(match, attempt, obj)
+        if answered is None:
             return obj, False
         shown, response = answered
         if not response.get("patch"):
@@ -116,7 +125,8 @@ class Webhooks:
 
     async def _ask(self, match: _Match, attempt: Attributes, obj: Object | None) -> tuple[Object | None, Object] | None:
         """The object as the hook saw it, and its consent. None if it was not asked, or failed and may be ignored."""
-        hook, call = match.hook, attempt.call
+        hook = match.hook
+        call = attempt.call
         if not covers(hook, match.kind, call.subresource, attempt.operation) or not selects(
             self._store, hook, attempt, obj
         ):
@@ -136,7 +146,8 @@ class Webhooks:
                 raise attempt.forbidden(obj, f'webhook "{hook["name"]}": {error}') from None
             why = f'failed calling webhook "{hook["name"]}": failed to call webhook: {error}'
             raise InternalError(f"Internal error occurred: {why}", {"causes": [{"message": why}]}) from None
-        if isinstance(warnings := response.get("warnings"), list):
+        warnings = response.get("warnings")
+        if isinstance(warnings, list):
             call.warn(*map(str, warnings))
         if response.get("allowed") is not True:
             raise _denial(hook["name"], response.get("status"))
@@ -154,7 +165,8 @@ class Webhooks:
             group, _, version = (subject or {})["apiVersion"].rpartition("/")
             return {"group": group, "version": version, "kind": (subject or {})["kind"]}
 
-        new, old = await shown(obj), await shown(attempt.old)
+        new = await shown(obj)
+        old = await shown(attempt.old)
         options = {**(attempt.options or call.options or {}), **({"dryRun": ["All"]} if call.dry_run else {})}
         options |= {"kind": f"{attempt.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
         namespace = call.namespace or (call.name if call.kind.resource == "namespaces" else "")
@@ -182,7 +194,9 @@ class Webhooks:
 
 def _denial(name: str, status: object) -> ApiError:
     given = status if isinstance(status, dict) else {}
-    code, why, details = given.get("code"), given.get("message") or given.get("reason"), given.get("details")
+    code = given.get("code")
+    why = given.get("message") or given.get("reason")
+    details = given.get("details")
     return ApiError.from_status(
         {
             "code": code if isinstance(code, int) and 400 <= code < 600 else 400,

@@ -25,7 +25,8 @@ class DiscoveryCache:
     """Valid for one edition of the catalog."""
 
     def __init__(self, catalog: Catalog, address: str) -> None:
-        self.edition, self._catalog = catalog.edition, catalog
+        self.edition = catalog.edition
+        self._catalog = catalog
         self._groups = group_kinds([*catalog.served(), REPORTS])
         self._classic = classic_documents(self._groups, address)
         self._openapi = {
@@ -74,7 +75,8 @@ class DiscoveryCache:
         return self._encoded[root]
 
     def _custom_schema(self, kind: Kind[Any]) -> Object | None:
-        if (definition := self._catalog.definition(kind)) is None:
+        definition = self._catalog.definition(kind)
+        if definition is None:
             return None
         from hushkube.api.crd.definition import openapi_schema
 

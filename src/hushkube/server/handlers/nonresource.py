@@ -53,7 +53,8 @@ class NonResourceHandlers:
         return response
 
     def _described(self) -> DiscoveryCache:
-        catalog, (host, port) = self._registry.catalog, self._registry.settings.address
+        catalog = self._registry.catalog
+        (host, port) = self._registry.settings.address
         if self._descriptions is None or self._descriptions.edition != catalog.edition:
             self._descriptions = DiscoveryCache(catalog, f"{host}:{port}")
         return self._descriptions

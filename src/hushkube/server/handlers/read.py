@@ -42,7 +42,8 @@ async def list_objects(exchange: ResourceRequest) -> web.StreamResponse:
 
 
 def selection_of(exchange: ResourceRequest) -> Selection:
-    call, query = exchange.call, exchange.query
+    call = exchange.call
+    query = exchange.query
     fields = ",".join(filter(None, (query.text("fieldSelector"), call.name and f"metadata.name={call.name}")))
     labels = query.text("labelSelector")
     may_be_long = labels.count(",") + fields.count(",") + 2 > MAX_TERMS
@@ -52,7 +53,8 @@ def selection_of(exchange: ResourceRequest) -> Selection:
 
 
 def is_long(exchange: ResourceRequest, selection: Selection) -> bool:
-    scope, objects = selection.scope, exchange.registry.store[exchange.call.kind].objects
+    scope = selection.scope
+    objects = exchange.registry.store[exchange.call.kind].objects
     if scope.name or scope.node:
         return False
     counts = [len(objects.get(scope.namespace, ()))] if scope.namespace else accumulate(map(len, objects.values()))
@@ -73,7 +75,9 @@ async def listed(exchange: ResourceRequest) -> AsyncIterator[Page]:
 
 async def _read_page(exchange: ResourceRequest, selection: Selection) -> Page:
     query = exchange.query
-    match, token, revision = query.text("resourceVersionMatch"), query.text("continue"), query.revision()
+    match = query.text("resourceVersionMatch")
+    token = query.text("continue")
+    revision = query.revision()
     field = "resourceVersionMatch"
     refuse_options(
         "ListOptions",
@@ -99,8 +103,11 @@ async def _read_page(exchange: ResourceRequest, selection: Selection) -> Page:
 
 
 async def reply_page(exchange: ResourceRequest, page: Page) -> web.StreamResponse:
-    form, registry, kind = exchange.form(), exchange.registry, exchange.call.kind
-    rules, now = registry.catalog.rules(kind), registry.env.clock.now()
+    form = exchange.form()
+    registry = exchange.registry
+    kind = exchange.call.kind
+    rules = registry.catalog.rules(kind)
+    now = registry.env.clock.now()
     bare = not form.shape and registry.catalog.definition(kind) is None
     fields = {"resourceVersion": str(page.revision), "continue": page.token, "remainingItemCount": page.remaining}
     metadata = {name: value for name, value in fields.items() if value}

@@ -54,7 +54,8 @@ class ResourceRequest:
         return negotiate(self.request.headers.get("Accept", ""), self.query.text("includeObject"), tables=has_rows)
 
     def reply(self, obj: Object, code: int = 200) -> web.Response:
-        form, kind = self.form(), self.call.kind
+        form = self.form()
+        kind = self.call.kind
         if form.shape and obj.get("kind") == kind.name:
             obj = form.one(obj, self.registry.catalog.rules(kind), self.registry.env.clock.now())
         elif form.shape and self.call.subresource == "scale":

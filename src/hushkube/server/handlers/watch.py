@@ -71,7 +71,9 @@ async def _over_websocket(request: web.BaseRequest, watcher: _Watcher) -> web.St
 
 
 def _check_options(query: Query) -> None:
-    match, streaming, field = query.text("resourceVersionMatch"), "sendInitialEvents" in query, "resourceVersionMatch"
+    match = query.text("resourceVersionMatch")
+    streaming = "sendInitialEvents" in query
+    field = "resourceVersionMatch"
     refuse_options(
         "ListOptions",
         forbidden(field, "sendInitialEvents needs it to be NotOlderThan")
@@ -84,15 +86,20 @@ def _check_options(query: Query) -> None:
 
 class _Watcher:
     def __init__(self, exchange: ResourceRequest) -> None:
-        query, self._registry, self._kind = exchange.query, exchange.registry, exchange.call.kind
+        query = exchange.query
+        self._registry = exchange.registry
+        self._kind = exchange.call.kind
         _check_options(query)
-        self._form, self._selection = exchange.form(), selection_of(exchange)
+        self._form = exchange.form()
+        self._selection = selection_of(exchange)
         if self._form.media != JSON:
             raise NotAcceptable(f"a watch can be sent only as {JSON}")
-        self._rules, self._clock = self._registry.catalog.rules(self._kind), self._registry.env.clock
+        self._rules = self._registry.catalog.rules(self._kind)
+        self._clock = self._registry.env.clock
         self._open_watches = exchange.open_watches
         self._collection = self._registry.store[self._kind]
-        self._start, self._seconds = query.revision(), query.integer("timeoutSeconds") or 0
+        self._start = query.revision()
+        self._seconds = query.integer("timeoutSeconds") or 0
         self._initial = query.flag("sendInitialEvents", default=not self._start)
         self._bookmarks = query.flag("allowWatchBookmarks")
         self._marks_initial_end = self._bookmarks and query.flag("sendInitialEvents")
@@ -147,7 +154,8 @@ class _Watcher:
             timers.append(self._clock.real.call_later(self._seconds, watch.end))
         try:
             while not watch.ended:
-                if batch := await watch.read(self._shortcut):
+                batch = await watch.read(self._shortcut)
+                if batch:
                     self._told = batch[-1].event.revision
                     await self._send_in_pieces(send, map(self._encoded, batch))
                     batch.clear()  # or it would be held until the next event
@@ -160,7 +168,8 @@ class _Watcher:
                 timer.cancel()
 
     def _shortcut(self, seen: Seen) -> bool:
-        if sent := self.send_at_once(self._encoded(seen)):
+        sent = self.send_at_once(self._encoded(seen))
+        if sent:
             self._told = seen.event.revision
         return sent
 

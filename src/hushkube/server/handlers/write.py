@@ -28,7 +28,8 @@ async def create(exchange: ResourceRequest) -> web.StreamResponse:
 
 async def update(exchange: ResourceRequest) -> web.StreamResponse:
     _read_options(exchange, "UpdateOptions")
-    call, body = exchange.call, await _object(exchange)
+    call = exchange.call
+    body = await _object(exchange)
     if call.subresource == "scale":
         return exchange.reply(await exchange.registry.scaling.update(call, body))
     obj, created = await exchange.registry.writes.update(call, body)
@@ -36,7 +37,9 @@ async def update(exchange: ResourceRequest) -> web.StreamResponse:
 
 
 async def patch(exchange: ResourceRequest) -> web.StreamResponse:
-    call, query, registry = exchange.call, exchange.query, exchange.registry
+    call = exchange.call
+    query = exchange.query
+    registry = exchange.registry
     how = patch_type(media_type(exchange.request))
     applying = how == PatchType.APPLY
     refuse_options(
@@ -61,7 +64,8 @@ async def patch(exchange: ResourceRequest) -> web.StreamResponse:
 
 
 async def delete(exchange: ResourceRequest) -> web.StreamResponse:
-    call, options = exchange.call, await _delete_options(exchange)
+    call = exchange.call
+    options = await _delete_options(exchange)
     obj, gone = await exchange.registry.deletion.delete(call, options)
     if not gone or traits_of(call.kind).shown_when_deleted:
         return exchange.reply(obj, 202 if not gone and options.get("orphanDependents") is False else 200)
@@ -92,9 +96,11 @@ async def _object(exchange: ResourceRequest) -> object:
 
 
 def _read_options(exchange: ResourceRequest, name: str) -> None:
-    call, query = exchange.call, exchange.query
+    call = exchange.call
+    query = exchange.query
     exchange.form()  # an answer that cannot be given is refused before the write, not after it
-    manager, strictness = query.text("fieldManager"), query.text("fieldValidation") or "Warn"
+    manager = query.text("fieldManager")
+    strictness = query.text("fieldValidation") or "Warn"
     refuse_options(
         name,
         too_long("fieldManager", MAX_MANAGER_LENGTH) if len(manager) > MAX_MANAGER_LENGTH else None,
@@ -114,7 +120,8 @@ def _is_dry_run(name: str, values: list[str]) -> bool:
 
 
 async def _delete_options(exchange: ResourceRequest) -> Object:
-    query, data = exchange.query, await exchange.body()
+    query = exchange.query
+    data = await exchange.body()
     exchange.form()
     given: Any = {
         "gracePeriodSeconds": query.integer("gracePeriodSeconds"),

@@ -18,20 +18,25 @@ from hushkube.api.strategy import PatchType
 from hushkube.server.http.connection import HttpConnection
 
 LARGE_BODY_BYTES = 128 << 10
-MAX_BODY_BYTES, BODY_SECONDS = 3 << 20, 60.0
-JSON, YAML, PROTOBUF = "application/json", "application/yaml", "application/vnd.kubernetes.protobuf"
+MAX_BODY_BYTES = 3 << 20
+BODY_SECONDS = 60.0
+JSON = "application/json"
+YAML = "application/yaml"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
 
 
 async def read_body(request: web.BaseRequest) -> bytes:
     known = _check_size(request, 0, request.content_length or 0)
     if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    chunks, size = [], 0
+    chunks = []
+    size = 0
     try:
         async with nullcontext() if request.content.is_eof() else asyncio.timeout(BODY_SECONDS):
             while chunk := await request.content.readany():
                 chunks.append(chunk)
-                if (size := size + len(chunk)) > known:  # it is chunked or compressed
+                size = size + len(chunk)
+                if size > known:  # it is chunked or compressed
                     known = _check_size(request, known, size)
     except TimeoutError:
         raise Timeout(f"Timeout: the body did not arrive within {BODY_SECONDS:g} s") from None

@@ -32,4 +32,5 @@ class ListCache:
 
     def _forget(self) -> None:
         self._kept.clear()
-        self._size, self._timer = 0, None
+        self._size = 0
+        self._timer = None

@@ -11,7 +11,9 @@ from hushkube.api.status import BadRequest, NotAcceptable
 from hushkube.api.strategy import Strategy
 from hushkube.server.http.bodies import JSON, YAML
 
-TABLE, METADATA, METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
+TABLE = "Table"
+METADATA = "PartialObjectMetadata"
+METADATA_LIST = "PartialObjectMetadataList"
 
 
 class Form(NamedTuple):
@@ -44,7 +46,8 @@ class Form(NamedTuple):
         return [*map(self._metadata, objects)] if self.shape else objects
 
     def _row(self, obj: Object, rules: Strategy, now: float) -> Object:
-        row, conditions = {"cells": rules.cells(obj, now), "object": self._included(obj)}, rules.row_conditions(obj)
+        row = {"cells": rules.cells(obj, now), "object": self._included(obj)}
+        conditions = rules.row_conditions(obj)
         return {**row, "conditions": conditions} if conditions else row
 
     def _included(self, obj: Object) -> Object | None:
@@ -70,7 +73,8 @@ def negotiate(accept: str, include: str, *, tables: bool = True) -> Form:
     for media, parameters in media_ranges(accept):
         if media not in (JSON, YAML, "application/*", "*/*"):
             continue
-        form, shape = Form(YAML if media == YAML else JSON), parameters.get("as", "")
+        form = Form(YAML if media == YAML else JSON)
+        shape = parameters.get("as", "")
         if not shape:
             return form
         version = f"{parameters.get('g')}/{parameters.get('v')}"

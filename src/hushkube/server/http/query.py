@@ -32,7 +32,8 @@ class Query:
         return self._values[name].lower() not in ("0", "false") if name in self._values else default
 
     def integer(self, name: str) -> int | None:
-        if not (text := self.text(name)):
+        text = self.text(name)
+        if not text:
             return None
         if not _INTEGER.fullmatch(text):
             raise BadRequest(f"the parameter {name} must be a whole number, not {text!r}")
@@ -48,5 +49,6 @@ class Query:
 
 def refuse_options(name: str, *faults: FieldError | None, group: str = "meta.k8s.io", about: str = "") -> None:
     """Raise the 422 that upstream gives for a kind of options, if there is any fault."""
-    if found := [fault for fault in faults if fault is not None]:
+    found = [fault for fault in faults if fault is not None]
+    if found:
         raise Invalid.of(Kind(group, "v1", "", name), about, found)

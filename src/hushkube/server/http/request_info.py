@@ -27,7 +27,8 @@ class RequestInfo(NamedTuple):
     """What follows the subresource, still quoted: the path of a proxied request."""
 
     def access(self, query: Query) -> Access:
-        name, node = self.name, ""
+        name = self.name
+        node = ""
         if self.verb in ("list", "watch", "deletecollection") and "fieldSelector" in query:
             with suppress(BadRequest):  # refused later, once the user is known to be allowed to ask
                 exact = {term.field: term.value for term in parse_fields(query.text("fieldSelector")) if term.equal}
@@ -56,11 +57,14 @@ def parse_target(method: str, raw_path: str, query: Query) -> RequestInfo | None
             pass
         case _:
             return None
-    verb, namespace = _VERBS.get(method, method.lower()), ""
+    verb = _VERBS.get(method, method.lower())
+    namespace = ""
     if parts[:1] == ["watch"] and verb == "get":  # the spelling from before `?watch=true`
-        verb, parts = "watch", parts[1:]
+        verb = "watch"
+        parts = parts[1:]
     if len(parts) > 2 and parts[0] == "namespaces" and parts[2] not in ("", *_OF_NAMESPACE_ITSELF):
-        namespace, parts = unquote(parts[1]), parts[2:]
+        namespace = unquote(parts[1])
+        parts = parts[2:]
     plural, name, subresource = map(unquote, [*parts, "", "", ""][:3])
     if not plural:
         return None

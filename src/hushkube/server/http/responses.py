@@ -21,7 +21,8 @@ BATCH_BYTES = 32 << 10
 """Smaller for a watch, since one user may have thousands, and each that is not read holds a few of these."""
 GROUP_ITEMS = 8
 """So many objects are encoded in one call, at most. The size of one says little about that of the next."""
-SHORT_LIST_ITEMS, SHORT_LIST_BYTES = 250, 1 << 20
+SHORT_LIST_ITEMS = 250
+SHORT_LIST_BYTES = 1 << 20
 """A list within both is sent whole."""
 GZIP_FROM_BYTES = 128 << 10
 MAX_WARNING_LENGTH = 512
@@ -40,7 +41,8 @@ def respond(
         data = msgspec.json.format(data, indent=2)
     headers = headers_of(media, warnings)
     if len(data) >= GZIP_FROM_BYTES and _takes_gzip(request):
-        data, headers["Content-Encoding"] = zlib.compress(data, 1, wbits=31), "gzip"
+        data = zlib.compress(data, 1, wbits=31)
+        headers["Content-Encoding"] = "gzip"
     return web.Response(body=data, status=code, headers=headers)
 
 
@@ -53,7 +55,8 @@ def headers_of(media: str, warnings: Iterable[str]) -> CIMultiDict[str]:
 
 def respond_error(request: web.BaseRequest, error: ApiError, warnings: Iterable[str] = ()) -> web.Response:
     response = respond(request, error.status(), error.code, warnings=warnings)
-    if isinstance(pause := (error.details or {}).get("retryAfterSeconds"), int):
+    pause = (error.details or {}).get("retryAfterSeconds")
+    if isinstance(pause, int):
         response.headers["Retry-After"] = str(pause)
     return response
 
@@ -64,12 +67,15 @@ def respond_text(text: str, code: int = 200) -> web.Response:
 
 def batched(lines: Iterable[Line], at_least: int = BATCH_BYTES) -> Iterator[list[Line]]:
     """The lines in pieces. Each line is made only when its piece is asked for."""
-    batch, size = [], 0
+    batch = []
+    size = 0
     for line in lines:
         batch.append(line)
-        if (size := size + len(line)) >= at_least:
+        size = size + len(line)
+        if size >= at_least:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield batch
 
@@ -87,12 +93,14 @@ class ListAnswer(NamedTuple):
 
     def _groups(self) -> Iterator[memoryview]:
         """Groups begin at multiples of their size, so that like lists fall into the same ones."""
-        first, are_small = 0, False
+        first = 0
+        are_small = False
         while first < len(self.objects):
             count = GROUP_ITEMS if are_small and not first % GROUP_ITEMS else 1
             group = self.encode(self.objects[first : first + count])
             yield memoryview(group)[1:-1]
-            first, are_small = first + count, len(group) * GROUP_ITEMS <= count * PIECE_BYTES
+            first = first + count
+            are_small = len(group) * GROUP_ITEMS <= count * PIECE_BYTES
 
 
 async def respond_list(
@@ -102,9 +110,11 @@ async def respond_list(
     if media == YAML and answer.objects:
         return await _stream_yaml(request, answer, warnings, turn)
     made: list[bytes] = []
-    pieces, size = answer.pieces(), 0
+    pieces = answer.pieces()
+    size = 0
     while len(answer.objects) <= SHORT_LIST_ITEMS and size <= SHORT_LIST_BYTES:
-        if (piece := next(pieces, None)) is None:
+        piece = next(pieces, None)
+        if piece is None:
             items = msgspec.Raw(b"[%b]" % b",".join(made))
             return respond(request, {**answer.head, answer.field: items}, media=media, warnings=warnings)
         made.append(piece)

@@ -12,7 +12,9 @@ from hushkube.registry.registry import Registry
 from hushkube.server.insight.request_counts import RequestCounts
 from hushkube.store.collection import Collection, Event
 
-TIMED_STARTS, EVENTS_SHOWN, CLIENTS_SHOWN = 1000, 30, 100
+TIMED_STARTS = 1000
+EVENTS_SHOWN = 30
+CLIENTS_SHOWN = 100
 
 
 def _node_state(node: Object) -> str:
@@ -39,14 +41,17 @@ def _count(collection: Collection, state_of: Callable[[Object], str]) -> Counter
 
 class Overview:
     def __init__(self, registry: Registry, ledger: RequestCounts) -> None:
-        self._registry, self._ledger, self._clock = registry, ledger, registry.env.clock
+        self._registry = registry
+        self._ledger = ledger
+        self._clock = registry.env.clock
         self._counts: tuple[Counter[str], Counter[str]] | None = None  # kept from the first time that anyone looks
         self._pending_since: dict[str, float] = {}
         self._starts: deque[float] = deque(maxlen=TIMED_STARTS)
         registry.store[PODS].listen(self._time_start)
 
     def take(self) -> Object:
-        store, total = self._registry.store, self._registry.env.metrics.total
+        store = self._registry.store
+        total = self._registry.env.metrics.total
         nodes, pods = self._counts = self._counts or (
             _count(store[NODES], _node_state),
             _count(store[PODS], _pod_state),

@@ -9,7 +9,8 @@ from hushkube.api.wellknown import OWN_CLIENT
 from hushkube.server.http.query import Query
 from hushkube.server.http.request_info import RequestInfo
 
-MAX_TALLIES, MAX_WORD = 2000, 64
+MAX_TALLIES = 2000
+MAX_WORD = 64
 """Past so many combinations, further ones are counted together as `other`."""
 
 
@@ -35,7 +36,8 @@ class RequestCounts:
 
     def count(self, request: web.BaseRequest, target: RequestInfo, query: Query) -> RequestTally | None:
         """Count a request as it arrives, and return where to note its outcome."""
-        if (client := client_of(request)) == OWN_CLIENT:
+        client = client_of(request)
+        if client == OWN_CLIENT:
             return None
         resource = f"{target.plural}/{target.subresource}" if target.subresource else target.plural
         key = client, target.verb[:MAX_WORD], resource[:MAX_WORD]

@@ -57,7 +57,10 @@ class NodeFeed:
     """Puts the differences from `have` in the outbox, then Synced, then each change until it is closed."""
 
     def __init__(self, store: Store, node: str, epoch: int, have: Mapping[str, str], outbox: Outbox) -> None:
-        self._store, self._node, self.epoch, self._outbox = store, node, epoch, outbox
+        self._store = store
+        self._node = node
+        self.epoch = epoch
+        self._outbox = outbox
         self._have = dict(have)  # emptied by the first pass
         self._uses: dict[tuple[Kind[Any], str, str], _Use] = {}
         self._pass_on(None, store[NODES].get("", node))
@@ -101,7 +104,8 @@ class NodeFeed:
                 self._use(kind, old["metadata"]["namespace"], name, -1)
 
     def _use(self, kind: Kind[Any], namespace: str, name: str, change: int) -> None:
-        collection, key = self._store[kind], (kind, namespace, name)
+        collection = self._store[kind]
+        key = (kind, namespace, name)
         if key not in self._uses:
             self._uses[key] = _Use(collection.listen(self._on_event, Scope(namespace, name)))
             self._pass_on(None, collection.get(namespace, name))

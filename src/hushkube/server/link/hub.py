@@ -36,7 +36,10 @@ class Hub:
     def __init__(
         self, registry: Registry, roll: Members, relay: PeerRelay, timing: Timing, *, renew_leases: bool
     ) -> None:
-        self.registry, self.timing, self.renew_leases, self._relay = registry, timing, renew_leases, relay
+        self.registry = registry
+        self.timing = timing
+        self.renew_leases = renew_leases
+        self._relay = relay
         self.reports = Reports(registry)
         self._is_running = self._is_vouching = True
         self.cut_off: dict[str, tuple[LinkSession, m.Attach]] = {}
@@ -89,14 +92,17 @@ class Hub:
 
     async def admit(self, session: LinkSession, attach: m.Attach) -> int | None:
         """Check an attach, register its Node if need be, and return its epoch. None while the node is cut off."""
-        registry, node, user = self.registry, attach.node, session.user
+        registry = self.registry
+        node = attach.node
+        user = session.user
         if not node:
             raise BadRequest("an attach must name its node")
         needed = [Access.to("update", NODES, "", node, "status")]
         if user.node != node:  # anyone else would be sent secrets that only the node is entitled to
             needed += [Access.to("watch", kind) for kind in (PODS, CONFIG_MAPS, SECRETS)]
         await registry.store.catch_up()
-        if absent := registry.store[NODES].get("", node) is None:
+        absent = registry.store[NODES].get("", node) is None
+        if absent:
             needed.append(Access.to("create", NODES))
         for access in needed:
             registry.authorizer.require(user, access)
@@ -117,7 +123,8 @@ class Hub:
 
     def cut(self, node: str) -> None:
         """Stop hearing an attached node and telling it anything, unknown to its agent, until `mend`."""
-        session, known = self._holders[node], self.registry.store[NODES].get("", node) or {"metadata": {}}
+        session = self._holders[node]
+        known = self.registry.store[NODES].get("", node) or {"metadata": {}}
         template = {"metadata": {"name": node, "labels": labels_of(known)}, "status": known.get("status")}
         self.cut_off[node] = session, m.Attach(node, template, session.held(node))
         session.detach(node)
@@ -132,7 +139,8 @@ class Hub:
 
     def _let_go(self, node: str) -> None:
         """A newer link has the node, here or at another server."""
-        if (earlier := self._holders.get(node)) is not None:
+        earlier = self._holders.get(node)
+        if earlier is not None:
             earlier.detach(node, taken(node))
         self._claimed.set()
         self._claimed.clear()
@@ -145,7 +153,8 @@ class Hub:
     @asynccontextmanager
     async def open_stream(self, pod: Object, request: m.Logs | m.Exec | m.Connect) -> AsyncIterator[Stream]:
         """Have a pod's node dial a stream, and wait until it has accepted the request."""
-        if not (node := pod["spec"].get("nodeName")):
+        node = pod["spec"].get("nodeName")
+        if not node:
             raise BadRequest(f"pod {pod['metadata']['name']} does not have a host assigned")
         order = m.Open(node, secrets.token_urlsafe(16), pod["metadata"]["uid"], request)
         await self._wait_for(node)
@@ -159,7 +168,8 @@ class Hub:
 
     @asynccontextmanager
     async def open_here(self, order: m.Open) -> AsyncIterator[Stream]:
-        if (session := self._holders.get(order.node)) is None:
+        session = self._holders.get(order.node)
+        if session is None:
             raise Unavailable(f'node "{order.node}" has no link to this server, so its pods cannot be reached')
         invitation = _Invitation(session.user.name, asyncio.get_running_loop().create_future(), asyncio.Event())
 

@@ -71,7 +71,10 @@ class _Hold(NamedTuple):
 class Liveness:
     def __init__(self, registry: Registry, roll: Members, timing: Timing, on_move: Callable[[str], None]) -> None:
         """`on_move` hears of each node that was this server's concern and has become another's."""
-        self._registry, self._roll, self.timing, self._on_move = registry, roll, timing, on_move
+        self._registry = registry
+        self._roll = roll
+        self.timing = timing
+        self._on_move = on_move
         self._clock = clock = registry.env.clock.real
         self._queue: WorkQueue[str] = WorkQueue("liveness", replace(registry.env, clock=clock))
         self._awake = clock.monotonic(), clock.now()
@@ -98,7 +101,8 @@ class Liveness:
         return epoch
 
     async def _begin_epoch(self, node: str) -> int:
-        known, stored = self._nodes.get(node), self._registry.store[LEASES].get(lease.NAMESPACE, node)
+        known = self._nodes.get(node)
+        stored = self._registry.store[LEASES].get(lease.NAMESPACE, node)
         epoch = max(known.epoch if known else 0, _epoch_of(stored) if stored else 0) + 1
         self._nodes[node] = _Present(epoch)
         self._queue.cancel_timer(node)
@@ -121,7 +125,8 @@ class Liveness:
 
     def declare(self, node: str, verdict: LinkState) -> None:
         """Give a verdict that stands until the node attaches again."""
-        self._nodes[node] = _Declared(known.epoch if (known := self._nodes.get(node)) else 0, verdict)
+        known = self._nodes.get(node)
+        self._nodes[node] = _Declared(known.epoch if known else 0, verdict)
         self._queue.add(node)
 
     def is_current(self, node: str, epoch: int) -> bool:
@@ -129,7 +134,8 @@ class Liveness:
 
     def expects_for(self, node: str) -> float:
         """For how many more seconds a node without a link may come back with no verdict."""
-        if not isinstance(absent := self._nodes.get(node), _Absent) or absent.verdict != LinkState.ATTACHED:
+        absent = self._nodes.get(node)
+        if not isinstance(absent, _Absent) or absent.verdict != LinkState.ATTACHED:
             return 0
         until = self._hold.until if self.excuses_silence(absent.heard) else absent.closed + self.timing.redial
         return until - self._clock.monotonic()
@@ -161,7 +167,8 @@ class Liveness:
 
     def _review(self, found: Object) -> None:
         """Let go of a node that another server has taken, and take on one that no live server answers for."""
-        node, state = found["metadata"]["name"], link_state(found)
+        node = found["metadata"]["name"]
+        state = link_state(found)
         if state is None:
             return
         if node in self._nodes and self._is_overtaken(self._nodes[node], found):
@@ -172,12 +179,14 @@ class Liveness:
             if self._is_misjudged(node, found):
                 self._queue.add(node)
         elif state != LinkState.SILENT and self._roll.peer(_server_of(found)) is None:
-            self._hold = self._new_hold(max(now := self._clock.monotonic(), self._hold.doubt))
+            now = self._clock.monotonic()
+            self._hold = self._new_hold(max(now, self._hold.doubt))
             self._nodes[node] = _Absent(_epoch_of(found), now - self.timing.redial, now - self.timing.redial, state)
             self._queue.add(node)
 
     def _is_overtaken(self, known: _Present | _Absent | _Declared, found: Object) -> bool:
-        server, epoch = _server_of(found), _epoch_of(found)
+        server = _server_of(found)
+        epoch = _epoch_of(found)
         if server == self._roll.own.name:
             return False
         if isinstance(known, _Present):
@@ -198,18 +207,21 @@ class Liveness:
             self._queue.add(node)
 
     async def _judge(self, node: str) -> None:
-        known, stored = self._nodes.get(node), self._registry.store[LEASES].get(lease.NAMESPACE, node)
+        known = self._nodes.get(node)
+        stored = self._registry.store[LEASES].get(lease.NAMESPACE, node)
         if isinstance(known, _Declared) or (
             isinstance(known, _Present) and (stored is None or self._is_misjudged(node, stored))
         ):
             await self._write(node)
-        if not isinstance(absent := self._nodes.get(node), _Absent):
+        absent = self._nodes.get(node)
+        if not isinstance(absent, _Absent):
             return
         now = self._clock.monotonic()
         if self.excuses_silence(absent.heard):
             self._queue.add_after(node, self._hold.until - now)
             return
-        silent_at, closed_at = absent.heard + self.timing.silence, absent.closed + self.timing.redial
+        silent_at = absent.heard + self.timing.silence
+        closed_at = absent.closed + self.timing.redial
         if now < min(silent_at, closed_at):
             self._queue.add_after(node, min(silent_at, closed_at) - now)
             return
@@ -222,7 +234,8 @@ class Liveness:
             del self._nodes[node]
 
     async def _write(self, node: str) -> None:
-        call, writes = Call(SERVER_USER, LEASES, lease.NAMESPACE, node, manager="kube-apiserver"), self._registry.writes
+        call = Call(SERVER_USER, LEASES, lease.NAMESPACE, node, manager="kube-apiserver")
+        writes = self._registry.writes
         if self._registry.store[NODES].get("", node) is None:
             return
         try:
@@ -236,7 +249,8 @@ class Liveness:
     def _marked(self, old: Object) -> Object:
         """Called in the Lease's turn, so that the last write has the latest state."""
         node = old["metadata"]["name"]
-        known, owner = self._nodes.get(node), self._registry.store[NODES].get("", node)
+        known = self._nodes.get(node)
+        owner = self._registry.store[NODES].get("", node)
         if known is None or owner is None:
             return old
         state = LinkState.ATTACHED if isinstance(known, _Present) else known.verdict
@@ -267,7 +281,8 @@ class Liveness:
 
     def _extend_hold(self) -> float:
         """While nodes keep coming back, others may be about to. Returns the time."""
-        if (now := self._clock.monotonic()) < self._hold.until:
+        now = self._clock.monotonic()
+        if now < self._hold.until:
             self._hold = self._hold._replace(until=min(now + self.timing.settle, self._hold.limit))
         return now
 

@@ -16,7 +16,8 @@ from hushkube.server.link.hub import Hub
 
 class LocalDialer:
     def __init__(self, hub: Hub, user: User) -> None:
-        self.hub, self._user = hub, user
+        self.hub = hub
+        self._user = user
 
     async def offered(self) -> bool:
         return True

@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 
 class Reports:
     def __init__(self, registry: Registry) -> None:
-        self._registry, metrics = registry, registry.env.metrics
+        self._registry = registry
+        metrics = registry.env.metrics
         self._statuses = Siblings()  # replicas' statuses are much alike, so they share memory and checks
         self._items = metrics.counter("hushkube_report_items_total", "Items of node reports.", "type", "code")
         self._reports = metrics.counter("hushkube_reports_total", "Node reports.")
@@ -120,7 +121,8 @@ class Reports:
         namespace, name = (dig(event, "metadata", field) for field in ("namespace", "name"))
         if not isinstance(namespace, str) or not isinstance(name, str) or not namespace or not name:
             raise BadRequest("the item's `event` must be an Event with a namespace and a name")
-        writes, call = self._registry.writes, partial(self._call, user, kind=EVENTS, namespace=namespace, name=name)
+        writes = self._registry.writes
+        call = partial(self._call, user, kind=EVENTS, namespace=namespace, name=name)
         await write_event(
             event,
             lambda body: writes.create(call("create"), body),

@@ -19,7 +19,8 @@ from hushkube.server.link.feed import NodeFeed, Outbox
 if TYPE_CHECKING:
     from hushkube.server.link.hub import Hub
 
-MAX_INBOX, MAX_OUTBOX = 50_000, 1_000_000
+MAX_INBOX = 50_000
+MAX_OUTBOX = 1_000_000
 """A link with more messages than this waiting, in or out, is closed."""
 MAX_INBOX_BYTES = 128 << 20
 """The same for the JSON of the attaches that wait. Only one report can."""
@@ -29,13 +30,17 @@ BEAT_SLOTS = 16
 
 class LinkSession:
     def __init__(self, hub: Hub, connection: ServerEnd, user: User) -> None:
-        self.user, self.outbox = user, Outbox()
-        self._hub, self._connection, self._clock = hub, connection, hub.registry.env.clock.real
+        self.user = user
+        self.outbox = Outbox()
+        self._hub = hub
+        self._connection = connection
+        self._clock = hub.registry.env.clock.real
         self._feeds: dict[str, NodeFeed] = {}
         self._inbox: deque[m.Attach | m.Detach | m.Report] = deque()
         self._inbox_bytes = 0
         self._reporting = False
-        self._arrived, self._closing = asyncio.Event(), asyncio.Event()
+        self._arrived = asyncio.Event()
+        self._closing = asyncio.Event()
         self._heard = self._clock.monotonic()
         self._timer = self._clock.call_later(hub.timing.beat, self._beat)
 
@@ -51,7 +56,8 @@ class LinkSession:
         self._closing.set()
 
     def detach(self, node: str, why: ApiError | None = None) -> None:
-        if (feed := self._feeds.pop(node, None)) is not None:
+        feed = self._feeds.pop(node, None)
+        if feed is not None:
             feed.close()
             self._hub.release(node, self, feed.epoch, self._heard)
         if why is not None:
@@ -126,9 +132,11 @@ class LinkSession:
         return message
 
     async def _attach(self, attach: m.Attach) -> None:
-        node, hub = attach.node, self._hub
+        node = attach.node
+        hub = self._hub
         try:
-            if (epoch := await hub.admit(self, attach)) is None:
+            epoch = await hub.admit(self, attach)
+            if epoch is None:
                 return
         except ApiError as error:
             # If the link is closing for want of a store, a refusal would only make the node slower to come back.

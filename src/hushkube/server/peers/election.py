@@ -29,7 +29,9 @@ log = logging.getLogger(__name__)
 
 class Election:
     def __init__(self, registry: Registry, roll: Members) -> None:
-        self._registry, self._store, self._roll = registry, registry.store, roll
+        self._registry = registry
+        self._store = registry.store
+        self._roll = roll
         self._stirred = asyncio.Event()
         self._term: Fence | None = None
         meaning = "Whether this server runs the controllers."
@@ -72,7 +74,8 @@ class Election:
                 return self._store.fence(LEASES, (NAMESPACE, NAME))._replace(revision=revision_of(taken))
 
     def _may_take(self, lease: Object | None) -> bool:
-        holder, own = dig(lease or {}, "spec", "holderIdentity"), self._roll.own.holder
+        holder = dig(lease or {}, "spec", "holderIdentity")
+        own = self._roll.own.holder
         live = {server.holder for server in self._roll.live.values()}
         return own in live and (holder == own or holder not in live)
 

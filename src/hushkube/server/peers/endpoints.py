@@ -19,7 +19,8 @@ async def publish_roll(registry: Registry, client: Client, roll: Members) -> Non
 
 
 async def keep_published(registry: Registry, client: Client, roll: Members) -> None:
-    store, queue = registry.store, WorkQueue[str]("server-endpoints", registry.env)
+    store = registry.store
+    queue = WorkQueue[str]("server-endpoints", registry.env)
 
     def on_slice(event: Event) -> None:
         if is_published(event.old or event.new or {}):

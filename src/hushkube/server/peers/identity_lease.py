@@ -31,8 +31,11 @@ log = logging.getLogger(__name__)
 class IdentityLease:
     def __init__(self, registry: Registry, roll: Members, vouch: Callable[[bool], object]) -> None:
         """`vouch` hears False when others may take this server for gone, and True when it is back from any trouble."""
-        self._registry, self._roll, self._vouch = registry, roll, vouch
-        self._clock, self._leases = registry.env.clock.real, registry.store[LEASES]
+        self._registry = registry
+        self._roll = roll
+        self._vouch = vouch
+        self._clock = registry.env.clock.real
+        self._leases = registry.store[LEASES]
         self._silences: dict[str, tuple[str, int]] = {}  # by server: its Lease's revision, and our renewals since
         self._has_held = self._is_failing = False
         meaning = "Servers with a current Lease."
@@ -91,7 +94,8 @@ class IdentityLease:
         self._is_failing = True
 
     async def _renew(self) -> None:
-        name, writes = self._roll.own.name, self._registry.writes
+        name = self._roll.own.name
+        writes = self._registry.writes
         await self._registry.store.catch_up()  # a server that etcd hears, but that hears nothing, must not look alive
         try:
             await writes.modify(lease_call(name), self._renewed)
@@ -99,7 +103,8 @@ class IdentityLease:
             await writes.create(lease_call(name), self._renewed({"metadata": {"name": name, "namespace": NAMESPACE}}))
 
     def _renewed(self, lease: Object) -> Object:
-        own, found = self._roll.own, server_of(lease)
+        own = self._roll.own
+        found = server_of(lease)
         if self._has_held and found is not None and found.holder != own.holder:
             raise FatalError(
                 f"the server at {found.host}, port {found.port}, has taken this one's place as {own.name}: "
@@ -117,7 +122,8 @@ class IdentityLease:
         )
 
     async def _strike_off_silent(self) -> None:
-        earlier, self._silences = self._silences, {}
+        earlier = self._silences
+        self._silences = {}
         for name in filter(self._roll.peer, self._roll.live):
             revision = (self._leases.get(NAMESPACE, name) or {})["metadata"]["resourceVersion"]
             seen, renewals = earlier.get(name, ("", 0))

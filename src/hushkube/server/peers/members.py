@@ -13,7 +13,9 @@ from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
 
 NAMESPACE = "kube-system"
-LABEL, HOST, PORT = "hushkube.io/server", "hushkube.io/host", "hushkube.io/port"
+LABEL = "hushkube.io/server"
+HOST = "hushkube.io/host"
+PORT = "hushkube.io/port"
 SERVER_USER = User("system:apiserver", (MASTERS, AUTHENTICATED))
 
 
@@ -28,7 +30,8 @@ class Member(NamedTuple):
 
 def server_of(lease: Object) -> Member | None:
     marks = annotations_of(lease)
-    host, port = marks.get(HOST), marks.get(PORT, "")
+    host = marks.get(HOST)
+    port = marks.get(PORT, "")
     if LABEL not in labels_of(lease) or not host or not port.isdecimal() or len(port) > 5:
         return None
     return Member(lease["metadata"]["name"], dig(lease, "spec", "holderIdentity") or "", host, int(port))

@@ -27,7 +27,8 @@ SERVER_NAME = "kubernetes.default.svc"
 
 class PeerRelay:
     def __init__(self, root_ca: str, admin_token: str, env: Env) -> None:
-        self._credentials, self._env = Credentials("", root_ca, admin_token, server_name=SERVER_NAME), env
+        self._credentials = Credentials("", root_ca, admin_token, server_name=SERVER_NAME)
+        self._env = env
 
     @asynccontextmanager
     async def dial(self, server: Member, order: m.Open) -> AsyncIterator[Stream]:

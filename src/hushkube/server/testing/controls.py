@@ -36,14 +36,18 @@ class Controls:
         fail_probe: Callable[[Object, str, str, bool], None],
     ) -> None:
         self.open_watches: set[Callable[[], None]] = set()
-        self._registry, self._hub, self._clock = registry, hub, registry.env.clock
-        self._crash, self._fail_probe = crash, fail_probe
+        self._registry = registry
+        self._hub = hub
+        self._clock = registry.env.clock
+        self._crash = crash
+        self._fail_probe = fail_probe
         self._rules: dict[tuple[str, str, str], a.FailRequests] = {}
         self._silences: dict[str, Timer] = {}
         self._one_at_a_time = asyncio.Lock()
 
     async def answer(self, request: web.BaseRequest) -> web.Response:
-        if (name := request.path.removeprefix(TESTING_PATH)) not in a.BY_NAME:
+        name = request.path.removeprefix(TESTING_PATH)
+        if name not in a.BY_NAME:
             raise NotFound(no_such("action", name, a.BY_NAME))
         if request.method != "POST":
             raise MethodNotAllowed("an action can only be posted")
@@ -112,7 +116,8 @@ class Controls:
 
     def _container(self, action: a.OnContainer) -> tuple[Object, str]:
         pods = self._registry.store[PODS].objects.get(action.namespace, {})
-        if (pod := pods.get(action.pod)) is None:
+        pod = pods.get(action.pod)
+        if pod is None:
             raise NotFound(f"in namespace {action.namespace}, {no_such('pod', action.pod, pods)}")
         names = [
             container["name"] for group in ("containers", "initContainers") for container in pod["spec"].get(group, ())

@@ -13,7 +13,9 @@ SETTLE_SECONDS = 10
 
 async def settle(store: Store, clock: Clock, seconds: float = SETTLE_SECONDS) -> None:
     """Wait until the controllers and the nodes of this process have done all that they can do for now."""
-    quiet, revision, deadline = 0, store.revision, clock.real.monotonic() + seconds
+    quiet = 0
+    revision = store.revision
+    deadline = clock.real.monotonic() + seconds
     while quiet < QUIET_TURNS and clock.real.monotonic() < deadline:
         await asyncio.sleep(0)
         is_due = clock.until_next_timer() == 0

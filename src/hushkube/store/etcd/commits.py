@@ -32,23 +32,29 @@ class Commits:
 
     def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
         self._writer = writer
-        self._gateway, self._layout, self._head, self._offset = gateway, layout, head, offset
+        self._gateway = gateway
+        self._layout = layout
+        self._head = head
+        self._offset = offset
         self._places = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(IN_FLIGHT))
 
     async def commit(self, key: str, expected: int, data: bytes | None, conditions: Sequence[Condition]) -> int:
         async with self._places[_URGENT if key.startswith(_URGENT) else key.partition("/")[0]]:
             unanswered = 0
             while unanswered < MAX_UNANSWERED:
-                receipt, since = secrets.token_hex(12).encode(), self._head.newest
+                receipt = secrets.token_hex(12).encode()
+                since = self._head.newest
                 request = self._transaction(key, expected, data, conditions, receipt)
                 try:
-                    if not (revision := await self._send(request, CALL_SECONDS * (1 + unanswered))):
+                    revision = await self._send(request, CALL_SECONDS * (1 + unanswered))
+                    if not revision:
                         await self._explain(key, expected, conditions)
                 except NoAnswer:
                     unanswered += 1
                     revision = await self._outcome(receipt, since, self._head.doubts)
                 except Full:
-                    if not (revision := await self._outcome(receipt, since, 0)):
+                    revision = await self._outcome(receipt, since, 0)
+                    if not revision:
                         raise
                 if revision:
                     self._head.newest = max(self._head.newest, revision)
@@ -58,7 +64,8 @@ class Commits:
     def _transaction(
         self, key: str, expected: int, data: bytes | None, conditions: Sequence[Condition], receipt: bytes
     ) -> m.Request:
-        layout, stored = self._layout, self._stored(key)
+        layout = self._layout
+        stored = self._stored(key)
         fences = _fences(key, expected, conditions)
         compare = [m.changed(self._stored(fence.key), "EQUAL", self._in_etcd(fence.revision)) for fence in fences]
         compare.append(m.changed(layout.barrier, "LESS", self._gateway.revision + 1))
@@ -66,7 +73,8 @@ class Commits:
         # The earliest revision of a slot comes last, and so is the one that counts.
         claims = sorted((each for each in conditions if isinstance(each, Claim)), key=lambda claim: -claim.revision)
         for slot, revision in {layout.claims(claim.name): claim.revision for claim in claims}.items():
-            own, unseen = slot + self._writer, self._in_etcd(revision) + 1
+            own = slot + self._writer
+            unseen = self._in_etcd(revision) + 1
             compare += m.changed(slot, "LESS", unseen, own), m.changed(own + b"\0", "LESS", unseen, m.end_of(slot))
             then.append(m.put(own))
         return m.transaction(compare, then)

@@ -12,7 +12,8 @@ from hushkube.store.etcd.gateway import BULK_SECONDS, open_gateway
 from hushkube.store.etcd.layout import Layout, encode_keys, needing
 from hushkube.store.etcd.settings import EtcdSettings
 
-BATCH_ENTRIES, BATCH_BYTES = 100, 1 << 20
+BATCH_ENTRIES = 100
+BATCH_BYTES = 1 << 20
 """Below what etcd takes by default: 128 operations, and 1.5 MiB."""
 
 _Entry = tuple[str, bytes]
@@ -20,7 +21,8 @@ _Entry = tuple[str, bytes]
 
 async def fill_etcd(settings: EtcdSettings, entries: Iterable[_Entry], after: int, keys: Mapping[str, bytes]) -> None:
     """Make a cluster from log keys and their JSON, with every revision above `after`. It exists once it is whole."""
-    layout, token = Layout(settings.name), secrets.token_hex(16).encode()
+    layout = Layout(settings.name)
+    token = secrets.token_hex(16).encode()
     async with open_gateway(settings, Clock()) as gateway:
 
         async def write(condition: m.Request, operations: list[m.Request], otherwise: str) -> None:
@@ -33,7 +35,8 @@ async def fill_etcd(settings: EtcdSettings, entries: Iterable[_Entry], after: in
         begin = [m.delete(layout.objects, m.end_of(layout.objects)), m.put(layout.restore, token)]
         occupied = "already holds a cluster: restore into an empty etcd, or under another name"
         await write(m.changed(layout.charter, "EQUAL", 0), begin, occupied)
-        ours, taken = m.holds(layout.restore, token), "has been taken over by another restore"
+        ours = m.holds(layout.restore, token)
+        taken = "has been taken over by another restore"
         for batch in _batches(entries):
             await write(ours, [m.put(layout.objects + key.encode(), data) for key, data in batch], taken)
         await write(ours, [m.put(layout.keys, encode_keys(keys)), *layout.founding(after)], taken)
@@ -45,7 +48,8 @@ def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:
     for entry in entries:
         if batch and (len(batch) == BATCH_ENTRIES or size + len(entry[1]) > BATCH_BYTES):
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         batch.append(entry)
         size += len(entry[1])
     if batch:

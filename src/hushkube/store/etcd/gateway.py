@@ -20,13 +20,16 @@ from hushkube.store.etcd.messages import EtcdEvent, Failure, Reply, Request, Wat
 from hushkube.store.etcd.settings import EtcdSettings
 from hushkube.store.log import Compacted
 
-CALL_SECONDS, BULK_SECONDS = 2.0, 30.0
+CALL_SECONDS = 2.0
+BULK_SECONDS = 30.0
 """After this long without an answer, the next member is asked. etcd elects a new leader in less."""
 PATIENCE_SECONDS = 4.0
 """Once calls have failed for this long, etcd counts as lost, and each call gets a single try."""
-PAUSE_SECONDS, QUIET_SECONDS = 0.1, 1.0
+PAUSE_SECONDS = 0.1
+QUIET_SECONDS = 1.0
 
-_REPLY, _LINE = msgspec.json.Decoder(Reply, strict=False), msgspec.json.Decoder(WatchLine, strict=False)
+_REPLY = msgspec.json.Decoder(Reply, strict=False)
+_LINE = msgspec.json.Decoder(WatchLine, strict=False)
 _BROKEN = (aiohttp.ClientError, OSError, msgspec.DecodeError)
 
 
@@ -45,17 +48,20 @@ class Full(InternalError):
 @asynccontextmanager
 async def open_gateway(settings: EtcdSettings, clock: Clock) -> AsyncIterator[Gateway]:
     connector = aiohttp.TCPConnector(limit=0)
-    timeout, cookies = aiohttp.ClientTimeout(), aiohttp.DummyCookieJar()
+    timeout = aiohttp.ClientTimeout()
+    cookies = aiohttp.DummyCookieJar()
     async with aiohttp.ClientSession(connector=connector, timeout=timeout, cookie_jar=cookies) as session:
         yield Gateway(session, settings, clock)
 
 
 class Gateway:
     def __init__(self, session: aiohttp.ClientSession, settings: EtcdSettings, clock: Clock) -> None:
-        self.settings, self.clock = settings, clock
+        self.settings = settings
+        self.clock = clock
         self.revision = 0
         """The highest of etcd's revisions that any answer has shown."""
-        self._session, self._moves = session, 0
+        self._session = session
+        self._moves = 0
         self._failing_since: float | None = None
         self._trust = _trust(settings) if settings.uses_tls else None
 

@@ -19,7 +19,8 @@ class Head:
         """One of our changes is known to have this revision."""
         self.doubts = self.settled = 0
         """So many commits have gone unanswered, and so many of those can no longer take effect."""
-        self._gateway, self._layout = gateway, layout
+        self._gateway = gateway
+        self._layout = layout
         self._waiting: list[asyncio.Future[int]] = []  # each has a caller, which bounds it
         self._asked = asyncio.Event()
 
@@ -34,7 +35,8 @@ class Head:
         while True:
             await self._asked.wait()
             self._asked.clear()
-            waiting, self._waiting = self._waiting, []
+            waiting = self._waiting
+            self._waiting = []
             try:
                 revision = await self._ask()
             except ApiError as error:
@@ -45,7 +47,8 @@ class Head:
                     answer.set_result(revision)
 
     async def _ask(self) -> int:
-        if (doubts := self.doubts) > self.settled:
+        doubts = self.doubts
+        if doubts > self.settled:
             with suppress(Full):  # reads must go on
                 await self._gateway.call("put", {"key": self._layout.barrier})
                 self.settled = doubts

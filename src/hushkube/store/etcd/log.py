@@ -55,8 +55,11 @@ async def open_etcd(
 
 class EtcdLog:
     def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
-        self.gateway, self._commits = gateway, Commits(gateway, layout, head, offset, writer)
-        self._layout, self._head, self._offset = layout, head, offset
+        self.gateway = gateway
+        self._commits = Commits(gateway, layout, head, offset, writer)
+        self._layout = layout
+        self._head = head
+        self._offset = offset
         self._turns = Turns()
         self._sent: dict[str, tuple[bytes | None, Object | None]] = {}  # until its echo, which then needs no decoding
 
@@ -103,7 +106,8 @@ class EtcdLog:
 
     async def compact(self, revision: int) -> None:
         try:
-            if (through := min(revision - self._offset, self._head.newest)) > 0:
+            through = min(revision - self._offset, self._head.newest)
+            if through > 0:
                 await self.gateway.call("compaction", {"revision": through}, BULK_SECONDS)
         except Compacted:
             log.debug("etcd was already compacted past %s", revision)
@@ -132,12 +136,14 @@ class EtcdLog:
 
     async def _read_all(self, revision: int) -> list[m.Entry]:
         entries: list[m.Entry] = []
-        request, limit = {**m.within(self._layout.objects), "revision": revision}, PAGE
+        request = {**m.within(self._layout.objects), "revision": revision}
+        limit = PAGE
         while True:
             try:
                 page = await self.gateway.call("range", {**request, "limit": limit}, BULK_SECONDS)
             except TooLarge:  # some versions of the gateway pass on only 4 MiB at a time
-                if not (limit := limit // 2):
+                limit = limit // 2
+                if not limit:
                     raise
                 continue
             entries += page.kvs
@@ -150,7 +156,8 @@ class EtcdLog:
         stalled = 0
         async with aclosing(self.gateway.watch(m.within(self._layout.objects), after)) as batches:
             async for events in batches:
-                if fresh := [self._decode(e.kv, e.type == "DELETE") for e in events if e.kv.mod_revision > after]:
+                fresh = [self._decode(e.kv, e.type == "DELETE") for e in events if e.kv.mod_revision > after]
+                if fresh:
                     after = events[-1].kv.mod_revision
                     yield fresh
                 stalled = 0 if events or self._head.newest <= after else stalled + 1

@@ -33,7 +33,8 @@ TORN = gzip.compress(b"")[:10] + b"\xff" * 9
 
 def serve(cluster, name, node=None, **spec):
     """A web server and its Service."""
-    api, metadata = cluster.api(), {"name": name, "labels": {"app": name}}
+    api = cluster.api()
+    metadata = {"name": name, "labels": {"app": name}}
     until(lambda: api.items("/api/v1/namespaces/default/serviceaccounts"))
     api.create(PODS, {"metadata": metadata, "spec": {"nodeName": node, "containers": [web_server()], **spec}})
     api.create(SERVICES, {"metadata": metadata, "spec": {"selector": {"app": name}, "ports": [{"port": 80}]}})
@@ -120,7 +121,8 @@ def test_pods_of_joined_machines_reach_each_other_and_the_world_through_a_droppi
 
 def test_two_nodes_of_one_machine_are_joined_until_one_is_deleted(tmp_path):
     with containerd_ready(tmp_path) as needed, Hushkube(tmp_path / "cluster") as cluster, ExitStack() as stack:
-        flags, nodes = ("--runtime", "containerd", "--import-image", *needed["images"]), {}
+        flags = ("--runtime", "containerd", "--import-image", *needed["images"])
+        nodes = {}
         for name in ("one", "two"):
             own = "--name", name, "--data-dir", tmp_path / name
             nodes[name] = stack.enter_context(agent(cluster, "node", *own, *flags, log=tmp_path / f"{name}.log"))

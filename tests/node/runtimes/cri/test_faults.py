@@ -33,7 +33,9 @@ async def test_a_killed_containerd_makes_the_node_not_ready_and_comes_back_with_
         ending = container("until [ -e /shared/go ]; do sleep 0.02; done; echo last; exit 6", **mount)
         await pods.run("ending", ending, restartPolicy="Never", **volume)
         await pods.run("leaving")
-        before, _, _ = await pods.until("steady"), await pods.until("ending"), await started(pods, "leaving")
+        before = await pods.until("steady")
+        _ = await pods.until("ending")
+        _ = await started(pods, "leaving")
         conditions = []
         nodes = await pods.client.informer(NODES)
         nodes.subscribe(lambda _, node: conditions.append(find_condition(node, "Ready")))

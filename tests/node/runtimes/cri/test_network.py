@@ -50,7 +50,8 @@ async def gets(pods, name, url, page):
 
 async def test_pods_reach_each_other_services_and_names_and_the_host_reaches_them(tmp_path):
     async with container_node(tmp_path) as pods:
-        host_port, node_port = free_port(), 30123
+        host_port = free_port()
+        node_port = 30123
         probe = {"httpGet": {"port": 80}, "periodSeconds": 1}
         await pods.run("b", web_server(ports=[{"containerPort": 80, "hostPort": host_port}], readinessProbe=probe))
         await pods.run("shy", web_server("127.0.0.1:80"))

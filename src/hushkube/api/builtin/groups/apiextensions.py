@@ -51,7 +51,8 @@ def _storage_versions(spec: Object) -> list[str]:
 
 @book.fill("CustomResourceDefinitionSpec")
 def _derived_names(spec: Draft) -> None:
-    if kind := spec["names"]["kind"]:
+    kind = spec["names"]["kind"]
+    if kind:
         spec["names"] = {"singular": kind.lower(), "listKind": f"{kind}List", **spec["names"]}
 
 
@@ -174,7 +175,8 @@ def _prepare(crd: Object, old: Object | None, subresource: str) -> Object:
 
 
 def _check(crd: Object, old: Object | None, subresource: str) -> Faults:
-    spec, stored = crd["spec"], crd["status"]["storedVersions"] or []
+    spec = crd["spec"]
+    stored = crd["status"]["storedVersions"] or []
     name = crd["metadata"].get("name")
     if old is None and name and name != f"{spec['names']['plural']}.{spec['group']}":
         yield invalid("metadata.name", name, 'must be spec.names.plural+"."+spec.group')

@@ -11,7 +11,8 @@ book = Rulebook("apiregistration.v1")
 
 def _named_for_its_version(service: Object, old: Object | None, subresource: str) -> Faults:
     wanted = f"{service['spec'].get('version', '')}.{service['spec'].get('group', '')}"
-    if (name := service["metadata"].get("name")) and name != wanted:
+    name = service["metadata"].get("name")
+    if name and name != wanted:
         yield invalid("metadata.name", name, f'must be `spec.version+"."+spec.group`: "{wanted}"')
 
 

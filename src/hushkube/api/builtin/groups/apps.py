@@ -116,7 +116,8 @@ book.fields("RollingUpdateDaemonSet", maxUnavailable=c.count_or_share, maxSurge=
 def _daemon_strategy(strategy: Object) -> Faults:
     yield from c.one_of("RollingUpdate", "OnDelete")(strategy["type"])
     if strategy["type"] == "RollingUpdate":
-        surge, unavailable = strategy["rollingUpdate"]["maxSurge"], strategy["rollingUpdate"]["maxUnavailable"]
+        surge = strategy["rollingUpdate"]["maxSurge"]
+        unavailable = strategy["rollingUpdate"]["maxUnavailable"]
         if _is_zero(surge) and _is_zero(unavailable):
             yield required("rollingUpdate.maxUnavailable", "cannot be 0 when maxSurge is 0")
         elif not _is_zero(surge) and not _is_zero(unavailable):

@@ -78,7 +78,8 @@ def _scales_from_zero(spec: Object) -> Faults:
 
 @v2.check("MetricSpec")
 def _source_of_its_type(metric: Object) -> Faults:
-    wanted, given = _SOURCES.get(metric["type"]), [name for name in _SOURCES.values() if name in metric]
+    wanted = _SOURCES.get(metric["type"])
+    given = [name for name in _SOURCES.values() if name in metric]
     if wanted and wanted not in metric:
         yield required(wanted, "must populate information for the given metric source")
     if len(given) > 1:

@@ -29,7 +29,8 @@ def _prepare(request: Object, old: Object | None, subresource: str) -> Object:
     """The spec is fixed. Only `approval` gives a verdict, and only `status` a certificate."""
     if old is None:
         return request
-    status, before = request["status"], old["status"]
+    status = request["status"]
+    before = old["status"]
     if subresource == "approval":
         status = with_fields(before, conditions=status.get("conditions"))
     elif subresource == "status" and _of_types(status, _VERDICTS) != _of_types(before, _VERDICTS):
@@ -43,7 +44,8 @@ def _of_types(status: Object, types: Sequence[str]) -> list[Object]:
 
 
 def _stays_settled(request: Object, old: Object | None, subresource: str) -> Faults:
-    status, before = request["status"], old["status"] if old else EMPTY
+    status = request["status"]
+    before = old["status"] if old else EMPTY
     for kind in _FINAL:
         if _of_types(before, [kind]) and not _of_types(status, [kind]):
             yield forbidden("status.conditions", f'updates may not remove a condition of type "{kind}"')

@@ -26,7 +26,8 @@ def _address(address: str, family: str) -> Faults:
 
 
 def _endpoint(endpoint: Object, family: str) -> Faults:
-    if not (addresses := endpoint["addresses"]):
+    addresses = endpoint["addresses"]
+    if not addresses:
         yield required("addresses", "must contain at least 1 address")
     yield from c.under("addresses", c.all_of(c.max_items(100), c.each(lambda a: _address(a, family)))(addresses or ()))
     for field, check in (("nodeName", c.dns_subdomain), ("hostname", c.dns_label)):

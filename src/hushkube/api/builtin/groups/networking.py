@@ -59,7 +59,8 @@ def _routes_somewhere(spec: Object) -> Faults:
 
 @book.check("HTTPIngressPath")
 def _path(route: Object) -> Faults:
-    path, literal = route.get("path", ""), route.get("pathType") in ("Exact", "Prefix")
+    path = route.get("path", "")
+    literal = route.get("pathType") in ("Exact", "Prefix")
     if not path.startswith("/") and (literal or (path and route.get("pathType") == "ImplementationSpecific")):
         yield invalid("path", path, "must be an absolute path")
     if literal and re.search(r"(?i)//|/\.\.?(/|$)|%2f", path):
@@ -106,6 +107,7 @@ def _one_peer(peer: Object) -> Faults:
 def _exceptions_are_inside(block: Object) -> Faults:
     for index, text in enumerate(block.get("except", ())):
         if not names.cidr(text) and not names.cidr(block["cidr"]):
-            part, whole = ip_network(text, strict=False), ip_network(block["cidr"], strict=False)
+            part = ip_network(text, strict=False)
+            whole = ip_network(block["cidr"], strict=False)
             if part.network_address not in whole or part.prefixlen <= whole.prefixlen:
                 yield invalid(f"except[{index}]", text, "must be a strict subset of `cidr`")

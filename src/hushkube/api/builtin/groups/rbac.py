@@ -32,7 +32,8 @@ def _rule(rule: Object) -> Faults:
 @book.check("Role")
 def _no_urls(role: Object) -> Faults:
     for index, rule in enumerate(role["rules"] or ()):
-        if urls := rule.get("nonResourceURLs"):
+        urls = rule.get("nonResourceURLs")
+        if urls:
             yield invalid(f"rules[{index}].nonResourceURLs", urls, "namespaced rules cannot apply to non-resource URLs")
 
 

@@ -11,7 +11,8 @@ SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critica
 
 
 def _check(priority: Object, old: Object | None, subresource: str) -> Faults:
-    name, value = priority["metadata"].get("name", ""), priority["value"]
+    name = priority["metadata"].get("name", "")
+    value = priority["value"]
     if old is not None:
         if value != old["value"]:
             yield forbidden("value", "may not be changed in an update.")

@@ -49,7 +49,8 @@ def _runtime(runtime: Object, now: float) -> Row:
 
 @table("Name|Service|Available|Age", kinds.API_SERVICES)
 def _api_service(service: Object, now: float) -> Row:
-    target, available = service["spec"].get("service"), find_condition(service, "Available") or {"status": "Unknown"}
+    target = service["spec"].get("service")
+    available = find_condition(service, "Available") or {"status": "Unknown"}
     why = f" ({available['reason']})" if "reason" in available and available["status"] != "True" else ""
     return [f"{target['namespace']}/{target['name']}" if target else "Local", available["status"] + why]
 
@@ -67,7 +68,8 @@ def _ingress(ingress: Object, now: float) -> Row:
 
 @table("Name|Controller|Parameters|Age", kinds.INGRESS_CLASSES)
 def _ingress_class(ingress_class: Object, now: float) -> Row:
-    spec, found = ingress_class["spec"], ingress_class["spec"].get("parameters")
+    spec = ingress_class["spec"]
+    found = ingress_class["spec"].get("parameters")
     return [
         spec["controller"],
         f"{qualified_kind(found['kind'], found.get('apiGroup'))}/{found['name']}" if found else NONE,
@@ -163,7 +165,8 @@ def _webhooks(configuration: Object, now: float) -> Row:
 
 @table("Name|Validations:integer|ParamKind|Age", kinds.VALIDATING_ADMISSION_POLICIES)
 def _policy(policy: Object, now: float) -> Row:
-    spec, kind = policy["spec"], policy["spec"].get("paramKind")
+    spec = policy["spec"]
+    kind = policy["spec"].get("paramKind")
     return [len(spec.get("validations", ())), f"{kind.get('apiVersion')}/{kind.get('kind')}" if kind else _UNSET]
 
 
@@ -176,7 +179,8 @@ def _policy_binding(binding: Object, now: float) -> Row:
 
 @table("Name|PriorityLevel|MatchingPrecedence|DistinguisherMethod|Age|MissingPL", kinds.FLOW_SCHEMAS)
 def _flow_schema(schema: Object, now: float) -> Row:
-    spec, dangling = schema["spec"], (find_condition(schema, "Dangling") or EMPTY).get("status", "?")
+    spec = schema["spec"]
+    dangling = (find_condition(schema, "Dangling") or EMPTY).get("status", "?")
     method = dig(spec, "distinguisherMethod", "type") or NONE
     return [spec["priorityLevelConfiguration"]["name"], spec["matchingPrecedence"], method, dangling]
 

@@ -49,7 +49,8 @@ def _component(component: Object, now: float) -> Row:
 )
 def _node(node: Object, now: float) -> Row:
     state = "Ready" if has_condition(node, "Ready") else "NotReady" if find_condition(node, "Ready") else "Unknown"
-    labels, info = labels_of(node), node["status"]["nodeInfo"]
+    labels = labels_of(node)
+    info = node["status"]["nodeInfo"]
     roles = {key.removeprefix(_ROLE) for key in labels if key.startswith(_ROLE)} | {
         labels.get("kubernetes.io/role", "")
     }
@@ -105,7 +106,9 @@ def _host_and_port(ip: str, port: int | None) -> str:
 )
 def _event(event: Object, now: float) -> Row:
     event = event if "involvedObject" in event else core_event(event)
-    first, series, subject = event["firstTimestamp"] or event["eventTime"], event.get("series"), event["involvedObject"]
+    first = event["firstTimestamp"] or event["eventTime"]
+    series = event.get("series")
+    subject = event["involvedObject"]
     component = event["source"].get("component") or event["reportingComponent"]
     host = event["source"].get("host") or event.get("reportingInstance")
     return [
@@ -134,7 +137,8 @@ def _phase(obj: Object) -> object:
     kinds.PERSISTENT_VOLUME_CLAIMS,
 )
 def _claim(claim: Object, now: float) -> Row:
-    spec, status = claim["spec"], claim["status"]
+    spec = claim["spec"]
+    status = claim["status"]
     granted = [dig(status, "capacity", "storage") or "0", _access_modes(status)] if "volumeName" in spec else ["", ""]
     classes = [spec.get("storageClassName", ""), spec.get("volumeAttributesClassName", "<unset>")]
     return [_phase(claim), spec.get("volumeName", ""), *granted, *classes, spec["volumeMode"]]
@@ -145,7 +149,8 @@ def _claim(claim: Object, now: float) -> Row:
     kinds.PERSISTENT_VOLUMES,
 )
 def _volume(volume: Object, now: float) -> Row:
-    spec, claim = volume["spec"], volume["spec"].get("claimRef")
+    spec = volume["spec"]
+    claim = volume["spec"].get("claimRef")
     return [
         spec["capacity"]["storage"],
         _access_modes(spec),
@@ -161,6 +166,7 @@ def _volume(volume: Object, now: float) -> Row:
 
 @table("Name|Request|Limit|Age", kinds.RESOURCE_QUOTAS)
 def _quota(quota: Object, now: float) -> Row:
-    hard, used = quota["status"].get("hard", EMPTY), quota["status"].get("used", EMPTY)
+    hard = quota["status"].get("hard", EMPTY)
+    used = quota["status"].get("used", EMPTY)
     entries = [f"{name}: {used.get(name, '0')}/{hard[name]}" for name in sorted(hard)]
     return [", ".join(entry for entry in entries if entry.startswith("limits.") is wanted) for wanted in (False, True)]

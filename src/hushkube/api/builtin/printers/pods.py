@@ -17,16 +17,19 @@ def _completion(pod: Object) -> Sequence[Object]:
 
 @table("Name|Ready|Status|Restarts|Age|IP+|Node+|Nominated Node+|Readiness Gates+", kinds.PODS, conditions=_completion)
 def _pod(pod: Object, now: float) -> Sequence[object]:
-    spec, status = pod["spec"], pod["status"]
+    spec = pod["spec"]
+    status = pod["status"]
     sidecars = {each["name"] for each in spec.get("initContainers", ()) if each.get("restartPolicy") == "Always"}
     initializing, passed = _init_progress(pod, sidecars)
     started = [each for each in passed if each["name"] in sidecars]
     ready = sum(each["ready"] for each in started if each.get("started"))
     if initializing and not has_condition(pod, "Initialized"):
-        reason, counted = initializing, passed
+        reason = initializing
+        counted = passed
     else:
         main = status.get("containerStatuses", ())
-        reason, counted = _main_reason(pod, initializing), [*started, *main]
+        reason = _main_reason(pod, initializing)
+        counted = [*started, *main]
         ready += sum(each["ready"] and "running" in each["state"] for each in main)
     if is_deleting(pod) and status.get("reason") == "NodeLost":
         reason = "Unknown"
@@ -48,7 +51,8 @@ def _init_progress(pod: Object, sidecars: set[str]) -> tuple[str, Sequence[Objec
     """What holds up the init containers, if anything, and the statuses as far as that one."""
     statuses = pod["status"].get("initContainerStatuses", ())
     for index, container in enumerate(statuses):
-        ended, waiting = container["state"].get("terminated"), dig(container, "state", "waiting", "reason")
+        ended = container["state"].get("terminated")
+        waiting = dig(container, "state", "waiting", "reason")
         if (ended and ended["exitCode"] == 0) or (container["name"] in sidecars and container.get("started")):
             continue
         if ended:
@@ -71,10 +75,12 @@ def _main_reason(pod: Object, initializing: str) -> str:
     status = pod["status"]
     gated = (find_condition(pod, "PodScheduled") or EMPTY).get("reason") == "SchedulingGated"
     reason: str = initializing or ("SchedulingGated" if gated else status.get("reason") or status.get("phase", ""))
-    running, failure = False, ""
+    running = False
+    failure = ""
     for container in reversed(status.get("containerStatuses", ())):
         state = container["state"]
-        if waiting := dig(state, "waiting", "reason"):
+        waiting = dig(state, "waiting", "reason")
+        if waiting:
             reason = waiting
         elif "terminated" in state:
             reason = _end_reason(state["terminated"])

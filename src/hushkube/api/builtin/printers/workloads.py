@@ -80,7 +80,8 @@ def _daemon_set(daemon_set: Object, now: float) -> Row:
 
 @table("Name|Controller|Revision|Age", kinds.CONTROLLER_REVISIONS)
 def _revision(revision: Object, now: float) -> Row:
-    if owner := controller_of(revision):
+    owner = controller_of(revision)
+    if owner:
         kind = qualified_kind(owner["kind"].lower(), owner["apiVersion"].rpartition("/")[0])
         return [f"{kind}/{owner['name']}", revision["revision"]]
     return [NONE, revision["revision"]]
@@ -88,7 +89,8 @@ def _revision(revision: Object, now: float) -> Row:
 
 @table(f"Name|Status|Completions|Duration|Age|{_WIDE}", kinds.JOBS)
 def _job(job: Object, now: float) -> Row:
-    spec, status = job["spec"], job["status"]
+    spec = job["spec"]
+    status = job["status"]
     states = [state for state in _JOB_STATES if has_condition(job, state)]
     state = states[0] if states else "Running"
     if is_deleting(job) and state not in ("Complete", "Failed"):
@@ -101,7 +103,8 @@ def _job(job: Object, now: float) -> Row:
 
 @table(f"Name|Schedule|Timezone|Suspend:boolean|Active:integer|Last Schedule|Age|{_WIDE}", kinds.CRON_JOBS)
 def _cron_job(cron_job: Object, now: float) -> Row:
-    spec, status = cron_job["spec"], cron_job["status"]
+    spec = cron_job["spec"]
+    status = cron_job["status"]
     last = since(status["lastScheduleTime"], now) if "lastScheduleTime" in status else NONE
     timing = [spec["schedule"], spec.get("timeZone", NONE), str(spec["suspend"]), len(status.get("active", ())), last]
     return [*timing, *_wide(spec["jobTemplate"]["spec"])]
@@ -121,7 +124,8 @@ def _budget(budget: Object, now: float) -> Row:
 def _autoscaler(scaler: Object, now: float) -> Row:
     if "currentMetrics" not in scaler["status"]:
         scaler = convert(scaler, kinds.HORIZONTAL_POD_AUTOSCALERS_V1, kinds.HORIZONTAL_POD_AUTOSCALERS)
-    spec, seen = scaler["spec"], dict(enumerate(scaler["status"]["currentMetrics"] or ()))
+    spec = scaler["spec"]
+    seen = dict(enumerate(scaler["status"]["currentMetrics"] or ()))
     targets = [_metric(metric, seen.get(index, EMPTY)) for index, metric in enumerate(spec["metrics"])]
     return [
         f"{spec['scaleTargetRef']['kind']}/{spec['scaleTargetRef']['name']}",
@@ -136,7 +140,8 @@ def _metric(metric: Object, seen: Object) -> str:
     source = metric["type"][0].lower() + metric["type"][1:]
     target = metric[source]["target"]
     measure = next(name for name in ("averageValue", "averageUtilization", "value") if name in target)
-    unit, current = "%" * (measure == "averageUtilization"), dig(seen, source, "current", measure)
+    unit = "%" * (measure == "averageUtilization")
+    current = dig(seen, source, "current", measure)
     text = f"{'<unknown>' if current is None else f'{current}{unit}'}/{target[measure]}{unit}"
     if "name" in metric[source]:
         return f"{metric[source]['name']}: {text}"

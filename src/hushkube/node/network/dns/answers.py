@@ -27,7 +27,8 @@ from hushkube.node.network.sockets import connected, host_socket
 TTL = 5
 FORWARD_SECONDS = 2.0
 MAX_ALIASES = 8
-PLAIN_DATAGRAM, LARGEST = 512, 65535
+PLAIN_DATAGRAM = 512
+LARGEST = 65535
 
 _REVERSE = ("in-addr", "arpa")
 _AUTHORITY = dns.rrset.from_text(f"{DOMAIN}.", TTL, "IN", "SOA", f"ns.{DOMAIN}. nobody.{DOMAIN}. 1 60 60 60 {TTL}")
@@ -36,7 +37,8 @@ _AUTHORITY = dns.rrset.from_text(f"{DOMAIN}.", TTL, "IN", "SOA", f"ns.{DOMAIN}. 
 class Answers:
     def __init__(self, view: ServiceView | None, resolvers: Sequence[Address]) -> None:
         """With no `view`, every question is forwarded. With no `resolvers`, it is forwarded to the host's."""
-        self._view, self._resolvers = view, resolvers
+        self._view = view
+        self._resolvers = resolvers
 
     async def to(self, packet: bytes, kind: int) -> bytes | None:
         """None for a packet that is not one question. `kind` is the type of the socket that it came by."""
@@ -101,7 +103,8 @@ async def _ask(query: dns.message.Message, server: Address) -> dns.message.Messa
 
 def _fill(response: dns.message.Message, name: dns.name.Name, kind: RdataType, records: list[DnsRecord] | None) -> None:
     response.flags |= dns.flags.AA
-    if values := [record.value for record in records or () if record.kind == kind.name]:
+    values = [record.value for record in records or () if record.kind == kind.name]
+    if values:
         response.answer.append(dns.rrset.from_text_list(name, TTL, "IN", kind, values))
     elif name.is_subdomain(_AUTHORITY.name):
         response.authority.append(_AUTHORITY)

@@ -29,7 +29,8 @@ def lookup(view: ServiceView, labels: Sequence[str]) -> list[DnsRecord] | None:
         case [namespace, "svc"]:
             return [] if view.services.in_namespace(namespace) else None
         case [dashed, _, "pod"]:
-            return [DnsRecord("A", str(address))] if (address := _address(dashed.split("-"))) else None
+            address = _address(dashed.split("-"))
+            return [DnsRecord("A", str(address))] if address else None
         case [*prefix, name, namespace, "svc"] if service := view.services.get(namespace, name):
             return list(dict.fromkeys(_of_service(view, service, prefix))) or None
     return None
@@ -37,7 +38,8 @@ def lookup(view: ServiceView, labels: Sequence[str]) -> list[DnsRecord] | None:
 
 def reverse_lookup(view: ServiceView, labels: Sequence[str]) -> list[DnsRecord] | None:
     """For a name under in-addr.arpa, given without that. None if the address is not the cluster's."""
-    if (address := _address(labels[::-1])) is None:
+    address = _address(labels[::-1])
+    if address is None:
         return None
     text = str(address)
     names = [_name(service) for service in view.services if cluster_ip(service) == text]
@@ -50,7 +52,8 @@ def reverse_lookup(view: ServiceView, labels: Sequence[str]) -> list[DnsRecord] 
 
 
 def _of_service(view: ServiceView, service: Object, prefix: Sequence[str]) -> Iterator[DnsRecord]:
-    spec, endpoints = service["spec"], view.ready_endpoints(key_of(service))
+    spec = service["spec"]
+    endpoints = view.ready_endpoints(key_of(service))
     match prefix:
         case [] if spec.get("type") == "ExternalName":
             yield DnsRecord("CNAME", spec["externalName"].rstrip(".") + ".")
@@ -72,7 +75,8 @@ def _servers(view: ServiceView, service: Object, ports: Sequence[Object]) -> Ite
             yield DnsRecord("SRV", f"0 100 {port['port']} {_name(service)}")
             continue
         for each in view.ready_endpoints(key_of(service)):
-            if number := each.ports.get(port.get("name", "")):
+            number = each.ports.get(port.get("name", ""))
+            if number:
                 yield DnsRecord("SRV", f"0 100 {number} {_label(each)}.{_name(service)}")
 
 

@@ -49,7 +49,8 @@ def host_resolver() -> Resolver:
 
 def pod_resolver(pod: Object, host: Resolver, subnet: Subnet | None) -> Resolver:
     """`subnet` is None for a pod on the host's network, from which the cluster's name server is out of reach."""
-    policy, config = pod["spec"].get("dnsPolicy", "ClusterFirst"), pod["spec"].get("dnsConfig", EMPTY)
+    policy = pod["spec"].get("dnsPolicy", "ClusterFirst")
+    config = pod["spec"].get("dnsConfig", EMPTY)
     if policy == "None":
         base = Resolver([], [], [])
     elif subnet is None:
@@ -84,7 +85,8 @@ def hostname(pod: Object) -> str:
 
 def own_names(pod: Object) -> list[str]:
     """The longest comes first."""
-    name, subdomain = hostname(pod), pod["spec"].get("subdomain")
+    name = hostname(pod)
+    subdomain = pod["spec"].get("subdomain")
     full = [f"{name}.{subdomain}.{pod['metadata']['namespace']}.svc.{DOMAIN}"] if subdomain else []
     return [*full, name] if name else []
 

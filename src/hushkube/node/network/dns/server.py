@@ -28,7 +28,9 @@ class NameServer:
         view: ServiceView | None,
         resolvers: Sequence[Address],
     ) -> None:
-        self._traffic, self._view, self._resolvers = traffic, view, resolvers
+        self._traffic = traffic
+        self._view = view
+        self._resolvers = resolvers
         self._datagrams = DatagramListener(datagrams, self._received)
         self._streams = StreamListener(streams, traffic, self._converse)
 
@@ -48,7 +50,8 @@ class NameServer:
             self._traffic.spawn(self._reply(packet, client))
 
     async def _reply(self, packet: bytes, client: Address) -> None:
-        if answer := await self._answers.to(packet, socket.SOCK_DGRAM):
+        answer = await self._answers.to(packet, socket.SOCK_DGRAM)
+        if answer:
             self._datagrams.send(answer, client)
 
     async def _converse(self, connection: socket.socket, _: str) -> None:
@@ -58,7 +61,8 @@ class NameServer:
                 while True:
                     async with self._traffic.clock.timeout(IDLE_SECONDS):
                         packet = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
-                        if (answer := await self._answers.to(packet, socket.SOCK_STREAM)) is None:
+                        answer = await self._answers.to(packet, socket.SOCK_STREAM)
+                        if answer is None:
                             return
                         writer.write(len(answer).to_bytes(2) + answer)
                         await writer.drain()

@@ -19,7 +19,8 @@ class Backends:
     __slots__ = ("_affine", "_clock", "_turn", "addresses", "affinity")
 
     def __init__(self, clock: Clock, addresses: Sequence[Address] = ()) -> None:
-        self._clock, self._turn = clock, 0
+        self._clock = clock
+        self._turn = 0
         self._affine: OrderedDict[str, tuple[Address, float]] = OrderedDict()
         self.addresses = addresses
         self.affinity = 0.0
@@ -33,7 +34,8 @@ class Backends:
             yield tried[-1]
 
     def _choose(self, client: str, tried: Sequence[Address]) -> Address:
-        now, (chosen, seen) = self._clock.monotonic(), self._affine.pop(client, (None, 0.0))
+        now = self._clock.monotonic()
+        (chosen, seen) = self._affine.pop(client, (None, 0.0))
         if chosen is None or now - seen > self.affinity or chosen in tried or chosen not in self.addresses:
             untried = [each for each in self.addresses if each not in tried] if tried else self.addresses
             self._turn += 1

@@ -25,11 +25,14 @@ class StreamRelay:
     """Closing it leaves its connections open."""
 
     def __init__(self, handle: socket.socket, backends: Backends, traffic: Traffic, dial: Dial) -> None:
-        self._backends, self._clock, self._dial = backends, traffic.clock, dial
+        self._backends = backends
+        self._clock = traffic.clock
+        self._dial = dial
         self.close = StreamListener(handle, traffic, self._serve).close
 
     async def _serve(self, connection: socket.socket, client: str) -> None:
-        if (backend := await self._connect(client)) is None:
+        backend = await self._connect(client)
+        if backend is None:
             reset_on_close(connection)
             return
         with backend:
@@ -52,7 +55,9 @@ class _Flow:
     """One client port's exchange with one backend, through a socket of its own."""
 
     def __init__(self, backend: Address, answer: Callable[[bytes], None], traffic: Traffic, dial: Dial) -> None:
-        self.backend, self._answer, self._used = backend, answer, True
+        self.backend = backend
+        self._answer = answer
+        self._used = True
         self._early: list[bytes] = []
         self._socket: DatagramListener | None = None
         self.task = traffic.spawn(self._run(traffic, dial))
@@ -81,7 +86,9 @@ class _Flow:
 
 class DatagramRelay:
     def __init__(self, handle: socket.socket, backends: Backends, traffic: Traffic, dial: Dial) -> None:
-        self._backends, self._traffic, self._dial = backends, traffic, dial
+        self._backends = backends
+        self._traffic = traffic
+        self._dial = dial
         self._flows: dict[Address, _Flow] = {}
         self._listener = DatagramListener(handle, self._received)
 

@@ -71,7 +71,9 @@ def _is_balanced(service: Object) -> bool:
 
 class ServiceProxy:
     def __init__(self, network: NodeNetwork[Any]) -> None:
-        self._network, self._view, self._uplink = network, network.view, network.uplink
+        self._network = network
+        self._view = network.view
+        self._uplink = network.uplink
         self._offers: dict[Key, _Offer] = {}
         self._queue: WorkQueue[Key] = WorkQueue("service-proxy", self._uplink.env)
         self._recorder = Recorder("service-proxy", self._uplink.client, self._uplink.env)
@@ -95,7 +97,8 @@ class ServiceProxy:
             self._queue.add(key)
 
     async def _sync(self, key: Key) -> None:
-        service, offer = self._view.services.get(*key), self._offers.get(key)
+        service = self._view.services.get(*key)
+        offer = self._offers.get(key)
         if offer is not None and (service is None or service["metadata"]["uid"] != offer.uid):
             self._offers.pop(key).close()
         if service is None:
@@ -106,7 +109,8 @@ class ServiceProxy:
         for front in list(offer.relays):
             if front not in fronts or not offer.backends[front.port_name].addresses:
                 offer.relays.pop(front).close()
-        told, offer.faults = offer.faults, {}
+        told = offer.faults
+        offer.faults = {}
         for front in fronts:
             if front not in offer.relays and (fault := await self._open(front, offer)):
                 offer.faults[front] = fault
@@ -117,7 +121,8 @@ class ServiceProxy:
             await self._show(key, service, offer)
 
     def _choose_backends(self, key: Key, service: Object, offer: _Offer) -> None:
-        spec, clock = service["spec"], self._uplink.env.clock.real
+        spec = service["spec"]
+        clock = self._uplink.env.clock.real
         if key == API_SERVICE:
             offer.backends = {port.get("name", ""): ApiServer(self._uplink) for port in spec.get("ports", ())}
             return
@@ -135,7 +140,9 @@ class ServiceProxy:
 
     async def _open(self, front: Front, offer: _Offer) -> str:
         """Returns what went wrong. With no backend nothing listens, so the kernel refuses clients at once."""
-        network, backends, (host, port) = self._network, offer.backends[front.port_name], front.address
+        network = self._network
+        backends = offer.backends[front.port_name]
+        (host, port) = front.address
         try:
             if front.role != "cluster IP":
                 handle = host_socket(host, KINDS[front.protocol])

@@ -23,7 +23,8 @@ async def join(one: socket.socket, other: socket.socket) -> None:
     flows = _Flow(one, other, ends), _Flow(other, one, ends)
     try:
         for _ in flows:
-            if error := await ends.get():
+            error = await ends.get()
+            if error:
                 raise error
     finally:
         for flow in flows:
@@ -50,7 +51,9 @@ class _Flow:
     __slots__ = ("_backlog", "_ends", "_loop", "_sink", "_source")
 
     def __init__(self, source: socket.socket, sink: socket.socket, ends: asyncio.Queue[OSError | None]) -> None:
-        self._source, self._sink, self._ends = source.fileno(), sink, ends
+        self._source = source.fileno()
+        self._sink = sink
+        self._ends = ends
         self._backlog = memoryview(b"")
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self._source, self._pass_on)
@@ -63,7 +66,8 @@ class _Flow:
         outlet, inlet = _pipe()
         waiting = 0
         try:
-            if not (waiting := os.splice(self._source, inlet, CHUNK)):
+            waiting = os.splice(self._source, inlet, CHUNK)
+            if not waiting:
                 self._sink.shutdown(socket.SHUT_WR)
                 self._end(None)
             while waiting:

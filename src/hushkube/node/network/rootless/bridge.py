@@ -27,7 +27,9 @@ class NetworkRefused(OSError):
 
 class Bridge:
     def __init__(self, keeper: KeeperClient, subnet: Subnet, namespace: int) -> None:
-        self._keeper, self._subnet, self.namespace = keeper, subnet, namespace
+        self._keeper = keeper
+        self._subnet = subnet
+        self.namespace = namespace
         self.owner = fcntl.ioctl(namespace, _GET_OWNER)
         self._netlink: Netlink
         self._held = ExitStack()

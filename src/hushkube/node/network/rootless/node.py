@@ -36,7 +36,8 @@ class EnclosedNetwork(NodeNetwork[Bridge]):
 
     def adopt(self, namespace: int) -> None:
         """Take over an earlier agent's namespace, before `run`."""
-        self._found, self.has_worked = namespace, True
+        self._found = namespace
+        self.has_worked = True
         self._held.callback(os.close, namespace)
 
     async def run(self) -> None:
@@ -70,7 +71,8 @@ class EnclosedNetwork(NodeNetwork[Bridge]):
     async def dial(self, address: Address, kind: int = socket.SOCK_STREAM) -> socket.socket:
         if address[0] not in self.subnet:
             return await super().dial(address, kind)
-        if (bridge := self.bridge or await self.open()) is None:
+        bridge = self.bridge or await self.open()
+        if bridge is None:
             raise OSError(f"{address[0]} is a pod's address, and this node has no pod network")
         return await connected(await bridge.new_socket(kind), address)
 

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 HOST_LOOPBACK = "10.111.255.1"
 """To a pod, this address is the host's 127.0.0.1."""
 TUN = "/dev/net/tun"
-START_SECONDS, RESTART_PAUSE = 10.0, 1.0
+START_SECONDS = 10.0
+RESTART_PAUSE = 1.0
 
 _INTERFACE = "out"
 _OPTIONS = (

@@ -21,7 +21,9 @@ from hushkube.node.network.sockets import LOOPBACK, connected
 class PodNetwork:
     def __init__(self, node: EnclosedNetwork, pod: Object, namespace: int | None, *, on_host: bool) -> None:
         """`namespace` is that of its running containers. `on_host` says that they run without one."""
-        self._node, self._pod, self._namespace = node, pod, namespace
+        self._node = node
+        self._pod = pod
+        self._namespace = namespace
         self._on_host = on_host or pod["spec"].get("hostNetwork", False)
         before = "" if is_finished(pod) else dig(pod, "status", "podIP") or ""
         self._leased: str = before if node.subnet.reserve(before) else ""
@@ -47,7 +49,8 @@ class PodNetwork:
     def namespaces(self) -> Network | None:
         if self._namespace is None:
             return None
-        if (bridge := self._node.bridge) is None:
+        bridge = self._node.bridge
+        if bridge is None:
             raise OSError("the node's network is not set up")
         return Network(bridge.owner, self._namespace, bridge.namespace)
 
@@ -84,10 +87,12 @@ class PodNetwork:
         if self._namespace is not None:
             os.close(self._namespace)
         self._node.subnet.release(self._leased)
-        self._namespace, self._leased = None, ""
+        self._namespace = None
+        self._leased = ""
 
     async def _wire(self) -> None:
-        if bridge := await self._node.open():
+        bridge = await self._node.open()
+        if bridge:
             self._leased = self._leased or self._node.subnet.lease()
             try:
                 self._namespace = await bridge.wire(self._leased)

@@ -20,7 +20,8 @@ USUAL_MTU = 1500
 LINK = "hushkube"
 """With the number of its block, the name of a node's link."""
 
-_TABLES, _NO_GATEWAY = Path("/proc/thread-self/net"), "0.0.0.0"
+_TABLES = Path("/proc/thread-self/net")
+_NO_GATEWAY = "0.0.0.0"
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,8 @@ def open_way_out(link: str, *, both_ways: bool) -> None:
             masquerade(netfilter, link, ARRIVING, link)
     except OSError as error:
         log.warning("pods cannot connect to anything beyond this machine: %s", error.strerror)
-    if "-P FORWARD DROP" in (rules := _iptables("-S", "FORWARD")) and f" {link} " not in rules:  # as Docker leaves it
+    rules = _iptables("-S", "FORWARD")
+    if "-P FORWARD DROP" in rules and f" {link} " not in rules:  # as Docker leaves it
         answers = () if both_ways else ("-m", "conntrack", "--ctstate", "RELATED,ESTABLISHED")
         _iptables("-I", "FORWARD", "-i", link, "-j", "ACCEPT")
         _iptables("-I", "FORWARD", "-o", link, *answers, "-j", "ACCEPT")
@@ -110,6 +112,7 @@ def _routes() -> list[_Route]:
 
 
 def _iptables(*words: str) -> str:
-    if (program := shutil.which("iptables") or shutil.which("iptables", path="/usr/sbin:/sbin")) is None:
+    program = shutil.which("iptables") or shutil.which("iptables", path="/usr/sbin:/sbin")
+    if program is None:
         return ""
     return subprocess.run([program, "-w", "5", *words], capture_output=True, text=True, check=False).stdout

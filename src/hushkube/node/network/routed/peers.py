@@ -60,7 +60,10 @@ def _machines(uplink: Uplink, peers: Iterable[Peer]) -> Iterator[IPv4Network]:
 
 class Peers:
     def __init__(self, uplink: Uplink, name: str, switch: Switch, changed: Callable[[], object]) -> None:
-        self._uplink, self._name, self._switch, self._changed = uplink, name, switch, changed
+        self._uplink = uplink
+        self._name = name
+        self._switch = switch
+        self._changed = changed
         self.labels = {LABEL: str(switch.subnet.network[0])}
         self.routed: dict[int, Peer] = {}
         """By block."""
@@ -87,7 +90,8 @@ class Peers:
         """Of two nodes that name one subnet, the older has it."""
         youngest_first = sorted(nodes, key=lambda node: node["metadata"]["creationTimestamp"], reverse=True)
         wanted = {peer.block: peer for peer in map(peer_of, youngest_first) if peer and peer.name != self._name}
-        if rival := wanted.pop(self._switch.subnet.block, None):
+        rival = wanted.pop(self._switch.subnet.block, None)
+        if rival:
             log.warning("node %s has this node's pod subnet: stop one of the two and start it again", rival.name)
         for block in self._needed_blocks(wanted.values()) & wanted.keys():
             why = "its subnet has addresses that this machine needs"
@@ -119,7 +123,8 @@ class Peers:
         """A Node that is not there yet will be created with the label."""
         if own is not None and self.labels.items() <= labels_of(own).items():
             return
-        env, self._announcements = self._uplink.env, self._announcements + 1
+        env = self._uplink.env
+        self._announcements = self._announcements + 1
         await env.clock.real.sleep(env.backoff(self._announcements, 0.01, RETRY_SECONDS))  # a namesake may undo each
         try:
             await self._uplink.client.patch(NODES, "", self._name, {"metadata": {"labels": self.labels}})

@@ -20,7 +20,9 @@ from hushkube.node.network.addresses import BLOCKS, BRIDGE, POD_RANGE, PREFIX, S
 from hushkube.node.network.netlink import EVERYWHERE, Netlink
 from hushkube.node.network.routed import host
 
-TUNNEL, TUNNEL_PORT, TUNNEL_OVERHEAD = "nodes", 4789, 50
+TUNNEL = "nodes"
+TUNNEL_PORT = 4789
+TUNNEL_OVERHEAD = 50
 FIRST_TUNNEL_ID = 0x680000
 """Each node's tunnel has an identifier of its own, so that several can share a machine's port."""
 
@@ -30,7 +32,9 @@ _SYSCTLS = {"ip_forward": 1, "conf/all/send_redirects": 0, "conf/default/send_re
 class Switch:
     def __init__(self, folder: Path, *, shows_services: bool) -> None:
         """`shows_services` routes cluster IPs on the host, for pods that are on another's bridge."""
-        self.pin, self._place, self._shows_services = folder / "netns", folder / "subnet", shows_services
+        self.pin = folder / "netns"
+        self._place = folder / "subnet"
+        self._shows_services = shows_services
         self.was_there = os.path.ismount(self.pin)
         self.subnet = Subnet(int(self._place.read_text()) if self.was_there else 0)
         self.mtu = host.outward_mtu() - TUNNEL_OVERHEAD
@@ -113,7 +117,8 @@ class Switch:
 
     def _take_subnet(self, node: str, taken: Collection[int]) -> None:
         """The link is named after the block, so of two nodes that start at once on one machine only one gets it."""
-        first, used = Subnet(node).block, host.networks_in_use()
+        first = Subnet(node).block
+        used = host.networks_in_use()
         for block in (*range(first, BLOCKS), *range(first)):
             self.subnet = Subnet(block)
             if block not in taken and not any(map(self.subnet.network.overlaps, used)):

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path("/sys/fs/cgroup")
-LOOKS, LOOK_SECONDS = 100, 0.02
+LOOKS = 100
+LOOK_SECONDS = 0.02
 
 
 class Cgroups:
@@ -16,7 +17,8 @@ class Cgroups:
         self.parent = f"/{name}"
         """As CRI wants it."""
         self.unified = (root / "cgroup.controllers").exists()
-        self._name, self._root = name, root
+        self._name = name
+        self._root = root
 
     def leave_to_systemd(self) -> None:
         """For a containerd that asks systemd for its cgroups."""
@@ -27,7 +29,8 @@ class Cgroups:
         hierarchy, file = ("", "memory.events") if self.unified else ("memory", "memory.oom_control")
         with suppress(OSError):
             counters = (self._root / hierarchy / self._name / container_id / file).read_text()
-            if found := re.search(r"^oom_kill (\d+)", counters, re.MULTILINE):
+            found = re.search(r"^oom_kill (\d+)", counters, re.MULTILINE)
+            if found:
                 return int(found[1]) > 0
         return None
 

@@ -18,11 +18,14 @@ from hushkube.base.tasks import background
 from hushkube.node.runtimes.cri.messages import Message, call_named, message_named
 
 NAMESPACE = "k8s.io"
-CALL_SECONDS, GREETING_SECONDS = 120.0, 10.0
-FIRST_RETRY, LAST_RETRY = 0.02, 1.0
+CALL_SECONDS = 120.0
+GREETING_SECONDS = 10.0
+FIRST_RETRY = 0.02
+LAST_RETRY = 1.0
 UNREADY_SECONDS = 1.0
 """Nothing announces that containerd's network has become ready, so it is asked this often until then."""
-SLOW_SECONDS, HUNG_SECONDS = 1.0, 5.0
+SLOW_SECONDS = 1.0
+HUNG_SECONDS = 5.0
 """After a slow call it is asked whether it is there at all. An idle containerd is asked nothing."""
 
 _UNANSWERED = (Status.UNAVAILABLE, Status.CANCELLED, Status.DEADLINE_EXCEEDED)
@@ -45,7 +48,8 @@ class Away(OSError):
 
 class Containerd:
     def __init__(self, socket: str, env: Env) -> None:
-        self.socket, self._env = socket, env
+        self.socket = socket
+        self._env = env
         self.up = asyncio.Event()
         """Calls can be made, and no exit goes unheard."""
         self.trouble = "container runtime is down"
@@ -55,7 +59,8 @@ class Containerd:
         self.on_return: Callable[[], object] = lambda: None
         """Exits may have been missed."""
         self._channel: Channel | None = None
-        self._doubted, self._suspect_until = asyncio.Event(), 0.0
+        self._doubted = asyncio.Event()
+        self._suspect_until = 0.0
 
     async def call(self, name: str, seconds: float | None = CALL_SECONDS, /, **fields: Any) -> Message:
         """Raises Refused or Away."""

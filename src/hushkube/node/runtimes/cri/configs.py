@@ -14,11 +14,15 @@ from hushkube.node.sandbox.expansion import CONFIG_ERROR
 from hushkube.node.sandbox.protocol import Blocked, Launch
 from hushkube.node.sandbox.specs import fields_set
 
-OWNER, UID, CONTAINER = "io.hushkube.node", "io.kubernetes.pod.uid", "io.kubernetes.container.name"
+OWNER = "io.hushkube.node"
+UID = "io.kubernetes.pod.uid"
+CONTAINER = "io.kubernetes.container.name"
 """Labels. By the first, a node leaves alone whatever else runs on its containerd."""
 
-CPU_PERIOD, LEAST_QUOTA = 100_000, 1000
-LEAST_SHARES, MOST_SHARES = 2, 262_144
+CPU_PERIOD = 100_000
+LEAST_QUOTA = 1000
+LEAST_SHARES = 2
+MOST_SHARES = 262_144
 
 _POD_FIELDS = ("resourceClaims", "resources.limits")
 _CONTAINER_FIELDS = ("resources.claims", "volumeDevices", "lifecycle.stopSignal")
@@ -51,7 +55,8 @@ def command_config(launch: Launch) -> Fields:
         if not _is_text(value):
             why = f"the variable {name} holds invalid UTF-8, which containerd cannot pass on: mount it as a file"
             raise Blocked("CreateContainerError", why)
-    spec, program = launch.spec, len(launch.spec.get("command", ()))
+    spec = launch.spec
+    program = len(launch.spec.get("command", ()))
     return {
         "metadata": {"name": launch.run.container, "attempt": launch.run.attempt},
         "command": launch.argv[:program],
@@ -66,7 +71,8 @@ def command_config(launch: Launch) -> Fields:
 
 def resources_of(pod: Object, container: Object, node_memory: int, *, unified: bool) -> Fields:
     limits, requests = (dig(container, "resources", side) or EMPTY for side in ("limits", "requests"))
-    cpus, memory = milli(limits.get("cpu", "0")), whole(limits.get("memory", "0"))
+    cpus = milli(limits.get("cpu", "0"))
+    memory = whole(limits.get("memory", "0"))
     return {
         "cpu_shares": min(max(milli(requests.get("cpu", "0")) * 1024 // 1000, LEAST_SHARES), MOST_SHARES),
         "cpu_period": CPU_PERIOD,

@@ -19,9 +19,12 @@ from hushkube.node.runtimes.cri.daemon_files import configured_folder, write_con
 from hushkube.node.runtimes.cri.logs import LogWatcher
 from hushkube.node.volumes.files import remove_folder
 
-FIRST_RESTART, LAST_RESTART, STEADY_SECONDS = 2.0, 30.0, 60.0
+FIRST_RESTART = 2.0
+LAST_RESTART = 30.0
+STEADY_SECONDS = 60.0
 STOP_SECONDS = 2.0
-LOG_BYTES, LOG_LOOK_SECONDS = 4 << 20, 10.0
+LOG_BYTES = 4 << 20
+LOG_LOOK_SECONDS = 10.0
 """Past this size, its own log starts afresh."""
 
 _LONGEST_SOCKET = 104 - len(".ttrpc")
@@ -32,14 +35,17 @@ log = logging.getLogger(__name__)
 
 class ContainerdDaemon:
     def __init__(self, folder: Path, identity: str, env: Env) -> None:
-        self._folder, self._identity, self._env = folder, identity, env
+        self._folder = folder
+        self._identity = identity
+        self._env = env
         self._shortcut = Path("/run", identity)
         is_short = len(bytes(folder / "containerd.sock")) <= _LONGEST_SOCKET
         self.socket = str((folder if is_short else self._shortcut) / "containerd.sock")
         can_overlay = file_system_of(folder) != "overlay" and not set(",:") & set(str(folder))
         self.snapshotter = "overlayfs" if can_overlay else "native"
         self._process: Process | None = None
-        self._started_at, self._deaths = 0.0, 0
+        self._started_at = 0.0
+        self._deaths = 0
         self._restart_at: float | None = None
 
     def start(self, switch: Switch) -> None:

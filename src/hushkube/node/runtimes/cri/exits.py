@@ -22,9 +22,11 @@ class _Watch:
 
 class Exits:
     def __init__(self, containerd: Containerd, clock: Clock) -> None:
-        self._containerd, self._clock = containerd, clock
+        self._containerd = containerd
+        self._clock = clock
         self._watches: dict[str, _Watch] = {}
-        containerd.on_exit, containerd.on_return = self._heard, self._ask_again
+        containerd.on_exit = self._heard
+        containerd.on_return = self._ask_again
 
     async def of(self, task: str) -> int | None:
         """The exit code of a container or a sandbox, or None if it has ended unheard."""

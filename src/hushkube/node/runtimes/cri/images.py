@@ -20,12 +20,14 @@ PULL_SECONDS = 3600.0
 
 class Images:
     def __init__(self, containerd: Containerd, clock: Clock) -> None:
-        self._containerd, self._clock = containerd, clock
+        self._containerd = containerd
+        self._clock = clock
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # so replicas pull only once
 
     async def get(self, tenant: PodHandle, container: Object) -> Message:
         """CRI's Image. Raises Blocked or OSError."""
-        name, policy = container.get("image", ""), container.get("imagePullPolicy", "IfNotPresent")
+        name = container.get("image", "")
+        policy = container.get("imagePullPolicy", "IfNotPresent")
         try:
             repository = repository_of(name)
         except ValueError as error:
@@ -46,7 +48,9 @@ class Images:
         return status.image if status.HasField("image") else None
 
     async def _pull(self, tenant: PodHandle, container: Object, repository: Repository) -> Message:
-        name, begun, faults = container["image"], self._clock.monotonic(), []
+        name = container["image"]
+        begun = self._clock.monotonic()
+        faults = []
         tenant.tell(container["name"], "Normal", "Pulling", f'Pulling image "{name}"')
         for credentials in credentials_for(repository, _pull_secrets(tenant)) or [{}]:
             try:
@@ -56,7 +60,8 @@ class Images:
             except OSError as error:
                 faults.append(str(error))
                 continue
-            if (image := await self._find(pulled.image_ref)) is None:
+            image = await self._find(pulled.image_ref)
+            if image is None:
                 raise CriRefused(f'the image "{name}" was removed as soon as it was pulled')
             took = f"in {self._clock.monotonic() - begun:.3f}s. Image size: {image.size} bytes."
             tenant.tell(container["name"], "Normal", "Pulled", f'Successfully pulled image "{name}" {took}')
@@ -67,7 +72,8 @@ class Images:
 def _pull_secrets(tenant: PodHandle) -> Iterator[Object]:
     names = [each["name"] for each in tenant.pod["spec"].get("imagePullSecrets", ()) if each.get("name")]
     found = {name: tenant.source((SECRETS, name)) for name in names}
-    if missing := ", ".join(name for name, secret in found.items() if secret is None):
+    missing = ", ".join(name for name, secret in found.items() if secret is None)
+    if missing:
         why = f"Unable to retrieve some image pull secrets ({missing}); attempting to pull the image may not succeed."
         tenant.tell("", "Warning", "FailedToRetrieveImagePullSecret", why)
     return filter(None, found.values())

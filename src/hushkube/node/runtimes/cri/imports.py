@@ -66,7 +66,8 @@ def _names_in(archive: Path | bytes) -> list[str]:
         read = {name: json.load(cast("IO[bytes]", tar.extractfile(entry))) for name, entry in lists.items()}
     tags = [tag for image in read.get("manifest.json", ()) for tag in image.get("RepoTags") or ()]
     notes = [image.get("annotations") or {} for image in read.get("index.json", {}).get("manifests", ())]
-    if names := tags or [name for note in notes if (name := _name_in(note))]:
+    names = tags or [name for note in notes if (name := _name_in(note))]
+    if names:
         return names
     raise ValueError("its images have no names, so no pod could ask for them")
 

@@ -23,14 +23,17 @@ DRAIN_SECONDS = 0.1
 """containerd may still be writing to the old file when it has opened the new one."""
 
 _EVENT = struct.Struct("iIII")
-_MODIFY, _CREATE, _ONCE = 0x2, 0x100, 0x80000000
+_MODIFY = 0x2
+_CREATE = 0x100
+_ONCE = 0x80000000
 
 
 class LogWatcher:
     """One inotify for all of a node's logs. A watch fires once, so a busy log wakes only those who ask again."""
 
     def __init__(self, clock: Clock) -> None:
-        self._clock, self._libc = clock, ctypes.CDLL(None)
+        self._clock = clock
+        self._libc = ctypes.CDLL(None)
         self._inotify: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self._armed: dict[int, asyncio.Event] = {}
         if self._inotify >= 0:
@@ -44,7 +47,8 @@ class LogWatcher:
 
     def next_in(self, folder: Path) -> asyncio.Event:
         """Set by the next write from now on. If the kernel has no watch to spare, it is set after a while."""
-        if (watch := self._libc.inotify_add_watch(self._inotify, bytes(folder), _MODIFY | _CREATE | _ONCE)) >= 0:
+        watch = self._libc.inotify_add_watch(self._inotify, bytes(folder), _MODIFY | _CREATE | _ONCE)
+        if watch >= 0:
             return self._armed.setdefault(watch, asyncio.Event())
         written = asyncio.Event()
         self._clock.call_later(LOOK_SECONDS, written.set)
@@ -52,18 +56,21 @@ class LogWatcher:
 
     def _read(self) -> None:
         with suppress(BlockingIOError):
-            events, position = os.read(self._inotify, 1 << 16), 0
+            events = os.read(self._inotify, 1 << 16)
+            position = 0
             while position < len(events):
                 watch, _, _, name_length = _EVENT.unpack_from(events, position)
                 position += _EVENT.size + name_length
                 for each in list(self._armed) if watch < 0 else [watch]:  # below zero, events were lost
-                    if written := self._armed.pop(each, None):
+                    written = self._armed.pop(each, None)
+                    if written:
                         written.set()
 
 
 def publish(folder: Path) -> None:
     """Give the output a number if it has none, and drop the oldest files."""
-    numbers, name = log_numbers(str(folder)), str(folder)
+    numbers = log_numbers(str(folder))
+    name = str(folder)
     if not (numbers and os.path.samefile(folder / OUTPUT, log_path(name, numbers[-1]))):
         numbers.append(max(numbers, default=-1) + 1)
         os.link(folder / OUTPUT, log_path(name, numbers[-1]))

@@ -60,7 +60,8 @@ def _add_field(message: DescriptorProto, name: str, number: int, kind: str, plur
         entry.options.map_entry = True
         _add_field(entry, "key", 1, "string")
         _add_field(entry, "value", 2, kind)
-        field.type, field.type_name = field.TYPE_MESSAGE, f".{message.name}.{entry.name}"
+        field.type = field.TYPE_MESSAGE
+        field.type_name = f".{message.name}.{entry.name}"
     elif "." in kind:
         field.type, field.type_name = field.TYPE_MESSAGE, f".{_flat(kind)}"
     else:

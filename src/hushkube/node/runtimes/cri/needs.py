@@ -54,7 +54,8 @@ def _privilege() -> Iterator[str]:
         yield 'root (run it as `sudo "$(command -v hushkube)" ...`)'
         return
     held = int(re.findall(r"CapEff:\s*(\w+)", Path("/proc/self/status").read_text())[0], 16)
-    if missing := [name for name, bit in _CAPABILITIES.items() if not held >> bit & 1]:
+    missing = [name for name, bit in _CAPABILITIES.items() if not held >> bit & 1]
+    if missing:
         yield f"{' and '.join(missing)} (inside a container, start that with --privileged)"
 
 

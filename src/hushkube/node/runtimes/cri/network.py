@@ -22,14 +22,17 @@ Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 class SandboxNetwork:
     def __init__(self, node: RoutedNetwork, containerd: Containerd, pod: Object) -> None:
-        self._node, self._containerd, self._pod = node, containerd, pod
+        self._node = node
+        self._containerd = containerd
+        self._pod = pod
         self.on_host: bool = pod["spec"].get("hostNetwork", False)
         self.address: str = pod.get("status", EMPTY).get("podIP", "")
         self._host_ports = HostPorts(node)
 
     async def prepare(self, given: str) -> None:
         """`given` is the sandbox's address. Raises OSError."""
-        if (address := self._node.address if self.on_host else given) != self.address:
+        address = self._node.address if self.on_host else given
+        if address != self.address:
             self.close()
             self.address = address
         if not self.on_host:

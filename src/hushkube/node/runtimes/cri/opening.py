@@ -24,8 +24,10 @@ from hushkube.node.runtimes.cri.runtime import CriRuntime
 from hushkube.node.settings import NodeSettings, Uplink
 from hushkube.node.state.folder import STATE
 
-OWN_START_SECONDS, ATTACH_SECONDS = 120.0, 3.0
-REMOVAL_SECONDS, AWAY_SECONDS = 30.0, 3.0
+OWN_START_SECONDS = 120.0
+ATTACH_SECONDS = 3.0
+REMOVAL_SECONDS = 30.0
+AWAY_SECONDS = 3.0
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +48,10 @@ class _Opening:
     """Whatever it sets up, it leaves the undoing of in `held`."""
 
     def __init__(self, settings: NodeSettings, uplink: Uplink, held: AsyncExitStack) -> None:
-        self._settings, self._uplink, self._held, self._clock = settings, uplink, held, uplink.env.clock.real
+        self._settings = settings
+        self._uplink = uplink
+        self._held = held
+        self._clock = uplink.env.clock.real
         self._folder = settings.data_dir.resolve() / STATE / "containerd"
         self._folder.mkdir(parents=True, exist_ok=True)
         self._identity = f"hushkube-{hashlib.sha256(bytes(self._folder)).hexdigest()[:12]}"
@@ -55,7 +60,10 @@ class _Opening:
         self._keep = self._switch.was_there
 
     async def open(self, address: str, tasks: asyncio.TaskGroup) -> CriRuntime:
-        settings, uplink, switch, daemon = self._settings, self._uplink, self._switch, self._daemon
+        settings = self._settings
+        uplink = self._uplink
+        switch = self._switch
+        daemon = self._daemon
         self._held.callback(lambda: None if self._keep else switch.demolish())
         switch.build(settings.name, () if switch.was_there or not daemon else await taken_blocks(uplink, settings.name))
         containerd = Containerd(daemon.socket if daemon else str(settings.cri_socket), uplink.env)
@@ -73,7 +81,8 @@ class _Opening:
         return runtime
 
     async def _await_answer(self, containerd: Containerd) -> None:
-        daemon, socket = self._daemon, containerd.socket
+        daemon = self._daemon
+        socket = containerd.socket
         deadline = self._clock.monotonic() + (OWN_START_SECONDS if daemon else ATTACH_SECONDS)
         while not containerd.up.is_set():
             if daemon and not daemon.alive:
@@ -83,7 +92,8 @@ class _Opening:
             await self._clock.sleep(0.01)
 
     async def _furnish(self, runtime: CriRuntime) -> None:
-        containerd, archives = runtime.containerd, self._settings.images
+        containerd = runtime.containerd
+        archives = self._settings.images
         if self._daemon is None:
             status = await containerd.insist("Status", verbose=True)
             config = json.loads(status.info.get("config", "{}")).get("containerd", {})

@@ -15,8 +15,14 @@ from typing import NamedTuple
 IMAGE = "hushkube.invalid/pause:1"
 
 _BASE = 0x400000
-_HEADER, _SEGMENT = struct.Struct("<4s4B8xHHIQQQI6H"), struct.Struct("<II6Q")
-_EXECUTABLE, _LOAD, _STACK, _READ_RUN, _READ_WRITE, _PAGE = 2, 1, 0x6474E551, 5, 6, 0x10000
+_HEADER = struct.Struct("<4s4B8xHHIQQQI6H")
+_SEGMENT = struct.Struct("<II6Q")
+_EXECUTABLE = 2
+_LOAD = 1
+_STACK = 0x6474E551
+_READ_RUN = 5
+_READ_WRITE = 6
+_PAGE = 0x10000
 
 _AMD64 = bytes.fromhex(
     "6a00 6a00 6a00 6a01"  # push a sigaction whose handler is SIG_IGN
@@ -74,6 +80,7 @@ def _tar(files: Mapping[str, bytes]) -> bytes:
     with tarfile.open(fileobj=packed, mode="w") as tar:
         for name, content in files.items():
             entry = tarfile.TarInfo(name)
-            entry.size, entry.mode = len(content), 0o755
+            entry.size = len(content)
+            entry.mode = 0o755
             tar.addfile(entry, io.BytesIO(content))
     return packed.getvalue()

@@ -22,7 +22,8 @@ SCHEME = "containerd://"
 
 class CriPod:
     def __init__(self, runtime: CriRuntime, uid: str) -> None:
-        self._runtime, self._containerd = runtime, runtime.containerd
+        self._runtime = runtime
+        self._containerd = runtime.containerd
         self._labels = {OWNER: runtime.identity, UID: uid}
         self._changing = asyncio.Lock()
 
@@ -51,7 +52,8 @@ class CriPod:
     ) -> Message:
         """The status of the one that runs, or else of a new one. Raises OSError."""
         found = await self._sandboxes()
-        if (ready := next((each.id for each in found if each.state == SANDBOX_READY), None)) is None:
+        ready = next((each.id for each in found if each.state == SANDBOX_READY), None)
+        if ready is None:
             await vacate()
             for stale in found:
                 await remove_sandbox(self._containerd, stale.id)
@@ -101,7 +103,8 @@ class CriPod:
     async def discard(self, run: Run) -> None:
         """Kill and forget a run, if it has come to be."""
         with suppress(CriRefused):
-            if container_id := await self.find(run):
+            container_id = await self.find(run)
+            if container_id:
                 await self._containerd.insist("RemoveContainer", container_id=container_id)
 
     async def _has_begun(self, container: Message) -> bool:

@@ -30,7 +30,8 @@ def repository_of(image: str) -> Repository:
     """Raises ValueError."""
     registry, slash, rest = image.partition("/")
     if not slash or not (registry == "localhost" or set(".:") & set(registry) or registry != registry.lower()):
-        registry, rest = DEFAULT_REGISTRY, image
+        registry = DEFAULT_REGISTRY
+        rest = image
     if len(image) > _LONGEST or not _REGISTRY.fullmatch(registry) or not (found := _REST.fullmatch(rest)):
         lower = ": repository name must be lowercase" if _REST.fullmatch(rest[:_LONGEST].lower()) else ""
         raise ValueError(f"invalid reference format{lower}")
@@ -50,7 +51,8 @@ def _entries(secret: Object) -> Iterator[tuple[Repository, dict[str, str]]]:
     with suppress(ValueError, LookupError, TypeError, AttributeError):
         config = json.loads(base64.b64decode(data.get(".dockerconfigjson") or data[".dockercfg"]))
         for place, entry in (config["auths"] if ".dockerconfigjson" in data else config).items():
-            user, password = entry.get("username", ""), entry.get("password", "")
+            user = entry.get("username", "")
+            password = entry.get("password", "")
             if entry.get("auth"):
                 user, _, password = base64.b64decode(entry["auth"] + "==").decode().partition(":")
             registry, _, path = re.sub(r"^https?://", "", place).partition("/")
@@ -60,8 +62,10 @@ def _entries(secret: Object) -> Iterator[tuple[Repository, dict[str, str]]]:
 
 def _covers(scope: Repository, repository: Repository) -> bool:
     """A `*` stands for one part of a host's name."""
-    (pattern, _, port), (host, _, wanted) = scope.registry.partition(":"), repository.registry.partition(":")
-    patterns, labels = pattern.split("."), host.split(".")
+    (pattern, _, port) = scope.registry.partition(":")
+    (host, _, wanted) = repository.registry.partition(":")
+    patterns = pattern.split(".")
+    labels = host.split(".")
     same_host = pattern == host or (len(patterns) == len(labels) and all(map(fnmatchcase, labels, patterns)))
     return same_host and port == wanted and repository.path.startswith(scope.path)
 

@@ -24,10 +24,12 @@ from hushkube.node.sandbox.protocol import Exit, Output
 if TYPE_CHECKING:
     from hushkube.node.runtimes.cri.runtime import CriRuntime
 
-KILLED, OOM_KILLED = 137, "OOMKilled"
+KILLED = 137
+OOM_KILLED = "OOMKilled"
 FOR_EVER = 10 * 365 * 86400
 """The pod's worker keeps the grace period, so containerd is given one that never ends."""
-FIRST_LOOK, LAST_LOOK = 0.005, 5.0
+FIRST_LOOK = 0.005
+LAST_LOOK = 5.0
 ENDING_SECONDS = 2.0
 
 Finder = Callable[[], Awaitable[str]]
@@ -46,7 +48,10 @@ class CriRun:
         ended: Callable[[Exit], object],
     ) -> None:
         """`ended` is called once, unless `close` is."""
-        self._runtime, self._containerd, self._folder, self._ended = runtime, runtime.containerd, folder, ended
+        self._runtime = runtime
+        self._containerd = runtime.containerd
+        self._folder = folder
+        self._ended = ended
         self._clock = runtime.uplink.env.clock
         self._logs_on_error = spec.get("terminationMessagePolicy") == "FallbackToLogsOnError"
         self.id = container if isinstance(container, str) else ""
@@ -56,8 +61,10 @@ class CriRun:
         """The same, as a container's `resources`."""
         self.over = False
         """`ended` has been called."""
-        self.found, self.settled = asyncio.Event(), asyncio.Event()
-        self.stop, self.kill = asyncio.Event(), asyncio.Event()
+        self.found = asyncio.Event()
+        self.settled = asyncio.Event()
+        self.stop = asyncio.Event()
+        self.kill = asyncio.Event()
         self._task = runtime.watchers.spawn(self._live(container))
 
     def close(self) -> None:
@@ -100,7 +107,8 @@ class CriRun:
         reopen = partial(self._containerd.insist, "ReopenContainerLog", container_id=self.id)
         rotating = keep_rotating(self._folder, self._runtime.writes, self._clock.real, reopen)
         async with background(rotating, self._signal(self.stop, FOR_EVER), self._signal(self.kill, 0)):
-            if (code := await self._runtime.exits.of(self.id)) is not None:
+            code = await self._runtime.exits.of(self.id)
+            if code is not None:
                 starved = self._runtime.cgroups.oom_killed(self.id)
                 if not code or (starved is not None and not self._logs_on_error):
                     self._end(code, OOM_KILLED if starved else "")

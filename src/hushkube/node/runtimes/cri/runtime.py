@@ -33,20 +33,29 @@ if TYPE_CHECKING:
 
 STARTS_PER_CPU = 3
 """More sandboxes and containers than this wait their turn, so that probes do not time out meanwhile."""
-FIRST_RETRY, LAST_RETRY = 1.0, 60.0
+FIRST_RETRY = 1.0
+LAST_RETRY = 60.0
 
 log = logging.getLogger(__name__)
 
 
 class CriRuntime:
     def __init__(self, identity: str, containerd: Containerd, network: RoutedNetwork, tasks: asyncio.TaskGroup) -> None:
-        data_dir, clock = network.settings.data_dir.resolve(), network.uplink.env.clock.real
-        self.identity, self.containerd, self.network, self.uplink = identity, containerd, network, network.uplink
-        self.pods, self.profiles = data_dir / STATE / "pods", data_dir / "seccomp"
+        data_dir = network.settings.data_dir.resolve()
+        clock = network.uplink.env.clock.real
+        self.identity = identity
+        self.containerd = containerd
+        self.network = network
+        self.uplink = network.uplink
+        self.pods = data_dir / STATE / "pods"
+        self.profiles = data_dir / "seccomp"
         self.pods.mkdir(exist_ok=True)
         self.claims = Claims(data_dir, self.uplink)
-        self.cgroups, self.memory = Cgroups(identity), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        self.exits, self.images, self.writes = Exits(containerd, clock), Images(containerd, clock), LogWatcher(clock)
+        self.cgroups = Cgroups(identity)
+        self.memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        self.exits = Exits(containerd, clock)
+        self.images = Images(containerd, clock)
+        self.writes = LogWatcher(clock)
         self.starting = asyncio.Semaphore(STARTS_PER_CPU * len(os.sched_getaffinity(0)))
         self.watchers = Chores(tasks)
         self.changes = Chores(tasks)

@@ -38,7 +38,9 @@ NO_SANDBOX = "FailedCreatePodSandBox"
 
 class CriSandbox:
     def __init__(self, runtime: CriRuntime, tenant: PodHandle) -> None:
-        self._runtime, self._tenant, self._containerd = runtime, tenant, runtime.containerd
+        self._runtime = runtime
+        self._tenant = tenant
+        self._containerd = runtime.containerd
         self._folder = PodFolder(runtime.pods, tenant)
         self._volumes = ContainerVolumes(self._folder.path / "volumes", tenant, runtime.uplink, runtime.claims)
         self._network = SandboxNetwork(runtime.network, runtime.containerd, tenant.pod)
@@ -64,7 +66,8 @@ class CriSandbox:
 
     async def start(self, launch: Launch) -> str:
         async with self._turn:
-            if (live := self._live(launch.run)) is None:
+            live = self._live(launch.run)
+            if live is None:
                 try:
                     live = await self._start(launch)
                 except OSError as error:
@@ -75,11 +78,13 @@ class CriSandbox:
         self._watch(run, partial(self._pod.find, run))
 
     def stop(self, run: Run) -> None:
-        if live := self._live(run):
+        live = self._live(run)
+        if live:
             live.stop.set()
 
     def kill(self, run: Run) -> None:
-        if live := self._live(run):
+        live = self._live(run)
+        if live:
             live.kill.set()
 
     async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
@@ -88,7 +93,8 @@ class CriSandbox:
         if purpose not in HOOKS and not self._containerd.up.is_set():
             return Result(False, self._containerd.trouble, void=True)
         try:
-            command, live = handler["exec"].get("command") or [""], await self._running(run)
+            command = handler["exec"].get("command") or [""]
+            live = await self._running(run)
         except BadRequest as error:
             return Result(False, error.message, void=True)
         return await try_command(self._containerd, live.id, command, insist=purpose in HOOKS)
@@ -145,7 +151,8 @@ class CriSandbox:
         await self._resize()
 
     async def _handler(self) -> str:
-        if name := self._tenant.pod["spec"].get("runtimeClassName"):
+        name = self._tenant.pod["spec"].get("runtimeClassName")
+        if name:
             return str((await self._runtime.uplink.client.get(RUNTIME_CLASSES, "", name))["handler"])
         return ""
 
@@ -163,7 +170,8 @@ class CriSandbox:
             spec = spec_of(self._tenant.pod, name)
             if live.over or needs_restart(live.sized_as, spec):
                 continue
-            if (wanted := self._resources(name)) != live.resources:
+            wanted = self._resources(name)
+            if wanted != live.resources:
                 self._check_memory(live, spec)
                 try:
                     await self._containerd.insist("UpdateContainerResources", container_id=live.id, linux=wanted)
@@ -196,10 +204,12 @@ class CriSandbox:
         return live
 
     async def _create(self, launch: Launch, image: Message, resources: Fields) -> str:
-        pod, run = self._tenant.pod, launch.run
+        pod = self._tenant.pod
+        run = launch.run
         if run.container in self._runs:
             await self._runs[run.container][1].settled.wait()
-        if adopted := await self._pod.tidy(run):
+        adopted = await self._pod.tidy(run)
+        if adopted:
             return adopted
         if not self._id:
             raise Blocked("ContainerCreating", "the pod's sandbox is being replaced")
@@ -250,7 +260,8 @@ class CriSandbox:
             await live.settled.wait()
 
     async def _running(self, run: Run) -> CriRun:
-        if live := self._live(run):
+        live = self._live(run)
+        if live:
             await live.found.wait()
         if live is None or live.over:
             raise BadRequest(f'container "{run.container}" is not running')
@@ -270,9 +281,11 @@ class CriSandbox:
         return [live for _, live in self._runs.values() if not live.over]
 
     def _resources(self, container: str) -> Fields:
-        pod, runtime = self._tenant.pod, self._runtime
+        pod = self._tenant.pod
+        runtime = self._runtime
         return configs.resources_of(pod, spec_of(pod, container), runtime.memory, unified=runtime.cgroups.unified)
 
     def _config(self) -> Fields:
-        owner, cgroup = self._runtime.identity, self._runtime.cgroups.parent
+        owner = self._runtime.identity
+        cgroup = self._runtime.cgroups.parent
         return configs.sandbox_config(self._tenant.pod, owner, cgroup, self._folder.path, self._network.resolver())

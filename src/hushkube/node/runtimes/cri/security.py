@@ -57,7 +57,8 @@ def sandbox_security(pod: Object) -> Fields:
 def container_security(pod: Object, container: Object, image: Message, profiles: Path, target: str) -> Fields:
     """`target` is the ID of a container whose processes this one is to see. Raises Blocked."""
     context = {**pod["spec"].get("securityContext", EMPTY), **container.get("securityContext", EMPTY)}
-    capabilities, group = context.get("capabilities", EMPTY), context.get("runAsGroup")
+    capabilities = context.get("capabilities", EMPTY)
+    group = context.get("runAsGroup")
     groups = [context.get("fsGroup"), *context.get("supplementalGroups", ())]
     unmasked = context.get("procMount") == "Unmasked"
     return _user(context, image) | {

@@ -45,9 +45,12 @@ class LateAttachment:
     """A quick command of `kubectl run -i` has said all before the attach, which would then show nothing."""
 
     def __init__(self, session: Session, missed: Callable[[], Output]) -> None:
-        self._session, self._missed = session, missed
-        self.write, self.close_input = session.write, session.close_input
-        self.resize, self.wait = session.resize, session.wait
+        self._session = session
+        self._missed = missed
+        self.write = session.write
+        self.close_input = session.close_input
+        self.resize = session.resize
+        self.wait = session.wait
 
     async def output(self) -> Output:
         heard = False

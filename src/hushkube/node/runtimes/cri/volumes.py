@@ -18,7 +18,8 @@ from hushkube.node.sandbox.protocol import Blocked, Launch
 from hushkube.node.volumes.mounts import Place, Volumes
 
 _PROPAGATION = {"None": 0, "HostToContainer": 1, "Bidirectional": 2}
-_FOLDER_BITS, _FILE_BITS = stat.S_ISGID | 0o770, 0o660
+_FOLDER_BITS = stat.S_ISGID | 0o770
+_FILE_BITS = 0o660
 
 
 class ContainerVolumes(Volumes):
@@ -48,7 +49,8 @@ class ContainerVolumes(Volumes):
         return self._tenant.pod["spec"].get("securityContext", EMPTY)
 
     async def _place(self, volume: Object) -> Place:
-        own, is_new = self._folder / volume["name"], volume["name"] not in self._places
+        own = self._folder / volume["name"]
+        is_new = volume["name"] not in self._places
         if is_new and dig(volume, "emptyDir", "medium") == "Memory" and not own.is_mount():
             own.mkdir(parents=True, exist_ok=True)
             size = whole(volume["emptyDir"].get("sizeLimit", "0"))
@@ -104,7 +106,8 @@ def _hand_over(folder: Path, group: int, *, always: bool) -> None:
 def _give(descriptor: int, group: int) -> None:
     """By way of a descriptor, since a container may be replacing files with links meanwhile."""
     try:
-        if not stat.S_ISLNK(mode := os.fstat(descriptor).st_mode):
+        mode = os.fstat(descriptor).st_mode
+        if not stat.S_ISLNK(mode):
             os.chown(f"/proc/self/fd/{descriptor}", -1, group)
             os.chmod(f"/proc/self/fd/{descriptor}", mode | (_FOLDER_BITS if stat.S_ISDIR(mode) else _FILE_BITS))
     finally:

@@ -27,7 +27,8 @@ _VOLUME_FIELDS = ("emptyDir.medium", "emptyDir.sizeLimit")
 
 def command_of(pod: Object, launch: Launch, mounts: Sequence[Mount] | None, hidden: Sequence[str]) -> Command:
     """With no `mounts`, it runs outside a sandbox."""
-    spec, name = launch.spec, hostname(pod)
+    spec = launch.spec
+    name = hostname(pod)
     home = os.environ.get("HOME", "/") if mounts is None else "/tmp"
     variables = {"PATH": os.environ.get("PATH", os.defpath), "HOME": home, "HOSTNAME": name or os.uname().nodename}
     if spec.get("tty"):

@@ -92,7 +92,8 @@ class ProcessRun:
     __slots__ = ("_command", "_confined", "_ended", "_lost", "_shim", "folder", "pidfd")
 
     def __init__(self, folder: Path, record: RunRecord | None, ended: Callable[[ProcessRun], object]) -> None:
-        self.folder, self._ended = folder, ended
+        self.folder = folder
+        self._ended = ended
         self._shim = record.shim if record else None
         self._command = record.command if record else None
         self._confined = record is None or record.confined

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 class ProcessRuntime:
     def __init__(self, settings: NodeSettings, uplink: Uplink, address: str, tasks: asyncio.TaskGroup) -> None:
         data_dir = settings.data_dir.resolve()
-        self.uplink, self.spawn = uplink, tasks.create_task
+        self.uplink = uplink
+        self.spawn = tasks.create_task
         self.confines = settings.sandbox
         self.hidden = [str(path.resolve()) for path in (data_dir, *settings.hide)]
         self.pods = data_dir / STATE / "pods"
@@ -56,7 +57,8 @@ class ProcessRuntime:
 
     def _find_network(self) -> None:
         for record in (record for folder in self.pods.iterdir() for record in records_in(folder) if record.networked):
-            if (namespace := record.shim.open_entry(f"fd/{NODE_NETWORK}")) is not None:
+            namespace = record.shim.open_entry(f"fd/{NODE_NETWORK}")
+            if namespace is not None:
                 self.network.adopt(namespace)
                 return
 

@@ -55,7 +55,9 @@ OLD_KEEPER = (
 
 class ProcessSandbox:
     def __init__(self, runtime: ProcessRuntime, tenant: PodHandle) -> None:
-        self._runtime, self._tenant, self._keeper = runtime, tenant, runtime.keeper
+        self._runtime = runtime
+        self._tenant = tenant
+        self._keeper = runtime.keeper
         self._home = PodFolder(runtime.pods, tenant)
         self._folder = self._home.path
         self._volumes = Volumes(self._folder / "volumes", tenant, runtime.uplink, runtime.claims)
@@ -82,7 +84,8 @@ class ProcessSandbox:
         return self._network.variables()
 
     async def start(self, launch: Launch) -> str:
-        run, folder = launch.run, self._home.of(launch.run)
+        run = launch.run
+        folder = self._home.of(launch.run)
         container_id = f"process://{self._folder.name}.{folder.name}"
         if run not in self._live:
             try:
@@ -100,11 +103,13 @@ class ProcessSandbox:
         self._keeper.wake()
 
     def stop(self, run: Run) -> None:
-        if live := self._live.get(run):
+        live = self._live.get(run)
+        if live:
             live.signal(signal.SIGTERM)
 
     def kill(self, run: Run) -> None:
-        if live := self._live.get(run):
+        live = self._live.get(run)
+        if live:
             live.kill()
 
     async def has_stalled(self) -> bool:
@@ -128,9 +133,11 @@ class ProcessSandbox:
 
     @asynccontextmanager
     async def session(self, run: Run, request: Exec) -> AsyncIterator[Session]:
-        if (live := self._live.get(run)) is None:
+        live = self._live.get(run)
+        if live is None:
             raise BadRequest(f'container "{run.container}" is not running')
-        keeper, spec = self._keeper, self._spec(run)
+        keeper = self._keeper
+        spec = self._spec(run)
         opening = execute(keeper, live, request) if request.command else attach(keeper, live.folder, spec, request)
         try:
             async with opening as session:
@@ -207,7 +214,8 @@ class ProcessSandbox:
     def _find_network(self) -> PodNetwork:
         """An earlier agent's containers hold the pod's namespace, if any of them still runs."""
         for record in records_in(self._folder):
-            if (namespace := record.shim.open_entry("ns/net")) is not None:
+            namespace = record.shim.open_entry("ns/net")
+            if namespace is not None:
                 self._lost = False
                 if record.networked:
                     return PodNetwork(self._runtime.network, self._tenant.pod, namespace, on_host=False)

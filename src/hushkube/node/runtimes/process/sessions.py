@@ -27,14 +27,16 @@ from hushkube.node.sandbox.protocol import Output
 CHUNK = 1 << 16
 
 _END_OF_INPUT = b"\x04"
-_SET_LOCK, _OPEN_PEER = 0x40045431, 0x5441  # TIOCSPTLCK and TIOCGPTPEER
+_SET_LOCK = 0x40045431
+_OPEN_PEER = 0x5441  # TIOCSPTLCK and TIOCGPTPEER
 
 
 class _Input:
     """The write end of a pipe, or a terminal."""
 
     def __init__(self, descriptor: int | None, *, tty: bool) -> None:
-        self._input, self._tty = descriptor, tty
+        self._input = descriptor
+        self._tty = tty
         if descriptor is not None:
             os.set_blocking(descriptor, False)
 
@@ -63,13 +65,15 @@ class _Input:
 class Execution(_Input):
     def __init__(self, stdin: int | None, sources: dict[int, Channel], exit_code: int, *, tty: bool) -> None:
         super().__init__(stdin, tty=tty)
-        self._sources, self._exit_code = sources, exit_code
+        self._sources = sources
+        self._exit_code = exit_code
         self.shim = -1
         """A pidfd."""
 
     async def output(self) -> Output:
         """Ends with the command, even if it has left a child that holds its pipes."""
-        sources, over = dict(self._sources), False
+        sources = dict(self._sources)
+        over = False
         while not over:
             await readable(self.shim, *sources)
             over = self.has_ended()
@@ -172,7 +176,9 @@ def _terminal(record: RunRecord, ours: ExitStack, theirs: ExitStack) -> tuple[Ex
 
 def _pipes(request: Exec, ours: ExitStack, theirs: ExitStack) -> tuple[Execution, list[int]]:
     nothing = _owned(theirs, os.open(os.devnull, os.O_RDWR))
-    files, stdin, sources = [nothing] * 3, None, {}
+    files = [nothing] * 3
+    stdin = None
+    sources = {}
     if request.stdin:
         reader, stdin = os.pipe()
         files[0] = _owned(theirs, reader)

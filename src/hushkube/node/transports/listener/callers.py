@@ -19,7 +19,8 @@ MAX_UNDECIDED = 64
 
 class Callers:
     def __init__(self, node: str, uplink: Uplink) -> None:
-        self._node, self._uplink = node, uplink
+        self._node = node
+        self._uplink = uplink
         self._undecided = asyncio.Semaphore(MAX_UNDECIDED)
         self._reviews = asyncio.Semaphore(4)  # so that strangers cannot crowd out the node's own requests
 
@@ -27,7 +28,8 @@ class Callers:
         if self._undecided.locked():
             raise TooManyRequests("too many callers are waiting to be checked")
         async with self._undecided, self._reviews:
-            if (user := _certified_user(request) or await self._token_user(request)) is not None:
+            user = _certified_user(request) or await self._token_user(request)
+            if user is not None:
                 await self._authorize(user, "get" if _only_reads(request) else "create")
             elif not await self._is_from_api_server(request):
                 raise Unauthorized("Unauthorized")
@@ -51,7 +53,8 @@ class Callers:
             raise Forbidden(f"Forbidden (user={user['user']}, verb={verb}, resource=nodes, subresource=proxy)")
 
     async def _is_from_api_server(self, request: web.BaseRequest) -> bool:
-        if (transport := request.transport) is None or "X-Forwarded-Uri" in request.headers:  # a proxied user
+        transport = request.transport
+        if transport is None or "X-Forwarded-Uri" in request.headers:  # a proxied user
             return False
         ends = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
         return await asyncio.to_thread(is_bare_api_server, self._uplink.current_server, *ends)

@@ -28,7 +28,8 @@ from hushkube.streams.kubelet import command_asked, logs_asked
 from hushkube.streams.logs import serve_log
 from hushkube.streams.ports import port_numbers, serve_ports
 
-HANDSHAKE_SECONDS, IDLE_SECONDS = 10, 90
+HANDSHAKE_SECONDS = 10
+IDLE_SECONDS = 90
 
 log = logging.getLogger(__name__)
 protocol_log = logging.getLogger(f"{__name__}.protocol")
@@ -38,7 +39,8 @@ protocol_log.addFilter(lambda record: log.isEnabledFor(logging.DEBUG))  # only e
 @asynccontextmanager
 async def listening(node: NodeAgent, port: int) -> AsyncIterator[int]:
     """Gives the port, which is any free one if zero is asked for."""
-    uplink, address = node.shared.uplink, node.machine.address
+    uplink = node.shared.uplink
+    address = node.machine.address
     tls = _tls(node, await ReconnectBackoff(node.shared).insist(partial(_client_authority, uplink)))
     server = web.Server(
         partial(_answer, node, Callers(node.name, uplink)),
@@ -71,8 +73,11 @@ async def _client_authority(uplink: Uplink) -> str:
 
 def _tls(node: NodeAgent, client_authority: str) -> ssl.SSLContext:
     """As a kubelet's by default, the certificate is the node's own work."""
-    now, key, signer = node.shared.clock.real.now(), certificates.new_key(), certificates.new_key()
-    authority, hosts = (certificates.new_authority(signer, now), signer), [node.machine.address]
+    now = node.shared.clock.real.now()
+    key = certificates.new_key()
+    signer = certificates.new_key()
+    authority = (certificates.new_authority(signer, now), signer)
+    hosts = [node.machine.address]
     certificate = certificates.issue(authority, key, "node", now=now, days=certificates.CA_DAYS, hosts=hosts)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     load_own_certificate(context, (certificate + key).decode())
@@ -103,7 +108,8 @@ async def _route(node: NodeAgent, request: web.BaseRequest) -> web.StreamRespons
             command = command_asked(container, query, attaching=verb == "attach")
             return await serve_command(request, command, local_stream(node, _uid(node, namespace, name), command))
         case ["portForward", namespace, name]:
-            uid, ports = _uid(node, namespace, name), port_numbers(query.getall("port", ()))
+            uid = _uid(node, namespace, name)
+            ports = port_numbers(query.getall("port", ()))
             return await serve_ports(request, name, ports, lambda port: local_stream(node, uid, Connect(port)))
         case ["pods"]:
             return web.json_response({"apiVersion": "v1", "kind": "PodList", "metadata": {}, "items": _pods(node)})

@@ -13,7 +13,8 @@ from hushkube.streams.ports import port_numbers, serve_ports
 
 
 async def run_command(exchange: ResourceRequest) -> web.StreamResponse:
-    query, pod = exchange.query, await pod_of(exchange)
+    query = exchange.query
+    pod = await pod_of(exchange)
     asked = Exec(
         container_of(exchange, pod), query.all("command"), *map(query.flag, ("stdin", "stdout", "stderr", "tty"))
     )
@@ -24,7 +25,8 @@ async def run_command(exchange: ResourceRequest) -> web.StreamResponse:
 
 
 async def forward_ports(exchange: ResourceRequest) -> web.StreamResponse:
-    pod, ports = await pod_of(exchange), port_numbers(exchange.query.all("ports"))
+    pod = await pod_of(exchange)
+    ports = port_numbers(exchange.query.all("ports"))
     await admit(exchange, "PodPortForwardOptions", {"ports": ports} if ports else {})
     return await serve_ports(
         exchange.request, exchange.call.name, ports, lambda port: open_stream(exchange.hub, pod, Connect(port))

@@ -29,7 +29,8 @@ async def logs(exchange: ResourceRequest) -> web.StreamResponse:
 def _request(exchange: ResourceRequest, pod: Object) -> Logs:
     query = exchange.query
     tail, limit, seconds = map(query.integer, ("tailLines", "limitBytes", "sinceSeconds"))
-    moment, stream = query.text("sinceTime"), query.text("stream") or "All"
+    moment = query.text("sinceTime")
+    stream = query.text("stream") or "All"
     refuse_options(
         "PodLogOptions",
         invalid("tailLines", tail, "must be greater than or equal to 0") if tail is not None and tail < 0 else None,

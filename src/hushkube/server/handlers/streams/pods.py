@@ -18,7 +18,8 @@ async def admit(exchange: ResourceRequest, kind: str, options: Object) -> None:
 
 
 def container_of(exchange: ResourceRequest, pod: Object) -> str:
-    wanted, spec = exchange.query.text("container"), pod["spec"]
+    wanted = exchange.query.text("container")
+    spec = pod["spec"]
     names = [
         c["name"] for group in ("containers", "initContainers", "ephemeralContainers") for c in spec.get(group, ())
     ]

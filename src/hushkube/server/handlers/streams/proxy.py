@@ -44,7 +44,8 @@ class _Destination(NamedTuple):
 
 
 async def proxy(exchange: ResourceRequest) -> web.StreamResponse:
-    destination, url = await _locate(exchange), exchange.request.rel_url
+    destination = await _locate(exchange)
+    url = exchange.request.rel_url
     if url.raw_path.endswith("/proxy") and not exchange.target.rest and _is_browsing(exchange.request):
         # Without the slash, the relative links of the pod's first page would lead out of the proxy.
         query = f"?{url.raw_query_string}" if url.raw_query_string else ""
@@ -63,7 +64,8 @@ def _is_browsing(request: web.BaseRequest) -> bool:
 
 async def _locate(exchange: ResourceRequest) -> _Destination:
     """The name in the URL is `name`, `name:port` or `scheme:name:port`."""
-    call, registry = exchange.call, exchange.registry
+    call = exchange.call
+    registry = exchange.registry
     parts = call.name.split(":")
     scheme, name, port = parts if len(parts) == 3 else ["http", *parts, ""][:3]
     if scheme not in ("http", "https") or len(parts) > 3:
@@ -73,10 +75,12 @@ async def _locate(exchange: ResourceRequest) -> _Destination:
     if call.kind == SERVICES:
         await registry.store.catch_up()
         backends = backends_of(registry.store, call.namespace, name, port_number(port) if port.isdecimal() else port)
-        if not (with_pods := [backend for backend in backends if backend.pod]):
+        with_pods = [backend for backend in backends if backend.pod]
+        if not with_pods:
             raise Unavailable(f'no endpoint of service "{name}" is a pod')
         chosen = registry.env.random.choice(with_pods)
-        name, port = chosen.pod or "", str(chosen.port)
+        name = chosen.pod or ""
+        port = str(chosen.port)
     pod = await registry.reads.get(PODS, call.namespace, name)
     declared = (str(found["containerPort"]) for c in pod["spec"]["containers"] for found in c.get("ports", ()))
     number = port_number(port or next(declared, "443" if scheme == "https" else "80"))
@@ -87,10 +91,12 @@ async def _locate(exchange: ResourceRequest) -> _Destination:
 async def _on_node(exchange: ResourceRequest, scheme: str, name: str, port: str) -> _Destination:
     """Only the kubelet's own port is shown the server's certificate."""
     node = await exchange.registry.reads.get(NODES, "", name)
-    if not (own := listening_port(exchange.hub, node)):
+    own = listening_port(exchange.hub, node)
+    if not own:
         raise BadRequest(f'node "{name}" has no open port, so there is nothing to proxy to')
     if port in ("", str(own)):
-        return _Destination(root := kubelet_url(node, own), dial(root, kubelet_tls(exchange.hub)))
+        root = kubelet_url(node, own)
+        return _Destination(root, dial(root, kubelet_tls(exchange.hub)))
     root = scheme + server_url(await address_elsewhere(node), port_number(port)).removeprefix("https")
     return _Destination(root, dial(root, unverified_tls()))
 
@@ -107,17 +113,20 @@ async def _connected(exchange: ResourceRequest, pod: Object, port: int, scheme: 
 
 
 async def _relay(exchange: ResourceRequest, backend: ByteStream, root: str) -> web.StreamResponse:
-    request, http = exchange.request, HttpExchange(backend)
+    request = exchange.request
+    http = HttpExchange(backend)
     query = request.rel_url.raw_query_string
     target = f"/{exchange.target.rest}" + (f"?{query}" if query else "")
     await http.send(h11.Request(method=request.method, target=target, headers=_headers_for(request, root)))
     async for chunk in request.content.iter_any():
         await http.send(h11.Data(chunk))
     await http.send(h11.EndOfMessage())
-    if (head := await http.head()).status_code == 101:
+    head = await http.head()
+    if head.status_code == 101:
         return await _upgraded(request, head, backend)
     response = web.StreamResponse(status=head.status_code, headers=_end_to_end(head))
-    if location := response.headers.get("Location"):
+    location = response.headers.get("Location")
+    if location:
         response.headers["Location"] = _through_proxy(location, exchange, root)
     await response.prepare(request)
     while data := await http.read():

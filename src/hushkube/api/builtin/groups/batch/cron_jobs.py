@@ -35,7 +35,8 @@ def _generated_selector(template: Object) -> Faults:
 
 
 def _short_name(cron_job: Object, old: Object | None, subresource: str) -> Faults:
-    if len(name := cron_job["metadata"].get("name", "")) > MAX_NAME:
+    name = cron_job["metadata"].get("name", "")
+    if len(name) > MAX_NAME:
         yield invalid("metadata.name", name, f"must be no more than {MAX_NAME} characters")
 
 

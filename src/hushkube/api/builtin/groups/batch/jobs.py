@@ -77,7 +77,8 @@ def _indexes(spec: Object) -> Faults:
 
 
 def _own_labels(job: Object) -> dict[str, str]:
-    name, uid = job["metadata"].get("name", ""), job["metadata"].get("uid", "")
+    name = job["metadata"].get("name", "")
+    uid = job["metadata"].get("uid", "")
     return dict.fromkeys(_NAME_LABELS, name) | dict.fromkeys(_UID_LABELS, uid)
 
 
@@ -85,7 +86,8 @@ def _prepare(job: Object, old: Object | None, subresource: str) -> Object:
     spec = job["spec"]
     if old is not None or spec["manualSelector"]:
         return job
-    given, selector = labels_of(spec["template"]), spec.get("selector", EMPTY)
+    given = labels_of(spec["template"])
+    selector = spec.get("selector", EMPTY)
     labels = {**_own_labels(job), **given}
     matched = {_UID_LABELS[0]: job["metadata"].get("uid", ""), **selector.get("matchLabels", EMPTY)}
     spec = {**spec, "selector": {**selector, "matchLabels": matched}}
@@ -118,7 +120,8 @@ def _check(job: Object, old: Object | None, subresource: str) -> Faults:
 
 
 def _update(job: Object, old: Object) -> Faults:
-    spec, was = job["spec"], old["spec"]
+    spec = job["spec"]
+    was = old["spec"]
     if spec.get("completions") != was.get("completions"):
         if spec["completionMode"] != "Indexed":
             yield invalid("spec.completions", spec.get("completions"), "field is immutable")
@@ -129,9 +132,11 @@ def _update(job: Object, old: Object) -> Faults:
         for key, value in _own_labels(job).items():
             if key in labels_of(was["template"]) and key not in labels_of(spec["template"]):
                 yield required(f"spec.template.metadata.labels[{key}]", f"must be '{value}'")
-    template, before = spec["template"], was["template"]
+    template = spec["template"]
+    before = was["template"]
     if was["suspend"] and "startTime" not in old["status"]:
-        template, before = _without_placement(template), _without_placement(before)
+        template = _without_placement(template)
+        before = _without_placement(before)
     if template != before:
         yield invalid("spec.template", spec["template"], "field is immutable")
 

@@ -32,7 +32,8 @@ def _decoded_size(data: Object) -> int:
 
 @book.check("ConfigMap")
 def _config_map(config: Object) -> Faults:
-    text, binary = config.get("data", EMPTY), config.get("binaryData", EMPTY)
+    text = config.get("data", EMPTY)
+    binary = config.get("binaryData", EMPTY)
     for key in sorted(text.keys() & binary.keys()):
         yield invalid(f"data[{key}]", key, "duplicate of key present in binaryData")
     if sum(len(value.encode()) for value in text.values()) + _decoded_size(binary) > MAX_BYTES:
@@ -41,14 +42,16 @@ def _config_map(config: Object) -> Faults:
 
 @book.fill("Secret")
 def _encode_strings(secret: Draft) -> None:
-    if strings := secret.pop("stringData", None):
+    strings = secret.pop("stringData", None)
+    if strings:
         encoded = {key: base64.b64encode(value.encode()).decode() for key, value in strings.items()}
         secret["data"] = secret.get("data", EMPTY) | encoded
 
 
 @book.check("Secret")
 def _secret(secret: Object) -> Faults:
-    data, kind = secret.get("data", EMPTY), secret["type"]
+    data = secret.get("data", EMPTY)
+    kind = secret["type"]
     if _decoded_size(data) > MAX_BYTES:
         yield too_long("data", MAX_BYTES)
     for key in _NEEDED_KEYS.get(kind, ()):

@@ -49,7 +49,8 @@ def _probe_roles(container: Object) -> Faults:
     for name in ("livenessProbe", "startupProbe"):
         if name in container and (threshold := container[name]["successThreshold"]) != 1:
             yield invalid(f"{name}.successThreshold", threshold, "must be 1")
-    if (grace := container.get("readinessProbe", EMPTY).get("terminationGracePeriodSeconds")) is not None:
+    grace = container.get("readinessProbe", EMPTY).get("terminationGracePeriodSeconds")
+    if grace is not None:
         yield invalid("readinessProbe.terminationGracePeriodSeconds", grace, "must not be set for readinessProbes")
 
 
@@ -79,7 +80,8 @@ def _names_its_source(selector: Object) -> Faults:
 
 @book.check("EnvVar")
 def _one_value(variable: Object) -> Faults:
-    if (source := variable.get("valueFrom")) is None:
+    source = variable.get("valueFrom")
+    if source is None:
         return
     if len(source.keys() & _ENV_SOURCES) != 1:
         yield invalid("valueFrom", "", "must have one of fieldRef, resourceFieldRef, configMapKeyRef and secretKeyRef")
@@ -105,7 +107,8 @@ def field_reference(allowed: Sequence[str]) -> Check:
 
     def check(selector: Object) -> Faults:
         path = selector["fieldPath"]
-        if entry := re.fullmatch(r"metadata\.(labels|annotations)\['(.*)'\]", path):
+        entry = re.fullmatch(r"metadata\.(labels|annotations)\['(.*)'\]", path)
+        if entry:
             yield from c.qualified_name(entry[2] if entry[1] == "labels" else entry[2].lower())
         elif path and (selector["apiVersion"] != "v1" or path not in known):
             yield invalid("fieldPath", path, "is not a field that a pod can be told about")
@@ -120,7 +123,8 @@ book.fields("EnvVarSource", fieldRef=field_reference(_ENV_FIELDS))
 
 @book.check("ResourceFieldSelector")
 def _exposed_resource(selector: Object) -> Faults:
-    resource, divisor = selector["resource"], selector["divisor"]
+    resource = selector["resource"]
+    divisor = selector["divisor"]
     if resource and resource not in _EXPOSED_RESOURCES and not re.match(r"(limits|requests)\.hugepages-", resource):
         yield unsupported("resource", resource, _EXPOSED_RESOURCES)
     elif resource and divisor not in (allowed := ("0", "1m", "1") if resource.endswith(".cpu") else _BYTE_DIVISORS):
@@ -176,7 +180,8 @@ book.free("Sysctl", "value")
 @book.check("Sysctl")
 def _sysctl_name(sysctl: Object) -> Faults:
     part = "[a-z0-9]([-_a-z0-9]*[a-z0-9])?"
-    if (name := sysctl["name"]) and (len(name) > 253 or not re.fullmatch(f"({part}[./])*{part}", name)):
+    name = sysctl["name"]
+    if name and (len(name) > 253 or not re.fullmatch(f"({part}[./])*{part}", name)):
         yield invalid("name", name, "must be at most 253 characters of lower case words with '.' or '/' between")
 
 

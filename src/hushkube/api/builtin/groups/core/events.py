@@ -15,7 +15,8 @@ REFERENCE_FIELDS = ("kind", "namespace", "name", "uid", "apiVersion", "resourceV
 @book.check("Event")
 def event_faults(event: Object) -> Faults:
     """An event with an `eventTime` is of the newer form, which must say who reports what."""
-    home, subject = event["metadata"].get("namespace"), event["involvedObject"].get("namespace", "")
+    home = event["metadata"].get("namespace")
+    subject = event["involvedObject"].get("namespace", "")
     if event["eventTime"] is None:
         if home != (subject or "default"):
             yield invalid("involvedObject.namespace", subject, "does not match event.namespace")

@@ -13,7 +13,8 @@ NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 def _labelled(namespace: Object) -> Object:
-    name, labels = namespace["metadata"].get("name"), labels_of(namespace)
+    name = namespace["metadata"].get("name")
+    labels = labels_of(namespace)
     return (
         namespace
         if labels.get(NAME_LABEL) == name or not name

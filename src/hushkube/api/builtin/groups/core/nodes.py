@@ -15,7 +15,8 @@ book = Rulebook("core.v1")
 @book.fill("NodeSpec")
 def _first_range(spec: Draft) -> None:
     """`podCIDR` is the first of `podCIDRs`. If they disagree, the older field wins."""
-    if first := spec.get("podCIDR") or spec.get("podCIDRs", [""])[0]:
+    first = spec.get("podCIDR") or spec.get("podCIDRs", [""])[0]
+    if first:
         spec["podCIDR"] = first
         if spec.get("podCIDRs", [""])[0] != first:
             spec["podCIDRs"] = [first]

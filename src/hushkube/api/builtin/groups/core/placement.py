@@ -103,7 +103,8 @@ book.fields(
 def spread_constraints(constraints: Sequence[Object]) -> Faults:
     last = {(rule["topologyKey"], rule["whenUnsatisfiable"]): index for index, rule in enumerate(constraints)}
     for index, rule in enumerate(constraints):
-        key, when = rule["topologyKey"], rule["whenUnsatisfiable"]
+        key = rule["topologyKey"]
+        when = rule["whenUnsatisfiable"]
         if last[key, when] != index:
             yield duplicate(f"[{index}].{{topologyKey, whenUnsatisfiable}}", f"{{{key}, {when}}}")
         if "minDomains" in rule and when != "DoNotSchedule":

@@ -55,7 +55,8 @@ book.fields("PodResourceClaim", resourceClaimTemplateName=c.dns_subdomain)
 
 @book.fill("PodSpec")
 def _old_spellings(spec: Draft) -> None:
-    if account := spec.get("serviceAccountName") or spec.get("serviceAccount"):
+    account = spec.get("serviceAccountName") or spec.get("serviceAccount")
+    if account:
         spec["serviceAccountName"] = spec["serviceAccount"] = account
     if spec["terminationGracePeriodSeconds"] < 0:
         spec["terminationGracePeriodSeconds"] = 1
@@ -110,7 +111,8 @@ def _container_faults(
 ) -> list[FieldError]:
     volumes_by_name = {volume["name"]: volume for volume in volumes or ()}
     claim_names = {claim["name"] for claim in claims or ()}
-    faults, names = list(c.under("containers", _host_ports(main))), set()
+    faults = list(c.under("containers", _host_ports(main)))
+    names = set()
     for field, containers in zip(CONTAINER_LISTS, (main, init, ephemeral), strict=True):
         for index, container in enumerate(containers or ()):
             found = [*_ROLES[field](container), *_mounts(container, volumes_by_name), *_sleeps(container, grace)]
@@ -119,7 +121,8 @@ def _container_faults(
                     found.append(missing(f"resources.claims[{number}]", claim["name"]))
             if container["name"] in names:
                 found.append(duplicate("name", container["name"]))
-            if (target := container.get("targetContainerName")) and target not in names:
+            target = container.get("targetContainerName")
+            if target and target not in names:
                 found.append(missing("targetContainerName", target))
             names.add(container["name"])
             faults += c.under(f"{field}[{index}]", found)
@@ -146,7 +149,9 @@ def _mounts(container: Object, volumes: Mapping[str, Object]) -> Faults:
     paths = set()
     for field, path_field in (("volumeMounts", "mountPath"), ("volumeDevices", "devicePath")):
         for index, mount in enumerate(container.get(field, ())):
-            at, name, path = f"{field}[{index}]", mount["name"], mount[path_field]
+            at = f"{field}[{index}]"
+            name = mount["name"]
+            path = mount[path_field]
             if name not in volumes:
                 yield missing(f"{at}.name", name)
             elif field == "volumeDevices" and not volumes[name].keys() & {"persistentVolumeClaim", "ephemeral"}:

@@ -52,13 +52,15 @@ def _ephemeral(spec: Object, old: Object) -> Faults:
 
 def _resize(spec: Object, old: Object) -> Faults:
     for field in ("containers", "initContainers"):
-        wanted, stored = spec.get(field) or [], old.get(field, [])
+        wanted = spec.get(field) or []
+        stored = old.get(field, [])
         if [each["name"] for each in wanted] != [each["name"] for each in stored]:
             yield forbidden(f"spec.{field}", "containers may not be added, removed or reordered on resize")
             continue
         for index, (now, was) in enumerate(zip(wanted, stored, strict=True)):
             for side in ("requests", "limits"):
-                amounts, before = now["resources"].get(side, EMPTY), was["resources"].get(side, EMPTY)
+                amounts = now["resources"].get(side, EMPTY)
+                before = was["resources"].get(side, EMPTY)
                 if before.keys() - amounts.keys():
                     yield forbidden(f"spec.{field}[{index}].resources.{side}", f"resource {side} cannot be removed")
                 if with_fields(amounts, cpu=None, memory=None) != with_fields(before, cpu=None, memory=None):
@@ -70,7 +72,8 @@ def _spec(spec: Object, old: Object) -> Faults:
         if len(spec.get(field) or ()) != len(old.get(field, ())):
             yield forbidden(f"spec.{field}", "pod updates may not add or remove containers")
             return
-    deadline, was = spec.get("activeDeadlineSeconds"), old.get("activeDeadlineSeconds")
+    deadline = spec.get("activeDeadlineSeconds")
+    was = old.get("activeDeadlineSeconds")
     if was is not None and (deadline is None or deadline > was):
         yield invalid("spec.activeDeadlineSeconds", deadline, "must be less than or equal to previous value")
     kept = {_toleration_key(toleration) for toleration in spec.get("tolerations", ())}
@@ -95,7 +98,9 @@ def _narrowing(spec: Object, old: Object) -> Faults:
     selector = spec.get("nodeSelector", EMPTY)
     if not old.get("nodeSelector", EMPTY).items() <= selector.items():
         yield invalid("spec.nodeSelector", selector, "only additions to spec.nodeSelector are allowed")
-    terms, before, path = dig(spec, *_NODE_TERMS) or [], dig(old, *_NODE_TERMS), ".".join(("spec", *_NODE_TERMS))
+    terms = dig(spec, *_NODE_TERMS) or []
+    before = dig(old, *_NODE_TERMS)
+    path = ".".join(("spec", *_NODE_TERMS))
     if before and len(terms) != len(before):
         yield invalid(path, terms, "no additions/deletions to non-empty NodeSelectorTerms list are allowed")
     elif before:

@@ -26,7 +26,8 @@ def _pod_defaults(pod: Draft) -> None:
     spec = pod["spec"]
     changes: dict[str, object] = {} if "enableServiceLinks" in spec else {"enableServiceLinks": True}
     for field in ("containers", "initContainers"):
-        if (given := spec.get(field)) and (filled := _filled(given, "hostNetwork" in spec)) is not given:
+        given = spec.get(field)
+        if given and (filled := _filled(given, "hostNetwork" in spec)) is not given:
             changes[field] = filled
     if changes:
         pod["spec"] = spec = spec | changes
@@ -119,7 +120,8 @@ def _only(pod: Object, old: Object, spec: Object) -> Object:
 def _resized(spec: Object, old: Object) -> Object:
     resized = dict(old)
     for field in ("containers", "initContainers"):
-        wanted, stored = spec.get(field) or [], old.get(field, [])
+        wanted = spec.get(field) or []
+        stored = old.get(field, [])
         if [each["name"] for each in wanted] != [each["name"] for each in stored]:
             return spec  # validation refuses it
         if stored:
@@ -187,7 +189,8 @@ def _check(pod: Object, old: Object | None, subresource: str) -> Faults:
         yield from c.under("spec", pod_level_faults(spec))
         for field in CONTAINER_LISTS:
             for index, container in enumerate(spec.get(field) or ()):
-                if (image := container.get("image", "")) != image.strip():
+                image = container.get("image", "")
+                if image != image.strip():
                     yield invalid(f"spec.{field}[{index}].image", image, "must not have leading or trailing whitespace")
 
 

@@ -53,7 +53,8 @@ def _scopes(scopes: Sequence[str], hard: Object) -> Faults:
 
 @book.check("ResourceQuotaSpec")
 def _quota_scopes(spec: Object) -> Faults:
-    hard, terms = spec.get("hard", EMPTY), spec.get("scopeSelector", EMPTY).get("matchExpressions", ())
+    hard = spec.get("hard", EMPTY)
+    terms = spec.get("scopeSelector", EMPTY).get("matchExpressions", ())
     yield from c.under("scopes", _scopes(spec.get("scopes", ()), hard))
     faults = list(c.under("scopeName", _scopes([term["scopeName"] for term in terms], hard)))
     for term in terms:

@@ -23,7 +23,8 @@ def is_extended(name: str) -> bool:
 def _round_up_to_thousandths(struct: Draft) -> None:
     for field in ("limits", "requests", "hard", "capacity", "allocatable"):
         amounts = struct.get(field, EMPTY)
-        if finer := {name: amount for name, amount in amounts.items() if amount.endswith(("u", "n"))}:
+        finer = {name: amount for name, amount in amounts.items() if amount.endswith(("u", "n"))}
+        if finer:
             rounded = {name: format_quantity(Fraction(milli(a), 1000), binary=False) for name, a in finer.items()}
             struct[field] = amounts | rounded
 
@@ -52,7 +53,8 @@ book.fields("ResourceRequirements", limits=container_resources, requests=contain
 
 @book.check("ResourceRequirements")
 def _requests_fit_limits(resources: Object) -> Faults:
-    limits, requests = resources.get("limits", EMPTY), resources.get("requests", EMPTY)
+    limits = resources.get("limits", EMPTY)
+    requests = resources.get("requests", EMPTY)
     for name, amount in requests.items():
         exact = is_extended(name) or name.startswith("hugepages-")
         if name not in limits:

@@ -57,7 +57,8 @@ def _prepare(service: Object, old: Object | None, subresource: str) -> Object:
     """When the type changes, drop what only the old type needed, unless this very write has set it."""
     if old is None or subresource or service["spec"] is old["spec"]:
         return service
-    spec, was = service["spec"], old["spec"]
+    spec = service["spec"]
+    was = old["spec"]
     stale = []
     if spec["type"] == "ExternalName" != was["type"]:
         stale += ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "internalTrafficPolicy"]
@@ -148,7 +149,8 @@ def _fields_suit_type(spec: Object) -> Faults:
 def _keeps_its_address(service: Object, old: Object | None, subresource: str) -> Faults:
     if old is None:
         return
-    spec, was = service["spec"], old["spec"]
+    spec = service["spec"]
+    was = old["spec"]
     if "clusterIP" in spec and "clusterIP" in was and spec["clusterIP"] != was["clusterIP"]:
         yield invalid("spec.clusterIPs[0]", [spec["clusterIP"]], "may not change once set")
     if spec["type"] == was["type"] == "LoadBalancer":
@@ -177,5 +179,6 @@ book.fields("EndpointAddress", ip=routable_address, hostname=c.dns_label, nodeNa
 def _subset(subset: Object) -> Faults:
     if not subset.keys() & {"addresses", "notReadyAddresses"}:
         yield required("", "must specify `addresses` or `notReadyAddresses`")
-    if len(ports := subset.get("ports", ())) > 1:
+    ports = subset.get("ports", ())
+    if len(ports) > 1:
         yield from (required(f"ports[{index}].name") for index, port in enumerate(ports) if "name" not in port)

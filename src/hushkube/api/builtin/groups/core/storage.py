@@ -38,7 +38,8 @@ book.fields(
 
 def _both_data_sources(claim: Object, old: Object | None, subresource: str) -> Object:
     """Each field is filled in from the other. Alone, the older one is dropped unless it is of a known kind."""
-    source, reference = claim["spec"].get("dataSource"), claim["spec"].get("dataSourceRef")
+    source = claim["spec"].get("dataSource")
+    reference = claim["spec"].get("dataSourceRef")
     if bool(source) == bool(reference) or (reference and "namespace" in reference):
         return claim
     known = reference or (source["apiGroup"] or "", source["kind"]) in _OLD_DATA_SOURCES
@@ -76,7 +77,8 @@ def _claim_update(claim: Object, old: Object | None, subresource: str) -> Faults
         yield from _claim_status(claim["status"])
     if old is None or claim["spec"] is old["spec"]:
         return
-    spec, was = claim["spec"], old["spec"]
+    spec = claim["spec"]
+    was = old["spec"]
     mutable = [name for name in ("volumeName", "storageClassName") if name not in was]
     if old["status"]["phase"] == "Bound":
         mutable += ["resources", "volumeAttributesClassName"]

@@ -30,7 +30,8 @@ def selects_template(selector: Selector, template: Object) -> Faults:
 
 
 def runs_forever(template: Object) -> Faults:
-    if (policy := template["spec"]["restartPolicy"]) != "Always":
+    policy = template["spec"]["restartPolicy"]
+    if policy != "Always":
         yield unsupported("template.spec.restartPolicy", policy, ["Always"])
     if "activeDeadlineSeconds" in template["spec"]:
         yield forbidden("template.spec.activeDeadlineSeconds", "is not supported in a workload that keeps its pods")
