@@ -4,10 +4,10 @@ import pytest
 
 from hushkube.api.builtin.strategy import rules_for
 from hushkube.api.managedfields.sets import paths
-from hushkube.api.managedfields.tracker import LAST_APPLIED
 from hushkube.api.objects import with_metadata
 from hushkube.api.status import BadRequest, Conflict
 from hushkube.api.strategy import Writer
+from hushkube.api.wellknown import LAST_APPLIED_ANNOTATION
 from tests.api.samples import NOW, REMOVE, changed, finish, kind_of, sample, write
 
 LATER = "2025-01-02T03:04:06Z"
@@ -88,10 +88,10 @@ def test_a_client_may_replace_or_clear_the_entries_but_not_break_them():
 
 
 def test_kubectl_takes_over_what_it_applied_on_the_client_side():
-    noted = changed(config(a="1"), ("metadata", "annotations", LAST_APPLIED), json.dumps(config(a="1")))
+    noted = changed(config(a="1"), ("metadata", "annotations", LAST_APPLIED_ANNOTATION), json.dumps(config(a="1")))
     first = update(None, noted, "kubectl-client-side-apply")
     moved = apply(first, config(a="2"), "kubectl")
-    assert json.loads(moved["metadata"]["annotations"][LAST_APPLIED]) == config(a="2")
+    assert json.loads(moved["metadata"]["annotations"][LAST_APPLIED_ANNOTATION]) == config(a="2")
     with pytest.raises(Conflict):
         apply(update(first, changed(first, "data.a", "3"), "editor"), config(a="2"), "kubectl")
 

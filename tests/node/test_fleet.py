@@ -4,7 +4,8 @@ import pytest
 
 from hushkube.api.kinds import JOBS, NODES, PODS
 from hushkube.api.objects import has_condition, labels_of
-from hushkube.node.fleet import ZONE, hollow_fleet
+from hushkube.api.wellknown import ZONE_LABEL
+from hushkube.node.fleet import hollow_fleet
 from hushkube.node.settings import FleetSettings
 from tests.rigs.cluster import running_cluster
 from tests.rigs.nodes import Pods, container, is_ready, uplink_of
@@ -19,7 +20,7 @@ async def test_nodes_have_the_capacity_labels_taints_and_zones_that_they_are_giv
     async with running_cluster() as cluster, hollow_fleet(settings, uplink_of(cluster)):
         await asyncio.sleep(5)
         nodes = await cluster.client.list(NODES)
-        assert [(node["metadata"]["name"], labels_of(node)[ZONE]) for node in nodes] == [
+        assert [(node["metadata"]["name"], labels_of(node)[ZONE_LABEL]) for node in nodes] == [
             ("sim-0", "x"),
             ("sim-1", "y"),
             ("sim-2", "x"),

@@ -1,5 +1,35 @@
-"""The URLs that hushkube adds to the Kubernetes API, apart from the link's."""
+"""Names that several parts must agree on."""
 
+# Namespaces
+SYSTEM_NAMESPACE = "kube-system"
+PUBLIC_NAMESPACE = "kube-public"
+
+# Labels
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+ZONE_LABEL = "topology.kubernetes.io/zone"
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+SKIP_MIRROR_LABEL = "endpointslice.kubernetes.io/skip-mirror"
+POD_SUBNET_LABEL = "hushkube.io/pod-subnet"  # its value is the first address of the Node's subnet
+
+# Annotations
+LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
+CONFIG_SOURCE_ANNOTATION = "kubernetes.io/config.source"
+DEFAULT_CLASS_ANNOTATION = "storageclass.kubernetes.io/is-default-class"
+STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+
+# Taints
+NOT_READY_TAINT = "node.kubernetes.io/not-ready"
+UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
+UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
+
+# Finalizers
+FOREGROUND_FINALIZER = "foregroundDeletion"
+ORPHAN_FINALIZER = "orphan"
+
+# Objects
+ROOT_CA_CONFIG_MAP = "kube-root-ca.crt"
+
+# The URLs that hushkube adds to the Kubernetes API, apart from the link's
 REQUESTS_PATH = "/hushkube/v1/requests"
 OVERVIEW_PATH = "/hushkube/v1/overview"
 BACKUP_PATH = "/hushkube/v1/backup"

@@ -18,11 +18,10 @@ from hushkube.api.kinds import (
 from hushkube.api.objects import NODE_LEASES, Object, dig
 from hushkube.api.semantics.fit import matches_node_selector
 from hushkube.api.semantics.references import claims_of, sources_of
+from hushkube.api.wellknown import POD_SUBNET_LABEL
 from hushkube.auth.identity import Access
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
-
-ROUTED_NODES = "hushkube.io/pod-subnet"
 
 _Test = Callable[[Store, str, Access], bool]
 
@@ -41,7 +40,7 @@ def _itself(store: Store, node: str, access: Access) -> bool:
 
 def _itself_or_routes(store: Store, node: str, access: Access) -> bool:
     """A node that routes pods' traffic must know of the others that do."""
-    return access.name == node or access.labels == ROUTED_NODES
+    return access.name == node or access.labels == POD_SUBNET_LABEL
 
 
 def _itself_or_new(store: Store, node: str, access: Access) -> bool:

@@ -53,3 +53,25 @@ async def race(*work: Coroutine[Any, Any, object]) -> None:
     finally:
         for coroutine in work:
             coroutine.close()  # in case its task was cancelled before it began
+
+
+class TaskSet:
+    """Tasks of a group that are started one by one and cancelled together."""
+
+    def __init__(self, group: asyncio.TaskGroup) -> None:
+        self._group = group
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = spawn(self._group, work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def done(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()

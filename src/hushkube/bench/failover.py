@@ -4,6 +4,7 @@ import time
 
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import Object, has_condition
+from hushkube.api.wellknown import UNREACHABLE_TAINT
 from hushkube.base.errors import FatalError
 from hushkube.bench.results import Plot
 from hushkube.bench.stage import Stage
@@ -18,7 +19,7 @@ async def failover(stage: Stage) -> None:
     tracker = stage.tracker
     node = f"{DOOMED}-0"
     assert stage.rig is not None
-    patience = {"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute"}
+    patience = {"key": UNREACHABLE_TAINT, "operator": "Exists", "effect": "NoExecute"}
     await stage.fill(tolerations=[patience | {"tolerationSeconds": plan.toleration}])
     victims = [pod for pod in tracker.pods.values() if pod.node == node]
     if not victims:

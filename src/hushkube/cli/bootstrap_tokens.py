@@ -18,6 +18,7 @@ from hushkube.api.objects import Object, dig, key_of
 from hushkube.api.semantics import bootstrap_tokens as j
 from hushkube.api.status import Forbidden, NotFound
 from hushkube.api.strategy import PatchType
+from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.base import certificates
 from hushkube.base.errors import FatalError
 from hushkube.client.blocking import BlockingClient
@@ -50,7 +51,7 @@ def new_token(client: BlockingClient, expires: float, node: str | None) -> str:
     letters = "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(22))
     groups = (j.JOINERS, j.tied_group(node)) if node else (j.JOINERS,)
     token = j.BootstrapToken(letters[:6], letters[6:], expires, groups)
-    client.request("POST", k.SECRETS.path(j.TOKEN_NAMESPACE), token.as_secret())
+    client.request("POST", k.SECRETS.path(SYSTEM_NAMESPACE), token.as_secret())
     return f"{token.id}.{token.secret}"
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from hushkube.api.kinds import CERTIFICATE_SIGNING_REQUESTS, SECRETS, SUBJECT_ACCESS_REVIEWS, Kind
 from hushkube.api.objects import Object, dig, has_condition, key_of, parse_time, with_fields
 from hushkube.api.semantics import bootstrap_tokens as j
+from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.controllers.framework.actions import Action, Delete, Recheck, Update
 from hushkube.controllers.framework.controller import Controller
 
@@ -130,5 +131,5 @@ class TokenExpiry(_Expiry):
     kind: Kind[Any] = SECRETS
 
     def expires(self, obj: Object) -> float:
-        token = j.token_in(obj) if obj["metadata"]["namespace"] == j.TOKEN_NAMESPACE else None
+        token = j.token_in(obj) if obj["metadata"]["namespace"] == SYSTEM_NAMESPACE else None
         return token.expires if token else math.inf

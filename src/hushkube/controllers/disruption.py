@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api import kinds
+from hushkube.api.conditions import condition, conditions_of, with_condition
 from hushkube.api.objects import EMPTY, Object, controller_of, dig, has_condition, is_deleting, key_of, parse_time
 from hushkube.api.values.selectors import Selector, from_label_selector
 from hushkube.client.informer import Informer
@@ -12,7 +13,7 @@ from hushkube.controllers.framework.actions import Action, Recheck, RecordEvent,
 from hushkube.controllers.framework.controller_ref import controller_key
 from hushkube.controllers.framework.pod_selection import Selecting
 from hushkube.controllers.framework.state_counts import StateCounts
-from hushkube.controllers.framework.statuses import condition, conditions_of, scaled, tidy, with_condition
+from hushkube.controllers.framework.statuses import scaled, tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod, PodDisruptionBudget

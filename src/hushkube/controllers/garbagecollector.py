@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 from hushkube.api.kinds import NAMESPACES, Kind
 from hushkube.api.objects import EMPTY, Object, is_deleting, key_of
+from hushkube.api.wellknown import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
 from hushkube.controllers.framework.actions import Action, Delete, RecordEvent, drop_finalizer, is_held_by, set_metadata
 from hushkube.controllers.framework.controller import Loop
 from hushkube.controllers.framework.dynamic_informers import DynamicInformers, WatchedKind
 from hushkube.controllers.framework.indexes import by_owner
 
-ORPHAN = "orphan"
-FOREGROUND = "foregroundDeletion"
 REMEMBERED_DELETIONS = 4096
 """An owner that was deleted longer ago costs one more request."""
 
@@ -52,12 +51,18 @@ def plan(kind: Kind[Any], obj: Object, owners: Sequence[Standing], dependents: S
         return [set_metadata(kind, obj, ownerReferences=kept)]
     if Standing.WAITING in owners and dependents:
         blocks = any(each.get("blockOwnerDeletion") for each in references)
-        if blocks and any(is_held_by(dependent, FOREGROUND) for dependent in dependents):  # perhaps a cycle
+        if blocks and any(is_held_by(dependent, FOREGROUND_FINALIZER) for dependent in dependents):  # perhaps a cycle
             unblocked = [{**each, "blockOwnerDeletion": False} for each in references]
             return [set_metadata(kind, obj, ownerReferences=unblocked)]
         return [Delete(kind, obj, "Foreground", if_unchanged=True)]
     finalizers = obj["metadata"].get("finalizers", ())
-    policy = "Orphan" if ORPHAN in finalizers else "Foreground" if FOREGROUND in finalizers else "Background"
+    policy = (
+        "Orphan"
+        if ORPHAN_FINALIZER in finalizers
+        else "Foreground"
+        if FOREGROUND_FINALIZER in finalizers
+        else "Background"
+    )
     return [Delete(kind, obj, policy, if_unchanged=True)]
 
 
@@ -99,12 +104,12 @@ class GarbageCollector(Loop[Item]):
             return
         kind = self._catalog.by_resource[key.resource].kind
         uid = obj["metadata"]["uid"]
-        if is_held_by(obj, ORPHAN):
+        if is_held_by(obj, ORPHAN_FINALIZER):
             await self._orphan(key, kind, obj)
-        elif is_held_by(obj, FOREGROUND):
+        elif is_held_by(obj, FOREGROUND_FINALIZER):
             blocking = (ref for _, each in self._dependents(obj) for ref in references_of(each) if ref["uid"] == uid)
             if not any(reference.get("blockOwnerDeletion") for reference in blocking):
-                await self.perform(key, [drop_finalizer(kind, obj, FOREGROUND)])
+                await self.perform(key, [drop_finalizer(kind, obj, FOREGROUND_FINALIZER)])
         elif not is_deleting(obj):
             owners = [await self._standing(key, obj, reference) for reference in references_of(obj)]
             dependents = [each for _, each in self._dependents(obj)] if Standing.WAITING in owners else []
@@ -117,7 +122,7 @@ class GarbageCollector(Loop[Item]):
 
         while updates := [freeing(*dependent) for dependent in self._dependents(owner)]:
             await self.perform_together(key, updates)
-        await self.perform(key, [drop_finalizer(kind, owner, ORPHAN)])
+        await self.perform(key, [drop_finalizer(kind, owner, ORPHAN_FINALIZER)])
 
     async def _standing(self, key: Item, obj: Object, reference: Object) -> Standing:
         entry = self._entry_for(reference)
@@ -136,7 +141,7 @@ class GarbageCollector(Loop[Item]):
             if entry.kind.namespaced and self._is_in_another_namespace(reference):
                 await self.perform(key, [_invalid_namespace(obj, reference)])
             return Standing.GONE
-        return Standing.WAITING if is_held_by(owner, FOREGROUND) else Standing.PRESENT
+        return Standing.WAITING if is_held_by(owner, FOREGROUND_FINALIZER) else Standing.PRESENT
 
     def _is_in_another_namespace(self, reference: Object) -> bool:
         """Asked only of an owner that its dependent's namespace lacks."""
@@ -176,10 +181,10 @@ class GarbageCollector(Loop[Item]):
                 self._gained_owners(kind, new)
         if new is None:
             self._deleted(old or EMPTY)
-        elif is_deleting(new) and (is_held_by(new, ORPHAN) or is_held_by(new, FOREGROUND)):
+        elif is_deleting(new) and (is_held_by(new, ORPHAN_FINALIZER) or is_held_by(new, FOREGROUND_FINALIZER)):
             item = Item(kind.resource, *key_of(new))
             uid = new["metadata"]["uid"]
-            if is_held_by(new, FOREGROUND) and uid not in self._waiting:
+            if is_held_by(new, FOREGROUND_FINALIZER) and uid not in self._waiting:
                 self._waiting[uid] = item
                 self._wake_dependents(new)
             self.wake(item)

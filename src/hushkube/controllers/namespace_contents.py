@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import CONFIG_MAPS, NAMESPACES, SERVICE_ACCOUNTS, Kind
 from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, with_fields
+from hushkube.api.wellknown import ROOT_CA_CONFIG_MAP
 from hushkube.controllers.framework.actions import Action, Create, Update
 from hushkube.controllers.framework.controller import Controller
 
@@ -57,7 +58,7 @@ class DefaultServiceAccounts(_Provider):
 class RootCertificates(_Provider):
     component = "root-ca-cert-publisher"
     provided = CONFIG_MAPS
-    name = "kube-root-ca.crt"
+    name = ROOT_CA_CONFIG_MAP
 
     def content(self) -> Object:
         return {"data": {"ca.crt": self.settings.root_ca}}

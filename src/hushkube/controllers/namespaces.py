@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from hushkube.api.conditions import condition, conditions_of, with_condition
 from hushkube.api.kinds import NAMESPACES, PODS, Kind
 from hushkube.api.objects import EMPTY, Object, is_deleting, is_finished, key_of, with_fields
 from hushkube.api.status import ApiError, NotFound
 from hushkube.controllers.framework.actions import Action, Delete, Update, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.framework.dynamic_informers import DynamicInformers
-from hushkube.controllers.framework.statuses import condition, conditions_of, with_condition
 from hushkube.controllers.job.pods import TRACKING
 
 if TYPE_CHECKING:

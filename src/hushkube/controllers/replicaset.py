@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from hushkube.api.conditions import condition, conditions_of, without_condition
 from hushkube.api.kinds import REPLICA_SETS, REPLICATION_CONTROLLERS, Kind
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting, labels_of
 from hushkube.api.status import AlreadyExists, ApiError, Conflict
 from hushkube.api.values.selectors import Selector, from_labels
 from hushkube.controllers.framework.pod_counts import PodCounts
-from hushkube.controllers.framework.statuses import condition, conditions_of, tidy, without_condition
+from hushkube.controllers.framework.statuses import tidy
 from hushkube.controllers.framework.workload import BURST, Workload, least_useful, pod_from
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 from ipaddress import IPv4Address, IPv4Network
 
 from hushkube.api.values.quantity import whole
+from hushkube.api.wellknown import ZONE_LABEL
 from hushkube.base.env import Env
 from hushkube.base.errors import FatalError
 from hushkube.node.agent.node_agent import NodeAgent
@@ -20,7 +21,6 @@ from hushkube.node.status.reporter import Reporter
 from hushkube.node.transports.choice import connect_nodes
 
 ADDRESSES = IPv4Network("10.128.0.0/9")
-ZONE = "topology.kubernetes.io/zone"
 NODES_PER_TURN = 200
 
 
@@ -29,7 +29,7 @@ async def hollow_fleet(settings: FleetSettings, uplink: Uplink) -> AsyncIterator
     """The nodes by name. They connect in the background."""
     capacity = as_stored(HOLLOW_CAPACITY | dict(settings.capacity))
     blocks = _blocks(settings.prefix, settings.nodes, capacity)
-    zoned = [{**settings.labels, ZONE: zone} for zone in settings.zones] or [dict(settings.labels)]
+    zoned = [{**settings.labels, ZONE_LABEL: zone} for zone in settings.zones] or [dict(settings.labels)]
     async with sharing(uplink, normal_events=settings.normal_events) as shared:
         nodes: dict[str, NodeAgent] = {}
         reporter = Reporter(uplink.env)

@@ -8,13 +8,13 @@ from typing import Any
 
 from hushkube.api.kinds import ENDPOINT_SLICES, ENDPOINTS, Kind
 from hushkube.api.objects import Object, key_of, labels_of, with_metadata
+from hushkube.api.wellknown import SERVICE_NAME_LABEL, SKIP_MIRROR_LABEL
 from hushkube.client.protocol import Client
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
 
 NAMESPACE = "default"
 NAME = "kubernetes"
-_SERVICE = "kubernetes.io/service-name"
 
 _Address = tuple[str, int]
 
@@ -42,7 +42,7 @@ async def publish_servers(store: Store, client: Client, addresses: Iterable[_Add
 
 def is_published(part: Object) -> bool:
     """Whether an EndpointSlice of the Service's namespace is one of those made here."""
-    return labels_of(part).get(_SERVICE) == NAME and part["metadata"]["name"].rstrip("-0123456789") == NAME
+    return labels_of(part).get(SERVICE_NAME_LABEL) == NAME and part["metadata"]["name"].rstrip("-0123456789") == NAME
 
 
 def _groups(addresses: Iterable[_Address]) -> dict[tuple[str, int], list[str]]:
@@ -57,13 +57,13 @@ def _endpoints(groups: dict[tuple[str, int], list[str]]) -> Object:
     subsets = [
         {"addresses": [{"ip": host} for host in hosts], "ports": _ports(port)} for (_, port), hosts in groups.items()
     ]
-    return {"metadata": _metadata(NAME, {"endpointslice.kubernetes.io/skip-mirror": "true"}), "subsets": subsets}
+    return {"metadata": _metadata(NAME, {SKIP_MIRROR_LABEL: "true"}), "subsets": subsets}
 
 
 def _slices(groups: dict[tuple[str, int], list[str]]) -> Iterator[Object]:
     for number, ((family, port), hosts) in enumerate(groups.items(), 1):
         yield {
-            "metadata": _metadata(NAME if number == 1 else f"{NAME}-{number}", {_SERVICE: NAME}),
+            "metadata": _metadata(NAME if number == 1 else f"{NAME}-{number}", {SERVICE_NAME_LABEL: NAME}),
             "addressType": family,
             "endpoints": [{"addresses": [host], "conditions": {"ready": True}} for host in hosts],
             "ports": _ports(port),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from hushkube.api.kinds import ENDPOINT_SLICES, ENDPOINTS, SERVICES
 from hushkube.api.objects import Object, dig, labels_of
 from hushkube.api.status import NotFound, Unavailable
+from hushkube.api.wellknown import SERVICE_NAME_LABEL
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
 
@@ -37,7 +38,7 @@ def backends_of(store: Store, namespace: str, name: str, port: int | str) -> lis
 
 def _in_slices(store: Store, namespace: str, name: str, port_name: str) -> Iterator[Backend]:
     for part in store[ENDPOINT_SLICES].within(Scope(namespace)):
-        if labels_of(part).get("kubernetes.io/service-name") == name and (port := _number(part, port_name)):
+        if labels_of(part).get(SERVICE_NAME_LABEL) == name and (port := _number(part, port_name)):
             for endpoint in part.get("endpoints") or ():
                 if dig(endpoint, "conditions", "ready") is not False:
                     yield Backend(endpoint["addresses"][0], port, _pod_of(endpoint))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from hushkube.api.builtin.strategy import conform_body
+from hushkube.api.conditions import conditions_of, with_condition
 from hushkube.api.kinds import BINDINGS, POD_DISRUPTION_BUDGETS, PODS
 from hushkube.api.objects import (
     Object,
     annotations_of,
     dig,
-    find_condition,
     has_condition,
     is_deleting,
     labels_of,
@@ -125,12 +125,9 @@ class Placement:
             await self._writes.modify(on_budget, lambda budget: _spent(budget, call.name, self._env.clock.now()))
 
     def _with_condition(self, pod: Object, fields: Object) -> Object:
-        earlier = find_condition(pod, fields["type"]) or {}
-        since = earlier.get("lastTransitionTime") if earlier.get("status") == "True" else None
-        condition = {**fields, "status": "True", "lastProbeTime": None}
-        condition["lastTransitionTime"] = since or timestamp(self._env.clock.now())
-        conditions = [condition if other is earlier else other for other in pod["status"].get("conditions", ())]
-        return with_fields(pod, status=with_fields(pod["status"], conditions=conditions + [condition] * (not earlier)))
+        now = timestamp(self._env.clock.now())
+        new = {**fields, "status": "True", "lastProbeTime": None, "lastTransitionTime": now}
+        return with_fields(pod, status=with_fields(pod["status"], conditions=with_condition(conditions_of(pod), new)))
 
 
 def _as_server(call: Call) -> Call:

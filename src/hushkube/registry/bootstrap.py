@@ -14,13 +14,14 @@ import msgspec
 from hushkube.api import kinds as k
 from hushkube.api.objects import NODE_LEASES, Object, key_of
 from hushkube.api.status import AlreadyExists
+from hushkube.api.wellknown import PUBLIC_NAMESPACE, SYSTEM_NAMESPACE
 from hushkube.auth.identity import API_SERVER
 from hushkube.client.protocol import Client
 from hushkube.registry.api_endpoints import NAME, NAMESPACE
 from hushkube.registry.call import ApiSettings
 from hushkube.store.cache import Store
 
-SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", NODE_LEASES)
+SYSTEM_NAMESPACES = ("default", SYSTEM_NAMESPACE, PUBLIC_NAMESPACE, NODE_LEASES)
 _RBAC = {kind.name: kind for kind in (k.CLUSTER_ROLES, k.CLUSTER_ROLE_BINDINGS, k.ROLES, k.ROLE_BINDINGS)}
 
 _Wanted = tuple[k.Kind[Any], Object]
@@ -44,7 +45,7 @@ async def bootstrap(store: Store, client: Client, settings: ApiSettings) -> None
 
 async def welcome_upstream(store: Store, client: Client, settings: ApiSettings) -> None:
     """What kube-controller-manager and kube-scheduler need, where they may stand in for controllers of ours."""
-    metadata = {"namespace": "kube-system", "name": "extension-apiserver-authentication"}
+    metadata = {"namespace": SYSTEM_NAMESPACE, "name": "extension-apiserver-authentication"}
     authentication = {"metadata": metadata, "data": {"client-ca-file": settings.root_ca}}
     # The use of tokens is not tracked, so its cleaner must never take one for unused.
     name = "kube-apiserver-legacy-service-account-token-tracking"

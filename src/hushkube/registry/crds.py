@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from hushkube.api.conditions import conditions_of, with_condition
 from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, Kind
 from hushkube.api.objects import (
     Object,
-    find_condition,
     has_condition,
     is_deleting,
     timestamp,
@@ -114,22 +114,12 @@ def status_of(definition: Object, others: Iterable[Object], now: str) -> Object:
         wanted.append(("Established", "False", "NotAccepted", "not all names are accepted"))
     if is_deleting(definition):
         wanted.append(("Terminating", "True", "InstanceDeletionInProgress", "CustomResource deletion is in progress"))
-    conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
+    conditions = conditions_of(definition)
     for name, value, reason, message in wanted:
-        since = (
-            (find_condition(definition, name) or {}).get("lastTransitionTime")
-            if has_condition(definition, name, value)
-            else now
-        )
-        conditions[name] = {
-            "type": name,
-            "status": value,
-            "lastTransitionTime": since,
-            "reason": reason,
-            "message": message,
-        }
+        new = {"type": name, "status": value, "lastTransitionTime": now, "reason": reason, "message": message}
+        conditions = with_condition(conditions, new)
     accepted = status.get("acceptedNames") if conflict else spec["names"]
-    return with_fields(status, conditions=list(conditions.values()), acceptedNames=accepted)
+    return with_fields(status, conditions=conditions, acceptedNames=accepted)
 
 
 def _conflicts(names: Object, others: list[Object]) -> Iterator[tuple[str, str]]:

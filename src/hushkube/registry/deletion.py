@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, dig, is_deleting, key_of, parse_time, timestamp, with_metadata
 from hushkube.api.status import Conflict, FieldError, Invalid, NotFound, invalid, unsupported
+from hushkube.api.wellknown import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
 from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attributes, Call
@@ -20,7 +21,7 @@ from hushkube.registry.versions import Versions
 from hushkube.registry.writes import Writes, is_released
 
 BATCH = 128
-_FINALIZERS = {"Foreground": "foregroundDeletion", "Background": None, "Orphan": "orphan"}
+_FINALIZERS = {"Foreground": FOREGROUND_FINALIZER, "Background": None, "Orphan": ORPHAN_FINALIZER}
 _OPTIONS: Kind[Any] = Kind("meta.k8s.io", "v1", "", "DeleteOptions")
 
 

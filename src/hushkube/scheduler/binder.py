@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from hushkube.api.conditions import replacing
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS
 from hushkube.api.objects import (
     EMPTY,
@@ -130,8 +131,6 @@ class Binder:
             )
 
     def _condition(self, pod: Pod, kind: str, status: str, reason: str, message: str) -> Object:
-        condition = {"type": kind, "status": status, "reason": reason, "message": message}
-        old = find_condition(pod, kind) or EMPTY
-        if old.get("status") != status or not old.get("lastTransitionTime"):
-            condition["lastTransitionTime"] = timestamp(self._env.clock.now())
-        return condition | {"observedGeneration": pod["metadata"].get("generation")}
+        new = {"type": kind, "status": status, "reason": reason, "message": message}
+        new["lastTransitionTime"] = timestamp(self._env.clock.now())
+        return {**replacing(find_condition(pod, kind), new), "observedGeneration": pod["metadata"].get("generation")}

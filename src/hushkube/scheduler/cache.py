@@ -10,13 +10,12 @@ from hushkube.api.objects import Key, Object, controller_of, is_deleting, key_of
 from hushkube.api.semantics.fit import Demand, Usage, capacity_of, demand_of
 from hushkube.api.semantics.resizes import demand_while_pending
 from hushkube.api.values.selector_index import SelectorIndex
+from hushkube.api.wellknown import HOSTNAME_LABEL, ZONE_LABEL
 from hushkube.base.memo import by_identity
 from hushkube.scheduler.affinity import NamespaceLabels, Rule, mirrors_of
 
 K = TypeVar("K", bound=Hashable)
 
-HOSTNAME = "kubernetes.io/hostname"
-ZONE = "topology.kubernetes.io/zone"
 
 REMEMBERED_DEPARTURES = 1024
 """With more deleted nodes than this in the journal, it starts afresh and every ranking is made anew."""
@@ -102,7 +101,7 @@ class Cache:
         self._file_node(host, -1)
         host.node = node
         host.capacity, host.labels = (capacity_of(node), labels_of(node)) if node else ({}, {})
-        host.zone = host.labels.get(ZONE, "")
+        host.zone = host.labels.get(ZONE_LABEL, "")
         self._file_node(host, 1)
         self._changed(host)
 
@@ -155,7 +154,7 @@ class Cache:
             tally(self.zone_siblings, (host.zone, owner), step * count)
         if host.node is not None:
             self.size += step
-            hostname = host.labels.get(HOSTNAME, "")
+            hostname = host.labels.get(HOSTNAME_LABEL, "")
             self.by_hostname.setdefault(hostname, set()).symmetric_difference_update({host.name})
             if not self.by_hostname[hostname]:
                 del self.by_hostname[hostname]

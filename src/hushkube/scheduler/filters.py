@@ -17,10 +17,11 @@ from hushkube.api.semantics.fit import (
     selects_node,
     untolerated,
 )
+from hushkube.api.wellknown import HOSTNAME_LABEL, UNSCHEDULABLE_TAINT
 from hushkube.scheduler.affinity import PREFERRED, REQUIRED, Rule, rules_of
-from hushkube.scheduler.cache import HOSTNAME, Cache, NodeInfo, PodInfo
+from hushkube.scheduler.cache import Cache, NodeInfo, PodInfo
 
-_CORDON = {"spec": {"taints": [{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]}}
+_CORDON = {"spec": {"taints": [{"key": UNSCHEDULABLE_TAINT, "effect": "NoSchedule"}]}}
 _VOLUME_ELSEWHERE = "node(s) didn't match PersistentVolume's node affinity"
 
 
@@ -94,7 +95,7 @@ def _named_nodes(selector: Object | None, fleet: Cache) -> frozenset[str] | None
         match term.get("matchFields"), term.get("matchExpressions"):
             case [{"operator": "In", "values": values}], None:
                 names.update(values)
-            case None, [{"operator": "In", "key": key, "values": values}] if key == HOSTNAME:
+            case None, [{"operator": "In", "key": key, "values": values}] if key == HOSTNAME_LABEL:
                 names.update(*(fleet.by_hostname.get(value, ()) for value in values))
             case _:
                 return None

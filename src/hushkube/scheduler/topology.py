@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from hushkube.api.wellknown import HOSTNAME_LABEL
 from hushkube.scheduler.affinity import NamespaceLabels, Rule, RuleType
-from hushkube.scheduler.cache import HOSTNAME, NodeInfo, tally
+from hushkube.scheduler.cache import NodeInfo, tally
 from hushkube.scheduler.filters import NodeFit, Refusal
 
 _SKEWED = "node(s) didn't match pod topology spread constraints"
@@ -41,7 +42,7 @@ class Domains:
         pods = self._matching(host) if host.residents else 0
         self._shares[name] = domain, pods
         self._add(domain, pods, 1)
-        return pods if rule.topology == HOSTNAME and self._hosts[domain] == 1 else domain
+        return pods if rule.topology == HOSTNAME_LABEL and self._hosts[domain] == 1 else domain
 
     def objection(self, host: NodeInfo) -> Refusal | None:
         rule = self.rule

@@ -17,9 +17,8 @@ from hushkube.api.schema.objectmeta import MAX_ANNOTATION_BYTES
 from hushkube.api.schema.shapes import Shape
 from hushkube.api.status import BadRequest
 from hushkube.api.strategy import Conformed, Writer
+from hushkube.api.wellknown import LAST_APPLIED_ANNOTATION
 from hushkube.base.memo import by_identity
-
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 _OWNABLE_METADATA = ("generateName", "labels", "annotations", "ownerReferences", "finalizers")
 _NO_ENTRIES: Entries = ()
@@ -99,7 +98,7 @@ class FieldManager:
         (spelled, removed) = self.changes(merged, old, part)
         real = union(*self.changes(new, old, part))
         written = intersection(spelled, real)
-        if old and writer.manager == "kubectl" and LAST_APPLIED in annotations_of(old):
+        if old and writer.manager == "kubectl" and LAST_APPLIED_ANNOTATION in annotations_of(old):
             force = force or not intersection(entries.all_fields(others), difference(written, self._last_applied(old)))
             new = _with_last_applied(new, config)
         if not force:
@@ -114,7 +113,7 @@ class FieldManager:
     def _last_applied(self, old: Object) -> Tree | None:
         """What client-side apply set and nobody has changed since. kubectl may take it over without force."""
         try:
-            last = decode_json(annotations_of(old)[LAST_APPLIED].encode())
+            last = decode_json(annotations_of(old)[LAST_APPLIED_ANNOTATION].encode())
             if not isinstance(last, dict) or not isinstance(last.get("metadata"), dict):
                 return None
             return difference(self._claims(last, ""), union(*self.changes(old, last, "")))
@@ -140,10 +139,10 @@ def _checked(config: object, conform: Conform) -> dict[str, Any]:
 
 def _with_last_applied(new: Object, config: Object) -> Object:
     """Keep the annotation of client-side apply current, so that its user can go back."""
-    if LAST_APPLIED in (dig(config, "metadata", "annotations") or EMPTY):
+    if LAST_APPLIED_ANNOTATION in (dig(config, "metadata", "annotations") or EMPTY):
         return new
     text = json.dumps(config, ensure_ascii=False, sort_keys=True, separators=(",", ":")) + "\n"
-    notes = {**annotations_of(new), LAST_APPLIED: text}
+    notes = {**annotations_of(new), LAST_APPLIED_ANNOTATION: text}
     if sum(len(key) + len(value.encode()) for key, value in notes.items()) > MAX_ANNOTATION_BYTES:
-        notes = with_fields(notes, **{LAST_APPLIED: None})
+        notes = with_fields(notes, **{LAST_APPLIED_ANNOTATION: None})
     return with_metadata(new, annotations=notes or None)

@@ -10,10 +10,11 @@ from hushkube.api.schema import checks
 from hushkube.api.schema.rulebook import Check, Faults
 from hushkube.api.status import MAX_CAUSES, FieldError, forbidden, invalid, required, too_long
 from hushkube.api.values import names as formats
+from hushkube.api.wellknown import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
 from hushkube.base.memo import by_identity
 
 MAX_ANNOTATION_BYTES = 256 * 1024
-STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
+STANDARD_FINALIZERS = ("kubernetes", ORPHAN_FINALIZER, FOREGROUND_FINALIZER)
 
 NAME_FIELDS: Mapping[str, Callable[[Object], str]] = {
     "metadata.name": lambda obj: obj["metadata"]["name"],
@@ -105,7 +106,7 @@ def _owners(references: Sequence[Object]) -> Faults:
 def _finalizers(names: Sequence[str]) -> Faults:
     for name in names:
         yield from checks.qualified_name(name)
-    if "orphan" in names and "foregroundDeletion" in names:
+    if ORPHAN_FINALIZER in names and FOREGROUND_FINALIZER in names:
         yield invalid("", names, "finalizer orphan and foregroundDeletion cannot be both set")
 
 

@@ -8,13 +8,13 @@ import re
 from typing import NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, parse_time, timestamp
+from hushkube.api.wellknown import PUBLIC_NAMESPACE, SYSTEM_NAMESPACE
 
 TOKEN = re.compile(r"([a-z0-9]{6})\.([a-z0-9]{16})")
 """An id, which is public, and a secret."""
-TOKEN_NAMESPACE = "kube-system"
 TOKEN_PREFIX = "bootstrap-token-"
 TOKEN_TYPE = "bootstrap.kubernetes.io/token"
-CLUSTER_INFO = "kube-public", "cluster-info"
+CLUSTER_INFO = PUBLIC_NAMESPACE, "cluster-info"
 """The ConfigMap in which anyone may read the CA's certificate."""
 
 NODES_GROUP = "system:nodes"
@@ -46,7 +46,7 @@ class BootstrapToken(NamedTuple):
             "auth-extra-groups": ",".join(self.groups),
             "usage-bootstrap-authentication": str(self.usable).lower(),
         }
-        metadata = {"namespace": TOKEN_NAMESPACE, "name": TOKEN_PREFIX + self.id}
+        metadata = {"namespace": SYSTEM_NAMESPACE, "name": TOKEN_PREFIX + self.id}
         return {"metadata": metadata, "type": TOKEN_TYPE, "stringData": fields}
 
 
@@ -65,7 +65,7 @@ def token_in(secret: Object) -> BootstrapToken | None:
     groups = tuple(filter(None, fields.get("auth-extra-groups", "").split(",")))
     usable = (
         fields.get("usage-bootstrap-authentication") == "true"
-        and key_of(secret) == (TOKEN_NAMESPACE, TOKEN_PREFIX + token_id)
+        and key_of(secret) == (SYSTEM_NAMESPACE, TOKEN_PREFIX + token_id)
         and all(map(_EXTRA_GROUP.fullmatch, groups))
         and not is_deleting(secret)
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, labels_of
 from hushkube.api.values.quantity import milli, whole
 from hushkube.api.values.selectors import Requirement
+from hushkube.api.wellknown import CONFIG_SOURCE_ANNOTATION
 
 N = TypeVar("N", int, Fraction)
 
@@ -169,7 +170,7 @@ def misfit(pod: Object, demand: Demand, node: Object, usage: Usage) -> Misfit | 
         return _failed("NodeAffinity", WRONG_LABELS)
     if usage.clashes(demand):
         return _failed("NodePorts", PORT_IN_USE)
-    static = annotations_of(pod).get("kubernetes.io/config.source", "api") != "api"
+    static = annotations_of(pod).get(CONFIG_SOURCE_ANNOTATION, "api") != "api"
     if not static and untolerated(spec.get("tolerations", ()), node, "NoExecute"):
         return _failed("TaintToleration", "node(s) had taints that the pod didn't tolerate")
     return None

@@ -10,6 +10,7 @@ from hushkube.api.objects import Object, annotations_of, dig, is_finished
 from hushkube.api.semantics.fit import pod_total
 from hushkube.api.values.quantity import parse_quantity
 from hushkube.api.values.selectors import Requirement
+from hushkube.api.wellknown import STORAGE_CLASS_ANNOTATION
 
 Amounts = dict[str, Fraction]
 
@@ -102,7 +103,7 @@ def _claim(claim: Object) -> Amounts:
         dig(claim, "status", "allocatedResources", "storage"),
     )
     used = {"persistentvolumeclaims": _ONE, "requests.storage": max(parse_quantity(size or "0") for size in sizes)}
-    by_annotation = annotations_of(claim).get("volume.beta.kubernetes.io/storage-class")
+    by_annotation = annotations_of(claim).get(STORAGE_CLASS_ANNOTATION)
     storage_class = by_annotation or dig(claim, "spec", "storageClassName")
     if storage_class:
         used |= {f"{storage_class}{_BY_CLASS}{name}": amount for name, amount in used.items()}

@@ -6,6 +6,7 @@ from hushkube.api.objects import Key, Object, annotations_of, dig, is_deleting, 
 from hushkube.api.semantics.references import claims_of, ephemeral_claim
 from hushkube.api.values.quantity import parse_quantity
 from hushkube.api.values.selectors import from_label_selector
+from hushkube.api.wellknown import STORAGE_CLASS_ANNOTATION
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -13,7 +14,7 @@ NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 def class_of(obj: Object) -> str:
     """The name of a claim's or a volume's StorageClass."""
-    by_annotation = annotations_of(obj).get("volume.beta.kubernetes.io/storage-class")
+    by_annotation = annotations_of(obj).get(STORAGE_CLASS_ANNOTATION)
     return by_annotation or obj["spec"].get("storageClassName") or ""
 
 

@@ -7,12 +7,13 @@ from enum import Enum, auto
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from hushkube.api.conditions import conditions_of
 from hushkube.api.objects import Object, dig, labels_of
 from hushkube.controllers.daemonset.pods import Fit, fit_of, node_of, tolerant_spec
 from hushkube.controllers.framework.history import REVISION_LABEL
 from hushkube.controllers.framework.pod_counts import PodCounts, PodState
 from hushkube.controllers.framework.state_counts import StateCounts
-from hushkube.controllers.framework.statuses import conditions_of, scaled, tidy
+from hushkube.controllers.framework.statuses import scaled, tidy
 from hushkube.controllers.framework.workload import BURST
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, cast
 
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, with_fields, with_metadata
+from hushkube.api.wellknown import LAST_APPLIED_ANNOTATION
 from hushkube.controllers.deployment.sizes import Bounds, Size
 from hushkube.controllers.framework.controller_ref import reference_to
 from hushkube.controllers.framework.history import Named
@@ -19,7 +20,7 @@ REVISION, HISTORY, DESIRED, CEILING = (
 MAX_HISTORY = 100
 """A set that is rolled back to again and again remembers this many of its earlier revisions."""
 
-_NOT_INHERITED = (REVISION, HISTORY, DESIRED, CEILING, "kubectl.kubernetes.io/last-applied-configuration")
+_NOT_INHERITED = (REVISION, HISTORY, DESIRED, CEILING, LAST_APPLIED_ANNOTATION)
 
 
 def noted(obj: Object, annotation: str) -> int | None:

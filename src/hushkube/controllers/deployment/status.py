@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from hushkube.api.conditions import condition, conditions_of, with_condition, without_condition
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, parse_time
 from hushkube.controllers.deployment.replica_sets import size_of
 from hushkube.controllers.deployment.sizes import Bounds
-from hushkube.controllers.framework.statuses import condition, conditions_of, tidy, with_condition, without_condition
+from hushkube.controllers.framework.statuses import tidy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Deployment, ReplicaSet

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hushkube.api.conditions import condition, conditions_of, with_condition
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, has_condition, parse_time, timestamp
 from hushkube.controllers.framework.actions import RecordEvent
 from hushkube.controllers.framework.pod_counts import PodCounts
-from hushkube.controllers.framework.statuses import condition, conditions_of, tidy, with_condition
+from hushkube.controllers.framework.statuses import tidy
 from hushkube.controllers.job.policies import success_rule_met
 from hushkube.controllers.job.tracking import PodTracking
 

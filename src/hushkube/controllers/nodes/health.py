@@ -5,26 +5,24 @@ from __future__ import annotations
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
+from hushkube.api.conditions import condition, conditions_of, with_condition
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, timestamp
-from hushkube.controllers.framework.statuses import condition, conditions_of, with_condition
+from hushkube.api.wellknown import NOT_READY_TAINT, UNREACHABLE_TAINT, UNSCHEDULABLE_TAINT
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Node
 
-NOT_READY = "node.kubernetes.io/not-ready"
-UNREACHABLE = "node.kubernetes.io/unreachable"
-HEALTH_TAINTS = (NOT_READY, UNREACHABLE)
-UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
+HEALTH_TAINTS = (NOT_READY_TAINT, UNREACHABLE_TAINT)
 
 _TAINT_FOR = {
-    ("Ready", "False"): NOT_READY,
-    ("Ready", "Unknown"): UNREACHABLE,
+    ("Ready", "False"): NOT_READY_TAINT,
+    ("Ready", "Unknown"): UNREACHABLE_TAINT,
     ("MemoryPressure", "True"): "node.kubernetes.io/memory-pressure",
     ("DiskPressure", "True"): "node.kubernetes.io/disk-pressure",
     ("PIDPressure", "True"): "node.kubernetes.io/pid-pressure",
     ("NetworkUnavailable", "True"): "node.kubernetes.io/network-unavailable",
 }
-_OURS = {(key, "NoSchedule") for key in (*_TAINT_FOR.values(), UNSCHEDULABLE)} | {
+_OURS = {(key, "NoSchedule") for key in (*_TAINT_FOR.values(), UNSCHEDULABLE_TAINT)} | {
     (key, "NoExecute") for key in HEALTH_TAINTS
 }
 
@@ -60,14 +58,14 @@ def taints_for(node: Node, contact: Contact, now: float) -> list[Object]:
     """All of the node's taints, with those that follow from its conditions brought up to date."""
     present: list[Object] = dig(node, "spec", "taints") or []
     keys = [_TAINT_FOR.get((each["type"], each["status"])) for each in conditions_of(node)]
-    keys.append(UNSCHEDULABLE if dig(node, "spec", "unschedulable") else None)
+    keys.append(UNSCHEDULABLE_TAINT if dig(node, "spec", "unschedulable") else None)
     wanted = {(key, "NoSchedule"): timestamp(now) for key in keys if key}
     evicting = [each for each in present if each["key"] in HEALTH_TAINTS and each["effect"] == "NoExecute"]
     since = evicting[0].get("timeAdded", timestamp(now)) if evicting else timestamp(now)
-    if NOT_READY in keys:
-        wanted[NOT_READY, "NoExecute"] = since
-    elif UNREACHABLE in keys and (evicting or contact in (Contact.LOST, Contact.RENEWING)):
-        wanted[UNREACHABLE, "NoExecute"] = since
+    if NOT_READY_TAINT in keys:
+        wanted[NOT_READY_TAINT, "NoExecute"] = since
+    elif UNREACHABLE_TAINT in keys and (evicting or contact in (Contact.LOST, Contact.RENEWING)):
+        wanted[UNREACHABLE_TAINT, "NoExecute"] = since
     kept = [each for each in present if (name := (each["key"], each["effect"])) in wanted or name not in _OURS]
     for taint in kept:
         wanted.pop((taint["key"], taint["effect"]), None)

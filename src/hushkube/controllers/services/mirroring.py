@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import ENDPOINT_SLICES, ENDPOINTS, SERVICES
 from hushkube.api.objects import EMPTY, Object, is_deleting, key_of, labels_of
+from hushkube.api.wellknown import SERVICE_NAME_LABEL, SKIP_MIRROR_LABEL
 from hushkube.controllers.framework.actions import Action, Create, Delete, Update
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.framework.controller_ref import controlled_by, controller_key
 from hushkube.controllers.services.backends import Port, family_of
 from hushkube.controllers.services.endpoints import MAX_ADDRESSES
-from hushkube.controllers.services.slice_packing import MANAGED_BY, SERVICE_NAME, slice_object
+from hushkube.controllers.services.slice_packing import MANAGED_BY, slice_object
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Endpoints, EndpointSlice
@@ -24,9 +25,9 @@ MANAGER = "endpointslicemirroring-controller.k8s.io"
 def plan(endpoints: Endpoints, service: Object | None, slices: Sequence[EndpointSlice]) -> Iterator[Action]:
     present = {key_of(each)[1]: each for each in slices}
     name = endpoints["metadata"]["name"]
-    skipped = labels_of(endpoints).get("endpointslice.kubernetes.io/skip-mirror") == "true"
+    skipped = labels_of(endpoints).get(SKIP_MIRROR_LABEL) == "true"
     if service is not None and not service["spec"].get("selector") and not skipped and not is_deleting(endpoints):
-        labels = {**labels_of(endpoints), SERVICE_NAME: name, MANAGED_BY: MANAGER}
+        labels = {**labels_of(endpoints), SERVICE_NAME_LABEL: name, MANAGED_BY: MANAGER}
         for (family, ports), members in _grouped(endpoints).items():
             digest = zlib.crc32(repr((endpoints["metadata"]["uid"], family, ports)).encode())
             slice_name = f"{name}-{digest:08x}"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import ENDPOINT_SLICES
 from hushkube.api.objects import EMPTY, Object, dig, is_deleting, key_of, with_metadata
+from hushkube.api.wellknown import SERVICE_NAME_LABEL
 from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, RecordEvent, Update
 from hushkube.controllers.framework.controller_ref import reference_to
 from hushkube.controllers.framework.statuses import tidy
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 MAX_ENDPOINTS = 100
 """In one slice."""
 
-SERVICE_NAME = "kubernetes.io/service-name"
 MANAGED_BY = "endpointslice.kubernetes.io/managed-by"
 MANAGER = "endpointslice-controller.k8s.io"
 
@@ -139,7 +139,10 @@ class SlicePacking:
         } | tidy(hostname=backend.hostname, nodeName=backend.node, zone=zone, hints=hints)
 
     def _render(self, name: str, page: Slice, present: Object | None) -> Object:
-        labels = backends.labels_for(self._service) | {SERVICE_NAME: key_of(self._service)[1], MANAGED_BY: MANAGER}
+        labels = backends.labels_for(self._service) | {
+            SERVICE_NAME_LABEL: key_of(self._service)[1],
+            MANAGED_BY: MANAGER,
+        }
         endpoints = [page.endpoints[pod] for pod in sorted(page.endpoints)]
         return slice_object(
             present, name, self._service, labels, page.family, page.ports if endpoints else (), endpoints

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from hushkube.api.kinds import ENDPOINT_SLICES, NODES, SERVICES
 from hushkube.api.objects import Object, is_deleting, key_of, labels_of
 from hushkube.api.values.selectors import Selector
+from hushkube.api.wellknown import ZONE_LABEL
 from hushkube.controllers.framework.controller_ref import controlled_by, controller_key
 from hushkube.controllers.framework.indexes import by_node
 from hushkube.controllers.framework.pod_selection import Selecting
@@ -15,8 +16,6 @@ from hushkube.controllers.services.slice_packing import MANAGED_BY, MANAGER, Sli
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import EndpointSlice, Node, Service
-
-_ZONE = "topology.kubernetes.io/zone"
 
 
 def _is_ours(endpoint_slice: Object) -> bool:
@@ -50,7 +49,7 @@ class EndpointSlices(Selecting["Service", SlicePacking]):
 
     def _zone_of(self, name: str) -> str | None:
         node = self._nodes.get("", name)
-        return labels_of(node).get(_ZONE) if node else None
+        return labels_of(node).get(ZONE_LABEL) if node else None
 
     def _slice_changed(self, old: EndpointSlice | None, new: EndpointSlice | None) -> None:
         for each in filter(None, (old, new)):
@@ -59,6 +58,10 @@ class EndpointSlices(Selecting["Service", SlicePacking]):
                 self.wake(key)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if self.views and new is not None and labels_of(new).get(_ZONE) != (labels_of(old).get(_ZONE) if old else None):
+        if (
+            self.views
+            and new is not None
+            and labels_of(new).get(ZONE_LABEL) != (labels_of(old).get(ZONE_LABEL) if old else None)
+        ):
             for pod in self.pods.index(by_node)[new["metadata"]["name"]]:
                 self.pod_changed(pod, pod)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from hushkube.api.conditions import conditions_of
 from hushkube.api.objects import Object, dig, labels_of
 from hushkube.controllers.framework.history import REVISION_LABEL
 from hushkube.controllers.framework.pod_counts import PodCounts, PodState
-from hushkube.controllers.framework.statuses import conditions_of, tidy
+from hushkube.controllers.framework.statuses import tidy
 from hushkube.controllers.framework.workload import BURST
 from hushkube.controllers.statefulset.identity import ordinal_of, ordinals_of
 

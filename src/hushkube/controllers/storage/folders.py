@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import STORAGE_CLASSES
 from hushkube.api.objects import Object, annotations_of, labels_of
+from hushkube.api.wellknown import DEFAULT_CLASS_ANNOTATION, HOSTNAME_LABEL
 from hushkube.controllers.framework.actions import Create
 from hushkube.controllers.framework.controller import Loop
 
@@ -17,12 +18,10 @@ PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 ROOT = "/var/lib/hushkube/volumes"
 """Each node maps this path into its own data folder."""
 
-_HOSTNAME = "kubernetes.io/hostname"
-_IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 _STANDARD = {
     "apiVersion": "storage.k8s.io/v1",
     "kind": "StorageClass",
-    "metadata": {"name": "standard", "annotations": {_IS_DEFAULT: "true"}},
+    "metadata": {"name": "standard", "annotations": {DEFAULT_CLASS_ANNOTATION: "true"}},
     "provisioner": PROVISIONER,
     "reclaimPolicy": "Delete",
     "volumeBindingMode": "WaitForFirstConsumer",
@@ -30,7 +29,7 @@ _STANDARD = {
 
 
 def is_default(storage_class: Object) -> bool:
-    return annotations_of(storage_class).get(_IS_DEFAULT) == "true"
+    return annotations_of(storage_class).get(DEFAULT_CLASS_ANNOTATION) == "true"
 
 
 def reference_to_claim(claim: PersistentVolumeClaim) -> Object:
@@ -50,8 +49,8 @@ def objection(claim: PersistentVolumeClaim) -> str:
 
 def volume_for(claim: PersistentVolumeClaim, storage_class: StorageClass, node: Object) -> Object:
     name = f"pvc-{claim['metadata']['uid']}"
-    hostname = labels_of(node).get(_HOSTNAME)
-    by_label = {"matchExpressions": [{"key": _HOSTNAME, "operator": "In", "values": [hostname]}]}
+    hostname = labels_of(node).get(HOSTNAME_LABEL)
+    by_label = {"matchExpressions": [{"key": HOSTNAME_LABEL, "operator": "In", "values": [hostname]}]}
     by_name = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node["metadata"]["name"]]}]}
     spec = {
         "accessModes": claim["spec"]["accessModes"],

@@ -15,8 +15,7 @@ from hushkube.node.context import NodeContext
 from hushkube.node.pods.states import Finished, Suspended
 from hushkube.node.pods.worker import PodWorker
 from hushkube.node.sandbox.protocol import Runtime
-from hushkube.node.status.conditions import not_ready
-from hushkube.node.status.machine import Machine
+from hushkube.node.status.machine import Machine, not_ready
 from hushkube.node.status.reporter import Reporter, Tracked, Wanted
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from hushkube.api.kinds import PODS
 from hushkube.api.objects import EMPTY, Object, annotations_of, with_fields
 from hushkube.api.semantics.references import claims_of, sources_of
 from hushkube.api.status import ApiError
+from hushkube.api.wellknown import CONFIG_SOURCE_ANNOTATION
 from hushkube.base.errors import FatalError
 from hushkube.client.manifest_files import Document, read_documents
 from hushkube.node.agent.node_agent import CONFIG_HASH
@@ -55,7 +56,7 @@ def _on_node(pod: Object, node: str) -> Object:
         "namespace": given.get("namespace") or "default",
         "uid": digest,
         "labels": given.get("labels", EMPTY),
-        "annotations": {**annotations_of(pod), "kubernetes.io/config.source": "file", CONFIG_HASH: digest},
+        "annotations": {**annotations_of(pod), CONFIG_SOURCE_ANNOTATION: "file", CONFIG_HASH: digest},
     }
     tolerations = [*pod["spec"].get("tolerations", ()), {"operator": "Exists", "effect": "NoExecute"}]
     spec = with_fields(pod["spec"], nodeName=node, tolerations=tolerations)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES, Kind
 from hushkube.api.objects import EMPTY, Key, Object, dig, key_of, labels_of
 from hushkube.api.status import ApiError
+from hushkube.api.wellknown import SERVICE_NAME_LABEL
 from hushkube.client.informer import Informer
 from hushkube.node.settings import Uplink
 
@@ -125,6 +126,6 @@ def _shouted(name: str) -> str:
 
 
 def _service_of(part: Object | None) -> list[Key]:
-    if part is None or not (name := labels_of(part).get("kubernetes.io/service-name")):
+    if part is None or not (name := labels_of(part).get(SERVICE_NAME_LABEL)):
         return []
     return [(part["metadata"]["namespace"], name)]

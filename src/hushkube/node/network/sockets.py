@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from hushkube.base.clock import Clock
-from hushkube.node.chores import Chores
+from hushkube.base.tasks import TaskSet
 from hushkube.node.network.addresses import Address
 
 LOOPBACK = "127.0.0.1"
@@ -22,7 +22,7 @@ ACCEPT_PAUSE = 0.1
 KINDS = {"TCP": socket.SOCK_STREAM, "UDP": socket.SOCK_DGRAM}
 
 
-class Traffic(Chores):
+class Traffic(TaskSet):
     """Owns the tasks, which outlive the socket that they came in on."""
 
     def __init__(self, tasks: asyncio.TaskGroup, clock: Clock) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
+from hushkube.api.conditions import merge_conditions
 from hushkube.api.objects import Object, find_condition, timestamp
 from hushkube.api.semantics.resizes import IN_PROGRESS, PENDING
 from hushkube.node.pods.order import incomplete
 from hushkube.node.pods.states import STATUS_FIELD, ContainerRecord, ContainerRole, Finished, Stage
-from hushkube.node.status.conditions import merge_conditions
 
 TERMINAL = ("Succeeded", "Failed")
 

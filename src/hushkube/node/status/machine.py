@@ -7,7 +7,7 @@ import platform
 import shutil
 import socket
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -15,10 +15,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from hushkube import KUBERNETES_VERSION, __version__
+from hushkube.api.conditions import merge_conditions
 from hushkube.api.objects import EMPTY, Object, timestamp
 from hushkube.api.values.quantity import canonical
+from hushkube.api.wellknown import HOSTNAME_LABEL
 from hushkube.node.settings import NodeSettings
-from hushkube.node.status.conditions import merge_conditions
 
 KUBELET_VERSION = f"{KUBERNETES_VERSION}+hushkube"
 
@@ -51,7 +52,7 @@ class Machine:
         platform_labels = {"os": self.info["operatingSystem"], "arch": self.info["architecture"]}
         labels = {
             **{f"{era}kubernetes.io/{name}": value for era in ("", "beta.") for name, value in platform_labels.items()},
-            "kubernetes.io/hostname": self.name[:63].rstrip(".-"),
+            HOSTNAME_LABEL: self.name[:63].rstrip(".-"),
             **self.labels,
         }
         return {
@@ -149,3 +150,8 @@ def default_address() -> str:
             if destination == b"00000000":
                 return socket.inet_ntoa(fcntl.ioctl(handle, _SIOCGIFADDR, struct.pack("256s", interface))[20:24])
     return "127.0.0.1"
+
+
+def not_ready(conditions: Sequence[Object], why: str) -> list[Object]:
+    ready = {"type": "Ready", "status": "False", "reason": "KubeletNotReady", "message": why}
+    return [ready if condition["type"] == "Ready" else condition for condition in conditions]

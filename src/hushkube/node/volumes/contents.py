@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from hushkube.api.kinds import CONFIG_MAPS, SECRETS, Kind
 from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.api.wellknown import ROOT_CA_CONFIG_MAP
 from hushkube.node.sandbox.protocol import Blocked, PodHandle
-
-ROOT_CA = "kube-root-ca.crt"
 
 
 class File(NamedTuple):
@@ -54,7 +53,7 @@ def _files(
 ) -> dict[str, File]:
     if "configMap" in part:
         name = part["configMap"].get("name", "")
-        stand_in = {"data": {"ca.crt": root_ca}} if root_ca and name == ROOT_CA else None
+        stand_in = {"data": {"ca.crt": root_ca}} if root_ca and name == ROOT_CA_CONFIG_MAP else None
         return _selected(CONFIG_MAPS, name, tenant.source((CONFIG_MAPS, name)) or stand_in, part["configMap"], mode)
     if "secret" in part:
         name = part["secret"].get("secretName") or part["secret"].get("name", "")

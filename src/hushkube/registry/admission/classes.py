@@ -7,10 +7,9 @@ from typing import Any
 from hushkube.api.kinds import INGRESS_CLASSES, PRIORITY_CLASSES, RUNTIME_CLASSES, STORAGE_CLASSES, Kind
 from hushkube.api.objects import Object, annotations_of, dig, with_fields, with_metadata
 from hushkube.api.values.quantity import parse_quantity
+from hushkube.api.wellknown import DEFAULT_CLASS_ANNOTATION, STORAGE_CLASS_ANNOTATION
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
-
-_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
 def _with_spec(obj: Object, **changes: object) -> Object:
@@ -83,9 +82,9 @@ def _newest_default(store: Store, kind: Kind[Any], *marks: str) -> str | None:
 
 
 def default_storage_class(store: Store, attempt: Attributes, claim: Object) -> Object:
-    if "storageClassName" in claim.get("spec", {}) or _CLASS_ANNOTATION in annotations_of(claim):
+    if "storageClassName" in claim.get("spec", {}) or STORAGE_CLASS_ANNOTATION in annotations_of(claim):
         return claim
-    marks = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+    marks = (DEFAULT_CLASS_ANNOTATION, "storageclass.beta.kubernetes.io/is-default-class")
     return _with_spec(claim, storageClassName=_newest_default(store, STORAGE_CLASSES, *marks))
 
 
@@ -108,7 +107,7 @@ def _size(claim: Object) -> Fraction:
 
 
 def _class_name(claim: Object) -> str:
-    name: str = annotations_of(claim).get(_CLASS_ANNOTATION, claim["spec"].get("storageClassName", ""))
+    name: str = annotations_of(claim).get(STORAGE_CLASS_ANNOTATION, claim["spec"].get("storageClassName", ""))
     return name
 
 

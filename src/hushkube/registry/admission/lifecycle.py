@@ -3,12 +3,13 @@
 from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, PRIORITY_CLASSES
 from hushkube.api.objects import Object, is_deleting
 from hushkube.api.status import Forbidden, NotFound
+from hushkube.api.wellknown import PUBLIC_NAMESPACE, SYSTEM_NAMESPACE
 from hushkube.registry.call import Attributes
 from hushkube.registry.catalog import Catalog
 from hushkube.store.cache import Store
 
 _PERMANENT = {
-    *((NAMESPACES, name) for name in ("default", "kube-system", "kube-public")),
+    *((NAMESPACES, name) for name in ("default", SYSTEM_NAMESPACE, PUBLIC_NAMESPACE)),
     *((PRIORITY_CLASSES, name) for name in ("system-cluster-critical", "system-node-critical")),
 }
 

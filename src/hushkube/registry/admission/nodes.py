@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from hushkube.api.kinds import CSI_DRIVERS, NODES, PODS
 from hushkube.api.objects import MIRROR, Object, annotations_of, dig, labels_of, with_fields, with_metadata
 from hushkube.api.semantics.references import claims_of, sources_of
+from hushkube.api.wellknown import NOT_READY_TAINT
 from hushkube.auth.nodes import claimed_volumes
 from hushkube.auth.tokens import ISSUER
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 
-_NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
+_NOT_READY = {"key": NOT_READY_TAINT, "effect": "NoSchedule"}
 _NOT_THROUGH_STATUS = (("metadata", "labels"), ("metadata", "ownerReferences"), ("status", "resourceClaimStatuses"))
 _OWN_LABELS = {
     *(f"kubernetes.io/{name}" for name in ("hostname", "os", "arch")),

@@ -5,6 +5,7 @@ from functools import lru_cache
 from hushkube.api.kinds import SERVICE_ACCOUNTS
 from hushkube.api.objects import MIRROR, Object, annotations_of, controller_of, with_fields
 from hushkube.api.semantics.references import sources_of
+from hushkube.api.wellknown import NOT_READY_TAINT, ROOT_CA_CONFIG_MAP, UNREACHABLE_TAINT
 from hushkube.base.env import Env
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
@@ -15,7 +16,7 @@ TOKEN_VOLUME = "kube-api-access-"
 _TOKEN_FILES = {
     "sources": [
         {"serviceAccountToken": {"expirationSeconds": 3607, "path": "token"}},
-        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+        {"configMap": {"name": ROOT_CA_CONFIG_MAP, "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
         {
             "downwardAPI": {
                 "items": [{"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}]
@@ -78,5 +79,5 @@ def add_tolerations(seconds: int, attempt: Attributes, pod: Object) -> Object:
 
 @lru_cache(maxsize=4)
 def _tolerations(seconds: int) -> list[Object]:
-    keys = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+    keys = (NOT_READY_TAINT, UNREACHABLE_TAINT)
     return [{"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": seconds} for key in keys]

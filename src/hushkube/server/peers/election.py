@@ -15,9 +15,10 @@ from typing import Any
 from hushkube.api.kinds import LEASES
 from hushkube.api.objects import Object, dig, micro_timestamp, revision_of, with_fields
 from hushkube.api.status import ApiError
+from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.base.tasks import race
 from hushkube.registry.registry import Registry
-from hushkube.server.peers.members import NAMESPACE, Members, lease_call
+from hushkube.server.peers.members import Members, lease_call
 from hushkube.store.collection import Scope
 from hushkube.store.log import Fence
 
@@ -41,7 +42,7 @@ class Election:
         """Run `lead` anew for each term that this server wins, and cancel it when the term ends."""
         with ExitStack() as listening:
             listening.callback(self._roll.listen(self._stirred.set))
-            listening.callback(self._store[LEASES].listen(lambda _: self._stirred.set(), Scope(NAMESPACE, NAME)))
+            listening.callback(self._store[LEASES].listen(lambda _: self._stirred.set(), Scope(SYSTEM_NAMESPACE, NAME)))
             # After a write with an unknown outcome, only a new fence lets a controller trust its cache again.
             listening.callback(self._store.on_break(self._resign))
             while True:
@@ -61,7 +62,7 @@ class Election:
     async def _win(self) -> Fence:
         while True:
             self._stirred.clear()
-            lease = self._store[LEASES].get(NAMESPACE, NAME)
+            lease = self._store[LEASES].get(SYSTEM_NAMESPACE, NAME)
             if not self._may_take(lease):
                 await self._stirred.wait()
                 continue
@@ -71,7 +72,7 @@ class Election:
                 log.debug("could not become the leader: %s", error.message)
                 await self._registry.env.clock.real.sleep(RETRY_SECONDS)
             else:
-                return self._store.fence(LEASES, (NAMESPACE, NAME))._replace(revision=revision_of(taken))
+                return self._store.fence(LEASES, (SYSTEM_NAMESPACE, NAME))._replace(revision=revision_of(taken))
 
     def _may_take(self, lease: Object | None) -> bool:
         holder = dig(lease or {}, "spec", "holderIdentity")

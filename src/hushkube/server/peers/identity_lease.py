@@ -14,10 +14,11 @@ from contextlib import asynccontextmanager, suppress
 from hushkube.api.kinds import LEASES
 from hushkube.api.objects import Object, annotations_of, labels_of, micro_timestamp, with_fields, with_metadata
 from hushkube.api.status import ApiError, NotFound, Unavailable
+from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
 from hushkube.registry.registry import Registry
-from hushkube.server.peers.members import HOST, LABEL, NAMESPACE, PORT, Members, lease_call, server_of
+from hushkube.server.peers.members import HOST, LABEL, PORT, Members, lease_call, server_of
 
 RENEW_SECONDS = 1.5
 MISSED = 3
@@ -100,7 +101,9 @@ class IdentityLease:
         try:
             await writes.modify(lease_call(name), self._renewed)
         except NotFound:
-            await writes.create(lease_call(name), self._renewed({"metadata": {"name": name, "namespace": NAMESPACE}}))
+            await writes.create(
+                lease_call(name), self._renewed({"metadata": {"name": name, "namespace": SYSTEM_NAMESPACE}})
+            )
 
     def _renewed(self, lease: Object) -> Object:
         own = self._roll.own
@@ -125,7 +128,7 @@ class IdentityLease:
         earlier = self._silences
         self._silences = {}
         for name in filter(self._roll.peer, self._roll.live):
-            revision = (self._leases.get(NAMESPACE, name) or {})["metadata"]["resourceVersion"]
+            revision = (self._leases.get(SYSTEM_NAMESPACE, name) or {})["metadata"]["resourceVersion"]
             seen, renewals = earlier.get(name, ("", 0))
             self._silences[name] = revision, renewals + 1 if seen == revision else 0
         for name, (revision, renewals) in self._silences.items():

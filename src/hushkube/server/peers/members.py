@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from hushkube.api.kinds import LEASES
 from hushkube.api.objects import Object, annotations_of, dig, labels_of
+from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
 from hushkube.registry.call import Call
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
 
-NAMESPACE = "kube-system"
 LABEL = "hushkube.io/server"
 HOST = "hushkube.io/host"
 PORT = "hushkube.io/port"
@@ -39,7 +39,7 @@ def server_of(lease: Object) -> Member | None:
 
 def lease_call(name: str) -> Call:
     """No webhook is asked, since one whose pods are gone would then keep anybody from replacing them."""
-    return Call(SERVER_USER, LEASES, NAMESPACE, name, manager="kube-apiserver", reviewed=True)
+    return Call(SERVER_USER, LEASES, SYSTEM_NAMESPACE, name, manager="kube-apiserver", reviewed=True)
 
 
 class Members:
@@ -50,9 +50,9 @@ class Members:
         self.live: dict[str, Member] = {}
         self._listeners: dict[Callable[[], object], None] = {}
         if store.is_shared:
-            for lease in store[LEASES].within(Scope(NAMESPACE)):
+            for lease in store[LEASES].within(Scope(SYSTEM_NAMESPACE)):
                 self._follow(None, lease)
-            store[LEASES].listen(lambda event: self._follow(event.old, event.new), Scope(NAMESPACE))
+            store[LEASES].listen(lambda event: self._follow(event.old, event.new), Scope(SYSTEM_NAMESPACE))
 
     def peer(self, name: str) -> Member | None:
         """The live server of this name, unless it is this one."""

@@ -4,9 +4,9 @@ import asyncio
 import subprocess
 
 from hushkube.api.kinds import NODES, SERVICES
+from hushkube.api.wellknown import POD_SUBNET_LABEL
 from hushkube.link.messages import Connect
 from hushkube.node.network.addresses import BLOCKS, Subnet, block_of
-from hushkube.node.network.routed.peers import LABEL
 from tests.rigs.containers import IMAGE, container_node, web_server
 from tests.rigs.images import image_file
 from tests.rigs.network import ELSEWHERE
@@ -86,13 +86,15 @@ async def test_a_node_keeps_off_the_subnets_of_others_and_routes_only_those_that
     async with container_node(tmp_path) as pods:
 
         async def own_subnet():
-            return (await pods.client.get(NODES, "", pods.node))["metadata"]["labels"][LABEL]
+            return (await pods.client.get(NODES, "", pods.node))["metadata"]["labels"][POD_SUBNET_LABEL]
 
         usual = await own_subnet()
         await pods.agent.stop()
         status = {"addresses": [{"type": "InternalIP", "address": "192.0.2.9"}]}
         for name, subnet in {"rival": usual, "greedy": "192.0.2.0", "garbled": "x"}.items():
-            await pods.client.create(NODES, {"metadata": {"name": name, "labels": {LABEL: subnet}}, "status": status})
+            await pods.client.create(
+                NODES, {"metadata": {"name": name, "labels": {POD_SUBNET_LABEL: subnet}}, "status": status}
+            )
         pods.agent.start()
 
         async def has_moved():
@@ -120,7 +122,7 @@ async def test_no_label_of_another_node_routes_the_hosts_own_networks(tmp_path, 
         subprocess.run(["ip", "-batch", "-"], input=script, text=True, check=True)
         for number, address in enumerate((lan, host, router, machine, free)):
             status = {"addresses": [{"type": "InternalIP", "address": machine}]}
-            metadata = {"name": f"other{number}", "labels": {LABEL: address}}
+            metadata = {"name": f"other{number}", "labels": {POD_SUBNET_LABEL: address}}
             await pods.client.create(NODES, {"metadata": metadata, "status": status})
         await eventually(lambda: routed(free))
         assert not [*filter(routed, (lan, host, router, machine))]

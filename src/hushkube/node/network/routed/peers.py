@@ -13,14 +13,13 @@ from urllib.parse import urlsplit
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import Object, dig, labels_of
 from hushkube.api.status import ApiError, NotFound
+from hushkube.api.wellknown import POD_SUBNET_LABEL
 from hushkube.node.network.addresses import Subnet, block_of, blocks_touched
 from hushkube.node.network.routed.host import own_networks
 from hushkube.node.network.routed.switch import Switch
 from hushkube.node.network.services import RETRY_SECONDS, watch_when_allowed
 from hushkube.node.settings import Uplink
 
-LABEL = "hushkube.io/pod-subnet"
-"""Its value is the subnet's first address."""
 ASK_SECONDS = 3.0
 """Static pods run without a server, so a starting node waits no longer than this to hear which subnets are taken."""
 
@@ -39,7 +38,7 @@ def peer_of(node: Object | None) -> Peer | None:
     addresses = [each["address"] for each in dig(node, "status", "addresses") or () if each["type"] == "InternalIP"]
     with suppress(ValueError, LookupError):
         machine = IPv4Address(next((address for address in addresses if "." in address), ""))
-        return Peer(node["metadata"]["name"], block_of(labels_of(node)[LABEL]), str(machine))
+        return Peer(node["metadata"]["name"], block_of(labels_of(node)[POD_SUBNET_LABEL]), str(machine))
     return None
 
 
@@ -47,7 +46,7 @@ async def taken_blocks(uplink: Uplink, name: str) -> set[int]:
     peers = []
     with suppress(ApiError, TimeoutError):
         async with uplink.env.clock.real.timeout(ASK_SECONDS):
-            nodes = await uplink.client.list(NODES, labels=LABEL)
+            nodes = await uplink.client.list(NODES, labels=POD_SUBNET_LABEL)
         peers = [peer for peer in map(peer_of, nodes) if peer and peer.name != name]
     return {peer.block for peer in peers} | blocks_touched(_machines(uplink, peers))
 
@@ -64,7 +63,7 @@ class Peers:
         self._name = name
         self._switch = switch
         self._changed = changed
-        self.labels = {LABEL: str(switch.subnet.network[0])}
+        self.labels = {POD_SUBNET_LABEL: str(switch.subnet.network[0])}
         self.routed: dict[int, Peer] = {}
         """By block."""
         self._stale = asyncio.Event()
@@ -73,7 +72,7 @@ class Peers:
     async def run(self) -> None:
         with ExitStack() as held:
             effect = "pods cannot reach those of other nodes"
-            nodes = await watch_when_allowed(self._uplink, NODES, held, effect, labels=LABEL)
+            nodes = await watch_when_allowed(self._uplink, NODES, held, effect, labels=POD_SUBNET_LABEL)
             nodes.subscribe(self._notice)
             held.callback(nodes.unsubscribe, self._notice)
             while True:

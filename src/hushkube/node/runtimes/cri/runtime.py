@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushkube.node.chores import Chores
+from hushkube.base.tasks import TaskSet
 from hushkube.node.linux.mounts import unmount_under
 from hushkube.node.network.routed.node import RoutedNetwork
 from hushkube.node.runtimes.cri.cgroups import Cgroups
@@ -57,8 +57,8 @@ class CriRuntime:
         self.images = Images(containerd, clock)
         self.writes = LogWatcher(clock)
         self.starting = asyncio.Semaphore(STARTS_PER_CPU * len(os.sched_getaffinity(0)))
-        self.watchers = Chores(tasks)
-        self.changes = Chores(tasks)
+        self.watchers = TaskSet(tasks)
+        self.changes = TaskSet(tasks)
         """They end by themselves, and a stopping agent waits for them."""
 
     def saved(self) -> list[Pod]:

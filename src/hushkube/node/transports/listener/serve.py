@@ -14,6 +14,7 @@ from aiohttp import web
 from hushkube.api.kinds import CONFIG_MAPS, PODS
 from hushkube.api.objects import Object, dig, key_of
 from hushkube.api.status import ApiError, Forbidden, NotFound
+from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.base import certificates
 from hushkube.base.errors import FatalError
 from hushkube.client.credentials import load_own_certificate
@@ -66,7 +67,7 @@ async def listening(node: NodeAgent, port: int) -> AsyncIterator[int]:
 async def _client_authority(uplink: Uplink) -> str:
     """The CA of the cluster's clients. A cluster that does not show it to this node is taken to have only one CA."""
     with suppress(NotFound, Forbidden):
-        published = await uplink.client.get(CONFIG_MAPS, "kube-system", "extension-apiserver-authentication")
+        published = await uplink.client.get(CONFIG_MAPS, SYSTEM_NAMESPACE, "extension-apiserver-authentication")
         return dig(published, "data", "client-ca-file") or uplink.ca_pem
     return uplink.ca_pem
 

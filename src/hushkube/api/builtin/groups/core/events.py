@@ -6,6 +6,7 @@ from hushkube.api.schema.objectmeta import field_reader
 from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import invalid, required
 from hushkube.api.values import names
+from hushkube.api.wellknown import SYSTEM_NAMESPACE
 
 book = Rulebook("core.v1")
 
@@ -21,7 +22,7 @@ def event_faults(event: Object) -> Faults:
         if home != (subject or "default"):
             yield invalid("involvedObject.namespace", subject, "does not match event.namespace")
         return
-    if not subject and home not in ("default", "kube-system"):
+    if not subject and home not in ("default", SYSTEM_NAMESPACE):
         yield invalid("involvedObject.namespace", subject, "does not match event.namespace")
     for field in ("reportingComponent", "reportingInstance", "action", "reason"):
         if not event.get(field):
