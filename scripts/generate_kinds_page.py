@@ -1,4 +1,4 @@
-"""Write docs/kinds.md from the code. With --print, send it to standard output instead."""
+"""Write docs/reference/kinds.md from the code. With --print, send it to standard output instead."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ from hushkube.api.schema.objectmeta import NAME_FIELDS
 from hushkube.api.schema.rulebook import rules_of
 from hushkube.api.schema.shapes import package_facts, struct_name
 
-PAGE = Path(__file__).parent.parent / "docs" / "kinds.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "kinds.md"
 TEXT = """# Kinds
 
 <!-- Written by `python scripts/generate_kinds_page.py`. Do not edit. -->

@@ -218,7 +218,7 @@ def test_only_a_write_that_sets_an_inert_field_is_warned():
 
 def test_the_page_of_kinds_is_current():
     page = subprocess.check_output([sys.executable, ROOT / "scripts/generate_kinds_page.py", "--print"], text=True)
-    assert page == (ROOT / "docs/kinds.md").read_text(), "run scripts/generate_kinds_page.py"
+    assert page == (ROOT / "docs/reference/kinds.md").read_text(), "run scripts/generate_kinds_page.py"
 
 
 def test_the_rules_of_every_kind_need_no_heavy_library():

@@ -1,4 +1,4 @@
-"""The figures in docs/limits.md, so that a limit's test holds the product to what its users are told."""
+"""The figures in docs/reference/limits.md, so that a limit's test holds the product to what its users are told."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ _UNITS = {"": 1, "s": 1, "KiB": 1 << 10, "MiB": 1 << 20}
 
 
 def _read():
-    lines = (Path(__file__).parents[2] / "docs/limits.md").read_text().splitlines()
+    lines = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text().splitlines()
     for line in [line for line in lines if line.startswith("|")][2:]:
         _, _, what, figure, *_ = map(str.strip, line.split("|"))
         number, _, unit = figure.replace(",", "").partition(" ")

@@ -1,1 +1,1 @@
-"""The node link's messages and state machines, with no I/O. `docs/link.md` specifies the protocol."""
+"""The node link's messages and state machines, with no I/O. `docs/internals/link.md` specifies the protocol."""

@@ -1,4 +1,4 @@
-"""A real cluster for a test. `docs/testing.md` is the guide.
+"""A real cluster for a test. `docs/reference/testing.md` is the guide.
 
     with Cluster(nodes=3) as cluster:
         cluster.apply("deploy/")

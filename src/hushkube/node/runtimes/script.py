@@ -1,4 +1,4 @@
-"""What a hollow container does, as its pod's annotations say. `docs/hollow.md` lists them."""
+"""What a hollow container does, as its pod's annotations say. `docs/reference/hollow.md` lists them."""
 
 import re
 from typing import NamedTuple, get_args

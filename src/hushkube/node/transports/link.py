@@ -1,4 +1,4 @@
-"""The agent's end of the link, for one node or many. `docs/link.md` specifies the protocol."""
+"""The agent's end of the link, for one node or many. `docs/internals/link.md` specifies the protocol."""
 
 from __future__ import annotations
 
