@@ -1,6 +1,6 @@
 """The CPU for the scheduler's decisions alone, on 100 and on 5,000 nodes. Run `python -m benchmarks.scheduler`.
 
-The first pod of a shape ranks all nodes, and its replicas reuse that. Each figure is the median of several turns.
+The first pod of a signature ranks all nodes, and its replicas reuse that. Each figure is the median of several turns.
 """
 
 import gc
@@ -10,7 +10,7 @@ import time
 from hushkube.client.informer import Informer
 from hushkube.scheduler.cache import Cache
 from hushkube.scheduler.decisions import Bind, Placer
-from hushkube.scheduler.volumes import Storage
+from hushkube.scheduler.volumes import VolumeBinding
 from tests.rigs.workloads import HOSTNAME, ZONE, node, pod_rule, spread, template
 
 TURNS = 9
@@ -25,10 +25,10 @@ SHAPES = {
 
 def turn(nodes, constraints):
     """The seconds for the first replica, and for each further one."""
-    fleet = Cache(lambda _: {})
+    cache = Cache(lambda _: {})
     for number in range(nodes):
-        fleet.set_node(f"n{number}", node(f"n{number}", "64", {ZONE: f"z{number % 3}"}))
-    placer = Placer(fleet, Storage(*(Informer({}) for _ in range(4))), lambda _: ())
+        cache.set_node(f"n{number}", node(f"n{number}", "64", {ZONE: f"z{number % 3}"}))
+    placer = Placer(cache, VolumeBinding(*(Informer({}) for _ in range(4))), lambda _: ())
     body = template(cpu="100m", **constraints)
     metadata = {**body["metadata"], "namespace": "default", "ownerReferences": [{"uid": "web", "controller": True}]}
     marks = []

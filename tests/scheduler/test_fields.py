@@ -17,7 +17,7 @@ from tests.rigs.workloads import (
     template,
     workload,
 )
-from tests.scheduler.test_loop import crowds, why, zoned
+from tests.scheduler.test_loop import add_zoned_nodes, pod_counts, unschedulable_message
 
 pytestmark = pytest.mark.virtual_time
 
@@ -29,35 +29,35 @@ def labelled(body, **labels):
 @pytest.mark.parametrize(("fields", "waiting"), [({}, 0), ({"minDomains": 3}, 2)])
 async def test_min_domains_holds_pods_back_until_there_are_enough_zones(fields, waiting):
     async with running_shop() as shop:
-        await zoned(shop, "e1", "w1")
+        await add_zoned_nodes(shop, "e1", "w1")
         await shop.create(REPLICA_SETS, workload(4, template(topologySpreadConstraints=spread(**fields))))
-        assert crowds(shop)[None] == waiting
-        await zoned(shop, "n1")
-        assert crowds(shop)[None] == 0
+        assert pod_counts(shop)[None] == waiting
+        await add_zoned_nodes(shop, "n1")
+        assert pod_counts(shop)[None] == 0
 
 
 @pytest.mark.parametrize(("fields", "placed"), [({}, 3), ({"nodeAffinityPolicy": "Ignore"}, 1)])
 async def test_the_node_affinity_policy_says_whether_unselected_zones_count(fields, placed):
     async with running_shop() as shop:
-        await zoned(shop, "e1", "w1")
+        await add_zoned_nodes(shop, "e1", "w1")
         pods = template(nodeSelector={ZONE: "e"}, topologySpreadConstraints=spread(**fields))
         await shop.create(REPLICA_SETS, workload(3, pods))
-        assert crowds(shop)["e1"] == placed
+        assert pod_counts(shop)["e1"] == placed
 
 
 @pytest.mark.parametrize(("fields", "placed"), [({}, 1), ({"nodeTaintsPolicy": "Honor"}, 3)])
 async def test_the_node_taints_policy_says_whether_tainted_zones_count(fields, placed):
     async with running_shop() as shop:
-        await zoned(shop, "e1")
+        await add_zoned_nodes(shop, "e1")
         await shop.add_nodes(node("w1", labels={ZONE: "w"}, taints=[{"key": "team", "effect": "NoSchedule"}]))
         await shop.create(REPLICA_SETS, workload(3, template(topologySpreadConstraints=spread(**fields))))
-        assert crowds(shop)["e1"] == placed
+        assert pod_counts(shop)["e1"] == placed
 
 
 @pytest.mark.parametrize(("fields", "place"), [({}, None), ({"matchLabelKeys": ["version"]}, "e1")])
 async def test_match_label_keys_narrow_a_spread(fields, place):
     async with running_shop() as shop:
-        await zoned(shop, "e1")
+        await add_zoned_nodes(shop, "e1")
         await shop.add_nodes(node("w1", labels={ZONE: "w"}, pods="0"))
         await shop.create(PODS, labelled(pod("old", nodeName="e1"), version="1"))
         await shop.create(PODS, labelled(pod("new", topologySpreadConstraints=spread(**fields)), version="2"))
@@ -93,12 +93,12 @@ async def test_an_affinity_reaches_the_namespaces_that_it_names(fields, place):
 
 async def test_a_soft_spread_prefers_the_emptier_zone_and_holds_nothing_back():
     async with running_shop() as shop:
-        await zoned(shop, "e1", "e2", "e3")
+        await add_zoned_nodes(shop, "e1", "e2", "e3")
         await shop.add_nodes(node("w1", labels={ZONE: "w"}, pods="2"))
         await shop.create(REPLICA_SETS, workload(4, template(topologySpreadConstraints=spread(when="ScheduleAnyway"))))
-        assert crowds(shop, lambda name: name[0]) == {"e": 2, "w": 2}
+        assert pod_counts(shop, lambda name: name[0]) == {"e": 2, "w": 2}
         await shop.set(REPLICA_SETS, "web", replicas=7)
-        assert crowds(shop, lambda name: name[0]) == {"e": 5, "w": 2}
+        assert pod_counts(shop, lambda name: name[0]) == {"e": 5, "w": 2}
 
 
 async def test_a_required_node_affinity_takes_any_of_its_terms():
@@ -111,7 +111,7 @@ async def test_a_required_node_affinity_takes_any_of_its_terms():
         await shop.create(PODS, pod("big", affinity=affinity("64", "8")))
         await shop.create(PODS, pod("huge", affinity=affinity("64")))
         assert shop.placement() == {"big": "b", "huge": None}
-        assert "2 node(s) didn't match Pod's node affinity/selector" in why(shop, "huge")
+        assert "2 node(s) didn't match Pod's node affinity/selector" in unschedulable_message(shop, "huge")
 
 
 async def test_a_host_port_is_given_once_on_a_node_for_each_protocol():
@@ -121,12 +121,12 @@ async def test_a_host_port_is_given_once_on_a_node_for_each_protocol():
             ports = [{"containerPort": 80, "hostPort": 80, "protocol": protocol}]
             await shop.create(PODS, pod(name, container={"ports": ports}))
         assert shop.placement() == {"first": "a", "second": None, "third": "a"}
-        assert "didn't have free ports" in why(shop, "second")
+        assert "didn't have free ports" in unschedulable_message(shop, "second")
 
 
 async def test_allowed_topologies_say_where_a_volume_is_made():
     async with running_shop() as shop:
-        await zoned(shop, "e1", "w1")
+        await add_zoned_nodes(shop, "e1", "w1")
         western = {
             "metadata": {"name": "western"},
             "provisioner": "hushkube.io/folder",

@@ -92,8 +92,8 @@ async def churn(random):
                 await shop.client.create(PODS, {**body, "metadata": {**body["metadata"], "namespace": "shop"}})
             await asyncio.sleep(random.choice([0, 0, 0.01]))
         await shop.wait()
-        while going := names(filter(is_deleting, shop.all(PODS))):
-            await shop.delete(PODS, going[0], gracePeriodSeconds=0)
+        while terminating := names(filter(is_deleting, shop.all(PODS))):
+            await shop.delete(PODS, terminating[0], gracePeriodSeconds=0)
         assert not any(seen)
         for waiting in (each for each in shop.all(PODS) if "nodeName" not in each["spec"]):
             for name in nodes:

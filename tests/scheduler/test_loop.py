@@ -21,15 +21,15 @@ from tests.rigs.workloads import (
 pytestmark = pytest.mark.virtual_time
 
 
-def why(shop, name):
+def unschedulable_message(shop, name):
     return find_condition(shop.get(PODS, name), "PodScheduled")["message"]
 
 
-def crowds(shop, by=lambda name: name):
+def pod_counts(shop, by=lambda name: name):
     return Counter(name and by(name) for name in shop.placement().values())
 
 
-async def zoned(shop, *nodes):
+async def add_zoned_nodes(shop, *nodes):
     """A node's zone is the first letter of its name."""
     await shop.add_nodes(*(node(name, labels={ZONE: name[0]}) for name in nodes))
 
@@ -37,14 +37,14 @@ async def zoned(shop, *nodes):
 async def test_it_says_why_a_pod_does_not_fit_and_places_it_when_room_is_made():
     async with running_shop() as shop:
         await shop.create(PODS, pod("first", cpu="600m"))
-        assert why(shop, "first") == "no nodes available to schedule pods"
+        assert unschedulable_message(shop, "first") == "no nodes available to schedule pods"
         await shop.add_nodes(
             node("a", cpu="1"),
             node("b", unschedulable=True),
             node("c", taints=[{"key": "team", "value": "data", "effect": "NoSchedule"}]),
         )
         await shop.create(PODS, pod("second", cpu="600m"))
-        assert why(shop, "second") == (
+        assert unschedulable_message(shop, "second") == (
             "0/3 nodes are available: 1 Insufficient cpu, 1 node(s) had untolerated taint {team: data}, "
             "1 node(s) were unschedulable. preemption: 0/3 nodes are available: "
             "1 No preemption victims found for incoming pod, 2 Preemption is not helpful for scheduling."
@@ -64,17 +64,17 @@ async def test_a_freed_place_costs_two_attempts_however_many_pods_wait():
         assert shop.placement()["p1"] == "a"
         assert shop.cluster.env.metrics.total("scheduler_schedule_attempts_total") == attempts + 2
         await shop.add_nodes(node("b"))
-        assert crowds(shop) == {"a": 1, "b": 48}
+        assert pod_counts(shop) == {"a": 1, "b": 48}
 
 
 async def test_replicas_spread_over_zones_and_nodes_even_onto_a_busier_one():
     async with running_shop() as shop:
-        await zoned(shop, "e1", "e2", "w1", "w2")
+        await add_zoned_nodes(shop, "e1", "e2", "w1", "w2")
         await shop.create(PODS, pod("busy", "other", cpu="3", nodeName="e1"))
         await shop.create(REPLICA_SETS, workload(2))
-        assert crowds(shop, lambda name: name[0]) == {"e": 2, "w": 1}
+        assert pod_counts(shop, lambda name: name[0]) == {"e": 2, "w": 1}
         await shop.set(REPLICA_SETS, "web", replicas=8)
-        assert crowds(shop) == {"e1": 3, "e2": 2, "w1": 2, "w2": 2}
+        assert pod_counts(shop) == {"e1": 3, "e2": 2, "w1": 2, "w2": 2}
 
 
 async def test_preferences_outweigh_emptiness():
@@ -95,11 +95,11 @@ async def test_preferences_outweigh_emptiness():
 
 async def test_affinity_waits_for_its_partner_unless_it_is_to_itself():
     async with running_shop() as shop:
-        await zoned(shop, "e1", "w1", "w2")
+        await add_zoned_nodes(shop, "e1", "w1", "w2")
         await shop.create(REPLICA_SETS, workload(3, template(affinity=pod_rule("podAffinity"))))
-        assert len(crowds(shop)) == 1 and None not in crowds(shop)
+        assert len(pod_counts(shop)) == 1 and None not in pod_counts(shop)
         await shop.create(PODS, pod("cache", "cache", affinity=pod_rule("podAffinity", "db", ZONE)))
-        assert "3 node(s) didn't match pod affinity rules" in why(shop, "cache")
+        assert "3 node(s) didn't match pod affinity rules" in unschedulable_message(shop, "cache")
         await shop.create(PODS, pod("db", "db", nodeName="w2"))
         assert shop.placement()["cache"] in ("w1", "w2")
 
@@ -109,7 +109,7 @@ async def test_anti_affinity_binds_newcomers_too():
         await shop.add_nodes(node("a"))
         await shop.create(PODS, pod("hermit", "hermit", affinity=pod_rule("podAntiAffinity")))
         await shop.create(PODS, pod("late"))
-        assert "existing pods anti-affinity" in why(shop, "late")
+        assert "existing pods anti-affinity" in unschedulable_message(shop, "late")
         await shop.patch(PODS, "late", {"metadata": {"labels": {"app": "quiet"}}})
         assert shop.placement()["late"] == "a"
 
@@ -131,9 +131,9 @@ async def test_a_hard_spread_holds_pods_back_for_a_full_zone():
     async with running_shop() as shop:
         await shop.add_nodes(node("e1", labels={ZONE: "e"}), node("w1", labels={ZONE: "w"}, pods="1"), node("nowhere"))
         await shop.create(REPLICA_SETS, workload(6, template(topologySpreadConstraints=spread())))
-        assert crowds(shop) == {"e1": 2, "w1": 1, None: 3}
-        await zoned(shop, "w2")
-        assert crowds(shop, lambda name: name[0]) == {"e": 3, "w": 3}
+        assert pod_counts(shop) == {"e1": 2, "w1": 1, None: 3}
+        await add_zoned_nodes(shop, "w2")
+        assert pod_counts(shop, lambda name: name[0]) == {"e": 3, "w": 3}
 
 
 async def test_gated_pods_and_those_of_other_schedulers_are_left_alone():
@@ -141,6 +141,6 @@ async def test_gated_pods_and_those_of_other_schedulers_are_left_alone():
         await shop.add_nodes(node("a"))
         await shop.create(PODS, pod("gated", schedulingGates=[{"name": "shop.test/budget"}]))
         await shop.create(PODS, pod("foreign", schedulerName="other"))
-        assert crowds(shop) == {None: 2}
+        assert pod_counts(shop) == {None: 2}
         await shop.set(PODS, "gated", schedulingGates=None)
         assert shop.placement() == {"gated": "a", "foreign": None}

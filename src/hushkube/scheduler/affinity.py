@@ -16,19 +16,21 @@ PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class RuleType(Enum):
-    SPREAD = auto()
+    """Which of a pod's fields a rule comes from, and so whether it filters nodes or scores them."""
+
+    REQUIRED_SPREAD = auto()
     """The domain may have only so many more matching pods than the emptiest."""
-    NEAR = auto()
+    REQUIRED_AFFINITY = auto()
     """The domain must have a matching pod."""
-    APART = auto()
+    REQUIRED_ANTI_AFFINITY = auto()
     """The domain must have none."""
-    EVEN = auto()
+    PREFERRED_SPREAD = auto()
     """Domains with fewer are better."""
-    PREFER = auto()
+    PREFERRED_AFFINITY = auto()
     """Each one makes the domain better or worse by the rule's weight."""
 
 
-class Term(NamedTuple):
+class PodTerm(NamedTuple):
     """Which pods a rule is about."""
 
     selector: Selector
@@ -41,15 +43,17 @@ class Term(NamedTuple):
         )
 
 
-class Rule(NamedTuple):
-    role: RuleType
-    topology: str
+class TopologyRule(NamedTuple):
+    """One affinity term or spread constraint. A domain is the set of nodes with one value of the topology key."""
+
+    type: RuleType
+    topology_key: str
     """The node label whose values are the domains."""
-    terms: tuple[Term, ...]
+    terms: tuple[PodTerm, ...]
     """A pod must match all of them."""
     weight: int = 0
-    mirrored: bool = False
-    """A placed pod's rule as it bears on newcomers that match it. It counts the pods that hold the rule."""
+    symmetric: bool = False
+    """Whether this is a scheduled pod's rule, applied to a new pod that matches it. It counts the pods that have it."""
     includes_self: bool = False
     max_skew: int = 0
     min_domains: int = 1
@@ -60,43 +64,52 @@ class Rule(NamedTuple):
         return all(term.matches(namespace, labels, namespace_labels) for term in self.terms)
 
 
-def rules_of(pod: Object, namespace_labels: NamespaceLabels) -> Iterator[Rule]:
-    """What a pod asks of its neighbours."""
+def rules_of(pod: Object, namespace_labels: NamespaceLabels) -> Iterator[TopologyRule]:
+    """The pod's own spread constraints and affinity terms."""
     for rule in (*_spread_rules(pod), *_affinity_rules(pod)):
-        matters = rule.role in (RuleType.SPREAD, RuleType.NEAR)
-        itself = matters and rule.matches(pod["metadata"]["namespace"], labels_of(pod), namespace_labels)
-        yield rule._replace(includes_self=itself)
+        counts_self = rule.type in (RuleType.REQUIRED_SPREAD, RuleType.REQUIRED_AFFINITY)
+        includes_self = counts_self and rule.matches(pod["metadata"]["namespace"], labels_of(pod), namespace_labels)
+        yield rule._replace(includes_self=includes_self)
 
 
-def mirrors_of(pod: Object) -> tuple[Rule, ...]:
-    """What a placed pod means for those that come later."""
+def symmetric_rules_of(pod: Object) -> tuple[TopologyRule, ...]:
+    """The rules that a scheduled pod imposes on later pods. Its required affinity becomes a preference."""
     if "affinity" not in pod["spec"]:
         return ()
-    mirrors = (
-        rule._replace(mirrored=True, role=RuleType.PREFER if rule.role is RuleType.NEAR else rule.role)
-        for rule in _affinity_rules(pod)
-    )
-    return tuple(dict.fromkeys(mirrors))
+    rules = []
+    for rule in _affinity_rules(pod):
+        rule_type = RuleType.PREFERRED_AFFINITY if rule.type is RuleType.REQUIRED_AFFINITY else rule.type
+        rules.append(rule._replace(symmetric=True, type=rule_type))
+    return tuple(dict.fromkeys(rules))
 
 
-def _affinity_rules(pod: Object) -> Iterator[Rule]:
+def _affinity_rules(pod: Object) -> Iterator[TopologyRule]:
     affinity = pod["spec"].get("affinity", {})
-    near = dig(affinity, "podAffinity", REQUIRED) or ()
-    for term in near:
-        yield Rule(RuleType.NEAR, term["topologyKey"], tuple(_term(pod, each) for each in near), weight=1)
+    required = dig(affinity, "podAffinity", REQUIRED) or ()
+    for term in required:
+        yield TopologyRule(
+            RuleType.REQUIRED_AFFINITY, term["topologyKey"], tuple(_term(pod, each) for each in required), weight=1
+        )
     for term in dig(affinity, "podAntiAffinity", REQUIRED) or ():
-        yield Rule(RuleType.APART, term["topologyKey"], (_term(pod, term),))
+        yield TopologyRule(RuleType.REQUIRED_ANTI_AFFINITY, term["topologyKey"], (_term(pod, term),))
     for side, sign in (("podAffinity", 1), ("podAntiAffinity", -1)):
         for preference in dig(affinity, side, PREFERRED) or ():
             term = preference["podAffinityTerm"]
-            yield Rule(RuleType.PREFER, term["topologyKey"], (_term(pod, term),), weight=sign * preference["weight"])
+            yield TopologyRule(
+                RuleType.PREFERRED_AFFINITY,
+                term["topologyKey"],
+                (_term(pod, term),),
+                weight=sign * preference["weight"],
+            )
 
 
-def _spread_rules(pod: Object) -> Iterator[Rule]:
+def _spread_rules(pod: Object) -> Iterator[TopologyRule]:
     for constraint in pod["spec"].get("topologySpreadConstraints", ()):
         term = _term(pod, constraint)
-        yield Rule(
-            RuleType.SPREAD if constraint["whenUnsatisfiable"] == "DoNotSchedule" else RuleType.EVEN,
+        yield TopologyRule(
+            RuleType.REQUIRED_SPREAD
+            if constraint["whenUnsatisfiable"] == "DoNotSchedule"
+            else RuleType.PREFERRED_SPREAD,
             constraint["topologyKey"],
             (term,),
             max_skew=constraint["maxSkew"],
@@ -106,18 +119,18 @@ def _spread_rules(pod: Object) -> Iterator[Rule]:
         )
 
 
-def _term(pod: Object, term: Object) -> Term:
+def _term(pod: Object, term: Object) -> PodTerm:
     selector = from_label_selector(term.get("labelSelector"))
     labels = labels_of(pod)
-    alike = tuple(
+    from_label_keys = tuple(
         Requirement(key, operator, (labels[key],))
         for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
         for key in term.get(field, ())
         if key in labels
     )
-    at_home = () if "namespaceSelector" in term else (pod["metadata"]["namespace"],)
-    return Term(
-        selector._replace(requirements=selector.requirements + alike),
-        frozenset(term.get("namespaces") or at_home),
+    own_namespace = () if "namespaceSelector" in term else (pod["metadata"]["namespace"],)
+    return PodTerm(
+        selector._replace(requirements=selector.requirements + from_label_keys),
+        frozenset(term.get("namespaces") or own_namespace),
         from_label_selector(term.get("namespaceSelector")),
     )

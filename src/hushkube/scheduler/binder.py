@@ -37,17 +37,17 @@ if TYPE_CHECKING:
 
 NAME = "default-scheduler"
 MAX_WRITES = 256
-"""Under way at once."""
+"""How many pods' decisions are written at the same time."""
 
 
 class Binder:
-    """Each pod has at most one decision waiting: its latest. A write that fails is tried again."""
+    """Writes decisions to the API server. Only a pod's latest decision is kept, and a failed write is retried."""
 
-    def __init__(self, client: Client, pods: Informer[Pod], env: Env, on_refused: Callable[[Key], None]) -> None:
+    def __init__(self, client: Client, pods: Informer[Pod], env: Env, on_rejected: Callable[[Key], None]) -> None:
         self._client = client
         self._pods = pods
         self._env = env
-        self._on_refused = on_refused
+        self._on_rejected = on_rejected
         self._decisions: dict[Key, Decision] = {}
         self._queue: WorkQueue[Key] = WorkQueue("SchedulerWrites", env)
         self.events = Recorder(NAME, client, env)
@@ -61,19 +61,20 @@ class Binder:
 
     async def run(self) -> None:
         async with background(self.events.run()):
-            await self._queue.run(self._carry_out, workers=MAX_WRITES)
+            await self._queue.run(self._write, workers=MAX_WRITES)
 
-    async def _carry_out(self, key: Key) -> None:
+    async def _write(self, key: Key) -> None:
         pod = self._pods.get(*key)
         if pod is None:
             return
-        match decision := self._decisions.get(key):
+        decision = self._decisions.get(key)
+        match decision:
             case Bind(node):
                 await self._bind(pod, node)
             case SelectNode(node, claims):
                 await self._select_node(claims, node)
             case Unschedulable():
-                await self._explain(pod, decision)
+                await self._mark_unschedulable(pod, decision)
                 await asyncio.gather(*(self._preempt(victim, pod, decision.nominated) for victim in decision.victims))
         if self._decisions.get(key) is decision:
             self.withdraw(key)
@@ -92,9 +93,9 @@ class Binder:
             return  # it is bound already or on its way out, and the watch will say which
         except ApiError as error:
             if error.code >= 500 or error.code == 429:
-                raise  # it may have happened, so the room stays taken
+                raise  # it may have happened, so the pod stays assumed
             self.events.record(pod, "Warning", "FailedScheduling", f"Binding rejected: {error.message}")
-            self._on_refused((namespace, name))
+            self._on_rejected((namespace, name))
         else:
             self.events.record(pod, "Normal", "Scheduled", f"Successfully assigned {namespace}/{name} to {node}")
 
@@ -105,9 +106,10 @@ class Binder:
                 with suppress(Conflict, NotFound):  # the change that came between leads to a new decision
                     await self._client.update(PERSISTENT_VOLUME_CLAIMS, marked)
 
-    async def _explain(self, pod: Pod, decision: Unschedulable) -> None:
-        said = find_condition(pod, "PodScheduled") or EMPTY
-        if (said.get("message"), dig(pod, "status", "nominatedNodeName") or "") == decision[:2]:
+    async def _mark_unschedulable(self, pod: Pod, decision: Unschedulable) -> None:
+        current = find_condition(pod, "PodScheduled") or EMPTY
+        nominated = dig(pod, "status", "nominatedNodeName") or ""
+        if current.get("message") == decision.message and nominated == decision.nominated:
             return
         condition = self._condition(pod, "PodScheduled", "False", "Unschedulable", decision.message)
         status = {"conditions": [condition], "nominatedNodeName": decision.nominated or None}
@@ -115,19 +117,19 @@ class Binder:
         await self._client.patch(PODS, *key_of(pod), patch, how=PatchType.STRATEGIC, subresource="status")
         self.events.record(pod, "Warning", "FailedScheduling", decision.message)
 
-    async def _preempt(self, key: Key, by: Pod, node: str) -> None:
+    async def _preempt(self, key: Key, preemptor: Pod, node: str) -> None:
         victim = self._pods.get(*key)
         if victim is None or is_deleting(victim) or victim["spec"].get("nodeName", node) != node:
             return
         identity = {"uid": victim["metadata"]["uid"]}
-        why = f"{NAME}: preempting to accommodate a higher priority pod"
-        condition = self._condition(victim, "DisruptionTarget", "True", "PreemptionByScheduler", why)
+        message = f"{NAME}: preempting to accommodate a higher priority pod"
+        condition = self._condition(victim, "DisruptionTarget", "True", "PreemptionByScheduler", message)
         with suppress(NotFound):
             patch = {"metadata": identity, "status": {"conditions": [condition]}}
             await self._client.patch(PODS, *key, patch, how=PatchType.STRATEGIC, subresource="status")
             await self._client.delete(PODS, *key, {"preconditions": identity})
             self.events.record(
-                victim, "Normal", "Preempted", f"Preempted by pod {by['metadata']['uid']} on node {node}"
+                victim, "Normal", "Preempted", f"Preempted by pod {preemptor['metadata']['uid']} on node {node}"
             )
 
     def _condition(self, pod: Pod, kind: str, status: str, reason: str, message: str) -> Object:

@@ -1,4 +1,4 @@
-"""The scheduler's books: each node, the pods that are on it or promised to it, and which nodes changed lately."""
+"""The scheduler's cache: each node, the pods that are bound, assumed or nominated there, and what changed lately."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from hushkube.api.semantics.resizes import demand_while_pending
 from hushkube.api.values.selector_index import SelectorIndex
 from hushkube.api.wellknown import HOSTNAME_LABEL, ZONE_LABEL
 from hushkube.base.memo import by_identity
-from hushkube.scheduler.affinity import NamespaceLabels, Rule, mirrors_of
+from hushkube.scheduler.affinity import NamespaceLabels, TopologyRule, symmetric_rules_of
 
 K = TypeVar("K", bound=Hashable)
 
 
-REMEMBERED_DEPARTURES = 1024
+MAX_DELETED_NODES = 1024
 """With more deleted nodes than this in the journal, it starts afresh and every ranking is made anew."""
 
 
@@ -29,14 +29,14 @@ def _demand(containers: object, init_containers: object, resources: object, over
 
 
 class PodInfo(NamedTuple):
-    """What the scheduler needs to know of a pod that takes up room."""
+    """What the scheduler needs to know of a pod that uses a node's resources."""
 
     key: Key
     labels: Mapping[str, str]
     demand: Demand
     priority: int
     owner: str
-    mirrors: tuple[Rule, ...]
+    symmetric_rules: tuple[TopologyRule, ...]
     deleting: bool
 
     @classmethod
@@ -46,13 +46,13 @@ class PodInfo(NamedTuple):
         priority = pod["spec"].get("priority", 0)
         parts = map(pod["spec"].get, ("containers", "initContainers", "resources", "overhead"))
         demand = demand_while_pending(pod) or _demand(*parts)
-        return cls(key_of(pod), labels_of(pod), demand, priority, owner, mirrors_of(pod), is_deleting(pod))
+        return cls(key_of(pod), labels_of(pod), demand, priority, owner, symmetric_rules_of(pod), is_deleting(pod))
 
 
 class NodeInfo:
-    """A node's name. It may have residents before its Node exists, and after."""
+    """A node and its pods. It exists while there is a Node of this name, or a pod that names it."""
 
-    __slots__ = ("capacity", "labels", "name", "node", "rank", "residents", "siblings", "usage", "zone")
+    __slots__ = ("capacity", "labels", "name", "node", "pods", "pods_by_owner", "rank", "usage", "zone")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -61,68 +61,73 @@ class NodeInfo:
         self.zone = ""
         self.capacity: Mapping[str, int] = {}
         self.usage = Usage()
-        self.residents: dict[Key, PodInfo] = {}
-        self.siblings: dict[str, int] = {}  # by owner
+        self.pods: dict[Key, PodInfo] = {}
+        self.pods_by_owner: dict[str, int] = {}
         self.rank = (0.0, name)  # how full it is, from 0 to 1
 
-    def weigh(self) -> None:
+    def update_rank(self) -> None:
         used = self.usage.requested
-        room = self.capacity
-        shares = [used.get(name, 0) / (room.get(name) or 1) for name in ("cpu", "memory", "pods")]
+        shares = [used.get(name, 0) / (self.capacity.get(name) or 1) for name in ("cpu", "memory", "pods")]
         self.rank = (min(sum(shares) / 3, 1.0), self.name)
 
 
-def tally(counts: dict[K, int], key: K, step: int) -> int:
+def add_count(counts: dict[K, int], key: K, step: int) -> int:
     """Change a count, and keep no zeros."""
-    counts[key] = count = counts.get(key, 0) + step
+    count = counts.get(key, 0) + step
+    counts[key] = count
     if not count:
         del counts[key]
     return count
 
 
 class Cache:
+    """All nodes with their pods. A journal of changes lets a ranking update only the nodes that changed."""
+
     def __init__(self, namespace_labels: NamespaceLabels) -> None:
         self.namespace_labels = namespace_labels
-        self.hosts: dict[str, NodeInfo] = {}
-        self.size = 0  # the hosts that have a Node
-        self.host_of: dict[Key, NodeInfo] = {}
+        self.nodes: dict[str, NodeInfo] = {}
+        self.size = 0  # how many of them have a Node object
+        self.node_of: dict[Key, NodeInfo] = {}
         self.by_hostname: dict[str, set[str]] = {}
-        self.zone_siblings: dict[tuple[str, str], int] = {}  # by zone and owner
+        self.pods_by_zone_and_owner: dict[tuple[str, str], int] = {}
         self.version = 0
-        self.horizon = 0
-        """What was worked out before this version cannot be brought up to date."""
-        self._journal: OrderedDict[str, int] = OrderedDict()  # each host's last change, the latest last
-        self._by_priority: dict[int, dict[str, int]] = {}  # residents, by priority and host
-        self._mirror_holders: dict[Rule, int] = {}
-        self._mirrors: SelectorIndex[Rule] = SelectorIndex()
+        self.oldest_version = 0
+        """The journal begins here. A ranking of an older version must be built again."""
+        self._journal: OrderedDict[str, int] = OrderedDict()  # each node's last change, the latest last
+        self._by_priority: dict[int, dict[str, int]] = {}  # numbers of pods, by priority and node
+        self._symmetric_rule_counts: dict[TopologyRule, int] = {}
+        self._symmetric_rules: SelectorIndex[TopologyRule] = SelectorIndex()
 
     def set_node(self, name: str, node: Object | None) -> None:
-        host = self._host(name)
-        self._file_node(host, -1)
-        host.node = node
-        host.capacity, host.labels = (capacity_of(node), labels_of(node)) if node else ({}, {})
-        host.zone = host.labels.get(ZONE_LABEL, "")
-        self._file_node(host, 1)
-        self._changed(host)
+        node_info = self._node_info(name)
+        self._index_node(node_info, -1)
+        node_info.node = node
+        node_info.capacity = capacity_of(node) if node else {}
+        node_info.labels = labels_of(node) if node else {}
+        node_info.zone = node_info.labels.get(ZONE_LABEL, "")
+        self._index_node(node_info, 1)
+        self._changed(node_info)
 
-    def place(self, resident: PodInfo, node_name: str) -> None:
-        self.remove(resident.key)
-        host = self.host_of[resident.key] = self._host(node_name)
-        host.residents[resident.key] = resident
-        host.usage.add(resident.demand)
-        self._file_resident(host, resident, 1)
+    def add_pod(self, pod_info: PodInfo, node_name: str) -> None:
+        self.remove(pod_info.key)
+        node_info = self._node_info(node_name)
+        self.node_of[pod_info.key] = node_info
+        node_info.pods[pod_info.key] = pod_info
+        node_info.usage.add(pod_info.demand)
+        self._index_pod(node_info, pod_info, 1)
 
     def remove(self, key: Key) -> NodeInfo | None:
-        """Returns the host that the pod was on."""
-        host = self.host_of.pop(key, None)
-        if host is not None:
-            resident = host.residents.pop(key)
-            host.usage.remove(resident.demand)
-            self._file_resident(host, resident, -1)
-        return host
+        """Returns the node that the pod was on."""
+        node_info = self.node_of.pop(key, None)
+        if node_info is not None:
+            pod_info = node_info.pods.pop(key)
+            node_info.usage.remove(pod_info.demand)
+            self._index_pod(node_info, pod_info, -1)
+        return node_info
 
     def invalidate(self) -> None:
-        self.version = self.horizon = self.version + 1
+        self.version += 1
+        self.oldest_version = self.version
         self._journal.clear()
 
     def changed_since(self, version: int) -> Iterator[str]:
@@ -131,55 +136,57 @@ class Cache:
                 return
             yield name
 
-    def mirrors_for(self, resident: PodInfo) -> list[Rule]:
-        """The placed pods' rules that are about this pod. Its own count too, so its replicas get the same list."""
-        if not self._mirrors and not resident.mirrors:
+    def symmetric_rules_for(self, pod_info: PodInfo) -> list[TopologyRule]:
+        """The scheduled pods' rules that match this pod. Its own count too, so its replicas get the same list."""
+        if not self._symmetric_rules and not pod_info.symmetric_rules:
             return []
-        likely = dict.fromkeys((*resident.mirrors, *self._mirrors.matching("", resident.labels)))
-        return [rule for rule in likely if rule.matches(resident.key[0], resident.labels, self.namespace_labels)]
+        candidates = dict.fromkeys((*pod_info.symmetric_rules, *self._symmetric_rules.matching("", pod_info.labels)))
+        return [rule for rule in candidates if rule.matches(pod_info.key[0], pod_info.labels, self.namespace_labels)]
 
-    def hosts_with_less_than(self, priority: int) -> Iterator[str]:
-        """The hosts with a resident of lower priority, the lowest first. A host may come up more than once."""
+    def nodes_with_lower_priority(self, priority: int) -> Iterator[str]:
+        """The nodes with a pod of lower priority, the lowest first. A node may come up more than once."""
         for level in sorted(self._by_priority):
             if level < priority:
                 yield from self._by_priority[level]
 
-    def _host(self, name: str) -> NodeInfo:
-        if name not in self.hosts:
-            self.hosts[name] = NodeInfo(name)
-        return self.hosts[name]
+    def _node_info(self, name: str) -> NodeInfo:
+        if name not in self.nodes:
+            self.nodes[name] = NodeInfo(name)
+        return self.nodes[name]
 
-    def _file_node(self, host: NodeInfo, step: int) -> None:
-        for owner, count in host.siblings.items():
-            tally(self.zone_siblings, (host.zone, owner), step * count)
-        if host.node is not None:
+    def _index_node(self, node_info: NodeInfo, step: int) -> None:
+        """Add the node to the indexes if `step` is 1, or take it out if it is -1."""
+        for owner, count in node_info.pods_by_owner.items():
+            add_count(self.pods_by_zone_and_owner, (node_info.zone, owner), step * count)
+        if node_info.node is not None:
             self.size += step
-            hostname = host.labels.get(HOSTNAME_LABEL, "")
-            self.by_hostname.setdefault(hostname, set()).symmetric_difference_update({host.name})
+            hostname = node_info.labels.get(HOSTNAME_LABEL, "")
+            self.by_hostname.setdefault(hostname, set()).symmetric_difference_update({node_info.name})
             if not self.by_hostname[hostname]:
                 del self.by_hostname[hostname]
 
-    def _file_resident(self, host: NodeInfo, resident: PodInfo, step: int) -> None:
-        if resident.owner and not resident.deleting:
-            tally(host.siblings, resident.owner, step)
-            tally(self.zone_siblings, (host.zone, resident.owner), step)
-        tally(self._by_priority.setdefault(resident.priority, {}), host.name, step)
-        if not self._by_priority[resident.priority]:
-            del self._by_priority[resident.priority]
-        for rule in resident.mirrors:
-            holders = tally(self._mirror_holders, rule, step)
+    def _index_pod(self, node_info: NodeInfo, pod_info: PodInfo, step: int) -> None:
+        """Add the pod to the indexes if `step` is 1, or take it out if it is -1."""
+        if pod_info.owner and not pod_info.deleting:
+            add_count(node_info.pods_by_owner, pod_info.owner, step)
+            add_count(self.pods_by_zone_and_owner, (node_info.zone, pod_info.owner), step)
+        add_count(self._by_priority.setdefault(pod_info.priority, {}), node_info.name, step)
+        if not self._by_priority[pod_info.priority]:
+            del self._by_priority[pod_info.priority]
+        for rule in pod_info.symmetric_rules:
+            holders = add_count(self._symmetric_rule_counts, rule, step)
             if not holders:
-                self._mirrors.discard(rule)
-            elif holders == step:
-                self._mirrors.add(rule, "", rule.terms[0].selector)
-        self._changed(host)
+                self._symmetric_rules.discard(rule)
+            elif holders == step:  # the first pod with this rule
+                self._symmetric_rules.add(rule, "", rule.terms[0].selector)
+        self._changed(node_info)
 
-    def _changed(self, host: NodeInfo) -> None:
-        host.weigh()
+    def _changed(self, node_info: NodeInfo) -> None:
+        node_info.update_rank()
         self.version += 1
-        self._journal[host.name] = self.version
-        self._journal.move_to_end(host.name)
-        if host.node is None and not host.residents:
-            del self.hosts[host.name]
-            if len(self._journal) > len(self.hosts) + REMEMBERED_DEPARTURES:
+        self._journal[node_info.name] = self.version
+        self._journal.move_to_end(node_info.name)
+        if node_info.node is None and not node_info.pods:
+            del self.nodes[node_info.name]
+            if len(self._journal) > len(self.nodes) + MAX_DELETED_NODES:
                 self.invalidate()

@@ -1,4 +1,4 @@
-"""Deciding where one pod goes. No I/O: the books are changed at once, and the decision is carried out later."""
+"""Deciding where one pod goes. There is no I/O: the cache changes at once, and the binder writes the decision later."""
 
 from __future__ import annotations
 
@@ -9,28 +9,32 @@ from hushkube.api.objects import Key, dig, key_of
 from hushkube.api.semantics.references import claims_of
 from hushkube.scheduler.affinity import RuleType
 from hushkube.scheduler.cache import Cache, NodeInfo, PodInfo
-from hushkube.scheduler.filters import Constraints, Refusal, shortage, wish_of
-from hushkube.scheduler.preemption import Budgets, make_room
+from hushkube.scheduler.filters import Constraints, FilterFailure, check_resources, constraints_of
+from hushkube.scheduler.preemption import Budgets, find_candidate
 from hushkube.scheduler.queue import SchedulingQueue, UnschedulableGroup
 from hushkube.scheduler.scores import Ranking, Rankings
-from hushkube.scheduler.volumes import Storage, UnusableClaim
+from hushkube.scheduler.volumes import UnusableClaim, VolumeBinding
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolumeClaim, Pod
 
 
 class Bind(NamedTuple):
+    """The decision to bind the pod to this node."""
+
     node: str
 
 
 class SelectNode(NamedTuple):
-    """Tell claims the node. The pod is tried again when they are bound."""
+    """The decision to set the selected node on unbound claims. The pod is tried again when they are bound."""
 
     node: str
     claims: list[PersistentVolumeClaim]
 
 
 class Unschedulable(NamedTuple):
+    """The decision that no node fits now. With preemption, it names the nominated node and the victims."""
+
     message: str
     nominated: str = ""
     victims: tuple[Key, ...] = ()
@@ -40,149 +44,169 @@ Decision = Bind | SelectNode | Unschedulable
 
 
 class Placer:
-    def __init__(self, fleet: Cache, storage: Storage, budgets: Budgets) -> None:
-        self.fleet = fleet
-        self._storage = storage
-        self._budgets = budgets
-        self.backlog = SchedulingQueue()
-        self._rankings = Rankings(fleet)
-        self._reserved: dict[Key, tuple[Key, ...]] = {}  # pods that hold room but are not bound, with their victims
-        self._freed: set[NodeInfo] = set()
-        self._crowd_changed = self._nodes_changed = False
+    """The scheduling cycle: takes the next pod from the queue, filters and scores nodes, and preempts if none fits."""
 
-    def settle(self, resident: PodInfo, node: str) -> None:
+    def __init__(self, cache: Cache, volume_binding: VolumeBinding, budgets: Budgets) -> None:
+        self.cache = cache
+        self._volume_binding = volume_binding
+        self._budgets = budgets
+        self.queue = SchedulingQueue()
+        self._rankings = Rankings(cache)
+        self._reserved: dict[Key, tuple[Key, ...]] = {}  # pods that hold resources while unbound, with their victims
+        self._freed: set[NodeInfo] = set()
+        self._pod_added = False
+        self._nodes_changed = False
+
+    def assume(self, pod_info: PodInfo, node: str) -> None:
         """The pod is on this node, or is being bound to it."""
-        host = self.fleet.host_of.get(resident.key)
-        if host is not None:
-            if host.name == node and host.residents[resident.key] == resident and resident.key not in self._reserved:
+        node_info = self.cache.node_of.get(pod_info.key)
+        if node_info is not None:
+            if (
+                node_info.name == node
+                and node_info.pods[pod_info.key] == pod_info
+                and pod_info.key not in self._reserved
+            ):
                 return
-            self._freed.add(host)
-        self.fleet.place(resident, node)
-        self._reserved.pop(resident.key, None)
-        self.backlog.discard(resident.key)
-        self._crowd_changed = True
+            self._freed.add(node_info)
+        self.cache.add_pod(pod_info, node)
+        self._reserved.pop(pod_info.key, None)
+        self.queue.discard(pod_info.key)
+        self._pod_added = True
 
     def forget(self, key: Key) -> None:
-        host = self.fleet.remove(key)
-        if host is not None:
-            self._freed.add(host)
+        node_info = self.cache.remove(key)
+        if node_info is not None:
+            self._freed.add(node_info)
         self._reserved.pop(key, None)
-        self.backlog.discard(key)
+        self.queue.discard(key)
 
-    def is_settled(self, key: Key) -> bool:
-        return key in self.fleet.host_of and key not in self._reserved
+    def is_assumed(self, key: Key) -> bool:
+        return key in self.cache.node_of and key not in self._reserved
 
     def nodes_changed(self) -> None:
         self._nodes_changed = True
 
     def next_pod(self) -> Key | None:
-        if self._nodes_changed or self._freed or self._crowd_changed:
-            self.backlog.retry(self._has_hope)
+        if self._nodes_changed or self._freed or self._pod_added:
+            self.queue.activate(self._may_fit_now)
             self._freed.clear()
-            self._crowd_changed = self._nodes_changed = False
-        return self.backlog.pop()
+            self._pod_added = False
+            self._nodes_changed = False
+        return self.queue.pop()
 
     def decide(self, pod: Pod) -> Decision | None:
         """None means that the pod goes on waiting for its victims."""
-        resident = PodInfo.of(pod)
-        held = self.fleet.remove(key_of(pod))
-        victims = self._reserved.pop(resident.key, ())
-        decision = self._decide(pod, resident, held, victims)
-        if held is not None and self.fleet.host_of.get(resident.key) is not held:
-            self._freed.add(held)
+        pod_info = PodInfo.of(pod)
+        reserved_on = self.cache.remove(key_of(pod))
+        victims = self._reserved.pop(pod_info.key, ())
+        decision = self._decide(pod, pod_info, reserved_on, victims)
+        if reserved_on is not None and self.cache.node_of.get(pod_info.key) is not reserved_on:
+            self._freed.add(reserved_on)
         return decision
 
-    def _decide(self, pod: Pod, resident: PodInfo, held: NodeInfo | None, victims: tuple[Key, ...]) -> Decision | None:
-        alone = UnschedulableGroup(resident.priority, None, resident.key)
+    def _decide(
+        self, pod: Pod, pod_info: PodInfo, reserved_on: NodeInfo | None, victims: tuple[Key, ...]
+    ) -> Decision | None:
+        own_group = UnschedulableGroup(pod_info.priority, None, pod_info.key)
         try:
-            needs = self._storage.needs_of(pod, self.fleet)
-        except UnusableClaim as why:
-            self.backlog.park(resident.key, alone, frozenset())
-            return Unschedulable(f"0/{self.fleet.size} nodes are available: {why}.")
-        wish = wish_of(pod, resident, needs.selectors, self.fleet)
-        ranking = self._rankings[wish.shape]
-        alone = alone._replace(wish=wish)
-        promised = self.fleet.hosts.get(held.name if held else dig(pod, "status", "nominatedNodeName"))
-        if promised is not None and (
-            promised.node is None or (wish.only is not None and promised.name not in wish.only)
-        ):
-            promised = None
-        refusal = ranking.refusal(promised) if promised else None
-        host = promised if promised and not refusal else ranking.best(wish, resident.owner)
-        if host is not None and needs.unbound:
-            self._reserve(resident, host.name, (), alone)
-            return SelectNode(host.name, needs.unbound)
-        if host is not None:
-            self.settle(resident, host.name)
-            return Bind(host.name)
-        if promised and refusal and refusal.curable and any(victim in promised.residents for victim in victims):
-            self._reserve(resident, promised.name, victims, alone)
+            needs = self._volume_binding.needs_of(pod, self.cache)
+        except UnusableClaim as error:
+            self.queue.add_unschedulable(pod_info.key, own_group, frozenset())
+            return Unschedulable(f"0/{self.cache.size} nodes are available: {error}.")
+        constraints = constraints_of(pod, pod_info, needs.selectors, self.cache)
+        ranking = self._rankings[constraints.signature]
+        own_group = UnschedulableGroup(pod_info.priority, constraints, pod_info.key)
+        nominated = self.cache.nodes.get(reserved_on.name if reserved_on else dig(pod, "status", "nominatedNodeName"))
+        if nominated is not None and (nominated.node is None or not constraints.allows(nominated.name)):
+            nominated = None
+        failure = ranking.failure(nominated) if nominated else None
+        node_info = nominated if nominated and not failure else ranking.best(constraints, pod_info.owner)
+        if node_info is not None and needs.unbound:
+            self._reserve(pod_info, node_info.name, (), own_group)
+            return SelectNode(node_info.name, needs.unbound)
+        if node_info is not None:
+            self.assume(pod_info, node_info.name)
+            return Bind(node_info.name)
+        if nominated and failure and failure.resolvable and any(victim in nominated.pods for victim in victims):
+            self._reserve(pod_info, nominated.name, victims, own_group)
             return None
-        return self._refuse(pod, resident, wish, ranking)
+        return self._preempt_or_fail(pod, pod_info, constraints, ranking)
 
-    def _refuse(self, pod: Pod, resident: PodInfo, wish: Constraints, ranking: Ranking) -> Decision | None:
-        refusals = ranking.refusals(wish)
-        size = self.fleet.size
-        reasons = _by_reason(refusals)
-        message = f"0/{size} nodes are available: {_listed(reasons)}."
-        alone = UnschedulableGroup(resident.priority, wish, resident.key)
-        meek = pod["spec"].get("preemptionPolicy") == "Never"
-        if meek:
+    def _preempt_or_fail(
+        self, pod: Pod, pod_info: PodInfo, constraints: Constraints, ranking: Ranking
+    ) -> Decision | None:
+        failures = ranking.failures(constraints)
+        size = self.cache.size
+        reasons = _by_reason(failures)
+        message = f"0/{size} nodes are available: {_format_reasons(reasons)}."
+        own_group = UnschedulableGroup(pod_info.priority, constraints, pod_info.key)
+        never_preempts = pod["spec"].get("preemptionPolicy") == "Never"
+        if never_preempts:
             message += " preemption: not eligible due to preemptionPolicy=Never."
-        elif room := make_room(resident, wish, ranking, self.fleet, self._budgets):
-            victims = tuple(victim.key for victim in room.victims if not self._displace(victim))
+        elif candidate := find_candidate(pod_info, constraints, ranking, self.cache, self._budgets):
+            victims = tuple(victim.key for victim in candidate.victims if not self._cancel_nomination(victim))
             if not victims:
-                return self._decide(pod, resident, None, ())
-            self._reserve(resident, room.node, victims, alone)
-            return Unschedulable(message, room.node, victims)
+                return self._decide(pod, pod_info, None, ())
+            self._reserve(pod_info, candidate.node, victims, own_group)
+            return Unschedulable(message, candidate.node, victims)
         else:
-            message += f" preemption: 0/{size} nodes are available: {_listed(_why_not_preempt(refusals))}."
-        plight = alone if claims_of(pod) else UnschedulableGroup(resident.priority, wish, meek=meek)
-        self.backlog.park(resident.key, plight, frozenset(reasons))
+            message += f" preemption: 0/{size} nodes are available: {_format_reasons(_why_not_preempt(failures))}."
+        group = (
+            own_group
+            if claims_of(pod)
+            else UnschedulableGroup(pod_info.priority, constraints, never_preempts=never_preempts)
+        )
+        self.queue.add_unschedulable(pod_info.key, group, frozenset(reasons))
         return Unschedulable(message if size else "no nodes available to schedule pods")
 
-    def _displace(self, victim: PodInfo) -> bool:
-        """A victim that only holds a reservation loses that, and nothing else."""
+    def _cancel_nomination(self, victim: PodInfo) -> bool:
+        """A victim that is only nominated loses its nomination and is queued again. Returns whether it was one."""
         if victim.key not in self._reserved:
             return False
         self.forget(victim.key)
-        self.backlog.add(victim.key, victim.priority)
+        self.queue.add(victim.key, victim.priority)
         return True
 
-    def _reserve(self, resident: PodInfo, node: str, victims: tuple[Key, ...], plight: UnschedulableGroup) -> None:
-        self.fleet.place(resident, node)
-        self._reserved[resident.key] = victims
-        self.backlog.park(resident.key, plight, frozenset())
+    def _reserve(self, pod_info: PodInfo, node: str, victims: tuple[Key, ...], group: UnschedulableGroup) -> None:
+        self.cache.add_pod(pod_info, node)
+        self._reserved[pod_info.key] = victims
+        self.queue.add_unschedulable(pod_info.key, group, frozenset())
 
-    def _has_hope(self, plight: UnschedulableGroup) -> bool:
-        """Whether what has changed since the last look could let the pods in."""
-        if plight.wish is None or self._nodes_changed:
-            return plight.wish is not None
-        demand, _, rules = plight.wish.shape
+    def _may_fit_now(self, group: UnschedulableGroup) -> bool:
+        """Whether the changes since the last pod was taken could make the group's pods schedulable."""
+        if group.constraints is None:
+            return False
+        if self._nodes_changed:
+            return True
+        demand = group.constraints.signature.demand
+        rules = group.constraints.signature.rules
         if not self._freed:
-            return any(rule.role in (RuleType.NEAR, RuleType.SPREAD) for rule in rules)
+            return any(rule.type in (RuleType.REQUIRED_AFFINITY, RuleType.REQUIRED_SPREAD) for rule in rules)
         return bool(rules) or any(
-            shortage(demand, host) is None
-            or plight.alone in host.residents
-            or any(resident.priority < plight.priority for resident in host.residents.values())
-            for host in self._freed
+            check_resources(demand, node_info) is None
+            or group.single_pod in node_info.pods
+            or any(pod_info.priority < group.priority for pod_info in node_info.pods.values())
+            for node_info in self._freed
         )
 
 
-def _by_reason(refusals: Counter[Refusal]) -> Counter[str]:
+def _by_reason(failures: Counter[FilterFailure]) -> Counter[str]:
     reasons: Counter[str] = Counter()
-    for refusal, nodes in refusals.items():
-        reasons.update(dict.fromkeys(refusal.reasons, nodes))
+    for failure, nodes in failures.items():
+        reasons.update(dict.fromkeys(failure.reasons, nodes))
     return reasons
 
 
-def _why_not_preempt(refusals: Counter[Refusal]) -> Counter[str]:
-    curable = sum(nodes for refusal, nodes in refusals.items() if refusal.curable)
-    hopeless = refusals.total() - curable
+def _why_not_preempt(failures: Counter[FilterFailure]) -> Counter[str]:
+    resolvable = sum(nodes for failure, nodes in failures.items() if failure.resolvable)
+    unresolvable = failures.total() - resolvable
     return +Counter(
-        {"No preemption victims found for incoming pod": curable, "Preemption is not helpful for scheduling": hopeless}
+        {
+            "No preemption victims found for incoming pod": resolvable,
+            "Preemption is not helpful for scheduling": unresolvable,
+        }
     )
 
 
-def _listed(reasons: Counter[str]) -> str:
+def _format_reasons(reasons: Counter[str]) -> str:
     return ", ".join(sorted(f"{nodes} {reason}" for reason, nodes in reasons.items()))

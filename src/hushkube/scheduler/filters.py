@@ -1,4 +1,4 @@
-"""What a pod needs of a node, in a form that is equal for all replicas."""
+"""The filters: what a pod needs of a node, in a form that is equal for all replicas."""
 
 from __future__ import annotations
 
@@ -18,75 +18,84 @@ from hushkube.api.semantics.fit import (
     untolerated,
 )
 from hushkube.api.wellknown import HOSTNAME_LABEL, UNSCHEDULABLE_TAINT
-from hushkube.scheduler.affinity import PREFERRED, REQUIRED, Rule, rules_of
+from hushkube.scheduler.affinity import PREFERRED, REQUIRED, TopologyRule, rules_of
 from hushkube.scheduler.cache import Cache, NodeInfo, PodInfo
 
 _CORDON = {"spec": {"taints": [{"key": UNSCHEDULABLE_TAINT, "effect": "NoSchedule"}]}}
-_VOLUME_ELSEWHERE = "node(s) didn't match PersistentVolume's node affinity"
+_VOLUME_NODE_CONFLICT = "node(s) didn't match PersistentVolume's node affinity"
 
 
-class Refusal(NamedTuple):
+class FilterFailure(NamedTuple):
     """Why a pod cannot go to a node."""
 
     reasons: tuple[str, ...]
-    curable: bool = False
+    resolvable: bool = False
     """Whether taking other pods off the node might help."""
 
 
 class PodSignature(NamedTuple):
-    """Pods of one shape see every node alike, so they share a ranking."""
+    """All that filtering and scoring read of a pod. Pods with equal signatures share one ranking of the nodes."""
 
     demand: Demand
-    tastes: bytes
+    node_constraints: bytes
     """As JSON: the parts of the spec that are about the node itself, and where the pod's volumes are."""
-    rules: tuple[Rule, ...]
+    rules: tuple[TopologyRule, ...]
 
 
 class Constraints(NamedTuple):
-    shape: PodSignature
-    only: frozenset[str] | None = None
-    """The nodes that it is tied to. They stay out of the shape, or no two pods of a DaemonSet would share one."""
-    elsewhere: str = ""
+    """All that decides where a pod may go: its signature, and the nodes that it is tied to by name."""
+
+    signature: PodSignature
+    node_names: frozenset[str] | None = None
+    """The nodes that it is tied to. In the signature, they would keep a DaemonSet's pods from sharing one."""
+    other_nodes_reason: str = ""
     """The reason given for all other nodes."""
+
+    def allows(self, node_name: str) -> bool:
+        return self.node_names is None or node_name in self.node_names
 
 
 class NodeFit(NamedTuple):
-    """What a shape makes of a node, whatever runs on it."""
+    """The result of the filters and scores that depend only on the Node object, and not on its pods."""
 
-    refusal: Refusal | None
+    failure: FilterFailure | None
     selected: bool
     tolerated: bool
-    liking: int
-    dislike: int
+    affinity_weight: int
+    """The sum of the weights of the preferred node affinity terms that match."""
+    soft_taints: int
+    """How many PreferNoSchedule taints are not tolerated."""
 
 
-def wish_of(pod: Object, resident: PodInfo, volumes: Sequence[Object], fleet: Cache) -> Constraints:
+def constraints_of(pod: Object, pod_info: PodInfo, volumes: Sequence[Object], cache: Cache) -> Constraints:
     """`volumes` has a NodeSelector for each volume that cannot be reached from everywhere."""
     spec = pod["spec"]
     affinity = dig(spec, "affinity", "nodeAffinity") or EMPTY
-    only = _named_nodes(affinity.get(REQUIRED), fleet)
-    elsewhere = WRONG_LABELS
-    if only is not None and "topologySpreadConstraints" not in spec:  # else it also says which domains count
+    node_names = _named_nodes(affinity.get(REQUIRED), cache)
+    other_nodes_reason = WRONG_LABELS
+    if node_names is not None and "topologySpreadConstraints" not in spec:  # else it also says which domains count
         affinity = {PREFERRED: affinity.get(PREFERRED, ())}
-    broad = []
+    volume_selectors = []
     for selector in volumes:
-        names = _named_nodes(selector, fleet)
+        names = _named_nodes(selector, cache)
         if names is None:
-            broad.append(selector)
+            volume_selectors.append(selector)
         else:
-            only = names if only is None else only & names
-            elsewhere = _VOLUME_ELSEWHERE
-    tastes = {
+            node_names = names if node_names is None else node_names & names
+            other_nodes_reason = _VOLUME_NODE_CONFLICT
+    node_constraints = {
         "nodeSelector": spec.get("nodeSelector", EMPTY),
         "affinity": {"nodeAffinity": affinity},
         "tolerations": spec.get("tolerations", ()),
-        "volumes": broad,
+        "volumes": volume_selectors,
     }
-    rules = (*rules_of(pod, fleet.namespace_labels), *fleet.mirrors_for(resident))
-    return Constraints(PodSignature(resident.demand, msgspec.json.encode(tastes), rules), only, elsewhere)
+    rules = (*rules_of(pod, cache.namespace_labels), *cache.symmetric_rules_for(pod_info))
+    return Constraints(
+        PodSignature(pod_info.demand, msgspec.json.encode(node_constraints), rules), node_names, other_nodes_reason
+    )
 
 
-def _named_nodes(selector: Object | None, fleet: Cache) -> frozenset[str] | None:
+def _named_nodes(selector: Object | None, cache: Cache) -> frozenset[str] | None:
     """The nodes of a NodeSelector that does nothing but name them."""
     if selector is None:
         return None
@@ -96,32 +105,33 @@ def _named_nodes(selector: Object | None, fleet: Cache) -> frozenset[str] | None
             case [{"operator": "In", "values": values}], None:
                 names.update(values)
             case None, [{"operator": "In", "key": key, "values": values}] if key == HOSTNAME_LABEL:
-                names.update(*(fleet.by_hostname.get(value, ()) for value in values))
+                names.update(*(cache.by_hostname.get(value, ()) for value in values))
             case _:
                 return None
     return frozenset(names)
 
 
 class NodeConstraints:
-    """A shape's `tastes`, with what they have made of each node. Shapes that differ in other ways share this."""
+    """A pod's node selector, node affinity, tolerations and volume affinity, with the result cached by node."""
 
     def __init__(self, text: bytes) -> None:
-        self._tastes: Object = msgspec.json.decode(text)
-        self._impressions: dict[str, tuple[Object, NodeFit]] = {}  # each with the node that it is of
+        self._spec: Object = msgspec.json.decode(text)
+        self._fits: dict[str, tuple[Object, NodeFit]] = {}  # each with the node that it is of
 
-    def impression_of(self, name: str, node: Object | None) -> NodeFit | None:
+    def fit_of(self, name: str, node: Object | None) -> NodeFit | None:
         if node is None:
-            self._impressions.pop(name, None)
+            self._fits.pop(name, None)
             return None
-        known = self._impressions.get(name)
+        known = self._fits.get(name)
         if known is None or known[0] is not node:
-            known = self._impressions[name] = node, _impression(self._tastes, node)
+            known = (node, _node_fit(self._spec, node))
+            self._fits[name] = known
         return known[1]
 
 
-def _impression(tastes: Object, node: Object) -> NodeFit:
-    tolerations = tastes["tolerations"]
-    selected = selects_node(tastes, node)
+def _node_fit(node_constraints: Object, node: Object) -> NodeFit:
+    tolerations = node_constraints["tolerations"]
+    selected = selects_node(node_constraints, node)
     taints = untolerated(tolerations, node, "NoSchedule", "NoExecute")
     reason = ""
     if dig(node, "spec", "unschedulable") and untolerated(tolerations, _CORDON, "NoSchedule"):
@@ -130,19 +140,22 @@ def _impression(tastes: Object, node: Object) -> NodeFit:
         reason = f"node(s) had untolerated taint {{{taints[0]['key']}: {taints[0].get('value', '')}}}"
     elif not selected:
         reason = WRONG_LABELS
-    elif not all(matches_node_selector(selector, node) for selector in tastes["volumes"]):
-        reason = _VOLUME_ELSEWHERE
-    preferences: Iterable[Object] = tastes["affinity"]["nodeAffinity"].get(PREFERRED, ())
-    liking = sum(each["weight"] for each in preferences if matches_term(each.get("preference", EMPTY), node))
-    dislike = len(untolerated(tolerations, node, "PreferNoSchedule"))
-    return NodeFit(Refusal((reason,)) if reason else None, selected, not taints, liking, dislike)
+    elif not all(matches_node_selector(selector, node) for selector in node_constraints["volumes"]):
+        reason = _VOLUME_NODE_CONFLICT
+    preferences: Iterable[Object] = node_constraints["affinity"]["nodeAffinity"].get(PREFERRED, ())
+    affinity_weight = sum(each["weight"] for each in preferences if matches_term(each.get("preference", EMPTY), node))
+    soft_taints = len(untolerated(tolerations, node, "PreferNoSchedule"))
+    return NodeFit(FilterFailure((reason,)) if reason else None, selected, not taints, affinity_weight, soft_taints)
 
 
-def shortage(demand: Demand, host: NodeInfo) -> Refusal | None:
-    if demand.ports and host.usage.clashes(demand):
-        return Refusal((PORT_IN_USE,), curable=True)
-    lacking = host.usage.lacking(demand, host.capacity)
+def check_resources(demand: Demand, node_info: NodeInfo) -> FilterFailure | None:
+    """Why the node lacks the host ports or resources for the pod, if it does."""
+    if demand.ports and node_info.usage.clashes(demand):
+        return FilterFailure((PORT_IN_USE,), resolvable=True)
+    lacking = node_info.usage.lacking(demand, node_info.capacity)
     if lacking:
         reasons = tuple("Too many pods" if name == "pods" else f"Insufficient {name}" for name in lacking)
-        return Refusal(reasons, curable=all(amount <= host.capacity.get(name, 0) for name, amount in demand.requests))
+        return FilterFailure(
+            reasons, resolvable=all(amount <= node_info.capacity.get(name, 0) for name, amount in demand.requests)
+        )
     return None

@@ -1,4 +1,4 @@
-"""The scheduler's loop: keep the books from the watches, and decide for each pod in turn."""
+"""The scheduler's loop: keep the cache up to date from the informers, and decide for each pod in turn."""
 
 from __future__ import annotations
 
@@ -19,16 +19,18 @@ from hushkube.client.protocol import Client
 from hushkube.scheduler.binder import NAME, Binder
 from hushkube.scheduler.cache import Cache, PodInfo
 from hushkube.scheduler.decisions import Bind, Placer
-from hushkube.scheduler.volumes import Storage
+from hushkube.scheduler.volumes import VolumeBinding
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
 
+# Other work gets the event loop after this many decisions, or this long.
 PODS_PER_TURN = 32
 SECONDS_PER_TURN = 0.005
-"""Other work gets the event loop after this many decisions, or this long."""
-FIRST_RETRY = 1.0
-LAST_RETRY = 300.0
+
+# The backoff, in seconds, after an error or a rejected binding.
+INITIAL_BACKOFF = 1.0
+MAX_BACKOFF = 300.0
 
 _NODE_FIELDS = (("metadata", "labels"), ("spec", "taints"), ("spec", "unschedulable"), ("status", "allocatable"))
 
@@ -39,27 +41,27 @@ async def run_scheduler(client: Client, env: Env) -> None:
     """Run until cancelled."""
     with ExitStack() as cleanup:
 
-        async def view(kind: Kind[T]) -> Informer[T]:
+        async def informer_of(kind: Kind[T]) -> Informer[T]:
             informer = await client.informer(kind)
             cleanup.callback(client.release, informer)
             return informer
 
-        storage = Storage(
-            await view(kinds.PODS),
-            await view(kinds.PERSISTENT_VOLUME_CLAIMS),
-            await view(kinds.PERSISTENT_VOLUMES),
-            await view(kinds.STORAGE_CLASSES),
+        volume_binding = VolumeBinding(
+            await informer_of(kinds.PODS),
+            await informer_of(kinds.PERSISTENT_VOLUME_CLAIMS),
+            await informer_of(kinds.PERSISTENT_VOLUMES),
+            await informer_of(kinds.STORAGE_CLASSES),
         )
-        nodes = await view(kinds.NODES)
-        namespaces = await view(kinds.NAMESPACES)
-        scheduler = Scheduler(client, env, storage, namespaces, await view(kinds.POD_DISRUPTION_BUDGETS))
+        nodes = await informer_of(kinds.NODES)
+        namespaces = await informer_of(kinds.NAMESPACES)
+        scheduler = Scheduler(client, env, volume_binding, namespaces, await informer_of(kinds.POD_DISRUPTION_BUDGETS))
         handlers: list[tuple[Informer[Any], Any]] = [
             (nodes, scheduler.node_changed),
             (namespaces, scheduler.namespace_changed),
-            (storage.classes, scheduler.class_changed),
-            (storage.volumes, scheduler.volume_changed),
-            (storage.claims, scheduler.claim_changed),
-            (storage.pods, scheduler.pod_changed),
+            (volume_binding.classes, scheduler.class_changed),
+            (volume_binding.volumes, scheduler.volume_changed),
+            (volume_binding.claims, scheduler.claim_changed),
+            (volume_binding.pods, scheduler.pod_changed),
         ]
         for informer, handler in handlers:
             cleanup.callback(informer.unsubscribe, handler)
@@ -67,35 +69,37 @@ async def run_scheduler(client: Client, env: Env) -> None:
         await scheduler.run()
 
 
-def _is_ours_to_place(pod: Pod) -> bool:
+def _should_schedule(pod: Pod) -> bool:
     spec = pod["spec"]
     return spec.get("schedulerName", NAME) == NAME and not spec.get("schedulingGates") and not is_deleting(pod)
 
 
 class Scheduler:
+    """Feeds informers' events to the cache and the queue, runs the scheduling cycle, and passes on its decisions."""
+
     def __init__(
-        self, client: Client, env: Env, storage: Storage, namespaces: Informer[Any], budgets: Informer[Any]
+        self, client: Client, env: Env, volume_binding: VolumeBinding, namespaces: Informer[Any], budgets: Informer[Any]
     ) -> None:
         self._env = env
-        self._storage = storage
+        self._volume_binding = volume_binding
         self._namespaces = namespaces
-        self._placer = Placer(Cache(self._namespace_labels), storage, budgets.in_namespace)
-        self._writes = Binder(client, storage.pods, env, self._try_later)
+        self._placer = Placer(Cache(self._namespace_labels), volume_binding, budgets.in_namespace)
+        self._binder = Binder(client, volume_binding.pods, env, self._back_off)
         self._failures: dict[Key, int] = {}
-        self._stirred = asyncio.Event()
+        self._has_work = asyncio.Event()
         self._attempts = env.metrics.counter(
             "scheduler_schedule_attempts_total", "Attempts to find a pod a node, by result.", "result"
         )
         pending = env.metrics.gauge("scheduler_pending_pods", "Pods that wait for a node.", "queue")
-        pending["active",] = self._placer.backlog.__len__
-        pending["unschedulable",] = self._placer.backlog.plight_of.__len__
+        pending["active",] = self._placer.queue.__len__
+        pending["unschedulable",] = self._placer.queue.group_of.__len__
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._writes.run())
+            tasks.create_task(self._binder.run())
             while True:
-                await self._stirred.wait()
-                self._take_turn()
+                await self._has_work.wait()
+                self._schedule_batch()
                 await asyncio.sleep(0)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -109,89 +113,92 @@ class Scheduler:
                 return
         key = key_of(new or old or EMPTY)
         if new is not None and not is_finished(new) and "nodeName" in new["spec"]:
-            self._placer.settle(PodInfo.of(new), new["spec"]["nodeName"])
-        elif new is not None and not is_finished(new) and _is_ours_to_place(new):
+            self._placer.assume(PodInfo.of(new), new["spec"]["nodeName"])
+        elif new is not None and not is_finished(new) and _should_schedule(new):
             self._enqueue(key)
             return
         else:
             self._placer.forget(key)
             for claim in by_claim(old) if old else ():
-                self._retry_users(claim)
-        self._writes.withdraw(key)
+                self._retry_pods_of_claim(claim)
+        self._binder.withdraw(key)
         self._failures.pop(key, None)
-        self._stirred.set()
+        self._has_work.set()
 
     def node_changed(self, old: Object | None, new: Object | None) -> None:
         if old is None or new is None or any(dig(old, *path) != dig(new, *path) for path in _NODE_FIELDS):
-            self._placer.fleet.set_node(key_of(new or old or EMPTY)[1], new)
+            self._placer.cache.set_node(key_of(new or old or EMPTY)[1], new)
             self._placer.nodes_changed()
-            self._stirred.set()
+            self._has_work.set()
 
     def namespace_changed(self, old: Object | None, new: Object | None) -> None:
         if old is not None and new is not None and labels_of(old) != labels_of(new):
-            self._placer.fleet.invalidate()
+            self._placer.cache.invalidate()
             self._placer.nodes_changed()
-            self._stirred.set()
+            self._has_work.set()
 
     def claim_changed(self, old: Object | None, new: Object | None) -> None:
-        self._retry_users(key_of(new or old or EMPTY))
+        self._retry_pods_of_claim(key_of(new or old or EMPTY))
 
     def volume_changed(self, old: Object | None, new: Object | None) -> None:
-        holder = dig(new or EMPTY, "spec", "claimRef")
-        if holder:
-            self._retry_users((holder.get("namespace", ""), holder.get("name", "")))
+        claim_ref = dig(new or EMPTY, "spec", "claimRef")
+        if claim_ref:
+            self._retry_pods_of_claim((claim_ref.get("namespace", ""), claim_ref.get("name", "")))
         elif new is not None:
             self.class_changed(old, new)
 
     def class_changed(self, old: Object | None, new: Object | None) -> None:
-        self._placer.backlog.retry(lambda plight: plight.alone)
-        self._stirred.set()
+        self._placer.queue.activate(lambda group: group.single_pod)
+        self._has_work.set()
 
-    def _retry_users(self, claim: Key) -> None:
-        for pod in self._storage.pods.index(by_claim)[claim]:
-            if key_of(pod) in self._placer.backlog.plight_of:
+    def _retry_pods_of_claim(self, claim: Key) -> None:
+        for pod in self._volume_binding.pods.index(by_claim)[claim]:
+            if key_of(pod) in self._placer.queue.group_of:
                 self._enqueue(key_of(pod))
 
     def _enqueue(self, key: Key) -> None:
-        pod = self._storage.pods.get(*key)
-        waiting = pod is not None and "nodeName" not in pod["spec"] and not self._placer.is_settled(key)
-        if pod is not None and waiting and _is_ours_to_place(pod) and not is_finished(pod):
-            self._placer.backlog.add(key, pod["spec"].get("priority", 0))
-            self._stirred.set()
+        pod = self._volume_binding.pods.get(*key)
+        waiting = pod is not None and "nodeName" not in pod["spec"] and not self._placer.is_assumed(key)
+        if pod is not None and waiting and _should_schedule(pod) and not is_finished(pod):
+            self._placer.queue.add(key, pod["spec"].get("priority", 0))
+            self._has_work.set()
 
-    def _take_turn(self) -> None:
+    def _schedule_batch(self) -> None:
         end = self._env.clock.monotonic() + SECONDS_PER_TURN
         for _ in range(PODS_PER_TURN):
             key = self._placer.next_pod()
             if key is None:
-                self._stirred.clear()
+                self._has_work.clear()
                 return
-            self._try(key)
+            self._schedule_one(key)
             if self._env.clock.monotonic() > end:
                 return
 
-    def _try(self, key: Key) -> None:
-        pod = self._storage.pods.get(*key)
-        assert pod is not None  # a pod that goes leaves the backlog in the same step
+    def _schedule_one(self, key: Key) -> None:
+        pod = self._volume_binding.pods.get(*key)
+        assert pod is not None  # a pod that goes leaves the queue in the same step
         try:
             decision = self._placer.decide(pod)
         except Exception as error:
             log.exception("could not schedule %s/%s", *key)
-            self._writes.events.record(pod, "Warning", "FailedScheduling", repr(error))
+            self._binder.events.record(pod, "Warning", "FailedScheduling", repr(error))
             self._attempts["error",] += 1
-            self._try_later(key)
+            self._back_off(key)
         else:
             self._attempts["scheduled" if isinstance(decision, Bind) else "unschedulable",] += 1
             if decision is not None:
-                self._writes.submit(key, decision)
+                self._binder.submit(key, decision)
 
-    def _try_later(self, key: Key) -> None:
-        pod = self._storage.pods.get(*key)
+    def _back_off(self, key: Key) -> None:
+        pod = self._volume_binding.pods.get(*key)
         if pod is not None and "nodeName" not in pod["spec"]:
             self._placer.forget(key)
-            self._stirred.set()
-            failures = self._failures[key] = self._failures.get(key, 0) + 1
-            self._env.clock.call_later(self._env.backoff(failures, FIRST_RETRY, LAST_RETRY), lambda: self._enqueue(key))
+            self._has_work.set()
+            failures = self._failures.get(key, 0) + 1
+            self._failures[key] = failures
+            self._env.clock.call_later(
+                self._env.backoff(failures, INITIAL_BACKOFF, MAX_BACKOFF), lambda: self._enqueue(key)
+            )
 
     def _namespace_labels(self, name: str) -> Mapping[str, str]:
         namespace = self._namespaces.get("", name)

@@ -1,4 +1,4 @@
-"""Making room for a pod by choosing pods of lower priority to go."""
+"""Preemption: choosing a node, and the pods of lower priority that must leave it."""
 
 from __future__ import annotations
 
@@ -12,67 +12,80 @@ from hushkube.scheduler.filters import Constraints
 from hushkube.scheduler.scores import Ranking
 
 MAX_CANDIDATES = 100
-"""The best of this many nodes on which room can be made is taken."""
+"""The best of this many candidates is taken."""
 
 Budgets = Callable[[str], Iterable[Object]]
 """The PodDisruptionBudgets of a namespace."""
 
 
-class Room(NamedTuple):
+class PreemptionCandidate(NamedTuple):
+    """A node on which the pod would fit without these victims."""
+
     node: str
     victims: list[PodInfo]
-    broken_budgets: int
+    budget_violations: int
 
     @property
-    def harm(self) -> tuple[int, ...]:
+    def cost(self) -> tuple[int, ...]:
         priorities = [victim.priority for victim in self.victims if not victim.deleting]
-        return self.broken_budgets, max(priorities, default=-(2**31)), len(priorities), sum(priorities)
+        return self.budget_violations, max(priorities, default=-(2**31)), len(priorities), sum(priorities)
 
 
-def make_room(pod: PodInfo, wish: Constraints, ranking: Ranking, fleet: Cache, budgets: Budgets) -> Room | None:
-    """The least harmful way, if there is any. The fleet is left as it was."""
-    rooms = []
-    for name in dict.fromkeys(fleet.hosts_with_less_than(pod.priority)):
-        host = fleet.hosts[name]
-        if host.node is None or (wish.only is not None and name not in wish.only):
+def find_candidate(
+    pod: PodInfo, constraints: Constraints, ranking: Ranking, cache: Cache, budgets: Budgets
+) -> PreemptionCandidate | None:
+    """The candidate with the lowest cost, if there is any. The cache is left as it was."""
+    candidates = []
+    for name in dict.fromkeys(cache.nodes_with_lower_priority(pod.priority)):
+        node_info = cache.nodes[name]
+        if node_info.node is None or not constraints.allows(name):
             continue
-        refusal = ranking.refusal(host)
-        if refusal and refusal.curable and (room := _room_on(host, pod, ranking, fleet, budgets)):
-            rooms.append(room)
-            if len(rooms) == MAX_CANDIDATES:
+        failure = ranking.failure(node_info)
+        if failure is None or not failure.resolvable:
+            continue
+        candidate = _select_victims(node_info, pod, ranking, cache, budgets)
+        if candidate:
+            candidates.append(candidate)
+            if len(candidates) == MAX_CANDIDATES:
                 break
-    return min(rooms, key=lambda room: room.harm, default=None)
+    return min(candidates, key=lambda candidate: candidate.cost, default=None)
 
 
-def _room_on(host: NodeInfo, pod: PodInfo, ranking: Ranking, fleet: Cache, budgets: Budgets) -> Room | None:
-    """Take off all lesser pods, and then let back as many as the pod can live with, the most important first."""
-    lesser = sorted((each for each in host.residents.values() if each.priority < pod.priority), key=_importance)
-    protected = _protected(lesser, budgets)
-    for resident in lesser:
-        fleet.remove(resident.key)
+def _select_victims(
+    node_info: NodeInfo, pod: PodInfo, ranking: Ranking, cache: Cache, budgets: Budgets
+) -> PreemptionCandidate | None:
+    """Remove all pods of lower priority, and put back as many as still let the pod fit, the most important first."""
+    lower_priority = sorted((each for each in node_info.pods.values() if each.priority < pod.priority), key=_importance)
+    protected = _protected(lower_priority, budgets)
+    for pod_info in lower_priority:
+        cache.remove(pod_info.key)
     victims = []
-    if ranking.refusal(host) is None:
-        for resident in sorted(lesser, key=lambda each: each.key not in protected):
-            fleet.place(resident, host.name)
-            if ranking.refusal(host):
-                fleet.remove(resident.key)
-                victims.append(resident)
-    for resident in lesser:
-        fleet.place(resident, host.name)
-    return Room(host.name, victims, sum(victim.key in protected for victim in victims)) if victims else None
+    if ranking.failure(node_info) is None:
+        for pod_info in sorted(lower_priority, key=lambda each: each.key not in protected):
+            cache.add_pod(pod_info, node_info.name)
+            if ranking.failure(node_info):
+                cache.remove(pod_info.key)
+                victims.append(pod_info)
+    for pod_info in lower_priority:
+        cache.add_pod(pod_info, node_info.name)
+    return (
+        PreemptionCandidate(node_info.name, victims, sum(victim.key in protected for victim in victims))
+        if victims
+        else None
+    )
 
 
-def _importance(resident: PodInfo) -> tuple[bool, int]:
-    return resident.deleting, -resident.priority
+def _importance(pod_info: PodInfo) -> tuple[bool, int]:
+    return pod_info.deleting, -pod_info.priority
 
 
-def _protected(residents: Sequence[PodInfo], budgets: Budgets) -> set[Key]:
-    """Those whose loss would overdraw a disruption budget, were all of them to go."""
+def _protected(pods: Sequence[PodInfo], budgets: Budgets) -> set[Key]:
+    """The pods whose eviction would violate a disruption budget, if all of them were evicted."""
     protected = set()
-    for namespace in {resident.key[0] for resident in residents}:
+    for namespace in {pod_info.key[0] for pod_info in pods}:
         for budget in budgets(namespace):
             selector = from_label_selector(dig(budget, "spec", "selector"))
-            staying = (each for each in residents if each.key[0] == namespace and not each.deleting)
+            staying = (each for each in pods if each.key[0] == namespace and not each.deleting)
             covered = [each.key for each in staying if selector.matches(each.labels)]
             protected.update(covered[dig(budget, "status", "disruptionsAllowed") or 0 :])
     return protected

@@ -12,66 +12,69 @@ from hushkube.scheduler.filters import Constraints
 
 
 class UnschedulableGroup(NamedTuple):
-    """Pods in the same plight fare alike. One is tried for all, and the next only if that one succeeds."""
+    """Pending pods with equal constraints. One is retried; the next only if that one is scheduled."""
 
     priority: int
-    wish: Constraints | None
+    constraints: Constraints | None
     """None when the pod waits for its claims, whatever the nodes do."""
-    alone: Key | None = None
-    """The pod, if it has claims or a nominated node, which make its case its own."""
-    meek: bool = False
+    single_pod: Key | None = None
+    """The pod, if it has claims or a nominated node, and so is in a group by itself."""
+    never_preempts: bool = False
     """Whether the pods may not preempt."""
 
 
 class SchedulingQueue:
+    """The active pods, by priority and then by arrival, and the unschedulable pods, in groups."""
+
     def __init__(self) -> None:
         self._heap: list[tuple[int, int, Key]] = []  # may hold pods that have left
-        self._queued: set[Key] = set()
+        self._active: set[Key] = set()
         self._arrivals = itertools.count()
-        self._parked: dict[UnschedulableGroup, dict[Key, None]] = {}
+        self._unschedulable: dict[UnschedulableGroup, dict[Key, None]] = {}
         self._reasons: dict[UnschedulableGroup, frozenset[str]] = {}
-        self.plight_of: dict[Key, UnschedulableGroup] = {}
+        self.group_of: dict[Key, UnschedulableGroup] = {}
 
     def __len__(self) -> int:
         """The pods that are to be tried."""
-        return len(self._queued)
+        return len(self._active)
 
     def add(self, key: Key, priority: int) -> None:
-        if key not in self._queued:
-            self._queued.add(key)
+        if key not in self._active:
+            self._active.add(key)
             heapq.heappush(self._heap, (-priority, next(self._arrivals), key))
 
     def pop(self) -> Key | None:
         while self._heap:
             key = heapq.heappop(self._heap)[2]
-            if key in self._queued:
-                self._queued.remove(key)
+            if key in self._active:
+                self._active.remove(key)
                 return key
         return None
 
     def discard(self, key: Key) -> None:
-        self._queued.discard(key)
-        plight = self.plight_of.pop(key, None)
-        if plight is not None:
-            del self._parked[plight][key]
-            if self._parked[plight]:
-                self.add(next(iter(self._parked[plight])), plight.priority)
+        self._active.discard(key)
+        group = self.group_of.pop(key, None)
+        if group is not None:
+            del self._unschedulable[group][key]
+            if self._unschedulable[group]:
+                self.add(next(iter(self._unschedulable[group])), group.priority)
             else:
-                del self._parked[plight], self._reasons[plight]
+                del self._unschedulable[group], self._reasons[group]
 
-    def park(self, key: Key, plight: UnschedulableGroup, reasons: frozenset[str]) -> None:
-        """If the reasons are new, the others in this plight are tried again, so that they say so too."""
-        if self.plight_of.get(key) != plight:
+    def add_unschedulable(self, key: Key, group: UnschedulableGroup, reasons: frozenset[str]) -> None:
+        """If the reasons are new, the group's other pods are tried again, so that their conditions follow."""
+        if self.group_of.get(key) != group:
             self.discard(key)
-        fellows = self._parked.setdefault(plight, {})
-        if self._reasons.get(plight) != reasons:
-            for fellow in fellows.keys() - {key}:
-                self.add(fellow, plight.priority)
-        fellows[key] = None
-        self.plight_of[key] = plight
-        self._reasons[plight] = reasons
+        members = self._unschedulable.setdefault(group, {})
+        if self._reasons.get(group) != reasons:
+            for member in members.keys() - {key}:
+                self.add(member, group.priority)
+        members[key] = None
+        self.group_of[key] = group
+        self._reasons[group] = reasons
 
-    def retry(self, hopeful: Callable[[UnschedulableGroup], object]) -> None:
-        for plight, pods in self._parked.items():
-            if hopeful(plight):
-                self.add(next(iter(pods)), plight.priority)
+    def activate(self, may_fit: Callable[[UnschedulableGroup], object]) -> None:
+        """Make one pod active from each group that `may_fit` accepts."""
+        for group, pods in self._unschedulable.items():
+            if may_fit(group):
+                self.add(next(iter(pods)), group.priority)

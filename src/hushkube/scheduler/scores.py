@@ -1,7 +1,7 @@
-"""All nodes in order of merit for one shape of pod, brought up to date by looking only at those that changed.
+"""Scoring: all nodes ranked for one pod signature, and updated by looking only at those that changed.
 
-Nodes with room are kept in classes. Within a class they differ only in how full they are, so it is enough to
-judge the first few of each. The number of classes depends on zones and preferences, not on the number of nodes.
+Feasible nodes are kept in classes. Within a class they differ only in how full they are, so it is enough to
+score the first few of each. The number of classes depends on zones and preferences, not on the number of nodes.
 """
 
 from __future__ import annotations
@@ -14,151 +14,170 @@ from weakref import WeakValueDictionary
 
 from hushkube.scheduler.affinity import RuleType
 from hushkube.scheduler.cache import Cache, NodeInfo
-from hushkube.scheduler.filters import Constraints, NodeConstraints, PodSignature, Refusal, shortage
-from hushkube.scheduler.topology import Domains
+from hushkube.scheduler.filters import Constraints, FilterFailure, NodeConstraints, PodSignature, check_resources
+from hushkube.scheduler.topology import TopologyCounts
 
+# Past either limit, the least recently used ranking is dropped. The second counts over all rankings.
 MAX_RANKINGS = 1024
 MAX_RANKED_NODES = 500_000
-"""Past either, the ranking that was used longest ago makes way. The second counts over all rankings."""
-SIBLING_SEARCH = 16
+
+REPLICA_SEARCH = 16
 """How many nodes of a class are looked through for one without a replica of the same owner."""
 
 # Of taints, node affinity, spread and pod affinity. How empty the node is weighs 1.
 _WEIGHTS = (3, 2, 2, 2)
 
 Rank = tuple[float, str]
+"""How full a node is, and its name."""
 
 
 class Ranking:
-    def __init__(self, shape: PodSignature, tastes: NodeConstraints, fleet: Cache) -> None:
-        self._demand = shape.demand
-        self._tastes = tastes
-        self._fleet = fleet
-        self._rules = [Domains(rule, fleet.namespace_labels) for rule in shape.rules]
-        self._spreads_itself = any(rule.role in (RuleType.SPREAD, RuleType.EVEN) for rule in shape.rules)
+    """The result of filtering and scoring all nodes for the pods of one signature."""
+
+    def __init__(self, signature: PodSignature, node_constraints: NodeConstraints, cache: Cache) -> None:
+        self._demand = signature.demand
+        self._node_constraints = node_constraints
+        self._cache = cache
+        self._topologies = [TopologyCounts(rule, cache.namespace_labels) for rule in signature.rules]
+        self._has_spread_constraints = any(
+            rule.type in (RuleType.REQUIRED_SPREAD, RuleType.PREFERRED_SPREAD) for rule in signature.rules
+        )
         self._classes: dict[Hashable, list[Rank]] = {}
-        self._filed: dict[str, tuple[Hashable, Rank]] = {}
-        self._refused: dict[str, Refusal] = {}
-        self._refusals: Counter[Refusal] = Counter()
-        self.version = fleet.version
-        for host in sorted(fleet.hosts.values(), key=attrgetter("rank")):
-            self._file(host.name, host, list.append)
+        self._feasible: dict[str, tuple[Hashable, Rank]] = {}
+        self._infeasible: dict[str, FilterFailure] = {}
+        self._failure_counts: Counter[FilterFailure] = Counter()
+        self.version = cache.version
+        for node_info in sorted(cache.nodes.values(), key=attrgetter("rank")):
+            self._add_node(node_info.name, node_info, list.append)
 
     def catch_up(self) -> None:
-        for name in self._fleet.changed_since(self.version):
-            self._unfile(name)
-            self._file(name, self._fleet.hosts.get(name), insort)
-        self.version = self._fleet.version
+        for name in self._cache.changed_since(self.version):
+            self._remove_node(name)
+            self._add_node(name, self._cache.nodes.get(name), insort)
+        self.version = self._cache.version
 
-    def refusal(self, host: NodeInfo) -> Refusal | None:
-        """The host must have a Node."""
+    def failure(self, node_info: NodeInfo) -> FilterFailure | None:
+        """Why the pod does not fit the node, which must have a Node object. None if it fits."""
         self.catch_up()
-        return self._refused.get(host.name) or self._objection(host)
+        return self._infeasible.get(node_info.name) or self._topology_failure(node_info)
 
-    def best(self, wish: Constraints, owner: str) -> NodeInfo | None:
+    def best(self, constraints: Constraints, owner: str) -> NodeInfo | None:
         self.catch_up()
-        owner = "" if self._spreads_itself else owner
-        if wish.only is None:
-            leaders = (self._leader(ranks, owner) for ranks in self._classes.values())
-            candidates = [host for host in leaders if not self._objection(host)]
+        owner = "" if self._has_spread_constraints else owner
+        if constraints.node_names is None:
+            best_of_classes = (self._best_in_class(ranks, owner) for ranks in self._classes.values())
+            candidates = [node_info for node_info in best_of_classes if not self._topology_failure(node_info)]
         else:
-            candidates = [host for host in self._among(wish.only) if not self.refusal(host)]
+            candidates = [
+                node_info for node_info in self._existing(constraints.node_names) if not self.failure(node_info)
+            ]
         if len(candidates) < 2:
             return candidates[0] if candidates else None
-        columns = zip(*(self._merits(host, owner) for host in candidates), strict=True)
-        scores = [_scaled(column, weight) for column, weight in zip(columns, _WEIGHTS, strict=True)]
-        totals = [sum(parts) - host.rank[0] for host, *parts in zip(candidates, *scores, strict=True)]
+        columns = zip(*(self._raw_scores(node_info, owner) for node_info in candidates), strict=True)
+        scores = [_normalized(column, weight) for column, weight in zip(columns, _WEIGHTS, strict=True)]
+        totals = [sum(parts) - node_info.rank[0] for node_info, *parts in zip(candidates, *scores, strict=True)]
         return candidates[totals.index(max(totals))]
 
-    def refusals(self, wish: Constraints) -> Counter[Refusal]:
-        """How many nodes give each refusal."""
+    def failures(self, constraints: Constraints) -> Counter[FilterFailure]:
+        """How many nodes fail in each way."""
         self.catch_up()
-        if wish.only is not None:
-            hosts = self._among(wish.only)
-            others = Counter({Refusal((wish.elsewhere,)): self._fleet.size - len(hosts)})
-            return others + Counter(filter(None, map(self.refusal, hosts)))
-        counts = +self._refusals
+        if constraints.node_names is not None:
+            nodes = self._existing(constraints.node_names)
+            others = Counter({FilterFailure((constraints.other_nodes_reason,)): self._cache.size - len(nodes)})
+            return others + Counter(filter(None, map(self.failure, nodes)))
+        counts = +self._failure_counts
         for ranks in self._classes.values():
-            objection = self._objection(self._fleet.hosts[ranks[0][1]])
-            if objection:
-                counts[objection] += len(ranks)
+            failure = self._topology_failure(self._cache.nodes[ranks[0][1]])
+            if failure:
+                counts[failure] += len(ranks)
         return counts
 
-    def _among(self, names: frozenset[str]) -> list[NodeInfo]:
-        return [self._fleet.hosts[name] for name in sorted(names) if name in self._filed or name in self._refused]
+    def _existing(self, names: frozenset[str]) -> list[NodeInfo]:
+        return [self._cache.nodes[name] for name in sorted(names) if name in self._feasible or name in self._infeasible]
 
-    def _objection(self, host: NodeInfo) -> Refusal | None:
-        for domains in self._rules:
-            objection = domains.objection(host)
-            if objection:
-                return objection
+    def _topology_failure(self, node_info: NodeInfo) -> FilterFailure | None:
+        for topology in self._topologies:
+            failure = topology.failure(node_info)
+            if failure:
+                return failure
         return None
 
-    def _leader(self, ranks: list[Rank], owner: str) -> NodeInfo:
-        hosts = self._fleet.hosts
-        leader = hosts[ranks[0][1]]
-        fewest = leader.siblings.get(owner, 0)
+    def _best_in_class(self, ranks: list[Rank], owner: str) -> NodeInfo:
+        """The best node of a class: among the emptiest, the one with the fewest pods of this owner."""
+        nodes = self._cache.nodes
+        best = nodes[ranks[0][1]]
+        fewest = best.pods_by_owner.get(owner, 0)
         if fewest:
-            for _, name in ranks[1:SIBLING_SEARCH]:
-                siblings = hosts[name].siblings.get(owner, 0)
-                if siblings < fewest:
-                    leader = hosts[name]
-                    fewest = siblings
+            for _, name in ranks[1:REPLICA_SEARCH]:
+                replicas = nodes[name].pods_by_owner.get(owner, 0)
+                if replicas < fewest:
+                    best = nodes[name]
+                    fewest = replicas
                     if not fewest:
                         break
-        return leader
+        return best
 
-    def _merits(self, host: NodeInfo, owner: str) -> tuple[int, int, int, int]:
-        impression = self._tastes.impression_of(host.name, host.node)
-        assert impression is not None
-        crowding = 2 * host.siblings.get(owner, 0) + self._fleet.zone_siblings.get((host.zone, owner), 0)
-        crowding += sum(domains.crowding(host) for domains in self._rules)
-        attraction = sum(domains.attraction(host) for domains in self._rules)
-        return -impression.dislike, impression.liking, -crowding, attraction
+    def _raw_scores(self, node_info: NodeInfo, owner: str) -> tuple[int, int, int, int]:
+        """The raw scores, in the order of `_WEIGHTS`."""
+        fit = self._node_constraints.fit_of(node_info.name, node_info.node)
+        assert fit is not None
+        spread_penalty = 2 * node_info.pods_by_owner.get(owner, 0) + self._cache.pods_by_zone_and_owner.get(
+            (node_info.zone, owner), 0
+        )
+        spread_penalty += sum(topology.spread_penalty(node_info) for topology in self._topologies)
+        affinity = sum(topology.affinity_score(node_info) for topology in self._topologies)
+        return -fit.soft_taints, fit.affinity_weight, -spread_penalty, affinity
 
-    def _file(self, name: str, host: NodeInfo | None, insert: Callable[[list[Rank], Rank], None]) -> None:
-        impression = self._tastes.impression_of(name, host.node if host else None)
-        shares = [domains.recount(name, host, impression) for domains in self._rules] if self._rules else ()
-        if host is None or impression is None:
+    def _add_node(self, name: str, node_info: NodeInfo | None, insert: Callable[[list[Rank], Rank], None]) -> None:
+        fit = self._node_constraints.fit_of(name, node_info.node if node_info else None)
+        topology_classes = (
+            [topology.recount(name, node_info, fit) for topology in self._topologies] if self._topologies else ()
+        )
+        if node_info is None or fit is None:
             return
-        refusal = impression.refusal or shortage(self._demand, host)
-        if refusal:
-            self._refused[name] = refusal
-            self._refusals[refusal] += 1
+        failure = fit.failure or check_resources(self._demand, node_info)
+        if failure:
+            self._infeasible[name] = failure
+            self._failure_counts[failure] += 1
         else:
-            signature = (impression.liking, impression.dislike, host.zone, *shares)
-            self._filed[name] = signature, host.rank
-            insert(self._classes.setdefault(signature, []), host.rank)
+            node_class = (fit.affinity_weight, fit.soft_taints, node_info.zone, *topology_classes)
+            self._feasible[name] = node_class, node_info.rank
+            insert(self._classes.setdefault(node_class, []), node_info.rank)
 
-    def _unfile(self, name: str) -> None:
-        filed = self._filed.pop(name, None)
-        if filed:
-            ranks = self._classes[filed[0]]
-            del ranks[bisect_left(ranks, filed[1])]
+    def _remove_node(self, name: str) -> None:
+        entry = self._feasible.pop(name, None)
+        if entry:
+            node_class, rank = entry
+            ranks = self._classes[node_class]
+            del ranks[bisect_left(ranks, rank)]
             if not ranks:
-                del self._classes[filed[0]]
-        elif refusal := self._refused.pop(name, None):
-            self._refusals[refusal] -= 1
+                del self._classes[node_class]
+        elif name in self._infeasible:
+            self._failure_counts[self._infeasible.pop(name)] -= 1
 
 
 class Rankings:
-    def __init__(self, fleet: Cache) -> None:
-        self._fleet = fleet
-        self._by_shape: OrderedDict[PodSignature, Ranking] = OrderedDict()
-        self._tastes: WeakValueDictionary[bytes, NodeConstraints] = WeakValueDictionary()
+    """The rankings by pod signature. Each is built on first use, and the least recently used is dropped."""
 
-    def __getitem__(self, shape: PodSignature) -> Ranking:
-        ranking = self._by_shape.pop(shape, None)
-        if ranking is None or ranking.version < self._fleet.horizon:
-            tastes = self._tastes.setdefault(shape.tastes, NodeConstraints(shape.tastes))
-            ranking = Ranking(shape, tastes, self._fleet)
-        self._by_shape[shape] = ranking
-        while len(self._by_shape) > min(MAX_RANKINGS, MAX_RANKED_NODES // (self._fleet.size + 1) + 1):
-            self._by_shape.popitem(last=False)
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self._by_signature: OrderedDict[PodSignature, Ranking] = OrderedDict()
+        self._node_constraints: WeakValueDictionary[bytes, NodeConstraints] = WeakValueDictionary()
+
+    def __getitem__(self, signature: PodSignature) -> Ranking:
+        ranking = self._by_signature.pop(signature, None)
+        if ranking is None or ranking.version < self._cache.oldest_version:
+            node_constraints = self._node_constraints.setdefault(
+                signature.node_constraints, NodeConstraints(signature.node_constraints)
+            )
+            ranking = Ranking(signature, node_constraints, self._cache)
+        self._by_signature[signature] = ranking
+        while len(self._by_signature) > min(MAX_RANKINGS, MAX_RANKED_NODES // (self._cache.size + 1) + 1):
+            self._by_signature.popitem(last=False)
         return ranking
 
 
-def _scaled(merits: Sequence[int], weight: int) -> list[float]:
-    """From 0 for the worst to `weight` for the best. Equal merits get equal scores, and steps are even."""
-    steps = {merit: step for step, merit in enumerate(sorted(set(merits)))}
-    return [weight * steps[merit] / max(len(steps) - 1, 1) for merit in merits]
+def _normalized(raw_scores: Sequence[int], weight: int) -> list[float]:
+    """From 0 for the worst to `weight` for the best. Equal values get equal scores, and steps are even."""
+    steps = {raw: step for step, raw in enumerate(sorted(set(raw_scores)))}
+    return [weight * steps[raw] / max(len(steps) - 1, 1) for raw in raw_scores]

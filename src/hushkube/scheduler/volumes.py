@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Object, annotations_of, dig, is_deleting, key_of
-from hushkube.api.semantics import volume_matching as claims
+from hushkube.api.semantics import volume_matching
 from hushkube.api.semantics.references import claims_of
 from hushkube.client.informer import Informer
 from hushkube.scheduler.cache import Cache
@@ -18,23 +18,27 @@ class UnusableClaim(Exception):
     """No node will do until a claim changes. The argument says why."""
 
 
-class Needs(NamedTuple):
+class VolumeNeeds(NamedTuple):
+    """What a pod's claims ask of its node."""
+
     selectors: list[Object]
     """A node must match each of these NodeSelectors."""
     unbound: list[PersistentVolumeClaim]
     """The claims that are bound once a node has been chosen."""
 
 
-class Storage(NamedTuple):
+class VolumeBinding(NamedTuple):
+    """The informers from which the scheduler works out where a pod's volumes can be reached."""
+
     pods: Informer[Pod]
     claims: Informer[PersistentVolumeClaim]
     volumes: Informer[PersistentVolume]
     classes: Informer[StorageClass]
 
-    def needs_of(self, pod: Pod, fleet: Cache) -> Needs:
-        needs = Needs([], [])
+    def needs_of(self, pod: Pod, cache: Cache) -> VolumeNeeds:
+        needs = VolumeNeeds([], [])
         for name in claims_of(pod):
-            claim = self._usable_claim(pod, name, fleet)
+            claim = self._usable_claim(pod, name, cache)
             if dig(claim, "status", "phase") == "Bound":
                 selector = self._nodes_of_bound(claim)
             else:
@@ -44,17 +48,17 @@ class Storage(NamedTuple):
                 needs.selectors.append(selector)
         return needs
 
-    def _usable_claim(self, pod: Pod, name: str, fleet: Cache) -> PersistentVolumeClaim:
+    def _usable_claim(self, pod: Pod, name: str, cache: Cache) -> PersistentVolumeClaim:
         claim = self.claims.get(pod["metadata"]["namespace"], name)
         if claim is None:
             raise UnusableClaim(f'persistentvolumeclaim "{name}" not found')
-        if name in claims.ephemeral_volumes(pod) and not claims.was_made_for(claim, pod):
+        if name in volume_matching.ephemeral_volumes(pod) and not volume_matching.was_made_for(claim, pod):
             raise UnusableClaim(f'persistentvolumeclaim "{name}" was not created for this pod')
         if is_deleting(claim):
             raise UnusableClaim(f'persistentvolumeclaim "{name}" is being deleted')
         if "ReadWriteOncePod" in claim["spec"].get("accessModes", ()):
-            users = self.pods.index(claims.by_claim)[key_of(claim)]
-            if any(key_of(user) in fleet.host_of for user in users if key_of(user) != key_of(pod)):
+            users = self.pods.index(volume_matching.by_claim)[key_of(claim)]
+            if any(key_of(user) in cache.node_of for user in users if key_of(user) != key_of(pod)):
                 raise UnusableClaim(f'persistentvolumeclaim "{name}" is ReadWriteOncePod, and another pod uses it')
         return claim
 
@@ -64,24 +68,28 @@ class Storage(NamedTuple):
             raise UnusableClaim(
                 f'persistentvolumeclaim "{claim["metadata"]["name"]}" is bound to a volume that is gone'
             )
-        return claims.nodes_of(volume)
+        return volume_matching.nodes_of(volume)
 
     def _nodes_of_unbound(self, claim: PersistentVolumeClaim) -> Object | None:
-        storage_class = self.classes.get("", claims.class_of(claim))
-        if storage_class is None or not claims.waits_for_consumer(storage_class) or "volumeName" in claim["spec"]:
+        storage_class = self.classes.get("", volume_matching.class_of(claim))
+        if (
+            storage_class is None
+            or not volume_matching.waits_for_consumer(storage_class)
+            or "volumeName" in claim["spec"]
+        ):
             raise UnusableClaim("pod has unbound immediate PersistentVolumeClaims")
-        node = annotations_of(claim).get(claims.SELECTED_NODE)
+        node = annotations_of(claim).get(volume_matching.SELECTED_NODE)
         if node:
             named = {"key": "metadata.name", "operator": "In", "values": [node]}
             return {"nodeSelectorTerms": [{"matchFields": [named]}]}
-        if storage_class["provisioner"] != claims.NO_PROVISIONER:
+        if storage_class["provisioner"] != volume_matching.NO_PROVISIONER:
             return _allowed_topologies(storage_class)
-        free = self.volumes.index(claims.free_by_class)[claims.class_of(claim)]
-        reaches = [claims.nodes_of(volume) for volume in free if claims.is_free_for(volume, claim)]
-        if not reaches:
+        free = self.volumes.index(volume_matching.free_by_class)[volume_matching.class_of(claim)]
+        selectors = [volume_matching.nodes_of(volume) for volume in free if volume_matching.is_free_for(volume, claim)]
+        if not selectors:
             raise UnusableClaim("node(s) didn't find available persistent volumes to bind")
-        terms = [term for selector in reaches if selector for term in selector["nodeSelectorTerms"]]
-        return None if None in reaches else {"nodeSelectorTerms": terms}
+        terms = [term for selector in selectors if selector for term in selector["nodeSelectorTerms"]]
+        return None if None in selectors else {"nodeSelectorTerms": terms}
 
 
 def _allowed_topologies(storage_class: StorageClass) -> Object | None:
