@@ -3,7 +3,13 @@ import pytest
 from hushkube.api.kinds import DEPLOYMENTS, PODS, REPLICA_SETS, RESOURCE_QUOTAS
 from hushkube.api.objects import annotations_of
 from hushkube.controllers.deployment.replica_sets import HISTORY, REVISION
-from hushkube.controllers.deployment.sizes import Bounds, Size, grown, in_proportion, shrunk
+from hushkube.controllers.deployment.sizes import (
+    ReplicaSetSize,
+    RolloutBounds,
+    in_proportion,
+    next_new_size,
+    next_old_sizes,
+)
 from hushkube.controllers.framework.history import MAX_COLLISIONS
 from tests.rigs.workloads import image_of, is_active, is_serving, names, owners, running_shop, said, template, workload
 
@@ -17,21 +23,36 @@ def revisions(shop):
 @pytest.mark.parametrize(
     ("bounds", "new", "old", "expected"),
     [
-        (Bounds(10, 3, 2), Size(0), [Size(10, 10, 10)], (3, [8])),
-        (Bounds(10, 3, 2), Size(3, 3), [Size(8, 10, 10)], (3, [8])),  # two old pods have yet to go
-        (Bounds(10, 3, 2), Size(3, 3), [Size(8, 8, 8)], (5, [8])),
-        (Bounds(10, 3, 2), Size(5, 5, 4), [Size(8, 8, 8)], (5, [4])),
-        (Bounds(10, 0, 1), Size(0), [Size(4, 4, 4), Size(6, 6, 0)], (0, [4, 5])),  # the broken set gives way first
-        (Bounds(2, 1, 0), Size(5, 5, 5), [], (2, [])),
+        (RolloutBounds(10, 3, 2), ReplicaSetSize(0), [ReplicaSetSize(10, 10, 10)], (3, [8])),
+        (
+            RolloutBounds(10, 3, 2),
+            ReplicaSetSize(3, 3),
+            [ReplicaSetSize(8, 10, 10)],
+            (3, [8]),
+        ),  # two old pods have yet to go
+        (RolloutBounds(10, 3, 2), ReplicaSetSize(3, 3), [ReplicaSetSize(8, 8, 8)], (5, [8])),
+        (RolloutBounds(10, 3, 2), ReplicaSetSize(5, 5, 4), [ReplicaSetSize(8, 8, 8)], (5, [4])),
+        (
+            RolloutBounds(10, 0, 1),
+            ReplicaSetSize(0),
+            [ReplicaSetSize(4, 4, 4), ReplicaSetSize(6, 6, 0)],
+            (0, [4, 5]),
+        ),  # the broken set gives way first
+        (RolloutBounds(2, 1, 0), ReplicaSetSize(5, 5, 5), [], (2, [])),
     ],
 )
 def test_a_step_keeps_within_surge_and_unavailability(bounds, new, old, expected):
-    assert (grown(bounds, new, old), shrunk(bounds, new, old)) == expected
+    assert (next_new_size(bounds, new, old), next_old_sizes(bounds, new, old)) == expected
 
 
 @pytest.mark.parametrize(("replicas", "expected"), [(15, [11, 7]), (5, [5, 3]), (0, [0, 0])])
 def test_scaling_during_a_rollout_is_proportional(replicas, expected):
-    assert in_proportion(Bounds(replicas, 3, 2), [Size(8, ceiling=13), Size(5, ceiling=13)]) == expected
+    assert (
+        in_proportion(
+            RolloutBounds(replicas, 3, 2), [ReplicaSetSize(8, max_replicas=13), ReplicaSetSize(5, max_replicas=13)]
+        )
+        == expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Certificate requests and bootstrap tokens: approving, signing and clearing away. All go by the real time."""
+"""Approving, signing and deleting certificate requests, and deleting bootstrap tokens. All use the real clock."""
 
 from __future__ import annotations
 
@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import CERTIFICATE_SIGNING_REQUESTS, SECRETS, SUBJECT_ACCESS_REVIEWS, Kind
 from hushkube.api.objects import Object, dig, has_condition, key_of, parse_time, with_fields
-from hushkube.api.semantics import bootstrap_tokens as j
+from hushkube.api.semantics.bootstrap_tokens import (
+    CLIENT_SIGNER,
+    NODE_PREFIX,
+    NODE_SIGNER,
+    NODES_GROUP,
+    SERVING_SIGNER,
+    request_pem,
+    token_in,
+)
 from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.controllers.framework.actions import Action, Delete, Recheck, Update
 from hushkube.controllers.framework.controller import Controller
@@ -17,11 +25,11 @@ from hushkube.controllers.framework.controller import Controller
 if TYPE_CHECKING:
     from hushkube.base.certificates import Subject
 
-LONGEST_SECONDS = 365 * 86400
-KEEP_SETTLED = 3600
-KEEP_PENDING = 86400
+MAX_LIFETIME_SECONDS = 365 * 86400
+KEEP_FINISHED_SECONDS = 3600
+KEEP_PENDING_SECONDS = 86400
 
-_PURPOSES = {j.CLIENT_SIGNER: "client auth", j.NODE_SIGNER: "client auth", j.SERVING_SIGNER: "server auth"}
+_PURPOSES = {CLIENT_SIGNER: "client auth", NODE_SIGNER: "client auth", SERVING_SIGNER: "server auth"}
 _KEY_USAGES = {"digital signature", "key encipherment"}
 
 
@@ -31,11 +39,11 @@ def request_fault(spec: Object, subject: Subject) -> str:
     usages = set(spec["usages"])
     if usages - _KEY_USAGES != {_PURPOSES[signer]}:
         return f'the usages must include "{_PURPOSES[signer]}", and may add only {" and ".join(sorted(_KEY_USAGES))}'
-    if signer == j.CLIENT_SIGNER:
+    if signer == CLIENT_SIGNER:
         return ""
-    if subject.groups != (j.NODES_GROUP,) or not subject.name.startswith(j.NODE_PREFIX):
-        return f"the subject must have the organization {j.NODES_GROUP} alone, and the common name {j.NODE_PREFIX}NAME"
-    if signer == j.NODE_SIGNER:
+    if subject.groups != (NODES_GROUP,) or not subject.name.startswith(NODE_PREFIX):
+        return f"the subject must have the organization {NODES_GROUP} alone, and the common name {NODE_PREFIX}NAME"
+    if signer == NODE_SIGNER:
         return "a node's client certificate has no alternative names" if subject.hosts or subject.other_names else ""
     return "" if subject.hosts and not subject.other_names else "the alternative names must be hosts, and at least one"
 
@@ -43,10 +51,10 @@ def request_fault(spec: Object, subject: Subject) -> str:
 def _subject(request: Object) -> Subject:
     from hushkube.base.certificates import read_request
 
-    return read_request(j.request_pem(request))
+    return read_request(request_pem(request))
 
 
-def _is_settled(request: Object) -> bool:
+def _is_finished(request: Object) -> bool:
     issued = dig(request, "status", "certificate")
     return bool(issued) or has_condition(request, "Denied") or has_condition(request, "Failed")
 
@@ -58,33 +66,43 @@ def _with_condition(request: Object, kind: str, reason: str, message: str) -> Ob
 
 
 class NodeApproval(Controller[Object]):
+    """Approves a request for a node's client certificate if its sender is authorized to have one."""
+
     component = "certificate-controller"
     kind = CERTIFICATE_SIGNING_REQUESTS
 
     def concerns(self, old: Object | None, new: Object) -> bool:
-        return new["spec"]["signerName"] == j.NODE_SIGNER and not (_is_settled(new) or has_condition(new, "Approved"))
+        return new["spec"]["signerName"] == NODE_SIGNER and not (_is_finished(new) or has_condition(new, "Approved"))
 
     async def sync(self, request: Object) -> None:
-        if not self.concerns(None, request) or request_fault(spec := request["spec"], subject := _subject(request)):
+        if not self.concerns(None, request):
             return
-        for right in ("selfnodeclient", "nodeclient") if spec.get("username") == subject.name else ("nodeclient",):
+        spec = request["spec"]
+        subject = _subject(request)
+        if request_fault(spec, subject):
+            return
+        is_renewal = spec.get("username") == subject.name
+        rights = ("selfnodeclient", "nodeclient") if is_renewal else ("nodeclient",)
+        for right in rights:
             if await self._has_right(spec, right):
                 approved = _with_condition(request, "Approved", "AutoApproved", f"its sender has the right {right}")
                 await self.perform(key_of(request), [Update(self.kind, approved, "approval")])
                 return
 
     async def _has_right(self, spec: Object, right: str) -> bool:
-        asked = {"verb": "create", "group": self.kind.group, "resource": self.kind.plural, "subresource": right}
-        review = {"user": spec.get("username"), "groups": spec.get("groups"), "resourceAttributes": asked}
+        attributes = {"verb": "create", "group": self.kind.group, "resource": self.kind.plural, "subresource": right}
+        review = {"user": spec.get("username"), "groups": spec.get("groups"), "resourceAttributes": attributes}
         return bool((await self.client.create(SUBJECT_ACCESS_REVIEWS, {"spec": review}))["status"]["allowed"])
 
 
 class Signing(Controller[Object]):
+    """Issues the certificate for each approved request to one of the built-in signers."""
+
     component = "certificate-controller"
     kind = CERTIFICATE_SIGNING_REQUESTS
 
     def concerns(self, old: Object | None, new: Object) -> bool:
-        return new["spec"]["signerName"] in _PURPOSES and has_condition(new, "Approved") and not _is_settled(new)
+        return new["spec"]["signerName"] in _PURPOSES and has_condition(new, "Approved") and not _is_finished(new)
 
     def plan(self, request: Object) -> Iterable[Action]:
         from hushkube.base.certificates import sign_request
@@ -95,14 +113,16 @@ class Signing(Controller[Object]):
         fault = request_fault(spec, _subject(request))
         if fault:
             return [Update(self.kind, _with_condition(request, "Failed", "SignerValidationFailure", fault), "status")]
-        seconds = min(spec.get("expirationSeconds") or LONGEST_SECONDS, LONGEST_SECONDS)
+        seconds = min(spec.get("expirationSeconds") or MAX_LIFETIME_SECONDS, MAX_LIFETIME_SECONDS)
         now = self.env.clock.real.now()
-        pem = sign_request(self.settings.authority, j.request_pem(request), spec["usages"], now, seconds)
+        pem = sign_request(self.settings.authority, request_pem(request), spec["usages"], now, seconds)
         status = with_fields(request["status"], certificate=base64.b64encode(pem).decode())
         return [Update(self.kind, with_fields(request, status=status), "status")]
 
 
 class _Expiry(Controller[Object]):
+    """Deletes each object at the time that `expires` gives."""
+
     def expires(self, obj: Object) -> float:
         raise NotImplementedError
 
@@ -117,19 +137,23 @@ class _Expiry(Controller[Object]):
 
 
 class RequestExpiry(_Expiry):
+    """Deletes a certificate request an hour after it is issued, denied or failed, or after a day if it is not."""
+
     component = "certificate-controller"
     kind = CERTIFICATE_SIGNING_REQUESTS
 
     def expires(self, obj: Object) -> float:
         updates = (condition.get("lastUpdateTime") for condition in obj["status"].get("conditions", ()))
         latest = max(map(parse_time, filter(None, (obj["metadata"]["creationTimestamp"], *updates))))
-        return latest + (KEEP_SETTLED if _is_settled(obj) else KEEP_PENDING)
+        return latest + (KEEP_FINISHED_SECONDS if _is_finished(obj) else KEEP_PENDING_SECONDS)
 
 
 class TokenExpiry(_Expiry):
+    """Deletes the Secret of a bootstrap token when the token expires."""
+
     component = "token-cleaner"
     kind: Kind[Any] = SECRETS
 
     def expires(self, obj: Object) -> float:
-        token = j.token_in(obj) if obj["metadata"]["namespace"] == SYSTEM_NAMESPACE else None
+        token = token_in(obj) if obj["metadata"]["namespace"] == SYSTEM_NAMESPACE else None
         return token.expires if token else math.inf

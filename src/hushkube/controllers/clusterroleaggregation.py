@@ -31,12 +31,14 @@ def _aggregating(role: Object) -> tuple[bool, ...]:
 
 
 class RoleAggregation(Controller["ClusterRole"]):
+    """Keeps the rules of each ClusterRole with an `aggregationRule` equal to those of the roles it selects."""
+
     component = "clusterrole-aggregation-controller"
     kind = CLUSTER_ROLES
 
     async def start(self) -> None:
         await super().start()
-        self.follow(self.objects, self._any_changed)
+        self.subscribe(self.objects, self._any_changed)
 
     def concerns(self, old: ClusterRole | None, new: ClusterRole) -> bool:
         return "aggregationRule" in new
@@ -46,4 +48,4 @@ class RoleAggregation(Controller["ClusterRole"]):
 
     def _any_changed(self, old: ClusterRole | None, new: ClusterRole | None) -> None:
         for role in self.objects.index(_aggregating)[True]:
-            self.wake(key_of(role))
+            self.enqueue(key_of(role))

@@ -19,10 +19,18 @@ from hushkube.api.objects import (
     parse_time,
     timestamp,
 )
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, RecordEvent, set_status
+from hushkube.controllers.framework.actions import (
+    Action,
+    Create,
+    Delete,
+    Recheck,
+    RecordEvent,
+    WriteWithEvents,
+    set_status,
+)
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.framework.controller_ref import controlled_by, controller_key, reference_to
-from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.framework.statuses import omit_empty
 from hushkube.controllers.job.pods import has_ended
 
 if TYPE_CHECKING:
@@ -59,9 +67,9 @@ def plan(cron_job: CronJob, jobs: Sequence[Job], now: float) -> Iterator[Action]
     last = max(filter(None, (status.get("lastScheduleTime"), *map(_scheduled_for, ours))), default=None)
     successes = (dig(job, "status", "completionTime") for job in jobs if has_condition(job, "Complete"))
     last_success = max(filter(None, (status.get("lastSuccessfulTime"), *successes)), default=None)
-    wanted = tidy(active=_references(cron_job, active), lastScheduleTime=last, lastSuccessfulTime=last_success)
+    wanted = omit_empty(active=_references(cron_job, active), lastScheduleTime=last, lastSuccessfulTime=last_success)
     yield from set_status(CRON_JOBS, cron_job, wanted)
-    yield from _departures(cron_job, jobs)
+    yield from _finished_job_events(cron_job, jobs)
     if not is_deleting(cron_job) and not spec.get("suspend"):
         due, upcoming = times_around(cron_job, parse_time(last or cron_job["metadata"]["creationTimestamp"]), now)
         if upcoming is not None:
@@ -92,7 +100,8 @@ def _references(cron_job: CronJob, active: Sequence[Job]) -> list[Object]:
     ]
 
 
-def _departures(cron_job: CronJob, jobs: Sequence[Job]) -> Iterator[RecordEvent]:
+def _finished_job_events(cron_job: CronJob, jobs: Sequence[Job]) -> Iterator[RecordEvent]:
+    """An event for each Job that the status lists as active, and that has finished or is gone."""
     by_uid = {job["metadata"]["uid"]: job for job in jobs}
     for reference in dig(cron_job, "status", "active") or ():
         job = by_uid.get(reference.get("uid"))
@@ -117,33 +126,37 @@ def _start(cron_job: CronJob, due: float, jobs: Sequence[Job], active: Sequence[
         yield from (_deletion(cron_job, job) for job in active)
     template = cron_job["spec"]["jobTemplate"]
     local_time = datetime.fromtimestamp(due, _zone_of(cron_job)).isoformat().replace("+00:00", "Z")
-    metadata = tidy(
+    metadata = omit_empty(
         name=name,
         namespace=cron_job["metadata"]["namespace"],
         labels=dig(template, "metadata", "labels"),
         annotations={**(dig(template, "metadata", "annotations") or EMPTY), SCHEDULED_FOR: local_time},
         ownerReferences=[reference_to(cron_job)],
     )
-    yield Attempt(
+    yield WriteWithEvents(
         Create(JOBS, {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": template["spec"]}),
         RecordEvent(cron_job, "Normal", "SuccessfulCreate", f"Created job {name}"),
         RecordEvent(cron_job, "Warning", "FailedCreate", "Error creating job: "),
     )
 
 
-def _deletion(cron_job: CronJob, job: Job) -> Attempt:
+def _deletion(cron_job: CronJob, job: Job) -> WriteWithEvents:
     done = RecordEvent(cron_job, "Normal", "SuccessfulDelete", f"Deleted job {job['metadata']['name']}")
-    return Attempt(Delete(JOBS, job), done, RecordEvent(cron_job, "Warning", "FailedDelete", "Error deleting job: "))
+    return WriteWithEvents(
+        Delete(JOBS, job), done, RecordEvent(cron_job, "Warning", "FailedDelete", "Error deleting job: ")
+    )
 
 
 class CronJobs(Controller["CronJob"]):
+    """Creates each CronJob's Jobs on schedule, and deletes those beyond its history limits."""
+
     component = "cronjob-controller"
     kind = CRON_JOBS
 
     async def start(self) -> None:
-        self._jobs = await self.view(JOBS)
+        self._jobs = await self.informer(JOBS)
         await super().start()
-        self.follow(self._jobs, self._job_changed)
+        self.subscribe(self._jobs, self._job_changed)
 
     def plan(self, obj: CronJob) -> Iterator[Action]:
         return plan(obj, controlled_by(self._jobs, obj), self.env.clock.now())
@@ -154,4 +167,4 @@ class CronJobs(Controller["CronJob"]):
         for job in filter(None, (old, new)):
             key = controller_key(job, CRON_JOBS)
             if key:
-                self.wake(key)
+                self.enqueue(key)

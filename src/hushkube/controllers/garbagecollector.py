@@ -19,14 +19,16 @@ REMEMBERED_DELETIONS = 4096
 """An owner that was deleted longer ago costs one more request."""
 
 
-class Item(NamedTuple):
+class ResourceKey(NamedTuple):
+    """The key of an object of any kind."""
+
     resource: str
     namespace: str
     name: str
 
 
-class Standing(Enum):
-    """How an owner stands."""
+class OwnerState(Enum):
+    """What is known of the owner that an owner reference names."""
 
     PRESENT = auto()
     WAITING = auto()
@@ -41,28 +43,27 @@ def references_of(obj: Object) -> Sequence[Object]:
     return references
 
 
-def plan(kind: Kind[Any], obj: Object, owners: Sequence[Standing], dependents: Sequence[Object]) -> list[Action]:
-    """What becomes of an object, given how each of its owners stands."""
+def plan(kind: Kind[Any], obj: Object, owners: Sequence[OwnerState], dependents: Sequence[Object]) -> list[Action]:
+    """What to do with an object, given the state of each of its owners."""
     references = references_of(obj)
-    if Standing.UNKNOWN in owners or all(owner is Standing.PRESENT for owner in owners):
+    if OwnerState.UNKNOWN in owners or all(owner is OwnerState.PRESENT for owner in owners):
         return []
-    if Standing.PRESENT in owners:
-        kept = [each for each, owner in zip(references, owners, strict=True) if owner is Standing.PRESENT]
+    if OwnerState.PRESENT in owners:
+        kept = [each for each, owner in zip(references, owners, strict=True) if owner is OwnerState.PRESENT]
         return [set_metadata(kind, obj, ownerReferences=kept)]
-    if Standing.WAITING in owners and dependents:
+    if OwnerState.WAITING in owners and dependents:
         blocks = any(each.get("blockOwnerDeletion") for each in references)
         if blocks and any(is_held_by(dependent, FOREGROUND_FINALIZER) for dependent in dependents):  # perhaps a cycle
             unblocked = [{**each, "blockOwnerDeletion": False} for each in references]
             return [set_metadata(kind, obj, ownerReferences=unblocked)]
         return [Delete(kind, obj, "Foreground", if_unchanged=True)]
     finalizers = obj["metadata"].get("finalizers", ())
-    policy = (
-        "Orphan"
-        if ORPHAN_FINALIZER in finalizers
-        else "Foreground"
-        if FOREGROUND_FINALIZER in finalizers
-        else "Background"
-    )
+    if ORPHAN_FINALIZER in finalizers:
+        policy = "Orphan"
+    elif FOREGROUND_FINALIZER in finalizers:
+        policy = "Foreground"
+    else:
+        policy = "Background"
     return [Delete(kind, obj, policy, if_unchanged=True)]
 
 
@@ -75,34 +76,36 @@ def _invalid_namespace(obj: Object, reference: Object) -> RecordEvent:
     return RecordEvent(obj, "Warning", "OwnerRefInvalidNamespace", message)
 
 
-class GarbageCollector(Loop[Item]):
+class GarbageCollector(Loop[ResourceKey]):
+    """Watches every kind, deletes objects whose owners are gone, and handles the two deletion finalizers."""
+
     component = "generic-garbage-collector"
 
     async def start(self) -> None:
         self._owned_resources: set[str] = set()  # those in which an owner reference has been seen
         self._gone: OrderedDict[str, None] = OrderedDict()
-        self._waiting: dict[str, Item] = {}  # by uid, the owners that wait for their dependents
-        self._unresolved: set[Item] = set()  # dependents of kinds that are not served
-        self._catalog = DynamicInformers(self, self._changed, self._kind_added)
-        self.companions.append(self._catalog.run)
+        self._waiting: dict[str, ResourceKey] = {}  # by uid, the owners that wait for their dependents
+        self._unresolved: set[ResourceKey] = set()  # dependents of kinds that are not served
+        self._informers = DynamicInformers(self, self._changed, self._kind_added)
+        self.background_tasks.append(self._informers.run)
 
-    def subject(self, key: Item) -> Object | None:
-        entry = self._catalog.by_resource.get(key.resource)
+    def subject(self, key: ResourceKey) -> Object | None:
+        entry = self._informers.by_resource.get(key.resource)
         return entry.informer.get(key.namespace, key.name) if entry else None
 
-    def all_keys(self) -> Iterable[Item]:
-        for resource, entry in self._catalog.by_resource.items():
+    def all_keys(self) -> Iterable[ResourceKey]:
+        for resource, entry in self._informers.by_resource.items():
             yield from (
-                Item(resource, *key_of(obj)) for obj in entry.informer if references_of(obj) or is_deleting(obj)
+                ResourceKey(resource, *key_of(obj)) for obj in entry.informer if references_of(obj) or is_deleting(obj)
             )
 
-    async def handle(self, key: Item) -> None:
-        await self._catalog.complete()
+    async def handle(self, key: ResourceKey) -> None:
+        await self._informers.wait_for_sync()
         self._unresolved.discard(key)
         obj = self.subject(key)
         if obj is None:
             return
-        kind = self._catalog.by_resource[key.resource].kind
+        kind = self._informers.by_resource[key.resource].kind
         uid = obj["metadata"]["uid"]
         if is_held_by(obj, ORPHAN_FINALIZER):
             await self._orphan(key, kind, obj)
@@ -111,98 +114,101 @@ class GarbageCollector(Loop[Item]):
             if not any(reference.get("blockOwnerDeletion") for reference in blocking):
                 await self.perform(key, [drop_finalizer(kind, obj, FOREGROUND_FINALIZER)])
         elif not is_deleting(obj):
-            owners = [await self._standing(key, obj, reference) for reference in references_of(obj)]
-            dependents = [each for _, each in self._dependents(obj)] if Standing.WAITING in owners else []
+            owners = [await self._owner_state(key, obj, reference) for reference in references_of(obj)]
+            dependents = [each for _, each in self._dependents(obj)] if OwnerState.WAITING in owners else []
             await self.perform(key, plan(kind, obj, owners, dependents))
 
-    async def _orphan(self, key: Item, kind: Kind[Any], owner: Object) -> None:
-        def freeing(of_kind: Kind[Any], obj: Object) -> list[Action]:
+    async def _orphan(self, key: ResourceKey, kind: Kind[Any], owner: Object) -> None:
+        def without_reference(of_kind: Kind[Any], obj: Object) -> list[Action]:
             others = [each for each in references_of(obj) if each["uid"] != owner["metadata"]["uid"]]
             return [set_metadata(of_kind, obj, ownerReferences=others or None)]
 
-        while updates := [freeing(*dependent) for dependent in self._dependents(owner)]:
+        while updates := [without_reference(*dependent) for dependent in self._dependents(owner)]:
             await self.perform_together(key, updates)
         await self.perform(key, [drop_finalizer(kind, owner, ORPHAN_FINALIZER)])
 
-    async def _standing(self, key: Item, obj: Object, reference: Object) -> Standing:
+    async def _owner_state(self, key: ResourceKey, obj: Object, reference: Object) -> OwnerState:
         entry = self._entry_for(reference)
         if entry is not None and entry.kind.namespaced and not key.namespace:
             await self.perform(key, [_invalid_namespace(obj, reference)])
-            return Standing.UNKNOWN
+            return OwnerState.UNKNOWN
         if reference["uid"] in self._gone:
-            return Standing.GONE
+            return OwnerState.GONE
         if entry is None:
             self._unresolved.add(key)
-            return Standing.UNKNOWN
+            return OwnerState.UNKNOWN
         owner = self._cached_owner(key.namespace, reference)
         if owner is None:
             owner = await self.fetch(entry.kind, key.namespace if entry.kind.namespaced else "", reference["name"])
         if owner is None or owner["metadata"]["uid"] != reference["uid"]:
             if entry.kind.namespaced and self._is_in_another_namespace(reference):
                 await self.perform(key, [_invalid_namespace(obj, reference)])
-            return Standing.GONE
-        return Standing.WAITING if is_held_by(owner, FOREGROUND_FINALIZER) else Standing.PRESENT
+            return OwnerState.GONE
+        return OwnerState.WAITING if is_held_by(owner, FOREGROUND_FINALIZER) else OwnerState.PRESENT
 
     def _is_in_another_namespace(self, reference: Object) -> bool:
         """Asked only of an owner that its dependent's namespace lacks."""
-        namespaces = self._catalog.by_resource.get(NAMESPACES.resource)
+        namespaces = self._informers.by_resource.get(NAMESPACES.resource)
         if namespaces is None:
             return False
         return any(self._cached_owner(each["metadata"]["name"], reference) for each in namespaces.informer)
 
     def _entry_for(self, reference: Object) -> WatchedKind | None:
-        return self._catalog.by_name.get((reference["apiVersion"].rpartition("/")[0], reference["kind"]))
+        return self._informers.by_name.get((reference["apiVersion"].rpartition("/")[0], reference["kind"]))
 
     def _cached_owner(self, namespace: str, reference: Object) -> Object | None:
         entry = self._entry_for(reference)
-        owner = entry.informer.get(namespace if entry.kind.namespaced else "", reference["name"]) if entry else None
+        if entry is None:
+            return None
+        owner = entry.informer.get(namespace if entry.kind.namespaced else "", reference["name"])
         return owner if owner is not None and owner["metadata"]["uid"] == reference["uid"] else None
 
     def _dependents(self, owner: Object) -> Iterator[tuple[Kind[Any], Object]]:
         for resource in self._owned_resources:
-            entry = self._catalog.by_resource.get(resource)
+            entry = self._informers.by_resource.get(resource)
             if entry:
                 yield from ((entry.kind, obj) for obj in entry.informer.index(by_owner)[owner["metadata"]["uid"]])
 
-    def _wake_dependents(self, owner: Object) -> bool:
-        items = [Item(kind.resource, *key_of(obj)) for kind, obj in self._dependents(owner)]
+    def _enqueue_dependents(self, owner: Object) -> bool:
+        items = [ResourceKey(kind.resource, *key_of(obj)) for kind, obj in self._dependents(owner)]
         for item in items:
-            self.wake(item)
+            self.enqueue(item)
         return bool(items)
 
     def _changed(self, kind: Kind[Any], old: Object | None, new: Object | None) -> None:
-        before, after = (each["metadata"].get("ownerReferences", ()) if each else () for each in (old, new))
+        before = references_of(old) if old else ()
+        after = references_of(new) if new else ()
         if before != after:
             for reference in before:
                 waiting = self._waiting.get(reference["uid"])
                 if waiting:
-                    self.wake(waiting)
+                    self.enqueue(waiting)
             if new is not None and after:
                 self._gained_owners(kind, new)
         if new is None:
             self._deleted(old or EMPTY)
         elif is_deleting(new) and (is_held_by(new, ORPHAN_FINALIZER) or is_held_by(new, FOREGROUND_FINALIZER)):
-            item = Item(kind.resource, *key_of(new))
+            item = ResourceKey(kind.resource, *key_of(new))
             uid = new["metadata"]["uid"]
             if is_held_by(new, FOREGROUND_FINALIZER) and uid not in self._waiting:
                 self._waiting[uid] = item
-                self._wake_dependents(new)
-            self.wake(item)
+                self._enqueue_dependents(new)
+            self.enqueue(item)
 
     def _gained_owners(self, kind: Kind[Any], obj: Object) -> None:
         self._owned_resources.add(kind.resource)
         owners = (self._cached_owner(key_of(obj)[0], reference) for reference in references_of(obj))
         if any(owner is None or is_deleting(owner) for owner in owners):
-            self.wake(Item(kind.resource, *key_of(obj)))
+            self.enqueue(ResourceKey(kind.resource, *key_of(obj)))
 
     def _deleted(self, obj: Object) -> None:
         uid = obj["metadata"]["uid"]
         self._waiting.pop(uid, None)
-        if self._wake_dependents(obj):
+        if self._enqueue_dependents(obj):
             self._gone[uid] = None
             if len(self._gone) > REMEMBERED_DELETIONS:
                 self._gone.popitem(last=False)
 
     def _kind_added(self, kind: Kind[Any]) -> None:
         for item in self._unresolved:
-            self.wake(item)
+            self.enqueue(item)

@@ -24,12 +24,14 @@ def _last_written(event: Event) -> float:
 
 
 class EventExpiry(Loop[None]):
+    """Deletes each event when its time to live has passed since it was last written."""
+
     component = "event-expiry-controller"
 
     async def start(self) -> None:
         self._written: dict[Key, float] = {}  # the oldest first
-        self._events = await self.view(EVENTS)
-        self.follow(self._events, self._changed)
+        self._events = await self.informer(EVENTS)
+        self.subscribe(self._events, self._changed)
         now = self.env.clock.now()
         found = sorted((min(_last_written(event), now), key_of(event)) for event in self._events)
         self._written = {key: written for written, key in found}
@@ -44,7 +46,7 @@ class EventExpiry(Loop[None]):
         expired = [self._events.get(*each) for each, written in oldest if written <= cutoff]
         if expired:
             await self.perform_together(None, [[Delete(EVENTS, event)] for event in expired if event])
-            self.wake(None)
+            self.enqueue(None)
         elif self._written:
             due = next(iter(self._written.values())) + ttl + min(SWEEP_SECONDS, ttl / 10)
             await self.perform(None, [Recheck(due)])
@@ -54,16 +56,18 @@ class EventExpiry(Loop[None]):
             self._written.pop(key_of(old), None)
         if new is not None and not is_deleting(new):
             if not self._written:
-                self.wake(None)
+                self.enqueue(None)
             self._written[key_of(new)] = self.env.clock.now()
 
 
 class FinishedPods(Loop[None]):
+    """Deletes the oldest finished pods when there are more than the threshold."""
+
     component = "pod-garbage-collector"
 
     async def start(self) -> None:
         self._finished: dict[Key, Pod] = {}  # in the order in which they finished
-        self.follow(await self.view(PODS), self._changed)
+        self.subscribe(await self.informer(PODS), self._changed)
         by_age = sorted(self._finished.values(), key=lambda pod: pod["metadata"]["creationTimestamp"])
         self._finished = {key_of(pod): pod for pod in by_age}
 
@@ -84,6 +88,6 @@ class FinishedPods(Loop[None]):
         if new is not None and is_finished(new) and not is_deleting(new):
             self._finished[key_of(new)] = new
             if self._excess:
-                self.wake(None)
+                self.enqueue(None)
         elif old is not None and self._finished:
             self._finished.pop(key_of(old), None)

@@ -26,7 +26,7 @@ from hushkube.controllers.nodes.lifecycle import NodeLifecycle
 from hushkube.controllers.nodes.podgc import StrandedPods, UnboundPods
 from hushkube.controllers.quotas import Quotas
 from hushkube.controllers.replicaset import ReplicaSets, ReplicationControllers
-from hushkube.controllers.services.endpoints import Endpoints
+from hushkube.controllers.services.endpoints import ServiceEndpoints
 from hushkube.controllers.services.mirroring import EndpointMirroring
 from hushkube.controllers.services.slices import EndpointSlices
 from hushkube.controllers.statefulset.controller import StatefulSets
@@ -38,7 +38,7 @@ from hushkube.controllers.storage.volumes import VolumePhases
 
 __all__ = ["NAMES", "ControllerSettings", "run_controllers", "select"]
 
-_LOOPS: dict[str, tuple[type[Loop[Any]], ...]] = {
+_CONTROLLERS: dict[str, tuple[type[Loop[Any]], ...]] = {
     "clusterrole-aggregation": (RoleAggregation,),
     "cronjob": (CronJobs,),
     "csrapproving": (NodeApproval,),
@@ -48,7 +48,7 @@ _LOOPS: dict[str, tuple[type[Loop[Any]], ...]] = {
     "default-storage-class": (DefaultStorageClass,),
     "deployment": (Deployments,),
     "disruption": (DisruptionBudgets,),
-    "endpoint": (Endpoints,),
+    "endpoint": (ServiceEndpoints,),
     "endpointslice": (EndpointSlices,),
     "endpointslicemirroring": (EndpointMirroring,),
     "ephemeral-volume": (EphemeralClaims,),
@@ -73,7 +73,7 @@ _LOOPS: dict[str, tuple[type[Loop[Any]], ...]] = {
 }
 
 SLOW_START_SECONDS = 0.05
-NAMES = frozenset({*_LOOPS, "scheduler"})
+NAMES = frozenset({*_CONTROLLERS, "scheduler"})
 
 # kube-controller-manager's long names, where they are more than the short ones with hyphens and "-controller".
 _LONG_NAMES = {
@@ -91,12 +91,12 @@ _LONG_NAMES = {
 def select(spec: str) -> frozenset[str]:
     """The names that a list such as `*,-job` switches on."""
     words = [word for word in map(str.strip, spec.split(",")) if word]
-    on = {_known(word) for word in words if word != "*" and not word.startswith("-")}
-    off = {_known(word[1:]) for word in words if word.startswith("-")}
+    on = {_canonical_name(word) for word in words if word != "*" and not word.startswith("-")}
+    off = {_canonical_name(word[1:]) for word in words if word.startswith("-")}
     return frozenset(NAMES if "*" in words else on) - off
 
 
-def _known(word: str) -> str:
+def _canonical_name(word: str) -> str:
     squeezed = _LONG_NAMES.get(word, word).replace("-", "")
     for name in NAMES:
         if name.replace("-", "") in (squeezed, squeezed.removesuffix("controller")):
@@ -109,8 +109,8 @@ async def run_controllers(
 ) -> None:
     """Run until cancelled. The scheduler is not started here."""
     async with asyncio.TaskGroup() as tasks:
-        for name in sorted(_LOOPS.keys() & names):
-            for loop in _LOOPS[name]:
+        for name in sorted(_CONTROLLERS.keys() & names):
+            for loop in _CONTROLLERS[name]:
                 tasks.create_task(loop(new_client(loop.component), env, settings).run(), name=loop.__name__)
                 await _let_start(env.clock.real)
         await asyncio.Future()

@@ -28,8 +28,8 @@ class _Provider(Controller["Namespace"]):
 
     async def start(self) -> None:
         await super().start()
-        self._existing = await self.view(self.provided)
-        self.follow(self._existing, self._provided_changed)
+        self._existing = await self.informer(self.provided)
+        self.subscribe(self._existing, self._provided_changed)
 
     def plan(self, obj: Namespace) -> Iterator[Action]:
         if is_deleting(obj):
@@ -46,16 +46,20 @@ class _Provider(Controller["Namespace"]):
     def _provided_changed(self, old: Object | None, new: Object | None) -> None:
         namespace, name = key_of(new or old or EMPTY)
         if name == self.name:
-            self.wake(("", namespace))
+            self.enqueue(("", namespace))
 
 
 class DefaultServiceAccounts(_Provider):
+    """Keeps the ServiceAccount `default` in every namespace."""
+
     component = "service-account-controller"
     provided = SERVICE_ACCOUNTS
     name = "default"
 
 
 class RootCertificates(_Provider):
+    """Keeps the ConfigMap `kube-root-ca.crt` in every namespace."""
+
     component = "root-ca-cert-publisher"
     provided = CONFIG_MAPS
     name = ROOT_CA_CONFIG_MAP

@@ -13,7 +13,7 @@ from hushkube.api.status import ApiError, NotFound
 from hushkube.controllers.framework.actions import Action, Delete, Update, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.framework.dynamic_informers import DynamicInformers
-from hushkube.controllers.job.pods import TRACKING
+from hushkube.controllers.job.pods import TRACKING_FINALIZER
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Namespace
@@ -57,7 +57,7 @@ def plan(
 ) -> list[Action]:
     left = [obj for objects in remaining.values() for obj in objects]
     finalizers = Counter(name for obj in left for name in obj["metadata"].get("finalizers", ()))
-    troubles = {
+    problems = {
         "NamespaceDeletionContentFailure": failures,
         "NamespaceContentRemaining": [
             f"{kind.plural}.{kind.group} has {len(objects)} resource instances"
@@ -67,10 +67,10 @@ def plan(
         "NamespaceFinalizersRemaining": [f"{name} in {count} resource instances" for name, count in finalizers.items()],
     }
     conditions = conditions_of(namespace)
-    for name, (fine, all_well, reason, start) in _CONDITIONS.items():
-        found = sorted(troubles.get(name, ()))
-        verdict = (True, reason, start + ", ".join(found)) if found else (False, fine, all_well)
-        conditions = with_condition(conditions, condition(name, *verdict, now))
+    for name, (ok_reason, ok_message, reason, start) in _CONDITIONS.items():
+        found = sorted(problems.get(name, ()))
+        fields = (True, reason, start + ", ".join(found)) if found else (False, ok_reason, ok_message)
+        conditions = with_condition(conditions, condition(name, *fields, now))
     # A change of status leads to one more pass, which finds whatever was on its way in when the deletion began.
     changes = set_status(NAMESPACES, namespace, {"phase": "Terminating", "conditions": conditions})
     if changes or left or failures:
@@ -81,22 +81,25 @@ def plan(
 
 def _goes_first(pod: Object) -> bool:
     """Pods stop while their secrets and policies are still there. But a Job may hold a stopped pod until it goes."""
-    return not is_finished(pod) or pod["metadata"].get("finalizers") != [TRACKING]
+    return not is_finished(pod) or pod["metadata"].get("finalizers") != [TRACKING_FINALIZER]
 
 
-def _hindrances(kind: Kind[Any], obj: Object) -> object:
+def _deletion_blockers(kind: Kind[Any], obj: Object) -> object:
+    """What keeps the object there. A change of this can change the namespace's conditions."""
     return obj["metadata"].get("finalizers"), kind == PODS and _goes_first(obj)
 
 
 class NamespaceDeletion(Controller["Namespace"]):
+    """Deletes the contents of a terminating namespace, pods first, and then removes its finalizer."""
+
     component = "namespace-controller"
     kind = NAMESPACES
 
     async def start(self) -> None:
         self._emptying: set[str] = set()
         await super().start()
-        self._catalog = DynamicInformers(self, self._content_changed)
-        self.companions.append(self._catalog.run)
+        self._informers = DynamicInformers(self, self._content_changed)
+        self.background_tasks.append(self._informers.run)
 
     def concerns(self, old: Namespace | None, new: Namespace) -> bool:
         return is_deleting(new) and FINALIZER in new.get("spec", EMPTY).get("finalizers", ())
@@ -108,7 +111,7 @@ class NamespaceDeletion(Controller["Namespace"]):
         if not self.concerns(None, obj):
             return
         self._emptying.add(obj["metadata"]["name"])
-        await self._catalog.complete()
+        await self._informers.wait_for_sync()
         remaining: dict[Kind[Any], Sequence[Object]] = {}
         failures: list[ApiError] = []
         others = [kind for kind in await self.client.kinds() if kind.namespaced and kind != PODS and not kind.stored_as]
@@ -135,9 +138,12 @@ class NamespaceDeletion(Controller["Namespace"]):
         return found
 
     def _content_changed(self, kind: Kind[Any], old: Object | None, new: Object | None) -> None:
-        if not self._emptying or (name := key_of(new or old or EMPTY)[0]) not in self._emptying:
+        if not self._emptying:
             return
-        if not self._catalog.by_resource[kind.resource].informer.in_namespace(name):
-            self.wake(("", name))
-        elif old is None or new is None or _hindrances(kind, old) != _hindrances(kind, new):
+        name = key_of(new or old or EMPTY)[0]
+        if name not in self._emptying:
+            return
+        if not self._informers.by_resource[kind.resource].informer.in_namespace(name):
+            self.enqueue(("", name))
+        elif old is None or new is None or _deletion_blockers(kind, old) != _deletion_blockers(kind, new):
             self.queue.add_after(("", name), PROGRESS_SECONDS)

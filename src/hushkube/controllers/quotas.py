@@ -1,4 +1,4 @@
-"""The status of each ResourceQuota. Admission keeps its own tally, and does not wait for this one."""
+"""The status of each ResourceQuota. Admission counts usage by itself, and does not wait for this."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hushkube.api.values.quantity import format_quantity
 from hushkube.controllers.framework.actions import Action, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.framework.dynamic_informers import DynamicInformers
-from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.framework.statuses import omit_empty
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import ResourceQuota
@@ -29,32 +29,38 @@ class QuotaUsage:
         self._used = {name: Fraction(0) for name in self._hard if resource_counted_by(name) in self.resources}
 
     def change(self, kind: Kind[Any], old: Object | None, new: Object | None) -> bool:
-        before, after = (
-            usage_of(kind, obj) if obj and in_scope(self._quota, kind, obj) else EMPTY for obj in (old, new)
-        )
+        before = self._usage_of(kind, old)
+        after = self._usage_of(kind, new)
         changed = [name for name in self._used if before.get(name, 0) != after.get(name, 0)]
         for name in changed:
             self._used[name] += after.get(name, 0) - before.get(name, 0)
         return bool(changed)
 
     def status(self) -> Object:
-        return tidy(hard=self._hard, used={name: _spelled(name, amount) for name, amount in self._used.items()})
+        return omit_empty(
+            hard=self._hard, used={name: _as_quantity(name, amount) for name, amount in self._used.items()}
+        )
+
+    def _usage_of(self, kind: Kind[Any], obj: Object | None) -> Object:
+        return usage_of(kind, obj) if obj and in_scope(self._quota, kind, obj) else EMPTY
 
 
-def _spelled(name: str, amount: Fraction) -> str:
+def _as_quantity(name: str, amount: Fraction) -> str:
     in_bytes = name.endswith(("memory", "storage")) or "hugepages-" in name
     return min(format_quantity(amount, binary=in_bytes), format_quantity(amount, binary=False), key=len)
 
 
 class Quotas(Controller["ResourceQuota"]):
+    """Keeps each ResourceQuota's `status.used` up to date as the objects that it counts change."""
+
     component = "resourcequota-controller"
     kind = RESOURCE_QUOTAS
 
     async def start(self) -> None:
-        self._tallies: dict[Key, QuotaUsage] = {}
+        self._usages: dict[Key, QuotaUsage] = {}
         await super().start()
-        self._catalog = DynamicInformers(self, self._used_changed, self._kind_added)
-        self.companions.append(self._catalog.run)
+        self._informers = DynamicInformers(self, self._used_changed, self._kind_added)
+        self.background_tasks.append(self._informers.run)
 
     def concerns(self, old: ResourceQuota | None, new: ResourceQuota) -> bool:
         if old is not None and old.get("spec") != new.get("spec"):
@@ -62,34 +68,34 @@ class Quotas(Controller["ResourceQuota"]):
         return True
 
     def forget(self, obj: ResourceQuota) -> None:
-        self.distrust(key_of(obj))
+        self.invalidate(key_of(obj))
 
-    def distrust(self, key: Key) -> None:
-        self._tallies.pop(key, None)
+    def invalidate(self, key: Key) -> None:
+        self._usages.pop(key, None)
 
     async def handle(self, key: Key) -> None:
-        await self._catalog.complete()
+        await self._informers.wait_for_sync()
         await super().handle(key)
 
     def plan(self, obj: ResourceQuota) -> list[Action]:
         key = key_of(obj)
-        if key not in self._tallies:
-            tally = QuotaUsage(obj, self._catalog.by_resource)
-            for kind, informer, _ in map(self._catalog.by_resource.__getitem__, tally.resources):
+        if key not in self._usages:
+            usage = QuotaUsage(obj, self._informers.by_resource)
+            for kind, informer, _ in map(self._informers.by_resource.__getitem__, usage.resources):
                 for each in informer.in_namespace(key[0]):
-                    tally.change(kind, None, each)
-            self._tallies[key] = tally
-        return set_status(RESOURCE_QUOTAS, obj, self._tallies[key].status())
+                    usage.change(kind, None, each)
+            self._usages[key] = usage
+        return set_status(RESOURCE_QUOTAS, obj, self._usages[key].status())
 
     def _used_changed(self, kind: Kind[Any], old: Object | None, new: Object | None) -> None:
-        if self._tallies:
+        if self._usages:
             for quota in self.objects.in_namespace(key_of(new or old or EMPTY)[0]):
-                tally = self._tallies.get(key_of(quota))
-                if tally and kind.resource in tally.resources and tally.change(kind, old, new):
-                    self.wake(key_of(quota))
+                usage = self._usages.get(key_of(quota))
+                if usage and kind.resource in usage.resources and usage.change(kind, old, new):
+                    self.enqueue(key_of(quota))
 
     def _kind_added(self, kind: Kind[Any]) -> None:
         for quota in self.objects:
             if kind.resource in map(resource_counted_by, dig(quota, "spec", "hard") or ()):
                 self.forget(quota)
-                self.wake(key_of(quota))
+                self.enqueue(key_of(quota))

@@ -10,54 +10,58 @@ from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting
 from hushkube.api.status import AlreadyExists, ApiError, Conflict
 from hushkube.api.values.selectors import Selector, from_labels
 from hushkube.controllers.framework.pod_counts import PodCounts
-from hushkube.controllers.framework.statuses import tidy
-from hushkube.controllers.framework.workload import BURST, Workload, least_useful, pod_from
+from hushkube.controllers.framework.statuses import omit_empty
+from hushkube.controllers.framework.workload import BURST, WorkloadController, pod_from, pods_to_delete
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
 
 
 class ReplicaSetPlan(NamedTuple):
+    """How many pods to create, and which to delete."""
+
     create: int
     delete: list[Pod]
 
 
-def blank_census(owner: Object) -> PodCounts[None]:
-    """Marks the pods that have all of the template's labels."""
+def empty_counts(owner: Object) -> PodCounts[None]:
+    """Counts in which a pod's tag says whether it has all of the template's labels."""
     wanted = (dig(owner, "spec", "template", "metadata", "labels") or EMPTY).items()
     min_ready = owner["spec"].get("minReadySeconds", 0)
     return PodCounts(lambda pod: wanted <= labels_of(pod).items(), min_ready=min_ready)
 
 
-def plan(owner: Object, census: PodCounts[None]) -> ReplicaSetPlan:
-    missing = 0 if is_deleting(owner) else owner["spec"]["replicas"] - census.count(lambda pod: pod.active)
+def plan(owner: Object, counts: PodCounts[None]) -> ReplicaSetPlan:
+    missing = 0 if is_deleting(owner) else owner["spec"]["replicas"] - counts.count(lambda pod: pod.active)
     if missing >= 0:
         return ReplicaSetPlan(min(missing, BURST), [])
-    return ReplicaSetPlan(0, least_useful(list(census.pods(lambda pod: pod.active)), min(-missing, BURST)))
+    return ReplicaSetPlan(0, pods_to_delete(list(counts.pods(lambda pod: pod.active)), min(-missing, BURST)))
 
 
-def status_of(owner: Object, census: PodCounts[None], failure: Object | None) -> Object:
+def status_of(owner: Object, counts: PodCounts[None], failure: Object | None) -> Object:
     conditions = without_condition(conditions_of(owner), "ReplicaFailure")
     if failure is not None:  # the first message stays: each names another pod, and a change would wake us again
         conditions.append(find_condition(owner, "ReplicaFailure") or failure)
-    return {"replicas": census.count(lambda pod: pod.active)} | tidy(
-        fullyLabeledReplicas=census.count(lambda pod: pod.active and pod.mark),
-        readyReplicas=census.count(lambda pod: pod.active and pod.ready),
-        availableReplicas=census.count(lambda pod: pod.active and pod.available),
+    return {"replicas": counts.count(lambda pod: pod.active)} | omit_empty(
+        fullyLabeledReplicas=counts.count(lambda pod: pod.active and pod.tag),
+        readyReplicas=counts.count(lambda pod: pod.active and pod.ready),
+        availableReplicas=counts.count(lambda pod: pod.active and pod.available),
         observedGeneration=owner["metadata"].get("generation"),
         conditions=conditions,
     )
 
 
-class ReplicaSets(Workload[Object]):
+class ReplicaSets(WorkloadController[Object]):
+    """Keeps the number of each ReplicaSet's active pods at its `replicas`."""
+
     component = "replicaset-controller"
     kind: Kind[Object] = REPLICA_SETS
 
     async def sync(self, obj: Object) -> None:
         await self.dependents.claim(obj)
         basis = dig(obj, "spec", "template", "metadata", "labels"), obj["spec"].get("minReadySeconds")
-        census = self.census(obj, basis, lambda: blank_census(obj))
-        create, delete = plan(obj, census)
+        counts = self.pod_counts(obj, basis, lambda: empty_counts(obj))
+        create, delete = plan(obj, counts)
         failure = None
         try:
             if create:
@@ -67,12 +71,14 @@ class ReplicaSets(Workload[Object]):
             if not isinstance(error, Conflict | AlreadyExists) and not error.has_cause("NamespaceTerminating"):
                 reason = "FailedCreate" if create else "FailedDelete"
                 failure = condition("ReplicaFailure", True, reason, error.message, self.env.clock.now())
-            await self.write_status(obj, status_of(obj, census, failure))
+            await self.write_status(obj, status_of(obj, counts, failure))
             raise
-        await self.write_status(obj, status_of(obj, census, None))
+        await self.write_status(obj, status_of(obj, counts, None))
 
 
 class ReplicationControllers(ReplicaSets):
+    """Does the same for ReplicationControllers, whose selector is a plain map of labels."""
+
     component = "replication-controller"
     kind = REPLICATION_CONTROLLERS
 

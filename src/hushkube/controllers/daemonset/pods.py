@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig
 from hushkube.api.semantics.fit import selects_node, untolerated
 from hushkube.controllers.framework.history import REVISION_LABEL
-from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.framework.statuses import omit_empty
 from hushkube.controllers.framework.workload import pod_from
 
 if TYPE_CHECKING:
@@ -25,7 +25,9 @@ _TOLERATED = (
 )
 
 
-class Fit(Enum):
+class DaemonFit(Enum):
+    """Whether a DaemonSet's pod should run on a node."""
+
     WANTED = auto()
     TOLERATED = auto()
     """A pod that is there may stay, but none is made."""
@@ -38,13 +40,15 @@ def tolerant_spec(owner: DaemonSet) -> Object:
     spec = owner["spec"]["template"]["spec"]
     taints = [*_TOLERATED, ("network-unavailable", "NoSchedule")] if spec.get("hostNetwork") else _TOLERATED
     added = [{"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect} for key, effect in taints]
-    given = [each for each in spec.get("tolerations", ()) if tidy(**{**each, "tolerationSeconds": None}) not in added]
+    given = [
+        each for each in spec.get("tolerations", ()) if omit_empty(**{**each, "tolerationSeconds": None}) not in added
+    ]
     return {**spec, "tolerations": [*given, *added]}
 
 
-def fit_of(spec: Object, node: Object | None) -> Fit:
+def fit_of(spec: Object, node: Object | None) -> DaemonFit:
     if node is None:
-        return Fit.NO_NODE
+        return DaemonFit.NO_NODE
     name = node["metadata"]["name"]
     tolerations = spec["tolerations"]
     if (
@@ -52,8 +56,8 @@ def fit_of(spec: Object, node: Object | None) -> Fit:
         or not selects_node(spec, node)
         or untolerated(tolerations, node, "NoExecute")
     ):
-        return Fit.UNWANTED
-    return Fit.TOLERATED if untolerated(tolerations, node, "NoSchedule") else Fit.WANTED
+        return DaemonFit.UNWANTED
+    return DaemonFit.TOLERATED if untolerated(tolerations, node, "NoSchedule") else DaemonFit.WANTED
 
 
 def node_of(pod: Object) -> str:
@@ -71,5 +75,5 @@ def pod_for(owner: DaemonSet, spec: Object, node: str, digest: str) -> Object:
     affinity = spec.get("affinity", EMPTY)
     affinity = {**affinity, "nodeAffinity": {**affinity.get("nodeAffinity", EMPTY), _REQUIRED: only_there}}
     generation = annotations_of(owner).get("deprecated.daemonset.template.generation")
-    labels = tidy(**{REVISION_LABEL: digest, "pod-template-generation": generation})
+    labels = omit_empty(**{REVISION_LABEL: digest, "pod-template-generation": generation})
     return pod_from(owner, owner["spec"]["template"], labels=labels, spec={**spec, "affinity": affinity})

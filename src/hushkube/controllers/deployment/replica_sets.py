@@ -6,34 +6,39 @@ from typing import TYPE_CHECKING, cast
 
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, with_fields, with_metadata
 from hushkube.api.wellknown import LAST_APPLIED_ANNOTATION
-from hushkube.controllers.deployment.sizes import Bounds, Size
+from hushkube.controllers.deployment.sizes import ReplicaSetSize, RolloutBounds
 from hushkube.controllers.framework.controller_ref import reference_to
-from hushkube.controllers.framework.history import Named
+from hushkube.controllers.framework.history import HashedName
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Deployment, ReplicaSet
 
 HASH_LABEL = "pod-template-hash"
-REVISION, HISTORY, DESIRED, CEILING = (
-    f"deployment.kubernetes.io/{name}" for name in ("revision", "revision-history", "desired-replicas", "max-replicas")
-)
+REVISION = "deployment.kubernetes.io/revision"
+HISTORY = "deployment.kubernetes.io/revision-history"
+DESIRED_REPLICAS = "deployment.kubernetes.io/desired-replicas"
+MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
+
 MAX_HISTORY = 100
 """A set that is rolled back to again and again remembers this many of its earlier revisions."""
 
-_NOT_INHERITED = (REVISION, HISTORY, DESIRED, CEILING, LAST_APPLIED_ANNOTATION)
+_NOT_INHERITED = (REVISION, HISTORY, DESIRED_REPLICAS, MAX_REPLICAS, LAST_APPLIED_ANNOTATION)
 
 
-def noted(obj: Object, annotation: str) -> int | None:
+def number_in(obj: Object, annotation: str) -> int | None:
+    """The number in an annotation, or None if there is none."""
     text = annotations_of(obj).get(annotation, "")
     return int(text) if text.isdecimal() and len(text) < 19 else None
 
 
-def size_of(replica_set: ReplicaSet | None) -> Size:
+def size_of(replica_set: ReplicaSet | None) -> ReplicaSetSize:
     if replica_set is None:
-        return Size(0)
+        return ReplicaSetSize(0)
     status = replica_set.get("status", EMPTY)
-    ceiling = noted(replica_set, CEILING) or 0
-    return Size(replica_set["spec"]["replicas"], status.get("replicas", 0), status.get("availableReplicas", 0), ceiling)
+    max_replicas = number_in(replica_set, MAX_REPLICAS) or 0
+    return ReplicaSetSize(
+        replica_set["spec"]["replicas"], status.get("replicas", 0), status.get("availableReplicas", 0), max_replicas
+    )
 
 
 def is_observed(replica_set: ReplicaSet) -> bool:
@@ -52,19 +57,19 @@ def _hashed(template: Object, digest: str) -> Object:
     return {**metadata, "labels": {**metadata.get("labels", EMPTY), HASH_LABEL: digest}}
 
 
-def blank_set(deployment: Deployment, named: Named) -> ReplicaSet:
+def new_replica_set(deployment: Deployment, hashed_name: HashedName) -> ReplicaSet:
     selector = deployment["spec"]["selector"]
     template = deployment["spec"]["template"]
-    hashed = _hashed(template, named.digest)
+    hashed = _hashed(template, hashed_name.digest)
     metadata = {
-        "name": named.name,
+        "name": hashed_name.name,
         "namespace": deployment["metadata"]["namespace"],
         "labels": hashed["labels"],
         "ownerReferences": [reference_to(deployment)],
     }
     spec = {
         "replicas": 0,
-        "selector": {**selector, "matchLabels": {**selector.get("matchLabels", EMPTY), HASH_LABEL: named.digest}},
+        "selector": {**selector, "matchLabels": {**selector.get("matchLabels", EMPTY), HASH_LABEL: hashed_name.digest}},
         "template": {**template, "metadata": hashed},
     }
     return cast("ReplicaSet", {"apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": metadata, "spec": spec})
@@ -74,7 +79,7 @@ def as_newest(replica_set: ReplicaSet, deployment: Deployment, revision: int) ->
     """With the Deployment's annotations and `minReadySeconds`, and at least this revision."""
     annotations = dict(annotations_of(replica_set))
     annotations |= {name: text for name, text in annotations_of(deployment).items() if name not in _NOT_INHERITED}
-    before = noted(replica_set, REVISION) or 0
+    before = number_in(replica_set, REVISION) or 0
     if before < revision:
         annotations[REVISION] = str(revision)
         if before:
@@ -84,7 +89,7 @@ def as_newest(replica_set: ReplicaSet, deployment: Deployment, revision: int) ->
     return with_fields(with_metadata(replica_set, annotations=annotations), spec=spec)
 
 
-def resized(replica_set: ReplicaSet, replicas: int, bounds: Bounds) -> ReplicaSet:
-    marks = {DESIRED: str(bounds.replicas), CEILING: str(bounds.replicas + bounds.surge)}
-    marked = with_metadata(replica_set, annotations={**annotations_of(replica_set), **marks})
-    return with_fields(marked, spec=with_fields(replica_set["spec"], replicas=replicas))
+def resized(replica_set: ReplicaSet, replicas: int, bounds: RolloutBounds) -> ReplicaSet:
+    annotations = {DESIRED_REPLICAS: str(bounds.replicas), MAX_REPLICAS: str(bounds.replicas + bounds.surge)}
+    annotated = with_metadata(replica_set, annotations={**annotations_of(replica_set), **annotations})
+    return with_fields(annotated, spec=with_fields(replica_set["spec"], replicas=replicas))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from hushkube.api.conditions import condition, conditions_of, with_condition, without_condition
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, parse_time
 from hushkube.controllers.deployment.replica_sets import size_of
-from hushkube.controllers.deployment.sizes import Bounds
-from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.deployment.sizes import RolloutBounds
+from hushkube.controllers.framework.statuses import omit_empty
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Deployment, ReplicaSet
@@ -21,14 +21,14 @@ _PAUSED = "DeploymentPaused"
 
 
 def counts_of(new: ReplicaSet | None, sets: Sequence[ReplicaSet]) -> dict[str, Any]:
-    replicas, ready, available = (
-        sum(dig(each, "status", field) or 0 for each in sets)
-        for field in ("replicas", "readyReplicas", "availableReplicas")
-    )
-    return tidy(
-        replicas=replicas,
+    def total(field: str) -> int:
+        return sum(dig(each, "status", field) or 0 for each in sets)
+
+    available = total("availableReplicas")
+    return omit_empty(
+        replicas=total("replicas"),
         updatedReplicas=size_of(new).present,
-        readyReplicas=ready,
+        readyReplicas=total("readyReplicas"),
         availableReplicas=available,
         unavailableReplicas=max(sum(each["spec"]["replicas"] for each in sets) - available, 0),
     )
@@ -49,27 +49,33 @@ def deadline_of(deployment: Deployment, status: Object) -> float | None:
     return parse_time(since) + seconds + 1 if since else None
 
 
+def _is_past_deadline(deployment: Deployment, now: float) -> bool:
+    deadline = deadline_of(deployment, deployment.get("status", EMPTY))
+    return deadline is not None and now >= deadline
+
+
 def status_of(
     deployment: Deployment, new: ReplicaSet | None, sets: Sequence[ReplicaSet], *, created: bool, now: float
 ) -> dict[str, Any]:
     """`created` says that the new set has just been made."""
     counts = counts_of(new, sets)
-    bounds = Bounds.of(deployment)
+    bounds = RolloutBounds.of(deployment)
     enough = counts.get("availableReplicas", 0) >= bounds.replicas - bounds.unavailable
     reason = "MinimumReplicasAvailable" if enough else "MinimumReplicasUnavailable"
     message = f"Deployment {'has' if enough else 'does not have'} minimum availability."
-    conditions = _set(conditions_of(deployment), _condition("Available", enough, reason, message, now))
+    conditions = _set_if_changed(conditions_of(deployment), _condition("Available", enough, reason, message, now))
+    progress = _progress(deployment, new, counts, created)
     if deployment["spec"].get("progressDeadlineSeconds", _NO_DEADLINE) == _NO_DEADLINE:
         conditions = without_condition(conditions, "Progressing")
-    elif progress := _progress(deployment, new, counts, created):
+    elif progress:
         conditions = with_condition(conditions, _condition("Progressing", *progress, now))
-    elif now >= (deadline_of(deployment, deployment.get("status", EMPTY)) or now + 1):
+    elif _is_past_deadline(deployment, now):
         message = f"{_subject(deployment, new)} has timed out progressing."
-        conditions = _set(conditions, _condition("Progressing", False, _TIMED_OUT, message, now))
+        conditions = _set_if_changed(conditions, _condition("Progressing", False, _TIMED_OUT, message, now))
     failures = (find_condition(each, "ReplicaFailure") for each in (new or EMPTY, *sets))
     failure = next(filter(None, failures), None)
     if failure:
-        conditions = _set(conditions, {**failure, "lastUpdateTime": failure.get("lastTransitionTime")})
+        conditions = _set_if_changed(conditions, {**failure, "lastUpdateTime": failure.get("lastTransitionTime")})
     else:
         conditions = without_condition(conditions, "ReplicaFailure")
     return counts | {"observedGeneration": deployment["metadata"]["generation"], "conditions": conditions}
@@ -78,13 +84,13 @@ def status_of(
 def status_after_refusal(deployment: Deployment, why: str, now: float) -> Object:
     """When the new set cannot be created."""
     refused = _condition("Progressing", False, "ReplicaSetCreateError", f"Failed to create new replica set: {why}", now)
-    return {**deployment.get("status", EMPTY), "conditions": _set(conditions_of(deployment), refused)}
+    return {**deployment.get("status", EMPTY), "conditions": _set_if_changed(conditions_of(deployment), refused)}
 
 
 def _progress(
     deployment: Deployment, new: ReplicaSet | None, counts: Object, created: bool
 ) -> tuple[bool | str, str, str] | None:
-    """The Progressing condition's status, reason and message, if there is news."""
+    """The Progressing condition's status, reason and message, if they change."""
     said = find_condition(deployment, "Progressing") or EMPTY
     subject = _subject(deployment, new)
     reason = said.get("reason")
@@ -124,7 +130,7 @@ def _condition(kind: str, status: bool | str, reason: str, message: str, now: fl
     return condition(kind, status, reason, message, now, "lastUpdateTime")
 
 
-def _set(conditions: list[Object], new: Object) -> list[Object]:
+def _set_if_changed(conditions: list[Object], new: Object) -> list[Object]:
     """Leaves a condition alone that has the same status for the same reason."""
     same = any(all(each.get(name) == new.get(name) for name in ("type", "status", "reason")) for each in conditions)
     return conditions if same else with_condition(conditions, new)

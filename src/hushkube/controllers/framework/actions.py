@@ -11,12 +11,14 @@ from hushkube.client.events import Severity
 
 
 class Create(NamedTuple):
+    """Create the object."""
+
     kind: Kind[Any]
     obj: Object
 
 
 class Update(NamedTuple):
-    """Fails if the object has changed since it was read."""
+    """Replace the object or a subresource. This fails if the object has changed since it was read."""
 
     kind: Kind[Any]
     obj: Object
@@ -24,7 +26,7 @@ class Update(NamedTuple):
 
 
 class Patch(NamedTuple):
-    """Applies to any version of the object, but not to a successor of the same name. Done if the object is gone."""
+    """Patch any version of the object, but not a successor of the same name. It is no error if the object is gone."""
 
     kind: Kind[Any]
     obj: Object
@@ -34,7 +36,7 @@ class Patch(NamedTuple):
 
 
 class Delete(NamedTuple):
-    """Spares a successor of the same name. Done if the object is gone."""
+    """Delete the object, but not a successor of the same name. It is no error if the object is gone."""
 
     kind: Kind[Any]
     obj: Object
@@ -44,7 +46,7 @@ class Delete(NamedTuple):
 
 
 class RecordEvent(NamedTuple):
-    """An event."""
+    """Record an event about the object."""
 
     obj: Object
     severity: Severity
@@ -61,7 +63,7 @@ class Recheck(NamedTuple):
 Write = Create | Update | Patch | Delete
 
 
-class Attempt(NamedTuple):
+class WriteWithEvents(NamedTuple):
     """A write with an event for either outcome. The error is added to the message of `failed`."""
 
     write: Write
@@ -69,7 +71,7 @@ class Attempt(NamedTuple):
     failed: RecordEvent
 
 
-Action = Write | Attempt | RecordEvent | Recheck
+Action = Write | WriteWithEvents | RecordEvent | Recheck
 
 
 def set_status(kind: Kind[Any], obj: Object, status: Object) -> list[Action]:
@@ -78,6 +80,7 @@ def set_status(kind: Kind[Any], obj: Object, status: Object) -> list[Action]:
 
 
 def is_held_by(obj: Object, finalizer: str) -> bool:
+    """Whether the object is being deleted, and still has this finalizer."""
     return is_deleting(obj) and finalizer in obj["metadata"].get("finalizers", ())
 
 

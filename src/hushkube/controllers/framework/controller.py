@@ -18,7 +18,6 @@ from hushkube.client.protocol import Client
 from hushkube.client.workqueue import WorkQueue
 from hushkube.controllers.framework.actions import (
     Action,
-    Attempt,
     Create,
     Delete,
     Patch,
@@ -26,6 +25,7 @@ from hushkube.controllers.framework.actions import (
     RecordEvent,
     Update,
     Write,
+    WriteWithEvents,
 )
 from hushkube.controllers.framework.settings import ControllerSettings
 
@@ -51,21 +51,23 @@ async def afterwards(step: Callable[[], Awaitable[None]]) -> AsyncIterator[None]
 
 
 class Loop(Generic[K]):
-    """Handles keys of any sort."""
+    """A work queue with its informers and its event recorder. A subclass says what its keys are and handles them."""
 
     component: str
     """The name under which it writes."""
+    queue_name = ""
+    """The `name` label of its queue's metrics, which must not change. If empty, it is the name of the class."""
 
     def __init__(self, client: Client, env: Env, settings: ControllerSettings) -> None:
         self.client = client
         self.env = env
         self.settings = settings
-        self.queue: WorkQueue[K] = WorkQueue(type(self).__name__, env)
+        self.queue: WorkQueue[K] = WorkQueue(self.queue_name or type(self).__name__, env)
         self._cleanup = ExitStack()
         self._recorder = Recorder(self.component, client, env)
-        self.companions: list[Callable[[], Coroutine[Any, Any, None]]] = [self._recorder.run]
+        self.background_tasks: list[Callable[[], Coroutine[Any, Any, None]]] = [self._recorder.run]
         """What runs beside the queue. `start` may add to it."""
-        self._unprompted: set[K] = set()  # queued by a resync and by nothing else
+        self._resync_only: set[K] = set()  # queued by a resync and by nothing else
         self._repairs = env.metrics.counter(
             "hushkube_resync_repairs_total", "Writes that only a resync brought about.", "controller"
         )
@@ -84,30 +86,32 @@ class Loop(Generic[K]):
         """What a resync goes through."""
         return ()
 
-    def distrust(self, key: K) -> None:
+    def invalidate(self, key: K) -> None:
         """Drop whatever has been derived from the cache for this key."""
 
     async def run(self) -> None:
         with self._cleanup:
             await self.start()
             async with asyncio.TaskGroup() as tasks:
-                for companion in self.companions:
-                    tasks.create_task(companion())
+                for run_task in self.background_tasks:
+                    tasks.create_task(run_task())
                 if self.settings.resync_seconds is not None:
                     tasks.create_task(self._resync(self.settings.resync_seconds))
                 await self.queue.run(self._handle, on_failure=self._report_failure)
 
-    async def view(self, kind: Kind[U]) -> Informer[U]:
+    async def informer(self, kind: Kind[U]) -> Informer[U]:
+        """The shared informer of a kind, which is released when the controller stops."""
         informer = await self.client.informer(kind)
         self._cleanup.callback(self.client.release, informer)
         return informer
 
-    def follow(self, informer: Informer[U], handler: Callable[[U | None, U | None], None]) -> None:
+    def subscribe(self, informer: Informer[U], handler: Callable[[U | None, U | None], None]) -> None:
+        """Call `handler` for each object there is and for each change, until the controller stops."""
         self._cleanup.callback(informer.unsubscribe, handler)
         informer.subscribe(handler)
 
-    def wake(self, key: K) -> None:
-        self._unprompted.discard(key)
+    def enqueue(self, key: K) -> None:
+        self._resync_only.discard(key)
         self.queue.add(key)
 
     async def fetch(self, kind: Kind[U], namespace: str, name: str) -> U | None:
@@ -125,8 +129,8 @@ class Loop(Generic[K]):
                     self._recorder.record(*action)
                 case Recheck(at):
                     self.queue.add_after(key, at - self.env.clock.now())
-                case Attempt():
-                    await self._attempt(action)
+                case WriteWithEvents():
+                    await self._write_with_events(action)
                 case _:
                     await self._write(action)
 
@@ -142,16 +146,16 @@ class Loop(Generic[K]):
             raise failure
         return None
 
-    async def _attempt(self, attempt: Attempt) -> None:
+    async def _write_with_events(self, action: WriteWithEvents) -> None:
         try:
-            await self._write(attempt.write)
+            await self._write(action.write)
         except ApiError as error:
             if not isinstance(error, Conflict | AlreadyExists) and not error.has_cause("NamespaceTerminating"):
-                self._recorder.record(*attempt.failed._replace(message=attempt.failed.message + error.message))
+                self._recorder.record(*action.failed._replace(message=action.failed.message + error.message))
                 error.add_note(_HAS_EVENT)
             raise
-        if attempt.done is not None:
-            self._recorder.record(*attempt.done)
+        if action.done is not None:
+            self._recorder.record(*action.done)
 
     async def _write(self, write: Write) -> None:
         if _resyncing.get():
@@ -170,10 +174,10 @@ class Loop(Generic[K]):
                     await self.client.delete(kind, *key_of(obj), _delete_options(write))
 
     async def _handle(self, key: K) -> None:
-        if key in self._unprompted:
-            self._unprompted.remove(key)
+        if key in self._resync_only:
+            self._resync_only.remove(key)
             _resyncing.set(True)  # each key is handled in a task, and so a context, of its own
-            self.distrust(key)
+            self.invalidate(key)
         try:
             await self.handle(key)
         except Forbidden as error:
@@ -181,14 +185,15 @@ class Loop(Generic[K]):
                 raise
 
     def _report_failure(self, key: K, error: Exception) -> None:
-        if _HAS_EVENT not in getattr(error, "__notes__", ()) and (obj := self.subject(key)) is not None:
+        obj = self.subject(key)
+        if obj is not None and _HAS_EVENT not in getattr(error, "__notes__", ()):
             self._recorder.record(obj, "Warning", "FailedSync", str(error) or repr(error))
 
     async def _resync(self, seconds: float) -> None:
         while True:
             await self.env.clock.real.sleep(seconds * self.env.random.uniform(1.0, 1.2))
             for key in list(self.all_keys()):
-                self._unprompted.add(key)
+                self._resync_only.add(key)
                 self.queue.add(key)
                 await self.env.clock.real.sleep(0.001)
 
@@ -214,8 +219,8 @@ class Controller(Loop[Key], Generic[T]):
         """The object is gone."""
 
     async def start(self) -> None:
-        self.objects = await self.view(self.kind)
-        self.follow(self.objects, self._changed)
+        self.objects = await self.informer(self.kind)
+        self.subscribe(self.objects, self._changed)
 
     async def handle(self, key: Key) -> None:
         obj = self.objects.get(*key)
@@ -231,15 +236,15 @@ class Controller(Loop[Key], Generic[T]):
     def _changed(self, old: T | None, new: T | None) -> None:
         if new is not None:
             if self.concerns(old, new):
-                self.wake(key_of(new))
+                self.enqueue(key_of(new))
         elif old is not None:
             self.queue.cancel_timer(key_of(old))
             self.forget(old)
 
 
 def _delete_options(delete: Delete) -> Object:
-    guards = ("uid", "resourceVersion") if delete.if_unchanged else ("uid",)
-    options: dict[str, Any] = {"preconditions": {name: delete.obj["metadata"][name] for name in guards}}
+    preconditions = ("uid", "resourceVersion") if delete.if_unchanged else ("uid",)
+    options: dict[str, Any] = {"preconditions": {name: delete.obj["metadata"][name] for name in preconditions}}
     if delete.at_once:
         options["gracePeriodSeconds"] = 0
     return options | {"propagationPolicy": delete.propagation}

@@ -1,4 +1,4 @@
-"""Who controls what: references, adoption and release."""
+"""Controller references: finding an object's controller, and adopting and releasing objects by a selector."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hushkube.api.values.selectors import Selector, from_label_selector
 from hushkube.client.informer import Informer
 from hushkube.controllers.framework.actions import Patch
 from hushkube.controllers.framework.controller import Controller
-from hushkube.controllers.framework.indexes import by_owner, select, strays_by_label
+from hushkube.controllers.framework.indexes import by_owner, orphans_by_label, select
 
 
 def reference_to(owner: Object) -> Object:
@@ -33,15 +33,15 @@ def controller_key(obj: Object, kind: Kind[Any]) -> Key | None:
 def is_controlled_by(obj: Object, owner: Object) -> bool:
     reference = controller_of(obj)
     metadata = owner["metadata"]
-    near = obj["metadata"]["namespace"] == metadata["namespace"]
-    return reference is not None and reference["uid"] == metadata["uid"] and near
+    same_namespace = obj["metadata"]["namespace"] == metadata["namespace"]
+    return reference is not None and reference["uid"] == metadata["uid"] and same_namespace
 
 
 def controlled_by(informer: Informer[T], owner: Object) -> list[T]:
     return [obj for obj in informer.index(by_owner)[owner["metadata"]["uid"]] if is_controlled_by(obj, owner)]
 
 
-class Owner(Controller[T]):
+class OwnerController(Controller[T]):
     """A controller whose objects own others by a label selector."""
 
     def selector_of(self, owner: T) -> Selector:
@@ -53,28 +53,29 @@ class Owner(Controller[T]):
 
 
 class Dependents(Generic[T]):
-    """The objects of one kind that an `Owner` adopts when they match its selector, and releases when they stop."""
+    """The objects of one kind that an owner adopts when they match its selector, and releases when they stop."""
 
-    def __init__(self, controller: Owner[Any], kind: Kind[T], informer: Informer[T]) -> None:
+    def __init__(self, controller: OwnerController[Any], kind: Kind[T], informer: Informer[T]) -> None:
         self._controller = controller
         self._kind = kind
         self.informer = informer
         self._selectors: SelectorIndex[Key] = SelectorIndex()
         self._unchecked: set[Key] = set()  # owners that may have something to adopt or release
-        controller.follow(informer, self._dependent_changed)
-        controller.follow(controller.objects, self._owner_changed)
+        controller.subscribe(informer, self._dependent_changed)
+        controller.subscribe(controller.objects, self._owner_changed)
 
-    def distrust(self, key: Key) -> None:
+    def invalidate(self, key: Key) -> None:
         self._unchecked.add(key)
 
-    def wake_owners(self, old: T | None, new: T | None) -> None:
+    def enqueue_owners(self, old: T | None, new: T | None) -> None:
         """A handler, for owners that care about every change."""
         for obj in filter(None, (old, new)):
             key = controller_key(obj, self._controller.kind)
             if key:
-                self._controller.wake(key)
+                self._controller.enqueue(key)
 
     async def claim(self, owner: Object) -> None:
+        """Adopt the orphans that match the owner's selector, and release its objects that no longer do."""
         key = key_of(owner)
         while key in self._unchecked and not is_deleting(owner):
             self._unchecked.remove(key)
@@ -89,7 +90,7 @@ class Dependents(Generic[T]):
         key = key_of(owner)
         uid = owner["metadata"]["uid"]
         selector = controller.selector_of(owner)
-        matching = select(self.informer, self.informer.index(strays_by_label), key[0], selector)
+        matching = select(self.informer, self.informer.index(orphans_by_label), key[0], selector)
         adopted = [
             obj
             for obj in matching
@@ -133,11 +134,12 @@ class Dependents(Generic[T]):
             return
         if controller_of(new) is None:
             keys = list(self._selectors.matching(metadata["namespace"], labels_of(new)))
-        elif key := controller_key(new, self._controller.kind):
-            keys = [] if key in self._selectors.matching(key[0], labels_of(new)) else [key]
         else:
-            return
+            key = controller_key(new, self._controller.kind)
+            if key is None or key in self._selectors.matching(key[0], labels_of(new)):
+                return
+            keys = [key]
         for key in keys:
             if self._controller.objects.get(*key) is not None:
                 self._unchecked.add(key)
-                self._controller.wake(key)
+                self._controller.enqueue(key)

@@ -1,23 +1,24 @@
-"""Holding an owner back while nodes reject its pods."""
+"""Slowing the creation of an owner's pods while nodes reject them."""
 
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting, parse_time
 from hushkube.base.env import Env
 
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 300.0
-ARRIVAL_SECONDS = 3.0
+REJECTION_AGE_SECONDS = 3.0
 """A pod that a taint evicts at a younger age has been rejected too."""
 
-_WELCOME = {"Running": True, "Succeeded": True, "Failed": False}
+_ADMITTED_BY_PHASE = {"Running": True, "Succeeded": True, "Failed": False}
 
 
-def welcome_of(old: Object, new: Object, now: float) -> bool | None:
+def was_admitted(old: Object, new: Object, now: float) -> bool | None:
     """Whether a pod's node has taken it or rejected it. None if this change shows neither."""
     if not is_deleting(new):
-        return _WELCOME.get(dig(new, "status", "phase")) if dig(old, "status", "phase") == "Pending" else None
+        return _ADMITTED_BY_PHASE.get(dig(new, "status", "phase")) if dig(old, "status", "phase") == "Pending" else None
     if is_deleting(old) or (find_condition(new, "DisruptionTarget") or EMPTY).get("reason") != "DeletionByTaintManager":
         return None
-    return False if now - parse_time(new["metadata"]["creationTimestamp"]) < ARRIVAL_SECONDS else None
+    age = now - parse_time(new["metadata"]["creationTimestamp"])
+    return False if age < REJECTION_AGE_SECONDS else None
 
 
 class CreationBackoff:

@@ -14,20 +14,22 @@ from hushkube.client.informer import Informer
 from hushkube.client.workqueue import WorkQueue
 from hushkube.controllers.framework.controller import Loop
 
-PATIENCE_SECONDS = 10.0
+SYNC_TIMEOUT_SECONDS = 10.0
 """After this long, work goes on without the kinds that cannot be listed."""
 
 Handler = Callable[[Object | None, Object | None], None]
 
 
 class WatchedKind(NamedTuple):
+    """A kind, its informer, and the handler that is subscribed to it."""
+
     kind: Kind[Any]
     informer: Informer[Any]
     handler: Handler
 
 
 class DynamicInformers:
-    """Leaves out events, which are many and own nothing."""
+    """An informer for each kind that the server has, except events, which are many and own nothing."""
 
     def __init__(
         self,
@@ -40,7 +42,7 @@ class DynamicInformers:
         self._on_new_kind = on_new_kind
         self._served: dict[str, Kind[Any]] = {}
         self._queue: WorkQueue[str] = WorkQueue(f"{type(loop).__name__}Kinds", loop.env)
-        self._complete = asyncio.Event()
+        self._synced = asyncio.Event()
         self.by_resource: dict[str, WatchedKind] = {}
         self.by_name: dict[tuple[str, str], WatchedKind] = {}
         """By group and kind."""
@@ -59,13 +61,13 @@ class DynamicInformers:
             for resource in list(self.by_resource):
                 self._close(resource)
 
-    async def complete(self) -> None:
-        """Wait until the kinds that were served at the start are all in view."""
-        if not self._complete.is_set():
+    async def wait_for_sync(self) -> None:
+        """Wait until the informers of the kinds that were served at the start have synced."""
+        if not self._synced.is_set():
             with suppress(TimeoutError):
-                async with self._loop.env.clock.real.timeout(PATIENCE_SECONDS):
-                    await self._complete.wait()
-            self._complete.set()
+                async with self._loop.env.clock.real.timeout(SYNC_TIMEOUT_SECONDS):
+                    await self._synced.wait()
+            self._synced.set()
 
     def _definition_changed(self, old: Object | None, new: Object | None) -> None:
         if new is None and old is not None:  # a successor of the same name has another informer
@@ -89,7 +91,7 @@ class DynamicInformers:
             entry.informer.subscribe(entry.handler)
             self._on_new_kind(kind)
         if self._served.keys() <= self.by_resource.keys():
-            self._complete.set()
+            self._synced.set()
 
     def _close(self, resource: str) -> None:
         entry = self.by_resource.pop(resource, None)

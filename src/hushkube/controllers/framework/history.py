@@ -13,8 +13,8 @@ from hushkube.api.objects import EMPTY, Object, T, annotations_of, dig, key_of, 
 from hushkube.api.status import Conflict, InternalError
 from hushkube.controllers.framework.actions import Action, Create, Delete, Update
 from hushkube.controllers.framework.controller_ref import Dependents, controlled_by, reference_to
-from hushkube.controllers.framework.statuses import tidy
-from hushkube.controllers.framework.workload import Workload
+from hushkube.controllers.framework.statuses import omit_empty
+from hushkube.controllers.framework.workload import WorkloadController
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import ControllerRevision
@@ -27,13 +27,15 @@ MAX_COLLISIONS = 10
 _LETTERS = str.maketrans("0123456789", "456789bcdf")  # so that a hash is neither a word nor, mostly, a number
 
 
-class Named(NamedTuple):
+class HashedName(NamedTuple):
+    """The name for a template's ReplicaSet or ControllerRevision, its hash, and the owner's `collisionCount`."""
+
     name: str
     digest: str
     collisions: int
 
 
-def name_for(owner: Object, is_taken: Callable[[str], object]) -> Named:
+def name_for(owner: Object, is_taken: Callable[[str], object]) -> HashedName:
     """A free name for the object that holds the owner's present template."""
     text = msgspec.json.encode(owner["spec"]["template"], order="sorted")
     collisions = dig(owner, "status", "collisionCount") or 0
@@ -41,7 +43,7 @@ def name_for(owner: Object, is_taken: Callable[[str], object]) -> Named:
         digest = str(zlib.crc32(text, collisions)).translate(_LETTERS)
         name = f"{owner['metadata']['name'][:242]}-{digest}"
         if not is_taken(name):
-            return Named(name, digest, collisions)
+            return HashedName(name, digest, collisions)
         if collisions >= MAX_COLLISIONS:
             raise InternalError(f"the template in {name} has been changed, like others before it: is it by a webhook?")
         collisions += 1
@@ -58,7 +60,7 @@ def outdated(owner: Object, revisions: Sequence[ControllerRevision], in_use: Col
     return [Delete(CONTROLLER_REVISIONS, revision) for revision in idle[:excess]]
 
 
-class Versioned(Workload[T]):
+class RevisionedWorkload(WorkloadController[T]):
     """A workload that rolls its own pods from one revision to the next."""
 
     hash_label: str
@@ -66,8 +68,8 @@ class Versioned(Workload[T]):
 
     async def start(self) -> None:
         await super().start()
-        self._revisions = Dependents(self, CONTROLLER_REVISIONS, await self.view(CONTROLLER_REVISIONS))
-        self.follow(self._revisions.informer, self._revisions.wake_owners)
+        self._revisions = Dependents(self, CONTROLLER_REVISIONS, await self.informer(CONTROLLER_REVISIONS))
+        self.subscribe(self._revisions.informer, self._revisions.enqueue_owners)
 
     async def history(self, owner: T) -> list[ControllerRevision]:
         """The oldest first. The last has the owner's present template."""
@@ -92,7 +94,7 @@ class Versioned(Workload[T]):
             if template_in(revision) == template:
                 return Update(CONTROLLER_REVISIONS, with_fields(revision, revision=number))
         name, digest, _ = name_for(owner, lambda name: self._revisions.informer.get(namespace, name))
-        metadata = tidy(
+        metadata = omit_empty(
             name=name,
             namespace=namespace,
             labels={**(dig(template, "metadata", "labels") or EMPTY), self.hash_label: digest},

@@ -21,7 +21,7 @@ def by_label(obj: Object) -> list[Label]:
     return [(namespace, name, value) for name, value in labels_of(obj).items()]
 
 
-def strays_by_label(obj: Object) -> list[Label]:
+def orphans_by_label(obj: Object) -> list[Label]:
     """Only objects that have no controller."""
     return by_label(obj) if controller_of(obj) is None else []
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class PodView(Protocol):
+    """What a `SelectingController` controller keeps of the pods that one of its objects selects."""
+
     def update(self, name: str, pod: Pod | None) -> bool:
         """Take in a selected pod, or its departure. Returns whether that makes a difference."""
 
@@ -23,29 +25,31 @@ class PodView(Protocol):
 V = TypeVar("V", bound=PodView)
 
 
-class Selecting(Controller[T], Generic[T, V]):
+class SelectingController(Controller[T], Generic[T, V]):
+    """A controller whose objects select pods without owning them. Each has a view that follows its pods."""
+
     def selector_of(self, obj: T) -> Selector:
         raise NotImplementedError
 
-    def blank_view(self, obj: T) -> V:
+    def empty_view(self, obj: T) -> V:
         raise NotImplementedError
 
     async def start(self) -> None:
         self.views: dict[Key, V] = {}
         self._selectors: SelectorIndex[Key] = SelectorIndex()
-        self.pods = await self.view(PODS)
+        self.pods = await self.informer(PODS)
         await super().start()
-        self.follow(self.pods, self.pod_changed)
+        self.subscribe(self.pods, self.pod_changed)
 
     def concerns(self, old: T | None, new: T) -> bool:
         if old is not None and (old.get("spec") != new.get("spec") or labels_of(old) != labels_of(new)):
-            self.distrust(key_of(new))
+            self.invalidate(key_of(new))
         return True
 
     def forget(self, obj: T) -> None:
-        self.distrust(key_of(obj))
+        self.invalidate(key_of(obj))
 
-    def distrust(self, key: Key) -> None:
+    def invalidate(self, key: Key) -> None:
         self.views.pop(key, None)
         self._selectors.discard(key)
 
@@ -53,7 +57,7 @@ class Selecting(Controller[T], Generic[T, V]):
         """`obj` must be the cache's present version."""
         key = key_of(obj)
         if key not in self.views:
-            view = self.blank_view(obj)
+            view = self.empty_view(obj)
             selector = self.selector_of(obj)
             if not selector.nothing:
                 for pod in select(self.pods, self.pods.index(by_label), key[0], selector):
@@ -66,11 +70,11 @@ class Selecting(Controller[T], Generic[T, V]):
         if not self._selectors:
             return
         namespace, name = key_of(new or old or EMPTY)
-        fates: dict[Key, Pod | None] = {}
+        updates: dict[Key, Pod | None] = {}  # None for the objects that no longer select the pod
         if old is not None and (new is None or labels_of(old) != labels_of(new)):
-            fates |= dict.fromkeys(self._selectors.matching(namespace, labels_of(old)))
+            updates |= dict.fromkeys(self._selectors.matching(namespace, labels_of(old)))
         if new is not None:
-            fates |= dict.fromkeys(self._selectors.matching(namespace, labels_of(new)), new)
-        for key, pod in fates.items():
+            updates |= dict.fromkeys(self._selectors.matching(namespace, labels_of(new)), new)
+        for key, pod in updates.items():
             if self.views[key].update(name, pod):
-                self.wake(key)
+                self.enqueue(key)

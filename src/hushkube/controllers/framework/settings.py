@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class ControllerSettings:
+    """The settings that all of a cluster's controllers are started with."""
+
     root_ca: str = ""
     """The certificate, in PEM, that every namespace gets in `kube-root-ca.crt`."""
     authority: tuple[bytes, bytes] | None = field(default=None, repr=False)

@@ -3,7 +3,7 @@
 from typing import Any
 
 
-def tidy(**fields: object) -> dict[str, Any]:
+def omit_empty(**fields: object) -> dict[str, Any]:
     """The fields that are not zero or empty."""
     return {name: value for name, value in fields.items() if value}
 

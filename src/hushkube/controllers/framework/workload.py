@@ -23,19 +23,27 @@ from hushkube.api.objects import (
     with_metadata,
 )
 from hushkube.api.status import AlreadyExists, ApiError
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, Recheck, RecordEvent, set_status
+from hushkube.controllers.framework.actions import (
+    Action,
+    Create,
+    Delete,
+    Recheck,
+    RecordEvent,
+    WriteWithEvents,
+    set_status,
+)
 from hushkube.controllers.framework.controller import MAX_BATCH
 from hushkube.controllers.framework.controller_ref import (
     Dependents,
-    Owner,
+    OwnerController,
     controlled_by,
     controller_key,
     is_controlled_by,
     reference_to,
 )
-from hushkube.controllers.framework.creation_backoff import CreationBackoff, welcome_of
+from hushkube.controllers.framework.creation_backoff import CreationBackoff, was_admitted
 from hushkube.controllers.framework.pod_counts import PodCounts
-from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.framework.statuses import omit_empty
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
@@ -56,7 +64,7 @@ def pod_from(
 ) -> Object:
     """A pod without a name yet. It shares the template's parts where it can."""
     given = template.get("metadata", EMPTY)
-    metadata = tidy(
+    metadata = omit_empty(
         generateName=f"{owner['metadata']['name']}-",
         namespace=owner["metadata"]["namespace"],
         labels={**given.get("labels", EMPTY), **labels} if labels else given.get("labels"),
@@ -67,11 +75,11 @@ def pod_from(
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec or template["spec"]}
 
 
-def least_useful(pods: Sequence[Pod], count: int) -> list[Pod]:
-    """The pods to give up first."""
-    crowds = Counter(pod["spec"].get("nodeName") for pod in pods)
+def pods_to_delete(pods: Sequence[Pod], count: int) -> list[Pod]:
+    """The `count` pods to delete first when scaling down, in upstream's order."""
+    pods_by_node = Counter(pod["spec"].get("nodeName") for pod in pods)
 
-    def worth(pod: Pod) -> tuple[float, ...]:
+    def rank(pod: Pod) -> tuple[float, ...]:
         ready = find_condition(pod, "Ready") or EMPTY
         is_ready = ready.get("status") == "True"
         cost = annotations_of(pod).get("controller.kubernetes.io/pod-deletion-cost", "0")
@@ -81,67 +89,69 @@ def least_useful(pods: Sequence[Pod], count: int) -> list[Pod]:
             {"Unknown": 1, "Running": 2}.get(dig(pod, "status", "phase"), 0),
             is_ready,
             int(cost) if cost.removeprefix("-").isdecimal() else 0,
-            -crowds[pod["spec"].get("nodeName")],
+            -pods_by_node[pod["spec"].get("nodeName")],
             -parse_time(since) if since else 0,
             -max((each.get("restartCount", 0) for each in dig(pod, "status", "containerStatuses") or ()), default=0),
             -parse_time(pod["metadata"]["creationTimestamp"]),
         )
 
-    return list(pods) if count >= len(pods) else heapq.nsmallest(count, pods, key=worth)
+    return list(pods) if count >= len(pods) else heapq.nsmallest(count, pods, key=rank)
 
 
-class Workload(Owner[T]):
+class WorkloadController(OwnerController[T]):
+    """A controller whose objects own pods. It counts them, and creates and deletes them in batches."""
+
     async def start(self) -> None:
-        self._censuses: dict[Key, PodCounts[Any]] = {}
-        self._paces: dict[Key, CreationBackoff] = {}
-        self._unsure: dict[Key, dict[str, str]] = {}  # names, with their prefixes, whose creation may have happened
+        self._pod_counts: dict[Key, PodCounts[Any]] = {}
+        self._backoffs: dict[Key, CreationBackoff] = {}
+        self._unconfirmed: dict[Key, dict[str, str]] = {}  # the names and prefixes of pods that may exist
         self._refused: dict[str, set[Key]] = {}  # by namespace, the owners whose last pod was not admitted
         await super().start()
-        self.pods = await self.view(PODS)
+        self.pods = await self.informer(PODS)
         self.dependents = Dependents(self, PODS, self.pods)
-        self.follow(self.pods, self._pod_changed)
+        self.subscribe(self.pods, self._pod_changed)
         for kind in (RESOURCE_QUOTAS, LIMIT_RANGES, SERVICE_ACCOUNTS):
-            self.follow(await self.view(kind), self._admission_changed)
+            self.subscribe(await self.informer(kind), self._admission_changed)
 
     def concerns(self, old: T | None, new: T) -> bool:
         if old is not None and old["metadata"].get("generation") != new["metadata"].get("generation"):
-            self._paces.pop(key_of(new), None)
+            self._backoffs.pop(key_of(new), None)
         return True
 
     def forget(self, obj: T) -> None:
         key = key_of(obj)
-        for table in (self._censuses, self._paces, self._unsure):
+        for table in (self._pod_counts, self._backoffs, self._unconfirmed):
             table.pop(key, None)
         self._refused.get(key[0], set()).discard(key)
 
-    def distrust(self, key: Key) -> None:
-        self._censuses.pop(key, None)
-        self.dependents.distrust(key)
+    def invalidate(self, key: Key) -> None:
+        self._pod_counts.pop(key, None)
+        self.dependents.invalidate(key)
 
-    def census(self, owner: T, basis: object, blank: Callable[[], C]) -> C:
-        """The owner's pods. They are counted afresh, into `blank()`, only when the basis changes."""
+    def pod_counts(self, owner: T, basis: object, empty: Callable[[], C]) -> C:
+        """The owner's pods. They are counted afresh, into `empty()`, only when the basis changes."""
         key = key_of(owner)
         now = self.env.clock.now()
-        census = self._censuses.get(key)
+        counts = self._pod_counts.get(key)
         basis = (owner["metadata"]["uid"], basis)
-        if census is None or census.basis != basis:
-            census = blank()
-            census.basis = basis
+        if counts is None or counts.basis != basis:
+            counts = empty()
+            counts.basis = basis
             for pod in controlled_by(self.pods, owner):
-                census.update(pod["metadata"]["name"], pod, now)
+                counts.update(pod["metadata"]["name"], pod, now)
             if self.latest(owner) is not None:
-                self._censuses[key] = census
-        census.mature(now)
-        if census.next_maturity is not None:
-            self.queue.add_after(key, census.next_maturity - now)
-        return cast(C, census)
+                self._pod_counts[key] = counts
+        counts.update_availability(now)
+        if counts.next_available_at is not None:
+            self.queue.add_after(key, counts.next_available_at - now)
+        return cast(C, counts)
 
-    def unsettle(self, key: Key, slot: Hashable) -> None:
+    def mark_dirty(self, key: Key, slot: Hashable) -> None:
         """Have the owner look at one ordinal or node again."""
-        census = self._censuses.get(key)
-        if census:
-            census.unsettled.add(slot)
-        self.wake(key)
+        counts = self._pod_counts.get(key)
+        if counts:
+            counts.dirty.add(slot)
+        self.enqueue(key)
 
     def latest(self, owner: T) -> T | None:
         found = self.objects.get(*key_of(owner))
@@ -155,11 +165,15 @@ class Workload(Owner[T]):
 
     def creation(self, owner: T, pod: Object) -> list[Action]:
         done = RecordEvent(owner, "Normal", "SuccessfulCreate", f"Created pod: {pod['metadata']['name']}")
-        return [Attempt(Create(PODS, pod), done, RecordEvent(owner, "Warning", "FailedCreate", "Error creating: "))]
+        return [
+            WriteWithEvents(Create(PODS, pod), done, RecordEvent(owner, "Warning", "FailedCreate", "Error creating: "))
+        ]
 
     def deletion(self, owner: T, pod: Pod) -> list[Action]:
         done = RecordEvent(owner, "Normal", "SuccessfulDelete", f"Deleted pod: {pod['metadata']['name']}")
-        return [Attempt(Delete(PODS, pod), done, RecordEvent(owner, "Warning", "FailedDelete", "Error deleting: "))]
+        return [
+            WriteWithEvents(Delete(PODS, pod), done, RecordEvent(owner, "Warning", "FailedDelete", "Error deleting: "))
+        ]
 
     async def delete_pods(self, owner: T, pods: Iterable[Pod]) -> None:
         await self.perform_together(key_of(owner), [self.deletion(owner, pod) for pod in pods])
@@ -169,12 +183,15 @@ class Workload(Owner[T]):
         key = key_of(owner)
         made = 0
         size = 1
-        while made < len(pods) and (latest := self.latest(owner)) is not None and not is_deleting(latest):
-            pace = self._paces.get(key)
-            if pace:
-                size = pace.take(len(pods) - made)
+        while made < len(pods):
+            latest = self.latest(owner)
+            if latest is None or is_deleting(latest):
+                break
+            backoff = self._backoffs.get(key)
+            if backoff:
+                size = backoff.take(len(pods) - made)
                 if not size:
-                    return await self.perform(key, [Recheck(pace.not_before)])
+                    return await self.perform(key, [Recheck(backoff.not_before)])
             await self._create_batch(owner, pods[made : made + size])
             made = made + size
             size = min(2 * size, MAX_BATCH)
@@ -182,29 +199,33 @@ class Workload(Owner[T]):
 
     async def _create_batch(self, owner: T, pods: Sequence[Object]) -> None:
         key = key_of(owner)
-        unsure = {
-            name: prefix for name, prefix in self._unsure.pop(key, EMPTY).items() if not self.pods.get(key[0], name)
+        unconfirmed = {
+            name: prefix
+            for name, prefix in self._unconfirmed.pop(key, EMPTY).items()
+            if not self.pods.get(key[0], name)
         }
-        named = [self._named(pod, unsure) for pod in pods]
+        named = [self._named(pod, unconfirmed) for pod in pods]
         try:
             await self.perform_together(key, [self.creation(owner, pod) for pod in named])
         except ApiError as error:
             if error.code < 500 and not isinstance(error, AlreadyExists):
                 self._refused.setdefault(key[0], set()).add(key)
             missing = (pod["metadata"] for pod in named if not self.pods.get(*key_of(pod)))
-            unsure |= {metadata["name"]: metadata["generateName"] for metadata in missing}
+            unconfirmed |= {metadata["name"]: metadata["generateName"] for metadata in missing}
             raise
         finally:
-            if unsure and self.latest(owner) is not None:
-                self._unsure[key] = unsure
+            if unconfirmed and self.latest(owner) is not None:
+                self._unconfirmed[key] = unconfirmed
 
-    def _named(self, pod: Object, unsure: dict[str, str]) -> Object:
+    def _named(self, pod: Object, unconfirmed: dict[str, str]) -> Object:
         """Trying a name again cannot make a second pod, should the first try have arrived after all."""
         if "name" in pod["metadata"]:
             return pod
         prefix = pod["metadata"]["generateName"]
-        name = next((name for name in unsure if unsure[name] == prefix), None) or self.env.generate_name(prefix)
-        unsure.pop(name, None)
+        name = next((name for name in unconfirmed if unconfirmed[name] == prefix), None) or self.env.generate_name(
+            prefix
+        )
+        unconfirmed.pop(name, None)
         return with_metadata(pod, name=name)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -215,28 +236,31 @@ class Workload(Owner[T]):
         if new and after:
             owner = self.objects.get(*after)
             self._count(after, new["metadata"]["name"], new if owner and is_controlled_by(new, owner) else None)
-            if old and owner and (welcome := welcome_of(old, new, self.env.clock.now())) is not None:
-                self.arrived(after, new, welcome=welcome)
-            elif not old and owner and self._is_mislabelled(owner, new):
-                self.arrived(after, new, welcome=False)
+            if old and owner:
+                admitted = was_admitted(old, new, self.env.clock.now())
+                if admitted is not None:
+                    self.pod_admitted(after, new, admitted=admitted)
+            elif owner and self._is_mislabelled(owner, new):
+                self.pod_admitted(after, new, admitted=False)
 
     def _is_mislabelled(self, owner: T, pod: Pod) -> bool:
-        """As by a webhook. The owner has to release such a pod, and so it would the next."""
+        """Whether a new pod misses its owner's selector, as after a webhook's change. The next pod would too."""
         given = dig(owner, "spec", "template", "metadata", "labels") or EMPTY
         labels = labels_of(pod)
         return not given.items() <= labels.items() and not self.selector_of(owner).matches(labels)
 
-    def arrived(self, key: Key, pod: Pod, *, welcome: bool) -> None:
-        if welcome:
-            self._paces.pop(key, None)
+    def pod_admitted(self, key: Key, pod: Pod, *, admitted: bool) -> None:
+        """A node has admitted one of the owner's pods, or rejected it."""
+        if admitted:
+            self._backoffs.pop(key, None)
         else:
-            self._paces.setdefault(key, CreationBackoff(self.env)).rejected()
+            self._backoffs.setdefault(key, CreationBackoff(self.env)).rejected()
 
     def _count(self, key: Key, name: str, pod: Pod | None) -> None:
-        census = self._censuses.get(key)
-        if census is not None and census.update(name, pod, self.env.clock.now()):
-            self.wake(key)
+        counts = self._pod_counts.get(key)
+        if counts is not None and counts.update(name, pod, self.env.clock.now()):
+            self.enqueue(key)
 
     def _admission_changed(self, old: Object | None, new: Object | None) -> None:
         for key in self._refused.pop(key_of(new or old or EMPTY)[0], ()):
-            self.wake(key)
+            self.enqueue(key)

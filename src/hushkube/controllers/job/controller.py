@@ -11,10 +11,10 @@ from hushkube.controllers.framework.actions import Action, Delete, Patch, Rechec
 from hushkube.controllers.framework.controller import Controller, afterwards
 from hushkube.controllers.framework.controller_ref import controlled_by, controller_key, is_controlled_by
 from hushkube.controllers.framework.pod_counts import PodCounts
-from hushkube.controllers.framework.workload import Workload
-from hushkube.controllers.job import plan as staffing
-from hushkube.controllers.job.pods import TRACKING, blank_census, has_ended, is_tracked
-from hushkube.controllers.job.status import SUCCESS, deadline_of, news, status_of, verdict_on
+from hushkube.controllers.framework.workload import WorkloadController
+from hushkube.controllers.job.plan import FailureBackoff, plan
+from hushkube.controllers.job.pods import TRACKING_FINALIZER, empty_counts, has_ended, is_tracked
+from hushkube.controllers.job.status import SUCCESS, deadline_of, events_for, outcome_of, status_of
 from hushkube.controllers.job.tracking import PodTracking
 
 if TYPE_CHECKING:
@@ -24,82 +24,89 @@ BUILT_IN = "kubernetes.io/job-controller"
 
 
 def release(pod: Pod) -> Action:
-    return Patch(PODS, pod, {"metadata": {"$deleteFromPrimitiveList/finalizers": [TRACKING]}})
+    """Remove the pod's tracking finalizer."""
+    return Patch(PODS, pod, {"metadata": {"$deleteFromPrimitiveList/finalizers": [TRACKING_FINALIZER]}})
 
 
 def _is_ours(job: Job) -> bool:
     return job["spec"].get("managedBy", BUILT_IN) == BUILT_IN
 
 
-class Jobs(Workload["Job"]):
+class Jobs(WorkloadController["Job"]):
+    """Creates each Job's pods, counts those that finish, and completes or fails the Job."""
+
     component = "job-controller"
     kind = JOBS
 
     async def start(self) -> None:
-        self._streaks: dict[Key, staffing.Streak] = {}
+        self._failure_backoffs: dict[Key, FailureBackoff] = {}
         await super().start()
 
     def forget(self, obj: Job) -> None:
         super().forget(obj)
-        self._streaks.pop(key_of(obj), None)
+        self._failure_backoffs.pop(key_of(obj), None)
 
-    def arrived(self, key: Key, pod: Pod, *, welcome: bool) -> None:
-        """A Job pauses after every failure, so rejections need no pace of their own."""
+    def pod_admitted(self, key: Key, pod: Pod, *, admitted: bool) -> None:
+        """A Job backs off after every failure, so rejections need no backoff of their own."""
 
     async def sync(self, obj: Job) -> None:
         if has_ended(obj) or not _is_ours(obj):
             self.forget(obj)
             return
         await self.dependents.claim(obj)
-        census = self.census(obj, obj["spec"].get("completions"), lambda: blank_census(obj))
-        async with afterwards(lambda: self._account(obj, census)):
-            await self._staff(obj, census)
+        counts = self.pod_counts(obj, obj["spec"].get("completions"), lambda: empty_counts(obj))
+        async with afterwards(lambda: self._update_status(obj, counts)):
+            await self._manage_pods(obj, counts)
 
-    async def _staff(self, job: Job, census: PodCounts[int]) -> None:
+    async def _manage_pods(self, job: Job, counts: PodCounts[int]) -> None:
         key = key_of(job)
         now = self.env.clock.now()
-        ledger = PodTracking(job, census)
-        if is_deleting(job) or verdict_on(job, ledger, census, now) is not None:
+        tracking = PodTracking(job, counts)
+        if is_deleting(job) or outcome_of(job, tracking, counts, now) is not None:
             return
-        if key not in self._streaks:
-            self._streaks[key] = staffing.Streak()
-            succeeded = census.pods(lambda pod: pod.phase == "Succeeded")
-            self._streaks[key].note(succeeded, census.pods(lambda pod: pod.phase == "Failed"))
-        self._streaks[key].note(ledger.successes, ledger.failures)
-        create, dismiss, recheck = staffing.plan(job, ledger, census, self._streaks[key].not_before, now)
+        if key not in self._failure_backoffs:
+            self._failure_backoffs[key] = FailureBackoff()
+            succeeded = counts.pods(lambda pod: pod.phase == "Succeeded")
+            self._failure_backoffs[key].record(succeeded, counts.pods(lambda pod: pod.phase == "Failed"))
+        self._failure_backoffs[key].record(tracking.successes, tracking.failures)
+        create, delete, recheck = plan(job, tracking, counts, self._failure_backoffs[key].not_before, now)
         await self.perform(key, [Recheck(recheck)] if recheck else [])
-        await self.perform_together(key, [[release(pod), *self.deletion(job, pod)] for pod in dismiss])
+        await self.perform_together(key, [[release(pod), *self.deletion(job, pod)] for pod in delete])
         await self.create_pods(job, create)
 
-    async def _account(self, job: Job, census: PodCounts[int]) -> None:
+    async def _update_status(self, job: Job, counts: PodCounts[int]) -> None:
         key = key_of(job)
         now = self.env.clock.now()
-        ledger = PodTracking(job, census)
-        streak = self._streaks.get(key)
-        if streak:
-            streak.note(ledger.successes, ledger.failures)
-        verdict = verdict_on(job, ledger, census, now)
-        status = status_of(job, ledger, census, verdict, now)
-        # The ledger adds to the status that it read, so this write must fail if that has changed.
-        await self.perform(key, [*set_status(JOBS, job, status), *news(job, status)])
-        plans = [[release(pod)] for pod in ledger.to_release]
-        if verdict is not None:
-            spared = verdict.kind == SUCCESS  # what is cut short by a success has not failed
-            active = census.pods(lambda pod: pod.active)
-            plans += [[*([release(pod)] if spared else []), *self.deletion(job, pod)] for pod in active]
-        elif (deadline := deadline_of(job)) is not None:
+        tracking = PodTracking(job, counts)
+        backoff = self._failure_backoffs.get(key)
+        if backoff:
+            backoff.record(tracking.successes, tracking.failures)
+        outcome = outcome_of(job, tracking, counts, now)
+        status = status_of(job, tracking, counts, outcome, now)
+        # The tracking adds to the status that it read, so this write must fail if that has changed.
+        await self.perform(key, [*set_status(JOBS, job, status), *events_for(job, status)])
+        plans = [[release(pod)] for pod in tracking.to_release]
+        deadline = deadline_of(job)
+        if outcome is not None:
+            for pod in counts.pods(lambda pod: pod.active):
+                # Without its finalizer, a pod that the Job's success cuts short does not count as failed.
+                first = [release(pod)] if outcome.kind == SUCCESS else []
+                plans.append([*first, *self.deletion(job, pod)])
+        elif deadline is not None:
             plans.append([Recheck(deadline)])
         await self.perform_together(key, plans)
 
 
 class AbandonedJobPods(Controller["Pod"]):
+    """Removes the tracking finalizer from pods whose Job has finished or is gone."""
+
     component = "job-controller"
     kind = PODS
 
     async def start(self) -> None:
-        self._jobs = await self.view(JOBS)
+        self._jobs = await self.informer(JOBS)
         await super().start()
-        self.follow(self._jobs, self._job_changed)
+        self.subscribe(self._jobs, self._job_changed)
 
     def concerns(self, old: Pod | None, new: Pod) -> bool:
         if not is_tracked(new):
@@ -115,7 +122,7 @@ class AbandonedJobPods(Controller["Pod"]):
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if old is not None and (new is None or has_ended(new) or is_deleting(new)):
             for pod in filter(is_tracked, controlled_by(self.objects, old)):
-                self.wake(key_of(pod))
+                self.enqueue(key_of(pod))
 
 
 def _is_counted_by(job: Job | None, pod: Pod) -> bool:
@@ -125,6 +132,8 @@ def _is_counted_by(job: Job | None, pod: Pod) -> bool:
 
 
 class JobExpiry(Controller["Job"]):
+    """Deletes a finished Job when its `ttlSecondsAfterFinished` has passed."""
+
     component = "ttl-after-finished-controller"
     kind = JOBS
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 
 
 class Intervals:
+    """An immutable set of indexes, kept as sorted runs so that a million completions stay small."""
+
     def __init__(self, runs: Iterable[tuple[int, int]] = ()) -> None:
         """`runs` has the first and last index of each run. They may overlap."""
         self._runs: list[tuple[int, int]] = []
@@ -26,10 +28,15 @@ class Intervals:
         return cls(run for run in runs if run[0] <= run[1])
 
     def __str__(self) -> str:
-        return ",".join(
-            str(first) if first == last else f"{first}{',' if last == first + 1 else '-'}{last}"
-            for first, last in self._runs
-        )
+        parts = []
+        for first, last in self._runs:
+            if first == last:
+                parts.append(str(first))
+            elif last == first + 1:
+                parts.append(f"{first},{last}")
+            else:
+                parts.append(f"{first}-{last}")
+        return ",".join(parts)
 
     def __len__(self) -> int:
         return sum(last - first + 1 for first, last in self._runs)

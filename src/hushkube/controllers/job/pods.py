@@ -11,7 +11,7 @@ from hushkube.controllers.framework.workload import pod_from
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Job, Pod
 
-TRACKING = "batch.kubernetes.io/job-tracking"
+TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 """This finalizer keeps a pod until the Job has counted it."""
 INDEX = "batch.kubernetes.io/job-completion-index"
 FAILURES = "batch.kubernetes.io/job-index-failure-count"
@@ -19,12 +19,14 @@ IGNORED_FAILURES = "batch.kubernetes.io/job-index-ignored-failure-count"
 
 
 class JobPodState(NamedTuple):
+    """What a Job counts its pods by: whether they have the tracking finalizer, and their restarts."""
+
     tracked: bool
     restarts: int
 
 
 def is_tracked(pod: Object) -> bool:
-    return TRACKING in pod["metadata"].get("finalizers", ())
+    return TRACKING_FINALIZER in pod["metadata"].get("finalizers", ())
 
 
 def is_indexed(job: Job) -> bool:
@@ -50,11 +52,11 @@ def container_statuses(pod: Object) -> list[Object]:
     return [*status.get("containerStatuses", ()), *status.get("initContainerStatuses", ())]
 
 
-def blank_census(job: Job) -> PodCounts[int]:
-    def mark_of(pod: Pod) -> JobPodState:
+def empty_counts(job: Job) -> PodCounts[int]:
+    def tag_of(pod: Pod) -> JobPodState:
         return JobPodState(is_tracked(pod), sum(each.get("restartCount", 0) for each in container_statuses(pod)))
 
-    return PodCounts(mark_of, index_of if is_indexed(job) else None)
+    return PodCounts(tag_of, index_of if is_indexed(job) else None)
 
 
 def end_time(pod: Object) -> float:
@@ -81,7 +83,7 @@ def indexed_pod(job: Job, index: int, failures: int, ignored: int) -> Object:
         annotations |= {FAILURES: str(failures)} | ({IGNORED_FAILURES: str(ignored)} if ignored else {})
     spec: Object = template["spec"]
     containers = {
-        group: [*map(_told_its_index, spec[group])] for group in ("initContainers", "containers") if group in spec
+        group: [*map(_with_index_variable, spec[group])] for group in ("initContainers", "containers") if group in spec
     }
     spec = {**spec, **containers, "hostname": f"{name}-{index}"}
     pod = pod_from(job, template, labels={INDEX: str(index)}, annotations=annotations, spec=spec)
@@ -90,10 +92,14 @@ def indexed_pod(job: Job, index: int, failures: int, ignored: int) -> Object:
 
 
 def _tracked(pod: Object) -> Object:
-    return pod if is_tracked(pod) else with_metadata(pod, finalizers=[*pod["metadata"].get("finalizers", ()), TRACKING])
+    return (
+        pod
+        if is_tracked(pod)
+        else with_metadata(pod, finalizers=[*pod["metadata"].get("finalizers", ()), TRACKING_FINALIZER])
+    )
 
 
-def _told_its_index(container: Object) -> Object:
+def _with_index_variable(container: Object) -> Object:
     variables = container.get("env", ())
     if any(variable["name"] == "JOB_COMPLETION_INDEX" for variable in variables):
         return container

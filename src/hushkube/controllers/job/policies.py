@@ -12,18 +12,20 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Job
 
 
-class Ruling(NamedTuple):
+class PolicyMatch(NamedTuple):
+    """What the pod failure policy says of a failed pod."""
+
     action: str
     """Count, Ignore, FailIndex or FailJob."""
     message: str = ""
 
 
-def ruling_on(job: Job, failed_pod: Object) -> Ruling:
+def match_failure_policy(job: Job, failed_pod: Object) -> PolicyMatch:
     for number, rule in enumerate(dig(job, "spec", "podFailurePolicy", "rules") or ()):
         finding = _by_exit_code(rule, failed_pod) or _by_condition(rule, failed_pod)
         if finding:
-            return Ruling(rule["action"], f"{finding} matching {rule['action']} rule at index {number}")
-    return Ruling("Count")
+            return PolicyMatch(rule["action"], f"{finding} matching {rule['action']} rule at index {number}")
+    return PolicyMatch("Count")
 
 
 def _by_exit_code(rule: Object, pod: Object) -> str:

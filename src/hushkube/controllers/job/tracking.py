@@ -1,7 +1,7 @@
 """Counting a Job's pods exactly once, whatever is deleted or restarted.
 
-A pod that has ended is first noted in the Job's status, then loses its finalizer, and only then moves from the
-note to the counter. Each step can be repeated.
+A pod that has ended is first listed in the Job's `uncountedTerminatedPods`, then loses its finalizer, and only then
+moves from that list to the counter. Each step can be repeated.
 """
 
 from __future__ import annotations
@@ -12,13 +12,13 @@ from hushkube.api.objects import EMPTY, Object, dig, has_condition
 from hushkube.controllers.framework.pod_counts import PodCounts, PodState
 from hushkube.controllers.job.intervals import Intervals
 from hushkube.controllers.job.pods import FAILURES, IGNORED_FAILURES, index_of, is_indexed, number_on
-from hushkube.controllers.job.policies import ruling_on
+from hushkube.controllers.job.policies import match_failure_policy
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Job, Pod
 
 MAX_UNCOUNTED = 500
-"""The status notes at most this many pods at a time. The others keep their finalizers for the next pass."""
+"""The status lists at most this many pods at a time. The others keep their finalizers for the next pass."""
 
 
 def waits_for_termination(job: Job) -> bool:
@@ -29,9 +29,9 @@ def waits_for_termination(job: Job) -> bool:
 class PodTracking:
     """The Job's status, with the pods that have ended since it was written."""
 
-    def __init__(self, job: Job, census: PodCounts[int]) -> None:
+    def __init__(self, job: Job, counts: PodCounts[int]) -> None:
         self._job = job
-        self._census = census
+        self._pod_counts = counts
         status: Object = job.get("status", EMPTY)
         limit = job["spec"].get("completions", 0)
         failing = has_condition(job, "FailureTarget")
@@ -39,25 +39,26 @@ class PodTracking:
         self._deletion_is_failure = failing or not waits_for_termination(job)
         self.completed = Intervals.parse(status.get("completedIndexes", ""), limit)
         self.failed_indexes = Intervals.parse(status.get("failedIndexes", ""), limit)
-        self.fatal = ""
+        self.fail_job_message = ""
         """Why the failure policy fails the Job."""
+        # The pods that have ended and still have their finalizers.
         self.successes: list[Pod] = []
         self.failures: list[Pod] = []
-        """With `successes`, the pods that have ended and still have their finalizers."""
         self.to_release: list[Pod] = []
         """The pods whose finalizers may go once the status is written."""
-        ended = list(census.pods(self._has_ended))
+        ended = list(counts.pods(self._has_ended))
         tracked = {pod["metadata"]["uid"] for pod in ended}
-        noted = {side: dig(status, "uncountedTerminatedPods", side) or () for side in ("succeeded", "failed")}
-        self.uncounted = {side: [uid for uid in uids if uid in tracked] for side, uids in noted.items()}
+        listed = {counter: dig(status, "uncountedTerminatedPods", counter) or () for counter in ("succeeded", "failed")}
+        self.uncounted = {counter: [uid for uid in uids if uid in tracked] for counter, uids in listed.items()}
         self.counted = {
-            side: status.get(side, 0) + len(uids) - len(self.uncounted[side]) for side, uids in noted.items()
+            counter: status.get(counter, 0) + len(uids) - len(self.uncounted[counter])
+            for counter, uids in listed.items()
         }
-        self._unnoted = {"succeeded": 0, "failed": 0}
-        self._take_in(ended, {*self.uncounted["succeeded"], *self.uncounted["failed"]})
+        self._unlisted = {"succeeded": 0, "failed": 0}
+        self._add_ended(ended, {*self.uncounted["succeeded"], *self.uncounted["failed"]})
 
-    def total(self, side: str) -> int:
-        return int(self.counted[side]) + len(self.uncounted[side]) + self._unnoted[side]
+    def total(self, counter: str) -> int:
+        return int(self.counted[counter]) + len(self.uncounted[counter]) + self._unlisted[counter]
 
     def is_open(self, index: int) -> bool:
         """Whether the index still needs a pod."""
@@ -66,33 +67,38 @@ class PodTracking:
 
     def failures_after(self, pod: Pod) -> tuple[int, int]:
         """The counted and the ignored failures of a failed pod's index, with its own."""
-        ignored = ruling_on(self._job, pod).action == "Ignore"
-        return number_on(pod, FAILURES) + (not ignored), number_on(pod, IGNORED_FAILURES) + ignored
+        counted = number_on(pod, FAILURES)
+        ignored = number_on(pod, IGNORED_FAILURES)
+        if match_failure_policy(self._job, pod).action == "Ignore":
+            return counted, ignored + 1
+        return counted + 1, ignored
 
     def _has_ended(self, pod: PodState) -> bool:
-        return pod.mark.tracked and (pod.finished or (pod.deleting and self._deletion_is_failure))
+        return pod.tag.tracked and (pod.finished or (pod.deleting and self._deletion_is_failure))
 
-    def _take_in(self, ended: list[Pod], noted: set[str]) -> None:
+    def _add_ended(self, ended: list[Pod], listed: set[str]) -> None:
         failed_before = set(self.uncounted["failed"])
         for pod in ended:
-            won = self._census.state_of(pod).phase == "Succeeded" and pod["metadata"]["uid"] not in failed_before
-            (self.successes if won else self.failures).append(pod)
+            if self._pod_counts.state_of(pod).phase == "Succeeded" and pod["metadata"]["uid"] not in failed_before:
+                self.successes.append(pod)
+            else:
+                self.failures.append(pod)
         if is_indexed(self._job):
             self._close_indexes()
-        for side, pods in (("succeeded", self.successes), ("failed", self.failures)):
+        for counter, pods in (("succeeded", self.successes), ("failed", self.failures)):
             for pod in pods:
-                if pod["metadata"]["uid"] in noted or self._note(side, pod):
+                if pod["metadata"]["uid"] in listed or self._list_as_uncounted(counter, pod):
                     self.to_release.append(pod)
 
-    def _note(self, side: str, pod: Pod) -> bool:
+    def _list_as_uncounted(self, counter: str, pod: Pod) -> bool:
         """Returns whether the status now says all that there is to know of the pod."""
-        counts = self._counts(side, pod)
+        is_counted = self._is_counted(counter, pod)
         full = sum(map(len, self.uncounted.values())) >= MAX_UNCOUNTED
-        if (counts and full) or (side == "failed" and self._is_needed(pod)):
-            self._unnoted[side] += counts
+        if (is_counted and full) or (counter == "failed" and self._is_needed(pod)):
+            self._unlisted[counter] += is_counted
             return False
-        if counts:
-            self.uncounted[side].append(pod["metadata"]["uid"])
+        if is_counted:
+            self.uncounted[counter].append(pod["metadata"]["uid"])
         return True
 
     def _close_indexes(self) -> None:
@@ -102,21 +108,21 @@ class PodTracking:
             spent = (
                 index_of(pod)
                 for pod in self.failures
-                if self.failures_after(pod)[0] > limit or ruling_on(self._job, pod).action == "FailIndex"
+                if self.failures_after(pod)[0] > limit or match_failure_policy(self._job, pod).action == "FailIndex"
             )
             self.failed_indexes = self.failed_indexes.plus(filter(self.is_open, spent))
         self.counted["succeeded"] = len(self.completed)
 
-    def _counts(self, side: str, pod: Pod) -> bool:
+    def _is_counted(self, counter: str, pod: Pod) -> bool:
         """Whether the pod adds to a counter. The successes of an indexed Job are counted by index instead."""
-        if side == "succeeded":
+        if counter == "succeeded":
             return not is_indexed(self._job)
         if is_indexed(self._job) and not 0 <= index_of(pod) < self._job["spec"]["completions"]:
             return False
-        ruling = ruling_on(self._job, pod)
-        if ruling.action == "FailJob" and not self.fatal:
-            self.fatal = ruling.message
-        return ruling.action != "Ignore"
+        matched = match_failure_policy(self._job, pod)
+        if matched.action == "FailJob" and not self.fail_job_message:
+            self.fail_job_message = matched.message
+        return matched.action != "Ignore"
 
     def _is_needed(self, pod: Pod) -> bool:
         """A failed pod is all that knows its index's failures, until a successor has taken them over."""
@@ -124,6 +130,6 @@ class PodTracking:
             return False
         attempts = [
             number_on(each, FAILURES) + number_on(each, IGNORED_FAILURES)
-            for each in self._census.in_slot(index_of(pod))
+            for each in self._pod_counts.in_slot(index_of(pod))
         ]
         return max(attempts) < sum(self.failures_after(pod))

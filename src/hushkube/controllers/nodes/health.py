@@ -22,12 +22,14 @@ _TAINT_FOR = {
     ("PIDPressure", "True"): "node.kubernetes.io/pid-pressure",
     ("NetworkUnavailable", "True"): "node.kubernetes.io/network-unavailable",
 }
-_OURS = {(key, "NoSchedule") for key in (*_TAINT_FOR.values(), UNSCHEDULABLE_TAINT)} | {
+_MANAGED_TAINTS = {(key, "NoSchedule") for key in (*_TAINT_FOR.values(), UNSCHEDULABLE_TAINT)} | {
     (key, "NoExecute") for key in HEALTH_TAINTS
 }
 
 
 class Contact(Enum):
+    """Whether a node is heard from, by its link or by its heartbeats."""
+
     LINKED = auto()
     RENEWING = auto()
     """It has no link, and its last heartbeat is recent enough."""
@@ -66,12 +68,13 @@ def taints_for(node: Node, contact: Contact, now: float) -> list[Object]:
         wanted[NOT_READY_TAINT, "NoExecute"] = since
     elif UNREACHABLE_TAINT in keys and (evicting or contact in (Contact.LOST, Contact.RENEWING)):
         wanted[UNREACHABLE_TAINT, "NoExecute"] = since
-    kept = [each for each in present if (name := (each["key"], each["effect"])) in wanted or name not in _OURS]
+    unwanted = _MANAGED_TAINTS - wanted.keys()
+    kept = [each for each in present if (each["key"], each["effect"]) not in unwanted]
     for taint in kept:
         wanted.pop((taint["key"], taint["effect"]), None)
     return kept + [{"key": key, "effect": effect, "timeAdded": added} for (key, effect), added in wanted.items()]
 
 
 def pods_are_unready(node: Node, contact: Contact) -> bool:
-    """An agent on a link speaks for its pods itself."""
+    """Whether to mark the node's pods as not ready. An agent with an open link reports their status itself."""
     return contact is Contact.LOST or (contact is Contact.RENEWING and readiness_of(node) in ("False", "Unknown"))

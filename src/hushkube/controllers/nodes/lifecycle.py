@@ -40,22 +40,25 @@ def plan(node: Node, contact: Contact, now: float) -> Iterator[Action]:
 
 
 class NodeLifecycle(Controller["Node"]):
+    """Sets a silent node's conditions to Unknown and its pods to not ready, and taints nodes by condition."""
+
     component = "node-controller"
     kind = NODES
 
     async def start(self) -> None:
         self._deadlines: dict[str, Timer] = {}  # for the nodes that are judged by their heartbeats
         self._overdue: set[str] = set()
-        self._leases, self._pods = await self.view(LEASES), await self.view(PODS)
+        self._leases = await self.informer(LEASES)
+        self._pods = await self.informer(PODS)
         await super().start()
-        self.follow(self._leases, self._lease_changed)
+        self.subscribe(self._leases, self._lease_changed)
 
     def concerns(self, old: Node | None, new: Node) -> bool:
         name = new["metadata"]["name"]
-        beats = [(find_condition(node or EMPTY, "Ready") or EMPTY).get("lastHeartbeatTime") for node in (old, new)]
+        heartbeats = [(find_condition(node or EMPTY, "Ready") or EMPTY).get("lastHeartbeatTime") for node in (old, new)]
         first_sight = old is None and name not in self._deadlines and name not in self._overdue
-        if first_sight or (old is not None and beats[0] != beats[1] and readiness_of(new) != "Unknown"):
-            self._heard(name)
+        if first_sight or (old is not None and heartbeats[0] != heartbeats[1] and readiness_of(new) != "Unknown"):
+            self._restart_grace_period(name)
         return True
 
     def forget(self, obj: Node) -> None:
@@ -84,13 +87,14 @@ class NodeLifecycle(Controller["Node"]):
         namespace, name = key_of(new or old or EMPTY)
         if namespace != NAMESPACE or self.objects.get("", name) is None:
             return
-        before, after = (link_state(lease) if lease else None for lease in (old, new))
+        before = link_state(old) if old else None
+        after = link_state(new) if new else None
         if before != after or dig(old or EMPTY, "spec", "renewTime") != dig(new or EMPTY, "spec", "renewTime"):
             if before != after or name in self._overdue:
-                self.wake(("", name))
-            self._heard(name)
+                self.enqueue(("", name))
+            self._restart_grace_period(name)
 
-    def _heard(self, name: str) -> None:
+    def _restart_grace_period(self, name: str) -> None:
         self._stop_waiting(name)
         if self._link(name) is None:
             grace = self.settings.node_grace_seconds
@@ -98,10 +102,10 @@ class NodeLifecycle(Controller["Node"]):
 
     def _deadline_passed(self, name: str) -> None:
         if self.env.clock.real.monotonic() - self._deadlines.pop(name).due > STALL_SECONDS:
-            self._heard(name)
+            self._restart_grace_period(name)
         else:
             self._overdue.add(name)
-            self.wake(("", name))
+            self.enqueue(("", name))
 
     def _stop_waiting(self, name: str) -> None:
         self._overdue.discard(name)

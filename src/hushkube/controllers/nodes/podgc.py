@@ -34,15 +34,16 @@ def _is_out_of_service(node: Node) -> bool:
 
 
 class StrandedPods(Loop[str]):
-    """By the name of their node, which is deleted or out of service."""
+    """Deletes the pods of a node that is deleted or out of service. Its keys are the names of nodes."""
 
     component = COMPONENT
 
     async def start(self) -> None:
         self._missing_since: dict[str, float] = {}
-        self._nodes, self._pods = await self.view(NODES), await self.view(PODS)
-        self.follow(self._nodes, self._node_changed)
-        self.follow(self._pods, self._pod_changed)
+        self._nodes = await self.informer(NODES)
+        self._pods = await self.informer(PODS)
+        self.subscribe(self._nodes, self._node_changed)
+        self.subscribe(self._pods, self._pod_changed)
 
     def all_keys(self) -> Iterable[str]:
         return self._pods.index(by_node)
@@ -55,7 +56,9 @@ class StrandedPods(Loop[str]):
             if node is not None and _is_out_of_service(node):
                 pods = self._pods.index(by_node)[key]
                 await self.perform_together(key, [removal(pod) for pod in pods if is_deleting(pod)])
-        elif now < (due := self._missing_since.setdefault(key, now) + self.settings.orphan_pod_seconds):
+            return
+        due = self._missing_since.setdefault(key, now) + self.settings.orphan_pod_seconds
+        if now < due:
             await self.perform(key, [Recheck(due)])
         elif await self.fetch(NODES, "", key) is None:
             why = condition("DisruptionTarget", True, "DeletionByPodGC", "PodGC: node no longer exists", now)
@@ -65,17 +68,18 @@ class StrandedPods(Loop[str]):
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         name = key_of(new or old or EMPTY)[1]
         if new is None or name in self._missing_since or _is_out_of_service(new):
-            self.wake(name)
+            self.enqueue(name)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if new is not None and (name := new["spec"].get("nodeName")):
+        if new is not None and new["spec"].get("nodeName"):
+            name = new["spec"]["nodeName"]
             node = self._nodes.get("", name)
             if node is None or (is_deleting(new) and _is_out_of_service(node)):
-                self.wake(name)
+                self.enqueue(name)
 
 
 class UnboundPods(Controller["Pod"]):
-    """Deleted before they were bound, and held by a finalizer whose owner waits for a final phase."""
+    """Marks as Failed the pods that are deleted before they are bound, so that their finalizers can go."""
 
     component = COMPONENT
     kind = PODS

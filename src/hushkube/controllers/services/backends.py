@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, dig, has_condition, is_deleting, is_finished, labels_of
 from hushkube.api.values.selectors import NOTHING, Selector, from_labels
-from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.framework.statuses import omit_empty
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod, Service
 
 
 class Port(NamedTuple):
+    """A port of an endpoint, in a form that can be compared and hashed."""
+
     name: str
     port: int
     protocol: str
     app_protocol: str | None
 
     def as_object(self) -> Object:
-        return tidy(name=self.name, port=self.port, protocol=self.protocol, appProtocol=self.app_protocol)
+        return omit_empty(name=self.name, port=self.port, protocol=self.protocol, appProtocol=self.app_protocol)
 
     @classmethod
     def of(cls, port: Object) -> Port:
@@ -27,6 +29,8 @@ class Port(NamedTuple):
 
 
 class PodEndpoint(NamedTuple):
+    """A pod as an endpoint of one Service, in one address family."""
+
     address: str
     ports: tuple[Port, ...]
     serving: bool
@@ -65,9 +69,8 @@ def backend_of(service: Service, pod: Pod | None, family: str) -> PodEndpoint | 
     address = next((each for each in addresses if each and family_of(each) == family), None)
     if address is None:
         return None
-    ports = tuple(
-        Port.of({**port, "port": number}) for port in service["spec"].get("ports", ()) if (number := _target(port, pod))
-    )
+    numbers = ((port, _target_port(port, pod)) for port in service["spec"].get("ports", ()))
+    ports = tuple(Port.of({**port, "port": number}) for port, number in numbers if number)
     spec = pod["spec"]
     hostname = spec.get("hostname") if spec.get("subdomain") == service["metadata"]["name"] else None
     serving = has_condition(pod, "Ready")
@@ -75,7 +78,7 @@ def backend_of(service: Service, pod: Pod | None, family: str) -> PodEndpoint | 
     return PodEndpoint(address, ports, serving, is_deleting(pod), uid, spec.get("nodeName"), hostname)
 
 
-def _target(service_port: Object, pod: Pod) -> int | None:
+def _target_port(service_port: Object, pod: Pod) -> int | None:
     target: int | str = service_port.get("targetPort") or service_port["port"]
     if isinstance(target, int):
         return target

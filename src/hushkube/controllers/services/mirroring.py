@@ -51,14 +51,17 @@ def _grouped(endpoints: Object) -> dict[tuple[str, tuple[Port, ...]], list[Objec
 
 
 class EndpointMirroring(Controller["Endpoints"]):
+    """Copies the Endpoints of each Service without a selector into EndpointSlices."""
+
     component = "endpoint-slice-mirroring-controller"
     kind = ENDPOINTS
 
     async def start(self) -> None:
-        self._services, self._slices = await self.view(SERVICES), await self.view(ENDPOINT_SLICES)
+        self._services = await self.informer(SERVICES)
+        self._slices = await self.informer(ENDPOINT_SLICES)
         await super().start()
-        self.follow(self._services, lambda old, new: self.wake(key_of(new or old or EMPTY)))
-        self.follow(self._slices, self._slice_changed)
+        self.subscribe(self._services, lambda old, new: self.enqueue(key_of(new or old or EMPTY)))
+        self.subscribe(self._slices, self._slice_changed)
 
     def concerns(self, old: Endpoints | None, new: Endpoints) -> bool:
         service = self._services.get(*key_of(new))
@@ -70,4 +73,4 @@ class EndpointMirroring(Controller["Endpoints"]):
     def _slice_changed(self, old: EndpointSlice | None, new: EndpointSlice | None) -> None:
         key = controller_key(new or old or EMPTY, ENDPOINTS)
         if key:
-            self.wake(key)
+            self.enqueue(key)

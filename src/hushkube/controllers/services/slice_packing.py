@@ -1,4 +1,4 @@
-"""Dealing a Service's pods into slices, so that a pod's change rewrites only the slice that it is in."""
+"""Packing a Service's pods into slices, so that a pod's change rewrites only the slice that it is in."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from hushkube.api.kinds import ENDPOINT_SLICES
 from hushkube.api.objects import EMPTY, Object, dig, is_deleting, key_of, with_metadata
 from hushkube.api.wellknown import SERVICE_NAME_LABEL
-from hushkube.controllers.framework.actions import Action, Attempt, Create, Delete, RecordEvent, Update
+from hushkube.controllers.framework.actions import Action, Create, Delete, RecordEvent, Update, WriteWithEvents
 from hushkube.controllers.framework.controller_ref import reference_to
-from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.framework.statuses import omit_empty
 from hushkube.controllers.services import backends
 from hushkube.controllers.services.backends import PodEndpoint, Port
 
@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import EndpointSlice, Pod, Service
 
 MAX_ENDPOINTS = 100
-"""In one slice."""
+"""The most that one slice holds."""
 
 MANAGED_BY = "endpointslice.kubernetes.io/managed-by"
 MANAGER = "endpointslice-controller.k8s.io"
 
 
 @dataclass(slots=True)
-class Slice:
+class DesiredSlice:
     """What one slice should hold."""
 
     family: str
@@ -48,104 +48,110 @@ class SlicePacking:
         self._new_name = new_name
         self._zone_of = zone_of
         self._families = [] if backends.selector_of(service).nothing else backends.families_of(service)
-        self._pages: dict[str, Slice] = {}
-        self._homes: dict[tuple[str, str], str] = {}  # by family and pod, the name of its slice
-        self._former_homes: dict[tuple[str, str], str] = {}  # the same, as found at the start
-        self.unsettled: set[str] = set()
-        """The slices that may differ from their pages."""
+        self._desired: dict[str, DesiredSlice] = {}
+        self._slice_of: dict[tuple[str, str], str] = {}  # by family and pod, the name of its slice
+        self._former_slice_of: dict[tuple[str, str], str] = {}  # the same, as found at the start
+        self.dirty: set[str] = set()
+        """The slices that may differ from what they should hold."""
         for each in present:
             name = each["metadata"]["name"]
             family = each["addressType"]
-            self.unsettled.add(name)
+            self.dirty.add(name)
             if family in self._families:
-                self._pages[name] = Slice(family, tuple(map(Port.of, each.get("ports") or ())))
+                self._desired[name] = DesiredSlice(family, tuple(map(Port.of, each.get("ports") or ())))
                 pods = (dig(endpoint, "targetRef", "name") for endpoint in each.get("endpoints") or ())
-                self._former_homes |= {(family, pod): name for pod in pods}
+                self._former_slice_of |= {(family, pod): name for pod in pods}
         for family in self._families:
-            if not any(page.family == family for page in self._pages.values()):
-                self._add_page(family)
+            if not any(desired.family == family for desired in self._desired.values()):
+                self._add_slice(family)
 
     def update(self, name: str, pod: Pod | None) -> bool:
         return sum(self._update(family, name, pod) for family in self._families) > 0
 
     def plan(self, find: Callable[[str], EndpointSlice | None]) -> Iterator[Action]:
-        self._former_homes.clear()
-        for name in sorted(self.unsettled):
-            page = self._pages.get(name)
+        self._former_slice_of.clear()
+        for name in sorted(self.dirty):
+            desired = self._desired.get(name)
             present = find(name)
-            if page and not page.endpoints and sum(each.family == page.family for each in self._pages.values()) > 1:
-                del self._pages[name]
-                page = None
-            wanted = self._render(name, page, present) if page else None
+            if (
+                desired
+                and not desired.endpoints
+                and sum(each.family == desired.family for each in self._desired.values()) > 1
+            ):
+                del self._desired[name]
+                desired = None
+            wanted = self._render(name, desired, present) if desired else None
             if wanted == present or (present and is_deleting(present)):
-                self.unsettled.remove(name)
+                self.dirty.remove(name)
             elif wanted is None:
                 yield Delete(ENDPOINT_SLICES, present or EMPTY)
             else:
                 write = Update(ENDPOINT_SLICES, wanted) if present else Create(ENDPOINT_SLICES, wanted)
-                yield Attempt(write, None, RecordEvent(self._service, "Warning", "FailedToUpdateEndpointSlices", ""))
+                yield WriteWithEvents(
+                    write, None, RecordEvent(self._service, "Warning", "FailedToUpdateEndpointSlices", "")
+                )
 
     def _update(self, family: str, name: str, pod: Pod | None) -> bool:
         backend = backends.backend_of(self._service, pod, family)
-        home = self._homes.get((family, name))
-        if home is not None and (backend is None or backend.ports != self._pages[home].ports):
-            del self._homes[family, name], self._pages[home].endpoints[name]
-            self.unsettled.add(home)
+        slice_name = self._slice_of.get((family, name))
+        if slice_name is not None and (backend is None or backend.ports != self._desired[slice_name].ports):
+            del self._slice_of[family, name], self._desired[slice_name].endpoints[name]
+            self.dirty.add(slice_name)
         if backend is None:
-            return home is not None
-        if (family, name) not in self._homes:
-            home = self._homes[family, name] = self._page_for(family, name, backend.ports)
-        assert home is not None
-        endpoints = self._pages[home].endpoints
+            return slice_name is not None
+        if (family, name) not in self._slice_of:
+            slice_name = self._slice_of[family, name] = self._slice_for(family, name, backend.ports)
+        assert slice_name is not None
+        endpoints = self._desired[slice_name].endpoints
         endpoint = self._endpoint(name, backend)
         if endpoints.get(name) == endpoint:
             return False
         endpoints[name] = endpoint
-        self.unsettled.add(home)
+        self.dirty.add(slice_name)
         return True
 
-    def _page_for(self, family: str, pod: str, ports: tuple[Port, ...]) -> str:
+    def _slice_for(self, family: str, pod: str, ports: tuple[Port, ...]) -> str:
         def has_room(name: str) -> bool:
-            page = self._pages[name]
-            return page.family == family and page.ports == ports and len(page.endpoints) < MAX_ENDPOINTS
+            desired = self._desired[name]
+            return desired.family == family and desired.ports == ports and len(desired.endpoints) < MAX_ENDPOINTS
 
-        former = self._former_homes.get((family, pod))
-        name = former if former and has_room(former) else next(filter(has_room, reversed(self._pages)), None)
-        empty = (name for name, page in self._pages.items() if page.family == family and not page.endpoints)
-        name = name or next(empty, None) or self._add_page(family)
-        self._pages[name].ports = ports
+        former = self._former_slice_of.get((family, pod))
+        name = former if former and has_room(former) else next(filter(has_room, reversed(self._desired)), None)
+        empty = (name for name, desired in self._desired.items() if desired.family == family and not desired.endpoints)
+        name = name or next(empty, None) or self._add_slice(family)
+        self._desired[name].ports = ports
         return name
 
-    def _add_page(self, family: str) -> str:
+    def _add_slice(self, family: str) -> str:
         name = self._new_name(f"{self._service['metadata']['name']}-")
-        self._pages[name] = Slice(family)
-        self.unsettled.add(name)
+        self._desired[name] = DesiredSlice(family)
+        self.dirty.add(name)
         return name
 
     def _endpoint(self, name: str, backend: PodEndpoint) -> Object:
         spec = self._service["spec"]
         zone = self._zone_of(backend.node or "")
         ready = spec.get("publishNotReadyAddresses", False) or (backend.serving and not backend.terminating)
-        near = spec.get("trafficDistribution")
+        distribution = spec.get("trafficDistribution")
         hints = {}
-        if near and ready and zone:
+        if distribution and ready and zone:
             hints["forZones"] = [{"name": zone}]
-        if near == "PreferSameNode" and ready and backend.node:
+        if distribution == "PreferSameNode" and ready and backend.node:
             hints["forNodes"] = [{"name": backend.node}]
         return {
             "addresses": [backend.address],
             "conditions": {"ready": ready, "serving": backend.serving, "terminating": backend.terminating},
             "targetRef": backends.target_of(self._service, name, backend),
-        } | tidy(hostname=backend.hostname, nodeName=backend.node, zone=zone, hints=hints)
+        } | omit_empty(hostname=backend.hostname, nodeName=backend.node, zone=zone, hints=hints)
 
-    def _render(self, name: str, page: Slice, present: Object | None) -> Object:
+    def _render(self, name: str, desired: DesiredSlice, present: Object | None) -> Object:
         labels = backends.labels_for(self._service) | {
             SERVICE_NAME_LABEL: key_of(self._service)[1],
             MANAGED_BY: MANAGER,
         }
-        endpoints = [page.endpoints[pod] for pod in sorted(page.endpoints)]
+        endpoints = [desired.endpoints[pod] for pod in sorted(desired.endpoints)]
         return slice_object(
-            present, name, self._service, labels, page.family, page.ports if endpoints else (), endpoints
+            present, name, self._service, labels, desired.family, desired.ports if endpoints else (), endpoints
         )
 
 

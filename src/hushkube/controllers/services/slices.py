@@ -10,7 +10,7 @@ from hushkube.api.values.selectors import Selector
 from hushkube.api.wellknown import ZONE_LABEL
 from hushkube.controllers.framework.controller_ref import controlled_by, controller_key
 from hushkube.controllers.framework.indexes import by_node
-from hushkube.controllers.framework.pod_selection import Selecting
+from hushkube.controllers.framework.pod_selection import SelectingController
 from hushkube.controllers.services import backends
 from hushkube.controllers.services.slice_packing import MANAGED_BY, MANAGER, SlicePacking
 
@@ -22,22 +22,23 @@ def _is_ours(endpoint_slice: Object) -> bool:
     return labels_of(endpoint_slice).get(MANAGED_BY) == MANAGER
 
 
-class EndpointSlices(Selecting["Service", SlicePacking]):
-    """The garbage collector deletes the slices with their Service."""
+class EndpointSlices(SelectingController["Service", SlicePacking]):
+    """Keeps the EndpointSlices of each Service that has a selector. The garbage collector deletes them."""
 
     component = "endpoint-slice-controller"
     kind = SERVICES
 
     async def start(self) -> None:
-        self._slices, self._nodes = await self.view(ENDPOINT_SLICES), await self.view(NODES)
+        self._slices = await self.informer(ENDPOINT_SLICES)
+        self._nodes = await self.informer(NODES)
         await super().start()
-        self.follow(self._slices, self._slice_changed)
-        self.follow(self._nodes, self._node_changed)
+        self.subscribe(self._slices, self._slice_changed)
+        self.subscribe(self._nodes, self._node_changed)
 
     def selector_of(self, obj: Service) -> Selector:
         return backends.selector_of(obj)
 
-    def blank_view(self, obj: Service) -> SlicePacking:
+    def empty_view(self, obj: Service) -> SlicePacking:
         return SlicePacking(
             obj, filter(_is_ours, controlled_by(self._slices, obj)), self.env.generate_name, self._zone_of
         )
@@ -53,15 +54,14 @@ class EndpointSlices(Selecting["Service", SlicePacking]):
 
     def _slice_changed(self, old: EndpointSlice | None, new: EndpointSlice | None) -> None:
         for each in filter(None, (old, new)):
-            if _is_ours(each) and (key := controller_key(each, SERVICES)) and key in self.views:
-                self.views[key].unsettled.add(each["metadata"]["name"])
-                self.wake(key)
+            key = controller_key(each, SERVICES)
+            if key and key in self.views and _is_ours(each):
+                self.views[key].dirty.add(each["metadata"]["name"])
+                self.enqueue(key)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if (
-            self.views
-            and new is not None
-            and labels_of(new).get(ZONE_LABEL) != (labels_of(old).get(ZONE_LABEL) if old else None)
-        ):
+        if not self.views or new is None:
+            return
+        if labels_of(new).get(ZONE_LABEL) != (labels_of(old).get(ZONE_LABEL) if old else None):
             for pod in self.pods.index(by_node)[new["metadata"]["name"]]:
                 self.pod_changed(pod, pod)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from hushkube.api.objects import EMPTY, Object, dig, with_metadata
 from hushkube.controllers.framework.controller_ref import reference_to
 from hushkube.controllers.framework.history import REVISION_LABEL, template_in
-from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.framework.statuses import omit_empty
 from hushkube.controllers.framework.workload import pod_from
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def pod_for(owner: StatefulSet, ordinal: int, revision: Object) -> Object:
     claimed = {each["metadata"]["name"]: None for each in owner["spec"].get("volumeClaimTemplates", ())}
     volumes = [{"name": each, "persistentVolumeClaim": {"claimName": f"{each}-{name}"}} for each in claimed]
     volumes += [each for each in template["spec"].get("volumes", ()) if each["name"] not in claimed]
-    spec = template["spec"] | tidy(hostname=name, subdomain=owner["spec"].get("serviceName"), volumes=volumes)
+    spec = template["spec"] | omit_empty(hostname=name, subdomain=owner["spec"].get("serviceName"), volumes=volumes)
     labels = identity_labels(owner, ordinal) | {REVISION_LABEL: revision["metadata"]["name"]}
     return with_metadata(pod_from(owner, template, labels=labels, spec=spec), name=name)
 
@@ -51,7 +51,7 @@ def pod_for(owner: StatefulSet, ordinal: int, revision: Object) -> Object:
 def claims_for(owner: StatefulSet, ordinal: int) -> Iterator[Object]:
     for template in owner["spec"].get("volumeClaimTemplates", ()):
         given = template["metadata"]
-        metadata = tidy(
+        metadata = omit_empty(
             name=f"{given['name']}-{pod_name(owner, ordinal)}",
             namespace=owner["metadata"]["namespace"],
             labels={**given.get("labels", EMPTY), **owner["spec"]["selector"].get("matchLabels", EMPTY)},

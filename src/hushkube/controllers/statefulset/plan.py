@@ -9,7 +9,7 @@ from hushkube.api.conditions import conditions_of
 from hushkube.api.objects import Object, dig, labels_of
 from hushkube.controllers.framework.history import REVISION_LABEL
 from hushkube.controllers.framework.pod_counts import PodCounts, PodState
-from hushkube.controllers.framework.statuses import tidy
+from hushkube.controllers.framework.statuses import omit_empty
 from hushkube.controllers.framework.workload import BURST
 from hushkube.controllers.statefulset.identity import ordinal_of, ordinals_of
 
@@ -18,14 +18,18 @@ if TYPE_CHECKING:
 
 
 class StatefulPodState(NamedTuple):
+    """What a StatefulSet counts its pods by, beside their phase and readiness."""
+
     revision: str
     wanted: bool
     """Its ordinal is in the set's range."""
-    held: bool
+    below_partition: bool
     """It is below the partition, and so stays at the current revision."""
 
 
 class StatefulSetPlan(NamedTuple):
+    """The ordinals for which to create a pod, and the pods to delete."""
+
     create: list[int]
     delete: list[Pod]
 
@@ -34,79 +38,79 @@ def first_updated(owner: StatefulSet) -> int:
     return ordinals_of(owner).start + (dig(owner, "spec", "updateStrategy", "rollingUpdate", "partition") or 0)
 
 
-def blank_census(owner: StatefulSet) -> PodCounts[int]:
+def empty_counts(owner: StatefulSet) -> PodCounts[int]:
     ordinals = ordinals_of(owner)
     partition = first_updated(owner)
 
-    def mark_of(pod: Pod) -> StatefulPodState:
+    def tag_of(pod: Pod) -> StatefulPodState:
         ordinal = ordinal_of(pod)
         return StatefulPodState(labels_of(pod).get(REVISION_LABEL, ""), ordinal in ordinals, ordinal < partition)
 
-    return PodCounts(mark_of, ordinal_of, owner["spec"].get("minReadySeconds", 0))
+    return PodCounts(tag_of, ordinal_of, owner["spec"].get("minReadySeconds", 0))
 
 
 def _is_healthy(pod: PodState) -> bool:
     return pod.available and pod.phase == "Running" and not pod.deleting
 
 
-def plan(owner: StatefulSet, census: PodCounts[int], update: str) -> StatefulSetPlan:
+def plan(owner: StatefulSet, counts: PodCounts[int], update: str) -> StatefulSetPlan:
     """`update` names the revision that the pods should reach."""
     ordinals = ordinals_of(owner)
     missing = []
-    if census.count(lambda pod: pod.mark.wanted) < len(ordinals):
-        missing = list(islice((ordinal for ordinal in ordinals if ordinal not in census.slots), BURST))
+    if counts.count(lambda pod: pod.tag.wanted) < len(ordinals):
+        missing = list(islice((ordinal for ordinal in ordinals if ordinal not in counts.slots), BURST))
     if owner["spec"].get("podManagementPolicy") == "Parallel":
-        useless = census.pods(lambda pod: not pod.deleting and (pod.finished or not pod.mark.wanted))
-        step = StatefulSetPlan(missing, list(islice(useless, BURST)))
-        return step if step.create or step.delete else _roll(owner, census, update)
-    return _scale_in_order(census, missing) or _roll(owner, census, update)
+        condemned = counts.pods(lambda pod: not pod.deleting and (pod.finished or not pod.tag.wanted))
+        step = StatefulSetPlan(missing, list(islice(condemned, BURST)))
+        return step if step.create or step.delete else _rolling_update(owner, counts, update)
+    return _scale_in_order(counts, missing) or _rolling_update(owner, counts, update)
 
 
-def _scale_in_order(census: PodCounts[int], missing: list[int]) -> StatefulSetPlan | None:
+def _scale_in_order(counts: PodCounts[int], missing: list[int]) -> StatefulSetPlan | None:
     """None once the set has all of its pods, in good health, and no others."""
-    ailing = min(census.pods(lambda pod: pod.mark.wanted and not _is_healthy(pod)), key=ordinal_of, default=None)
-    if missing and (ailing is None or missing[0] < ordinal_of(ailing)):
+    unhealthy = min(counts.pods(lambda pod: pod.tag.wanted and not _is_healthy(pod)), key=ordinal_of, default=None)
+    if missing and (unhealthy is None or missing[0] < ordinal_of(unhealthy)):
         return StatefulSetPlan(missing[:1], [])
-    if ailing is not None:
-        state = census.state_of(ailing)
-        return StatefulSetPlan([], [ailing] if state.finished and not state.deleting else [])
-    last = max(census.pods(lambda pod: not pod.mark.wanted), key=ordinal_of, default=None)
+    if unhealthy is not None:
+        state = counts.state_of(unhealthy)
+        return StatefulSetPlan([], [unhealthy] if state.finished and not state.deleting else [])
+    last = max(counts.pods(lambda pod: not pod.tag.wanted), key=ordinal_of, default=None)
     if last is None:
         return None
-    state = census.state_of(last)
-    blocked = state.deleting or (not _is_healthy(state) and census.count(lambda pod: not _is_healthy(pod)) > 1)
+    state = counts.state_of(last)
+    blocked = state.deleting or (not _is_healthy(state) and counts.count(lambda pod: not _is_healthy(pod)) > 1)
     return StatefulSetPlan([], [] if blocked else [last])
 
 
-def _roll(owner: StatefulSet, census: PodCounts[int], update: str) -> StatefulSetPlan:
+def _rolling_update(owner: StatefulSet, counts: PodCounts[int], update: str) -> StatefulSetPlan:
     """Replace the highest outdated pod, once those above it are healthy."""
 
     def rolls(pod: PodState) -> bool:
-        return pod.mark.wanted and not pod.mark.held
+        return pod.tag.wanted and not pod.tag.below_partition
 
     def is_outdated(pod: PodState) -> bool:
-        return rolls(pod) and pod.mark.revision != update and not pod.deleting
+        return rolls(pod) and pod.tag.revision != update and not pod.deleting
 
-    if dig(owner, "spec", "updateStrategy", "type") == "OnDelete" or not census.count(is_outdated):
+    if dig(owner, "spec", "updateStrategy", "type") == "OnDelete" or not counts.count(is_outdated):
         return StatefulSetPlan([], [])
-    highest = max(census.pods(lambda pod: is_outdated(pod) or (rolls(pod) and not _is_healthy(pod))), key=ordinal_of)
-    return StatefulSetPlan([], [highest] if is_outdated(census.state_of(highest)) else [])
+    highest = max(counts.pods(lambda pod: is_outdated(pod) or (rolls(pod) and not _is_healthy(pod))), key=ordinal_of)
+    return StatefulSetPlan([], [highest] if is_outdated(counts.state_of(highest)) else [])
 
 
-def status_of(owner: StatefulSet, census: PodCounts[int], current: str, update: str) -> Object:
-    replicas = census.count(lambda pod: True)
-    ready = census.count(lambda pod: pod.ready and pod.phase == "Running")
-    updated = census.count(lambda pod: not pod.deleting and pod.mark.revision == update)
+def status_of(owner: StatefulSet, counts: PodCounts[int], current: str, update: str) -> Object:
+    replicas = counts.count(lambda pod: True)
+    ready = counts.count(lambda pod: pod.ready and pod.phase == "Running")
+    updated = counts.count(lambda pod: not pod.deleting and pod.tag.revision == update)
     if owner["spec"]["replicas"] == replicas == ready == updated:
         current = update
     return {
         "replicas": replicas,
-        "availableReplicas": census.count(lambda pod: pod.available and pod.phase == "Running"),
+        "availableReplicas": counts.count(lambda pod: pod.available and pod.phase == "Running"),
         "collisionCount": dig(owner, "status", "collisionCount") or 0,
-    } | tidy(
+    } | omit_empty(
         observedGeneration=owner["metadata"].get("generation"),
         readyReplicas=ready,
-        currentReplicas=census.count(lambda pod: not pod.deleting and pod.mark.revision == current),
+        currentReplicas=counts.count(lambda pod: not pod.deleting and pod.tag.revision == current),
         updatedReplicas=updated,
         currentRevision=current,
         updateRevision=update,

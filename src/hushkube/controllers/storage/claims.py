@@ -20,7 +20,7 @@ from hushkube.api.objects import (
 from hushkube.api.semantics import volume_matching
 from hushkube.api.semantics.fit import matches_node_selector
 from hushkube.api.semantics.volume_matching import SELECTED_NODE, class_of
-from hushkube.controllers.framework.actions import Action, Attempt, Create, RecordEvent, Update, set_status
+from hushkube.controllers.framework.actions import Action, Create, RecordEvent, Update, WriteWithEvents, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.storage import folders
 
@@ -30,12 +30,12 @@ if TYPE_CHECKING:
 
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
-_PROVISIONER_MARKS = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
+_PROVISIONER_ANNOTATIONS = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
 
 
-def by_holder(volume: Object) -> list[Key]:
-    holder = volume["spec"].get("claimRef")
-    return [(holder.get("namespace", ""), holder.get("name", ""))] if holder else []
+def by_claim_ref(volume: Object) -> list[Key]:
+    claim_ref = volume["spec"].get("claimRef")
+    return [(claim_ref.get("namespace", ""), claim_ref.get("name", ""))] if claim_ref else []
 
 
 def _unbound_by_class(claim: Object) -> tuple[str, ...]:
@@ -57,9 +57,9 @@ def binding(claim: Claim, volume: PersistentVolume) -> list[Action]:
         spec = with_fields(volume["spec"], claimRef=folders.reference_to_claim(claim))
         return [Update(PERSISTENT_VOLUMES, with_fields(taken, spec=spec))]
     if BIND_COMPLETED not in annotations_of(claim) or "volumeName" not in claim["spec"]:
-        marks = {BIND_COMPLETED: "yes"} | ({} if "volumeName" in claim["spec"] else {BOUND_BY_CONTROLLER: "yes"})
+        annotations = {BIND_COMPLETED: "yes"} | ({} if "volumeName" in claim["spec"] else {BOUND_BY_CONTROLLER: "yes"})
         named = with_fields(claim["spec"], volumeName=volume["metadata"]["name"])
-        return [Update(PERSISTENT_VOLUME_CLAIMS, with_fields(_annotated(claim, marks), spec=named))]
+        return [Update(PERSISTENT_VOLUME_CLAIMS, with_fields(_annotated(claim, annotations), spec=named))]
     status = {**claim.get("status", EMPTY), "accessModes": volume["spec"]["accessModes"]}
     if status.get("phase") != "Bound":  # later, the capacity is for whatever resizes the volume to report
         status |= {"phase": "Bound", "capacity": volume["spec"]["capacity"]}
@@ -71,15 +71,20 @@ def plan_named(claim: Claim, volume: PersistentVolume | None) -> list[Action]:
     name = claim["spec"]["volumeName"]
     was_bound = BIND_COMPLETED in annotations_of(claim)
     if volume is not None and (volume_matching.is_reserved_for(volume, claim) or "claimRef" not in volume["spec"]):
-        if not was_bound and "claimRef" not in volume["spec"] and (why := volume_matching.mismatch(volume, claim)):
+        is_new_binding = not was_bound and "claimRef" not in volume["spec"]
+        why = volume_matching.mismatch(volume, claim) if is_new_binding else ""
+        if why:
             return [RecordEvent(claim, "Warning", "VolumeMismatch", f'Cannot bind to requested volume "{name}": {why}')]
         return binding(claim, volume)
     if not was_bound:
         taken = RecordEvent(claim, "Warning", "FailedBinding", f'volume "{name}" already bound to a different claim.')
         return [taken] if volume else []
-    reason, what = ("ClaimMisbound", "is bound to another claim") if volume else ("ClaimLost", "is gone")
     changes = set_status(PERSISTENT_VOLUME_CLAIMS, claim, {"phase": "Lost"})
-    return changes and [*changes, RecordEvent(claim, "Warning", reason, f'The claim\'s volume "{name}" {what}')]
+    if not changes:
+        return []
+    reason = "ClaimMisbound" if volume else "ClaimLost"
+    what = "is bound to another claim" if volume else "is gone"
+    return [*changes, RecordEvent(claim, "Warning", reason, f'The claim\'s volume "{name}" {what}')]
 
 
 def provisioning(claim: Claim, storage_class: StorageClass, node: Object | None) -> list[Action]:
@@ -88,31 +93,41 @@ def provisioning(claim: Claim, storage_class: StorageClass, node: Object | None)
         if node is not None:  # the volume that the scheduler counted on has been taken
             return [Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, {SELECTED_NODE: None}))]
         return [RecordEvent(claim, "Warning", "ProvisioningFailed", "no volume fits, and the class provisions none")]
-    if any(annotations_of(claim).get(mark) != provisioner for mark in _PROVISIONER_MARKS):
-        return [Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, dict.fromkeys(_PROVISIONER_MARKS, provisioner)))]
+    if any(annotations_of(claim).get(name) != provisioner for name in _PROVISIONER_ANNOTATIONS):
+        return [
+            Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, dict.fromkeys(_PROVISIONER_ANNOTATIONS, provisioner)))
+        ]
     if provisioner != folders.PROVISIONER:
         return [RecordEvent(claim, "Normal", "ExternalProvisioning", f"Waiting for '{provisioner}' to make a volume")]
-    if node is None or folders.objection(claim):
-        why = folders.objection(claim) or f"{provisioner} needs volumeBindingMode: WaitForFirstConsumer"
+    if node is None or folders.why_unsupported(claim):
+        why = folders.why_unsupported(claim) or f"{provisioner} needs volumeBindingMode: WaitForFirstConsumer"
         return [RecordEvent(claim, "Warning", "ProvisioningFailed", why)]
     volume = folders.volume_for(claim, storage_class, node)
     done = RecordEvent(claim, "Normal", "ProvisioningSucceeded", f"Successfully provisioned volume {key_of(volume)[1]}")
-    return [Attempt(Create(PERSISTENT_VOLUMES, volume), done, RecordEvent(claim, "Warning", "ProvisioningFailed", ""))]
+    return [
+        WriteWithEvents(
+            Create(PERSISTENT_VOLUMES, volume), done, RecordEvent(claim, "Warning", "ProvisioningFailed", "")
+        )
+    ]
 
 
 class ClaimBinding(Controller["Claim"]):
+    """Binds each claim to a volume that matches it, or has one provisioned."""
+
     component = "persistentvolume-controller"
     kind = PERSISTENT_VOLUME_CLAIMS
 
     async def start(self) -> None:
-        self._volumes, self._classes = await self.view(PERSISTENT_VOLUMES), await self.view(STORAGE_CLASSES)
-        self._nodes, self._pods = await self.view(NODES), await self.view(PODS)
+        self._volumes = await self.informer(PERSISTENT_VOLUMES)
+        self._classes = await self.informer(STORAGE_CLASSES)
+        self._nodes = await self.informer(NODES)
+        self._pods = await self.informer(PODS)
         self._without_node: set[Key] = set()  # claims of pods that name a node which has not registered yet
         await super().start()
-        self.follow(self._volumes, self._volume_changed)
-        self.follow(self._classes, self._class_changed)
-        self.follow(self._nodes, self._node_changed)
-        self.follow(self._pods, self._pod_changed)
+        self.subscribe(self._volumes, self._volume_changed)
+        self.subscribe(self._classes, self._class_changed)
+        self.subscribe(self._nodes, self._node_changed)
+        self.subscribe(self._pods, self._pod_changed)
 
     def forget(self, obj: Claim) -> None:
         self._without_node.discard(key_of(obj))
@@ -122,7 +137,7 @@ class ClaimBinding(Controller["Claim"]):
             return plan_named(obj, self._volumes.get("", obj["spec"]["volumeName"]))
         if is_deleting(obj):
             return []
-        for volume in self._volumes.index(by_holder)[key_of(obj)]:
+        for volume in self._volumes.index(by_claim_ref)[key_of(obj)]:
             if volume_matching.is_reserved_for(volume, obj) and not volume_matching.mismatch(volume, obj):
                 return binding(obj, volume)
         storage_class = self._classes.get("", class_of(obj))
@@ -172,26 +187,26 @@ class ClaimBinding(Controller["Claim"]):
         why = "no persistent volumes available for this claim and no storage class is set"
         return [RecordEvent(claim, "Normal", "FailedBinding", why)]
 
-    def _wake_unbound(self, *classes: str) -> None:
+    def _enqueue_unbound(self, *classes: str) -> None:
         for name in classes:
             for claim in self.objects.index(_unbound_by_class)[name]:
-                self.wake(key_of(claim))
+                self.enqueue(key_of(claim))
 
     def _volume_changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
         volume = new or old or EMPTY
-        for key in (*by_holder(volume), *map(key_of, self.objects.index(_by_volume)[key_of(volume)[1]])):
-            self.wake(key)
+        for key in (*by_claim_ref(volume), *map(key_of, self.objects.index(_by_volume)[key_of(volume)[1]])):
+            self.enqueue(key)
         if new is not None:
-            self._wake_unbound(*volume_matching.free_by_class(new))
+            self._enqueue_unbound(*volume_matching.free_by_class(new))
 
     def _class_changed(self, old: StorageClass | None, new: StorageClass | None) -> None:
-        self._wake_unbound(key_of(new or old or EMPTY)[1], "")
+        self._enqueue_unbound(key_of(new or old or EMPTY)[1], "")
 
     def _node_changed(self, old: Object | None, new: Object | None) -> None:
         while old is None and self._without_node:
-            self.wake(self._without_node.pop())
+            self.enqueue(self._without_node.pop())
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old is None and new is not None and "nodeName" in new["spec"]:
             for key in volume_matching.by_claim(new):
-                self.wake(key)
+                self.enqueue(key)

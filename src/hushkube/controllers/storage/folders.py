@@ -38,7 +38,7 @@ def reference_to_claim(claim: PersistentVolumeClaim) -> Object:
     return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **identity}
 
 
-def objection(claim: PersistentVolumeClaim) -> str:
+def why_unsupported(claim: PersistentVolumeClaim) -> str:
     """Why a folder cannot serve the claim, if it cannot."""
     spec = claim["spec"]
     if spec.get("volumeMode") == "Block":
@@ -66,12 +66,12 @@ def volume_for(claim: PersistentVolumeClaim, storage_class: StorageClass, node: 
 
 
 class DefaultStorageClass(Loop[None]):
-    """Acts once at each start, so a user may replace the class or, until the next start, do without."""
+    """Creates the class `standard` at each start, unless there is a default class or one of that name."""
 
     component = "default-storage-class-controller"
 
     async def start(self) -> None:
-        self.wake(None)
+        self.enqueue(None)
 
     async def handle(self, key: None) -> None:
         classes = await self.client.list(STORAGE_CLASSES)

@@ -23,13 +23,15 @@ def _holds_its_claims(pod: Object) -> bool:
 
 
 class ClaimProtection(Controller["PersistentVolumeClaim"]):
+    """Removes the protection finalizer from a deleted claim once no pod uses it."""
+
     component = "pvc-protection-controller"
     kind = PERSISTENT_VOLUME_CLAIMS
 
     async def start(self) -> None:
-        self._pods = await self.view(PODS)
+        self._pods = await self.informer(PODS)
         await super().start()
-        self.follow(self._pods, self._pod_changed)
+        self.subscribe(self._pods, self._pod_changed)
 
     def concerns(self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:
         return is_held_by(new, CLAIM_FINALIZER)
@@ -41,10 +43,12 @@ class ClaimProtection(Controller["PersistentVolumeClaim"]):
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old is not None and (new is None or is_deleting(new)):
             for key in by_claim(old):
-                self.wake(key)
+                self.enqueue(key)
 
 
 class VolumeProtection(Controller["PersistentVolume"]):
+    """Removes the protection finalizer from a deleted volume once it is not bound."""
+
     component = "pv-protection-controller"
     kind = PERSISTENT_VOLUMES
 
