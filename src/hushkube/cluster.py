@@ -43,6 +43,7 @@ from hushkube.store.log import Fence, Log
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
+    from hushkube.node.agent.faults import ContainerFaults
     from hushkube.server.audit import AuditLog
     from hushkube.server.testing.controls import Controls
 
@@ -75,18 +76,15 @@ class ControlPlane(NamedTuple):
         return Uplink(self.node_client, self.node_dialer, self.registry.env, server, self.registry.settings.root_ca)
 
     def app(
-        self, tested: Uplink | None = None, *, audit: AuditLog | None = None, keys: Mapping[str, bytes] = EMPTY
+        self, faults: ContainerFaults | None = None, *, audit: AuditLog | None = None, keys: Mapping[str, bytes] = EMPTY
     ) -> App:
-        """The HTTP side. A test cluster gives `tested`: the uplink of nodes whose containers can be made to fail."""
-        return App(self.registry, self.hub, None if tested is None else self._controls(tested), audit=audit, keys=keys)
+        """The HTTP side. A test cluster gives `faults`, through which its nodes' containers are made to fail."""
+        return App(self.registry, self.hub, None if faults is None else self._controls(faults), audit=audit, keys=keys)
 
-    def _controls(self, tested: Uplink) -> Controls:
-        from hushkube.node.agent import faults
+    def _controls(self, faults: ContainerFaults) -> Controls:
         from hushkube.server.testing.controls import Controls
 
-        crash = partial(faults.crash, tested.agents)
-        fail_probe = partial(faults.fail_probe, tested.agents)
-        return Controls(self.registry, self.hub, crash, fail_probe)
+        return Controls(self.registry, self.hub, faults.crash, faults.fail_probe)
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ import pytest
 from hushkube.api.kinds import JOBS, NODES, PODS
 from hushkube.api.objects import has_condition, labels_of
 from hushkube.api.wellknown import ZONE_LABEL
-from hushkube.node.fleet import hollow_fleet
+from hushkube.node.launch import hollow_fleet
 from hushkube.node.settings import FleetSettings
 from tests.rigs.cluster import running_cluster
 from tests.rigs.nodes import Pods, container, is_ready, uplink_of

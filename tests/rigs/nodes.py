@@ -67,7 +67,10 @@ class Agent:
     def start(self, **settings):
         self._stop = asyncio.Event()
         settings = NodeSettings(**{"name": NODE, "data_dir": self.folder, **self._settings, **settings})
-        self._task = self._tasks.create_task(run_node(settings, self.uplink, self._stop))
+        self._task = self._tasks.create_task(run_node(settings, self.uplink, self._stop, self._started))
+
+    def _started(self, node_agent):
+        self.node_agent = node_agent
 
     async def stop(self):
         self._stop.set()

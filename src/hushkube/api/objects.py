@@ -27,6 +27,8 @@ T = TypeVar("T", bound=Object)
 EMPTY: Final[Object] = {}
 MIRROR: Final = "kubernetes.io/config.mirror"
 """The annotation of a static pod's mirror."""
+CONFIG_HASH: Final = "kubernetes.io/config.hash"
+"""The annotation that holds the hash of a static pod's file."""
 NODE_LEASES: Final = "kube-node-lease"
 """The namespace of the nodes' Leases."""
 _ABSENT: Final = object()
@@ -57,6 +59,11 @@ def is_deleting(obj: Object) -> bool:
 
 def is_finished(pod: Object) -> bool:
     return pod.get("status", EMPTY).get("phase") in ("Succeeded", "Failed")
+
+
+def is_static(pod: Object) -> bool:
+    """A static pod's UID is its hash, which no pod that came from a server can have."""
+    return bool(annotations_of(pod).get(CONFIG_HASH) == pod["metadata"]["uid"])
 
 
 def controller_of(obj: Object) -> OwnerReference | None:

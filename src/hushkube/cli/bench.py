@@ -14,6 +14,7 @@ from hushkube.base.errors import FatalError
 from hushkube.bench.plans import DENSITY_OBJECTIVES, PRESETS, BenchPlan
 from hushkube.bench.results import BenchReport, Objective
 from hushkube.cli.options import DURATION, F
+from hushkube.node.runtimes.table import TEST_RUNTIMES
 
 if TYPE_CHECKING:
     import asyncio
@@ -50,7 +51,7 @@ def _cluster_options(command: F) -> F:
         click.option(
             "--runtime",
             "runtimes",
-            type=click.Choice(["hollow", "process"]),
+            type=click.Choice(TEST_RUNTIMES),
             multiple=True,
             help="The kind of node. Default: hollow. Give both to compare them.",
         ),

@@ -15,7 +15,8 @@ from click.core import ParameterSource
 
 from hushkube.cli.agents import node_name, node_options, uplink_to
 from hushkube.cli.options import default_data_dir, kubeconfig_option
-from hushkube.cli.runtimes import RUNTIMES, runnable, runtime_options, with_runtime
+from hushkube.cli.runtimes import runnable, runtime_options, with_runtime
+from hushkube.node.runtimes.table import RUNTIMES
 
 if TYPE_CHECKING:
     import asyncio
@@ -70,7 +71,7 @@ def _own_address(context: click.Context, parameter: click.Parameter, address: IP
     metavar="DIR",
     help="For its state, volumes and static pods (DIR/manifests). Default: nodes/NAME in the default data folder.",
 )
-@click.option("--runtime", type=click.Choice(RUNTIMES), help="Default: as last time, and process at first.")
+@click.option("--runtime", type=click.Choice(list(RUNTIMES)), help="Default: as last time, and process at first.")
 @click.option(
     "--bind",
     type=ip_address,
@@ -169,7 +170,7 @@ def _joins(folder: Path, servers: tuple[str, ...], token: str, ca_hash: str) -> 
 async def _joined(name: str | None, usual_name: str, folder: Path, flags: tuple[tuple[str, ...], str, str]) -> _Login:
     from functools import partial
 
-    from hushkube.node.bootstrap.first import Invitation, identity_for
+    from hushkube.node.bootstrap.join import Invitation, identity_for
     from hushkube.node.bootstrap.requests import keep_renewed
 
     identity = await identity_for(name, usual_name, folder, Invitation(*flags))

@@ -14,6 +14,7 @@ from typing import Literal
 import click
 
 from hushkube.base.terminal import say, say_error
+from hushkube.node.runtimes.table import TEST_RUNTIMES
 
 NOT_FOUND = 127
 NOT_RUNNABLE = 126
@@ -28,7 +29,7 @@ _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
 @click.option("--nodes", type=click.IntRange(0), default=1, metavar="N", help="How many nodes. Default: 1.")
 @click.option(
     "--runtime",
-    type=click.Choice(["hollow", "process"]),
+    type=click.Choice(TEST_RUNTIMES),
     default="hollow",
     show_default=True,
     help="How they run pods.",

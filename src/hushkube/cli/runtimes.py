@@ -11,15 +11,14 @@ import click
 
 from hushkube.base.errors import FatalError
 from hushkube.cli.options import F
+from hushkube.node.runtimes.table import DEFAULT_RUNTIME, HOLLOW, RUNTIMES, runtimes_using
 
 if TYPE_CHECKING:
     from hushkube.node.settings import NodeSettings
 
-RUNTIMES = ("process", "containerd", "hollow")
-
 
 def runtime_options(command: F) -> F:
-    """Gives fields of NodeSettings, under their own names."""
+    """Add the flags of a node's runtime. Each value arrives under the name of its field in NodeSettings."""
     for option in (
         click.option(
             "--import-image",
@@ -27,7 +26,8 @@ def runtime_options(command: F) -> F:
             type=click.Path(path_type=Path, resolve_path=True),
             multiple=True,
             metavar="TAR",
-            help="With containerd: an archive of images, as from `docker save`, to load at the start. May be repeated.",
+            help=f"With {runtimes_using('--import-image')}: an archive of images, as from `docker save`, "
+            "to load at the start. May be repeated.",
         ),
         click.option(
             "--cri-socket",
@@ -53,14 +53,14 @@ def runtime_options(command: F) -> F:
 def with_runtime(settings: NodeSettings, given: str | None) -> NodeSettings:
     """The settings with the runtime that was given, or else with the one that the node had and its --cri-socket."""
     from hushkube.base.terminal import say
-    from hushkube.node.state.record import load_record
+    from hushkube.node.runtimes.record import load_record
 
     record = load_record(settings.data_dir)
     if given is not None or record is None:
-        runtime = given or "process"
+        runtime = given or DEFAULT_RUNTIME
         return replace(settings, runtime=runtime, chosen_runtime=runtime)
     runtime = record.chosen_runtime
-    if runtime != "process":
+    if runtime != DEFAULT_RUNTIME:
         say(f"hushkube: the node keeps its runtime, {runtime}; --runtime changes it.", file=sys.stderr)
     socket = settings.cri_socket
     if socket is None and record.cri_socket is not None:
@@ -69,40 +69,41 @@ def with_runtime(settings: NodeSettings, given: str | None) -> NodeSettings:
 
 
 async def runnable(settings: NodeSettings, *, or_hollow: bool = False) -> NodeSettings:
-    """The settings with which this system can run the node. Raises FatalError if there are none."""
-    from hushkube.base.terminal import say, say_error
-    from hushkube.node.launch import process_refusal, way_out_advice
+    """The settings with which this system can run the node. Raises FatalError if there are none.
 
-    if settings.runtime == "containerd":
-        _check_containerd(settings)
-    elif settings.images or settings.cri_socket:
-        raise FatalError(f"{'--import-image' if settings.images else '--cri-socket'} needs --runtime containerd")
-    if settings.runtime != "process":
+    With `or_hollow`, a hollow node may stand in, unless this one has run real pods before.
+    """
+    from hushkube.base.terminal import say, say_error
+
+    _check_flags(settings)
+    runtime = RUNTIMES[settings.runtime]
+    refusal = await runtime.driver().refusal(settings)
+    if refusal is None:
+        warning = runtime.driver().warning(settings)
+        if warning:
+            say(f"hushkube: {warning}", file=sys.stderr)
         return settings
-    refusal = await process_refusal(sandbox=settings.sandbox)
-    if refusal and not or_hollow:
+    if not runtime.hollow_fallback:
+        raise refusal
+    if not or_hollow or _has_run_real_pods(settings):
         refusal.add_note("To simulate pods, give --runtime hollow.")
         raise refusal
-    if refusal:
-        refusal.add_note("Starting a hollow node. Its pods are simulated: they show as Running, and run nothing.")
-        say_error(refusal)
-        return replace(settings, runtime="hollow")
-    if settings.sandbox and (lack := way_out_advice()):
-        say(f"hushkube: {lack}", file=sys.stderr)
-    return settings
+    refusal.add_note("Starting a hollow node. Its pods are simulated: they show as Running, and run nothing.")
+    say_error(refusal)
+    return replace(settings, runtime=HOLLOW)
 
 
-def _check_containerd(settings: NodeSettings) -> None:
-    from hushkube.node.runtimes.cri.needs import archive_fault, lacks
+def _check_flags(settings: NodeSettings) -> None:
+    accepted = RUNTIMES[settings.runtime].flags
+    for flag, value in (("--import-image", settings.images), ("--cri-socket", settings.cri_socket)):
+        if value and flag not in accepted:
+            raise FatalError(f"{flag} needs --runtime {runtimes_using(flag)}")
+    if not settings.sandbox and "--no-sandbox" not in accepted:
+        raise FatalError(f"--no-sandbox is only for --runtime {runtimes_using('--no-sandbox')}")
 
-    if not settings.sandbox:
-        raise FatalError("--no-sandbox is only for --runtime process")
-    lacking = lacks(settings)
-    if lacking:
-        raise FatalError(f"the containerd runtime needs {'; and '.join(lacking)}")
-    if settings.cri_socket and not settings.cri_socket.is_socket():
-        raise FatalError(f"--cri-socket {settings.cri_socket} is not a socket: start that containerd first")
-    for archive in settings.images:
-        fault = archive_fault(archive)
-        if fault:
-            raise FatalError(f"cannot import {archive}: {fault}")
+
+def _has_run_real_pods(settings: NodeSettings) -> bool:
+    from hushkube.node.runtimes.record import load_record
+
+    record = load_record(settings.data_dir)
+    return record is not None and not RUNTIMES[record.runtime].simulated

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import NODES
 from hushkube.api.status import InternalError, Unavailable
@@ -48,6 +48,9 @@ from hushkube.server.audit import open_audit_log
 from hushkube.server.link.liveness import Timing
 from hushkube.server.listener import bind, serving
 
+if TYPE_CHECKING:
+    from hushkube.node.agent.faults import ContainerFaults
+
 
 async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
     controllers = select(options.controllers)
@@ -77,11 +80,12 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
         except (InternalError, Unavailable) as error:
             raise FatalError(f"cannot start: {error.message}") from None
         uplink = await stack.enter_async_context(_uplink(plane, credentials))
-        app = plane.app(uplink if options.testing else None, audit=audit, keys=pki.files())
+        faults = _container_faults() if options.testing else None
+        app = plane.app(faults, audit=audit, keys=pki.files())
         await stack.enter_async_context(serving(app, listener, tls))
         await check_manifests(plane.registry, manifests)
         async with task_group() as tasks:
-            for nodes in await _local_nodes(options, folder, place, bound, uplink, stop):
+            for nodes in await _local_nodes(options, folder, place, bound, uplink, stop, faults):
                 tasks.create_task(nodes)
             failure = await _announce(options, folder, place, plane, credentials, manifests)
             if failure is not None:
@@ -89,6 +93,12 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
             await stop.wait()
         if failure is not None:
             raise failure
+
+
+def _container_faults() -> ContainerFaults:
+    from hushkube.node.agent.faults import ContainerFaults
+
+    return ContainerFaults()
 
 
 def _uplink(plane: ControlPlane, credentials: Credentials) -> AbstractAsyncContextManager[Uplink]:
@@ -173,20 +183,24 @@ def _node_name(folder: Path, place: ServerIdentity) -> str:
 
 
 async def _local_nodes(
-    options: UpOptions, folder: Path, place: ServerIdentity, bound: str, uplink: Uplink, stop: asyncio.Event
+    options: UpOptions,
+    folder: Path,
+    place: ServerIdentity,
+    bound: str,
+    uplink: Uplink,
+    stop: asyncio.Event,
+    faults: ContainerFaults | None,
 ) -> list[Coroutine[Any, Any, None]]:
     if options.runtime == "none" and not options.hollow_nodes:
         return []
     from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
-    from hushkube.node.state.record import load_record
 
+    on_agent = faults.add if faults else None
     fleet = FleetSettings(options.hollow_nodes, place.named(FleetSettings.prefix))
-    nodes = [run_fleet(fleet, uplink, stop)] if options.hollow_nodes else []
+    nodes = [run_fleet(fleet, uplink, stop, on_agent)] if options.hollow_nodes else []
     if options.runtime != "none":
         in_memory = options.store == "memory"
         settings = NodeSettings(_node_name(folder, place), folder, in_memory=in_memory, bind=bound, **options.node)
         settings = with_runtime(settings, options.runtime)
-        earlier = load_record(folder)
-        has_run_real_pods = earlier is not None and earlier.runtime != "hollow"
-        nodes.append(run_node(await runnable(settings, or_hollow=not has_run_real_pods), uplink, stop))
+        nodes.append(run_node(await runnable(settings, or_hollow=True), uplink, stop, on_agent))
     return nodes

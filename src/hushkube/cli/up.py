@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from hushkube.cli.options import DURATION, F, default_data_dir
-from hushkube.cli.runtimes import RUNTIMES, runtime_options
+from hushkube.cli.runtimes import runtime_options
 from hushkube.cli.stores import StoreChoice, store_options
+from hushkube.node.runtimes.table import RUNTIMES
 
 if TYPE_CHECKING:
     import asyncio

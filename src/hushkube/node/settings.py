@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from hushkube.client.protocol import Client
     from hushkube.client.servers import Servers
     from hushkube.link.connection import Dialer
-    from hushkube.node.agent.node_agent import NodeAgent
 
 HOLLOW_CAPACITY = {"cpu": "32", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
 
@@ -27,8 +26,6 @@ class Uplink:
     env: Env
     server: str
     ca_pem: str
-    agents: dict[str, NodeAgent] = field(default_factory=dict)
-    """The nodes that use it, by name. Each enters itself."""
     servers: Servers | None = None
 
     @property

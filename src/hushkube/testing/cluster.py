@@ -13,6 +13,7 @@ from hushkube.api.status import ApiError, NotFound
 from hushkube.api.wellknown import OWN_CLIENT, TESTING_PATH
 from hushkube.client.blocking import BlockingClient
 from hushkube.client.credentials import Credentials
+from hushkube.node.runtimes.table import RUNTIMES, TEST_RUNTIMES
 from hushkube.testing import objects
 from hushkube.testing.diagnosis import diagnose
 from hushkube.testing.errors import ClusterError, as_cluster_error
@@ -23,7 +24,7 @@ from hushkube.testing.objects import Reference, Source, Until
 if TYPE_CHECKING:
     from hushkube.testing.awaitable import AsyncCluster
 
-MAX_NODES = {"hollow": 10_000, "process": 16}
+MAX_NODES = {name: RUNTIMES[name].max_test_nodes for name in TEST_RUNTIMES}
 
 
 class _Running(NamedTuple):
@@ -42,7 +43,7 @@ class Cluster:
         self, nodes: int = 1, *, runtime: Literal["hollow", "process"] = "hollow", controllers: str = "*"
     ) -> None:
         if runtime not in MAX_NODES:
-            raise ValueError(f"runtime must be 'hollow' or 'process', not {runtime!r}")
+            raise ValueError(f"runtime must be {' or '.join(map(repr, TEST_RUNTIMES))}, not {runtime!r}")
         if type(nodes) is not int or not 0 <= nodes <= MAX_NODES[runtime]:
             raise ValueError(
                 f"nodes must be a number from 0 to {MAX_NODES[runtime]} for {runtime} nodes, not {nodes!r}"

@@ -28,7 +28,9 @@ from hushkube.client.credentials import Credentials
 from hushkube.client.kubeconfig_writer import admin_kubeconfig
 from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
 from hushkube.controllers.names import ControllerSettings, select
-from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, process_refusal, run_fleet, run_node
+from hushkube.node.agent.faults import ContainerFaults
+from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, run_fleet, run_node
+from hushkube.node.runtimes.table import RUNTIMES
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.call import ApiSettings
 from hushkube.server.listener import bind, serving
@@ -77,7 +79,8 @@ class _Host:
         env = Env()
         try:
             async with AsyncExitStack() as stack:
-                if runtime == "process" and (refusal := await process_refusal(sandbox=True)):
+                refusal = await RUNTIMES[runtime].driver().refusal(NodeSettings(NODE_PREFIX, folder, runtime))
+                if refusal:
                     raise refusal
                 listener = stack.enter_context(bind(LOOPBACK, 0))
                 address = listener.getsockname()
@@ -90,9 +93,10 @@ class _Host:
                     control_plane(MemoryLog(), Keys(token, pki.signing_key), settings, env)
                 )
                 uplink = plane.uplink(f"https://{LOOPBACK}:{address[1]}")
-                await stack.enter_async_context(serving(plane.app(uplink), listener, self._tls))
+                faults = ContainerFaults()
+                await stack.enter_async_context(serving(plane.app(faults), listener, self._tls))
                 write_file(folder / "kubeconfig", admin_kubeconfig(Credentials(uplink.server, pki.ca_pem, token)))
-                await stack.enter_async_context(background(self._run_nodes(folder, nodes, runtime, uplink)))
+                await stack.enter_async_context(background(self._run_nodes(folder, nodes, runtime, uplink, faults)))
                 await _nodes_attached(plane, nodes)
                 ready.set_result({"folder": str(folder), "server": uplink.server, "ca": pki.ca_pem, "token": token})
                 await asyncio.Future()
@@ -101,14 +105,15 @@ class _Host:
                 raise
             ready.set_result({"error": str(error), "cure": "\n".join(getattr(error, "__notes__", ()))})
 
-    async def _run_nodes(self, folder: Path, count: int, runtime: str, uplink: Uplink) -> None:
+    async def _run_nodes(self, folder: Path, count: int, runtime: str, uplink: Uplink, faults: ContainerFaults) -> None:
         """Until cancelled, which kills the pods."""
         never = asyncio.Event()
-        if runtime == "hollow":
-            await run_fleet(FleetSettings(count, NODE_PREFIX, normal_events=True), uplink, never)
+        if RUNTIMES[runtime].simulated:
+            await run_fleet(FleetSettings(count, NODE_PREFIX, normal_events=True), uplink, never, faults.add)
         async with asyncio.TaskGroup() as tasks:
             for name in (f"{NODE_PREFIX}-{number}" for number in range(count)):
-                tasks.create_task(run_node(NodeSettings(name, folder / name, hide=(self._folder,)), uplink, never))
+                settings = NodeSettings(name, folder / name, runtime, hide=(self._folder,))
+                tasks.create_task(run_node(settings, uplink, never, faults.add))
 
 
 async def _nodes_attached(plane: ControlPlane, count: int) -> None:

@@ -11,7 +11,7 @@ import pytest
 from hushkube.auth.pki import Pki
 from hushkube.base import certificates
 from hushkube.base.errors import FatalError
-from hushkube.node.bootstrap import first
+from hushkube.node.bootstrap import join as first
 from hushkube.node.bootstrap.identity import Identity
 from tests.rigs import joining as j
 from tests.rigs.limits import lowered

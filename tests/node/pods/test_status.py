@@ -1,7 +1,9 @@
 import pytest
 
-from hushkube.node.pods.states import Admitted, ContainerRecord, ContainerRole, containers_of
-from hushkube.node.pods.status import lifecycle_status, merge_pod_status
+from hushkube.node.pods.states import Admitted, ContainerRecord
+from hushkube.node.pods.status import lifecycle_status
+from hushkube.node.sandbox.specs import ContainerRole, containers_of
+from hushkube.node.status.merge import merge_pod_status
 
 THEN = "2001-01-01T00:00:00Z"
 NOW = "1970-01-01T00:00:00Z"

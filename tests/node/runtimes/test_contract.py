@@ -8,7 +8,7 @@ import pytest
 from hushkube.base.env import Env
 from hushkube.link.messages import Logs
 from hushkube.node.runtimes.cri.opening import containerd_runtime
-from hushkube.node.runtimes.hollow import HollowRuntime
+from hushkube.node.runtimes.hollow.runtime import HollowRuntime
 from hushkube.node.runtimes.process.runtime import process_runtime
 from hushkube.node.sandbox.protocol import Blocked, Launch, Run
 from hushkube.node.settings import NodeSettings

@@ -10,7 +10,7 @@ from hushkube.base.env import Env
 from hushkube.cli.agents import uplink_to
 from hushkube.client import reflector
 from hushkube.client.http import connect
-from hushkube.node.fleet import hollow_fleet
+from hushkube.node.launch import hollow_fleet
 from hushkube.node.settings import FleetSettings
 from hushkube.node.transports import leases
 from tests.rigs.cables import Cable

@@ -9,7 +9,7 @@ from hushkube.api.kinds import LEASES, NODES
 from hushkube.api.objects import has_condition, parse_time
 from hushkube.api.status import InternalError, Unavailable
 from hushkube.link.lease import NAMESPACE
-from hushkube.node.fleet import hollow_fleet
+from hushkube.node.launch import hollow_fleet
 from hushkube.node.settings import FleetSettings
 from tests.rigs.cluster import GuardedLog, running_cluster
 from tests.rigs.nodes import NODE, container, is_ready, logs, main, node_is_ready, running_node, uplink_of

@@ -6,7 +6,7 @@ import pytest
 
 from hushkube.api.kinds import NODES, SECRETS
 from hushkube.api.objects import is_finished
-from hushkube.node.fleet import hollow_fleet
+from hushkube.node.launch import hollow_fleet
 from hushkube.node.settings import FleetSettings
 from tests.rigs.cluster import running_cluster
 from tests.rigs.nodes import Pods, container, hollow, is_ready, outcome, running_node, uplink_of, waiting_reason

@@ -1,33 +1,39 @@
 """Making a container of a node in this process fail, on any runtime."""
 
-from collections.abc import Mapping
-
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest
 from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.pods.container import Container
 
 
-def crash(agents: Mapping[str, NodeAgent], pod: Object, name: str, exit_code: int) -> None:
-    container = _container(agents, pod, name)
-    if not container.alive:
-        raise BadRequest(f"container {name} of pod {pod['metadata']['name']} is not running")
-    container.fault = container.fault._replace(exit_code=exit_code)
-    container.sandbox.kill(container.run)
+class ContainerFaults:
+    """Crashes containers and fails their probes for a test cluster. Give `add` to its nodes as `on_agent`."""
 
+    def __init__(self) -> None:
+        self._agents: dict[str, NodeAgent] = {}
 
-def fail_probe(agents: Mapping[str, NodeAgent], pod: Object, name: str, probe: str, failing: bool) -> None:
-    container = _container(agents, pod, name)
-    if f"{probe}Probe" not in container.spec:
-        raise BadRequest(f"container {name} of pod {pod['metadata']['name']} has no {probe} probe")
-    probes = container.fault.probes | {probe} if failing else container.fault.probes - {probe}
-    container.fault = container.fault._replace(probes=probes)
-    container.resume_probes()
+    def add(self, agent: NodeAgent) -> None:
+        self._agents[agent.name] = agent
 
+    def crash(self, pod: Object, name: str, exit_code: int) -> None:
+        container = self._container(pod, name)
+        if not container.alive:
+            raise BadRequest(f"container {name} of pod {pod['metadata']['name']} is not running")
+        container.fault = container.fault._replace(exit_code=exit_code)
+        container.sandbox.kill(container.run)
 
-def _container(agents: Mapping[str, NodeAgent], pod: Object, name: str) -> Container:
-    agent = agents.get(pod["spec"].get("nodeName", ""))
-    worker = agent and agent.worker_of(pod["metadata"]["uid"])
-    if not worker or (container := worker.container(name)) is None:
-        raise BadRequest(f"pod {pod['metadata']['name']} is not on one of the server's own nodes")
-    return container
+    def fail_probe(self, pod: Object, name: str, probe: str, failing: bool) -> None:
+        container = self._container(pod, name)
+        if f"{probe}Probe" not in container.spec:
+            raise BadRequest(f"container {name} of pod {pod['metadata']['name']} has no {probe} probe")
+        probes = container.fault.probes | {probe} if failing else container.fault.probes - {probe}
+        container.fault = container.fault._replace(probes=probes)
+        container.resume_probes()
+
+    def _container(self, pod: Object, name: str) -> Container:
+        agent = self._agents.get(pod["spec"].get("nodeName", ""))
+        worker = agent.worker_of(pod["metadata"]["uid"]) if agent else None
+        container = worker.container(name) if worker else None
+        if container is None:
+            raise BadRequest(f"pod {pod['metadata']['name']} is not on one of the server's own nodes")
+        return container

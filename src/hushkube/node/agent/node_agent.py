@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
-from hushkube.api.objects import MIRROR, Object, annotations_of, is_deleting, key_of
-from hushkube.api.semantics.references import sources_of
+from hushkube.api.objects import MIRROR, Object, annotations_of, is_deleting, is_static, key_of
+from hushkube.api.semantics.references import Source, sources_of
 from hushkube.client.events import Severity
 from hushkube.node.agent.pod_workers import PodWorkers
 from hushkube.node.agent.sources import Sources, as_source
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
     from hushkube.node.state.orphans import OrphanMarks
 
-CONFIG_HASH = "kubernetes.io/config.hash"
-
 GONE_GRACE = 1.0
 """Between SIGTERM and SIGKILL, for a pod that is gone from the server."""
 SHUTDOWN_GRACE = 15.0
@@ -32,11 +30,6 @@ RETURN_SECONDS = 4.0
 """A stopping agent waits no longer for a runtime that is down."""
 FAREWELL_SECONDS = 2.0
 """How long a stopping agent waits for its last report to be answered."""
-
-
-def is_static(pod: Object) -> bool:
-    """A static pod's UID is its hash, which no pod that came from a server can have."""
-    return bool(annotations_of(pod).get(CONFIG_HASH) == pod["metadata"]["uid"])
 
 
 class NodeAgent:
@@ -167,9 +160,18 @@ class NodeAgent:
         allocatable = {**node.get("status", {}).get("capacity", {}), **self.machine.capacity}
         return {**node, "status": {"allocatable": allocatable}}
 
-    def may_start(self, pod: Object) -> bool:
+    def may_start(self, pod: Pod) -> bool:
         """A pod of the server may have been evicted while the agent was down, and its sources are not yet known."""
         return not self._closing and (self.informed or is_static(pod))
+
+    def source(self, namespace: str, source: Source) -> Object | None:
+        return self.sources.get(namespace, source)
+
+    def status_changed(self, tracked: Tracked) -> None:
+        self.reporter.truth_changed(tracked)
+
+    def stopped(self, pod: Pod) -> None:
+        self.roster.stopped(pod["metadata"]["uid"])
 
     def enrolled(self, worker: PodWorker) -> None:
         uid = worker.pod["metadata"]["uid"]

@@ -67,18 +67,18 @@ class PodWorkers:
             return
         self._leaving[uid] = worker
         if isinstance(worker.stage, Finished):
-            self.stopped(worker)
+            self.stopped(uid)
         else:
             worker.terminate(worker.grace if grace is None else grace)
 
-    def stopped(self, worker: PodWorker) -> None:
-        uid = worker.pod["metadata"]["uid"]
+    def stopped(self, uid: str) -> None:
+        """Free the room of a pod that has nothing left running, and clear it away if it is no longer wanted."""
         self._resizes.pop(uid, None)
         demand = self._demands.pop(uid, None)
         if demand is not None:
             self._usage.remove(demand)
             self._retry_resizes()
-        if uid in self._leaving and isinstance(worker.stage, Finished):
+        if uid in self._leaving and isinstance(self._leaving[uid].stage, Finished):
             self._node.shared.spawn(self._clear_away(uid))
 
     def _resize(self, uid: str) -> bool:

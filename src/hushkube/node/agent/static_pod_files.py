@@ -9,13 +9,12 @@ import msgspec
 
 from hushkube.api.builtin.strategy import rules_for
 from hushkube.api.kinds import PODS
-from hushkube.api.objects import EMPTY, Object, annotations_of, with_fields
+from hushkube.api.objects import CONFIG_HASH, EMPTY, Object, annotations_of, with_fields
 from hushkube.api.semantics.references import claims_of, sources_of
 from hushkube.api.status import ApiError
 from hushkube.api.wellknown import CONFIG_SOURCE_ANNOTATION
 from hushkube.base.errors import FatalError
 from hushkube.client.manifest_files import Document, read_documents
-from hushkube.node.agent.node_agent import CONFIG_HASH
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod

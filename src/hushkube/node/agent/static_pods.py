@@ -9,12 +9,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import PODS
-from hushkube.api.objects import MIRROR, Key, Object, annotations_of, is_deleting, is_finished, key_of, with_fields
+from hushkube.api.objects import (
+    MIRROR,
+    Key,
+    Object,
+    annotations_of,
+    is_deleting,
+    is_finished,
+    is_static,
+    key_of,
+    with_fields,
+)
 from hushkube.api.status import AlreadyExists, ApiError, Conflict, NotFound
 from hushkube.base.errors import FatalError
 from hushkube.client.protocol import NAME_REUSE_SECONDS
 from hushkube.client.workqueue import WorkQueue
-from hushkube.node.agent.node_agent import NodeAgent, is_static
+from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.linux.inotify import changes
 
 if TYPE_CHECKING:

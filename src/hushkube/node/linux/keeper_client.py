@@ -18,7 +18,7 @@ import hushkube
 from hushkube.base.clock import Clock
 from hushkube.node.keeper import requests, syscalls
 from hushkube.node.linux.descriptors import readable
-from hushkube.node.runtimes.process.stalls import StallWatch
+from hushkube.node.linux.keeper_stalls import StallWatch
 
 RESTART_PAUSE = 0.2
 EXIT_SECONDS = 2.0

@@ -4,16 +4,21 @@ import errno
 import os
 import select
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
 from hushkube.node.keeper import syscalls
-from hushkube.node.status.machine import boot_id
 
 _NO_SUCH_PROCESS = (errno.ESRCH, errno.EINVAL, errno.ENOENT)
 """The last two mean that the ID now belongs to a thread."""
+
+
+@cache
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
 class Process(msgspec.Struct, frozen=True):

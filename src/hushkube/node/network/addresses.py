@@ -7,6 +7,8 @@ from ipaddress import IPv4Address, IPv4Network
 from hushkube.node.sandbox.protocol import Blocked
 
 POD_RANGE = IPv4Network("10.112.0.0/12")
+HOLLOW_RANGE = IPv4Network("10.128.0.0/9")
+"""The addresses of hollow nodes and their pods. Nothing answers at them."""
 PREFIX = 22
 """A bridge takes 1,023 ports, so a node has no use for more."""
 SIZE = 1 << 32 - PREFIX

@@ -7,28 +7,16 @@ import socket
 from abc import ABC, abstractmethod
 from contextlib import ExitStack, suppress
 from ipaddress import ip_address
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from hushkube.node.network.addresses import POD_RANGE, Address, Subnet
 from hushkube.node.network.dns.resolv_conf import DNS_PORT
 from hushkube.node.network.dns.server import NameServer
+from hushkube.node.network.proxy.protocol import Inside
 from hushkube.node.network.proxy.services import ServiceProxy
 from hushkube.node.network.services import Endpoint, ServiceView
 from hushkube.node.network.sockets import Traffic, connected, host_socket, listening
 from hushkube.node.settings import NodeSettings, Uplink
-
-
-class Inside(Protocol):
-    """The node's own network namespace."""
-
-    def claim(self, address: str) -> None:
-        """Make a Service's address the node's own, for good: wherever nothing listens, pods are refused at once."""
-
-    def has_claimed(self, address: str) -> bool: ...
-
-    async def new_socket(self, kind: int) -> socket.socket:
-        """IPv4, and non-blocking."""
-
 
 B = TypeVar("B", bound=Inside)
 

@@ -12,14 +12,11 @@ from hushkube.client.events import Severity
 from hushkube.node.pods.handlers import Unusable, resolve
 from hushkube.node.pods.order import FIRST_BACKOFF, LAST_BACKOFF, STABLE_SECONDS, crash_backoff, restarts_after
 from hushkube.node.pods.probes import ProbeKind, Prober
-from hushkube.node.pods.resizing import needs_restart
 from hushkube.node.pods.states import (
     AFRESH,
     NODE_SHUTDOWN,
-    SPEC_FIELD,
     UNTRIED,
     ContainerRecord,
-    ContainerRole,
     Exited,
     Launched,
     Running,
@@ -28,7 +25,20 @@ from hushkube.node.pods.states import (
 from hushkube.node.pods.stopping import Stopping
 from hushkube.node.sandbox.environment import variables_of
 from hushkube.node.sandbox.expansion import CommandSize, expand_words, sub_path_of
-from hushkube.node.sandbox.protocol import Blocked, Exit, Launch, Purpose, Result, Run, Sandbox, StartFailed
+from hushkube.node.sandbox.protocol import (
+    BAD_NAME,
+    NEVER_PULL,
+    PULL_FAILED,
+    Blocked,
+    Exit,
+    Launch,
+    Purpose,
+    Result,
+    Run,
+    Sandbox,
+    StartFailed,
+)
+from hushkube.node.sandbox.specs import SPEC_FIELD, ContainerRole, needs_restart
 
 if TYPE_CHECKING:
     from hushkube.api.generated import types as t
@@ -36,10 +46,7 @@ if TYPE_CHECKING:
     from hushkube.node.pods.worker import PodWorker
 
 CRASH_LOOP = "CrashLoopBackOff"
-PULL_FAILED = "ErrImagePull"
 PULL_BACK_OFF = "ImagePullBackOff"
-BAD_NAME = "InvalidImageName"
-NEVER_PULL = "ErrImageNeverPull"
 PULL_FAILURE_SECONDS = 2.0
 
 _IMAGE_EVENTS = {BAD_NAME: "InspectFailed", NEVER_PULL: NEVER_PULL}
@@ -78,7 +85,7 @@ class Container(ContainerRecord):
 
     @property
     def shared(self) -> NodeContext:
-        return self._worker.node.shared
+        return self._worker.host.shared
 
     @property
     def sandbox(self) -> Sandbox:

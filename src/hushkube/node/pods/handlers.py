@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from hushkube.api.objects import Object
 from hushkube.node.sandbox.expansion import probe_command
-from hushkube.node.sandbox.protocol import HOOKS, Blocked, Purpose
-
-NETWORK_ACTIONS = ("httpGet", "tcpSocket", "grpc")
+from hushkube.node.sandbox.protocol import HOOKS, NETWORK_ACTIONS, Blocked, Purpose
 
 
 class Unusable(Exception):

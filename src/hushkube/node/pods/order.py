@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from hushkube.node.pods.states import ContainerRecord, ContainerRole, Exited
+from hushkube.node.pods.states import ContainerRecord, Exited
+from hushkube.node.sandbox.specs import ContainerRole
 
 R = TypeVar("R", bound=ContainerRecord)
 

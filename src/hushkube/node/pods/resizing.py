@@ -9,8 +9,6 @@ from hushkube.api.objects import Object, dig
 from hushkube.api.semantics.fit import Demand, Usage
 from hushkube.api.semantics.resizes import DEFERRED, INFEASIBLE, PENDING
 
-RESIZE_ERROR = "ResizeError"
-
 _RESIZABLE = ("memory", "cpu")
 
 
@@ -46,13 +44,3 @@ def obstacle(held: Demand, wanted: Demand, usage: Usage, capacity: Mapping[str, 
 def precedence(pod: Object) -> tuple[int, bool]:
     """Sorts first the pod whose resize is to have room that comes free."""
     return -pod["spec"].get("priority", 0), dig(pod, "status", "qosClass") != "Guaranteed"
-
-
-def needs_restart(running_with: Object, container: Object) -> bool:
-    """Whether the container's `resizePolicy` forbids to give it its resources while it runs with those."""
-    return any(
-        dig(running_with, side, policy["resourceName"]) != dig(container, "resources", side, policy["resourceName"])
-        for policy in container.get("resizePolicy", ())
-        if policy["restartPolicy"] == "RestartContainer"
-        for side in ("requests", "limits")
-    )

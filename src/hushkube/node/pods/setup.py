@@ -35,7 +35,7 @@ class Setup:
         self._stale = True
         if not self.busy:
             self.cancel()
-            self._pending = self._worker.node.shared.spawn(self._run())
+            self._pending = self._worker.host.shared.spawn(self._run())
 
     def cancel(self) -> None:
         if self._pending is not None:
@@ -54,7 +54,7 @@ class Setup:
             return
         self._failures += 1
         if result.retry:
-            shared = self._worker.node.shared
+            shared = self._worker.host.shared
             pause = shared.env.backoff(self._failures, FIRST_RETRY, LAST_RETRY)
             self._pending = shared.clock.call_later(pause, self.request)
         self._worker.not_prepared(result)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any, NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, is_finished, parse_time, timestamp
+from hushkube.node.sandbox.specs import ContainerRole
 
 CREATING = "ContainerCreating"
 INITIALIZING = "PodInitializing"
@@ -60,22 +59,6 @@ def verdict_of(pod: Object) -> Verdict | None:
     if status.get("reason") and (is_finished(pod) or status["reason"] in (DEADLINE.reason, SHUTDOWN.reason)):
         return Verdict(status["reason"], status.get("message", ""))
     return None
-
-
-class ContainerRole(StrEnum):
-    INIT = "init"
-    SIDECAR = "sidecar"
-    MAIN = "main"
-    EPHEMERAL = "ephemeral"
-
-
-SPEC_FIELD = {
-    ContainerRole.INIT: "initContainers",
-    ContainerRole.SIDECAR: "initContainers",
-    ContainerRole.MAIN: "containers",
-    ContainerRole.EPHEMERAL: "ephemeralContainers",
-}
-STATUS_FIELD = {role: f"{field[:-1]}Statuses" for role, field in SPEC_FIELD.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,15 +181,6 @@ class ContainerRecord:
         if requests:
             status["allocatedResources"] = requests
         return status
-
-
-def containers_of(pod: Object) -> Iterator[tuple[Object, ContainerRole, Object]]:
-    """Each container's spec, role and status, in the order in which they start."""
-    for role in (ContainerRole.INIT, ContainerRole.MAIN, ContainerRole.EPHEMERAL):
-        statuses = {status.get("name"): status for status in pod.get("status", EMPTY).get(STATUS_FIELD[role], ())}
-        for spec in pod["spec"].get(SPEC_FIELD[role], ()):
-            sidecar = role is ContainerRole.INIT and spec.get("restartPolicy") == "Always"
-            yield spec, ContainerRole.SIDECAR if sidecar else role, statuses.get(spec["name"], EMPTY)
 
 
 def _write_state(state: State, untried: str) -> Object:

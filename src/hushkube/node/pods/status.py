@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
-from hushkube.api.conditions import merge_conditions
-from hushkube.api.objects import Object, find_condition, timestamp
-from hushkube.api.semantics.resizes import IN_PROGRESS, PENDING
+from hushkube.api.objects import Object, find_condition
 from hushkube.node.pods.order import incomplete
-from hushkube.node.pods.states import STATUS_FIELD, ContainerRecord, ContainerRole, Finished, Stage
-
-TERMINAL = ("Succeeded", "Failed")
+from hushkube.node.pods.states import ContainerRecord, Finished, Stage
+from hushkube.node.sandbox.specs import STATUS_FIELD, ContainerRole
+from hushkube.node.status.merge import TERMINAL
 
 _Fault = tuple[str, str]
 """Why a condition is false: a reason and a message."""
@@ -35,24 +33,6 @@ def lifecycle_status(
         status.setdefault(STATUS_FIELD[record.role], []).append(record.status(initialized=not waited_for))
     status["containerStatuses"].sort(key=itemgetter("name"))
     return status
-
-
-def merge_pod_status(current: Object, owned: Object, now: float) -> Object:
-    """The server's status with the node's fields put in. A terminal phase stays, whoever set it."""
-    merged = {**current, **owned}
-    if "conditions" in owned:
-        times = {"lastProbeTime": None, "lastTransitionTime": timestamp(now)}
-        over = {PENDING, IN_PROGRESS} - {condition["type"] for condition in owned["conditions"]}
-        kept = [condition for condition in current.get("conditions") or () if condition["type"] not in over]
-        merged["conditions"] = merge_conditions(kept, owned["conditions"], times)
-    if current.get("phase") in TERMINAL:
-        merged["phase"] = current["phase"]
-    elif current.get("reason") == "NodeLost" and "reason" not in owned:
-        del merged["reason"]
-        merged.pop("message", None)
-    if "startTime" in current:
-        merged["startTime"] = current["startTime"]
-    return merged
 
 
 def closed_gates(pod: Object) -> list[str]:

@@ -14,7 +14,7 @@ from hushkube.base.clock import Timer
 from hushkube.client.events import Severity
 from hushkube.node.pods import order
 from hushkube.node.pods.container import Container
-from hushkube.node.pods.resizing import RESIZE_ERROR, PendingResize
+from hushkube.node.pods.resizing import PendingResize
 from hushkube.node.pods.setup import Setup
 from hushkube.node.pods.states import (
     CREATING,
@@ -22,26 +22,25 @@ from hushkube.node.pods.states import (
     SHUTDOWN,
     Active,
     Admitted,
-    ContainerRole,
     Finished,
     Stage,
     Suspended,
     Terminating,
     Verdict,
     Waiting,
-    containers_of,
     verdict_of,
 )
 from hushkube.node.pods.status import closed_gates, lifecycle_status
 from hushkube.node.pods.stopping import LATE_GRACE
 from hushkube.node.sandbox.environment import pod_field, resource_field
-from hushkube.node.sandbox.protocol import Blocked, Exit, Run
+from hushkube.node.sandbox.protocol import RESIZE_ERROR, Blocked, Exit, Run
+from hushkube.node.sandbox.specs import ContainerRole, containers_of
 from hushkube.node.status.reporter import Tracked, Wanted
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
     from hushkube.api.semantics.references import Source
-    from hushkube.node.agent.node_agent import NodeAgent
+    from hushkube.node.pods.host import PodHost
 
 HOLD_SECONDS = 1.0
 """For this long, a container that is starting for the first time is not reported, so that a pod costs one write."""
@@ -58,24 +57,24 @@ class PodWorker:
     __slots__ = (
         *("_deadline", "_generation", "_hold", "_ip", "_seen_at", "_setup", "_start_time", "_verdict"),
         *("_adopted_at", "_lost_sandbox", "_pending_resize", "_resize_error"),
-        *("containers", "node", "pod", "sandbox", "stage", "tracked"),
+        *("containers", "host", "pod", "sandbox", "stage", "tracked"),
     )
 
-    def __init__(self, node: NodeAgent, pod: Pod) -> None:
+    def __init__(self, host: PodHost, pod: Pod) -> None:
         """Takes over from the pod's status, which is empty for a new pod. Nothing happens until `begin` or `refuse`."""
         status: Object = pod.get("status", EMPTY)
-        self.node = node
+        self.host = host
         self.pod = pod
         self.stage: Stage = Admitted()
         self.tracked: Tracked | None = None
         self.containers = [Container(self, *described) for described in containers_of(pod)]
-        self.sandbox = node.runtime.sandbox(self)
+        self.sandbox = host.runtime.sandbox(self)
         self._ip: str = status.get("podIP", "")
-        self._start_time: str = status.get("startTime") or timestamp(node.shared.clock.now())
+        self._start_time: str = status.get("startTime") or timestamp(host.shared.clock.now())
         self._generation = status.get("observedGeneration") or pod["metadata"].get("generation")
         self._verdict = verdict_of(pod)
-        self._seen_at = None if "startTime" in status else node.shared.clock.monotonic()  # None once it has run
-        self._adopted_at = node.shared.clock.real.monotonic() if "startTime" in status else None
+        self._seen_at = None if "startTime" in status else host.shared.clock.monotonic()  # None once it has run
+        self._adopted_at = host.shared.clock.real.monotonic() if "startTime" in status else None
         self._lost_sandbox = False  # and its containers have yet to line up for the next
         self._pending_resize: PendingResize | None = None
         self._resize_error = ""
@@ -108,7 +107,7 @@ class PodWorker:
         """The agent is still starting, and has not yet its ways into the pod. So a probe that fails proves nothing."""
         if self._adopted_at is None or not isinstance(self.stage, Admitted):
             return False
-        return self.node.shared.clock.real.monotonic() < self._adopted_at + ADOPTION_SECONDS
+        return self.host.shared.clock.real.monotonic() < self._adopted_at + ADOPTION_SECONDS
 
     # What the node asks
 
@@ -117,7 +116,7 @@ class PodWorker:
             self.containers = []  # it was refused
         for container in self.containers:
             container.adopt()
-        if self._seen_at is not None and (ignored := self.node.runtime.ignored(self.pod)):
+        if self._seen_at is not None and (ignored := self.host.runtime.ignored(self.pod)):
             self.record("Warning", "FieldsIgnored", f"This node's runtime does not act on {', '.join(ignored)}")
         self._obey()
         self.refresh()
@@ -149,7 +148,7 @@ class PodWorker:
 
     def refresh(self) -> None:
         """The pod, or something that it uses, has changed."""
-        if self.restarts_containers and self.node.may_start(self.pod):
+        if self.restarts_containers and self.host.may_start(self.pod):
             self._setup.request()
 
     def terminate(self, grace: float, verdict: Verdict | None = None) -> None:
@@ -182,7 +181,7 @@ class PodWorker:
         """The fields of the pod's status that the node owns."""
         if self.containers:
             status = lifecycle_status(self.pod, self.stage, self.containers, has_sandbox=bool(self._ip))
-            status |= {"hostIP": self.node.machine.address, "hostIPs": [{"ip": self.node.machine.address}]}
+            status |= {"hostIP": self.host.machine.address, "hostIPs": [{"ip": self.host.machine.address}]}
             if self._verdict == SHUTDOWN:
                 status["conditions"].append(_DISRUPTED)
             if self.restarts_containers:
@@ -206,12 +205,12 @@ class PodWorker:
     # What the sandbox, the setup and the containers tell and ask
 
     def source(self, source: Source) -> Object | None:
-        return self.node.sources.get(self.pod["metadata"]["namespace"], source)
+        return self.host.source(self.pod["metadata"]["namespace"], source)
 
     def field(self, selector: Object, container: str = "") -> str:
         if "resourceFieldRef" in selector:
-            return resource_field(self.pod, selector["resourceFieldRef"], container, self.node.machine.capacity)
-        addresses = {"podIP": self._ip, "hostIP": self.node.machine.address}
+            return resource_field(self.pod, selector["resourceFieldRef"], container, self.host.machine.capacity)
+        addresses = {"podIP": self._ip, "hostIP": self.host.machine.address}
         return pod_field(self.pod, dig(selector, "fieldRef", "fieldPath") or "", addresses)
 
     def exited(self, run: Run, exit: Exit) -> None:
@@ -265,7 +264,7 @@ class PodWorker:
             self.step()
 
     def record(self, severity: Severity, reason: str, message: str, field_path: str = "") -> None:
-        self.node.record(self.pod, self.tracked, severity, reason, message, field_path)
+        self.host.record(self.pod, self.tracked, severity, reason, message, field_path)
 
     def step(self) -> None:
         if self.restarts_containers and order.work_is_done(self.containers, self.policy):
@@ -284,7 +283,7 @@ class PodWorker:
     def _obey(self) -> None:
         """Act on what the pod object says."""
         pod = self.pod
-        clock = self.node.shared.clock
+        clock = self.host.shared.clock
         if is_deleting(pod):
             self._begin_termination(_grace_left(pod, clock.now()))
         elif is_finished(pod) or self._verdict is not None:
@@ -331,11 +330,11 @@ class PodWorker:
         if self._seen_at is not None and all(
             each.has_run for each in self.containers if each.role is ContainerRole.MAIN
         ):
-            self.node.shared.pod_start_seconds.observe(self.node.shared.clock.monotonic() - self._seen_at)
+            self.host.shared.pod_start_seconds.observe(self.host.shared.clock.monotonic() - self._seen_at)
             self._seen_at = None
 
     def _begin_termination(self, grace: float, verdict: Verdict | None = None, *, resumes: bool = False) -> None:
-        kill_at = self.node.shared.clock.monotonic() + grace
+        kill_at = self.host.shared.clock.monotonic() + grace
         match self.stage:
             case Admitted() | Active() | Suspended():
                 self._verdict = self._verdict or verdict
@@ -365,7 +364,7 @@ class PodWorker:
             self._line_up()
         self.stage = Suspended() if stage.resumes else self._finish()
         self.close()
-        self.node.roster.stopped(self)
+        self.host.stopped(self.pod)
 
     def _finish(self) -> Finished:
         initialized = not order.incomplete(self.containers)
@@ -378,7 +377,7 @@ class PodWorker:
     def _publish(self) -> None:
         first_start = any(container.starting and not container.has_run for container in self.containers)
         if first_start or (self._setup.busy and not self._ip):
-            self._hold = self._hold or self.node.shared.clock.call_later(HOLD_SECONDS, self._announce)
+            self._hold = self._hold or self.host.shared.clock.call_later(HOLD_SECONDS, self._announce)
         elif self._hold is not None:
             self._hold.cancel()
             self._hold = None
@@ -387,7 +386,7 @@ class PodWorker:
     def _announce(self) -> None:
         self.sandbox.save()
         if self.tracked is not None:
-            self.node.reporter.truth_changed(self.tracked)
+            self.host.status_changed(self.tracked)
 
 
 def _grace_left(pod: Pod, now: float) -> float:

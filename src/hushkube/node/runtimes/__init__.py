@@ -1,1 +1,1 @@
-"""What a container is: a process of the host, or a state machine on a timer."""
+"""What a container is on each runtime. `table` lists the runtimes, and each has a package of its own."""

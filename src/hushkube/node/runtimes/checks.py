@@ -10,9 +10,8 @@ from functools import partial
 
 from hushkube.api.objects import Object
 from hushkube.api.status import Unavailable
-from hushkube.node.pods.handlers import NETWORK_ACTIONS
 from hushkube.node.runtimes.http_checks import PROBE_AGENT, http_hook, http_probe
-from hushkube.node.sandbox.protocol import HOOKS, Purpose, Result
+from hushkube.node.sandbox.protocol import HOOKS, NETWORK_ACTIONS, Purpose, Result
 
 Dial = Callable[[str, int], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]
 """Takes a host and a port. No host means the pod."""

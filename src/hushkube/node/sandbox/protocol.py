@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 Purpose = Literal["startup", "liveness", "readiness", "postStart", "preStop"]
 HOOKS = ("postStart", "preStop")
+NETWORK_ACTIONS = ("httpGet", "tcpSocket", "grpc")
 Output = AsyncGenerator[tuple[Channel, bytes]]
 
 
@@ -57,6 +58,13 @@ class Result(NamedTuple):
     """It could not be carried out. For a probe that is worth a warning, and is not a failure."""
     warning: str = ""
     """What was odd about a success."""
+
+
+# Reasons of `Blocked` that a pod worker treats in a way of their own
+PULL_FAILED = "ErrImagePull"
+BAD_NAME = "InvalidImageName"
+NEVER_PULL = "ErrImageNeverPull"
+RESIZE_ERROR = "ResizeError"
 
 
 class Blocked(Exception):

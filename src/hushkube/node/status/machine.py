@@ -15,11 +15,11 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from hushkube import KUBERNETES_VERSION, __version__
-from hushkube.api.conditions import merge_conditions
-from hushkube.api.objects import EMPTY, Object, timestamp
+from hushkube.api.objects import EMPTY, Object
 from hushkube.api.values.quantity import canonical
 from hushkube.api.wellknown import HOSTNAME_LABEL
 from hushkube.node.settings import NodeSettings
+from hushkube.node.status.merge import merge_node_status
 
 KUBELET_VERSION = f"{KUBERNETES_VERSION}+hushkube"
 
@@ -76,34 +76,28 @@ class Machine:
         }
 
 
-def merge_node_status(current: Object, owned: Object, now: float) -> Object:
-    """The server's status with the agent's fields put in. Resources that others have added become allocatable."""
-    capacity = {**current.get("capacity", EMPTY), **owned["capacity"]}
-    times = {"lastHeartbeatTime": timestamp(now), "lastTransitionTime": timestamp(now)}
-    conditions = merge_conditions(current.get("conditions") or [], owned["conditions"], times)
-    return {**current, **owned, "capacity": capacity, "allocatable": capacity, "conditions": conditions}
-
-
 @cache
-def node_info(runtime: str) -> Mapping[str, str]:
-    real = runtime != "hollow"
+def hollow_node_info(runtime: str) -> Mapping[str, str]:
+    """The `nodeInfo` of a simulated node. The whole fleet shares one copy."""
     return {
         "architecture": _ARCHITECTURES.get(platform.machine(), platform.machine().lower()),
-        "bootID": boot_id() if real else "",
+        "bootID": "",
         "containerRuntimeVersion": f"{runtime}://{__version__}",
-        "kernelVersion": platform.release() if real else "",
+        "kernelVersion": "",
         "kubeProxyVersion": "",
         "kubeletVersion": KUBELET_VERSION,
         "machineID": "",
         "operatingSystem": "linux",
-        "osImage": _system_name() if real else "hollow",
+        "osImage": "hollow",
         "systemUUID": "",
     }
 
 
-@cache
-def boot_id() -> str:
-    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+def _real_node_info(runtime: str) -> Mapping[str, str]:
+    from hushkube.node.linux.processes import boot_id  # it loads the C library, which only real nodes need
+
+    own = {"bootID": boot_id(), "kernelVersion": platform.release(), "osImage": _system_name()}
+    return {**hollow_node_info(runtime), **own}
 
 
 def this_machine(settings: NodeSettings) -> Machine:
@@ -115,7 +109,9 @@ def this_machine(settings: NodeSettings) -> Machine:
     }
     capacity = as_stored(capacity | dict(settings.capacity))
     address = settings.address or default_address()
-    return Machine(settings.name, address, capacity, node_info(settings.runtime), settings.labels, settings.taints)
+    return Machine(
+        settings.name, address, capacity, _real_node_info(settings.runtime), settings.labels, settings.taints
+    )
 
 
 def as_stored(capacity: Mapping[str, str]) -> dict[str, str]:

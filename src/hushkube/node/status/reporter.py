@@ -15,11 +15,10 @@ from hushkube.api.objects import EMPTY, Key, Object, dig, is_deleting, key_of
 from hushkube.base.clock import Timer
 from hushkube.base.env import Env
 from hushkube.link.messages import EventItem, Item, NodeStatus, Outcome, PodStatus
-from hushkube.node.pods.status import merge_pod_status
-from hushkube.node.status.machine import merge_node_status
+from hushkube.node.status.merge import merge_node_status, merge_pod_status
 
 if TYPE_CHECKING:
-    from hushkube.node.agent.node_agent import NodeAgent
+    from hushkube.client.events import Severity
 
 MAX_ITEMS = 250
 MAX_PENDING_EVENTS = 1000
@@ -47,6 +46,18 @@ class StatusSource(Protocol):
         """None while news is moments away, and one report will do for both."""
 
 
+class ReportingNode(Protocol):
+    """What the reporter needs of a node."""
+
+    name: str
+    synced: bool
+
+    def removed(self, uid: str) -> None:
+        """The server has said that it no longer has this object."""
+
+    def record(self, obj: Object, about: Tracked | None, severity: Severity, reason: str, message: str) -> None: ...
+
+
 class Tracked:
     """One pod UID, or the Node."""
 
@@ -63,7 +74,7 @@ class Tracked:
         "truth",
     )
 
-    def __init__(self, node: NodeAgent, copy: Object) -> None:
+    def __init__(self, node: ReportingNode, copy: Object) -> None:
         self.node = node
         self.truth: StatusSource | None = None
         """None for a pod that is not yet admitted, and for a mirror of no static pod."""
@@ -109,7 +120,7 @@ class _Sent(NamedTuple):
 
 class _Event(NamedTuple):
     item: EventItem
-    node: NodeAgent
+    node: ReportingNode
     about: Tracked | None
 
 
@@ -148,7 +159,7 @@ class Reporter:
         if tracked.timer is not None:
             tracked.timer.cancel()
 
-    def add_event(self, node: NodeAgent, event: Object, about: Tracked | None) -> None:
+    def add_event(self, node: ReportingNode, event: Object, about: Tracked | None) -> None:
         self._events[key_of(event)] = _Event(EventItem(node.name, event), node, about)
         if len(self._events) > MAX_PENDING_EVENTS:
             del self._events[next(iter(self._events))]

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from hushkube.api.objects import Object, dig
 from hushkube.api.status import ApiError
-from hushkube.node.pods.states import containers_of
 from hushkube.node.sandbox.expansion import CONFIG_ERROR, sub_path_of
 from hushkube.node.sandbox.protocol import Blocked, Launch, PodHandle
+from hushkube.node.sandbox.specs import containers_of
 from hushkube.node.settings import Uplink
 from hushkube.node.volumes.claims import Claims
 from hushkube.node.volumes.contents import files_of, not_mounted, token_requests

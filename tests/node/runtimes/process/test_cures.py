@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from hushkube.node.launch import process_refusal
+from hushkube.node.runtimes.process import driver
 from hushkube.node.runtimes.process.cures import sandbox_cure
+from hushkube.node.settings import NodeSettings
 from tests.rigs.process import HUSHKUBE, Hushkube
 from tests.rigs.waiting import until
 
@@ -67,9 +68,9 @@ def test_without_pidfd_open_a_node_does_not_start_even_unguarded(tmp_path):
 
 
 @pytest.mark.parametrize("sandbox", [True, False])
-async def test_macos_is_not_told_to_leave_the_sandbox_out(monkeypatch, sandbox):
+async def test_macos_is_not_told_to_leave_the_sandbox_out(monkeypatch, tmp_path, sandbox):
     monkeypatch.setattr(sys, "platform", "darwin")
-    refusal = await process_refusal(sandbox=sandbox)
+    refusal = await driver.refusal(NodeSettings("node", tmp_path, sandbox=sandbox))
     assert str(refusal) == "real pods need Linux"
     assert not hasattr(refusal, "__notes__")
 

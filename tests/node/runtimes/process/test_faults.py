@@ -7,8 +7,8 @@ import pytest
 
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import find_condition, is_finished
+from hushkube.node.linux import keeper_stalls
 from hushkube.node.runtimes import checks, http_checks
-from hushkube.node.runtimes.process import stalls
 from tests.rigs.containers import shared_disk
 from tests.rigs.network import PYTHON
 from tests.rigs.nodes import (
@@ -51,9 +51,9 @@ while True:
     "handler", [{"exec": {"command": ["true"]}}, {"httpGet": {"port": 8080}}], ids=["exec", "http"]
 )
 async def test_a_stalled_keeper_makes_the_node_not_ready_and_fails_no_probe(tmp_path, monkeypatch, handler):
-    monkeypatch.setattr(stalls, "STALL_SECONDS", 2.0)
+    monkeypatch.setattr(keeper_stalls, "STALL_SECONDS", 2.0)
     verdicts = []
-    has_stalled = stalls.StallWatch.has_stalled
+    has_stalled = keeper_stalls.StallWatch.has_stalled
 
     async def recording(watch):
         verdicts.append(await has_stalled(watch))
@@ -64,7 +64,7 @@ async def test_a_stalled_keeper_makes_the_node_not_ready_and_fails_no_probe(tmp_
         return http_checks.http_probe(action, authority, dial, seconds - 0.01)
 
     monkeypatch.setattr(checks, "http_probe", giving_up_early)
-    monkeypatch.setattr(stalls.StallWatch, "has_stalled", recording)  # it is asked when a probe has timed out
+    monkeypatch.setattr(keeper_stalls.StallWatch, "has_stalled", recording)  # it is asked when a probe has timed out
     probe = {**handler, "periodSeconds": 1, "timeoutSeconds": 4, "failureThreshold": 1}
     server = container(
         command=[*PYTHON, TALKATIVE_SERVER],
@@ -79,7 +79,7 @@ async def test_a_stalled_keeper_makes_the_node_not_ready_and_fails_no_probe(tmp_
 
         await pods.run("steady", server)
         await pods.until("steady")
-        keeper = pods.agent.uplink.agents["node"].runtime.keeper._pid
+        keeper = pods.agent.node_agent.runtime.keeper._pid
         os.kill(keeper, signal.SIGSTOP)
         try:
             assert f"keeper process {keeper} does not answer" in await eventually(lambda: readiness("False"), 40)

@@ -8,7 +8,8 @@ import pytest
 
 from hushkube.api.objects import is_finished
 from hushkube.link.messages import Exec
-from hushkube.node.launch import process_refusal
+from hushkube.node.runtimes.process import driver
+from hushkube.node.settings import NodeSettings
 from tests.rigs.nodes import container, logs, main, outcome, processes, running_node, shell, started, waiting_reason
 from tests.rigs.waiting import eventually
 
@@ -19,8 +20,8 @@ def nap():
     return f"1000.{int.from_bytes(os.urandom(4))}"
 
 
-async def test_this_system_allows_the_sandbox():
-    assert await process_refusal(sandbox=True) is None
+async def test_this_system_allows_the_sandbox(tmp_path):
+    assert await driver.refusal(NodeSettings("node", tmp_path)) is None
 
 
 async def test_the_hosts_files_are_read_only_and_tmp_is_private(tmp_path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from hushkube.api.kinds import SERVICES
 from hushkube.api.objects import Key, Object, dig
@@ -15,12 +15,10 @@ from hushkube.client.events import Recorder
 from hushkube.client.workqueue import WorkQueue
 from hushkube.node.network.addresses import Address
 from hushkube.node.network.proxy.backends import ApiServer, Backends
+from hushkube.node.network.proxy.protocol import ProxiedNetwork
 from hushkube.node.network.proxy.relay import Relay, relay
 from hushkube.node.network.services import API_SERVICE, cluster_ip
 from hushkube.node.network.sockets import KINDS, host_socket, listening
-
-if TYPE_CHECKING:
-    from hushkube.node.network.node import NodeNetwork
 
 RETRY_SECONDS = 5.0
 """Nothing announces that a port on the host has become free."""
@@ -70,7 +68,7 @@ def _is_balanced(service: Object) -> bool:
 
 
 class ServiceProxy:
-    def __init__(self, network: NodeNetwork[Any]) -> None:
+    def __init__(self, network: ProxiedNetwork) -> None:
         self._network = network
         self._view = network.view
         self._uplink = network.uplink

@@ -8,8 +8,7 @@ import socket
 from collections.abc import Mapping
 from contextlib import suppress
 
-from hushkube.api.objects import EMPTY, Object, dig, is_finished
-from hushkube.node.agent.node_agent import is_static
+from hushkube.api.objects import EMPTY, Object, dig, is_finished, is_static
 from hushkube.node.keeper.requests import Network
 from hushkube.node.network.dns.resolv_conf import host_resolver, name_switch, pod_resolver
 from hushkube.node.network.host_ports import HostPorts

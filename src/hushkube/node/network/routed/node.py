@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from ipaddress import ip_address
 
 from hushkube.base.tasks import background
-from hushkube.node.fleet import ADDRESSES as HOLLOW_RANGE
-from hushkube.node.network.addresses import POD_RANGE, Address, block_of
+from hushkube.node.network.addresses import HOLLOW_RANGE, POD_RANGE, Address, block_of
 from hushkube.node.network.node import NodeNetwork
 from hushkube.node.network.routed.peers import Peers
 from hushkube.node.network.routed.switch import Switch

@@ -9,11 +9,10 @@ from weakref import WeakValueDictionary
 from hushkube.api.kinds import SECRETS
 from hushkube.api.objects import Object
 from hushkube.base.clock import Clock
-from hushkube.node.pods.container import BAD_NAME, NEVER_PULL, PULL_FAILED
 from hushkube.node.runtimes.cri.client import Containerd, CriRefused
 from hushkube.node.runtimes.cri.messages import Message
 from hushkube.node.runtimes.cri.references import Repository, credentials_for, repository_of
-from hushkube.node.sandbox.protocol import Blocked, PodHandle
+from hushkube.node.sandbox.protocol import BAD_NAME, NEVER_PULL, PULL_FAILED, Blocked, PodHandle
 
 PULL_SECONDS = 3600.0
 

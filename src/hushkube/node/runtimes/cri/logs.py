@@ -6,15 +6,14 @@ containerd always writes to `output`. Readers know it as the last of `log.0`, `l
 from __future__ import annotations
 
 import asyncio
-import ctypes
 import os
-import struct
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
 from hushkube.base.clock import Clock
 from hushkube.node.keeper.logfile import FILE_BYTES, KEPT_FILES, log_numbers, log_path
+from hushkube.node.linux.inotify import CREATE, MODIFY, ONE_SHOT, OVERFLOW, Inotify
 
 OUTPUT = "output"
 LOOK_SECONDS = 1.0
@@ -22,49 +21,39 @@ LOOK_SECONDS = 1.0
 DRAIN_SECONDS = 0.1
 """containerd may still be writing to the old file when it has opened the new one."""
 
-_EVENT = struct.Struct("iIII")
-_MODIFY = 0x2
-_CREATE = 0x100
-_ONCE = 0x80000000
-
 
 class LogWatcher:
     """One inotify for all of a node's logs. A watch fires once, so a busy log wakes only those who ask again."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._libc = ctypes.CDLL(None)
-        self._inotify: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._inotify = Inotify()
         self._armed: dict[int, asyncio.Event] = {}
-        if self._inotify >= 0:
-            asyncio.get_running_loop().add_reader(self._inotify, self._read)
+        if self._inotify.descriptor is not None:
+            asyncio.get_running_loop().add_reader(self._inotify.descriptor, self._read)
 
     def close(self) -> None:
-        if self._inotify >= 0:
-            asyncio.get_running_loop().remove_reader(self._inotify)
-            os.close(self._inotify)
-            self._inotify = -1
+        if self._inotify.descriptor is not None:
+            asyncio.get_running_loop().remove_reader(self._inotify.descriptor)
+            self._inotify.close()
 
     def next_in(self, folder: Path) -> asyncio.Event:
         """Set by the next write from now on. If the kernel has no watch to spare, it is set after a while."""
-        watch = self._libc.inotify_add_watch(self._inotify, bytes(folder), _MODIFY | _CREATE | _ONCE)
-        if watch >= 0:
+        watch = self._inotify.add_watch(folder, MODIFY | CREATE | ONE_SHOT)
+        if watch is not None:
             return self._armed.setdefault(watch, asyncio.Event())
         written = asyncio.Event()
         self._clock.call_later(LOOK_SECONDS, written.set)
         return written
 
     def _read(self) -> None:
-        with suppress(BlockingIOError):
-            events = os.read(self._inotify, 1 << 16)
-            position = 0
-            while position < len(events):
-                watch, _, _, name_length = _EVENT.unpack_from(events, position)
-                position += _EVENT.size + name_length
-                for each in list(self._armed) if watch < 0 else [watch]:  # below zero, events were lost
-                    written = self._armed.pop(each, None)
-                    if written:
-                        written.set()
+        fired = self._inotify.read()
+        if OVERFLOW in fired:
+            fired = list(self._armed)
+        for watch in fired:
+            written = self._armed.pop(watch, None)
+            if written:
+                written.set()
 
 
 def publish(folder: Path) -> None:

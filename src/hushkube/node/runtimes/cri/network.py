@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from hushkube.api.objects import EMPTY, Object
-from hushkube.node.agent.node_agent import is_static
+from hushkube.api.objects import EMPTY, Object, is_static
 from hushkube.node.linux.namespaces import opened, socket_in
 from hushkube.node.network.dns.resolv_conf import Resolver, host_resolver, pod_resolver
 from hushkube.node.network.host_ports import HostPorts

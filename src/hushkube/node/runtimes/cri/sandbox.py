@@ -14,7 +14,6 @@ from hushkube.api.status import ApiError, BadRequest
 from hushkube.api.values.quantity import whole
 from hushkube.link.messages import Exec, Logs
 from hushkube.node.network.dns.resolv_conf import hosts_file
-from hushkube.node.pods.resizing import RESIZE_ERROR, needs_restart
 from hushkube.node.runtimes.checks import check, port_unreachable
 from hushkube.node.runtimes.cri import configs
 from hushkube.node.runtimes.cri.logs import OUTPUT, publish
@@ -27,8 +26,19 @@ from hushkube.node.runtimes.cri.sessions import LateAttachment, open_session, tr
 from hushkube.node.runtimes.cri.volumes import ContainerVolumes
 from hushkube.node.runtimes.folders import PodFolder
 from hushkube.node.runtimes.logs import no_news, read_log
-from hushkube.node.sandbox.protocol import HOOKS, Blocked, Launch, Output, PodHandle, Purpose, Result, Run, Session
-from hushkube.node.sandbox.specs import spec_of
+from hushkube.node.sandbox.protocol import (
+    HOOKS,
+    RESIZE_ERROR,
+    Blocked,
+    Launch,
+    Output,
+    PodHandle,
+    Purpose,
+    Result,
+    Run,
+    Session,
+)
+from hushkube.node.sandbox.specs import needs_restart, spec_of
 
 if TYPE_CHECKING:
     from hushkube.node.runtimes.cri.runtime import CriRuntime

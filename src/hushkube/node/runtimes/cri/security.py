@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from hushkube.api.objects import EMPTY, Object, dig
-from hushkube.node.pods.states import containers_of
 from hushkube.node.runtimes.cri.messages import Fields, Message
 from hushkube.node.sandbox.expansion import CONFIG_ERROR
 from hushkube.node.sandbox.protocol import Blocked
+from hushkube.node.sandbox.specs import containers_of
 
 SAFE_SYSCTLS = frozenset(
     {"kernel.shm_rmid_forced"}

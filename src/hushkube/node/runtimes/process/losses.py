@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from hushkube.node.linux.processes import boot_id
 from hushkube.node.runtimes.process.runs import KILLED, RunRecord
-from hushkube.node.status.machine import boot_id
 
 
 def was_cut_off(pod_folder: Path) -> bool:

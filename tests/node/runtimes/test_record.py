@@ -3,7 +3,7 @@
 import pytest
 
 from hushkube.base.errors import FatalError
-from hushkube.node.state.record import load_record
+from hushkube.node.runtimes.record import load_record
 from tests.rigs.nodes import (
     container,
     processes,
@@ -42,7 +42,14 @@ def test_the_runtime_of_a_folder_of_the_first_release_is_known_by_its_traces(tmp
     assert load_record(tmp_path).chosen_runtime == runtime
 
 
-@pytest.mark.parametrize(("content", "why"), [('{"format": 2}', "from a newer hushkube"), ("{", "is damaged")])
+@pytest.mark.parametrize(
+    ("content", "why"),
+    [
+        ('{"format": 2}', "from a newer hushkube"),
+        ('{"format": 1, "runtime": "later", "chosenRuntime": "later"}', 'the runtime "later", from a newer hushkube'),
+        ("{", "is damaged"),
+    ],
+)
 def test_a_record_of_another_format_is_refused(tmp_path, content, why):
     (tmp_path / "node").mkdir()
     (tmp_path / "node/node.json").write_text(content)

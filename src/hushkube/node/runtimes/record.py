@@ -1,4 +1,4 @@
-"""What a node remembers of its last start."""
+"""What a node remembers of its last start: which runtime has its pods, and how that was set up."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import msgspec
 
 from hushkube.base.errors import FatalError
 from hushkube.base.files import write_file
+from hushkube.node.runtimes.table import RUNTIMES
 from hushkube.node.state.folder import STATE
 
 FORMAT = 1
@@ -39,13 +40,17 @@ def load_record(data_dir: Path) -> NodeRecord | None:
         found = msgspec.json.decode(data, type=_Version).format
         if found > FORMAT:
             raise FatalError(f"{path} has format {found}, from a newer hushkube; this one reads {FORMAT}")
-        return msgspec.json.decode(data, type=NodeRecord)
+        record = msgspec.json.decode(data, type=NodeRecord)
     except (FileNotFoundError, NotADirectoryError):
         return _inferred(path.parent)
     except OSError as error:
         raise FatalError(f"cannot read {path}: {error.strerror}") from None
     except msgspec.DecodeError as error:
         raise FatalError(f"{path} is damaged ({error}): remove it, and give the node's --runtime once") from None
+    for runtime in (record.runtime, record.chosen_runtime):
+        if runtime not in RUNTIMES:
+            raise FatalError(f'{path} names the runtime "{runtime}", from a newer hushkube; this one does not have it')
+    return record
 
 
 def save_record(data_dir: Path, record: NodeRecord) -> None:
@@ -56,10 +61,5 @@ def _inferred(state: Path) -> NodeRecord | None:
     """The first release kept no record, but each runtime left its own traces."""
     if not (state / "format").exists():
         return None
-    if (state / "containerd").exists() and not any(state.glob("pods/*/runs/*/run.json")):
-        runtime = "containerd"
-    elif (state / "pods").exists():
-        runtime = "process"
-    else:
-        runtime = "hollow"
+    runtime = next(name for name, info in RUNTIMES.items() if info.recognizes(state))
     return NodeRecord(FORMAT, runtime, runtime)

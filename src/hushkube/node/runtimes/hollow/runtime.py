@@ -12,8 +12,19 @@ from hushkube.api.objects import Object, dig, is_finished, timestamp
 from hushkube.api.status import BadRequest
 from hushkube.base.clock import Clock, Timer
 from hushkube.link.messages import Channel, Exec, Logs
-from hushkube.node.runtimes.script import Script, script_of
-from hushkube.node.sandbox.protocol import Blocked, Exit, Launch, Output, PodHandle, Purpose, Result, Run, Session
+from hushkube.node.runtimes.hollow.script import Script, script_of
+from hushkube.node.sandbox.protocol import (
+    PULL_FAILED,
+    Blocked,
+    Exit,
+    Launch,
+    Output,
+    PodHandle,
+    Purpose,
+    Result,
+    Run,
+    Session,
+)
 from hushkube.node.volumes.contents import files_of, token_requests
 
 if TYPE_CHECKING:
@@ -107,7 +118,7 @@ class HollowSandbox:
         pod = self._tenant.pod
         script = script_of(pod, run.container)
         if script.fail_pull:
-            raise Blocked("ErrImagePull", f'failed to pull image "{launch.spec.get("image")}", as asked', retry=True)
+            raise Blocked(PULL_FAILED, f'failed to pull image "{launch.spec.get("image")}", as asked', retry=True)
         if self._life(run) is None:
             if script.start_delay:
                 await self._runtime.clock.sleep(script.start_delay)

@@ -1,6 +1,6 @@
 import pytest
 
-from hushkube.node.runtimes.script import JOB_RUN_TIME, Script, script_of
+from hushkube.node.runtimes.hollow.script import JOB_RUN_TIME, Script, script_of
 from hushkube.node.sandbox.protocol import Blocked
 from tests.rigs.nodes import hollow
 

@@ -1,0 +1,44 @@
+"""What the service proxy needs of the network that it serves."""
+
+from __future__ import annotations
+
+import socket
+from typing import Protocol
+
+from hushkube.node.network.addresses import Address
+from hushkube.node.network.services import Endpoint, ServiceView
+from hushkube.node.network.sockets import Traffic
+from hushkube.node.settings import NodeSettings, Uplink
+
+
+class Inside(Protocol):
+    """The node's own network namespace."""
+
+    def claim(self, address: str) -> None:
+        """Make a Service's address the node's own, for good: wherever nothing listens, pods are refused at once."""
+
+    def has_claimed(self, address: str) -> bool: ...
+
+    async def new_socket(self, kind: int) -> socket.socket:
+        """IPv4, and non-blocking."""
+
+
+class ProxiedNetwork(Protocol):
+    """A node's network, as the service proxy sees it."""
+
+    settings: NodeSettings
+    uplink: Uplink
+    address: str
+    """The node's own."""
+    published_address: str
+    """The one that a LoadBalancer Service shows in its status."""
+    view: ServiceView
+    traffic: Traffic
+
+    @property
+    def bridge(self) -> Inside | None:
+        """None until the node has had a pod."""
+
+    def reaches(self, endpoint: Endpoint) -> bool: ...
+
+    async def dial_endpoint(self, address: Address, kind: int) -> socket.socket: ...

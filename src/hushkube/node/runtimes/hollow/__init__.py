@@ -1,0 +1,1 @@
+"""Simulated containers, which run nothing."""
