@@ -18,8 +18,8 @@ from hushkube.api.objects import has_condition, key_of, with_fields
 from hushkube.base.env import Env
 from hushkube.cluster import Keys, PlaneSettings, control_plane
 from hushkube.controllers.names import NAMES, ControllerSettings
-from hushkube.registry.call import ApiSettings
 from hushkube.registry.local import local_client
+from hushkube.registry.settings import ApiSettings
 from hushkube.server.link.liveness import Timing
 from hushkube.store.memory import MemoryLog
 from tests.rigs.cluster import ROOT_CA, signing_key

@@ -20,11 +20,11 @@ from hushkube.base.env import Env
 from hushkube.base.tasks import background
 from hushkube.controllers.names import NAMES, ControllerSettings, run_controllers
 from hushkube.node.settings import Uplink
-from hushkube.registry.bootstrap import bootstrap, welcome_upstream
-from hushkube.registry.call import ApiSettings
+from hushkube.registry.bootstrap import bootstrap, bootstrap_for_upstream_controllers
 from hushkube.registry.crds import CrdLifecycle
 from hushkube.registry.local import LocalClient, local_client
 from hushkube.registry.registry import Registry, open_registry
+from hushkube.registry.settings import ApiSettings
 from hushkube.registry.token_secrets import keep_token_secrets
 from hushkube.scheduler.loop import run_scheduler
 from hushkube.server.app import App
@@ -33,7 +33,7 @@ from hushkube.server.link.hub import Hub
 from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
 from hushkube.server.peers.election import Election
-from hushkube.server.peers.endpoints import keep_published, publish_roll
+from hushkube.server.peers.endpoints import keep_published, publish_members
 from hushkube.server.peers.identity_lease import IdentityLease
 from hushkube.server.peers.members import Member, Members
 from hushkube.server.peers.relay import PeerRelay
@@ -97,23 +97,23 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
         server, nodes = (stack.enter_context(local_client(registry, name)) for name in ("kube-apiserver", "kubelet"))
         await bootstrap(store, server, settings.registry)
         if settings.controllers != NAMES:
-            await welcome_upstream(store, server, settings.registry)
+            await bootstrap_for_upstream_controllers(store, server, settings.registry)
         name = settings.server or socket.gethostname()
-        roll = Members(store, Member(name, f"{name}_{secrets.token_hex(8)}", *settings.registry.address))
+        members = Members(store, Member(name, f"{name}_{secrets.token_hex(8)}", *settings.registry.address))
         relay = PeerRelay(settings.registry.root_ca, keys.admin_token, env)
-        hub = Hub(registry, roll, relay, settings.liveness, renew_leases="nodelifecycle" not in settings.controllers)
-        registry.callouts.pods = pod_sockets = PodSockets(hub)
+        hub = Hub(registry, members, relay, settings.liveness, renew_leases="nodelifecycle" not in settings.controllers)
+        registry.webhook_client.pod_dialer = pod_sockets = PodSockets(hub)
         if store.is_shared:
-            await stack.enter_async_context(IdentityLease(registry, roll, hub.vouch).beating())
+            await stack.enter_async_context(IdentityLease(registry, members, hub.set_lease_current).renewing())
         with suppress(AlreadyExists, Conflict, NotFound):  # another server is at it too, and the leader puts it right
-            await publish_roll(registry, server, roll)
-        lead = partial(_lead, registry, roll, settings)
-        leading = Election(registry, roll).run(lead) if store.is_shared else lead(None)
+            await publish_members(registry, server, members)
+        lead = partial(_lead, registry, members, settings)
+        leading = Election(registry, members).run(lead) if store.is_shared else lead(None)
         async with background(hub.run(), pod_sockets.run(), leading):
             yield ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES))
 
 
-async def _lead(registry: Registry, roll: Members, settings: PlaneSettings, term: Fence | None) -> None:
+async def _lead(registry: Registry, members: Members, settings: PlaneSettings, term: Fence | None) -> None:
     """All that only one server may do at a time."""
     names = settings.controllers
     env = registry.env
@@ -127,6 +127,6 @@ async def _lead(registry: Registry, roll: Members, settings: PlaneSettings, term
             keep_token_secrets(registry, server),
             run_controllers(names, controllers.named, env, settings.controller_settings),
             *([run_scheduler(scheduler, env)] if "scheduler" in names else []),
-            *([keep_published(registry, server, roll)] if term is not None else []),
+            *([keep_published(registry, server, members)] if term is not None else []),
         ):
             await asyncio.Future()

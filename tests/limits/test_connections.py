@@ -16,12 +16,12 @@ MAPS = "/api/v1/namespaces/default/configmaps"
 
 
 async def test_the_oldest_stranger_makes_room_and_no_known_user_does(tmp_path, monkeypatch):
-    most = lowered(monkeypatch, connection, "MAX_STRANGERS", "Connections on which no known user has spoken", 4)
+    most = lowered(monkeypatch, connection, "MAX_UNAUTHENTICATED", "Connections on which no known user has spoken", 4)
     async with served_cluster(tmp_path) as served:
         known = await served.send("GET", f"{MAPS}?watch=1")
         assert await known.code() == 200
-        strangers = [await served.connect(tls=n % 2) for n in range(most)]
-        for oldest in strangers:
+        unauthenticated = [await served.connect(tls=n % 2) for n in range(most)]
+        for oldest in unauthenticated:
             assert not await oldest.is_closed()
             await served.connect(tls=False)
             assert await oldest.is_closed()

@@ -5,7 +5,8 @@ import pytest
 from hushkube.api import kinds as k
 from hushkube.api.status import Forbidden, InternalError, Invalid
 from hushkube.auth.identity import ADMIN
-from hushkube.registry.call import ABANDONED_SECONDS, ApiSettings, Attributes, Call
+from hushkube.registry.call import ABANDONED_SECONDS, Attributes, Call
+from hushkube.registry.settings import ApiSettings
 from tests.rigs.bodies import named, pod
 from tests.rigs.cluster import running_cluster
 
@@ -123,8 +124,8 @@ async def test_a_node_port_is_kept_by_an_update_and_given_back_with_the_type():
 
 async def test_what_is_reserved_for_a_write_whose_client_has_left_is_kept_while_it_may_still_land():
     released = []
-    attempt = Attributes(Call(ADMIN, k.SERVICES), "CREATE", None, releases=[lambda: released.append("port")])
-    with pytest.raises(asyncio.CancelledError), attempt:
+    attributes = Attributes(Call(ADMIN, k.SERVICES), "CREATE", None, releases=[lambda: released.append("port")])
+    with pytest.raises(asyncio.CancelledError), attributes:
         raise asyncio.CancelledError
     await asyncio.sleep(ABANDONED_SECONDS - 1)
     assert released == []

@@ -7,7 +7,7 @@ from hushkube.api.objects import parse_time, with_fields, with_metadata
 from hushkube.api.status import AlreadyExists, BadRequest, Conflict, Forbidden, Invalid, NotFound, TooManyRequests
 from hushkube.auth.identity import ADMIN
 from hushkube.registry.call import Call
-from hushkube.registry.deletion import marked
+from hushkube.registry.deletion import marked_for_deletion
 from hushkube.registry.traits import traits_of
 from tests.rigs.bodies import named, names, pod
 from tests.rigs.cluster import running_cluster
@@ -124,7 +124,7 @@ def test_a_second_deletion_only_ever_brings_the_deadline_forward():
     def deadline(*graces):
         obj = bound
         for step, grace in enumerate(graces):
-            obj = marked(obj, {"gracePeriodSeconds": grace}, traits_of(k.PODS), now=1000 + step)
+            obj = marked_for_deletion(obj, {"gracePeriodSeconds": grace}, traits_of(k.PODS), now=1000 + step)
         return parse_time(obj["metadata"]["deletionTimestamp"])
 
     assert [deadline(None), deadline(None, 60), deadline(None, 5), deadline(None, None), deadline(-1)] == [
@@ -148,7 +148,10 @@ def test_a_second_deletion_only_ever_brings_the_deadline_forward():
     ],
 )
 def test_the_propagation_policy_becomes_a_finalizer(kind, options, present, expected):
-    assert marked(named("a", finalizers=present), options, traits_of(kind), 0)["metadata"].get("finalizers") == expected
+    assert (
+        marked_for_deletion(named("a", finalizers=present), options, traits_of(kind), 0)["metadata"].get("finalizers")
+        == expected
+    )
 
 
 async def test_a_dry_run_reserves_and_stores_nothing():

@@ -11,8 +11,8 @@ from hushkube.base import certificates
 from hushkube.base.tasks import background, task_group
 from hushkube.cluster import Keys, PlaneSettings, control_plane
 from hushkube.controllers.names import ControllerSettings, select
-from hushkube.registry.call import ApiSettings
 from hushkube.registry.local import local_client
+from hushkube.registry.settings import ApiSettings
 from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
 from hushkube.store.memory import MemoryLog

@@ -10,8 +10,8 @@ from hushkube.base.tasks import task_group
 from hushkube.cluster import Keys, PlaneSettings, control_plane
 from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.launch import FleetSettings, Uplink, run_fleet
-from hushkube.registry.call import ApiSettings
 from hushkube.registry.local import local_client
+from hushkube.registry.settings import ApiSettings
 from hushkube.server.link.local import LocalDialer
 from tests.rigs.cluster import ADMIN_TOKEN, ROOT_CA, signing_key
 from tests.rigs.virtual_time import make_env

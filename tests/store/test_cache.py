@@ -8,9 +8,9 @@ from hushkube.api.status import Expired
 from hushkube.base.metrics import Metrics
 from hushkube.store.cache import KEPT_REVISIONS, open_store
 from hushkube.store.collection import WINDOW, Scope
+from hushkube.store.key_locks import KeyLocks
 from hushkube.store.memory import MemoryLog
 from hushkube.store.sqlite import open_sqlite
-from hushkube.store.turns import Turns
 from tests.rigs.bodies import names, pod
 
 
@@ -75,11 +75,11 @@ async def test_a_failing_listener_keeps_no_change_from_the_others():
 
 @pytest.mark.virtual_time
 async def test_turns_are_taken_in_order_and_a_cancelled_waiter_is_skipped():
-    turns = Turns()
+    locks = KeyLocks()
     order = []
 
     async def work(name):
-        async with turns.take("key"):
+        async with locks.take("key"):
             await asyncio.sleep(1)
             order.append(name)
 

@@ -12,10 +12,10 @@ from hushkube.api.status import InternalError, TooLarge, Unavailable
 from hushkube.base.clock import Clock
 from hushkube.base.errors import FatalError
 from hushkube.store.etcd import log as etcd_log
-from hushkube.store.etcd.enrolment import server_number, shared_keys
-from hushkube.store.etcd.fill import fill_etcd
 from hushkube.store.etcd.gateway import CALL_SECONDS
 from hushkube.store.etcd.log import open_etcd
+from hushkube.store.etcd.registration import server_number, shared_keys
+from hushkube.store.etcd.restore import restore_into_etcd
 from hushkube.store.etcd.settings import EtcdSettings, parse_url
 from hushkube.store.log import Claim, Compacted, Fenced, Stale
 from tests.rigs.cables import Cable
@@ -312,11 +312,11 @@ async def test_a_restored_cluster_is_whole_and_ahead_and_an_interrupted_one_is_n
         raise FatalError("the file is cut short")
 
     with pytest.raises(FatalError, match="cut short"):
-        await fill_etcd(settings, interrupted(), after, KEYS)
+        await restore_into_etcd(settings, interrupted(), after, KEYS)
     assert "restore" in await refusal(settings)
-    await fill_etcd(settings, entries, after, KEYS)
+    await restore_into_etcd(settings, entries, after, KEYS)
     with pytest.raises(FatalError, match="already holds a cluster"):
-        await fill_etcd(settings, [], after, KEYS)
+        await restore_into_etcd(settings, [], after, KEYS)
     async with open_etcd(settings, Clock()) as log:
         found = {change.key: change for change in (await log.snapshot()).entries}
         assert {key: change.value for key, change in found.items()} == {key: json.loads(data) for key, data in entries}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from hushkube.api.objects import Object
 
@@ -50,6 +50,30 @@ class Kind(Generic[T_co]):
         root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
         scope = f"namespaces/{namespace}" if namespace and self.namespaced else ""
         return "/".join(part for part in (root, scope, self.plural, name, subresource) if part)
+
+
+class Subresource(NamedTuple):
+    """What a subresource takes as its body, and which verbs it has."""
+
+    verbs: tuple[str, ...] = ("get", "patch", "update")
+    kind: str = ""
+    """Empty if it is the parent's. `{}` stands for the parent's name."""
+    group: str = ""
+
+
+SUBRESOURCES = {
+    **dict.fromkeys(("status", "approval", "ephemeralcontainers", "resize"), Subresource()),
+    "finalize": Subresource(("update",)),
+    "scale": Subresource(kind="Scale", group="autoscaling"),
+    "binding": Subresource(("create",), "Binding"),
+    "eviction": Subresource(("create",), "Eviction", "policy"),
+    "token": Subresource(("create",), "TokenRequest", "authentication.k8s.io"),
+    "log": Subresource(("get",)),
+    "attach": Subresource(("create", "get"), "PodAttachOptions"),
+    "exec": Subresource(("create", "get"), "PodExecOptions"),
+    "portforward": Subresource(("create", "get"), "PodPortForwardOptions"),
+    "proxy": Subresource(("create", "delete", "get", "patch", "update"), "{}ProxyOptions"),
+}
 
 
 def precedence(version: str) -> tuple[int, int, int, str]:

@@ -2,7 +2,7 @@
 
 from hushkube.api.objects import key_of
 from hushkube.auth.identity import MASTERS, Access, User
-from hushkube.auth.nodes import node_may
+from hushkube.auth.nodes import node_allows
 from hushkube.auth.rbac import Rbac
 from hushkube.store.cache import Store
 
@@ -17,7 +17,7 @@ class Authorizer:
         if MASTERS in user.groups:
             return ""
         node = user.node
-        if node and node_may(self._store, node, access):
+        if node and node_allows(self._store, node, access):
             return ""
         binding = self.rbac.grant(user, access)
         if binding is None:

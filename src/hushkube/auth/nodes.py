@@ -47,11 +47,11 @@ def _itself_or_new(store: Store, node: str, access: Access) -> bool:
     return access.verb == "create" or access.name == node
 
 
-def _the_servers(store: Store, node: str, access: Access) -> bool:
+def _the_api_service(store: Store, node: str, access: Access) -> bool:
     return (access.namespace, access.name) == ("default", "kubernetes")
 
 
-def _a_balancer(store: Store, node: str, access: Access) -> bool:
+def _a_node_served_balancer(store: Store, node: str, access: Access) -> bool:
     """One that nodes serve, or one that is gone."""
     service = store[SERVICES].get(access.namespace, access.name)
     return service is None or (service["spec"]["type"] == "LoadBalancer" and "loadBalancerClass" not in service["spec"])
@@ -102,13 +102,13 @@ def _its_attachment(store: Store, node: str, access: Access) -> bool:
     return bool(dig(store[VOLUME_ATTACHMENTS].get("", access.name) or {}, "spec", "nodeName") == node)
 
 
-def _its_devices(store: Store, node: str, access: Access) -> bool:
+def _its_resource_slice(store: Store, node: str, access: Access) -> bool:
     if access.verb in ("create", "list", "watch", "deletecollection"):
         return access.on_node == node or access.verb == "create"
     return bool(dig(store[RESOURCE_SLICES].get("", access.name) or {}, "spec", "nodeName") == node)
 
 
-def _its_device_claim(store: Store, node: str, access: Access) -> bool:
+def _its_resource_claim(store: Store, node: str, access: Access) -> bool:
     return any(
         claim.get("resourceClaimName") == access.name
         for pod in _pods(store, node, access.namespace)
@@ -148,9 +148,9 @@ _RULES: tuple[tuple[str, str, str, _Test], ...] = (
     ("", "pods/eviction", "create", _its_pod),
     ("", "events", "create update patch", _any),
     ("", "services", _READ, _any),
-    ("", "services/status", "patch", _a_balancer),
+    ("", "services/status", "patch", _a_node_served_balancer),
     ("", "endpoints", "get", _any),
-    ("", "endpoints", "list watch", _the_servers),
+    ("", "endpoints", "list watch", _the_api_service),
     ("", "configmaps", _READ, _its_source),
     ("", "secrets", _READ, _its_secret),
     ("", "persistentvolumeclaims", _READ, _its_claim),
@@ -167,14 +167,14 @@ _RULES: tuple[tuple[str, str, str, _Test], ...] = (
     ("storage.k8s.io", "csidrivers", _READ, _any),
     ("storage.k8s.io", "csinodes", "get create update patch delete", _itself_or_new),
     ("storage.k8s.io", "volumeattachments", "get", _its_attachment),
-    ("resource.k8s.io", "resourceclaims", "get", _its_device_claim),
-    ("resource.k8s.io", "resourceslices", f"{_READ} create update patch delete deletecollection", _its_devices),
+    ("resource.k8s.io", "resourceclaims", "get", _its_resource_claim),
+    ("resource.k8s.io", "resourceslices", f"{_READ} create update patch delete deletecollection", _its_resource_slice),
     ("authorization.k8s.io", "localsubjectaccessreviews", "create", _any),
     ("certificates.k8s.io", "certificatesigningrequests", f"{_READ} create", _any),
 )
 _TESTS = {(group, resource, verb): test for group, resource, verbs, test in _RULES for verb in verbs.split()}
 
 
-def node_may(store: Store, node: str, access: Access) -> bool:
+def node_allows(store: Store, node: str, access: Access) -> bool:
     test = _TESTS.get((access.group, access.full_resource, access.verb))
     return test is not None and test(store, node, access)

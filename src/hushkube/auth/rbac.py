@@ -10,13 +10,13 @@ from hushkube.api.objects import Object, key_of
 from hushkube.auth.identity import Access, User, account_name
 from hushkube.store.cache import Store
 
-_Holder = tuple[str, str, str]  # the binding's namespace; "User" or "Group"; the name
+_Subject = tuple[str, str, str]  # the binding's namespace; "User" or "Group"; the name
 
 
 class Rbac:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._bindings: dict[_Holder, dict[str, Object]] = {}
+        self._bindings: dict[_Subject, dict[str, Object]] = {}
         for kind in (CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS):
             store[kind].mirror(self._index)
 
@@ -39,22 +39,22 @@ class Rbac:
 
     def _bindings_of(self, user: User, namespace: str) -> Iterator[Object]:
         for scope in ("", namespace) if namespace else ("",):
-            for holder in ((scope, "User", user.name), *((scope, "Group", group) for group in user.groups)):
-                if holder in self._bindings:
-                    yield from self._bindings[holder].values()
+            for subject_key in ((scope, "User", user.name), *((scope, "Group", group) for group in user.groups)):
+                if subject_key in self._bindings:
+                    yield from self._bindings[subject_key].values()
 
     def _index(self, old: Object | None, new: Object | None) -> None:
         if old is not None:
-            for holder in _holders(old):
-                del self._bindings[holder][old["metadata"]["name"]]
-                if not self._bindings[holder]:
-                    del self._bindings[holder]
+            for subject_key in _subjects(old):
+                del self._bindings[subject_key][old["metadata"]["name"]]
+                if not self._bindings[subject_key]:
+                    del self._bindings[subject_key]
         if new is not None:
-            for holder in _holders(new):
-                self._bindings.setdefault(holder, {})[new["metadata"]["name"]] = new
+            for subject_key in _subjects(new):
+                self._bindings.setdefault(subject_key, {})[new["metadata"]["name"]] = new
 
 
-def _holders(binding: Object) -> set[_Holder]:
+def _subjects(binding: Object) -> set[_Subject]:
     namespace = key_of(binding)[0]
     return {
         (namespace, "User", account_name(subject.get("namespace") or namespace, subject["name"]))

@@ -92,9 +92,9 @@ async def restore_into(folder: Path, etcd: EtcdSettings | None, file: Path) -> t
             check_keys(folder / "pki", keys, source)
             with _unpacked_volumes(backup, folder) as unpacked:
                 if etcd is not None:
-                    from hushkube.store.etcd.fill import fill_etcd
+                    from hushkube.store.etcd.restore import restore_into_etcd
 
-                    await fill_etcd(etcd, backup.entries(), after, keys)
+                    await restore_into_etcd(etcd, backup.entries(), after, keys)
                 present = _place_volumes(unpacked, folder / VOLUMES)
             install_keys(folder / "pki", keys, source)
             if etcd is None:

@@ -33,7 +33,7 @@ async def wait_until(registry: Registry, kind: Kind[Any], name: str, test: Calla
 
 def show_pods(registry: Registry) -> None:
     """Print a line for each change in the state of a pod."""
-    rules = registry.catalog.rules(PODS)
+    rules = registry.catalog.strategy(PODS)
     lines = 0
     column = [definition["name"] for definition in rules.columns()].index("Status")
 

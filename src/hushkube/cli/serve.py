@@ -43,7 +43,7 @@ from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
 from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import api_names
-from hushkube.registry.call import ApiSettings
+from hushkube.registry.settings import ApiSettings
 from hushkube.server.audit import open_audit_log
 from hushkube.server.link.liveness import Timing
 from hushkube.server.listener import bind, serving

@@ -80,14 +80,14 @@ def _why_not_empty(folder: Path) -> str:
 
 @asynccontextmanager
 async def _join(settings: EtcdSettings, folder: Path, env: Env) -> AsyncIterator[ServerIdentity]:
-    from hushkube.store.etcd.enrolment import server_number, shared_keys
-    from hushkube.store.etcd.layout import needing
+    from hushkube.store.etcd.layout import fatal_on_error
     from hushkube.store.etcd.log import open_etcd
+    from hushkube.store.etcd.registration import server_number, shared_keys
 
     with writing_to(folder):
         token = _line_in(folder / SERVER_ID) or secrets.token_hex(8)
     async with open_etcd(settings, env.clock, token.encode(), if_empty=_why_not_empty(folder)) as log:
-        with needing(settings), writing_to(folder):
+        with fatal_on_error(settings), writing_to(folder):
             keys = await shared_keys(log.gateway, lambda: _proposed_keys(folder, env.clock.now()))
             install_keys(folder / "pki", keys, f"the cluster in {settings}")
             remembered(folder / SERVER_ID, lambda: token)

@@ -35,7 +35,7 @@ from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attributes, Call
 from hushkube.registry.deletion import Deletion
-from hushkube.registry.metadata import accept, check_uid
+from hushkube.registry.metadata import check_uid, fit_to_url
 from hushkube.registry.writes import Writes
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
@@ -75,7 +75,7 @@ class Placement:
             self._last_status = share(bound["status"], self._last_status)
             await self._writes.commit(call, pod, with_fields(bound, status=self._last_status))
 
-        await self._writes.in_turn(call, step)
+        await self._writes.guaranteed_update(call, step)
         return CREATED
 
     async def evict(self, call: Call, body: object) -> Object:
@@ -105,12 +105,12 @@ class Placement:
                 raise NotFound.of(PODS, call.name)
             await self._writes.commit(call, pod, self._with_condition(pod, condition))
 
-        await self._writes.in_turn(call, step)
+        await self._writes.guaranteed_update(call, step)
 
     async def _admitted(self, call: Call, api_version: str, kind: str, body: object) -> Object:
-        obj = accept(call, conform_body(api_version, kind, body))
-        with Attributes(call, "CREATE", None) as attempt:
-            return await self._admission.review(attempt, obj) or obj
+        obj = fit_to_url(call, conform_body(api_version, kind, body))
+        with Attributes(call, "CREATE", None) as attributes:
+            return await self._admission.review(attributes, obj) or obj
 
     async def _spend_budget(self, call: Call, pod: Object) -> None:
         budgets = [

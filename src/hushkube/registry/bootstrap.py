@@ -18,7 +18,7 @@ from hushkube.api.wellknown import PUBLIC_NAMESPACE, SYSTEM_NAMESPACE
 from hushkube.auth.identity import API_SERVER
 from hushkube.client.protocol import Client
 from hushkube.registry.api_endpoints import NAME, NAMESPACE
-from hushkube.registry.call import ApiSettings
+from hushkube.registry.settings import ApiSettings
 from hushkube.store.cache import Store
 
 SYSTEM_NAMESPACES = ("default", SYSTEM_NAMESPACE, PUBLIC_NAMESPACE, NODE_LEASES)
@@ -43,7 +43,7 @@ async def bootstrap(store: Store, client: Client, settings: ApiSettings) -> None
     await _ensure(store, client, (*_roles("roles.json"), _kubelet_access(), *_priority_classes(), _service(settings)))
 
 
-async def welcome_upstream(store: Store, client: Client, settings: ApiSettings) -> None:
+async def bootstrap_for_upstream_controllers(store: Store, client: Client, settings: ApiSettings) -> None:
     """What kube-controller-manager and kube-scheduler need, where they may stand in for controllers of ours."""
     metadata = {"namespace": SYSTEM_NAMESPACE, "name": "extension-apiserver-authentication"}
     authentication = {"metadata": metadata, "data": {"client-ca-file": settings.root_ca}}

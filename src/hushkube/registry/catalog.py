@@ -21,7 +21,7 @@ _DEPRECATED: dict[Kind[Any], str] = {
 
 class _Custom(NamedTuple):
     definition: Object
-    rules: dict[str, Strategy]  # by version: those served, and the stored one
+    strategies: dict[str, Strategy]  # by version: those served, and the stored one
     served: frozenset[str]
 
 
@@ -31,7 +31,7 @@ def no_such_resource() -> NotFound:
 
 class Catalog:
     def __init__(self, store: Store) -> None:
-        self.edition = 0
+        self.generation = 0
         """Grows whenever what is served changes."""
         self._custom: dict[str, _Custom] = {}
         self._on_change: dict[str, set[Callable[[], None]]] = {}
@@ -42,16 +42,16 @@ class Catalog:
         if kind is not None:
             return kind
         custom = self._custom.get(f"{plural}.{group}")
-        return custom.rules[version].kind if custom and version in custom.served else None
+        return custom.strategies[version].kind if custom and version in custom.served else None
 
     def served(self) -> Iterator[Kind[Any]]:
         yield from BUILT_IN
         for _, custom in sorted(self._custom.items()):
-            yield from (rules.kind for version, rules in custom.rules.items() if version in custom.served)
+            yield from (strategy.kind for version, strategy in custom.strategies.items() if version in custom.served)
 
     def stored(self) -> Iterator[Kind[Any]]:
         """Each stored resource once, in the version that it is stored in."""
-        custom = (rules.kind for custom in self._custom.values() for rules in custom.rules.values())
+        custom = (strategy.kind for custom in self._custom.values() for strategy in custom.strategies.values())
         return (kind for kind in (*BUILT_IN, *custom) if kind.stored_as is None and "watch" in kind.verbs)
 
     def equivalents(self, kind: Kind[Any]) -> list[Kind[Any]]:
@@ -59,13 +59,13 @@ class Catalog:
         stored = kind.stored_as or kind
         return [other for other in self.served() if other != kind and (other.stored_as or other) == stored]
 
-    def rules(self, kind: Kind[Any]) -> Strategy:
+    def strategy(self, kind: Kind[Any]) -> Strategy:
         if (kind.group, kind.version, kind.plural) in _BUILT_IN:
             return rules_for(kind)
         custom = self._custom.get(kind.resource)
-        if custom is None or kind.version not in custom.rules:
+        if custom is None or kind.version not in custom.strategies:
             raise no_such_resource()
-        return custom.rules[kind.version]
+        return custom.strategies[kind.version]
 
     def definition(self, kind: Kind[Any]) -> Object | None:
         """None for a built-in kind."""
@@ -104,7 +104,7 @@ class Catalog:
             return
         else:
             self._custom[name] = _read(new)
-        self.edition += 1
+        self.generation += 1
         for callback in self._on_change.pop(name, set()).copy():
             callback()
 
@@ -117,5 +117,7 @@ def _read(definition: Object) -> _Custom:
     from hushkube.api.crd.definition import custom_rules
 
     spec = {**definition["spec"], "names": definition["status"]["acceptedNames"]}
-    rules = {rules.kind.version: rules for rules in custom_rules({**definition, "spec": spec})}
-    return _Custom(definition, rules, frozenset(version["name"] for version in spec["versions"] if version["served"]))
+    strategies = {strategy.kind.version: strategy for strategy in custom_rules({**definition, "spec": spec})}
+    return _Custom(
+        definition, strategies, frozenset(version["name"] for version in spec["versions"] if version["served"])
+    )

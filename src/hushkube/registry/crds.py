@@ -78,8 +78,8 @@ class CrdLifecycle:
     async def _has_objects_left(self, kind: Kind[Any]) -> bool:
         collection = self._registry.store[kind]
         name = kind.resource
-        doomed = [obj for obj in collection.within() if not is_deleting(obj)]
-        await self._registry.deletion.delete_each(Call(ADMIN, kind, term=self._term), doomed, {})
+        remaining = [obj for obj in collection.within() if not is_deleting(obj)]
+        await self._registry.deletion.delete_each(Call(ADMIN, kind, term=self._term), remaining, {})
         if collection.objects and name not in self._draining:
 
             def when_empty(_: Event) -> None:

@@ -48,10 +48,10 @@ class Deletion:
                 raise NotFound.of(call.kind, call.name)
             old = await self._versions.show(call.kind, stored)
             _check_preconditions(call, options, old)
-            with Attributes(call, "DELETE", old, options) as attempt:
-                await self._admission.review(attempt, None)
+            with Attributes(call, "DELETE", old, options) as attributes:
+                await self._admission.review(attributes, None)
             traits = traits_of(call.kind)
-            new = marked(old, options, traits, self._env.clock.now())
+            new = marked_for_deletion(old, options, traits, self._env.clock.now())
             if not is_released(call, new):
                 return Deleted(await self._writes.commit(call, stored, new), gone=False)
             last = new if traits.grace else old
@@ -63,7 +63,7 @@ class Deletion:
             revision = await self._writes.remove(call, stored)
             return Deleted(with_metadata(last, resourceVersion=str(revision)), gone=True)
 
-        return await self._writes.in_turn(call, step)
+        return await self._writes.guaranteed_update(call, step)
 
     async def delete_each(self, call: Call, objects: Sequence[Object], options: Object) -> None:
         """Tries all of a batch, and stops after the first batch with a failure."""
@@ -79,7 +79,7 @@ class Deletion:
                     raise outcome
 
 
-def marked(obj: Object, options: Object, traits: Traits, now: float) -> Object:
+def marked_for_deletion(obj: Object, options: Object, traits: Traits, now: float) -> Object:
     """The object once this deletion has been asked of it. Its deadline only ever moves earlier."""
     metadata = obj["metadata"]
     asked = options.get("gracePeriodSeconds")

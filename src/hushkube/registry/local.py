@@ -72,11 +72,16 @@ class LocalClient:
 
     async def create(self, kind: Kind[T], obj: Object) -> T:
         namespace = obj.get("metadata", {}).get("namespace") or "default"
-        return cast(T, await self._registry.post(await self._paced("POST", kind, namespace), obj))
+        return cast(T, await self._registry.post(await self._throttled_call("POST", kind, namespace), obj))
 
     async def update(self, kind: Kind[T], obj: Object, subresource: str = "") -> T:
         return cast(
-            T, (await self._registry.writes.update(await self._paced("PUT", kind, *key_of(obj), subresource), obj)).obj
+            T,
+            (
+                await self._registry.writes.update(
+                    await self._throttled_call("PUT", kind, *key_of(obj), subresource), obj
+                )
+            ).obj,
         )
 
     async def patch(
@@ -89,7 +94,7 @@ class LocalClient:
         how: PatchType = PatchType.MERGE,
         subresource: str = "",
     ) -> T:
-        call = await self._paced("PATCH", kind, namespace, name, subresource)
+        call = await self._throttled_call("PATCH", kind, namespace, name, subresource)
         registry = self._registry
         try:
             if subresource == "scale" and how == PatchType.APPLY:
@@ -103,10 +108,10 @@ class LocalClient:
             raise patch_failure(error) from None
 
     async def delete(self, kind: Kind[Any], namespace: str, name: str, options: Object | None = None) -> None:
-        await self._registry.deletion.delete(await self._paced("DELETE", kind, namespace, name), options or {})
+        await self._registry.deletion.delete(await self._throttled_call("DELETE", kind, namespace, name), options or {})
 
     async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
-        return await self._registry.post(await self._paced("POST", kind, namespace, name, subresource), body)
+        return await self._registry.post(await self._throttled_call("POST", kind, namespace, name, subresource), body)
 
     async def informer(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Informer[T]:
         key = (kind, namespace, labels, fields)
@@ -148,8 +153,10 @@ class LocalClient:
             follow(Event(0, key_of(obj), None, obj))
         return _View(informer, collection.listen(follow, selection.scope))
 
-    async def _paced(self, verb: str, kind: Kind[Any], namespace: str, name: str = "", subresource: str = "") -> Call:
-        await self._registry.pacer.wait()
+    async def _throttled_call(
+        self, verb: str, kind: Kind[Any], namespace: str, name: str = "", subresource: str = ""
+    ) -> Call:
+        await self._registry.write_throttle.wait()
         if self._term is None:  # a leader decides from its cache, and is woken again by what that has yet to show
             await self._hear_other_servers()
         return self._call(verb, kind, namespace, name, subresource)

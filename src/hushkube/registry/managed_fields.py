@@ -23,7 +23,7 @@ _Kinds = Mapping[str, Kind[Any]]
 """By apiVersion."""
 
 
-class Ownership:
+class VersionedFieldManager:
     """`track` and `apply` of a kind's rules, with the conversions that they cannot wait for themselves."""
 
     def __init__(self, catalog: Catalog, versions: Versions) -> None:
@@ -31,7 +31,7 @@ class Ownership:
         self._versions = versions
 
     async def track(self, kind: Kind[Any], new: Object, old: Object | None, writer: Writer) -> Object:
-        tracked = self._catalog.rules(kind).track(new, old, writer)
+        tracked = self._catalog.strategy(kind).track(new, old, writer)
         if old is None or not (others := self._other_versions(kind, old)):
             return tracked
         if _entries(new) and _entries(new) != _entries(old):
@@ -43,12 +43,12 @@ class Ownership:
     async def apply(
         self, kind: Kind[Any], old: Object | None, config: object, writer: Writer, *, force: bool
     ) -> Conformed:
-        rules = self._catalog.rules(kind)
+        strategy = self._catalog.strategy(kind)
         if old is None or not (others := self._other_versions(kind, old)):
-            return rules.apply(old, config, writer, force=force)
+            return strategy.apply(old, config, writer, force=force)
         translated = [await self._translated(kind, others, old, each) for each in _entries(old)]
         base = with_metadata(old, managedFields=translated)
-        new = rules.apply(base, config, writer, force=True).obj
+        new = strategy.apply(base, config, writer, force=True).obj
         own = entries.find(_entries(old), writer.manager, "Apply", writer.subresource, kind.api_version)
         foreign = [each for each in _entries(old) if each["apiVersion"] in others and each is not own]
         changes = await self._changes(kind, others, new, old, writer)
@@ -56,9 +56,9 @@ class Ownership:
             conflicts = [cut for each in foreign for cut in contested([each], changes[each["apiVersion"]][0])]
             if conflicts:
                 local = [each for each in _entries(old) if each["apiVersion"] not in others and each is not own]
-                written, _ = rules.ledger.changes(new, old, writer.subresource)
+                written, _ = strategy.ledger.changes(new, old, writer.subresource)
                 refuse_conflicts(conflicts + contested(local, written))
-            new = rules.apply(base, config, writer, force=False).obj
+            new = strategy.apply(base, config, writer, force=False).obj
         return Conformed(_with_foreign(new, foreign, changes), ())
 
     def _other_versions(self, kind: Kind[Any], obj: Object) -> _Kinds:
@@ -78,9 +78,9 @@ class Ownership:
         if other is None:
             return entry
         (theirs,) = await self._versions.convert([obj], kind, other)
-        stripped = self._catalog.rules(other).ledger.without(theirs, entry["fieldsV1"])
+        stripped = self._catalog.strategy(other).ledger.without(theirs, entry["fieldsV1"])
         (rest,) = await self._versions.convert([stripped], other, kind)
-        gone, _ = self._catalog.rules(kind).ledger.changes(obj, rest, entry.get("subresource", ""))
+        gone, _ = self._catalog.strategy(kind).ledger.changes(obj, rest, entry.get("subresource", ""))
         return {**entry, "fieldsV1": union(entry["fieldsV1"], gone)}
 
     async def _changes(
@@ -89,7 +89,7 @@ class Ownership:
         changes = {}
         for version, other in others.items():
             after, before = await self._versions.convert([new, old], kind, other)
-            changes[version] = self._catalog.rules(other).ledger.changes(after, before, writer.subresource)
+            changes[version] = self._catalog.strategy(other).ledger.changes(after, before, writer.subresource)
         return changes
 
 

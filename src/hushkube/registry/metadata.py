@@ -24,7 +24,7 @@ def check_type(call: Call, body: object) -> None:
         )
 
 
-def accept(call: Call, conformed: Conformed) -> Object:
+def fit_to_url(call: Call, conformed: Conformed) -> Object:
     """The object of a request, placed where the URL says."""
     obj, unknown = conformed
     if unknown:
@@ -46,7 +46,7 @@ def accept(call: Call, conformed: Conformed) -> Object:
     return with_metadata(obj, namespace=call.namespace or None)
 
 
-def unborn(obj: Object) -> Object:
+def without_system_fields(obj: Object) -> Object:
     """Without the fields that only the server sets."""
     gone = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
     return with_metadata(obj, **dict.fromkeys(gone)) if not obj["metadata"].keys().isdisjoint(gone) else obj
@@ -80,7 +80,7 @@ def check_revision(call: Call, new: Object, old: Object) -> None:
         )
 
 
-def inherit(new: Object, old: Object) -> Object:
+def keep_system_fields(new: Object, old: Object) -> Object:
     """Keep what an update cannot change. A changed uid or grace period is left for validation to refuse."""
     ours = new["metadata"]
     theirs = old["metadata"]

@@ -16,11 +16,11 @@ from hushkube.auth.tokens import BINDABLE, ISSUER
 from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attributes, Call
-from hushkube.registry.metadata import accept, check_type
+from hushkube.registry.metadata import check_type, fit_to_url
 from hushkube.store.cache import Store
 
 TOKEN_REQUEST: k.Kind[Object] = k.Kind("authentication.k8s.io", "v1", "token", "TokenRequest")
-USUAL_TOKEN = 3600
+DEFAULT_TOKEN_SECONDS = 3600
 
 
 class Reviews:
@@ -32,7 +32,7 @@ class Reviews:
         self._authorizer = authorizer
         self._admission = admission
         self._env = env
-        self.answerers: dict[k.Kind[Any], Callable[[Call, Object], Object]] = {
+        self.by_kind: dict[k.Kind[Any], Callable[[Call, Object], Object]] = {
             k.SELF_SUBJECT_REVIEWS: lambda call, _: {"userInfo": call.user.info()},
             k.TOKEN_REVIEWS: self._review_token,
             k.SELF_SUBJECT_ACCESS_REVIEWS: lambda call, spec: self._review_access(call, spec, call.user),
@@ -43,15 +43,15 @@ class Reviews:
 
     async def answer(self, call: Call, body: object) -> Object:
         check_type(call, body)
-        review = accept(call, conform_body(call.kind.api_version, call.kind.name, body))
+        review = fit_to_url(call, conform_body(call.kind.api_version, call.kind.name, body))
         await self._store.catch_up()
-        return {**review, "status": self.answerers[call.kind](call, review.get("spec", {}))}
+        return {**review, "status": self.by_kind[call.kind](call, review.get("spec", {}))}
 
     async def request_token(self, call: Call, body: object) -> Object:
         request = conform_body(TOKEN_REQUEST.api_version, TOKEN_REQUEST.name, body).obj
         spec = {**request.get("spec", {})}
         spec["audiences"] = spec.get("audiences") or [ISSUER]
-        seconds = spec.setdefault("expirationSeconds", USUAL_TOKEN)
+        seconds = spec.setdefault("expirationSeconds", DEFAULT_TOKEN_SECONDS)
         faults = validate_body({**request, "spec": spec})
         if faults:
             raise Invalid.of(TOKEN_REQUEST, "", faults)
@@ -59,8 +59,8 @@ class Reviews:
         account = self._store[k.SERVICE_ACCOUNTS].get(*call.key)
         if account is None:
             raise NotFound.of(k.SERVICE_ACCOUNTS, call.name)
-        with Attributes(call, "CREATE", None) as attempt:
-            await self._admission.review(attempt, {**request, "spec": spec})
+        with Attributes(call, "CREATE", None) as attributes:
+            await self._admission.review(attributes, {**request, "spec": spec})
         bound = self._bound_object(call, spec["boundObjectRef"]) if spec.get("boundObjectRef") else None
         now = self._env.clock.real.now()
         token = (

@@ -13,7 +13,7 @@ from hushkube.api.strategy import PatchType, ScalePaths
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attributes, Call
 from hushkube.registry.catalog import Catalog, no_such_resource
-from hushkube.registry.metadata import accept, check_uid
+from hushkube.registry.metadata import check_uid, fit_to_url
 from hushkube.registry.reads import Reads
 from hushkube.registry.writes import MAX_TRIES, Writes
 
@@ -41,7 +41,7 @@ class Scaling:
 
     async def patch(self, call: Call, patch: object, how: PatchType) -> Object:
         def patched(old: Object) -> object:
-            return self._catalog.rules(call.kind).patch(old, patch, how)  # it has no lists, so any schema will do
+            return self._catalog.strategy(call.kind).patch(old, patch, how)  # it has no lists, so any schema will do
 
         try:
             return await self._change(call, patched, self._merge)
@@ -64,13 +64,13 @@ class Scaling:
         paths = self._paths(call)
         for _ in range(MAX_TRIES):
             old = _scale_of(await self._reads.get(call.kind, *call.key), paths)
-            new = accept(call, conform_body(SCALE.api_version, SCALE.name, change(old)))
+            new = fit_to_url(call, conform_body(SCALE.api_version, SCALE.name, change(old)))
             check_uid(call, new["metadata"].get("uid"), old)
             revision = old["metadata"]["resourceVersion"]
             if new["metadata"].get("resourceVersion", revision) != revision:
                 raise Conflict.stale(call.kind, call.name)
-            with Attributes(call, "UPDATE", old) as attempt:
-                new = await self._admission.review(attempt, new) or new
+            with Attributes(call, "UPDATE", old) as attributes:
+                new = await self._admission.review(attributes, new) or new
             try:
                 part = _part(call.name, revision, paths, dig(new, "spec", "replicas") or 0)
                 return _scale_of(await write(call, part), paths)
@@ -80,7 +80,7 @@ class Scaling:
         raise Conflict.stale(call.kind, call.name)
 
     def _paths(self, call: Call) -> ScalePaths:
-        paths = self._catalog.rules(call.kind).scale
+        paths = self._catalog.strategy(call.kind).scale
         if paths is None:
             raise no_such_resource()
         return paths

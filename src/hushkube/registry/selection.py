@@ -10,13 +10,13 @@ from hushkube.store.collection import Scope
 
 
 class Selection:
-    def __init__(self, rules: Strategy, namespace: str = "", labels: str = "", fields: str = "") -> None:
+    def __init__(self, strategy: Strategy, namespace: str = "", labels: str = "", fields: str = "") -> None:
         self._labels = parse_labels(labels)
         terms = parse_fields(fields)
         for term in terms:
-            if term.field not in rules.fields:
+            if term.field not in strategy.fields:
                 raise BadRequest(f"field label not supported: {term.field}")
-        self._terms = [(rules.fields[term.field], term.value, term.equal) for term in terms]
+        self._terms = [(strategy.fields[term.field], term.value, term.equal) for term in terms]
         self._namespace = namespace
         exact = {term.field: term.value for term in terms if term.equal}
         self.scope = Scope(

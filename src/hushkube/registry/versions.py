@@ -18,9 +18,9 @@ WEBHOOK_TIMEOUT = 30
 
 
 class Versions:
-    def __init__(self, catalog: Catalog, callouts: WebhookClient, env: Env) -> None:
+    def __init__(self, catalog: Catalog, webhook_client: WebhookClient, env: Env) -> None:
         self._catalog = catalog
-        self._callouts = callouts
+        self._webhook_client = webhook_client
         self._env = env
 
     def is_plain(self, kind: Kind[Any]) -> bool:
@@ -61,7 +61,7 @@ class Versions:
     def _conform(self, kind: Kind[Any], obj: Object) -> Object:
         own: Kind[Any] = Kind(kind.group, obj["apiVersion"].rpartition("/")[2], kind.plural, kind.name)
         try:
-            return self._catalog.rules(own).conform(obj, None).obj
+            return self._catalog.strategy(own).conform(obj, None).obj
         except ApiError:  # its version is no longer served, or it no longer fits: it must still be readable
             return obj
 
@@ -70,7 +70,7 @@ class Versions:
         request = {"uid": self._env.new_uid(), "desiredAPIVersion": target.api_version, "objects": objects}
         review = {"apiVersion": f"apiextensions.k8s.io/{version}", "kind": "ConversionReview", "request": request}
         try:
-            response = await self._callouts.review(webhook["clientConfig"], review, WEBHOOK_TIMEOUT)
+            response = await self._webhook_client.review(webhook["clientConfig"], review, WEBHOOK_TIMEOUT)
             if dig(response, "result", "status") != "Success":
                 raise WebhookError(dig(response, "result", "message") or "its result is not Success")
             answers = response.get("convertedObjects")

@@ -25,7 +25,7 @@ BUFFER_BYTES = 2 * KEPT_BYTES
 BATCH = 256
 
 
-class Seen(NamedTuple):
+class WatchEvent(NamedTuple):
     type: str
     obj: Object
     event: Event
@@ -44,8 +44,8 @@ class Watch:
         self._buffer: deque[Event] = deque()
         self._weight = 0  # of the buffer, and of the batch that the reader is busy with
         self._batch_weight = 0
-        self._stirred = asyncio.Event()
-        self._shortcut: Callable[[Seen], bool] | None = None
+        self._wakeup = asyncio.Event()
+        self._shortcut: Callable[[WatchEvent], bool] | None = None
         self._last: int | None = None  # once ended, the revision up to which the buffer is complete
 
     @property
@@ -80,33 +80,36 @@ class Watch:
     def end(self) -> None:
         self._end_at(self._store.revision)
 
-    def stir(self) -> None:
+    def wake(self) -> None:
         """Make `read` return, with nothing if need be."""
-        self._stirred.set()
+        self._wakeup.set()
 
-    async def read(self, shortcut: Callable[[Seen], bool] | None = None) -> list[Seen]:
+    async def read(self, shortcut: Callable[[WatchEvent], bool] | None = None) -> list[WatchEvent]:
         """While this waits, each event is first offered to `shortcut`, and wakes the reader only if that declines."""
         self._weight -= self._batch_weight
         self._batch_weight = 0
         if not self._buffer and self._last is None:
             self._shortcut = shortcut if self._plain else None
             try:
-                await self._stirred.wait()
+                await self._wakeup.wait()
             finally:
                 self._shortcut = None
-        self._stirred.clear()
+        self._wakeup.clear()
         events = [self._buffer.popleft() for _ in range(min(len(self._buffer), BATCH))]
         self._batch_weight = sum(event.weight for event in events)
         if self._plain:
-            judged = [self._judge(event, event.old, event.new) for event in events]
+            converted = [self._to_watch_event(event, event.old, event.new) for event in events]
         else:
-            judged = [self._judge(event, await self._show(event.old), await self._show(event.new)) for event in events]
-        return [seen for seen in judged if seen is not None]
+            converted = [
+                self._to_watch_event(event, await self._show(event.old), await self._show(event.new))
+                for event in events
+            ]
+        return [change for change in converted if change is not None]
 
     def _end_at(self, revision: int) -> None:
         if self._last is None:
             self._last = revision
-            self._stirred.set()
+            self._wakeup.set()
 
     def _offer(self, event: Event) -> None:
         if self._last is not None or not self._may_concern(event):
@@ -118,13 +121,13 @@ class Watch:
         taken = False
         try:
             taken = shortcut is not None and (
-                (seen := self._judge(event, event.old, event.new)) is None or shortcut(seen)
+                (change := self._to_watch_event(event, event.old, event.new)) is None or shortcut(change)
             )
         finally:
             if not taken:
                 self._buffer.append(event)
                 self._weight += event.weight
-                self._stirred.set()
+                self._wakeup.set()
 
     def _may_concern(self, event: Event) -> bool:
         if self._selection.is_whole:
@@ -135,14 +138,14 @@ class Watch:
     async def _show(self, stored: Object | None) -> Object | None:
         return None if stored is None else await self._versions.show(self._kind, stored)
 
-    def _judge(self, event: Event, old: Object | None, new: Object | None) -> Seen | None:
+    def _to_watch_event(self, event: Event, old: Object | None, new: Object | None) -> WatchEvent | None:
         selection = self._selection
         if old is not None and not (selection.is_whole or selection.matches(old)):
             old = None
         if new is not None and (selection.is_whole or selection.matches(new)):
-            return Seen("ADDED" if old is None else "MODIFIED", new, event)
+            return WatchEvent("ADDED" if old is None else "MODIFIED", new, event)
         if old is None:
             return None
         if new is None:
             old = traits_of(self._kind).as_removed(old)
-        return Seen("DELETED", with_metadata(old, resourceVersion=str(event.revision)), event)
+        return WatchEvent("DELETED", with_metadata(old, resourceVersion=str(event.revision)), event)

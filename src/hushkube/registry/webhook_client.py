@@ -50,7 +50,7 @@ class WebhookClient:
     def __init__(self, store: Store, env: Env) -> None:
         self._store = store
         self._env = env
-        self.pods: PodDialer | None = None
+        self.pod_dialer: PodDialer | None = None
         self._sessions: dict[PodDialer | None, aiohttp.ClientSession] = {}
 
     async def review(self, config: Object, review: Object, timeout: float) -> Object:
@@ -137,9 +137,9 @@ class WebhookClient:
             return _Target(f"https://{service['spec']['externalName']}:{port}{path}", f"{name}.{namespace}.svc")
         backend = self._env.random.choice(backends_of(self._store, namespace, name, port))
         pod = self._store[PODS].get(namespace, backend.pod or "")
-        if pod is not None and self.pods is not None and self.pods.reaches(pod):
+        if pod is not None and self.pod_dialer is not None and self.pod_dialer.reaches(pod):
             host = f"{pod['metadata']['uid']}.{backend.pod}.{namespace}"
-            return _Target(f"https://{host}:{backend.port}{path}", f"{name}.{namespace}.svc", self.pods)
+            return _Target(f"https://{host}:{backend.port}{path}", f"{name}.{namespace}.svc", self.pod_dialer)
         return _Target(f"https://{backend.authority}{path}", f"{name}.{namespace}.svc")
 
 

@@ -14,8 +14,16 @@ from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attributes, Call, Written
 from hushkube.registry.catalog import Catalog
-from hushkube.registry.managed_fields import Ownership
-from hushkube.registry.metadata import accept, check_no_revision, check_revision, check_type, check_uid, inherit, unborn
+from hushkube.registry.managed_fields import VersionedFieldManager
+from hushkube.registry.metadata import (
+    check_no_revision,
+    check_revision,
+    check_type,
+    check_uid,
+    fit_to_url,
+    keep_system_fields,
+    without_system_fields,
+)
 from hushkube.registry.traits import traits_of
 from hushkube.registry.versions import Versions
 from hushkube.store.cache import Store
@@ -34,20 +42,20 @@ class Writes:
         self._versions = versions
         self._admission = admission
         self._env = env
-        self._ownership = Ownership(catalog, versions)
+        self._field_manager = VersionedFieldManager(catalog, versions)
         self._noops = env.metrics.counter("hushkube_noop_writes_total", "Writes that changed nothing.", "resource")
 
     async def create(self, call: Call, body: object) -> Object:
-        rules = self._catalog.rules(call.kind)
+        strategy = self._catalog.strategy(call.kind)
         check_type(call, body)
-        new = unborn(accept(call, rules.conform(body, None)))
-        new = rules.track(new, None, self._writer(call))
+        new = without_system_fields(fit_to_url(call, strategy.conform(body, None)))
+        new = strategy.track(new, None, self._writer(call))
         for tries in range(MAX_TRIES):
             call.name = name = new["metadata"].get("name", "")
             try:
-                return await self._insert(call, rules, new)
+                return await self._insert(call, strategy, new)
             except Fenced:
-                await self._give_way(call, tries)
+                await self._back_off(call, tries)
             except Stale:
                 if name or not new["metadata"].get("generateName"):
                     raise self._exists(call) from None
@@ -56,21 +64,21 @@ class Writes:
     async def update(self, call: Call, body: object) -> Written:
         check_type(call, body)
 
-        async def propose(rules: Strategy, old: Object | None) -> Object:
-            new = accept(call, rules.conform(body, old))
+        async def propose(strategy: Strategy, old: Object | None) -> Object:
+            new = fit_to_url(call, strategy.conform(body, old))
             if old is not None:
                 check_uid(call, new["metadata"].get("uid"), old)
             elif call.subresource or not traits_of(call.kind).created_by_put:
                 raise NotFound.of(call.kind, call.name)
-            return await self._ownership.track(call.kind, new, old, self._writer(call))
+            return await self._field_manager.track(call.kind, new, old, self._writer(call))
 
         return await self._write(call, propose)
 
     async def patch(self, call: Call, patch: object, how: PatchType) -> Object:
-        rules = self._catalog.rules(call.kind)
+        strategy = self._catalog.strategy(call.kind)
 
         def patched(old: Object) -> object:
-            check_type(call, body := rules.patch(old, patch, how))
+            check_type(call, body := strategy.patch(old, patch, how))
             return body
 
         try:
@@ -81,42 +89,44 @@ class Writes:
     async def modify(self, call: Call, change: Callable[[Object], object]) -> Object:
         """Update an object to what a function makes of it. The function may be called more than once."""
 
-        async def propose(rules: Strategy, old: Object | None) -> Object:
+        async def propose(strategy: Strategy, old: Object | None) -> Object:
             if old is None:
                 raise NotFound.of(call.kind, call.name)
-            new = accept(call, rules.conform(change(old), old))
-            return await self._ownership.track(call.kind, _at_revision_of(old, new), old, self._writer(call))
+            new = fit_to_url(call, strategy.conform(change(old), old))
+            return await self._field_manager.track(call.kind, _at_revision_of(old, new), old, self._writer(call))
 
         return (await self._write(call, propose)).obj
 
     async def apply(self, call: Call, config: object, *, force: bool) -> Written:
         check_type(call, config)
 
-        async def propose(rules: Strategy, old: Object | None) -> Object:
+        async def propose(strategy: Strategy, old: Object | None) -> Object:
             if old is None and call.subresource:
                 raise NotFound.of(call.kind, call.name)
-            new = accept(call, await self._ownership.apply(call.kind, old, config, self._writer(call), force=force))
+            new = fit_to_url(
+                call, await self._field_manager.apply(call.kind, old, config, self._writer(call), force=force)
+            )
             if old is None and (uid := new["metadata"].get("uid")):
                 raise Conflict.of(call.kind, call.name, f"uid mismatch: the object gives UID {uid}, and none exists")
             return new if old is None else _at_revision_of(old, new)
 
         return await self._write(call, propose)
 
-    async def in_turn(self, call: Call, step: Callable[[Object | None], Awaitable[R]]) -> R:
+    async def guaranteed_update(self, call: Call, step: Callable[[Object | None], Awaitable[R]]) -> R:
         """Run a step on the stored object, and again if its commit finds that the object has changed."""
         # A write that waits for a webhook must not hold up others, so it takes its chances instead of a turn.
         waits = self._admission.has_webhooks(call) or not self._versions.is_plain(call.kind)
         for tries in range(MAX_TRIES):
-            turn: AbstractAsyncContextManager[None]
-            turn = nullcontext() if waits and tries < MAX_TRIES // 4 else self._store.turn(call.kind, call.key)
-            async with turn:
+            lock: AbstractAsyncContextManager[None]
+            lock = nullcontext() if waits and tries < MAX_TRIES // 4 else self._store.lock(call.kind, call.key)
+            async with lock:
                 await self._store.settle()
                 try:
                     return await step(self._store[call.kind].get(*call.key))
                 except Stale:
                     continue
                 except Fenced:
-                    await self._give_way(call, tries)
+                    await self._back_off(call, tries)
         raise Conflict.stale(call.kind, call.name)
 
     async def commit(
@@ -140,7 +150,7 @@ class Writes:
         """Raises Stale or Fenced."""
         return await self._store.commit(call.kind, call.key, stored, None, _with_term(call, ()))
 
-    async def _give_way(self, call: Call, tries: int) -> None:
+    async def _back_off(self, call: Call, tries: int) -> None:
         """Another server has changed what a write relied on. It may try again after a pause, unless it is deposed."""
         if call.term is not None and not self._store.holds(call.term):
             raise Unavailable("this server no longer leads, so its controllers may not write")
@@ -150,58 +160,58 @@ class Writes:
 
     async def _write(self, call: Call, propose: Callable[[Strategy, Object | None], Awaitable[Object]]) -> Written:
         async def step(stored: Object | None) -> Written:
-            rules = self._catalog.rules(call.kind)
+            strategy = self._catalog.strategy(call.kind)
             if stored is None:
-                new = with_metadata(unborn(await propose(rules, None)), resourceVersion=None)
+                new = with_metadata(without_system_fields(await propose(strategy, None)), resourceVersion=None)
                 self._admission.authorize_creation(call)
-                return Written(await self._insert(call, rules, new), created=True)
+                return Written(await self._insert(call, strategy, new), created=True)
             old = await self._versions.show(call.kind, stored)
-            return Written(await self._replace(call, rules, await propose(rules, old), old, stored))
+            return Written(await self._replace(call, strategy, await propose(strategy, old), old, stored))
 
-        return await self.in_turn(call, step)
+        return await self.guaranteed_update(call, step)
 
-    async def _insert(self, call: Call, rules: Strategy, new: Object) -> Object:
-        with Attributes(call, "CREATE", None) as attempt:
-            new = await self._admission.mutate(attempt, new)
+    async def _insert(self, call: Call, strategy: Strategy, new: Object) -> Object:
+        with Attributes(call, "CREATE", None) as attributes:
+            new = await self._admission.mutate(attributes, new)
             metadata = new["metadata"]
             env = self._env
             name = metadata.get("name") or (
                 metadata.get("generateName") and env.generate_name(metadata["generateName"])
             )
-            born = {"uid": env.new_uid(), "creationTimestamp": timestamp(env.clock.now())}
-            new = with_metadata(unborn(new), name=name or None, **born)
+            system_fields = {"uid": env.new_uid(), "creationTimestamp": timestamp(env.clock.now())}
+            new = with_metadata(without_system_fields(new), name=name or None, **system_fields)
             call.name = name or ""
-            new = self._admission.allocate(attempt, rules.prepare(new, None, ""))
+            new = self._admission.allocate(attributes, strategy.prepare(new, None, ""))
             call.name = new["metadata"].get("name", "")  # a kind may name its objects itself
             new = self._store.siblings.share(new)
-            await self._check(attempt, rules, new, "")
+            await self._check(attributes, strategy, new, "")
             if not call.dry_run:
                 check_no_revision(new)
-            return await self.commit(call, None, new, attempt.conditions)
+            return await self.commit(call, None, new, attributes.conditions)
 
-    async def _replace(self, call: Call, rules: Strategy, new: Object, old: Object, stored: Object) -> Object:
+    async def _replace(self, call: Call, strategy: Strategy, new: Object, old: Object, stored: Object) -> Object:
         check_revision(call, new, old)
-        part = "" if call.subresource == "scale" else call.subresource
-        with Attributes(call, "UPDATE", old) as attempt:
-            new = await self._admission.mutate(attempt, inherit(new, old))
-            new = self._admission.allocate(attempt, rules.prepare(inherit(new, old), old, part))
+        subresource = "" if call.subresource == "scale" else call.subresource
+        with Attributes(call, "UPDATE", old) as attributes:
+            new = await self._admission.mutate(attributes, keep_system_fields(new, old))
+            new = self._admission.allocate(attributes, strategy.prepare(keep_system_fields(new, old), old, subresource))
             new = _unless_only_restamped(new, old)
-            await self._check(attempt, rules, new, part)
+            await self._check(attributes, strategy, new, subresource)
             if call.dry_run or not is_released(call, new):
-                return await self.commit(call, stored, new, attempt.conditions)
+                return await self.commit(call, stored, new, attributes.conditions)
             await self.remove(call, stored)
             return new
 
-    async def _check(self, attempt: Attributes, rules: Strategy, new: Object, part: str) -> None:
-        call = attempt.call
-        faults = rules.validate(new, attempt.old, part)
+    async def _check(self, attributes: Attributes, strategy: Strategy, new: Object, subresource: str) -> None:
+        call = attributes.call
+        faults = strategy.validate(new, attributes.old, subresource)
         if faults and call.in_process:
             faults = [fault for fault in faults if not isinstance(fault, Loopback)]  # only users may not point there
         if faults:
             raise Invalid.of(call.kind, call.name, faults)
-        if call.warnings is not None and not part:
-            call.warn(*rules.warnings(new, attempt.old))
-        await self._admission.validate(attempt, new)
+        if call.warnings is not None and not subresource:
+            call.warn(*strategy.warnings(new, attributes.old))
+        await self._admission.validate(attributes, new)
 
     def _exists(self, call: Call) -> AlreadyExists:
         error = AlreadyExists.of(call.kind, call.name)

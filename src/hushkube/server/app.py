@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from aiohttp import web
 
-from hushkube.api.kinds import LEASES, Kind
+from hushkube.api.kinds import LEASES, SUBRESOURCES, Kind
 from hushkube.api.objects import EMPTY, NODE_LEASES, Object
 from hushkube.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
 from hushkube.api.wellknown import BACKUP_PATH, TESTING_PATH
@@ -19,7 +19,7 @@ from hushkube.link.messages import GROUP as LINK_GROUP
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
 from hushkube.registry.registry import Registry
-from hushkube.server.callers import acting_as, signed_in
+from hushkube.server.callers import authenticate, effective_user
 from hushkube.server.flowcontrol import LARGE_BODIES, REQUESTS, STREAMS, URGENT, FlowControl
 from hushkube.server.handlers import read, watch, write
 from hushkube.server.handlers.nonresource import HEALTH, NonResourceHandlers
@@ -27,13 +27,12 @@ from hushkube.server.handlers.request import ResourceRequest
 from hushkube.server.http.connection import HttpConnection
 from hushkube.server.http.list_cache import ListCache
 from hushkube.server.http.query import Query
-from hushkube.server.http.request_info import RequestInfo, parse_target
+from hushkube.server.http.request_info import RequestInfo, parse_request_info
 from hushkube.server.http.responses import respond_error, respond_text
 from hushkube.server.insight.overview import Overview
 from hushkube.server.insight.request_counts import RequestCounts, client_of
 from hushkube.server.link import routes as link_routes
 from hushkube.server.link.hub import Hub
-from hushkube.server.subresources import SUBRESOURCES
 
 if TYPE_CHECKING:
     from hushkube.server.audit import AuditLog
@@ -55,7 +54,7 @@ HEARTBEAT_TICK = 0.5
 """Nobody waits on a node's renewal of its Lease, so renewals are taken at these intervals and share a commit."""
 _HEARTBEATS = LEASES.path(NODE_LEASES) + "/"
 _STREAMS = ("log", "exec", "attach", "portforward", "proxy")
-_DESCRIBING = ("/api", "/openapi")
+_DISCOVERY_PATHS = ("/api", "/openapi")
 _METRIC_VERBS = {"list": "LIST", "watch": "WATCH"}
 _METHODS = frozenset(("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"))
 CLIENT_LEFT = 499
@@ -65,12 +64,12 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class _Visit:
+class _RequestState:
     """A request, and what has been found out about it so far."""
 
     request: web.BaseRequest
     query: Query
-    target: RequestInfo | None
+    info: RequestInfo | None
     audited: Object
     actor: User | None = None
     user: User | None = None
@@ -91,14 +90,16 @@ class App:
         """With `controls`, administrators can make things fail and advance the clock. `keys` go into backups."""
         self._audit = audit
         self._keys = keys
-        self._fairness = FlowControl(registry.env)
+        self._flow_control = FlowControl(registry.env)
         self._registry = registry
         self._hub = hub
         self._controls = controls
-        self._ledger = RequestCounts()
+        self._request_counts = RequestCounts()
         self._open_watches = controls.open_watches if controls else set()
-        self._pieces = ListCache(registry.env.clock.real)
-        self._pages = NonResourceHandlers(registry, self._ledger, Overview(registry, self._ledger))
+        self._list_cache = ListCache(registry.env.clock.real)
+        self._non_resource = NonResourceHandlers(
+            registry, self._request_counts, Overview(registry, self._request_counts)
+        )
         labels = ("verb", "group", "version", "resource", "subresource")
         metrics = registry.env.metrics
         self._requests = metrics.counter("apiserver_request_total", "Requests over HTTP.", *labels, "code")
@@ -110,31 +111,31 @@ class App:
             await clock.sleep(HEARTBEAT_TICK - clock.monotonic() % HEARTBEAT_TICK)
         query = Query(request.query)
         began = clock.monotonic()
-        target = parse_target(request.method, request.rel_url.raw_path, query)
-        visit = _Visit(request, query, target, EMPTY if self._audit is None else self._audit.begin(request, target))
+        info = parse_request_info(request.method, request.rel_url.raw_path, query)
+        state = _RequestState(request, query, info, EMPTY if self._audit is None else self._audit.begin(request, info))
         code = CLIENT_LEFT
-        tally = self._ledger.count(request, target, query) if target is not None else None
+        count = self._request_counts.count(request, info, query) if info is not None else None
         try:
-            response = await self._guarded(visit)
+            response = await self._answer_or_error(state)
             code = response.status
             return response
         finally:
             if code == CLIENT_LEFT and request.writer.output_size:
                 code = 200  # as a watch or stream has answered
             if self._audit is not None:
-                self._audit.record(visit.audited, visit.actor, visit.user, code)
-            labels = _labels(request.method, target, visit.kind)
+                self._audit.record(state.audited, state.actor, state.user, code)
+            labels = _labels(request.method, info, state.kind)
             self._requests[*labels, str(code)] += 1
             if labels[0] != "WATCH" and not request.headers.get("Upgrade"):
                 self._durations.observe(clock.monotonic() - began, labels)
-            if tally is not None:
-                tally.not_found += code == 404
-                tally.no_ops += visit.call is not None and visit.call.changed_nothing
+            if count is not None:
+                count.not_found += code == 404
+                count.no_ops += state.call is not None and state.call.changed_nothing
 
-    async def _guarded(self, visit: _Visit) -> web.StreamResponse:
-        request = visit.request
+    async def _answer_or_error(self, state: _RequestState) -> web.StreamResponse:
+        request = state.request
         try:
-            return await self._queued(visit)
+            return await self._authenticate_and_queue(state)
         except ApiError as error:
             failure = error
         except ConnectionError:
@@ -144,109 +145,105 @@ class App:
             failure = InternalError("the server failed on this request: see its log")
         if request.writer.output_size and request.transport is not None:
             request.transport.abort()  # an answer has begun: it must break off, and not look complete
-        return respond_error(request, failure.with_traceback(None), (visit.call and visit.call.warnings) or ())
+        return respond_error(request, failure.with_traceback(None), (state.call and state.call.warnings) or ())
 
-    async def _queued(self, visit: _Visit) -> web.StreamResponse:
-        request = visit.request
-        target = visit.target
-        user = await self._identify(visit)
+    async def _authenticate_and_queue(self, state: _RequestState) -> web.StreamResponse:
+        request = state.request
+        info = state.info
+        user = await self._identify(state)
         connection = cast(HttpConnection, request.protocol)
-        connection.may_stall = _is_stream(target)
-        if visit.actor is not ANONYMOUS:
-            connection.recognize()
-        urgent = _is_urgent(user, target, request.path)
-        lasting = connection.may_stall or (target is not None and target.verb == "watch")
-        seat = await self._fairness.first_seat(user, STREAMS if lasting else URGENT if urgent else REQUESTS)
+        connection.may_stall = _is_stream(info)
+        if state.actor is not ANONYMOUS:
+            connection.mark_authenticated()
+        urgent = _is_urgent(user, info, request.path)
+        is_long_running = connection.may_stall or (info is not None and info.verb == "watch")
+        seat = await self._flow_control.first_seat(user, STREAMS if is_long_running else URGENT if urgent else REQUESTS)
         with seat, ExitStack() as more_seats:
-            connection.on_large_body = lambda: more_seats.enter_context(self._fairness.seat(user, LARGE_BODIES))
-            if lasting and self._audit is not None:
-                self._audit.record(visit.audited, visit.actor, user, None)
-            await self._fairness.begin(user, urgent=urgent)
-            return await self._route(visit, user)
+            connection.on_large_body = lambda: more_seats.enter_context(self._flow_control.seat(user, LARGE_BODIES))
+            if is_long_running and self._audit is not None:
+                self._audit.record(state.audited, state.actor, user, None)
+            await self._flow_control.begin(user, urgent=urgent)
+            return await self._route(state, user)
 
-    async def _route(self, visit: _Visit, user: User) -> web.StreamResponse:
-        request = visit.request
-        target = visit.target
+    async def _route(self, state: _RequestState, user: User) -> web.StreamResponse:
+        request = state.request
+        info = state.info
         registry = self._registry
-        if registry.store.is_shared and (target is not None or request.path.startswith(_DESCRIBING)):
+        if registry.store.is_shared and (info is not None or request.path.startswith(_DISCOVERY_PATHS)):
             await registry.store.catch_up()  # with the roles and definitions that other servers have stored
-        kind = visit.kind = target and registry.catalog.find(target.group, target.version, target.plural)
-        if target is None:
+        kind = state.kind = info and registry.catalog.find(info.group, info.version, info.plural)
+        if info is None:
             registry.authorizer.require(user, Access(request.method.lower().replace("head", "get"), path=request.path))
             if request.path.startswith(TESTING_PATH):
                 return await self._control(request)
             if request.path == BACKUP_PATH:
                 return await self._back_up(request, user)
-            return await self._pages.answer(request)
-        if target.group == LINK_GROUP:
+            return await self._non_resource.answer(request)
+        if info.group == LINK_GROUP:
             return await link_routes.answer(self._hub, request, user)
-        registry.authorizer.require(user, target.access(visit.query))
+        registry.authorizer.require(user, info.access(state.query))
         if kind is None:
-            if any(served.group == target.group for served in registry.catalog.served()):
+            if any(served.group == info.group for served in registry.catalog.served()):
                 raise no_such_resource()
             return respond_text("404 page not found\n", 404)
-        handler = _handler(target, kind)
+        handler = _handler(info, kind)
         if self._controls is not None:
-            self._controls.intercept(client_of(request), target)
-        call = visit.call = Call(user, kind, target.namespace, target.name, target.subresource, warnings=[])
+            self._controls.intercept(client_of(request), info)
+        call = state.call = Call(user, kind, info.namespace, info.name, info.subresource, warnings=[])
         deprecation = registry.catalog.deprecation(kind)
         if deprecation:
             call.warn(deprecation)
-        shared = registry, self._hub, self._pieces, self._fairness, self._open_watches
-        return await handler(ResourceRequest(request, visit.query, target, call, *shared))
+        shared = registry, self._hub, self._list_cache, self._flow_control, self._open_watches
+        return await handler(ResourceRequest(request, state.query, info, call, *shared))
 
     async def _back_up(self, request: web.BaseRequest, user: User) -> web.StreamResponse:
         from hushkube.server.handlers import backup
 
-        return await backup.answer(request, user, self._registry.store, self._keys, self._fairness)
+        return await backup.answer(request, user, self._registry.store, self._keys, self._flow_control)
 
     async def _control(self, request: web.BaseRequest) -> web.StreamResponse:
         if self._controls is None:
             raise NotFound("this cluster was not started for testing: start it with `hushkube up --testing`")
         return await self._controls.answer(request)
 
-    async def _identify(self, visit: _Visit) -> User:
-        request = visit.request
+    async def _identify(self, state: _RequestState) -> User:
+        request = state.request
         registry = self._registry
         try:
-            visit.actor = await signed_in(request, registry)
-            visit.user = acting_as(request, visit.actor, registry.authorizer)
+            state.actor = await authenticate(request, registry)
+            state.user = effective_user(request, state.actor, registry.authorizer)
         except ApiError:
-            await self._fairness.begin(visit.actor or ANONYMOUS, urgent=False)  # refusals take their turn too
+            await self._flow_control.begin(state.actor or ANONYMOUS, urgent=False)  # refusals take their turn too
             raise
-        return visit.user
+        return state.user
 
 
-def _is_urgent(user: User, target: RequestInfo | None, path: str) -> bool:
+def _is_urgent(user: User, info: RequestInfo | None, path: str) -> bool:
     """Whether a delay would make somebody look dead: a node, a leader or this server."""
-    if target is None:
+    if info is None:
         return path.startswith(HEALTH)
-    is_lease = (target.group, target.plural) == (LEASES.group, LEASES.plural) and bool(target.name)
-    return is_lease or target.group == LINK_GROUP or user.node is not None
+    is_lease = (info.group, info.plural) == (LEASES.group, LEASES.plural) and bool(info.name)
+    return is_lease or info.group == LINK_GROUP or user.node is not None
 
 
-def _is_stream(target: RequestInfo | None) -> bool:
-    return target is not None and (
-        target.subresource in _STREAMS or (target.group == LINK_GROUP and target.verb != "create")
-    )
+def _is_stream(info: RequestInfo | None) -> bool:
+    return info is not None and (info.subresource in _STREAMS or (info.group == LINK_GROUP and info.verb != "create"))
 
 
-def _handler(target: RequestInfo, kind: Kind[Any]) -> _Handler:
-    verb = target.verb
-    subresource = target.subresource
-    misplaced = bool(target.namespace) != kind.namespaced and bool(target.namespace or target.name)
-    if misplaced or (subresource and (subresource not in kind.subresources or not target.name)):
+def _handler(info: RequestInfo, kind: Kind[Any]) -> _Handler:
+    verb = info.verb
+    subresource = info.subresource
+    misplaced = bool(info.namespace) != kind.namespaced and bool(info.namespace or info.name)
+    if misplaced or (subresource and (subresource not in kind.subresources or not info.name)):
         raise no_such_resource()
-    if target.rest and subresource != "proxy":
+    if info.rest and subresource != "proxy":
         raise no_such_resource()
     if subresource:
         allowed = verb in SUBRESOURCES[subresource].verbs or subresource == "proxy"
     else:
         on_collection = verb in ("create", "list", "deletecollection")
-        across_namespaces = kind.namespaced and not target.namespace and verb not in ("list", "watch")
-        allowed = (
-            verb in kind.verbs and (verb == "watch" or on_collection != bool(target.name)) and not across_namespaces
-        )
+        across_namespaces = kind.namespaced and not info.namespace and verb not in ("list", "watch")
+        allowed = verb in kind.verbs and (verb == "watch" or on_collection != bool(info.name)) and not across_namespaces
     if not allowed:
         raise MethodNotAllowed("the server does not allow this method on the requested resource", {})
     if subresource in _STREAMS:
@@ -256,10 +253,10 @@ def _handler(target: RequestInfo, kind: Kind[Any]) -> _Handler:
     return read.get_scale if (verb, subresource) == ("get", "scale") else _BY_VERB[verb]
 
 
-def _labels(method: str, target: RequestInfo | None, kind: Kind[Any] | None) -> tuple[str, ...]:
+def _labels(method: str, info: RequestInfo | None, kind: Kind[Any] | None) -> tuple[str, ...]:
     """Only what is served becomes a label, so that no client can make series without end."""
     verb = method if method in _METHODS else "other"
-    if target is None or kind is None:
+    if info is None or kind is None:
         return verb, "", "", "", ""
-    subresource = target.subresource if target.subresource in kind.subresources else ""
-    return _METRIC_VERBS.get(target.verb, verb), kind.group, kind.version, kind.plural, subresource
+    subresource = info.subresource if info.subresource in kind.subresources else ""
+    return _METRIC_VERBS.get(info.verb, verb), kind.group, kind.version, kind.plural, subresource

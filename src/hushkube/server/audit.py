@@ -49,10 +49,10 @@ class AuditLog:
         self._path = path.expanduser().absolute()
         self._clock = env.clock.real
         self._pending = bytearray()
-        self._stirred = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self._dropped = env.metrics.counter("hushkube_audit_dropped_total", "Audit lines that could not be kept.")
 
-    def begin(self, request: web.BaseRequest, target: RequestInfo | None) -> Object:
+    def begin(self, request: web.BaseRequest, info: RequestInfo | None) -> Object:
         """What all lines about a request share."""
         peer = request.transport and request.transport.get_extra_info("peername")
         event = {
@@ -61,12 +61,12 @@ class AuditLog:
             "level": "Metadata",
             "auditID": str(uuid.uuid4()),
             "requestURI": _text(request.raw_path),
-            "verb": request.method.lower() if target is None else target.verb,
+            "verb": request.method.lower() if info is None else info.verb,
             "sourceIPs": [peer[0]] if peer else [],
             "userAgent": _text(request.headers.get("User-Agent", "")),
             "requestReceivedTimestamp": self._now(),
         }
-        return event if target is None else {**event, "objectRef": _reference(target)}
+        return event if info is None else {**event, "objectRef": _reference(info)}
 
     def record(self, event: Object, actor: User | None, user: User | None, code: int | None) -> None:
         """`actor` has signed in and acts as `user`. A watch or stream has no `code` yet when it is first recorded."""
@@ -84,13 +84,13 @@ class AuditLog:
             self._dropped[()] += 1
             return
         self._pending += msgspec.json.encode(line) + b"\n"
-        self._stirred.set()
+        self._wakeup.set()
 
     async def write_lines(self) -> None:
         failing = False
         while True:
-            await self._stirred.wait()
-            self._stirred.clear()
+            await self._wakeup.wait()
+            self._wakeup.clear()
             writing = asyncio.create_task(asyncio.to_thread(self.flush))
             try:
                 error = await asyncio.shield(writing)
@@ -100,7 +100,7 @@ class AuditLog:
                 if not failing:
                     log.warning("cannot write the audit log %s for now: %s", self._path, error.strerror)
                 await self._clock.sleep(RETRY_SECONDS)
-                self._stirred.set()
+                self._wakeup.set()
             failing = error is not None
 
     def flush(self) -> OSError | None:
@@ -120,14 +120,14 @@ class AuditLog:
         return datetime.fromtimestamp(self._clock.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-def _reference(target: RequestInfo) -> Object:
+def _reference(info: RequestInfo) -> Object:
     fields = {
-        "resource": target.plural,
-        "namespace": target.namespace,
-        "name": target.name,
-        "apiGroup": target.group,
-        "apiVersion": target.version,
-        "subresource": target.subresource,
+        "resource": info.plural,
+        "namespace": info.namespace,
+        "name": info.name,
+        "apiGroup": info.group,
+        "apiVersion": info.version,
+        "subresource": info.subresource,
     }
     return {field: _text(value) for field, value in fields.items() if value}
 

@@ -15,7 +15,7 @@ from hushkube.registry.registry import Registry
 _EXTRA = "impersonate-extra-"
 
 
-async def signed_in(request: web.BaseRequest, registry: Registry) -> User:
+async def authenticate(request: web.BaseRequest, registry: Registry) -> User:
     certificate = request.transport.get_extra_info("peercert") if request.transport is not None else None
     authorization = request.headers.get("Authorization", "")
     try:
@@ -27,7 +27,7 @@ async def signed_in(request: web.BaseRequest, registry: Registry) -> User:
     return registry.authenticator.identify(certificate, authorization)
 
 
-def acting_as(request: web.BaseRequest, actor: User, authorizer: Authorizer) -> User:
+def effective_user(request: web.BaseRequest, actor: User, authorizer: Authorizer) -> User:
     headers = request.headers
     if not any(name[:12].lower() == "impersonate-" for name in headers):
         return actor

@@ -15,7 +15,7 @@ ADMINISTRATORS_FACTOR = 20
 """Members of `system:masters` may have so many times more of everything: a whole fleet may share their credential."""
 REQUESTS_PER_TURN = 16
 PIECES_PER_TURN = 2
-PRESSING_PER_TURN = 2
+AT_LIMIT_PER_TURN = 2
 """For users who are at a limit. Refusing them costs time too, and they may not pause."""
 
 
@@ -66,7 +66,7 @@ class FlowControl:
         self._taken: Counter[tuple[str, Limit]] = Counter()
         self._urgent = Throttle(REQUESTS_PER_TURN, clock)
         self._usual = Throttle(REQUESTS_PER_TURN, clock)
-        self._pressing = Throttle(PRESSING_PER_TURN, clock)
+        self._at_limit = Throttle(AT_LIMIT_PER_TURN, clock)
         self._pieces = Throttle(PIECES_PER_TURN, clock)
         self._batches = Throttle(PIECES_PER_TURN, clock)
         self._refused = metrics.counter("hushkube_refused_requests_total", "Requests refused with 429.", "limit")
@@ -86,13 +86,13 @@ class FlowControl:
         try:
             return self.seat(user, limit)
         except TooManyRequests:
-            await self._pressing.wait(user.name)
+            await self._at_limit.wait(user.name)
             raise
 
     async def begin(self, user: User, *, urgent: bool) -> None:
         """Wait for a request's turn. Urgent ones have turns of their own, so no other load delays them."""
-        rota = self._urgent if urgent else self._pressing if self._is_at(user, LONG_LISTS) else self._usual
-        await rota.wait(user.name)
+        throttle = self._urgent if urgent else self._at_limit if self._is_at(user, LONG_LISTS) else self._usual
+        await throttle.wait(user.name)
 
     async def piece(self, user: User) -> None:
         """Wait for the turn of one piece of long work, which should take a few milliseconds at most."""

@@ -17,7 +17,7 @@ from hushkube.base.errors import FatalError
 from hushkube.base.gc import Trimmer
 from hushkube.base.tasks import background
 from hushkube.server.app import App
-from hushkube.server.http.connection import HttpConnection, Strangers
+from hushkube.server.http.connection import HttpConnection, UnauthenticatedConnections
 
 BACKLOG = 8192
 ACCEPTS_PER_TURN = 2
@@ -59,12 +59,12 @@ async def serving(app: App, listener: socket.socket, tls: ssl.SSLContext) -> Asy
 async def _accept(server: web.Server, listener: socket.socket, tls: ssl.SSLContext) -> None:
     loop = asyncio.get_running_loop()
     readable = asyncio.Event()
-    strangers = Strangers()
+    unauthenticated = UnauthenticatedConnections()
     trimmer = Trimmer()
 
     async def shake_hands(accepted: socket.socket) -> None:
-        connection = HttpConnection(server, strangers)
-        strangers.add(connection, accepted)
+        connection = HttpConnection(server, unauthenticated)
+        unauthenticated.add(connection, accepted)
         trimmer.trim()
         try:
             accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -72,7 +72,7 @@ async def _accept(server: web.Server, listener: socket.socket, tls: ssl.SSLConte
                 lambda: connection, accepted, ssl=tls, ssl_handshake_timeout=HANDSHAKE_SECONDS
             )
         except OSError as error:  # a client that leaves, or that does not speak TLS
-            strangers.discard(connection)
+            unauthenticated.discard(connection)
             if isinstance(error, ssl.SSLCertVerificationError):
                 _report_refusal(error.verify_message, int(loop.time() // 60))
 

@@ -16,10 +16,10 @@ from hushkube.base.metrics import Metrics
 from hushkube.base.tasks import background
 from hushkube.store.collection import Collection, Event
 from hushkube.store.history import KEPT_BYTES, KEPT_SHARED_BYTES, History, Replaced
+from hushkube.store.key_locks import KeyLock, KeyLocks
 from hushkube.store.log import Change, Compacted, Condition, Fence, Fenced, Log, Stale
 from hushkube.store.reload import differences
 from hushkube.store.siblings import Siblings
-from hushkube.store.turns import Turn, Turns
 
 KEPT_REVISIONS = 1000
 """The log keeps at least this many changes, and at most twice as many, for watchers to resume across a restart."""
@@ -53,7 +53,7 @@ class Store:
         self._floor = 0  # no change up to here is remembered
         self._loaded_head = 0  # changes up to here were decoded from the log, and so share nothing yet
         self._collections: dict[str, Collection] = {}
-        self._turns = Turns()
+        self._locks = KeyLocks()
         self._in_flight: dict[str, tuple[Object | None]] = {}  # until the key's next change, or the commit's failure
         self._advanced = asyncio.Event()
         self._outages = 0
@@ -94,9 +94,9 @@ class Store:
         self._on_break[listener] = None
         return lambda: self._on_break.pop(listener, None)
 
-    def turn(self, kind: Kind[Any], key: Key) -> Turn:
+    def lock(self, kind: Kind[Any], key: Key) -> KeyLock:
         """Writers of one key take turns, so that none of them works on a copy that is about to be replaced."""
-        return self._turns.take(_log_key(kind, key))
+        return self._locks.take(_log_key(kind, key))
 
     def expected(self, kind: Kind[Any], key: Key) -> Object | None:
         """An object as it will be if this server's commit that is under way, if any, succeeds."""

@@ -154,12 +154,12 @@ class Database:
             return
         self._db.execute("VACUUM")
         # A backup that is reading must not hold up writes. The file then shrinks at a later checkpoint.
-        patience = self._pragma("busy_timeout")
+        busy_timeout = self._pragma("busy_timeout")
         self._pragma("busy_timeout = 0")
         try:
             self._pragma("wal_checkpoint(TRUNCATE)")
         finally:
-            self._pragma(f"busy_timeout = {patience}")
+            self._pragma(f"busy_timeout = {busy_timeout}")
 
     def _pragma(self, text: str) -> int:
         return int(self._db.execute(f"PRAGMA {text}").fetchall()[0][0])

@@ -115,24 +115,24 @@ class Feed:
         self._followers: dict[asyncio.Event, deque[Sequence[Change]]] = {}
 
     def publish(self, batch: Sequence[Change]) -> None:
-        for stirred, backlog in self._followers.items():
+        for wakeup, backlog in self._followers.items():
             backlog.append(batch)
-            stirred.set()
+            wakeup.set()
 
     @contextmanager
     def subscription(self) -> Iterator[AsyncGenerator[Sequence[Change], None]]:
         """The batches published from this moment on."""
-        stirred = asyncio.Event()
-        backlog = self._followers[stirred] = deque()
+        wakeup = asyncio.Event()
+        backlog = self._followers[wakeup] = deque()
 
         async def batches() -> AsyncGenerator[Sequence[Change], None]:
             while True:
-                await stirred.wait()
-                stirred.clear()
+                await wakeup.wait()
+                wakeup.clear()
                 while backlog:
                     yield backlog.popleft()
 
         try:
             yield batches()
         finally:
-            del self._followers[stirred]
+            del self._followers[wakeup]

@@ -93,7 +93,7 @@ class SqliteLog:
         self._head = database.offset + database.compacted
         self._revisions: dict[str, int] = {}  # of every key that exists as of `_head`
         self._queue: deque[_Request] = deque()  # each has a caller that waits, which bounds it
-        self._stirred = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self._feed = Feed()
         self._failing = False
 
@@ -145,19 +145,19 @@ class SqliteLog:
         data = None if value is None else encode_value(value)
         done = asyncio.get_running_loop().create_future()
         self._queue.append(_Request(key, expected, value, data, conditions, done))
-        self._stirred.set()
+        self._wakeup.set()
         revision: int = await done
         return revision
 
     async def write_batches(self) -> None:
         while True:
-            await self._stirred.wait()
-            self._stirred.clear()
+            await self._wakeup.wait()
+            self._wakeup.clear()
             while self._queue:
                 await self._write([self._queue.popleft() for _ in range(min(len(self._queue), MAX_ROWS_PER_INSERT))])
 
     async def _write(self, requests: list[_Request]) -> None:
-        rows, outcomes = self._judge(requests)
+        rows, outcomes = self._decide(requests)
         try:
             if rows:
                 await self._in_thread(lambda: self._database.append(rows))
@@ -195,7 +195,7 @@ class SqliteLog:
         for request, outcome in settled:
             request.settle(outcome)
 
-    def _judge(self, requests: list[_Request]) -> tuple[list[Row], list[int | Exception]]:
+    def _decide(self, requests: list[_Request]) -> tuple[list[Row], list[int | Exception]]:
         """Each request is judged as if those before it had happened, so even a refusal waits for the commit."""
         rows: list[Row] = []
         outcomes: list[int | Exception] = []

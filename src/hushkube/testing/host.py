@@ -32,7 +32,7 @@ from hushkube.node.agent.faults import ContainerFaults
 from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, run_fleet, run_node
 from hushkube.node.runtimes.table import RUNTIMES
 from hushkube.registry.bootstrap import api_names
-from hushkube.registry.call import ApiSettings
+from hushkube.registry.settings import ApiSettings
 from hushkube.server.listener import bind, serving
 from hushkube.server.testing.time_travel import settle
 from hushkube.store.memory import MemoryLog

@@ -12,19 +12,19 @@ from hushkube.store.cache import Store
 _VERBS = {"approval": "approve", "status": "sign"}
 
 
-def restrict(store: Store, authorizer: Authorizer, attempt: Attributes, request: Object) -> None:
-    call = attempt.call
+def restrict(store: Store, authorizer: Authorizer, attributes: Attributes, request: Object) -> None:
+    call = attributes.call
     if call.kind != CERTIFICATE_SIGNING_REQUESTS:
         return
     signer = request["spec"]["signerName"]
-    if attempt.old is None:
+    if attributes.old is None:
         fault = _subject_fault(store, call.user, request)
         if fault:
-            raise attempt.forbidden(request, fault)
-    elif (verb := _VERBS.get(call.subresource)) and request["status"] != attempt.old["status"]:
+            raise attributes.forbidden(request, fault)
+    elif (verb := _VERBS.get(call.subresource)) and request["status"] != attributes.old["status"]:
         names = signer, f"{signer.partition('/')[0]}/*"
         if not any(authorizer.allows(call.user, Access(verb, call.kind.group, "signers", name=name)) for name in names):
-            raise attempt.forbidden(request, f'user not permitted to {verb} requests with signerName "{signer}"')
+            raise attributes.forbidden(request, f'user not permitted to {verb} requests with signerName "{signer}"')
 
 
 def _subject_fault(store: Store, user: User, request: Object) -> str:

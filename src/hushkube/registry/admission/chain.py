@@ -15,8 +15,9 @@ from hushkube.registry.admission.lifecycle import Lifecycle
 from hushkube.registry.admission.quota import QuotaAdmission
 from hushkube.registry.admission.services import ServiceAddresses
 from hushkube.registry.admission.webhooks import Webhooks
-from hushkube.registry.call import ApiSettings, Attributes, Call
+from hushkube.registry.call import Attributes, Call
 from hushkube.registry.catalog import Catalog
+from hushkube.registry.settings import ApiSettings
 from hushkube.store.cache import Store
 
 _Change = Callable[[Attributes, Object], Object]
@@ -71,59 +72,61 @@ class Admission:
         """An update or apply that turns out to create its object needs that right as well."""
         self._authorizer.require(call.user, Access.to("create", call.kind, *call.key))
 
-    async def mutate(self, attempt: Attributes, obj: Object) -> Object:
-        self._lifecycle.check(attempt, obj)
-        obj = self._mutate_built_in(attempt, obj)
-        if self._shows_webhooks(attempt.call):
-            return await self._webhooks.mutate(attempt, obj, partial(self._mutate_built_in, attempt)) or obj
+    async def mutate(self, attributes: Attributes, obj: Object) -> Object:
+        self._lifecycle.check(attributes, obj)
+        obj = self._mutate_built_in(attributes, obj)
+        if self._shows_webhooks(attributes.call):
+            return await self._webhooks.mutate(attributes, obj, partial(self._mutate_built_in, attributes)) or obj
         return obj
 
-    def allocate(self, attempt: Attributes, obj: Object) -> Object:
-        allocator = self._allocators.get(attempt.call.kind)
-        return obj if allocator is None or attempt.call.subresource else allocator(attempt, obj)
+    def allocate(self, attributes: Attributes, obj: Object) -> Object:
+        allocator = self._allocators.get(attributes.call.kind)
+        return obj if allocator is None or attributes.call.subresource else allocator(attributes, obj)
 
-    async def validate(self, attempt: Attributes, obj: Object) -> None:
+    async def validate(self, attributes: Attributes, obj: Object) -> None:
         """The last word before the commit."""
-        call = attempt.call
-        nodes.restrict(self._store, attempt, obj)
-        certificates.restrict(self._store, self._authorizer, attempt, obj)
+        call = attributes.call
+        nodes.restrict(self._store, attributes, obj)
+        certificates.restrict(self._store, self._authorizer, attributes, obj)
         if call.subresource != "status" and (check := self._checks.get(call.kind)):
-            check(attempt, obj)
+            check(attributes, obj)
         if self._shows_webhooks(call):
-            await self._webhooks.validate(attempt, obj)
+            await self._webhooks.validate(attributes, obj)
         # Nothing is awaited between these and the commit, so what they saw still holds when it is queued.
-        self._lifecycle.check(attempt, obj)
-        self._lifecycle.hold(attempt)
-        self._quotas.reserve(attempt, obj)
+        self._lifecycle.check(attributes, obj)
+        self._lifecycle.hold(attributes)
+        self._quotas.reserve(attributes, obj)
 
-    async def review(self, attempt: Attributes, body: Object | None) -> Object | None:
+    async def review(self, attributes: Attributes, body: Object | None) -> Object | None:
         """Admit a deletion, a connection, or a body that is not the stored object, such as a Scale or a Binding."""
-        self._lifecycle.check(attempt, body)
-        nodes.restrict(self._store, attempt, body)
-        if self._webhooks.may_apply(attempt.call):
-            body = await self._webhooks.mutate(attempt, body, lambda unchanged: unchanged)
-            await self._webhooks.validate(attempt, body)
+        self._lifecycle.check(attributes, body)
+        nodes.restrict(self._store, attributes, body)
+        if self._webhooks.may_apply(attributes.call):
+            body = await self._webhooks.mutate(attributes, body, lambda unchanged: unchanged)
+            await self._webhooks.validate(attributes, body)
         return body
 
     def _shows_webhooks(self, call: Call) -> bool:
         return call.subresource != "scale" and self._webhooks.may_apply(call)  # they have reviewed the Scale
 
-    def _mutate_built_in(self, attempt: Attributes, obj: Object) -> Object:
-        if not attempt.call.subresource:
-            for change in (self._on_create if attempt.old is None else self._on_update).get(attempt.call.kind, ()):
-                obj = change(attempt, obj)
-        elif attempt.call.subresource == "resize":
-            obj = limits.default_resources(self._store, attempt, obj)
+    def _mutate_built_in(self, attributes: Attributes, obj: Object) -> Object:
+        if not attributes.call.subresource:
+            for change in (self._on_create if attributes.old is None else self._on_update).get(
+                attributes.call.kind, ()
+            ):
+                obj = change(attributes, obj)
+        elif attributes.call.subresource == "resize":
+            obj = limits.default_resources(self._store, attributes, obj)
         return obj
 
 
-def _check_claim(store: Store, attempt: Attributes, claim: Object) -> None:
-    limits.check_claim(store, attempt, claim)
-    classes.check_expansion(store, attempt, claim)
+def _check_claim(store: Store, attributes: Attributes, claim: Object) -> None:
+    limits.check_claim(store, attributes, claim)
+    classes.check_expansion(store, attributes, claim)
 
 
-def _name_requester(attempt: Attributes, request: Object) -> Object:
+def _name_requester(attributes: Attributes, request: Object) -> Object:
     """An approver trusts these fields, so they come from the credentials and never from the body."""
-    user = attempt.call.user.info()
+    user = attributes.call.user.info()
     named = {field: user.get(field) for field in ("username", "uid", "groups", "extra")}
     return with_fields(request, spec=with_fields(request.get("spec", {}), **named))

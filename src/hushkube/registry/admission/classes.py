@@ -20,11 +20,11 @@ def _default_priority(store: Store) -> Object | None:
     return next((found for found in store[PRIORITY_CLASSES].within() if found.get("globalDefault")), None)
 
 
-def add_priority(store: Store, attempt: Attributes, pod: Object) -> Object:
+def add_priority(store: Store, attributes: Attributes, pod: Object) -> Object:
     name = pod["spec"].get("priorityClassName")
     found = store[PRIORITY_CLASSES].get("", name) if name else _default_priority(store) or {}
     if found is None:
-        raise attempt.forbidden(pod, f"no PriorityClass with name {name} was found")
+        raise attributes.forbidden(pod, f"no PriorityClass with name {name} was found")
     derived = {
         "priority": found.get("value", 0),
         "preemptionPolicy": found.get("preemptionPolicy", "PreemptLowerPriority"),
@@ -34,33 +34,35 @@ def add_priority(store: Store, attempt: Attributes, pod: Object) -> Object:
             why = (
                 f"spec.{field} ({pod['spec'][field]}) must be left out: the PriorityClass decides it, and gives {value}"
             )
-            raise attempt.forbidden(pod, why)
+            raise attributes.forbidden(pod, why)
     return _with_spec(pod, priorityClassName=dig(found, "metadata", "name"), **derived)
 
 
-def keep_priority(attempt: Attributes, pod: Object) -> Object:
-    old = (attempt.old or pod)["spec"]
+def keep_priority(attributes: Attributes, pod: Object) -> Object:
+    old = (attributes.old or pod)["spec"]
     left_out = {
         field: old[field] for field in ("priority", "preemptionPolicy") if field in old and field not in pod["spec"]
     }
     return _with_spec(pod, **left_out) if left_out else pod
 
 
-def check_one_default(store: Store, attempt: Attributes, new: Object) -> None:
+def check_one_default(store: Store, attributes: Attributes, new: Object) -> None:
     other = dig(_default_priority(store) or {}, "metadata", "name")
-    if new.get("globalDefault") and other not in (None, attempt.call.name):
-        raise attempt.forbidden(new, f"PriorityClass {other} is already marked as default. Only one default can exist")
+    if new.get("globalDefault") and other not in (None, attributes.call.name):
+        raise attributes.forbidden(
+            new, f"PriorityClass {other} is already marked as default. Only one default can exist"
+        )
 
 
-def add_runtime_class(store: Store, attempt: Attributes, pod: Object) -> Object:
+def add_runtime_class(store: Store, attributes: Attributes, pod: Object) -> Object:
     spec = pod["spec"]
     name = spec.get("runtimeClassName")
     found = store[RUNTIME_CLASSES].get("", name) if name else {}
     if found is None:
-        raise attempt.forbidden(pod, f'pod rejected: RuntimeClass "{name}" not found')
+        raise attributes.forbidden(pod, f'pod rejected: RuntimeClass "{name}" not found')
     overhead = dig(found, "overhead", "podFixed")
     if spec.get("overhead", overhead) != overhead:
-        raise attempt.forbidden(
+        raise attributes.forbidden(
             pod, "pod rejected: spec.overhead must be left out, or be that of the pod's RuntimeClass"
         )
     if not name:
@@ -69,7 +71,9 @@ def add_runtime_class(store: Store, attempt: Attributes, pod: Object) -> Object:
     own = spec.get("nodeSelector", {})
     clashes = [label for label in selector if own.get(label, selector[label]) != selector[label]]
     if clashes:
-        raise attempt.forbidden(pod, f"conflict: the pod and its RuntimeClass select different values of {clashes[0]}")
+        raise attributes.forbidden(
+            pod, f"conflict: the pod and its RuntimeClass select different values of {clashes[0]}"
+        )
     tolerations = spec.get("tolerations", [])
     tolerations = tolerations + [t for t in dig(found, "scheduling", "tolerations") or () if t not in tolerations]
     return _with_spec(pod, overhead=overhead, nodeSelector={**own, **selector} or None, tolerations=tolerations or None)
@@ -81,21 +85,21 @@ def _newest_default(store: Store, kind: Kind[Any], *marks: str) -> str | None:
     return max(by_name, key=lambda metadata: metadata["creationTimestamp"])["name"] if marked else None
 
 
-def default_storage_class(store: Store, attempt: Attributes, claim: Object) -> Object:
+def default_storage_class(store: Store, attributes: Attributes, claim: Object) -> Object:
     if "storageClassName" in claim.get("spec", {}) or STORAGE_CLASS_ANNOTATION in annotations_of(claim):
         return claim
     marks = (DEFAULT_CLASS_ANNOTATION, "storageclass.beta.kubernetes.io/is-default-class")
     return _with_spec(claim, storageClassName=_newest_default(store, STORAGE_CLASSES, *marks))
 
 
-def check_expansion(store: Store, attempt: Attributes, claim: Object) -> None:
+def check_expansion(store: Store, attributes: Attributes, claim: Object) -> None:
     """A claim may grow only if its class allows that."""
-    if attempt.old is None or _size(claim) <= _size(attempt.old):
+    if attributes.old is None or _size(claim) <= _size(attributes.old):
         return
     name = _class_name(claim)
-    storage_class = store[STORAGE_CLASSES].get("", name) if name == _class_name(attempt.old) else None
+    storage_class = store[STORAGE_CLASSES].get("", name) if name == _class_name(attributes.old) else None
     if storage_class is None or not storage_class.get("allowVolumeExpansion"):
-        raise attempt.forbidden(
+        raise attributes.forbidden(
             claim,
             "only dynamically provisioned pvc can be resized and "
             "the storageclass that provisions the pvc must support resize",
@@ -111,7 +115,7 @@ def _class_name(claim: Object) -> str:
     return name
 
 
-def default_ingress_class(store: Store, attempt: Attributes, ingress: Object) -> Object:
+def default_ingress_class(store: Store, attributes: Attributes, ingress: Object) -> Object:
     if "ingressClassName" in ingress.get("spec", {}) or "kubernetes.io/ingress.class" in annotations_of(ingress):
         return ingress
     mark = "ingressclass.kubernetes.io/is-default-class"
@@ -122,7 +126,7 @@ def protect(what: str) -> Callable[[Attributes, Object], Object]:
     """Add the finalizer that keeps a claim or a volume while it is in use."""
     finalizer = f"kubernetes.io/{what}-protection"
 
-    def add(attempt: Attributes, obj: Object) -> Object:
+    def add(attributes: Attributes, obj: Object) -> Object:
         present = obj["metadata"].get("finalizers", [])
         return obj if finalizer in present else with_metadata(obj, finalizers=[*present, finalizer])
 

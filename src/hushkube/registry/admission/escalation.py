@@ -17,28 +17,28 @@ MAX_ACCESSES = 20_000
 _EVERYTHING = ({"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}, {"verbs": ["*"], "nonResourceURLs": ["*"]})
 
 
-def check_role(authorizer: Authorizer, attempt: Attributes, role: Object) -> None:
-    call = attempt.call
-    if _only_ownership_changed(attempt.old, role) or authorizer.allows(
+def check_role(authorizer: Authorizer, attributes: Attributes, role: Object) -> None:
+    call = attributes.call
+    if _only_ownership_changed(attributes.old, role) or authorizer.allows(
         call.user, Access.to("escalate", call.kind, *call.key)
     ):
         return
     # An aggregated role can come to hold any rule.
-    aggregated = "aggregationRule" in role or "aggregationRule" in (attempt.old or {})
-    _require_held(authorizer, attempt, role, _EVERYTHING if aggregated else role.get("rules") or ())
+    aggregated = "aggregationRule" in role or "aggregationRule" in (attributes.old or {})
+    _require_held(authorizer, attributes, role, _EVERYTHING if aggregated else role.get("rules") or ())
 
 
-def check_binding(authorizer: Authorizer, attempt: Attributes, binding: Object) -> None:
-    call = attempt.call
+def check_binding(authorizer: Authorizer, attributes: Attributes, binding: Object) -> None:
+    call = attributes.call
     reference = binding["roleRef"]
     kind = ROLES if reference["kind"] == ROLES.name else CLUSTER_ROLES
     may_bind = authorizer.allows(call.user, Access.to("bind", kind, call.namespace, reference["name"]))
-    if may_bind or _only_ownership_changed(attempt.old, binding):
+    if may_bind or _only_ownership_changed(attributes.old, binding):
         return
     rules = authorizer.rbac.rules_of_binding(binding)
     if rules is None:
         raise NotFound.of(kind, reference["name"])
-    _require_held(authorizer, attempt, binding, rules)
+    _require_held(authorizer, attributes, binding, rules)
 
 
 def _only_ownership_changed(old: Object | None, new: Object) -> bool:
@@ -49,15 +49,17 @@ def _only_ownership_changed(old: Object | None, new: Object) -> bool:
     return old is not None and rest(old) == rest(new)
 
 
-def _require_held(authorizer: Authorizer, attempt: Attributes, obj: Object, rules: Sequence[Object]) -> None:
-    user = attempt.call.user
-    held = authorizer.rbac.rules_of_user(user, attempt.call.namespace)
+def _require_held(authorizer: Authorizer, attributes: Attributes, obj: Object, rules: Sequence[Object]) -> None:
+    user = attributes.call.user
+    held = authorizer.rbac.rules_of_user(user, attributes.call.namespace)
     granted = list(islice((access for rule in rules for access in accesses_of(rule)), MAX_ACCESSES + 1))
     if len(granted) > MAX_ACCESSES:
-        raise attempt.forbidden(obj, f"granting more than {MAX_ACCESSES} single permissions needs `escalate` or `bind`")
+        raise attributes.forbidden(
+            obj, f"granting more than {MAX_ACCESSES} single permissions needs `escalate` or `bind`"
+        )
     lacking = list(islice((access for access in granted if not any(allows(rule, access) for rule in held)), 10))
     if lacking:
         listed = "; ".join(f"{a.verb} {a.path or '.'.join(filter(None, (a.full_resource, a.group)))}" for a in lacking)
-        raise attempt.forbidden(
+        raise attributes.forbidden(
             obj, f'user "{user.name}" is attempting to grant RBAC permissions not currently held: {listed}'
         )

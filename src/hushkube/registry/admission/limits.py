@@ -15,13 +15,13 @@ _Amounts = dict[str, Fraction]
 _GROUPS = {"containers": "container", "initContainers": "init container"}
 
 
-def _items(store: Store, attempt: Attributes, of: str) -> list[Object]:
-    ranges = store[LIMIT_RANGES].within(Scope(attempt.call.namespace))
+def _items(store: Store, attributes: Attributes, of: str) -> list[Object]:
+    ranges = store[LIMIT_RANGES].within(Scope(attributes.call.namespace))
     return [item for found in ranges for item in dig(found, "spec", "limits") or () if item["type"] == of]
 
 
-def default_resources(store: Store, attempt: Attributes, pod: Object) -> Object:
-    items = _items(store, attempt, "Container")
+def default_resources(store: Store, attributes: Attributes, pod: Object) -> Object:
+    items = _items(store, attributes, "Container")
     if not items:
         return pod
     defaults = {
@@ -47,29 +47,29 @@ def default_resources(store: Store, attempt: Attributes, pod: Object) -> Object:
     return with_metadata(with_fields(pod, spec=with_fields(spec, **groups)), annotations=annotations)
 
 
-def check_pod(store: Store, attempt: Attributes, pod: Object) -> None:
-    if attempt.old is not None and attempt.call.subresource != "resize":
+def check_pod(store: Store, attributes: Attributes, pod: Object) -> None:
+    if attributes.old is not None and attributes.call.subresource != "resize":
         return
     spec = pod["spec"]
     faults = list[str]()
-    for item in _items(store, attempt, "Container"):
+    for item in _items(store, attributes, "Container"):
         for container in (container for group in _GROUPS for container in spec.get(group, ())):
             faults += _faults(item, _amounts(container, "requests"), _amounts(container, "limits"))
-    for item in _items(store, attempt, "Pod"):
+    for item in _items(store, attributes, "Pod"):
         requests, limits = (
             pod_total(spec, side, lambda _, text: parse_quantity(text)) for side in ("requests", "limits")
         )
         faults += _faults(item, requests, limits)
-    _refuse(attempt, pod, faults)
+    _refuse(attributes, pod, faults)
 
 
-def check_claim(store: Store, attempt: Attributes, claim: Object) -> None:
+def check_claim(store: Store, attributes: Attributes, claim: Object) -> None:
     requests = _amounts(claim["spec"], "requests")
     # The server's own controllers must be able to bind a claim that is older than the LimitRange.
-    is_exempt = attempt.old is not None and (attempt.call.in_process or is_deleting(attempt.old))
+    is_exempt = attributes.old is not None and (attributes.call.in_process or is_deleting(attributes.old))
     if not is_exempt:
-        items = _items(store, attempt, "PersistentVolumeClaim")
-        _refuse(attempt, claim, [fault for item in items for fault in _faults(item, requests, None)])
+        items = _items(store, attributes, "PersistentVolumeClaim")
+        _refuse(attributes, claim, [fault for item in items for fault in _faults(item, requests, None)])
 
 
 def _amounts(holder: Object, side: str) -> _Amounts:
@@ -97,7 +97,7 @@ def _faults(item: Object, requests: _Amounts, limits: _Amounts | None) -> Iterat
             yield f"{rule}, but provided ratio is {float(ratio):f}"
 
 
-def _refuse(attempt: Attributes, obj: Object, faults: list[str]) -> None:
+def _refuse(attributes: Attributes, obj: Object, faults: list[str]) -> None:
     faults = list(dict.fromkeys(faults))
     if faults:
-        raise attempt.forbidden(obj, faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]")
+        raise attributes.forbidden(obj, faults[0] if len(faults) == 1 else f"[{', '.join(faults)}]")

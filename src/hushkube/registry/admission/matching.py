@@ -32,9 +32,9 @@ def _names(pattern: str, plural: str, subresource: str) -> bool:
     return first in ("*", plural) and second in ("*", subresource)
 
 
-def selects(store: Store, hook: Object, attempt: Attributes, obj: Object | None) -> bool:
-    call = attempt.call
-    subjects = [subject for subject in (obj, attempt.old) if subject is not None]
+def selects(store: Store, hook: Object, attributes: Attributes, obj: Object | None) -> bool:
+    call = attributes.call
+    subjects = [subject for subject in (obj, attributes.old) if subject is not None]
     if call.kind == NAMESPACES or call.namespace:
         namespace = store[NAMESPACES].get("", call.namespace) if call.namespace else subjects[0]
         if not _matches(hook.get("namespaceSelector"), [namespace or {}]):

@@ -24,26 +24,26 @@ _OWN_LABELS = {
 }
 
 
-def taint_until_ready(attempt: Attributes, node: Object) -> Object:
+def taint_until_ready(attributes: Attributes, node: Object) -> Object:
     taints = dig(node, "spec", "taints") or []
     if any(_NOT_READY.items() <= taint.items() for taint in taints):
         return node
     return with_fields(node, spec=with_fields(node.get("spec", {}), taints=[*taints, _NOT_READY]))
 
 
-def restrict(store: Store, attempt: Attributes, obj: Object | None) -> None:
-    node = attempt.call.user.node
-    if node and (faults_of := _RESTRICTIONS.get(attempt.call.kind.resource)):
-        for fault in faults_of(store, node, attempt, obj or attempt.old or {}):
-            raise attempt.forbidden(obj, f'node "{node}" {fault}')
+def restrict(store: Store, attributes: Attributes, obj: Object | None) -> None:
+    node = attributes.call.user.node
+    if node and (faults_of := _RESTRICTIONS.get(attributes.call.kind.resource)):
+        for fault in faults_of(store, node, attributes, obj or attributes.old or {}):
+            raise attributes.forbidden(obj, f'node "{node}" {fault}')
 
 
-def _node_faults(store: Store, node: str, attempt: Attributes, obj: Object) -> Iterator[str]:
-    old = attempt.old or {"metadata": {}}
+def _node_faults(store: Store, node: str, attributes: Attributes, obj: Object) -> Iterator[str]:
+    old = attributes.old or {"metadata": {}}
     name = obj["metadata"].get("name")
     if name != node:
         yield f'is not allowed to modify node "{name}"'
-    if attempt.old and dig(obj, "spec", "taints") != dig(old, "spec", "taints"):
+    if attributes.old and dig(obj, "spec", "taints") != dig(old, "spec", "taints"):
         yield "is not allowed to modify taints"
     if obj["metadata"].get("ownerReferences") != old["metadata"].get("ownerReferences"):
         yield "is not allowed to modify ownerReferences"
@@ -59,12 +59,12 @@ def _is_reserved(label: str) -> bool:
     return domain.endswith((".kubernetes.io", ".k8s.io")) and not open_to_nodes
 
 
-def _pod_faults(store: Store, node: str, attempt: Attributes, obj: Object) -> Iterator[str]:
-    creating = attempt.operation == "CREATE" and not attempt.call.subresource
-    pod = obj if creating else attempt.old or store[PODS].get(*attempt.call.key)
+def _pod_faults(store: Store, node: str, attributes: Attributes, obj: Object) -> Iterator[str]:
+    creating = attributes.operation == "CREATE" and not attributes.call.subresource
+    pod = obj if creating else attributes.old or store[PODS].get(*attributes.call.key)
     if pod is not None and pod["spec"].get("nodeName") != node:
         yield "can only touch pods with spec.nodeName set to itself"
-    if attempt.operation == "UPDATE" and pod is not None:
+    if attributes.operation == "UPDATE" and pod is not None:
         for path in _NOT_THROUGH_STATUS:
             if dig(obj, *path) != dig(pod, *path):
                 yield f"cannot update {path[1]} through pod status"
@@ -83,9 +83,13 @@ def _mirror_faults(store: Store, node: str, pod: Object) -> Iterator[str]:
         yield "can only create pods whose one owner and controller is itself"
 
 
-def _token_faults(store: Store, node: str, attempt: Attributes, request: Object) -> Iterator[str]:
+def _token_faults(store: Store, node: str, attributes: Attributes, request: Object) -> Iterator[str]:
     reference = dig(request, "spec", "boundObjectRef") or {}
-    pod = store[PODS].get(attempt.call.namespace, reference.get("name", "")) if reference.get("kind") == "Pod" else None
+    pod = (
+        store[PODS].get(attributes.call.namespace, reference.get("name", ""))
+        if reference.get("kind") == "Pod"
+        else None
+    )
     if pod is None or pod["spec"].get("nodeName") != node or pod["metadata"]["uid"] != reference.get("uid"):
         yield "can only request a token that is bound, by name and uid, to one of its pods"
     elif foreign := set(request["spec"]["audiences"]) - {ISSUER, *_audiences(store, pod)}:
@@ -100,25 +104,25 @@ def _audiences(store: Store, pod: Object) -> Iterator[str | None]:
         yield from (token.get("audience") for token in asked)
 
 
-def _name_faults(store: Store, node: str, attempt: Attributes, obj: Object) -> Iterator[str]:
+def _name_faults(store: Store, node: str, attributes: Attributes, obj: Object) -> Iterator[str]:
     if obj["metadata"].get("name") != node:
-        yield f"can only write the {attempt.call.kind.name} with its own name"
+        yield f"can only write the {attributes.call.kind.name} with its own name"
 
 
-def _device_faults(store: Store, node: str, attempt: Attributes, part: Object) -> Iterator[str]:
-    if any(dig(version, "spec", "nodeName") != node for version in (part, attempt.old or part)):
+def _device_faults(store: Store, node: str, attributes: Attributes, part: Object) -> Iterator[str]:
+    if any(dig(version, "spec", "nodeName") != node for version in (part, attributes.old or part)):
         yield "can only write a ResourceSlice with spec.nodeName set to itself"
 
 
-def _service_faults(store: Store, node: str, attempt: Attributes, service: Object) -> Iterator[str]:
+def _service_faults(store: Store, node: str, attributes: Attributes, service: Object) -> Iterator[str]:
     """With the mode Proxy, no node's network takes over traffic to the address, whatever it is."""
-    if attempt.call.subresource != "status":
+    if attributes.call.subresource != "status":
         return
-    if _changes_more(attempt, service, "loadBalancer"):
+    if _changes_more(attributes, service, "loadBalancer"):
         yield "can only set status.loadBalancer"
     if not _is_by_a_node(service):
         yield "can only publish one IP address, with the ipMode Proxy"
-    if not _is_by_a_node(attempt.old or {}):
+    if not _is_by_a_node(attributes.old or {}):
         yield "cannot replace the address that a load balancer has published"
 
 
@@ -127,17 +131,17 @@ def _is_by_a_node(service: Object) -> bool:
     return not ingress or ingress == [{"ip": ingress[0].get("ip"), "ipMode": "Proxy"}]
 
 
-def _claim_faults(store: Store, node: str, attempt: Attributes, claim: Object) -> Iterator[str]:
-    if _changes_more(attempt, claim, "capacity", "conditions", "allocatedResources", "allocatedResourceStatuses"):
+def _claim_faults(store: Store, node: str, attributes: Attributes, claim: Object) -> Iterator[str]:
+    if _changes_more(attributes, claim, "capacity", "conditions", "allocatedResources", "allocatedResourceStatuses"):
         yield "can only update the size and the conditions in a claim's status"
 
 
-def _changes_more(attempt: Attributes, obj: Object, *status_fields: str) -> bool:
+def _changes_more(attributes: Attributes, obj: Object, *status_fields: str) -> bool:
     def rest(version: Object) -> Object:
         status = with_fields(version.get("status", {}), **dict.fromkeys(status_fields))
         return with_metadata(with_fields(version, status=status), managedFields=None, resourceVersion=None)
 
-    return attempt.old is None or rest(obj) != rest(attempt.old)
+    return attributes.old is None or rest(obj) != rest(attributes.old)
 
 
 _RESTRICTIONS: dict[str, Callable[[Store, str, Attributes, Object], Iterator[str]]] = {

@@ -27,18 +27,18 @@ _TOKEN_FILES = {
 }
 
 
-def add_service_account(store: Store, env: Env, attempt: Attributes, pod: Object) -> Object:
+def add_service_account(store: Store, env: Env, attributes: Attributes, pod: Object) -> Object:
     spec = pod["spec"]
-    namespace = attempt.call.namespace
+    namespace = attributes.call.namespace
     if MIRROR in annotations_of(pod):
         if spec.get("serviceAccountName") or any(kind.plural == "secrets" for kind, _ in sources_of(pod)):
-            raise attempt.forbidden(pod, "a mirror pod may not reference service accounts or secrets")
+            raise attributes.forbidden(pod, "a mirror pod may not reference service accounts or secrets")
         return pod
     name = spec.get("serviceAccountName") or "default"
     # The default account is on its way in any new namespace, so a pod need not fail for being quicker.
     account = store[SERVICE_ACCOUNTS].get(namespace, name) or ({} if name == "default" else None)
     if account is None:
-        raise attempt.forbidden(
+        raise attributes.forbidden(
             pod, f'error looking up service account {namespace}/{name}: serviceaccount "{name}" not found'
         )
     secrets = spec.get("imagePullSecrets") or account.get("imagePullSecrets")
@@ -70,7 +70,7 @@ def _with_token(spec: Object, wanted_name: str, env: Env) -> Object:
     )
 
 
-def add_tolerations(seconds: int, attempt: Attributes, pod: Object) -> Object:
+def add_tolerations(seconds: int, attributes: Attributes, pod: Object) -> Object:
     present = pod["spec"].get("tolerations", [])
     covered = {other.get("key", "") for other in present if other.get("effect", "NoExecute") == "NoExecute"}
     added = [toleration for toleration in _tolerations(seconds) if not covered & {"", toleration["key"]}]

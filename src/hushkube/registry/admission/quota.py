@@ -49,8 +49,8 @@ class _Tally:
         self._count(event.old, -1)
         self._count(event.new, 1)
         # Any attempt on this object has either just landed or is now bound to fail.
-        for attempt in [attempt for attempt, (name, _) in self.reserved.items() if name == event.key[1]]:
-            del self.reserved[attempt]
+        for attributes in [attributes for attributes, (name, _) in self.reserved.items() if name == event.key[1]]:
+            del self.reserved[attributes]
 
     def _count(self, obj: Object | None, sign: int) -> None:
         for name, amount in self.usage(obj).items():
@@ -63,20 +63,20 @@ class QuotaAdmission:
         self._tallies: dict[Key, dict[str, _Tally]] = {}
         store[RESOURCE_QUOTAS].listen(self._forget)
 
-    def reserve(self, attempt: Attributes, obj: Object) -> None:
-        call = attempt.call
+    def reserve(self, attributes: Attributes, obj: Object) -> None:
+        call = attributes.call
         if call.namespace not in self._store[RESOURCE_QUOTAS].objects or call.subresource == "status":
             return
         kind = call.kind.stored_as or call.kind
         for quota in self._store[RESOURCE_QUOTAS].within(Scope(call.namespace)):
             hard = dig(quota, "spec", "hard") or {}
-            if kind == PODS and attempt.old is None and in_scope(quota, kind, obj):
-                _require_resources(attempt, quota, hard, obj)
+            if kind == PODS and attributes.old is None and in_scope(quota, kind, obj):
+                _require_resources(attributes, quota, hard, obj)
             if not hard.keys().isdisjoint(usage_of(kind, obj)):
-                self._reserve_in(attempt, quota, hard, self._tally(quota, kind), obj)
+                self._reserve_in(attributes, quota, hard, self._tally(quota, kind), obj)
 
-    def _reserve_in(self, attempt: Attributes, quota: Object, hard: Object, tally: _Tally, obj: Object) -> None:
-        before = tally.usage(attempt.old)
+    def _reserve_in(self, attributes: Attributes, quota: Object, hard: Object, tally: _Tally, obj: Object) -> None:
+        before = tally.usage(attributes.old)
         added = {name: amount - before.get(name, 0) for name, amount in tally.usage(obj).items() if name in hard}
         added = {name: amount for name, amount in added.items() if amount > 0}
         over = sorted(name for name in added if tally.used(name) + added[name] > parse_quantity(hard[name]))
@@ -90,12 +90,12 @@ class QuotaAdmission:
             used = {name: tally.used(name) for name in over}
             limited = ",".join(f"{name}={hard[name]}" for name in over)
             why = f"requested: {listed(added)}, used: {listed(used)}, limited: {limited}"
-            raise attempt.forbidden(obj, f"exceeded quota: {key_of(quota)[1]}, {why}")
-        if added and not attempt.call.dry_run:
-            tally.reserved[id(attempt)] = attempt.call.name, added
-            attempt.releases.append(lambda: tally.reserved.pop(id(attempt), None))
+            raise attributes.forbidden(obj, f"exceeded quota: {key_of(quota)[1]}, {why}")
+        if added and not attributes.call.dry_run:
+            tally.reserved[id(attributes)] = attributes.call.name, added
+            attributes.releases.append(lambda: tally.reserved.pop(id(attributes), None))
             if self._store.is_shared:
-                attempt.conditions.append(Claim(f"quotas/{attempt.call.namespace}", self._store.revision))
+                attributes.conditions.append(Claim(f"quotas/{attributes.call.namespace}", self._store.revision))
 
     def _tally(self, quota: Object, kind: Kind[Any]) -> _Tally:
         tallies = self._tallies.setdefault(key_of(quota), {})
@@ -115,7 +115,7 @@ class QuotaAdmission:
 _SCOPING = ("scopes", "scopeSelector")
 
 
-def _require_resources(attempt: Attributes, quota: Object, hard: Object, pod: Object) -> None:
+def _require_resources(attributes: Attributes, quota: Object, hard: Object, pod: Object) -> None:
     """A quota on CPU or memory can only count containers that say what they use."""
     containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())]
     lacking = []
@@ -125,4 +125,4 @@ def _require_resources(attempt: Attributes, quota: Object, hard: Object, pod: Ob
         if silent and dig(pod["spec"], *path) is None:
             lacking.append(f"{name} for: {','.join(silent)}")
     if lacking:
-        raise attempt.forbidden(pod, f"failed quota: {key_of(quota)[1]}: must specify {'; '.join(lacking)}")
+        raise attributes.forbidden(pod, f"failed quota: {key_of(quota)[1]}: must specify {'; '.join(lacking)}")

@@ -10,7 +10,8 @@ from hushkube.api.kinds import SERVICES
 from hushkube.api.objects import Key, Object, key_of, with_fields
 from hushkube.api.status import InternalError, Invalid, invalid
 from hushkube.base.env import Env
-from hushkube.registry.call import ApiSettings, Attributes
+from hushkube.registry.call import Attributes
+from hushkube.registry.settings import ApiSettings
 from hushkube.store.cache import Store
 from hushkube.store.log import Claim
 
@@ -25,18 +26,18 @@ class _Pool:
         self.stored: dict[int, Key] = {}
         self._reserved: dict[int, Key] = {}
 
-    def take(self, attempt: Attributes, wanted: int | None) -> int:
+    def take(self, attributes: Attributes, wanted: int | None) -> int:
         """Raises ValueError for a number that cannot be had."""
         number = self._any_free() if wanted is None else wanted
         if number not in self._numbers:
             raise ValueError(
                 f"provided {self._what} is not in the valid range. The range of valid {self._what}s is {self._valid}"
             )
-        if (self.stored.get(number) or self._reserved.get(number)) not in (None, attempt.call.key):
+        if (self.stored.get(number) or self._reserved.get(number)) not in (None, attributes.call.key):
             raise ValueError(f"provided {self._what} is already allocated")
         if number not in self._reserved:
-            self._reserved[number] = attempt.call.key
-            attempt.releases.append(lambda: self._reserved.pop(number))
+            self._reserved[number] = attributes.call.key
+            attributes.releases.append(lambda: self._reserved.pop(number))
         return number
 
     def _any_free(self) -> int:
@@ -59,18 +60,18 @@ class ServiceAddresses:
         self._store = store
         store[SERVICES].mirror(self._follow)
 
-    def allocate(self, attempt: Attributes, service: Object) -> Object:
+    def allocate(self, attributes: Attributes, service: Object) -> Object:
         spec = {**service["spec"]}
-        old = (attempt.old or {}).get("spec", {})
+        old = (attributes.old or {}).get("spec", {})
         if spec.get("type") != "ExternalName":
-            self._give_address(attempt, spec, old)
+            self._give_address(attributes, spec, old)
         if spec.get("type") in ("NodePort", "LoadBalancer"):
-            self._give_node_ports(attempt, spec, old)
+            self._give_node_ports(attributes, spec, old)
         if self._store.is_shared and any({*taken(spec)} - {*taken(old)} for taken in (_addresses_of, _ports_of)):
-            attempt.conditions.append(Claim("services", self._store.revision))
+            attributes.conditions.append(Claim("services", self._store.revision))
         return with_fields(service, spec=spec)
 
-    def _give_address(self, attempt: Attributes, spec: dict[str, Any], old: Object) -> None:
+    def _give_address(self, attributes: Attributes, spec: dict[str, Any], old: Object) -> None:
         address = spec.get("clusterIP") or old.get("clusterIP")
         if address is None and spec.get("clusterIPs"):
             return  # validation says that clusterIP must be given too
@@ -81,11 +82,11 @@ class ServiceAddresses:
         families = ["IPv4", "IPv6"] if unmanaged and policy != "SingleStack" else ["IPv4"]
         if not unmanaged and policy == "RequireDualStack":
             raise _refusal(
-                attempt, "spec.ipFamilyPolicy", policy, "this cluster is not configured for dual-stack services"
+                attributes, "spec.ipFamilyPolicy", policy, "this cluster is not configured for dual-stack services"
             )
         if not unmanaged and "IPv6" in spec.get("ipFamilies", ()):
             raise _refusal(
-                attempt,
+                attributes,
                 f"spec.ipFamilies[{spec['ipFamilies'].index('IPv6')}]",
                 "IPv6",
                 "not configured on this cluster",
@@ -94,16 +95,16 @@ class ServiceAddresses:
         if address != "None" and not old.get("clusterIP"):
             try:
                 address = str(
-                    IPv4Address(self._addresses.take(attempt, int(IPv4Address(address)) if address else None))
+                    IPv4Address(self._addresses.take(attributes, int(IPv4Address(address)) if address else None))
                 )
             except ValueError as error:
                 field = "spec.clusterIPs" if _is_address(address) else "spec.clusterIPs[0]"
-                raise _refusal(attempt, field, [address], f"failed to allocate IP {address}: {error}") from None
+                raise _refusal(attributes, field, [address], f"failed to allocate IP {address}: {error}") from None
         spec["clusterIP"] = address
         if spec.get("clusterIPs") in (None, old.get("clusterIPs")):
             spec["clusterIPs"] = [address]
 
-    def _give_node_ports(self, attempt: Attributes, spec: dict[str, Any], old: Object) -> None:
+    def _give_node_ports(self, attributes: Attributes, spec: dict[str, Any], old: Object) -> None:
         ports = spec.get("ports", [])
         named = {port.get("nodePort") for port in ports}
         earlier = {
@@ -114,9 +115,9 @@ class ServiceAddresses:
 
         def take(field: str, wanted: int | None) -> int:
             try:
-                return self._ports.take(attempt, wanted)
+                return self._ports.take(attributes, wanted)
             except ValueError as error:
-                raise _refusal(attempt, field, wanted, str(error)) from None
+                raise _refusal(attributes, field, wanted, str(error)) from None
 
         ports = [with_fields(port, nodePort=port.get("nodePort") or earlier.get(port.get("name"))) for port in ports]
         for index, port in sorted(enumerate(ports), key=lambda entry: "nodePort" not in entry[1]):
@@ -158,5 +159,5 @@ def _ports_of(spec: Object) -> Iterator[int]:
     return filter(None, (spec.get("healthCheckNodePort"), *(port.get("nodePort") for port in spec.get("ports", ()))))
 
 
-def _refusal(attempt: Attributes, field: str, value: object, why: str) -> Invalid:
-    return Invalid.of(SERVICES, attempt.call.name, [invalid(field, value, why)])
+def _refusal(attributes: Attributes, field: str, value: object, why: str) -> Invalid:
+    return Invalid.of(SERVICES, attributes.call.name, [invalid(field, value, why)])

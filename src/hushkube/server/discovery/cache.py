@@ -25,7 +25,7 @@ class DiscoveryCache:
     """Valid for one edition of the catalog."""
 
     def __init__(self, catalog: Catalog, address: str) -> None:
-        self.edition = catalog.edition
+        self.generation = catalog.generation
         self._catalog = catalog
         self._groups = group_kinds([*catalog.served(), REPORTS])
         self._classic = classic_documents(self._groups, address)

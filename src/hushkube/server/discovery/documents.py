@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hushkube.api.kinds import Kind, precedence
+from hushkube.api.kinds import SUBRESOURCES, Kind, precedence
 from hushkube.api.objects import Object
 from hushkube.link import messages as link
-from hushkube.server.subresources import SUBRESOURCES
 
 Groups = dict[str, dict[str, list[Kind[Any]]]]
 """Kinds by group and version. A group's preferred version comes first."""

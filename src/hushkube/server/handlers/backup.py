@@ -15,18 +15,18 @@ from hushkube.store.cache import Store
 
 
 async def answer(
-    request: web.BaseRequest, user: User, store: Store, keys: Mapping[str, bytes], fairness: FlowControl
+    request: web.BaseRequest, user: User, store: Store, keys: Mapping[str, bytes], flow_control: FlowControl
 ) -> web.StreamResponse:
     if MASTERS not in user.groups:
         raise Forbidden(f"forbidden: a backup holds the cluster's keys, so only {MASTERS} may take one", {})
     if request.method != "GET":
         raise MethodNotAllowed("a backup can only be read")
-    with fairness.seat(user, LONG_LISTS):
+    with flow_control.seat(user, LONG_LISTS):
         await store.catch_up()
         lines = lines_of(store.revision, keys, store.everything())
         response = web.StreamResponse(headers=headers_of("application/jsonl", ()))
         await response.prepare(request)
         for batch in batched(lines):
             await response.write(b"".join(batch))
-            await fairness.piece(user)
+            await flow_control.piece(user)
     return response

@@ -24,16 +24,16 @@ _KEYS = "/openid/v1/jwks"
 
 
 class NonResourceHandlers:
-    def __init__(self, registry: Registry, ledger: RequestCounts, overview: Overview) -> None:
+    def __init__(self, registry: Registry, request_counts: RequestCounts, overview: Overview) -> None:
         self._registry = registry
-        self._descriptions: DiscoveryCache | None = None
+        self._discovery: DiscoveryCache | None = None
         self._pages: dict[str, Callable[[web.BaseRequest], web.Response]] = {
             "": self._index,
             "/version": _version,
             "/metrics": self._metrics,
             "/.well-known/openid-configuration": _openid_configuration,
             _KEYS: self._keys,
-            REQUESTS_PATH: lambda request: respond(request, {"items": ledger.tallies()}),
+            REQUESTS_PATH: lambda request: respond(request, {"items": request_counts.busiest_first()}),
             OVERVIEW_PATH: lambda request: respond(request, overview.take()),
         }
 
@@ -45,22 +45,26 @@ class NonResourceHandlers:
             verbose = f"[+]ping ok\n[+]log ok\n{path[1:]} check passed\n"
             response: web.Response | None = respond_text(verbose if "verbose" in request.query else "ok")
         else:
-            response = self._pages[path](request) if path in self._pages else self._described().answer(request, path)
+            response = (
+                self._pages[path](request) if path in self._pages else self._current_discovery().answer(request, path)
+            )
         if response is None:
             return respond_text("404 page not found\n", 404)
         if request.method not in ("GET", "HEAD"):
             raise MethodNotAllowed("the server does not allow this method on the requested resource", {})
         return response
 
-    def _described(self) -> DiscoveryCache:
+    def _current_discovery(self) -> DiscoveryCache:
         catalog = self._registry.catalog
         (host, port) = self._registry.settings.address
-        if self._descriptions is None or self._descriptions.edition != catalog.edition:
-            self._descriptions = DiscoveryCache(catalog, f"{host}:{port}")
-        return self._descriptions
+        if self._discovery is None or self._discovery.generation != catalog.generation:
+            self._discovery = DiscoveryCache(catalog, f"{host}:{port}")
+        return self._discovery
 
     def _index(self, request: web.BaseRequest) -> web.Response:
-        return respond(request, {"paths": sorted(filter(None, [*self._pages, *HEALTH, *self._described().paths()]))})
+        return respond(
+            request, {"paths": sorted(filter(None, [*self._pages, *HEALTH, *self._current_discovery().paths()]))}
+        )
 
     def _metrics(self, request: web.BaseRequest) -> web.Response:
         from hushkube.server.handlers.metrics import CONTENT_TYPE, expose

@@ -27,34 +27,34 @@ MAX_TERMS = 256
 """Each is tried on each object, with no pause."""
 
 
-async def get(exchange: ResourceRequest) -> web.StreamResponse:
-    call = exchange.call
-    return exchange.reply(await exchange.registry.reads.get(call.kind, *call.key, exchange.query.revision()))
+async def get(request: ResourceRequest) -> web.StreamResponse:
+    call = request.call
+    return request.reply(await request.registry.reads.get(call.kind, *call.key, request.query.revision()))
 
 
-async def get_scale(exchange: ResourceRequest) -> web.StreamResponse:
-    return exchange.reply(await exchange.registry.scaling.get(exchange.call))
+async def get_scale(request: ResourceRequest) -> web.StreamResponse:
+    return request.reply(await request.registry.scaling.get(request.call))
 
 
-async def list_objects(exchange: ResourceRequest) -> web.StreamResponse:
-    async with listed(exchange) as page:
-        return await reply_page(exchange, page)
+async def list_objects(request: ResourceRequest) -> web.StreamResponse:
+    async with listed(request) as page:
+        return await reply_page(request, page)
 
 
-def selection_of(exchange: ResourceRequest) -> Selection:
-    call = exchange.call
-    query = exchange.query
+def selection_of(request: ResourceRequest) -> Selection:
+    call = request.call
+    query = request.query
     fields = ",".join(filter(None, (query.text("fieldSelector"), call.name and f"metadata.name={call.name}")))
     labels = query.text("labelSelector")
     may_be_long = labels.count(",") + fields.count(",") + 2 > MAX_TERMS
     if may_be_long and len(parse_labels(labels).requirements) + len(parse_fields(fields)) > MAX_TERMS:
         raise BadRequest(f"selectors may have {MAX_TERMS} terms in all: use `in` or `notin` for many values")
-    return exchange.registry.select(call.kind, call.namespace, labels, fields)
+    return request.registry.select(call.kind, call.namespace, labels, fields)
 
 
-def is_long(exchange: ResourceRequest, selection: Selection) -> bool:
+def is_long(request: ResourceRequest, selection: Selection) -> bool:
     scope = selection.scope
-    objects = exchange.registry.store[exchange.call.kind].objects
+    objects = request.registry.store[request.call.kind].objects
     if scope.name or scope.node:
         return False
     counts = [len(objects.get(scope.namespace, ()))] if scope.namespace else accumulate(map(len, objects.values()))
@@ -62,19 +62,19 @@ def is_long(exchange: ResourceRequest, selection: Selection) -> bool:
 
 
 @asynccontextmanager
-async def listed(exchange: ResourceRequest) -> AsyncIterator[Page]:
+async def listed(request: ResourceRequest) -> AsyncIterator[Page]:
     """The page asked for. A long list counts against its user until the block ends."""
-    selection = selection_of(exchange)
-    if not is_long(exchange, selection):
-        yield await _read_page(exchange, selection)
+    selection = selection_of(request)
+    if not is_long(request, selection):
+        yield await _read_page(request, selection)
         return
-    with exchange.fairness.seat(exchange.call.user, LONG_LISTS):
-        await exchange.turn()
-        yield await _read_page(exchange, selection)
+    with request.flow_control.seat(request.call.user, LONG_LISTS):
+        await request.turn()
+        yield await _read_page(request, selection)
 
 
-async def _read_page(exchange: ResourceRequest, selection: Selection) -> Page:
-    query = exchange.query
+async def _read_page(request: ResourceRequest, selection: Selection) -> Page:
+    query = request.query
     match = query.text("resourceVersionMatch")
     token = query.text("continue")
     revision = query.revision()
@@ -97,29 +97,29 @@ async def _read_page(exchange: ResourceRequest, selection: Selection) -> Page:
     if query.text("resourceVersion") == "0" and not token:
         limit = 0  # as upstream, which answers from its cache in one piece
     exact = match == "Exact" or bool(revision and limit and not match)
-    return await exchange.registry.reads.list(
-        exchange.call.kind, selection, limit=limit, token=token, revision=revision, exact=exact
+    return await request.registry.reads.list(
+        request.call.kind, selection, limit=limit, token=token, revision=revision, exact=exact
     )
 
 
-async def reply_page(exchange: ResourceRequest, page: Page) -> web.StreamResponse:
-    form = exchange.form()
-    registry = exchange.registry
-    kind = exchange.call.kind
-    rules = registry.catalog.rules(kind)
+async def reply_page(request: ResourceRequest, page: Page) -> web.StreamResponse:
+    form = request.form()
+    registry = request.registry
+    kind = request.call.kind
+    strategy = registry.catalog.strategy(kind)
     now = registry.env.clock.now()
     bare = not form.shape and registry.catalog.definition(kind) is None
     fields = {"resourceVersion": str(page.revision), "continue": page.token, "remainingItemCount": page.remaining}
     metadata = {name: value for name, value in fields.items() if value}
-    head = form.head(rules, metadata if bare or form.shape else {"continue": "", **metadata})
+    head = form.head(strategy, metadata if bare or form.shape else {"continue": "", **metadata})
 
     def encode(objects: Sequence[Object]) -> bytes:
-        return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, rules, now))
+        return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, strategy, now))
 
     is_worth_keeping = len(page.items) > SHORT_LIST_ITEMS and not form.shape and registry.versions.is_plain(kind)
-    encoder = partial(exchange.pieces.encoded, encode=encode) if is_worth_keeping else encode
+    encoder = partial(request.list_cache.encoded, encode=encode) if is_worth_keeping else encode
     answer = ListAnswer(head, "rows" if form.shape == TABLE else "items", page.items, encoder)
-    return await respond_list(exchange.request, answer, form.media, exchange.call.warnings or (), exchange.turn)
+    return await respond_list(request.http, answer, form.media, request.call.warnings or (), request.turn)
 
 
 def _without_type(obj: Object) -> Object:

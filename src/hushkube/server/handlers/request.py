@@ -27,23 +27,23 @@ _WITHOUT_ROWS = ("binding", "eviction", "token")
 
 @dataclass(slots=True)
 class ResourceRequest:
-    request: web.BaseRequest
+    http: web.BaseRequest
     query: Query
-    target: RequestInfo
+    info: RequestInfo
     call: Call
     registry: Registry
     hub: Hub
-    pieces: ListCache
-    fairness: FlowControl
+    list_cache: ListCache
+    flow_control: FlowControl
     open_watches: set[Callable[[], None]]
     """For each watch of the server, the function that drops it."""
 
     async def turn(self) -> None:
         """To be awaited before each piece of long work."""
-        await self.fairness.piece(self.call.user)
+        await self.flow_control.piece(self.call.user)
 
     async def body(self) -> bytes:
-        data = await read_body(self.request)
+        data = await read_body(self.http)
         memos.note(len(data))
         if len(data) > LARGE_BODY_BYTES:
             await self.turn()
@@ -51,13 +51,13 @@ class ResourceRequest:
 
     def form(self) -> Form:
         has_rows = "list" in self.call.kind.verbs and self.call.subresource not in _WITHOUT_ROWS
-        return negotiate(self.request.headers.get("Accept", ""), self.query.text("includeObject"), tables=has_rows)
+        return negotiate(self.http.headers.get("Accept", ""), self.query.text("includeObject"), tables=has_rows)
 
     def reply(self, obj: Object, code: int = 200) -> web.Response:
         form = self.form()
         kind = self.call.kind
         if form.shape and obj.get("kind") == kind.name:
-            obj = form.one(obj, self.registry.catalog.rules(kind), self.registry.env.clock.now())
+            obj = form.one(obj, self.registry.catalog.strategy(kind), self.registry.env.clock.now())
         elif form.shape and self.call.subresource == "scale":
             obj = form.one(obj, rules_for(SCALE), self.registry.env.clock.now())
-        return respond(self.request, obj, code, form.media, self.call.warnings or ())
+        return respond(self.http, obj, code, form.media, self.call.warnings or ())

@@ -12,7 +12,7 @@ from aiohttp import HttpVersion11, web
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, NotAcceptable, forbidden, unsupported
 from hushkube.base.tasks import race
-from hushkube.registry.watch import Seen, Watch
+from hushkube.registry.watch import Watch, WatchEvent
 from hushkube.server.flowcontrol import LONG_WATCHES
 from hushkube.server.handlers.read import is_long, selection_of
 from hushkube.server.handlers.request import ResourceRequest
@@ -27,36 +27,36 @@ BOOKMARK_SECONDS = 60
 _Send = Callable[[Sequence[bytes]], Awaitable[None]]
 
 
-async def watch(exchange: ResourceRequest) -> web.StreamResponse:
-    watcher = _Watcher(exchange)
+async def watch(request: ResourceRequest) -> web.StreamResponse:
+    watcher = _Watcher(request)
     with watcher.long_start or nullcontext():
-        if exchange.request.headers.get("Upgrade", "").lower() == "websocket":
-            return await _over_websocket(exchange.request, watcher)
-        return await _over_http(exchange, watcher)
+        if request.http.headers.get("Upgrade", "").lower() == "websocket":
+            return await _over_websocket(request.http, watcher)
+        return await _over_http(request, watcher)
 
 
-async def _over_http(exchange: ResourceRequest, watcher: _Watcher) -> web.StreamResponse:
-    request = exchange.request
-    response = web.StreamResponse(headers=headers_of(JSON, exchange.call.warnings or ()))
-    await response.prepare(request)
-    if request.version == HttpVersion11:
-        watcher.send_at_once = partial(_write_chunk, request)
+async def _over_http(request: ResourceRequest, watcher: _Watcher) -> web.StreamResponse:
+    http = request.http
+    response = web.StreamResponse(headers=headers_of(JSON, request.call.warnings or ()))
+    await response.prepare(http)
+    if http.version == HttpVersion11:
+        watcher.send_at_once = partial(_write_chunk, http)
     await watcher.run(lambda lines: response.write(b"".join(lines)))
     return response
 
 
-def _write_chunk(request: web.BaseRequest, line: bytes) -> bool:
+def _write_chunk(http: web.BaseRequest, line: bytes) -> bool:
     """Straight to the connection, unless its client is behind. Waking a task for each watcher would double the cost."""
-    transport = request.transport
-    if transport is None or transport.is_closing() or request.protocol.writing_paused:
+    transport = http.transport
+    if transport is None or transport.is_closing() or http.protocol.writing_paused:
         return False
     transport.write(b"%x\r\n%b\r\n" % (len(line), line))
     return True
 
 
-async def _over_websocket(request: web.BaseRequest, watcher: _Watcher) -> web.StreamResponse:
+async def _over_websocket(http: web.BaseRequest, watcher: _Watcher) -> web.StreamResponse:
     socket = web.WebSocketResponse(compress=False)
-    await socket.prepare(request)
+    await socket.prepare(http)
 
     async def send(lines: Sequence[bytes]) -> None:
         for line in lines:
@@ -85,30 +85,30 @@ def _check_options(query: Query) -> None:
 
 
 class _Watcher:
-    def __init__(self, exchange: ResourceRequest) -> None:
-        query = exchange.query
-        self._registry = exchange.registry
-        self._kind = exchange.call.kind
+    def __init__(self, request: ResourceRequest) -> None:
+        query = request.query
+        self._registry = request.registry
+        self._kind = request.call.kind
         _check_options(query)
-        self._form = exchange.form()
-        self._selection = selection_of(exchange)
+        self._form = request.form()
+        self._selection = selection_of(request)
         if self._form.media != JSON:
             raise NotAcceptable(f"a watch can be sent only as {JSON}")
-        self._rules = self._registry.catalog.rules(self._kind)
+        self._strategy = self._registry.catalog.strategy(self._kind)
         self._clock = self._registry.env.clock
-        self._open_watches = exchange.open_watches
+        self._open_watches = request.open_watches
         self._collection = self._registry.store[self._kind]
         self._start = query.revision()
         self._seconds = query.integer("timeoutSeconds") or 0
         self._initial = query.flag("sendInitialEvents", default=not self._start)
         self._bookmarks = query.flag("allowWatchBookmarks")
         self._marks_initial_end = self._bookmarks and query.flag("sendInitialEvents")
-        self._told = self._start  # the revision that the client would resume from
+        self._resume_revision = self._start  # the revision that the client would resume from
         self._bookmark_due = False
         self.send_at_once: Callable[[bytes], bool] = lambda line: False
-        self._turn = partial(exchange.fairness.batch, exchange.call.user)
-        begins_long = self._initial and is_long(exchange, self._selection)
-        self.long_start = exchange.fairness.seat(exchange.call.user, LONG_WATCHES) if begins_long else None
+        self._turn = partial(request.flow_control.batch, request.call.user)
+        begins_long = self._initial and is_long(request, self._selection)
+        self.long_start = request.flow_control.seat(request.call.user, LONG_WATCHES) if begins_long else None
 
     async def run(self, send: _Send) -> None:
         try:
@@ -142,7 +142,7 @@ class _Watcher:
         def bookmark_due() -> None:
             self._bookmark_due = True
             timers[0] = self._clock.real.call_later(BOOKMARK_SECONDS, bookmark_due)
-            watch.stir()
+            watch.wake()
 
         def drop() -> None:
             self._bookmarks = False
@@ -156,10 +156,10 @@ class _Watcher:
             while not watch.ended:
                 batch = await watch.read(self._shortcut)
                 if batch:
-                    self._told = batch[-1].event.revision
+                    self._resume_revision = batch[-1].event.revision
                     await self._send_in_pieces(send, map(self._encoded, batch))
                     batch.clear()  # or it would be held until the next event
-                if self._bookmarks and (self._bookmark_due or watch.ended) and watch.position > self._told:
+                if self._bookmarks and (self._bookmark_due or watch.ended) and watch.position > self._resume_revision:
                     await send([self._bookmark(watch.position)])
                 self._bookmark_due = False
         finally:
@@ -167,26 +167,26 @@ class _Watcher:
             for timer in timers:
                 timer.cancel()
 
-    def _shortcut(self, seen: Seen) -> bool:
-        sent = self.send_at_once(self._encoded(seen))
+    def _shortcut(self, change: WatchEvent) -> bool:
+        sent = self.send_at_once(self._encoded(change))
         if sent:
-            self._told = seen.event.revision
+            self._resume_revision = change.event.revision
         return sent
 
-    def _encoded(self, seen: Seen) -> bytes:
+    def _encoded(self, change: WatchEvent) -> bytes:
         if self._form.shape == TABLE:  # its ages depend on when it is sent
-            return _line(seen.type, self._shown(seen.obj))
-        form = seen.type, self._rules, self._form
-        return self._collection.encode_once(seen.event, form, lambda: _line(seen.type, self._shown(seen.obj)))
+            return _line(change.type, self._shown(change.obj))
+        form = change.type, self._strategy, self._form
+        return self._collection.encode_once(change.event, form, lambda: _line(change.type, self._shown(change.obj)))
 
     def _shown(self, obj: Object) -> Object:
-        return self._form.one(obj, self._rules, self._clock.now())
+        return self._form.one(obj, self._strategy, self._clock.now())
 
     def _bookmark(self, revision: int, **more: object) -> bytes:
-        self._told = revision
+        self._resume_revision = revision
         metadata = {"resourceVersion": str(revision), **more}
         if self._form.shape == TABLE:
-            return _line("BOOKMARK", {**self._form.head(self._rules, metadata), "rows": []})
+            return _line("BOOKMARK", {**self._form.head(self._strategy, metadata), "rows": []})
         return _line(
             "BOOKMARK",
             self._shown({"kind": self._kind.name, "apiVersion": self._kind.api_version, "metadata": metadata}),

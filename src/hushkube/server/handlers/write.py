@@ -21,26 +21,26 @@ MAX_MANAGER_LENGTH = 128
 _STRICTNESS = get_args(Strictness)
 
 
-async def create(exchange: ResourceRequest) -> web.StreamResponse:
-    _read_options(exchange, "CreateOptions")
-    return exchange.reply(await exchange.registry.post(exchange.call, await _object(exchange)), 201)
+async def create(request: ResourceRequest) -> web.StreamResponse:
+    _read_options(request, "CreateOptions")
+    return request.reply(await request.registry.post(request.call, await _object(request)), 201)
 
 
-async def update(exchange: ResourceRequest) -> web.StreamResponse:
-    _read_options(exchange, "UpdateOptions")
-    call = exchange.call
-    body = await _object(exchange)
+async def update(request: ResourceRequest) -> web.StreamResponse:
+    _read_options(request, "UpdateOptions")
+    call = request.call
+    body = await _object(request)
     if call.subresource == "scale":
-        return exchange.reply(await exchange.registry.scaling.update(call, body))
-    obj, created = await exchange.registry.writes.update(call, body)
-    return exchange.reply(obj, 201 if created else 200)
+        return request.reply(await request.registry.scaling.update(call, body))
+    obj, created = await request.registry.writes.update(call, body)
+    return request.reply(obj, 201 if created else 200)
 
 
-async def patch(exchange: ResourceRequest) -> web.StreamResponse:
-    call = exchange.call
-    query = exchange.query
-    registry = exchange.registry
-    how = patch_type(media_type(exchange.request))
+async def patch(request: ResourceRequest) -> web.StreamResponse:
+    call = request.call
+    query = request.query
+    registry = request.registry
+    how = patch_type(media_type(request.http))
     applying = how == PatchType.APPLY
     refuse_options(
         "PatchOptions",
@@ -49,45 +49,45 @@ async def patch(exchange: ResourceRequest) -> web.StreamResponse:
         else None,
         forbidden("force", "may not be specified for non-apply patch") if "force" in query and not applying else None,
     )
-    _read_options(exchange, "PatchOptions")
-    data = await exchange.body()
+    _read_options(request, "PatchOptions")
+    data = await request.body()
     body = decode_patch(data, how)
     call.note_faults(*duplicate_fields(data, body))
     if call.subresource == "scale" and applying:
-        return exchange.reply(await registry.scaling.apply(call, body, force=query.flag("force")))
+        return request.reply(await registry.scaling.apply(call, body, force=query.flag("force")))
     if call.subresource == "scale":
-        return exchange.reply(await registry.scaling.patch(call, body, how))
+        return request.reply(await registry.scaling.patch(call, body, how))
     if not applying:
-        return exchange.reply(await registry.writes.patch(call, body, how))
+        return request.reply(await registry.writes.patch(call, body, how))
     obj, created = await registry.writes.apply(call, body, force=query.flag("force"))
-    return exchange.reply(obj, 201 if created else 200)
+    return request.reply(obj, 201 if created else 200)
 
 
-async def delete(exchange: ResourceRequest) -> web.StreamResponse:
-    call = exchange.call
-    options = await _delete_options(exchange)
-    obj, gone = await exchange.registry.deletion.delete(call, options)
+async def delete(request: ResourceRequest) -> web.StreamResponse:
+    call = request.call
+    options = await _delete_options(request)
+    obj, gone = await request.registry.deletion.delete(call, options)
     if not gone or traits_of(call.kind).shown_when_deleted:
-        return exchange.reply(obj, 202 if not gone and options.get("orphanDependents") is False else 200)
+        return request.reply(obj, 202 if not gone and options.get("orphanDependents") is False else 200)
     details = about(call.kind, call.name) | {"uid": obj["metadata"]["uid"]}
-    return exchange.reply(
+    return request.reply(
         {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "details": details}
     )
 
 
-async def delete_collection(exchange: ResourceRequest) -> web.StreamResponse:
-    options = await _delete_options(exchange)
-    async with listed(exchange) as page:
-        await exchange.registry.deletion.delete_each(exchange.call, page.items, options)
-        return await reply_page(exchange, page)
+async def delete_collection(request: ResourceRequest) -> web.StreamResponse:
+    options = await _delete_options(request)
+    async with listed(request) as page:
+        await request.registry.deletion.delete_each(request.call, page.items, options)
+        return await reply_page(request, page)
 
 
-async def _object(exchange: ResourceRequest) -> object:
-    data = await exchange.body()
-    body = decode_object(data, media_type(exchange.request))
-    call = exchange.call
+async def _object(request: ResourceRequest) -> object:
+    data = await request.body()
+    body = decode_object(data, media_type(request.http))
+    call = request.call
     call.note_faults(*duplicate_fields(data, body))
-    is_custom = call.subresource != "scale" and exchange.registry.catalog.definition(call.kind) is not None
+    is_custom = call.subresource != "scale" and request.registry.catalog.definition(call.kind) is not None
     if is_custom and isinstance(body, dict) and not (body.get("apiVersion") and body.get("kind")):
         raise BadRequest(
             f"a custom object must give its apiVersion ({call.kind.api_version}) and kind ({call.kind.name})"
@@ -95,10 +95,10 @@ async def _object(exchange: ResourceRequest) -> object:
     return body
 
 
-def _read_options(exchange: ResourceRequest, name: str) -> None:
-    call = exchange.call
-    query = exchange.query
-    exchange.form()  # an answer that cannot be given is refused before the write, not after it
+def _read_options(request: ResourceRequest, name: str) -> None:
+    call = request.call
+    query = request.query
+    request.form()  # an answer that cannot be given is refused before the write, not after it
     manager = query.text("fieldManager")
     strictness = query.text("fieldValidation") or "Warn"
     refuse_options(
@@ -107,7 +107,7 @@ def _read_options(exchange: ResourceRequest, name: str) -> None:
         None if manager.isprintable() else invalid("fieldManager", manager, "must have only printable characters"),
         None if strictness in _STRICTNESS else unsupported("fieldValidation", strictness, ["", *sorted(_STRICTNESS)]),
     )
-    agent = exchange.request.headers.get("User-Agent", "").partition("/")[0][:MAX_MANAGER_LENGTH]
+    agent = request.http.headers.get("User-Agent", "").partition("/")[0][:MAX_MANAGER_LENGTH]
     call.manager = manager or (agent if agent.isprintable() else "") or "unknown"
     call.options = {name: query.text(name) for name in ("fieldManager", "fieldValidation") if query.text(name)}
     call.strictness = cast(Strictness, strictness)
@@ -119,22 +119,22 @@ def _is_dry_run(name: str, values: list[str]) -> bool:
     return bool(values)
 
 
-async def _delete_options(exchange: ResourceRequest) -> Object:
-    query = exchange.query
-    data = await exchange.body()
-    exchange.form()
+async def _delete_options(request: ResourceRequest) -> Object:
+    query = request.query
+    data = await request.body()
+    request.form()
     given: Any = {
         "gracePeriodSeconds": query.integer("gracePeriodSeconds"),
         "propagationPolicy": query.text("propagationPolicy") or None,
         "orphanDependents": query.flag("orphanDependents") if "orphanDependents" in query else None,
     }
     if data.strip():
-        given = decode_object(data, media_type(exchange.request))
+        given = decode_object(data, media_type(request.http))
         if given is None:
             given = {}
         elif not isinstance(given, dict):
             raise BadRequest("the body of a DELETE must be a DeleteOptions object")
     # Clients give DeleteOptions the version of whatever they delete.
     options = conform_body("v1", "DeleteOptions", {**given, "apiVersion": "v1"}).obj
-    exchange.call.dry_run = _is_dry_run("DeleteOptions", [*options.get("dryRun", ()), *query.all("dryRun")])
+    request.call.dry_run = _is_dry_run("DeleteOptions", [*options.get("dryRun", ()), *query.all("dryRun")])
     return options

@@ -12,7 +12,7 @@ from typing import cast
 from aiohttp import web
 
 MAX_HEADER_BYTES = 64 << 10
-MAX_STRANGERS = 2048
+MAX_UNAUTHENTICATED = 2048
 IDLE_SECONDS = 120.0
 """For the head of the next request. Longer than the 90 s after which Go's clients give up a connection themselves."""
 STALL_SECONDS = 60.0
@@ -22,7 +22,7 @@ _protocol_log = logging.getLogger("hushkube.server.protocol")
 _protocol_log.disabled = True  # only ever a client's broken HTTP, which it would quote, with any secret in it
 
 
-class Strangers:
+class UnauthenticatedConnections:
     """The connections on which no known user has spoken yet. Past the bound, the oldest makes room."""
 
     def __init__(self) -> None:
@@ -30,7 +30,7 @@ class Strangers:
 
     def add(self, connection: HttpConnection, accepted: socket.socket) -> None:
         self._sockets[connection] = accepted
-        if len(self._sockets) > MAX_STRANGERS:
+        if len(self._sockets) > MAX_UNAUTHENTICATED:
             with suppress(OSError):  # whatever reads it finds it ended, even in the middle of a handshake
                 self._sockets.pop(next(iter(self._sockets))).shutdown(socket.SHUT_RDWR)
 
@@ -39,9 +39,9 @@ class Strangers:
 
 
 class HttpConnection(web.RequestHandler):
-    __slots__ = ("_stall", "_strangers", "may_stall", "on_large_body")
+    __slots__ = ("_stall", "_unauthenticated", "may_stall", "on_large_body")
 
-    def __init__(self, server: web.Server, strangers: Strangers) -> None:
+    def __init__(self, server: web.Server, unauthenticated: UnauthenticatedConnections) -> None:
         super().__init__(
             server,
             loop=asyncio.get_running_loop(),
@@ -51,22 +51,22 @@ class HttpConnection(web.RequestHandler):
             max_line_size=MAX_HEADER_BYTES,
             max_field_size=MAX_HEADER_BYTES,
         )
-        self._strangers = strangers
+        self._unauthenticated = unauthenticated
         self._stall: asyncio.TimerHandle | None = None
         self.may_stall = False
         """Set for a stream whose reader may be a person, and whose source waits for it."""
         self.on_large_body: Callable[[], object] = lambda: None
         """Called once the current request's body is known to be large. It may refuse the request."""
 
-    def recognize(self) -> None:
-        self._strangers.discard(self)
+    def mark_authenticated(self) -> None:
+        self._unauthenticated.discard(self)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         cast(asyncio.Transport, transport).set_write_buffer_limits(WRITE_BUFFER_BYTES)
         super().connection_made(transport)
 
     def connection_lost(self, exc: BaseException | None) -> None:
-        self._strangers.discard(self)
+        self._unauthenticated.discard(self)
         self._end_stall()
         super().connection_lost(exc)
 

@@ -23,31 +23,31 @@ class Form(NamedTuple):
     include: str = "Metadata"
     """What each row of a Table has of its object."""
 
-    def one(self, obj: Object, rules: Strategy, now: float) -> Object:
+    def one(self, obj: Object, strategy: Strategy, now: float) -> Object:
         if self.shape == TABLE:
-            head = self.head(rules, {"resourceVersion": obj["metadata"].get("resourceVersion", "")})
-            return {**head, "rows": self.items([obj], rules, now)}
+            head = self.head(strategy, {"resourceVersion": obj["metadata"].get("resourceVersion", "")})
+            return {**head, "rows": self.items([obj], strategy, now)}
         return self._metadata(obj) if self.shape else obj
 
-    def head(self, rules: Strategy, metadata: Object) -> Object:
+    def head(self, strategy: Strategy, metadata: Object) -> Object:
         """A list without its items."""
         if not self.shape:
-            return {"kind": rules.kind.list_name, "apiVersion": rules.kind.api_version, "metadata": metadata}
+            return {"kind": strategy.kind.list_name, "apiVersion": strategy.kind.api_version, "metadata": metadata}
         head = {
             "kind": TABLE if self.shape == TABLE else METADATA_LIST,
             "apiVersion": self.meta_version,
             "metadata": metadata,
         }
-        return {**head, "columnDefinitions": rules.columns()} if self.shape == TABLE else head
+        return {**head, "columnDefinitions": strategy.columns()} if self.shape == TABLE else head
 
-    def items(self, objects: Sequence[Object], rules: Strategy, now: float) -> Sequence[Object]:
+    def items(self, objects: Sequence[Object], strategy: Strategy, now: float) -> Sequence[Object]:
         if self.shape == TABLE:
-            return [self._row(obj, rules, now) for obj in objects]
+            return [self._row(obj, strategy, now) for obj in objects]
         return [*map(self._metadata, objects)] if self.shape else objects
 
-    def _row(self, obj: Object, rules: Strategy, now: float) -> Object:
-        row = {"cells": rules.cells(obj, now), "object": self._included(obj)}
-        conditions = rules.row_conditions(obj)
+    def _row(self, obj: Object, strategy: Strategy, now: float) -> Object:
+        row = {"cells": strategy.cells(obj, now), "object": self._included(obj)}
+        conditions = strategy.row_conditions(obj)
         return {**row, "conditions": conditions} if conditions else row
 
     def _included(self, obj: Object) -> Object | None:

@@ -48,7 +48,7 @@ class RequestInfo(NamedTuple):
         )
 
 
-def parse_target(method: str, raw_path: str, query: Query) -> RequestInfo | None:
+def parse_request_info(method: str, raw_path: str, query: Query) -> RequestInfo | None:
     """None for a URL that names no resource, such as discovery or health."""
     match raw_path.split("/"):
         case ["", "api", version, *parts]:

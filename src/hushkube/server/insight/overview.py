@@ -40,9 +40,9 @@ def _count(collection: Collection, state_of: Callable[[Object], str]) -> Counter
 
 
 class Overview:
-    def __init__(self, registry: Registry, ledger: RequestCounts) -> None:
+    def __init__(self, registry: Registry, request_counts: RequestCounts) -> None:
         self._registry = registry
-        self._ledger = ledger
+        self._request_counts = request_counts
         self._clock = registry.env.clock
         self._counts: tuple[Counter[str], Counter[str]] | None = None  # kept from the first time that anyone looks
         self._pending_since: dict[str, float] = {}
@@ -63,9 +63,9 @@ class Overview:
             "pods": +pods,
             "writes": total("hushkube_storage_writes_total"),
             "reports": total("hushkube_reports_total"),
-            "requests": sum(tally.total for tally in self._ledger.tallies()),
+            "requests": sum(count.total for count in self._request_counts.busiest_first()),
             "startSeconds": {f"p{percent}": starts[len(starts) * percent // 100] for percent in (50, 99) if starts},
-            "clients": self._ledger.tallies()[:CLIENTS_SHOWN],
+            "clients": self._request_counts.busiest_first()[:CLIENTS_SHOWN],
             "events": self._recent_events(),
         }
 

@@ -9,12 +9,12 @@ from hushkube.api.wellknown import OWN_CLIENT
 from hushkube.server.http.query import Query
 from hushkube.server.http.request_info import RequestInfo
 
-MAX_TALLIES = 2000
+MAX_COUNTS = 2000
 MAX_WORD = 64
 """Past so many combinations, further ones are counted together as `other`."""
 
 
-class RequestTally(Struct, rename="camel"):
+class RequestCount(Struct, rename="camel"):
     client: str
     verb: str
     resource: str
@@ -32,22 +32,22 @@ def client_of(request: web.BaseRequest) -> str:
 
 class RequestCounts:
     def __init__(self) -> None:
-        self._tallies: dict[tuple[str, str, str], RequestTally] = {}
+        self._counts: dict[tuple[str, str, str], RequestCount] = {}
 
-    def count(self, request: web.BaseRequest, target: RequestInfo, query: Query) -> RequestTally | None:
+    def count(self, request: web.BaseRequest, info: RequestInfo, query: Query) -> RequestCount | None:
         """Count a request as it arrives, and return where to note its outcome."""
         client = client_of(request)
         if client == OWN_CLIENT:
             return None
-        resource = f"{target.plural}/{target.subresource}" if target.subresource else target.plural
-        key = client, target.verb[:MAX_WORD], resource[:MAX_WORD]
-        if key not in self._tallies and len(self._tallies) >= MAX_TALLIES:
+        resource = f"{info.plural}/{info.subresource}" if info.subresource else info.plural
+        key = client, info.verb[:MAX_WORD], resource[:MAX_WORD]
+        if key not in self._counts and len(self._counts) >= MAX_COUNTS:
             key = "other", "other", "other"
-        tally = self._tallies.get(key) or self._tallies.setdefault(key, RequestTally(*key))
-        tally.total += 1
-        if target.verb == "list" and not any(map(query.text, ("labelSelector", "fieldSelector", "continue"))):
-            tally.full_lists += 1
-        return tally
+        count = self._counts.get(key) or self._counts.setdefault(key, RequestCount(*key))
+        count.total += 1
+        if info.verb == "list" and not any(map(query.text, ("labelSelector", "fieldSelector", "continue"))):
+            count.full_lists += 1
+        return count
 
-    def tallies(self) -> list[RequestTally]:
-        return sorted(self._tallies.values(), key=lambda tally: -tally.total)
+    def busiest_first(self) -> list[RequestCount]:
+        return sorted(self._counts.values(), key=lambda count: -count.total)

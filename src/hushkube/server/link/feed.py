@@ -25,23 +25,23 @@ class Outbox:
         self._waiting: dict[Hashable, Down] = {}
         self._numbers = itertools.count()
         self._ping = False
-        self._stirred = asyncio.Event()
+        self._wakeup = asyncio.Event()
 
     def __len__(self) -> int:
         return len(self._waiting)
 
     def put(self, message: Down, about: Hashable = None) -> None:
         self._waiting[next(self._numbers) if about is None else about] = message
-        self._stirred.set()
+        self._wakeup.set()
 
     def ping(self) -> None:
         self._ping = True
-        self._stirred.set()
+        self._wakeup.set()
 
     async def take(self) -> list[Down]:
         while not self._waiting and not self._ping:
-            self._stirred.clear()
-            await self._stirred.wait()
+            self._wakeup.clear()
+            await self._wakeup.wait()
         frame: list[Down] = [Ping()] if self._ping else []
         self._ping = False
         return frame + [self._waiting.pop(key) for key in list(itertools.islice(self._waiting, FRAME_MESSAGES))]

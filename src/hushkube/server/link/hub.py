@@ -19,14 +19,14 @@ from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
 from hushkube.server.link.liveness import Liveness, Timing
 from hushkube.server.link.reports import Reports
-from hushkube.server.link.session import LinkSession, taken
+from hushkube.server.link.session import LinkSession, superseded
 from hushkube.server.peers.members import Members
 from hushkube.server.peers.relay import PeerRelay
 
 STREAM_DIAL_SECONDS = 15
 
 
-class _Invitation(NamedTuple):
+class _PendingStream(NamedTuple):
     username: str
     dialled: asyncio.Future[Stream]
     finished: asyncio.Event
@@ -34,21 +34,21 @@ class _Invitation(NamedTuple):
 
 class Hub:
     def __init__(
-        self, registry: Registry, roll: Members, relay: PeerRelay, timing: Timing, *, renew_leases: bool
+        self, registry: Registry, members: Members, relay: PeerRelay, timing: Timing, *, renew_leases: bool
     ) -> None:
         self.registry = registry
         self.timing = timing
         self.renew_leases = renew_leases
         self._relay = relay
         self.reports = Reports(registry)
-        self._is_running = self._is_vouching = True
-        self.cut_off: dict[str, tuple[LinkSession, m.Attach]] = {}
+        self._is_running = self._lease_is_current = True
+        self.disconnected: dict[str, tuple[LinkSession, m.Attach]] = {}
         """The nodes that a test has cut off, each with the attach that will bring it back."""
         self._sessions: set[LinkSession] = set()
         self._holders: dict[str, LinkSession] = {}
         self._claimed = asyncio.Event()  # set and cleared at once, whenever a node gets a holder
-        self._invitations: dict[str, _Invitation] = {}
-        self.liveness = Liveness(registry, roll, timing, self._let_go)
+        self._pending_streams: dict[str, _PendingStream] = {}
+        self.liveness = Liveness(registry, members, timing, self._evict_holder)
         metrics = registry.env.metrics
         metrics.gauge("hushkube_links", "Open node links.")[()] = self._sessions.__len__
         metrics.gauge("hushkube_attached_nodes", "Nodes attached to a link.")[()] = self._holders.__len__
@@ -64,19 +64,19 @@ class Hub:
 
     @property
     def is_open(self) -> bool:
-        return self._is_running and self._is_vouching
+        return self._is_running and self._lease_is_current
 
-    def vouch(self, can: bool) -> None:
+    def set_lease_current(self, is_current: bool) -> None:
         """While this server's Lease is not current, the others would mark its nodes, so it keeps none."""
-        self._is_vouching = can
-        if can:
-            self.liveness.doubt()
+        self._lease_is_current = is_current
+        if is_current:
+            self.liveness.suspend_verdicts()
         else:
             self._close_links()
 
     def _close_links(self) -> None:
         """The nodes dial again, and find a server that can tell them the truth."""
-        self.liveness.doubt()
+        self.liveness.suspend_verdicts()
         for session in self._sessions:
             session.close()
 
@@ -106,8 +106,8 @@ class Hub:
             needed.append(Access.to("create", NODES))
         for access in needed:
             registry.authorizer.require(user, access)
-        if node in self.cut_off:
-            self.cut_off[node] = session, attach
+        if node in self.disconnected:
+            self.disconnected[node] = session, attach
             return None
         if absent:
             with suppress(AlreadyExists):
@@ -121,27 +121,27 @@ class Hub:
         """Whether a node has a link to this server or to another."""
         return node in self._holders or self.liveness.holder_elsewhere(node) is not None
 
-    def cut(self, node: str) -> None:
-        """Stop hearing an attached node and telling it anything, unknown to its agent, until `mend`."""
+    def disconnect(self, node: str) -> None:
+        """Stop hearing an attached node and telling it anything, unknown to its agent, until `reconnect`."""
         session = self._holders[node]
         known = self.registry.store[NODES].get("", node) or {"metadata": {}}
         template = {"metadata": {"name": node, "labels": labels_of(known)}, "status": known.get("status")}
-        self.cut_off[node] = session, m.Attach(node, template, session.held(node))
+        self.disconnected[node] = session, m.Attach(node, template, session.held(node))
         session.detach(node)
 
-    def mend(self, node: str) -> None:
-        session, attach = self.cut_off.pop(node)
+    def reconnect(self, node: str) -> None:
+        session, attach = self.disconnected.pop(node)
         session.take(attach)
 
     def claim(self, node: str, session: LinkSession) -> None:
-        self._let_go(node)
+        self._evict_holder(node)
         self._holders[node] = session
 
-    def _let_go(self, node: str) -> None:
+    def _evict_holder(self, node: str) -> None:
         """A newer link has the node, here or at another server."""
         earlier = self._holders.get(node)
         if earlier is not None:
-            earlier.detach(node, taken(node))
+            earlier.detach(node, superseded(node))
         self._claimed.set()
         self._claimed.clear()
 
@@ -156,52 +156,52 @@ class Hub:
         node = pod["spec"].get("nodeName")
         if not node:
             raise BadRequest(f"pod {pod['metadata']['name']} does not have a host assigned")
-        order = m.Open(node, secrets.token_urlsafe(16), pod["metadata"]["uid"], request)
+        opening = m.Open(node, secrets.token_urlsafe(16), pod["metadata"]["uid"], request)
         await self._wait_for(node)
         if node in self._holders or (server := self.liveness.holder_elsewhere(node)) is None:
-            async with self.open_here(order) as stream:
+            async with self.open_here(opening) as stream:
                 yield stream
         else:
-            async with self._relay.dial(server, order) as stream:
+            async with self._relay.dial(server, opening) as stream:
                 await self._accepted(node, stream.receive())
                 yield stream
 
     @asynccontextmanager
-    async def open_here(self, order: m.Open) -> AsyncIterator[Stream]:
-        session = self._holders.get(order.node)
+    async def open_here(self, opening: m.Open) -> AsyncIterator[Stream]:
+        session = self._holders.get(opening.node)
         if session is None:
-            raise Unavailable(f'node "{order.node}" has no link to this server, so its pods cannot be reached')
-        invitation = _Invitation(session.user.name, asyncio.get_running_loop().create_future(), asyncio.Event())
+            raise Unavailable(f'node "{opening.node}" has no link to this server, so its pods cannot be reached')
+        pending = _PendingStream(session.user.name, asyncio.get_running_loop().create_future(), asyncio.Event())
 
         async def first_frame() -> bytes:
-            return await (await invitation.dialled).receive()
+            return await (await pending.dialled).receive()
 
-        self._invitations[order.id] = invitation
+        self._pending_streams[opening.id] = pending
         try:
-            session.outbox.put(order)
-            await self._accepted(order.node, first_frame())
-            yield invitation.dialled.result()
+            session.outbox.put(opening)
+            await self._accepted(opening.node, first_frame())
+            yield pending.dialled.result()
         finally:
-            self._invitations.pop(order.id, None)
-            invitation.finished.set()
+            self._pending_streams.pop(opening.id, None)
+            pending.finished.set()
 
     def expects(self, stream_id: str, user: User) -> bool:
-        invitation = self._invitations.get(stream_id)
-        return invitation is not None and invitation.username == user.name and not invitation.dialled.done()
+        pending = self._pending_streams.get(stream_id)
+        return pending is not None and pending.username == user.name and not pending.dialled.done()
 
     async def serve_stream(self, stream_id: str, stream: Stream, user: User) -> None:
         """Hand a stream to whoever asked for it, and return when they have finished with it."""
         if not self.expects(stream_id, user):
             raise NotFound("no such stream has been asked of this user")
-        invitation = self._invitations.pop(stream_id)
-        invitation.dialled.set_result(stream)
-        await invitation.finished.wait()
+        pending = self._pending_streams.pop(stream_id)
+        pending.dialled.set_result(stream)
+        await pending.finished.wait()
 
     async def _wait_for(self, node: str) -> None:
         """A node that still counts as ready, as after a restart of a server, is given the time to dial again."""
-        if not self.reaches(node) and (patience := self.liveness.expects_for(node)) > 0:
+        if not self.reaches(node) and (seconds := self.liveness.expects_for(node)) > 0:
             with suppress(TimeoutError):
-                async with self.registry.env.clock.real.timeout(min(patience, STREAM_DIAL_SECONDS)):
+                async with self.registry.env.clock.real.timeout(min(seconds, STREAM_DIAL_SECONDS)):
                     while not self.reaches(node):
                         await self._claimed.wait()
 

@@ -60,25 +60,25 @@ class _Declared:
     verdict: LinkState
 
 
-class _Hold(NamedTuple):
-    """While the server cannot trust its own hearing, it gives no verdict on nodes last heard before `doubt`."""
+class _Suspension(NamedTuple):
+    """While the server cannot trust its own hearing, it gives no verdict on nodes last heard before `heard_before`."""
 
-    doubt: float
+    heard_before: float
     until: float
     limit: float
 
 
 class Liveness:
-    def __init__(self, registry: Registry, roll: Members, timing: Timing, on_move: Callable[[str], None]) -> None:
+    def __init__(self, registry: Registry, members: Members, timing: Timing, on_move: Callable[[str], None]) -> None:
         """`on_move` hears of each node that was this server's concern and has become another's."""
         self._registry = registry
-        self._roll = roll
+        self._members = members
         self.timing = timing
         self._on_move = on_move
         self._clock = clock = registry.env.clock.real
         self._queue: WorkQueue[str] = WorkQueue("liveness", replace(registry.env, clock=clock))
-        self._awake = clock.monotonic(), clock.now()
-        self._hold = self._new_hold(clock.monotonic())
+        self._last_tick = clock.monotonic(), clock.now()
+        self._suspension = self._new_suspension(clock.monotonic())
         self._nodes: dict[str, _Present | _Absent | _Declared] = {}
         self._review_all()
 
@@ -87,10 +87,10 @@ class Liveness:
         with ExitStack() as listening:
             listening.callback(store[LEASES].listen(self._lease_changed, Scope(lease.NAMESPACE)))
             listening.callback(store[NODES].listen(self._node_changed))
-            listening.callback(self._roll.listen(self._review_all))
+            listening.callback(self._members.listen(self._review_all))
             if store.is_shared:
                 self._review_all()  # for what others have done since this was made
-            await race(self._queue.run(self._judge, workers=256), self._stay_awake())
+            await race(self._queue.run(self._sync, workers=256), self._watch_for_stalls())
 
     async def arrive(self, node: str) -> int:
         """Start a new epoch, which the Lease shows by the time this returns."""
@@ -106,7 +106,7 @@ class Liveness:
         epoch = max(known.epoch if known else 0, _epoch_of(stored) if stored else 0) + 1
         self._nodes[node] = _Present(epoch)
         self._queue.cancel_timer(node)
-        now = self._extend_hold()
+        now = self._extend_suspension()
         try:
             await self._write(node)
         except BaseException:
@@ -118,7 +118,7 @@ class Liveness:
         """The link of this epoch has ended. `heard` is when something last came over it."""
         if self._nodes.get(node) == _Present(epoch):
             now = self._clock.monotonic()
-            may_move = len(self._roll.live) > 1 and now >= heard + self.timing.silence
+            may_move = len(self._members.live) > 1 and now >= heard + self.timing.silence
             grace = MOVING_BEATS * self.timing.beat if may_move else 0
             self._nodes[node] = _Absent(epoch, heard + grace, now + grace)
             self._queue.add(node)
@@ -137,23 +137,23 @@ class Liveness:
         absent = self._nodes.get(node)
         if not isinstance(absent, _Absent) or absent.verdict != LinkState.ATTACHED:
             return 0
-        until = self._hold.until if self.excuses_silence(absent.heard) else absent.closed + self.timing.redial
+        until = self._suspension.until if self.excuses_silence(absent.heard) else absent.closed + self.timing.redial
         return until - self._clock.monotonic()
 
     def excuses_silence(self, heard: float) -> bool:
         """Whether it may be the server's fault that nothing has been heard since then."""
         self._notice_stall()
-        return heard < self._hold.doubt and self._clock.monotonic() < self._hold.until
+        return heard < self._suspension.heard_before and self._clock.monotonic() < self._suspension.until
 
-    def doubt(self) -> None:
+    def suspend_verdicts(self) -> None:
         """Hold nothing against any node that has been silent until now."""
         # What is read just after a stall may have been sent long before it ended.
-        self._hold = self._new_hold(self._clock.monotonic() + self.timing.beat)
+        self._suspension = self._new_suspension(self._clock.monotonic() + self.timing.beat)
 
     def holder_elsewhere(self, node: str) -> Member | None:
         """The other server that has the node's link, if one does."""
         found = self._registry.store[LEASES].get(lease.NAMESPACE, node)
-        return self._roll.peer(_server_of(found)) if found and link_state(found) == LinkState.ATTACHED else None
+        return self._members.peer(_server_of(found)) if found and link_state(found) == LinkState.ATTACHED else None
 
     def _lease_changed(self, event: Event) -> None:
         if event.new is None:
@@ -173,25 +173,25 @@ class Liveness:
             return
         if node in self._nodes and self._is_overtaken(self._nodes[node], found):
             del self._nodes[node]
-            self._extend_hold()
+            self._extend_suspension()
             self._on_move(node)
         if node in self._nodes:
             if self._is_misjudged(node, found):
                 self._queue.add(node)
-        elif state != LinkState.SILENT and self._roll.peer(_server_of(found)) is None:
+        elif state != LinkState.SILENT and self._members.peer(_server_of(found)) is None:
             now = self._clock.monotonic()
-            self._hold = self._new_hold(max(now, self._hold.doubt))
+            self._suspension = self._new_suspension(max(now, self._suspension.heard_before))
             self._nodes[node] = _Absent(_epoch_of(found), now - self.timing.redial, now - self.timing.redial, state)
             self._queue.add(node)
 
     def _is_overtaken(self, known: _Present | _Absent | _Declared, found: Object) -> bool:
         server = _server_of(found)
         epoch = _epoch_of(found)
-        if server == self._roll.own.name:
+        if server == self._members.own.name:
             return False
         if isinstance(known, _Present):
             return epoch > known.epoch or (epoch == known.epoch and link_state(found) == LinkState.ATTACHED)
-        return epoch > known.epoch or self._roll.peer(server) is not None
+        return epoch > known.epoch or self._members.peer(server) is not None
 
     def _is_misjudged(self, node: str, found: Object) -> bool:
         """Whether another server has given up on a link that this one still has, having taken this one for dead."""
@@ -206,7 +206,7 @@ class Liveness:
         if isinstance(self._nodes.get(node), _Present):
             self._queue.add(node)
 
-    async def _judge(self, node: str) -> None:
+    async def _sync(self, node: str) -> None:
         known = self._nodes.get(node)
         stored = self._registry.store[LEASES].get(lease.NAMESPACE, node)
         if isinstance(known, _Declared) or (
@@ -218,7 +218,7 @@ class Liveness:
             return
         now = self._clock.monotonic()
         if self.excuses_silence(absent.heard):
-            self._queue.add_after(node, self._hold.until - now)
+            self._queue.add_after(node, self._suspension.until - now)
             return
         silent_at = absent.heard + self.timing.silence
         closed_at = absent.closed + self.timing.redial
@@ -239,14 +239,16 @@ class Liveness:
         if self._registry.store[NODES].get("", node) is None:
             return
         try:
-            await writes.modify(call, self._marked)
+            await writes.modify(call, self._with_link_state)
         except NotFound:
             try:
-                await writes.create(call, self._marked({"metadata": {"name": node, "namespace": lease.NAMESPACE}}))
+                await writes.create(
+                    call, self._with_link_state({"metadata": {"name": node, "namespace": lease.NAMESPACE}})
+                )
             except AlreadyExists:  # by another server
-                await writes.modify(call, self._marked)
+                await writes.modify(call, self._with_link_state)
 
-    def _marked(self, old: Object) -> Object:
+    def _with_link_state(self, old: Object) -> Object:
         """Called in the Lease's turn, so that the last write has the latest state."""
         node = old["metadata"]["name"]
         known = self._nodes.get(node)
@@ -256,18 +258,18 @@ class Liveness:
         state = LinkState.ATTACHED if isinstance(known, _Present) else known.verdict
         if not isinstance(known, _Present) and "spec" in old and link_state(old) in (state, None):
             return old  # already said, or the node has gone over to renewing its Lease
-        if not isinstance(known, _Present) and self._roll.peer(_server_of(old)):
+        if not isinstance(known, _Present) and self._members.peer(_server_of(old)):
             return old  # an attach here failed, and the node is still that server's concern
         now = micro_timestamp(self._clock.now())
-        server = self._roll.own.name
-        marks = {lease.SERVER: server, lease.EPOCH: str(known.epoch), lease.STATE: state.value, lease.SINCE: now}
+        server = self._members.own.name
+        annotations = {lease.SERVER: server, lease.EPOCH: str(known.epoch), lease.STATE: state.value, lease.SINCE: now}
         reference = {"apiVersion": "v1", "kind": "Node", "name": node, "uid": owner["metadata"]["uid"]}
         spec = {"holderIdentity": node, "leaseDurationSeconds": 40, "renewTime": now}
         return with_metadata(
-            with_fields(old, spec=spec), annotations={**annotations_of(old), **marks}, ownerReferences=[reference]
+            with_fields(old, spec=spec), annotations={**annotations_of(old), **annotations}, ownerReferences=[reference]
         )
 
-    async def _stay_awake(self) -> None:
+    async def _watch_for_stalls(self) -> None:
         while True:
             await self._clock.sleep(self.timing.beat / 2)
             self._notice_stall()
@@ -275,20 +277,20 @@ class Liveness:
     def _notice_stall(self) -> None:
         """A stopped process sees a gap in both clocks, and a suspended machine in the wall clock alone."""
         now = self._clock.monotonic(), self._clock.now()
-        if max(now[0] - self._awake[0], now[1] - self._awake[1]) > 1.5 * self.timing.beat:
-            self.doubt()
-        self._awake = now
+        if max(now[0] - self._last_tick[0], now[1] - self._last_tick[1]) > 1.5 * self.timing.beat:
+            self.suspend_verdicts()
+        self._last_tick = now
 
-    def _extend_hold(self) -> float:
+    def _extend_suspension(self) -> float:
         """While nodes keep coming back, others may be about to. Returns the time."""
         now = self._clock.monotonic()
-        if now < self._hold.until:
-            self._hold = self._hold._replace(until=min(now + self.timing.settle, self._hold.limit))
+        if now < self._suspension.until:
+            self._suspension = self._suspension._replace(until=min(now + self.timing.settle, self._suspension.limit))
         return now
 
-    def _new_hold(self, doubt: float) -> _Hold:
+    def _new_suspension(self, heard_before: float) -> _Suspension:
         now = self._clock.monotonic()
-        return _Hold(doubt, now + self.timing.settle, now + self.timing.settle_limit)
+        return _Suspension(heard_before, now + self.timing.settle, now + self.timing.settle_limit)
 
 
 def _server_of(found: Object) -> str:

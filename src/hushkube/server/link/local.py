@@ -30,7 +30,7 @@ class LocalDialer:
 
     async def report(self, items: Sequence[Item]) -> Sequence[Outcome]:
         reports = self._open_hub().reports
-        return [*map(reports.with_copy, items, await reports.carry_out(self._user, items, lambda node: None))]
+        return [*map(reports.with_copy, items, await reports.process(self._user, items, lambda node: None))]
 
     def _open_hub(self) -> Hub:
         if not self.hub.is_open:

@@ -36,7 +36,7 @@ class Reports:
         sizes = (1, 2, 5, 10, 25, 100, 250, 1000)
         self._sizes = metrics.histogram("hushkube_report_size_items", "Items in one node report.", bounds=sizes)
 
-    async def carry_out(self, user: User, items: Sequence[Item], guard: Guard) -> list[Outcome]:
+    async def process(self, user: User, items: Sequence[Item], guard: Guard) -> list[Outcome]:
         self._reports[()] += 1
         self._sizes.observe(len(items))
         return await asyncio.gather(*(self._outcome(user, item, guard) for item in items))
@@ -56,9 +56,9 @@ class Reports:
         return Outcome(outcome.code, outcome.status, with_metadata(copy, managedFields=None), outcome.revision)
 
     async def _outcome(self, user: User, item: Item, guard: Guard) -> Outcome:
-        await self._registry.pacer.wait()
+        await self._registry.write_throttle.wait()
         try:
-            outcome = Outcome(200, revision=await self._carry_out(user, item, guard))
+            outcome = Outcome(200, revision=await self._process(user, item, guard))
         except ApiError as error:
             outcome = Outcome(error.code, error.status())
         except Exception:
@@ -67,7 +67,7 @@ class Reports:
         self._items[type(item).__name__, str(outcome.code)] += 1
         return outcome
 
-    async def _carry_out(self, user: User, item: Item, guard: Guard) -> str:
+    async def _process(self, user: User, item: Item, guard: Guard) -> str:
         if isinstance(item, Malformed):
             reason = "BadRequest" if item.code == 400 else "RequestEntityTooLarge"
             raise ApiError.from_status({"code": item.code, "reason": reason, "message": item.reason})

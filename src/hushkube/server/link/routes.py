@@ -65,7 +65,7 @@ async def _report(hub: Hub, request: web.BaseRequest, user: User) -> web.Respons
         report = decode_report(await read_body(request))
     except ValueError as error:
         raise BadRequest(f"the report cannot be read: {error}") from None
-    outcomes = await hub.reports.carry_out(user, report.items, lambda node: None)
+    outcomes = await hub.reports.process(user, report.items, lambda node: None)
     return respond(request, m.Answer(report.id, [*map(hub.reports.with_copy, report.items, outcomes)]))
 
 

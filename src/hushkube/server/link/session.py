@@ -115,7 +115,7 @@ class LinkSession:
                     case m.Detach(node):
                         self.detach(node)
                     case m.Report(number, items):
-                        outcomes = await self._hub.reports.carry_out(self.user, items, self._guard)
+                        outcomes = await self._hub.reports.process(self.user, items, self._guard)
                         self._reporting = False
                         self.outbox.put(m.Answer(number, outcomes))
 
@@ -143,7 +143,7 @@ class LinkSession:
             self.detach(node, None if self._closing.is_set() else error)
             return
         if not hub.liveness.is_current(node, epoch):
-            self.detach(node, taken(node))
+            self.detach(node, superseded(node))
             return
         self.detach(node)
         hub.claim(node, self)
@@ -159,5 +159,5 @@ def _weight(message: m.Up) -> int:
     return 0 if isinstance(message, m.Report) else len(msgspec.json.encode(message))
 
 
-def taken(node: str) -> Conflict:
+def superseded(node: str) -> Conflict:
     return Conflict(f'a newer link has attached node "{node}": is a second agent running under that name?')

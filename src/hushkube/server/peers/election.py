@@ -29,11 +29,11 @@ log = logging.getLogger(__name__)
 
 
 class Election:
-    def __init__(self, registry: Registry, roll: Members) -> None:
+    def __init__(self, registry: Registry, members: Members) -> None:
         self._registry = registry
         self._store = registry.store
-        self._roll = roll
-        self._stirred = asyncio.Event()
+        self._members = members
+        self._wakeup = asyncio.Event()
         self._term: Fence | None = None
         meaning = "Whether this server runs the controllers."
         registry.env.metrics.gauge("hushkube_leading", meaning)[()] = lambda: int(self._term is not None)
@@ -41,8 +41,8 @@ class Election:
     async def run(self, lead: Callable[[Fence], Coroutine[Any, Any, None]]) -> None:
         """Run `lead` anew for each term that this server wins, and cancel it when the term ends."""
         with ExitStack() as listening:
-            listening.callback(self._roll.listen(self._stirred.set))
-            listening.callback(self._store[LEASES].listen(lambda _: self._stirred.set(), Scope(SYSTEM_NAMESPACE, NAME)))
+            listening.callback(self._members.listen(self._wakeup.set))
+            listening.callback(self._store[LEASES].listen(lambda _: self._wakeup.set(), Scope(SYSTEM_NAMESPACE, NAME)))
             # After a write with an unknown outcome, only a new fence lets a controller trust its cache again.
             listening.callback(self._store.on_break(self._resign))
             while True:
@@ -52,19 +52,19 @@ class Election:
 
     def _resign(self) -> None:
         self._term = None
-        self._stirred.set()
+        self._wakeup.set()
 
     async def _until_over(self) -> None:
         while self._term is not None and self._store.holds(self._term):
-            await self._stirred.wait()
-            self._stirred.clear()
+            await self._wakeup.wait()
+            self._wakeup.clear()
 
     async def _win(self) -> Fence:
         while True:
-            self._stirred.clear()
+            self._wakeup.clear()
             lease = self._store[LEASES].get(SYSTEM_NAMESPACE, NAME)
             if not self._may_take(lease):
-                await self._stirred.wait()
+                await self._wakeup.wait()
                 continue
             try:
                 taken = await self._take(lease)
@@ -76,14 +76,14 @@ class Election:
 
     def _may_take(self, lease: Object | None) -> bool:
         holder = dig(lease or {}, "spec", "holderIdentity")
-        own = self._roll.own.holder
-        live = {server.holder for server in self._roll.live.values()}
+        own = self._members.own.holder
+        live = {server.holder for server in self._members.live.values()}
         return own in live and (holder == own or holder not in live)
 
     async def _take(self, lease: Object | None) -> Object:
         writes = self._registry.writes
         spec = {
-            "holderIdentity": self._roll.own.holder,
+            "holderIdentity": self._members.own.holder,
             "acquireTime": micro_timestamp(self._registry.env.clock.real.now()),
             "leaseTransitions": 0 if lease is None else (dig(lease, "spec", "leaseTransitions") or 0) + 1,
         }

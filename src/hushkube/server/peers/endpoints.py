@@ -13,12 +13,12 @@ from hushkube.server.peers.members import Members
 from hushkube.store.collection import Event, Scope
 
 
-async def publish_roll(registry: Registry, client: Client, roll: Members) -> None:
-    servers = roll.live.values() or [roll.own]
+async def publish_members(registry: Registry, client: Client, members: Members) -> None:
+    servers = members.live.values() or [members.own]
     await publish_servers(registry.store, client, [(server.host, server.port) for server in servers])
 
 
-async def keep_published(registry: Registry, client: Client, roll: Members) -> None:
+async def keep_published(registry: Registry, client: Client, members: Members) -> None:
     store = registry.store
     queue = WorkQueue[str]("server-endpoints", registry.env)
 
@@ -27,8 +27,8 @@ async def keep_published(registry: Registry, client: Client, roll: Members) -> N
             queue.add(NAME)
 
     with ExitStack() as listening:
-        listening.callback(roll.listen(lambda: queue.add(NAME)))
+        listening.callback(members.listen(lambda: queue.add(NAME)))
         listening.callback(store[ENDPOINTS].listen(lambda _: queue.add(NAME), Scope(NAMESPACE, NAME)))
         listening.callback(store[ENDPOINT_SLICES].listen(on_slice, Scope(NAMESPACE)))
         queue.add(NAME)
-        await queue.run(lambda _: publish_roll(registry, client, roll))
+        await queue.run(lambda _: publish_members(registry, client, members))

@@ -21,73 +21,73 @@ from hushkube.registry.registry import Registry
 from hushkube.server.peers.members import HOST, LABEL, PORT, Members, lease_call, server_of
 
 RENEW_SECONDS = 1.5
-MISSED = 3
+MISSED_RENEWALS = 3
 """A Lease that has stayed the same for this many renewals of ours is deleted."""
-LEASE_SECONDS = RENEW_SECONDS * (MISSED + 1)
-FAREWELL_SECONDS = 2
+LEASE_SECONDS = RENEW_SECONDS * (MISSED_RENEWALS + 1)
+RELEASE_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
 
 class IdentityLease:
-    def __init__(self, registry: Registry, roll: Members, vouch: Callable[[bool], object]) -> None:
-        """`vouch` hears False when others may take this server for gone, and True when it is back from any trouble."""
+    def __init__(self, registry: Registry, members: Members, on_lease_state: Callable[[bool], object]) -> None:
+        """`on_lease_state` gets False when others may take this server for gone, and True when it has recovered."""
         self._registry = registry
-        self._roll = roll
-        self._vouch = vouch
+        self._members = members
+        self._on_lease_state = on_lease_state
         self._clock = registry.env.clock.real
         self._leases = registry.store[LEASES]
-        self._silences: dict[str, tuple[str, int]] = {}  # by server: its Lease's revision, and our renewals since
+        self._unchanged: dict[str, tuple[str, int]] = {}  # by server: its Lease's revision, and our renewals since
         self._has_held = self._is_failing = False
         meaning = "Servers with a current Lease."
-        registry.env.metrics.gauge("hushkube_servers", meaning)[()] = roll.live.__len__
+        registry.env.metrics.gauge("hushkube_servers", meaning)[()] = members.live.__len__
 
     @asynccontextmanager
-    async def beating(self) -> AsyncIterator[None]:
+    async def renewing(self) -> AsyncIterator[None]:
         """This server is on the roll during the block. Leaving it lets the others take over at once."""
         await self._renew()
         self._has_held = True
         async with background(self._run()):
             yield
         with suppress(ApiError, TimeoutError):
-            async with self._clock.timeout(FAREWELL_SECONDS):
-                await self._registry.deletion.delete(lease_call(self._roll.own.name), {})
+            async with self._clock.timeout(RELEASE_SECONDS):
+                await self._registry.deletion.delete(lease_call(self._members.own.name), {})
 
     async def _run(self) -> None:
-        lapse = self._clock.call_later(LEASE_SECONDS, self._lapse)
+        expiry = self._clock.call_later(LEASE_SECONDS, self._on_expiry)
         try:
             while True:
                 await self._clock.sleep(RENEW_SECONDS / 3 if self._is_failing else RENEW_SECONDS)
-                if await self._beat():
-                    lapse.cancel()
-                    lapse = self._clock.call_later(LEASE_SECONDS, self._lapse)
+                if await self._try_renewal():
+                    expiry.cancel()
+                    expiry = self._clock.call_later(LEASE_SECONDS, self._on_expiry)
                 if not self._is_failing:
-                    await self._strike_off_silent()
+                    await self._delete_expired()
         finally:
-            lapse.cancel()
+            expiry.cancel()
 
-    async def _beat(self) -> bool:
+    async def _try_renewal(self) -> bool:
         """Whether the store has answered. If it refuses renewals, as a full one does, it refuses all servers'."""
         try:
             await self._renew()
         except ApiError as error:
-            self._silences.clear()
+            self._unchanged.clear()
             self._note_failure(error.message)
             if isinstance(error, Unavailable):
                 return False
-            self._vouch(True)
+            self._on_lease_state(True)
             return True
         if self._is_failing:
             log.warning("this server has renewed its Lease again")
             self._is_failing = False
-            self._vouch(True)
+            self._on_lease_state(True)
         return True
 
-    def _lapse(self) -> None:
+    def _on_expiry(self) -> None:
         """A store that is slow, or comes and goes, may fail no call and still let no renewal through."""
-        if any(map(self._roll.peer, self._roll.live)):
+        if any(map(self._members.peer, self._members.live)):
             self._note_failure(f"etcd has confirmed no renewal in {LEASE_SECONDS:.0f} s")
-            self._vouch(False)
+            self._on_lease_state(False)
 
     def _note_failure(self, why: str) -> None:
         if not self._is_failing:
@@ -95,7 +95,7 @@ class IdentityLease:
         self._is_failing = True
 
     async def _renew(self) -> None:
-        name = self._roll.own.name
+        name = self._members.own.name
         writes = self._registry.writes
         await self._registry.store.catch_up()  # a server that etcd hears, but that hears nothing, must not look alive
         try:
@@ -106,7 +106,7 @@ class IdentityLease:
             )
 
     def _renewed(self, lease: Object) -> Object:
-        own = self._roll.own
+        own = self._members.own
         found = server_of(lease)
         if self._has_held and found is not None and found.holder != own.holder:
             raise FatalError(
@@ -124,15 +124,15 @@ class IdentityLease:
             annotations={**annotations_of(lease), HOST: own.host, PORT: str(own.port)},
         )
 
-    async def _strike_off_silent(self) -> None:
-        earlier = self._silences
-        self._silences = {}
-        for name in filter(self._roll.peer, self._roll.live):
+    async def _delete_expired(self) -> None:
+        earlier = self._unchanged
+        self._unchanged = {}
+        for name in filter(self._members.peer, self._members.live):
             revision = (self._leases.get(SYSTEM_NAMESPACE, name) or {})["metadata"]["resourceVersion"]
             seen, renewals = earlier.get(name, ("", 0))
-            self._silences[name] = revision, renewals + 1 if seen == revision else 0
-        for name, (revision, renewals) in self._silences.items():
-            if renewals >= MISSED:
+            self._unchanged[name] = revision, renewals + 1 if seen == revision else 0
+        for name, (revision, renewals) in self._unchanged.items():
+            if renewals >= MISSED_RENEWALS:
                 with suppress(ApiError):  # it has been renewed after all, or deleted by another server
                     options = {"preconditions": {"resourceVersion": revision}}
                     await self._registry.deletion.delete(lease_call(name), options)

@@ -31,7 +31,7 @@ class PeerRelay:
         self._env = env
 
     @asynccontextmanager
-    async def dial(self, server: Member, order: m.Open) -> AsyncIterator[Stream]:
+    async def dial(self, server: Member, opening: m.Open) -> AsyncIterator[Stream]:
         from hushkube.client.http import connect
 
         credentials = self._credentials._replace(server=server_url(server.host, server.port))
@@ -41,21 +41,21 @@ class PeerRelay:
         ):
             stream = StreamSocket(socket)
             with suppress(Closed):  # which the caller's first read tells of
-                await stream.send(msgspec.json.encode(order))
+                await stream.send(msgspec.json.encode(opening))
             yield stream
 
 
 async def serve_relay(caller: Stream, open_here: Callable[[m.Open], AbstractAsyncContextManager[Stream]]) -> None:
     with suppress(Closed):
         try:
-            async with open_here(_order(await caller.receive())) as node:
+            async with open_here(_decode_open(await caller.receive())) as node:
                 await caller.send(bytes([m.Channel.READY]))
                 await race(_copy(node, caller), _copy(caller, node))
         except ApiError as error:
             await caller.send(bytes([m.Channel.STATUS]) + msgspec.json.encode(error.status()))
 
 
-def _order(frame: bytes) -> m.Open:
+def _decode_open(frame: bytes) -> m.Open:
     try:
         return msgspec.json.decode(frame, type=m.Open)
     except (ValueError, RecursionError) as error:

@@ -61,23 +61,23 @@ class Controls:
             await settle(self._registry.store, self._clock, 1)
         return respond(request, {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"})
 
-    def intercept(self, client: str, target: RequestInfo) -> None:
+    def intercept(self, client: str, info: RequestInfo) -> None:
         """Raise the failure, if any, that a test has chosen for this request."""
-        resource = f"{target.plural}/{target.subresource}" if target.subresource else target.plural
+        resource = f"{info.plural}/{info.subresource}" if info.subresource else info.plural
         for key, rule in self._rules.items() if client != OWN_CLIENT else ():
-            if all(wanted in ("", given) for wanted, given in zip(key, (target.verb, resource, client), strict=True)):
+            if all(wanted in ("", given) for wanted, given in zip(key, (info.verb, resource, client), strict=True)):
                 rule.count -= 1
                 if not rule.count:
                     del self._rules[key]
                 details = {"retryAfterSeconds": 1} if rule.code == 429 else None
-                raise _FAILURES[rule.code](f"a test has asked for this {target.verb} of {resource} to fail", details)
+                raise _FAILURES[rule.code](f"a test has asked for this {info.verb} of {resource} to fail", details)
 
     async def _carry_out(self, action: a.Action) -> None:
         match action:
             case a.KillNode():
-                self._cut(action.node, LinkState.CLOSED)
+                self._disconnect(action.node, LinkState.CLOSED)
             case a.FreezeNode():
-                self._cut(action.node, LinkState.ATTACHED)
+                self._disconnect(action.node, LinkState.ATTACHED)
             case a.ReviveNode():
                 self._revive(action.node)
             case a.CrashContainer():
@@ -95,14 +95,14 @@ class Controls:
             case a.Advance():
                 await advance(self._registry.store, self._clock, action.seconds)
 
-    def _cut(self, node: str, at_once: LinkState) -> None:
+    def _disconnect(self, node: str, at_once: LinkState) -> None:
         """The node falls silent on the clock that tests advance, where a real one would on real time."""
         hub = self._hub
-        if node in hub.cut_off:
+        if node in hub.disconnected:
             raise BadRequest(f"node {node} is already down: revive it first")
         if node not in hub.attached():
             raise NotFound(no_such("attached node", node, hub.attached()))
-        hub.cut(node)
+        hub.disconnect(node)
         hub.liveness.declare(node, at_once)
         self._silences[node] = self._clock.call_later(
             hub.timing.silence, lambda: hub.liveness.declare(node, LinkState.SILENT)
@@ -112,7 +112,7 @@ class Controls:
         if node not in self._silences:
             raise NotFound(no_such("killed or frozen node", node, self._silences))
         self._silences.pop(node).cancel()
-        self._hub.mend(node)
+        self._hub.reconnect(node)
 
     def _container(self, action: a.OnContainer) -> tuple[Object, str]:
         pods = self._registry.store[PODS].objects.get(action.namespace, {})

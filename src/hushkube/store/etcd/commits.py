@@ -23,7 +23,7 @@ More would only queue in a busy etcd, where every read would have to wait behind
 """
 MAX_UNANSWERED = 4
 """A commit is given up after this many tries that had no answer and no effect."""
-MAX_QUIET_SPELLS = 5
+MAX_QUIET_PERIODS = 5
 _URGENT = f"{LEASES.resource}/kube-system/"
 
 
@@ -36,10 +36,10 @@ class Commits:
         self._layout = layout
         self._head = head
         self._offset = offset
-        self._places = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(IN_FLIGHT))
+        self._in_flight = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(IN_FLIGHT))
 
     async def commit(self, key: str, expected: int, data: bytes | None, conditions: Sequence[Condition]) -> int:
-        async with self._places[_URGENT if key.startswith(_URGENT) else key.partition("/")[0]]:
+        async with self._in_flight[_URGENT if key.startswith(_URGENT) else key.partition("/")[0]]:
             unanswered = 0
             while unanswered < MAX_UNANSWERED:
                 receipt = secrets.token_hex(12).encode()
@@ -51,7 +51,7 @@ class Commits:
                         await self._explain(key, expected, conditions)
                 except NoAnswer:
                     unanswered += 1
-                    revision = await self._outcome(receipt, since, self._head.doubts)
+                    revision = await self._outcome(receipt, since, self._head.unanswered_commits)
                 except Full:
                     revision = await self._outcome(receipt, since, 0)
                     if not revision:
@@ -84,7 +84,7 @@ class Commits:
         try:
             reply = await self._gateway.try_once("txn", request, seconds)
         except (NoAnswer, asyncio.CancelledError):
-            self._head.doubts += 1
+            self._head.unanswered_commits += 1
             raise
         return reply.header.revision if reply.succeeded else 0
 
@@ -103,21 +103,21 @@ class Commits:
         if any(isinstance(each, Claim) for each in conditions):
             raise Fenced("a claim")
 
-    async def _outcome(self, receipt: bytes, since: int, doubts: int) -> int:
+    async def _outcome(self, receipt: bytes, since: int, unanswered_commits: int) -> int:
         """etcd's revision of a commit that was sent after `since`, or 0 if it has not happened and never will."""
         try:
             head = await self._head.read()
             revision = await self._find(receipt, since, head) if head > since else 0
         except (Unavailable, NoAnswer, Compacted):
             raise _unknown() from None
-        if not revision and self._head.settled < doubts:
+        if not revision and self._head.resolved_commits < unanswered_commits:
             raise _unknown()
         return revision
 
     async def _find(self, receipt: bytes, since: int, head: int) -> int:
         quiet = 0
         async with aclosing(self._gateway.watch({"key": self._layout.head}, since + 1)) as batches:
-            while (quiet := quiet + 1) <= MAX_QUIET_SPELLS:
+            while (quiet := quiet + 1) <= MAX_QUIET_PERIODS:
                 for event in await anext(batches):
                     if event.kv.value == receipt:
                         return event.kv.mod_revision

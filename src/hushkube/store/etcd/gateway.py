@@ -23,7 +23,7 @@ from hushkube.store.log import Compacted
 CALL_SECONDS = 2.0
 BULK_SECONDS = 30.0
 """After this long without an answer, the next member is asked. etcd elects a new leader in less."""
-PATIENCE_SECONDS = 4.0
+OUTAGE_SECONDS = 4.0
 """Once calls have failed for this long, etcd counts as lost, and each call gets a single try."""
 PAUSE_SECONDS = 0.1
 QUIET_SECONDS = 1.0
@@ -61,7 +61,7 @@ class Gateway:
         self.revision = 0
         """The highest of etcd's revisions that any answer has shown."""
         self._session = session
-        self._moves = 0
+        self._failovers = 0
         self._failing_since: float | None = None
         self._trust = _trust(settings) if settings.uses_tls else None
 
@@ -71,12 +71,12 @@ class Gateway:
             try:
                 return await self.try_once(method, request, seconds)
             except NoAnswer as error:
-                if self.clock.monotonic() - (self._failing_since or 0) >= PATIENCE_SECONDS:
+                if self.clock.monotonic() - (self._failing_since or 0) >= OUTAGE_SECONDS:
                     raise Unavailable(f"etcd cannot be reached: {error}", {"retryAfterSeconds": 1}) from None
             await self.clock.sleep(PAUSE_SECONDS)
 
     async def try_once(self, method: str, request: Request, seconds: float = CALL_SECONDS) -> Reply:
-        moves = self._moves
+        failovers = self._failovers
         try:
             async with self.clock.timeout(seconds), await self._post(f"kv/{method}", request) as response:
                 content = await response.read()
@@ -84,20 +84,20 @@ class Gateway:
                 raise _refusal(response.status, content)
             reply = _REPLY.decode(content)
         except (*_BROKEN, NoAnswer) as error:
-            raise self._move_on(moves, error) from None
+            raise self._fail_over(failovers, error) from None
         self._failing_since, self.revision = None, max(self.revision, reply.header.revision)
         return reply
 
     async def watch(self, keys: Request, start: int) -> AsyncGenerator[list[EtcdEvent], None]:
         """The events from a revision on, and an empty list after each quiet spell. Raises NoAnswer or Compacted."""
         request: Request = {"create_request": {**keys, "start_revision": start, "fragment": True}}
-        moves = self._moves
+        failovers = self._failovers
         try:
             async with self.clock.timeout(CALL_SECONDS):
                 response = await self._post("watch", request)
             async with response:
                 async for line in self._lines(response):
-                    if not line and self._moves != moves:
+                    if not line and self._failovers != failovers:
                         break  # calls have failed on this member, so its silence means nothing
                     yield _events(line, start) if line else []
         except _BROKEN as error:
@@ -118,19 +118,19 @@ class Gateway:
                 begun = []
             begun.append(rest)
 
-    def _move_on(self, moves: int, error: Exception) -> NoAnswer:
+    def _fail_over(self, failovers: int, error: Exception) -> NoAnswer:
         """Of the calls that fail on one member, only the first moves on to the next."""
         if self._failing_since is None:
             self._failing_since = self.clock.monotonic()
-        self._moves = max(self._moves, moves + 1)
+        self._failovers = max(self._failovers, failovers + 1)
         advice = "" if self.revision else _advice(self.settings, error)
-        return NoAnswer(f"{self._endpoint(moves)}: {cause_of(error).rstrip('.')}{advice and '. '}{advice}")
+        return NoAnswer(f"{self._endpoint(failovers)}: {cause_of(error).rstrip('.')}{advice and '. '}{advice}")
 
-    def _endpoint(self, moves: int) -> str:
-        return self.settings.endpoints[moves % len(self.settings.endpoints)]
+    def _endpoint(self, failovers: int) -> str:
+        return self.settings.endpoints[failovers % len(self.settings.endpoints)]
 
     async def _post(self, path: str, request: Request) -> aiohttp.ClientResponse:
-        url = f"{'https' if self.settings.uses_tls else 'http'}://{self._endpoint(self._moves)}/v3/{path}"
+        url = f"{'https' if self.settings.uses_tls else 'http'}://{self._endpoint(self._failovers)}/v3/{path}"
         data = msgspec.json.encode(request)
 
         async def post(tls: ssl.SSLContext | bool) -> aiohttp.ClientResponse:

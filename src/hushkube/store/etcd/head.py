@@ -17,7 +17,7 @@ class Head:
     def __init__(self, gateway: Gateway, layout: Layout) -> None:
         self.newest = 0
         """One of our changes is known to have this revision."""
-        self.doubts = self.settled = 0
+        self.unanswered_commits = self.resolved_commits = 0
         """So many commits have gone unanswered, and so many of those can no longer take effect."""
         self._gateway = gateway
         self._layout = layout
@@ -47,11 +47,11 @@ class Head:
                     answer.set_result(revision)
 
     async def _ask(self) -> int:
-        doubts = self.doubts
-        if doubts > self.settled:
+        unanswered_commits = self.unanswered_commits
+        if unanswered_commits > self.resolved_commits:
             with suppress(Full):  # reads must go on
                 await self._gateway.call("put", {"key": self._layout.barrier})
-                self.settled = doubts
+                self.resolved_commits = unanswered_commits
         known = self.newest
         found = (await self._gateway.call("range", {"key": self._layout.head, "keys_only": True})).kvs
         if not found or found[0].mod_revision < known:

@@ -19,7 +19,7 @@ CLAIM_SLOTS = 256
 """Claims share this many slots, which bounds their keys. Two that share one only cause needless retries."""
 
 
-class Charter(msgspec.Struct):
+class ClusterRecord(msgspec.Struct):
     format: int
     offset: int = 0
     """One of our revisions is one of etcd's plus this, so that a restored cluster can be moved forward."""
@@ -28,7 +28,7 @@ class Charter(msgspec.Struct):
 class Layout:
     def __init__(self, name: str) -> None:
         self.root = root = f"/{name}/".encode()
-        self.charter = root + b"cluster"
+        self.cluster_record = root + b"cluster"
         """There is a cluster if, and only if, this exists."""
         self.restore = root + b"restore"
         """Names the last restore that began."""
@@ -44,12 +44,12 @@ class Layout:
         """Below this, each server has a key that it writes with each commit that makes the claim."""
         return self.root + b"claims/%03d/" % (zlib.crc32(name.encode()) % CLAIM_SLOTS)
 
-    def founding(self, offset: int) -> list[m.Request]:
-        return [m.put(self.charter, msgspec.json.encode(Charter(FORMAT, offset))), m.put(self.head)]
+    def creation(self, offset: int) -> list[m.Request]:
+        return [m.put(self.cluster_record, msgspec.json.encode(ClusterRecord(FORMAT, offset))), m.put(self.head)]
 
 
 @contextmanager
-def needing(settings: EtcdSettings) -> Iterator[None]:
+def fatal_on_error(settings: EtcdSettings) -> Iterator[None]:
     """For work that cannot go on without etcd."""
     try:
         yield
@@ -57,27 +57,27 @@ def needing(settings: EtcdSettings) -> Iterator[None]:
         raise FatalError(f"cannot use {settings}: {error.message}") from None
 
 
-async def read_charter(gateway: Gateway, layout: Layout, if_empty: str) -> Charter:
+async def read_cluster_record(gateway: Gateway, layout: Layout, if_empty: str) -> ClusterRecord:
     """Founds an empty cluster if there is none, unless `if_empty` says why not."""
-    found = (await gateway.call("range", {"key": layout.charter})).kvs
+    found = (await gateway.call("range", {"key": layout.cluster_record})).kvs
     if not found and if_empty:
         raise FatalError(f"{gateway.settings} holds no cluster, {if_empty}")
     if not found:
-        untouched = [m.changed(key, "EQUAL", 0) for key in (layout.charter, layout.restore)]
-        await gateway.call("txn", m.transaction(untouched, layout.founding(0)))
-        found = (await gateway.call("range", {"key": layout.charter})).kvs
+        untouched = [m.changed(key, "EQUAL", 0) for key in (layout.cluster_record, layout.restore)]
+        await gateway.call("txn", m.transaction(untouched, layout.creation(0)))
+        found = (await gateway.call("range", {"key": layout.cluster_record})).kvs
     if not found:
         raise FatalError(f"a restore into {gateway.settings} has not finished: wait for it, or run it again")
     try:
-        charter = msgspec.json.decode(found[0].value, type=Charter)
+        cluster_record = msgspec.json.decode(found[0].value, type=ClusterRecord)
     except msgspec.DecodeError:
         raise FatalError(f"{gateway.settings} holds something that is not a cluster: choose another name") from None
-    if charter.format > FORMAT:
+    if cluster_record.format > FORMAT:
         raise FatalError(
-            f"the cluster in {gateway.settings} has format {charter.format}, and this hushkube reads up to {FORMAT}: "
-            "upgrade hushkube"
+            f"the cluster in {gateway.settings} has format {cluster_record.format}, "
+            f"and this hushkube reads up to {FORMAT}: upgrade hushkube"
         )
-    return charter
+    return cluster_record
 
 
 def encode_keys(keys: Mapping[str, bytes]) -> bytes:

@@ -18,15 +18,15 @@ from hushkube.store.etcd import messages as m
 from hushkube.store.etcd.commits import Commits
 from hushkube.store.etcd.gateway import BULK_SECONDS, PAUSE_SECONDS, Gateway, NoAnswer, open_gateway
 from hushkube.store.etcd.head import Head
-from hushkube.store.etcd.layout import Layout, needing, read_charter
+from hushkube.store.etcd.layout import Layout, fatal_on_error, read_cluster_record
 from hushkube.store.etcd.settings import EtcdSettings
+from hushkube.store.key_locks import KeyLocks
 from hushkube.store.log import Change, Compacted, Condition, Snapshot, encode_value
-from hushkube.store.turns import Turns
 
 PAGE = 1000
 RECENT_REVISIONS = 1000
 """A snapshot is this much older than the present, so that watchers can resume at a server that has just started."""
-STALLED_SPELLS = 3
+STALLED_PERIODS = 3
 """A watch that brings nothing for this many quiet spells in a row, while there is news, is opened anew."""
 
 _decode_alone = msgspec.json.Decoder(dict).decode
@@ -44,11 +44,11 @@ async def open_etcd(
     """
     async with open_gateway(settings, clock.real) as gateway:
         layout = Layout(settings.name)
-        with needing(settings):
-            offset = (await read_charter(gateway, layout, if_empty)).offset
+        with fatal_on_error(settings):
+            offset = (await read_cluster_record(gateway, layout, if_empty)).offset
         head = Head(gateway, layout)
         async with background(head.run()):
-            with needing(settings):
+            with fatal_on_error(settings):
                 await head.read()
             yield EtcdLog(gateway, layout, head, offset, writer)
 
@@ -60,7 +60,7 @@ class EtcdLog:
         self._layout = layout
         self._head = head
         self._offset = offset
-        self._turns = Turns()
+        self._locks = KeyLocks()
         self._sent: dict[str, tuple[bytes | None, Object | None]] = {}  # until its echo, which then needs no decoding
 
     async def snapshot(self) -> Snapshot:
@@ -70,7 +70,7 @@ class EtcdLog:
         while True:
             try:
                 head, now = await self._position()
-                then = max(now - age, await self._founded())
+                then = max(now - age, await self._created_at())
                 return Snapshot(min(head, then) + self._offset, self._decode_all(await self._read_all(then)))
             except Compacted:
                 age //= 4
@@ -116,7 +116,7 @@ class EtcdLog:
 
     async def commit(self, key: str, expected: int, value: Object | None, *conditions: Condition) -> int:
         data = None if value is None else encode_value(value)
-        async with self._turns.take(key):
+        async with self._locks.take(key):
             self._sent[key] = data, value
             try:
                 return await self._commits.commit(key, expected, data, conditions)
@@ -129,9 +129,9 @@ class EtcdLog:
         reply = await self.gateway.call("range", {"key": self._layout.head, "keys_only": True})
         return max((entry.mod_revision for entry in reply.kvs), default=0), reply.header.revision
 
-    async def _founded(self) -> int:
+    async def _created_at(self) -> int:
         """Before this revision of etcd's, there is nothing or a part of a restore."""
-        reply = await self.gateway.call("range", {"key": self._layout.charter, "keys_only": True})
+        reply = await self.gateway.call("range", {"key": self._layout.cluster_record, "keys_only": True})
         return max((entry.mod_revision for entry in reply.kvs), default=0)
 
     async def _read_all(self, revision: int) -> list[m.Entry]:
@@ -161,7 +161,7 @@ class EtcdLog:
                     after = events[-1].kv.mod_revision
                     yield fresh
                 stalled = 0 if events or self._head.newest <= after else stalled + 1
-                if stalled == STALLED_SPELLS:
+                if stalled == STALLED_PERIODS:
                     raise NoAnswer("it has stalled")
 
     def _decode_all(self, entries: list[m.Entry]) -> Iterator[Change]:

@@ -12,22 +12,22 @@ from hushkube.streams.kubelet import checked_command
 from hushkube.streams.ports import port_numbers, serve_ports
 
 
-async def run_command(exchange: ResourceRequest) -> web.StreamResponse:
-    query = exchange.query
-    pod = await pod_of(exchange)
+async def run_command(request: ResourceRequest) -> web.StreamResponse:
+    query = request.query
+    pod = await pod_of(request)
     asked = Exec(
-        container_of(exchange, pod), query.all("command"), *map(query.flag, ("stdin", "stdout", "stderr", "tty"))
+        container_of(request, pod), query.all("command"), *map(query.flag, ("stdin", "stdout", "stderr", "tty"))
     )
-    wanted = checked_command(asked, attaching=exchange.call.subresource == "attach")
+    wanted = checked_command(asked, attaching=request.call.subresource == "attach")
     options = {name: value for name, value in msgspec.structs.asdict(wanted).items() if value}
-    await admit(exchange, "PodExecOptions" if wanted.command else "PodAttachOptions", options)
-    return await serve_command(exchange.request, wanted, open_stream(exchange.hub, pod, wanted))
+    await admit(request, "PodExecOptions" if wanted.command else "PodAttachOptions", options)
+    return await serve_command(request.http, wanted, open_stream(request.hub, pod, wanted))
 
 
-async def forward_ports(exchange: ResourceRequest) -> web.StreamResponse:
-    pod = await pod_of(exchange)
-    ports = port_numbers(exchange.query.all("ports"))
-    await admit(exchange, "PodPortForwardOptions", {"ports": ports} if ports else {})
+async def forward_ports(request: ResourceRequest) -> web.StreamResponse:
+    pod = await pod_of(request)
+    ports = port_numbers(request.query.all("ports"))
+    await admit(request, "PodPortForwardOptions", {"ports": ports} if ports else {})
     return await serve_ports(
-        exchange.request, exchange.call.name, ports, lambda port: open_stream(exchange.hub, pod, Connect(port))
+        request.http, request.call.name, ports, lambda port: open_stream(request.hub, pod, Connect(port))
     )

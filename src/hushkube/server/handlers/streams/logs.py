@@ -18,16 +18,16 @@ from hushkube.streams.logs import serve_log
 _STREAMS = ("All", "Stderr", "Stdout")
 
 
-async def logs(exchange: ResourceRequest) -> web.StreamResponse:
-    pod = await pod_of(exchange)
-    wanted = _request(exchange, pod)
+async def logs(request: ResourceRequest) -> web.StreamResponse:
+    pod = await pod_of(request)
+    wanted = _log_options(request, pod)
     if not pod["spec"].get("nodeName"):
         return web.Response(status=204)
-    return await serve_log(exchange.request, open_stream(exchange.hub, pod, wanted))
+    return await serve_log(request.http, open_stream(request.hub, pod, wanted))
 
 
-def _request(exchange: ResourceRequest, pod: Object) -> Logs:
-    query = exchange.query
+def _log_options(request: ResourceRequest, pod: Object) -> Logs:
+    query = request.query
     tail, limit, seconds = map(query.integer, ("tailLines", "limitBytes", "sinceSeconds"))
     moment = query.text("sinceTime")
     stream = query.text("stream") or "All"
@@ -39,12 +39,12 @@ def _request(exchange: ResourceRequest, pod: Object) -> Logs:
         forbidden("", "at most one of `sinceTime` or `sinceSeconds` may be specified") if seconds and moment else None,
         None if stream in _STREAMS else unsupported("stream", stream, _STREAMS),
         group="",
-        about=exchange.call.name,
+        about=request.call.name,
     )
     try:
-        since = parse_time(moment) if moment else exchange.registry.env.clock.now() - seconds if seconds else None
+        since = parse_time(moment) if moment else request.registry.env.clock.now() - seconds if seconds else None
     except ValueError:
         raise BadRequest(f"sinceTime must be a time such as 2025-01-02T03:04:05Z, not {moment!r}") from None
     follow, previous, timestamps = map(query.flag, ("follow", "previous", "timestamps"))
     which = cast(Literal["All", "Stdout", "Stderr"], stream)
-    return Logs(container_of(exchange, pod), follow, previous, timestamps, since, tail, limit, which)
+    return Logs(container_of(request, pod), follow, previous, timestamps, since, tail, limit, which)

@@ -11,26 +11,26 @@ from hushkube.api.status import ApiError
 from hushkube.link.messages import Connect
 from hushkube.server.link.hub import Hub
 
-_Order = tuple[Object, int, asyncio.Future[socket.socket]]
+_Dial = tuple[Object, int, asyncio.Future[socket.socket]]
 
 
 class PodSockets:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
-        self._orders: asyncio.Queue[_Order] = asyncio.Queue(1024)  # past that, callers wait
+        self._dials: asyncio.Queue[_Dial] = asyncio.Queue(1024)  # past that, callers wait
 
     async def run(self) -> None:
         """Owns the tunnels, since a connection is kept for longer than the request that opened it."""
         async with asyncio.TaskGroup() as tunnels:
             while True:
-                tunnels.create_task(self._carry(*await self._orders.get()))
+                tunnels.create_task(self._carry(*await self._dials.get()))
 
     def reaches(self, pod: Object) -> bool:
         return self._hub.reaches(pod["spec"].get("nodeName", ""))
 
     async def dial(self, namespace: str, name: str, port: int) -> socket.socket:
         opened: asyncio.Future[socket.socket] = asyncio.get_running_loop().create_future()
-        await self._orders.put((await self._hub.registry.reads.get(PODS, namespace, name), port, opened))
+        await self._dials.put((await self._hub.registry.reads.get(PODS, namespace, name), port, opened))
         return await opened
 
     async def _carry(self, pod: Object, port: int, opened: asyncio.Future[socket.socket]) -> None:

@@ -43,35 +43,35 @@ class _Destination(NamedTuple):
     connection: AbstractAsyncContextManager[ByteStream]
 
 
-async def proxy(exchange: ResourceRequest) -> web.StreamResponse:
-    destination = await _locate(exchange)
-    url = exchange.request.rel_url
-    if url.raw_path.endswith("/proxy") and not exchange.target.rest and _is_browsing(exchange.request):
+async def proxy(request: ResourceRequest) -> web.StreamResponse:
+    destination = await _locate(request)
+    url = request.http.rel_url
+    if url.raw_path.endswith("/proxy") and not request.info.rest and _is_browsing(request.http):
         # Without the slash, the relative links of the pod's first page would lead out of the proxy.
         query = f"?{url.raw_query_string}" if url.raw_query_string else ""
         return web.Response(status=301, headers={"Location": f"{url.raw_path}/{query}"})
-    await admit(exchange, f"{exchange.call.kind.name}ProxyOptions", {"path": f"/{exchange.target.rest}"})
+    await admit(request, f"{request.call.kind.name}ProxyOptions", {"path": f"/{request.info.rest}"})
     try:
         async with destination.connection as backend:
-            return await _relay(exchange, backend, destination.root)
+            return await _relay(request, backend, destination.root)
     except (Closed, h11.ProtocolError, ssl.SSLError, ConnectionError) as error:
         raise Unavailable(f"error trying to reach service: {str(error) or 'it closed the connection'}") from None
 
 
-def _is_browsing(request: web.BaseRequest) -> bool:
-    return request.method in ("GET", "HEAD") and "Upgrade" not in request.headers
+def _is_browsing(http: web.BaseRequest) -> bool:
+    return http.method in ("GET", "HEAD") and "Upgrade" not in http.headers
 
 
-async def _locate(exchange: ResourceRequest) -> _Destination:
+async def _locate(request: ResourceRequest) -> _Destination:
     """The name in the URL is `name`, `name:port` or `scheme:name:port`."""
-    call = exchange.call
-    registry = exchange.registry
+    call = request.call
+    registry = request.registry
     parts = call.name.split(":")
     scheme, name, port = parts if len(parts) == 3 else ["http", *parts, ""][:3]
     if scheme not in ("http", "https") or len(parts) > 3:
         raise BadRequest(f"invalid proxy target {call.name!r}: it must be NAME, NAME:PORT or https:NAME:PORT")
     if call.kind == NODES:
-        return await _on_node(exchange, scheme, name, port)
+        return await _on_node(request, scheme, name, port)
     if call.kind == SERVICES:
         await registry.store.catch_up()
         backends = backends_of(registry.store, call.namespace, name, port_number(port) if port.isdecimal() else port)
@@ -85,73 +85,73 @@ async def _locate(exchange: ResourceRequest) -> _Destination:
     declared = (str(found["containerPort"]) for c in pod["spec"]["containers"] for found in c.get("ports", ()))
     number = port_number(port or next(declared, "443" if scheme == "https" else "80"))
     root = f"{scheme}://{pod['status'].get('podIP', 'localhost')}:{number}"
-    return _Destination(root, _connected(exchange, pod, number, scheme))
+    return _Destination(root, _connected(request, pod, number, scheme))
 
 
-async def _on_node(exchange: ResourceRequest, scheme: str, name: str, port: str) -> _Destination:
+async def _on_node(request: ResourceRequest, scheme: str, name: str, port: str) -> _Destination:
     """Only the kubelet's own port is shown the server's certificate."""
-    node = await exchange.registry.reads.get(NODES, "", name)
-    own = listening_port(exchange.hub, node)
+    node = await request.registry.reads.get(NODES, "", name)
+    own = listening_port(request.hub, node)
     if not own:
         raise BadRequest(f'node "{name}" has no open port, so there is nothing to proxy to')
     if port in ("", str(own)):
         root = kubelet_url(node, own)
-        return _Destination(root, dial(root, kubelet_tls(exchange.hub)))
+        return _Destination(root, dial(root, kubelet_tls(request.hub)))
     root = scheme + server_url(await address_elsewhere(node), port_number(port)).removeprefix("https")
     return _Destination(root, dial(root, unverified_tls()))
 
 
 @asynccontextmanager
-async def _connected(exchange: ResourceRequest, pod: Object, port: int, scheme: str) -> AsyncIterator[ByteStream]:
+async def _connected(request: ResourceRequest, pod: Object, port: int, scheme: str) -> AsyncIterator[ByteStream]:
     """As upstream, a pod's certificate is not checked."""
     async with (
-        open_stream(exchange.hub, pod, Connect(port)) as node,
+        open_stream(request.hub, pod, Connect(port)) as node,
         as_socket(node) as near,
         over_socket(near, unverified_tls() if scheme == "https" else None) as backend,
     ):
         yield backend
 
 
-async def _relay(exchange: ResourceRequest, backend: ByteStream, root: str) -> web.StreamResponse:
-    request = exchange.request
-    http = HttpExchange(backend)
-    query = request.rel_url.raw_query_string
-    target = f"/{exchange.target.rest}" + (f"?{query}" if query else "")
-    await http.send(h11.Request(method=request.method, target=target, headers=_headers_for(request, root)))
-    async for chunk in request.content.iter_any():
-        await http.send(h11.Data(chunk))
-    await http.send(h11.EndOfMessage())
-    head = await http.head()
+async def _relay(request: ResourceRequest, backend: ByteStream, root: str) -> web.StreamResponse:
+    http = request.http
+    upstream = HttpExchange(backend)
+    query = http.rel_url.raw_query_string
+    target = f"/{request.info.rest}" + (f"?{query}" if query else "")
+    await upstream.send(h11.Request(method=http.method, target=target, headers=_headers_for(http, root)))
+    async for chunk in http.content.iter_any():
+        await upstream.send(h11.Data(chunk))
+    await upstream.send(h11.EndOfMessage())
+    head = await upstream.head()
     if head.status_code == 101:
-        return await _upgraded(request, head, backend)
+        return await _upgraded(http, head, backend)
     response = web.StreamResponse(status=head.status_code, headers=_end_to_end(head))
     location = response.headers.get("Location")
     if location:
-        response.headers["Location"] = _through_proxy(location, exchange, root)
-    await response.prepare(request)
-    while data := await http.read():
+        response.headers["Location"] = _through_proxy(location, request, root)
+    await response.prepare(http)
+    while data := await upstream.read():
         await response.write(data)
     return response
 
 
-def _through_proxy(location: str, exchange: ResourceRequest, origin: str) -> str:
+def _through_proxy(location: str, request: ResourceRequest, origin: str) -> str:
     """A redirect to the pod itself must not lead to that path of the API."""
     path = location.removeprefix(origin) or "/"
     if not path.startswith("/") or path.startswith("//"):
         return location
-    root = exchange.request.rel_url.raw_path.removesuffix(exchange.target.rest).removesuffix("/")
+    root = request.http.rel_url.raw_path.removesuffix(request.info.rest).removesuffix("/")
     return path if path.startswith(f"{root}/") else root + path
 
 
-def _headers_for(request: web.BaseRequest, root: str) -> list[tuple[bytes, bytes]]:
+def _headers_for(http: web.BaseRequest, root: str) -> list[tuple[bytes, bytes]]:
     """The client's credentials for the cluster never reach a pod."""
     headers = [(b"Host", root.partition("//")[2].encode())]
-    for name, value in request.raw_headers:
+    for name, value in http.raw_headers:
         lower = name.decode("latin-1").lower()
         kept = lower in ("upgrade", "transfer-encoding") or lower not in (*_OF_ONE_HOP, "host")
         if kept and (not lower.startswith(_CREDENTIALS) or (lower.startswith("sec-") and b"bearer" not in value)):
             headers.append((name, value))
-    return [*headers, (b"Connection", b"Upgrade" if "Upgrade" in request.headers else b"close")]
+    return [*headers, (b"Connection", b"Upgrade" if "Upgrade" in http.headers else b"close")]
 
 
 def _end_to_end(head: Head) -> list[tuple[str, str]]:
@@ -159,12 +159,12 @@ def _end_to_end(head: Head) -> list[tuple[str, str]]:
     return [(name, value) for name, value in decoded if name.lower() not in _OF_ONE_HOP]
 
 
-async def _upgraded(request: web.BaseRequest, head: Head, backend: ByteStream) -> web.StreamResponse:
+async def _upgraded(http: web.BaseRequest, head: Head, backend: ByteStream) -> web.StreamResponse:
     async def copy(source: ByteStream, sink: ByteStream) -> None:
         with suppress(Closed):
             while True:
                 await sink.send(await source.receive())
 
-    async with switched(request, {"Upgrade": request.headers["Upgrade"], **dict(_end_to_end(head))}) as client:
+    async with switched(http, {"Upgrade": http.headers["Upgrade"], **dict(_end_to_end(head))}) as client:
         await race(copy(client, backend), copy(backend, client))
     return web.Response(status=101)

@@ -16,7 +16,7 @@ async def shared_keys(gateway: Gateway, propose: Callable[[], Mapping[str, bytes
     """The key files of the first server that proposed any."""
     key = Layout(gateway.settings.name).keys
     found = (await gateway.call("range", {"key": key})).kvs
-    data = found[0].value if found else await _settle(gateway, key, encode_keys(propose()))
+    data = found[0].value if found else await _put_if_absent(gateway, key, encode_keys(propose()))
     return msgspec.json.decode(data, type=dict[str, bytes])
 
 
@@ -27,11 +27,11 @@ async def server_number(gateway: Gateway, token: bytes) -> int:
     numbers = itertools.count(1)
     while True:
         key = b"%b%d" % (prefix, number := next(numbers))
-        if (taken.get(key) or await _settle(gateway, key, token)) == token:
+        if (taken.get(key) or await _put_if_absent(gateway, key, token)) == token:
             return number
 
 
-async def _settle(gateway: Gateway, key: bytes, value: bytes) -> bytes:
+async def _put_if_absent(gateway: Gateway, key: bytes, value: bytes) -> bytes:
     """Write a key unless it exists, and return what it holds."""
     reply = await gateway.call("txn", m.transaction([m.changed(key, "EQUAL", 0)], [m.put(key, value)], [m.get(key)]))
     return value if reply.succeeded else reply.found()[0].value

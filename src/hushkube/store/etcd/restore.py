@@ -9,7 +9,7 @@ from hushkube.base.clock import Clock
 from hushkube.base.errors import FatalError
 from hushkube.store.etcd import messages as m
 from hushkube.store.etcd.gateway import BULK_SECONDS, open_gateway
-from hushkube.store.etcd.layout import Layout, encode_keys, needing
+from hushkube.store.etcd.layout import Layout, encode_keys, fatal_on_error
 from hushkube.store.etcd.settings import EtcdSettings
 
 BATCH_ENTRIES = 100
@@ -19,27 +19,29 @@ BATCH_BYTES = 1 << 20
 _Entry = tuple[str, bytes]
 
 
-async def fill_etcd(settings: EtcdSettings, entries: Iterable[_Entry], after: int, keys: Mapping[str, bytes]) -> None:
+async def restore_into_etcd(
+    settings: EtcdSettings, entries: Iterable[_Entry], after: int, keys: Mapping[str, bytes]
+) -> None:
     """Make a cluster from log keys and their JSON, with every revision above `after`. It exists once it is whole."""
     layout = Layout(settings.name)
     token = secrets.token_hex(16).encode()
     async with open_gateway(settings, Clock()) as gateway:
 
         async def write(condition: m.Request, operations: list[m.Request], otherwise: str) -> None:
-            with needing(settings):
+            with fatal_on_error(settings):
                 if not (await gateway.call("txn", m.transaction([condition], operations), BULK_SECONDS)).succeeded:
                     raise FatalError(f"{settings} {otherwise}")
 
-        with needing(settings):
-            await gateway.call("range", {"key": layout.charter})  # a short call finds a member that answers
+        with fatal_on_error(settings):
+            await gateway.call("range", {"key": layout.cluster_record})  # a short call finds a member that answers
         begin = [m.delete(layout.objects, m.end_of(layout.objects)), m.put(layout.restore, token)]
         occupied = "already holds a cluster: restore into an empty etcd, or under another name"
-        await write(m.changed(layout.charter, "EQUAL", 0), begin, occupied)
+        await write(m.changed(layout.cluster_record, "EQUAL", 0), begin, occupied)
         ours = m.holds(layout.restore, token)
         taken = "has been taken over by another restore"
         for batch in _batches(entries):
             await write(ours, [m.put(layout.objects + key.encode(), data) for key, data in batch], taken)
-        await write(ours, [m.put(layout.keys, encode_keys(keys)), *layout.founding(after)], taken)
+        await write(ours, [m.put(layout.keys, encode_keys(keys)), *layout.creation(after)], taken)
 
 
 def _batches(entries: Iterable[_Entry]) -> Iterator[list[_Entry]]:

@@ -8,15 +8,15 @@ from collections import deque
 _Waiting = dict[str, deque[asyncio.Future[None]] | None]
 
 
-class Turns:
+class KeyLocks:
     def __init__(self) -> None:
         self._waiting: _Waiting = {}  # a key is here while it is held
 
-    def take(self, key: str) -> Turn:
-        return Turn(self._waiting, key)
+    def take(self, key: str) -> KeyLock:
+        return KeyLock(self._waiting, key)
 
 
-class Turn:
+class KeyLock:
     __slots__ = ("_key", "_waiting")
 
     def __init__(self, waiting: _Waiting, key: str) -> None:
@@ -27,13 +27,13 @@ class Turn:
         if self._key not in self._waiting:
             self._waiting[self._key] = None
             return
-        line = self._waiting[self._key] = self._waiting[self._key] or deque()
-        called = asyncio.get_running_loop().create_future()
-        line.append(called)
+        queue = self._waiting[self._key] = self._waiting[self._key] or deque()
+        waiter = asyncio.get_running_loop().create_future()
+        queue.append(waiter)
         try:
-            await called
+            await waiter
         except asyncio.CancelledError:
-            if not called.cancelled():
+            if not waiter.cancelled():
                 self._pass_on()
             raise
 
@@ -41,9 +41,9 @@ class Turn:
         self._pass_on()
 
     def _pass_on(self) -> None:
-        line = self._waiting[self._key]
-        while line:
-            following = line.popleft()
+        queue = self._waiting[self._key]
+        while queue:
+            following = queue.popleft()
             if not following.cancelled():
                 following.set_result(None)
                 return
