@@ -12,13 +12,13 @@ from collections.abc import Callable
 
 import msgspec
 
-from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import Object, timestamp
 from hushkube.api.strategy import Writer
 
 ROUNDS = 3
-RULES = rules_for(PODS)
+RULES = strategy_for(PODS)
 NOW = timestamp(1_700_000_000)
 METADATA = {
     "namespace": "shop",

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from hushkube.api.builtin.ignored_fields import INERT
-from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.builtin.ignored_fields import IGNORED_FIELDS
+from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.kinds import BUILT_IN, Kind
 from hushkube.api.schema.objectmeta import NAME_FIELDS
 from hushkube.api.schema.rulebook import rules_of
@@ -69,10 +69,10 @@ def dropped_rows() -> Iterator[Sequence[str]]:
 
 
 def page() -> str:
-    extra = ((kind, sorted(rules_for(kind).fields.keys() - NAME_FIELDS.keys())) for kind in BUILT_IN)
+    extra = ((kind, sorted(strategy_for(kind).fields.keys() - NAME_FIELDS.keys())) for kind in BUILT_IN)
     inert = (
         (kind.name, "all" if each.path == "spec" else code([each.field]), each.effect)
-        for kind, rows in INERT.items()
+        for kind, rows in IGNORED_FIELDS.items()
         for each in rows
     )
     return TEXT.format(

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.kinds import BUILT_IN
 from hushkube.api.objects import with_metadata
 from hushkube.api.status import Invalid
@@ -35,7 +35,7 @@ def kind_of(obj):
 
 def write(body, old=None, subresource="", *, rules=None, writer=None):
     """The object that would be stored. Raises ApiError."""
-    rules = rules or rules_for(kind_of(old or body))
+    rules = rules or strategy_for(kind_of(old or body))
     new = rules.conform(body, old).obj
     if writer:
         new = rules.track(new, old, writer)

@@ -6,7 +6,7 @@ import pytest
 
 from hushkube.api import kinds
 from hushkube.api.builtin.conversion import convert
-from hushkube.api.builtin.strategy import conform_body, rules_for, validate_body
+from hushkube.api.builtin.strategy import conform_body, strategy_for, validate_body
 from hushkube.api.status import BadRequest
 from tests.api.samples import REMOVE, SAMPLES, changed, faults, kind_of, sample, sample_id, write
 
@@ -22,7 +22,7 @@ POD = {
 @pytest.mark.parametrize("obj", SAMPLES, ids=sample_id)
 def test_conforming_a_stored_object_again_gives_the_very_same_object(obj):
     stored = write(obj)
-    rules = rules_for(kind_of(obj))
+    rules = strategy_for(kind_of(obj))
     assert rules.conform(stored, None) == (stored, [])
     assert rules.conform(stored, None).obj is stored
 
@@ -87,7 +87,7 @@ def test_a_wrong_type_is_a_bad_request_that_names_the_field(kind, path, value, f
 
 def test_unknown_fields_are_dropped_and_listed():
     body = changed(changed(POD, "spec.containers.0.imag", "a"), "extra", None)
-    obj, unknown = rules_for(kinds.PODS).conform(body, None)
+    obj, unknown = strategy_for(kinds.PODS).conform(body, None)
     assert unknown == ["spec.containers[0].imag", "extra"] and "imag" not in obj["spec"]["containers"][0]
 
 
@@ -201,7 +201,7 @@ def test_conversion_loses_nothing(name, other):
 @pytest.mark.parametrize("mode", ["enforce", "audit", "warn"])
 def test_a_pod_security_level_that_would_restrict_is_warned_of(mode):
     label = f"pod-security.kubernetes.io/{mode}"
-    rules = rules_for(kinds.NAMESPACES)
+    rules = strategy_for(kinds.NAMESPACES)
     strict, free = ({"metadata": {"labels": {label: level}}} for level in ("baseline", "privileged"))
     [warning] = rules.warnings(strict, free)
     assert warning.startswith(f"metadata.labels[{label}] is stored but has no effect")
@@ -209,7 +209,7 @@ def test_a_pod_security_level_that_would_restrict_is_warned_of(mode):
 
 
 def test_only_a_write_that_sets_an_inert_field_is_warned():
-    rules = rules_for(kinds.SERVICES)
+    rules = strategy_for(kinds.SERVICES)
     service = write(changed(sample("Service"), "spec.externalIPs", ["192.0.2.1"]))
     assert [warning.split()[0] for warning in rules.warnings(service, None)] == ["spec.externalIPs"]
     assert not rules.warnings(service, service)
@@ -223,7 +223,8 @@ def test_the_page_of_kinds_is_current():
 
 def test_the_rules_of_every_kind_need_no_heavy_library():
     script = (
-        "import sys; from hushkube.api import builtin, kinds; [builtin.rules_for(kind) for kind in kinds.BUILT_IN]; "
+        "import sys; from hushkube.api.kinds import BUILT_IN; from hushkube.api.builtin.strategy import strategy_for; "
+        "import hushkube.api.codecs.yaml; [strategy_for(kind) for kind in BUILT_IN]; "
         "print(sorted(sys.modules.keys() & {'yaml', 're2', 'cel_expr_python', 'cryptography'}))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -1,7 +1,7 @@
 import pytest
 
 from hushkube.api.cel import compile_condition
-from hushkube.api.crd.definition import custom_rules
+from hushkube.api.crd.definition import custom_strategies
 from hushkube.api.crd.variables import worst_iterations
 from hushkube.api.printers.jsonpath import compile_path
 from hushkube.api.status import Invalid
@@ -12,7 +12,7 @@ STRINGS = {"type": "array", "items": {"type": "string"}}
 
 
 def rules_of(definition=WIDGETS):
-    return custom_rules(write(definition))[0]
+    return custom_strategies(write(definition))[0]
 
 
 def with_field(schema):

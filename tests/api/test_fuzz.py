@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hushkube.api.builtin.conversion import convert
-from hushkube.api.builtin.strategy import rules_for
-from hushkube.api.crd.definition import custom_rules
+from hushkube.api.builtin.strategy import strategy_for
+from hushkube.api.crd.definition import custom_strategies
 from hushkube.api.printers.jsonpath import compile_path
 from hushkube.api.schema.shapes import named, struct_name
 from hushkube.api.status import ApiError
@@ -120,7 +120,7 @@ def exercise(rules, body, stored):
 @pytest.mark.parametrize("obj", SAMPLES, ids=sample_id)
 def test_a_damaged_built_in_object_is_stored_or_refused(obj):
     rng = random.Random(1)
-    rules = rules_for(kind_of(obj))
+    rules = strategy_for(kind_of(obj))
     stored = write(obj, writer=WRITER)
     for _ in range(ROUNDS // 2):
         exercise(rules, damaged(rng, obj), stored)
@@ -129,7 +129,7 @@ def test_a_damaged_built_in_object_is_stored_or_refused(obj):
 
 def test_a_damaged_custom_object_is_stored_or_refused():
     rng = random.Random(1)
-    (rules,) = custom_rules(write(WIDGETS))
+    (rules,) = custom_strategies(write(WIDGETS))
     stored = write(WIDGET, rules=rules, writer=WRITER)
     assert sum(bool(exercise(rules, damaged(rng, WIDGET), stored)) for _ in range(ROUNDS * 4)) > ROUNDS
 
@@ -139,8 +139,8 @@ def test_every_definition_that_is_accepted_can_be_served():
     served = 0
     for _ in range(ROUNDS * 4):
         with suppress(ApiError):
-            definition = write(rng.choice([damaged, enriched])(rng, WIDGETS), rules=rules_for(kind_of(WIDGETS)))
-            for rules in custom_rules(definition):
+            definition = write(rng.choice([damaged, enriched])(rng, WIDGETS), rules=strategy_for(kind_of(WIDGETS)))
+            for rules in custom_strategies(definition):
                 served += 1
                 assert document([rules.kind], {rules.kind: definition["spec"]["versions"][0]["schema"]})["paths"]
                 exercise(rules, WIDGET, write(WIDGET, rules=rules))
@@ -163,7 +163,7 @@ def test_any_json_patch_is_applied_or_refused(operations):
     stored = write(sample("Pod"))
     before = copy.deepcopy((stored, operations))
     with suppress(ApiError):
-        write(rules_for(kind_of(stored)).patch(stored, operations, PatchType.JSON), stored)
+        write(strategy_for(kind_of(stored)).patch(stored, operations, PatchType.JSON), stored)
     assert (stored, operations) == before
 
 

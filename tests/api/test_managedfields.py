@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.managedfields.sets import paths
 from hushkube.api.objects import with_metadata
 from hushkube.api.status import BadRequest, Conflict
@@ -18,7 +18,7 @@ def config(**data):
 
 
 def apply(old, body, manager, *, force=False, time=NOW):
-    rules = rules_for(kind_of(body))
+    rules = strategy_for(kind_of(body))
     return finish(rules, rules.apply(old, body, Writer(manager, "", time), force=force).obj, old)
 
 
@@ -115,6 +115,6 @@ def test_old_updates_are_merged_into_one_entry():
     ],
 )
 def test_a_broken_config_is_refused(path, value, why):
-    rules = rules_for(kind_of(sample("Deployment")))
+    rules = strategy_for(kind_of(sample("Deployment")))
     with pytest.raises(BadRequest, match=why):
         rules.apply(None, changed(sample("Deployment"), path, value), Writer("one", "", NOW), force=False)

@@ -1,7 +1,7 @@
 import pytest
 
 from hushkube.api import kinds
-from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.objects import parse_time
 from hushkube.api.printers.table import duration
 from tests.api.samples import NOW, changed, sample, write
@@ -60,4 +60,4 @@ def status(name, state, **more):
 def test_a_pods_row_says_what_holds_it_up(given, cells):
     pod = write(sample("Pod"))
     pod = write(changed(pod, "status", given), pod, "status")
-    assert rules_for(kinds.PODS).cells(pod, parse_time(NOW) + 10)[:5] == ["web", *cells, "10s"]
+    assert strategy_for(kinds.PODS).cells(pod, parse_time(NOW) + 10)[:5] == ["web", *cells, "10s"]

@@ -94,7 +94,7 @@ async def ask_who(served, pki, authority, age_days, token=""):
     certificate = certificates.issue(authority, key, "jo", now=time.time() - age_days * 86400, days=2)
     credentials = Credentials(f"https://127.0.0.1:{served.address[1]}", pki.ca_pem, token, (certificate + key).decode())
     async with connect(credentials, Env(), "test") as client:
-        review = await client.wire.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body={})
+        review = await client.transport.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", body={})
     return review["status"]["userInfo"]["username"]
 
 

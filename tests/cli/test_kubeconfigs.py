@@ -74,7 +74,7 @@ async def test_both_clients_act_as_the_user_that_the_kubeconfig_names(cluster, t
     }
     assert BlockingClient(credentials, "test").request("POST", WHO, {})["status"]["userInfo"] == expected
     async with connect(credentials, Env(), "test") as client:
-        assert (await client.wire.request("POST", WHO, body={}))["status"]["userInfo"] == expected
+        assert (await client.transport.request("POST", WHO, body={}))["status"]["userInfo"] == expected
 
 
 @pytest.mark.parametrize("scheme", ["http", "socks5"])
@@ -88,7 +88,7 @@ async def test_both_clients_go_through_the_proxy(cluster, tmp_path, scheme):
         credentials = load_kubeconfig(variant(cluster, tmp_path, cluster=hidden))
         assert BlockingClient(credentials, "test").request("GET", "/version")["minor"] == "34"
         async with connect(credentials, Env(), "test") as client:
-            assert (await client.wire.request("GET", "/version"))["minor"] == "34"
+            assert (await client.transport.request("GET", "/version"))["minor"] == "34"
         assert proxy.asked == ["hidden.test:6443"] * 2
 
 

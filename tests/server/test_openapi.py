@@ -4,7 +4,7 @@ import re
 import pytest
 
 from hushkube.api import kinds
-from hushkube.api.crd.definition import custom_rules, openapi_schema
+from hushkube.api.crd.definition import custom_strategies, openapi_schema
 from hushkube.server.discovery.openapi import document
 from tests.api.samples import WIDGETS, write
 
@@ -29,7 +29,7 @@ def test_kubectl_finds_what_it_needs_to_validate_and_patch():
 
 def test_a_custom_kind_has_its_own_schema_and_metadata():
     definition = write(WIDGETS)
-    (rules,) = custom_rules(definition)
+    (rules,) = custom_strategies(definition)
     schemas = document([rules.kind], {rules.kind: openapi_schema(definition, "v1")})["components"]["schemas"]
     assert schemas["test.samples.v1.Widget"]["properties"].keys() == {
         "apiVersion",

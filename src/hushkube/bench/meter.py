@@ -12,7 +12,7 @@ from typing import NamedTuple
 from prometheus_client.parser import text_string_to_metric_families
 
 from hushkube.api.status import Forbidden, NotFound
-from hushkube.client.wire import Wire
+from hushkube.client.transport import HttpTransport
 
 _WANTED = re.compile(
     r"^(?:process_cpu_seconds_total|process_resident_memory_bytes|apiserver_request_total|hushkube_longest_turn_seconds"
@@ -39,9 +39,9 @@ class Reading(NamedTuple):
         return None if self.totals is None else self.totals["rss"] / 2**20
 
 
-async def read_meter(wire: Wire) -> Reading:
+async def read_meter(transport: HttpTransport) -> Reading:
     with suppress(Forbidden, NotFound):
-        text = (await wire.fetch("GET", "/metrics")).decode()
+        text = (await transport.fetch("GET", "/metrics")).decode()
         totals = defaultdict[str, float](float)
         for name, amount in _amounts(text):
             totals[name] += amount

@@ -42,11 +42,11 @@ class Stage:
     def __init__(self, scene: Scene, namespace: str) -> None:
         self.plan, self.run, self.client, self.rig, self._progress = scene
         self.namespace = namespace
-        self.tracker = Tracker(self.client.wire, namespace)
+        self.tracker = Tracker(self.client.transport, namespace)
         self._controllers: dict[str, int] = {}
 
     async def meter(self) -> Reading:
-        return await read_meter(self.client.wire)
+        return await read_meter(self.client.transport)
 
     async def wait(self, what: str, count: Callable[[], float], total: float) -> None:
         bar = self._progress.add_task(what, total=total)
@@ -111,7 +111,7 @@ class Stage:
         query = {"fieldSelector": "status.phase=Running", "limit": "1000"}
         found = 0
         while True:
-            page = await self.client.wire.request("GET", PODS.path(self.namespace), query=query)
+            page = await self.client.transport.request("GET", PODS.path(self.namespace), query=query)
             found += len(page["items"])
             if not page["metadata"].get("continue"):
                 break
@@ -156,7 +156,7 @@ async def staged(scene: Scene) -> AsyncIterator[Stage]:
         accounts = await client.informer(SERVICE_ACCOUNTS, name)
         await stage.wait("Namespace ready", lambda: len(accounts.in_namespace(name)), 1)
         client.release(accounts)
-        start = (await client.wire.request("GET", PODS.path(name)))["metadata"]["resourceVersion"]
+        start = (await client.transport.request("GET", PODS.path(name)))["metadata"]["resourceVersion"]
         async with background(stage.tracker.follow(start)):
             yield stage
     finally:

@@ -10,7 +10,7 @@ from hushkube.api.kinds import PODS
 from hushkube.api.objects import Object, has_condition, is_deleting, is_finished
 from hushkube.api.status import Expired
 from hushkube.base.errors import FatalError
-from hushkube.client.wire import Wire
+from hushkube.client.transport import HttpTransport
 
 
 @dataclass(slots=True)
@@ -23,8 +23,8 @@ class Timeline:
 
 
 class Tracker:
-    def __init__(self, wire: Wire, namespace: str) -> None:
-        self._wire = wire
+    def __init__(self, transport: HttpTransport, namespace: str) -> None:
+        self._transport = transport
         self._path = PODS.path(namespace)
         self.pods: dict[str, Timeline] = {}
         self.started: list[float] = []
@@ -35,7 +35,7 @@ class Tracker:
     async def follow(self, revision: str) -> None:
         try:
             while True:
-                async with aclosing(self._wire.watch(self._path, {"resourceVersion": revision})) as events:
+                async with aclosing(self._transport.watch(self._path, {"resourceVersion": revision})) as events:
                     async for event in events:
                         self._note(event["type"], event["object"], time.monotonic())
                         revision = event["object"]["metadata"]["resourceVersion"]

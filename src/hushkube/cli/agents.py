@@ -82,10 +82,15 @@ async def uplink_to(credentials: Credentials, program: str, *companions: Compani
     env = Env()
     async with (
         connect(credentials, env, f"{program}/{__version__}") as client,
-        background(follow_servers(client, client.wire.servers), *(run(client, env) for run in companions)),
+        background(follow_servers(client, client.transport.servers), *(run(client, env) for run in companions)),
     ):
         yield Uplink(
-            client, WebSocketDialer(client), env, credentials.server, credentials.ca_pem, servers=client.wire.servers
+            client,
+            WebSocketDialer(client),
+            env,
+            credentials.server,
+            credentials.ca_pem,
+            servers=client.transport.servers,
         )
 
 

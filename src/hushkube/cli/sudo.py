@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import hushkube.api.codecs.yaml
+import hushkube.api.codecs.yaml_reader
 import hushkube.api.codecs.yaml_writer  # noqa: F401 (loaded now, since this Python's files may be closed to that user)
 from hushkube.cli.options import default_data_dir
 from hushkube.client.credentials import Credentials

@@ -57,7 +57,7 @@ class _History:
         return allowed
 
 
-class EventSeries:
+class EventCorrelator:
     """Turns occurrences into the Event objects to store. No I/O."""
 
     def __init__(self, component: str, env: Env) -> None:
@@ -135,7 +135,7 @@ class Recorder:
 
     def __init__(self, component: str, client: Client, env: Env) -> None:
         self._client = client
-        self._series = EventSeries(component, env)
+        self._series = EventCorrelator(component, env)
         self._pending: dict[Key, Event] = {}
         self._queue: WorkQueue[Key] = WorkQueue(f"{component}-events", env)
 

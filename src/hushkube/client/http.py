@@ -22,7 +22,7 @@ from hushkube.client.credentials import Credentials
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import patch_failure
 from hushkube.client.reflector import Reflector, list_all
-from hushkube.client.wire import REQUEST_SECONDS, Wire
+from hushkube.client.transport import REQUEST_SECONDS, HttpTransport
 
 
 @dataclass
@@ -42,9 +42,9 @@ async def connect(credentials: Credentials, env: Env, user_agent: str) -> AsyncI
         return aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(None))
 
     async with AsyncExitStack() as stack:
-        wire = Wire(new_session, credentials, env)
-        stack.push_async_callback(wire.close)
-        client = HttpClient(wire, env, await stack.enter_async_context(task_group()))
+        transport = HttpTransport(new_session, credentials, env)
+        stack.push_async_callback(transport.close)
+        client = HttpClient(transport, env, await stack.enter_async_context(task_group()))
         try:
             yield client
         finally:
@@ -61,14 +61,14 @@ def _connector(proxy_url: str) -> aiohttp.BaseConnector:
 
 
 class HttpClient:
-    def __init__(self, wire: Wire, env: Env, tasks: asyncio.TaskGroup) -> None:
-        self.wire = wire
+    def __init__(self, transport: HttpTransport, env: Env, tasks: asyncio.TaskGroup) -> None:
+        self.transport = transport
         self._env = env
         self._tasks = tasks
         self._views: dict[tuple[Kind[Any], str, str, str], _View] = {}
 
     async def kinds(self) -> Sequence[Kind[Any]]:
-        groups = (await self.wire.request("GET", "/apis"))["groups"]
+        groups = (await self.transport.request("GET", "/apis"))["groups"]
         versions = [
             ("", "v1"),
             *((group["name"], version["version"]) for group in groups for version in group["versions"]),
@@ -81,18 +81,18 @@ class HttpClient:
         return [*found.values()]
 
     async def get(self, kind: Kind[T], namespace: str, name: str) -> T:
-        return cast(T, await self.wire.request("GET", _path(kind, namespace, name)))
+        return cast(T, await self.transport.request("GET", _path(kind, namespace, name)))
 
     async def list(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Sequence[T]:
-        return cast(Sequence[T], (await list_all(self.wire, kind, namespace, _selection(labels, fields)))[0])
+        return cast(Sequence[T], (await list_all(self.transport, kind, namespace, _selection(labels, fields)))[0])
 
     async def create(self, kind: Kind[T], obj: Object) -> T:
         path = _path(kind, dig(obj, "metadata", "namespace") or "default")
-        return await self._seen(kind, await self.wire.request("POST", path, body=_typed(kind, obj)))
+        return await self._seen(kind, await self.transport.request("POST", path, body=_typed(kind, obj)))
 
     async def update(self, kind: Kind[T], obj: Object, subresource: str = "") -> T:
         path = _path(kind, *key_of(obj), subresource)
-        return await self._seen(kind, await self.wire.request("PUT", path, body=_typed(kind, obj)))
+        return await self._seen(kind, await self.transport.request("PUT", path, body=_typed(kind, obj)))
 
     async def patch(
         self,
@@ -108,13 +108,13 @@ class HttpClient:
         query = {"fieldManager": "hushkube", "force": "true"} if how == PatchType.APPLY else None
         try:
             return await self._seen(
-                kind, await self.wire.request("PATCH", path, query=query, body=patch, content_type=how)
+                kind, await self.transport.request("PATCH", path, query=query, body=patch, content_type=how)
             )
         except Invalid as error:
             raise patch_failure(error) from None
 
     async def delete(self, kind: Kind[Any], namespace: str, name: str, options: Object | None = None) -> None:
-        answer = await self.wire.request("DELETE", _path(kind, namespace, name), body=options)
+        answer = await self.transport.request("DELETE", _path(kind, namespace, name), body=options)
         uid = dig(answer, "metadata", "uid") or dig(answer, "details", "uid")
 
         def shown(reflector: Reflector) -> bool:
@@ -130,7 +130,7 @@ class HttpClient:
         await self._until(kind, shown)
 
     async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
-        answer: Object = await self.wire.request("POST", _path(kind, namespace, name, subresource), body=body)
+        answer: Object = await self.transport.request("POST", _path(kind, namespace, name, subresource), body=body)
         if (
             answer.get("kind") == "Status" and (kind, "", "", "") in self._views
         ):  # it does not say what revision it made
@@ -144,7 +144,7 @@ class HttpClient:
         """Waits out a server that is away, but raises a refusal."""
         key = (kind, namespace, labels, fields)
         if key not in self._views:
-            reflector = Reflector(self.wire, kind, namespace, _selection(labels, fields), self._env)
+            reflector = Reflector(self.transport, kind, namespace, _selection(labels, fields), self._env)
             self._views[key] = _View(reflector, self._tasks.create_task(reflector.run()))
         self._views[key].holders += 1
         reflector = self._views[key].reflector
@@ -169,7 +169,7 @@ class HttpClient:
 
     async def _kinds_of(self, group: str, version: str) -> Sequence[Kind[Any]]:
         try:
-            listed = await self.wire.request("GET", f"/apis/{group}/{version}" if group else f"/api/{version}")
+            listed = await self.transport.request("GET", f"/apis/{group}/{version}" if group else f"/api/{version}")
         except NotFound:  # removed since the groups were listed
             return []
         rows = {kind: kind for kind in BUILT_IN}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from hushkube.api.codecs.json import decode_yaml
+from hushkube.api.codecs.yaml import decode_yaml
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
 from hushkube.base.errors import FatalError

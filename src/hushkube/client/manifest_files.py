@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hushkube.api.codecs.json import TOO_DEEP, decode_json
-from hushkube.api.codecs.yaml import Lines, YamlError, read_yaml
+from hushkube.api.codecs.yaml_reader import Lines, YamlError, read_yaml
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest
 from hushkube.base.errors import FatalError

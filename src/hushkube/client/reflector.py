@@ -13,7 +13,7 @@ from hushkube.api.objects import Key, Object, key_of, revision_of
 from hushkube.api.status import ApiError, Expired, NotFound, Timeout
 from hushkube.base.env import Env
 from hushkube.client.informer import Informer
-from hushkube.client.wire import Wire
+from hushkube.client.transport import HttpTransport
 
 PAGE = 2000
 WATCH_SECONDS = 3600
@@ -26,11 +26,13 @@ LATE_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-async def list_all(wire: Wire, kind: Kind[Any], namespace: str, query: dict[str, str]) -> tuple[list[Object], int]:
+async def list_all(
+    transport: HttpTransport, kind: Kind[Any], namespace: str, query: dict[str, str]
+) -> tuple[list[Object], int]:
     items = list[Object]()
     page = {**query, "limit": str(PAGE)}
     while True:
-        answer = await wire.request("GET", kind.path(namespace), query=page)
+        answer = await transport.request("GET", kind.path(namespace), query=page)
         items += ({"apiVersion": kind.api_version, "kind": kind.name, **item} for item in answer["items"] or ())
         if not answer["metadata"].get("continue"):
             return items, revision_of(answer)
@@ -38,8 +40,10 @@ async def list_all(wire: Wire, kind: Kind[Any], namespace: str, query: dict[str,
 
 
 class Reflector:
-    def __init__(self, wire: Wire, kind: Kind[Any], namespace: str, query: dict[str, str], env: Env) -> None:
-        self._wire = wire
+    def __init__(
+        self, transport: HttpTransport, kind: Kind[Any], namespace: str, query: dict[str, str], env: Env
+    ) -> None:
+        self._transport = transport
         self._kind = kind
         self._namespace = namespace
         self._env = env
@@ -77,7 +81,7 @@ class Reflector:
                 await clock.sleep(self._env.backoff(failures, 0.05, 5))
 
     async def _list(self) -> None:
-        items, revision = await list_all(self._wire, self._kind, self._namespace, self._query)
+        items, revision = await list_all(self._transport, self._kind, self._namespace, self._query)
         found = {key_of(obj): obj for obj in items}
         self.informer.is_relisting = True
         for key in [key for key in map(key_of, self.informer) if key not in found]:
@@ -93,11 +97,11 @@ class Reflector:
     async def _watch(self) -> None:
         seconds = int(self._watch_seconds() * self._env.random.uniform(1, 1.5))
         options = {"resourceVersion": str(self.revision), "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
-        generation = self._wire.servers.generation
+        generation = self._transport.servers.generation
         try:
             async with (
                 self._env.clock.real.timeout(seconds + LATE_SECONDS),
-                aclosing(self._wire.watch(self._kind.path(self._namespace), self._query | options)) as events,
+                aclosing(self._transport.watch(self._kind.path(self._namespace), self._query | options)) as events,
             ):
                 async for event in events:
                     if event["type"] != "BOOKMARK":
@@ -107,10 +111,10 @@ class Reflector:
                     self._announce()
         except TimeoutError:
             log.debug("the watch of %s outlived its time", self._kind.resource)
-            self._wire.servers.went_silent(generation)
+            self._transport.servers.went_silent(generation)
 
     def _watch_seconds(self) -> float:
-        if not self._wire.servers.has_no_link:
+        if not self._transport.servers.has_no_link:
             return WATCH_SECONDS
         return UNLINKED_POD_WATCH_SECONDS if self._kind is PODS else UNLINKED_WATCH_SECONDS
 

@@ -29,11 +29,11 @@ from hushkube.link.sockets import LinkSocket, StreamSocket
 
 class WebSocketDialer:
     def __init__(self, client: HttpClient) -> None:
-        self._wire = client.wire
+        self._transport = client.transport
 
     async def offered(self) -> bool:
         try:
-            await self._wire.request("GET", ROOT)
+            await self._transport.request("GET", ROOT)
         except NotFound:
             return False
         return True
@@ -42,16 +42,16 @@ class WebSocketDialer:
     async def link(self) -> AsyncIterator[AgentEnd]:
         async with AsyncExitStack() as stack:
             try:
-                socket = await stack.enter_async_context(self._wire.lifeline(LINK_PATH, MAX_FRAME_BYTES))
+                socket = await stack.enter_async_context(self._transport.lifeline(LINK_PATH, MAX_FRAME_BYTES))
             except Forbidden:  # the text of a refused handshake does not reach us
                 raise Forbidden("a link is only for a node, or a user who may watch all Secrets", {}) from None
             yield LinkSocket[Down](socket, decode_down, Ping())
 
     @asynccontextmanager
     async def stream(self, stream_id: str) -> AsyncIterator[Stream]:
-        async with self._wire.websocket(f"{STREAM_PATH}/{stream_id}", MAX_FRAME_BYTES) as socket:
+        async with self._transport.websocket(f"{STREAM_PATH}/{stream_id}", MAX_FRAME_BYTES) as socket:
             yield StreamSocket(socket)
 
     async def report(self, items: Sequence[Item]) -> Sequence[Outcome]:
-        answer = await self._wire.request("POST", REPORT_PATH, body=Report(1, list(items)))
+        answer = await self._transport.request("POST", REPORT_PATH, body=Report(1, list(items)))
         return msgspec.convert(answer, Answer).outcomes

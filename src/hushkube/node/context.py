@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from hushkube.api.objects import Object, T, controller_of, share
 from hushkube.base.tasks import spawn, task_group
-from hushkube.client.events import EventSeries
+from hushkube.client.events import EventCorrelator
 from hushkube.node.settings import Uplink
 
 REMEMBERED_OWNERS = 1024
@@ -26,7 +26,7 @@ class NodeContext:
         self.spawn = partial(spawn, tasks)
         """Start a task that ends by itself, or that its starter cancels when it closes."""
         self.on_close: Callable[[Callable[[], object]], object] = closing.callback
-        self.events = EventSeries("kubelet", uplink.env)
+        self.events = EventCorrelator("kubelet", uplink.env)
         self.normal_events = normal_events
         self.outage_told = False
         """So that a fleet with many links says it once."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.kinds import BUILT_IN, COMPONENT_STATUSES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINTS, Kind, precedence
 from hushkube.api.objects import Object, has_condition
 from hushkube.api.status import NotFound
@@ -61,7 +61,7 @@ class Catalog:
 
     def strategy(self, kind: Kind[Any]) -> Strategy:
         if (kind.group, kind.version, kind.plural) in _BUILT_IN:
-            return rules_for(kind)
+            return strategy_for(kind)
         custom = self._custom.get(kind.resource)
         if custom is None or kind.version not in custom.strategies:
             raise no_such_resource()
@@ -114,10 +114,10 @@ def _shape(definition: Object) -> object:
 
 
 def _read(definition: Object) -> _Custom:
-    from hushkube.api.crd.definition import custom_rules
+    from hushkube.api.crd.definition import custom_strategies
 
     spec = {**definition["spec"], "names": definition["status"]["acceptedNames"]}
-    strategies = {strategy.kind.version: strategy for strategy in custom_rules({**definition, "spec": spec})}
+    strategies = {strategy.kind.version: strategy for strategy in custom_strategies({**definition, "spec": spec})}
     return _Custom(
         definition, strategies, frozenset(version["name"] for version in spec["versions"] if version["served"])
     )

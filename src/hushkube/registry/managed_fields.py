@@ -56,7 +56,7 @@ class VersionedFieldManager:
             conflicts = [cut for each in foreign for cut in contested([each], changes[each["apiVersion"]][0])]
             if conflicts:
                 local = [each for each in _entries(old) if each["apiVersion"] not in others and each is not own]
-                written, _ = strategy.ledger.changes(new, old, writer.subresource)
+                written, _ = strategy.field_manager.changes(new, old, writer.subresource)
                 refuse_conflicts(conflicts + contested(local, written))
             new = strategy.apply(base, config, writer, force=False).obj
         return Conformed(_with_foreign(new, foreign, changes), ())
@@ -78,9 +78,9 @@ class VersionedFieldManager:
         if other is None:
             return entry
         (theirs,) = await self._versions.convert([obj], kind, other)
-        stripped = self._catalog.strategy(other).ledger.without(theirs, entry["fieldsV1"])
+        stripped = self._catalog.strategy(other).field_manager.without(theirs, entry["fieldsV1"])
         (rest,) = await self._versions.convert([stripped], other, kind)
-        gone, _ = self._catalog.strategy(kind).ledger.changes(obj, rest, entry.get("subresource", ""))
+        gone, _ = self._catalog.strategy(kind).field_manager.changes(obj, rest, entry.get("subresource", ""))
         return {**entry, "fieldsV1": union(entry["fieldsV1"], gone)}
 
     async def _changes(
@@ -89,7 +89,7 @@ class VersionedFieldManager:
         changes = {}
         for version, other in others.items():
             after, before = await self._versions.convert([new, old], kind, other)
-            changes[version] = self._catalog.strategy(other).ledger.changes(after, before, writer.subresource)
+            changes[version] = self._catalog.strategy(other).field_manager.changes(after, before, writer.subresource)
         return changes
 
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from hushkube.api.codecs.json import decode_json, decode_yaml
+from hushkube.api.codecs.json import decode_json
+from hushkube.api.codecs.yaml import decode_yaml
 from hushkube.api.status import BadRequest
 from hushkube.base.errors import FatalError
 from hushkube.client.manifest_files import read_documents

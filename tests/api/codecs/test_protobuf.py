@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from hushkube.api import kinds
-from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.codecs.protobuf import decode_protobuf
 from hushkube.api.status import BadRequest
 
@@ -47,7 +47,7 @@ def test_a_body_reads_as_its_json_would():
     }
     spec = {"terminationGracePeriodSeconds": 0, "priority": -5, "securityContext": {"supplementalGroups": [1, 2]}}
     metadata = {"name": "web", "deletionTimestamp": "2025-01-02T03:04:05Z", "labels": {"a": "b"}}
-    conform = rules_for(kinds.PODS).conform
+    conform = strategy_for(kinds.PODS).conform
     assert conform(decode_protobuf(POD), None) == conform(
         {"metadata": metadata, "spec": {"containers": [container], **spec}}, None
     )
@@ -86,5 +86,5 @@ def test_any_damage_is_read_or_refused():
         for _ in range(rng.randint(1, 3)):
             data[rng.randrange(4, len(data))] = rng.randrange(256)
         with suppress(BadRequest):
-            read += bool(rules_for(kinds.PODS).conform(decode_protobuf(bytes(data)), None))
+            read += bool(strategy_for(kinds.PODS).conform(decode_protobuf(bytes(data)), None))
     assert 100 < read < 2900

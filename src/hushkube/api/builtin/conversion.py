@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from hushkube.api import kinds
-from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.codecs.json import decode_json
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, annotations_of, dig, with_fields, with_metadata
@@ -37,7 +37,7 @@ _V2_ONLY = {
 def convert(obj: Object, source: Kind[Any], target: Kind[Any]) -> Object:
     if source == target:
         return obj
-    return rules_for(target).conform({**_TO[target](obj), "apiVersion": target.api_version}, None).obj
+    return strategy_for(target).conform({**_TO[target](obj), "apiVersion": target.api_version}, None).obj
 
 
 def core_event(event: Object) -> Object:

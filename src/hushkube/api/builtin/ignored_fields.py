@@ -32,7 +32,7 @@ _NO_STANDARDS = "hushkube does not hold pods to the Pod Security Standards"
 _OWN_QUEUES = "hushkube queues requests fairly by user, whatever this says"
 _NOT_MOUNTED = "hushkube mounts only hostPath and local volumes"
 
-INERT: Mapping[Kind[Any], Sequence[IgnoredField]] = {
+IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
     kinds.NAMESPACES: tuple(
         IgnoredField("metadata.labels", _NO_STANDARDS, "privileged", f"pod-security.kubernetes.io/{mode}")
         for mode in ("enforce", "audit", "warn")
@@ -61,10 +61,10 @@ INERT: Mapping[Kind[Any], Sequence[IgnoredField]] = {
 }
 
 
-def inert_warnings(kind: Kind[Any], new: Object, old: Object | None) -> list[str]:
+def ignored_field_warnings(kind: Kind[Any], new: Object, old: Object | None) -> list[str]:
     """Only for what this write sets or changes."""
     warnings = []
-    for inert in INERT.get(kind.stored_as or kind, ()):
+    for inert in IGNORED_FIELDS.get(kind.stored_as or kind, ()):
         value = inert.value_in(new)
         if value not in (None, inert.default) and (old is None or value != inert.value_in(old)):
             what = kind.name if inert.path == "spec" else inert.field

@@ -7,19 +7,19 @@ from functools import cache
 from typing import Any
 
 from hushkube.api import patches
-from hushkube.api.builtin.ignored_fields import inert_warnings
+from hushkube.api.builtin.ignored_fields import ignored_field_warnings
 from hushkube.api.kinds import Kind
 from hushkube.api.managedfields.tracker import FieldManager
 from hushkube.api.objects import Object, dig
 from hushkube.api.schema import checks
-from hushkube.api.schema.conform import blank, conform, refusal, zero
+from hushkube.api.schema.conform import blank, conform, refusal, typed, zero
 from hushkube.api.schema.objectmeta import NAME_FIELDS, has_domain, metadata_faults, with_generation
 from hushkube.api.schema.paths import as_upstream_names_it
 from hushkube.api.schema.rulebook import rules_of
 from hushkube.api.schema.scalars import Mismatch
 from hushkube.api.schema.shapes import Shape, named, struct_name
 from hushkube.api.schema.validate import validate
-from hushkube.api.status import FieldError, Undecodable
+from hushkube.api.status import FieldError
 from hushkube.api.strategy import Conformed, PatchType, ScalePaths, Strategy, Writer
 
 _STATUS_WRITES = ("status", "approval")
@@ -27,7 +27,7 @@ _FINALIZERS_NEED_A_DOMAIN = ("", "apps", "batch")
 
 
 @cache
-def rules_for(kind: Kind[Any]) -> Strategy:
+def strategy_for(kind: Kind[Any]) -> Strategy:
     return _BuiltIn(kind)
 
 
@@ -41,18 +41,6 @@ def conform_body(api_version: str, kind_name: str, body: object) -> Conformed:
 def validate_body(body: Object) -> Sequence[FieldError]:
     """The faults of what `conform_body` returned, apart from its metadata."""
     return validate(named(struct_name(body["apiVersion"], body["kind"])), body)
-
-
-def typed(body: object, api_version: str, kind_name: str) -> dict[str, Any]:
-    """The body with the apiVersion and kind that its path implies. Raises BadRequest if it names others."""
-    if not isinstance(body, dict):
-        raise refusal(kind_name, Mismatch.of(body, "an object"))
-    if body.get("apiVersion") == api_version and body.get("kind") == kind_name:
-        return body
-    for field, wanted in (("apiVersion", api_version), ("kind", kind_name)):
-        if body.get(field) not in (None, "", wanted):
-            raise Undecodable(f"the {field} in the body ({str(body[field])[:100]}) is not the expected {wanted}")
-    return {**body, "apiVersion": api_version, "kind": kind_name}
 
 
 def _conform(shape: Shape, api_version: str, kind_name: str, body: object, old: Object | None) -> Conformed:
@@ -70,7 +58,7 @@ class _BuiltIn:
         self._strategy = rules_of(self._shape.name).strategy
         self._has_status = "status" in kind.subresources
         self._generation = [path.split(".") for path in self._strategy.generation]
-        self.ledger = FieldManager(self._shape, self._api_version, blank(self._shape), self._resets)
+        self.field_manager = FieldManager(self._shape, self._api_version, blank(self._shape), self._resets)
         fields = {**NAME_FIELDS, **self._strategy.fields}
         if not kind.namespaced and self._strategy.fields:  # as upstream, where a kind lists its own fields
             del fields["metadata.namespace"]
@@ -81,13 +69,13 @@ class _BuiltIn:
         return patches.apply_patch(old, patch, how, self._shape)
 
     def apply(self, old: Object | None, config: object, writer: Writer, *, force: bool) -> Conformed:
-        return self.ledger.apply(old, config, writer, self.conform, force=force)
+        return self.field_manager.apply(old, config, writer, self.conform, force=force)
 
     def conform(self, body: object, old: Object | None) -> Conformed:
         return _conform(self._shape, self._api_version, self.kind.name, body, old)
 
     def track(self, new: Object, old: Object | None, writer: Writer) -> Object:
-        return self.ledger.track(new, old, writer)
+        return self.field_manager.track(new, old, writer)
 
     def _resets(self, subresource: str) -> str:
         return "" if not self._has_status else "spec" if subresource in _STATUS_WRITES else "status"
@@ -120,7 +108,7 @@ class _BuiltIn:
         return list(dict.fromkeys(map(as_upstream_names_it, faults)))
 
     def warnings(self, new: Object, old: Object | None) -> Sequence[str]:
-        return inert_warnings(self.kind, new, old)
+        return ignored_field_warnings(self.kind, new, old)
 
     def columns(self) -> Sequence[Object]:
         from hushkube.api.builtin.printers import table_of

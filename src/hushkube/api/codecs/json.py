@@ -1,4 +1,4 @@
-"""Request bodies as plain values."""
+"""JSON as plain values, within limits of depth and size."""
 
 from typing import Any
 
@@ -24,21 +24,6 @@ def decode_json(data: bytes) -> object:
     if len(data) > MAX_VALUES or data.count(b"{") + data.count(b"[") > MAX_DEPTH:
         check_size(value)
     return value
-
-
-def decode_yaml(data: bytes) -> object:
-    """The first document. JSON is YAML too, and is read by the faster parser."""
-    if data.lstrip()[:1] == b"{":
-        try:
-            return decode_json(data)
-        except BadRequest:
-            pass  # it may be YAML's flow style
-    from hushkube.api.codecs.yaml import YamlError, read_yaml
-
-    try:
-        return next((value for value, _ in read_yaml(data)), None)
-    except YamlError as error:
-        raise BadRequest(f"the body is not valid YAML: line {error.line}: {error}") from None
 
 
 def check_size(value: object, limit: int = MAX_VALUES) -> None:

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 from hushkube.api import patches
-from hushkube.api.builtin.strategy import typed
 from hushkube.api.crd.columns import custom_table
 from hushkube.api.crd.nodes import PRESERVE, Schema, shape_of
 from hushkube.api.crd.pruning import Pruner
@@ -18,7 +17,7 @@ from hushkube.api.managedfields.tracker import FieldManager
 from hushkube.api.objects import EMPTY, Object, dig, share, with_fields, with_metadata
 from hushkube.api.printers.table import Table
 from hushkube.api.schema.checks import MAX_INT32
-from hushkube.api.schema.conform import refusal
+from hushkube.api.schema.conform import refusal, typed
 from hushkube.api.schema.objectmeta import NAME_FIELDS, field_reader, metadata_faults, with_generation
 from hushkube.api.schema.rulebook import Faults
 from hushkube.api.schema.scalars import Mismatch
@@ -27,7 +26,7 @@ from hushkube.api.strategy import Conformed, PatchType, ScalePaths, Strategy, Wr
 from hushkube.api.values import names as formats
 
 
-def custom_rules(crd: Object) -> list[Strategy]:
+def custom_strategies(crd: Object) -> list[Strategy]:
     """One for each version that is served or stored."""
     spec = crd["spec"]
     stored = next(_kind(spec, version, None) for version in spec["versions"] if version["storage"])
@@ -76,7 +75,7 @@ class _Custom:
         self._schema = _schema(version)
         self._shape = shape_of(self._schema, is_resource=True)
         self._has_status = "status" in kind.subresources
-        self.ledger = FieldManager(self._shape, kind.api_version, {"metadata": {}}, self._resets)
+        self.field_manager = FieldManager(self._shape, kind.api_version, {"metadata": {}}, self._resets)
         selectable = [field["jsonPath"][1:] for field in version.get("selectableFields", ())]
         self.fields: Mapping[str, Callable[[Object], str]] = {**NAME_FIELDS, **{p: field_reader(p) for p in selectable}}
         scale = dig(version, "subresources", "scale")
@@ -100,7 +99,7 @@ class _Custom:
         return patches.apply_patch(old, patch, how, self._shape)
 
     def apply(self, old: Object | None, config: object, writer: Writer, *, force: bool) -> Conformed:
-        return self.ledger.apply(old, config, writer, self.conform, force=force)
+        return self.field_manager.apply(old, config, writer, self.conform, force=force)
 
     def conform(self, body: object, old: Object | None) -> Conformed:
         """All of the body is walked, since the schema may have changed after `old` was stored."""
@@ -113,7 +112,7 @@ class _Custom:
         return Conformed(share(obj, old), pruner.unknown)
 
     def track(self, new: Object, old: Object | None, writer: Writer) -> Object:
-        return self.ledger.track(new, old, writer)
+        return self.field_manager.track(new, old, writer)
 
     def prepare(self, new: Object, old: Object | None, subresource: str) -> Object:
         if old is not None and subresource == "status":

@@ -43,6 +43,18 @@ def refusal(kind_name: str, mismatch: Mismatch) -> Undecodable:
     )
 
 
+def typed(body: object, api_version: str, kind_name: str) -> dict[str, Any]:
+    """The body with the apiVersion and kind that its path implies. Raises BadRequest if it names others."""
+    if not isinstance(body, dict):
+        raise refusal(kind_name, Mismatch.of(body, "an object"))
+    if body.get("apiVersion") == api_version and body.get("kind") == kind_name:
+        return body
+    for field, wanted in (("apiVersion", api_version), ("kind", kind_name)):
+        if body.get(field) not in (None, "", wanted):
+            raise Undecodable(f"the {field} in the body ({str(body[field])[:100]}) is not the expected {wanted}")
+    return {**body, "apiVersion": api_version, "kind": kind_name}
+
+
 @cache
 def zero(shape: Shape) -> object:
     """What stands for a value that is missing or null."""

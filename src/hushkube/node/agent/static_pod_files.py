@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 import msgspec
 
-from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import CONFIG_HASH, EMPTY, Object, annotations_of, with_fields
 from hushkube.api.semantics.references import claims_of, sources_of
@@ -32,14 +32,14 @@ def _static_pod(document: Document, node: str) -> Pod:
     if (document.obj.get("apiVersion"), document.obj.get("kind")) != ("v1", "Pod"):
         raise refusal("kind", f"only v1 Pods can be static, not {document.obj.get('kind')}")
     try:
-        conformed, unknown = rules_for(PODS).conform(document.obj, None)
+        conformed, unknown = strategy_for(PODS).conform(document.obj, None)
     except ApiError as error:
         causes = (error.details or EMPTY).get("causes") or [EMPTY]
         raise refusal(causes[0].get("field", ""), error) from None
     if unknown:
         raise refusal(unknown[0], f'unknown field "{unknown[0]}"')
     pod = _on_node(conformed, node)
-    faults = rules_for(PODS).validate(pod, None, "")
+    faults = strategy_for(PODS).validate(pod, None, "")
     if faults:
         raise refusal(faults[0].field, faults[0])
     if sources_of(pod) or claims_of(pod) or pod["spec"].get("serviceAccountName"):

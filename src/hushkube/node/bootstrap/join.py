@@ -88,7 +88,7 @@ async def _ask(name: str, invitation: Invitation, env: Env) -> Credentials:
     cluster = await _trusted(invitation, env)
     request_name = f"join-{name}"
     async with connect(cluster._replace(token=invitation.token), env, _AGENT) as client:
-        await client.wire.fetch("GET", "/version")  # a read, unlike a write, finds a server that works
+        await client.transport.fetch("GET", "/version")  # a read, unlike a write, finds a server that works
         try:
             pem = await new_certificate(client, name, env, request_name)
         except AlreadyExists:

@@ -79,7 +79,7 @@ async def keep_renewed(identity: Identity, folder: Path, client: HttpClient, env
             tls = credentials.tls()
             save_identity(folder, credentials)
             identity = Identity.of(credentials)
-            client.wire.tls = tls
+            client.transport.tls = tls
             failures = 0
         except (ApiError, FatalError, OSError) as error:
             failures += 1

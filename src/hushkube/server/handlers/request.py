@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from hushkube.api.builtin.strategy import rules_for
+from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.kinds import SCALE
 from hushkube.api.objects import Object
 from hushkube.base.memo import memos
@@ -59,5 +59,5 @@ class ResourceRequest:
         if form.shape and obj.get("kind") == kind.name:
             obj = form.one(obj, self.registry.catalog.strategy(kind), self.registry.env.clock.now())
         elif form.shape and self.call.subresource == "scale":
-            obj = form.one(obj, rules_for(SCALE), self.registry.env.clock.now())
+            obj = form.one(obj, strategy_for(SCALE), self.registry.env.clock.now())
         return respond(self.http, obj, code, form.media, self.call.warnings or ())

@@ -12,7 +12,8 @@ from typing import cast
 import msgspec
 from aiohttp import web
 
-from hushkube.api.codecs.json import MAX_VALUES, decode_json, decode_yaml
+from hushkube.api.codecs.json import MAX_VALUES, decode_json
+from hushkube.api.codecs.yaml import decode_yaml
 from hushkube.api.status import BadRequest, Timeout, TooLarge, UnsupportedMediaType
 from hushkube.api.strategy import PatchType
 from hushkube.server.http.connection import HttpConnection

@@ -37,7 +37,7 @@ class PeerRelay:
         credentials = self._credentials._replace(server=server_url(server.host, server.port))
         async with (
             connect(credentials, self._env, "hushkube-relay") as client,
-            client.wire.websocket(RELAY_PATH, m.MAX_FRAME_BYTES) as socket,
+            client.transport.websocket(RELAY_PATH, m.MAX_FRAME_BYTES) as socket,
         ):
             stream = StreamSocket(socket)
             with suppress(Closed):  # which the caller's first read tells of

@@ -36,7 +36,7 @@ _Route = tuple[str, str]
 """A method and a path."""
 
 
-class Wire:
+class HttpTransport:
     """One client's connections. It must be closed."""
 
     def __init__(self, new_session: Callable[[], aiohttp.ClientSession], credentials: Credentials, env: Env) -> None:
