@@ -2,13 +2,12 @@
 
 The message is a verb, a space and the path of a run's folder. A `Command` travels in the first attached file.
 
-A keeper outlives an upgrade. That of the first release reads one value from the file and fails on a field too many, so
-later fields follow by name in a second value, which it never sees.
+A keeper outlives an upgrade, so it greets each agent with the `VERSION` that it speaks. An agent sends a keeper of
+another version only the `STABLE_VERBS`, and starts one of its own for the rest.
 """
 
 from __future__ import annotations
 
-import io
 import marshal
 import os
 from collections.abc import Iterator, Sequence
@@ -17,8 +16,11 @@ from typing import Any, NamedTuple
 
 from hushkube.node.keeper import syscalls
 
+VERSION = 2
+"""Raise it with each change to a request, or to the fields of `Command`, `Confinement` or `Network`."""
+
 HOLD = b"hold"
-"""Stay while this connection is open."""
+"""Send the `greeting`, and stay while this connection is open."""
 START = b"start"
 """Start a container and relay its output. Attached: it, and a `Network` if it has one. The handshake follows."""
 EXEC = b"exec"
@@ -30,26 +32,43 @@ FOLLOW = b"follow"
 INPUT = b"input"
 """Send the write end of the container's stdin, or its terminal."""
 END_INPUT = b"end-input"
+"""Close the keeper's own copy of that."""
 NETWORK = b"network"
 """Make a network namespace. Attached: the user namespace that is to own it, or nothing for a new one."""
 SOCKETS = b"sockets"
 """Make sockets. In place of a folder: how many, family, type and protocol. Attached: a user and a network namespace."""
 MADE = b"m"
-"""The answer to those two, with what was made attached."""
+"""The answer to `NETWORK` and `SOCKETS`, with what was made attached."""
+
+STABLE_VERBS = (HOLD, RELAY, FOLLOW, INPUT, END_INPUT)
+"""These mean the same in every version, and must never change."""
 
 NODE_NETWORK = 7
 """A shim holds the node's network namespace as this descriptor, so that lasts as long as any container does."""
 
 # The handshake. The kernel attaches the sender's process ID to each message, as the agent's namespace counts it.
 SHIM = b"s"
+"""The shim's process exists."""
 COMMAND = b"\n"
 """The command's process exists. It goes on when it gets the same back, and exits if the connection closes."""
 NOT_CONFINED = b"c"
+"""The sandbox could not be built. Followed by why."""
 NOT_STARTED = b"e"
-"""Followed by why."""
+"""The command itself is at fault. Followed by why."""
+
+
+def greeting() -> bytes:
+    return b"%d" % VERSION
+
+
+def version_in(greeting: bytes) -> int:
+    """The keeper of the first release greets with a dot."""
+    return int(greeting) if greeting.isdigit() else 1
 
 
 class Confinement(NamedTuple):
+    """What a sandboxed command sees of the host's files, and who it seems to be."""
+
     mounts: Sequence[tuple[str, str, bool]]
     """Source, target, and whether it is read-only."""
     hidden: Sequence[str]
@@ -67,6 +86,8 @@ class Network(NamedTuple):
 
 
 class Command(NamedTuple):
+    """A program for the keeper to start, as a container or inside one."""
+
     argv: Sequence[str]
     variables: dict[str, str]
     folder: str
@@ -76,17 +97,16 @@ class Command(NamedTuple):
     """Whether its pod has a network namespace."""
     confinement: Confinement | None = None
     no_new_privileges: bool = False
+    # New fields go here, at the end, with a default.
 
     @classmethod
     def from_file(cls, descriptor: int) -> Command:
-        file = io.BytesIO(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
-        *fields, confinement = marshal.load(file)
-        command = cls(*fields)._replace(confinement=confinement and Confinement(*confinement))
-        later = marshal.load(file) if file.tell() < len(file.getbuffer()) else {}
-        return command._replace(**{name: value for name, value in later.items() if name in cls._fields})
+        """An agent of the first release checks no version, and sends no field after `confinement`."""
+        command = cls(*marshal.loads(os.pread(descriptor, os.fstat(descriptor).st_size, 0)))
+        return command._replace(confinement=command.confinement and Confinement(*command.confinement))
 
-
-_FIRST_FIELDS = Command._fields.index("confinement") + 1
+    def encode(self) -> bytes:
+        return marshal.dumps(_plain(self))
 
 
 def _plain(value: Any) -> Any:
@@ -96,8 +116,7 @@ def _plain(value: Any) -> Any:
 
 @contextmanager
 def as_file(command: Command) -> Iterator[int]:
-    later = {name: _plain(getattr(command, name)) for name in Command._fields[_FIRST_FIELDS:]}
-    descriptor = memory_file(marshal.dumps(_plain(command[:_FIRST_FIELDS])) + marshal.dumps(later))
+    descriptor = memory_file(command.encode())
     try:
         yield descriptor
     finally:

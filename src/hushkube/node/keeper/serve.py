@@ -68,7 +68,7 @@ class Keeper:
     def _serve(self, verb: bytes, folder: str, attached: list[int], connection: socket.socket) -> None:
         relay = self._relays.get(folder)
         if verb == requests.HOLD:
-            self._keep_open(connection, set())
+            self._keep_open(connection, requests.greeting(), set())
         elif verb == requests.START:
             self._start(folder, Command.from_file(attached[0]), attached[1:], connection)
         elif verb == requests.NETWORK:
@@ -86,7 +86,7 @@ class Keeper:
         elif verb == requests.FOLLOW:
             relay.drain()
             if folder in self._relays:
-                self._keep_open(connection, relay.followers)
+                self._keep_open(connection, b".", relay.followers)
         elif verb == requests.INPUT and relay.input is not None:
             socket.send_fds(connection, [b"."], [relay.input])
         elif verb == requests.END_INPUT:
@@ -115,8 +115,8 @@ class Keeper:
         relay = self._relays[folder] = Relay(folder, self._selector, ended)
         return relay
 
-    def _keep_open(self, connection: socket.socket, among: set[socket.socket]) -> None:
-        connection.send(b".")
+    def _keep_open(self, connection: socket.socket, answer: bytes, among: set[socket.socket]) -> None:
+        connection.send(answer)
         among.add(connection)
         self._selector.register(connection, selectors.EVENT_READ, partial(self._hang_up, connection, among))
 

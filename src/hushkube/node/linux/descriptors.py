@@ -2,6 +2,14 @@
 
 import asyncio
 import os
+import select
+
+
+def is_readable(descriptor: int) -> bool:
+    """Whether it is now. A pidfd is readable once its process has ended."""
+    poll = select.poll()
+    poll.register(descriptor, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 async def readable(*descriptors: int) -> None:

@@ -17,7 +17,7 @@ from hushkube.link.messages import Exec, Logs
 from hushkube.node.keeper import requests
 from hushkube.node.keeper.requests import Command, as_file
 from hushkube.node.linux.keeper_client import NotStarted, handshake, receive
-from hushkube.node.linux.processes import Process, has_no_new_privileges
+from hushkube.node.linux.processes import Process
 from hushkube.node.network.dns.resolv_conf import hosts_file
 from hushkube.node.network.rootless.pod import PodNetwork
 from hushkube.node.runtimes.checks import MAX_PROBE_OUTPUT, check, port_unreachable
@@ -47,10 +47,6 @@ if TYPE_CHECKING:
 
 NAME_CACHE = "/var/run/nscd"
 """Through it, the host would answer a pod's lookups."""
-OLD_KEEPER = (
-    "The node's keeper process is from an earlier hushkube, and does not act on allowPrivilegeEscalation: "
-    "stop the node with its pods, and start it again"
-)
 
 
 class ProcessSandbox:
@@ -174,8 +170,6 @@ class ProcessSandbox:
                 shim, child = map(Process.of, await handshake(connection))
                 environment = [os.fsencode(f"{name}={value}") for name, value in command.variables.items()]
                 record = RunRecord(shim, child, self._runtime.confines, command.folder, environment, command.networked)
-                if command.no_new_privileges and not has_no_new_privileges(shim):
-                    self._tenant.tell(launch.run.container, "Warning", "FieldsIgnored", OLD_KEEPER)
                 reserve_exit_code(folder)
                 record.save(folder)
                 connection.send(requests.COMMAND)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import select
 import signal
 import struct
 import termios
@@ -16,7 +15,7 @@ from hushkube.api.objects import Object
 from hushkube.link.messages import Channel, Exec
 from hushkube.node.keeper import requests, syscalls
 from hushkube.node.keeper.requests import Command, as_file, memory_file
-from hushkube.node.linux.descriptors import readable, write_all
+from hushkube.node.linux.descriptors import is_readable, readable, write_all
 from hushkube.node.linux.keeper_client import KeeperClient, NotSpawned, handshake, receive
 from hushkube.node.linux.processes import has_no_new_privileges
 from hushkube.node.runtimes.logs import Cursor, tail
@@ -90,9 +89,7 @@ class Execution(_Input):
         return int(os.pread(self._exit_code, 8, 0) or KILLED)
 
     def has_ended(self) -> bool:
-        poll = select.poll()
-        poll.register(self.shim, select.POLLIN)
-        return bool(poll.poll(0))
+        return is_readable(self.shim)
 
 
 class Attachment(_Input):
