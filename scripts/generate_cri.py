@@ -59,7 +59,8 @@ def row(field: FieldDescriptorProto, known: dict[str, DescriptorProto]) -> Field
     """The number and the type, and then `list` or `map` if it is one. A map's keys are strings."""
     if field.label != field.LABEL_REPEATED:
         return [field.number, type_of(field)]
-    if (entry := known.get(type_of(field))) and entry.options.map_entry:
+    entry = known.get(type_of(field))
+    if entry and entry.options.map_entry:
         return [field.number, type_of(entry.field[1]), "map"]
     return [field.number, type_of(field), "list"]
 
@@ -77,7 +78,8 @@ def main(kubelet: Path, containerd: Path) -> None:
     messages: dict[str, dict[str, Field]] = {}
     wanted = [*EVENTS, *(name for _, *names in calls.values() for name in names)]
     while wanted:
-        if (name := wanted.pop()) in known and name not in messages:
+        name = wanted.pop()
+        if name in known and name not in messages:
             messages[name] = {field.name: row(field, known) for field in known[name].field}
             wanted += [str(type_name) for _, type_name, *_ in messages[name].values()]
     parts = (

@@ -28,7 +28,7 @@ it asks; a controller of your own can. [compatibility.md](compatibility.md) list
 A write that sets one of these gets a `Warning` header, which kubectl prints. What a pod's runtime cannot do is
 reported by an event on the pod.
 
-{inert}
+{ignored}
 
 ## Dropped
 
@@ -64,20 +64,21 @@ def kind_row(kind: Kind[Any]) -> Sequence[str]:
 def dropped_rows() -> Iterator[Sequence[str]]:
     for package in dict.fromkeys(struct_name(kind.api_version, "").removesuffix(".") for kind in BUILT_IN):
         for name in (name.rpartition(".")[2] for name in package_facts(package)):
-            if fields := rules_of(f"{package}.{name}").disabled:
+            fields = rules_of(f"{package}.{name}").disabled
+            if fields:
                 yield name, code(sorted(fields))
 
 
 def page() -> str:
     extra = ((kind, sorted(strategy_for(kind).fields.keys() - NAME_FIELDS.keys())) for kind in BUILT_IN)
-    inert = (
+    ignored = (
         (kind.name, "all" if each.path == "spec" else code([each.field]), each.effect)
         for kind, rows in IGNORED_FIELDS.items()
         for each in rows
     )
     return TEXT.format(
         kinds=table(("kind", "version", "scope", "role", "subresources"), map(kind_row, BUILT_IN)),
-        inert=table(("kind", "field", "why"), inert),
+        ignored=table(("kind", "field", "why"), ignored),
         dropped=table(("type", "fields"), dropped_rows()),
         selectable=table(("kind", "fields"), ((f"{k.name} ({k.api_version})", code(f)) for k, f in extra if f)),
     )

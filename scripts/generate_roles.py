@@ -36,7 +36,8 @@ def main(kubeconfig: str) -> None:
     found = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["items"]
     files: dict[str, list[str]] = {}
     for obj in found:
-        if not (name := obj["metadata"]["name"]).startswith(UNUSED):
+        name = obj["metadata"]["name"]
+        if not name.startswith(UNUSED):
             files.setdefault(file_of(name), []).append(json.dumps(essentials(obj), separators=(",", ":")))
     for file, lines in files.items():
         (TARGET / file).write_text("[\n" + ",\n".join(lines) + "\n]\n")

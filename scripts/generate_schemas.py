@@ -68,7 +68,8 @@ def go_name(name: str) -> str:
 
 
 def type_of(schema: Json) -> str:
-    if reference := schema.get("allOf", [schema])[0].get("$ref"):
+    reference = schema.get("allOf", [schema])[0].get("$ref")
+    if reference:
         bare: str = reference.split(".")[-1]
         return bare if bare in SPECIAL else short_name(reference)
     match schema["type"]:
@@ -82,6 +83,8 @@ def type_of(schema: Json) -> str:
 
 
 class GoStructs:
+    """The fields of the Go structs in kube-apiserver, with their JSON tags and protobuf numbers."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
         self._addresses = program.structs()

@@ -10,14 +10,18 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorP
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
+# Values of Go's reflect.Kind
 POINTER = 22
-STRUCT = 25  # values of Go's reflect.Kind
+STRUCT = 25
+
 RELATIVE_RELOCATION = 8
 GO_NAME_OPTION = 65004
 GZIP_HEADER = bytes.fromhex("1f8b080000000000")
 
 
 class GoField(NamedTuple):
+    """One field of a Go struct that has a `json` tag."""
+
     name: str
     json: list[str]
     """The parts of the `json` tag: the name, then options such as `omitempty`."""
@@ -67,7 +71,8 @@ class Program:
         for name_address, type_address, _ in struct.iter_unpack("<QQQ", self._image[first : first + 24 * count]):
             name, end = self._text(name_address + 1)
             has_tag = self._image[name_address] & 2
-            if has_tag and (tag := re.search(r'json:"([^"]*)"', self._text(end)[0])):
+            tag = re.search(r'json:"([^"]*)"', self._text(end)[0]) if has_tag else None
+            if tag:
                 yield GoField(name, tag[1].split(","), self._kind(type_address) == POINTER, type_address)
 
     def _kind(self, address: int) -> int:

@@ -61,7 +61,7 @@ async def watch(transport):
 
 
 async def link(transport):
-    async with transport.lifeline("/", 100):
+    async with transport.websocket_to_current("/", 100):
         pass
 
 
@@ -82,7 +82,7 @@ async def test_a_server_that_is_gone_unavailable_or_silent_is_passed_over_and_no
 
 
 async def link_and_write(transport):
-    async with transport.lifeline("/", 100):
+    async with transport.websocket_to_current("/", 100):
         with pytest.raises(Unavailable):
             await transport.request("POST", "/")
         await asyncio.Future()
@@ -100,7 +100,7 @@ async def test_a_link_that_falls_silent_moves_on_and_one_that_closes_does_not():
         await link(transport)
         assert transport.servers.current == transport.servers.known[0]
         with pytest.raises(TimeoutError):
-            async with transport.lifeline("/", 100):
+            async with transport.websocket_to_current("/", 100):
                 raise TimeoutError
         assert transport.servers.current == transport.servers.known[1]
 

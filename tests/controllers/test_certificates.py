@@ -5,7 +5,7 @@ import pytest
 
 from hushkube.api import kinds as k
 from hushkube.api.objects import find_condition, with_fields
-from hushkube.api.semantics import bootstrap_tokens as j
+from hushkube.api.semantics import bootstrap_tokens
 from hushkube.api.status import Forbidden, Invalid, Unauthorized
 from hushkube.auth.identity import ADMIN, AUTHENTICATED, NODES, User
 from hushkube.base import certificates
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.virtual_time
 REQUESTS = k.CERTIFICATE_SIGNING_REQUESTS
 KEY = certificates.new_key()
 NODE = User("system:node:n1", (NODES, AUTHENTICATED))
-JOINER = User("system:bootstrap:abcdef", (j.BOOTSTRAPPERS, j.JOINERS, AUTHENTICATED))
+JOINER = User("system:bootstrap:abcdef", (bootstrap_tokens.BOOTSTRAPPERS, bootstrap_tokens.JOINERS, AUTHENTICATED))
 
 
 def signing_cluster():
@@ -26,7 +26,14 @@ def signing_cluster():
 
 
 async def ask(
-    cluster, user, signer=j.NODE_SIGNER, name=NODE.name, groups=(NODES,), hosts=(), usage="client auth", **spec
+    cluster,
+    user,
+    signer=bootstrap_tokens.NODE_SIGNER,
+    name=NODE.name,
+    groups=(NODES,),
+    hosts=(),
+    usage="client auth",
+    **spec,
 ):
     pem = base64.b64encode(certificates.new_request(KEY, name, groups, hosts)).decode()
     spec |= {"request": pem, "signerName": signer, "usages": ["digital signature", usage]}
@@ -62,12 +69,12 @@ async def allow(cluster, group, right):
         (JOINER, {"name": "admin"}, False),
         (JOINER, {"hosts": ["192.0.2.1"]}, False),
         (JOINER, {"usage": "server auth"}, False),
-        (NODE, {"signer": j.SERVING_SIGNER, "hosts": ["192.0.2.1"], "usage": "server auth"}, False),
+        (NODE, {"signer": bootstrap_tokens.SERVING_SIGNER, "hosts": ["192.0.2.1"], "usage": "server auth"}, False),
     ],
 )
 async def test_only_a_nodes_own_client_certificate_is_approved_unasked(user, asked, issued):
     async with signing_cluster() as cluster:
-        await allow(cluster, j.JOINERS, "nodeclient")
+        await allow(cluster, bootstrap_tokens.JOINERS, "nodeclient")
         await allow(cluster, NODES, "selfnodeclient")
         assert ("certificate" in (await ask(cluster, user, **asked))["status"]) == issued
 
@@ -76,8 +83,8 @@ async def test_only_a_nodes_own_client_certificate_is_approved_unasked(user, ask
     ("user", "asked"),
     [
         (NODE, {"name": "system:node:n2"}),
-        (JOINER, {"signer": j.CLIENT_SIGNER}),
-        (ADMIN, {"signer": j.CLIENT_SIGNER, "groups": ["system:masters"]}),
+        (JOINER, {"signer": bootstrap_tokens.CLIENT_SIGNER}),
+        (ADMIN, {"signer": bootstrap_tokens.CLIENT_SIGNER, "groups": ["system:masters"]}),
     ],
 )
 async def test_some_requests_are_not_even_stored(user, asked):
@@ -88,7 +95,7 @@ async def test_some_requests_are_not_even_stored(user, asked):
 
 async def test_a_users_request_is_signed_once_approved_and_goes_an_hour_later():
     async with signing_cluster() as cluster:
-        await ask(cluster, ADMIN, j.CLIENT_SIGNER, "jo", ["shop"], expirationSeconds=600)
+        await ask(cluster, ADMIN, bootstrap_tokens.CLIENT_SIGNER, "jo", ["shop"], expirationSeconds=600)
         with pytest.raises(Forbidden, match="not permitted to approve"):
             await judge(cluster, "Approved", user=NODE)
         assert (await judge(cluster, "Approved", subresource="status"))["status"] == {}
@@ -106,7 +113,7 @@ async def test_a_users_request_is_signed_once_approved_and_goes_an_hour_later():
 
 async def test_an_approved_request_that_its_signer_does_not_take_fails_with_the_reason():
     async with signing_cluster() as cluster:
-        await ask(cluster, ADMIN, j.CLIENT_SIGNER, usage="server auth")
+        await ask(cluster, ADMIN, bootstrap_tokens.CLIENT_SIGNER, usage="server auth")
         assert "client auth" in find_condition(await judge(cluster, "Approved"), "Failed")["message"]
 
 
@@ -115,7 +122,9 @@ async def test_an_approved_request_that_its_signer_does_not_take_fails_with_the_
 )
 async def test_a_token_must_be_whole_unexpired_and_in_groups_of_its_own(flaw):
     async with running_cluster("") as cluster:
-        good = j.BootstrapToken("abcdef", "a" * 16, cluster.env.clock.now() + 60, (j.JOINERS,))
+        good = bootstrap_tokens.BootstrapToken(
+            "abcdef", "a" * 16, cluster.env.clock.now() + 60, (bootstrap_tokens.JOINERS,)
+        )
         await cluster.client.create(k.SECRETS, good.as_secret())
         assert cluster.registry.authenticator.by_token(f"abcdef.{good.secret}").user == JOINER
         await cluster.client.update(k.SECRETS, good._replace(**flaw).as_secret())

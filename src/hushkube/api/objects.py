@@ -122,7 +122,10 @@ def share(value: Any, like: Any) -> Any:
         for name, part in value.items():
             other = like.get(name, _ABSENT)
             if part is not other:
-                part = (other if part == other else part) if type(part) is str else share(part, other)
+                if type(part) is not str:
+                    part = share(part, other)
+                elif part == other:
+                    part = other
                 same = same and part is other
             shared[name] = part
         return like if same else shared

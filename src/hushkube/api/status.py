@@ -130,6 +130,8 @@ def about(kind: Kind[Any], name: str) -> dict[str, Any]:
 
 
 class BadRequest(ApiError):
+    """The request cannot be understood."""
+
     code = 400
     reason = "BadRequest"
 
@@ -143,11 +145,15 @@ class Undecodable(BadRequest):
 
 
 class Unauthorized(ApiError):
+    """The request has no valid credentials."""
+
     code = 401
     reason = "Unauthorized"
 
 
 class Forbidden(ApiError):
+    """Authorization or admission has refused the request."""
+
     code = 403
     reason = "Forbidden"
 
@@ -158,6 +164,8 @@ class Forbidden(ApiError):
 
 
 class NotFound(ApiError):
+    """There is no such object or resource."""
+
     code = 404
     reason = "NotFound"
 
@@ -167,16 +175,22 @@ class NotFound(ApiError):
 
 
 class MethodNotAllowed(ApiError):
+    """The resource does not have this verb."""
+
     code = 405
     reason = "MethodNotAllowed"
 
 
 class NotAcceptable(ApiError):
+    """The answer cannot be given in any form that the `Accept` header names."""
+
     code = 406
     reason = "NotAcceptable"
 
 
 class Conflict(ApiError):
+    """The object is not as the write expects: it has changed, or another manager owns a field."""
+
     code = 409
     reason = "Conflict"
 
@@ -192,6 +206,8 @@ class Conflict(ApiError):
 
 
 class AlreadyExists(ApiError):
+    """An object of this name exists."""
+
     code = 409
     reason = "AlreadyExists"
 
@@ -201,21 +217,29 @@ class AlreadyExists(ApiError):
 
 
 class Expired(ApiError):
+    """The resourceVersion or continue token is too old. The client must list again."""
+
     code = 410
     reason = "Expired"
 
 
 class TooLarge(ApiError):
+    """The request's body is past a limit."""
+
     code = 413
     reason = "RequestEntityTooLarge"
 
 
 class UnsupportedMediaType(ApiError):
+    """The server does not read this `Content-Type` here."""
+
     code = 415
     reason = "UnsupportedMediaType"
 
 
 class Invalid(ApiError):
+    """The object has failed validation. The causes name its faulty fields."""
+
     code = 422
     reason = "Invalid"
 
@@ -230,11 +254,15 @@ class Invalid(ApiError):
 
 
 class TooManyRequests(ApiError):
+    """The client should try again later, because of flow control or a disruption budget."""
+
     code = 429
     reason = "TooManyRequests"
 
 
 class InternalError(ApiError):
+    """The server has failed, through no fault of the request."""
+
     code = 500
     reason = "InternalError"
 
@@ -247,5 +275,7 @@ class Unavailable(ApiError):
 
 
 class Timeout(ApiError):
+    """The request was not finished in time. A write may or may not have happened."""
+
     code = 504
     reason = "Timeout"

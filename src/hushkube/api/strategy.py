@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class PatchType(StrEnum):
+    """The kinds of patch, by their content types."""
+
     JSON = "application/json-patch+json"
     MERGE = "application/merge-patch+json"
     STRATEGIC = "application/strategic-merge-patch+json"
@@ -26,6 +28,8 @@ class Loopback(FieldError):
 
 
 class Conformed(NamedTuple):
+    """An object with its types checked, its unknown fields dropped and its defaults filled in."""
+
     obj: Object
     unknown: Sequence[str]
     """The paths of the fields that were dropped because the schema lacks them, such as `spec.containers[0].imag`."""
@@ -40,6 +44,8 @@ class Writer(NamedTuple):
 
 
 class ScalePaths(NamedTuple):
+    """Where a kind keeps what its `scale` subresource shows: the wanted and observed replicas, and the selector."""
+
     wanted: tuple[str, ...]
     observed: tuple[str, ...]
     selector: Callable[[Object], str]

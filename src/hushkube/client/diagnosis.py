@@ -1,4 +1,4 @@
-"""A pod's story in plain words: what has happened to it, and what it is waiting for."""
+"""Explaining a pod in plain words: what has happened to it, and what it is waiting for."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from typing import NamedTuple
 from hushkube.api.objects import Object, controller_of, dig, find_condition, has_condition, is_deleting, parse_time
 
 
-class Moment(NamedTuple):
+class TimelineEntry(NamedTuple):
+    """One line of a pod's timeline."""
+
     at: float
     text: str
     warning: bool = False
@@ -28,38 +30,38 @@ def event_time(event: Object) -> float:
     return parse_time(seen or event["metadata"]["creationTimestamp"])
 
 
-def timeline(pod: Object | None, events: Sequence[Object]) -> list[Moment]:
+def timeline(pod: Object | None, events: Sequence[Object]) -> list[TimelineEntry]:
     """Times are whole seconds, so within one second the order is that of a pod's life."""
     ordered = sorted(events, key=lambda event: int(event["metadata"]["resourceVersion"]))
     told = [event for event in ordered if pod is None or event.get("reason") not in _TOLD_BY_STATUS]
-    early = [_moment(event) for event in told if event.get("reason") == "FailedScheduling"]
-    late = [_moment(event) for event in told if event.get("reason") != "FailedScheduling"]
-    own = [*_moments(pod)] if pod else []
-    return sorted([*own[:1], *early, *own[1:], *late], key=lambda moment: moment.at)
+    early = [_event_entry(event) for event in told if event.get("reason") == "FailedScheduling"]
+    late = [_event_entry(event) for event in told if event.get("reason") != "FailedScheduling"]
+    own = [*_status_entries(pod)] if pod else []
+    return sorted([*own[:1], *early, *own[1:], *late], key=lambda entry: entry.at)
 
 
-def _moment(event: Object) -> Moment:
+def _event_entry(event: Object) -> TimelineEntry:
     times = f" ({event['count']} times)" if event.get("count", 1) > 1 else ""
     text = f"{event.get('reason', 'Event')}: {event.get('message', '')}{times}"
-    return Moment(event_time(event), text, event.get("type") == "Warning")
+    return TimelineEntry(event_time(event), text, event.get("type") == "Warning")
 
 
-def _moments(pod: Object) -> Iterator[Moment]:
+def _status_entries(pod: Object) -> Iterator[TimelineEntry]:
     metadata = pod["metadata"]
     owner = controller_of(pod)
-    yield Moment(
+    yield TimelineEntry(
         parse_time(metadata["creationTimestamp"]), f"created by {owner['kind']} {owner['name']}" if owner else "created"
     )
     node = pod["spec"].get("nodeName")
     if node:
         when = (find_condition(pod, "PodScheduled") or {}).get("lastTransitionTime") or metadata["creationTimestamp"]
-        yield Moment(parse_time(when), f"scheduled to node {node}")
+        yield TimelineEntry(parse_time(when), f"scheduled to node {node}")
     for container in _statuses(pod):
         for run in (*container.get("lastState", {}).values(), *container.get("state", {}).values()):
             if run.get("startedAt"):
-                yield Moment(parse_time(run["startedAt"]), f"container {container['name']} started")
+                yield TimelineEntry(parse_time(run["startedAt"]), f"container {container['name']} started")
             if run.get("finishedAt"):
-                yield Moment(
+                yield TimelineEntry(
                     parse_time(run["finishedAt"]), f"container {container['name']} {_exit(run)}", bool(run["exitCode"])
                 )
     for condition in pod["status"].get("conditions", ()):
@@ -69,46 +71,53 @@ def _moments(pod: Object) -> Iterator[Moment]:
             and condition.get("lastTransitionTime")
             and (words != "initialized" or pod["spec"].get("initContainers"))
         ):
-            yield Moment(parse_time(condition["lastTransitionTime"]), words)
+            yield TimelineEntry(parse_time(condition["lastTransitionTime"]), words)
     if is_deleting(pod):
         grace = metadata.get("deletionGracePeriodSeconds", 0)
-        yield Moment(parse_time(metadata["deletionTimestamp"]) - grace, f"deletion asked for, with {grace} s of grace")
+        yield TimelineEntry(
+            parse_time(metadata["deletionTimestamp"]) - grace, f"deletion asked for, with {grace} s of grace"
+        )
 
 
 def verdict(pod: Object, events: Sequence[Object], node: Object | None, now: float) -> str:
-    """`node` is the pod's Node, if it has one that exists."""
+    """What the pod is waiting for, in a sentence. `node` is the pod's Node, if it has one that exists."""
     status = pod["status"]
     name = pod["spec"].get("nodeName")
-    lost = f"its node, {name}, {'does not exist' if node is None else 'is not ready'}" if name else ""
-    if node is not None and has_condition(node, "Ready"):
-        lost = ""
+    node_problem = ""
+    if name and node is None:
+        node_problem = f"its node, {name}, does not exist"
+    elif name and node is not None and not has_condition(node, "Ready"):
+        node_problem = f"its node, {name}, is not ready"
     if is_deleting(pod):
-        return _deletion(pod, lost, now)
+        return _deletion(pod, node_problem, now)
     if status.get("phase") == "Succeeded":
         return "It has finished, and waits for nothing."
     if status.get("phase") == "Failed":
-        ends = (
-            f"container {c['name']} {_exit(end)}"
-            for c in _statuses(pod)
-            if (end := dig(c, "state", "terminated")) and end["exitCode"]
-        )
-        return f"It has failed, and will not run again: {status.get('message') or next(ends, 'no reason was given')}"
+        return f"It has failed, and will not run again: {status.get('message') or _first_failure(pod)}"
     if not name:
         return _scheduling(pod)
-    if lost:
-        return f"It is waiting because {lost}."
+    if node_problem:
+        return f"It is waiting because {node_problem}."
     if has_condition(pod, "Ready"):
         return "It is running and ready, and waits for nothing."
     return next(_obstacles(pod, events), f"It is waiting for node {name} to start it.")
 
 
-def _deletion(pod: Object, lost: str, now: float) -> str:
+def _first_failure(pod: Object) -> str:
+    for container in _statuses(pod):
+        end = dig(container, "state", "terminated")
+        if end and end["exitCode"]:
+            return f"container {container['name']} {_exit(end)}"
+    return "no reason was given"
+
+
+def _deletion(pod: Object, node_problem: str, now: float) -> str:
     metadata = pod["metadata"]
     if not metadata.get("deletionGracePeriodSeconds"):
         finalizers = ", ".join(metadata.get("finalizers", ()))
         return f"It is being deleted, and is waiting for its finalizers to be removed: {finalizers}."
-    if lost:
-        return f"It is being deleted, but nothing can confirm that it has stopped: {lost}."
+    if node_problem:
+        return f"It is being deleted, but nothing can confirm that it has stopped: {node_problem}."
     # The cluster's clock may be ahead of ours, as after a test has advanced it.
     left = min(max(parse_time(metadata["deletionTimestamp"]) - now, 0), metadata["deletionGracePeriodSeconds"])
     return f"It is being deleted, and is waiting for its containers to stop. They are killed within {left:.0f} s."

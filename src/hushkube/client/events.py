@@ -24,8 +24,8 @@ Severity = Literal["Normal", "Warning"]
 _Write = Callable[[Object], Awaitable[object]]
 
 BURST = 25
-REFILL_SECONDS = 300.0
 """One object gets this many events of a severity at once, and then one for each REFILL_SECONDS."""
+REFILL_SECONDS = 300.0
 DISTINCT_MESSAGES = 10
 """From this many messages with one reason on, they are counted in one combined event."""
 REMEMBERED_OBJECTS = 2048
@@ -52,9 +52,10 @@ class _History:
     def spend(self, now: float) -> bool:
         self.budget = min(BURST, self.budget + (now - self.refilled) / REFILL_SECONDS)
         self.refilled = now
-        allowed = self.budget >= 1
-        self.budget -= allowed
-        return allowed
+        if self.budget < 1:
+            return False
+        self.budget -= 1
+        return True
 
 
 class EventCorrelator:

@@ -26,7 +26,7 @@ from hushkube.client.transport import REQUEST_SECONDS, HttpTransport
 
 
 @dataclass
-class _View:
+class _SharedReflector:
     reflector: Reflector
     task: asyncio.Task[None]
     holders: int = 0
@@ -61,11 +61,13 @@ def _connector(proxy_url: str) -> aiohttp.BaseConnector:
 
 
 class HttpClient:
+    """The `Client` of a cluster that is reached over HTTP. Each of its informers is fed by a reflector."""
+
     def __init__(self, transport: HttpTransport, env: Env, tasks: asyncio.TaskGroup) -> None:
         self.transport = transport
         self._env = env
         self._tasks = tasks
-        self._views: dict[tuple[Kind[Any], str, str, str], _View] = {}
+        self._reflectors: dict[tuple[Kind[Any], str, str, str], _SharedReflector] = {}
 
     async def kinds(self) -> Sequence[Kind[Any]]:
         groups = (await self.transport.request("GET", "/apis"))["groups"]
@@ -88,11 +90,11 @@ class HttpClient:
 
     async def create(self, kind: Kind[T], obj: Object) -> T:
         path = _path(kind, dig(obj, "metadata", "namespace") or "default")
-        return await self._seen(kind, await self.transport.request("POST", path, body=_typed(kind, obj)))
+        return await self._once_cached(kind, await self.transport.request("POST", path, body=_typed(kind, obj)))
 
     async def update(self, kind: Kind[T], obj: Object, subresource: str = "") -> T:
         path = _path(kind, *key_of(obj), subresource)
-        return await self._seen(kind, await self.transport.request("PUT", path, body=_typed(kind, obj)))
+        return await self._once_cached(kind, await self.transport.request("PUT", path, body=_typed(kind, obj)))
 
     async def patch(
         self,
@@ -107,7 +109,7 @@ class HttpClient:
         path = _path(kind, namespace, name, subresource)
         query = {"fieldManager": "hushkube", "force": "true"} if how == PatchType.APPLY else None
         try:
-            return await self._seen(
+            return await self._once_cached(
                 kind, await self.transport.request("PATCH", path, query=query, body=patch, content_type=how)
             )
         except Invalid as error:
@@ -127,27 +129,26 @@ class HttpClient:
                 and reflector.revision >= revision_of(answer)
             )
 
-        await self._until(kind, shown)
+        await self._wait_for_cache(kind, shown)
 
     async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
         answer: Object = await self.transport.request("POST", _path(kind, namespace, name, subresource), body=body)
-        if (
-            answer.get("kind") == "Status" and (kind, "", "", "") in self._views
-        ):  # it does not say what revision it made
+        # A Status does not say which revision the write made.
+        if answer.get("kind") == "Status" and (kind, "", "", "") in self._reflectors:
             try:
-                await self._seen(kind, await self.get(kind, namespace, name))
+                await self._once_cached(kind, await self.get(kind, namespace, name))
             except NotFound:
-                await self._until(kind, lambda reflector: reflector.informer.get(namespace, name) is None)
+                await self._wait_for_cache(kind, lambda reflector: reflector.informer.get(namespace, name) is None)
         return answer
 
     async def informer(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Informer[T]:
         """Waits out a server that is away, but raises a refusal."""
         key = (kind, namespace, labels, fields)
-        if key not in self._views:
+        if key not in self._reflectors:
             reflector = Reflector(self.transport, kind, namespace, _selection(labels, fields), self._env)
-            self._views[key] = _View(reflector, self._tasks.create_task(reflector.run()))
-        self._views[key].holders += 1
-        reflector = self._views[key].reflector
+            self._reflectors[key] = _SharedReflector(reflector, self._tasks.create_task(reflector.run()))
+        self._reflectors[key].holders += 1
+        reflector = self._reflectors[key].reflector
         try:
             await reflector.until(lambda: reflector.listed or (reflector.failure and reflector.failure.code < 429))
             if not reflector.listed and reflector.failure:
@@ -158,14 +159,15 @@ class HttpClient:
         return cast(Informer[T], reflector.informer)
 
     def release(self, informer: Informer[Any]) -> None:
-        for key, view in [*self._views.items()]:
-            view.holders -= view.reflector.informer is informer
-            if not view.holders:
-                self._views.pop(key).task.cancel()
+        for key, shared in [*self._reflectors.items()]:
+            if shared.reflector.informer is informer:
+                shared.holders -= 1
+            if not shared.holders:
+                self._reflectors.pop(key).task.cancel()
 
     def close(self) -> None:
-        while self._views:
-            self._views.popitem()[1].task.cancel()
+        while self._reflectors:
+            self._reflectors.popitem()[1].task.cancel()
 
     async def _kinds_of(self, group: str, version: str) -> Sequence[Kind[Any]]:
         try:
@@ -180,18 +182,19 @@ class HttpClient:
         ]
         return [rows.get(kind, kind) for kind in kinds]
 
-    async def _seen(self, kind: Kind[T], written: Object) -> T:
+    async def _once_cached(self, kind: Kind[T], written: Object) -> T:
+        """Return what was written, once this client's informer of the kind shows it."""
         if dig(written, "metadata", "resourceVersion"):
-            await self._until(kind, lambda reflector: reflector.revision >= revision_of(written))
+            await self._wait_for_cache(kind, lambda reflector: reflector.revision >= revision_of(written))
         return cast(T, written)
 
-    async def _until(self, kind: Kind[Any], shown: Callable[[Reflector], bool]) -> None:
-        view = self._views.get((kind, "", "", ""))
-        if view is None:
+    async def _wait_for_cache(self, kind: Kind[Any], shown: Callable[[Reflector], bool]) -> None:
+        shared = self._reflectors.get((kind, "", "", ""))
+        if shared is None:
             return None
         with suppress(TimeoutError):
             async with self._env.clock.real.timeout(REQUEST_SECONDS):
-                return await view.reflector.until(lambda: shown(view.reflector))
+                return await shared.reflector.until(lambda: shown(shared.reflector))
         raise Unavailable(f"the write was made, but the watch of {kind.resource} has not shown it")
 
 

@@ -31,7 +31,8 @@ class Index(Generic[V, T]):
         kept = tuple(self._values_of(new)) if new is not None else ()
         if old is not None:
             for value in self._values_of(old):
-                if value not in kept and (group := self._groups.get(value)) is not None:
+                if value not in kept and value in self._groups:
+                    group = self._groups[value]
                     group.pop(key_of(old), None)
                     if not group:
                         del self._groups[value]
@@ -41,14 +42,17 @@ class Index(Generic[V, T]):
 
 
 class Informer(Generic[T]):
-    """Reads `objects` (namespace, then name), which its client keeps current and then calls `changed`."""
+    """A cache of one kind's objects, with indexes and handlers.
+
+    Its client keeps `objects` (by namespace, then name) current, and calls `changed` after each change.
+    """
 
     def __init__(self, objects: Mapping[str, Mapping[str, T]]) -> None:
         self._objects = objects
         self.is_relisting = False
         """True while the handlers hear how a new list differs. An object that it lacks was not seen being deleted."""
         self._indexes: dict[Callable[[T], Iterable[Any]], Index[Any, T]] = {}
-        self._reactions: tuple[Callable[[T | None, T | None], None], ...] = ()  # the indexes, then the handlers
+        self._handlers: tuple[Callable[[T | None, T | None], None], ...] = ()  # the indexes, then the handlers
 
     def get(self, namespace: str, name: str) -> T | None:
         return self._objects.get(namespace, EMPTY).get(name)
@@ -64,8 +68,9 @@ class Informer(Generic[T]):
     def index(self, values_of: Callable[[T], Iterable[V]]) -> Index[V, T]:
         """The same function gives the same index, so controllers that group alike share one."""
         if values_of not in self._indexes:
-            index = self._indexes[values_of] = Index(values_of)
-            self._reactions = (index.update, *self._reactions)
+            index = Index(values_of)
+            self._indexes[values_of] = index
+            self._handlers = (index.update, *self._handlers)
             for obj in self:
                 index.update(None, obj)
         return self._indexes[values_of]
@@ -76,17 +81,17 @@ class Informer(Generic[T]):
         A handler runs in the same step as the change, after the indexes. It only counts and enqueues.
         `old` and `new` always have the same uid: a replaced object is a deletion and then an addition.
         """
-        self._reactions += (handler,)
+        self._handlers += (handler,)
         for obj in self:
             handler(None, obj)
 
     def unsubscribe(self, handler: Callable[[T | None, T | None], None]) -> None:
-        self._reactions = tuple(other for other in self._reactions if other != handler)
+        self._handlers = tuple(other for other in self._handlers if other != handler)
 
     def changed(self, old: T | None, new: T | None) -> None:
-        for react in self._reactions:
+        for handler in self._handlers:
             try:
-                react(old, new)
+                handler(old, new)
             except Exception:
                 # One handler's fault must not keep the change from the others, or stop the store.
-                log.exception("%r failed on %s", react, "/".join(key_of(new or old or EMPTY)))
+                log.exception("%r failed on %s", handler, "/".join(key_of(new or old or EMPTY)))

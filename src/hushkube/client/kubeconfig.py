@@ -6,7 +6,6 @@ import base64
 import os
 import ssl
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
@@ -152,9 +151,12 @@ def _token(user: _Entry) -> str:
     token = str(user.fields.get("token") or "")
     source = "token"
     if user.fields.get("tokenFile"):
-        with suppress(*([OSError] if token else [])):
+        try:
             token = user.content("tokenFile").decode("utf-8-sig", errors="replace")
             source = f"tokenFile, {user.folder / user.fields['tokenFile']},"
+        except OSError:
+            if not token:
+                raise
     token = token.strip()
     if not (token.isascii() and token.isprintable()):
         raise ValueError(f"its {source} must hold one line of plain text, the token, and nothing else")
@@ -188,5 +190,6 @@ def _proxy_url(cluster: Object) -> str:
         raise ValueError("its proxy-url has a bad host or port, or a password that is not percent-encoded") from None
     if url.scheme not in _PROXY_SCHEMES or not url.hostname:
         raise ValueError("its proxy-url must begin with http:// or socks5:// and name a host")
-    netloc = url.netloc if port else f"{url.netloc}:{80 if url.scheme == 'http' else 1080}"
+    default_port = 80 if url.scheme == "http" else 1080
+    netloc = url.netloc if port else f"{url.netloc}:{default_port}"
     return f"{url.scheme}://{netloc}"

@@ -19,6 +19,8 @@ _EXPORTED = ("uid", "resourceVersion", "creationTimestamp", "generation", "manag
 
 
 class Manifest(NamedTuple):
+    """An object that a user has asked to apply, with a way to say where in their files each field is."""
+
     obj: Object
     place: Callable[[str], str]
     """`FILE:LINE` of a field. Empty for an object that came from no file."""
@@ -74,7 +76,8 @@ def _files(name: str) -> Iterator[tuple[str, bytes]]:
         yield "<stdin>", sys.stdin.buffer.read()
     elif not path.is_dir():
         yield name, path.read_bytes()
-    elif inside := sorted(file for file in path.iterdir() if file.suffix.lower() in _ENDINGS and file.is_file()):
-        yield from ((str(file), file.read_bytes()) for file in inside)
     else:
-        raise FatalError(f"the folder {name} has no file that ends in {', '.join(_ENDINGS)}")
+        inside = sorted(file for file in path.iterdir() if file.suffix.lower() in _ENDINGS and file.is_file())
+        if not inside:
+            raise FatalError(f"the folder {name} has no file that ends in {', '.join(_ENDINGS)}")
+        yield from ((str(file), file.read_bytes()) for file in inside)

@@ -18,9 +18,9 @@ from hushkube.client.transport import HttpTransport
 PAGE = 2000
 WATCH_SECONDS = 3600
 """A watch is renewed about this often, so that one on a dead connection does not last for ever."""
+# A node with no link can tell a frozen watch from a quiet one only by its not ending on time.
 UNLINKED_WATCH_SECONDS = 120
 UNLINKED_POD_WATCH_SECONDS = 15
-"""A node with no link can tell a frozen watch from a quiet one only by its not ending on time."""
 LATE_SECONDS = 10
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,8 @@ async def list_all(
 
 
 class Reflector:
+    """Lists and watches one kind, and keeps its informer in step with the server."""
+
     def __init__(
         self, transport: HttpTransport, kind: Kind[Any], namespace: str, query: dict[str, str], env: Env
     ) -> None:
@@ -54,11 +56,11 @@ class Reflector:
         self.listed = False
         self.failure: ApiError | None = None
         """Why the latest attempt to list or watch failed, if it did."""
-        self._moved = asyncio.Event()
+        self._changed = asyncio.Event()
 
     async def until(self, test: Callable[[], object]) -> None:
         while not test():
-            await self._moved.wait()
+            await self._changed.wait()
 
     async def run(self) -> None:
         clock = self._env.clock.real
@@ -75,7 +77,7 @@ class Reflector:
                 log.debug("the watch of %s failed: %s", self._kind.resource, error)
                 must_list = must_list or isinstance(error, Expired | Timeout | NotFound)
                 self.failure = error
-                self._announce()
+                self._notify_waiters()
             failures = failures + 1 if clock.monotonic() - began < 1 else 0
             if failures:
                 await clock.sleep(self._env.backoff(failures, 0.05, 5))
@@ -92,7 +94,7 @@ class Reflector:
         self.revision = revision
         self.listed = True
         self.failure = None
-        self._announce()
+        self._notify_waiters()
 
     async def _watch(self) -> None:
         seconds = int(self._watch_seconds() * self._env.random.uniform(1, 1.5))
@@ -108,7 +110,7 @@ class Reflector:
                         self._put(key_of(event["object"]), None if event["type"] == "DELETED" else event["object"])
                     self.revision = revision_of(event["object"])
                     self.failure = None
-                    self._announce()
+                    self._notify_waiters()
         except TimeoutError:
             log.debug("the watch of %s outlived its time", self._kind.resource)
             self._transport.servers.went_silent(generation)
@@ -137,6 +139,6 @@ class Reflector:
                 del self._objects[namespace]
         self.informer.changed(old, new)
 
-    def _announce(self) -> None:
-        self._moved.set()
-        self._moved.clear()
+    def _notify_waiters(self) -> None:
+        self._changed.set()
+        self._changed.clear()

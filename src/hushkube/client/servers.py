@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class Servers:
+    """The known API servers of a cluster, and which of them a client uses now."""
+
     def __init__(self, given: Sequence[str]) -> None:
         self.given = tuple(dict.fromkeys(given))
         self.known = self.given
@@ -34,7 +36,7 @@ class Servers:
             self._give_up()
 
     def went_silent(self, generation: int) -> None:
-        """A connection of that generation has frozen. What forgot one has likely forgotten all, so all are replaced."""
+        """A connection of that generation has frozen. The others have probably frozen too, so all are replaced."""
         if generation == self.generation:
             self.generation += 1
             log.debug("a connection to %s is silent; replacing all", self.current)

@@ -24,9 +24,9 @@ V = TypeVar("V")
 REQUEST_SECONDS = 60
 DIAL_SECONDS = 30
 CLOSE_SECONDS = 10
+# A client that knows of another server waits only so long for a WebSocket, and for an answer to begin.
 SILENT_DIAL_SECONDS = 4
 SILENT_SECONDS = 8
-"""A client that knows of another server waits only so long for a WebSocket, and for an answer to begin."""
 MAX_REQUESTS = 64
 """So many requests are under way at once, and further ones wait. Watches and WebSockets are not counted."""
 KEEPALIVE_SECONDS = 30
@@ -37,7 +37,7 @@ _Route = tuple[str, str]
 
 
 class HttpTransport:
-    """One client's connections. It must be closed."""
+    """One client's connections, with retries after a 429 and failover between servers. It must be closed."""
 
     def __init__(self, new_session: Callable[[], aiohttp.ClientSession], credentials: Credentials, env: Env) -> None:
         self._clock = env.clock.real
@@ -87,13 +87,13 @@ class HttpTransport:
             ):
                 return await response.read()
 
-        return (await self._insist((method, path), attempt))[1]
+        return (await self._with_retries((method, path), attempt))[1]
 
     async def watch(self, path: str, query: Mapping[str, str]) -> AsyncGenerator[Object, None]:
         """The events of one watch request. An ERROR event is raised."""
         route = ("GET", path)
         options = {**query, "watch": "true"}
-        server, response = await self._insist(route, lambda server: self._open(server, route, options))
+        server, response = await self._with_retries(route, lambda server: self._open(server, route, options))
         async with response:
             _keep_alive(response)
             with _reaching(server), self.servers.while_current(server, response.close):
@@ -109,15 +109,15 @@ class HttpTransport:
     async def websocket(self, path: str, max_bytes: int) -> AsyncIterator[Any]:
         """Leaving the block waits until the server has read what was sent."""
         _, socket = await self._dial(path, max_bytes)
-        patience = 0
+        close_seconds = 0
         try:
             yield socket
-            patience = CLOSE_SECONDS
+            close_seconds = CLOSE_SECONDS
         finally:
-            await _close(socket, patience)
+            await _close(socket, close_seconds)
 
     @asynccontextmanager
-    async def lifeline(self, path: str, max_bytes: int) -> AsyncIterator[Any]:
+    async def websocket_to_current(self, path: str, max_bytes: int) -> AsyncIterator[Any]:
         """A WebSocket that stays with the current server.
 
         Its block gets a TimeoutError when the client moves on, and one from the block makes the client replace its
@@ -137,9 +137,10 @@ class HttpTransport:
         finally:
             await _close(socket, 0)
 
-    async def _insist(self, route: _Route, attempt: Callable[[str], Awaitable[V]]) -> tuple[str, V]:
+    async def _with_retries(self, route: _Route, attempt: Callable[[str], Awaitable[V]]) -> tuple[str, V]:
         """Only a read is tried on the next server: a write may have happened."""
-        pauses = failures = 0
+        pauses = 0
+        failures = 0
         while True:
             while route in self._paused and (left := self._paused[route] - self._clock.monotonic()) > 0:
                 await self._clock.sleep(left)
@@ -148,11 +149,13 @@ class HttpTransport:
                 with _reaching(server):
                     return server, await attempt(server)
             except TooManyRequests:
-                if route not in self._paused or (pauses := pauses + 1) > MAX_PAUSES:
+                pauses += 1
+                if route not in self._paused or pauses > MAX_PAUSES:
                     raise
             except Unavailable:
                 self.servers.failed(server)
-                if route[0] != "GET" or (failures := failures + 1) >= len(self.servers.known):
+                failures += 1
+                if route[0] != "GET" or failures >= len(self.servers.known):
                     raise
 
     async def _open(
@@ -204,7 +207,7 @@ class HttpTransport:
                 status = {"code": error.status, "message": f"the server answered {error.status}"}
                 raise ApiError.from_status(status) from None
 
-        return await self._insist(("GET", path), attempt)
+        return await self._with_retries(("GET", path), attempt)
 
     def _note_pause(self, route: _Route, code: int, headers: Mapping[str, str]) -> None:
         """After a 503, another server is better than a pause."""
@@ -213,7 +216,8 @@ class HttpTransport:
         seconds = asked_pause(headers.get("Retry-After"))
         if seconds is None:
             return
-        until = self._paused[route] = max(self._clock.monotonic() + seconds, self._paused.get(route, 0))
+        until = max(self._clock.monotonic() + seconds, self._paused.get(route, 0))
+        self._paused[route] = until
 
         def forget() -> None:
             if self._paused.get(route) == until:
@@ -233,9 +237,9 @@ def _keep_alive(response: aiohttp.ClientResponse) -> None:
         handle.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_KEEPIDLE, KEEPALIVE_SECONDS)
 
 
-async def _close(socket: Any, patience: float) -> None:
+async def _close(socket: Any, close_seconds: float) -> None:
     with suppress(TimeoutError):
-        async with asyncio.timeout(patience):  # a close that is cut short drops the connection
+        async with asyncio.timeout(close_seconds):  # a close that is cut short drops the connection
             await socket.close()
 
 

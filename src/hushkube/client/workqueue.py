@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class WorkQueue(Generic[K]):
-    """Bounded by the number of distinct keys, and so by the number of objects."""
+    """Hands each key to one worker at a time. It is bounded by the number of distinct keys."""
 
     def __init__(self, name: str, env: Env) -> None:
         self.name = name
@@ -31,7 +31,7 @@ class WorkQueue(Generic[K]):
         self._active: set[K] = set()
         self._timers: dict[K, Timer] = {}
         self._failures: dict[K, int] = {}
-        self._stirred = asyncio.Event()
+        self._has_work = asyncio.Event()
         metrics = env.metrics
         self._adds = metrics.counter("workqueue_adds_total", "Keys added to a work queue.", "name")
         self._retries = metrics.counter("workqueue_retries_total", "Keys put back after a failure.", "name")
@@ -47,7 +47,7 @@ class WorkQueue(Generic[K]):
             self._adds[self.name,] += 1
             if key not in self._active:
                 self._ready.append(key)
-                self._stirred.set()
+                self._has_work.set()
 
     def add_after(self, key: K, delay: float) -> None:
         """Add the key later. A key has one timer: the earliest asked for."""
@@ -82,8 +82,8 @@ class WorkQueue(Generic[K]):
         try:
             async with asyncio.TaskGroup() as tasks:
                 while True:
-                    await self._stirred.wait()
-                    self._stirred.clear()
+                    await self._has_work.wait()
+                    self._has_work.clear()
                     while self._ready and len(self._active) < workers:
                         key = self._ready.popleft()
                         self._dirty.remove(key)
@@ -114,9 +114,10 @@ class WorkQueue(Generic[K]):
             if key in self._dirty:
                 self._ready.append(key)
             if self._ready:
-                self._stirred.set()
+                self._has_work.set()
 
     def _retry(self, key: K) -> None:
-        failures = self._failures[key] = self._failures.get(key, 0) + 1
+        failures = self._failures.get(key, 0) + 1
+        self._failures[key] = failures
         self._retries[self.name,] += 1
         self.add_after(key, self._env.backoff(failures, FIRST_RETRY, LAST_RETRY))

@@ -15,6 +15,8 @@ class Closed(Exception):
 
 
 class Connection(Protocol[Out_contra, In_co]):
+    """One end of a two-way connection that carries whole frames, in order."""
+
     async def send(self, frame: Out_contra, /) -> None:
         """Waits while the other end is behind. Raises Closed."""
 

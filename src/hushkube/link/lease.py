@@ -5,10 +5,17 @@ from enum import StrEnum
 from hushkube.api.objects import NODE_LEASES, Object, annotations_of, dig
 
 NAMESPACE = NODE_LEASES
-SERVER, EPOCH, STATE, SINCE = (f"link.hushkube.io/{name}" for name in ("server", "epoch", "state", "since"))
+
+# The Lease's annotations
+SERVER = "link.hushkube.io/server"
+EPOCH = "link.hushkube.io/epoch"
+STATE = "link.hushkube.io/state"
+SINCE = "link.hushkube.io/since"
 
 
 class LinkState(StrEnum):
+    """What the server that holds a node's link has recorded of it on the Lease."""
+
     ATTACHED = "attached"
     CLOSED = "closed"
     """The link closed and was not dialled again in time."""
@@ -17,8 +24,8 @@ class LinkState(StrEnum):
 
 
 def link_state(lease: Object) -> LinkState | None:
-    """The server's verdict, or None if the Lease has been renewed since, and so is judged by its age."""
-    marks = annotations_of(lease)
-    if SINCE not in marks or marks[SINCE] != dig(lease, "spec", "renewTime"):
+    """The recorded state, or None if the Lease has been renewed since, and so is judged by its age."""
+    annotations = annotations_of(lease)
+    if SINCE not in annotations or annotations[SINCE] != dig(lease, "spec", "renewTime"):
         return None
-    return next((state for state in LinkState if state == marks.get(STATE)), None)
+    return next((state for state in LinkState if state == annotations.get(STATE)), None)

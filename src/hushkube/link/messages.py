@@ -23,7 +23,7 @@ Json = Any
 
 
 class Message(Struct, frozen=True, tag_field="type", tag=True, rename="camel", omit_defaults=True, gc=False):
-    pass
+    """The base of all messages. A subclass's name is its `type` on the wire, and so must not change."""
 
 
 # The items of a report. Each is answered by one Outcome.
@@ -160,6 +160,8 @@ class Synced(Message, frozen=True):
 
 
 class Answer(Message, frozen=True):
+    """The outcome of each item of the Report with this id, in the same order."""
+
     id: int
     outcomes: list[Outcome]
 
@@ -169,6 +171,8 @@ class Ping(Message, frozen=True):
 
 
 class Logs(Message, frozen=True):
+    """Read a container's log. The options are those of the `log` subresource."""
+
     container: str
     follow: bool = False
     previous: bool = False

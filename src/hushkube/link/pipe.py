@@ -13,6 +13,8 @@ CAPACITY = 16
 
 
 class PipeEnd:
+    """One of the two Connections that `pipe` makes."""
+
     def __init__(self) -> None:
         self.peer = self
         self._inbox: deque[Any] = deque()

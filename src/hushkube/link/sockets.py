@@ -45,7 +45,7 @@ def _bytes(message: WSMessage) -> bytes:
 
 
 class LinkSocket(Generic[M]):
-    """`beat` is the message that the other end's ping or pong frames stand for."""
+    """One end of a link on a WebSocket. `beat` is the message that the other end's pings or pongs stand for."""
 
     def __init__(self, socket: Socket, decode: Callable[[bytes], Sequence[M]], beat: M) -> None:
         self._socket = socket
@@ -77,6 +77,8 @@ class LinkSocket(Generic[M]):
 
 
 class StreamSocket:
+    """A Stream on a WebSocket, with one binary message for each frame."""
+
     def __init__(self, socket: Socket) -> None:
         self._socket = socket
 

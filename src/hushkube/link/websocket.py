@@ -28,6 +28,8 @@ from hushkube.link.sockets import LinkSocket, StreamSocket
 
 
 class WebSocketDialer:
+    """The Dialer of an agent that reaches its server over HTTP."""
+
     def __init__(self, client: HttpClient) -> None:
         self._transport = client.transport
 
@@ -42,7 +44,9 @@ class WebSocketDialer:
     async def link(self) -> AsyncIterator[AgentEnd]:
         async with AsyncExitStack() as stack:
             try:
-                socket = await stack.enter_async_context(self._transport.lifeline(LINK_PATH, MAX_FRAME_BYTES))
+                socket = await stack.enter_async_context(
+                    self._transport.websocket_to_current(LINK_PATH, MAX_FRAME_BYTES)
+                )
             except Forbidden:  # the text of a refused handshake does not reach us
                 raise Forbidden("a link is only for a node, or a user who may watch all Secrets", {}) from None
             yield LinkSocket[Down](socket, decode_down, Ping())

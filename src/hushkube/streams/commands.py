@@ -44,6 +44,12 @@ async def _output(node: Stream) -> bytes:
         return status_frame(Unavailable("the node broke off the stream").status())
 
 
+def _first_output(wanted: Exec) -> Channel:
+    if wanted.stdout:
+        return Channel.STDOUT
+    return Channel.STDERR if wanted.stderr else Channel.STATUS
+
+
 async def _over_websocket(socket: web.WebSocketResponse, node: Stream, wanted: Exec) -> None:
     client = channels_of(socket)
 
@@ -58,15 +64,15 @@ async def _over_websocket(socket: web.WebSocketResponse, node: Stream, wanted: E
     async def outward() -> None:
         with suppress(Closed):
             # Clients wait for an empty frame, which says that the stream is up.
-            await client.send(
-                bytes([Channel.STDOUT if wanted.stdout else Channel.STDERR if wanted.stderr else Channel.STATUS])
-            )
+            await client.send(bytes([_first_output(wanted)]))
             while (frame := await _output(node))[0] != Channel.STATUS:
                 if frame[0] in (Channel.STDOUT, Channel.STDERR):
                     await client.send(frame)
             if socket.ws_protocol in _WITH_STATUS:
                 await client.send(frame)
-            elif message := msgspec.json.decode(frame[1:]).get("message"):  # older protocols have only a failure's text
+                return
+            message = msgspec.json.decode(frame[1:]).get("message")
+            if message:  # older protocols have only a failure's text
                 await client.send(frame[:1] + message.encode())
 
     await race(inward(), outward())

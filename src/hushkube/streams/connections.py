@@ -18,7 +18,7 @@ Head = h11.Response | h11.InformationalResponse
 
 
 class ByteStream:
-    """Its frames are whatever bytes have come."""
+    """A Connection on a socket. Its frames are whatever bytes have come."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader

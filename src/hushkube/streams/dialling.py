@@ -126,15 +126,16 @@ class _Channels:
             async with asyncio.timeout(DIAL_SECONDS):
                 await _ask(self._connection, "POST", url, upgrade, 101)
                 for index, (channel, headers) in enumerate(streams.items()):
-                    number = self._numbers[channel] = 2 * index + 1
+                    number = 2 * index + 1  # a client's streams have odd numbers
+                    self._numbers[channel] = number
                     self._channels[number] = channel
                     await self._frames.open(number, headers)
                     await self._until_accepted()
 
     async def send(self, frame: bytes, /) -> None:
         if frame[0] == Channel.CLOSE:
-            if len(frame) > 1 and (number := self._numbers.pop(frame[1], 0)):
-                await self._frames.finish(number)
+            if len(frame) > 1 and frame[1] in self._numbers:
+                await self._frames.finish(self._numbers.pop(frame[1]))
         elif frame[0] in self._numbers:
             await self._frames.write(self._numbers[frame[0]], frame[1:])
 

@@ -30,25 +30,39 @@ def open_on_kubelet(root: str, tls: ssl.SSLContext, pod: Object, request: Logs |
 
 def logs_asked(container: str, query: MultiMapping[str], now: float) -> Logs:
     try:
-        tail, limit, seconds = (
-            int(query[name]) if name in query else None for name in ("tailLines", "limitBytes", "sinceSeconds")
-        )
-        since = parse_time(query["sinceTime"]) if "sinceTime" in query else now - seconds if seconds else None
+        tail = _integer(query, "tailLines")
+        limit = _integer(query, "limitBytes")
+        seconds = _integer(query, "sinceSeconds")
+        since = now - seconds if seconds else None
+        if "sinceTime" in query:
+            since = parse_time(query["sinceTime"])
     except ValueError as error:
         raise BadRequest(f"the options of the log cannot be read: {error}") from None
     stream = query.get("stream", "All")
     if stream not in ("All", "Stdout", "Stderr") or min(tail or 0, limit or 0) < 0:
         raise BadRequest("stream must be All, Stdout or Stderr, and tailLines and limitBytes may not be negative")
-    follow, previous, timestamps = (_is_set(query, name) for name in ("follow", "previous", "timestamps"))
-    which = cast(Literal["All", "Stdout", "Stderr"], stream)
-    return Logs(container, follow, previous, timestamps, since, tail, limit, which)
+    return Logs(
+        container,
+        follow=_is_set(query, "follow"),
+        previous=_is_set(query, "previous"),
+        timestamps=_is_set(query, "timestamps"),
+        since=since,
+        tail_lines=tail,
+        limit_bytes=limit,
+        stream=cast(Literal["All", "Stdout", "Stderr"], stream),
+    )
 
 
 def command_asked(container: str, query: MultiMapping[str], *, attaching: bool) -> Exec:
-    stdin, stdout, stderr, tty = (_is_set(query, name) for name in ("input", "output", "error", "tty"))
-    return checked_command(
-        Exec(container, query.getall("command", []), stdin, stdout, stderr, tty), attaching=attaching
+    asked = Exec(
+        container,
+        query.getall("command", []),
+        stdin=_is_set(query, "input"),
+        stdout=_is_set(query, "output"),
+        stderr=_is_set(query, "error"),
+        tty=_is_set(query, "tty"),
     )
+    return checked_command(asked, attaching=attaching)
 
 
 def checked_command(asked: Exec, *, attaching: bool) -> Exec:
@@ -58,6 +72,10 @@ def checked_command(asked: Exec, *, attaching: bool) -> Exec:
         raise BadRequest("you must specify at least one command for the container")
     command = [] if attaching else asked.command
     return Exec(asked.container, command, asked.stdin, asked.stdout, asked.stderr and not asked.tty, asked.tty)
+
+
+def _integer(query: MultiMapping[str], name: str) -> int | None:
+    return int(query[name]) if name in query else None
 
 
 def _is_set(query: MultiMapping[str], name: str) -> bool:

@@ -25,6 +25,8 @@ async def remote_session(url: str, wanted: Exec) -> AsyncIterator[RemoteSession]
 
 
 class RemoteSession:
+    """An exec or attach session on a container runtime's stream."""
+
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._status = b""

@@ -12,36 +12,51 @@ from typing import NamedTuple
 
 from hushkube.link.connection import Closed, Stream
 
+# A peer that goes past one of these loses its connection.
 MAX_STREAMS = 4096
 MAX_FRAME_BYTES = 1 << 20
 MAX_HEADER_BYTES = 16 << 10
-"""A peer that goes past one of these loses its connection."""
-UNREAD_BYTES = 1 << 20
-_FRAME_COST = 64
-"""While a connection's streams have so much between them, nothing more is read from it."""
 
-_SYN_STREAM, _SYN_REPLY, _RST_STREAM, _PING, _GOAWAY = (0x80030000 | kind for kind in (1, 2, 3, 6, 7))
+UNREAD_BYTES = 1 << 20
+"""While a connection's streams have so much between them, nothing more is read from it."""
+_FRAME_COST = 64
+
+# The first word of a control frame: the control bit, version 3 and the type.
+_SYN_STREAM = 0x80030001
+_SYN_REPLY = 0x80030002
+_RST_STREAM = 0x80030003
+_PING = 0x80030006
+_GOAWAY = 0x80030007
+
 _FIN = 1
 _DICTIONARY = (Path(__file__).parent / "spdy_dictionary.bin").read_bytes()  # fixed by the protocol, for its headers
 
 
 class Opened(NamedTuple):
+    """The peer has opened a stream (SYN_STREAM). With `last`, it will write nothing on it."""
+
     number: int
     headers: Mapping[str, str]
     last: bool
 
 
 class Accepted(NamedTuple):
+    """The peer has accepted a stream that we opened (SYN_REPLY)."""
+
     number: int
 
 
 class Data(NamedTuple):
+    """Bytes on a stream. With `last`, the peer will write no more on it."""
+
     number: int
     payload: bytes
     last: bool
 
 
 class Reset(NamedTuple):
+    """The peer has aborted a stream (RST_STREAM)."""
+
     number: int
 
 
@@ -130,6 +145,8 @@ def _headers(block: bytes) -> dict[str, str]:
 
 
 class SpdyStream:
+    """The server's end of one stream of a session."""
+
     def __init__(self, session: SpdySession, number: int, headers: Mapping[str, str]) -> None:
         self._session = session
         self.number = number
@@ -139,7 +156,8 @@ class SpdyStream:
 
     async def read(self) -> bytes:
         """Empty once the client has finished writing."""
-        self._session.count(data := await self._unread.get(), -1)
+        data = await self._unread.get()
+        self._session.count(data, -1)
         return data
 
     async def write(self, data: bytes) -> None:
@@ -176,7 +194,8 @@ class SpdySession:
                     case Opened(number, headers, last):
                         if number in self.streams or len(self.streams) >= MAX_STREAMS:
                             return
-                        stream = self.streams[number] = SpdyStream(self, number, headers)
+                        stream = SpdyStream(self, number, headers)
+                        self.streams[number] = stream
                         await self.frames.accept(number)
                         self._deliver(stream, b"", last)
                         on_stream(stream)

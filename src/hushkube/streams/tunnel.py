@@ -27,7 +27,8 @@ async def tunnel(node: Stream, read: Callable[[], Awaitable[bytes]], write: Call
     async with background(inward()):
         with suppress(Closed):
             frame = await node.receive()
-            if frame[0] == Channel.STATUS and (failure := failure_in(frame)):
+            failure = failure_in(frame) if frame[0] == Channel.STATUS else None
+            if failure:
                 raise failure
             while frame[0] == Channel.STDOUT:
                 await write(frame[1:])

@@ -37,7 +37,7 @@ _V2_ONLY = {
 def convert(obj: Object, source: Kind[Any], target: Kind[Any]) -> Object:
     if source == target:
         return obj
-    return strategy_for(target).conform({**_TO[target](obj), "apiVersion": target.api_version}, None).obj
+    return strategy_for(target).conform({**_CONVERT_TO[target](obj), "apiVersion": target.api_version}, None).obj
 
 
 def core_event(event: Object) -> Object:
@@ -59,20 +59,22 @@ def _autoscaler_v1(scaler: Object) -> Object:
     seen = next(filter(None, (_cpu_percent(metric, "current") for metric in current)), None)
     extras = {name: dig(scaler, *path) for name, path in _V2_ONLY.items()}
     extras["metrics"] = [metric for metric in metrics if not _cpu_percent(metric, "target")]
-    notes = {_ANNOTATION + name: json.dumps(value, separators=(",", ":")) for name, value in extras.items() if value}
+    annotations = {
+        _ANNOTATION + name: json.dumps(value, separators=(",", ":")) for name, value in extras.items() if value
+    }
     return {
-        **with_metadata(scaler, annotations={**annotations_of(scaler), **notes}),
+        **with_metadata(scaler, annotations={**annotations_of(scaler), **annotations}),
         "spec": with_fields(scaler["spec"], targetCPUUtilizationPercentage=wanted),
         "status": with_fields(scaler["status"], currentCPUUtilizationPercentage=seen),
     }
 
 
 def _autoscaler_v2(scaler: Object) -> Object:
-    notes = dict(annotations_of(scaler))
+    annotations = dict(annotations_of(scaler))
     parts = {"spec": dict(scaler["spec"]), "status": dict(scaler["status"])}
     for name, (part, field) in _V2_ONLY.items():
         try:
-            parts[part][field] = decode_json(notes.pop(_ANNOTATION + name, "null").encode())
+            parts[part][field] = decode_json(annotations.pop(_ANNOTATION + name, "null").encode())
         except BadRequest:
             raise BadRequest(f"the annotation {_ANNOTATION}{name} must be JSON") from None
     spec = parts["spec"]
@@ -82,13 +84,14 @@ def _autoscaler_v2(scaler: Object) -> Object:
         others = spec["metrics"] if isinstance(spec["metrics"], list) else []
         target = {"type": "Utilization", "averageUtilization": percent}
         spec["metrics"] = [*others, {"type": "Resource", "resource": {"name": "cpu", "target": target}}]
-    if not status["currentMetrics"] and (percent := status.get("currentCPUUtilizationPercentage")) is not None:
+    percent = status.get("currentCPUUtilizationPercentage")
+    if percent is not None and not status["currentMetrics"]:
         resource = {"name": "cpu", "current": {"averageUtilization": percent}}
         status["currentMetrics"] = [{"type": "Resource", "resource": resource}]
-    return {**with_metadata(scaler, annotations=notes), **parts}
+    return {**with_metadata(scaler, annotations=annotations), **parts}
 
 
-_TO: Mapping[Kind[Any], Callable[[Object], Object]] = {
+_CONVERT_TO: Mapping[Kind[Any], Callable[[Object], Object]] = {
     kinds.EVENTS: core_event,
     kinds.EVENTS_V1: _group_event,
     kinds.HORIZONTAL_POD_AUTOSCALERS: _autoscaler_v2,

@@ -11,6 +11,8 @@ from hushkube.api.objects import Object, dig
 
 
 class IgnoredField(NamedTuple):
+    """A field that is stored and has no effect, with the explanation for the warning."""
+
     path: str
     """Dotted. `spec` stands for the object as a whole."""
     effect: str
@@ -64,9 +66,9 @@ IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
 def ignored_field_warnings(kind: Kind[Any], new: Object, old: Object | None) -> list[str]:
     """Only for what this write sets or changes."""
     warnings = []
-    for inert in IGNORED_FIELDS.get(kind.stored_as or kind, ()):
-        value = inert.value_in(new)
-        if value not in (None, inert.default) and (old is None or value != inert.value_in(old)):
-            what = kind.name if inert.path == "spec" else inert.field
-            warnings.append(f"{what} is stored but has no effect: {inert.effect}")
+    for ignored in IGNORED_FIELDS.get(kind.stored_as or kind, ()):
+        value = ignored.value_in(new)
+        if value not in (None, ignored.default) and (old is None or value != ignored.value_in(old)):
+            what = kind.name if ignored.path == "spec" else ignored.field
+            warnings.append(f"{what} is stored but has no effect: {ignored.effect}")
     return warnings

@@ -1,4 +1,4 @@
-"""The rules of the built-in kinds: their generated schemas, plus what `api.groups` adds."""
+"""The strategies of the built-in kinds: their generated schemas, plus what `api.builtin.groups` adds."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _FINALIZERS_NEED_A_DOMAIN = ("", "apps", "batch")
 
 @cache
 def strategy_for(kind: Kind[Any]) -> Strategy:
-    return _BuiltIn(kind)
+    return _BuiltInStrategy(kind)
 
 
 def conform_body(api_version: str, kind_name: str, body: object) -> Conformed:
@@ -50,20 +50,20 @@ def _conform(shape: Shape, api_version: str, kind_name: str, body: object, old: 
         raise refusal(kind_name, mismatch) from None
 
 
-class _BuiltIn:
+class _BuiltInStrategy:
     def __init__(self, kind: Kind[Any]) -> None:
         self.kind = kind
         self._api_version = kind.api_version
         self._shape = named(struct_name(kind.api_version, kind.name))
-        self._strategy = rules_of(self._shape.name).strategy
+        self._kind_rules = rules_of(self._shape.name).kind_rules
         self._has_status = "status" in kind.subresources
-        self._generation = [path.split(".") for path in self._strategy.generation]
-        self.field_manager = FieldManager(self._shape, self._api_version, blank(self._shape), self._resets)
-        fields = {**NAME_FIELDS, **self._strategy.fields}
-        if not kind.namespaced and self._strategy.fields:  # as upstream, where a kind lists its own fields
+        self._generation = [path.split(".") for path in self._kind_rules.generation]
+        self.field_manager = FieldManager(self._shape, self._api_version, blank(self._shape), self._reset_field)
+        fields = {**NAME_FIELDS, **self._kind_rules.fields}
+        if not kind.namespaced and self._kind_rules.fields:  # as upstream, where a kind lists its own fields
             del fields["metadata.namespace"]
         self.fields: Mapping[str, Callable[[Object], str]] = fields
-        self.scale: ScalePaths | None = self._strategy.scale
+        self.scale: ScalePaths | None = self._kind_rules.scale
 
     def patch(self, old: Object, patch: object, how: PatchType) -> object:
         return patches.apply_patch(old, patch, how, self._shape)
@@ -77,14 +77,16 @@ class _BuiltIn:
     def track(self, new: Object, old: Object | None, writer: Writer) -> Object:
         return self.field_manager.track(new, old, writer)
 
-    def _resets(self, subresource: str) -> str:
-        return "" if not self._has_status else "spec" if subresource in _STATUS_WRITES else "status"
+    def _reset_field(self, subresource: str) -> str:
+        if not self._has_status:
+            return ""
+        return "spec" if subresource in _STATUS_WRITES else "status"
 
     def prepare(self, new: Object, old: Object | None, subresource: str) -> Object:
         if self._has_status:
             new = self._split_status(new, old, subresource)
-        if self._strategy.prepare:
-            new = self._strategy.prepare(new, old, subresource)
+        if self._kind_rules.prepare:
+            new = self._kind_rules.prepare(new, old, subresource)
         if old is None:
             return with_generation(new, None, changed=True) if self._generation else new
         changed = subresource not in _STATUS_WRITES and any(dig(new, *p) != dig(old, *p) for p in self._generation)
@@ -92,19 +94,19 @@ class _BuiltIn:
 
     def _split_status(self, new: Object, old: Object | None, subresource: str) -> Object:
         if old is None:
-            return new if self._strategy.status_on_create else {**new, "status": zero(self._shape.child("status"))}
-        kept = self._resets(subresource)
+            return new if self._kind_rules.status_on_create else {**new, "status": zero(self._shape.child("status"))}
+        kept = self._reset_field(subresource)
         return new if new[kept] is old[kept] else {**new, kept: old[kept]}
 
     def validate(self, new: Object, old: Object | None, subresource: str) -> Sequence[FieldError]:
-        faults = metadata_faults(new, old, self._strategy.name) if self._strategy.stored else []
+        faults = metadata_faults(new, old, self._kind_rules.name) if self._kind_rules.stored else []
         if self.kind.group in _FINALIZERS_NEED_A_DOMAIN and "finalizers" in new["metadata"]:
             faults += checks.under("metadata.finalizers", checks.each(has_domain)(new["metadata"]["finalizers"]))
         faults += validate(self._shape, new, old)
         if old is not None:
-            faults += checks.unchanged(new, old, *self._strategy.immutable)
-        if self._strategy.check:
-            faults += self._strategy.check(new, old, subresource)
+            faults += checks.unchanged(new, old, *self._kind_rules.immutable)
+        if self._kind_rules.check:
+            faults += self._kind_rules.check(new, old, subresource)
         return list(dict.fromkeys(map(as_upstream_names_it, faults)))
 
     def warnings(self, new: Object, old: Object | None) -> Sequence[str]:

@@ -36,7 +36,8 @@ def decode_protobuf(data: bytes) -> Object:
     reader = _Reader()
     envelope = reader.message(data[len(MAGIC) :])
     type_meta = reader.message(envelope.get(1, b""))
-    api_version, kind = (_text(type_meta.get(number, b"")) for number in (1, 2))
+    api_version = _text(type_meta.get(1, b""))
+    kind = _text(type_meta.get(2, b""))
     obj = reader.struct(_layout(_shape(api_version, kind)), envelope.get(2, b""), 0)
     check_size(obj, _MAX_FIELDS)
     return {**obj, "apiVersion": api_version, "kind": kind}

@@ -31,6 +31,8 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class YamlError(Exception):
+    """A text cannot be read as YAML. `line` is where, counted from 1."""
+
     def __init__(self, problem: str, line: int) -> None:
         super().__init__(problem)
         self.line = line
@@ -62,7 +64,9 @@ class _Builder:
         self._events = events
         self._with_lines = with_lines
         self._anchors: dict[str, tuple[object, int, int, int]] = {}  # the value, and its values, text and height
-        self._values = self._text = self._deepest = 0
+        self._values = 0
+        self._text = 0
+        self._deepest = 0
 
     def value(self, event: Any, path: str, depth: int) -> object:
         if self._with_lines:
@@ -162,6 +166,9 @@ def _number(text: str) -> object:
     found = _INTEGER.fullmatch(digits)
     if found:
         return int(digits, 8 if found["octal"] else 0)
-    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
-        return int(number) if number.is_integer() and abs(number) < 2**63 else number
-    return text
+    if not _FLOAT.fullmatch(digits):
+        return text
+    number = float(digits)
+    if not math.isfinite(number):
+        return text
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number

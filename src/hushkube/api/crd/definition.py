@@ -1,4 +1,4 @@
-"""The rules of a custom resource, made from its CustomResourceDefinition."""
+"""The strategy of a custom resource, made from its CustomResourceDefinition."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def custom_strategies(crd: Object) -> list[Strategy]:
     spec = crd["spec"]
     stored = next(_kind(spec, version, None) for version in spec["versions"] if version["storage"])
     return [
-        _Custom(stored if version["storage"] else _kind(spec, version, stored), version)
+        _CustomStrategy(stored if version["storage"] else _kind(spec, version, stored), version)
         for version in spec["versions"]
         if version["served"] or version["storage"]
     ]
@@ -64,18 +64,19 @@ def _kind(spec: Object, version: Object, stored_as: Kind[Any] | None) -> Kind[An
 
 
 def _scale_paths(scale: Object) -> ScalePaths:
-    wanted, observed = (tuple(scale[name].split(".")[1:]) for name in ("specReplicasPath", "statusReplicasPath"))
+    wanted = tuple(scale["specReplicasPath"].split(".")[1:])
+    observed = tuple(scale["statusReplicasPath"].split(".")[1:])
     return ScalePaths(wanted, observed, field_reader(scale.get("labelSelectorPath", "")[1:]))
 
 
-class _Custom:
+class _CustomStrategy:
     def __init__(self, kind: Kind[Any], version: Object) -> None:
         self.kind = kind
         self._version = version
         self._schema = _schema(version)
         self._shape = shape_of(self._schema, is_resource=True)
         self._has_status = "status" in kind.subresources
-        self.field_manager = FieldManager(self._shape, kind.api_version, {"metadata": {}}, self._resets)
+        self.field_manager = FieldManager(self._shape, kind.api_version, {"metadata": {}}, self._reset_field)
         selectable = [field["jsonPath"][1:] for field in version.get("selectableFields", ())]
         self.fields: Mapping[str, Callable[[Object], str]] = {**NAME_FIELDS, **{p: field_reader(p) for p in selectable}}
         scale = dig(version, "subresources", "scale")
@@ -89,8 +90,10 @@ class _Custom:
     def _table(self) -> Table:
         return custom_table(self._version.get("additionalPrinterColumns", ()))
 
-    def _resets(self, subresource: str) -> str:
-        return "" if not self._has_status else "spec" if subresource == "status" else "status"
+    def _reset_field(self, subresource: str) -> str:
+        if not self._has_status:
+            return ""
+        return "spec" if subresource == "status" else "status"
 
     def patch(self, old: Object, patch: object, how: PatchType) -> object:
         if how is PatchType.STRATEGIC:

@@ -1,4 +1,4 @@
-"""The keywords of a schema that judge one value by itself. The messages are those that upstream's users know."""
+"""The keywords of a schema that validate one value by itself. The messages are those that upstream's users know."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from hushkube.api.schema.shapes import named
 
 
 class Pruner:
-    """For one value. Its methods raise Mismatch."""
+    """Prunes and defaults one value, and collects the paths of its unknown fields. Its methods raise Mismatch."""
 
     def __init__(self) -> None:
         self.unknown: list[str] = []

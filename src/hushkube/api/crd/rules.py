@@ -32,6 +32,8 @@ class _Rule(NamedTuple):
 
 
 class NodeRules:
+    """The compiled `x-kubernetes-validations` of one node of a schema."""
+
     def __init__(self, schema: Schema, *, is_resource: bool) -> None:
         self._schema = schema
         self._rules = [self._compile(rule, is_resource) for rule in schema[RULES]]
@@ -43,12 +45,14 @@ class NodeRules:
         message = program("messageExpression") if "messageExpression" in rule else None
         return _Rule(rule, program("rule"), message, is_transition(rule))
 
-    def judge(self, value: object, old: object, path: str, *, unchanged: bool) -> Iterator[FieldError | None]:
+    def evaluate(self, value: object, old: object, path: str, *, unchanged: bool) -> Iterator[FieldError | None]:
         """The outcome of each rule that applies."""
         olds = [] if old is ABSENT or old is None else [to_cel(self._schema, old)]
         variables = {"self": to_cel(self._schema, value), "olds": olds}
         for rule in self._rules:
-            if (olds or rule.given.get("optionalOldSelf")) if rule.is_transition else not unchanged:
+            has_old_self = bool(olds or rule.given.get("optionalOldSelf"))
+            applies = has_old_self if rule.is_transition else not unchanged
+            if applies:
                 yield self._outcome(rule, variables, path)
 
     def _outcome(self, rule: _Rule, variables: dict[str, Any], path: str) -> FieldError | None:

@@ -1,4 +1,4 @@
-"""Judging a value by a structural schema. What an update leaves as it was is not judged again."""
+"""Validating a value by a structural schema. What an update leaves as it was is not validated again (ratcheting)."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from hushkube.api.objects import EMPTY, share
 from hushkube.api.status import MAX_CAUSES, FieldError, invalid
 
 MAX_SECONDS: Final = 1.0
-"""Of CPU time, for judging one object."""
+"""Of CPU time, for validating one object."""
 
 _NO_FIELD = "<nil>"
 _BLOCKING = {f"FieldValue{reason}" for reason in ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")}
@@ -43,6 +43,8 @@ class _Place(NamedTuple):
 
 
 class Validator:
+    """Validates values by one schema: first its OpenAPI keywords, and then its CEL rules."""
+
     def __init__(self, schema: Schema, *, is_resource: bool = True) -> None:
         self._schema = schema
         self._is_resource = is_resource
@@ -50,12 +52,12 @@ class Validator:
         self._with_rules: set[int] = set()  # the ids of the nodes that have rules, or hold one that has
         self._with_transitions: set[int] = set()
         self._deadline = 0.0
-        self._survey(schema)
+        self._find_rules(schema)
 
-    def _survey(self, schema: Schema) -> None:
+    def _find_rules(self, schema: Schema) -> None:
         inner = [node for _, node in inner_schemas(schema)]
         for node in inner:
-            self._survey(node)
+            self._find_rules(node)
         rules = schema.get(RULES, ())
         if rules or not self._with_rules.isdisjoint(map(id, inner)):
             self._with_rules.add(id(schema))
@@ -73,13 +75,13 @@ class Validator:
         except _TooCostly:
             return [invalid(_NO_FIELD, None, "validation failed due to running out of cost budget")]
 
-    def _spend(self) -> None:
+    def _check_deadline(self) -> None:
         if time.thread_time() > self._deadline:
             raise _TooCostly
 
     def _schema_faults(self, place: _Place) -> Iterator[FieldError]:
         schema, value, _, path = place
-        self._spend()
+        self._check_deadline()
         if place.unchanged:
             return
         fault = type_fault(schema, value, path)
@@ -108,7 +110,8 @@ class Validator:
         if outcomes and all(outcomes):
             yield from (failed("validate at least one schema (anyOf)"), *min(outcomes, key=len))
         outcomes = [faults(branch) for branch in schema.get("oneOf", ())]
-        if outcomes and (valid := outcomes.count([])) != 1:
+        valid = outcomes.count([])
+        if outcomes and valid != 1:
             counted = f"{valid} valid alternatives" if valid else "none valid"
             yield from (failed(f"validate one and only one schema (oneOf). Found {counted}"), *min(outcomes, key=len))
 
@@ -123,8 +126,8 @@ class Validator:
         if RULES in schema:
             if node not in self._compiled:
                 self._compiled[node] = NodeRules(schema, is_resource=self._is_resource and not place.path)
-            for fault in self._compiled[node].judge(place.value, place.old, place.path, unchanged=unchanged):
-                self._spend()
+            for fault in self._compiled[node].evaluate(place.value, place.old, place.path, unchanged=unchanged):
+                self._check_deadline()
                 if fault:
                     yield fault
         for inner in _inside(place, map_keys_in_brackets=True):
@@ -141,9 +144,15 @@ def _inside(place: _Place, *, map_keys_in_brackets: bool = False) -> Iterator[_P
                 bracketed = map_keys_in_brackets and name not in schema.get("properties", EMPTY)
                 at = f"{path}[{name}]" if bracketed else f"{path}.{name}".removeprefix(".")
                 yield _Place(inner, part, before.get(name, ABSENT), at)
-    elif isinstance(value, list) and (inner := items_of(schema)):
+    elif isinstance(value, list) and items_of(schema):
+        inner = items_of(schema)
         keyed = schema.get(LIST_TYPE) == "map" and isinstance(old, list)
         earlier = {item_key(schema, item): item for item in old} if keyed else EMPTY
         for index, item in enumerate(value):
-            was = earlier.get(item_key(schema, item), ABSENT) if keyed else item if value is old else ABSENT
+            if keyed:
+                was = earlier.get(item_key(schema, item), ABSENT)
+            elif value is old:
+                was = item
+            else:
+                was = ABSENT
             yield _Place(inner, item, was, f"{path}[{index}]")

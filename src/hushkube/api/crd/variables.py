@@ -73,8 +73,10 @@ def _follow(schema: Schema, chain: re.Match[str], is_resource: bool) -> Schema:
             found = _METADATA if name == "metadata" else _STRING
         elif "type" not in schema or schema.get("additionalProperties") is True:
             found = EMPTY
-        elif not (found := fields.get(name) or schema.get("additionalProperties", EMPTY)):
-            raise ValueError(f"ERROR: undefined field '{name}'")
+        else:
+            found = fields.get(name) or schema.get("additionalProperties", EMPTY)
+            if not found:
+                raise ValueError(f"ERROR: undefined field '{name}'")
         schema = found
         is_resource = False
     return schema

@@ -49,7 +49,10 @@ def union(one: Tree | None, other: Tree | None) -> Tree | None:
     mine = one or _ITSELF
     for step, theirs in (other or _ITSELF).items():
         own = mine.get(step)
-        if own is not theirs and (own is None or own or theirs) and (both := union(own, theirs)) is not own:
+        if own is theirs or (own is not None and not own and not theirs):  # the same tree, or two leaves
+            continue
+        both = union(own, theirs)
+        if both is not own:
             added[step] = both or LEAF
     return tree({**mine, **added}) if added else one
 
@@ -63,8 +66,10 @@ def difference(one: Tree | None, other: Tree | None) -> Tree | None:
     theirs = other or _ITSELF
     rest: dict[str, Tree | None] = {}
     for step, part in theirs.items():
-        if step in mine and (left := difference(mine[step], part)) is not mine[step]:
-            rest[step] = left
+        if step in mine:
+            left = difference(mine[step], part)
+            if left is not mine[step]:
+                rest[step] = left
     if not rest:
         return one
     return tree({step: kept for step, own in mine.items() if (kept := rest.get(step, own)) is not None})

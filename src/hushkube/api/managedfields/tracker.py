@@ -1,4 +1,4 @@
-"""The book-keeping of field ownership for one kind."""
+"""Tracking which manager owns which field, and server-side apply, for one kind."""
 
 from __future__ import annotations
 
@@ -53,9 +53,9 @@ class FieldManager:
         stripped: Object = strip(self._shape, obj, fields)
         return stripped
 
-    def _claims(self, config: Object, subresource: str) -> Tree | None:
-        claims = applied(self._shape, self._ownable(config, subresource)) or LEAF
-        return tree({step: part for step, part in claims.items() if part or step != "f:metadata"})
+    def _applied_fields(self, config: Object, subresource: str) -> Tree | None:
+        applied_fields = applied(self._shape, self._ownable(config, subresource)) or LEAF
+        return tree({step: part for step, part in applied_fields.items() if part or step != "f:metadata"})
 
     def track(self, new: Object, old: Object | None, writer: Writer) -> Object:
         given = new["metadata"].get("managedFields")
@@ -86,16 +86,16 @@ class FieldManager:
             current = self._updated(current, old, None, Writer("before-first-apply", "", writer.time))
         own = entries.find(current, writer.manager, "Apply", part, self._api_version)
         others = [each for each in current if each is not own]
-        claims = self._claims(config, part)
+        applied_fields = self._applied_fields(config, part)
 
         merged = merge(self._shape, old, config)
         if own:
-            owned = {"f:metadata": LEAF, **(union(entries.all_fields(others), claims) or LEAF)}
+            owned = {"f:metadata": LEAF, **(union(entries.all_fields(others), applied_fields) or LEAF)}
             merged = prune(self._shape, merged, own["fieldsV1"], owned)
         new = conform(merged, old).obj
 
         # A value that is only spelled differently, such as 0.5 for 500m, changes nothing and so contests nothing.
-        (spelled, removed) = self.changes(merged, old, part)
+        spelled, removed = self.changes(merged, old, part)
         real = union(*self.changes(new, old, part))
         written = intersection(spelled, real)
         if old and writer.manager == "kubectl" and LAST_APPLIED_ANNOTATION in annotations_of(old):
@@ -105,9 +105,9 @@ class FieldManager:
             refuse_conflicts(contested(others, written))
 
         kept = entries.without(others, union(written, removed))
-        if claims:
+        if applied_fields:
             time = own.get("time") if own and real is None else writer.time
-            kept.append(entries.entry(writer.manager, "Apply", part, self._api_version, time, claims))
+            kept.append(entries.entry(writer.manager, "Apply", part, self._api_version, time, applied_fields))
         return Conformed(with_metadata(new, managedFields=entries.ordered(kept) or None), ())
 
     def _last_applied(self, old: Object) -> Tree | None:
@@ -116,7 +116,7 @@ class FieldManager:
             last = decode_json(annotations_of(old)[LAST_APPLIED_ANNOTATION].encode())
             if not isinstance(last, dict) or not isinstance(last.get("metadata"), dict):
                 return None
-            return difference(self._claims(last, ""), union(*self.changes(old, last, "")))
+            return difference(self._applied_fields(last, ""), union(*self.changes(old, last, "")))
         except BadRequest:
             return None
 
@@ -142,7 +142,7 @@ def _with_last_applied(new: Object, config: Object) -> Object:
     if LAST_APPLIED_ANNOTATION in (dig(config, "metadata", "annotations") or EMPTY):
         return new
     text = json.dumps(config, ensure_ascii=False, sort_keys=True, separators=(",", ":")) + "\n"
-    notes = {**annotations_of(new), LAST_APPLIED_ANNOTATION: text}
-    if sum(len(key) + len(value.encode()) for key, value in notes.items()) > MAX_ANNOTATION_BYTES:
-        notes = with_fields(notes, **{LAST_APPLIED_ANNOTATION: None})
-    return with_metadata(new, annotations=notes or None)
+    annotations = {**annotations_of(new), LAST_APPLIED_ANNOTATION: text}
+    if sum(len(key) + len(value.encode()) for key, value in annotations.items()) > MAX_ANNOTATION_BYTES:
+        annotations = with_fields(annotations, **{LAST_APPLIED_ANNOTATION: None})
+    return with_metadata(new, annotations=annotations or None)

@@ -87,7 +87,8 @@ class _Editor:
             case "copy":
                 self._add(path, self._clone(self._get(_pointer(operation, "from"))))
             case "test":
-                if share(value, found := self._get(path)) is not found:
+                found = self._get(path)
+                if share(value, found) is not found:
                     raise _Failed(f"testing value {operation['path'][:200]} failed")
             case _:
                 raise _Failed('"op" must be add, remove, replace, move, copy or test')
@@ -103,7 +104,8 @@ class _Editor:
         for step in path[:-1]:
             child = _read(holder, step)
             if isinstance(child, dict | list) and id(child) not in self._copies:
-                child = holder[_slot(holder, step)] = child.copy()
+                child = child.copy()
+                holder[_slot(holder, step)] = child
                 self._copies[id(child)] = child
             holder = child
         return holder

@@ -72,11 +72,15 @@ def _step(found: re.Match[str]) -> Step:
         stop = (start + 1 or None) if found["index"] else int(found["stop"] or 1 << 30)
         return lambda value: value[start:stop] if isinstance(value, list) else ()
     name = re.sub(r"\\(.)", r"\1", found["key"] or found["field"] or "")
-    return lambda value: (value,) if not name else (value[name],) if isinstance(value, dict) and name in value else ()
+    if not name:
+        return lambda value: (value,)
+    return lambda value: (value[name],) if isinstance(value, dict) and name in value else ()
 
 
 def _children(value: object) -> Iterable[object]:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list) else ()
 
 
 def _descendants(value: object) -> Iterator[object]:

@@ -37,6 +37,8 @@ def _no_conditions(obj: Object) -> Sequence[Object]:
 
 
 class Table(NamedTuple):
+    """How `kubectl get` shows a kind: its columns, and the functions that make an object's row."""
+
     columns: Sequence[Object]
     cells: Cells
     conditions: Conditions = _no_conditions

@@ -104,8 +104,8 @@ class _Struct:
         drop_empty = (
             not field.pointer and field.shape.type in _DROPPED_WHEN_EMPTY and name not in self._rules.kept_empty
         )
-        plan = self._plans[name] = (SCALARS.get(field.shape.type), step, drop_empty)
-        return plan
+        self._plans[name] = (SCALARS.get(field.shape.type), step, drop_empty)
+        return self._plans[name]
 
     def conform(self, value: Any, old: Any, unknown: list[str]) -> Any:
         if type(value) is not dict:

@@ -28,7 +28,9 @@ def field_reader(path: str, absent: str = "") -> Callable[[Object], str]:
 
     def read(obj: Object) -> str:
         value = dig(obj, *steps)
-        return absent if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        if value is None:
+            return absent
+        return str(value).lower() if isinstance(value, bool) else str(value)
 
     return read
 
@@ -54,8 +56,10 @@ def part_faults(metadata: Object, before: Object) -> Faults:
     """The faults of the labels, annotations, owners and finalizers that have changed."""
     for name, check in _PARTS.items():
         part = metadata.get(name)
-        if part is not None and part is not before.get(name) and (found := _remembered(check, part)):
-            yield from checks.under(name, found)
+        if part is not None and part is not before.get(name):
+            found = _remembered(check, part)
+            if found:
+                yield from checks.under(name, found)
 
 
 @by_identity
@@ -76,9 +80,11 @@ def _name_faults(metadata: Object, name_format: formats.Format) -> Faults:
 
 
 def _update_faults(metadata: Object, before: Object) -> Faults:
-    finalizers = metadata.get("finalizers", ())
-    if "deletionTimestamp" in before and (added := sorted(set(finalizers) - set(before.get("finalizers", ())))):
-        yield forbidden("finalizers", f"no new finalizers can be added if the object is being deleted, found {added}")
+    if "deletionTimestamp" in before:
+        added = sorted(set(metadata.get("finalizers", ())) - set(before.get("finalizers", ())))
+        if added:
+            why = f"no new finalizers can be added if the object is being deleted, found {added}"
+            yield forbidden("finalizers", why)
     for name in ("name", "namespace", "uid", "deletionTimestamp", "deletionGracePeriodSeconds"):
         if metadata.get(name) != before.get(name):
             yield invalid(name, metadata.get(name), "field is immutable")
@@ -111,7 +117,7 @@ def _finalizers(names: Sequence[str]) -> Faults:
 
 
 def has_domain(finalizer: str) -> Faults:
-    """The older kinds insist on it."""
+    """The core, apps and batch groups require a domain in a finalizer's name."""
     if "/" not in finalizer and finalizer not in STANDARD_FINALIZERS:
         yield invalid("", finalizer, "name is neither a standard finalizer name nor is it fully qualified")
 

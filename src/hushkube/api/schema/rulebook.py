@@ -1,6 +1,6 @@
-"""What the schemas do not say: defaults and checks by struct, and a strategy by kind.
+"""What the schemas do not say: defaults and checks by struct, and `KindRules` by kind.
 
-The modules of `api.groups` write these down as they are imported, which happens when a group is first used.
+The modules of `api.builtin.groups` register these as they are imported, which happens when a group is first used.
 """
 
 from __future__ import annotations
@@ -44,7 +44,10 @@ class KindRules(NamedTuple):
 
 
 class StructRules:
-    """Unless it is `free`, a field that the schema requires must not be empty, and an enum must hold a member."""
+    """The defaults and checks of one struct, as a `Rulebook` has registered them.
+
+    Unless it is `free`, a field that the schema requires must not be empty, and an enum must hold a member.
+    """
 
     def __init__(self) -> None:
         self.defaults: dict[str, object] = {}
@@ -56,7 +59,7 @@ class StructRules:
         self.shared: set[str] = set()
         self.field_checks: dict[str, Check] = {}
         self.checks: list[Check] = []
-        self.strategy = KindRules()
+        self.kind_rules = KindRules()
 
 
 _STRUCTS: defaultdict[str, StructRules] = defaultdict(StructRules)
@@ -68,7 +71,7 @@ def rules_of(struct: str) -> StructRules:
 
 
 class Rulebook:
-    """Writes down the rules of one package. `structs` is one name, or several with spaces between."""
+    """Registers the rules of one package, such as `core.v1`. `structs` is one name, or several with spaces between."""
 
     def __init__(self, package: str) -> None:
         self._package = package
@@ -76,9 +79,9 @@ class Rulebook:
     def _each(self, structs: str) -> list[StructRules]:
         return [_STRUCTS[f"{self._package}.{name}"] for name in structs.split()]
 
-    def kind(self, structs: str, strategy: KindRules) -> None:
+    def kind(self, structs: str, kind_rules: KindRules) -> None:
         for rules in self._each(structs):
-            rules.strategy = strategy
+            rules.kind_rules = kind_rules
 
     def defaults(self, structs: str, /, **values: object) -> None:
         for rules in self._each(structs):

@@ -15,6 +15,8 @@ _FACTS = Path(__file__).parent.parent / "generated" / "facts"
 
 
 class Field(NamedTuple):
+    """One field of a struct, with what its Go tags and its OpenAPI schema say of it."""
+
     shape: Shape
     wire: Sequence[int] = ()
     """Its protobuf number, after those of the inlined structs that hold it."""
@@ -29,7 +31,10 @@ class Field(NamedTuple):
 
 
 class Shape:
-    """`type` is struct, map, list, any, or the name of a scalar such as string, int32 or Quantity."""
+    """The type of a value, and how it is merged.
+
+    `type` is struct, map, list, any, or the name of a scalar such as string, int32 or Quantity.
+    """
 
     def __init__(
         self,

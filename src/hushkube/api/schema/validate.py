@@ -28,8 +28,9 @@ def validate(shape: Shape, value: object, old: object = None) -> Sequence[FieldE
 def _step(shape: Shape) -> Step | None:
     if shape.type == "struct":
         return None if "*" in rules_of(shape.name).free else _Struct(shape).validate
-    if shape.type == "list" and (inner := _step(shape.item)):
-        return _list(inner)
+    if shape.type == "list":
+        inner = _step(shape.item)
+        return _list(inner) if inner else None
     return None
 
 
@@ -38,7 +39,10 @@ def _list(inner: Step) -> Step:
         faults: list[FieldError] = []
         for index, item in enumerate(items):
             before = old[index] if old and index < len(old) else None
-            if item is not before and (found := inner(item, before)):
+            if item is before:
+                continue
+            found = inner(item, before)
+            if found:
                 faults += under(f"[{index}]", found)
                 if len(faults) > MAX_CAUSES:
                     break
@@ -50,7 +54,8 @@ def _list(inner: Step) -> Step:
 class _Struct:
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
-        self._rules = rules = rules_of(shape.name)
+        rules = rules_of(shape.name)
+        self._rules = rules
         self._needed = {
             name: field.pointer and field.shape.type != "string"  # then a zero value is a value
             for name, field in shape.fields.items()
@@ -62,17 +67,20 @@ class _Struct:
         stored = old or EMPTY
         needed = self._needed
         steps = self._steps
-        faults = [
-            required(n)
-            for n, zero_is_set in needed.items()
-            if not (v := value.get(n)) and (v is None or not zero_is_set)
-        ]
+        faults = []
+        for name, zero_is_set in needed.items():
+            part = value.get(name)
+            if part is None or not (part or zero_is_set):
+                faults.append(required(name))
         for name, part in value.items():
             step = steps[name] if name in steps else self._compile(name)
-            if step is None or part is None or part is (before := stored.get(name)):
+            if step is None or part is None:
                 continue
-            if (part or needed.get(name, True)) and (found := step(part, before)):
-                faults += under(name, found)
+            before = stored.get(name)
+            if part is not before and (part or needed.get(name, True)):
+                found = step(part, before)
+                if found:
+                    faults += under(name, found)
         for check in self._rules.checks:
             faults += islice(check(value), MAX_CAUSES)
         return faults

@@ -32,6 +32,8 @@ _EXTRA_GROUP = re.compile(rf"{BOOTSTRAPPERS}:[a-z0-9:-]{{0,255}}[a-z0-9]|{TIED_P
 
 
 class BootstrapToken(NamedTuple):
+    """A token with which a new node may ask for its certificate. It is stored as a Secret."""
+
     id: str
     secret: str
     expires: float

@@ -20,6 +20,8 @@ _ANY_ADDRESS = "0.0.0.0"
 
 
 class HostPort(NamedTuple):
+    """A port of the node that a pod takes."""
+
     protocol: str
     port: int
     address: str
@@ -33,7 +35,9 @@ class Demand(NamedTuple):
     ports: tuple[HostPort, ...] = ()
 
 
-class Misfit(NamedTuple):
+class PodRejection(NamedTuple):
+    """Why a node rejects a pod, as the pod's `status.reason` and `status.message`."""
+
     reason: str
     message: str
 
@@ -65,7 +69,9 @@ class Usage:
 
     def clashes(self, demand: Demand) -> bool:
         return any(
-            wanted[:2] == held[:2] and (wanted.address == held.address or _ANY_ADDRESS in (wanted[2], held[2]))
+            wanted.port == held.port
+            and wanted.protocol == held.protocol
+            and (wanted.address == held.address or _ANY_ADDRESS in (wanted.address, held.address))
             for wanted in demand.ports
             for held in self.ports
         )
@@ -155,17 +161,17 @@ def untolerated(tolerations: Iterable[Object], node: Object, *effects: str) -> l
     ]
 
 
-def misfit(pod: Object, demand: Demand, node: Object, usage: Usage) -> Misfit | None:
+def misfit(pod: Object, demand: Demand, node: Object, usage: Usage) -> PodRejection | None:
     """Why a node refuses a pod that is bound to it, in the kubelet's words."""
     spec = pod["spec"]
     capacity = capacity_of(node)
     if (dig(spec, "os", "name") or "linux") != "linux":
-        return Misfit("PodOSNotSupported", "Pod was rejected: its spec.os is not that of the node, linux")
+        return PodRejection("PodOSNotSupported", "Pod was rejected: its spec.os is not that of the node, linux")
     for name in usage.lacking(demand, capacity):
         if name in capacity or "/" not in name:  # an extended resource may be counted by something else
             amounts = f"requested: {dict(demand.requests)[name]}, used: {usage.requested.get(name, 0)}"
             shortage = f"Node didn't have enough resource: {name}, {amounts}, capacity: {capacity.get(name, 0)}"
-            return Misfit(f"OutOf{name}", f"Pod was rejected: {shortage}")
+            return PodRejection(f"OutOf{name}", f"Pod was rejected: {shortage}")
     if not selects_node(spec, node):
         return _failed("NodeAffinity", WRONG_LABELS)
     if usage.clashes(demand):
@@ -176,5 +182,5 @@ def misfit(pod: Object, demand: Demand, node: Object, usage: Usage) -> Misfit | 
     return None
 
 
-def _failed(predicate: str, why: str) -> Misfit:
-    return Misfit(predicate, f"Pod was rejected: Predicate {predicate} failed: {why}")
+def _failed(predicate: str, why: str) -> PodRejection:
+    return PodRejection(predicate, f"Pod was rejected: Predicate {predicate} failed: {why}")

@@ -51,5 +51,6 @@ def ephemeral_claim(pod: Object, volume: Object) -> str:
 
 def _named(holder: Object, places: tuple[tuple[Kind[Any], str, str], ...]) -> Iterator[Source]:
     for kind, field, name_field in places:
-        if field in holder and (name := holder[field].get(name_field)):
+        name = holder[field].get(name_field) if field in holder else None
+        if name:
             yield kind, name

@@ -33,10 +33,10 @@ def nodes_of(volume: Object) -> Object | None:
 
 
 def is_reserved_for(volume: Object, claim: Object) -> bool:
-    holder = volume["spec"].get("claimRef", {})
+    claim_ref = volume["spec"].get("claimRef", {})
     metadata = claim["metadata"]
-    named = (holder.get("namespace"), holder.get("name")) == (metadata["namespace"], metadata["name"])
-    return named and holder.get("uid") in (None, metadata["uid"])
+    named = (claim_ref.get("namespace"), claim_ref.get("name")) == (metadata["namespace"], metadata["name"])
+    return named and claim_ref.get("uid") in (None, metadata["uid"])
 
 
 def mismatch(volume: Object, claim: Object) -> str:

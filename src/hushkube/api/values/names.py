@@ -95,7 +95,9 @@ def _qualified_name(text: str) -> Sequence[str]:
     prefix, slash, name = text.rpartition("/")
     if "/" in prefix:
         return ("a qualified name is a name with at most one DNS subdomain and '/' before it",)
-    prefix_faults = (dns_subdomain(prefix) if prefix else ["must be non-empty"]) if slash else ()
+    prefix_faults: Sequence[str] = ()
+    if slash:
+        prefix_faults = dns_subdomain(prefix) if prefix else ["must be non-empty"]
     name_faults = [*([] if name else ["must be non-empty"]), *_name_part(name)]
     return (*(f"prefix part {why}" for why in prefix_faults), *(f"name part {why}" for why in name_faults))
 

@@ -18,32 +18,32 @@ def anchors(namespace: str, selector: Selector) -> list[list[Label]]:
 
 
 class SelectorIndex(Generic[K]):
-    """Files each selector under the least crowded of the labels that it demands."""
+    """Finds the selectors that match a set of labels. Each is indexed by the least used label that it requires."""
 
     def __init__(self) -> None:
-        self._shelves: dict[Label, dict[K, Selector]] = {}
-        self._places: dict[K, list[Label]] = {}
+        self._by_label: dict[Label, dict[K, Selector]] = {}
+        self._labels_of: dict[K, list[Label]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._places)
+        return bool(self._labels_of)
 
     def add(self, key: K, namespace: str, selector: Selector) -> None:
         self.discard(key)
-        self._places[key] = min(anchors(namespace, selector), key=self._crowd, default=[(namespace, "", "")])
-        for label in self._places[key]:
-            self._shelves.setdefault(label, {})[key] = selector
+        self._labels_of[key] = min(anchors(namespace, selector), key=self._count_under, default=[(namespace, "", "")])
+        for label in self._labels_of[key]:
+            self._by_label.setdefault(label, {})[key] = selector
 
     def discard(self, key: K) -> None:
-        for label in self._places.pop(key, ()):
-            del self._shelves[label][key]
-            if not self._shelves[label]:
-                del self._shelves[label]
+        for label in self._labels_of.pop(key, ()):
+            del self._by_label[label][key]
+            if not self._by_label[label]:
+                del self._by_label[label]
 
     def matching(self, namespace: str, labels: Mapping[str, str]) -> Iterator[K]:
         for name, value in (("", ""), *labels.items()):
-            shelf = self._shelves.get((namespace, name, value))
-            if shelf:
-                yield from (key for key, selector in shelf.items() if selector.matches(labels))
+            selectors = self._by_label.get((namespace, name, value))
+            if selectors:
+                yield from (key for key, selector in selectors.items() if selector.matches(labels))
 
-    def _crowd(self, labels: list[Label]) -> int:
-        return sum(len(self._shelves.get(label, ())) for label in labels)
+    def _count_under(self, labels: list[Label]) -> int:
+        return sum(len(self._by_label.get(label, ())) for label in labels)

@@ -23,6 +23,8 @@ _OPERATORS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn"
 
 
 class Requirement(NamedTuple):
+    """One condition of a label selector, on one key."""
+
     key: str
     operator: str
     """In, NotIn, Exists, DoesNotExist, Gt or Lt. `a=b` is In with one value."""
@@ -55,6 +57,8 @@ class Requirement(NamedTuple):
 
 
 class Selector(NamedTuple):
+    """A label selector. It matches the labels that meet all of its requirements."""
+
     requirements: tuple[Requirement, ...] = ()
     nothing: bool = False
     """True for the selector that matches no object at all."""
@@ -134,6 +138,8 @@ def _checked(requirement: Requirement) -> Requirement:
 
 
 class FieldTerm(NamedTuple):
+    """One condition of a field selector: `field=value`, or `field!=value` if `equal` is false."""
+
     field: str
     value: str
     equal: bool

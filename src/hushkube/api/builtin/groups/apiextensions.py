@@ -1,4 +1,4 @@
-"""CustomResourceDefinitions. `api.custom.structure` judges their schemas."""
+"""CustomResourceDefinitions. `api.crd.structure` validates their schemas."""
 
 from collections.abc import Callable, Sequence
 

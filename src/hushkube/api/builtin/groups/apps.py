@@ -135,7 +135,10 @@ def _uncounted_template(daemon_set: Draft) -> None:
 def _count_templates(daemon_set: Object, old: Object | None, subresource: str) -> Object:
     counted = (old or daemon_set)["metadata"].get("annotations", EMPTY).get(_TEMPLATE_GENERATION, "")
     count = int(counted) if counted.isdecimal() and len(counted) < 19 else 0
-    count = count + (daemon_set["spec"]["template"] != old["spec"]["template"]) if old else max(count, 1)
+    if not old:
+        count = max(count, 1)
+    elif daemon_set["spec"]["template"] != old["spec"]["template"]:
+        count += 1
     annotations = daemon_set["metadata"].get("annotations", EMPTY)
     return with_metadata(daemon_set, annotations={**annotations, _TEMPLATE_GENERATION: str(count)})
 

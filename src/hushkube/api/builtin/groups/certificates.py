@@ -12,8 +12,8 @@ from hushkube.api.values import names
 
 book = Rulebook("certificates.v1")
 
-_VERDICTS = ("Approved", "Denied")
-_FINAL = (*_VERDICTS, "Failed")
+_DECISIONS = ("Approved", "Denied")
+_FINAL = (*_DECISIONS, "Failed")
 
 
 def _request(encoded: str) -> Faults:
@@ -26,16 +26,16 @@ def _request(encoded: str) -> Faults:
 
 
 def _prepare(request: Object, old: Object | None, subresource: str) -> Object:
-    """The spec is fixed. Only `approval` gives a verdict, and only `status` a certificate."""
+    """The spec is fixed. Only `approval` approves or denies, and only `status` a certificate."""
     if old is None:
         return request
     status = request["status"]
     before = old["status"]
     if subresource == "approval":
         status = with_fields(before, conditions=status.get("conditions"))
-    elif subresource == "status" and _of_types(status, _VERDICTS) != _of_types(before, _VERDICTS):
-        others = (found for found in status.get("conditions", ()) if found["type"] not in _VERDICTS)
-        status = with_fields(status, conditions=[*_of_types(before, _VERDICTS), *others] or None)
+    elif subresource == "status" and _of_types(status, _DECISIONS) != _of_types(before, _DECISIONS):
+        others = (found for found in status.get("conditions", ()) if found["type"] not in _DECISIONS)
+        status = with_fields(status, conditions=[*_of_types(before, _DECISIONS), *others] or None)
     return {**request, "spec": old["spec"], "status": status}
 
 
@@ -43,13 +43,13 @@ def _of_types(status: Object, types: Sequence[str]) -> list[Object]:
     return [condition for condition in status.get("conditions", ()) if condition["type"] in types]
 
 
-def _stays_settled(request: Object, old: Object | None, subresource: str) -> Faults:
+def _status_update(request: Object, old: Object | None, subresource: str) -> Faults:
     status = request["status"]
     before = old["status"] if old else EMPTY
     for kind in _FINAL:
         if _of_types(before, [kind]) and not _of_types(status, [kind]):
             yield forbidden("status.conditions", f'updates may not remove a condition of type "{kind}"')
-    if all(_of_types(status, [kind]) for kind in _VERDICTS):
+    if all(_of_types(status, [kind]) for kind in _DECISIONS):
         yield invalid("status.conditions", "Denied", "Approved and Denied conditions are mutually exclusive")
     if before.get("certificate") not in (None, status.get("certificate")):
         yield forbidden("status.certificate", "updates may not modify existing certificate content")
@@ -67,7 +67,7 @@ book.kind(
     KindRules(
         name=names.path_segment,
         prepare=_prepare,
-        check=_stays_settled,
+        check=_status_update,
         fields={"spec.signerName": field_reader("spec.signerName")},
     ),
 )

@@ -1,4 +1,4 @@
-"""The structs that every group uses. `api.metadata` checks an object's own metadata."""
+"""The structs that every group uses. `api.schema.objectmeta` checks an object's own metadata."""
 
 import re
 

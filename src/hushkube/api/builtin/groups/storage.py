@@ -93,5 +93,8 @@ book.kind("VolumeAttachment", KindRules(immutable=("spec",)))
 
 @book.check("VolumeAttachmentSource")
 def _one_volume(source: Object) -> Faults:
-    if len(source) != 1:
-        yield (forbidden if source else required)("", "must specify one of inlineVolumeSpec and persistentVolumeName")
+    why = "must specify one of inlineVolumeSpec and persistentVolumeName"
+    if not source:
+        yield required("", why)
+    elif len(source) > 1:
+        yield forbidden("", why)

@@ -18,8 +18,8 @@ _UNSET = "<unset>"
 def _binding(binding: Object, now: float) -> Row:
     names: dict[str, list[str]] = {"User": [], "Group": [], "ServiceAccount": []}
     for subject in binding.get("subjects", ()):
-        home = f"{subject.get('namespace', '')}/" if subject["kind"] == "ServiceAccount" else ""
-        names[subject["kind"]].append(home + subject["name"])
+        prefix = f"{subject.get('namespace', '')}/" if subject["kind"] == "ServiceAccount" else ""
+        names[subject["kind"]].append(prefix + subject["name"])
     return [f"{binding['roleRef']['kind']}/{binding['roleRef']['name']}", *map(", ".join, names.values())]
 
 
@@ -27,7 +27,10 @@ def _binding(binding: Object, now: float) -> Row:
 def _signing_request(request: Object, now: float) -> Row:
     spec = request["spec"]
     states = [next((state for state in ("Denied", "Approved") if find_condition(request, state)), "Pending")]
-    states += ["Failed"] * bool(find_condition(request, "Failed")) + ["Issued"] * ("certificate" in request["status"])
+    if find_condition(request, "Failed"):
+        states.append("Failed")
+    if "certificate" in request["status"]:
+        states.append("Issued")
     lifetime = duration(spec["expirationSeconds"]) if "expirationSeconds" in spec else NONE
     return [spec["signerName"], spec.get("username", ""), lifetime, joined(states)]
 

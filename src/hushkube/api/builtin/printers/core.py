@@ -40,15 +40,22 @@ def _namespace(namespace: Object, now: float) -> Row:
 @table("Name|Status|Message|Error", kinds.COMPONENT_STATUSES)
 def _component(component: Object, now: float) -> Row:
     health = next((each for each in component.get("conditions", ()) if each["type"] == "Healthy"), EMPTY)
-    verdict = "Unknown" if not health else "Healthy" if health["status"] == "True" else "Unhealthy"
-    return [verdict, health.get("message", ""), health.get("error", "")]
+    if not health:
+        return ["Unknown", "", ""]
+    state = "Healthy" if health["status"] == "True" else "Unhealthy"
+    return [state, health.get("message", ""), health.get("error", "")]
 
 
 @table(
     "Name|Status|Roles|Age|Version|Internal-IP+|External-IP+|OS-Image+|Kernel-Version+|Container-Runtime+", kinds.NODES
 )
 def _node(node: Object, now: float) -> Row:
-    state = "Ready" if has_condition(node, "Ready") else "NotReady" if find_condition(node, "Ready") else "Unknown"
+    if has_condition(node, "Ready"):
+        state = "Ready"
+    elif find_condition(node, "Ready"):
+        state = "NotReady"
+    else:
+        state = "Unknown"
     labels = labels_of(node)
     info = node["status"]["nodeInfo"]
     roles = {key.removeprefix(_ROLE) for key in labels if key.startswith(_ROLE)} | {
@@ -98,7 +105,9 @@ def _endpoints(endpoints: Object, now: float) -> Row:
 
 
 def _host_and_port(ip: str, port: int | None) -> str:
-    return ip if port is None else f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"
+    if port is None:
+        return ip
+    return f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"
 
 
 @table(

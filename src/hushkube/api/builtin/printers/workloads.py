@@ -140,7 +140,7 @@ def _metric(metric: Object, seen: Object) -> str:
     source = metric["type"][0].lower() + metric["type"][1:]
     target = metric[source]["target"]
     measure = next(name for name in ("averageValue", "averageUtilization", "value") if name in target)
-    unit = "%" * (measure == "averageUtilization")
+    unit = "%" if measure == "averageUtilization" else ""
     current = dig(seen, source, "current", measure)
     text = f"{'<unknown>' if current is None else f'{current}{unit}'}/{target[measure]}{unit}"
     if "name" in metric[source]:

@@ -45,8 +45,8 @@ def _conditions(job: Object) -> Faults:
     for final, interim in _NEEDS.items():
         if has_condition(job, final) and not has_condition(job, interim):
             yield _bad_conditions(f"cannot set {final}=True condition without the {interim}=true condition")
-    is_unearned = has_condition(job, "Complete") and not has_condition(job, "SuccessCriteriaMet")
-    if is_unearned and "successPolicy" in job["spec"]:
+    lacks_success_criteria = has_condition(job, "Complete") and not has_condition(job, "SuccessCriteriaMet")
+    if lacks_success_criteria and "successPolicy" in job["spec"]:
         yield _bad_conditions("cannot set Complete=True for Job with SuccessPolicy unless SuccessCriteriaMet=True")
 
 

@@ -47,8 +47,8 @@ def _pull_policy(container: Draft) -> None:
 @book.check(CONTAINERS)
 def _probe_roles(container: Object) -> Faults:
     for name in ("livenessProbe", "startupProbe"):
-        if name in container and (threshold := container[name]["successThreshold"]) != 1:
-            yield invalid(f"{name}.successThreshold", threshold, "must be 1")
+        if name in container and container[name]["successThreshold"] != 1:
+            yield invalid(f"{name}.successThreshold", container[name]["successThreshold"], "must be 1")
     grace = container.get("readinessProbe", EMPTY).get("terminationGracePeriodSeconds")
     if grace is not None:
         yield invalid("readinessProbe.terminationGracePeriodSeconds", grace, "must not be set for readinessProbes")
@@ -125,9 +125,10 @@ book.fields("EnvVarSource", fieldRef=field_reference(_ENV_FIELDS))
 def _exposed_resource(selector: Object) -> Faults:
     resource = selector["resource"]
     divisor = selector["divisor"]
+    allowed = ("0", "1m", "1") if resource.endswith(".cpu") else _BYTE_DIVISORS
     if resource and resource not in _EXPOSED_RESOURCES and not re.match(r"(limits|requests)\.hugepages-", resource):
         yield unsupported("resource", resource, _EXPOSED_RESOURCES)
-    elif resource and divisor not in (allowed := ("0", "1m", "1") if resource.endswith(".cpu") else _BYTE_DIVISORS):
+    elif resource and divisor not in allowed:
         yield invalid("divisor", divisor, f"the divisor of {resource} must be one of {', '.join(allowed[1:])}")
 
 

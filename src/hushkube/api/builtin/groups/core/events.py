@@ -16,14 +16,14 @@ REFERENCE_FIELDS = ("kind", "namespace", "name", "uid", "apiVersion", "resourceV
 @book.check("Event")
 def event_faults(event: Object) -> Faults:
     """An event with an `eventTime` is of the newer form, which must say who reports what."""
-    home = event["metadata"].get("namespace")
-    subject = event["involvedObject"].get("namespace", "")
+    namespace = event["metadata"].get("namespace")
+    involved_namespace = event["involvedObject"].get("namespace", "")
     if event["eventTime"] is None:
-        if home != (subject or "default"):
-            yield invalid("involvedObject.namespace", subject, "does not match event.namespace")
+        if namespace != (involved_namespace or "default"):
+            yield invalid("involvedObject.namespace", involved_namespace, "does not match event.namespace")
         return
-    if not subject and home not in ("default", SYSTEM_NAMESPACE):
-        yield invalid("involvedObject.namespace", subject, "does not match event.namespace")
+    if not involved_namespace and namespace not in ("default", SYSTEM_NAMESPACE):
+        yield invalid("involvedObject.namespace", involved_namespace, "does not match event.namespace")
     for field in ("reportingComponent", "reportingInstance", "action", "reason"):
         if not event.get(field):
             yield required(field)

@@ -15,11 +15,9 @@ NAME_LABEL = "kubernetes.io/metadata.name"
 def _labelled(namespace: Object) -> Object:
     name = namespace["metadata"].get("name")
     labels = labels_of(namespace)
-    return (
-        namespace
-        if labels.get(NAME_LABEL) == name or not name
-        else with_metadata(namespace, labels={**labels, NAME_LABEL: name})
-    )
+    if not name or labels.get(NAME_LABEL) == name:
+        return namespace
+    return with_metadata(namespace, labels={**labels, NAME_LABEL: name})
 
 
 @book.fill("Namespace")
@@ -37,7 +35,8 @@ def _prepare(namespace: Object, old: Object | None, subresource: str) -> Object:
 
 def _phase(namespace: Object, old: Object | None, subresource: str) -> Faults:
     wanted = "Terminating" if is_deleting(namespace) else "Active"
-    if subresource == "status" and (phase := namespace["status"]["phase"]) != wanted:
+    if subresource == "status" and namespace["status"]["phase"] != wanted:
+        phase = namespace["status"]["phase"]
         yield invalid("status.Phase", phase, f"must be {wanted}, to agree with `deletionTimestamp`")
 
 

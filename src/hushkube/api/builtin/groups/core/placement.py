@@ -119,6 +119,7 @@ def with_label_keys(term: Object, labels: Object) -> Object:
         for key in term.get(field, ())
         if key in labels
     ]
-    if not added or (selector := term.get("labelSelector")) is None:
+    selector = term.get("labelSelector")
+    if not added or selector is None:
         return term
     return {**term, "labelSelector": {**selector, "matchExpressions": [*selector.get("matchExpressions", ()), *added]}}

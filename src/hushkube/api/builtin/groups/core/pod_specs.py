@@ -84,8 +84,14 @@ def _resolver(config: Object) -> Faults:
 
 @book.check("PodSpec")
 def _whole_spec(spec: Object) -> Faults:
-    main, init, ephemeral, volumes, claims = map(spec.get, (*CONTAINER_LISTS, "volumes", "resourceClaims"))
-    yield from _container_faults(main, init, ephemeral, volumes, claims, spec["terminationGracePeriodSeconds"])
+    yield from _container_faults(
+        spec.get("containers"),
+        spec.get("initContainers"),
+        spec.get("ephemeralContainers"),
+        spec.get("volumes"),
+        spec.get("resourceClaims"),
+        spec["terminationGracePeriodSeconds"],
+    )
     if spec["dnsPolicy"] == "None":
         if "dnsConfig" not in spec:
             yield required("dnsConfig", "must provide `dnsConfig` when `dnsPolicy` is None")
@@ -166,7 +172,10 @@ def _mounts(container: Object, volumes: Mapping[str, Object]) -> Faults:
 
 def _sleeps(container: Object, grace: int) -> Faults:
     for name, hook in container.get("lifecycle", EMPTY).items():
-        if "sleep" in hook and not 0 <= (seconds := hook["sleep"]["seconds"]) <= grace:
+        if "sleep" not in hook:
+            continue
+        seconds = hook["sleep"]["seconds"]
+        if not 0 <= seconds <= grace:
             yield invalid(f"lifecycle.{name}.sleep", seconds, f"must be between 0 and the grace period ({grace})")
 
 

@@ -22,9 +22,8 @@ def update_faults(pod: Object, old: Object, subresource: str) -> Faults:
     if subresource == "status":
         yield from _status(pod["status"], old["status"], old["spec"])
     elif pod["spec"] is not old["spec"]:
-        yield from {"ephemeralcontainers": _ephemeral, "resize": _resize}.get(subresource, _spec)(
-            pod["spec"], old["spec"]
-        )
+        check = {"ephemeralcontainers": _ephemeral, "resize": _resize}.get(subresource, _spec)
+        yield from check(pod["spec"], old["spec"])
 
 
 def _status(status: Object, old: Object, spec: Object) -> Faults:

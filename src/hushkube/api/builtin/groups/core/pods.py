@@ -27,10 +27,12 @@ def _pod_defaults(pod: Draft) -> None:
     changes: dict[str, object] = {} if "enableServiceLinks" in spec else {"enableServiceLinks": True}
     for field in ("containers", "initContainers"):
         given = spec.get(field)
-        if given and (filled := _filled(given, "hostNetwork" in spec)) is not given:
+        filled = _filled(given, "hostNetwork" in spec) if given else given
+        if filled is not given:
             changes[field] = filled
     if changes:
-        pod["spec"] = spec = spec | changes
+        spec = spec | changes
+        pod["spec"] = spec
     if "limits" in spec.get("resources", EMPTY):
         pod["spec"] = {**spec, "resources": with_pod_requests(spec)}
 
@@ -85,8 +87,8 @@ def _qos_class(main: Sequence[Object] | None, init: Sequence[Object] | None, pod
     limits: Counter[str] = Counter()
     all_limited = True
     for resources in [pod_level] if pod_level else [each["resources"] for each in (*(main or ()), *(init or ()))]:
-        own_requests, own_limits = (_cpu_and_memory(resources.get(side, EMPTY)) for side in ("requests", "limits"))
-        requests += own_requests
+        own_limits = _cpu_and_memory(resources.get("limits", EMPTY))
+        requests += _cpu_and_memory(resources.get("requests", EMPTY))
         limits += own_limits
         all_limited &= len(own_limits) == 2
     if not requests and not limits:

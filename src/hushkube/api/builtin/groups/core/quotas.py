@@ -65,7 +65,8 @@ def _quota_scopes(spec: Object) -> Faults:
 
 
 def _fixed_scopes(quota: Object, old: Object | None, subresource: str) -> Faults:
-    if old is not None and set(scopes := quota["spec"].get("scopes", ())) != set(old["spec"].get("scopes", ())):
+    scopes = quota["spec"].get("scopes", ())
+    if old is not None and set(scopes) != set(old["spec"].get("scopes", ())):
         yield invalid("spec.scopes", scopes, "field is immutable")
 
 

@@ -71,7 +71,8 @@ def _requests_fit_limits(resources: Object) -> Faults:
 
 def _container_requests(spec: Object, name: str) -> Fraction:
     """The most that a pod's containers ask for at any one time."""
-    running = peak = Fraction(0)
+    running = Fraction(0)
+    peak = Fraction(0)
     for container in spec.get("initContainers", ()):
         amount = parse_quantity(container["resources"].get("requests", EMPTY).get(name, "0"))
         peak = max(peak, running + amount)

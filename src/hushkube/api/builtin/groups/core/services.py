@@ -60,9 +60,9 @@ def _prepare(service: Object, old: Object | None, subresource: str) -> Object:
     spec = service["spec"]
     was = old["spec"]
     stale = []
-    if spec["type"] == "ExternalName" != was["type"]:
+    if spec["type"] == "ExternalName" and was["type"] != "ExternalName":
         stale += ["clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy", "internalTrafficPolicy"]
-    if was["type"] == "LoadBalancer" != spec["type"]:
+    if was["type"] == "LoadBalancer" and spec["type"] != "LoadBalancer":
         stale += ["allocateLoadBalancerNodePorts", "loadBalancerClass"]
         service = {**service, "status": {**service["status"], "loadBalancer": {}}}
     if _needs_health_check(was) and not _needs_health_check(spec):
@@ -84,7 +84,9 @@ def routable_address(address: str) -> Faults:
 
     if not names.ip_version(address):
         yield from c.ip_address(address)
-    elif (ip := ipaddress.ip_address(address)).is_unspecified or ip.is_loopback or ip.is_link_local:
+        return
+    ip = ipaddress.ip_address(address)
+    if ip.is_unspecified or ip.is_loopback or ip.is_link_local:
         fault = invalid("", address, "may not be unspecified, or in the loopback or link-local range")
         yield Loopback(*fault) if ip.is_loopback else fault
 

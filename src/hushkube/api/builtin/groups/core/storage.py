@@ -84,7 +84,8 @@ def _claim_update(claim: Object, old: Object | None, subresource: str) -> Faults
         mutable += ["resources", "volumeAttributesClassName"]
     if with_fields(spec, **dict.fromkeys(mutable)) != with_fields(was, **dict.fromkeys(mutable)):
         yield forbidden("spec", "spec is immutable after creation except resources.requests for bound claims")
-    size, before = (parse_quantity(dig(each, "resources", "requests", "storage") or "0") for each in (spec, was))
+    size = parse_quantity(dig(spec, "resources", "requests", "storage") or "0")
+    before = parse_quantity(dig(was, "resources", "requests", "storage") or "0")
     if size < before and size <= parse_quantity(old["status"].get("capacity", EMPTY).get("storage", "0")):
         yield forbidden("spec.resources.requests.storage", "field can not be less than status.capacity")
 

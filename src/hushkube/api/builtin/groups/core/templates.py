@@ -48,7 +48,8 @@ def counts_agree(status: Object) -> Faults:
 @book.fill("ReplicationController")
 def _labels_from_template(controller: Draft) -> None:
     spec = controller["spec"]
-    if "template" in spec and (labels := labels_of(spec["template"])):
+    labels = labels_of(spec["template"]) if "template" in spec else EMPTY
+    if labels:
         if "selector" not in spec:
             controller["spec"] = {**spec, "selector": labels}
         if "labels" not in controller["metadata"]:
