@@ -94,6 +94,10 @@ def with_metadata(obj: T, /, **changes: object) -> T:
     return cast(T, {**obj, "metadata": _changed(obj["metadata"], changes)})
 
 
+def with_spec(obj: T, /, **changes: object) -> T:
+    return cast(T, {**obj, "spec": _changed(obj.get("spec", EMPTY), changes)})
+
+
 def _changed(part: Object, changes: dict[str, object]) -> Object:
     merged = {**part, **changes}
     for name, value in changes.items():

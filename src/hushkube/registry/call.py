@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -22,7 +22,7 @@ MAX_WARNINGS = 50
 
 @dataclass(slots=True)
 class Call:
-    """The caller has already been authorized."""
+    """Who asks the registry for what, and with which options. The caller has already been authorized."""
 
     user: User
     kind: Kind[Any]
@@ -50,8 +50,19 @@ class Call:
 
     def on(self, kind: Kind[Any], name: str, subresource: str = "") -> Call:
         """The same caller's request about another object."""
-        how = self.manager, self.dry_run, self.strictness, self.warnings, self.in_process
-        return Call(self.user, kind, self.namespace if kind.namespaced else "", name, subresource, *how, term=self.term)
+        return Call(
+            self.user,
+            kind,
+            self.namespace if kind.namespaced else "",
+            name,
+            subresource,
+            manager=self.manager,
+            dry_run=self.dry_run,
+            strictness=self.strictness,
+            warnings=self.warnings,
+            in_process=self.in_process,
+            term=self.term,
+        )
 
     def warn(self, *messages: str) -> None:
         for message in messages:
@@ -82,6 +93,8 @@ class Attributes:
     releases: list[Callable[[], object]] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
     """What admission has relied on and another server could change. The commit happens only if they hold."""
+    reinvocations: list[Callable[[Object | None], Awaitable[Object | None]]] = field(default_factory=list)
+    """A dynamic step that has changed the object adds its second pass. The built-in steps run again before that."""
 
     def __enter__(self) -> Attributes:
         return self
@@ -103,5 +116,7 @@ class Attributes:
 
 
 class Written(NamedTuple):
+    """The result of an update, a patch or an apply."""
+
     obj: Object
     created: bool = False

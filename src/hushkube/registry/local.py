@@ -75,14 +75,8 @@ class LocalClient:
         return cast(T, await self._registry.post(await self._throttled_call("POST", kind, namespace), obj))
 
     async def update(self, kind: Kind[T], obj: Object, subresource: str = "") -> T:
-        return cast(
-            T,
-            (
-                await self._registry.writes.update(
-                    await self._throttled_call("PUT", kind, *key_of(obj), subresource), obj
-                )
-            ).obj,
-        )
+        call = await self._throttled_call("PUT", kind, *key_of(obj), subresource)
+        return cast(T, (await self._registry.verbs(call).update(call, obj)).obj)
 
     async def patch(
         self,
@@ -95,15 +89,11 @@ class LocalClient:
         subresource: str = "",
     ) -> T:
         call = await self._throttled_call("PATCH", kind, namespace, name, subresource)
-        registry = self._registry
+        verbs = self._registry.verbs(call)
         try:
-            if subresource == "scale" and how == PatchType.APPLY:
-                return cast(T, await registry.scaling.apply(call, patch, force=True))
-            if subresource == "scale":
-                return cast(T, await registry.scaling.patch(call, patch, how))
             if how == PatchType.APPLY:
-                return cast(T, (await registry.writes.apply(call, patch, force=True)).obj)
-            return cast(T, await registry.writes.patch(call, patch, how))
+                return cast(T, (await verbs.apply(call, patch, force=True)).obj)
+            return cast(T, (await verbs.patch(call, patch, how)).obj)
         except Invalid as error:
             raise patch_failure(error) from None
 

@@ -14,16 +14,18 @@ from hushkube.auth.authorizer import Authorizer
 from hushkube.base.env import Env
 from hushkube.base.throttle import Throttle
 from hushkube.registry.admission.chain import Admission
-from hushkube.registry.admission.webhooks import Webhooks
-from hushkube.registry.binding import Placement
+from hushkube.registry.admission.steps import PluginContext
+from hushkube.registry.binding import Bindings
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.deletion import Deletion
+from hushkube.registry.eviction import Evictions
 from hushkube.registry.reads import Reads
 from hushkube.registry.reviews import Reviews
 from hushkube.registry.scale import Scaling
 from hushkube.registry.selection import Selection
 from hushkube.registry.settings import ApiSettings
+from hushkube.registry.verbs import StoredVerbs, Verbs
 from hushkube.registry.versions import Versions
 from hushkube.registry.watch import Watch
 from hushkube.registry.webhook_client import WebhookClient
@@ -47,6 +49,8 @@ async def open_registry(
 
 
 class Registry:
+    """All that can be asked of the API, without HTTP. It is the only writer of the store."""
+
     def __init__(
         self, store: Store, authenticator: Authenticator, webhook_client: WebhookClient, settings: ApiSettings, env: Env
     ) -> None:
@@ -59,24 +63,33 @@ class Registry:
         """For writers that come in bursts: controllers and reports."""
         meaning = "The longest that a turn of the event loop has taken while writes were under way."
         env.metrics.gauge("hushkube_longest_turn_seconds", meaning)[()] = lambda: self.write_throttle.longest_turn
-        self.catalog = catalog = Catalog(store)
+        self.catalog = Catalog(store)
         self.webhook_client = webhook_client
-        self.versions = versions = Versions(catalog, webhook_client, env)
-        webhooks = Webhooks(store, catalog, versions, webhook_client, env)
-        self.admission = admission = Admission(store, catalog, self.authorizer, webhooks, settings, env)
-        self.reads = Reads(store, versions)
-        self.writes = Writes(store, catalog, versions, admission, env)
-        self.deletion = Deletion(versions, admission, self.writes, env)
-        self.scaling = Scaling(catalog, self.reads, self.writes, admission)
-        placement = Placement(store, admission, self.writes, self.deletion, env)
-        reviews = Reviews(store, authenticator, self.authorizer, admission, env)
+        self.versions = Versions(self.catalog, webhook_client, env)
+        context = PluginContext(store, self.catalog, self.versions, self.authorizer, webhook_client, settings, env)
+        self.admission = Admission(context)
+        self.reads = Reads(store, self.versions)
+        self.writes = Writes(store, self.catalog, self.versions, self.admission, env)
+        self.deletion = Deletion(self.versions, self.admission, self.writes, env)
+        bindings = Bindings(self.admission, self.writes, env)
+        evictions = Evictions(store, self.admission, self.writes, self.deletion, env)
+        reviews = Reviews(store, authenticator, self.authorizer, self.admission, env)
+        self._stored_verbs = StoredVerbs(self.reads, self.writes)
+        # Both tables are by subresource, or by kind for a call that has none.
+        self._verbs: dict[Kind[Any] | str, Verbs] = {
+            "scale": Scaling(self.catalog, self.reads, self.writes, self.admission),
+        }
         self._posts: dict[Kind[Any] | str, _Post] = {
             **dict.fromkeys(reviews.by_kind, reviews.answer),
-            BINDINGS: placement.bind,
-            "binding": placement.bind,
-            "eviction": placement.evict,
+            BINDINGS: bindings.bind,
+            "binding": bindings.bind,
+            "eviction": evictions.evict,
             "token": reviews.request_token,
         }
+
+    def verbs(self, call: Call) -> Verbs:
+        """How to get, update, patch or apply what the call is about."""
+        return self._verbs.get(call.subresource or call.kind, self._stored_verbs)
 
     def post(self, call: Call, body: object) -> Awaitable[Object]:
         """Create an object, or do what a subresource or a kind that is not stored does with a POST."""

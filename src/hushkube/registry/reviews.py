@@ -78,7 +78,7 @@ class Reviews:
         kind = next((kind for kind in BINDABLE.values() if kind.name == reference.get("kind")), None)
         if kind is None or reference.get("apiVersion", "v1") != "v1":
             raise BadRequest(f"a token can be bound to a v1 Pod, Secret or Node, not to {reference.get('kind')!r}")
-        obj = self._store[kind].get(*call.on(kind, name).key)
+        obj: Object | None = self._store[kind].get(*call.on(kind, name).key)
         if obj is None:
             raise NotFound.of(kind, name)
         if reference.get("uid") not in (None, obj["metadata"]["uid"]):

@@ -11,7 +11,7 @@ from hushkube.api.patches import merge_patch
 from hushkube.api.status import Conflict, InternalError, Invalid, Undecodable, invalid
 from hushkube.api.strategy import PatchType, ScalePaths
 from hushkube.registry.admission.chain import Admission
-from hushkube.registry.call import Attributes, Call
+from hushkube.registry.call import Attributes, Call, Written
 from hushkube.registry.catalog import Catalog, no_such_resource
 from hushkube.registry.metadata import check_uid, fit_to_url
 from hushkube.registry.reads import Reads
@@ -19,27 +19,29 @@ from hushkube.registry.writes import MAX_TRIES, Writes
 
 _SHOWN = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 
-_Write = Callable[[Call, Object], Awaitable[Object]]
+_Write = Callable[[Call, Object], Awaitable[Written]]
 
 
 class Scaling:
+    """The verbs of a Scale, which read and write the replica count of the object that it is about."""
+
     def __init__(self, catalog: Catalog, reads: Reads, writes: Writes, admission: Admission) -> None:
         self._catalog = catalog
         self._reads = reads
         self._writes = writes
         self._admission = admission
 
-    async def get(self, call: Call) -> Object:
+    async def get(self, call: Call, not_before: int = 0) -> Object:
         paths = self._paths(call)
-        obj = await self._reads.get(call.kind, *call.key)
+        obj = await self._reads.get(call.kind, *call.key, not_before)
         if dig(obj, *paths.wanted) is None:
             raise InternalError(f'the spec replicas field ".{".".join(paths.wanted)}" does not exist')
         return _scale_of(obj, paths)
 
-    async def update(self, call: Call, body: object) -> Object:
+    async def update(self, call: Call, body: object) -> Written:
         return await self._change(call, lambda _: body, self._merge)
 
-    async def patch(self, call: Call, patch: object, how: PatchType) -> Object:
+    async def patch(self, call: Call, patch: object, how: PatchType) -> Written:
         def patched(old: Object) -> object:
             return self._catalog.strategy(call.kind).patch(old, patch, how)  # it has no lists, so any schema will do
 
@@ -48,19 +50,19 @@ class Scaling:
         except Undecodable as error:
             raise error.of_patch(SCALE, call.name, patch) from None
 
-    async def apply(self, call: Call, config: object, *, force: bool) -> Object:
+    async def apply(self, call: Call, config: object, *, force: bool) -> Written:
         """The manager comes to own the replica count of the object itself."""
 
-        async def write(call: Call, part: Object) -> Object:
+        async def write(call: Call, part: Object) -> Written:
             typed = {"apiVersion": call.kind.api_version, "kind": call.kind.name, **part}
-            return (await self._writes.apply(call, typed, force=force)).obj
+            return await self._writes.apply(call, typed, force=force)
 
         return await self._change(call, lambda old: merge_patch(old, config), write)
 
-    async def _merge(self, call: Call, part: Object) -> Object:
+    async def _merge(self, call: Call, part: Object) -> Written:
         return await self._writes.patch(call, part, PatchType.MERGE)
 
-    async def _change(self, call: Call, change: Callable[[Object], object], write: _Write) -> Object:
+    async def _change(self, call: Call, change: Callable[[Object], object], write: _Write) -> Written:
         paths = self._paths(call)
         for _ in range(MAX_TRIES):
             old = _scale_of(await self._reads.get(call.kind, *call.key), paths)
@@ -73,7 +75,7 @@ class Scaling:
                 new = await self._admission.review(attributes, new) or new
             try:
                 part = _part(call.name, revision, paths, dig(new, "spec", "replicas") or 0)
-                return _scale_of(await write(call, part), paths)
+                return Written(_scale_of((await write(call, part)).obj, paths))
             except Conflict as error:
                 if error.has_cause("FieldManagerConflict"):
                     raise

@@ -15,3 +15,6 @@ class ApiSettings(NamedTuple):
     """How long a pod with no toleration of its own stays on a node that is unreachable or not ready."""
     authority: tuple[bytes, bytes] | None = None
     """The CA's certificate and key."""
+    enable_admission_plugins: tuple[str, ...] = ()
+    """Besides the default ones. The order does not matter."""
+    disable_admission_plugins: tuple[str, ...] = ()

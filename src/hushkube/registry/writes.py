@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from hushkube.api.managedfields.entries import differ_only_in_time
 from hushkube.api.objects import Object, share, timestamp, with_metadata
@@ -74,19 +74,20 @@ class Writes:
 
         return await self._write(call, propose)
 
-    async def patch(self, call: Call, patch: object, how: PatchType) -> Object:
+    async def patch(self, call: Call, patch: object, how: PatchType) -> Written:
         strategy = self._catalog.strategy(call.kind)
 
         def patched(old: Object) -> object:
-            check_type(call, body := strategy.patch(old, patch, how))
+            body = strategy.patch(old, patch, how)
+            check_type(call, body)
             return body
 
         try:
-            return await self.modify(call, patched)
+            return Written(await self.modify(call, patched))
         except Undecodable as error:
             raise error.of_patch(call.kind, call.name, patch) from None
 
-    async def modify(self, call: Call, change: Callable[[Object], object]) -> Object:
+    async def modify(self, call: Call, change: Callable[[Any], object]) -> Object:
         """Update an object to what a function makes of it. The function may be called more than once."""
 
         async def propose(strategy: Strategy, old: Object | None) -> Object:
@@ -112,10 +113,10 @@ class Writes:
 
         return await self._write(call, propose)
 
-    async def guaranteed_update(self, call: Call, step: Callable[[Object | None], Awaitable[R]]) -> R:
-        """Run a step on the stored object, and again if its commit finds that the object has changed."""
+    async def guaranteed_update(self, call: Call, step: Callable[[Any], Awaitable[R]]) -> R:
+        """Run a step on the stored object, or on None, and again if its commit finds that the object has changed."""
         # A write that waits for a webhook must not hold up others, so it takes its chances instead of a turn.
-        waits = self._admission.has_webhooks(call) or not self._versions.is_plain(call.kind)
+        waits = self._admission.may_wait(call) or not self._versions.is_plain(call.kind)
         for tries in range(MAX_TRIES):
             lock: AbstractAsyncContextManager[None]
             lock = nullcontext() if waits and tries < MAX_TRIES // 4 else self._store.lock(call.kind, call.key)

@@ -250,7 +250,7 @@ def _handler(info: RequestInfo, kind: Kind[Any]) -> _Handler:
         from hushkube.server.handlers.streams.handlers import HANDLERS
 
         return HANDLERS[subresource]
-    return read.get_scale if (verb, subresource) == ("get", "scale") else _BY_VERB[verb]
+    return _BY_VERB[verb]
 
 
 def _labels(method: str, info: RequestInfo | None, kind: Kind[Any] | None) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 from hushkube.api.kinds import PODS, Kind
-from hushkube.api.objects import Key, Object, revision_of, share, with_metadata
+from hushkube.api.objects import Key, Object, T, revision_of, share, with_metadata
 from hushkube.api.status import Unavailable
 from hushkube.base.gc import Trimmer, collector_paused
 from hushkube.base.memo import LARGE_BYTES, memos
@@ -52,7 +52,7 @@ class Store:
         self._kept = KEPT_SHARED_REVISIONS if shared else KEPT_REVISIONS
         self._floor = 0  # no change up to here is remembered
         self._loaded_head = 0  # changes up to here were decoded from the log, and so share nothing yet
-        self._collections: dict[str, Collection] = {}
+        self._collections: dict[str, Collection[Any]] = {}
         self._locks = KeyLocks()
         self._in_flight: dict[str, tuple[Object | None]] = {}  # until the key's next change, or the commit's failure
         self._advanced = asyncio.Event()
@@ -68,7 +68,7 @@ class Store:
         self._writes = metrics.counter("hushkube_storage_writes_total", "Changes written to the log.", "resource")
         self._sizes = metrics.gauge("apiserver_storage_objects", "Stored objects.", "resource")
 
-    def __getitem__(self, kind: Kind[Any]) -> Collection:
+    def __getitem__(self, kind: Kind[T]) -> Collection[T]:
         return self._collection(_resource(kind))
 
     def everything(self) -> list[tuple[str, list[Object]]]:
@@ -270,7 +270,7 @@ class Store:
             return new
         return {**new, "status": self._statuses.share(new, new["status"])}
 
-    def _collection(self, resource: str) -> Collection:
+    def _collection(self, resource: str) -> Collection[Any]:
         if resource not in self._collections:
             made = self._collections[resource] = Collection(self._floor, by_node=resource in _INDEXED_BY_NODE)
             self._sizes[resource,] = lambda: sum(map(len, made.objects.values()))

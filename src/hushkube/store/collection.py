@@ -6,8 +6,9 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple
 
+from hushkube.api.kinds import T_co
 from hushkube.api.objects import EMPTY, Key, Object, key_of
 from hushkube.api.status import Expired
 from hushkube.store.listings import Listings, order, revised
@@ -50,10 +51,12 @@ class Scope(NamedTuple):
 EVERYTHING = Scope()
 
 
-class Collection:
+class Collection(Generic[T_co]):
+    """The objects of one resource, with a window of their recent changes for watches to resume from."""
+
     def __init__(self, floor: int, *, by_node: bool) -> None:
-        self.objects: dict[str, dict[str, Object]] = {}  # namespace, then name
-        self._on_node: dict[str, dict[Key, Object]] | None = {} if by_node else None
+        self.objects: dict[str, dict[str, Any]] = {}  # namespace, then name
+        self._on_node: dict[str, dict[Key, Any]] | None = {} if by_node else None
         self._listings = Listings()
         self._window: deque[Event] = deque()
         self._encoded: deque[Event] = deque()
@@ -61,10 +64,10 @@ class Collection:
         self._floor = floor  # the window holds every change after this revision
         self._listeners: dict[tuple[str, str, str], dict[Listener, None]] = {}
 
-    def get(self, namespace: str, name: str) -> Object | None:
+    def get(self, namespace: str, name: str) -> T_co | None:
         return self.objects.get(namespace, EMPTY).get(name)
 
-    def within(self, scope: Scope = EVERYTHING) -> Iterator[Object]:
+    def within(self, scope: Scope = EVERYTHING) -> Iterator[T_co]:
         """The objects of a scope, and possibly others. Not to be held across an `await`."""
         if scope.node and self._on_node is not None:
             yield from self._on_node.get(scope.node, EMPTY).values()

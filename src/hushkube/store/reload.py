@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Mapping
 
-from hushkube.api.objects import key_of, revision_of
+from hushkube.api.objects import Object, key_of, revision_of
 from hushkube.store.collection import Collection
 from hushkube.store.log import Change, Snapshot
 
 ENTRIES_PER_TURN = 500
 
 
-async def differences(collections: Mapping[str, Collection], snapshot: Snapshot) -> list[Change]:
+async def differences(collections: Mapping[str, Collection[Object]], snapshot: Snapshot) -> list[Change]:
     """Deletions, and then the rest by age. An object that was replaced by another of its name is deleted first."""
     gone = {
         "/".join((resource, *key_of(obj))): obj

@@ -1,132 +1,103 @@
-"""The order of admission, and which steps apply to which resource."""
+"""Running the steps of admission that apply to a request."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from hushkube.api import kinds as k
-from hushkube.api.objects import Object, with_fields
-from hushkube.auth.authorizer import Authorizer
+from hushkube.api.kinds import SERVICES
+from hushkube.api.objects import Object
 from hushkube.auth.identity import Access
-from hushkube.base.env import Env
-from hushkube.registry.admission import certificates, classes, escalation, limits, nodes, pods
-from hushkube.registry.admission.lifecycle import Lifecycle
-from hushkube.registry.admission.quota import QuotaAdmission
-from hushkube.registry.admission.services import ServiceAddresses
-from hushkube.registry.admission.webhooks import Webhooks
-from hushkube.registry.call import Attributes, Call
-from hushkube.registry.catalog import Catalog
-from hushkube.registry.settings import ApiSettings
-from hushkube.store.cache import Store
+from hushkube.registry.admission import always_on
+from hushkube.registry.admission.plugin_table import enabled_plugins
+from hushkube.registry.admission.services import ServiceAllocator
+from hushkube.registry.admission.steps import DynamicStep, Phase, PluginContext, Step, Steps
+from hushkube.registry.call import Attributes, Call, Operation
 
-_Change = Callable[[Attributes, Object], Object]
-_Check = Callable[[Attributes, Object], None]
+
+class _Chain(NamedTuple):
+    """The steps for one operation on one resource or subresource."""
+
+    mutate: Steps
+    validate: Steps
+    reserve: Steps
 
 
 class Admission:
-    def __init__(
-        self,
-        store: Store,
-        catalog: Catalog,
-        authorizer: Authorizer,
-        webhooks: Webhooks,
-        settings: ApiSettings,
-        env: Env,
-    ) -> None:
-        self._store = store
-        self._authorizer = authorizer
-        self._webhooks = webhooks
-        self._lifecycle = Lifecycle(store, catalog)
-        self._quotas = QuotaAdmission(store)
-        self._on_create: dict[k.Kind[Object], Sequence[_Change]] = {
-            k.PODS: (
-                partial(limits.default_resources, store),
-                partial(pods.add_service_account, store, env),
-                partial(classes.add_priority, store),
-                partial(pods.add_tolerations, settings.eviction_delay),
-                partial(classes.add_runtime_class, store),
-            ),
-            k.NODES: (nodes.taint_until_ready,),
-            k.PERSISTENT_VOLUME_CLAIMS: (partial(classes.default_storage_class, store), classes.protect("pvc")),
-            k.PERSISTENT_VOLUMES: (classes.protect("pv"),),
-            k.CERTIFICATE_SIGNING_REQUESTS: (_name_requester,),
-            k.INGRESSES: (partial(classes.default_ingress_class, store),),
-        }
-        self._on_update: dict[k.Kind[Object], Sequence[_Change]] = {
-            k.PODS: (classes.keep_priority, partial(pods.add_tolerations, settings.eviction_delay)),
-        }
-        self._allocators: dict[k.Kind[Object], _Change] = {k.SERVICES: ServiceAddresses(store, settings, env).allocate}
-        self._checks: dict[k.Kind[Object], _Check] = {
-            k.PODS: partial(limits.check_pod, store),
-            k.PERSISTENT_VOLUME_CLAIMS: partial(_check_claim, store),
-            k.PRIORITY_CLASSES: partial(classes.check_one_default, store),
-            **dict.fromkeys((k.ROLES, k.CLUSTER_ROLES), partial(escalation.check_role, authorizer)),
-            **dict.fromkeys((k.ROLE_BINDINGS, k.CLUSTER_ROLE_BINDINGS), partial(escalation.check_binding, authorizer)),
+    """The enabled plugins, after the rules that are always on."""
+
+    def __init__(self, context: PluginContext) -> None:
+        settings = context.settings
+        self._authorizer = context.authorizer
+        self._steps = [*always_on.steps(context)]
+        for steps in enabled_plugins(settings.enable_admission_plugins, settings.disable_admission_plugins).values():
+            self._steps += steps(context)
+        self._dynamic = [step for step in self._steps if isinstance(step, DynamicStep)]
+        self._chain_for = lru_cache(maxsize=1024)(self._find_chain)
+        self._allocators: dict[str, Callable[[Attributes, Any], Object]] = {
+            SERVICES.resource: ServiceAllocator(context.store, settings, context.env).allocate
         }
 
-    def has_webhooks(self, call: Call) -> bool:
-        return self._webhooks.may_apply(call)
+    def may_wait(self, call: Call) -> bool:
+        """Whether admitting this call may have to wait for something outside, such as a webhook."""
+        return any(step.applies(call) for step in self._dynamic)
 
     def authorize_creation(self, call: Call) -> None:
         """An update or apply that turns out to create its object needs that right as well."""
         self._authorizer.require(call.user, Access.to("create", call.kind, *call.key))
 
     async def mutate(self, attributes: Attributes, obj: Object) -> Object:
-        self._lifecycle.check(attributes, obj)
-        obj = self._mutate_built_in(attributes, obj)
-        if self._shows_webhooks(attributes.call):
-            return await self._webhooks.mutate(attributes, obj, partial(self._mutate_built_in, attributes)) or obj
-        return obj
+        """For an object that is to be stored, before its kind's strategy prepares it."""
+        return await _mutate(self._chain_of_stored(attributes).mutate, attributes, obj) or obj
 
     def allocate(self, attributes: Attributes, obj: Object) -> Object:
-        allocator = self._allocators.get(attributes.call.kind)
+        """Give an object its part of a shared range, such as a cluster IP."""
+        allocator = self._allocators.get(attributes.call.kind.resource)
         return obj if allocator is None or attributes.call.subresource else allocator(attributes, obj)
 
     async def validate(self, attributes: Attributes, obj: Object) -> None:
-        """The last word before the commit."""
-        call = attributes.call
-        nodes.restrict(self._store, attributes, obj)
-        certificates.restrict(self._store, self._authorizer, attributes, obj)
-        if call.subresource != "status" and (check := self._checks.get(call.kind)):
-            check(attributes, obj)
-        if self._shows_webhooks(call):
-            await self._webhooks.validate(attributes, obj)
-        # Nothing is awaited between these and the commit, so what they saw still holds when it is queued.
-        self._lifecycle.check(attributes, obj)
-        self._lifecycle.hold(attributes)
-        self._quotas.reserve(attributes, obj)
+        """For an object that is to be stored, just before the commit."""
+        chain = self._chain_of_stored(attributes)
+        await _run(chain.validate, attributes, obj)
+        await _run(chain.reserve, attributes, obj)
 
     async def review(self, attributes: Attributes, body: Object | None) -> Object | None:
         """Admit a deletion, a connection, or a body that is not the stored object, such as a Scale or a Binding."""
-        self._lifecycle.check(attributes, body)
-        nodes.restrict(self._store, attributes, body)
-        if self._webhooks.may_apply(attributes.call):
-            body = await self._webhooks.mutate(attributes, body, lambda unchanged: unchanged)
-            await self._webhooks.validate(attributes, body)
+        call = attributes.call
+        chain = self._chain_for(call.kind.resource, call.subresource, attributes.operation, True)
+        body = await _mutate(chain.mutate, attributes, body)
+        await _run(chain.validate, attributes, body)
         return body
 
-    def _shows_webhooks(self, call: Call) -> bool:
-        return call.subresource != "scale" and self._webhooks.may_apply(call)  # they have reviewed the Scale
+    def _chain_of_stored(self, attributes: Attributes) -> _Chain:
+        call = attributes.call
+        with_dynamic = call.subresource != "scale"  # they have reviewed the Scale
+        return self._chain_for(call.kind.resource, call.subresource, attributes.operation, with_dynamic)
 
-    def _mutate_built_in(self, attributes: Attributes, obj: Object) -> Object:
-        if not attributes.call.subresource:
-            for change in (self._on_create if attributes.old is None else self._on_update).get(
-                attributes.call.kind, ()
-            ):
-                obj = change(attributes, obj)
-        elif attributes.call.subresource == "resize":
-            obj = limits.default_resources(self._store, attributes, obj)
-        return obj
+    def _find_chain(self, resource: str, subresource: str, operation: Operation, with_dynamic: bool) -> _Chain:
+        def matches(step: Step | DynamicStep) -> bool:
+            return step.matches(resource, subresource, operation) if isinstance(step, Step) else with_dynamic
 
+        def steps_in(phase: Phase) -> Steps:
+            return [step for step in self._steps if step.phase is phase and matches(step)]
 
-def _check_claim(store: Store, attributes: Attributes, claim: Object) -> None:
-    limits.check_claim(store, attributes, claim)
-    classes.check_expansion(store, attributes, claim)
+        return _Chain(steps_in(Phase.MUTATE), steps_in(Phase.VALIDATE), steps_in(Phase.RESERVE))
 
 
-def _name_requester(attributes: Attributes, request: Object) -> Object:
-    """An approver trusts these fields, so they come from the credentials and never from the body."""
-    user = attributes.call.user.info()
-    named = {field: user.get(field) for field in ("username", "uid", "groups", "extra")}
-    return with_fields(request, spec=with_fields(request.get("spec", {}), **named))
+async def _mutate(steps: Steps, attributes: Attributes, obj: Object | None) -> Object | None:
+    obj = await _run(steps, attributes, obj)
+    if attributes.reinvocations:
+        obj = await _run([step for step in steps if isinstance(step, Step)], attributes, obj)
+        for reinvoke in attributes.reinvocations:
+            obj = await reinvoke(obj)
+    return obj
+
+
+async def _run(steps: Steps, attributes: Attributes, obj: Object | None) -> Object | None:
+    for step in steps:
+        if isinstance(step, Step):
+            obj = step.run(attributes, obj) or obj
+        elif step.applies(attributes.call):
+            obj = await step.run(attributes, obj) or obj
+    return obj

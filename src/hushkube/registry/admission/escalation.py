@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import islice
 
+from hushkube.api.generated.types import ClusterRole, ClusterRoleBinding, Role, RoleBinding
 from hushkube.api.kinds import CLUSTER_ROLES, ROLES
 from hushkube.api.objects import Object
 from hushkube.api.status import NotFound
@@ -17,18 +18,17 @@ MAX_ACCESSES = 20_000
 _EVERYTHING = ({"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}, {"verbs": ["*"], "nonResourceURLs": ["*"]})
 
 
-def check_role(authorizer: Authorizer, attributes: Attributes, role: Object) -> None:
+def check_role(authorizer: Authorizer, attributes: Attributes, role: Role | ClusterRole) -> None:
     call = attributes.call
-    if _only_ownership_changed(attributes.old, role) or authorizer.allows(
-        call.user, Access.to("escalate", call.kind, *call.key)
-    ):
+    may_escalate = authorizer.allows(call.user, Access.to("escalate", call.kind, *call.key))
+    if may_escalate or _only_ownership_changed(attributes.old, role):
         return
     # An aggregated role can come to hold any rule.
     aggregated = "aggregationRule" in role or "aggregationRule" in (attributes.old or {})
     _require_held(authorizer, attributes, role, _EVERYTHING if aggregated else role.get("rules") or ())
 
 
-def check_binding(authorizer: Authorizer, attributes: Attributes, binding: Object) -> None:
+def check_binding(authorizer: Authorizer, attributes: Attributes, binding: RoleBinding | ClusterRoleBinding) -> None:
     call = attributes.call
     reference = binding["roleRef"]
     kind = ROLES if reference["kind"] == ROLES.name else CLUSTER_ROLES

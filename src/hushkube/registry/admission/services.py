@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from ipaddress import IPv4Address, IPv4Network
 from typing import Any
 
+from hushkube.api.generated.types import Service
 from hushkube.api.kinds import SERVICES
 from hushkube.api.objects import Key, Object, key_of, with_fields
 from hushkube.api.status import InternalError, Invalid, invalid
@@ -17,6 +18,8 @@ from hushkube.store.log import Claim
 
 
 class _Pool:
+    """A range of addresses or ports, and which Service has each."""
+
     def __init__(self, numbers: range, low: int, what: str, valid: str, env: Env) -> None:
         self._numbers = numbers
         self._what = what
@@ -50,7 +53,9 @@ class _Pool:
         raise InternalError(f"failed to allocate a {self._what}: the range {self._valid} is full")
 
 
-class ServiceAddresses:
+class ServiceAllocator:
+    """Gives each Service its cluster IP and node ports."""
+
     def __init__(self, store: Store, settings: ApiSettings, env: Env) -> None:
         network = IPv4Network(settings.service_range)
         ports = settings.node_ports
@@ -60,8 +65,8 @@ class ServiceAddresses:
         self._store = store
         store[SERVICES].mirror(self._follow)
 
-    def allocate(self, attributes: Attributes, service: Object) -> Object:
-        spec = {**service["spec"]}
+    def allocate(self, attributes: Attributes, service: Service) -> Service:
+        spec: dict[str, Any] = {**service["spec"]}
         old = (attributes.old or {}).get("spec", {})
         if spec.get("type") != "ExternalName":
             self._give_address(attributes, spec, old)
@@ -75,16 +80,17 @@ class ServiceAddresses:
         address = spec.get("clusterIP") or old.get("clusterIP")
         if address is None and spec.get("clusterIPs"):
             return  # validation says that clusterIP must be given too
-        unmanaged = address == "None" and not spec.get("selector")
+        is_selectorless_headless = address == "None" and not spec.get("selector")
         policy = spec.setdefault(
-            "ipFamilyPolicy", old.get("ipFamilyPolicy") or ("RequireDualStack" if unmanaged else "SingleStack")
+            "ipFamilyPolicy",
+            old.get("ipFamilyPolicy") or ("RequireDualStack" if is_selectorless_headless else "SingleStack"),
         )
-        families = ["IPv4", "IPv6"] if unmanaged and policy != "SingleStack" else ["IPv4"]
-        if not unmanaged and policy == "RequireDualStack":
+        families = ["IPv4", "IPv6"] if is_selectorless_headless and policy != "SingleStack" else ["IPv4"]
+        if not is_selectorless_headless and policy == "RequireDualStack":
             raise _refusal(
                 attributes, "spec.ipFamilyPolicy", policy, "this cluster is not configured for dual-stack services"
             )
-        if not unmanaged and "IPv6" in spec.get("ipFamilies", ()):
+        if not is_selectorless_headless and "IPv6" in spec.get("ipFamilies", ()):
             raise _refusal(
                 attributes,
                 f"spec.ipFamilies[{spec['ipFamilies'].index('IPv6')}]",
@@ -94,9 +100,8 @@ class ServiceAddresses:
         spec.setdefault("ipFamilies", families)
         if address != "None" and not old.get("clusterIP"):
             try:
-                address = str(
-                    IPv4Address(self._addresses.take(attributes, int(IPv4Address(address)) if address else None))
-                )
+                wanted = int(IPv4Address(address)) if address else None
+                address = str(IPv4Address(self._addresses.take(attributes, wanted)))
             except ValueError as error:
                 field = "spec.clusterIPs" if _is_address(address) else "spec.clusterIPs[0]"
                 raise _refusal(attributes, field, [address], f"failed to allocate IP {address}: {error}") from None
@@ -121,9 +126,9 @@ class ServiceAddresses:
 
         ports = [with_fields(port, nodePort=port.get("nodePort") or earlier.get(port.get("name"))) for port in ports]
         for index, port in sorted(enumerate(ports), key=lambda entry: "nodePort" not in entry[1]):
-            wanted = port.get("nodePort") or (automatic and by_port.get(port.get("port"))) or automatic
-            if wanted:
-                number = take(f"spec.ports[{index}].nodePort", None if wanted is True else wanted)
+            wanted = port.get("nodePort")
+            if wanted or automatic:
+                number = take(f"spec.ports[{index}].nodePort", wanted or by_port.get(port.get("port")))
                 ports[index] = with_fields(port, nodePort=number)
                 by_port[port.get("port")] = number
         if ports:

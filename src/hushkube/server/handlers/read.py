@@ -29,11 +29,7 @@ MAX_TERMS = 256
 
 async def get(request: ResourceRequest) -> web.StreamResponse:
     call = request.call
-    return request.reply(await request.registry.reads.get(call.kind, *call.key, request.query.revision()))
-
-
-async def get_scale(request: ResourceRequest) -> web.StreamResponse:
-    return request.reply(await request.registry.scaling.get(request.call))
+    return request.reply(await request.registry.verbs(call).get(call, request.query.revision()))
 
 
 async def list_objects(request: ResourceRequest) -> web.StreamResponse:

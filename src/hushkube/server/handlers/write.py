@@ -30,16 +30,13 @@ async def update(request: ResourceRequest) -> web.StreamResponse:
     _read_options(request, "UpdateOptions")
     call = request.call
     body = await _object(request)
-    if call.subresource == "scale":
-        return request.reply(await request.registry.scaling.update(call, body))
-    obj, created = await request.registry.writes.update(call, body)
+    obj, created = await request.registry.verbs(call).update(call, body)
     return request.reply(obj, 201 if created else 200)
 
 
 async def patch(request: ResourceRequest) -> web.StreamResponse:
     call = request.call
     query = request.query
-    registry = request.registry
     how = patch_type(media_type(request.http))
     applying = how == PatchType.APPLY
     refuse_options(
@@ -53,13 +50,11 @@ async def patch(request: ResourceRequest) -> web.StreamResponse:
     data = await request.body()
     body = decode_patch(data, how)
     call.note_faults(*duplicate_fields(data, body))
-    if call.subresource == "scale" and applying:
-        return request.reply(await registry.scaling.apply(call, body, force=query.flag("force")))
-    if call.subresource == "scale":
-        return request.reply(await registry.scaling.patch(call, body, how))
-    if not applying:
-        return request.reply(await registry.writes.patch(call, body, how))
-    obj, created = await registry.writes.apply(call, body, force=query.flag("force"))
+    verbs = request.registry.verbs(call)
+    if applying:
+        obj, created = await verbs.apply(call, body, force=query.flag("force"))
+    else:
+        obj, created = await verbs.patch(call, body, how)
     return request.reply(obj, 201 if created else 200)
 
 

@@ -26,7 +26,7 @@ def _pod_state(pod: Object) -> str:
     return "Terminating" if is_deleting(pod) else pod["status"].get("phase", "Unknown")
 
 
-def _count(collection: Collection, state_of: Callable[[Object], str]) -> Counter[str]:
+def _count(collection: Collection[Object], state_of: Callable[[Object], str]) -> Counter[str]:
     counts: Counter[str] = Counter()
 
     def follow(old: Object | None, new: Object | None) -> None:

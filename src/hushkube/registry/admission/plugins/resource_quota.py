@@ -1,4 +1,4 @@
-"""ResourceQuotas, enforced against what the cache holds plus what is being committed.
+"""ResourceQuota: quotas are enforced against what the cache holds plus what is being committed.
 
 The quota's status is only a report, written by its controller, so enforcement costs no write and cannot lag.
 """
@@ -10,36 +10,44 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
-from hushkube.api.kinds import PODS, RESOURCE_QUOTAS, Kind
+from hushkube.api.generated.types import ResourceQuota
+from hushkube.api.kinds import PODS, RESOURCE_QUOTAS, SUBRESOURCES, Kind
 from hushkube.api.objects import Key, Object, dig, key_of
 from hushkube.api.semantics.quota import in_scope, usage_of
 from hushkube.api.values.quantity import format_quantity, parse_quantity
+from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 from hushkube.store.collection import Event, Scope
 from hushkube.store.log import Claim
 
 _Amounts = Mapping[str, Fraction]
+_SCOPE_FIELDS = ("scopes", "scopeSelector")
 _MUST_BE_GIVEN = {
     **{name: ("requests", name) for name in ("cpu", "memory")},
     **{f"{side}.{name}": (side, name) for side in ("requests", "limits") for name in ("cpu", "memory")},
 }
 
 
-class _Tally:
+def steps(context: PluginContext) -> Steps:
+    subresources = {"", *SUBRESOURCES} - {"status"}
+    return [Step(Phase.RESERVE, _Quotas(context.store).reserve, None, ["CREATE", "UPDATE"], subresources)]
+
+
+class _Usage:
     """What the objects of one kind use of one quota."""
 
-    def __init__(self, store: Store, quota: Object, kind: Kind[Any]) -> None:
+    def __init__(self, store: Store, quota: ResourceQuota, kind: Kind[Any]) -> None:
         self._quota = quota
         self._kind = kind
         self._stored: defaultdict[str, Fraction] = defaultdict(Fraction)
-        self.reserved: dict[object, tuple[str, _Amounts]] = {}  # by attempt: the object's name and what it adds
+        self.reserved: dict[object, tuple[str, _Amounts]] = {}  # by write: the object's name and what it adds
         scope = Scope(quota["metadata"]["namespace"])
         for obj in store[kind].within(scope):
             self._count(obj, 1)
         self.stop = store[kind].listen(self._follow, scope)
 
-    def usage(self, obj: Object | None) -> _Amounts:
+    def of(self, obj: Object | None) -> _Amounts:
         return usage_of(self._kind, obj) if obj is not None and in_scope(self._quota, self._kind, obj) else {}
 
     def used(self, name: str) -> Fraction:
@@ -48,24 +56,24 @@ class _Tally:
     def _follow(self, event: Event) -> None:
         self._count(event.old, -1)
         self._count(event.new, 1)
-        # Any attempt on this object has either just landed or is now bound to fail.
-        for attributes in [attributes for attributes, (name, _) in self.reserved.items() if name == event.key[1]]:
-            del self.reserved[attributes]
+        # Any write of this object has either just landed or is now bound to fail.
+        for write in [write for write, (name, _) in self.reserved.items() if name == event.key[1]]:
+            del self.reserved[write]
 
     def _count(self, obj: Object | None, sign: int) -> None:
-        for name, amount in self.usage(obj).items():
+        for name, amount in self.of(obj).items():
             self._stored[name] += sign * amount
 
 
-class QuotaAdmission:
+class _Quotas:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._tallies: dict[Key, dict[str, _Tally]] = {}
+        self._usages: dict[Key, dict[str, _Usage]] = {}
         store[RESOURCE_QUOTAS].listen(self._forget)
 
     def reserve(self, attributes: Attributes, obj: Object) -> None:
         call = attributes.call
-        if call.namespace not in self._store[RESOURCE_QUOTAS].objects or call.subresource == "status":
+        if call.namespace not in self._store[RESOURCE_QUOTAS].objects:
             return
         kind = call.kind.stored_as or call.kind
         for quota in self._store[RESOURCE_QUOTAS].within(Scope(call.namespace)):
@@ -73,13 +81,15 @@ class QuotaAdmission:
             if kind == PODS and attributes.old is None and in_scope(quota, kind, obj):
                 _require_resources(attributes, quota, hard, obj)
             if not hard.keys().isdisjoint(usage_of(kind, obj)):
-                self._reserve_in(attributes, quota, hard, self._tally(quota, kind), obj)
+                self._reserve_in(attributes, quota, hard, self._usage_in(quota, kind), obj)
 
-    def _reserve_in(self, attributes: Attributes, quota: Object, hard: Object, tally: _Tally, obj: Object) -> None:
-        before = tally.usage(attributes.old)
-        added = {name: amount - before.get(name, 0) for name, amount in tally.usage(obj).items() if name in hard}
+    def _reserve_in(
+        self, attributes: Attributes, quota: ResourceQuota, hard: Object, usage: _Usage, obj: Object
+    ) -> None:
+        before = usage.of(attributes.old)
+        added = {name: amount - before.get(name, 0) for name, amount in usage.of(obj).items() if name in hard}
         added = {name: amount for name, amount in added.items() if amount > 0}
-        over = sorted(name for name in added if tally.used(name) + added[name] > parse_quantity(hard[name]))
+        over = sorted(name for name in added if usage.used(name) + added[name] > parse_quantity(hard[name]))
         if over:
 
             def listed(amounts: _Amounts) -> str:
@@ -87,42 +97,38 @@ class QuotaAdmission:
                     f"{name}={format_quantity(amounts[name], binary=hard[name].endswith('i'))}" for name in over
                 )
 
-            used = {name: tally.used(name) for name in over}
+            used = {name: usage.used(name) for name in over}
             limited = ",".join(f"{name}={hard[name]}" for name in over)
             why = f"requested: {listed(added)}, used: {listed(used)}, limited: {limited}"
             raise attributes.forbidden(obj, f"exceeded quota: {key_of(quota)[1]}, {why}")
         if added and not attributes.call.dry_run:
-            tally.reserved[id(attributes)] = attributes.call.name, added
-            attributes.releases.append(lambda: tally.reserved.pop(id(attributes), None))
+            usage.reserved[id(attributes)] = attributes.call.name, added
+            attributes.releases.append(lambda: usage.reserved.pop(id(attributes), None))
             if self._store.is_shared:
                 attributes.conditions.append(Claim(f"quotas/{attributes.call.namespace}", self._store.revision))
 
-    def _tally(self, quota: Object, kind: Kind[Any]) -> _Tally:
-        tallies = self._tallies.setdefault(key_of(quota), {})
-        if kind.resource not in tallies:
-            tallies[kind.resource] = _Tally(self._store, quota, kind)
-        return tallies[kind.resource]
+    def _usage_in(self, quota: ResourceQuota, kind: Kind[Any]) -> _Usage:
+        usages = self._usages.setdefault(key_of(quota), {})
+        if kind.resource not in usages:
+            usages[kind.resource] = _Usage(self._store, quota, kind)
+        return usages[kind.resource]
 
     def _forget(self, event: Event) -> None:
-        if (
-            any(dig(event.old or {}, "spec", field) != dig(event.new or {}, "spec", field) for field in _SCOPING)
-            or not event.new
-        ):
-            for tally in self._tallies.pop(event.key, {}).values():
-                tally.stop()
+        old = event.old or {}
+        new = event.new or {}
+        if not new or any(dig(old, "spec", field) != dig(new, "spec", field) for field in _SCOPE_FIELDS):
+            for usage in self._usages.pop(event.key, {}).values():
+                usage.stop()
 
 
-_SCOPING = ("scopes", "scopeSelector")
-
-
-def _require_resources(attributes: Attributes, quota: Object, hard: Object, pod: Object) -> None:
+def _require_resources(attributes: Attributes, quota: ResourceQuota, hard: Object, pod: Object) -> None:
     """A quota on CPU or memory can only count containers that say what they use."""
     containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())]
     lacking = []
     for name in sorted(hard.keys() & _MUST_BE_GIVEN.keys()):
         path = ("resources", *_MUST_BE_GIVEN[name])
-        silent = sorted(container["name"] for container in containers if dig(container, *path) is None)
-        if silent and dig(pod["spec"], *path) is None:
-            lacking.append(f"{name} for: {','.join(silent)}")
+        unspecified = sorted(container["name"] for container in containers if dig(container, *path) is None)
+        if unspecified and dig(pod["spec"], *path) is None:
+            lacking.append(f"{name} for: {','.join(unspecified)}")
     if lacking:
         raise attributes.forbidden(pod, f"failed quota: {key_of(quota)[1]}: must specify {'; '.join(lacking)}")

@@ -1,12 +1,15 @@
-"""LimitRanges: default resources for containers, and bounds on containers, pods and claims."""
+"""LimitRanger: default resources for containers, and bounds on containers, pods and claims."""
 
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 
-from hushkube.api.kinds import LIMIT_RANGES
+from hushkube.api.generated.types import PersistentVolumeClaim, Pod
+from hushkube.api.kinds import LIMIT_RANGES, PERSISTENT_VOLUME_CLAIMS, PODS
 from hushkube.api.objects import Object, annotations_of, dig, is_deleting, with_fields, with_metadata
 from hushkube.api.semantics.fit import pod_total
 from hushkube.api.values.quantity import format_quantity, parse_quantity
+from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
@@ -15,12 +18,24 @@ _Amounts = dict[str, Fraction]
 _GROUPS = {"containers": "container", "initContainers": "init container"}
 
 
-def _items(store: Store, attributes: Attributes, of: str) -> list[Object]:
+def steps(context: PluginContext) -> Steps:
+    default_resources = partial(_default_resources, context.store)
+    check_pod = partial(_check_pod, context.store)
+    return [
+        Step(Phase.MUTATE, default_resources, [PODS]),
+        Step(Phase.MUTATE, default_resources, [PODS], ["UPDATE"], ["resize"]),
+        Step(Phase.VALIDATE, check_pod, [PODS]),
+        Step(Phase.VALIDATE, check_pod, [PODS], ["UPDATE"], ["resize"]),
+        Step(Phase.VALIDATE, partial(_check_claim, context.store), [PERSISTENT_VOLUME_CLAIMS], ["CREATE", "UPDATE"]),
+    ]
+
+
+def _items(store: Store, attributes: Attributes, limit_type: str) -> list[Object]:
     ranges = store[LIMIT_RANGES].within(Scope(attributes.call.namespace))
-    return [item for found in ranges for item in dig(found, "spec", "limits") or () if item["type"] == of]
+    return [item for found in ranges for item in dig(found, "spec", "limits") or () if item["type"] == limit_type]
 
 
-def default_resources(store: Store, attributes: Attributes, pod: Object) -> Object:
+def _default_resources(store: Store, attributes: Attributes, pod: Pod) -> Pod:
     items = _items(store, attributes, "Container")
     if not items:
         return pod
@@ -39,7 +54,7 @@ def default_resources(store: Store, attributes: Attributes, pod: Object) -> Obje
                 notes.append(f"{', '.join(added)} {side[:-1]} for {word} {container.get('name', '')}")
         return with_fields(container, resources=resources)
 
-    spec = pod["spec"]
+    spec: Object = pod["spec"]
     groups = {group: [filled(c, word) for c in spec[group]] for group, word in _GROUPS.items() if spec.get(group)}
     if not notes:
         return pod
@@ -47,23 +62,20 @@ def default_resources(store: Store, attributes: Attributes, pod: Object) -> Obje
     return with_metadata(with_fields(pod, spec=with_fields(spec, **groups)), annotations=annotations)
 
 
-def check_pod(store: Store, attributes: Attributes, pod: Object) -> None:
-    if attributes.old is not None and attributes.call.subresource != "resize":
-        return
-    spec = pod["spec"]
+def _check_pod(store: Store, attributes: Attributes, pod: Pod) -> None:
+    spec: Object = pod["spec"]
     faults = list[str]()
     for item in _items(store, attributes, "Container"):
         for container in (container for group in _GROUPS for container in spec.get(group, ())):
             faults += _faults(item, _amounts(container, "requests"), _amounts(container, "limits"))
     for item in _items(store, attributes, "Pod"):
-        requests, limits = (
-            pod_total(spec, side, lambda _, text: parse_quantity(text)) for side in ("requests", "limits")
-        )
+        requests = pod_total(spec, "requests", lambda _, text: parse_quantity(text))
+        limits = pod_total(spec, "limits", lambda _, text: parse_quantity(text))
         faults += _faults(item, requests, limits)
     _refuse(attributes, pod, faults)
 
 
-def check_claim(store: Store, attributes: Attributes, claim: Object) -> None:
+def _check_claim(store: Store, attributes: Attributes, claim: PersistentVolumeClaim) -> None:
     requests = _amounts(claim["spec"], "requests")
     # The server's own controllers must be able to bind a claim that is older than the LimitRange.
     is_exempt = attributes.old is not None and (attributes.call.in_process or is_deleting(attributes.old))
@@ -83,18 +95,23 @@ def _faults(item: Object, requests: _Amounts, limits: _Amounts | None) -> Iterat
         needed = "limit" if field == "max" and limits is not None else "request"
         for name, text in item.get(field, {}).items():
             rule = f"{word} {name} usage per {item['type']} is {text}"
-            given = [(side, sides[side][name]) for side in sorted(sides, key=needed.__ne__) if name in sides[side]]
             if name not in sides[needed]:
                 yield f"{rule}.  No {needed} is specified"
-            elif beyond := [(side, amount) for side, amount in given if (amount - parse_quantity(text)) * sign > 0]:
-                yield f"{rule}, but {beyond[0][0]} is {format_quantity(beyond[0][1], binary=text.endswith('i'))}"
+                continue
+            for side in (needed, *sides.keys() - {needed}):
+                amount = sides[side].get(name)
+                if amount is not None and (amount - parse_quantity(text)) * sign > 0:
+                    yield f"{rule}, but {side} is {format_quantity(amount, binary=text.endswith('i'))}"
+                    break
     for name, text in item.get("maxLimitRequestRatio", {}).items():
         rule = f"{name} max limit to request ratio per {item['type']} is {text}"
         absent = [side for side, amounts in sides.items() if not amounts.get(name)]
         if absent:
             yield f"{rule}, but no {absent[0]} is specified or {absent[0]} is 0"
-        elif limits is not None and (ratio := limits[name] / requests[name]) > parse_quantity(text):
-            yield f"{rule}, but provided ratio is {float(ratio):f}"
+        elif limits is not None:
+            ratio = limits[name] / requests[name]
+            if ratio > parse_quantity(text):
+                yield f"{rule}, but provided ratio is {float(ratio):f}"
 
 
 def _refuse(attributes: Attributes, obj: Object, faults: list[str]) -> None:

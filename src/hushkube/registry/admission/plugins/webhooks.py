@@ -1,11 +1,10 @@
-"""Mutating and validating admission webhooks."""
+"""MutatingAdmissionWebhook and ValidatingAdmissionWebhook."""
 
 from __future__ import annotations
 
 import asyncio
 import base64
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,16 +14,11 @@ from hushkube.api.kinds import MUTATING_WEBHOOK_CONFIGURATIONS, VALIDATING_WEBHO
 from hushkube.api.objects import Object, key_of
 from hushkube.api.patches import json_patch
 from hushkube.api.status import ApiError, InternalError
-from hushkube.base.env import Env
-from hushkube.registry.admission.matching import covers, meets_conditions, selects
+from hushkube.registry.admission.plugins.webhook_matching import covers, meets_conditions, selects
+from hushkube.registry.admission.steps import DynamicStep, Phase, PluginContext, Steps
 from hushkube.registry.call import Attributes, Call
-from hushkube.registry.catalog import Catalog
 from hushkube.registry.metadata import fit_to_url
-from hushkube.registry.versions import Versions
-from hushkube.registry.webhook_client import WebhookClient, WebhookError
-from hushkube.store.cache import Store
-
-_CONFIGURATIONS = (MUTATING_WEBHOOK_CONFIGURATIONS, VALIDATING_WEBHOOK_CONFIGURATIONS)
+from hushkube.registry.webhook_client import WebhookError
 
 log = logging.getLogger(__name__)
 
@@ -35,62 +29,73 @@ class _Match(NamedTuple):
     """The version that the hook asks for."""
 
 
-class Webhooks:
-    def __init__(
-        self, store: Store, catalog: Catalog, versions: Versions, webhook_client: WebhookClient, env: Env
-    ) -> None:
-        self._store = store
-        self._catalog = catalog
-        self._versions = versions
-        self._webhook_client = webhook_client
-        self._env = env
-        self._configured = [store[kind].objects for kind in _CONFIGURATIONS]
-        self._matches: dict[tuple[Kind[Any], str], list[list[_Match]]] = {}
-        self._generation = catalog.generation
-        for kind in _CONFIGURATIONS:
-            store[kind].listen(lambda _: self._matches.clear())
+def mutating_steps(context: PluginContext) -> Steps:
+    webhooks = _Webhooks(context, MUTATING_WEBHOOK_CONFIGURATIONS)
+    return [DynamicStep(Phase.MUTATE, webhooks.mutate, webhooks.may_apply)]
+
+
+def validating_steps(context: PluginContext) -> Steps:
+    webhooks = _Webhooks(context, VALIDATING_WEBHOOK_CONFIGURATIONS)
+    return [DynamicStep(Phase.VALIDATE, webhooks.validate, webhooks.may_apply)]
+
+
+class _Webhooks:
+    """The webhooks of one kind of configuration."""
+
+    def __init__(self, context: PluginContext, configurations: Kind[Any]) -> None:
+        self._store = context.store
+        self._catalog = context.catalog
+        self._versions = context.versions
+        self._webhook_client = context.webhook_client
+        self._env = context.env
+        self._configurations = context.store[configurations]
+        self._matches: dict[tuple[Kind[Any], str], list[_Match]] = {}
+        self._generation = context.catalog.generation
+        self._configurations.listen(lambda _: self._matches.clear())
 
     def may_apply(self, call: Call) -> bool:
-        return any(self._configured) and not call.reviewed and any(self._candidates(call))
+        return bool(self._configurations.objects) and not call.reviewed and bool(self._candidates(call))
 
-    async def mutate(
-        self, attributes: Attributes, obj: Object | None, built_in: Callable[[Object], Object]
-    ) -> Object | None:
+    async def mutate(self, attributes: Attributes, obj: Object | None) -> Object | None:
         """After any change the built-in steps run again, and so do the hooks that ask to and have not seen it."""
         given = obj
-        again = list[tuple[_Match, Object | None]]()
-        for match in self._candidates(attributes.call)[0]:
+        seen_by: list[tuple[_Match, Object | None]] = []
+
+        async def reinvoke(current: Object | None) -> Object | None:
+            for match, seen in seen_by:
+                if current != seen:
+                    current, _ = await self._mutate_with(match, attributes, current)
+            return current
+
+        for match in self._candidates(attributes.call):
             obj, called = await self._mutate_with(match, attributes, obj)
             if called and match.hook.get("reinvocationPolicy") == "IfNeeded":
-                again.append((match, obj))
-        if obj is not None and obj != given:
-            obj = built_in(obj)
-            for match, seen in again:
-                if obj != seen:
-                    obj, _ = await self._mutate_with(match, attributes, obj)
+                seen_by.append((match, obj))
+        if obj != given:
+            attributes.reinvocations.append(reinvoke)
         return obj
 
     async def validate(self, attributes: Attributes, obj: Object | None) -> None:
-        asked = (self._ask(match, attributes, obj) for match in self._candidates(attributes.call)[1])
+        asked = (self._ask(match, attributes, obj) for match in self._candidates(attributes.call))
         for outcome in await asyncio.gather(*asked, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
 
-    def _candidates(self, call: Call) -> list[list[_Match]]:
-        """The mutating hooks and the validating ones that name this resource, in order."""
+    def _candidates(self, call: Call) -> list[_Match]:
+        """The hooks that name this resource, in order."""
         if self._generation != self._catalog.generation:
             self._generation = self._catalog.generation
             self._matches.clear()
         key = (call.kind, call.subresource)
         if key not in self._matches:
             exempt = call.kind.group == MUTATING_WEBHOOK_CONFIGURATIONS.group  # so a broken hook can be removed
-            self._matches[key] = [[] if exempt else self._find(kind, call) for kind in _CONFIGURATIONS]
+            self._matches[key] = [] if exempt else self._find(call)
         return self._matches[key]
 
-    def _find(self, configurations: Kind[Any], call: Call) -> list[_Match]:
+    def _find(self, call: Call) -> list[_Match]:
         found = []
         equivalents = self._catalog.equivalents(call.kind)
-        for configuration in sorted(self._store[configurations].within(), key=key_of):
+        for configuration in sorted(self._configurations.within(), key=key_of):
             for hook in configuration.get("webhooks", ()):
                 kinds = [call.kind] if hook.get("matchPolicy") == "Exact" else [call.kind, *equivalents]
                 kind = next((kind for kind in kinds if covers(hook, kind, call.subresource, None)), None)
@@ -101,6 +106,7 @@ class Webhooks:
     async def _mutate_with(
         self, match: _Match, attributes: Attributes, obj: Object | None
     ) -> tuple[Object | None, bool]:
+        """The object after the hook, and whether the hook was called."""
         answered = await self._ask(match, attributes, obj)
         if answered is None:
             return obj, False
@@ -113,7 +119,9 @@ class Webhooks:
             operations = decode_json(base64.b64decode(response["patch"]))
             if operations and shown is None:
                 raise ValueError("this request has no object to change")
-            return (await self._patched(match, attributes, shown, operations) if shown and operations else obj), True
+            if shown and operations:
+                obj = await self._patched(match, attributes, shown, operations)
+            return obj, True
         except (ApiError, ValueError, TypeError) as error:
             raise InternalError(
                 f'Internal error occurred: webhook "{match.hook["name"]}" gave a bad patch: {error}'
@@ -121,9 +129,9 @@ class Webhooks:
 
     async def _patched(self, match: _Match, attributes: Attributes, shown: Object, operations: object) -> Object:
         patched = json_patch(shown, operations)
-        call = (
-            replace(attributes.call, name="") if attributes.operation == "CREATE" else attributes.call
-        )  # it may rename those
+        call = attributes.call
+        if attributes.operation == "CREATE":
+            call = replace(call, name="")  # a webhook may rename a new object
         if shown["kind"] != call.kind.name:
             return conform_body(shown["apiVersion"], shown["kind"], patched).obj
         conformed = self._catalog.strategy(match.kind).conform(patched, shown)
@@ -134,12 +142,12 @@ class Webhooks:
     async def _ask(
         self, match: _Match, attributes: Attributes, obj: Object | None
     ) -> tuple[Object | None, Object] | None:
-        """The object as the hook saw it, and its consent. None if it was not asked, or failed and may be ignored."""
+        """The object as the hook saw it, and its response. None if it was not asked, or failed and may be ignored."""
         hook = match.hook
         call = attributes.call
-        if not covers(hook, match.kind, call.subresource, attributes.operation) or not selects(
-            self._store, hook, attributes, obj
-        ):
+        if not covers(hook, match.kind, call.subresource, attributes.operation):
+            return None
+        if not selects(self._store, hook, attributes, obj):
             return None
         request = await self._request(match.kind, attributes, obj)
         version = next((v for v in hook["admissionReviewVersions"] if v in ("v1", "v1beta1")), "v1")

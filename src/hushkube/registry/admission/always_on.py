@@ -1,0 +1,56 @@
+"""Rules that run in admission here, but are no plugins on upstream. They cannot be switched off."""
+
+from functools import partial
+
+from hushkube.api import kinds as k
+from hushkube.api.generated.types import CertificateSigningRequest
+from hushkube.api.objects import Object, is_deleting, with_spec
+from hushkube.registry.admission import escalation, join_tokens
+from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
+from hushkube.registry.call import Attributes
+
+_SYSTEM_PRIORITY_CLASSES = ("system-cluster-critical", "system-node-critical")
+_ROLES = [k.ROLES, k.CLUSTER_ROLES]
+_ROLE_BINDINGS = [k.ROLE_BINDINGS, k.CLUSTER_ROLE_BINDINGS]
+
+
+def steps(context: PluginContext) -> Steps:
+    authorizer = context.authorizer
+    return [
+        Step(Phase.MUTATE, partial(_check_definition, context), kinds=None),
+        Step(Phase.MUTATE, _keep_system_priority_classes, [k.PRIORITY_CLASSES], ["DELETE"]),
+        Step(Phase.MUTATE, _name_requester, [k.CERTIFICATE_SIGNING_REQUESTS]),
+        Step(Phase.VALIDATE, partial(join_tokens.check_request, context.store), [k.CERTIFICATE_SIGNING_REQUESTS]),
+        Step(Phase.VALIDATE, partial(escalation.check_role, authorizer), _ROLES, ["CREATE", "UPDATE"]),
+        Step(Phase.VALIDATE, partial(escalation.check_binding, authorizer), _ROLE_BINDINGS, ["CREATE", "UPDATE"]),
+        Step(Phase.RESERVE, partial(_hold_definition, context), kinds=None),
+    ]
+
+
+def _check_definition(context: PluginContext, attributes: Attributes, obj: Object) -> None:
+    """A deletion that is still being committed counts, or this object could land after the last sweep."""
+    kind = attributes.call.kind
+    if context.catalog.definition(kind) is not None:
+        definition = context.store.expected(k.CUSTOM_RESOURCE_DEFINITIONS, ("", kind.resource))
+        if definition is None or is_deleting(definition):
+            raise attributes.forbidden(obj, "create not allowed while custom resource definition is terminating")
+
+
+def _hold_definition(context: PluginContext, attributes: Attributes, obj: Object) -> None:
+    """Check again, and make the commit depend on the definition, since another server may be deleting it."""
+    _check_definition(context, attributes, obj)
+    kind = attributes.call.kind
+    if context.store.is_shared and context.catalog.definition(kind) is not None:
+        attributes.conditions.append(context.store.fence(k.CUSTOM_RESOURCE_DEFINITIONS, ("", kind.resource)))
+
+
+def _keep_system_priority_classes(attributes: Attributes, _: None) -> None:
+    if attributes.call.name in _SYSTEM_PRIORITY_CLASSES:
+        raise attributes.forbidden(None, "this priorityclass may not be deleted")
+
+
+def _name_requester(attributes: Attributes, request: CertificateSigningRequest) -> CertificateSigningRequest:
+    """An approver trusts these fields, so they come from the credentials and never from the body."""
+    user = attributes.call.user.info()
+    named = {field: user.get(field) for field in ("username", "uid", "groups", "extra")}
+    return with_spec(request, **named)

@@ -1,0 +1,27 @@
+"""DefaultTolerationSeconds: a pod stays for a while on a node that is unreachable or not ready."""
+
+from functools import partial
+
+from hushkube.api import kinds as k
+from hushkube.api.generated.types import Pod, Toleration
+from hushkube.api.objects import with_spec
+from hushkube.api.wellknown import NOT_READY_TAINT, UNREACHABLE_TAINT
+from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
+from hushkube.registry.call import Attributes
+
+
+def steps(context: PluginContext) -> Steps:
+    defaults: list[Toleration] = [
+        {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": context.settings.eviction_delay}
+        for key in (NOT_READY_TAINT, UNREACHABLE_TAINT)
+    ]
+    return [Step(Phase.MUTATE, partial(_add_tolerations, defaults), [k.PODS], ["CREATE", "UPDATE"])]
+
+
+def _add_tolerations(defaults: list[Toleration], attributes: Attributes, pod: Pod) -> Pod:
+    present = pod["spec"].get("tolerations", [])
+    tolerated = {other.get("key", "") for other in present if other.get("effect", "NoExecute") == "NoExecute"}
+    if "" in tolerated:  # an empty key tolerates every taint
+        return pod
+    added = [toleration for toleration in defaults if toleration["key"] not in tolerated]
+    return with_spec(pod, tolerations=present + added) if added else pod

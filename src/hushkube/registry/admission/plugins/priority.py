@@ -1,0 +1,55 @@
+"""Priority: a pod gets the priority of its PriorityClass, or of the default one."""
+
+from functools import partial
+
+from hushkube.api import kinds as k
+from hushkube.api.generated.types import Pod, PriorityClass
+from hushkube.api.objects import Object, dig, with_spec
+from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
+from hushkube.registry.call import Attributes
+from hushkube.store.cache import Store
+
+
+def steps(context: PluginContext) -> Steps:
+    return [
+        Step(Phase.MUTATE, partial(_add_priority, context.store), [k.PODS]),
+        Step(Phase.MUTATE, _keep_priority, [k.PODS], ["UPDATE"]),
+        Step(Phase.VALIDATE, partial(_check_one_default, context.store), [k.PRIORITY_CLASSES], ["CREATE", "UPDATE"]),
+    ]
+
+
+def _default_class(store: Store) -> PriorityClass:
+    """Empty if there is none."""
+    return next((found for found in store[k.PRIORITY_CLASSES].within() if found.get("globalDefault")), {})
+
+
+def _add_priority(store: Store, attributes: Attributes, pod: Pod) -> Pod:
+    name = pod["spec"].get("priorityClassName")
+    priority_class = store[k.PRIORITY_CLASSES].get("", name) if name else _default_class(store)
+    if priority_class is None:
+        raise attributes.forbidden(pod, f"no PriorityClass with name {name} was found")
+    derived = {
+        "priority": priority_class.get("value", 0),
+        "preemptionPolicy": priority_class.get("preemptionPolicy", "PreemptLowerPriority"),
+    }
+    for field, value in derived.items():
+        given = pod["spec"].get(field, value)
+        if given != value:
+            why = f"spec.{field} ({given}) must be left out: the PriorityClass decides it, and gives {value}"
+            raise attributes.forbidden(pod, why)
+    return with_spec(pod, priorityClassName=dig(priority_class, "metadata", "name"), **derived)
+
+
+def _keep_priority(attributes: Attributes, pod: Pod) -> Pod:
+    old: Object = (attributes.old or pod)["spec"]
+    left_out = {
+        field: old[field] for field in ("priority", "preemptionPolicy") if field in old and field not in pod["spec"]
+    }
+    return with_spec(pod, **left_out) if left_out else pod
+
+
+def _check_one_default(store: Store, attributes: Attributes, new: PriorityClass) -> None:
+    other = dig(_default_class(store), "metadata", "name")
+    if new.get("globalDefault") and other not in (None, attributes.call.name):
+        why = f"PriorityClass {other} is already marked as default. Only one default can exist"
+        raise attributes.forbidden(new, why)
