@@ -24,6 +24,8 @@ from hushkube.auth.tokens import ISSUER, TokenIssuer, Verified
 
 
 class Authenticator:
+    """Finds the user of a client certificate or a bearer token."""
+
     def __init__(self, admin_token: str, tokens: TokenIssuer) -> None:
         self._admin_token = admin_token.encode()
         self.tokens = tokens

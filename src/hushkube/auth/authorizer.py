@@ -8,6 +8,8 @@ from hushkube.store.cache import Store
 
 
 class Authorizer:
+    """Allows what `system:masters`, the node authorizer or RBAC allows, in that order."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self.rbac = Rbac(store)

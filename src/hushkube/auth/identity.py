@@ -19,6 +19,8 @@ ACCOUNT_PREFIX = "system:serviceaccount:"
 
 
 class User(NamedTuple):
+    """An authenticated identity, as Kubernetes' UserInfo."""
+
     name: str
     groups: tuple[str, ...] = ()
     uid: str = ""
@@ -27,9 +29,8 @@ class User(NamedTuple):
     @property
     def node(self) -> str | None:
         """The node that this user is, if it is one."""
-        return (
-            self.name.removeprefix(NODE_PREFIX) if NODES in self.groups and self.name.startswith(NODE_PREFIX) else None
-        )
+        is_node = NODES in self.groups and self.name.startswith(NODE_PREFIX)
+        return self.name.removeprefix(NODE_PREFIX) if is_node else None
 
     def info(self) -> Object:
         """As the API's UserInfo."""

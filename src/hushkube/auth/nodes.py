@@ -65,12 +65,9 @@ def _its_pod(store: Store, node: str, access: Access) -> bool:
     if access.on_node:
         return access.on_node == node
     pod = store[PODS].get(access.namespace, access.name)
-    # A node is told 404 for a pod that is gone, and not 403, so that it stops asking.
-    return (
-        bool(access.name) and access.verb not in ("list", "watch")
-        if pod is None
-        else pod["spec"].get("nodeName") == node
-    )
+    if pod is None:  # a node is told 404 for a pod that is gone, and not 403, so that it stops asking
+        return bool(access.name) and access.verb not in ("list", "watch")
+    return pod["spec"].get("nodeName") == node
 
 
 def _its_source(store: Store, node: str, access: Access) -> bool:
@@ -92,7 +89,8 @@ def _its_secret(store: Store, node: str, access: Access) -> bool:
 def claimed_volumes(store: Store, pod: Object) -> Iterator[Object]:
     """Those that are bound to the pod's claims from both sides."""
     for name in claims_of(pod):
-        claim = store[PERSISTENT_VOLUME_CLAIMS].get(namespace := pod["metadata"]["namespace"], name) or {}
+        namespace = pod["metadata"]["namespace"]
+        claim = store[PERSISTENT_VOLUME_CLAIMS].get(namespace, name) or {}
         volume = store[PERSISTENT_VOLUMES].get("", dig(claim, "spec", "volumeName") or "") or {}
         if {"namespace": namespace, "name": name}.items() <= (dig(volume, "spec", "claimRef") or {}).items():
             yield volume
@@ -125,7 +123,8 @@ def _its_volume(store: Store, node: str, access: Access) -> bool:
     if volume is None:
         return bool(access.name) and access.verb == "get"
     pinned = dig(volume, "spec", "nodeAffinity", "required")
-    if pinned and (itself := store[NODES].get("", node)) and matches_node_selector(pinned, itself):
+    itself = store[NODES].get("", node)
+    if pinned and itself and matches_node_selector(pinned, itself):
         return True  # it keeps the volume's folder, also while no pod uses it
     claim = dig(volume, "spec", "claimRef") or {}
     held = Access.to("get", PERSISTENT_VOLUME_CLAIMS, claim.get("namespace", ""), claim.get("name", ""))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 SERVER_DAYS = 730
 RENEW_AFTER_DAYS = 30
-"""The server's certificate is made anew when it is older than RENEW_AFTER_DAYS."""
+"""The server's certificate is made anew when it is older than this."""
 CHECK_SECONDS = 86400
 _NO_CHECK_TIME = ssl.VerifyFlags(0x200000)
 """OpenSSL's flag. The authenticator checks a client certificate's dates at each request, and can answer 401."""

@@ -14,6 +14,8 @@ _Subject = tuple[str, str, str]  # the binding's namespace; "User" or "Group"; t
 
 
 class Rbac:
+    """Keeps the bindings by subject, so that a decision looks only at the user's own."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._bindings: dict[_Subject, dict[str, Object]] = {}
@@ -33,8 +35,11 @@ class Rbac:
     def rules_of_binding(self, binding: Object) -> Sequence[Object] | None:
         """None if its role does not exist."""
         reference = binding["roleRef"]
-        kind, namespace = (ROLES, key_of(binding)[0]) if reference["kind"] == ROLES.name else (CLUSTER_ROLES, "")
-        role = self._store[kind].get(namespace, reference["name"])
+        role: Object | None
+        if reference["kind"] == ROLES.name:
+            role = self._store[ROLES].get(key_of(binding)[0], reference["name"])
+        else:
+            role = self._store[CLUSTER_ROLES].get("", reference["name"])
         return None if role is None else role.get("rules") or ()
 
     def _bindings_of(self, user: User, namespace: str) -> Iterator[Object]:

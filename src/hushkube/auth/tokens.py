@@ -31,11 +31,15 @@ _EXTRA = "authentication.kubernetes.io"
 
 
 class Verified(NamedTuple):
+    """Whose a token is, and for which of the audiences asked about it is valid."""
+
     user: User
     audiences: list[str]
 
 
 class TokenIssuer:
+    """Signs service-account tokens, and verifies them and bootstrap tokens."""
+
     def __init__(self, store: Store, env: Env, signing_key: Callable[[], EllipticCurvePrivateKey]) -> None:
         self._store = store
         self._env = env
@@ -60,7 +64,8 @@ class TokenIssuer:
 
     def verify(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Verified:
         """Takes a bootstrap token too. Raises Unauthorized, with the cause."""
-        if ISSUER in audiences and (parts := TOKEN.fullmatch(token)):
+        parts = TOKEN.fullmatch(token)
+        if parts and ISSUER in audiences:
             return Verified(bootstrap_user(self._store, parts[1], parts[2], self._env.clock.real.now()), [ISSUER])
         claims = self._claims_of(token)
         if claims.get("exp", float("inf")) <= self._env.clock.real.now():

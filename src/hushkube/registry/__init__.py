@@ -1,1 +1,1 @@
-"""The verbs: admission, per-kind rules, then the store. The only writer."""
+"""The verbs: admission, the kind's strategy, then the store. The only writer."""

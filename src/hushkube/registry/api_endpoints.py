@@ -33,16 +33,22 @@ async def publish_servers(store: Store, client: Client, addresses: Iterable[_Add
             await client.update(kind, with_metadata(obj, resourceVersion=found["metadata"]["resourceVersion"]))
 
     groups = _groups(addresses)
-    slices = {part["metadata"]["name"]: part for part in _slices(groups)}
-    await asyncio.gather(put(ENDPOINTS, _endpoints(groups)), *(put(ENDPOINT_SLICES, part) for part in slices.values()))
-    for part in [*filter(is_published, store[ENDPOINT_SLICES].within(Scope(NAMESPACE)))]:
-        if part["metadata"]["name"] not in slices:
-            await client.delete(ENDPOINT_SLICES, *key_of(part))
+    slices = {endpoint_slice["metadata"]["name"]: endpoint_slice for endpoint_slice in _slices(groups)}
+    await asyncio.gather(
+        put(ENDPOINTS, _endpoints(groups)),
+        *(put(ENDPOINT_SLICES, endpoint_slice) for endpoint_slice in slices.values()),
+    )
+    for endpoint_slice in [*filter(is_published, store[ENDPOINT_SLICES].within(Scope(NAMESPACE)))]:
+        if endpoint_slice["metadata"]["name"] not in slices:
+            await client.delete(ENDPOINT_SLICES, *key_of(endpoint_slice))
 
 
-def is_published(part: Object) -> bool:
+def is_published(endpoint_slice: Object) -> bool:
     """Whether an EndpointSlice of the Service's namespace is one of those made here."""
-    return labels_of(part).get(SERVICE_NAME_LABEL) == NAME and part["metadata"]["name"].rstrip("-0123456789") == NAME
+    return (
+        labels_of(endpoint_slice).get(SERVICE_NAME_LABEL) == NAME
+        and endpoint_slice["metadata"]["name"].rstrip("-0123456789") == NAME
+    )
 
 
 def _groups(addresses: Iterable[_Address]) -> dict[tuple[str, int], list[str]]:

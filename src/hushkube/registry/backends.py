@@ -12,6 +12,8 @@ from hushkube.store.collection import Scope
 
 
 class Backend(NamedTuple):
+    """One ready endpoint of a Service, with the name of its pod if it has one."""
+
     address: str
     port: int
     pod: str | None
@@ -37,9 +39,12 @@ def backends_of(store: Store, namespace: str, name: str, port: int | str) -> lis
 
 
 def _in_slices(store: Store, namespace: str, name: str, port_name: str) -> Iterator[Backend]:
-    for part in store[ENDPOINT_SLICES].within(Scope(namespace)):
-        if labels_of(part).get(SERVICE_NAME_LABEL) == name and (port := _number(part, port_name)):
-            for endpoint in part.get("endpoints") or ():
+    for endpoint_slice in store[ENDPOINT_SLICES].within(Scope(namespace)):
+        if labels_of(endpoint_slice).get(SERVICE_NAME_LABEL) != name:
+            continue
+        port = _number(endpoint_slice, port_name)
+        if port:
+            for endpoint in endpoint_slice.get("endpoints") or ():
                 if dig(endpoint, "conditions", "ready") is not False:
                     yield Backend(endpoint["addresses"][0], port, _pod_of(endpoint))
 

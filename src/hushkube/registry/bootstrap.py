@@ -34,8 +34,8 @@ def api_address(settings: ApiSettings) -> str:
 
 def api_names(settings: ApiSettings) -> list[str]:
     """What pods call the server, and so what its certificate must name."""
-    labels = "kubernetes", "default", "svc", "cluster.local"
-    return [api_address(settings), *(".".join(labels[: count + 1]) for count in range(len(labels)))]
+    names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"]
+    return [api_address(settings), *names]
 
 
 async def bootstrap(store: Store, client: Client, settings: ApiSettings) -> None:

@@ -30,6 +30,8 @@ def no_such_resource() -> NotFound:
 
 
 class Catalog:
+    """Finds the kind that a URL names, and its strategy. It follows the CRDs as they change."""
+
     def __init__(self, store: Store) -> None:
         self.generation = 0
         """Grows whenever what is served changes."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from hushkube.api.conditions import conditions_of, with_condition
+from hushkube.api.generated.types import CustomResourceDefinition
 from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, Kind
 from hushkube.api.objects import (
     Object,
@@ -52,7 +53,7 @@ class CrdLifecycle:
             self._queue.add(new["metadata"]["name"])
 
     async def _name_group(self, group: str) -> None:
-        def members() -> list[Object]:
+        def members() -> list[CustomResourceDefinition]:
             return [found for found in self._definitions.within() if found["spec"]["group"] == group]
 
         for name in [found["metadata"]["name"] for found in sorted(members(), key=_age)]:
@@ -91,23 +92,21 @@ class CrdLifecycle:
         return bool(collection.objects)
 
 
-def _age(definition: Object) -> str:
-    created: str = definition["metadata"]["creationTimestamp"]
-    return created
+def _age(definition: CustomResourceDefinition) -> str:
+    return definition["metadata"]["creationTimestamp"]
 
 
-def status_of(definition: Object, others: Iterable[Object], now: str) -> Object:
+def status_of(definition: CustomResourceDefinition, others: Iterable[Object], now: str) -> Object:
     """`others` are the accepted names of the group's other definitions."""
     spec: Object = definition["spec"]
     status: Object = definition["status"]
     group_kinds = [kind for kind in BUILT_IN if kind.group == spec["group"]]
     taken = [*others, *({"plural": kind.plural, "kind": kind.name} for kind in group_kinds)]
     conflict = next(_conflicts(spec["names"], taken), None)
-    wanted = [
-        ("NamesAccepted", "False", *conflict)
-        if conflict
-        else ("NamesAccepted", "True", "NoConflicts", "no conflicts found")
-    ]
+    if conflict:
+        wanted = [("NamesAccepted", "False", *conflict)]
+    else:
+        wanted = [("NamesAccepted", "True", "NoConflicts", "no conflicts found")]
     if conflict is None or has_condition(definition, "Established"):
         wanted.append(("Established", "True", "InitialNamesAccepted", "the initial names have been accepted"))
     else:

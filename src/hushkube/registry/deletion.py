@@ -26,11 +26,15 @@ _OPTIONS: Kind[Any] = Kind("meta.k8s.io", "v1", "", "DeleteOptions")
 
 
 class Deleted(NamedTuple):
+    """The object after a deletion. It is not `gone` while a finalizer or a grace period keeps it."""
+
     obj: Object
     gone: bool
 
 
 class Deletion:
+    """Carries out DELETE, with its preconditions, grace period and propagation policy."""
+
     def __init__(self, versions: Versions, admission: Admission, writes: Writes, env: Env) -> None:
         self._versions = versions
         self._admission = admission
@@ -91,9 +95,11 @@ def marked_for_deletion(obj: Object, options: Object, traits: Traits, now: float
             changes["generation"] = metadata["generation"] + 1
         return traits.on_delete(with_metadata(obj, **changes))
     current = metadata.get("deletionGracePeriodSeconds", 0)
-    if asked is not None and (grace := 1 if asked < 0 else asked) < current:
-        deadline = parse_time(metadata["deletionTimestamp"]) - current + grace
-        changes |= {"deletionTimestamp": timestamp(deadline), "deletionGracePeriodSeconds": grace}
+    if asked is not None and asked < 0:
+        asked = 1
+    if asked is not None and asked < current:
+        deadline = parse_time(metadata["deletionTimestamp"]) - current + asked
+        changes |= {"deletionTimestamp": timestamp(deadline), "deletionGracePeriodSeconds": asked}
     return with_metadata(obj, **changes)
 
 

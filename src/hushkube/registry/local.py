@@ -43,6 +43,8 @@ def local_client(registry: Registry, manager: str, term: Fence | None = None) ->
 
 
 class LocalClient:
+    """The Client of controllers, the scheduler and nodes that run in the server's own process."""
+
     def __init__(self, registry: Registry, manager: str, username: str, views: _Views, term: Fence | None) -> None:
         self._registry = registry
         self._manager = manager
@@ -62,12 +64,12 @@ class LocalClient:
         return [*self._registry.catalog.stored()]
 
     async def get(self, kind: Kind[T], namespace: str, name: str) -> T:
-        await self._hear_other_servers()
+        await self._catch_up_if_shared()
         return cast(T, await self._registry.reads.get(kind, *self._call("GET", kind, namespace, name).key))
 
     async def list(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Sequence[T]:
         selection = self._registry.select(kind, self._call("LIST", kind, namespace).namespace, labels, fields)
-        await self._hear_other_servers()
+        await self._catch_up_if_shared()
         return cast(Sequence[T], (await self._registry.reads.list(kind, selection)).items)
 
     async def create(self, kind: Kind[T], obj: Object) -> T:
@@ -116,7 +118,8 @@ class LocalClient:
 
     def release(self, informer: Informer[Any]) -> None:
         for key, view in [*self._views.items()]:
-            view.holders -= view.informer is informer
+            if view.informer is informer:
+                view.holders -= 1
             if not view.holders:
                 self._views.pop(key).stop()
 
@@ -148,10 +151,10 @@ class LocalClient:
     ) -> Call:
         await self._registry.write_throttle.wait()
         if self._term is None:  # a leader decides from its cache, and is woken again by what that has yet to show
-            await self._hear_other_servers()
+            await self._catch_up_if_shared()
         return self._call(verb, kind, namespace, name, subresource)
 
-    async def _hear_other_servers(self) -> None:
+    async def _catch_up_if_shared(self) -> None:
         if self._registry.store.is_shared:
             await self._registry.store.catch_up()
 

@@ -24,7 +24,7 @@ _Kinds = Mapping[str, Kind[Any]]
 
 
 class VersionedFieldManager:
-    """`track` and `apply` of a kind's rules, with the conversions that they cannot wait for themselves."""
+    """`track` and `apply` of a kind's strategy, with the conversions that they cannot wait for themselves."""
 
     def __init__(self, catalog: Catalog, versions: Versions) -> None:
         self._catalog = catalog
@@ -32,7 +32,8 @@ class VersionedFieldManager:
 
     async def track(self, kind: Kind[Any], new: Object, old: Object | None, writer: Writer) -> Object:
         tracked = self._catalog.strategy(kind).track(new, old, writer)
-        if old is None or not (others := self._other_versions(kind, old)):
+        others = self._other_versions(kind, old) if old else None
+        if old is None or not others:
             return tracked
         if _entries(new) and _entries(new) != _entries(old):
             return tracked  # the client has written the entries itself
@@ -44,7 +45,8 @@ class VersionedFieldManager:
         self, kind: Kind[Any], old: Object | None, config: object, writer: Writer, *, force: bool
     ) -> Conformed:
         strategy = self._catalog.strategy(kind)
-        if old is None or not (others := self._other_versions(kind, old)):
+        others = self._other_versions(kind, old) if old else None
+        if old is None or not others:
             return strategy.apply(old, config, writer, force=force)
         translated = [await self._translated(kind, others, old, each) for each in _entries(old)]
         base = with_metadata(old, managedFields=translated)

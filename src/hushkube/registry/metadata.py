@@ -53,7 +53,8 @@ def without_system_fields(obj: Object) -> Object:
 
 
 def check_uid(call: Call, wanted: str | None, current: Object) -> None:
-    if wanted and wanted != (uid := current["metadata"]["uid"]):
+    uid = current["metadata"]["uid"]
+    if wanted and wanted != uid:
         raise Conflict.of(
             call.kind, call.name, f"Precondition failed: UID in precondition: {wanted}, UID in object meta: {uid}"
         )

@@ -28,6 +28,8 @@ PAGED_LISTINGS = 16
 
 
 class Page(NamedTuple):
+    """One page of a list. `token` continues it, and `remaining` counts what is left, if that is known."""
+
     items: Sequence[Object]
     revision: int
     token: str = ""
@@ -43,6 +45,8 @@ class _Position(msgspec.Struct):
 
 
 class Reads:
+    """Answers gets and lists from the cache, in the version that the client asks for."""
+
     def __init__(self, store: Store, versions: Versions) -> None:
         self._store = store
         self._versions = versions

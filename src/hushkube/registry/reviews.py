@@ -7,7 +7,7 @@ from typing import Any
 
 from hushkube.api import kinds as k
 from hushkube.api.builtin.strategy import conform_body, validate_body
-from hushkube.api.objects import Object, timestamp
+from hushkube.api.objects import Object, dig, timestamp
 from hushkube.api.status import BadRequest, Conflict, Invalid, NotFound, Unauthorized, invalid
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.authorizer import Authorizer
@@ -24,6 +24,8 @@ DEFAULT_TOKEN_SECONDS = 3600
 
 
 class Reviews:
+    """Answers TokenReviews, access reviews and TokenRequests."""
+
     def __init__(
         self, store: Store, authenticator: Authenticator, authorizer: Authorizer, admission: Admission, env: Env
     ) -> None:
@@ -63,11 +65,9 @@ class Reviews:
             await self._admission.review(attributes, {**request, "spec": spec})
         bound = self._bound_object(call, spec["boundObjectRef"]) if spec.get("boundObjectRef") else None
         now = self._env.clock.real.now()
-        token = (
-            ""
-            if call.dry_run
-            else self._authenticator.tokens.issue(account, spec["audiences"], int(now + seconds), bound)
-        )
+        token = ""
+        if not call.dry_run:
+            token = self._authenticator.tokens.issue(account, spec["audiences"], int(now + seconds), bound)
         metadata = {field: account["metadata"][field] for field in ("name", "namespace", "uid")}
         metadata["creationTimestamp"] = timestamp(now)
         status = {"token": token, "expirationTimestamp": timestamp(now + seconds)}
@@ -85,7 +85,8 @@ class Reviews:
             raise Conflict.of(
                 kind, name, f"the UID in the bound object reference ({reference['uid']}) is not the object's"
             )
-        if kind == k.PODS and (account := obj["spec"].get("serviceAccountName")) != call.name:
+        account = dig(obj, "spec", "serviceAccountName")
+        if kind == k.PODS and account != call.name:
             raise BadRequest(f'cannot bind token for serviceaccount "{call.name}" to pod running as "{account}"')
         return obj
 

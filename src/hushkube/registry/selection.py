@@ -10,6 +10,8 @@ from hushkube.store.collection import Scope
 
 
 class Selection:
+    """A namespace with label and field selectors, parsed for one kind."""
+
     def __init__(self, strategy: Strategy, namespace: str = "", labels: str = "", fields: str = "") -> None:
         self._labels = parse_labels(labels)
         terms = parse_fields(fields)

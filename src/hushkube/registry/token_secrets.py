@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterator
 
+from hushkube.api.generated.types import Secret
 from hushkube.api.kinds import SECRETS, SERVICE_ACCOUNTS
 from hushkube.api.objects import Key, Object, annotations_of, key_of
 from hushkube.auth.tokens import ISSUER
@@ -12,10 +13,12 @@ from hushkube.client.protocol import Client
 from hushkube.client.workqueue import WorkQueue
 from hushkube.registry.registry import Registry
 
-_TYPE, _NAME, _UID = (f"kubernetes.io/service-account{end}" for end in ("-token", ".name", ".uid"))
+_TYPE = "kubernetes.io/service-account-token"
+_NAME = "kubernetes.io/service-account.name"
+_UID = "kubernetes.io/service-account.uid"
 
 
-def _account_of(secret: Object) -> Iterator[Key]:
+def _account_of(secret: Secret) -> Iterator[Key]:
     if secret.get("type") == _TYPE:
         yield key_of(secret)[0], annotations_of(secret).get(_NAME, "")
 
@@ -27,7 +30,7 @@ async def keep_token_secrets(registry: Registry, client: Client) -> None:
     by_account = secrets.index(_account_of)
     queue = WorkQueue[Key]("token-secrets", registry.env)
 
-    def on_secret(old: Object | None, new: Object | None) -> None:
+    def on_secret(old: Secret | None, new: Secret | None) -> None:
         if new is not None and new.get("type") == _TYPE:
             queue.add(key_of(new))
 
@@ -37,7 +40,8 @@ async def keep_token_secrets(registry: Registry, client: Client) -> None:
 
     async def reconcile(key: Key) -> None:
         secret = secrets.get(*key)
-        if secret is None or (owner := next(_account_of(secret), None)) is None:
+        owner = next(_account_of(secret), None) if secret else None
+        if secret is None or owner is None:
             return
         account = accounts.get(*owner)
         uid = secret["metadata"]["uid"]

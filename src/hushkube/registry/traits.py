@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hushkube.api import kinds as k
+from hushkube.api.generated.types import CustomResourceDefinition, Namespace, Pod
 from hushkube.api.objects import (
     Object,
     dig,
@@ -27,30 +28,30 @@ class Traits(NamedTuple):
     shown_when_deleted: bool = False
     """A deletion answers with the object, and not with a Status."""
     orphans_by_default: bool = False
-    grace: Callable[[Object, int | None], int] | None = None
+    grace: Callable[[Any, int | None], int] | None = None
     """The seconds that a deletion allows, given those asked for."""
-    on_delete: Callable[[Object], Object] = lambda obj: obj
-    is_held: Callable[[Object], bool] = lambda obj: False
+    on_delete: Callable[[Any], Object] = lambda obj: obj
+    is_held: Callable[[Any], bool] = lambda obj: False
     """Whether something besides `metadata.finalizers` keeps a deleted object."""
-    must_announce: Callable[[Object], bool] = lambda obj: False
+    must_announce: Callable[[Any], bool] = lambda obj: False
     """Whether a deletion that removes this object at once must first store it as being deleted."""
-    as_removed: Callable[[Object], Object] = lambda obj: obj
+    as_removed: Callable[[Any], Object] = lambda obj: obj
     """The last stored state, as the event of its removal shows it."""
 
 
-def _pod_grace(pod: Object, asked: int | None) -> int:
+def _pod_grace(pod: Pod, asked: int | None) -> int:
     if not pod["spec"].get("nodeName") or is_finished(pod):
         return 0
     seconds: int = pod["spec"].get("terminationGracePeriodSeconds", 0) if asked is None else asked
     return 1 if seconds < 0 else min(seconds, 100 * 365 * 86400)  # so that the deadline is a time that can be written
 
 
-def _must_announce_pod(pod: Object) -> bool:
+def _must_announce_pod(pod: Pod) -> bool:
     """A pod that has ended after its deletion was asked for has nothing left to tell, which saves a write."""
     return not (is_deleting(pod) and is_finished(pod))
 
 
-def _removed_pod(pod: Object) -> Object:
+def _removed_pod(pod: Pod) -> Pod:
     """Only a deletion with no grace period removes a pod."""
     grace = pod["metadata"].get("deletionGracePeriodSeconds")
     if not grace:
@@ -59,12 +60,12 @@ def _removed_pod(pod: Object) -> Object:
     return with_metadata(pod, deletionTimestamp=timestamp(asked_at), deletionGracePeriodSeconds=0)
 
 
-def _terminate_namespace(namespace: Object) -> Object:
+def _terminate_namespace(namespace: Namespace) -> Namespace:
     terminating = with_fields(namespace, status=with_fields(namespace["status"], phase="Terminating"))
     return with_metadata(terminating, deletionGracePeriodSeconds=None)
 
 
-def _terminate_definition(definition: Object) -> Object:
+def _terminate_definition(definition: CustomResourceDefinition) -> CustomResourceDefinition:
     finalizers = [*definition["metadata"].get("finalizers", ()), CLEANUP_FINALIZER]
     generation = definition["metadata"]["generation"] - 1  # unlike other kinds, it keeps the one that it had
     pending = {

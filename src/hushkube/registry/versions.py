@@ -18,6 +18,8 @@ WEBHOOK_TIMEOUT = 30
 
 
 class Versions:
+    """Converts objects between the versions of a kind, through a webhook if its CRD names one."""
+
     def __init__(self, catalog: Catalog, webhook_client: WebhookClient, env: Env) -> None:
         self._catalog = catalog
         self._webhook_client = webhook_client

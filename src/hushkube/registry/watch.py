@@ -26,12 +26,16 @@ BATCH = 256
 
 
 class WatchEvent(NamedTuple):
+    """A change as one watch shows it: ADDED, MODIFIED or DELETED, with the store's event behind it."""
+
     type: str
     obj: Object
     event: Event
 
 
 class Watch:
+    """Buffers the changes that match a selection until its client reads them."""
+
     def __init__(
         self, store: Store, catalog: Catalog, versions: Versions, kind: Kind[Any], selection: Selection
     ) -> None:
@@ -120,9 +124,9 @@ class Watch:
         shortcut = None if self._buffer else self._shortcut
         taken = False
         try:
-            taken = shortcut is not None and (
-                (change := self._to_watch_event(event, event.old, event.new)) is None or shortcut(change)
-            )
+            if shortcut is not None:
+                change = self._to_watch_event(event, event.old, event.new)
+                taken = change is None or shortcut(change)
         finally:
             if not taken:
                 self._buffer.append(event)

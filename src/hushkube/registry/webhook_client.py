@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from hushkube.api.generated.types import Pod
 from hushkube.api.kinds import PODS, SERVICES
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
@@ -34,7 +35,7 @@ class WebhookError(Exception):
 class PodDialer(Protocol):
     """The way to pods through their nodes, which belongs to a layer above."""
 
-    def reaches(self, pod: Object) -> bool: ...
+    def reaches(self, pod: Pod) -> bool: ...
 
     async def dial(self, namespace: str, name: str, port: int) -> socket.socket: ...
 
@@ -47,6 +48,8 @@ class _Target(NamedTuple):
 
 
 class WebhookClient:
+    """Posts reviews to admission and conversion webhooks, over connections that it keeps."""
+
     def __init__(self, store: Store, env: Env) -> None:
         self._store = store
         self._env = env
@@ -98,8 +101,8 @@ class WebhookClient:
     async def _post(self, target: _Target, config: Object, review: Object, timeout: float) -> bytes:
         import aiohttp
 
-        (url, server_name, through) = target
-        session = self._session(target.through)
+        url, server_name, through = target
+        session = self._session(through)
         host = {"Host": server_name} if through else {}
         options: dict[str, Any] = {
             "data": msgspec.json.encode(review),

@@ -36,6 +36,8 @@ MAX_TRIES = 32
 
 
 class Writes:
+    """The write path: conform, track fields, mutate, prepare, validate, admit and commit."""
+
     def __init__(self, store: Store, catalog: Catalog, versions: Versions, admission: Admission, env: Env) -> None:
         self._store = store
         self._catalog = catalog
@@ -107,7 +109,8 @@ class Writes:
             new = fit_to_url(
                 call, await self._field_manager.apply(call.kind, old, config, self._writer(call), force=force)
             )
-            if old is None and (uid := new["metadata"].get("uid")):
+            uid = new["metadata"].get("uid")
+            if old is None and uid:
                 raise Conflict.of(call.kind, call.name, f"uid mismatch: the object gives UID {uid}, and none exists")
             return new if old is None else _at_revision_of(old, new)
 
@@ -115,7 +118,7 @@ class Writes:
 
     async def guaranteed_update(self, call: Call, step: Callable[[Any], Awaitable[R]]) -> R:
         """Run a step on the stored object, or on None, and again if its commit finds that the object has changed."""
-        # A write that waits for a webhook must not hold up others, so it takes its chances instead of a turn.
+        # A write that waits for a webhook must not hold up others, so it takes the lock only after conflicts.
         waits = self._admission.may_wait(call) or not self._versions.is_plain(call.kind)
         for tries in range(MAX_TRIES):
             lock: AbstractAsyncContextManager[None]
@@ -152,7 +155,7 @@ class Writes:
         return await self._store.commit(call.kind, call.key, stored, None, _with_term(call, ()))
 
     async def _back_off(self, call: Call, tries: int) -> None:
-        """Another server has changed what a write relied on. It may try again after a pause, unless it is deposed."""
+        """Another server has changed what a write relied on. It may try again after a pause, if it still leads."""
         if call.term is not None and not self._store.holds(call.term):
             raise Unavailable("this server no longer leads, so its controllers may not write")
         if tries == MAX_TRIES - 1:
@@ -176,9 +179,9 @@ class Writes:
             new = await self._admission.mutate(attributes, new)
             metadata = new["metadata"]
             env = self._env
-            name = metadata.get("name") or (
-                metadata.get("generateName") and env.generate_name(metadata["generateName"])
-            )
+            name = metadata.get("name")
+            if not name and metadata.get("generateName"):
+                name = env.generate_name(metadata["generateName"])
             system_fields = {"uid": env.new_uid(), "creationTimestamp": timestamp(env.clock.now())}
             new = with_metadata(without_system_fields(new), name=name or None, **system_fields)
             call.name = name or ""

@@ -1,4 +1,4 @@
-"""Every request's way: who is it, what is it about, may they, and which handler answers."""
+"""The path of every request: authentication, flow control, authorization, and then its handler."""
 
 from __future__ import annotations
 
@@ -78,6 +78,8 @@ class _RequestState:
 
 
 class App:
+    """Authenticates, queues, authorizes and routes each request, and then counts and audits it."""
+
     def __init__(
         self,
         registry: Registry,
@@ -129,8 +131,10 @@ class App:
             if labels[0] != "WATCH" and not request.headers.get("Upgrade"):
                 self._durations.observe(clock.monotonic() - began, labels)
             if count is not None:
-                count.not_found += code == 404
-                count.no_ops += state.call is not None and state.call.changed_nothing
+                if code == 404:
+                    count.not_found += 1
+                if state.call is not None and state.call.changed_nothing:
+                    count.no_ops += 1
 
     async def _answer_or_error(self, state: _RequestState) -> web.StreamResponse:
         request = state.request
@@ -157,7 +161,13 @@ class App:
             connection.mark_authenticated()
         urgent = _is_urgent(user, info, request.path)
         is_long_running = connection.may_stall or (info is not None and info.verb == "watch")
-        seat = await self._flow_control.first_seat(user, STREAMS if is_long_running else URGENT if urgent else REQUESTS)
+        if is_long_running:
+            limit = STREAMS
+        elif urgent:
+            limit = URGENT
+        else:
+            limit = REQUESTS
+        seat = await self._flow_control.first_seat(user, limit)
         with seat, ExitStack() as more_seats:
             connection.on_large_body = lambda: more_seats.enter_context(self._flow_control.seat(user, LARGE_BODIES))
             if is_long_running and self._audit is not None:
@@ -193,8 +203,19 @@ class App:
         deprecation = registry.catalog.deprecation(kind)
         if deprecation:
             call.warn(deprecation)
-        shared = registry, self._hub, self._list_cache, self._flow_control, self._open_watches
-        return await handler(ResourceRequest(request, state.query, info, call, *shared))
+        return await handler(
+            ResourceRequest(
+                request,
+                state.query,
+                info,
+                call,
+                registry,
+                self._hub,
+                self._list_cache,
+                self._flow_control,
+                self._open_watches,
+            )
+        )
 
     async def _back_up(self, request: web.BaseRequest, user: User) -> web.StreamResponse:
         from hushkube.server.handlers import backup

@@ -45,6 +45,8 @@ async def open_audit_log(path: Path | None, env: Env) -> AsyncIterator[AuditLog 
 
 
 class AuditLog:
+    """Appends an audit event for each request to a file, from a thread."""
+
     def __init__(self, path: Path, env: Env) -> None:
         self._path = path.expanduser().absolute()
         self._clock = env.clock.real

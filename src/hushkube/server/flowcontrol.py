@@ -60,6 +60,8 @@ class Seat:
 
 
 class FlowControl:
+    """Decides when each request may run, and refuses a user who has too many open, with 429."""
+
     def __init__(self, env: Env) -> None:
         clock = env.clock.real
         metrics = env.metrics
@@ -91,7 +93,12 @@ class FlowControl:
 
     async def begin(self, user: User, *, urgent: bool) -> None:
         """Wait for a request's turn. Urgent ones have turns of their own, so no other load delays them."""
-        throttle = self._urgent if urgent else self._at_limit if self._is_at(user, LONG_LISTS) else self._usual
+        if urgent:
+            throttle = self._urgent
+        elif self._is_at(user, LONG_LISTS):
+            throttle = self._at_limit
+        else:
+            throttle = self._usual
         await throttle.wait(user.name)
 
     async def piece(self, user: User) -> None:

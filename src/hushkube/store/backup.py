@@ -142,7 +142,8 @@ class Backup:
             if not stat.S_ISREG(path.stat().st_mode):  # it is read more than once
                 raise FatalError(f"{self._name} is not a plain file")
             try:
-                mark = msgspec.json.decode(first := next(lines, b""), type=_Mark)
+                first = next(lines, b"")
+                mark = msgspec.json.decode(first, type=_Mark)
             except (gzip.BadGzipFile, msgspec.DecodeError):
                 raise FatalError(f"{self._name} is not a backup made by `hushkube backup`") from None
             if mark.format > FORMAT:

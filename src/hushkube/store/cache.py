@@ -41,6 +41,8 @@ async def open_store(log: Log, metrics: Metrics, *, shared: bool = False) -> Asy
 
 
 class Store:
+    """The cache over a log: it serves all reads, and a commit returns once the cache shows it."""
+
     def __init__(self, log: Log, metrics: Metrics, *, shared: bool = False) -> None:
         self.revision = 0
         """The cache shows exactly the changes up to this one."""

@@ -176,7 +176,8 @@ class Collection(Generic[T_co]):
         audiences = [("", "", ""), ("", name, "")]
         if namespace:
             audiences += (namespace, "", ""), (namespace, name, "")
-        if self._on_node is not None and (node := _node_of(event.new or event.old)):
+        node = "" if self._on_node is None else _node_of(event.new or event.old)
+        if node:
             audiences.append(("", "", node))
         return audiences
 
@@ -189,8 +190,10 @@ class Collection(Generic[T_co]):
             del self.objects[namespace][name]
             if not self.objects[namespace]:
                 del self.objects[namespace]
-        # A pod's node is set once and never changes.
-        if self._on_node is not None and (node := _node_of(new or old)):
+        if self._on_node is None:
+            return
+        node = _node_of(new or old)  # it is set once and never changes
+        if node:
             if new is not None:
                 self._on_node.setdefault(node, {})[key] = new
             else:

@@ -76,7 +76,8 @@ class Database:
             raise damaged(self.path, "its state is missing")
         offset, compacted, last = state
         head = offset + max(compacted, last or 0)
-        if head < (marked := self._mark.read()):
+        marked = self._mark.read()
+        if head < marked:
             way_out = f"removing {self._mark.path.name} accepts the loss"
             raise damaged(self.path, f"it ends at revision {head}, but had reached {marked}; {way_out}")
         return offset, compacted

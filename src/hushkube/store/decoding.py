@@ -45,9 +45,9 @@ def _compared(texts: dict[Any, Raw], earlier: _Part) -> _Part:
         parts = {place: part for place, part in parts.items() if place in texts}
     for place in changed:
         text = texts[place]
-        if len(text) <= WHOLE_UP_TO_BYTES or (opening := memoryview(text)[0]) not in b"{[":
+        if len(text) <= WHOLE_UP_TO_BYTES or memoryview(text)[0] not in b"{[":
             values[place] = _whole(text)
-        elif opening == ord("{"):
+        elif memoryview(text)[0] == ord("{"):
             parts[place] = part = _compared(_fields(text), parts.get(place, _NOTHING))
             values[place] = part[1]
         else:

@@ -9,6 +9,8 @@ _Waiting = dict[str, deque[asyncio.Future[None]] | None]
 
 
 class KeyLocks:
+    """Hands out the lock of each key. Waiters get it in the order in which they came."""
+
     def __init__(self) -> None:
         self._waiting: _Waiting = {}  # a key is here while it is held
 
@@ -17,6 +19,8 @@ class KeyLocks:
 
 
 class KeyLock:
+    """Holds one key for the length of an `async with` block."""
+
     __slots__ = ("_key", "_waiting")
 
     def __init__(self, waiting: _Waiting, key: str) -> None:

@@ -61,5 +61,6 @@ def revised(listing: Sequence[Object], changes: Iterable[tuple[Key, Object | Non
     for key, new in changes:
         place = bisect_left(objects, "/".join(key), key=order)
         is_there = place < len(objects) and key_of(objects[place]) == key
-        objects[place : place + is_there] = () if new is None else (new,)
+        end = place + 1 if is_there else place
+        objects[place:end] = () if new is None else (new,)
     return objects

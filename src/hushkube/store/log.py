@@ -17,6 +17,8 @@ MAX_VALUE_BYTES = 3 << 20
 
 
 class Change(NamedTuple):
+    """One entry of the log: a key's new value, and the revision at which it got it."""
+
     revision: int
     key: str
     value: Object | None
@@ -26,6 +28,8 @@ class Change(NamedTuple):
 
 
 class Snapshot(NamedTuple):
+    """Every key that exists at one revision."""
+
     revision: int
     entries: Iterable[Change]
     """Replicas among them share their parts."""

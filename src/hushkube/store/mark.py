@@ -15,6 +15,8 @@ _DIGITS = 20
 
 
 class RevisionMark:
+    """Reads and writes the revision that the database is known to have reached."""
+
     def __init__(self, database: Path) -> None:
         self.path = database.with_name(f"{database.name}-mark")
         self._descriptor: int | None = None

@@ -10,6 +10,8 @@ from hushkube.store.log import Change, Compacted, Condition, Feed, Snapshot, che
 
 
 class MemoryLog:
+    """The Log of `--store memory` and of tests."""
+
     def __init__(self) -> None:
         self._head = self._compacted = 1
         self._latest: dict[str, Change] = {}

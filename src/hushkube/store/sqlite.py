@@ -86,6 +86,8 @@ def _unusable(path: Path, error: Exception) -> FatalError:
 
 
 class SqliteLog:
+    """The Log of a single server, which commits concurrent writes in one transaction."""
+
     def __init__(self, database: Database, thread: ThreadPoolExecutor) -> None:
         self._database = database
         self._thread = thread

@@ -22,7 +22,7 @@ _EMPTY_V2_PROTOBUF = b"\n\x032.0"  # field 1, `swagger`: kubectl needs a documen
 
 
 class DiscoveryCache:
-    """Valid for one edition of the catalog."""
+    """Valid for one generation of the catalog."""
 
     def __init__(self, catalog: Catalog, address: str) -> None:
         self.generation = catalog.generation
@@ -41,7 +41,8 @@ class DiscoveryCache:
         return [*self._classic, "/openapi/v2", _V3]
 
     def answer(self, request: web.BaseRequest, path: str) -> web.Response | None:
-        if path in ("/api", "/apis") and (version := _aggregated_version(request)):
+        version = _aggregated_version(request) if path in ("/api", "/apis") else None
+        if version:
             media = f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
             return respond(request, aggregated_document(self._groups, version, core=path == "/api"), media=media)
         if path in self._classic:
@@ -49,7 +50,8 @@ class DiscoveryCache:
         if path == _V3:
             urls = {root[1:]: f"{_V3}{root}?hash={self._hash(kinds)}" for root, kinds in self._openapi.items()}
             return respond(request, {"paths": {root: {"serverRelativeURL": url} for root, url in urls.items()}})
-        if path.startswith(_V3) and (root := path.removeprefix(_V3)) in self._openapi:
+        root = path.removeprefix(_V3)
+        if path.startswith(_V3) and root in self._openapi:
             return respond(request, self._document(root))
         if path != "/openapi/v2":
             return None

@@ -24,6 +24,8 @@ _KEYS = "/openid/v1/jwks"
 
 
 class NonResourceHandlers:
+    """Answers health checks, version, metrics, token keys, discovery and OpenAPI."""
+
     def __init__(self, registry: Registry, request_counts: RequestCounts, overview: Overview) -> None:
         self._registry = registry
         self._discovery: DiscoveryCache | None = None
@@ -56,7 +58,7 @@ class NonResourceHandlers:
 
     def _current_discovery(self) -> DiscoveryCache:
         catalog = self._registry.catalog
-        (host, port) = self._registry.settings.address
+        host, port = self._registry.settings.address
         if self._discovery is None or self._discovery.generation != catalog.generation:
             self._discovery = DiscoveryCache(catalog, f"{host}:{port}")
         return self._discovery

@@ -27,6 +27,8 @@ _WITHOUT_ROWS = ("binding", "eviction", "token")
 
 @dataclass(slots=True)
 class ResourceRequest:
+    """What a handler is given: the request, what it is about, and the parts of the server that it needs."""
+
     http: web.BaseRequest
     query: Query
     info: RequestInfo

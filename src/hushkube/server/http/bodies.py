@@ -36,7 +36,7 @@ async def read_body(request: web.BaseRequest) -> bytes:
         async with nullcontext() if request.content.is_eof() else asyncio.timeout(BODY_SECONDS):
             while chunk := await request.content.readany():
                 chunks.append(chunk)
-                size = size + len(chunk)
+                size += len(chunk)
                 if size > known:  # it is chunked or compressed
                     known = _check_size(request, known, size)
     except TimeoutError:
@@ -88,9 +88,12 @@ def decode_patch(data: bytes, how: PatchType) -> object:
 
 def duplicate_fields(data: bytes, decoded: object) -> list[str]:
     """A message for each field that a JSON body gives twice. The last value is the one that counts."""
+    if not data.startswith(b"{"):
+        return []
     try:
+        kept = msgspec.json.encode(decoded)
         # Only a field that was dropped leaves the text with more quotes than its value needs.
-        if not data.startswith(b"{") or data.count(b'"') <= (kept := msgspec.json.encode(decoded)).count(b'"'):
+        if data.count(b'"') <= kept.count(b'"'):
             return []
         if sum(data.count(mark) - kept.count(mark) for mark in b",[{") > MAX_VALUES:
             raise BadRequest(f"the repeated fields of a body may not hold more than {MAX_VALUES} values")

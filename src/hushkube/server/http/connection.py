@@ -39,6 +39,8 @@ class UnauthenticatedConnections:
 
 
 class HttpConnection(web.RequestHandler):
+    """aiohttp's protocol, with limits on headers and on how long a client may leave an answer unread."""
+
     __slots__ = ("_stall", "_unauthenticated", "may_stall", "on_large_body")
 
     def __init__(self, server: web.Server, unauthenticated: UnauthenticatedConnections) -> None:

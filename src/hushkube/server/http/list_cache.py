@@ -13,6 +13,8 @@ KEPT_SECONDS = 20
 
 
 class ListCache:
+    """Keeps encoded groups of objects for a few seconds, by the identity of those objects."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         # An entry holds its objects, so their ids cannot be reused while it lives.
@@ -26,7 +28,8 @@ class ListCache:
             return self._kept[key][0]
         piece = encode(objects)
         if self._size + len(piece) <= MAX_BYTES:
-            self._kept[key], self._size = (piece, objects), self._size + len(piece)
+            self._kept[key] = (piece, objects)
+            self._size += len(piece)
             self._timer = self._timer or self._clock.call_later(KEPT_SECONDS, self._forget)
         return piece
 

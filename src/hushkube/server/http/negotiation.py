@@ -17,6 +17,8 @@ METADATA_LIST = "PartialObjectMetadataList"
 
 
 class Form(NamedTuple):
+    """The outcome of content negotiation. `shape` is Table or PartialObjectMetadata, or empty for whole objects."""
+
     media: str = JSON
     shape: str = ""
     meta_version: str = "meta.k8s.io/v1"
@@ -51,7 +53,9 @@ class Form(NamedTuple):
         return {**row, "conditions": conditions} if conditions else row
 
     def _included(self, obj: Object) -> Object | None:
-        return obj if self.include == "Object" else self._metadata(obj) if self.include == "Metadata" else None
+        if self.include == "Object":
+            return obj
+        return self._metadata(obj) if self.include == "Metadata" else None
 
     def _metadata(self, obj: Object) -> Object:
         return {"kind": METADATA, "apiVersion": self.meta_version, "metadata": obj["metadata"]}

@@ -13,6 +13,8 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 
 
 class Query:
+    """Reads a URL's parameters as text, flags and numbers. A malformed one is a BadRequest."""
+
     __slots__ = ("_values",)
 
     def __init__(self, values: MultiMapping[str]) -> None:

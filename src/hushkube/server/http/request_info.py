@@ -16,6 +16,8 @@ _OF_NAMESPACE_ITSELF = ("status", "finalize")
 
 
 class RequestInfo(NamedTuple):
+    """The verb, resource and name that a request's method and URL give."""
+
     verb: str
     group: str
     version: str

@@ -21,9 +21,9 @@ BATCH_BYTES = 32 << 10
 """Smaller for a watch, since one user may have thousands, and each that is not read holds a few of these."""
 GROUP_ITEMS = 8
 """So many objects are encoded in one call, at most. The size of one says little about that of the next."""
+# A list within both of these is sent whole.
 SHORT_LIST_ITEMS = 250
 SHORT_LIST_BYTES = 1 << 20
-"""A list within both is sent whole."""
 GZIP_FROM_BYTES = 128 << 10
 MAX_WARNING_LENGTH = 512
 
@@ -71,7 +71,7 @@ def batched(lines: Iterable[Line], at_least: int = BATCH_BYTES) -> Iterator[list
     size = 0
     for line in lines:
         batch.append(line)
-        size = size + len(line)
+        size += len(line)
         if size >= at_least:
             yield batch
             batch = []
@@ -81,6 +81,8 @@ def batched(lines: Iterable[Line], at_least: int = BATCH_BYTES) -> Iterator[list
 
 
 class ListAnswer(NamedTuple):
+    """A list that is encoded piece by piece. `field` names the array that follows `head`."""
+
     head: Object
     field: str
     objects: Sequence[Object]
@@ -99,7 +101,7 @@ class ListAnswer(NamedTuple):
             count = GROUP_ITEMS if are_small and not first % GROUP_ITEMS else 1
             group = self.encode(self.objects[first : first + count])
             yield memoryview(group)[1:-1]
-            first = first + count
+            first += count
             are_small = len(group) * GROUP_ITEMS <= count * PIECE_BYTES
 
 

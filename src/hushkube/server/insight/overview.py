@@ -40,6 +40,8 @@ def _count(collection: Collection[Object], state_of: Callable[[Object], str]) ->
 
 
 class Overview:
+    """Counts of nodes and pods, start times of pods, the busiest clients and the latest events."""
+
     def __init__(self, registry: Registry, request_counts: RequestCounts) -> None:
         self._registry = registry
         self._request_counts = request_counts
@@ -52,10 +54,9 @@ class Overview:
     def take(self) -> Object:
         store = self._registry.store
         total = self._registry.env.metrics.total
-        nodes, pods = self._counts = self._counts or (
-            _count(store[NODES], _node_state),
-            _count(store[PODS], _pod_state),
-        )
+        if self._counts is None:
+            self._counts = (_count(store[NODES], _node_state), _count(store[PODS], _pod_state))
+        nodes, pods = self._counts
         starts = sorted(self._starts)
         return {
             "time": self._clock.now(),
@@ -81,5 +82,7 @@ class Overview:
         phase = event.new and event.new["status"].get("phase")
         if event.old is None:
             self._pending_since[uid] = self._clock.monotonic()
-        elif phase != "Pending" and (since := self._pending_since.pop(uid, None)) is not None and phase == "Running":
-            self._starts.append(self._clock.monotonic() - since)
+        elif phase != "Pending":
+            since = self._pending_since.pop(uid, None)
+            if since is not None and phase == "Running":
+                self._starts.append(self._clock.monotonic() - since)

@@ -10,11 +10,13 @@ from hushkube.server.http.query import Query
 from hushkube.server.http.request_info import RequestInfo
 
 MAX_COUNTS = 2000
-MAX_WORD = 64
 """Past so many combinations, further ones are counted together as `other`."""
+MAX_WORD = 64
 
 
 class RequestCount(Struct, rename="camel"):
+    """How often one client has used one verb on one resource, and how often needlessly."""
+
     client: str
     verb: str
     resource: str
@@ -31,6 +33,8 @@ def client_of(request: web.BaseRequest) -> str:
 
 
 class RequestCounts:
+    """The counts that show which clients load the server."""
+
     def __init__(self) -> None:
         self._counts: dict[tuple[str, str, str], RequestCount] = {}
 

@@ -33,6 +33,8 @@ class _PendingStream(NamedTuple):
 
 
 class Hub:
+    """Knows which link each node is attached to, and opens streams to nodes over those links."""
+
     def __init__(
         self, registry: Registry, members: Members, relay: PeerRelay, timing: Timing, *, renew_leases: bool
     ) -> None:
@@ -41,7 +43,8 @@ class Hub:
         self.renew_leases = renew_leases
         self._relay = relay
         self.reports = Reports(registry)
-        self._is_running = self._lease_is_current = True
+        self._is_running = True
+        self._lease_is_current = True
         self.disconnected: dict[str, tuple[LinkSession, m.Attach]] = {}
         """The nodes that a test has cut off, each with the attach that will bring it back."""
         self._sessions: set[LinkSession] = set()
@@ -75,7 +78,7 @@ class Hub:
             self._close_links()
 
     def _close_links(self) -> None:
-        """The nodes dial again, and find a server that can tell them the truth."""
+        """The nodes dial again, and find a server whose cache is current."""
         self.liveness.suspend_verdicts()
         for session in self._sessions:
             session.close()
@@ -158,7 +161,8 @@ class Hub:
             raise BadRequest(f"pod {pod['metadata']['name']} does not have a host assigned")
         opening = m.Open(node, secrets.token_urlsafe(16), pod["metadata"]["uid"], request)
         await self._wait_for(node)
-        if node in self._holders or (server := self.liveness.holder_elsewhere(node)) is None:
+        server = self.liveness.holder_elsewhere(node)
+        if node in self._holders or server is None:
             async with self.open_here(opening) as stream:
                 yield stream
         else:
@@ -199,7 +203,8 @@ class Hub:
 
     async def _wait_for(self, node: str) -> None:
         """A node that still counts as ready, as after a restart of a server, is given the time to dial again."""
-        if not self.reaches(node) and (seconds := self.liveness.expects_for(node)) > 0:
+        seconds = self.liveness.expects_for(node)
+        if not self.reaches(node) and seconds > 0:
             with suppress(TimeoutError):
                 async with self.registry.env.clock.real.timeout(min(seconds, STREAM_DIAL_SECONDS)):
                     while not self.reaches(node):

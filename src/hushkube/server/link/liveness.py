@@ -28,7 +28,7 @@ MOVING_BEATS = 2
 
 
 class Timing(NamedTuple):
-    """In seconds of real time."""
+    """How often links are pinged, and how soon a node is given up, in seconds of real time."""
 
     beat: float = 2
     redial: float = 1
@@ -61,7 +61,7 @@ class _Declared:
 
 
 class _Suspension(NamedTuple):
-    """While the server cannot trust its own hearing, it gives no verdict on nodes last heard before `heard_before`."""
+    """After a start or a stall of the server, it gives no verdict on nodes last heard before `heard_before`."""
 
     heard_before: float
     until: float
@@ -69,6 +69,8 @@ class _Suspension(NamedTuple):
 
 
 class Liveness:
+    """Decides whether each node's link is attached, closed or silent."""
+
     def __init__(self, registry: Registry, members: Members, timing: Timing, on_move: Callable[[str], None]) -> None:
         """`on_move` hears of each node that was this server's concern and has become another's."""
         self._registry = registry
@@ -146,7 +148,7 @@ class Liveness:
         return heard < self._suspension.heard_before and self._clock.monotonic() < self._suspension.until
 
     def suspend_verdicts(self) -> None:
-        """Hold nothing against any node that has been silent until now."""
+        """Give every node that has been silent until now a grace period before any verdict."""
         # What is read just after a stall may have been sent long before it ended.
         self._suspension = self._new_suspension(self._clock.monotonic() + self.timing.beat)
 

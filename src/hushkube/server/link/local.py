@@ -15,6 +15,8 @@ from hushkube.server.link.hub import Hub
 
 
 class LocalDialer:
+    """Connects an agent to the hub through pipes in memory, with no socket."""
+
     def __init__(self, hub: Hub, user: User) -> None:
         self.hub = hub
         self._user = user

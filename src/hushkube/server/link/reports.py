@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 
 class Reports:
+    """Turns the items of nodes' reports into writes to the registry."""
+
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         metrics = registry.env.metrics
@@ -118,7 +120,8 @@ class Reports:
         return revision
 
     async def _put_event(self, user: User, event: Any) -> None:
-        namespace, name = (dig(event, "metadata", field) for field in ("namespace", "name"))
+        namespace = dig(event, "metadata", "namespace")
+        name = dig(event, "metadata", "name")
         if not isinstance(namespace, str) or not isinstance(name, str) or not namespace or not name:
             raise BadRequest("the item's `event` must be an Event with a namespace and a name")
         writes = self._registry.writes

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from hushkube.server.link.hub import Hub
 
 MAX_INBOX = 50_000
+"""A link with more received messages than this waiting is closed."""
 MAX_OUTBOX = 1_000_000
-"""A link with more messages than this waiting, in or out, is closed."""
+"""The same for messages that wait to be sent."""
 MAX_INBOX_BYTES = 128 << 20
 """The same for the JSON of the attaches that wait. Only one report can."""
 ATTACH_BATCH = 64
@@ -29,6 +30,8 @@ BEAT_SLOTS = 16
 
 
 class LinkSession:
+    """Reads attaches and reports from one agent's connection, and sends it changes and pings."""
+
     def __init__(self, hub: Hub, connection: ServerEnd, user: User) -> None:
         self.user = user
         self.outbox = Outbox()
@@ -121,7 +124,10 @@ class LinkSession:
 
     def _attaches_from(self, first: m.Attach) -> list[m.Attach]:
         batch = {first.node: first}
-        while self._inbox and len(batch) < ATTACH_BATCH and isinstance(following := self._inbox[0], m.Attach):
+        while self._inbox and len(batch) < ATTACH_BATCH:
+            following = self._inbox[0]
+            if not isinstance(following, m.Attach):
+                break
             batch[following.node] = following
             self._next()
         return list(batch.values())

@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class Election:
+    """Leader election among the servers that share a store."""
+
     def __init__(self, registry: Registry, members: Members) -> None:
         self._registry = registry
         self._store = registry.store

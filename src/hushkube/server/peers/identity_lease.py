@@ -1,7 +1,7 @@
 """Renewing this server's Lease, and deleting those that others have stopped renewing.
 
 Silence is counted in this server's own renewals, and not in time. So no clocks need agree, and a stall of this
-server, or of the store, is held against nobody.
+server, or of the store, gets no server declared dead.
 """
 
 from __future__ import annotations
@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 
 class IdentityLease:
+    """Tells the other servers that this one is alive, and removes the Leases of those that are not."""
+
     def __init__(self, registry: Registry, members: Members, on_lease_state: Callable[[bool], object]) -> None:
         """`on_lease_state` gets False when others may take this server for gone, and True when it has recovered."""
         self._registry = registry
@@ -38,13 +40,14 @@ class IdentityLease:
         self._clock = registry.env.clock.real
         self._leases = registry.store[LEASES]
         self._unchanged: dict[str, tuple[str, int]] = {}  # by server: its Lease's revision, and our renewals since
-        self._has_held = self._is_failing = False
+        self._has_held = False
+        self._is_failing = False
         meaning = "Servers with a current Lease."
         registry.env.metrics.gauge("hushkube_servers", meaning)[()] = members.live.__len__
 
     @asynccontextmanager
     async def renewing(self) -> AsyncIterator[None]:
-        """This server is on the roll during the block. Leaving it lets the others take over at once."""
+        """This server counts as a live member during the block. Leaving it lets the others take over at once."""
         await self._renew()
         self._has_held = True
         async with background(self._run()):

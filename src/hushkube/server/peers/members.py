@@ -20,6 +20,8 @@ SERVER_USER = User("system:apiserver", (MASTERS, AUTHENTICATED))
 
 
 class Member(NamedTuple):
+    """One running server, as its Lease describes it."""
+
     name: str
     """Also that of its Lease. It stays the same across restarts."""
     holder: str
@@ -64,7 +66,8 @@ class Members:
         return lambda: self._listeners.pop(listener, None)
 
     def _follow(self, old: Object | None, new: Object | None) -> None:
-        before, after = (None if lease is None else server_of(lease) for lease in (old, new))
+        before = None if old is None else server_of(old)
+        after = None if new is None else server_of(new)
         if before == after:
             return
         if before is not None:

@@ -26,6 +26,8 @@ SERVER_NAME = "kubernetes.default.svc"
 
 
 class PeerRelay:
+    """Opens a stream to a node through the other server that holds its link."""
+
     def __init__(self, root_ca: str, admin_token: str, env: Env) -> None:
         self._credentials = Credentials("", root_ca, admin_token, server_name=SERVER_NAME)
         self._env = env

@@ -9,32 +9,44 @@ MAX_ADVANCE_DAYS = 366
 
 
 class Action(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
-    pass
+    """The body of a request to a testing URL."""
 
 
 class KillNode(Action):
+    """The node's link closes, as if its agent had been killed."""
+
     node: str
 
 
 class FreezeNode(Action):
+    """The node falls silent with its link still open."""
+
     node: str
 
 
 class ReviveNode(Action):
+    """A killed or frozen node attaches again."""
+
     node: str
 
 
 class OnContainer(Action, kw_only=True):
+    """An action on one container, by default the pod's first."""
+
     pod: str
     namespace: str = "default"
     container: str = ""
 
 
 class CrashContainer(OnContainer):
+    """The container exits with this code."""
+
     exit_code: Annotated[int, Meta(ge=0, le=255)] = 1
 
 
 class FailProbe(OnContainer):
+    """A probe of the container starts or stops failing."""
+
     probe: Literal["startup", "liveness", "readiness"]
     failing: bool = True
 
@@ -50,14 +62,16 @@ class FailRequests(Action):
 
 
 class DropWatches(Action):
-    pass
+    """Every open watch ends, so that its client has to resume."""
 
 
 class Compact(Action):
-    pass
+    """All history is forgotten, so that resuming a watch gives 410 Gone."""
 
 
 class Advance(Action):
+    """The cluster's clock moves forward, and each timer on the way fires."""
+
     seconds: Annotated[float, Meta(ge=0, le=MAX_ADVANCE_DAYS * 86400)]
 
 

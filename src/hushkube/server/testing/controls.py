@@ -28,6 +28,8 @@ _FAILURES = {409: Conflict, 429: TooManyRequests, 500: InternalError}
 
 
 class Controls:
+    """Serves the testing URLs, and fails the requests that a test has chosen."""
+
     def __init__(
         self,
         registry: Registry,
@@ -131,7 +133,8 @@ class Controls:
         known = {f"{kind.plural}/{part}".rstrip("/") for kind in served for part in ("", *kind.subresources)}
         if rule.resource and rule.resource not in known:
             raise NotFound(no_such("resource", rule.resource, known))
-        self._rules.pop(key := (rule.verb, rule.resource, rule.client), None)
+        key = (rule.verb, rule.resource, rule.client)
+        self._rules.pop(key, None)
         if len(self._rules) >= MAX_RULES:
             raise BadRequest(f"there can be at most {MAX_RULES} rules for failing requests at a time")
         if rule.count:

@@ -28,7 +28,7 @@ _URGENT = f"{LEASES.resource}/kube-system/"
 
 
 class Commits:
-    """Takes and gives our revisions, not etcd's."""
+    """Sends commits to etcd, and finds out what became of unanswered ones. It speaks in our revisions, not etcd's."""
 
     def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
         self._writer = writer
@@ -117,7 +117,8 @@ class Commits:
     async def _find(self, receipt: bytes, since: int, head: int) -> int:
         quiet = 0
         async with aclosing(self._gateway.watch({"key": self._layout.head}, since + 1)) as batches:
-            while (quiet := quiet + 1) <= MAX_QUIET_PERIODS:
+            while quiet < MAX_QUIET_PERIODS:
+                quiet += 1
                 for event in await anext(batches):
                     if event.kv.value == receipt:
                         return event.kv.mod_revision

@@ -21,8 +21,9 @@ from hushkube.store.etcd.settings import EtcdSettings
 from hushkube.store.log import Compacted
 
 CALL_SECONDS = 2.0
-BULK_SECONDS = 30.0
 """After this long without an answer, the next member is asked. etcd elects a new leader in less."""
+BULK_SECONDS = 30.0
+"""The same for calls that read or write much."""
 OUTAGE_SECONDS = 4.0
 """Once calls have failed for this long, etcd counts as lost, and each call gets a single try."""
 PAUSE_SECONDS = 0.1
@@ -55,6 +56,8 @@ async def open_gateway(settings: EtcdSettings, clock: Clock) -> AsyncIterator[Ga
 
 
 class Gateway:
+    """A client of etcd's v3 JSON API, which fails over from member to member."""
+
     def __init__(self, session: aiohttp.ClientSession, settings: EtcdSettings, clock: Clock) -> None:
         self.settings = settings
         self.clock = clock
@@ -85,11 +88,12 @@ class Gateway:
             reply = _REPLY.decode(content)
         except (*_BROKEN, NoAnswer) as error:
             raise self._fail_over(failovers, error) from None
-        self._failing_since, self.revision = None, max(self.revision, reply.header.revision)
+        self._failing_since = None
+        self.revision = max(self.revision, reply.header.revision)
         return reply
 
     async def watch(self, keys: Request, start: int) -> AsyncGenerator[list[EtcdEvent], None]:
-        """The events from a revision on, and an empty list after each quiet spell. Raises NoAnswer or Compacted."""
+        """The events from a revision on, and an empty list after each quiet period. Raises NoAnswer or Compacted."""
         request: Request = {"create_request": {**keys, "start_revision": start, "fragment": True}}
         failovers = self._failovers
         try:

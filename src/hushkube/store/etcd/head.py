@@ -12,13 +12,14 @@ from hushkube.store.etcd.layout import Layout
 
 
 class Head:
-    """Revisions here are etcd's own."""
+    """Reads the revision of our newest change. Revisions here are etcd's own."""
 
     def __init__(self, gateway: Gateway, layout: Layout) -> None:
         self.newest = 0
         """One of our changes is known to have this revision."""
-        self.unanswered_commits = self.resolved_commits = 0
-        """So many commits have gone unanswered, and so many of those can no longer take effect."""
+        self.unanswered_commits = 0
+        self.resolved_commits = 0
+        """So many of the unanswered commits can no longer take effect."""
         self._gateway = gateway
         self._layout = layout
         self._waiting: list[asyncio.Future[int]] = []  # each has a caller, which bounds it
@@ -26,7 +27,8 @@ class Head:
 
     async def read(self) -> int:
         """Linearizable. A commit that went unanswered before this call has happened by the result, or never will."""
-        self._waiting.append(answer := asyncio.get_running_loop().create_future())
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.append(answer)
         self._asked.set()
         revision: int = await answer
         return revision

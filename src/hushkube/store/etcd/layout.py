@@ -1,4 +1,4 @@
-"""What a cluster keeps in etcd, and founding one there."""
+"""What a cluster keeps in etcd, and creating one there."""
 
 from __future__ import annotations
 
@@ -20,12 +20,16 @@ CLAIM_SLOTS = 256
 
 
 class ClusterRecord(msgspec.Struct):
+    """The stored value that says that a cluster exists, and in which format."""
+
     format: int
     offset: int = 0
     """One of our revisions is one of etcd's plus this, so that a restored cluster can be moved forward."""
 
 
 class Layout:
+    """The names of one cluster's keys."""
+
     def __init__(self, name: str) -> None:
         self.root = root = f"/{name}/".encode()
         self.cluster_record = root + b"cluster"
@@ -58,7 +62,7 @@ def fatal_on_error(settings: EtcdSettings) -> Iterator[None]:
 
 
 async def read_cluster_record(gateway: Gateway, layout: Layout, if_empty: str) -> ClusterRecord:
-    """Founds an empty cluster if there is none, unless `if_empty` says why not."""
+    """Creates an empty cluster if there is none, unless `if_empty` says why not."""
     found = (await gateway.call("range", {"key": layout.cluster_record})).kvs
     if not found and if_empty:
         raise FatalError(f"{gateway.settings} holds no cluster, {if_empty}")

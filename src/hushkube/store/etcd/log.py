@@ -27,7 +27,7 @@ PAGE = 1000
 RECENT_REVISIONS = 1000
 """A snapshot is this much older than the present, so that watchers can resume at a server that has just started."""
 STALLED_PERIODS = 3
-"""A watch that brings nothing for this many quiet spells in a row, while there is news, is opened anew."""
+"""A watch that brings nothing for this many quiet periods in a row, while there is news, is opened anew."""
 
 _decode_alone = msgspec.json.Decoder(dict).decode
 
@@ -54,6 +54,8 @@ async def open_etcd(
 
 
 class EtcdLog:
+    """The Log that several servers share. Its revisions are etcd's plus a stored offset."""
+
     def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
         self.gateway = gateway
         self._commits = Commits(gateway, layout, head, offset, writer)
@@ -149,7 +151,8 @@ class EtcdLog:
             entries += page.kvs
             if not page.more:
                 return entries
-            request["key"], limit = entries[-1].key + b"\0", min(2 * limit, PAGE)
+            request["key"] = entries[-1].key + b"\0"
+            limit = min(2 * limit, PAGE)
 
     async def _changes(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
         # Starting one revision early, since etcd may leave out a deletion at the very revision that it compacted to.
@@ -174,7 +177,12 @@ class EtcdLog:
         key = entry.key.removeprefix(self._layout.objects).decode(errors="replace")
         data, sent = self._sent.pop(key, (None, None))
         try:
-            value = None if deleted else sent if data == entry.value else decode(entry.value)
+            if deleted:
+                value = None
+            elif data == entry.value:
+                value = sent
+            else:
+                value = decode(entry.value)
         except ValueError as error:
             raise FatalError(f"{key!r} in {self.gateway.settings} is damaged ({error}): mend or delete it") from None
         return Change(entry.mod_revision + self._offset, key, value, len(entry.value))

@@ -11,16 +11,22 @@ Request = dict[str, object]
 
 
 class Header(Struct):
+    """etcd's ResponseHeader."""
+
     revision: int = 0
 
 
 class Entry(Struct):
+    """etcd's KeyValue."""
+
     key: bytes = b""
     value: bytes = b""
     mod_revision: int = 0
 
 
 class Range(Struct):
+    """etcd's RangeResponse. `more` says that the limit cut it short."""
+
     kvs: list[Entry] = []
     more: bool = False
 
@@ -42,22 +48,30 @@ class Reply(Range):
 
 
 class EtcdEvent(Struct):
+    """One PUT or DELETE that a watch has seen."""
+
     kv: Entry
     type: str = "PUT"
 
 
 class Watched(Struct):
+    """etcd's WatchResponse."""
+
     events: list[EtcdEvent] = []
     canceled: bool = False
     compact_revision: int = 0
 
 
 class WatchLine(Struct):
+    """One line of a watch's stream."""
+
     result: Watched | None = None
     """None if the line tells of an error."""
 
 
 class Failure(Struct):
+    """The body of a call that etcd refuses."""
+
     code: int = 0
     message: str = ""
 

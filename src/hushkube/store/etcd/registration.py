@@ -26,7 +26,8 @@ async def server_number(gateway: Gateway, token: bytes) -> int:
     taken = {entry.key: entry.value for entry in (await gateway.call("range", m.within(prefix))).kvs}
     numbers = itertools.count(1)
     while True:
-        key = b"%b%d" % (prefix, number := next(numbers))
+        number = next(numbers)
+        key = b"%b%d" % (prefix, number)
         if (taken.get(key) or await _put_if_absent(gateway, key, token)) == token:
             return number
 

@@ -12,9 +12,9 @@ from hushkube.store.etcd.gateway import BULK_SECONDS, open_gateway
 from hushkube.store.etcd.layout import Layout, encode_keys, fatal_on_error
 from hushkube.store.etcd.settings import EtcdSettings
 
+# Both are below what etcd takes by default: 128 operations, and 1.5 MiB.
 BATCH_ENTRIES = 100
 BATCH_BYTES = 1 << 20
-"""Below what etcd takes by default: 128 operations, and 1.5 MiB."""
 
 _Entry = tuple[str, bytes]
 

@@ -12,6 +12,8 @@ _NAME = re.compile(r"[\w.-]+", re.ASCII)
 
 
 class EtcdSettings(NamedTuple):
+    """What an `etcd://` URL and the --etcd-* flags say."""
+
     endpoints: tuple[str, ...]
     """Each is HOST:PORT."""
     name: str = "hushkube"
@@ -39,6 +41,7 @@ def parse_url(url: str) -> EtcdSettings:
 
 def _endpoint(text: str) -> str:
     found = _ENDPOINT.fullmatch(text)
-    if found is None or not 0 < (port := int(found["port"] or 2379)) < 65536:
+    port = int(found["port"] or 2379) if found else 0
+    if found is None or not 0 < port < 65536:
         raise ValueError(f"{text!r} is not HOST:PORT")
     return f"{found['host']}:{port}"

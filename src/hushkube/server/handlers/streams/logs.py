@@ -28,7 +28,9 @@ async def logs(request: ResourceRequest) -> web.StreamResponse:
 
 def _log_options(request: ResourceRequest, pod: Object) -> Logs:
     query = request.query
-    tail, limit, seconds = map(query.integer, ("tailLines", "limitBytes", "sinceSeconds"))
+    tail = query.integer("tailLines")
+    limit = query.integer("limitBytes")
+    seconds = query.integer("sinceSeconds")
     moment = query.text("sinceTime")
     stream = query.text("stream") or "All"
     refuse_options(
@@ -41,10 +43,14 @@ def _log_options(request: ResourceRequest, pod: Object) -> Logs:
         group="",
         about=request.call.name,
     )
+    since = request.registry.env.clock.now() - seconds if seconds else None
     try:
-        since = parse_time(moment) if moment else request.registry.env.clock.now() - seconds if seconds else None
+        if moment:
+            since = parse_time(moment)
     except ValueError:
         raise BadRequest(f"sinceTime must be a time such as 2025-01-02T03:04:05Z, not {moment!r}") from None
-    follow, previous, timestamps = map(query.flag, ("follow", "previous", "timestamps"))
+    follow = query.flag("follow")
+    previous = query.flag("previous")
+    timestamps = query.flag("timestamps")
     which = cast(Literal["All", "Stdout", "Stderr"], stream)
     return Logs(container_of(request, pod), follow, previous, timestamps, since, tail, limit, which)

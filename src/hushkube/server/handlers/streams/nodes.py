@@ -26,7 +26,8 @@ _DAY = 86400
 
 def open_stream(hub: Hub, pod: Object, request: Logs | Exec | Connect) -> Opening:
     node = hub.registry.store[NODES].get("", pod["spec"].get("nodeName", ""))
-    if node is not None and (port := listening_port(hub, node)):
+    port = listening_port(hub, node) if node else 0
+    if node and port:
         return open_on_kubelet(kubelet_url(node, port), kubelet_tls(hub), pod, request)
     return hub.open_stream(pod, request)
 
@@ -55,7 +56,8 @@ async def address_elsewhere(node: Object) -> str:
     The result is dialled as it is, so a name cannot resolve to something else by then.
     """
     try:
-        found = await asyncio.get_running_loop().getaddrinfo(host := _host_of(node), None, type=socket.SOCK_STREAM)
+        host = _host_of(node)
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError) as error:
         raise Unavailable(f"error trying to reach service: {error}") from None
     address = ip_address(found[0][4][0])

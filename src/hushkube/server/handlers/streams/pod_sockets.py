@@ -15,6 +15,8 @@ _Dial = tuple[Object, int, asyncio.Future[socket.socket]]
 
 
 class PodSockets:
+    """Lets the server call a webhook in a pod whose address only the pod's node can reach."""
+
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._dials: asyncio.Queue[_Dial] = asyncio.Queue(1024)  # past that, callers wait
