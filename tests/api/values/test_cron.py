@@ -77,3 +77,11 @@ def test_a_schedule_that_upstream_refuses_is_refused(text):
 def test_a_period_needs_plain_digits_and_a_unit(period):
     with pytest.raises(ValueError, match="such as 1h30m"):
         parse_schedule(f"@every {period}")
+
+
+@pytest.mark.parametrize(
+    ("period", "seconds"),
+    [(".5h", 1800), ("+1m", 60), ("2.s", 2), ("4.1m", 246), ("1m1500000us", 61), ("5ns", 1), ("0", 1), ("-1h", 1)],
+)
+def test_a_period_is_any_duration_that_go_reads(period, seconds):
+    assert parse_schedule(f"@every {period}") == seconds

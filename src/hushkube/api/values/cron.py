@@ -6,10 +6,9 @@ The cron libraries for Python follow Vixie cron instead, which differs on day fi
 import re
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
+from fractions import Fraction
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
-
-from hushkube.api.values.durations import parse_duration
 
 _MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -20,6 +19,17 @@ _MACROS = {
     "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
+_NANOSECONDS = {
+    "ns": 1,
+    "us": 10**3,
+    "\N{MICRO SIGN}s": 10**3,
+    "\N{GREEK SMALL LETTER MU}s": 10**3,
+    "ms": 10**6,
+    "s": 10**9,
+    "m": 60 * 10**9,
+    "h": 3600 * 10**9,
+}
+_PERIOD_PART = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_NANOSECONDS)})"
 _LONGEST_PERIOD = 2**63 // 10**9
 """The seconds in Go's longest duration."""
 _LONGEST_SCHEDULE = 1000
@@ -154,11 +164,13 @@ def _number(text: str) -> int:
 
 
 def _period(text: str) -> int:
-    """Unlike a flag's duration, it must have a unit."""
-    seconds = parse_duration(text)
-    if seconds is None or not (text.isascii() and text[-1].isalpha()):
+    """The whole seconds in one of Go's durations. Anything below a second, negative too, counts as one."""
+    if not re.fullmatch(f"[-+]?(0|({_PERIOD_PART})+)", text):
         raise ValueError("@every takes a duration such as 1h30m")
-    return min(max(1, int(seconds)), _LONGEST_PERIOD)
+    if text.startswith("-"):
+        return 1
+    nanoseconds = sum(Fraction(number) * _NANOSECONDS[unit] for number, unit in re.findall(_PERIOD_PART, text))
+    return min(max(1, nanoseconds // 10**9), _LONGEST_PERIOD)
 
 
 def time_zone(name: str) -> ZoneInfo:
