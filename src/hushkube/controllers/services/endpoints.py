@@ -74,9 +74,11 @@ def _order(address: Object) -> tuple[str, str]:
 def plan(service: Service, addresses: Addresses, present: Object | None) -> Iterator[Action]:
     namespace, name = key_of(service)
     base = present or {"apiVersion": "v1", "kind": "Endpoints", "metadata": {"namespace": namespace, "name": name}}
-    mark = {_OVER_CAPACITY: "truncated" if len(addresses) > MAX_ADDRESSES else None}
+    over_capacity = {_OVER_CAPACITY: "truncated" if len(addresses) > MAX_ADDRESSES else None}
     labels = backends.labels_for(service) | {MANAGED_BY: ServiceEndpoints.component}
-    labelled = with_metadata(base, labels=labels, annotations=with_fields(annotations_of(base), **mark) or None)
+    labelled = with_metadata(
+        base, labels=labels, annotations=with_fields(annotations_of(base), **over_capacity) or None
+    )
     wanted = with_fields(labelled, subsets=addresses.subsets() or None)
     if present is None:
         yield WriteWithEvents(
