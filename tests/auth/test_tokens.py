@@ -78,3 +78,14 @@ async def test_a_token_secret_is_filled_and_goes_with_its_account():
         assert (await review(cluster, token))["authenticated"]
         await cluster.client.delete(k.SERVICE_ACCOUNTS, "default", "robot")
         await eventually(lambda: secrets.get("default", "s") is None)
+
+
+async def test_a_large_token_works_and_is_not_kept():
+    async with running_cluster("") as cluster:
+        await cluster.client.create(k.SERVICE_ACCOUNTS, named("robot"))
+        cache = cluster.registry.authenticator.tokens._cached_claims
+        large = await new_token(cluster, audiences=["shop", "x" * 100_000])
+        assert (await review(cluster, large, audiences=["shop"]))["authenticated"]
+        assert cache.cache_info().currsize == 0
+        assert (await review(cluster, await new_token(cluster)))["authenticated"]
+        assert cache.cache_info().currsize == 1

@@ -25,6 +25,9 @@ ALGORITHM = "ES256"
 BINDABLE: dict[str, Kind[Any]] = {"pod": PODS, "secret": SECRETS, "node": NODES}
 DELETION_LEEWAY = 60
 """How long after its deletion time an object that finalizers still hold keeps its tokens alive."""
+CACHED_TOKENS = 4096
+MAX_CACHED_TOKEN_BYTES = 2048
+"""A longer token has its signature checked at each use. Its audiences can make it as large as a request."""
 
 _PRIVATE = "kubernetes.io"
 _EXTRA = "authentication.kubernetes.io"
@@ -44,7 +47,7 @@ class TokenIssuer:
         self._store = store
         self._env = env
         self._load_key = signing_key
-        self._claims_of = lru_cache(maxsize=4096)(self._check_signature)
+        self._cached_claims = lru_cache(maxsize=CACHED_TOKENS)(self._check_signature)
 
     def issue(self, account: Object, audiences: Sequence[str], expires: int | None, bound: Object | None) -> str:
         import jwt
@@ -67,7 +70,7 @@ class TokenIssuer:
         parts = TOKEN.fullmatch(token)
         if parts and ISSUER in audiences:
             return Verified(bootstrap_user(self._store, parts[1], parts[2], self._env.clock.real.now()), [ISSUER])
-        claims = self._claims_of(token)
+        claims = self._cached_claims(token) if len(token) <= MAX_CACHED_TOKEN_BYTES else self._check_signature(token)
         if claims.get("exp", float("inf")) <= self._env.clock.real.now():
             raise Unauthorized("service account token has expired")
         shared = [audience for audience in audiences if audience in claims["aud"]]
