@@ -136,3 +136,18 @@ async def test_a_claim_grows_only_if_its_class_allows_that():
             await client.patch(k.PERSISTENT_VOLUME_CLAIMS, "default", "data", grown)
         await client.patch(k.STORAGE_CLASSES, "", "slow", {"allowVolumeExpansion": True})
         await client.patch(k.PERSISTENT_VOLUME_CLAIMS, "default", "data", grown)
+
+
+@pytest.mark.virtual_time
+@pytest.mark.parametrize("percent", [40, 0])
+async def test_an_autoscalers_status_is_the_same_in_both_versions(percent):
+    v1 = k.HORIZONTAL_POD_AUTOSCALERS_V1
+    spec = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}, "maxReplicas": 3}
+    status = {"currentReplicas": 1, "desiredReplicas": 2, "currentCPUUtilizationPercentage": percent}
+    async with running_cluster("") as cluster:
+        await cluster.client.create(v1, {**named("a"), "spec": spec})
+        await cluster.client.patch(v1, "default", "a", {"status": status}, subresource="status")
+        in_v2 = (await cluster.client.get(k.HORIZONTAL_POD_AUTOSCALERS, "default", "a"))["status"]
+        cpu = {"name": "cpu", "current": {"averageUtilization": percent}}
+        assert in_v2["currentMetrics"] == [{"type": "Resource", "resource": cpu}]
+        assert (await cluster.client.get(v1, "default", "a"))["status"] == status

@@ -56,7 +56,8 @@ def _autoscaler_v1(scaler: Object) -> Object:
     metrics = scaler["spec"].get("metrics", [])
     current = scaler["status"]["currentMetrics"] or []
     wanted = next(filter(None, (_cpu_percent(metric, "target") for metric in metrics)), None)
-    seen = next(filter(None, (_cpu_percent(metric, "current") for metric in current)), None)
+    percents = (_cpu_percent(metric, "current") for metric in current)
+    seen = next((percent for percent in percents if percent is not None), None)  # an idle pod uses 0%
     extras = {name: dig(scaler, *path) for name, path in _V2_ONLY.items()}
     extras["metrics"] = [metric for metric in metrics if not _cpu_percent(metric, "target")]
     annotations = {
