@@ -108,3 +108,35 @@ async def test_a_node_reads_the_secret_of_a_claimed_volume_and_lists_only_routed
         assert may(NODE, read)
         lists = (Access("list", "", "nodes", labels=labels) for labels in ("hushkube.io/pod-subnet", "other", ""))
         assert [may(NODE, access) for access in lists] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "refused"),
+    [
+        ({"allocatedResources": {"storage": "2Mi"}}, {"status": {"accessModes": ["ReadWriteMany"]}}),
+        ({"allocatedResourceStatuses": {"storage": "NodeResizeInProgress"}}, {"metadata": {"labels": {"a": "b"}}}),
+        ({"conditions": [{"type": "Resizing", "status": "True"}]}, {"metadata": {"finalizers": None}}),
+    ],
+)
+async def test_of_a_claim_a_node_changes_only_what_resizing_needs(allowed, refused):
+    async with running_cluster("") as cluster:
+        await cluster.client.create(k.PERSISTENT_VOLUME_CLAIMS, {**named("one"), "spec": CLAIM})
+        call = Call(NODE, k.PERSISTENT_VOLUME_CLAIMS, "default", "one", "status")
+        written = await cluster.registry.writes.patch(call, {"status": allowed}, PatchType.MERGE)
+        assert allowed.keys() <= written.obj["status"].keys()
+        with pytest.raises(Forbidden, match="can only update the size and the conditions"):
+            await cluster.registry.writes.patch(call, refused, PatchType.MERGE)
+
+
+async def test_a_node_cannot_reach_a_claim_by_naming_it_in_a_pod():
+    async with running_cluster("") as cluster:
+        devices = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+        await cluster.client.create(k.PODS, pod("one", nodeName="n1", resourceClaims=devices))
+        patch = {"status": {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "theirs"}]}}
+        with pytest.raises(Forbidden, match="cannot update resourceClaimStatuses"):
+            await cluster.registry.writes.patch(Call(NODE, k.PODS, "default", "one", "status"), patch, PatchType.MERGE)
+        volumes = [{"name": "disk", "persistentVolumeClaim": {"claimName": "theirs"}}]
+        metadata = named("two", annotations={"kubernetes.io/config.mirror": "x"})
+        for spec in ({"volumes": volumes}, {"resourceClaims": devices}):
+            with pytest.raises(Forbidden, match="cannot create pods that refer to"):
+                await cluster.registry.post(Call(NODE, k.PODS, "default"), pod("", nodeName="n1", **spec) | metadata)

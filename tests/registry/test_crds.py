@@ -104,3 +104,19 @@ async def test_a_webhook_converts_between_versions(tmp_path):
         await client.create(old, {**named("b"), "spec": {"size": 0}})
         with pytest.raises(InternalError, match="too small"):
             await client.list(new)
+
+
+@pytest.mark.virtual_time
+async def test_a_deprecated_version_warns_in_its_own_words_or_names_a_better_one():
+    body = definition(versions=("v1", "v1beta1", "v1alpha1", "v2"))
+    versions = body["spec"]["versions"]
+    versions[1] |= {"deprecated": True, "deprecationWarning": "move to v1 by May"}
+    versions[2] |= {"deprecated": True}
+    versions[3] |= {"deprecated": True}
+    async with running_cluster("") as cluster:
+        assert [cluster.registry.catalog.deprecation(kind) for kind in await define(cluster, body)] == [
+            None,
+            "move to v1 by May",
+            "shop.test/v1alpha1 Widget is deprecated; use shop.test/v1 Widget",
+            "shop.test/v2 Widget is deprecated",
+        ]

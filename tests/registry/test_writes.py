@@ -9,7 +9,7 @@ from hushkube.auth.identity import ADMIN
 from hushkube.registry.call import Call
 from hushkube.registry.deletion import marked_for_deletion
 from hushkube.registry.traits import traits_of
-from tests.rigs.bodies import named, names, pod
+from tests.rigs.bodies import define, definition, named, names, pod
 from tests.rigs.cluster import running_cluster
 
 pytestmark = pytest.mark.virtual_time
@@ -178,3 +178,13 @@ async def test_evictions_stop_at_the_budget():
         outcomes = await asyncio.gather(*evictions, return_exceptions=True)
         assert [isinstance(outcome, TooManyRequests) for outcome in outcomes] == [False, True, True]
         assert names(await client.list(k.PODS)) == ["b", "c"]
+
+
+@pytest.mark.virtual_time
+async def test_the_local_client_updates_a_scale_as_a_scale():
+    async with running_cluster("") as cluster:
+        (widgets,) = await define(cluster, definition())
+        await cluster.client.create(widgets, {**named("a"), "spec": {"size": 1, "colour": "red"}})
+        scale = await cluster.client.update(widgets, {**named("a"), "spec": {"replicas": 3}}, "scale")
+        assert (scale["kind"], scale["spec"]) == ("Scale", {"replicas": 3})
+        assert (await cluster.client.get(widgets, "default", "a"))["spec"] == {"size": 3, "colour": "red"}
