@@ -170,10 +170,10 @@ def _joins(folder: Path, servers: tuple[str, ...], token: str, ca_hash: str) -> 
 async def _joined(name: str | None, usual_name: str, folder: Path, flags: tuple[tuple[str, ...], str, str]) -> _Login:
     from functools import partial
 
-    from hushkube.node.bootstrap.join import Invitation, identity_for
+    from hushkube.node.bootstrap.join import JoinSettings, identity_for
     from hushkube.node.bootstrap.requests import keep_renewed
 
-    identity = await identity_for(name, usual_name, folder, Invitation(*flags))
+    identity = await identity_for(name, usual_name, folder, JoinSettings(*flags))
     return _Login(identity.name, identity.credentials, (partial(keep_renewed, identity, folder),))
 
 

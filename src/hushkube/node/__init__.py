@@ -1,1 +1,1 @@
-"""The node agent: it runs the pods bound to a node and reports the truth about them."""
+"""The node agent: it runs the pods bound to a node and reports their status."""

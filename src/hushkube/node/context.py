@@ -19,6 +19,8 @@ REMEMBERED_OWNERS = 1024
 
 
 class NodeContext:
+    """The client, clock, task group and event series that the nodes of one process share."""
+
     def __init__(self, uplink: Uplink, tasks: asyncio.TaskGroup, closing: ExitStack, *, normal_events: bool) -> None:
         self.uplink = uplink
         self.env = uplink.env
@@ -28,13 +30,13 @@ class NodeContext:
         self.on_close: Callable[[Callable[[], object]], object] = closing.callback
         self.events = EventCorrelator("kubelet", uplink.env)
         self.normal_events = normal_events
-        self.outage_told = False
+        self.outage_logged = False
         """So that a fleet with many links says it once."""
         self.api_variables = _api_variables(uplink.server)
         self.pod_start_seconds = uplink.env.metrics.histogram(
             "kubelet_pod_start_duration_seconds", "From a node first seeing a pod to all its containers running."
         )
-        self._likes: OrderedDict[tuple[str, str], Object] = OrderedDict()
+        self._latest_by_owner: OrderedDict[tuple[str, str], Object] = OrderedDict()
 
     def serve(self, service: Coroutine[Any, Any, None]) -> None:
         """Start a task that runs until the nodes close."""
@@ -44,18 +46,18 @@ class NodeContext:
         """An equal object that shares what it can with its last copy and with its latest sibling."""
         owner = controller_of(obj)
         family = obj["kind"], owner["uid"] if owner else ""
-        like = self._likes.pop(family, None)
+        like = self._latest_by_owner.pop(family, None)
         if old is not None:
             like = {**old, "status": (like or old).get("status")}
         compacted: T = share(obj, like)
-        self._likes[family] = compacted
-        if len(self._likes) > REMEMBERED_OWNERS:
-            self._likes.popitem(last=False)
+        self._latest_by_owner[family] = compacted
+        if len(self._latest_by_owner) > REMEMBERED_OWNERS:
+            self._latest_by_owner.popitem(last=False)
         return compacted
 
 
 @asynccontextmanager
-async def sharing(uplink: Uplink, *, normal_events: bool = True) -> AsyncIterator[NodeContext]:
+async def node_context(uplink: Uplink, *, normal_events: bool = True) -> AsyncIterator[NodeContext]:
     async with task_group() as tasks:
         with ExitStack() as closing:
             yield NodeContext(uplink, tasks, closing, normal_events=normal_events)

@@ -12,7 +12,7 @@ from pathlib import Path
 from hushkube.base.errors import FatalError
 from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.agent.static_pods import StaticPods
-from hushkube.node.context import sharing
+from hushkube.node.context import node_context
 from hushkube.node.runtimes.hollow.driver import fleet_machines
 from hushkube.node.runtimes.record import FORMAT, NodeRecord, load_record, save_record
 from hushkube.node.runtimes.table import RUNTIMES
@@ -54,8 +54,8 @@ async def run_node(
                 on_agent(agent)
             static_pods = StaticPods(settings.data_dir / "manifests", agent)
             agent.recover()
-            agent.shared.serve(static_pods.run())
-            agent.shared.serve(connect_nodes([agent], agent.shared, settings.heartbeat, port))
+            agent.context.serve(static_pods.run())
+            agent.context.serve(connect_nodes([agent], agent.context, settings.heartbeat, port))
             await stop.wait()
             if not settings.keep_pods:
                 await agent.shut_down()
@@ -75,27 +75,27 @@ async def run_fleet(
 @asynccontextmanager
 async def hollow_fleet(settings: FleetSettings, uplink: Uplink) -> AsyncIterator[Mapping[str, NodeAgent]]:
     """Real agents on the hollow runtime, by name. They connect in the background."""
-    async with sharing(uplink, normal_events=settings.normal_events) as shared:
+    async with node_context(uplink, normal_events=settings.normal_events) as context:
         nodes: dict[str, NodeAgent] = {}
         common_reporter = Reporter(uplink.env)
         for index, (machine, runtime) in enumerate(fleet_machines(settings, uplink.env.clock)):
             reporter = Reporter(uplink.env) if settings.link_per_node else common_reporter
-            agent = NodeAgent(machine, runtime, shared, reporter)
-            shared.on_close(agent.close)
+            agent = NodeAgent(machine, runtime, context, reporter)
+            context.on_close(agent.close)
             nodes[agent.name] = agent
             if index % NODES_PER_TURN == 0:
                 await asyncio.sleep(0)
         if nodes:
-            shared.serve(connect_nodes(list(nodes.values()), shared, settings.heartbeat))
+            context.serve(connect_nodes(list(nodes.values()), context, settings.heartbeat))
         yield nodes
 
 
 @asynccontextmanager
 async def _open_agent(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[NodeAgent]:
     driver = RUNTIMES[settings.runtime].driver()
-    async with driver.open_runtime(settings, uplink) as (machine, runtime), sharing(uplink) as shared:
-        agent = NodeAgent(machine, runtime, shared, Reporter(uplink.env))
-        shared.on_close(agent.close)
+    async with driver.open_runtime(settings, uplink) as (machine, runtime), node_context(uplink) as context:
+        agent = NodeAgent(machine, runtime, context, Reporter(uplink.env))
+        context.on_close(agent.close)
         runtime.on_trouble(agent.set_trouble)
         yield agent
 

@@ -36,6 +36,8 @@ class Uplink:
 
 @dataclass(frozen=True)
 class NodeSettings:
+    """What one node is started with. Most fields are flags of `hushkube node`."""
+
     name: str
     data_dir: Path
     runtime: str = "process"
@@ -68,6 +70,8 @@ class NodeSettings:
 
 @dataclass(frozen=True)
 class FleetSettings:
+    """What a fleet of hollow nodes is started with."""
+
     nodes: int
     prefix: str = "hollow"
     link_per_node: bool = False

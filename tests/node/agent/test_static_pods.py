@@ -133,4 +133,4 @@ async def test_a_folder_that_cannot_be_read_stops_no_pod(tmp_path, caplog):
         folder.rename(tmp_path / "aside")
         (tmp_path / "loop").rename(folder)
         await eventually(lambda: "static pods stay as they are" in caplog.text, 30)
-        assert len(pods.agent.node_agent.roster.workers) == 1
+        assert len(pods.agent.node_agent.pod_workers.workers) == 1

@@ -11,7 +11,7 @@ import pytest
 from hushkube.auth.pki import Pki
 from hushkube.base import certificates
 from hushkube.base.errors import FatalError
-from hushkube.node.bootstrap import join as first
+from hushkube.node.bootstrap import join
 from hushkube.node.bootstrap.identity import Identity
 from tests.rigs import joining as j
 from tests.rigs.limits import lowered
@@ -48,7 +48,7 @@ def refusal(command, folder, *flags):
 
 def invitation(cluster):
     server, token, pin = (j.flag_of(cluster.join, flag) for flag in ("--server", "--token", "--ca-hash"))
-    return first.Invitation((server,), token, pin)
+    return join.JoinSettings((server,), token, pin)
 
 
 def is_attached(cluster, name):
@@ -134,29 +134,29 @@ def test_a_name_may_be_longer_than_a_certificate_usually_allows(cluster, tmp_pat
 
 
 async def test_of_two_machines_that_ask_for_one_name_at_once_one_gets_it(cluster, tmp_path):
-    async def join(place):
-        identity = await first.identity_for("twin", "", tmp_path / place, invitation(cluster))
+    async def join_from(place):
+        identity = await join.identity_for("twin", "", tmp_path / place, invitation(cluster))
         cluster.api().create("/api/v1/nodes", {"metadata": {"name": "twin"}})
         return identity
 
-    outcomes = await asyncio.gather(join("a"), join("b"), return_exceptions=True)
+    outcomes = await asyncio.gather(join_from("a"), join_from("b"), return_exceptions=True)
     [refused] = [outcome for outcome in outcomes if not isinstance(outcome, Identity)]
     assert str(refused).startswith('cannot join: a node named "twin" exists already')
 
 
 async def test_a_join_that_came_to_nothing_does_not_use_up_its_name(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(first, "HEAD_START_SECONDS", 0)
+    monkeypatch.setattr(join, "HEAD_START_SECONDS", 0)
     (tmp_path / "file").touch()
     with pytest.raises(FatalError, match="cannot keep the node's credentials"):
-        await first.identity_for("again", "", tmp_path / "file/identity", invitation(cluster))
-    assert (await first.identity_for("again", "", tmp_path / "identity", invitation(cluster))).name == "again"
+        await join.identity_for("again", "", tmp_path / "file/identity", invitation(cluster))
+    assert (await join.identity_for("again", "", tmp_path / "identity", invitation(cluster))).name == "again"
 
 
 async def test_a_first_join_gives_up_on_a_server_that_is_not_there(cluster, tmp_path, monkeypatch):
-    lowered(monkeypatch, first, "GIVE_UP_SECONDS", "The wait for a server, at its first join", 0)
+    lowered(monkeypatch, join, "GIVE_UP_SECONDS", "The wait for a server, at its first join", 0)
     nowhere = invitation(cluster)._replace(servers=(f"https://127.0.0.1:{free_port()}",))
     with pytest.raises(FatalError, match=r"connection refused; .* --bind"):
-        await first.identity_for("lost", "", tmp_path, nowhere)
+        await join.identity_for("lost", "", tmp_path, nowhere)
 
 
 def test_a_port_that_cannot_be_is_refused(cluster, tmp_path):

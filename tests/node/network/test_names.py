@@ -13,8 +13,8 @@ import pytest
 from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES
 from hushkube.base.tasks import background
 from hushkube.node.network.addresses import Subnet
-from hushkube.node.network.dns.answers import Answers
-from hushkube.node.network.dns.resolv_conf import Resolver, pod_resolver
+from hushkube.node.network.dns.answers import DnsAnswerer
+from hushkube.node.network.dns.resolv_conf import ResolvConf, pod_resolver
 from hushkube.node.network.services import ServiceView
 from tests.rigs.cluster import running_cluster
 from tests.rigs.network import TRUNCATED, becomes, expose, inside, networked_node, own_resolver, serve
@@ -55,7 +55,7 @@ async def answering():
         view = ServiceView(uplink_of(cluster))
         async with background(view.run(lambda key: None)):
             await eventually(lambda: view.complete)
-            yield Answers(view, [resolver])
+            yield DnsAnswerer(view, [resolver])
 
 
 async def ask(answers, name, kind, over=socket.SOCK_DGRAM):
@@ -106,8 +106,8 @@ async def test_a_resolver_that_is_away_is_passed_over_and_a_truncated_answer_is_
 
     away = "127.0.0.1", free_port()
     async with own_resolver() as resolver, await asyncio.start_server(answer_in_full, *resolver):
-        assert (await ask(Answers(None, [away]), TRUNCATED, "A")).rcode().name == "SERVFAIL"
-        assert str((await ask(Answers(None, [away, resolver]), TRUNCATED, "A")).answer[0][0]) == "192.0.2.8"
+        assert (await ask(DnsAnswerer(None, [away]), TRUNCATED, "A")).rcode().name == "SERVFAIL"
+        assert str((await ask(DnsAnswerer(None, [away, resolver]), TRUNCATED, "A")).answer[0][0]) == "192.0.2.8"
 
 
 async def test_a_damaged_packet_is_dropped_or_answered_and_raises_nothing():
@@ -139,7 +139,7 @@ async def test_a_damaged_packet_is_dropped_or_answered_and_raises_nothing():
     ],
 )
 def test_resolv_conf_follows_the_policy(spec, expected):
-    host = Resolver.parse("# made here\r\nnameserver 127.0.0.53\r\nsearch lan. ; old\r\noptions timeout:3 rotate")
+    host = ResolvConf.parse("# made here\r\nnameserver 127.0.0.53\r\nsearch lan. ; old\r\noptions timeout:3 rotate")
     subnet = Subnet("node")
     assert pod_resolver({"metadata": {"namespace": "a"}, "spec": spec}, host, subnet).text() == expected.format(subnet)
 

@@ -205,7 +205,7 @@ async def test_a_probe_that_fails_while_the_agent_is_starting_does_not_flip_read
         before = await pods.until("a")
         await pods.agent.cancel()
         busy_until = asyncio.get_running_loop().time() + 5
-        for name in ("act", "prepare"):
+        for name in ("run_handler", "prepare"):
             monkeypatch.setattr(HollowSandbox, name, slowed(getattr(HollowSandbox, name)))
         pods.agent.start()
         await asyncio.sleep(10)
@@ -320,7 +320,7 @@ async def test_the_start_of_a_pod_is_timed(tmp_path):
 
 @pytest.mark.parametrize(("frozen", "restarts"), [(0, 1), (30, 0)])
 async def test_a_timeout_counts_unless_the_agent_stood_still(tmp_path, monkeypatch, frozen, restarts):
-    answer = HollowSandbox.act
+    answer = HollowSandbox.run_handler
     hangs = [frozen]
 
     async def hang_once(*arguments):
@@ -329,7 +329,7 @@ async def test_a_timeout_counts_unless_the_agent_stood_still(tmp_path, monkeypat
             await asyncio.Future()
         return await answer(*arguments)
 
-    monkeypatch.setattr(HollowSandbox, "act", hang_once)
+    monkeypatch.setattr(HollowSandbox, "run_handler", hang_once)
     async with running_node(tmp_path) as pods:
         await pods.run("a", container(livenessProbe=probe(failureThreshold=1, initialDelaySeconds=2)))
         await asyncio.sleep(60)

@@ -11,7 +11,7 @@ from h2.connection import H2Connection
 from h2.events import DataReceived
 
 from hushkube.node.runtimes.checks import check
-from hushkube.node.sandbox.protocol import Result
+from hushkube.node.sandbox.protocol import HandlerResult
 from tests.rigs.ports import free_port
 
 
@@ -158,7 +158,7 @@ async def test_https_accepts_any_certificate(tmp_path):
 @pytest.mark.parametrize("kind", ["tcpSocket", "httpGet", "grpc"])
 async def test_a_closed_port_is_named(kind):
     port = free_port()
-    assert await ask(kind, port) == Result(False, f"127.0.0.1:{port}: connection refused")
+    assert await ask(kind, port) == HandlerResult(False, f"127.0.0.1:{port}: connection refused")
 
 
 async def test_tcp_needs_only_a_connection():

@@ -21,7 +21,7 @@ RUN = Run("main", 0)
 STUBBORN = "trap '' TERM; echo started; sleep 100"
 
 
-class Tenant:
+class MinimalPod:
     """The least that a sandbox needs, for a container that is described to every runtime."""
 
     def __init__(self, runtime, script=POLITE, volumes=(), **annotations):
@@ -43,7 +43,7 @@ class Tenant:
     def image_found(self, container, image_id):
         pass
 
-    def tell(self, container, severity, reason, message):
+    def record_event(self, container, severity, reason, message):
         pass
 
     def exited(self, run, exit):
@@ -91,44 +91,44 @@ def open_runtime(request, tmp_path):
 
 async def test_an_exit_arrives_once_with_its_code_and_not_before_start_returns(open_runtime):
     async with open_runtime() as runtime:
-        tenant = Tenant(runtime, "exit 3", run_time=0, exit_code=3)
-        await tenant.start()
-        assert tenant.exits.empty()
-        assert await tenant.next_exit() == (RUN, 3)
-        tenant.sandbox.stop(RUN)
-        tenant.sandbox.kill(RUN)
+        handle = MinimalPod(runtime, "exit 3", run_time=0, exit_code=3)
+        await handle.start()
+        assert handle.exits.empty()
+        assert await handle.next_exit() == (RUN, 3)
+        handle.sandbox.stop(RUN)
+        handle.sandbox.kill(RUN)
         await asyncio.sleep(0.05)
-        assert tenant.exits.empty()
+        assert handle.exits.empty()
 
 
 async def test_each_run_has_an_id_of_its_own_and_starting_one_twice_starts_nothing(open_runtime):
     async with open_runtime() as runtime:
-        tenant = Tenant(runtime)
-        first = await tenant.start()
-        assert await tenant.start() == first
-        tenant.sandbox.stop(RUN)
-        assert await tenant.next_exit() == (RUN, 0)
-        assert await tenant.start(Run("main", 1)) != first
-        tenant.sandbox.kill(RUN)
+        handle = MinimalPod(runtime)
+        first = await handle.start()
+        assert await handle.start() == first
+        handle.sandbox.stop(RUN)
+        assert await handle.next_exit() == (RUN, 0)
+        assert await handle.start(Run("main", 1)) != first
+        handle.sandbox.kill(RUN)
         await asyncio.sleep(0.05)
-        assert tenant.exits.empty()
+        assert handle.exits.empty()
 
 
 async def test_a_container_that_ignores_stop_is_ended_by_kill(open_runtime):
     async with open_runtime() as runtime:
-        tenant = Tenant(runtime, STUBBORN, stop_time=100)
-        await tenant.start()
-        tenant.sandbox.stop(RUN)
+        handle = MinimalPod(runtime, STUBBORN, stop_time=100)
+        await handle.start()
+        handle.sandbox.stop(RUN)
         await asyncio.sleep(0.1)
-        assert tenant.exits.empty()
-        tenant.sandbox.kill(RUN)
-        assert tenant.exits.empty()
-        assert await tenant.next_exit() == (RUN, 137)
+        assert handle.exits.empty()
+        handle.sandbox.kill(RUN)
+        assert handle.exits.empty()
+        assert await handle.next_exit() == (RUN, 137)
 
 
 async def test_a_closed_sandbox_says_nothing_and_its_run_can_be_adopted(open_runtime):
     async with open_runtime() as runtime:
-        first, second = (Tenant(runtime, "sleep 0.2; exit 4", run_time=0.2, exit_code=4) for _ in range(2))
+        first, second = (MinimalPod(runtime, "sleep 0.2; exit 4", run_time=0.2, exit_code=4) for _ in range(2))
         begun = Env().clock.now()
         await first.start()
         first.sandbox.close()
@@ -140,32 +140,32 @@ async def test_a_closed_sandbox_says_nothing_and_its_run_can_be_adopted(open_run
 
 async def test_a_cancelled_start_leaves_nothing_in_the_way_of_the_next(open_runtime):
     async with open_runtime() as runtime:
-        tenant = Tenant(runtime, start_delay=0.01)
+        handle = MinimalPod(runtime, start_delay=0.01)
         for pause in (0, 0.001, 0.002, *[0.06] * 8):
-            attempt = asyncio.create_task(tenant.start())
+            attempt = asyncio.create_task(handle.start())
             await asyncio.sleep(pause)
             attempt.cancel()
             await asyncio.wait([attempt])
-        await tenant.start()
-        tenant.sandbox.stop(RUN)
-        assert await tenant.next_exit() == (RUN, 0)
+        await handle.start()
+        handle.sandbox.stop(RUN)
+        assert await handle.next_exit() == (RUN, 0)
 
 
 async def test_probes_pass_or_fail_and_never_pass_once_the_container_has_stopped(open_runtime):
     async with open_runtime() as runtime:
-        tenant = Tenant(runtime, fail_probes="liveness")
-        await tenant.start()
+        handle = MinimalPod(runtime, fail_probes="liveness")
+        await handle.start()
         passing, failing = ({"exec": {"command": [word]}} for word in ("true", "false"))
-        assert (await tenant.sandbox.act(RUN, "readiness", passing)).ok
-        assert not (await tenant.sandbox.act(RUN, "liveness", failing)).ok
-        tenant.sandbox.kill(RUN)
-        await tenant.next_exit()
-        assert not (await tenant.sandbox.act(RUN, "readiness", passing)).ok
+        assert (await handle.sandbox.run_handler(RUN, "readiness", passing)).ok
+        assert not (await handle.sandbox.run_handler(RUN, "liveness", failing)).ok
+        handle.sandbox.kill(RUN)
+        await handle.next_exit()
+        assert not (await handle.sandbox.run_handler(RUN, "readiness", passing)).ok
 
 
 async def test_prepare_keeps_its_address_and_names_a_missing_source(open_runtime):
     async with open_runtime() as runtime:
-        sandbox = Tenant(runtime).sandbox
+        sandbox = MinimalPod(runtime).sandbox
         assert await sandbox.prepare() == await sandbox.prepare()
         with pytest.raises(Blocked, match='volume "v" : secret "absent" not found'):
-            await Tenant(runtime, volumes=[{"name": "v", "secret": {"secretName": "absent"}}]).sandbox.prepare()
+            await MinimalPod(runtime, volumes=[{"name": "v", "secret": {"secretName": "absent"}}]).sandbox.prepare()

@@ -52,11 +52,11 @@ def test_a_resource_of_another_container_is_read_if_the_pod_has_it():
 def variables(**fields):
     """Of a container whose pod has a ConfigMap and a Secret, both named `there`."""
     data = {"ConfigMap": {"k": "plain"}, "Secret": {"k": "Yf9i"}}
-    tenant = SimpleNamespace(
+    handle = SimpleNamespace(
         pod={"metadata": {"namespace": "ns"}},
         source=lambda source: {"data": data[source[0].name]} if source[1] == "there" else None,
     )
-    return variables_of({"name": "main", **fields}, tenant, {}, CommandSize())
+    return variables_of({"name": "main", **fields}, handle, {}, CommandSize())
 
 
 def from_key(field, name, key, **options):

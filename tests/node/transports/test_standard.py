@@ -70,4 +70,4 @@ async def test_a_fleet_watches_each_source_once_and_only_while_it_is_used():
         for name in "abcdef":
             await pods.delete(name, grace=0)
         await asyncio.sleep(2)
-        assert [len(node.have()) for node in nodes.values()] == [1, 1, 1]
+        assert [len(node.known_revisions()) for node in nodes.values()] == [1, 1, 1]

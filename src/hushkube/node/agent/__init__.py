@@ -1,0 +1,1 @@
+"""The node agent: which pods a node has, and what its transport tells it."""

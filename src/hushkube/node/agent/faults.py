@@ -3,7 +3,7 @@
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest
 from hushkube.node.agent.node_agent import NodeAgent
-from hushkube.node.pods.container import Container
+from hushkube.node.pods.container import ContainerWorker
 
 
 class ContainerFaults:
@@ -30,7 +30,7 @@ class ContainerFaults:
         container.fault = container.fault._replace(probes=probes)
         container.resume_probes()
 
-    def _container(self, pod: Object, name: str) -> Container:
+    def _container(self, pod: Object, name: str) -> ContainerWorker:
         agent = self._agents.get(pod["spec"].get("nodeName", ""))
         worker = agent.worker_of(pod["metadata"]["uid"]) if agent else None
         container = worker.container(name) if worker else None

@@ -16,7 +16,7 @@ from hushkube.node.pods.states import Finished, Suspended
 from hushkube.node.pods.worker import PodWorker
 from hushkube.node.sandbox.protocol import Runtime
 from hushkube.node.status.machine import Machine, not_ready
-from hushkube.node.status.reporter import Reporter, Tracked, Wanted
+from hushkube.node.status.reporter import LocalStatus, Reporter, Tracked
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
@@ -26,28 +26,30 @@ GONE_GRACE = 1.0
 """Between SIGTERM and SIGKILL, for a pod that is gone from the server."""
 SHUTDOWN_GRACE = 15.0
 """The most that a pod gets when the agent stops."""
-RETURN_SECONDS = 4.0
+RUNTIME_DOWN_SECONDS = 4.0
 """A stopping agent waits no longer for a runtime that is down."""
-FAREWELL_SECONDS = 2.0
+LAST_REPORT_SECONDS = 2.0
 """How long a stopping agent waits for its last report to be answered."""
 
 
 class NodeAgent:
-    def __init__(self, machine: Machine, runtime: Runtime, shared: NodeContext, reporter: Reporter) -> None:
+    """One node's kubelet: it holds the server's copies of its objects, and runs a worker for each pod."""
+
+    def __init__(self, machine: Machine, runtime: Runtime, context: NodeContext, reporter: Reporter) -> None:
         self.machine = machine
         self.runtime = runtime
-        self.shared = shared
+        self.context = context
         self.reporter = reporter
         self.name = machine.name
         self.sources = Sources()
-        self.roster = PodWorkers(self)
+        self.pod_workers = PodWorkers(self)
         self.synced = False
         """The copies are the server's newest, and reports may go."""
-        self.informed = False
-        """It has been synced at some time."""
+        self.has_ever_synced = False
         self.tracked: dict[str, Tracked] = {}
         """The Node and its pods, by UID."""
-        self.own: Tracked | None = None
+        self.tracked_node: Tracked | None = None
+        """The Node, once the server has sent it."""
         self.mirrors_changed: Callable[[], object] | None = None
         self.orphan_marks: OrphanMarks | None = None
         """None for a node that keeps no files."""
@@ -58,42 +60,43 @@ class NodeAgent:
     def recover(self) -> None:
         """Take over the pods of an earlier agent. None is killed for being absent until the server has been heard."""
         for pod in self.runtime.saved():
-            self.roster.enrol(pod)
+            self.pod_workers.add(pod)
 
     async def shut_down(self) -> None:
         self._closing = True
-        for worker in self.roster.everyone():
+        for worker in self.pod_workers.all():
             worker.suspend(SHUTDOWN_GRACE)
         await self._until(SHUTDOWN_GRACE * 2, lambda: self._all_stopped() or self._runtime_is_lost())
-        await self._until(FAREWELL_SECONDS, lambda: self.reporter.idle or not self.synced)
+        await self._until(LAST_REPORT_SECONDS, lambda: self.reporter.idle or not self.synced)
 
     def close(self) -> None:
         self._closing = True
-        for worker in self.roster.everyone():
+        for worker in self.pod_workers.all():
             worker.close()
         for tracked in self.tracked.values():
             self.reporter.forget(tracked)
 
     # What a transport tells and asks
 
-    def have(self) -> dict[str, str]:
+    def known_revisions(self) -> dict[str, str]:
+        """Of the objects that the node has, by UID."""
         copies = (*(tracked.copy for tracked in self.tracked.values()), *self.sources.all())
         return {copy["metadata"]["uid"]: copy["metadata"]["resourceVersion"] for copy in copies}
 
     def changed(self, obj: Object) -> None:
         if obj["kind"] not in ("Pod", "Node"):
-            self.sources.put(self.shared.compact(obj, None))
+            self.sources.put(self.context.compact(obj, None))
             self._refresh_users(obj)
             return
         uid = obj["metadata"]["uid"]
         tracked = self.tracked.get(uid)
         if tracked is None:
-            tracked = self.tracked[uid] = Tracked(self, self.shared.compact(obj, None))
+            tracked = self.tracked[uid] = Tracked(self, self.context.compact(obj, None))
         else:
-            tracked.copy = self.shared.compact(obj, tracked.copy)
+            tracked.copy = self.context.compact(obj, tracked.copy)
         if obj["kind"] == "Node":
-            self.own = tracked
-            tracked.truth = self
+            self.tracked_node = tracked
+            tracked.status_source = self
         else:
             self._pod_changed(tracked)
         self.reporter.recheck(tracked)
@@ -107,125 +110,131 @@ class NodeAgent:
         if tracked is None:
             return
         self.reporter.forget(tracked)
-        if tracked is self.own:
-            self.own = None
+        if tracked is self.tracked_node:
+            self.tracked_node = None
         elif MIRROR in annotations_of(tracked.copy):
-            self._tell_of_mirrors()
+            self._notify_mirrors()
         else:
             if self.orphan_marks is not None and not (seen or is_deleting(tracked.copy)):
                 self.orphan_marks.mark(uid)
-            self.roster.dismiss(uid, GONE_GRACE)
+            self.pod_workers.remove(uid, GONE_GRACE)
 
-    def caught_up(self) -> None:
-        first = not self.informed
-        self.informed = True
+    def mark_synced(self) -> None:
+        """The transport has delivered all that the server has for this node."""
+        first = not self.has_ever_synced
+        self.has_ever_synced = True
         self.synced = True
-        for uid, worker in list(self.roster.workers.items()) if first else ():
+        if first:
+            self._review_recovered_pods()
+        self.pod_workers.admit_queued()
+        for tracked in self.tracked.values():
+            self.reporter.start_over(tracked)
+        self._notify_mirrors()
+
+    def worker_of(self, uid: str) -> PodWorker | None:
+        """The worker of one of the server's pods. For a mirror pod, it is that of the static pod."""
+        status_source = self.tracked[uid].status_source if uid in self.tracked else None
+        return status_source if isinstance(status_source, PodWorker) else None
+
+    # What the reporter and the pod workers tell and ask
+
+    def local_status(self) -> LocalStatus:
+        status = self.machine.status()
+        if self._trouble:
+            status = {**status, "conditions": not_ready(status["conditions"], self._trouble)}
+        return LocalStatus(status)
+
+    def set_trouble(self, trouble: str) -> None:
+        """Why the runtime cannot run pods, or nothing once it can again."""
+        if not self._trouble:
+            self._troubled_at = self.context.clock.real.monotonic()
+        self._trouble = trouble
+        if self.tracked_node is not None:
+            self.reporter.status_changed(self.tracked_node)
+
+    def description(self) -> Object:
+        """The Node, for admission. What the agent knows of itself counts before the server has heard of it."""
+        node = self.machine.template(0) if self.tracked_node is None else self.tracked_node.copy
+        allocatable = {**node.get("status", {}).get("capacity", {}), **self.machine.capacity}
+        return {**node, "status": {"allocatable": allocatable}}
+
+    def may_start(self, pod: Pod) -> bool:
+        """A pod of the server may have been evicted while the agent was down, and its sources are not yet known."""
+        return not self._closing and (self.has_ever_synced or is_static(pod))
+
+    def source(self, namespace: str, source: Source) -> Object | None:
+        return self.sources.get(namespace, source)
+
+    def status_changed(self, tracked: Tracked) -> None:
+        self.reporter.status_changed(tracked)
+
+    def stopped(self, pod: Pod) -> None:
+        self.pod_workers.stopped(pod["metadata"]["uid"])
+
+    def worker_added(self, worker: PodWorker) -> None:
+        uid = worker.pod["metadata"]["uid"]
+        candidates = self.tracked.values() if is_static(worker.pod) else filter(None, [self.tracked.get(uid)])
+        for tracked in candidates:
+            if _worker_uid(tracked.copy) == uid:
+                tracked.status_source = worker
+                worker.tracked = tracked
+        if is_static(worker.pod):
+            self._notify_mirrors()
+
+    def record(
+        self, obj: Object, about: Tracked | None, severity: Severity, reason: str, message: str, field_path: str = ""
+    ) -> None:
+        if (about is not None and about.gone) or (severity == "Normal" and not self.context.normal_events):
+            return
+        event = self.context.events.note(obj, severity, reason, message, field_path=field_path, host=self.name)
+        if event is not None:
+            self.reporter.add_event(self, event, about)
+
+    def _review_recovered_pods(self) -> None:
+        """The server has been heard for the first time, so the pods that it does not have can be stopped."""
+        for uid, worker in list(self.pod_workers.workers.items()):
             is_wanted = uid in self.tracked or is_static(worker.pod)
             if self.orphan_marks is not None and (is_wanted or is_deleting(worker.pod)):
                 self.orphan_marks.unmark(uid)
             if is_wanted:
                 worker.refresh()
             else:
-                self.roster.dismiss(uid, GONE_GRACE)
-        self.roster.admit_queued()
-        for tracked in self.tracked.values():
-            self.reporter.start_over(tracked)
-        self._tell_of_mirrors()
-
-    def worker_of(self, uid: str) -> PodWorker | None:
-        """The worker behind a pod of the server, be it a mirror."""
-        truth = self.tracked[uid].truth if uid in self.tracked else None
-        return truth if isinstance(truth, PodWorker) else None
-
-    # What the reporter, the roster and the workers tell and ask
-
-    def wanted(self) -> Wanted:
-        status = self.machine.status()
-        return Wanted(
-            {**status, "conditions": not_ready(status["conditions"], self._trouble)} if self._trouble else status
-        )
-
-    def set_trouble(self, trouble: str) -> None:
-        """Why the runtime cannot run pods, or nothing once it can again."""
-        if not self._trouble:
-            self._troubled_at = self.shared.clock.real.monotonic()
-        self._trouble = trouble
-        if self.own is not None:
-            self.reporter.truth_changed(self.own)
-
-    def description(self) -> Object:
-        """The Node, for admission. What the agent knows of itself counts before the server has heard of it."""
-        node = self.machine.template(0) if self.own is None else self.own.copy
-        allocatable = {**node.get("status", {}).get("capacity", {}), **self.machine.capacity}
-        return {**node, "status": {"allocatable": allocatable}}
-
-    def may_start(self, pod: Pod) -> bool:
-        """A pod of the server may have been evicted while the agent was down, and its sources are not yet known."""
-        return not self._closing and (self.informed or is_static(pod))
-
-    def source(self, namespace: str, source: Source) -> Object | None:
-        return self.sources.get(namespace, source)
-
-    def status_changed(self, tracked: Tracked) -> None:
-        self.reporter.truth_changed(tracked)
-
-    def stopped(self, pod: Pod) -> None:
-        self.roster.stopped(pod["metadata"]["uid"])
-
-    def enrolled(self, worker: PodWorker) -> None:
-        uid = worker.pod["metadata"]["uid"]
-        candidates = self.tracked.values() if is_static(worker.pod) else filter(None, [self.tracked.get(uid)])
-        for tracked in candidates:
-            if _worker_uid(tracked.copy) == uid:
-                tracked.truth = worker
-                worker.tracked = tracked
-        if is_static(worker.pod):
-            self._tell_of_mirrors()
-
-    def record(
-        self, obj: Object, about: Tracked | None, severity: Severity, reason: str, message: str, field_path: str = ""
-    ) -> None:
-        if (about is not None and about.gone) or (severity == "Normal" and not self.shared.normal_events):
-            return
-        event = self.shared.events.note(obj, severity, reason, message, field_path=field_path, host=self.name)
-        if event is not None:
-            self.reporter.add_event(self, event, about)
+                self.pod_workers.remove(uid, GONE_GRACE)
 
     def _pod_changed(self, tracked: Tracked) -> None:
         pod = cast("Pod", tracked.copy)
-        worker = self.roster.workers.get(_worker_uid(pod))
+        worker = self.pod_workers.workers.get(_worker_uid(pod))
         if worker is not None:
-            tracked.truth = worker
+            tracked.status_source = worker
             worker.tracked = tracked
         if MIRROR in annotations_of(pod):
-            self._tell_of_mirrors()
+            self._notify_mirrors()
         elif worker is not None:
-            self.roster.update(worker, pod)
+            self.pod_workers.update(worker, pod)
         else:
-            self.roster.queued[pod["metadata"]["uid"]] = pod
+            self.pod_workers.queued[pod["metadata"]["uid"]] = pod
             if self.synced:
-                self.roster.admit_queued()
+                self.pod_workers.admit_queued()
 
     def _refresh_users(self, obj: Object) -> None:
         namespace = key_of(obj)[0]
         source = as_source(obj)
-        for worker in self.roster.workers.values():
+        for worker in self.pod_workers.workers.values():
             if key_of(worker.pod)[0] == namespace and source in sources_of(worker.pod):
                 worker.refresh()
 
-    def _tell_of_mirrors(self) -> None:
+    def _notify_mirrors(self) -> None:
         if self.mirrors_changed is not None:
             self.mirrors_changed()
 
     def _all_stopped(self) -> bool:
-        return all(isinstance(worker.stage, Finished | Suspended) for worker in self.roster.everyone())
+        return all(isinstance(worker.stage, Finished | Suspended) for worker in self.pod_workers.all())
 
     def _runtime_is_lost(self) -> bool:
-        return bool(self._trouble) and self.shared.clock.real.monotonic() > self._troubled_at + RETURN_SECONDS
+        return bool(self._trouble) and self.context.clock.real.monotonic() > self._troubled_at + RUNTIME_DOWN_SECONDS
 
     async def _until(self, seconds: float, condition: Callable[[], bool]) -> None:
-        clock = self.shared.clock.real
+        clock = self.context.clock.real
         with suppress(TimeoutError):
             async with clock.timeout(seconds):
                 while not condition():

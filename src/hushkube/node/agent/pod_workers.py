@@ -8,7 +8,7 @@ from hushkube.api.objects import dig, is_deleting, is_finished, key_of
 from hushkube.api.semantics.fit import Demand, Usage, capacity_of, demand_of, misfit
 from hushkube.api.semantics.resizes import reported_sizes, sizes_of, with_sizes
 from hushkube.node.pods.resizing import PendingResize, obstacle, precedence
-from hushkube.node.pods.states import Finished, Verdict
+from hushkube.node.pods.states import Finished, PodFailure
 from hushkube.node.pods.worker import PodWorker
 
 if TYPE_CHECKING:
@@ -29,9 +29,9 @@ class PodWorkers:
         self._leaving: dict[str, PodWorker] = {}  # no longer wanted, and not yet cleared away
         self._demands: dict[str, Demand] = {}  # of the pods that have not finished; `_usage` is their sum
         self._usage = Usage()
-        self._resizes: dict[str, Pod] = {}  # the pods that ask for other resources than they have, oldest wish first
+        self._resizes: dict[str, Pod] = {}  # the pods that ask for other resources than they have, oldest request first
 
-    def everyone(self) -> list[PodWorker]:
+    def all(self) -> list[PodWorker]:
         return [*self.workers.values(), *self._leaving.values()]
 
     def admit_queued(self) -> None:
@@ -41,9 +41,10 @@ class PodWorkers:
                 self._consider(pod)
         self._retry_resizes()
 
-    def enrol(self, pod: Pod) -> None:
+    def add(self, pod: Pod) -> None:
         """Take on a pod without asking whether it fits."""
-        demand = self._demands[pod["metadata"]["uid"]] = demand_of(pod)
+        demand = demand_of(pod)
+        self._demands[pod["metadata"]["uid"]] = demand
         self._usage.add(demand)
         self._worker_for(pod).begin()
 
@@ -58,7 +59,7 @@ class PodWorkers:
             if self._resize(uid):
                 self._retry_resizes()
 
-    def dismiss(self, uid: str, grace: float | None = None) -> None:
+    def remove(self, uid: str, grace: float | None = None) -> None:
         """Stop a pod within `grace`, or its own grace period, and then forget it."""
         self.queued.pop(uid, None)
         self._resizes.pop(uid, None)
@@ -79,7 +80,7 @@ class PodWorkers:
             self._usage.remove(demand)
             self._retry_resizes()
         if uid in self._leaving and isinstance(self._leaving[uid].stage, Finished):
-            self._node.shared.spawn(self._clear_away(uid))
+            self._node.context.spawn(self._clean_up(uid))
 
     def _resize(self, uid: str) -> bool:
         """Grant a pod what it asks for, or else tell it why not."""
@@ -114,27 +115,27 @@ class PodWorkers:
     def _consider(self, pod: Pod) -> None:
         judged = not (_has_begun(pod) or is_deleting(pod) or is_finished(pod))
         refusal = self._refusal(pod) if judged else None
-        # The scheduler no longer counts a pod that is leaving, and a namesake may want the same files and ports.
+        # The scheduler no longer counts a pod that is leaving, and one of the same name may want its files and ports.
         if self._leaving and (refusal or any(key_of(each.pod) == key_of(pod) for each in self._leaving.values())):
             return
         del self.queued[pod["metadata"]["uid"]]
         if refusal is not None:
-            self._worker_for(pod).refuse(Verdict(*refusal))
+            self._worker_for(pod).refuse(PodFailure(*refusal))
             return
         granted = with_sizes(pod, reported_sizes(pod))
         if granted is not pod:
             self._resizes[pod["metadata"]["uid"]] = pod
-        self.enrol(granted)
+        self.add(granted)
 
     def _refusal(self, pod: Pod) -> tuple[str, str] | None:
         return misfit(pod, demand_of(pod), self._node.description(), self._usage) or self._node.runtime.refusal(pod)
 
     def _worker_for(self, pod: Pod) -> PodWorker:
         worker = self.workers[pod["metadata"]["uid"]] = PodWorker(self._node, pod)
-        self._node.enrolled(worker)
+        self._node.worker_added(worker)
         return worker
 
-    async def _clear_away(self, uid: str) -> None:
+    async def _clean_up(self, uid: str) -> None:
         await self._leaving[uid].sandbox.remove()
         del self._leaving[uid]
         self.admit_queued()

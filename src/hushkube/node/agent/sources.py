@@ -12,6 +12,8 @@ def as_source(obj: Object) -> Source:
 
 
 class Sources:
+    """A node's copies of ConfigMaps and Secrets, by UID and by name."""
+
     __slots__ = ("_by_name", "_by_uid")
 
     def __init__(self) -> None:

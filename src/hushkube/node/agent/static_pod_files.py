@@ -38,7 +38,7 @@ def _static_pod(document: Document, node: str) -> Pod:
         raise refusal(causes[0].get("field", ""), error) from None
     if unknown:
         raise refusal(unknown[0], f'unknown field "{unknown[0]}"')
-    pod = _on_node(conformed, node)
+    pod = _on_node(cast("Pod", conformed), node)
     faults = strategy_for(PODS).validate(pod, None, "")
     if faults:
         raise refusal(faults[0].field, faults[0])
@@ -47,7 +47,7 @@ def _static_pod(document: Document, node: str) -> Pod:
     return cast("Pod", pod)
 
 
-def _on_node(pod: Object, node: str) -> Object:
+def _on_node(pod: Pod, node: str) -> Object:
     digest = hashlib.sha256(msgspec.json.encode([node, pod], order="sorted")).hexdigest()[:32]
     given = pod["metadata"]
     metadata = {

@@ -16,7 +16,7 @@ from hushkube.base.tasks import background, race
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.messages import Channel, Connect, Exec, Logs, Open
 from hushkube.link.pipe import pipe
-from hushkube.node.pods.container import Container
+from hushkube.node.pods.container import ContainerWorker
 from hushkube.node.pods.order import incomplete
 from hushkube.node.pods.states import CREATING, INITIALIZING, Waiting
 from hushkube.node.pods.worker import PodWorker
@@ -38,9 +38,9 @@ class _Size(msgspec.Struct, rename="pascal"):
 
 async def serve_stream(node: NodeAgent, asked: Open) -> None:
     try:
-        async with node.shared.uplink.dialer.stream(asked.id) as stream:
+        async with node.context.uplink.dialer.stream(asked.id) as stream:
             await stream.send(status_frame(await _outcome(node, asked, stream)))
-            async with node.shared.clock.real.timeout(LINGER_SECONDS):
+            async with node.context.clock.real.timeout(LINGER_SECONDS):
                 await _until_closed(stream)
     except* (Closed, ApiError, TimeoutError) as endings:
         log.debug("stream %s ended: %r", asked.id, endings.exceptions[0])
@@ -107,7 +107,9 @@ def _logged_run(worker: PodWorker, request: Logs) -> Run:
     if isinstance(container.state, Waiting) and container.last is None:
         reason = container.state.reason or (INITIALIZING if incomplete(worker.containers) else CREATING)
         raise BadRequest(f"{named} is waiting to start: {reason}")
-    return Run(container.name, container.restarts - (previous and not waiting))
+    if previous and not waiting:
+        return Run(container.name, container.restarts - 1)
+    return container.run
 
 
 async def _exec(worker: PodWorker, request: Exec, stream: Stream) -> Object:
@@ -174,7 +176,7 @@ async def _forward(stream: Stream, writer: asyncio.StreamWriter) -> None:
                     writer.write_eof()
 
 
-def _container(worker: PodWorker, name: str) -> Container:
+def _container(worker: PodWorker, name: str) -> ContainerWorker:
     container = worker.container(name)
     if container is None:
         raise BadRequest(f'container "{name}" in pod "{worker.pod["metadata"]["name"]}" is not available')

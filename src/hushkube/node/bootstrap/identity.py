@@ -25,6 +25,8 @@ class _Cluster(msgspec.Struct):
 
 
 class Identity(NamedTuple):
+    """A joined node's name and credentials, and when its certificate needs renewing."""
+
     name: str
     credentials: Credentials
     renew_at: float
@@ -43,7 +45,8 @@ def load_identity(folder: Path) -> Identity | None:
         cluster = msgspec.json.decode((folder / "cluster.json").read_bytes(), type=_Cluster)
         if cluster.format > FORMAT:
             raise FatalError(f"{folder} has format {cluster.format}, from a newer hushkube; this one reads {FORMAT}")
-        ca_pem, client_pem = ((folder / name).read_text() for name in ("ca.crt", "node.pem"))
+        ca_pem = (folder / "ca.crt").read_text()
+        client_pem = (folder / "node.pem").read_text()
         credentials = Credentials(cluster.servers[0], ca_pem, client_pem=client_pem).at(cluster.servers)
         credentials.tls()
         return Identity.of(credentials)

@@ -1,4 +1,4 @@
-"""A node's first meeting with its cluster. The token is sent only to a server that the pinned CA vouches for."""
+"""Joining a cluster with a bootstrap token, which is sent only to a server whose certificate is from the pinned CA."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _AGENT = f"hushkube-node/{__version__}"
 log = logging.getLogger(__name__)
 
 
-class Invitation(NamedTuple):
+class JoinSettings(NamedTuple):
     """What `hushkube join-token` prints. All of it may be missing once the node has joined."""
 
     servers: tuple[str, ...]
@@ -38,37 +38,37 @@ class Invitation(NamedTuple):
     ca_hash: str
 
 
-async def identity_for(name: str | None, default_name: str, folder: Path, invitation: Invitation) -> Identity:
+async def identity_for(name: str | None, default_name: str, folder: Path, settings: JoinSettings) -> Identity:
     """The credentials in the folder while they are good, and otherwise new ones."""
     env = Env()
     kept = load_identity(folder)
     if kept is not None:
-        _check_same(kept, name, folder, invitation)
+        _check_same(kept, name, folder, settings)
         if kept.expires > env.clock.now():
-            return kept._replace(credentials=kept.credentials.at(invitation.servers))
+            return kept._replace(credentials=kept.credentials.at(settings.servers))
         name = kept.name
-        if not invitation.token:
+        if not settings.token:
             raise FatalError(f"the node's certificate has expired: join again with `hushkube join-token --name {name}`")
-    credentials = await _join(name or default_name, invitation, env)
+    credentials = await _join(name or default_name, settings, env)
     save_identity(folder, credentials)
     return Identity.of(credentials)
 
 
-def _check_same(kept: Identity, name: str | None, folder: Path, invitation: Invitation) -> None:
+def _check_same(kept: Identity, name: str | None, folder: Path, settings: JoinSettings) -> None:
     advice = "choose another --data-dir, or remove that folder"
     if name not in (None, kept.name):
         raise FatalError(f'{folder} holds the credentials of node "{kept.name}", not "{name}": {advice}')
-    if invitation.ca_hash and invitation.ca_hash not in certificates.by_pin(kept.credentials.ca_pem):
+    if settings.ca_hash and settings.ca_hash not in certificates.by_pin(kept.credentials.ca_pem):
         raise FatalError(f"{folder} holds credentials for another cluster than --ca-hash names: {advice}")
 
 
-async def _join(name: str, invitation: Invitation, env: Env) -> Credentials:
+async def _join(name: str, settings: JoinSettings, env: Env) -> Credentials:
     """A cluster that is busy, or slow to approve, is waited for. One that cannot be reached is not."""
     failures = 0
     last_heard = env.clock.monotonic()
     while True:
         try:
-            return await _ask(name, invitation, env)
+            return await _ask(name, settings, env)
         except Unavailable as error:
             if env.clock.monotonic() - last_heard >= GIVE_UP_SECONDS:
                 advice = "is the server running, and listening at that address (`hushkube up --bind`)?"
@@ -80,39 +80,40 @@ async def _join(name: str, invitation: Invitation, env: Env) -> Credentials:
             raise FatalError("the token is not valid, or has expired: get one with `hushkube join-token`") from None
         except ApiError as error:
             raise FatalError(f"cannot join: {error.message.split(' is forbidden: ')[-1]}") from None
-        await env.clock.sleep(env.backoff(failures := failures + 1, 0.5, 2))
+        failures += 1
+        await env.clock.sleep(env.backoff(failures, 0.5, 2))
 
 
-async def _ask(name: str, invitation: Invitation, env: Env) -> Credentials:
+async def _ask(name: str, settings: JoinSettings, env: Env) -> Credentials:
     """Of machines that ask for one name at once, one gets the request's name. The others then find its Node."""
-    cluster = await _trusted(invitation, env)
+    cluster = await _trusted(settings, env)
     request_name = f"join-{name}"
-    async with connect(cluster._replace(token=invitation.token), env, _AGENT) as client:
+    async with connect(cluster._replace(token=settings.token), env, _AGENT) as client:
         await client.transport.fetch("GET", "/version")  # a read, unlike a write, finds a server that works
         try:
             pem = await new_certificate(client, name, env, request_name)
         except AlreadyExists:
-            await _give_way(client, request_name, env)
+            await _wait_for_rival(client, request_name, env)
             pem = await new_certificate(client, name, env)
         return cluster._replace(client_pem=pem)
 
 
-async def _give_way(client: HttpClient, request_name: str, env: Env) -> None:
+async def _wait_for_rival(client: HttpClient, request_name: str, env: Env) -> None:
     with suppress(NotFound):
         rival = await client.get(CERTIFICATE_SIGNING_REQUESTS, "", request_name)
         age = env.clock.now() - parse_time(rival["metadata"]["creationTimestamp"])
         await env.clock.sleep(HEAD_START_SECONDS - min(max(age, 0), HEAD_START_SECONDS))
 
 
-async def _trusted(invitation: Invitation, env: Env) -> Credentials:
+async def _trusted(settings: JoinSettings, env: Env) -> Credentials:
     """The pinned CA and the servers, of which the first is one that has answered."""
     refusals = []
     absences = []
-    for server in invitation.servers:
+    for server in settings.servers:
         try:
-            ca_pem = (await _authorities_at(server, env)).get(invitation.ca_hash)
+            ca_pem = (await _authorities_at(server, env)).get(settings.ca_hash)
             if ca_pem:
-                return Credentials(server, ca_pem).at([*dict.fromkeys((server, *invitation.servers))])
+                return Credentials(server, ca_pem).at([*dict.fromkeys((server, *settings.servers))])
             refusals.append(f"the CA of {server} does not match --ca-hash")
         except TooManyRequests:
             raise

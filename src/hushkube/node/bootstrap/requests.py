@@ -18,7 +18,7 @@ from hushkube.client.http import HttpClient
 from hushkube.node.bootstrap.identity import Identity, save_identity
 
 NOTICE_SECONDS = 5
-PATIENCE_SECONDS = 900
+APPROVAL_SECONDS = 900
 LONGEST_SLEEP = 3600
 """Timers stand still while a machine is suspended, and the certificate's life does not."""
 
@@ -38,7 +38,7 @@ async def new_certificate(client: HttpClient, node: str, env: Env, request_name:
     advice = "the node's certificate is not yet approved and signed: see `kubectl describe csr %s`"
     notice = clock.call_later(NOTICE_SECONDS, lambda: log.warning(advice, name))
     try:
-        async with clock.timeout(PATIENCE_SECONDS):
+        async with clock.timeout(APPROVAL_SECONDS):
             return (await _issued(client, name) + key).decode()
     finally:
         notice.cancel()

@@ -28,6 +28,8 @@ def stamp(nanoseconds: int) -> bytes:
 
 
 class LogWriter:
+    """Appends a container's output to its log as records, and rotates the files."""
+
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._number = max(log_numbers(folder), default=0)
@@ -56,7 +58,7 @@ class LogWriter:
         following = self._open(self._number + 1)
         self.close()
         self._file = following
-        self._number = self._number + 1
+        self._number += 1
         self._size = 0
         for number in log_numbers(self._folder)[:-KEPT_FILES]:
             os.unlink(log_path(self._folder, number))

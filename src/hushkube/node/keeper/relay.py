@@ -8,13 +8,15 @@ from contextlib import suppress
 
 from hushkube.node.keeper.logfile import LogWriter
 from hushkube.node.keeper.requests import Command
-from hushkube.node.keeper.shim import Files
+from hushkube.node.keeper.shim import CommandFiles
 
 PIPE_BYTES = 1 << 16
 STREAMS = ("stdout", "stderr")
 
 
-class Relay:
+class OutputRelay:
+    """Copies one container's output to its log, wakes the log's followers, and holds its input open."""
+
     def __init__(self, folder: str, selector: selectors.BaseSelector, ended: Callable[[], object]) -> None:
         self._folder = folder
         self._selector = selector
@@ -24,21 +26,25 @@ class Relay:
         self.followers: set[socket.socket] = set()
         self.input: int | None = None
 
-    def make_files(self, command: Command) -> Files:
+    def make_files(self, command: Command) -> CommandFiles:
         """The container's ends, for the caller to close."""
         exit_code = os.open(f"{self._folder}/exit", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         if command.tty:
             master, terminal = os.openpty()
             self._listen(master, b"stdout")
             self.input = os.dup(master)
-            return Files(terminal, os.dup(terminal), os.dup(terminal), exit_code)
-        stdin, self.input = os.pipe() if command.stdin else (os.open(os.devnull, os.O_RDONLY), None)
+            return CommandFiles(terminal, os.dup(terminal), os.dup(terminal), exit_code)
+        if command.stdin:
+            stdin, self.input = os.pipe()
+        else:
+            stdin = os.open(os.devnull, os.O_RDONLY)
         for name in STREAMS:
             os.mkfifo(f"{self._folder}/{name}", 0o600)
         # The container holds its pipes open for reading too, so it survives a time with no keeper.
-        stdout, stderr = (os.open(f"{self._folder}/{name}", os.O_RDWR) for name in STREAMS)
+        stdout = os.open(f"{self._folder}/stdout", os.O_RDWR)
+        stderr = os.open(f"{self._folder}/stderr", os.O_RDWR)
         self.open_pipes()
-        return Files(stdin, stdout, stderr, exit_code)
+        return CommandFiles(stdin, stdout, stderr, exit_code)
 
     def open_pipes(self) -> None:
         for name in STREAMS:

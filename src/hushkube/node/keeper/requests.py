@@ -78,7 +78,7 @@ class Confinement(NamedTuple):
 
 
 class Network(NamedTuple):
-    """Descriptors of namespaces."""
+    """Descriptors of a pod's network namespace, the node's, and the user namespace that owns both."""
 
     owner: int
     pod: int

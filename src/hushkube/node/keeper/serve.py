@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import partial
 
 from hushkube.node.keeper import networks, requests, syscalls
-from hushkube.node.keeper.relay import Relay
+from hushkube.node.keeper.relay import OutputRelay
 from hushkube.node.keeper.requests import Command, Network
-from hushkube.node.keeper.shim import Files, spawn
+from hushkube.node.keeper.shim import CommandFiles, spawn
 
 LISTENER = 3
 """The descriptor of the listening socket, on which the agent's first connection already waits."""
@@ -29,11 +29,13 @@ def main() -> None:
 
 
 class Keeper:
+    """Answers the agent's requests and copies containers' output, in one loop with no threads."""
+
     def __init__(self, listener: socket.socket) -> None:
         self._listener = listener
         self._selector = selectors.DefaultSelector()
         self._selector.register(listener, selectors.EVENT_READ, self._accept)
-        self._relays: dict[str, Relay] = {}
+        self._relays: dict[str, OutputRelay] = {}
 
     def run(self) -> None:
         self._accept()
@@ -77,7 +79,7 @@ class Keeper:
             networks.hand_over(partial(networks.new_sockets, attached, folder), connection)
         elif verb == requests.EXEC:
             join = attached[5] if len(attached) > 5 else None
-            spawn(Command.from_file(attached[0]), Files(*attached[1:5]), connection, container=False, join=join)
+            spawn(Command.from_file(attached[0]), CommandFiles(*attached[1:5]), connection, container=False, join=join)
         elif relay is None:
             if verb == requests.RELAY:
                 relay = self._new_relay(folder)
@@ -103,7 +105,7 @@ class Keeper:
                 os.close(descriptor)
             relay.drain()
 
-    def _new_relay(self, folder: str) -> Relay:
+    def _new_relay(self, folder: str) -> OutputRelay:
         """It replaces that of a start which was called off, and whose children have yet to notice."""
 
         def ended() -> None:
@@ -112,7 +114,7 @@ class Keeper:
             for follower in list(relay.followers):
                 self._hang_up(follower, relay.followers)
 
-        relay = self._relays[folder] = Relay(folder, self._selector, ended)
+        relay = self._relays[folder] = OutputRelay(folder, self._selector, ended)
         return relay
 
     def _keep_open(self, connection: socket.socket, answer: bytes, among: set[socket.socket]) -> None:

@@ -23,7 +23,9 @@ echo $? >&3
 _SHELLS_OWN = ("IFS", "LINENO", "OPTIND", "PPID", "PS1", "PS2", "PS4", "PWD")
 
 
-class Files(NamedTuple):
+class CommandFiles(NamedTuple):
+    """The descriptors that a command starts with, and the file for its exit code."""
+
     stdin: int
     stdout: int
     stderr: int
@@ -32,7 +34,7 @@ class Files(NamedTuple):
 
 def spawn(
     command: Command,
-    files: Files,
+    files: CommandFiles,
     agent: socket.socket,
     *,
     container: bool,
@@ -67,7 +69,9 @@ def spawn(
         os._exit(0)
 
 
-def _become_shim(command: Command, files: Files, agent: socket.socket, held: list[int], *, container: bool) -> NoReturn:
+def _become_shim(
+    command: Command, files: CommandFiles, agent: socket.socket, held: list[int], *, container: bool
+) -> NoReturn:
     os.setsid()
     if command.tty:
         fcntl.ioctl(files.stdout, termios.TIOCSCTTY, 0)

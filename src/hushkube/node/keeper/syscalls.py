@@ -16,11 +16,13 @@ NO_SUID_DEV_EXEC = 0x2 | 0x4 | 0x8
 _HERE = -100
 _RECURSIVE = 0x8000
 _EMPTY_PATH = 0x1000
+# These system calls have the same numbers on every architecture.
 _OPEN_TREE = 428
 _MOVE_MOUNT = 429
-_MOUNT_SETATTR = 442  # the same on every architecture
+_MOUNT_SETATTR = 442
 _PIDFD_SEND_SIGNAL = 424
 _PIDFD_OPEN = 434
+
 _MEMFD_CLOSE_ON_EXEC = 0x1
 _CLONE_TREE = 0x1
 _FROM_DESCRIPTOR = 0x4

@@ -23,13 +23,13 @@ class StallWatch:
         self._clock = clock
         self._ping = ping
         self._describe = describe
-        self._doubted = asyncio.Event()
+        self._ping_wanted = asyncio.Event()
         self._answered = asyncio.Event()
         self._slow_at = float("-inf")  # when a caller last gave up on the keeper, or a ping came back late
 
     async def run(self) -> None:
         while True:
-            await self._doubted.wait()
+            await self._ping_wanted.wait()
             asked_at = self._clock.monotonic()
             alarm = self._clock.call_later(STALL_SECONDS, lambda: self.on_trouble(self._describe()))
             try:
@@ -42,13 +42,13 @@ class StallWatch:
                 self.on_trouble("")
             if self._clock.monotonic() > asked_at + PROMPT_SECONDS:
                 self._slow_at = self._clock.monotonic()
-            self._doubted.clear()
+            self._ping_wanted.clear()
             self._answered.set()
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
         """For a block that waits for nothing but the keeper."""
-        timer = self._clock.call_later(SUSPECT_SECONDS, self._doubted.set)
+        timer = self._clock.call_later(SUSPECT_SECONDS, self._ping_wanted.set)
         try:
             yield
         except asyncio.CancelledError:
@@ -61,7 +61,7 @@ class StallWatch:
         """Whether the keeper is slow now, or has been until just now."""
         was_slow = self._clock.monotonic() < self._slow_at + PROMPT_SECONDS
         self._answered.clear()
-        self._doubted.set()
+        self._ping_wanted.set()
         try:
             async with self._clock.timeout(PROMPT_SECONDS):
                 await self._answered.wait()

@@ -22,7 +22,7 @@ def boot_id() -> str:
 
 
 class Process(msgspec.Struct, frozen=True):
-    """A process ID alone may have been given to another process since."""
+    """A process, known by its ID and its start time, since the ID alone may have been given to another."""
 
     pid: int
     birth: str

@@ -1,1 +1,1 @@
-"""A process node's network: pod addresses, Services, DNS and the way out. docs/reference/network.md has the picture."""
+"""A node's network: pod addresses, Services, DNS and egress. docs/reference/network.md has the picture."""

@@ -33,6 +33,8 @@ def blocks_touched(networks: Iterable[IPv4Network]) -> set[int]:
 
 
 class Subnet:
+    """One node's block of pod addresses, and which of them are in use."""
+
     def __init__(self, place: str | int) -> None:
         """A block, or a node's name: that gives the same one after a restart, and seldom another node's."""
         self.block = place if isinstance(place, int) else zlib.crc32(place.encode()) % BLOCKS

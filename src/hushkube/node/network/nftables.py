@@ -8,13 +8,18 @@ from hushkube.node.network.addresses import POD_RANGE
 
 NETFILTER = 12
 ARRIVING = 6
+"""What nftables calls `iifname`."""
 LEAVING = 7
-"""What nftables calls `iifname` and `oifname`."""
+"""What nftables calls `oifname`."""
 
 _NFTABLES = 10
 _BEGIN_BATCH = 16
 _END_BATCH = 17
-_NEW_TABLE, _DELETE_TABLE, _NEW_CHAIN, _NEW_RULE, _DELETE_RULES = (_NFTABLES << 8 | code for code in (0, 2, 3, 6, 8))
+_NEW_TABLE = _NFTABLES << 8 | 0
+_DELETE_TABLE = _NFTABLES << 8 | 2
+_NEW_CHAIN = _NFTABLES << 8 | 3
+_NEW_RULE = _NFTABLES << 8 | 6
+_DELETE_RULES = _NFTABLES << 8 | 8
 _POSTROUTING = 4
 _SOURCE_NAT = 100
 _REGISTER = 1

@@ -12,16 +12,18 @@ from typing import Generic, TypeVar
 from hushkube.node.network.addresses import POD_RANGE, Address, Subnet
 from hushkube.node.network.dns.resolv_conf import DNS_PORT
 from hushkube.node.network.dns.server import NameServer
-from hushkube.node.network.proxy.protocol import Inside
+from hushkube.node.network.proxy.protocol import NodeNamespace
 from hushkube.node.network.proxy.services import ServiceProxy
 from hushkube.node.network.services import Endpoint, ServiceView
 from hushkube.node.network.sockets import Traffic, connected, host_socket, listening
 from hushkube.node.settings import NodeSettings, Uplink
 
-B = TypeVar("B", bound=Inside)
+B = TypeVar("B", bound=NodeNamespace)
 
 
 class NodeNetwork(ABC, Generic[B]):
+    """The part of a node's network that all runtimes share: the service proxy, DNS, and dialing."""
+
     def __init__(
         self, settings: NodeSettings, uplink: Uplink, address: str, subnet: Subnet, tasks: asyncio.TaskGroup
     ) -> None:
@@ -68,10 +70,8 @@ class NodeNetwork(ABC, Generic[B]):
 
     async def _serve_names(self, bridge: B, held: ExitStack) -> None:
         for host, view in ((self.subnet.gateway, self.view), (self.subnet.forwarder, None)):
-            datagrams, streams = [
-                held.enter_context(listening(await bridge.new_socket(kind), (host, DNS_PORT)))
-                for kind in (socket.SOCK_DGRAM, socket.SOCK_STREAM)
-            ]
+            datagrams = held.enter_context(listening(await bridge.new_socket(socket.SOCK_DGRAM), (host, DNS_PORT)))
+            streams = held.enter_context(listening(await bridge.new_socket(socket.SOCK_STREAM), (host, DNS_PORT)))
             held.callback(NameServer(datagrams, streams, self.traffic, view, self.settings.resolvers).close)
 
 

@@ -6,7 +6,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES, Kind
 from hushkube.api.objects import EMPTY, Key, Object, dig, key_of, labels_of
@@ -15,6 +15,9 @@ from hushkube.api.wellknown import SERVICE_NAME_LABEL
 from hushkube.client.informer import Informer
 from hushkube.node.settings import Uplink
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod, Service
+
 API_SERVICE = ("default", "kubernetes")
 RETRY_SECONDS = 30.0
 
@@ -22,6 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class Endpoint(NamedTuple):
+    """One ready address of a Service."""
+
     address: str
     hostname: str
     node: str
@@ -30,7 +35,7 @@ class Endpoint(NamedTuple):
 
 
 class ServiceView:
-    """Empty until the server has answered."""
+    """The node's cache of Services and EndpointSlices. It is empty until the server has answered."""
 
     def __init__(self, uplink: Uplink) -> None:
         self._uplink = uplink
@@ -61,12 +66,14 @@ class ServiceView:
 
     def ready_endpoints(self, key: Key) -> Iterator[Endpoint]:
         for part in self._slices[key]:
+            if part["addressType"] != "IPv4":
+                continue
             ports = {port.get("name") or "": port["port"] for port in part.get("ports") or () if port.get("port")}
-            for each in part.get("endpoints") or () if part["addressType"] == "IPv4" else ():
+            for each in part.get("endpoints") or ():
                 if dig(each, "conditions", "ready") is not False:
                     yield Endpoint(each["addresses"][0], each.get("hostname", ""), each.get("nodeName", ""), ports)
 
-    def variables(self, pod: Object) -> dict[str, str]:
+    def variables(self, pod: Pod) -> dict[str, str]:
         linked = pod["spec"].get("enableServiceLinks", True)
         neighbours = self.services.in_namespace(pod["metadata"]["namespace"]) if linked else ()
         return service_variables(filter(None, [self.services.get(*API_SERVICE), *neighbours]))
@@ -95,16 +102,16 @@ async def watch_when_allowed(
             return informer
 
 
-def cluster_ip(service: Object) -> str:
+def cluster_ip(service: Service) -> str:
     """Empty for a Service that is only a name."""
     address: str = service["spec"].get("clusterIP", "")
     return address if "." in address else ""
 
 
-def service_variables(services: Iterable[Object]) -> dict[str, str]:
+def service_variables(services: Iterable[Service]) -> dict[str, str]:
     variables: dict[str, str] = {}
     for service in filter(cluster_ip, services):
-        name = _shouted(service["metadata"]["name"])
+        name = _variable_name(service["metadata"]["name"])
         address = cluster_ip(service)
         ports = service["spec"]["ports"]
         variables |= {f"{name}_SERVICE_HOST": address, f"{name}_SERVICE_PORT": str(ports[0]["port"])}
@@ -117,15 +124,16 @@ def service_variables(services: Iterable[Object]) -> dict[str, str]:
             if port is ports[0]:
                 variables[f"{name}_PORT"] = url
             if port.get("name"):
-                variables[f"{name}_SERVICE_PORT_{_shouted(port['name'])}"] = number
+                variables[f"{name}_SERVICE_PORT_{_variable_name(port['name'])}"] = number
     return variables
 
 
-def _shouted(name: str) -> str:
+def _variable_name(name: str) -> str:
     return name.upper().replace("-", "_")
 
 
 def _service_of(part: Object | None) -> list[Key]:
-    if part is None or not (name := labels_of(part).get(SERVICE_NAME_LABEL)):
+    if part is None:
         return []
-    return [(part["metadata"]["namespace"], name)]
+    name = labels_of(part).get(SERVICE_NAME_LABEL)
+    return [(part["metadata"]["namespace"], name)] if name else []

@@ -23,7 +23,7 @@ KINDS = {"TCP": socket.SOCK_STREAM, "UDP": socket.SOCK_DGRAM}
 
 
 class Traffic(TaskSet):
-    """Owns the tasks, which outlive the socket that they came in on."""
+    """Owns the tasks that serve connections and flows, which outlive the socket that they came in on."""
 
     def __init__(self, tasks: asyncio.TaskGroup, clock: Clock) -> None:
         super().__init__(tasks)
@@ -35,6 +35,8 @@ class Traffic(TaskSet):
 
 
 class StreamListener:
+    """Accepts TCP connections, and serves each in a task."""
+
     def __init__(
         self, handle: socket.socket, traffic: Traffic, serve: Callable[[socket.socket, str], Coroutine[Any, Any, None]]
     ) -> None:
@@ -73,6 +75,8 @@ class StreamListener:
 
 
 class DatagramListener:
+    """Passes each datagram that arrives on a UDP socket to a callback."""
+
     def __init__(self, handle: socket.socket, received: Callable[[bytes, Address], object]) -> None:
         self._handle = handle
         self._received = received

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING, Literal, NamedTuple, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.base.clock import Timer
 from hushkube.client.events import Severity
-from hushkube.node.pods.handlers import Unusable, resolve
+from hushkube.node.pods.handlers import InvalidHandler, resolve
 from hushkube.node.pods.order import FIRST_BACKOFF, LAST_BACKOFF, STABLE_SECONDS, crash_backoff, restarts_after
 from hushkube.node.pods.probes import ProbeKind, Prober
 from hushkube.node.pods.states import (
-    AFRESH,
+    AWAITING_SANDBOX,
     NODE_SHUTDOWN,
-    UNTRIED,
+    NOT_YET_TRIED,
     ContainerRecord,
     Exited,
     Launched,
     Running,
     Waiting,
 )
-from hushkube.node.pods.stopping import Stopping
+from hushkube.node.pods.stopping import GracefulStop
 from hushkube.node.sandbox.environment import variables_of
 from hushkube.node.sandbox.expansion import CommandSize, expand_words, sub_path_of
 from hushkube.node.sandbox.protocol import (
@@ -31,9 +31,9 @@ from hushkube.node.sandbox.protocol import (
     PULL_FAILED,
     Blocked,
     Exit,
+    HandlerResult,
     Launch,
     Purpose,
-    Result,
     Run,
     Sandbox,
     StartFailed,
@@ -41,7 +41,7 @@ from hushkube.node.sandbox.protocol import (
 from hushkube.node.sandbox.specs import SPEC_FIELD, ContainerRole, needs_restart
 
 if TYPE_CHECKING:
-    from hushkube.api.generated import types as t
+    from hushkube.api.generated.types import Container
     from hushkube.node.context import NodeContext
     from hushkube.node.pods.worker import PodWorker
 
@@ -65,17 +65,17 @@ class Fault(NamedTuple):
 NO_FAULT = Fault()
 
 
-class Container(ContainerRecord):
-    """A record that is acted on: it has the tasks and timers of the container's current run."""
+class ContainerWorker(ContainerRecord):
+    """Starts, probes, stops and restarts one container. It has the tasks and timers of the current run."""
 
     __slots__ = ("_crashes", "_failures", "_pause", "_probers", "_stopping", "_task", "_worker", "blocked", "fault")
 
-    def __init__(self, worker: PodWorker, spec: Object, role: ContainerRole, status: Object) -> None:
+    def __init__(self, worker: PodWorker, spec: Container, role: ContainerRole, status: Object) -> None:
         super().__init__(spec, role, status)
         self._worker = worker
         self._task: asyncio.Task[None] | None = None  # the start, then the postStart hook
         self._pause: Timer | None = None  # no start until it fires
-        self._stopping: Stopping | None = None
+        self._stopping: GracefulStop | None = None
         self._probers: tuple[Prober, ...] = ()
         self._crashes = min(self.restarts, 2)  # short runs in a row; a new agent knows only that there were some
         self._failures = 0  # blocked starts in a row
@@ -84,8 +84,8 @@ class Container(ContainerRecord):
         self.fault = NO_FAULT
 
     @property
-    def shared(self) -> NodeContext:
-        return self._worker.host.shared
+    def context(self) -> NodeContext:
+        return self._worker.host.context
 
     @property
     def sandbox(self) -> Sandbox:
@@ -106,7 +106,7 @@ class Container(ContainerRecord):
 
     def adopt(self) -> None:
         """Carry on from the state that an earlier agent left."""
-        now = self.shared.clock.now()
+        now = self.context.clock.now()
         match self.state:
             case Running():
                 self.sandbox.adopt(self.run, self.state.started_at)
@@ -114,14 +114,14 @@ class Container(ContainerRecord):
             case Launched():
                 self.state = Launched(self.state.id, now)
                 self.sandbox.adopt(self.run, now)
-                self._task = self.shared.spawn(self._post_start(self.state))
+                self._task = self.context.spawn(self._post_start(self.state))
             case Waiting(reason) if reason == CRASH_LOOP and self.last is not None:
                 self._pause_for((self.last.finished_at or 0) + FIRST_BACKOFF - now)
 
     def start(self) -> None:
         """Start a run, unless there is one or it is too early."""
         if not (self.alive or self.blocked or self._task or self._pause):
-            self._task = self.shared.spawn(self._start())
+            self._task = self.context.spawn(self._start())
 
     def stop(self, kill_at: float, why: str = "", *, replace: bool = False, has_turn: bool = True) -> None:
         if self._stopping is not None:
@@ -130,11 +130,11 @@ class Container(ContainerRecord):
                 self._stopping.give_turn()
         elif self.alive:
             self.record("Normal", "Killing", why or f"Stopping container {self.name}")
-            self.call_off_start()
+            self.cancel_start()
             self._keep_probers("readiness")
-            self._stopping = Stopping(self, kill_at, replace=replace, has_turn=has_turn)
+            self._stopping = GracefulStop(self, kill_at, replace=replace, has_turn=has_turn)
 
-    def call_off_start(self) -> None:
+    def cancel_start(self) -> None:
         for pending in (self._task, self._pause):
             if pending is not None:
                 pending.cancel()
@@ -142,22 +142,22 @@ class Container(ContainerRecord):
 
     def unblock(self) -> None:
         self.blocked = False
-        self.call_off_start()
+        self.cancel_start()
 
-    def line_up(self) -> None:
+    def reset_for_new_sandbox(self) -> None:
         """Wait for a turn in a new sandbox, with no back-off."""
         self.unblock()
         if not self.awaits_sandbox:
-            self.wait(AFRESH)
+            self.wait(AWAITING_SANDBOX)
 
     def close(self) -> None:
-        self.call_off_start()
+        self.cancel_start()
         self._keep_probers()
         if self._stopping is not None:
             self._stopping.cancel()
             self._stopping = None
 
-    def respecify(self, spec: Object) -> None:
+    def update_spec(self, spec: Container) -> None:
         """A new image replaces the run, and ends any back-off. New resources replace it if its policy says so."""
         changed = spec.get("image") != self.spec.get("image")
         self.spec = spec
@@ -166,7 +166,7 @@ class Container(ContainerRecord):
         elif self.alive and needs_restart(self.resources, spec):
             self._replace("resize requires restart")
         elif changed and not self.alive:
-            self.call_off_start()
+            self.cancel_start()
 
     def resized(self) -> None:
         """The runtime has given the run whatever it can have without a restart."""
@@ -177,7 +177,8 @@ class Container(ContainerRecord):
 
     def exited(self, exit: Exit) -> None:
         forced = self.fault.exit_code
-        self.fault = self.fault if self.fault is NO_FAULT else Fault(None, self.fault.probes)
+        if forced is not None:
+            self.fault = self.fault._replace(exit_code=None)
         self._exited(exit if forced is None else Exit(forced, exit.at))
 
     def _exited(self, exit: Exit) -> None:
@@ -192,10 +193,10 @@ class Container(ContainerRecord):
                 self.ready = ok
                 self._worker.step()
         elif not ok:
-            grace = self.spec[f"{kind}Probe"].get("terminationGracePeriodSeconds", self._worker.grace)
+            grace = dig(self.spec, f"{kind}Probe").get("terminationGracePeriodSeconds", self._worker.grace)
             again = self._worker.policy != "Never" or self.role is ContainerRole.SIDECAR
             why = f"Container {self.name} failed {kind} probe" + (", will be restarted" if again else "")
-            self.stop(self.shared.clock.monotonic() + grace, why, replace=again)
+            self.stop(self.context.clock.monotonic() + grace, why, replace=again)
         elif kind == "startup":
             self._has_started()
             self._worker.step()
@@ -204,23 +205,23 @@ class Container(ContainerRecord):
         for prober in self._probers:
             prober.resume()
 
-    async def act(self, purpose: Purpose, handler: Object) -> Result:
+    async def run_handler(self, purpose: Purpose, handler: Object) -> HandlerResult:
         if purpose in self.fault.probes:
-            return Result(False, "as a test has asked", steady=True)
+            return HandlerResult(False, "as a test has asked", steady=True)
         try:
-            return await self.sandbox.act(self.run, purpose, resolve(handler, purpose, self.spec))
-        except Unusable as error:
-            return Result(False, str(error), errored=True)
+            return await self.sandbox.run_handler(self.run, purpose, resolve(handler, purpose, self.spec))
+        except InvalidHandler as error:
+            return HandlerResult(False, str(error), errored=True)
         except Exception as error:
             log.exception("the %s handler of %s in %s crashed", purpose, self.name, self._worker)
-            return Result(False, str(error), errored=True)
+            return HandlerResult(False, str(error), errored=True)
 
-    async def hook(self, name: Literal["postStart", "preStop"]) -> Result:
+    async def hook(self, name: Literal["postStart", "preStop"]) -> HandlerResult:
         handler = self.spec["lifecycle"][name]
         if "sleep" in handler:
-            await self.shared.clock.sleep(handler["sleep"].get("seconds", 0))
-            return Result(True)
-        result = await self.act(name, handler)
+            await self.context.clock.sleep(handler["sleep"].get("seconds", 0))
+            return HandlerResult(True)
+        result = await self.run_handler(name, handler)
         if result.warning:
             self._worker.record("Warning", "LifecycleHTTPFallback", result.warning)
         return result
@@ -230,17 +231,18 @@ class Container(ContainerRecord):
 
     def _replace(self, why: str) -> None:
         self._crashes = 0
-        self.stop(self.shared.clock.monotonic() + self._worker.grace, f"Container {self.name} {why}", replace=True)
+        self.stop(self.context.clock.monotonic() + self._worker.grace, f"Container {self.name} {why}", replace=True)
 
     async def _start(self) -> None:
-        attempt = self.restarts + self.has_run
+        attempt = self.restarts + 1 if self.has_run else self.restarts
         resources = self.spec.get("resources", EMPTY)
         try:
             container_id = await self.sandbox.start(self._launch(attempt))
         except StartFailed as error:
             self._begin(attempt)
             self.record("Warning", "Failed", f"Error: {error.message}")
-            self._end(Exited(error.container_id, 128, "StartError", error.message, *[self.shared.clock.now()] * 2))
+            now = self.context.clock.now()
+            self._end(Exited(error.container_id, 128, "StartError", error.message, now, now))
         except Blocked as error:
             self._block(error)
         except Exception as error:
@@ -249,7 +251,7 @@ class Container(ContainerRecord):
         else:
             self._begin(attempt)
             self._task = asyncio.current_task()
-            self.state = Launched(container_id, self.shared.clock.now())
+            self.state = Launched(container_id, self.context.clock.now())
             self.resources = resources
             if self.resizing:  # while it was starting
                 self._worker.refresh()
@@ -258,29 +260,30 @@ class Container(ContainerRecord):
             await self._post_start(self.state)
 
     def _launch(self, attempt: int) -> Launch:
-        given = {**self.shared.api_variables, **self.sandbox.service_variables()}
+        given = {**self.context.api_variables, **self.sandbox.service_variables()}
         size = CommandSize()
         variables = variables_of(self.spec, self._worker, given, size)
         argv = expand_words([*self.spec.get("command", ()), *self.spec.get("args", ())], variables, size)
         for mount in self.spec.get("volumeMounts", ()):
             sub_path_of(mount, variables)  # a bad one holds the container up on a runtime that mounts nothing, too
-        return Launch(Run(self.name, attempt), cast("t.Container", self.spec), argv, variables)
+        return Launch(Run(self.name, attempt), self.spec, argv, variables)
 
     def _begin(self, attempt: int) -> None:
-        self.wait(UNTRIED)
+        self.wait(NOT_YET_TRIED)
         self._task = None
         self._failures = 0
-        self.restarts, self.image = attempt, self.spec.get("image", "")
+        self.restarts = attempt
+        self.image = self.spec.get("image", "")
 
     async def _post_start(self, launched: Launched) -> None:
-        result = await self.hook("postStart") if dig(self.spec, "lifecycle", "postStart") else Result(True)
+        result = await self.hook("postStart") if dig(self.spec, "lifecycle", "postStart") else HandlerResult(True)
         self._task = None
         if result.ok:
             self.state = Running(launched.id, launched.started_at)
             self._probe()
         else:
             self.record("Warning", "FailedPostStartHook", f"PostStartHook failed: {result.message}")
-            self.stop(self.shared.clock.monotonic() + self._worker.grace, "FailedPostStartHook")
+            self.stop(self.context.clock.monotonic() + self._worker.grace, "FailedPostStartHook")
         self._worker.step()
 
     def _block(self, error: Blocked) -> None:
@@ -291,21 +294,21 @@ class Container(ContainerRecord):
             self._back_off_pulling(error.message)
         else:
             self.wait(Waiting(error.reason, error.message))
-            self._tell_of(error)
+            self._record_blocked(error)
             if error.retry:
-                self._pause_for(self.shared.env.backoff(self._failures, 1.0, LAST_BACKOFF))
+                self._pause_for(self.context.env.backoff(self._failures, 1.0, LAST_BACKOFF))
         self._worker.step()
 
-    def _tell_of(self, error: Blocked) -> None:
+    def _record_blocked(self, error: Blocked) -> None:
         own_reason = _IMAGE_EVENTS.get(error.reason)
         if own_reason:
             self.record("Warning", own_reason, error.message)
         self.record("Warning", "Failed", f"Error: {error.reason if own_reason else error.message}")
 
     def _back_off_pulling(self, why: str) -> None:
-        """A new failure shows for a moment, and the back-off for the rest of the pause. The same again is no news."""
+        """A new failure shows for a moment, and the back-off for the rest of the pause. A repeat does not show."""
         image = self.spec.get("image", "")
-        pause = self.shared.env.backoff(self._failures, FIRST_BACKOFF, LAST_BACKOFF)
+        pause = self.context.env.backoff(self._failures, FIRST_BACKOFF, LAST_BACKOFF)
         backing_off = Waiting(PULL_BACK_OFF, f'Back-off pulling image "{image}": {PULL_FAILED}: {why}')
         if self.state != backing_off:
             self.wait(Waiting(PULL_FAILED, why))
@@ -319,7 +322,7 @@ class Container(ContainerRecord):
 
         self.record("Warning", "Failed", f'Failed to pull image "{image}": {why}')
         self.record("Warning", "Failed", f"Error: {PULL_FAILED}")
-        self._pause = self.shared.clock.call_later(PULL_FAILURE_SECONDS, wait)
+        self._pause = self.context.clock.call_later(PULL_FAILURE_SECONDS, wait)
 
     def _pause_for(self, seconds: float) -> None:
         def over() -> None:
@@ -327,7 +330,7 @@ class Container(ContainerRecord):
             self.blocked = False
             self._worker.step()
 
-        self._pause = self.shared.clock.call_later(seconds, over)
+        self._pause = self.context.clock.call_later(seconds, over)
 
     def _probe(self) -> None:
         if self.started:  # adopted: it stays as ready as it was, until a probe says otherwise
@@ -339,7 +342,8 @@ class Container(ContainerRecord):
             self._has_started()
 
     def _has_started(self) -> None:
-        self.started, self.ready = True, self._ready_unprobed()
+        self.started = True
+        self.ready = self._ready_unprobed()
         self._start_probers("liveness", "readiness")
 
     def _ready_unprobed(self) -> bool:
@@ -348,7 +352,7 @@ class Container(ContainerRecord):
     def _start_probers(self, *kinds: ProbeKind) -> None:
         assert isinstance(self.state, Running)
         self._keep_probers()
-        age = self.shared.clock.now() - self.state.started_at
+        age = self.context.clock.now() - self.state.started_at
         self._probers = tuple(Prober(self, kind, age) for kind in kinds if f"{kind}Probe" in self.spec)
 
     def _keep_probers(self, *kinds: ProbeKind) -> None:
@@ -365,7 +369,7 @@ class Container(ContainerRecord):
         self.ready = False
         if self._worker.restarts_containers:
             if replaced:
-                self.wait(UNTRIED)
+                self.wait(NOT_YET_TRIED)
             if replaced or restarts_after(self.role, self._worker.policy, ended.code):
                 self._back_off(ended)
         elif replaced and self._worker.resumes:

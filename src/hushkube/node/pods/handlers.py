@@ -2,38 +2,43 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from hushkube.api.objects import Object
 from hushkube.node.sandbox.expansion import probe_command
 from hushkube.node.sandbox.protocol import HOOKS, NETWORK_ACTIONS, Blocked, Purpose
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container
 
-class Unusable(Exception):
+
+class InvalidHandler(Exception):
     """The probe or hook cannot be carried out as it is written."""
 
 
-def resolve(handler: Object, purpose: Purpose, container: Object) -> Object:
+def resolve(handler: Object, purpose: Purpose, container: Container) -> Object:
     """The handler with its port as a number, and with the variables in a probe's command expanded."""
     if "exec" in handler:
         return handler if purpose in HOOKS else _with_variables(handler, container)
     if purpose in HOOKS and "httpGet" not in handler:
-        raise Unusable("invalid handler: a hook can only use exec, httpGet or sleep")
+        raise InvalidHandler("invalid handler: a hook can only use exec, httpGet or sleep")
     for kind in NETWORK_ACTIONS:
         if kind in handler:
             return {**handler, kind: {**handler[kind], "port": _port_number(handler[kind]["port"], container)}}
-    raise Unusable("it has no handler")
+    raise InvalidHandler("it has no handler")
 
 
-def _with_variables(probe: Object, container: Object) -> Object:
+def _with_variables(probe: Object, container: Container) -> Object:
     try:
         return {**probe, "exec": {"command": probe_command(probe["exec"].get("command", ()), container)}}
     except Blocked as error:
-        raise Unusable(error.message) from None
+        raise InvalidHandler(error.message) from None
 
 
-def _port_number(port: int | str, container: Object) -> int:
+def _port_number(port: int | str, container: Container) -> int:
     if isinstance(port, int):
         return port
     for declared in container.get("ports", ()):
         if declared.get("name") == port:
             return int(declared["containerPort"])
-    raise Unusable(f'the container has no port named "{port}"')
+    raise InvalidHandler(f'the container has no port named "{port}"')

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class PodHost(Protocol):
     """What a pod worker needs of its node."""
 
-    shared: NodeContext
+    context: NodeContext
     machine: Machine
     runtime: Runtime
 

@@ -65,8 +65,8 @@ def due(records: Sequence[R], policy: str) -> Iterator[R]:
         reached = reached and record is not gate
 
 
-def to_run_afresh(records: Sequence[R], policy: str) -> list[R]:
-    """The containers that line up again in a new sandbox. A pod that may not restart runs nothing twice."""
+def to_run_again(records: Sequence[R], policy: str) -> list[R]:
+    """The containers that run again in a new sandbox. A pod that may not restart runs nothing twice."""
     if policy == "Never" or not any(record.role in (ContainerRole.INIT, ContainerRole.SIDECAR) for record in records):
         return []
     return [

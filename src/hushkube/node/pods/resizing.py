@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Object, dig
 from hushkube.api.semantics.fit import Demand, Usage
 from hushkube.api.semantics.resizes import DEFERRED, INFEASIBLE, PENDING
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
 
 _RESIZABLE = ("memory", "cpu")
 
@@ -20,8 +23,8 @@ class PendingResize(NamedTuple):
     generation: int
 
     def condition(self) -> Object:
-        told = {"reason": self.reason, "message": self.message, "observedGeneration": self.generation}
-        return {"type": PENDING, "status": "True", **told}
+        details = {"reason": self.reason, "message": self.message, "observedGeneration": self.generation}
+        return {"type": PENDING, "status": "True", **details}
 
 
 def obstacle(held: Demand, wanted: Demand, usage: Usage, capacity: Mapping[str, int]) -> tuple[str, str] | None:
@@ -41,6 +44,6 @@ def obstacle(held: Demand, wanted: Demand, usage: Usage, capacity: Mapping[str, 
     return None
 
 
-def precedence(pod: Object) -> tuple[int, bool]:
+def precedence(pod: Pod) -> tuple[int, bool]:
     """Sorts first the pod whose resize is to have room that comes free."""
     return -pod["spec"].get("priority", 0), dig(pod, "status", "qosClass") != "Guaranteed"

@@ -18,7 +18,9 @@ LAST_RETRY = 60.0
 log = logging.getLogger(__name__)
 
 
-class Setup:
+class SandboxSetup:
+    """Calls `Sandbox.prepare` for a pod worker, one call at a time, and retries with back-off."""
+
     __slots__ = ("_failures", "_pending", "_stale", "_worker")
 
     def __init__(self, worker: PodWorker) -> None:
@@ -35,7 +37,7 @@ class Setup:
         self._stale = True
         if not self.busy:
             self.cancel()
-            self._pending = self._worker.host.shared.spawn(self._run())
+            self._pending = self._worker.host.context.spawn(self._run())
 
     def cancel(self) -> None:
         if self._pending is not None:
@@ -54,9 +56,9 @@ class Setup:
             return
         self._failures += 1
         if result.retry:
-            shared = self._worker.host.shared
-            pause = shared.env.backoff(self._failures, FIRST_RETRY, LAST_RETRY)
-            self._pending = shared.clock.call_later(pause, self.request)
+            context = self._worker.host.context
+            pause = context.env.backoff(self._failures, FIRST_RETRY, LAST_RETRY)
+            self._pending = context.clock.call_later(pause, self.request)
         self._worker.not_prepared(result)
 
     async def _attempt(self) -> str | Blocked:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api.objects import EMPTY, Object, is_finished, parse_time, timestamp
 from hushkube.node.sandbox.specs import ContainerRole
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container, Pod
 
 CREATING = "ContainerCreating"
 INITIALIZING = "PodInitializing"
@@ -24,6 +27,8 @@ class Active:
 
 @dataclass(frozen=True, slots=True)
 class Terminating:
+    """The containers are being stopped."""
+
     kill_at: float  # only ever moves earlier
     resumes: bool = False
     """The agent is stopping, and the next one will start the containers again."""
@@ -36,33 +41,37 @@ class Suspended:
 
 @dataclass(frozen=True, slots=True)
 class Finished:
+    """No container runs or will run again."""
+
     phase: str
 
 
 Stage = Admitted | Active | Terminating | Suspended | Finished
 
 
-class Verdict(NamedTuple):
+class PodFailure(NamedTuple):
     """Why the node fails a pod, whatever its containers return."""
 
     reason: str
     message: str
 
 
-DEADLINE = Verdict("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
-SHUTDOWN = Verdict("Terminated", "Pod was terminated in response to imminent node shutdown.")
+DEADLINE = PodFailure("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
+SHUTDOWN = PodFailure("Terminated", "Pod was terminated in response to imminent node shutdown.")
 
 
-def verdict_of(pod: Object) -> Verdict | None:
+def failure_of(pod: Pod) -> PodFailure | None:
     """The one in its status. Until a pod has finished, a reason that the node did not give is none."""
     status = pod.get("status", EMPTY)
     if status.get("reason") and (is_finished(pod) or status["reason"] in (DEADLINE.reason, SHUTDOWN.reason)):
-        return Verdict(status["reason"], status.get("message", ""))
+        return PodFailure(status["reason"], status.get("message", ""))
     return None
 
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
+    """The container does not run, and is due to."""
+
     reason: str = ""  # empty until there has been an attempt
     message: str = ""
 
@@ -77,12 +86,16 @@ class Launched:
 
 @dataclass(frozen=True, slots=True)
 class Running:
+    """The container runs, and its postStart hook, if it has one, is done."""
+
     id: str
     started_at: float
 
 
 @dataclass(frozen=True, slots=True)
 class Exited:
+    """A run has ended."""
+
     id: str
     code: int
     reason: str
@@ -93,8 +106,8 @@ class Exited:
 
 State = Waiting | Launched | Running | Exited
 
-UNTRIED = Waiting()
-AFRESH = Waiting(INITIALIZING)
+NOT_YET_TRIED = Waiting()
+AWAITING_SANDBOX = Waiting(INITIALIZING)
 """The pod has lost its sandbox, and this container waits for its turn in the next."""
 NODE_SHUTDOWN = Waiting("NodeShutdown", "The node's agent was stopped. The container starts again with it.")
 NEVER_RAN = Exited("", 137, "ContainerStatusUnknown", "The pod ended before the container had started", None, None)
@@ -105,7 +118,7 @@ class ContainerRecord:
 
     __slots__ = ("image", "image_id", "last", "ready", "resources", "restarts", "role", "spec", "started", "state")
 
-    def __init__(self, spec: Object, role: ContainerRole, status: Object) -> None:
+    def __init__(self, spec: Container, role: ContainerRole, status: Object) -> None:
         self.spec = spec
         self.role = role
         self.image: str = status.get("image") or spec.get("image", "")
@@ -135,7 +148,7 @@ class ContainerRecord:
     @property
     def awaits_sandbox(self) -> bool:
         """Whether its runs so far were in a sandbox that is gone."""
-        return self.state in (AFRESH, NODE_SHUTDOWN)
+        return self.state in (AWAITING_SANDBOX, NODE_SHUTDOWN)
 
     @property
     def resizing(self) -> bool:
@@ -158,7 +171,7 @@ class ContainerRecord:
             self.state = self.last
             self.last = None
         else:
-            self.state = NEVER_RAN if initialized and self.role is ContainerRole.MAIN else UNTRIED
+            self.state = NEVER_RAN if initialized and self.role is ContainerRole.MAIN else NOT_YET_TRIED
 
     def status(self, *, initialized: bool) -> Object:
         known = self.last if isinstance(self.state, Waiting) else self.state
@@ -193,9 +206,9 @@ def _write_state(state: State, untried: str) -> Object:
             return {"running": {"startedAt": timestamp(state.started_at)}}
         case Exited():
             times = {"startedAt": state.started_at, "finishedAt": state.finished_at}
-            told = _filled(reason=state.reason, message=state.message, containerID=state.id)
+            details = _filled(reason=state.reason, message=state.message, containerID=state.id)
             stamps = {name: None if at is None else timestamp(at) for name, at in times.items()}
-            return {"terminated": {"exitCode": state.code, **told, **stamps}}
+            return {"terminated": {"exitCode": state.code, **details, **stamps}}
 
 
 def _filled(**fields: str) -> dict[str, str]:
@@ -213,16 +226,21 @@ def _read_state(status: Object, last: Exited | None) -> State:
         return Launched(container_id, 0.0)
     waiting = state.get("waiting", EMPTY)
     if waiting.get("reason") == INITIALIZING and last is not None:
-        return AFRESH
+        return AWAITING_SANDBOX
     if waiting.get("reason", CREATING) in (CREATING, INITIALIZING):
-        return UNTRIED
+        return NOT_YET_TRIED
     return Waiting(waiting["reason"], waiting.get("message", ""))
 
 
 def _read_exit(ended: Object) -> Exited:
-    container_id, reason, message = (ended.get(name, "") for name in ("containerID", "reason", "message"))
-    times = _read_time(ended, "startedAt"), _read_time(ended, "finishedAt")
-    return Exited(container_id, ended.get("exitCode", 0), reason, message, *times)
+    return Exited(
+        id=ended.get("containerID", ""),
+        code=ended.get("exitCode", 0),
+        reason=ended.get("reason", ""),
+        message=ended.get("message", ""),
+        started_at=_read_time(ended, "startedAt"),
+        finished_at=_read_time(ended, "finishedAt"),
+    )
 
 
 def _read_time(holder: Object, name: str) -> float | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hushkube.api.objects import Object, find_condition
 from hushkube.node.pods.order import incomplete
@@ -12,21 +12,24 @@ from hushkube.node.pods.states import ContainerRecord, Finished, Stage
 from hushkube.node.sandbox.specs import STATUS_FIELD, ContainerRole
 from hushkube.node.status.merge import TERMINAL
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
 _Fault = tuple[str, str]
 """Why a condition is false: a reason and a message."""
 
 
 def lifecycle_status(
-    pod: Object, stage: Stage, records: Sequence[ContainerRecord], *, has_sandbox: bool
+    pod: Pod, stage: Stage, records: Sequence[ContainerRecord], *, has_sandbox: bool
 ) -> dict[str, Any]:
     """The phase, the conditions (without times) and the container statuses."""
     waited_for = incomplete(records)
     if isinstance(stage, Finished):
         phase = stage.phase
+    elif all(record.has_run for record in records if record.role is ContainerRole.MAIN):
+        phase = "Running"
     else:
-        phase = (
-            "Running" if all(record.has_run for record in records if record.role is ContainerRole.MAIN) else "Pending"
-        )
+        phase = "Pending"
     status: dict[str, Any] = {"phase": phase}
     status["conditions"] = _conditions(pod, phase, records, waited_for, has_sandbox=has_sandbox)
     for record in records:
@@ -35,7 +38,7 @@ def lifecycle_status(
     return status
 
 
-def closed_gates(pod: Object) -> list[str]:
+def closed_gates(pod: Pod) -> list[str]:
     """For each readiness gate that is not open, why."""
     closed = []
     for gate in pod["spec"].get("readinessGates", ()):
@@ -43,13 +46,14 @@ def closed_gates(pod: Object) -> list[str]:
         condition = find_condition(pod, kind)
         if condition is None:
             closed.append(f'corresponding condition of pod readiness gate "{kind}" does not exist.')
-        elif (value := condition.get("status")) != "True":
+        elif condition.get("status") != "True":
+            value = condition.get("status")
             closed.append(f'the status of pod readiness gate "{kind}" is not "True", but {value}')
     return closed
 
 
 def _conditions(
-    pod: Object,
+    pod: Pod,
     phase: str,
     records: Sequence[ContainerRecord],
     waited_for: Sequence[ContainerRecord],
@@ -85,5 +89,5 @@ def _listing(reason: str, adjective: str, records: Sequence[ContainerRecord]) ->
 def _condition(kind: str, fault: _Fault | None) -> Object:
     if fault is None:
         return {"type": kind, "status": "True"}
-    told = {name: text for name, text in zip(("reason", "message"), fault, strict=True) if text}
-    return {"type": kind, "status": "False", **told}
+    details = {name: text for name, text in zip(("reason", "message"), fault, strict=True) if text}
+    return {"type": kind, "status": "False", **details}

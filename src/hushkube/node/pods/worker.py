@@ -13,9 +13,9 @@ from hushkube.api.semantics.resizes import IN_PROGRESS
 from hushkube.base.clock import Timer
 from hushkube.client.events import Severity
 from hushkube.node.pods import order
-from hushkube.node.pods.container import Container
+from hushkube.node.pods.container import ContainerWorker
 from hushkube.node.pods.resizing import PendingResize
-from hushkube.node.pods.setup import Setup
+from hushkube.node.pods.setup import SandboxSetup
 from hushkube.node.pods.states import (
     CREATING,
     DEADLINE,
@@ -23,19 +23,19 @@ from hushkube.node.pods.states import (
     Active,
     Admitted,
     Finished,
+    PodFailure,
     Stage,
     Suspended,
     Terminating,
-    Verdict,
     Waiting,
-    verdict_of,
+    failure_of,
 )
 from hushkube.node.pods.status import closed_gates, lifecycle_status
 from hushkube.node.pods.stopping import LATE_GRACE
 from hushkube.node.sandbox.environment import pod_field, resource_field
 from hushkube.node.sandbox.protocol import RESIZE_ERROR, Blocked, Exit, Run
 from hushkube.node.sandbox.specs import ContainerRole, containers_of
-from hushkube.node.status.reporter import Tracked, Wanted
+from hushkube.node.status.reporter import LocalStatus, Tracked
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
@@ -55,7 +55,7 @@ class PodWorker:
     """One pod's life on its node, from its admission until its last container has stopped."""
 
     __slots__ = (
-        *("_deadline", "_generation", "_hold", "_ip", "_seen_at", "_setup", "_start_time", "_verdict"),
+        *("_deadline", "_generation", "_hold", "_ip", "_seen_at", "_setup", "_start_time", "_failure"),
         *("_adopted_at", "_lost_sandbox", "_pending_resize", "_resize_error"),
         *("containers", "host", "pod", "sandbox", "stage", "tracked"),
     )
@@ -67,18 +67,18 @@ class PodWorker:
         self.pod = pod
         self.stage: Stage = Admitted()
         self.tracked: Tracked | None = None
-        self.containers = [Container(self, *described) for described in containers_of(pod)]
+        self.containers = [ContainerWorker(self, *described) for described in containers_of(pod)]
         self.sandbox = host.runtime.sandbox(self)
         self._ip: str = status.get("podIP", "")
-        self._start_time: str = status.get("startTime") or timestamp(host.shared.clock.now())
+        self._start_time: str = status.get("startTime") or timestamp(host.context.clock.now())
         self._generation = status.get("observedGeneration") or pod["metadata"].get("generation")
-        self._verdict = verdict_of(pod)
-        self._seen_at = None if "startTime" in status else host.shared.clock.monotonic()  # None once it has run
-        self._adopted_at = host.shared.clock.real.monotonic() if "startTime" in status else None
-        self._lost_sandbox = False  # and its containers have yet to line up for the next
+        self._failure = failure_of(pod)
+        self._seen_at = None if "startTime" in status else host.context.clock.monotonic()  # None once it has run
+        self._adopted_at = host.context.clock.real.monotonic() if "startTime" in status else None
+        self._lost_sandbox = False  # and its containers have yet to be reset for the next
         self._pending_resize: PendingResize | None = None
         self._resize_error = ""
-        self._setup = Setup(self)
+        self._setup = SandboxSetup(self)
         self._hold: Timer | None = None
         self._deadline: Timer | None = None
 
@@ -107,7 +107,7 @@ class PodWorker:
         """The agent is still starting, and has not yet its ways into the pod. So a probe that fails proves nothing."""
         if self._adopted_at is None or not isinstance(self.stage, Admitted):
             return False
-        return self.host.shared.clock.real.monotonic() < self._adopted_at + ADOPTION_SECONDS
+        return self.host.context.clock.real.monotonic() < self._adopted_at + ADOPTION_SECONDS
 
     # What the node asks
 
@@ -116,34 +116,37 @@ class PodWorker:
             self.containers = []  # it was refused
         for container in self.containers:
             container.adopt()
-        if self._seen_at is not None and (ignored := self.host.runtime.ignored(self.pod)):
+        ignored = () if self._seen_at is None else self.host.runtime.ignored(self.pod)
+        if ignored:
             self.record("Warning", "FieldsIgnored", f"This node's runtime does not act on {', '.join(ignored)}")
-        self._obey()
+        self._apply_pod()
         self.refresh()
         self.step()
 
-    def refuse(self, verdict: Verdict) -> None:
+    def refuse(self, failure: PodFailure) -> None:
         self.containers = []
-        self.record("Warning", *verdict)
-        self._verdict = verdict
+        self.record("Warning", *failure)
+        self._failure = failure
         self.terminate(0)
 
     def update(self, pod: Pod, pending: PendingResize | None = None) -> None:
         """`pod` has the resources that are granted, and `pending` says why those are not the ones that it asks for."""
         old = self.pod
         self.pod = pod
-        news = pending != self._pending_resize
+        resize_changed = pending != self._pending_resize
         self._pending_resize = pending
-        if news and pending is not None:
+        if resize_changed and pending is not None:
             self.record("Warning", f"Resize{pending.reason}", pending.message)
         shown = ("labels", "annotations", "deletionGracePeriodSeconds")
-        metadata: tuple[Object, Object] = old["metadata"], pod["metadata"]
-        if pod["spec"] != old["spec"] or any(metadata[0].get(name) != metadata[1].get(name) for name in shown):
-            self._obey()
+        metadata_changed = any(old["metadata"].get(name) != pod["metadata"].get(name) for name in shown)
+        if pod["spec"] != old["spec"] or metadata_changed:
+            self._apply_pod()
             self.refresh()
             self.step()
-        elif news or (is_finished(pod) and self.restarts_containers) or closed_gates(pod) != closed_gates(old):
-            self._obey()
+        elif (
+            resize_changed or (is_finished(pod) and self.restarts_containers) or closed_gates(pod) != closed_gates(old)
+        ):
+            self._apply_pod()
             self.step()
 
     def refresh(self) -> None:
@@ -151,8 +154,8 @@ class PodWorker:
         if self.restarts_containers and self.host.may_start(self.pod):
             self._setup.request()
 
-    def terminate(self, grace: float, verdict: Verdict | None = None) -> None:
-        self._begin_termination(grace, verdict)
+    def terminate(self, grace: float, failure: PodFailure | None = None) -> None:
+        self._begin_termination(grace, failure)
         self.step()
 
     def suspend(self, most: float) -> None:
@@ -172,17 +175,17 @@ class PodWorker:
             container.close()
         self.sandbox.close()
 
-    def wanted(self) -> Wanted | None:
+    def local_status(self) -> LocalStatus | None:
         if self._hold is not None and self._hold.callback is not None:
             return None
-        return Wanted(self.status(), isinstance(self.stage, Finished))
+        return LocalStatus(self.status(), isinstance(self.stage, Finished))
 
     def status(self) -> Object:
         """The fields of the pod's status that the node owns."""
         if self.containers:
             status = lifecycle_status(self.pod, self.stage, self.containers, has_sandbox=bool(self._ip))
             status |= {"hostIP": self.host.machine.address, "hostIPs": [{"ip": self.host.machine.address}]}
-            if self._verdict == SHUTDOWN:
+            if self._failure == SHUTDOWN:
                 status["conditions"].append(_DISRUPTED)
             if self.restarts_containers:
                 status["conditions"] += self._resize_conditions()
@@ -195,11 +198,11 @@ class PodWorker:
         generation = self.pod["metadata"].get("generation") if isinstance(self.stage, Finished) else self._generation
         if generation:
             status["observedGeneration"] = generation
-        if self._verdict is not None:
-            status |= {name: text for name, text in self._verdict._asdict().items() if text}
+        if self._failure is not None:
+            status |= {name: text for name, text in self._failure._asdict().items() if text}
         return status
 
-    def container(self, name: str) -> Container | None:
+    def container(self, name: str) -> ContainerWorker | None:
         return next((container for container in self.containers if container.name == name), None)
 
     # What the sandbox, the setup and the containers tell and ask
@@ -224,7 +227,7 @@ class PodWorker:
             self._lost_sandbox = True
             for container in self.containers:
                 if container.starting and not container.alive:
-                    container.call_off_start()
+                    container.cancel_start()
             self.step()
 
     def image_found(self, container: str, image_id: str) -> None:
@@ -232,7 +235,7 @@ class PodWorker:
         if found:
             found.image_id = image_id
 
-    def tell(self, container: str, severity: Severity, reason: str, message: str) -> None:
+    def record_event(self, container: str, severity: Severity, reason: str, message: str) -> None:
         (self.container(container) or self).record(severity, reason, message)
 
     def probes_changed(self) -> None:
@@ -244,7 +247,8 @@ class PodWorker:
         resizing = [container for container in self.containers if container.resizing]
         self._resize_error = ""
         if isinstance(self.stage, Admitted) or blocked or resizing or ip != self._ip:
-            self._ip, self.stage = ip, Active()
+            self._ip = ip
+            self.stage = Active()
             for container in resizing:
                 container.resized()
             for container in blocked:
@@ -270,7 +274,7 @@ class PodWorker:
         if self.restarts_containers and order.work_is_done(self.containers, self.policy):
             self._begin_termination(self.grace)
         if self._lost_sandbox and self.restarts_containers and not any(each.alive for each in self.containers):
-            self._line_up()
+            self._reset_for_new_sandbox()
         match self.stage:
             case Active() if not self._lost_sandbox:
                 self._start_containers()
@@ -280,40 +284,40 @@ class PodWorker:
 
     # The stages
 
-    def _obey(self) -> None:
+    def _apply_pod(self) -> None:
         """Act on what the pod object says."""
         pod = self.pod
-        clock = self.host.shared.clock
+        clock = self.host.context.clock
         if is_deleting(pod):
             self._begin_termination(_grace_left(pod, clock.now()))
-        elif is_finished(pod) or self._verdict is not None:
+        elif is_finished(pod) or self._failure is not None:
             self._begin_termination(self.grace)
         elif self.restarts_containers:
             self._generation = pod["metadata"].get("generation")
-            self._respecify()
+            self._update_specs()
             if self._deadline is not None:
                 self._deadline.cancel()
             seconds = pod["spec"].get("activeDeadlineSeconds")
             if seconds:
                 self._deadline = clock.call_later(parse_time(self._start_time) + seconds - clock.now(), self._overdue)
 
-    def _respecify(self) -> None:
+    def _update_specs(self) -> None:
         for spec, role, _ in containers_of(self.pod):
             container = self.container(spec["name"])
             if container:
-                container.respecify(spec)
+                container.update_spec(spec)
             else:
-                self.containers.append(Container(self, spec, role, EMPTY))
+                self.containers.append(ContainerWorker(self, spec, role, EMPTY))
 
     def _overdue(self) -> None:
         self.record("Normal", *DEADLINE)
         self.terminate(self.grace, DEADLINE)
 
-    def _line_up(self) -> None:
+    def _reset_for_new_sandbox(self) -> None:
         """What init containers and sidecars had set up went with the sandbox, so all begins again, in order."""
         self._lost_sandbox = False
-        for container in order.to_run_afresh(self.containers, self.policy):
-            container.line_up()
+        for container in order.to_run_again(self.containers, self.policy):
+            container.reset_for_new_sandbox()
 
     def _resize_conditions(self) -> list[Object]:
         conditions = [] if self._pending_resize is None else [self._pending_resize.condition()]
@@ -330,14 +334,14 @@ class PodWorker:
         if self._seen_at is not None and all(
             each.has_run for each in self.containers if each.role is ContainerRole.MAIN
         ):
-            self.host.shared.pod_start_seconds.observe(self.host.shared.clock.monotonic() - self._seen_at)
+            self.host.context.pod_start_seconds.observe(self.host.context.clock.monotonic() - self._seen_at)
             self._seen_at = None
 
-    def _begin_termination(self, grace: float, verdict: Verdict | None = None, *, resumes: bool = False) -> None:
-        kill_at = self.host.shared.clock.monotonic() + grace
+    def _begin_termination(self, grace: float, failure: PodFailure | None = None, *, resumes: bool = False) -> None:
+        kill_at = self.host.context.clock.monotonic() + grace
         match self.stage:
             case Admitted() | Active() | Suspended():
-                self._verdict = self._verdict or verdict
+                self._failure = self._failure or failure
                 self.stage = Terminating(kill_at, resumes)
             case Terminating():
                 self.stage = Terminating(min(kill_at, self.stage.kill_at), resumes and self.stage.resumes)
@@ -352,7 +356,7 @@ class PodWorker:
                 timer.cancel()
         self._hold = self._deadline = None
         for container in self.containers:
-            container.call_off_start()
+            container.cancel_start()
 
     def _stop_containers(self, stage: Terminating) -> None:
         in_turn = order.next_to_stop(self.containers)
@@ -361,7 +365,7 @@ class PodWorker:
         if any(container.alive for container in self.containers):
             return
         if stage.resumes:
-            self._line_up()
+            self._reset_for_new_sandbox()
         self.stage = Suspended() if stage.resumes else self._finish()
         self.close()
         self.host.stopped(self.pod)
@@ -372,12 +376,12 @@ class PodWorker:
             container.conclude(initialized=initialized)
         if is_finished(self.pod):
             return Finished(self.pod["status"]["phase"])
-        return Finished("Failed" if self._verdict else order.final_phase(self.containers))
+        return Finished("Failed" if self._failure else order.final_phase(self.containers))
 
     def _publish(self) -> None:
         first_start = any(container.starting and not container.has_run for container in self.containers)
         if first_start or (self._setup.busy and not self._ip):
-            self._hold = self._hold or self.host.shared.clock.call_later(HOLD_SECONDS, self._announce)
+            self._hold = self._hold or self.host.context.clock.call_later(HOLD_SECONDS, self._announce)
         elif self._hold is not None:
             self._hold.cancel()
             self._hold = None

@@ -11,7 +11,7 @@ from functools import partial
 from hushkube.api.objects import Object
 from hushkube.api.status import Unavailable
 from hushkube.node.runtimes.http_checks import PROBE_AGENT, http_hook, http_probe
-from hushkube.node.sandbox.protocol import HOOKS, NETWORK_ACTIONS, Purpose, Result
+from hushkube.node.sandbox.protocol import HOOKS, NETWORK_ACTIONS, HandlerResult, Purpose
 
 Dial = Callable[[str, int], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]
 """Takes a host and a port. No host means the pod."""
@@ -19,7 +19,7 @@ Dial = Callable[[str, int], Awaitable[tuple[asyncio.StreamReader, asyncio.Stream
 MAX_PROBE_OUTPUT = 1024
 
 
-async def check(handler: Object, purpose: Purpose, pod_ip: str, dial: Dial) -> Result:
+async def check(handler: Object, purpose: Purpose, pod_ip: str, dial: Dial) -> HandlerResult:
     kind = next(kind for kind in NETWORK_ACTIONS if kind in handler)
     action = handler[kind]
     host = action.get("host", "")
@@ -33,13 +33,13 @@ async def check(handler: Object, purpose: Purpose, pod_ip: str, dial: Dial) -> R
         reader, writer = await dial(host, port)
         with closing(writer):
             if kind == "tcpSocket":
-                return Result(True)
+                return HandlerResult(True)
             from hushkube.node.runtimes.grpc_health import ask_health
 
             return await ask_health(reader, writer, authority, action.get("service") or "", PROBE_AGENT)
     except (OSError, ValueError) as error:
         plain = isinstance(error, ConnectionError) and error.errno
-        return Result(False, f"{authority}: {os.strerror(plain).lower() if plain else error}")
+        return HandlerResult(False, f"{authority}: {os.strerror(plain).lower() if plain else error}")
 
 
 def port_unreachable(port: int, error: OSError) -> Unavailable:

@@ -13,7 +13,7 @@ import msgspec
 
 from hushkube.api.objects import is_finished
 from hushkube.base.files import write_file
-from hushkube.node.runtimes.logs import last_words
+from hushkube.node.runtimes.logs import log_tail
 from hushkube.node.sandbox.protocol import PodHandle, Run
 from hushkube.node.state.orphans import bring_back, is_foreign, set_aside
 from hushkube.node.volumes.files import remove_folder
@@ -27,15 +27,17 @@ log = logging.getLogger(__name__)
 
 
 class PodFolder:
-    def __init__(self, pods: Path, tenant: PodHandle) -> None:
-        self.path: Path = pods / tenant.pod["metadata"]["uid"]
+    """One pod's folder on disk: its saved copy, and a subfolder for each run."""
+
+    def __init__(self, pods: Path, handle: PodHandle) -> None:
+        self.path: Path = pods / handle.pod["metadata"]["uid"]
         bring_back(self.path)
-        self._tenant = tenant
+        self._handle = handle
         self._saved = 0  # the hash of what `save` last wrote
         self._failing = False
 
     def save(self) -> None:
-        pod = {**self._tenant.pod, "status": self._tenant.status()}
+        pod = {**self._handle.pod, "status": self._handle.status()}
         if is_finished(pod) and is_foreign(self.path):  # another cluster has ended it, which its own must not learn
             return
         data = msgspec.json.encode(pod)
@@ -47,7 +49,7 @@ class PodFolder:
                 self._failing = False
             except OSError as error:
                 if not self._failing:
-                    log.warning("cannot keep the state of %s: %s", self._tenant, error)
+                    log.warning("cannot keep the state of %s: %s", self._handle, error)
                 self._failing = True
 
     def of(self, run: Run) -> Path:
@@ -98,4 +100,4 @@ def termination_message(run_folder: Path, *, or_log: bool) -> str:
     with suppress(OSError), (run_folder / "message").open("rb") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - MAX_MESSAGE_BYTES, 0))
         message = file.read()
-    return (message or (last_words(run_folder) if or_log else b"")).decode(errors="replace")
+    return (message or (log_tail(run_folder) if or_log else b"")).decode(errors="replace")

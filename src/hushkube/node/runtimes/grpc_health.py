@@ -7,7 +7,7 @@ from h2.connection import H2Connection
 from h2.events import DataReceived, ResponseReceived, StreamEnded, StreamReset, TrailersReceived
 from h2.exceptions import H2Error
 
-from hushkube.node.sandbox.protocol import Result
+from hushkube.node.sandbox.protocol import HandlerResult
 
 _STATES = {b"\x08\x01": "SERVING", b"\x08\x02": "NOT_SERVING", b"\x08\x03": "SERVICE_UNKNOWN"}
 _FRAME_HEAD = 5
@@ -15,7 +15,7 @@ _FRAME_HEAD = 5
 
 async def ask_health(
     reader: asyncio.StreamReader, writer: asyncio.StreamWriter, authority: str, service: str, user_agent: str
-) -> Result:
+) -> HandlerResult:
     connection = H2Connection(H2Configuration(header_encoding="latin-1"))
     connection.initiate_connection()
     target = {":method": "POST", ":scheme": "http", ":path": "/grpc.health.v1.Health/Check", ":authority": authority}
@@ -25,12 +25,14 @@ async def ask_health(
         connection.send_data(1, _request(service.encode()), end_stream=True)
         answer, body = await _answer(connection, reader, writer)
     except H2Error:
-        return Result(False, f"{authority} does not answer in gRPC")
+        return HandlerResult(False, f"{authority} does not answer in gRPC")
     code = answer.get("grpc-status", "none")
     if code != "0":
-        return Result(False, f"the health call failed with status {code} {answer.get('grpc-message', '')}".strip())
+        return HandlerResult(
+            False, f"the health call failed with status {code} {answer.get('grpc-message', '')}".strip()
+        )
     state = _STATES.get(body[_FRAME_HEAD:], "UNKNOWN")
-    return Result(state == "SERVING", f'service unhealthy (responded with "{state}")')
+    return HandlerResult(state == "SERVING", f'service unhealthy (responded with "{state}")')
 
 
 def _request(service: bytes) -> bytes:

@@ -15,7 +15,7 @@ import h11
 
 from hushkube import KUBERNETES_VERSION
 from hushkube.api.objects import Object
-from hushkube.node.sandbox.protocol import Result
+from hushkube.node.sandbox.protocol import HandlerResult
 
 DialPort = Callable[[int], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]
 
@@ -41,24 +41,24 @@ class _Answer(NamedTuple):
     """Why the body could not be read to its end or to the limit."""
 
 
-async def http_probe(action: Object, authority: str, dial: DialPort, seconds: float) -> Result:
+async def http_probe(action: Object, authority: str, dial: DialPort, seconds: float) -> HandlerResult:
     """It keeps its own time, since a late head is a failure and a late body an error. Raises OSError or ValueError."""
     deadline = asyncio.get_running_loop().time() + seconds
     try:
         answer = await _get(_url(action, authority), _headers(action, PROBE_AGENT), dial, deadline)
     except TimeoutError:
-        return Result(False, f"timed out after {seconds}s")
+        return HandlerResult(False, f"timed out after {seconds}s")
     if answer.body_fault:
-        return Result(False, f"cannot read the body of the answer: {answer.body_fault}", errored=True)
+        return HandlerResult(False, f"cannot read the body of the answer: {answer.body_fault}", errored=True)
     if not 200 <= answer.code < 400:
-        return Result(False, f"HTTP probe failed with statuscode: {answer.code}")
+        return HandlerResult(False, f"HTTP probe failed with statuscode: {answer.code}")
     if answer.code >= 300:
         body = answer.body.decode(errors="replace")
-        return Result(True, warning=f"Probe terminated redirects, Response body: {body}")
-    return Result(True)
+        return HandlerResult(True, warning=f"Probe terminated redirects, Response body: {body}")
+    return HandlerResult(True)
 
 
-async def http_hook(action: Object, authority: str, dial: DialPort) -> Result:
+async def http_hook(action: Object, authority: str, dial: DialPort) -> HandlerResult:
     """Any answer is a success. Raises OSError or ValueError."""
     url = _url(action, authority)
     headers = _headers(action, HOOK_AGENT)
@@ -70,8 +70,8 @@ async def http_hook(action: Object, authority: str, dial: DialPort) -> Result:
         without_secrets = [(name, value) for name, value in headers if name.lower() != "authorization"]
         await _get(url._replace(scheme="http"), without_secrets, dial, None)
         fallback = f"request to HTTPS lifecycle hook {authority} got HTTP response, retry with HTTP succeeded"
-        return Result(True, warning=fallback)
-    return Result(True)
+        return HandlerResult(True, warning=fallback)
+    return HandlerResult(True)
 
 
 def _url(action: Object, authority: str) -> SplitResult:

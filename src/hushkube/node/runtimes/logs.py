@@ -20,7 +20,7 @@ CHUNK = 1 << 17
 LAST_LINES = 80
 LAST_BYTES = 2048
 
-News = AsyncGenerator[bool]
+LogUpdates = AsyncGenerator[bool]
 """Whether the log may still grow: at once, and then whenever it may have."""
 
 _ZONE = slice(29, 31)
@@ -33,6 +33,8 @@ _CHANNELS = {b"stdout": Channel.STDOUT, b"stderr": Channel.STDERR}
 
 
 class Position(NamedTuple):
+    """A place in a run's log: the number of a file, and an offset in it."""
+
     number: int = 0
     offset: int = 0
 
@@ -51,7 +53,8 @@ class Cursor:
         while True:
             later = [number for number in log_numbers(self._folder) if number >= self._next.number]
             # The list comes first: if it has a later file, this one was complete before the read.
-            if self._file is not None and (data := self._file.read(CHUNK)):
+            data = b"" if self._file is None else self._file.read(CHUNK)
+            if data:
                 *records, self._rest = (self._rest + data).split(b"\n")
                 records = list(filter(None, map(_regular, records)))
                 if records:
@@ -75,23 +78,25 @@ class Cursor:
         self._next = Position(number + 1)
 
 
-async def read_log(folder: Path, request: Logs, news: News) -> Output:
+async def read_log(folder: Path, request: Logs, updates: LogUpdates) -> Output:
     wanted = [name for name in _CHANNELS if request.stream in ("All", name.decode().title())]
     since = b"" if request.since is None else stamp(int(max(request.since, 0) * 1e9))
     left = request.limit_bytes
     mid_line = False
-    async with aclosing(_records(news, folder, wanted, request.tail_lines, follow=request.follow)) as batches:
+    async with aclosing(_records(updates, folder, wanted, request.tail_lines, follow=request.follow)) as batches:
         async for records in batches:
             kept = [record for record in records if record[_STREAM] in wanted and record >= since]
             text = b"".join(_stamped(kept, mid_line=mid_line) if request.timestamps else map(_text, kept))
             mid_line = kept[-1][_TAG] == b"P" if kept else mid_line
             if text:
                 yield Channel.STDOUT, text[:left]
-            if left is not None and (left := left - len(text)) <= 0:
-                return
+            if left is not None:
+                left -= len(text)
+                if left <= 0:
+                    return
 
 
-async def no_news() -> News:
+async def no_updates() -> LogUpdates:
     yield False
 
 
@@ -102,7 +107,7 @@ def by_channel(records: list[bytes]) -> Iterator[tuple[Channel, bytes]]:
             yield channel, text
 
 
-def last_words(folder: Path) -> bytes:
+def log_tail(folder: Path) -> bytes:
     """The end of the log, as a termination message."""
     with closing(Cursor(folder, tail(folder, list(_CHANNELS), LAST_LINES))) as cursor:
         text = b""
@@ -124,7 +129,8 @@ def tail(folder: Path, streams: list[bytes], lines: int) -> Position:
             while end:
                 start = data.rfind(b"\n", 0, end - 1) + 1
                 head = _regular(data[start : start + _LONGEST_HEAD])
-                seen += head[_STREAM] in streams and (head[_TAG] == b"F" or not seen)
+                if head[_STREAM] in streams and (head[_TAG] == b"F" or not seen):
+                    seen += 1
                 if seen > lines:
                     return Position(number, end)
                 end = start
@@ -132,10 +138,10 @@ def tail(folder: Path, streams: list[bytes], lines: int) -> Position:
 
 
 async def _records(
-    news: News, folder: Path, streams: list[bytes], lines: int | None, *, follow: bool
+    updates: LogUpdates, folder: Path, streams: list[bytes], lines: int | None, *, follow: bool
 ) -> AsyncGenerator[list[bytes]]:
-    async with aclosing(news):
-        growing = await anext(news) and follow
+    async with aclosing(updates):
+        growing = await anext(updates) and follow
         start = Position() if lines is None else await asyncio.to_thread(tail, folder, streams, lines)
         until = b"~" if follow else stamp(time.time_ns())  # or a busy container would keep the answer from ending
         with closing(Cursor(folder, start)) as cursor:
@@ -145,7 +151,7 @@ async def _records(
                     await asyncio.sleep(0)
                 if not growing:
                     return
-                growing = await anext(news)
+                growing = await anext(updates)
 
 
 def _regular(record: bytes) -> bytes:

@@ -1,0 +1,1 @@
+"""The contract between a pod's life and a runtime."""

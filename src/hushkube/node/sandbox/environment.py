@@ -6,7 +6,7 @@ import base64
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import CONFIG_MAPS, SECRETS, Kind
 from hushkube.api.objects import EMPTY, Object, dig
@@ -14,23 +14,28 @@ from hushkube.api.values.quantity import milli
 from hushkube.node.sandbox.expansion import CONFIG_ERROR, CommandSize, expand
 from hushkube.node.sandbox.protocol import Blocked, PodHandle
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container, Pod
+
 _SUBSCRIPT = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
 
 
-def variables_of(container: Object, tenant: PodHandle, given: Mapping[str, str], size: CommandSize) -> dict[str, str]:
+def variables_of(
+    container: Container, handle: PodHandle, given: Mapping[str, str], size: CommandSize
+) -> dict[str, str]:
     """Raises Blocked if a ConfigMap, a Secret or a key is missing, or if the variables outgrow `size`."""
     variables = dict(given)
-    for name, value in _definitions(container, tenant, variables):
+    for name, value in _definitions(container, handle, variables):
         size.add(f"{name}={value}", f"the variable {name}")
         variables[name] = value
     return variables
 
 
-def pod_field(pod: Object, path: str, addresses: Mapping[str, str]) -> str:
+def pod_field(pod: Pod, path: str, addresses: Mapping[str, str]) -> str:
     """The value of a `fieldRef`. `addresses` has `podIP` and `hostIP`."""
     found = _SUBSCRIPT.fullmatch(path)
     if found:
-        return str(pod["metadata"].get(found[1], EMPTY).get(found[2], ""))
+        return str(dig(pod, "metadata", found[1], found[2]) or "")
     if path.startswith("status."):
         return addresses.get(path.removeprefix("status.").removesuffix("s"), "")
     value = dig(pod, *path.split("."))
@@ -39,7 +44,7 @@ def pod_field(pod: Object, path: str, addresses: Mapping[str, str]) -> str:
     return str(value or "")
 
 
-def resource_field(pod: Object, selector: Object, container: str, allocatable: Mapping[str, str]) -> str:
+def resource_field(pod: Pod, selector: Object, container: str, allocatable: Mapping[str, str]) -> str:
     """The value of a `resourceFieldRef`, rounded up. A container with no limit may use the whole node."""
     name = selector.get("containerName") or container
     specs = (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
@@ -53,34 +58,39 @@ def resource_field(pod: Object, selector: Object, container: str, allocatable: M
     return str(-(-amount // (milli(selector.get("divisor", "0")) or 1000)))
 
 
-def _definitions(container: Object, tenant: PodHandle, so_far: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+def _definitions(container: Container, handle: PodHandle, so_far: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     for source in container.get("envFrom", ()):
-        kind, field = (SECRETS, "secretRef") if "secretRef" in source else (CONFIG_MAPS, "configMapRef")
-        for key, text in _data(kind, source[field], tenant).items():
+        if "secretRef" in source:
+            data = _data(SECRETS, source["secretRef"], handle)
+        else:
+            data = _data(CONFIG_MAPS, source["configMapRef"], handle)
+        for key, text in data.items():
             yield source.get("prefix", "") + key, text
     for variable in container.get("env", ()):
         name = variable["name"]
         if "valueFrom" not in variable:
             yield name, expand(variable.get("value", ""), so_far, f"the variable {name}")
-        elif (value := _value(variable["valueFrom"], container, tenant)) is not None:
+            continue
+        value = _value(variable["valueFrom"], container, handle)
+        if value is not None:
             yield name, value
 
 
-def _value(source: Object, container: Object, tenant: PodHandle) -> str | None:
+def _value(source: Object, container: Container, handle: PodHandle) -> str | None:
     for kind, field in ((CONFIG_MAPS, "configMapKeyRef"), (SECRETS, "secretKeyRef")):
         reference = source.get(field)
         if reference:
-            value = _data(kind, reference, tenant).get(reference["key"])
+            value = _data(kind, reference, handle).get(reference["key"])
             if value is None and not reference.get("optional"):
-                holder = f"{tenant.pod['metadata']['namespace']}/{reference['name']}"
+                holder = f"{handle.pod['metadata']['namespace']}/{reference['name']}"
                 raise Blocked(CONFIG_ERROR, f"couldn't find key {reference['key']} in {kind.name} {holder}")
             return value
-    return tenant.field(source, container["name"])
+    return handle.field(source, container["name"])
 
 
-def _data(kind: Kind[Any], reference: Object, tenant: PodHandle) -> Mapping[str, str]:
+def _data(kind: Kind[Any], reference: Object, handle: PodHandle) -> Mapping[str, str]:
     name = reference.get("name", "")
-    found = tenant.source((kind, name))
+    found = handle.source((kind, name))
     if found is None:
         if reference.get("optional"):
             return EMPTY

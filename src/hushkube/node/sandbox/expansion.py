@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from hushkube.api.objects import Object
 from hushkube.node.sandbox.protocol import Blocked
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container, VolumeMount
 
 CONFIG_ERROR = "CreateContainerConfigError"
 
@@ -62,13 +65,13 @@ def expand_words(words: Sequence[str], variables: Mapping[str, str], size: Comma
     return expanded
 
 
-def probe_command(command: Sequence[str], container: Object) -> list[str]:
+def probe_command(command: Sequence[str], container: Container) -> list[str]:
     """As with the kubelet, a probe sees each `env` value as it is written, and one with `valueFrom` as empty."""
     written = {variable["name"]: variable.get("value", "") for variable in container.get("env", ())}
     return expand_words(command, written, CommandSize())
 
 
-def sub_path_of(mount: Object, variables: Mapping[str, str]) -> str:
+def sub_path_of(mount: VolumeMount, variables: Mapping[str, str]) -> str:
     """The part of its volume that a mount shows, or nothing for all of it. Raises Blocked."""
     what = f'the subPath of the mount at "{mount["mountPath"]}"'
     path: str = mount.get("subPath", "")

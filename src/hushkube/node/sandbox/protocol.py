@@ -30,6 +30,8 @@ class Run(NamedTuple):
 
 
 class Launch(NamedTuple):
+    """All that a runtime needs to start one run of a container."""
+
     run: Run
     spec: Container
     argv: Sequence[str]
@@ -38,6 +40,8 @@ class Launch(NamedTuple):
 
 
 class Exit(NamedTuple):
+    """How and when a run ended."""
+
     code: int
     at: float
     reason: str = ""
@@ -45,14 +49,14 @@ class Exit(NamedTuple):
     message: str = ""
 
 
-class Result(NamedTuple):
-    """Of a probe or a hook."""
+class HandlerResult(NamedTuple):
+    """The outcome of a probe or a hook."""
 
     ok: bool
     message: str = ""
     steady: bool = False
-    """Asking again gives the same, until the runtime calls `Tenant.probes_changed`."""
-    void: bool = False
+    """Asking again gives the same, until the runtime calls `PodHandle.probes_changed`."""
+    inconclusive: bool = False
     """The runtime could not ask, so this says nothing of the container."""
     errored: bool = False
     """It could not be carried out. For a probe that is worth a warning, and is not a failure."""
@@ -110,7 +114,7 @@ class PodHandle(Protocol):
     def image_found(self, container: str, image_id: str) -> None:
         """For the run that is being started."""
 
-    def tell(self, container: str, severity: Severity, reason: str, message: str) -> None:
+    def record_event(self, container: str, severity: Severity, reason: str, message: str) -> None:
         """Record an event about a container, or with no name about the pod."""
 
     def probes_changed(self) -> None: ...
@@ -157,7 +161,7 @@ class Sandbox(Protocol):
 
     def kill(self, run: Run) -> None: ...
 
-    async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
+    async def run_handler(self, run: Run, purpose: Purpose, handler: Object) -> HandlerResult:
         """Carry out the `exec`, `httpGet`, `tcpSocket` or `grpc` of a probe or hook. Cancelling ends it.
 
         Its port is a number. An `httpGet` probe ends by itself after its `timeoutSeconds`.
@@ -183,9 +187,11 @@ class Sandbox(Protocol):
 
 
 class Runtime(Protocol):
+    """Makes the sandboxes of one node's pods."""
+
     def saved(self) -> Iterable[Pod]: ...
 
-    def sandbox(self, tenant: PodHandle) -> Sandbox: ...
+    def sandbox(self, handle: PodHandle) -> Sandbox: ...
 
     def on_trouble(self, tell: Callable[[str], object]) -> None:
         """`tell` hears why the runtime cannot run pods, and an empty text once it can again."""

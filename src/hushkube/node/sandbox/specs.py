@@ -1,12 +1,20 @@
 """Questions that runtimes ask of a pod's spec."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container, Pod
+
 
 class ContainerRole(StrEnum):
+    """What kind of container it is, which decides when it starts, restarts and stops."""
+
     INIT = "init"
     SIDECAR = "sidecar"
     MAIN = "main"
@@ -22,16 +30,16 @@ SPEC_FIELD = {
 STATUS_FIELD = {role: f"{field[:-1]}Statuses" for role, field in SPEC_FIELD.items()}
 
 
-def containers_of(pod: Object) -> Iterator[tuple[Object, ContainerRole, Object]]:
+def containers_of(pod: Pod) -> Iterator[tuple[Container, ContainerRole, Object]]:
     """Each container's spec, role and status, in the order in which they start."""
     for role in (ContainerRole.INIT, ContainerRole.MAIN, ContainerRole.EPHEMERAL):
-        statuses = {status.get("name"): status for status in pod.get("status", EMPTY).get(STATUS_FIELD[role], ())}
-        for spec in pod["spec"].get(SPEC_FIELD[role], ()):
+        statuses = {status.get("name"): status for status in dig(pod, "status", STATUS_FIELD[role]) or ()}
+        for spec in dig(pod, "spec", SPEC_FIELD[role]) or ():
             sidecar = role is ContainerRole.INIT and spec.get("restartPolicy") == "Always"
             yield spec, ContainerRole.SIDECAR if sidecar else role, statuses.get(spec["name"], EMPTY)
 
 
-def spec_of(pod: Object, container: str) -> Object:
+def spec_of(pod: Pod, container: str) -> Container:
     return next(spec for spec, _, _ in containers_of(pod) if spec["name"] == container)
 
 
@@ -40,7 +48,7 @@ def fields_set(holder: Object, paths: Sequence[str], prefix: str) -> Iterator[st
     return (prefix + path for path in paths if dig(holder, *path.split(".")))
 
 
-def needs_restart(running_with: Object, container: Object) -> bool:
+def needs_restart(running_with: Object, container: Container) -> bool:
     """Whether the container's `resizePolicy` forbids to give it its resources while it runs with those."""
     return any(
         dig(running_with, side, policy["resourceName"]) != dig(container, "resources", side, policy["resourceName"])

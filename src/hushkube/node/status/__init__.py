@@ -1,0 +1,1 @@
+"""What a node reports of itself and its pods, and when."""

@@ -38,6 +38,8 @@ _CONDITIONS = [
 
 @dataclass(frozen=True, slots=True)
 class Machine:
+    """The facts from which a Node object and its status are made."""
+
     name: str
     address: str
     capacity: Mapping[str, str]

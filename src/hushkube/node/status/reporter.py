@@ -1,7 +1,7 @@
 """The status reporter: it decides what to send and when. It does no I/O; a transport takes and settles reports.
 
 It compares with the server's copy, not with what it last sent, so a lost answer, a restart and a rival writer
-are all the same case: the copy differs from the truth.
+are all the same case: the copy differs from the local status.
 """
 
 from __future__ import annotations
@@ -24,17 +24,19 @@ MAX_ITEMS = 250
 MAX_PENDING_EVENTS = 1000
 """Beyond this, the oldest event is dropped."""
 FREE_REPEATS = 2
-"""A status with no news in it is sent again this often at once, and then with growing pauses."""
+"""An unchanged status is sent again this often at once, and then with growing pauses."""
 FIRST_PAUSE = 0.2
 LAST_PAUSE = 15.0
-FORGIVEN_AFTER = 60.0
+RESET_REPEATS_AFTER = 60.0
 
-_PASSING = (401, 408, 409, 429)
+_TRANSIENT = (401, 408, 409, 429)
 
 log = logging.getLogger(__name__)
 
 
-class Wanted(NamedTuple):
+class LocalStatus(NamedTuple):
+    """The status of a pod or a Node as the agent knows it, which the server's copy should show."""
+
     status: Object
     """The fields that the node owns."""
     stopped: bool = False
@@ -42,8 +44,10 @@ class Wanted(NamedTuple):
 
 
 class StatusSource(Protocol):
-    def wanted(self) -> Wanted | None:
-        """None while news is moments away, and one report will do for both."""
+    """What knows an object's status: a pod's worker, or the agent for its Node."""
+
+    def local_status(self) -> LocalStatus | None:
+        """None while another change is moments away, and one report will do for both."""
 
 
 class ReportingNode(Protocol):
@@ -59,31 +63,31 @@ class ReportingNode(Protocol):
 
 
 class Tracked:
-    """One pod UID, or the Node."""
+    """The server's copy of one pod or of the Node, and how far its status has been reported."""
 
     __slots__ = (
         "answered",
+        "changed",
         "copy",
         "gone",
-        "news",
         "node",
         "not_before",
         "repeats",
         "status_refused",
+        "status_source",
         "timer",
-        "truth",
     )
 
     def __init__(self, node: ReportingNode, copy: Object) -> None:
         self.node = node
-        self.truth: StatusSource | None = None
+        self.status_source: StatusSource | None = None
         """None for a pod that is not yet admitted, and for a mirror of no static pod."""
         self.copy = copy
         """The server's newest."""
-        self.news = True
-        """The truth has changed since it was last taken."""
-        self.answered: tuple[Wanted, str] | None = None
-        """The server has had its say on this truth at this revision, so asking again would change nothing."""
+        self.changed = True
+        """The local status has changed since it was last taken."""
+        self.answered: tuple[LocalStatus, str] | None = None
+        """The server has answered this status at this revision, so asking again would change nothing."""
         self.status_refused = False
         self.gone = False
         self.repeats = 0
@@ -94,16 +98,16 @@ class Tracked:
     def revision(self) -> str:
         return str(self.copy["metadata"]["resourceVersion"])
 
-    def item(self, wanted: Wanted, now: float) -> NodeStatus | PodStatus | None:
-        """What would bring the server's copy to `wanted`, if anything."""
+    def item(self, local: LocalStatus, now: float) -> NodeStatus | PodStatus | None:
+        """What would bring the server's copy to `local`, if anything."""
         current = self.copy.get("status", EMPTY)
         metadata = self.copy["metadata"]
         if self.copy["kind"] == "Node":
-            status = merge_node_status(current, wanted.status, now)
+            status = merge_node_status(current, local.status, now)
             return None if status == current else NodeStatus(self.node.name, self.revision, status)
-        status = merge_pod_status(current, wanted.status, now)
+        status = merge_pod_status(current, local.status, now)
         left_to_finalizers = metadata.get("deletionGracePeriodSeconds") == 0 and "finalizers" in metadata
-        delete = wanted.stopped and is_deleting(self.copy) and not left_to_finalizers
+        delete = local.stopped and is_deleting(self.copy) and not left_to_finalizers
         differs = status != current and not (delete and self.status_refused)
         if not differs and not delete:
             return None
@@ -115,7 +119,7 @@ class Tracked:
 class _Sent(NamedTuple):
     item: NodeStatus | PodStatus
     tracked: Tracked
-    wanted: Wanted
+    local: LocalStatus
 
 
 class _Event(NamedTuple):
@@ -125,33 +129,33 @@ class _Event(NamedTuple):
 
 
 class Reporter:
-    """For all the nodes on one link. At most one report is in flight."""
+    """Decides which statuses and events to send, for all the nodes on one link. At most one report is in flight."""
 
     def __init__(self, env: Env) -> None:
         self._env = env
         self._dirty: OrderedDict[Tracked, None] = OrderedDict()
         self._events: dict[Key, _Event] = {}
         self._in_flight: list[_Sent | _Event] = []
-        self.stirred: Callable[[], object] = lambda: None
+        self.wake: Callable[[], object] = lambda: None
         """Called when `take` may have something new. Set by the transport."""
 
     @property
     def idle(self) -> bool:
         return not (self._dirty or self._in_flight)
 
-    def truth_changed(self, tracked: Tracked) -> None:
-        tracked.news = True
+    def status_changed(self, tracked: Tracked) -> None:
+        tracked.changed = True
         self.recheck(tracked)
 
     def recheck(self, tracked: Tracked) -> None:
         self._dirty[tracked] = None
-        self.stirred()
+        self.wake()
 
     def start_over(self, tracked: Tracked) -> None:
         """On a new link, which may lead to another server, old refusals do not count."""
         tracked.answered = None
         tracked.status_refused = False
-        self.truth_changed(tracked)
+        self.status_changed(tracked)
 
     def forget(self, tracked: Tracked) -> None:
         tracked.gone = True
@@ -163,7 +167,7 @@ class Reporter:
         self._events[key_of(event)] = _Event(EventItem(node.name, event), node, about)
         if len(self._events) > MAX_PENDING_EVENTS:
             del self._events[next(iter(self._events))]
-        self.stirred()
+        self.wake()
 
     def take(self) -> list[Item]:
         """The next report. Unless it is empty, `settle` or `abandon` must follow."""
@@ -186,8 +190,8 @@ class Reporter:
         self._in_flight = []
         for entry, outcome in zip(entries, outcomes, strict=True):
             if isinstance(entry, _Sent) and not entry.tracked.gone:
-                self._judge(entry, outcome)
-        self.stirred()
+                self._apply_outcome(entry, outcome)
+        self.wake()
 
     def abandon(self) -> None:
         """The answer will never come. The report may or may not have arrived."""
@@ -201,32 +205,32 @@ class Reporter:
 
     def _consider(self, tracked: Tracked) -> _Sent | None:
         # A node that is not synced rechecks everything once it is.
-        if tracked.gone or not tracked.node.synced or tracked.truth is None:
+        if tracked.gone or not tracked.node.synced or tracked.status_source is None:
             return None
-        wanted = tracked.truth.wanted()
-        if wanted is None:
+        local = tracked.status_source.local_status()
+        if local is None:
             return None
-        item = tracked.item(wanted, self._env.clock.now())
+        item = tracked.item(local, self._env.clock.now())
         if item is None:
             tracked.answered = None
-            tracked.news = False
+            tracked.changed = False
             return None
-        if tracked.answered == (wanted, tracked.revision) or not self._may_send(tracked):
+        if tracked.answered == (local, tracked.revision) or not self._may_send(tracked):
             return None
-        return _Sent(item, tracked, wanted)
+        return _Sent(item, tracked, local)
 
     def _may_send(self, tracked: Tracked) -> bool:
-        """News goes at once. Repairs and retries are paced."""
+        """A change goes at once. Repairs and retries are paced."""
         clock = self._env.clock.real
         wait = tracked.not_before - clock.monotonic()
         if tracked.timer is not None:
             tracked.timer.cancel()
             tracked.timer = None
-        if wait > 0 and not tracked.news:
+        if wait > 0 and not tracked.changed:
             tracked.timer = clock.call_later(wait, lambda: self.recheck(tracked))
             return False
-        tracked.repeats = 0 if tracked.news or wait < -FORGIVEN_AFTER else tracked.repeats + 1
-        tracked.news = False
+        tracked.repeats = 0 if tracked.changed or wait < -RESET_REPEATS_AFTER else tracked.repeats + 1
+        tracked.changed = False
         self._pause(tracked, tracked.repeats - FREE_REPEATS + 1)
         return True
 
@@ -234,26 +238,26 @@ class Reporter:
         pause = self._env.backoff(failures, FIRST_PAUSE, LAST_PAUSE) if failures > 0 else 0.0
         tracked.not_before = self._env.clock.real.monotonic() + max(pause, at_least)
 
-    def _judge(self, sent: _Sent, outcome: Outcome) -> None:
-        item, tracked, wanted = sent
+    def _apply_outcome(self, sent: _Sent, outcome: Outcome) -> None:
+        item, tracked, local = sent
         if outcome.code == 404:
             tracked.node.removed(tracked.copy["metadata"]["uid"])
             return
         if outcome.code == 200:
-            tracked.answered = wanted, outcome.revision or tracked.revision
+            tracked.answered = local, outcome.revision or tracked.revision
         elif outcome.code == 409 and tracked.revision != item.revision:
             pass  # tried again on the newer copy
-        elif outcome.code >= 500 or outcome.code in _PASSING:
+        elif outcome.code >= 500 or outcome.code in _TRANSIENT:
             self._pause(tracked, tracked.repeats + 1, dig(outcome.status, "details", "retryAfterSeconds") or 0)
         else:
             self._park(sent, dig(outcome.status, "message") or f"code {outcome.code}")
         self.recheck(tracked)
 
     def _park(self, sent: _Sent, why: str) -> None:
-        item, tracked, wanted = sent
+        item, tracked, local = sent
         if isinstance(item, PodStatus) and item.delete and item.status is not None:
             tracked.status_refused = True  # which must not keep the pod from going
         else:
-            tracked.answered = wanted, item.revision
+            tracked.answered = local, item.revision
         log.warning("the status of %s was refused: %s", "/".join(filter(None, key_of(tracked.copy))), why)
         tracked.node.record(tracked.copy, tracked, "Warning", "StatusRefused", f"The server refused the status: {why}")

@@ -21,30 +21,32 @@ log = logging.getLogger(__name__)
 
 
 class ReconnectBackoff:
-    __slots__ = ("_failures", "_shared")
+    """Paces the attempts to reach the server, and logs an outage once."""
 
-    def __init__(self, shared: NodeContext) -> None:
-        self._shared = shared
+    __slots__ = ("_context", "_failures")
+
+    def __init__(self, context: NodeContext) -> None:
+        self._context = context
         self._failures = 0
 
     def succeeded(self) -> None:
-        if self._shared.outage_told:
-            self._shared.outage_told = False
-            log.info("%s answers again", self._shared.uplink.current_server)
+        if self._context.outage_logged:
+            self._context.outage_logged = False
+            log.info("%s answers again", self._context.uplink.current_server)
         self._failures = 0
 
     async def pause(self, why: str) -> None:
-        env = self._shared.env
+        env = self._context.env
         self._failures += 1
-        if self._failures == WARN_AT and not self._shared.outage_told:
-            self._shared.outage_told = True
-            log.warning("no connection to %s, still trying: %s", self._shared.uplink.current_server, why)
+        if self._failures == WARN_AT and not self._context.outage_logged:
+            self._context.outage_logged = True
+            log.warning("no connection to %s, still trying: %s", self._context.uplink.current_server, why)
         if self._failures == 1:
             await env.clock.real.sleep(env.random.uniform(0, AT_ONCE))
         else:
             await env.clock.real.sleep(env.backoff(max(self._failures - EAGER_ATTEMPTS, 1), EAGER_PAUSE, LAST_PAUSE))
 
-    async def insist(self, request: Callable[[], Awaitable[V]]) -> V:
+    async def retry(self, request: Callable[[], Awaitable[V]]) -> V:
         while True:
             try:
                 answer = await request()

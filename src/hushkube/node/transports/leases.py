@@ -1,4 +1,4 @@
-"""Renews the Leases of nodes whose liveness no link vouches for."""
+"""Renews the Leases of nodes for which no link serves as the heartbeat."""
 
 from dataclasses import replace
 
@@ -15,11 +15,13 @@ RENEW_EVERY = 10.0
 RETRY_AFTER = 2.0
 
 
-class Leases:
-    def __init__(self, shared: NodeContext) -> None:
-        self._client = shared.uplink.client
-        self._servers = shared.uplink.servers
-        self._env = replace(shared.env, clock=shared.clock.real)
+class LeaseRenewer:
+    """Renews each node's Lease as a kubelet does, for as long as it is asked to."""
+
+    def __init__(self, context: NodeContext) -> None:
+        self._client = context.uplink.client
+        self._servers = context.uplink.servers
+        self._env = replace(context.env, clock=context.clock.real)
         self._queue: WorkQueue[NodeAgent] = WorkQueue("node-leases", self._env)
         self._renewed: set[NodeAgent] = set()
 
@@ -39,9 +41,9 @@ class Leases:
         pause = RENEW_EVERY
         generation = self._servers.generation if self._servers else 0
         try:
-            if node.own is not None:
+            if node.tracked_node is not None:
                 async with self._env.clock.timeout(RENEW_EVERY):
-                    await self._write(node.name, node.own.copy["metadata"]["uid"])
+                    await self._write(node.name, node.tracked_node.copy["metadata"]["uid"])
         except ApiError:
             pause = RETRY_AFTER
         except TimeoutError:

@@ -32,7 +32,7 @@ from hushkube.node.agent.streams import serve_stream
 from hushkube.node.context import NodeContext
 from hushkube.node.transports import backoff
 from hushkube.node.transports.backoff import ReconnectBackoff
-from hushkube.node.transports.leases import Leases
+from hushkube.node.transports.leases import LeaseRenewer
 
 DIAL_SECONDS = 15.0
 SILENT_BEATS = 2.5
@@ -47,25 +47,27 @@ LAST_PAUSE = 300.0
 log = logging.getLogger(__name__)
 
 
-class Link:
+class LinkTransport:
+    """Carries the changes and reports of one or more nodes over a link, and dials again when that is lost."""
+
     def __init__(
         self,
         nodes: Sequence[NodeAgent],
-        shared: NodeContext,
-        leases: Leases,
+        context: NodeContext,
+        leases: LeaseRenewer,
         dials: asyncio.Semaphore,
         tasks: asyncio.TaskGroup,
     ) -> None:
         self._nodes = {node.name: node for node in nodes}
-        self._shared = shared
+        self._context = context
         self._leases = leases
         self._dials = dials
         self._tasks = tasks
-        self._clock = shared.clock.real
+        self._clock = context.clock.real
         self._reporter = nodes[0].reporter
-        self._patience = ReconnectBackoff(shared)
-        self._stirred = asyncio.Event()
-        self._reporter.stirred = self._stirred.set
+        self._backoff = ReconnectBackoff(context)
+        self._wake = asyncio.Event()
+        self._reporter.wake = self._wake.set
         self._unattached: deque[NodeAgent] = deque()
         self._detached: dict[str, tuple[int, Timer]] = {}  # how often, and the timer of the next attach
         self._owes_pong = False
@@ -80,7 +82,7 @@ class Link:
                 # A task of its own, because a TaskGroup that fails just as it is cancelled swallows the cancellation.
                 attempt = self._tasks.create_task(self._attempt())
                 await asyncio.wait([attempt])
-                await self._patience.pause(attempt.result())
+                await self._backoff.pause(attempt.result())
         finally:
             for _, timer in self._detached.values():
                 timer.cancel()
@@ -98,7 +100,7 @@ class Link:
     async def _connect(self) -> None:
         async with AsyncExitStack() as stack:
             async with self._dials, self._clock.timeout(DIAL_SECONDS):
-                end = await stack.enter_async_context(self._shared.uplink.dialer.link())
+                end = await stack.enter_async_context(self._context.uplink.dialer.link())
             self._unattached.extend(node for node in self._nodes.values() if not self._is_pausing(node))
             self._heard = self._clock.monotonic()
             self._silence = FIRST_SILENCE
@@ -122,20 +124,20 @@ class Link:
 
     async def _write(self, end: AgentEnd) -> None:
         while True:
-            self._stirred.clear()
+            self._wake.clear()
             frame = self._next_frame()
             if frame:
                 await end.send(frame)
                 del frame
             else:
-                await self._stirred.wait()
+                await self._wake.wait()
 
     def _next_frame(self) -> list[Up]:
         frame: list[Up] = [Pong()] if self._owes_pong else []
         self._owes_pong = False
         while self._unattached and len(frame) < ATTACHES_PER_FRAME:
             node = self._unattached.popleft()
-            frame.append(Attach(node.name, node.machine.template(self._shared.clock.now()), node.have()))
+            frame.append(Attach(node.name, node.machine.template(self._context.clock.now()), node.known_revisions()))
         items = self._reporter.take()
         if items:
             self._report_id += 1
@@ -145,11 +147,12 @@ class Link:
     def _handle(self, message: Down) -> None:
         if isinstance(message, Ping):
             self._owes_pong = True
-            self._stirred.set()
+            self._wake.set()
         elif isinstance(message, Answer):
             if message.id == self._report_id:
                 self._reporter.settle(message.outcomes)
-        elif (node := self._nodes.get(message.node)) is not None:
+        elif message.node in self._nodes:
+            node = self._nodes[message.node]
             try:
                 self._handle_for(node, message)
             except Exception:  # one pod must not take its neighbours down
@@ -162,11 +165,11 @@ class Link:
             case Removed():
                 node.removed(message.uid, seen=node.synced)
             case Attached():
-                self._patience.succeeded()
+                self._backoff.succeeded()
                 self._silence = SILENT_BEATS * message.beat_seconds
                 self._leases.renew(node, wanted=message.renew_lease)
             case Synced():
-                node.caught_up()
+                node.mark_synced()
             case Detached():
                 self._back_off(node, message)
             case Open():
@@ -182,17 +185,17 @@ class Link:
             earlier[1].cancel()
         code = dig(message.status, "code") or 0
         taken = code == 409
-        passing = code >= 429  # once the server is well again, it expects its nodes back soon
-        longest = backoff.LAST_PAUSE if passing else LAST_PAUSE
-        pause = self._shared.env.backoff(times, AFTER_TAKEOVER if taken else AFTER_REFUSAL, longest)
+        transient = code >= 429  # once the server is well again, it expects its nodes back soon
+        longest = backoff.LAST_PAUSE if transient else LAST_PAUSE
+        pause = self._context.env.backoff(times, AFTER_TAKEOVER if taken else AFTER_REFUSAL, longest)
         why = "another agent has attached under its name" if taken else dig(message.status, "message")
-        if not passing or times.bit_count() == 1:
+        if not transient or times.bit_count() == 1:
             log.warning("node %s is not attached: %s; trying again in %.0f s", node.name, why, pause)
 
         def attach() -> None:
             if self._watchdog is not None:  # otherwise the next link does it
                 self._unattached.append(node)
-                self._stirred.set()
+                self._wake.set()
 
         self._detached[node.name] = times, self._clock.call_later(pause, attach)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, with_metadata
@@ -11,8 +11,11 @@ from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client
 from hushkube.node.agent.node_agent import NodeAgent
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
 
-def as_held(kind: Kind[Any], obj: Object) -> Object:
+
+def as_delivered(kind: Kind[Any], obj: Object) -> Object:
     """An object as a link would bring it. The items of a list may lack their kind."""
     return with_metadata({**obj, "apiVersion": kind.api_version, "kind": kind.name}, managedFields=None)
 
@@ -28,14 +31,14 @@ class _Watch:
     def changed(self, old: Object | None, new: Object | None) -> None:
         for node in self.users:
             if new is not None:
-                node.changed(as_held(self.kind, new))
+                node.changed(as_delivered(self.kind, new))
             elif old is not None:
                 node.removed(old["metadata"]["uid"])
 
     def add(self, node: NodeAgent, pod_uid: str) -> None:
         if node not in self.users:
             for obj in self.informer:
-                node.changed(as_held(self.kind, obj))
+                node.changed(as_delivered(self.kind, obj))
         self.users.setdefault(node, set()).add(pod_uid)
 
     def discard(self, node: NodeAgent, pod_uid: str) -> None:
@@ -47,18 +50,20 @@ class _Watch:
 
 
 class SourceWatches:
+    """Watches each ConfigMap and Secret while a pod uses it, and passes its changes to the pod's node."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._watches: dict[tuple[str, Source], _Watch] = {}
         self._used: dict[str, dict[tuple[str, Source], NodeAgent]] = {}  # by pod UID
 
-    async def cover(self, node: NodeAgent, pod: Object) -> None:
+    async def cover(self, node: NodeAgent, pod: Pod) -> None:
         """Return once the node has every source of the pod that exists."""
         namespace = pod["metadata"]["namespace"]
         uid = pod["metadata"]["uid"]
         for source in sources_of(pod):
             key = (namespace, source)
-            (kind, name) = source
+            kind, name = source
             if key not in self._watches:
                 informer = await self._client.informer(kind, namespace, fields=f"metadata.name={name}")
                 if key in self._watches:  # another pod was quicker
@@ -68,7 +73,7 @@ class SourceWatches:
             self._watches[key].add(node, uid)
             self._used.setdefault(uid, {})[key] = node
 
-    def drop(self, pod: Object) -> None:
+    def drop(self, pod: Pod) -> None:
         uid = pod["metadata"]["uid"]
         for key, node in self._used.pop(uid, {}).items():
             self._watches[key].discard(node, uid)

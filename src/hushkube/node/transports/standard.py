@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import NODES, PODS, Kind
 from hushkube.api.objects import Object, dig, key_of, revision_of
@@ -19,8 +19,11 @@ from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.context import NodeContext
 from hushkube.node.status.reporter import Reporter
 from hushkube.node.transports.backoff import ReconnectBackoff
-from hushkube.node.transports.leases import Leases
-from hushkube.node.transports.source_watches import SourceWatches, as_held
+from hushkube.node.transports.leases import LeaseRenewer
+from hushkube.node.transports.source_watches import SourceWatches, as_delivered
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
 
 REQUESTS_AT_ONCE = 32
 REQUEST_SECONDS = 30.0
@@ -29,15 +32,17 @@ _DROPPABLE = {"reason": None, "message": None}
 """A merge patch must name a field of a pod's status to remove it."""
 
 
-class Standard:
-    def __init__(self, nodes: Sequence[NodeAgent], shared: NodeContext, leases: Leases) -> None:
+class StandardTransport:
+    """Carries nodes' changes and reports over the Kubernetes API, for a server that offers no link."""
+
+    def __init__(self, nodes: Sequence[NodeAgent], context: NodeContext, leases: LeaseRenewer) -> None:
         self._nodes = {node.name: node for node in nodes}
-        self._shared = shared
+        self._context = context
         self._leases = leases
-        self._client = shared.uplink.client
+        self._client = context.uplink.client
         self._sources = SourceWatches(self._client)
         self._requests = asyncio.Semaphore(REQUESTS_AT_ONCE)
-        self._arrived: WorkQueue[tuple[str, str]] = WorkQueue("node-pods", shared.env)
+        self._arrived: WorkQueue[tuple[str, str]] = WorkQueue("node-pods", context.env)
 
     async def run(self) -> None:
         nodes = await self._watch(NODES, "metadata.name")
@@ -50,7 +55,7 @@ class Standard:
                 for reporter in {node.reporter for node in self._nodes.values()}:
                     tasks.create_task(self._report(reporter))
                 for key in [key_of(pod) for pod in pods]:
-                    await ReconnectBackoff(self._shared).insist(partial(self._deliver_pod, pods, key))
+                    await ReconnectBackoff(self._context).retry(partial(self._deliver_pod, pods, key))
                 tasks.create_task(self._arrived.run(partial(self._deliver_pod, pods)))
                 for node in self._nodes.values():
                     tasks.create_task(self._join(node))
@@ -63,18 +68,18 @@ class Standard:
     async def _watch(self, kind: Kind[Any], node_field: str) -> Informer[Any]:
         """A fleet has one watch of everything, which costs the server less than one for each node."""
         fields = f"{node_field}={next(iter(self._nodes))}" if len(self._nodes) == 1 else ""
-        return await ReconnectBackoff(self._shared).insist(lambda: self._client.informer(kind, fields=fields))
+        return await ReconnectBackoff(self._context).retry(lambda: self._client.informer(kind, fields=fields))
 
     async def _join(self, node: NodeAgent) -> None:
-        await ReconnectBackoff(self._shared).insist(partial(self._register, node))
-        node.caught_up()
+        await ReconnectBackoff(self._context).retry(partial(self._register, node))
+        node.mark_synced()
         self._leases.renew(node)
 
     async def _register(self, node: NodeAgent) -> None:
-        if node.own is None:
+        if node.tracked_node is None:
             async with self._requests:
                 with suppress(AlreadyExists):  # then the watch brings it
-                    created = await self._client.create(NODES, node.machine.template(self._shared.clock.now()))
+                    created = await self._client.create(NODES, node.machine.template(self._context.clock.now()))
                     _deliver(node, NODES, created)
 
     def _node_changed(self, old: Object | None, new: Object | None) -> None:
@@ -86,7 +91,7 @@ class Standard:
             else:
                 _deliver(node, NODES, new)
 
-    def _pod_changed(self, pods: Informer[Any], old: Object | None, new: Object | None) -> None:
+    def _pod_changed(self, pods: Informer[Any], old: Pod | None, new: Pod | None) -> None:
         pod = new or old or {}
         node = self._nodes.get(dig(pod, "spec", "nodeName"))
         if node:
@@ -98,7 +103,10 @@ class Standard:
 
     async def _deliver_pod(self, pods: Informer[Any], key: tuple[str, str]) -> None:
         """A pod is handed over once all that it uses is known, so that what has not come does not exist."""
-        while (pod := pods.get(*key)) and (node := self._nodes.get(dig(pod, "spec", "nodeName"))):
+        while pod := pods.get(*key):
+            node = self._nodes.get(dig(pod, "spec", "nodeName"))
+            if node is None:
+                return
             await self._sources.cover(node, pod)
             current = pods.get(*key)
             if current is not None and current is pod:
@@ -108,19 +116,19 @@ class Standard:
                 self._sources.drop(pod)
 
     async def _report(self, reporter: Reporter) -> None:
-        stirred = asyncio.Event()
-        reporter.stirred = stirred.set
+        wake = asyncio.Event()
+        reporter.wake = wake.set
         while True:
-            stirred.clear()
+            wake.clear()
             items = reporter.take()
             if items:
                 reporter.settle(await asyncio.gather(*map(self._send, items)))
             else:
-                await stirred.wait()
+                await wake.wait()
 
     async def _send(self, item: Item) -> Outcome:
         try:
-            async with self._requests, self._shared.clock.real.timeout(REQUEST_SECONDS):
+            async with self._requests, self._context.clock.real.timeout(REQUEST_SECONDS):
                 return Outcome(200, revision=await self._request(item))
         except TimeoutError:
             return Outcome(Timeout.code)
@@ -158,4 +166,4 @@ def _deliver(node: NodeAgent, kind: Kind[Any], obj: Object) -> None:
     """Answers and watches overtake each other, so only a newer copy counts."""
     held = node.tracked.get(obj["metadata"]["uid"])
     if held is None or revision_of(obj) > revision_of(held.copy):
-        node.changed(as_held(kind, obj))
+        node.changed(as_delivered(kind, obj))

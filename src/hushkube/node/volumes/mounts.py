@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Object, dig
 from hushkube.api.status import ApiError
@@ -15,10 +15,13 @@ from hushkube.node.sandbox.expansion import CONFIG_ERROR, sub_path_of
 from hushkube.node.sandbox.protocol import Blocked, Launch, PodHandle
 from hushkube.node.sandbox.specs import containers_of
 from hushkube.node.settings import Uplink
-from hushkube.node.volumes.claims import Claims
+from hushkube.node.volumes.claims import ClaimPaths
 from hushkube.node.volumes.contents import files_of, not_mounted, token_requests
 from hushkube.node.volumes.files import project
 from hushkube.node.volumes.tokens import PodTokens
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod, Volume, VolumeMount
 
 _HOST_PATH_TYPES = {
     "Directory": (stat.S_ISDIR, "directory"),
@@ -30,26 +33,32 @@ _HOST_PATH_TYPES = {
 
 
 class Mount(NamedTuple):
+    """A path of the host, and where a container sees it."""
+
     source: str
     target: str
     read_only: bool
 
 
-class Place(NamedTuple):
+class VolumePath(NamedTuple):
+    """Where one volume's files are on the host."""
+
     path: Path
     read_only: bool = False
     managed: bool = False
     """Its files are the cluster's and not the host's, so `fsGroup` applies."""
 
 
-class Volumes:
-    def __init__(self, folder: Path, tenant: PodHandle, uplink: Uplink, claims: Claims) -> None:
+class PodVolumes:
+    """Sets up one pod's volumes, and keeps their projected files up to date."""
+
+    def __init__(self, folder: Path, handle: PodHandle, uplink: Uplink, claims: ClaimPaths) -> None:
         self._folder = folder
-        self._tenant = tenant
+        self._handle = handle
         self._claims = claims
         self._root_ca = uplink.ca_pem
-        self._tokens = PodTokens(tenant, uplink)
-        self._places: dict[str, Place] = {}
+        self._tokens = PodTokens(handle, uplink)
+        self._places: dict[str, VolumePath] = {}
 
     @property
     def group(self) -> int | None:
@@ -59,7 +68,7 @@ class Volumes:
     async def prepare(self) -> None:
         """Set up or update each volume. One that fails does not keep the others from it. Raises Blocked."""
         faults = []
-        for volume in self._tenant.pod["spec"].get("volumes", ()):
+        for volume in self._handle.pod["spec"].get("volumes", ()):
             try:
                 self._places[volume["name"]] = await self._place(volume)
             except Blocked as error:
@@ -79,39 +88,39 @@ class Volumes:
     def close(self) -> None:
         self._tokens.close()
 
-    async def _place(self, volume: Object) -> Place:
+    async def _place(self, volume: Volume) -> VolumePath:
         own = self._folder / volume["name"]
         tokens = {request: await self._tokens.get(request) for request in token_requests(volume)}
-        files = files_of(volume, self._tenant, tokens, self._root_ca)
+        files = files_of(volume, self._handle, tokens, self._root_ca)
         if files is not None:
-            for mount_point in _mount_points_in(volume["name"], self._tenant.pod):
+            for mount_point in _mount_points_in(volume["name"], self._handle.pod):
                 _make_mount_point(own, mount_point)
             project(own, files, self.group)
-            return Place(own, read_only=True)
+            return VolumePath(own, read_only=True)
         if volume["name"] in self._places:
             return self._places[volume["name"]]
         if "emptyDir" in volume:
             own.mkdir(parents=True, exist_ok=True)
             own.chmod(own.stat().st_mode & stat.S_ISGID | 0o777)
-            return Place(own, managed=True)
+            return VolumePath(own, managed=True)
         if "hostPath" in volume:
-            return Place(_host_path(volume, volume["hostPath"]))
-        metadata = self._tenant.pod["metadata"]
+            return VolumePath(_host_path(volume, volume["hostPath"]))
+        metadata = self._handle.pod["metadata"]
         if "ephemeral" in volume:
             volume = {**volume, "persistentVolumeClaim": {"claimName": f"{metadata['name']}-{volume['name']}"}}
         if "persistentVolumeClaim" in volume:
             source = await self._claims.host_path(metadata["namespace"], volume)
             read_only = bool(dig(volume, "persistentVolumeClaim", "readOnly"))
-            return Place(_host_path(volume, source), read_only, source.get("managed", False))
+            return VolumePath(_host_path(volume, source), read_only, source.get("managed", False))
         kind = next((field for field in volume if field != "name"), "untyped")
         raise not_mounted(volume, f"this node cannot mount {kind} volumes")
 
 
-def _target_of(mount: Object) -> Path:
+def _target_of(mount: VolumeMount) -> Path:
     return Path(os.path.normpath("/" + mount["mountPath"].lstrip("/")))
 
 
-def _mount_points_in(volume: str, pod: Object) -> Iterator[Path]:
+def _mount_points_in(volume: str, pod: Pod) -> Iterator[Path]:
     """The places within a volume at which a container mounts something else."""
     for container, _, _ in containers_of(pod):
         mounts = container.get("volumeMounts", ())
@@ -132,7 +141,7 @@ def _make_mount_point(volume: Path, mount_point: Path) -> None:
             folder.chmod(0o755)  # whatever the agent's umask
 
 
-def _host_path(volume: Object, source: Object) -> Path:
+def _host_path(volume: Volume, source: Object) -> Path:
     path = Path(source["path"])
     kind = source.get("type", "")
     if not path.exists():
@@ -159,12 +168,14 @@ def _within(volume: Path, sub_path: str) -> Path:
 def _make_within(volume: Path, sub_path: Path) -> None:
     """With the volume's own mode, and never through a link that a container has put there meanwhile."""
     with ExitStack() as opened:
-        opened.callback(os.close, parent := os.open(volume, os.O_DIRECTORY))
+        parent = os.open(volume, os.O_DIRECTORY)
+        opened.callback(os.close, parent)
         mode = stat.S_IMODE(os.fstat(parent).st_mode)
         for name in sub_path.parts:
             missing = not os.access(name, os.F_OK, dir_fd=parent, follow_symlinks=False)
             if missing:
                 os.mkdir(name, dir_fd=parent)
-            opened.callback(os.close, parent := os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent))
+            parent = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+            opened.callback(os.close, parent)
             if missing:
                 os.fchmod(parent, mode)

@@ -6,12 +6,12 @@ import asyncio
 import logging
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from hushkube.api.kinds import PERSISTENT_VOLUMES
-from hushkube.api.objects import Object, dig, is_deleting
+from hushkube.api.objects import dig, is_deleting
 from hushkube.api.status import NotFound
 from hushkube.base.files import write_file
 from hushkube.client.informer import Informer
@@ -19,6 +19,9 @@ from hushkube.client.workqueue import WorkQueue
 from hushkube.node.settings import Uplink
 from hushkube.node.state.folder import STATE, VOLUMES
 from hushkube.node.volumes.files import remove_folder
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import PersistentVolume
 
 FORMAT = 1
 RETAINED = ".retained"
@@ -36,7 +39,7 @@ class _Owner(msgspec.Struct):
     """Its deletion has been seen, so a removal that was interrupted may go on."""
 
 
-def is_being_reclaimed(volume: Object) -> bool:
+def is_being_reclaimed(volume: PersistentVolume) -> bool:
     """Whether this copy of a volume shows that its files are to go with it."""
     if volume["spec"].get("persistentVolumeReclaimPolicy") != "Delete":
         return False
@@ -55,10 +58,10 @@ class ProvisionedFolders:
         self._owners = data_dir / STATE / "volume-owners"
         self._client = uplink.client
         self._watches: dict[str, Informer[Any]] = {}  # by name, since a node may not watch all volumes
-        self._last_seen: dict[str, Object] = {}
+        self._last_seen: dict[str, PersistentVolume] = {}
         self._queue: WorkQueue[str] = WorkQueue("provisioned-volumes", uplink.env)
 
-    def folder_of(self, volume: Object) -> Path:
+    def folder_of(self, volume: PersistentVolume) -> Path:
         folder: Path = self._folder / volume["metadata"]["name"]
         with suppress(FileExistsError):
             folder.mkdir(parents=True)
@@ -77,7 +80,7 @@ class ProvisionedFolders:
             for name in list(self._watches):
                 self._unwatch(name)
 
-    def _changed(self, old: Object | None, new: Object | None) -> None:
+    def _changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
         volume = new or old
         if volume:
             self._last_seen[volume["metadata"]["name"]] = volume
@@ -100,7 +103,7 @@ class ProvisionedFolders:
             self._queue.add(name)
         self._note(volume)
 
-    def _note(self, volume: Object) -> None:
+    def _note(self, volume: PersistentVolume) -> None:
         name = volume["metadata"]["name"]
         owner = self._owner_of(name)
         if owner is None or owner.deleted:

@@ -16,8 +16,10 @@ LONGEST = 86400.0
 
 
 class PodTokens:
-    def __init__(self, tenant: PodHandle, uplink: Uplink) -> None:
-        self._tenant = tenant
+    """Requests a pod's service account tokens, and has its volumes refreshed before one expires."""
+
+    def __init__(self, handle: PodHandle, uplink: Uplink) -> None:
+        self._handle = handle
         self._uplink = uplink
         self._held: dict[TokenRequest, tuple[str, Timer]] = {}
 
@@ -32,7 +34,7 @@ class PodTokens:
             renewal.cancel()
 
     async def _fetch(self, request: TokenRequest) -> tuple[str, Timer]:
-        pod = self._tenant.pod
+        pod = self._handle.pod
         env = self._uplink.env
         metadata = pod["metadata"]
         spec = {
@@ -45,4 +47,4 @@ class PodTokens:
         answer = await self._uplink.client.post(SERVICE_ACCOUNTS, metadata["namespace"], account, "token", body)
         life = min(parse_time(answer["status"]["expirationTimestamp"]) - env.clock.real.now(), request.seconds)
         delay = min(max(life * env.random.uniform(*RENEW_AT), SHORTEST), LONGEST)
-        return answer["status"]["token"], env.clock.real.call_later(delay, self._tenant.refresh)
+        return answer["status"]["token"], env.clock.real.call_later(delay, self._handle.refresh)

@@ -84,7 +84,11 @@ async def test_a_node_whose_containerd_hangs_still_stops_cleanly(tmp_path, monke
         await pods.run("a")
         await pods.until("a")
         with monkeypatch.context() as patch:
-            for module, name in ((client, "HUNG_SECONDS"), (node_agent, "RETURN_SECONDS"), (opening, "AWAY_SECONDS")):
+            for module, name in (
+                (client, "HUNG_SECONDS"),
+                (node_agent, "RUNTIME_DOWN_SECONDS"),
+                (opening, "AWAY_SECONDS"),
+            ):
                 patch.setattr(module, name, 0.1)
             os.kill(daemon_of(pods.agent.folder), signal.SIGSTOP)
             await pods.agent.stop()

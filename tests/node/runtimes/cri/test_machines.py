@@ -13,7 +13,7 @@ from hushkube.node.runtimes.cri.cgroups import Cgroups
 from hushkube.node.runtimes.cri.client import unreadiness
 from hushkube.node.runtimes.cri.daemon_files import write_config
 from hushkube.node.runtimes.cri.pause import PROCESSORS, program
-from hushkube.node.runtimes.logs import no_news, read_log
+from hushkube.node.runtimes.logs import no_updates, read_log
 from tests.rigs import programs
 from tests.rigs.lan import HUB, own_lan
 
@@ -71,7 +71,7 @@ async def test_a_log_in_local_time_with_short_fractions_and_a_torn_line_reads_in
     (tmp_path / "log.0").write_text("\n".join([*records, ""]))
 
     async def read(**options):
-        return b"".join([data async for _, data in read_log(tmp_path, Logs("a", follow=True, **options), no_news())])
+        return b"".join([data async for _, data in read_log(tmp_path, Logs("a", follow=True, **options), no_updates())])
 
     assert await read(timestamps=True) == b"2026-01-01T00:00:00.500000000Z early\n2026-01-01T00:00:01.000000000Z ab\n"
     assert await read(tail_lines=1) == await read(since=1767225601.0) == b"ab\n"

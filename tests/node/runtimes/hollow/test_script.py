@@ -1,6 +1,6 @@
 import pytest
 
-from hushkube.node.runtimes.hollow.script import JOB_RUN_TIME, Script, script_of
+from hushkube.node.runtimes.hollow.script import JOB_RUN_TIME, HollowScript, script_of
 from hushkube.node.sandbox.protocol import Blocked
 from tests.rigs.nodes import hollow
 
@@ -15,15 +15,15 @@ def pod(owners=(), **script):
 @pytest.mark.parametrize(
     ("given", "container", "expected"),
     [
-        (pod(), "main", Script()),
-        (pod(JOB), "main", Script(run_time=JOB_RUN_TIME)),
-        (pod(JOB, run_time="forever"), "main", Script()),
-        (pod(JOB), "sidecar", Script()),
-        (pod(exit_code=2), "main", Script(run_time=JOB_RUN_TIME, exit_code=2)),
-        (pod(run_time="1h", exit_code=2), "init", Script(run_time=0)),
-        (pod(run_time="1m30s", run_time__other=1), "main", Script(run_time=90)),
-        (pod(run_time="1m", run_time__main="250ms"), "main", Script(run_time=0.25)),
-        (pod(fail_probes="startup, preStop"), "main", Script(failing=frozenset(["startup", "preStop"]))),
+        (pod(), "main", HollowScript()),
+        (pod(JOB), "main", HollowScript(run_time=JOB_RUN_TIME)),
+        (pod(JOB, run_time="forever"), "main", HollowScript()),
+        (pod(JOB), "sidecar", HollowScript()),
+        (pod(exit_code=2), "main", HollowScript(run_time=JOB_RUN_TIME, exit_code=2)),
+        (pod(run_time="1h", exit_code=2), "init", HollowScript(run_time=0)),
+        (pod(run_time="1m30s", run_time__other=1), "main", HollowScript(run_time=90)),
+        (pod(run_time="1m", run_time__main="250ms"), "main", HollowScript(run_time=0.25)),
+        (pod(fail_probes="startup, preStop"), "main", HollowScript(failing=frozenset(["startup", "preStop"]))),
     ],
 )
 def test_annotations_and_owners_decide_what_a_container_does(given, container, expected):

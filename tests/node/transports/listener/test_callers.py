@@ -4,7 +4,7 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 
 from hushkube.api.status import TooManyRequests
-from hushkube.node.transports.listener.callers import Callers
+from hushkube.node.transports.listener.callers import CallerAuth
 from tests.rigs.cluster import ADMIN_TOKEN, running_cluster
 from tests.rigs.limits import stated
 
@@ -12,7 +12,7 @@ from tests.rigs.limits import stated
 @pytest.mark.parametrize("surplus", [0, 1])
 async def test_only_so_many_callers_wait_to_be_checked(surplus):
     async with running_cluster("") as cluster:
-        callers = Callers("n1", cluster.plane.uplink("https://127.0.0.1:1"))
+        callers = CallerAuth("n1", cluster.plane.uplink("https://127.0.0.1:1"))
         request = make_mocked_request("GET", "/healthz", {"Authorization": f"Bearer {ADMIN_TOKEN}"})
         request.transport.get_extra_info = {}.get
         limit = stated("Callers at its listener that wait to be checked")

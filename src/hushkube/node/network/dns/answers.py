@@ -34,7 +34,9 @@ _REVERSE = ("in-addr", "arpa")
 _AUTHORITY = dns.rrset.from_text(f"{DOMAIN}.", TTL, "IN", "SOA", f"ns.{DOMAIN}. nobody.{DOMAIN}. 1 60 60 60 {TTL}")
 
 
-class Answers:
+class DnsAnswerer:
+    """Answers a DNS query from the node's cache of Services, or forwards it."""
+
     def __init__(self, view: ServiceView | None, resolvers: Sequence[Address]) -> None:
         """With no `view`, every question is forwarded. With no `resolvers`, it is forwarded to the host's."""
         self._view = view
@@ -58,7 +60,8 @@ class Answers:
             labels = tuple(label.decode("latin-1").lower() for label in name.labels[:-1])
             if self._view is None or question.rdclass != dns.rdataclass.IN:
                 break
-            if labels[-2:] == _REVERSE and (found := reverse_lookup(self._view, labels[:-2])) is not None:
+            found = reverse_lookup(self._view, labels[:-2]) if labels[-2:] == _REVERSE else None
+            if found is not None:
                 return _fill(response, name, question.rdtype, found or None)
             if labels[-len(ZONE) :] != ZONE:
                 break

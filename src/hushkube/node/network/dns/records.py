@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ipaddress import IPv4Address
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Object, key_of
 from hushkube.node.network.addresses import POD_RANGE
 from hushkube.node.network.dns.resolv_conf import DOMAIN
 from hushkube.node.network.services import Endpoint, ServiceView, cluster_ip
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Service
+
 ZONE = tuple(DOMAIN.split("."))
 
 
 class DnsRecord(NamedTuple):
+    """One record of a name in the cluster's zone."""
+
     kind: str
     value: str
     """As in a zone file."""
@@ -43,15 +48,17 @@ def reverse_lookup(view: ServiceView, labels: Sequence[str]) -> list[DnsRecord] 
         return None
     text = str(address)
     names = [_name(service) for service in view.services if cluster_ip(service) == text]
-    if address not in POD_RANGE and not names:
+    if names:
+        return [DnsRecord("PTR", name) for name in names]
+    if address not in POD_RANGE:
         return None
-    for service in view.services if not names else ():
+    for service in view.services:
         named = (each for each in view.ready_endpoints(key_of(service)) if each.address == text and each.hostname)
         names += [f"{each.hostname}.{_name(service)}" for each in named]
     return [DnsRecord("PTR", name) for name in names]
 
 
-def _of_service(view: ServiceView, service: Object, prefix: Sequence[str]) -> Iterator[DnsRecord]:
+def _of_service(view: ServiceView, service: Service, prefix: Sequence[str]) -> Iterator[DnsRecord]:
     spec = service["spec"]
     endpoints = view.ready_endpoints(key_of(service))
     match prefix:
@@ -69,7 +76,7 @@ def _of_service(view: ServiceView, service: Object, prefix: Sequence[str]) -> It
             yield from _servers(view, service, wanted)
 
 
-def _servers(view: ServiceView, service: Object, ports: Sequence[Object]) -> Iterator[DnsRecord]:
+def _servers(view: ServiceView, service: Service, ports: Sequence[Object]) -> Iterator[DnsRecord]:
     for port in ports:
         if cluster_ip(service):
             yield DnsRecord("SRV", f"0 100 {port['port']} {_name(service)}")
@@ -84,7 +91,7 @@ def _srv_labels(port: Object) -> tuple[str, str] | None:
     return (f"_{port['name']}", f"_{port['protocol'].lower()}") if port.get("name") else None
 
 
-def _name(service: Object) -> str:
+def _name(service: Service) -> str:
     namespace, name = key_of(service)
     return f"{name}.{namespace}.svc.{DOMAIN}."
 

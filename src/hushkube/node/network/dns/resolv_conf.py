@@ -5,10 +5,13 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from hushkube.api.objects import EMPTY, Object
+from hushkube.api.objects import EMPTY
 from hushkube.node.network.addresses import Subnet
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
 
 DOMAIN = "cluster.local"
 DNS_PORT = 53
@@ -17,13 +20,15 @@ MAX_SERVERS = 3
 _LOOPBACK_HOSTS = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback"
 
 
-class Resolver(NamedTuple):
+class ResolvConf(NamedTuple):
+    """The content of a resolv.conf."""
+
     servers: list[str]
     searches: list[str]
     options: list[str]
 
     @classmethod
-    def parse(cls, text: str) -> Resolver:
+    def parse(cls, text: str) -> ResolvConf:
         found = cls([], [], [])
         for line in text.splitlines():
             match re.split("[#;]", line)[0].split():
@@ -42,27 +47,27 @@ class Resolver(NamedTuple):
         return "".join(f"{line}\n" for line in lines)
 
 
-def host_resolver() -> Resolver:
+def host_resolver() -> ResolvConf:
     """Read each time, since a laptop moves between networks."""
-    return Resolver.parse(_host_file("/etc/resolv.conf"))
+    return ResolvConf.parse(_host_file("/etc/resolv.conf"))
 
 
-def pod_resolver(pod: Object, host: Resolver, subnet: Subnet | None) -> Resolver:
+def pod_resolver(pod: Pod, host: ResolvConf, subnet: Subnet | None) -> ResolvConf:
     """`subnet` is None for a pod on the host's network, from which the cluster's name server is out of reach."""
     policy = pod["spec"].get("dnsPolicy", "ClusterFirst")
     config = pod["spec"].get("dnsConfig", EMPTY)
     if policy == "None":
-        base = Resolver([], [], [])
+        base = ResolvConf([], [], [])
     elif subnet is None:
         base = host
     elif policy == "Default":
         base = host._replace(servers=[subnet.forwarder])
     else:
         searches = [f"{pod['metadata']['namespace']}.svc.{DOMAIN}", f"svc.{DOMAIN}", DOMAIN]
-        base = Resolver([subnet.gateway], [*searches, *host.searches], ["ndots:5"])
+        base = ResolvConf([subnet.gateway], [*searches, *host.searches], ["ndots:5"])
     given = [":".join(filter(None, (each["name"], each.get("value")))) for each in config.get("options", ())]
     options = {option.partition(":")[0]: option.split()[0] for option in (*base.options, *given) if option.strip()}
-    return Resolver(
+    return ResolvConf(
         list(dict.fromkeys([*base.servers, *config.get("nameservers", ())]))[:MAX_SERVERS],
         list(dict.fromkeys([*base.searches, *config.get("searches", ())])),
         list(options.values()),
@@ -75,7 +80,7 @@ def name_switch() -> str:
     return "\n".join([*kept, "hosts: files dns", ""])
 
 
-def hostname(pod: Object) -> str:
+def hostname(pod: Pod) -> str:
     """Empty if the pod keeps the host's."""
     spec = pod["spec"]
     if spec.get("hostNetwork"):
@@ -83,7 +88,7 @@ def hostname(pod: Object) -> str:
     return str(spec.get("hostname") or pod["metadata"]["name"][:63].rstrip(".-"))
 
 
-def own_names(pod: Object) -> list[str]:
+def own_names(pod: Pod) -> list[str]:
     """The longest comes first."""
     name = hostname(pod)
     subdomain = pod["spec"].get("subdomain")
@@ -91,10 +96,10 @@ def own_names(pod: Object) -> list[str]:
     return [*full, name] if name else []
 
 
-def hosts_file(pod: Object, ip: str, *, like_host: bool) -> bytes:
+def hosts_file(pod: Pod, ip: str, *, like_host: bool) -> bytes:
     """The pod's own name and its `hostAliases`, after the host's entries or those for loopback."""
     entries = [(ip, own_names(pod))] if hostname(pod) else []
-    entries += [(alias["ip"], alias.get("hostnames", ())) for alias in pod["spec"].get("hostAliases", ())]
+    entries += [(alias["ip"], alias.get("hostnames", [])) for alias in pod["spec"].get("hostAliases", ())]
     start = (like_host and _host_file("/etc/hosts").rstrip()) or _LOOPBACK_HOSTS
     return "\n".join([start, *("\t".join([address, *names]) for address, names in entries), ""]).encode()
 

@@ -14,12 +14,14 @@ from hushkube.node.network.services import ServiceView
 from hushkube.node.network.sockets import DatagramListener, StreamListener, Traffic
 
 if TYPE_CHECKING:
-    from hushkube.node.network.dns.answers import Answers
+    from hushkube.node.network.dns.answers import DnsAnswerer
 
 IDLE_SECONDS = 10.0
 
 
 class NameServer:
+    """Serves DNS on one UDP socket and one TCP socket."""
+
     def __init__(
         self,
         datagrams: socket.socket,
@@ -39,11 +41,11 @@ class NameServer:
         self._streams.close()
 
     @cached_property
-    def _answers(self) -> Answers:
+    def _answers(self) -> DnsAnswerer:
         """The DNS library takes time and memory, so it is loaded for the first question."""
-        from hushkube.node.network.dns.answers import Answers
+        from hushkube.node.network.dns.answers import DnsAnswerer
 
-        return Answers(self._view, self._resolvers)
+        return DnsAnswerer(self._view, self._resolvers)
 
     def _received(self, packet: bytes, client: Address) -> None:
         if not self._traffic.full:

@@ -1,0 +1,1 @@
+"""The service proxy, in place of kube-proxy."""

@@ -14,7 +14,7 @@ ATTEMPTS = 3
 
 
 class Backends:
-    """Endpoints take turns, unless a client has an affinity."""
+    """The endpoints of one port. They take turns, unless a client has an affinity."""
 
     __slots__ = ("_affine", "_clock", "_turn", "addresses", "affinity")
 
@@ -35,7 +35,7 @@ class Backends:
 
     def _choose(self, client: str, tried: Sequence[Address]) -> Address:
         now = self._clock.monotonic()
-        (chosen, seen) = self._affine.pop(client, (None, 0.0))
+        chosen, seen = self._affine.pop(client, (None, 0.0))
         if chosen is None or now - seen > self.affinity or chosen in tried or chosen not in self.addresses:
             untried = [each for each in self.addresses if each not in tried] if tried else self.addresses
             self._turn += 1
@@ -48,7 +48,10 @@ class Backends:
 
 
 class ApiServer(Backends):
-    """The one that the node itself uses now. The Service's endpoint may be a server's own loopback."""
+    """The backend of the `kubernetes` Service: the server that the node itself uses now.
+
+    The Service's own endpoint may be a server's loopback address.
+    """
 
     __slots__ = ("_uplink",)
 

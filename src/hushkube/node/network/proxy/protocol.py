@@ -11,7 +11,7 @@ from hushkube.node.network.sockets import Traffic
 from hushkube.node.settings import NodeSettings, Uplink
 
 
-class Inside(Protocol):
+class NodeNamespace(Protocol):
     """The node's own network namespace."""
 
     def claim(self, address: str) -> None:
@@ -36,7 +36,7 @@ class ProxiedNetwork(Protocol):
     traffic: Traffic
 
     @property
-    def bridge(self) -> Inside | None:
+    def bridge(self) -> NodeNamespace | None:
         """None until the node has had a pod."""
 
     def reaches(self, endpoint: Endpoint) -> bool: ...

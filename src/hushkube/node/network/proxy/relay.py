@@ -22,7 +22,7 @@ Dial = Callable[[Address, int], Awaitable[socket.socket]]
 
 
 class StreamRelay:
-    """Closing it leaves its connections open."""
+    """Joins each TCP connection at one address to a backend. Closing it leaves its connections open."""
 
     def __init__(self, handle: socket.socket, backends: Backends, traffic: Traffic, dial: Dial) -> None:
         self._backends = backends
@@ -85,6 +85,8 @@ class _Flow:
 
 
 class DatagramRelay:
+    """Passes each UDP client's datagrams to one backend, and the answers back."""
+
     def __init__(self, handle: socket.socket, backends: Backends, traffic: Traffic, dial: Dial) -> None:
         self._backends = backends
         self._traffic = traffic
@@ -107,7 +109,10 @@ class DatagramRelay:
     def _begin(self, client: Address) -> _Flow | None:
         if client in self._flows or len(self._flows) >= MAX_FLOWS:
             self._flows.pop(client if client in self._flows else next(iter(self._flows))).task.cancel()
-        if self._traffic.full or (backend := next(self._backends.candidates(client[0]), None)) is None:
+        if self._traffic.full:
+            return None
+        backend = next(self._backends.candidates(client[0]), None)
+        if backend is None:
             return None
         flow = _Flow(backend, lambda data: self._listener.send(data, client), self._traffic, self._dial)
         self._flows[client] = flow

@@ -1,0 +1,1 @@
+"""A network of pods inside a user namespace, which needs no root."""

@@ -26,6 +26,8 @@ class NetworkRefused(OSError):
 
 
 class Bridge:
+    """Connects pods to the node's network namespace, and opens sockets inside it through the keeper."""
+
     def __init__(self, keeper: KeeperClient, subnet: Subnet, namespace: int) -> None:
         self._keeper = keeper
         self._subnet = subnet

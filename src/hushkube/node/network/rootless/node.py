@@ -13,14 +13,16 @@ from hushkube.node.linux.keeper_client import KeeperClient
 from hushkube.node.network.addresses import Address, Subnet
 from hushkube.node.network.node import NodeNetwork
 from hushkube.node.network.rootless.bridge import Bridge, NetworkRefused
-from hushkube.node.network.rootless.pasta import keep_way_out
+from hushkube.node.network.rootless.pasta import run_egress
 from hushkube.node.network.sockets import connected
 from hushkube.node.settings import NodeSettings, Uplink
 
 log = logging.getLogger(__name__)
 
 
-class EnclosedNetwork(NodeNetwork[Bridge]):
+class RootlessNetwork(NodeNetwork[Bridge]):
+    """The network of a node that runs without root. Where the kernel refuses it, pods share the host's."""
+
     def __init__(
         self, settings: NodeSettings, uplink: Uplink, address: str, keeper: KeeperClient, tasks: asyncio.TaskGroup
     ) -> None:
@@ -30,7 +32,7 @@ class EnclosedNetwork(NodeNetwork[Bridge]):
         """Whether new pods get a network of their own."""
         self.has_worked = False
         """Once a pod has been wired, a refusal is a passing fault and no reason to give up."""
-        self.way_out_settled = asyncio.Event()
+        self.egress_settled = asyncio.Event()
         self._found: int | None = None
         self._opening = asyncio.Lock()
 
@@ -57,7 +59,7 @@ class EnclosedNetwork(NodeNetwork[Bridge]):
                     self.give_up(error)
                 else:
                     self._proxy.revisit_all()
-                    self.traffic.spawn(keep_way_out(self.bridge, self.traffic.clock, self.way_out_settled))
+                    self.traffic.spawn(run_egress(self.bridge, self.traffic.clock, self.egress_settled))
         return self.bridge if self.isolates else None
 
     def give_up(self, error: NetworkRefused) -> None:

@@ -36,7 +36,7 @@ _OPTIONS = (
     "--no-netns-quit",  # or, from 2025 on, it ends with the visitor, the short-lived process whose ID it is given
 )
 # Its input is a pipe from the agent, so it ends with the agent, however that ends.
-_LEASH = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&- </dev/null'
+_END_WITH_AGENT = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) & exec "$@" 3<&- </dev/null'
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def what_is_missing() -> str | None:
     return f"pods cannot connect to anything outside the cluster: {', and '.join(lacks)}" if lacks else None
 
 
-async def keep_way_out(bridge: Bridge, clock: Clock, settled: asyncio.Event) -> None:
+async def run_egress(bridge: Bridge, clock: Clock, settled: asyncio.Event) -> None:
     """Run pasta until cancelled. `settled` is set once it works, or is known not to."""
     try:
         if what_is_missing() is None:
@@ -91,7 +91,7 @@ async def _run_pasta(bridge: Bridge, clock: Clock, settled: asyncio.Event, outpu
 
 def _start(visitor: int, output: IO[bytes]) -> subprocess.Popen[bytes]:
     user = "--runas", f"{os.geteuid()}:{os.getegid()}"
-    argv = ["/bin/sh", "-c", _LEASH, "sh", "pasta", *_OPTIONS, *user, str(visitor)]
+    argv = ["/bin/sh", "-c", _END_WITH_AGENT, "sh", "pasta", *_OPTIONS, *user, str(visitor)]
     return subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True)
 
 

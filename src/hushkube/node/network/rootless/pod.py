@@ -7,24 +7,30 @@ import os
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from hushkube.api.objects import EMPTY, Object, dig, is_finished, is_static
+from hushkube.api.objects import EMPTY, is_finished, is_static
 from hushkube.node.keeper.requests import Network
 from hushkube.node.network.dns.resolv_conf import host_resolver, name_switch, pod_resolver
 from hushkube.node.network.host_ports import HostPorts
 from hushkube.node.network.rootless.bridge import NetworkRefused
-from hushkube.node.network.rootless.node import EnclosedNetwork
+from hushkube.node.network.rootless.node import RootlessNetwork
 from hushkube.node.network.sockets import LOOPBACK, connected
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
 
 
 class PodNetwork:
-    def __init__(self, node: EnclosedNetwork, pod: Object, namespace: int | None, *, on_host: bool) -> None:
+    """One pod's address, network namespace and host ports in a rootless network."""
+
+    def __init__(self, node: RootlessNetwork, pod: Pod, namespace: int | None, *, on_host: bool) -> None:
         """`namespace` is that of its running containers. `on_host` says that they run without one."""
         self._node = node
         self._pod = pod
         self._namespace = namespace
         self._on_host = on_host or pod["spec"].get("hostNetwork", False)
-        before = "" if is_finished(pod) else dig(pod, "status", "podIP") or ""
+        before = "" if is_finished(pod) else pod.get("status", EMPTY).get("podIP", "")
         self._leased: str = before if node.subnet.reserve(before) else ""
         self._host_ports = HostPorts(node)
         if not self._leased:  # a namespace whose address is not known is of no use
@@ -41,7 +47,7 @@ class PodNetwork:
             await self._wire()
         if self._namespace is not None and await node.open():
             self._host_ports.open(self._pod, self._leased)
-            await node.way_out_settled.wait()
+            await node.egress_settled.wait()
             if not is_static(self._pod):  # for its variables
                 await node.view.asked.wait()
 

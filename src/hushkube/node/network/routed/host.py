@@ -71,7 +71,7 @@ def outward_mtu() -> int:
         return min([USUAL_MTU, *(netlink.mtu(name) for name, network, _ in _routes() if not network.prefixlen)])
 
 
-def open_way_out(link: str, *, both_ways: bool) -> None:
+def open_egress(link: str, *, both_ways: bool) -> None:
     """Forward what comes from the link, and its answers. `both_ways` forwards all that goes to it too."""
     try:
         set_sysctl("ip_forward", 1)
@@ -86,7 +86,7 @@ def open_way_out(link: str, *, both_ways: bool) -> None:
         _iptables("-I", "FORWARD", "-o", link, *answers, "-j", "ACCEPT")
 
 
-def close_way_out(link: str) -> None:
+def close_egress(link: str) -> None:
     """Forwarding stays on, since others may have come to rely on it."""
     with suppress(OSError), routing_socket(NETFILTER) as netfilter:
         delete_table(netfilter, link)

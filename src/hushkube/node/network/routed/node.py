@@ -18,7 +18,10 @@ from hushkube.node.settings import NodeSettings, Uplink
 
 
 class RoutedNetwork(NodeNetwork[Switch]):
-    """With `cri_socket`, pods are on a network of that containerd's making, which also routes between nodes."""
+    """The network of a containerd node.
+
+    With `cri_socket`, pods are on a network of that containerd's making, which also routes between nodes.
+    """
 
     def __init__(
         self, settings: NodeSettings, uplink: Uplink, address: str, switch: Switch, tasks: asyncio.TaskGroup

@@ -7,11 +7,11 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from ipaddress import IPv4Address, IPv4Network
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
 from hushkube.api.kinds import NODES
-from hushkube.api.objects import Object, dig, labels_of
+from hushkube.api.objects import dig, labels_of
 from hushkube.api.status import ApiError, NotFound
 from hushkube.api.wellknown import POD_SUBNET_LABEL
 from hushkube.node.network.addresses import Subnet, block_of, blocks_touched
@@ -20,6 +20,9 @@ from hushkube.node.network.routed.switch import Switch
 from hushkube.node.network.services import RETRY_SECONDS, watch_when_allowed
 from hushkube.node.settings import Uplink
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Node
+
 ASK_SECONDS = 3.0
 """Static pods run without a server, so a starting node waits no longer than this to hear which subnets are taken."""
 
@@ -27,12 +30,14 @@ log = logging.getLogger(__name__)
 
 
 class Peer(NamedTuple):
+    """Another node: its block of pod addresses, and the address of its machine."""
+
     name: str
     block: int
     machine: str
 
 
-def peer_of(node: Object | None) -> Peer | None:
+def peer_of(node: Node | None) -> Peer | None:
     if node is None:
         return None
     addresses = [each["address"] for each in dig(node, "status", "addresses") or () if each["type"] == "InternalIP"]
@@ -58,6 +63,8 @@ def _machines(uplink: Uplink, peers: Iterable[Peer]) -> Iterator[IPv4Network]:
 
 
 class Peers:
+    """Keeps a route to each other node's pods, and keeps this node's subnet in its label."""
+
     def __init__(self, uplink: Uplink, name: str, switch: Switch, changed: Callable[[], object]) -> None:
         self._uplink = uplink
         self._name = name
@@ -81,11 +88,11 @@ class Peers:
                 await self._announce(nodes.get("", self._name))
                 await self._stale.wait()
 
-    def _notice(self, old: Object | None, new: Object | None) -> None:
+    def _notice(self, old: Node | None, new: Node | None) -> None:
         if peer_of(old) != peer_of(new):
             self._stale.set()
 
-    def _route(self, nodes: Iterable[Object]) -> None:
+    def _route(self, nodes: Iterable[Node]) -> None:
         """Of two nodes that name one subnet, the older has it."""
         youngest_first = sorted(nodes, key=lambda node: node["metadata"]["creationTimestamp"], reverse=True)
         wanted = {peer.block: peer for peer in map(peer_of, youngest_first) if peer and peer.name != self._name}
@@ -118,13 +125,15 @@ class Peers:
                 return str(IPv4Address(urlsplit(self._uplink.server).hostname))
         return peer.machine
 
-    async def _announce(self, own: Object | None) -> None:
+    async def _announce(self, own: Node | None) -> None:
         """A Node that is not there yet will be created with the label."""
         if own is not None and self.labels.items() <= labels_of(own).items():
             return
         env = self._uplink.env
-        self._announcements = self._announcements + 1
-        await env.clock.real.sleep(env.backoff(self._announcements, 0.01, RETRY_SECONDS))  # a namesake may undo each
+        self._announcements += 1
+        await env.clock.real.sleep(
+            env.backoff(self._announcements, 0.01, RETRY_SECONDS)
+        )  # a node of its name may undo it
         try:
             await self._uplink.client.patch(NODES, "", self._name, {"metadata": {"labels": self.labels}})
         except NotFound:

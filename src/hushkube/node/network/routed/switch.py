@@ -30,6 +30,8 @@ _SYSCTLS = {"ip_forward": 1, "conf/all/send_redirects": 0, "conf/default/send_re
 
 
 class Switch:
+    """Builds a containerd node's network namespace, and keeps its routes to the host and to other nodes."""
+
     def __init__(self, folder: Path, *, shows_services: bool) -> None:
         """`shows_services` routes cluster IPs on the host, for pods that are on another's bridge."""
         self.pin = folder / "netns"
@@ -54,18 +56,18 @@ class Switch:
             write_file(self._place, b"%d\n" % self.subnet.block)
             self.pin.touch()
             syscalls.bind(self._namespace, str(self.pin))
-        host.open_way_out(self._link, both_ways=self._shows_services)
+        host.open_egress(self._link, both_ways=self._shows_services)
 
     def close(self) -> None:
         self._inside.close()
         self._host.close()
         os.close(self._namespace)
 
-    def demolish(self) -> None:
+    def tear_down(self) -> None:
         """The host's routes go with the link."""
         if not os.path.ismount(self.pin):
             return
-        host.close_way_out(self._link)
+        host.close_egress(self._link)
         for netlink, name in ((self._inside, TUNNEL), (self._host, self._link)):
             with suppress(OSError):
                 netlink.delete_link(name)

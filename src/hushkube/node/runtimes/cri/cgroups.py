@@ -13,6 +13,8 @@ LOOK_SECONDS = 0.02
 
 
 class Cgroups:
+    """Reads the memory counters of a node's containers, and removes their cgroups when the node stops."""
+
     def __init__(self, name: str, root: Path = ROOT) -> None:
         self.parent = f"/{name}"
         """As CRI wants it."""
@@ -26,9 +28,9 @@ class Cgroups:
 
     def oom_killed(self, container_id: str) -> bool | None:
         """Whether the kernel has killed one of a container's processes for memory. None once its cgroup is gone."""
-        hierarchy, file = ("", "memory.events") if self.unified else ("memory", "memory.oom_control")
+        file = "memory.events" if self.unified else "memory.oom_control"
         with suppress(OSError):
-            counters = (self._root / hierarchy / self._name / container_id / file).read_text()
+            counters = (self._memory_cgroup(container_id) / file).read_text()
             found = re.search(r"^oom_kill (\d+)", counters, re.MULTILINE)
             if found:
                 return int(found[1]) > 0
@@ -36,9 +38,9 @@ class Cgroups:
 
     def memory_used(self, container_id: str) -> int:
         """In bytes, or 0 if it cannot be told."""
-        hierarchy, file = ("", "memory.current") if self.unified else ("memory", "memory.usage_in_bytes")
+        file = "memory.current" if self.unified else "memory.usage_in_bytes"
         with suppress(OSError):
-            return int((self._root / hierarchy / self._name / container_id / file).read_text())
+            return int((self._memory_cgroup(container_id) / file).read_text())
         return 0
 
     def remove(self) -> None:
@@ -47,6 +49,10 @@ class Cgroups:
             if self._is_swept():
                 return
             time.sleep(LOOK_SECONDS)
+
+    def _memory_cgroup(self, container_id: str) -> Path:
+        hierarchy = self._root if self.unified else self._root / "memory"
+        return hierarchy / self._name / container_id
 
     def _is_swept(self) -> bool:
         tops = [self._root / self._name] if self.unified else list(self._root.glob(f"*/{self._name}"))

@@ -38,15 +38,17 @@ class CriRefused(OSError):
     """containerd has answered with an error."""
 
 
-class Missing(CriRefused):
-    pass
+class CriNotFound(CriRefused):
+    """containerd has no such sandbox, container or task."""
 
 
-class Away(OSError):
+class CriUnavailable(OSError):
     """containerd has not answered. The call may have been carried out."""
 
 
 class Containerd:
+    """The gRPC client of one containerd. It reconnects, and tells when containerd is down or hangs."""
+
     def __init__(self, socket: str, env: Env) -> None:
         self.socket = socket
         self._env = env
@@ -59,20 +61,20 @@ class Containerd:
         self.on_return: Callable[[], object] = lambda: None
         """Exits may have been missed."""
         self._channel: Channel | None = None
-        self._doubted = asyncio.Event()
+        self._ping_wanted = asyncio.Event()
         self._suspect_until = 0.0
 
     async def call(self, name: str, seconds: float | None = CALL_SECONDS, /, **fields: Any) -> Message:
-        """Raises Refused or Away."""
+        """Raises CriRefused or CriUnavailable."""
         if not self.up.is_set():
-            raise Away(self.trouble)
+            raise CriUnavailable(self.trouble)
         return await self._call(name, seconds, fields)
 
-    async def insist(self, name: str, seconds: float | None = CALL_SECONDS, /, **fields: Any) -> Message:
+    async def call_when_up(self, name: str, seconds: float | None = CALL_SECONDS, /, **fields: Any) -> Message:
         """For a call that can be repeated: wait for containerd, however long it is away."""
         while True:
             await self.up.wait()
-            with suppress(Away):
+            with suppress(CriUnavailable):
                 return await self._call(name, seconds, fields)
             await self._env.clock.real.sleep(FIRST_RETRY)
 
@@ -82,7 +84,7 @@ class Containerd:
             with suppress(OSError):
                 await self.call("Version", SLOW_SECONDS)
                 return True
-        self._doubted.set()
+        self._ping_wanted.set()
         return False
 
     async def run(self, revive: Callable[[], str] | None) -> None:
@@ -90,7 +92,7 @@ class Containerd:
         failures = 0
         while True:
             try:
-                await _apart(self._listen())
+                await _in_own_task(self._listen())
             except OSError as error:
                 failures = 1 if self.up.is_set() else failures + 1
                 self.up.clear()
@@ -104,37 +106,37 @@ class Containerd:
         try:
             self.version = await self._call("Version", GREETING_SECONDS, {})
             async with self._open("Subscribe", Cardinality.UNARY_STREAM, None, {"filters": [_EXITS]}) as events:
-                await self._welcome()
+                await self._mark_up()
                 async with background(self._keep_watch()):
                     task_exit = message_named("containerd.events.TaskExit")
                     async for envelope in events:
                         self.on_exit(task_exit.FromString(envelope.event.value))
-            raise Away("containerd has stopped")
+            raise CriUnavailable("containerd has stopped")
         finally:
             self._channel.close()
 
-    async def _welcome(self) -> None:
-        lack = await self._lack()
+    async def _mark_up(self) -> None:
+        lack = await self._unreadiness()
         self.up.set()
         self._set_trouble(lack)
         self.on_return()
 
-    async def _lack(self) -> str:
+    async def _unreadiness(self) -> str:
         conditions = (await self._call("Status", GREETING_SECONDS, {})).status.conditions
         return unreadiness(conditions)
 
     async def _keep_watch(self) -> None:
         """The connection is kept while containerd hangs, so that calls and events go on where they were."""
         while True:
-            await (self._env.clock.real.sleep(UNREADY_SECONDS) if self.trouble else self._doubted.wait())
+            await (self._env.clock.real.sleep(UNREADY_SECONDS) if self.trouble else self._ping_wanted.wait())
             with suppress(OSError):  # if it is gone, the stream of events tells so
                 with self._unless_done_in(SLOW_SECONDS, self._lags), self._unless_done_in(HUNG_SECONDS, self._hangs):
                     await self._call("Version", None, {})
                 if not self.up.is_set():
-                    await self._welcome()
+                    await self._mark_up()
                 elif self.trouble:
-                    self._set_trouble(await self._lack())
-            self._doubted.clear()
+                    self._set_trouble(await self._unreadiness())
+            self._ping_wanted.clear()
             self._suspect_until = min(self._suspect_until, self._env.clock.real.monotonic() + SLOW_SECONDS)
 
     def _lags(self) -> None:
@@ -158,8 +160,8 @@ class Containerd:
             self.on_trouble(trouble)
 
     async def _call(self, name: str, seconds: float | None, fields: dict[str, Any]) -> Message:
-        with self._unless_done_in(SLOW_SECONDS, self._doubted.set):
-            return await _apart(self._exchange(name, seconds, fields))
+        with self._unless_done_in(SLOW_SECONDS, self._ping_wanted.set):
+            return await _in_own_task(self._exchange(name, seconds, fields))
 
     async def _exchange(self, name: str, seconds: float | None, fields: dict[str, Any]) -> Message:
         async with self._open(name, Cardinality.UNARY_UNARY, seconds, fields) as stream:
@@ -187,16 +189,16 @@ class Containerd:
         except GRPCError as error:
             why = error.message or error.status.name
             if error.status in _UNANSWERED or "not initialized yet" in why:
-                raise Away(why) from None
-            raise (Missing if error.status is Status.NOT_FOUND else CriRefused)(why) from None
-        except (CriRefused, Away):
+                raise CriUnavailable(why) from None
+            raise (CriNotFound if error.status is Status.NOT_FOUND else CriRefused)(why) from None
+        except (CriRefused, CriUnavailable):
             raise
         except TimeoutError:
-            raise Away(f"containerd does not answer a {name} call in time") from None
+            raise CriUnavailable(f"containerd does not answer a {name} call in time") from None
         except OSError as error:
-            raise Away(f"cannot connect to {self.socket}: {error.strerror or error}") from None
+            raise CriUnavailable(f"cannot connect to {self.socket}: {error.strerror or error}") from None
         except (StreamTerminatedError, ProtocolError, H2Error):
-            raise Away(f"the connection to containerd at {self.socket} is lost") from None
+            raise CriUnavailable(f"the connection to containerd at {self.socket} is lost") from None
 
 
 def unreadiness(conditions: Iterable[Message]) -> str:
@@ -209,7 +211,7 @@ def unreadiness(conditions: Iterable[Message]) -> str:
     return f"container runtime not ready: {', '.join(lacks)}" if lacks else ""
 
 
-async def _apart(work: Coroutine[Any, Any, Message]) -> Message:
+async def _in_own_task(work: Coroutine[Any, Any, Message]) -> Message:
     """In a task of its own: grpclib fails a call by cancelling its task, and swallows any cancel that coincides."""
     task = asyncio.create_task(work)
     task.add_done_callback(lambda _: task.cancelled() or task.exception())  # its caller may have left

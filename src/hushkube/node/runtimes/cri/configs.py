@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.api.objects import EMPTY, dig
 from hushkube.api.values.quantity import milli, whole
-from hushkube.node.network.dns.resolv_conf import Resolver, hostname, own_names
+from hushkube.node.network.dns.resolv_conf import ResolvConf, hostname, own_names
 from hushkube.node.runtimes.cri.messages import Fields
 from hushkube.node.runtimes.cri.security import sandbox_security, sysctls_of
 from hushkube.node.sandbox.expansion import CONFIG_ERROR
 from hushkube.node.sandbox.protocol import Blocked, Launch
 from hushkube.node.sandbox.specs import fields_set
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container, Pod, PodSpec
+
+# Labels
 OWNER = "io.hushkube.node"
+"""By it, a node leaves alone whatever else runs on its containerd."""
 UID = "io.kubernetes.pod.uid"
 CONTAINER = "io.kubernetes.container.name"
-"""Labels. By the first, a node leaves alone whatever else runs on its containerd."""
 
 CPU_PERIOD = 100_000
 LEAST_QUOTA = 1000
@@ -29,13 +34,13 @@ _CONTAINER_FIELDS = ("resources.claims", "volumeDevices", "lifecycle.stopSignal"
 _SECURITY_FIELDS = ("securityContext.seLinuxOptions", "securityContext.windowsOptions")
 
 
-def labels_for(pod: Object, owner: str) -> dict[str, str]:
+def labels_for(pod: Pod, owner: str) -> dict[str, str]:
     metadata = pod["metadata"]
     names = {f"io.kubernetes.pod.{part}": metadata[part] for part in ("name", "namespace")}
     return {OWNER: owner, UID: metadata["uid"], **names}
 
 
-def sandbox_config(pod: Object, owner: str, cgroup: str, folder: Path, resolver: Resolver) -> Fields:
+def sandbox_config(pod: Pod, owner: str, cgroup: str, folder: Path, resolver: ResolvConf) -> Fields:
     full_name = pod["spec"].get("setHostnameAsFQDN") and next(iter(own_names(pod)), "")
     return {
         "metadata": {part: pod["metadata"][part] for part in ("name", "namespace", "uid")},
@@ -69,8 +74,9 @@ def command_config(launch: Launch) -> Fields:
     }
 
 
-def resources_of(pod: Object, container: Object, node_memory: int, *, unified: bool) -> Fields:
-    limits, requests = (dig(container, "resources", side) or EMPTY for side in ("limits", "requests"))
+def resources_of(pod: Pod, container: Container, node_memory: int, *, unified: bool) -> Fields:
+    limits = dig(container, "resources", "limits") or EMPTY
+    requests = dig(container, "resources", "requests") or EMPTY
     cpus = milli(limits.get("cpu", "0"))
     memory = whole(limits.get("memory", "0"))
     return {
@@ -83,11 +89,11 @@ def resources_of(pod: Object, container: Object, node_memory: int, *, unified: b
     }
 
 
-def ignored_fields(pod: Object) -> list[str]:
+def ignored_fields(pod: Pod) -> list[str]:
     return sorted(set(_ignored(pod["spec"])))
 
 
-def _oom_score(pod: Object, requested_per_mille: int) -> int:
+def _oom_score(pod: Pod, requested_per_mille: int) -> int:
     """Who asks for least is the first that the kernel kills when the machine runs out."""
     scores = {"Guaranteed": -997, "Burstable": min(max(1000 - requested_per_mille, 3), 999)}
     return scores.get(dig(pod, "status", "qosClass"), 1000)
@@ -98,7 +104,7 @@ def _is_text(value: str) -> bool:
     return value.encode(errors="surrogateescape").decode(errors="replace") == value
 
 
-def _ignored(spec: Object) -> Iterator[str]:
+def _ignored(spec: PodSpec) -> Iterator[str]:
     yield from fields_set(spec, (*_POD_FIELDS, *_SECURITY_FIELDS), "spec.")
     if spec.get("hostUsers") is False:
         yield "spec.hostUsers"
@@ -113,7 +119,7 @@ def _ignored(spec: Object) -> Iterator[str]:
         yield from (f"containers[].{path}" for path in _ignored_of_container(container))
 
 
-def _ignored_of_container(container: Object) -> Iterator[str]:
+def _ignored_of_container(container: Container) -> Iterator[str]:
     yield from fields_set(container, (*_CONTAINER_FIELDS, *_SECURITY_FIELDS), "")
     limits = dig(container, "resources", "limits") or EMPTY
     yield from (f"resources.limits.{name}" for name in limits if name.startswith(("ephemeral-storage", "hugepages-")))

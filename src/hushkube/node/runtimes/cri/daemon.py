@@ -24,8 +24,8 @@ LAST_RESTART = 30.0
 STEADY_SECONDS = 60.0
 STOP_SECONDS = 2.0
 LOG_BYTES = 4 << 20
+"""Past this size, containerd's own log is emptied."""
 LOG_LOOK_SECONDS = 10.0
-"""Past this size, its own log starts afresh."""
 
 _LONGEST_SOCKET = 104 - len(".ttrpc")
 _CNI_RESULTS = Path("/var/lib/cni/results")
@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 
 class ContainerdDaemon:
+    """Starts, restarts and stops the containerd process that belongs to a node."""
+
     def __init__(self, folder: Path, identity: str, env: Env) -> None:
         self._folder = folder
         self._identity = identity
@@ -68,7 +70,7 @@ class ContainerdDaemon:
             return not os.waitpid(self._process.pid, os.WNOHANG)[0]
         return not self._process.ends_within(0)
 
-    def last_words(self) -> str:
+    def last_error(self) -> str:
         """Why it could not start, if it has said so."""
         with suppress(OSError):
             lines = (self._folder / "log").read_text(errors="replace").splitlines()
@@ -88,7 +90,7 @@ class ContainerdDaemon:
         if self.alive:
             return ""
         now = self._env.clock.real.monotonic()
-        why = ": ".join(filter(None, ["containerd has exited, and is being started again", self.last_words()]))
+        why = ": ".join(filter(None, ["containerd has exited, and is being started again", self.last_error()]))
         if self._restart_at is None:
             self._deaths = self._deaths + 1 if now - self._started_at < STEADY_SECONDS else 1
             self._restart_at = now + self._env.backoff(self._deaths, FIRST_RESTART, LAST_RESTART)
@@ -154,5 +156,6 @@ class ContainerdDaemon:
         ]
         usual = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}  # or containers would ignore what we do
         pid = os.posix_spawnp(argv[0], argv, variables, file_actions=streams, setpgroup=0, setsigdef=usual)
-        self._process, self._started_at = Process.of(pid), self._env.clock.real.monotonic()
+        self._process = Process.of(pid)
+        self._started_at = self._env.clock.real.monotonic()
         write_file(self._folder / "process.json", msgspec.json.encode(self._process))

@@ -6,7 +6,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from hushkube.base.clock import Clock
-from hushkube.node.runtimes.cri.client import Containerd, CriRefused, Missing
+from hushkube.node.runtimes.cri.client import Containerd, CriNotFound, CriRefused
 from hushkube.node.runtimes.cri.messages import Message
 
 DOUBT_SECONDS = 0.05
@@ -16,11 +16,13 @@ _STOPPED = 3
 
 @dataclass(slots=True)
 class _Watch:
-    stirred: asyncio.Event = field(default_factory=asyncio.Event)
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
     code: int | None = None
 
 
-class Exits:
+class ExitWatcher:
+    """Lets a task wait for the exit of a container or a sandbox."""
+
     def __init__(self, containerd: Containerd, clock: Clock) -> None:
         self._containerd = containerd
         self._clock = clock
@@ -33,8 +35,8 @@ class Exits:
         watch = self._watches[task] = _Watch()  # before the question, so that no exit falls between the two
         try:
             while watch.code is None and await self._runs(task):
-                await watch.stirred.wait()
-                watch.stirred.clear()
+                await watch.wake.wait()
+                watch.wake.clear()
             return watch.code
         finally:
             if self._watches.get(task) is watch:
@@ -43,18 +45,19 @@ class Exits:
     async def _runs(self, task: str) -> bool:
         while True:
             try:
-                return bool((await self._containerd.insist("Get", container_id=task)).process.status != _STOPPED)
-            except Missing:
+                return bool((await self._containerd.call_when_up("Get", container_id=task)).process.status != _STOPPED)
+            except CriNotFound:
                 return False
             except CriRefused:  # its shim is on the way out, or is slow
                 await self._clock.sleep(DOUBT_SECONDS)
 
     def _heard(self, exit: Message) -> None:
         """The end of a command that was run in a container has an ID of its own."""
-        if exit.id == exit.container_id and (watch := self._watches.get(exit.id)):
+        watch = self._watches.get(exit.id)
+        if watch and exit.id == exit.container_id:
             watch.code = exit.exit_status
-            watch.stirred.set()
+            watch.wake.set()
 
     def _ask_again(self) -> None:
         for watch in self._watches.values():
-            watch.stirred.set()
+            watch.wake.set()

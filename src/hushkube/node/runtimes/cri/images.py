@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from hushkube.api.kinds import SECRETS
@@ -14,16 +15,21 @@ from hushkube.node.runtimes.cri.messages import Message
 from hushkube.node.runtimes.cri.references import Repository, credentials_for, repository_of
 from hushkube.node.sandbox.protocol import BAD_NAME, NEVER_PULL, PULL_FAILED, Blocked, PodHandle
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container
+
 PULL_SECONDS = 3600.0
 
 
-class Images:
+class ImagePuller:
+    """Finds or pulls the image of a container that is about to start."""
+
     def __init__(self, containerd: Containerd, clock: Clock) -> None:
         self._containerd = containerd
         self._clock = clock
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # so replicas pull only once
 
-    async def get(self, tenant: PodHandle, container: Object) -> Message:
+    async def get(self, handle: PodHandle, container: Container) -> Message:
         """CRI's Image. Raises Blocked or OSError."""
         name = container.get("image", "")
         policy = container.get("imagePullPolicy", "IfNotPresent")
@@ -32,26 +38,30 @@ class Images:
         except ValueError as error:
             why = f'Failed to apply default image tag "{name}": couldn\'t parse image name "{name}": {error}'
             raise Blocked(BAD_NAME, why) from None
-        if policy == "Always" or (image := await self._find(name)) is None:
+        image = None if policy == "Always" else await self._find(name)
+        if image is None:
             if policy == "Never":
                 why = f'Container image "{name}" is not present with pull policy of Never'
                 raise Blocked(NEVER_PULL, why, retry=True)
             async with self._turns.setdefault(name, asyncio.Lock()):
-                if policy == "Always" or (image := await self._find(name)) is None:
-                    return await self._pull(tenant, container, repository)
-        tenant.tell(container["name"], "Normal", "Pulled", f'Container image "{name}" already present on machine')
+                image = None if policy == "Always" else await self._find(name)
+                if image is None:
+                    return await self._pull(handle, container, repository)
+        handle.record_event(
+            container["name"], "Normal", "Pulled", f'Container image "{name}" already present on machine'
+        )
         return image
 
     async def _find(self, name: str) -> Message | None:
-        status = await self._containerd.insist("ImageStatus", image={"image": name})
+        status = await self._containerd.call_when_up("ImageStatus", image={"image": name})
         return status.image if status.HasField("image") else None
 
-    async def _pull(self, tenant: PodHandle, container: Object, repository: Repository) -> Message:
+    async def _pull(self, handle: PodHandle, container: Container, repository: Repository) -> Message:
         name = container["image"]
         begun = self._clock.monotonic()
         faults = []
-        tenant.tell(container["name"], "Normal", "Pulling", f'Pulling image "{name}"')
-        for credentials in credentials_for(repository, _pull_secrets(tenant)) or [{}]:
+        handle.record_event(container["name"], "Normal", "Pulling", f'Pulling image "{name}"')
+        for credentials in credentials_for(repository, _pull_secrets(handle)) or [{}]:
             try:
                 pulled = await self._containerd.call(
                     "PullImage", PULL_SECONDS, image={"image": name}, auth=credentials or None
@@ -63,16 +73,16 @@ class Images:
             if image is None:
                 raise CriRefused(f'the image "{name}" was removed as soon as it was pulled')
             took = f"in {self._clock.monotonic() - begun:.3f}s. Image size: {image.size} bytes."
-            tenant.tell(container["name"], "Normal", "Pulled", f'Successfully pulled image "{name}" {took}')
+            handle.record_event(container["name"], "Normal", "Pulled", f'Successfully pulled image "{name}" {took}')
             return image
         raise Blocked(PULL_FAILED, "; ".join(dict.fromkeys(faults)), retry=True)
 
 
-def _pull_secrets(tenant: PodHandle) -> Iterator[Object]:
-    names = [each["name"] for each in tenant.pod["spec"].get("imagePullSecrets", ()) if each.get("name")]
-    found = {name: tenant.source((SECRETS, name)) for name in names}
+def _pull_secrets(handle: PodHandle) -> Iterator[Object]:
+    names = [each["name"] for each in handle.pod["spec"].get("imagePullSecrets", ()) if each.get("name")]
+    found = {name: handle.source((SECRETS, name)) for name in names}
     missing = ", ".join(name for name, secret in found.items() if secret is None)
     if missing:
         why = f"Unable to retrieve some image pull secrets ({missing}); attempting to pull the image may not succeed."
-        tenant.tell("", "Warning", "FailedToRetrieveImagePullSecret", why)
+        handle.record_event("", "Warning", "FailedToRetrieveImagePullSecret", why)
     return filter(None, found.values())

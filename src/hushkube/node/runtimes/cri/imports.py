@@ -33,7 +33,7 @@ async def import_image(containerd: Containerd, archive: Path | bytes, snapshotte
         await asyncio.to_thread(_feed, [*ctr, "import", "--snapshotter", snapshotter, "-"], archive)
         async with clock.timeout(NOTICE_SECONDS):
             for name in await asyncio.to_thread(_names_in, archive):
-                while not (await containerd.insist("ImageStatus", image={"image": name})).HasField("image"):
+                while not (await containerd.call_when_up("ImageStatus", image={"image": name})).HasField("image"):
                     await clock.sleep(0.005)  # its CRI part hears of an image a moment later
     except TimeoutError:
         raise FatalError(f"cannot import {named}: it has no image for this machine's processor") from None
@@ -66,7 +66,7 @@ def _names_in(archive: Path | bytes) -> list[str]:
         read = {name: json.load(cast("IO[bytes]", tar.extractfile(entry))) for name, entry in lists.items()}
     tags = [tag for image in read.get("manifest.json", ()) for tag in image.get("RepoTags") or ()]
     notes = [image.get("annotations") or {} for image in read.get("index.json", {}).get("manifests", ())]
-    names = tags or [name for note in notes if (name := _name_in(note))]
+    names = tags or list(filter(None, map(_name_in, notes)))
     if names:
         return names
     raise ValueError("its images have no names, so no pod could ask for them")

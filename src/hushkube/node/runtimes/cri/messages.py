@@ -20,11 +20,18 @@ SANDBOX_READY = 0
 _TABLE = json.loads((Path(__file__).parent / "generated/calls.json").read_bytes())
 
 
-class ContainerState(IntEnum):
-    CREATED, RUNNING, EXITED, UNKNOWN = range(4)
+class CriContainerState(IntEnum):
+    """The state of a container, as CRI numbers it."""
+
+    CREATED = 0
+    RUNNING = 1
+    EXITED = 2
+    UNKNOWN = 3
 
 
 class CriMethod(NamedTuple):
+    """The path and the message types of one gRPC call."""
+
     path: str
     request: type[Message]
     answer: type[Message]
@@ -63,7 +70,8 @@ def _add_field(message: DescriptorProto, name: str, number: int, kind: str, plur
         field.type = field.TYPE_MESSAGE
         field.type_name = f".{message.name}.{entry.name}"
     elif "." in kind:
-        field.type, field.type_name = field.TYPE_MESSAGE, f".{_flat(kind)}"
+        field.type = field.TYPE_MESSAGE
+        field.type_name = f".{_flat(kind)}"
     else:
         field.type = FieldDescriptorProto.Type.Value(f"TYPE_{kind.upper()}")
 

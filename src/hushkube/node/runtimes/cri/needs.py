@@ -65,7 +65,11 @@ def _libraries() -> Iterator[str]:
 
 
 def _programs(settings: NodeSettings) -> Iterator[str]:
-    names = list(_PACKAGES) if settings.cri_socket is None else ["ctr"] if settings.images else []
+    names = []
+    if settings.cri_socket is None:
+        names = list(_PACKAGES)
+    elif settings.images:
+        names = ["ctr"]
     missing = {name: _PACKAGES[name] for name in names if shutil.which(name) is None}
     if settings.cri_socket is None:
         missing |= {f"the CNI plugin {name}": "containernetworking-plugins" for name in PLUGINS if not plugin(name)}

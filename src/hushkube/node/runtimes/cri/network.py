@@ -7,20 +7,26 @@ import socket
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hushkube.api.objects import EMPTY, Object, is_static
+from hushkube.api.objects import EMPTY, is_static
 from hushkube.node.linux.namespaces import opened, socket_in
-from hushkube.node.network.dns.resolv_conf import Resolver, host_resolver, pod_resolver
+from hushkube.node.network.dns.resolv_conf import ResolvConf, host_resolver, pod_resolver
 from hushkube.node.network.host_ports import HostPorts
 from hushkube.node.network.routed.node import RoutedNetwork
 from hushkube.node.network.sockets import LOOPBACK, connected
 from hushkube.node.runtimes.cri.client import Containerd
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class SandboxNetwork:
-    def __init__(self, node: RoutedNetwork, containerd: Containerd, pod: Object) -> None:
+    """One pod's address and host ports in a routed network."""
+
+    def __init__(self, node: RoutedNetwork, containerd: Containerd, pod: Pod) -> None:
         self._node = node
         self._containerd = containerd
         self._pod = pod
@@ -45,7 +51,7 @@ class SandboxNetwork:
     def variables(self) -> Mapping[str, str]:
         return EMPTY if self.on_host else self._node.view.variables(self._pod)
 
-    def resolver(self) -> Resolver:
+    def resolver(self) -> ResolvConf:
         return pod_resolver(self._pod, host_resolver(), None if self.on_host else self._node.subnet)
 
     async def dial(self, host: str, port: int) -> Connection:

@@ -45,7 +45,7 @@ async def containerd_runtime(settings: NodeSettings, uplink: Uplink, address: st
 
 
 class _Opening:
-    """Whatever it sets up, it leaves the undoing of in `held`."""
+    """Sets the runtime up step by step, and puts each step's undoing on `held`."""
 
     def __init__(self, settings: NodeSettings, uplink: Uplink, held: AsyncExitStack) -> None:
         self._settings = settings
@@ -64,7 +64,7 @@ class _Opening:
         uplink = self._uplink
         switch = self._switch
         daemon = self._daemon
-        self._held.callback(lambda: None if self._keep else switch.demolish())
+        self._held.callback(lambda: None if self._keep else switch.tear_down())
         switch.build(settings.name, () if switch.was_there or not daemon else await taken_blocks(uplink, settings.name))
         containerd = Containerd(daemon.socket if daemon else str(settings.cri_socket), uplink.env)
         runtime = CriRuntime(self._identity, containerd, RoutedNetwork(settings, uplink, address, switch, tasks), tasks)
@@ -75,7 +75,7 @@ class _Opening:
             runtime.watchers.spawn(daemon.keep_log_short(runtime.writes))
         self._held.callback(tasks.create_task(containerd.run(daemon.revive if daemon else None)).cancel)
         await self._await_answer(containerd)
-        await self._furnish(runtime)
+        await self._load_images(runtime)
         self._keep = settings.keep_pods
         self._held.push_async_callback(self._remove_pods, runtime)
         return runtime
@@ -86,16 +86,16 @@ class _Opening:
         deadline = self._clock.monotonic() + (OWN_START_SECONDS if daemon else ATTACH_SECONDS)
         while not containerd.up.is_set():
             if daemon and not daemon.alive:
-                raise FatalError(f"containerd does not start: {daemon.last_words() or f'see {self._folder}/log'}")
+                raise FatalError(f"containerd does not start: {daemon.last_error() or f'see {self._folder}/log'}")
             if self._clock.monotonic() > deadline or (daemon and "unknown service" in containerd.trouble):
                 raise FatalError(f"no containerd serves CRI v1 at {socket} ({containerd.trouble})")
             await self._clock.sleep(0.01)
 
-    async def _furnish(self, runtime: CriRuntime) -> None:
+    async def _load_images(self, runtime: CriRuntime) -> None:
         containerd = runtime.containerd
         archives = self._settings.images
         if self._daemon is None:
-            status = await containerd.insist("Status", verbose=True)
+            status = await containerd.call_when_up("Status", verbose=True)
             config = json.loads(status.info.get("config", "{}")).get("containerd", {})
             default = config.get("runtimes", {}).get(config.get("defaultRuntimeName"), {})
             if (default.get("options") or {}).get("SystemdCgroup"):
@@ -103,26 +103,26 @@ class _Opening:
             snapshotter = config.get("snapshotter") or "overlayfs"
         else:
             snapshotter = self._daemon.snapshotter
-            if not (await containerd.insist("ImageStatus", image={"image": pause.IMAGE})).HasField("image"):
+            if not (await containerd.call_when_up("ImageStatus", image={"image": pause.IMAGE})).HasField("image"):
                 await import_image(containerd, pause.archive(), snapshotter, self._clock)
         for archive in archives:
             await import_image(containerd, archive, snapshotter, self._clock)
         await runtime.remove_all_but(runtime.saved())
 
     async def _remove_pods(self, runtime: CriRuntime) -> None:
-        patience = partial(self._patience, runtime.containerd, self._clock.monotonic())
-        await race(runtime.changes.done(), patience())
+        time_limit = partial(self._time_limit, runtime.containerd, self._clock.monotonic())
+        await race(runtime.changes.done(), time_limit())
         runtime.watchers.close()
         if not self._keep:
-            await race(self._remove_all(runtime), patience())
+            await race(self._remove_all(runtime), time_limit())
 
     async def _remove_all(self, runtime: CriRuntime) -> None:
         """A sandbox that ends at the moment of its removal makes that fail."""
         for _ in range(2):
             await runtime.remove_all_but(())
 
-    async def _patience(self, containerd: Containerd, begun: float) -> None:
-        """It runs out sooner while containerd is away."""
+    async def _time_limit(self, containerd: Containerd, begun: float) -> None:
+        """Returns when the time for removing pods is up, which is sooner while containerd is down."""
         while self._clock.monotonic() < begun + (REMOVAL_SECONDS if containerd.up.is_set() else AWAY_SECONDS):
             await self._clock.sleep(0.1)
 

@@ -41,6 +41,8 @@ _ARM64 = struct.pack(
 
 
 class Processor(NamedTuple):
+    """A processor architecture, and the pause program's machine code for it."""
+
     name: str
     """As images call it."""
     elf_machine: int

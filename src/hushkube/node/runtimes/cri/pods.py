@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from hushkube.node.runtimes.cri.client import Containerd, CriRefused, Missing
+from hushkube.node.runtimes.cri.client import Containerd, CriNotFound, CriRefused
 from hushkube.node.runtimes.cri.configs import CONTAINER, OWNER, UID
-from hushkube.node.runtimes.cri.messages import SANDBOX_READY, ContainerState, Fields, Message
+from hushkube.node.runtimes.cri.messages import SANDBOX_READY, CriContainerState, Fields, Message
 from hushkube.node.sandbox.protocol import Run, StartFailed
 
 if TYPE_CHECKING:
@@ -21,6 +21,8 @@ SCHEME = "containerd://"
 
 
 class CriPod:
+    """Makes the CRI calls that change one pod, one at a time."""
+
     def __init__(self, runtime: CriRuntime, uid: str) -> None:
         self._runtime = runtime
         self._containerd = runtime.containerd
@@ -60,7 +62,7 @@ class CriPod:
             request = {"config": config, "runtime_handler": await handler()}
             async with self._runtime.starting:
                 ready = (await self._containerd.call("RunPodSandbox", **request)).pod_sandbox_id
-        return (await self._containerd.insist("PodSandboxStatus", pod_sandbox_id=ready)).status
+        return (await self._containerd.call_when_up("PodSandboxStatus", pod_sandbox_id=ready)).status
 
     async def remove(self) -> None:
         for sandbox in await self._sandboxes():
@@ -69,7 +71,7 @@ class CriPod:
     async def find(self, run: Run) -> str:
         """The ID of a container that has been started, if there is one."""
         for container in await self._containers(run.container):
-            if container.metadata.attempt == run.attempt and container.state != ContainerState.CREATED:
+            if container.metadata.attempt == run.attempt and container.state != CriContainerState.CREATED:
                 return str(container.id)
         return ""
 
@@ -79,8 +81,8 @@ class CriPod:
         for container in await self._containers(run.container):
             if container.metadata.attempt == run.attempt and await self._has_begun(container):
                 started = container.id
-            elif container.state != ContainerState.RUNNING:
-                await self._containerd.insist("RemoveContainer", container_id=container.id)
+            elif container.state != CriContainerState.RUNNING:
+                await self._containerd.call_when_up("RemoveContainer", container_id=container.id)
         return started
 
     async def start(self, sandbox_id: str, sandbox_config: Fields, config: Fields) -> str:
@@ -93,10 +95,10 @@ class CriPod:
             try:
                 await call("StartContainer", container_id=made.container_id)
             except CriRefused as error:
-                status = (await self._containerd.insist("ContainerStatus", container_id=made.container_id)).status
-                if status.state == ContainerState.EXITED and "no space left" not in status.message:
+                status = (await self._containerd.call_when_up("ContainerStatus", container_id=made.container_id)).status
+                if status.state == CriContainerState.EXITED and "no space left" not in status.message:
                     raise StartFailed(SCHEME + made.container_id, status.message or str(error)) from None
-                await self._containerd.insist("RemoveContainer", container_id=made.container_id)
+                await self._containerd.call_when_up("RemoveContainer", container_id=made.container_id)
                 raise
         return str(made.container_id)
 
@@ -105,25 +107,27 @@ class CriPod:
         with suppress(CriRefused):
             container_id = await self.find(run)
             if container_id:
-                await self._containerd.insist("RemoveContainer", container_id=container_id)
+                await self._containerd.call_when_up("RemoveContainer", container_id=container_id)
 
     async def _has_begun(self, container: Message) -> bool:
         """When an agent is killed, containerd fails the starts that are under way, and that is no fault of theirs."""
-        if container.state != ContainerState.EXITED:
-            return bool(container.state != ContainerState.CREATED)
-        status = (await self._containerd.insist("ContainerStatus", container_id=container.id)).status
+        if container.state != CriContainerState.EXITED:
+            return bool(container.state != CriContainerState.CREATED)
+        status = (await self._containerd.call_when_up("ContainerStatus", container_id=container.id)).status
         return not (status.reason == "StartError" and status.message.startswith("failed to create containerd task"))
 
     async def _sandboxes(self) -> list[Message]:
-        return list((await self._containerd.insist("ListPodSandbox", filter={"label_selector": self._labels})).items)
+        return list(
+            (await self._containerd.call_when_up("ListPodSandbox", filter={"label_selector": self._labels})).items
+        )
 
     async def _containers(self, name: str) -> list[Message]:
         selector = {"label_selector": self._labels | {CONTAINER: name}}
-        return list((await self._containerd.insist("ListContainers", filter=selector)).containers)
+        return list((await self._containerd.call_when_up("ListContainers", filter=selector)).containers)
 
 
 async def remove_sandbox(containerd: Containerd, sandbox_id: str) -> None:
-    """With its containers. Raises Refused."""
-    with suppress(Missing):
-        await containerd.insist("StopPodSandbox", pod_sandbox_id=sandbox_id)
-        await containerd.insist("RemovePodSandbox", pod_sandbox_id=sandbox_id)
+    """With its containers. Raises CriRefused."""
+    with suppress(CriNotFound):
+        await containerd.call_when_up("StopPodSandbox", pod_sandbox_id=sandbox_id)
+        await containerd.call_when_up("RemovePodSandbox", pod_sandbox_id=sandbox_id)

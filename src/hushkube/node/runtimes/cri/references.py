@@ -22,6 +22,8 @@ _LONGEST = 512
 
 
 class Repository(NamedTuple):
+    """An image's name without its tag or digest."""
+
     registry: str
     path: str
 
@@ -32,7 +34,8 @@ def repository_of(image: str) -> Repository:
     if not slash or not (registry == "localhost" or set(".:") & set(registry) or registry != registry.lower()):
         registry = DEFAULT_REGISTRY
         rest = image
-    if len(image) > _LONGEST or not _REGISTRY.fullmatch(registry) or not (found := _REST.fullmatch(rest)):
+    found = _REST.fullmatch(rest) if len(image) <= _LONGEST else None
+    if found is None or not _REGISTRY.fullmatch(registry):
         lower = ": repository name must be lowercase" if _REST.fullmatch(rest[:_LONGEST].lower()) else ""
         raise ValueError(f"invalid reference format{lower}")
     registry = _usual_name(registry)
@@ -62,8 +65,8 @@ def _entries(secret: Object) -> Iterator[tuple[Repository, dict[str, str]]]:
 
 def _covers(scope: Repository, repository: Repository) -> bool:
     """A `*` stands for one part of a host's name."""
-    (pattern, _, port) = scope.registry.partition(":")
-    (host, _, wanted) = repository.registry.partition(":")
+    pattern, _, port = scope.registry.partition(":")
+    host, _, wanted = repository.registry.partition(":")
     patterns = pattern.split(".")
     labels = host.split(".")
     same_host = pattern == host or (len(patterns) == len(labels) and all(map(fnmatchcase, labels, patterns)))

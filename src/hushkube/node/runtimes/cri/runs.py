@@ -14,14 +14,15 @@ from typing import TYPE_CHECKING
 from hushkube.api.objects import EMPTY, Object
 from hushkube.base.tasks import background, race
 from hushkube.link.messages import Channel, Exec
-from hushkube.node.runtimes.cri.client import CriRefused, Missing
+from hushkube.node.runtimes.cri.client import CriNotFound, CriRefused
 from hushkube.node.runtimes.cri.logs import keep_rotating, publish
-from hushkube.node.runtimes.cri.messages import ContainerState, Fields, Message
+from hushkube.node.runtimes.cri.messages import CriContainerState, Fields, Message
 from hushkube.node.runtimes.folders import termination_message
-from hushkube.node.runtimes.logs import Cursor, News, Position, by_channel
+from hushkube.node.runtimes.logs import Cursor, LogUpdates, Position, by_channel
 from hushkube.node.sandbox.protocol import Exit, Output
 
 if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container
     from hushkube.node.runtimes.cri.runtime import CriRuntime
 
 KILLED = 137
@@ -39,11 +40,13 @@ log = logging.getLogger(__name__)
 
 
 class CriRun:
+    """Watches one container in containerd: it passes on signals, rotates the log and reports the exit."""
+
     def __init__(
         self,
         runtime: CriRuntime,
         folder: Path,
-        spec: Object,
+        spec: Container,
         container: str | Finder,
         ended: Callable[[Exit], object],
     ) -> None:
@@ -71,7 +74,7 @@ class CriRun:
         self._task.cancel()
         self._settle()
 
-    async def news(self) -> News:
+    async def updates(self) -> LogUpdates:
         """For a reader of the log. One that asks after the exit waits for the last lines."""
         while not (self.over or self.settled.is_set()):
             written = self._runtime.writes.next_in(self._folder)
@@ -80,7 +83,7 @@ class CriRun:
         await self.settled.wait()
         yield False
 
-    async def said_if_ending(self, request: Exec) -> Output:
+    async def output_if_ending(self, request: Exec) -> Output:
         """All of its output, if it ends now."""
         await race(self.settled.wait(), self._clock.real.sleep(ENDING_SECONDS))
         if self.over:
@@ -88,7 +91,8 @@ class CriRun:
             with closing(Cursor(self._folder, Position())) as cursor:
                 while records := cursor.read():
                     for channel, data in by_channel(records):
-                        if request.stdout if channel is Channel.STDOUT else request.stderr:
+                        is_wanted = request.stdout if channel is Channel.STDOUT else request.stderr
+                        if is_wanted:
                             yield channel, data
 
     async def _live(self, container: str | Finder) -> None:
@@ -104,21 +108,21 @@ class CriRun:
 
     async def _watch(self) -> Message | None:
         """The exit is told as soon as it is heard of, unless it has to wait for what containerd does next."""
-        reopen = partial(self._containerd.insist, "ReopenContainerLog", container_id=self.id)
+        reopen = partial(self._containerd.call_when_up, "ReopenContainerLog", container_id=self.id)
         rotating = keep_rotating(self._folder, self._runtime.writes, self._clock.real, reopen)
         async with background(rotating, self._signal(self.stop, FOR_EVER), self._signal(self.kill, 0)):
             code = await self._runtime.exits.of(self.id)
             if code is not None:
-                starved = self._runtime.cgroups.oom_killed(self.id)
-                if not code or (starved is not None and not self._logs_on_error):
-                    self._end(code, OOM_KILLED if starved else "")
+                oom_killed = self._runtime.cgroups.oom_killed(self.id)
+                if not code or (oom_killed is not None and not self._logs_on_error):
+                    self._end(code, OOM_KILLED if oom_killed else "")
             return await self._final_status()
 
     async def _signal(self, asked: asyncio.Event, seconds: int) -> None:
         await asked.wait()
         for failures in itertools.count(1):
             try:
-                await self._containerd.insist("StopContainer", None, container_id=self.id, timeout=seconds)
+                await self._containerd.call_when_up("StopContainer", None, container_id=self.id, timeout=seconds)
             except CriRefused as error:
                 log.debug("cannot stop container %s: %s", self.id, error)
                 await self._clock.real.sleep(self._runtime.uplink.env.backoff(failures, 0.1, LAST_LOOK))
@@ -130,13 +134,13 @@ class CriRun:
         pause = FIRST_LOOK
         while True:
             try:
-                status = (await self._containerd.insist("ContainerStatus", container_id=self.id)).status
-            except Missing:
+                status = (await self._containerd.call_when_up("ContainerStatus", container_id=self.id)).status
+            except CriNotFound:
                 return None
             except CriRefused as error:
                 log.debug("cannot look at container %s: %s", self.id, error)
             else:
-                if status.state == ContainerState.EXITED:
+                if status.state == CriContainerState.EXITED:
                     return status
             await self._clock.real.sleep(pause)
             pause = min(pause * 1.5, LAST_LOOK)

@@ -17,8 +17,8 @@ from hushkube.node.network.routed.node import RoutedNetwork
 from hushkube.node.runtimes.cri.cgroups import Cgroups
 from hushkube.node.runtimes.cri.client import Containerd, CriRefused
 from hushkube.node.runtimes.cri.configs import OWNER, UID, ignored_fields
-from hushkube.node.runtimes.cri.exits import Exits
-from hushkube.node.runtimes.cri.images import Images
+from hushkube.node.runtimes.cri.exits import ExitWatcher
+from hushkube.node.runtimes.cri.images import ImagePuller
 from hushkube.node.runtimes.cri.logs import LogWatcher
 from hushkube.node.runtimes.cri.pods import remove_sandbox
 from hushkube.node.runtimes.cri.sandbox import CriSandbox
@@ -26,7 +26,7 @@ from hushkube.node.runtimes.cri.security import forbidden_sysctl
 from hushkube.node.runtimes.folders import remove_pod_folder, saved_pods
 from hushkube.node.sandbox.protocol import PodHandle
 from hushkube.node.state.folder import STATE
-from hushkube.node.volumes.claims import Claims
+from hushkube.node.volumes.claims import ClaimPaths
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
@@ -40,6 +40,8 @@ log = logging.getLogger(__name__)
 
 
 class CriRuntime:
+    """The `Runtime` whose containers containerd runs."""
+
     def __init__(self, identity: str, containerd: Containerd, network: RoutedNetwork, tasks: asyncio.TaskGroup) -> None:
         data_dir = network.settings.data_dir.resolve()
         clock = network.uplink.env.clock.real
@@ -50,11 +52,11 @@ class CriRuntime:
         self.pods = data_dir / STATE / "pods"
         self.profiles = data_dir / "seccomp"
         self.pods.mkdir(exist_ok=True)
-        self.claims = Claims(data_dir, self.uplink)
+        self.claims = ClaimPaths(data_dir, self.uplink)
         self.cgroups = Cgroups(identity)
         self.memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        self.exits = Exits(containerd, clock)
-        self.images = Images(containerd, clock)
+        self.exits = ExitWatcher(containerd, clock)
+        self.images = ImagePuller(containerd, clock)
         self.writes = LogWatcher(clock)
         self.starting = asyncio.Semaphore(STARTS_PER_CPU * len(os.sched_getaffinity(0)))
         self.watchers = TaskSet(tasks)
@@ -64,8 +66,8 @@ class CriRuntime:
     def saved(self) -> list[Pod]:
         return list(saved_pods(self.pods, unmount_under))
 
-    def sandbox(self, tenant: PodHandle) -> CriSandbox:
-        return CriSandbox(self, tenant)
+    def sandbox(self, handle: PodHandle) -> CriSandbox:
+        return CriSandbox(self, handle)
 
     def on_trouble(self, tell: Callable[[str], object]) -> None:
         self.containerd.on_trouble = tell
@@ -85,7 +87,7 @@ class CriRuntime:
         self.network.close()
 
     async def remove_all_but(self, wanted: Sequence[Pod]) -> None:
-        listed = await self.containerd.insist("ListPodSandbox", filter={"label_selector": {OWNER: self.identity}})
+        listed = await self.containerd.call_when_up("ListPodSandbox", filter={"label_selector": {OWNER: self.identity}})
         uids = {pod["metadata"]["uid"] for pod in wanted}
         await asyncio.gather(*(self.remove(each.id) for each in listed.items if each.labels[UID] not in uids))
 
@@ -97,7 +99,7 @@ class CriRuntime:
             log.warning("a pod's sandbox cannot be removed yet: %s", error)
             self.watchers.spawn(self._remove_later(sandbox_id))
 
-    def clear_away(self, pod_folder: Path) -> None:
+    def clean_up(self, pod_folder: Path) -> None:
         try:
             unmount_under(pod_folder)
         except OSError as error:

@@ -25,36 +25,39 @@ from hushkube.node.runtimes.cri.security import container_security
 from hushkube.node.runtimes.cri.sessions import LateAttachment, open_session, try_command
 from hushkube.node.runtimes.cri.volumes import ContainerVolumes
 from hushkube.node.runtimes.folders import PodFolder
-from hushkube.node.runtimes.logs import no_news, read_log
+from hushkube.node.runtimes.logs import no_updates, read_log
 from hushkube.node.sandbox.protocol import (
     HOOKS,
     RESIZE_ERROR,
     Blocked,
+    HandlerResult,
     Launch,
     Output,
     PodHandle,
     Purpose,
-    Result,
     Run,
     Session,
 )
 from hushkube.node.sandbox.specs import needs_restart, spec_of
 
 if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container
     from hushkube.node.runtimes.cri.runtime import CriRuntime
 
 NO_SANDBOX = "FailedCreatePodSandBox"
 
 
 class CriSandbox:
-    def __init__(self, runtime: CriRuntime, tenant: PodHandle) -> None:
+    """The `Sandbox` of a pod on the containerd runtime."""
+
+    def __init__(self, runtime: CriRuntime, handle: PodHandle) -> None:
         self._runtime = runtime
-        self._tenant = tenant
+        self._handle = handle
         self._containerd = runtime.containerd
-        self._folder = PodFolder(runtime.pods, tenant)
-        self._volumes = ContainerVolumes(self._folder.path / "volumes", tenant, runtime.uplink, runtime.claims)
-        self._network = SandboxNetwork(runtime.network, runtime.containerd, tenant.pod)
-        self._pod = CriPod(runtime, tenant.pod["metadata"]["uid"])
+        self._folder = PodFolder(runtime.pods, handle)
+        self._volumes = ContainerVolumes(self._folder.path / "volumes", handle, runtime.uplink, runtime.claims)
+        self._network = SandboxNetwork(runtime.network, runtime.containerd, handle.pod)
+        self._pod = CriPod(runtime, handle.pod["metadata"]["uid"])
         self._id = ""  # of CRI's sandbox, while it is known to run
         self._guard: asyncio.Task[None] | None = None
         self._runs: dict[str, tuple[Run, CriRun]] = {}  # each container's latest
@@ -97,31 +100,31 @@ class CriSandbox:
         if live:
             live.kill.set()
 
-    async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
+    async def run_handler(self, run: Run, purpose: Purpose, handler: Object) -> HandlerResult:
         if "exec" not in handler:
             return await check(handler, purpose, self._network.address, self._network.dial)
         if purpose not in HOOKS and not self._containerd.up.is_set():
-            return Result(False, self._containerd.trouble, void=True)
+            return HandlerResult(False, self._containerd.trouble, inconclusive=True)
         try:
             command = handler["exec"].get("command") or [""]
             live = await self._running(run)
         except BadRequest as error:
-            return Result(False, error.message, void=True)
-        return await try_command(self._containerd, live.id, command, insist=purpose in HOOKS)
+            return HandlerResult(False, error.message, inconclusive=True)
+        return await try_command(self._containerd, live.id, command, retry=purpose in HOOKS)
 
     async def has_stalled(self) -> bool:
         return not await self._containerd.is_prompt()
 
     def logs(self, run: Run, request: Logs) -> Output:
         live = self._live(run)
-        return read_log(self._folder.of(run), request, live.news() if live else no_news())
+        return read_log(self._folder.of(run), request, live.updates() if live else no_updates())
 
     @asynccontextmanager
     async def session(self, run: Run, request: Exec) -> AsyncIterator[Session]:
         live = await self._running(run)
-        one_shot = request.stdin and not request.command and spec_of(self._tenant.pod, run.container).get("stdinOnce")
+        one_shot = request.stdin and not request.command and spec_of(self._handle.pod, run.container).get("stdinOnce")
         async with open_session(self._containerd, live.id, request) as session:
-            yield LateAttachment(session, partial(live.said_if_ending, request)) if one_shot else session
+            yield LateAttachment(session, partial(live.output_if_ending, request)) if one_shot else session
 
     async def connect(self, port: int) -> Connection:
         try:
@@ -145,23 +148,24 @@ class CriSandbox:
 
     async def remove(self) -> None:
         await self._pod.change(self._release)
-        await asyncio.to_thread(self._runtime.clear_away, self._folder.path)
+        await asyncio.to_thread(self._runtime.clean_up, self._folder.path)
 
     async def _open(self) -> None:
         try:
             if not self._id:
                 self._folder.path.mkdir(exist_ok=True)
-                opening = partial(self._pod.open_sandbox, self._config(), self._handler, self._make_way)
+                opening = partial(self._pod.open_sandbox, self._config(), self._handler, self._before_new_sandbox)
                 status = await self._pod.change(opening)
                 await self._network.prepare(status.network.ip)
                 self._write_hosts()
-                self._id, self._guard = status.id, self._runtime.watchers.spawn(self._replace_when_lost(status.id))
+                self._id = status.id
+                self._guard = self._runtime.watchers.spawn(self._replace_when_lost(status.id))
         except (OSError, ApiError) as error:
             raise Blocked(NO_SANDBOX, f"Failed to create pod sandbox: {error}", retry=True) from None
         await self._resize()
 
     async def _handler(self) -> str:
-        name = self._tenant.pod["spec"].get("runtimeClassName")
+        name = self._handle.pod["spec"].get("runtimeClassName")
         if name:
             return str((await self._runtime.uplink.client.get(RUNTIME_CLASSES, "", name))["handler"])
         return ""
@@ -169,29 +173,31 @@ class CriSandbox:
     async def _replace_when_lost(self, sandbox_id: str) -> None:
         await self._runtime.exits.of(sandbox_id)
         self._id = ""
-        self._tenant.tell("", "Normal", "SandboxChanged", "Pod sandbox changed, it will be killed and re-created.")
-        self._tenant.sandbox_lost()
+        self._handle.record_event(
+            "", "Normal", "SandboxChanged", "Pod sandbox changed, it will be killed and re-created."
+        )
+        self._handle.sandbox_lost()
         await self._pod.change(self._release)
-        self._tenant.refresh()
+        self._handle.refresh()
 
     async def _resize(self) -> None:
         for name, (_, live) in list(self._runs.items()):
             await live.found.wait()
-            spec = spec_of(self._tenant.pod, name)
+            spec = spec_of(self._handle.pod, name)
             if live.over or needs_restart(live.sized_as, spec):
                 continue
             wanted = self._resources(name)
             if wanted != live.resources:
                 self._check_memory(live, spec)
                 try:
-                    await self._containerd.insist("UpdateContainerResources", container_id=live.id, linux=wanted)
+                    await self._containerd.call_when_up("UpdateContainerResources", container_id=live.id, linux=wanted)
                 except OSError as error:
                     if not live.over:
                         raise Blocked(RESIZE_ERROR, f"cannot resize {name}: {error}", retry=True) from None
                 live.resources = wanted
             live.sized_as = spec.get("resources", EMPTY)
 
-    def _check_memory(self, live: CriRun, spec: Object) -> None:
+    def _check_memory(self, live: CriRun, spec: Container) -> None:
         """A limit below what a container uses would get it killed, so the resize waits until it uses less."""
         limit = whole(dig(spec, "resources", "limits", "memory") or "0")
         used = self._runtime.cgroups.memory_used(live.id)
@@ -200,8 +206,8 @@ class CriSandbox:
             raise Blocked(RESIZE_ERROR, f"cannot decrease memory limits: {why}", retry=True)
 
     async def _start(self, launch: Launch) -> CriRun:
-        image = await self._runtime.images.get(self._tenant, launch.spec)
-        self._tenant.image_found(launch.run.container, next(iter(image.repo_digests), image.id))
+        image = await self._runtime.images.get(self._handle, launch.spec)
+        self._handle.image_found(launch.run.container, next(iter(image.repo_digests), image.id))
         resources = self._resources(launch.run.container)
         try:
             container_id = await self._pod.change(partial(self._create, launch, image, resources))
@@ -214,7 +220,7 @@ class CriSandbox:
         return live
 
     async def _create(self, launch: Launch, image: Message, resources: Fields) -> str:
-        pod = self._tenant.pod
+        pod = self._handle.pod
         run = launch.run
         if run.container in self._runs:
             await self._runs[run.container][1].settled.wait()
@@ -250,19 +256,19 @@ class CriSandbox:
 
     def _write_hosts(self) -> None:
         path = self._folder.path / "hosts"  # in place, since adopted containers have it mounted
-        path.write_bytes(hosts_file(self._tenant.pod, self._network.address, like_host=self._network.on_host))
+        path.write_bytes(hosts_file(self._handle.pod, self._network.address, like_host=self._network.on_host))
         path.chmod(0o644)
 
     async def _release(self) -> None:
-        await self._vacate()
+        await self._kill_runs()
         await self._pod.remove()
 
-    async def _make_way(self) -> None:
+    async def _before_new_sandbox(self) -> None:
         """For a new sandbox."""
-        self._tenant.sandbox_lost()
-        await self._vacate()
+        self._handle.sandbox_lost()
+        await self._kill_runs()
 
-    async def _vacate(self) -> None:
+    async def _kill_runs(self) -> None:
         """Exit codes and last lines would be lost with the sandbox."""
         for live in self._living():
             live.kill.set()
@@ -278,8 +284,8 @@ class CriSandbox:
         return live
 
     def _watch(self, run: Run, container: str | Finder) -> CriRun:
-        spec = spec_of(self._tenant.pod, run.container)
-        live = CriRun(self._runtime, self._folder.of(run), spec, container, partial(self._tenant.exited, run))
+        spec = spec_of(self._handle.pod, run.container)
+        live = CriRun(self._runtime, self._folder.of(run), spec, container, partial(self._handle.exited, run))
         self._runs[run.container] = run, live
         return live
 
@@ -291,11 +297,11 @@ class CriSandbox:
         return [live for _, live in self._runs.values() if not live.over]
 
     def _resources(self, container: str) -> Fields:
-        pod = self._tenant.pod
+        pod = self._handle.pod
         runtime = self._runtime
         return configs.resources_of(pod, spec_of(pod, container), runtime.memory, unified=runtime.cgroups.unified)
 
     def _config(self) -> Fields:
         owner = self._runtime.identity
         cgroup = self._runtime.cgroups.parent
-        return configs.sandbox_config(self._tenant.pod, owner, cgroup, self._folder.path, self._network.resolver())
+        return configs.sandbox_config(self._handle.pod, owner, cgroup, self._folder.path, self._network.resolver())

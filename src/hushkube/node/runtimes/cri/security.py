@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.node.runtimes.cri.messages import Fields, Message
 from hushkube.node.sandbox.expansion import CONFIG_ERROR
 from hushkube.node.sandbox.protocol import Blocked
 from hushkube.node.sandbox.specs import containers_of
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container, Pod, PodSpec
 
 SAFE_SYSCTLS = frozenset(
     {"kernel.shm_rmid_forced"}
@@ -18,7 +22,12 @@ SAFE_SYSCTLS = frozenset(
     | {"net.ipv4.ping_group_range"}
 )
 
-_POD, _CONTAINER, _NODE, _TARGET = range(4)
+# CRI's NamespaceMode
+_POD = 0
+_CONTAINER = 1
+_NODE = 2
+_TARGET = 3
+
 _PROFILE_TYPES = {"RuntimeDefault": 0, "Unconfined": 1, "Localhost": 2}
 _MASKED = [
     *(f"/proc/{name}" for name in ("acpi", "asound", "interrupts", "kcore", "keys", "latency_stats", "sched_debug")),
@@ -28,13 +37,13 @@ _MASKED = [
 _READ_ONLY = [f"/proc/{name}" for name in ("bus", "fs", "irq", "sys", "sysrq-trigger")]
 
 
-def sysctls_of(pod: Object) -> dict[str, str]:
+def sysctls_of(pod: Pod) -> dict[str, str]:
     """By their dotted names."""
     given = dig(pod, "spec", "securityContext", "sysctls") or ()
     return {each["name"].replace("/", "."): each.get("value", "") for each in given}
 
 
-def forbidden_sysctl(pod: Object) -> str | None:
+def forbidden_sysctl(pod: Pod) -> str | None:
     for name in sysctls_of(pod):
         host = "net" if name.startswith("net.") else "ipc"
         if name not in SAFE_SYSCTLS:
@@ -44,7 +53,7 @@ def forbidden_sysctl(pod: Object) -> str | None:
     return None
 
 
-def sandbox_security(pod: Object) -> Fields:
+def sandbox_security(pod: Pod) -> Fields:
     """Compiling a seccomp profile is slow, so the pause process gets one only if a container can reach it."""
     reachable = _namespaces(pod["spec"])["pid"] != _CONTAINER
     return {
@@ -54,7 +63,7 @@ def sandbox_security(pod: Object) -> Fields:
     }
 
 
-def container_security(pod: Object, container: Object, image: Message, profiles: Path, target: str) -> Fields:
+def container_security(pod: Pod, container: Container, image: Message, profiles: Path, target: str) -> Fields:
     """`target` is the ID of a container whose processes this one is to see. Raises Blocked."""
     context = {**pod["spec"].get("securityContext", EMPTY), **container.get("securityContext", EMPTY)}
     capabilities = context.get("capabilities", EMPTY)
@@ -76,11 +85,12 @@ def container_security(pod: Object, container: Object, image: Message, profiles:
     }
 
 
-def _namespaces(spec: Object) -> Fields:
+def _namespaces(spec: PodSpec) -> Fields:
+    own_pid = _POD if spec.get("shareProcessNamespace") else _CONTAINER
     return {
         "network": _NODE if spec.get("hostNetwork") else _POD,
         "ipc": _NODE if spec.get("hostIPC") else _POD,
-        "pid": _NODE if spec.get("hostPID") else _POD if spec.get("shareProcessNamespace") else _CONTAINER,
+        "pid": _NODE if spec.get("hostPID") else own_pid,
     }
 
 

@@ -8,6 +8,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.api.values.quantity import whole
@@ -15,14 +16,19 @@ from hushkube.node.keeper import syscalls
 from hushkube.node.runtimes.cri.messages import Fields
 from hushkube.node.sandbox.expansion import CONFIG_ERROR
 from hushkube.node.sandbox.protocol import Blocked, Launch
-from hushkube.node.volumes.mounts import Place, Volumes
+from hushkube.node.volumes.mounts import PodVolumes, VolumePath
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Volume
 
 _PROPAGATION = {"None": 0, "HostToContainer": 1, "Bidirectional": 2}
 _FOLDER_BITS = stat.S_ISGID | 0o770
 _FILE_BITS = 0o660
 
 
-class ContainerVolumes(Volumes):
+class ContainerVolumes(PodVolumes):
+    """A pod's volumes on containerd, with tmpfs, `fsGroup` and safe subPaths."""
+
     @property
     def group(self) -> int | None:
         return self._security.get("fsGroup")
@@ -46,9 +52,9 @@ class ContainerVolumes(Volumes):
 
     @property
     def _security(self) -> Object:
-        return self._tenant.pod["spec"].get("securityContext", EMPTY)
+        return self._handle.pod["spec"].get("securityContext", EMPTY)
 
-    async def _place(self, volume: Object) -> Place:
+    async def _place(self, volume: Volume) -> VolumePath:
         own = self._folder / volume["name"]
         is_new = volume["name"] not in self._places
         if is_new and dig(volume, "emptyDir", "medium") == "Memory" and not own.is_mount():

@@ -12,16 +12,16 @@ from hushkube.api.objects import Object, dig, is_finished, timestamp
 from hushkube.api.status import BadRequest
 from hushkube.base.clock import Clock, Timer
 from hushkube.link.messages import Channel, Exec, Logs
-from hushkube.node.runtimes.hollow.script import Script, script_of
+from hushkube.node.runtimes.hollow.script import HollowScript, script_of
 from hushkube.node.sandbox.protocol import (
     PULL_FAILED,
     Blocked,
     Exit,
+    HandlerResult,
     Launch,
     Output,
     PodHandle,
     Purpose,
-    Result,
     Run,
     Session,
 )
@@ -35,7 +35,7 @@ SIMULATED = "hushkube: this pod is simulated. It is on a hollow node, so its com
 
 
 class HollowRuntime:
-    """It keeps nothing: the server's copy of a pod tells the next agent what runs."""
+    """Simulates one node's pods. It keeps no files: the server's copy of a pod tells the next agent what runs."""
 
     __slots__ = ("_block", "_last", "_leased", "clock")
 
@@ -49,11 +49,11 @@ class HollowRuntime:
     def saved(self) -> Iterable[Pod]:
         return ()
 
-    def sandbox(self, tenant: PodHandle) -> HollowSandbox:
-        ip = "" if is_finished(tenant.pod) else dig(tenant.pod, "status", "podIP") or ""
+    def sandbox(self, handle: PodHandle) -> HollowSandbox:
+        ip = "" if is_finished(handle.pod) else dig(handle.pod, "status", "podIP") or ""
         if ip:
             self._leased.add(ip)
-        return HollowSandbox(self, tenant, ip)
+        return HollowSandbox(self, handle, ip)
 
     def on_trouble(self, tell: Callable[[str], object]) -> None:
         pass
@@ -80,7 +80,7 @@ class HollowRuntime:
         self._leased.discard(ip)
 
 
-class _Life:
+class _HollowRun:
     __slots__ = ("run", "started_at", "stopping", "timer")
 
     def __init__(self, run: Run, started_at: float) -> None:
@@ -91,22 +91,24 @@ class _Life:
 
 
 class HollowSandbox:
-    __slots__ = ("_ip", "_lives", "_runtime", "_tenant")
+    """One simulated pod: an address, and a timer for each container that is due to end."""
 
-    def __init__(self, runtime: HollowRuntime, tenant: PodHandle, ip: str) -> None:
+    __slots__ = ("_handle", "_ip", "_runs", "_runtime")
+
+    def __init__(self, runtime: HollowRuntime, handle: PodHandle, ip: str) -> None:
         self._runtime = runtime
-        self._tenant = tenant
+        self._handle = handle
         self._ip = ip
-        self._lives: dict[str, _Life] = {}
+        self._runs: dict[str, _HollowRun] = {}
 
     async def prepare(self) -> str:
-        spec = self._tenant.pod["spec"]
-        for life in self._lives.values():
-            self._plan(life)
-        self._tenant.probes_changed()
+        spec = self._handle.pod["spec"]
+        for live in self._runs.values():
+            self._plan(live)
+        self._handle.probes_changed()
         for volume in spec.get("volumes", ()):
             if not token_requests(volume):
-                files_of(volume, self._tenant, {})  # a missing source holds the pod up, as on a real node
+                files_of(volume, self._handle, {})  # a missing source holds the pod up, as on a real node
         self._ip = self._ip or self._runtime.lease(host_network=spec.get("hostNetwork", False))
         return self._ip
 
@@ -115,39 +117,39 @@ class HollowSandbox:
 
     async def start(self, launch: Launch) -> str:
         run = launch.run
-        pod = self._tenant.pod
+        pod = self._handle.pod
         script = script_of(pod, run.container)
         if script.fail_pull:
             raise Blocked(PULL_FAILED, f'failed to pull image "{launch.spec.get("image")}", as asked', retry=True)
-        if self._life(run) is None:
+        if self._live_run(run) is None:
             if script.start_delay:
                 await self._runtime.clock.sleep(script.start_delay)
             self.adopt(run, self._runtime.clock.now())
         return f"hollow://{pod['metadata']['uid']}.{run.container}.{run.attempt}"
 
     def adopt(self, run: Run, started_at: float) -> None:
-        life = self._lives[run.container] = _Life(run, started_at)
-        self._plan(life)
+        live = self._runs[run.container] = _HollowRun(run, started_at)
+        self._plan(live)
 
     def stop(self, run: Run) -> None:
-        life = self._life(run)
-        if life and not life.stopping:
-            life.stopping = True
+        live = self._live_run(run)
+        if live and not live.stopping:
+            live.stopping = True
             delay = self._script(run).stop_time
-            if life.timer is None or self._runtime.clock.monotonic() + delay < life.timer.due:
-                self._end(life, delay, 0)
+            if live.timer is None or self._runtime.clock.monotonic() + delay < live.timer.due:
+                self._end(live, delay, 0)
 
     def kill(self, run: Run) -> None:
-        life = self._life(run)
-        if life:
-            life.stopping = True
-            self._end(life, 0, KILLED)
+        live = self._live_run(run)
+        if live:
+            live.stopping = True
+            self._end(live, 0, KILLED)
 
-    async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
-        if self._life(run) is None:
-            return Result(False, "the container is not running")
+    async def run_handler(self, run: Run, purpose: Purpose, handler: Object) -> HandlerResult:
+        if self._live_run(run) is None:
+            return HandlerResult(False, "the container is not running")
         failing = purpose in self._script(run).failing
-        return Result(not failing, "as the pod's annotation asks" if failing else "", steady=True)
+        return HandlerResult(not failing, "as the pod's annotation asks" if failing else "", steady=True)
 
     async def has_stalled(self) -> bool:
         return False
@@ -170,41 +172,41 @@ class HollowSandbox:
     def close(self) -> None:
         self._runtime.release(self._ip)
         self._ip = ""
-        for life in self._lives.values():
-            if life.timer is not None:
-                life.timer.cancel()
-        self._lives.clear()
+        for live in self._runs.values():
+            if live.timer is not None:
+                live.timer.cancel()
+        self._runs.clear()
 
     async def remove(self) -> None:
         pass
 
-    def _life(self, run: Run) -> _Life | None:
-        life = self._lives.get(run.container)
-        return life if life is not None and life.run == run else None
+    def _live_run(self, run: Run) -> _HollowRun | None:
+        live = self._runs.get(run.container)
+        return live if live is not None and live.run == run else None
 
-    def _script(self, run: Run) -> Script:
+    def _script(self, run: Run) -> HollowScript:
         """An annotation that turns bad stops only the next start."""
         with suppress(Blocked):
-            return script_of(self._tenant.pod, run.container)
-        return Script()
+            return script_of(self._handle.pod, run.container)
+        return HollowScript()
 
-    def _plan(self, life: _Life) -> None:
-        if life.stopping:
+    def _plan(self, live: _HollowRun) -> None:
+        if live.stopping:
             return
-        script = self._script(life.run)
+        script = self._script(live.run)
         if script.run_time is not None:
-            self._end(life, life.started_at + script.run_time - self._runtime.clock.now(), script.exit_code)
-        elif life.timer is not None:
-            life.timer.cancel()
-            life.timer = None
+            self._end(live, live.started_at + script.run_time - self._runtime.clock.now(), script.exit_code)
+        elif live.timer is not None:
+            live.timer.cancel()
+            live.timer = None
 
-    def _end(self, life: _Life, delay: float, code: int) -> None:
+    def _end(self, live: _HollowRun, delay: float, code: int) -> None:
         clock = self._runtime.clock
 
         def ended() -> None:
-            del self._lives[life.run.container]
-            self._tenant.exited(life.run, Exit(code, clock.now()))
+            del self._runs[live.run.container]
+            self._handle.exited(live.run, Exit(code, clock.now()))
 
-        if life.timer is not None:
-            life.timer.cancel()
-        life.timer = clock.call_later(max(delay, 0), ended)
+        if live.timer is not None:
+            live.timer.cancel()
+        live.timer = clock.call_later(max(delay, 0), ended)

@@ -1,11 +1,16 @@
 """What a hollow container does, as its pod's annotations say. `docs/reference/hollow.md` lists them."""
 
-import re
-from typing import NamedTuple, get_args
+from __future__ import annotations
 
-from hushkube.api.objects import Object, annotations_of, controller_of
+import re
+from typing import TYPE_CHECKING, NamedTuple, get_args
+
+from hushkube.api.objects import annotations_of, controller_of
 from hushkube.api.values.durations import parse_duration
 from hushkube.node.sandbox.protocol import Blocked, Purpose
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
 
 PREFIX = "hollow.hushkube.io/"
 JOB_RUN_TIME = 0.2
@@ -13,7 +18,9 @@ JOB_RUN_TIME = 0.2
 _NAMES = ("start-delay", "run-time", "exit-code", "stop-time", "fail-probes", "fail-pull")
 
 
-class Script(NamedTuple):
+class HollowScript(NamedTuple):
+    """How one simulated container behaves: how long it takes, and how it fails."""
+
     start_delay: float = 0.0
     run_time: float | None = None
     """None: until it is stopped."""
@@ -23,46 +30,46 @@ class Script(NamedTuple):
     fail_pull: bool = False
 
 
-def script_of(pod: Object, container: str) -> Script:
+def script_of(pod: Pod, container: str) -> HollowScript:
     """`NAME.CONTAINER` is for one container, and `NAME` for all but init containers. Raises Blocked for a bad value."""
     init = next((spec for spec in pod["spec"].get("initContainers", ()) if spec["name"] == container), None)
-    said = _said(pod, container, general=init is None)
+    given = _annotations_for(pod, container, general=init is None)
     if init is not None:
         run_time = None if init.get("restartPolicy") == "Always" else 0.0
     else:
         owner = controller_of(pod)
-        run_time = JOB_RUN_TIME if "exit-code" in said or (owner and owner["kind"] == "Job") else None
-    if not said:
-        return Script(run_time=run_time)
-    if "run-time" in said:
-        run_time = None if said["run-time"] == "forever" else _seconds(said, "run-time")
-    return Script(
-        start_delay=_seconds(said, "start-delay"),
+        run_time = JOB_RUN_TIME if "exit-code" in given or (owner and owner["kind"] == "Job") else None
+    if not given:
+        return HollowScript(run_time=run_time)
+    if "run-time" in given:
+        run_time = None if given["run-time"] == "forever" else _seconds(given, "run-time")
+    return HollowScript(
+        start_delay=_seconds(given, "start-delay"),
         run_time=run_time,
-        exit_code=_exit_code(said.get("exit-code", "0")),
-        stop_time=_seconds(said, "stop-time"),
-        failing=_purposes(said.get("fail-probes", "")),
-        fail_pull=_flag(said.get("fail-pull", "false")),
+        exit_code=_exit_code(given.get("exit-code", "0")),
+        stop_time=_seconds(given, "stop-time"),
+        failing=_purposes(given.get("fail-probes", "")),
+        fail_pull=_flag(given.get("fail-pull", "false")),
     )
 
 
-def _said(pod: Object, container: str, *, general: bool) -> dict[str, str]:
-    said: dict[str, str] = {}
+def _annotations_for(pod: Pod, container: str, *, general: bool) -> dict[str, str]:
+    given: dict[str, str] = {}
     for key in sorted(key for key in annotations_of(pod) if key.startswith(PREFIX)):
         name, _, target = key.removeprefix(PREFIX).partition(".")
         if name not in _NAMES:
             raise Blocked("CreateContainerConfigError", f"unknown annotation {key}: use one of {', '.join(_NAMES)}")
         if target == container or (general and not target):
-            said[name] = annotations_of(pod)[key].strip()
-    return said
+            given[name] = annotations_of(pod)[key].strip()
+    return given
 
 
 def _bad(name: str, text: str, wanted: str) -> Blocked:
     return Blocked("CreateContainerConfigError", f'the annotation {PREFIX}{name} is "{text}": it must be {wanted}')
 
 
-def _seconds(said: dict[str, str], name: str) -> float:
-    text = said.get(name, "0")
+def _seconds(given: dict[str, str], name: str) -> float:
+    text = given.get(name, "0")
     seconds = parse_duration(text)
     if seconds is None:
         raise _bad(name, text, "a duration such as 500ms, 3s or 1m30s")

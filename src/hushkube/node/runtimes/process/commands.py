@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.node.keeper.requests import Command, Confinement
@@ -13,6 +14,9 @@ from hushkube.node.sandbox.protocol import Blocked, Launch
 from hushkube.node.sandbox.specs import fields_set
 from hushkube.node.volumes.contents import token_requests
 from hushkube.node.volumes.mounts import Mount
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container, Pod, PodSpec
 
 NOBODY = 65534
 
@@ -25,7 +29,7 @@ _CONTAINER_FIELDS = ("resources.limits", "resources.claims", "volumeDevices", "l
 _VOLUME_FIELDS = ("emptyDir.medium", "emptyDir.sizeLimit")
 
 
-def command_of(pod: Object, launch: Launch, mounts: Sequence[Mount] | None, hidden: Sequence[str]) -> Command:
+def command_of(pod: Pod, launch: Launch, mounts: Sequence[Mount] | None, hidden: Sequence[str]) -> Command:
     """With no `mounts`, it runs outside a sandbox."""
     spec = launch.spec
     name = hostname(pod)
@@ -41,7 +45,7 @@ def command_of(pod: Object, launch: Launch, mounts: Sequence[Mount] | None, hidd
     return command._replace(no_new_privileges=confinement is not None and not may_escalate)
 
 
-def scratch_folders(container: Object, mounted: Collection[str]) -> list[str]:
+def scratch_folders(container: Container, mounted: Collection[str]) -> list[str]:
     """The folders that a sandbox makes writable although no volume is there: `readOnlyRootFilesystem` covers them."""
     folders = [folder for folder in ("/tmp", "/var/tmp") if os.path.isdir(folder)]
     working_folder = os.path.normpath(os.path.join("/", container.get("workingDir", "")))
@@ -50,11 +54,11 @@ def scratch_folders(container: Object, mounted: Collection[str]) -> list[str]:
     return [folder for folder in folders if not any(Path(folder).is_relative_to(target) for target in mounted)]
 
 
-def ignored_fields(pod: Object, *, confined: bool, networked: bool) -> list[str]:
+def ignored_fields(pod: Pod, *, confined: bool, networked: bool) -> list[str]:
     return sorted(set(_ignored(pod["spec"], confined=confined, networked=networked)))
 
 
-def _ignored(spec: Object, *, confined: bool, networked: bool) -> Iterator[str]:
+def _ignored(spec: PodSpec, *, confined: bool, networked: bool) -> Iterator[str]:
     yield from fields_set(spec, (*_POD_FIELDS, "setHostnameAsFQDN"), "spec.")
     yield from _security(spec, "spec.", confined=confined)
     volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
@@ -68,10 +72,11 @@ def _ignored(spec: Object, *, confined: bool, networked: bool) -> Iterator[str]:
         yield from fields_set(container, _CONTAINER_FIELDS, "containers[].")
         yield from _security(container, "containers[].", confined=confined)
         for port in filter(lambda port: port.get("hostPort"), container.get("ports", ())):
-            if port.get("protocol") == "SCTP" if networked else port["hostPort"] != port["containerPort"]:
+            works = port.get("protocol") != "SCTP" if networked else port["hostPort"] == port["containerPort"]
+            if not works:
                 yield "containers[].ports[].hostPort"
         for mount in container.get("volumeMounts", ()):
-            volume = volumes.get(mount["name"], EMPTY)
+            volume = volumes.get(mount["name"], {})
             if not (confined or token_requests(volume) or dig(volume, "hostPath", "path") == mount["mountPath"]):
                 yield "containers[].volumeMounts"
             if mount.get("mountPropagation", "None") != "None":
@@ -87,7 +92,7 @@ def _security(holder: Object, prefix: str, *, confined: bool) -> Iterator[str]:
             yield f"{prefix}securityContext.{name}"
 
 
-def _identity(pod: Object, container: Object) -> tuple[int, int]:
+def _identity(pod: Pod, container: Container) -> tuple[int, int]:
     """There is no image to name a user, so it is root unless the pod says otherwise."""
     context = {**pod["spec"].get("securityContext", EMPTY), **container.get("securityContext", EMPTY)}
     user = context.get("runAsUser", NOBODY if context.get("runAsNonRoot") else 0)

@@ -6,7 +6,7 @@ from hushkube.node.linux.processes import boot_id
 from hushkube.node.runtimes.process.runs import KILLED, RunRecord
 
 
-def was_cut_off(pod_folder: Path) -> bool:
+def has_lost_sandbox(pod_folder: Path) -> bool:
     """False only if each container's latest run has ended by itself, and the machine has been up since."""
     runs = sorted(pod_folder.glob("runs/*"), key=lambda folder: (len(folder.name), folder.name))
     latest = {folder.stem: folder for folder in runs}

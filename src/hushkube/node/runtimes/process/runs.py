@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class RunRecord(msgspec.Struct, frozen=True, rename="camel"):
-    """Written before the command may begin, so no command runs that a later agent does not know of."""
+    """The file `run.json`, by which a later agent finds a run. It is written before the command may begin."""
 
     shim: Process
     command: Process

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from hushkube.base.tasks import background, task_group
 from hushkube.node.keeper.requests import NODE_NETWORK
 from hushkube.node.linux.keeper_client import KeeperClient
-from hushkube.node.network.rootless.node import EnclosedNetwork
+from hushkube.node.network.rootless.node import RootlessNetwork
 from hushkube.node.runtimes.folders import saved_pods
 from hushkube.node.runtimes.process.commands import ignored_fields
 from hushkube.node.runtimes.process.runs import ProcessRun, disown_copied_runs, records_in
@@ -18,13 +18,15 @@ from hushkube.node.runtimes.process.sandbox import ProcessSandbox, kill_runs
 from hushkube.node.sandbox.protocol import PodHandle
 from hushkube.node.settings import NodeSettings, Uplink
 from hushkube.node.state.folder import STATE
-from hushkube.node.volumes.claims import Claims
+from hushkube.node.volumes.claims import ClaimPaths
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
 
 
 class ProcessRuntime:
+    """The `Runtime` whose containers are host programs, which the keeper starts."""
+
     def __init__(self, settings: NodeSettings, uplink: Uplink, address: str, tasks: asyncio.TaskGroup) -> None:
         data_dir = settings.data_dir.resolve()
         self.uplink = uplink
@@ -35,16 +37,16 @@ class ProcessRuntime:
         self.pods.mkdir(parents=True, exist_ok=True)
         disown_copied_runs(self.pods)
         self.live: set[ProcessRun] = set()
-        self.claims = Claims(data_dir, uplink)
+        self.claims = ClaimPaths(data_dir, uplink)
         self.keeper = KeeperClient(data_dir / STATE, uplink.env.clock.real, lambda: [run.folder for run in self.live])
-        self.network = EnclosedNetwork(settings, uplink, address, self.keeper, tasks)
+        self.network = RootlessNetwork(settings, uplink, address, self.keeper, tasks)
         self._find_network()
 
     def saved(self) -> Iterator[Pod]:
         return saved_pods(self.pods, kill_runs)
 
-    def sandbox(self, tenant: PodHandle) -> ProcessSandbox:
-        return ProcessSandbox(self, tenant)
+    def sandbox(self, handle: PodHandle) -> ProcessSandbox:
+        return ProcessSandbox(self, handle)
 
     def on_trouble(self, tell: Callable[[str], object]) -> None:
         self.keeper.stalls.on_trouble = tell

@@ -24,25 +24,26 @@ from hushkube.node.runtimes.checks import MAX_PROBE_OUTPUT, check, port_unreacha
 from hushkube.node.runtimes.folders import PodFolder, remove_pod_folder
 from hushkube.node.runtimes.logs import read_log
 from hushkube.node.runtimes.process.commands import command_of, scratch_folders
-from hushkube.node.runtimes.process.logs import news_of
-from hushkube.node.runtimes.process.losses import was_cut_off
+from hushkube.node.runtimes.process.logs import log_updates
+from hushkube.node.runtimes.process.losses import has_lost_sandbox
 from hushkube.node.runtimes.process.runs import ProcessRun, RunRecord, records_in, reserve_exit_code
 from hushkube.node.runtimes.process.sessions import attach, execute
 from hushkube.node.sandbox.protocol import (
     Blocked,
+    HandlerResult,
     Launch,
     Output,
     PodHandle,
     Purpose,
-    Result,
     Run,
     Session,
     StartFailed,
 )
 from hushkube.node.sandbox.specs import spec_of
-from hushkube.node.volumes.mounts import Mount, Volumes
+from hushkube.node.volumes.mounts import Mount, PodVolumes
 
 if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container
     from hushkube.node.runtimes.process.runtime import ProcessRuntime
 
 NAME_CACHE = "/var/run/nscd"
@@ -50,14 +51,18 @@ NAME_CACHE = "/var/run/nscd"
 
 
 class ProcessSandbox:
-    def __init__(self, runtime: ProcessRuntime, tenant: PodHandle) -> None:
+    """The `Sandbox` of a pod on the process runtime."""
+
+    def __init__(self, runtime: ProcessRuntime, handle: PodHandle) -> None:
         self._runtime = runtime
-        self._tenant = tenant
+        self._handle = handle
         self._keeper = runtime.keeper
-        self._home = PodFolder(runtime.pods, tenant)
+        self._home = PodFolder(runtime.pods, handle)
         self._folder = self._home.path
-        self._volumes = Volumes(self._folder / "volumes", tenant, runtime.uplink, runtime.claims)
-        self._lost = was_cut_off(self._folder)  # unless a run is found alive, and until the tenant has been told
+        self._volumes = PodVolumes(self._folder / "volumes", handle, runtime.uplink, runtime.claims)
+        self._lost = has_lost_sandbox(
+            self._folder
+        )  # unless a run is found alive, and until the pod worker has been told
         self._network = self._find_network()
         self._etc: list[str] = []  # the names of the files that replace the host's
         self._live: dict[Run, ProcessRun] = {}
@@ -65,7 +70,7 @@ class ProcessSandbox:
     async def prepare(self) -> str:
         if self._lost:
             self._lost = False
-            self._tenant.sandbox_lost()
+            self._handle.sandbox_lost()
         self._keeper.wake()
         try:
             (self._folder / "shm").mkdir(parents=True, exist_ok=True)
@@ -111,7 +116,7 @@ class ProcessSandbox:
     async def has_stalled(self) -> bool:
         return await self._keeper.stalls.has_stalled()
 
-    async def act(self, run: Run, purpose: Purpose, handler: Object) -> Result:
+    async def run_handler(self, run: Run, purpose: Purpose, handler: Object) -> HandlerResult:
         if "exec" not in handler:
             return await check(handler, purpose, self._network.address, self._network.dial)
         output = b""
@@ -120,12 +125,12 @@ class ProcessSandbox:
                 async with aclosing(session.output()) as chunks:
                     async for _, data in chunks:
                         output = (output + data)[:MAX_PROBE_OUTPUT]
-                return Result(await session.wait() == 0, output.decode(errors="replace"))
+                return HandlerResult(await session.wait() == 0, output.decode(errors="replace"))
         except BadRequest as error:
-            return Result(False, error.message, errored=True)
+            return HandlerResult(False, error.message, errored=True)
 
     def logs(self, run: Run, request: Logs) -> Output:
-        return read_log(self._home.of(run), request, news_of(self._keeper, self._home.of(run)))
+        return read_log(self._home.of(run), request, log_updates(self._keeper, self._home.of(run)))
 
     @asynccontextmanager
     async def session(self, run: Run, request: Exec) -> AsyncIterator[Session]:
@@ -157,7 +162,7 @@ class ProcessSandbox:
             self._forget(self._live.popitem()[1])
 
     async def remove(self) -> None:
-        await asyncio.to_thread(_clear_away, self._folder)
+        await asyncio.to_thread(_clean_up, self._folder)
 
     async def _spawn(self, folder: Path, launch: Launch) -> RunRecord:
         if not launch.spec.get("command"):
@@ -178,7 +183,7 @@ class ProcessSandbox:
     def _command(self, folder: Path, launch: Launch) -> Command:
         self._home.make_room_for(launch.run)
         if not self._runtime.confines:
-            return command_of(self._tenant.pod, launch, None, ())
+            return command_of(self._handle.pod, launch, None, ())
         (folder / "message").touch()
         own = {
             **{f"/etc/{name}": self._folder / name for name in self._etc},
@@ -193,11 +198,11 @@ class ProcessSandbox:
                 cover = folder / f"empty.{number}"
                 cover.mkdir()
                 mounts.append(Mount(str(cover), target, True))
-        return command_of(self._tenant.pod, launch, mounts, [*self._runtime.hidden, NAME_CACHE])
+        return command_of(self._handle.pod, launch, mounts, [*self._runtime.hidden, NAME_CACHE])
 
     def _write_etc(self) -> list[str]:
         files = {name: text.encode() for name, text in self._network.files().items()}
-        files["hosts"] = hosts_file(self._tenant.pod, self._network.address, like_host=True)
+        files["hosts"] = hosts_file(self._handle.pod, self._network.address, like_host=True)
         for name, content in files.items():
             path = self._folder / name
             if not path.exists() or path.read_bytes() != content:
@@ -212,10 +217,10 @@ class ProcessSandbox:
             if namespace is not None:
                 self._lost = False
                 if record.networked:
-                    return PodNetwork(self._runtime.network, self._tenant.pod, namespace, on_host=False)
+                    return PodNetwork(self._runtime.network, self._handle.pod, namespace, on_host=False)
                 os.close(namespace)
-                return PodNetwork(self._runtime.network, self._tenant.pod, None, on_host=True)
-        return PodNetwork(self._runtime.network, self._tenant.pod, None, on_host=False)
+                return PodNetwork(self._runtime.network, self._handle.pod, None, on_host=True)
+        return PodNetwork(self._runtime.network, self._handle.pod, None, on_host=False)
 
     def _watch(self, run: Run, record: RunRecord | None) -> None:
         live = self._live[run] = ProcessRun(self._home.of(run), record, partial(self._ended, run))
@@ -229,21 +234,21 @@ class ProcessSandbox:
 
     async def _report_when_logged(self, run: Run, live: ProcessRun) -> None:
         with suppress(OSError):
-            async with self._keeper.ask(requests.FOLLOW, live.folder) as news:
-                await receive(news)
+            async with self._keeper.ask(requests.FOLLOW, live.folder) as updates:
+                await receive(updates)
         self._report(run, live, logs_on_error=True)
 
     def _report(self, run: Run, live: ProcessRun, *, logs_on_error: bool) -> None:
         if self._live.pop(run, None) is not None:
             self._forget(live)
-            self._tenant.exited(run, live.exit(self._runtime.uplink.env.clock, logs_on_error=logs_on_error))
+            self._handle.exited(run, live.exit(self._runtime.uplink.env.clock, logs_on_error=logs_on_error))
 
     def _forget(self, live: ProcessRun) -> None:
         live.close()
         self._runtime.live.discard(live)
 
-    def _spec(self, run: Run) -> Object:
-        return spec_of(self._tenant.pod, run.container)
+    def _spec(self, run: Run) -> Container:
+        return spec_of(self._handle.pod, run.container)
 
 
 def kill_runs(pod_folder: Path) -> None:
@@ -252,6 +257,6 @@ def kill_runs(pod_folder: Path) -> None:
         record.command.signal(signal.SIGKILL)
 
 
-def _clear_away(pod_folder: Path) -> None:
+def _clean_up(pod_folder: Path) -> None:
     kill_runs(pod_folder)
     remove_pod_folder(pod_folder)

@@ -10,8 +10,8 @@ import termios
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, aclosing, asynccontextmanager, closing, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hushkube.api.objects import Object
 from hushkube.link.messages import Channel, Exec
 from hushkube.node.keeper import requests, syscalls
 from hushkube.node.keeper.requests import Command, as_file, memory_file
@@ -23,11 +23,14 @@ from hushkube.node.runtimes.process.logs import read_from
 from hushkube.node.runtimes.process.runs import KILLED, ProcessRun, RunRecord
 from hushkube.node.sandbox.protocol import Output
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Container
+
 CHUNK = 1 << 16
 
 _END_OF_INPUT = b"\x04"
-_SET_LOCK = 0x40045431
-_OPEN_PEER = 0x5441  # TIOCSPTLCK and TIOCGPTPEER
+_SET_LOCK = 0x40045431  # TIOCSPTLCK
+_OPEN_PEER = 0x5441  # TIOCGPTPEER
 
 
 class _Input:
@@ -62,6 +65,8 @@ class _Input:
 
 
 class Execution(_Input):
+    """The `Session` of a command that runs inside a container, as for `kubectl exec`."""
+
     def __init__(self, stdin: int | None, sources: dict[int, Channel], exit_code: int, *, tty: bool) -> None:
         super().__init__(stdin, tty=tty)
         self._sources = sources
@@ -93,6 +98,8 @@ class Execution(_Input):
 
 
 class Attachment(_Input):
+    """The `Session` of a container's own command, as for `kubectl attach`."""
+
     def __init__(self, stdin: int | None, output: Output, *, tty: bool) -> None:
         super().__init__(stdin, tty=tty)
         self._output = output
@@ -139,7 +146,7 @@ async def execute(keeper: KeeperClient, run: ProcessRun, request: Exec) -> Async
 
 
 @asynccontextmanager
-async def attach(keeper: KeeperClient, folder: Path, spec: Object, request: Exec) -> AsyncIterator[Attachment]:
+async def attach(keeper: KeeperClient, folder: Path, spec: Container, request: Exec) -> AsyncIterator[Attachment]:
     stdin = None
     if request.stdin or request.tty:
         async with keeper.ask(requests.INPUT, folder) as connection:
@@ -156,7 +163,8 @@ async def attach(keeper: KeeperClient, folder: Path, spec: Object, request: Exec
 async def _only(output: Output, request: Exec) -> Output:
     async with aclosing(output):
         async for channel, data in output:
-            if request.stdout if channel is Channel.STDOUT else request.stderr:
+            is_wanted = request.stdout if channel is Channel.STDOUT else request.stderr
+            if is_wanted:
                 yield channel, data
 
 
@@ -165,10 +173,10 @@ def _terminal(record: RunRecord, ours: ExitStack, theirs: ExitStack) -> tuple[Ex
     flags = os.O_RDWR | os.O_NOCTTY | os.O_CLOEXEC
     master = _owned(ours, os.open(f"/proc/{record.shim.pid}/root/dev/ptmx", flags))
     fcntl.ioctl(master, _SET_LOCK, bytes(4))
-    terminal = fcntl.ioctl(master, _OPEN_PEER, flags)
+    terminal = _owned(theirs, fcntl.ioctl(master, _OPEN_PEER, flags))
     exit_code = _owned(ours, memory_file())
     session = Execution(os.dup(master), {master: Channel.STDOUT}, exit_code, tty=True)
-    return session, [*[_owned(theirs, terminal)] * 3, exit_code]
+    return session, [terminal, terminal, terminal, exit_code]
 
 
 def _pipes(request: Exec, ours: ExitStack, theirs: ExitStack) -> tuple[Execution, list[int]]:
@@ -183,7 +191,8 @@ def _pipes(request: Exec, ours: ExitStack, theirs: ExitStack) -> tuple[Execution
         if wanted:
             reader, writer = os.pipe()
             os.set_blocking(reader, False)
-            sources[_owned(ours, reader)], files[channel] = channel, _owned(theirs, writer)
+            sources[_owned(ours, reader)] = channel
+            files[channel] = _owned(theirs, writer)
     exit_code = _owned(ours, memory_file())
     return Execution(stdin, sources, exit_code, tty=False), [*files, exit_code]
 

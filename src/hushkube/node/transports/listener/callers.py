@@ -17,7 +17,9 @@ MAX_UNDECIDED = 64
 """While so many callers are being checked, further ones get 429."""
 
 
-class Callers:
+class CallerAuth:
+    """Authenticates and authorizes each request to the node's port, by asking the API server."""
+
     def __init__(self, node: str, uplink: Uplink) -> None:
         self._node = node
         self._uplink = uplink

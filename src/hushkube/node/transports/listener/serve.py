@@ -23,7 +23,7 @@ from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.agent.streams import local_stream
 from hushkube.node.settings import Uplink
 from hushkube.node.transports.backoff import ReconnectBackoff
-from hushkube.node.transports.listener.callers import Callers
+from hushkube.node.transports.listener.callers import CallerAuth
 from hushkube.streams.commands import serve_command
 from hushkube.streams.kubelet import command_asked, logs_asked
 from hushkube.streams.logs import serve_log
@@ -40,11 +40,11 @@ protocol_log.addFilter(lambda record: log.isEnabledFor(logging.DEBUG))  # only e
 @asynccontextmanager
 async def listening(node: NodeAgent, port: int) -> AsyncIterator[int]:
     """Gives the port, which is any free one if zero is asked for."""
-    uplink = node.shared.uplink
+    uplink = node.context.uplink
     address = node.machine.address
-    tls = _tls(node, await ReconnectBackoff(node.shared).insist(partial(_client_authority, uplink)))
+    tls = _tls(node, await ReconnectBackoff(node.context).retry(partial(_client_authority, uplink)))
     server = web.Server(
-        partial(_answer, node, Callers(node.name, uplink)),
+        partial(_answer, node, CallerAuth(node.name, uplink)),
         handler_cancellation=True,
         access_log=None,
         logger=protocol_log,
@@ -74,7 +74,7 @@ async def _client_authority(uplink: Uplink) -> str:
 
 def _tls(node: NodeAgent, client_authority: str) -> ssl.SSLContext:
     """As a kubelet's by default, the certificate is the node's own work."""
-    now = node.shared.clock.real.now()
+    now = node.context.clock.real.now()
     key = certificates.new_key()
     signer = certificates.new_key()
     authority = (certificates.new_authority(signer, now), signer)
@@ -88,7 +88,7 @@ def _tls(node: NodeAgent, client_authority: str) -> ssl.SSLContext:
     return context
 
 
-async def _answer(node: NodeAgent, callers: Callers, request: web.BaseRequest) -> web.StreamResponse:
+async def _answer(node: NodeAgent, callers: CallerAuth, request: web.BaseRequest) -> web.StreamResponse:
     """The API server passes a refusal's text on to its client."""
     try:
         await callers.admit(request)
@@ -103,7 +103,7 @@ async def _route(node: NodeAgent, request: web.BaseRequest) -> web.StreamRespons
     query = request.query
     match request.path.strip("/").split("/"):
         case ["containerLogs", namespace, name, container]:
-            wanted = logs_asked(container, query, node.shared.clock.now())
+            wanted = logs_asked(container, query, node.context.clock.now())
             return await serve_log(request, local_stream(node, _uid(node, namespace, name), wanted))
         case [("exec" | "attach") as verb, namespace, name, container]:
             command = command_asked(container, query, attaching=verb == "attach")
@@ -120,7 +120,7 @@ async def _route(node: NodeAgent, request: web.BaseRequest) -> web.StreamRespons
 
 
 def _pods(node: NodeAgent) -> list[Object]:
-    return [tracked.copy for tracked in node.tracked.values() if tracked is not node.own]
+    return [tracked.copy for tracked in node.tracked.values() if tracked is not node.tracked_node]
 
 
 def _uid(node: NodeAgent, namespace: str, name: str) -> str:
