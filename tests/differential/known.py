@@ -1,4 +1,4 @@
-"""The differences from upstream that remain, line for line. docs/reference/compatibility.md explains each kind of them."""
+"""The differences from upstream that remain, line for line. the compatibility page explains each kind of them."""
 
 from collections import defaultdict
 from pathlib import Path

@@ -11,6 +11,8 @@ from contextlib import asynccontextmanager
 
 
 class Timer:
+    """A call that a Clock will make later, unless it is cancelled."""
+
     __slots__ = ("_clock", "callback", "due")
 
     def __init__(self, clock: Clock, due: float, callback: Callable[[], object]) -> None:

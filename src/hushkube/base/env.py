@@ -11,6 +11,8 @@ _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so no words
 
 @dataclass(frozen=True)
 class Env:
+    """The clock, the source of randomness and the metrics of one cluster or agent. Tests give their own."""
+
     clock: Clock = field(default_factory=Clock)
     random: Random = field(default_factory=Random)
     metrics: Metrics = field(default_factory=Metrics)

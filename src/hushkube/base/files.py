@@ -11,7 +11,7 @@ from hushkube.base.errors import FatalError
 
 
 class FolderInUse(FatalError):
-    pass
+    """Another process holds the folder's lock."""
 
 
 @contextmanager

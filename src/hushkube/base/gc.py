@@ -22,6 +22,8 @@ TRIMMING_SHARE = 0.03
 
 
 class Sweeper:
+    """Runs a full collection, frozen objects included, when the heap has grown."""
+
     def __init__(self) -> None:
         self._blocks = sys.getallocatedblocks()
         self._swept_at = time.monotonic()

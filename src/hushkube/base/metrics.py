@@ -12,13 +12,17 @@ Labels = tuple[str, ...]
 SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
-class Meaning(NamedTuple):
+class MetricDescription(NamedTuple):
+    """The name, help text and label names of one metric."""
+
     name: str
     help: str
     labels: Labels
 
 
 class Histogram:
+    """Counts observations in buckets, for each set of label values."""
+
     def __init__(self, bounds: Sequence[float]) -> None:
         self.bounds = bounds
         self.counts: dict[Labels, list[int]] = {}  # per bucket, not cumulative; the last is for all above the bounds
@@ -36,20 +40,20 @@ class Metrics:
     """The metrics of one cluster or agent. Asking twice for a name gives the same metric."""
 
     def __init__(self) -> None:
-        self.counters: dict[Meaning, Counter[Labels]] = {}
-        self.histograms: dict[Meaning, Histogram] = {}
-        self.gauges: dict[Meaning, dict[Labels, Callable[[], float]]] = {}
+        self.counters: dict[MetricDescription, Counter[Labels]] = {}
+        self.histograms: dict[MetricDescription, Histogram] = {}
+        self.gauges: dict[MetricDescription, dict[Labels, Callable[[], float]]] = {}
 
     def counter(self, name: str, meaning: str, *labels: str) -> Counter[Labels]:
         """Count with `counter[label_values] += 1`."""
-        return self.counters.setdefault(Meaning(name, meaning, labels), Counter())
+        return self.counters.setdefault(MetricDescription(name, meaning, labels), Counter())
 
     def histogram(self, name: str, meaning: str, *labels: str, bounds: Sequence[float] = SECONDS) -> Histogram:
-        return self.histograms.setdefault(Meaning(name, meaning, labels), Histogram(bounds))
+        return self.histograms.setdefault(MetricDescription(name, meaning, labels), Histogram(bounds))
 
     def gauge(self, name: str, meaning: str, *labels: str) -> dict[Labels, Callable[[], float]]:
         """Set with `gauge[label_values] = function`. The function is called at each scrape."""
-        return self.gauges.setdefault(Meaning(name, meaning, labels), {})
+        return self.gauges.setdefault(MetricDescription(name, meaning, labels), {})
 
     def total(self, name: str, /, **wanted: str) -> int:
         """The sum of a counter over the series that have the wanted labels."""

@@ -7,7 +7,9 @@ from typing import TextIO
 
 def printable(text: str) -> str:
     """One line, with control characters shown as escapes instead of acted on."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    if text.isprintable():
+        return text
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
 def say(text: str, file: TextIO | None = None) -> None:

@@ -44,7 +44,8 @@ async def density(stage: Stage) -> None:
     async with background(calls.run()):
         await _time_starts(stage)
     await _tear_down(stage, calls)
-    run.note_spread("call", took := [seconds for _, seconds in calls.samples])
+    took = [seconds for _, seconds in calls.samples]
+    run.note_spread("call", took)
     run.note("call_max_ms", 1000 * max(took))
     step = len(took) // MAX_POINTS + 1
     slowest = [(calls.samples[first][0], 1000 * max(took[first : first + step])) for first in range(0, len(took), step)]

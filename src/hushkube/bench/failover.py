@@ -19,8 +19,8 @@ async def failover(stage: Stage) -> None:
     tracker = stage.tracker
     node = f"{DOOMED}-0"
     assert stage.rig is not None
-    patience = {"key": UNREACHABLE_TAINT, "operator": "Exists", "effect": "NoExecute"}
-    await stage.fill(tolerations=[patience | {"tolerationSeconds": plan.toleration}])
+    toleration = {"key": UNREACHABLE_TAINT, "operator": "Exists", "effect": "NoExecute"}
+    await stage.fill(tolerations=[toleration | {"tolerationSeconds": plan.toleration}])
     victims = [pod for pod in tracker.pods.values() if pod.node == node]
     if not victims:
         raise FatalError("no pod was placed on the node that is to die: ask for more --pods")

@@ -23,6 +23,8 @@ _WRITING = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
 
 
 class Reading(NamedTuple):
+    """The server's counters at one moment."""
+
     at: float
     totals: defaultdict[str, float] | None
     """cpu, rss, requests, writes, turn, 404 and 429. None if the server does not show its metrics to this user."""

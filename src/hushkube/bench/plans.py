@@ -9,6 +9,8 @@ DENSITY_OBJECTIVES = {"start_p99_ms": Objective(5000), "call_p99_ms": Objective(
 
 
 class BenchPlan(NamedTuple):
+    """Which scenario to run, and at what size."""
+
     scenario: Literal["density", "idle", "failover"]
     nodes: int
     pods: int
@@ -24,6 +26,8 @@ class BenchPlan(NamedTuple):
 
 
 class Preset(NamedTuple):
+    """A named plan, for `bench preset`."""
+
     meaning: str
     plan: BenchPlan
 

@@ -44,6 +44,8 @@ FIGURES = {
 
 
 class Objective(NamedTuple):
+    """A bound that a figure must keep, or the benchmark fails."""
+
     bound: float
     at_least: bool = False
 
@@ -55,6 +57,8 @@ class Objective(NamedTuple):
 
 
 class Plot(NamedTuple):
+    """One curve for the HTML report."""
+
     title: str
     x_label: str
     y_label: str
@@ -82,6 +86,8 @@ class BenchRun:
 
 
 class ResultRow(NamedTuple):
+    """One figure as a row of the table of results."""
+
     label: str
     unit: str
     cells: list[tuple[str, bool]]
@@ -90,6 +96,8 @@ class ResultRow(NamedTuple):
 
 
 class BenchReport(NamedTuple):
+    """The runs of one benchmark, and the objectives that they are held to."""
+
     title: str
     runs: Sequence[BenchRun]
     objectives: Mapping[str, Objective]
@@ -127,4 +135,6 @@ class BenchReport(NamedTuple):
 
 
 def _shown(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    if value is None:
+        return "n/a"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

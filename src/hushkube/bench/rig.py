@@ -20,13 +20,16 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Rig:
+    """The server and node processes of a benchmark's own cluster."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.kubeconfig = folder / "server" / "kubeconfig"
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
     def add_hollow_nodes(self, prefix: str, count: int, *, link_per_node: bool = False) -> None:
-        self._join(prefix, "hollow", "--nodes", count, "--prefix", prefix, *["--link-per-node"] * link_per_node)
+        flags = ["--link-per-node"] if link_per_node else []
+        self._join(prefix, "hollow", "--nodes", count, "--prefix", prefix, *flags)
 
     def add_real_node(self, name: str) -> None:
         self._join(name, "node", "--name", name, "--data-dir", self._folder / name)

@@ -45,7 +45,7 @@ def _add_nodes(rig: Rig, plan: BenchPlan, runtime: str) -> None:
         for number in range(plan.nodes):
             rig.add_real_node(f"real-{number}")
         return
-    doomed = plan.scenario == "failover"
+    doomed = 1 if plan.scenario == "failover" else 0
     rig.add_hollow_nodes("hollow", plan.nodes - doomed, link_per_node=plan.link_per_node)
     if doomed:
         rig.add_hollow_nodes(DOOMED, 1)

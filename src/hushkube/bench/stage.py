@@ -25,11 +25,13 @@ from hushkube.client.http import HttpClient
 CONTROLLER_SIZE = 100
 PODS_UNDER_WAY = 1000
 """A further controller is made or deleted only while fewer pods than this have yet to follow."""
-PATIENCE = 120
+STUCK_SECONDS = 120
 """A wait fails after this many seconds without progress."""
 
 
 class Scene(NamedTuple):
+    """All that a scenario needs, apart from its namespace."""
+
     plan: BenchPlan
     run: BenchRun
     client: HttpClient
@@ -39,6 +41,8 @@ class Scene(NamedTuple):
 
 
 class Stage:
+    """A scenario's namespace, with methods to fill it, empty it and wait for its pods."""
+
     def __init__(self, scene: Scene, namespace: str) -> None:
         self.plan, self.run, self.client, self.rig, self._progress = scene
         self.namespace = namespace
@@ -60,8 +64,10 @@ class Stage:
                 done = count()
                 moved = time.monotonic()
                 self._progress.update(bar, completed=done)
-            elif time.monotonic() - moved > PATIENCE:
-                raise FatalError(f"{what}: stuck at {done:g} of {total:g} for {PATIENCE} s. {self.tracker.trouble}")
+            elif time.monotonic() - moved > STUCK_SECONDS:
+                raise FatalError(
+                    f"{what}: stuck at {done:g} of {total:g} for {STUCK_SECONDS} s. {self.tracker.trouble}"
+                )
         self._progress.update(bar, completed=total)
 
     async def pause(self, what: str, seconds: float) -> None:
@@ -151,7 +157,8 @@ async def staged(scene: Scene) -> AsyncIterator[Stage]:
     client = scene.client
     body = {"metadata": {"generateName": "hushkube-bench-"}}
     metadata = (await client.create(NAMESPACES, body))["metadata"]
-    stage = Stage(scene, name := metadata["name"])
+    name = metadata["name"]
+    stage = Stage(scene, name)
     try:
         accounts = await client.informer(SERVICE_ACCOUNTS, name)
         await stage.wait("Namespace ready", lambda: len(accounts.in_namespace(name)), 1)

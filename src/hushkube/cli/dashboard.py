@@ -25,6 +25,8 @@ WASTE_WIDTH = 72
 
 
 class Sample(NamedTuple):
+    """The server's overview at one moment. Rates come from two of these."""
+
     overview: Object
     at: float
 

@@ -36,7 +36,8 @@ def command(kubeconfigs: tuple[Path, ...], ttl: float, name: str | None, servers
     with connected(*kubeconfigs) as client:
         pin = bootstrap_tokens.open_to_joining(client)
         servers = servers or bootstrap_tokens.server_addresses(client)
-        token = bootstrap_tokens.new_token(client, expires := time.time() + ttl, name)
+        expires = time.time() + ttl
+        token = bootstrap_tokens.new_token(client, expires, name)
     if all(map(bootstrap_tokens.is_loopback, servers)):
         advice = "for other machines, start it with `hushkube up --bind ADDRESS`, or give --server"
         say(

@@ -27,12 +27,12 @@ from hushkube.cli.runtimes import runnable, with_runtime
 from hushkube.cli.server_identity import (
     WILDCARDS,
     ServerIdentity,
-    advertised,
+    advertised_address,
     machine_name,
     own_addresses,
-    reachable,
-    remembered,
-    take_place,
+    local_address,
+    read_or_create,
+    open_identity,
     writing_to,
 )
 from hushkube.cli.up import UpOptions
@@ -61,21 +61,21 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
         stack.enter_context(locked_folder(folder))
         check_not_half_restored(folder)
         listener = stack.enter_context(bind(options.bind, options.port))
-        place = await stack.enter_async_context(take_place(options.store, folder, env))
+        identity = await stack.enter_async_context(open_identity(options.store, folder, env))
         bound, port = listener.getsockname()[:2]
-        address = options.advertise_address or advertised(bound, options.store)
+        address = options.advertise_address or advertised_address(bound, options.store)
         with writing_to(folder):
             pki = Pki(folder / "pki", env.clock.now())
-            settings = _settings(options, controllers, pki, (address, port), place)
-            hosts = _certified_hosts(options.bind, reachable(bound), settings)
+            settings = _settings(options, controllers, pki, (address, port), identity)
+            hosts = _certified_hosts(options.bind, local_address(bound), settings)
             tls = pki.server_context(hosts)
-            credentials = Credentials(server_url(reachable(bound), port), pki.ca_pem, pki.admin_token)
+            credentials = Credentials(server_url(local_address(bound), port), pki.ca_pem, pki.admin_token)
             update_kubeconfig(folder / "kubeconfig", credentials)
         audit = await stack.enter_async_context(open_audit_log(options.audit_log, env))
         await stack.enter_async_context(background(pki.keep_renewing(tls, hosts, env.clock.real)))
         try:
             plane = await stack.enter_async_context(
-                control_plane(place.log, Keys(pki.admin_token, pki.signing_key), settings, env)
+                control_plane(identity.log, Keys(pki.admin_token, pki.signing_key), settings, env)
             )
         except (InternalError, Unavailable) as error:
             raise FatalError(f"cannot start: {error.message}") from None
@@ -85,9 +85,9 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
         await stack.enter_async_context(serving(app, listener, tls))
         await check_manifests(plane.registry, manifests)
         async with task_group() as tasks:
-            for nodes in await _local_nodes(options, folder, place, bound, uplink, stop, faults):
+            for nodes in await _local_nodes(options, folder, identity, bound, uplink, stop, faults):
                 tasks.create_task(nodes)
-            failure = await _announce(options, folder, place, plane, credentials, manifests)
+            failure = await _announce(options, folder, identity, plane, credentials, manifests)
             if failure is not None:
                 stop.set()  # and not an exception, which would kill the pods that the node has adopted
             await stop.wait()
@@ -113,14 +113,14 @@ def _uplink(plane: ControlPlane, credentials: Credentials) -> AbstractAsyncConte
 async def _announce(
     options: UpOptions,
     folder: Path,
-    place: ServerIdentity,
+    identity: ServerIdentity,
     plane: ControlPlane,
     credentials: Credentials,
     manifests: Sequence[Manifest],
 ) -> FatalError | None:
     """Apply the manifests, and say how to reach the cluster."""
     if manifests and options.runtime != "none":  # so that no pod starts life as unschedulable
-        await wait_until(plane.registry, NODES, _node_name(folder, place), lambda node: not node["spec"].get("taints"))
+        await wait_until(plane.registry, NODES, _node_name(folder, identity), lambda node: not node["spec"].get("taints"))
     try:
         await apply_manifests(plane.registry, manifests)
     except FatalError as error:
@@ -143,7 +143,7 @@ def _kubeconfig_for_the_user(folder: Path, credentials: Credentials) -> Path:
 
 
 def _settings(
-    options: UpOptions, controllers: frozenset[str], pki: Pki, address: tuple[str, int], place: ServerIdentity
+    options: UpOptions, controllers: frozenset[str], pki: Pki, address: tuple[str, int], identity: ServerIdentity
 ) -> PlaneSettings:
     return PlaneSettings(
         ApiSettings(
@@ -157,7 +157,7 @@ def _settings(
             node_grace_seconds=options.lease_grace,
             orphan_pod_seconds=options.orphan_delay,
         ),
-        None if place.number is None else f"hushkube-server-{place.number}",
+        None if identity.number is None else f"hushkube-server-{identity.number}",
     )
 
 
@@ -177,15 +177,15 @@ def _certified_hosts(asked: str, host: str, settings: PlaneSettings) -> list[str
     return hosts
 
 
-def _node_name(folder: Path, place: ServerIdentity) -> str:
+def _node_name(folder: Path, identity: ServerIdentity) -> str:
     """Kept in the data folder, since a laptop's host name changes and the node's pods should stay its own."""
-    return remembered(folder / "node-name", lambda: place.named(machine_name()))
+    return read_or_create(folder / "node-name", lambda: identity.named(machine_name()))
 
 
 async def _local_nodes(
     options: UpOptions,
     folder: Path,
-    place: ServerIdentity,
+    identity: ServerIdentity,
     bound: str,
     uplink: Uplink,
     stop: asyncio.Event,
@@ -196,11 +196,11 @@ async def _local_nodes(
     from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
 
     on_agent = faults.add if faults else None
-    fleet = FleetSettings(options.hollow_nodes, place.named(FleetSettings.prefix))
+    fleet = FleetSettings(options.hollow_nodes, identity.named(FleetSettings.prefix))
     nodes = [run_fleet(fleet, uplink, stop, on_agent)] if options.hollow_nodes else []
     if options.runtime != "none":
         in_memory = options.store == "memory"
-        settings = NodeSettings(_node_name(folder, place), folder, in_memory=in_memory, bind=bound, **options.node)
+        settings = NodeSettings(_node_name(folder, identity), folder, in_memory=in_memory, bind=bound, **options.node)
         settings = with_runtime(settings, options.runtime)
         nodes.append(run_node(await runnable(settings, or_hollow=True), uplink, stop, on_agent))
     return nodes

@@ -1,4 +1,4 @@
-"""A server's place in its cluster: its store, its keys, its names and its address."""
+"""A server's identity in its cluster: its store, its keys, its names and its address."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ SERVER_ID = "server-id"
 
 
 class ServerIdentity(NamedTuple):
+    """The log that a server has opened, and which of the log's servers it is."""
+
     log: Log
     number: int | None = None
     """Which of the servers that share the log this is. None if it has the log to itself."""
@@ -39,13 +41,13 @@ class ServerIdentity(NamedTuple):
 
 
 @asynccontextmanager
-async def take_place(store: StoreChoice, folder: Path, env: Env) -> AsyncIterator[ServerIdentity]:
+async def open_identity(store: StoreChoice, folder: Path, env: Env) -> AsyncIterator[ServerIdentity]:
     """Open the log. For etcd, also put the cluster's keys in the folder."""
     if store == "memory":
         yield ServerIdentity(MemoryLog())
     elif isinstance(store, EtcdSettings):
-        async with _join(store, folder, env) as place:
-            yield place
+        async with _join(store, folder, env) as identity:
+            yield identity
     else:
         _check_not_on_etcd(folder)
         async with open_sqlite(folder / DATABASE) as log:
@@ -90,7 +92,7 @@ async def _join(settings: EtcdSettings, folder: Path, env: Env) -> AsyncIterator
         with fatal_on_error(settings), writing_to(folder):
             keys = await shared_keys(log.gateway, lambda: _proposed_keys(folder, env.clock.now()))
             install_keys(folder / "pki", keys, f"the cluster in {settings}")
-            remembered(folder / SERVER_ID, lambda: token)
+            read_or_create(folder / SERVER_ID, lambda: token)
             number = await server_number(log.gateway, token.encode())
         yield ServerIdentity(log, number)
 
@@ -111,7 +113,7 @@ def writing_to(folder: Path) -> Iterator[None]:
         raise FatalError(f"cannot write to the data folder {folder}: {error}") from None
 
 
-def remembered(path: Path, make: Callable[[], str]) -> str:
+def read_or_create(path: Path, make: Callable[[], str]) -> str:
     """The line in a file, which is made at first need."""
     if not _line_in(path):
         write_file(path, f"{make()}\n".encode())
@@ -126,18 +128,18 @@ def machine_name() -> str:
     return re.sub(r"[^a-z0-9]+", "-", socket.gethostname().lower().partition(".")[0]).strip("-")[:63] or "local"
 
 
-def reachable(bound: str) -> str:
+def local_address(bound: str) -> str:
     """Where this machine reaches a listener."""
     return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(bound, bound)
 
 
-def advertised(bound: str, store: StoreChoice) -> str:
+def advertised_address(bound: str, store: StoreChoice) -> str:
     """Where other servers are likely to: the address that leads to etcd, or else any that is not loopback."""
     if bound not in WILDCARDS or not isinstance(store, EtcdSettings):
-        return reachable(bound)
+        return local_address(bound)
     candidates = (*filter(None, map(_source_towards, store.endpoints)), *own_addresses())
     usable = (each for each in candidates if bound == "::" or ":" not in each)
-    return next((each for each in usable if not ipaddress.ip_address(each).is_loopback), reachable(bound))
+    return next((each for each in usable if not ipaddress.ip_address(each).is_loopback), local_address(bound))
 
 
 def _source_towards(endpoint: str) -> str | None:

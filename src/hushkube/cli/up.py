@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class UpOptions(NamedTuple):
+    """The parsed flags of `hushkube up`."""
+
     data_dir: Path
     port: int
     bind: str

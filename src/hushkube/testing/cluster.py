@@ -17,8 +17,8 @@ from hushkube.node.runtimes.table import RUNTIMES, TEST_RUNTIMES
 from hushkube.testing import objects
 from hushkube.testing.diagnosis import diagnose
 from hushkube.testing.errors import ClusterError, as_cluster_error
-from hushkube.testing.launcher import Host, the_host
-from hushkube.testing.noise import QuietSpell, RequestCount, request_counts
+from hushkube.testing.launcher import ClusterHost, the_host
+from hushkube.testing.noise import QuietCheck, RequestCount, request_counts
 from hushkube.testing.objects import Reference, Source, Until
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ MAX_NODES = {name: RUNTIMES[name].max_test_nodes for name in TEST_RUNTIMES}
 
 
 class _Running(NamedTuple):
-    host: Host
+    host: ClusterHost
     folder: Path
     client: BlockingClient
 
@@ -201,7 +201,7 @@ class Cluster:
 
         `client` limits this to one client, which must have been seen. `ignore` names resources, such as `leases`.
         """
-        spell = QuietSpell(self._now.client, seconds, client, ignore)
+        spell = QuietCheck(self._now.client, seconds, client, ignore)
         yield
         spell.check()
 

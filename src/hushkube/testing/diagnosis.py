@@ -13,7 +13,9 @@ MAX_PODS = 20
 
 
 def diagnose(client: BlockingClient) -> str:
-    events, pods, nodes = (client.request("GET", kind.path())["items"] for kind in (EVENTS, PODS, NODES))
+    events = client.request("GET", EVENTS.path())["items"]
+    pods = client.request("GET", PODS.path())["items"]
+    nodes = client.request("GET", NODES.path())["items"]
     nodes_by_name = {node["metadata"]["name"]: node for node in nodes}
     unready = [pod for pod in pods if not has_condition(pod, "Ready") and pod["status"].get("phase") != "Succeeded"]
 
@@ -22,9 +24,8 @@ def diagnose(client: BlockingClient) -> str:
         node = nodes_by_name.get(pod["spec"].get("nodeName"))
         return f"  {'/'.join(key_of(pod))}: {verdict(pod, own, node, time.time())}"
 
-    recent = sorted(events, key=lambda event: (event_time(event), int(event["metadata"]["resourceVersion"])))[
-        -MAX_EVENTS:
-    ]
+    events.sort(key=lambda event: (event_time(event), int(event["metadata"]["resourceVersion"])))
+    recent = events[-MAX_EVENTS:]
     lines = [f"Pods that are not ready: {len(unready)} of {len(pods)}", *map(explained, unready[:MAX_PODS])]
     return "\n".join(map(printable, (*lines, f"Recent events: {len(recent)} of {len(events)}", *map(_line, recent))))
 

@@ -18,7 +18,9 @@ from hushkube.testing.errors import ClusterError
 _EXIT_SECONDS = 30
 
 
-class Host:
+class ClusterHost:
+    """The child process in which this process's test clusters run."""
+
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # closed in `close`
         self._lock = threading.Lock()
@@ -79,14 +81,14 @@ class Host:
         return self.is_running and self._child.stdin is not None and not self._child.stdin.closed
 
 
-_hosts: list[Host] = []
+_hosts: list[ClusterHost] = []
 _starting = threading.Lock()
 
 
-def the_host() -> Host:
+def the_host() -> ClusterHost:
     with _starting:
         if not _hosts or not _hosts[-1].is_usable:
-            _hosts.append(Host())
+            _hosts.append(ClusterHost())
         return _hosts[-1]
 
 

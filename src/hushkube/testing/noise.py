@@ -14,6 +14,8 @@ from hushkube.testing.errors import ClusterError, NotQuiet, as_cluster_error
 
 @dataclass(frozen=True)
 class RequestCount:
+    """How many requests one client has made with one verb for one resource."""
+
     client: str
     """The user agent, up to its first slash."""
     verb: str
@@ -37,7 +39,9 @@ def request_counts(client: BlockingClient) -> list[RequestCount]:
     return [RequestCount(*(item[field] for field in fields)) for item in client.request("GET", REQUESTS_PATH)["items"]]
 
 
-class QuietSpell:
+class QuietCheck:
+    """The check behind `expect_quiet`: it compares the request counts before and after a block."""
+
     def __init__(self, client: BlockingClient, seconds: float, only: str | None, ignore: Collection[str]) -> None:
         self._client = client
         self._seconds = seconds
@@ -49,9 +53,11 @@ class QuietSpell:
     def check(self) -> None:
         time.sleep(max(self._began + self._seconds - time.monotonic(), 0))
         counts = self._counts()
-        if self._only not in (None, *(clients := {count.client for count in counts})):
+        clients = {count.client for count in counts}
+        if self._only is not None and self._only not in clients:
             raise ClusterError(f"of those that have made a request, {no_such('client', str(self._only), clients)}")
-        calls = [more for count in counts if self._is_noise(count) and (more := self._since(count)).total]
+        increases = [self._since(count) for count in counts if self._is_noise(count)]
+        calls = [increase for increase in increases if increase.total]
         if calls:
             lines = "".join(f"\n  {call}" for call in sorted(calls, key=lambda call: -call.total))
             raise NotQuiet(f"expected no requests, but in {time.monotonic() - self._began:.1f} s there were:{lines}")

@@ -55,12 +55,12 @@ class Reference(NamedTuple):
 def listing(client: BlockingClient, reference: Reference, query: Mapping[str, str]) -> tuple[list[dict[str, Any]], str]:
     answer = client.request("GET", reference.path(named=False), query=query)
     kind = reference.kind
-    return [{"apiVersion": kind.api_version, "kind": kind.name, **item} for item in answer["items"]], answer[
-        "metadata"
-    ]["resourceVersion"]
+    items = [{"apiVersion": kind.api_version, "kind": kind.name, **item} for item in answer["items"]]
+    return items, answer["metadata"]["resourceVersion"]
 
 
 def absence(client: BlockingClient, reference: Reference) -> str:
+    """The message for an object that does not exist."""
     names = [obj["metadata"]["name"] for obj in listing(client, reference, {})[0]]
     where = f"in namespace {reference.namespace}, " if reference.namespace else ""
     return where + no_such(reference.kind.singular, reference.name, names)
@@ -98,20 +98,24 @@ def _apply(client: BlockingClient, obj: Object, namespace: str) -> Any:
 
 
 def wait(client: BlockingClient, reference: Reference, until: Until, labels: str, gone: bool, timeout: float) -> Any:
-    query = {"labelSelector": labels, "fieldSelector": f"metadata.name={reference.name}" * bool(reference.name)}
+    query = {"labelSelector": labels, "fieldSelector": f"metadata.name={reference.name}" if reference.name else ""}
     found: list[dict[str, Any]] = []
     why = ""
     for found in _states(client, reference, query, time.monotonic() + timeout):
         subject = next(iter(found), None) if reference.name else found
         try:
-            if not found if gone else subject is not None and _holds(until, subject):
-                return None if gone else subject
+            if gone and not found:
+                return None
+            if not gone and subject is not None and _holds(until, subject):
+                return subject
             why = ""
         except LookupError as error:  # a field that is not there yet
             why = f" The function raised {error!r}."
-    what = "/".join(filter(None, (reference.kind.plural, reference.name))) + f" with the labels {labels}" * bool(labels)
+    what = "/".join(filter(None, (reference.kind.plural, reference.name)))
+    if labels:
+        what += f" with the labels {labels}"
     state = _shown(found) if found or not reference.name else absence(client, reference)
-    raise WaitTimeout(f"waited {timeout:g} s for {what} {_wish(until, gone)}.{why} Last state:\n{state}")
+    raise WaitTimeout(f"waited {timeout:g} s for {what} {_expectation(until, gone)}.{why} Last state:\n{state}")
 
 
 def _states(
@@ -126,9 +130,10 @@ def _states(
         left = min(deadline - time.monotonic(), WATCH_SECONDS)
         with suppress(Expired, NotFound):  # the test has compacted the log, or deleted the definition
             for event in client.watch(reference.path(named=False), resumed, left) if left > 0 else ():
-                objects[key := key_of(event["object"])] = event["object"]
                 if event["type"] == "DELETED":
-                    del objects[key]
+                    objects.pop(key_of(event["object"]), None)
+                else:
+                    objects[key_of(event["object"])] = event["object"]
                 yield [objects[key] for key in sorted(objects)]
         if time.monotonic() >= deadline:
             return
@@ -142,10 +147,10 @@ def _holds(until: Until, subject: Any) -> object:
             raise TypeError("`until` must be a plain function, not an async one")
         return answer
     objects = subject if isinstance(subject, list) else [subject]
-    return objects and (until is None or all(_is(obj, until) for obj in objects))
+    return objects and (until is None or all(_is_in_state(obj, until) for obj in objects))
 
 
-def _is(obj: Object, word: str) -> bool:
+def _is_in_state(obj: Object, word: str) -> bool:
     name, _, value = word.partition("=")
     condition: Object = next((c for c in dig(obj, "status", "conditions") or () if c.get("type") == name), {})
     # A condition that was worked out for an earlier spec says nothing of this one.
@@ -154,7 +159,7 @@ def _is(obj: Object, word: str) -> bool:
     return dig(obj, "status", "phase") == word or (current and has_condition(obj, name, value or "True"))
 
 
-def _wish(until: Until, gone: bool) -> str:
+def _expectation(until: Until, gone: bool) -> str:
     if gone or until is None:
         return "to be gone" if gone else "to exist"
     if isinstance(until, str):

@@ -1,0 +1,94 @@
+"""The manual's commands do what it says, and its links lead somewhere.
+
+A block marked `sh` is run. A `text` block after it has lines that its output must contain, with `…` for any text.
+A block marked `shell` needs root, other machines or the internet, and is not run.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.rigs.programs import program
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# With a network and processes of their own, the commands can use the default ports, and nothing outlives them.
+ISOLATED = "unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"
+IN_ANOTHER_TERMINAL = """
+({commands}) >{output} 2>&1 &
+until grep --quiet --no-messages 'export KUBECONFIG' {output}; do kill -0 $!; sleep 0.05; done
+(eval "$(grep export {output})"; until kubectl get nodes | grep --quiet --word-regexp Ready; do sleep 0.05; done)
+"""
+
+
+def blocks(page):
+    return BLOCK.findall((ROOT / "docs" / page).read_text())
+
+
+def matches(expected, output):
+    """Columns may be of any width."""
+    pattern = ".*".join(map(re.escape, " ".join(expected.split()).split("…")))
+    return any(re.fullmatch(pattern, " ".join(line.split())) for line in output.splitlines())
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize(
+    "page", ["tutorial.md", "guides/application.md", "guides/operator.md", "guides/simulation.md", "guides/ci.md"]
+)
+def test_the_commands_of_a_page(page, tmp_path):
+    script = f"set -e\n{program('ip')} link set lo up\n"
+    expected = {}
+    for number, (language, text) in enumerate(blocks(page)):
+        if language == "sh":
+            output = tmp_path / f"{number}.out"
+            template = IN_ANOTHER_TERMINAL if text.startswith("hushkube up") else "{{ {commands} }} >{output} 2>&1\n"
+            script += template.format(commands=text, output=shlex.quote(str(output)))
+        elif language == "text":
+            expected[output] = text.splitlines()
+    folders = [Path(sys.executable).parent, *(Path(program(name)).parent for name in ("kubectl", "helm", "curl"))]
+    variables = {"HOME": str(tmp_path), "PATH": os.pathsep.join([*map(str, folders), os.defpath])}
+    done = subprocess.run([*ISOLATED, "bash", "-c", script], cwd=ROOT, env=variables, capture_output=True, timeout=280)
+    transcript = "\n".join(f"{path.name}:\n{path.read_text()}" for path in sorted(tmp_path.glob("*.out")))
+    assert done.returncode == 0, f"{done.stderr}\n{transcript}"
+    assert expected
+    for output, lines in expected.items():
+        assert [line for line in lines if not matches(line, output.read_text())] == [], transcript
+
+
+def test_the_python_of_the_operator_guide(hushkube_fresh_cluster, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    [code] = [text for language, text in blocks("guides/operator.md") if language == "python"]
+    names = {}
+    exec(code, names)
+    names["test_a_site_has_one_replica_by_default"](hushkube_fresh_cluster)
+    assert hushkube_fresh_cluster.list("sites")
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.relative_to(ROOT)}: {name}#{anchor}")
+    assert broken == []
+
+
+def test_every_source_file_that_the_internals_name_exists():
+    text = (ROOT / "CONTRIBUTING.md").read_text() + (ROOT / "docs/internals/architecture.md").read_text()
+    named = set(re.findall(r"`((?:\w+/)+\w+\.py)`", text))
+    assert len(named) > 20
+    assert {
+        name for name in named if not (ROOT / name).exists() and not (ROOT / "src/hushkube" / name).exists()
+    } == set()
