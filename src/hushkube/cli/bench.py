@@ -179,7 +179,9 @@ def _run(title: str, plan: BenchPlan, kubeconfig: Path | None, as_json: bool, ht
         await race(measure(), stop.wait())
 
     run_until_stopped(main)
-    sys.exit(INTERRUPTED if not reports else MISSED if reports[0].missed() else 0)
+    if not reports:
+        sys.exit(INTERRUPTED)
+    sys.exit(MISSED if reports[0].missed() else 0)
 
 
 def _show(report: BenchReport, as_json: bool, html: Path | None) -> None:

@@ -11,19 +11,19 @@ from hushkube.base.terminal import say
 from hushkube.registry.registry import Registry
 from hushkube.store.collection import Scope
 
-PATIENCE = 2
+WAIT_SECONDS = 2
 MAX_LINES = 200
 """After so many, the cluster is left to kubectl."""
 
 
 async def wait_until(registry: Registry, kind: Kind[Any], name: str, test: Callable[[Object], object]) -> None:
-    """Wait for a cluster-scoped object to pass a test, but go on without it after PATIENCE."""
+    """Wait for a cluster-scoped object to pass a test, but go on without it after WAIT_SECONDS."""
     collection = registry.store[kind]
     changed = asyncio.Event()
     stop = collection.listen(lambda _: changed.set(), Scope(name=name))
     try:
         with suppress(TimeoutError):
-            async with registry.env.clock.real.timeout(PATIENCE):
+            async with registry.env.clock.real.timeout(WAIT_SECONDS):
                 while (obj := collection.get("", name)) is None or not test(obj):
                     await changed.wait()
                     changed.clear()
