@@ -15,6 +15,8 @@ from hushkube.client.transport import HttpTransport
 
 @dataclass(slots=True)
 class Timeline:
+    """When one pod was seen to reach each stage."""
+
     added: float
     node: str = ""
     scheduled: float | None = None
@@ -23,6 +25,8 @@ class Timeline:
 
 
 class Tracker:
+    """Watches a namespace's pods, and keeps a Timeline for each."""
+
     def __init__(self, transport: HttpTransport, namespace: str) -> None:
         self._transport = transport
         self._path = PODS.path(namespace)

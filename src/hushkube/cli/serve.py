@@ -28,11 +28,11 @@ from hushkube.cli.server_identity import (
     WILDCARDS,
     ServerIdentity,
     advertised_address,
-    machine_name,
-    own_addresses,
     local_address,
-    read_or_create,
+    machine_name,
     open_identity,
+    own_addresses,
+    read_or_create,
     writing_to,
 )
 from hushkube.cli.up import UpOptions
@@ -120,7 +120,9 @@ async def _announce(
 ) -> FatalError | None:
     """Apply the manifests, and say how to reach the cluster."""
     if manifests and options.runtime != "none":  # so that no pod starts life as unschedulable
-        await wait_until(plane.registry, NODES, _node_name(folder, identity), lambda node: not node["spec"].get("taints"))
+        await wait_until(
+            plane.registry, NODES, _node_name(folder, identity), lambda node: not node["spec"].get("taints")
+        )
     try:
         await apply_manifests(plane.registry, manifests)
     except FatalError as error:
