@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 TOOLS ?= $(or $(HUSHKUBE_TOOLS),$(HOME)/.cache/hushkube-tools)
 PIP_INSTALL = $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PYTEST = $(VENV)/bin/python -m pytest -n 2 --dist loadfile -rfEs
 
-.PHONY: run test lint tools
+.PHONY: run test test-all lint tools
 
 # Start a cluster with three pods. ARGS adds flags, as in `make run ARGS="--port 7443"`.
 run: $(VENV)/.installed
@@ -11,7 +12,11 @@ run: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	@! command -v micromamba >/dev/null || $(MAKE) --no-print-directory tools || echo "Going on without kubectl and upstream."
-	$(VENV)/bin/python -m pytest -n 2 --dist loadfile -rs $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+# Also the slow suites: the comparisons with upstream, crashes, containerd, etcd, the kubelet and the manual's commands.
+test-all: test
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check

@@ -15,6 +15,36 @@ from tests.rigs.virtual_time import VirtualLoop
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SLOW_FILES = (
+    "bench/",
+    "cli/test_backup",
+    "controllers/test_convergence",
+    "controllers/test_restarts",
+    "differential/",
+    "interop/",
+    "limits/test_users",
+    "node/bootstrap/",
+    "node/runtimes/cri/",
+    "node/test_programs",
+    "server/peers/test_faults",
+    "server/peers/test_servers",
+    "store/test_crashes",
+    "store/test_etcd",
+    "store/test_linearizability",
+)
+SLOW_PARAMETERS = ("containerd", "etcd", "upstream")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` leaves the slow tests out, and `make test-all` adds them."""
+    for item in items:
+        parameters = item.name.partition("[")[2]
+        if item.nodeid.removeprefix("tests/").startswith(SLOW_FILES) or any(
+            word in parameters for word in SLOW_PARAMETERS
+        ):
+            item.add_marker(pytest.mark.slow)
+
 
 def pytest_configure(config):
     os.environ.pop("SUDO_UID", None)  # or each cluster would write a kubeconfig in that user's home

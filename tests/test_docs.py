@@ -37,7 +37,7 @@ def matches(expected, output):
     return any(re.fullmatch(pattern, " ".join(line.split())) for line in output.splitlines())
 
 
-@pytest.mark.timeout(300)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", ["tutorial.md", "guides/application.md", "guides/operator.md", "guides/simulation.md", "guides/ci.md"]
 )
@@ -89,6 +89,5 @@ def test_every_source_file_that_the_internals_name_exists():
     text = (ROOT / "CONTRIBUTING.md").read_text() + (ROOT / "docs/internals/architecture.md").read_text()
     named = set(re.findall(r"`((?:\w+/)+\w+\.py)`", text))
     assert len(named) > 20
-    assert {
-        name for name in named if not (ROOT / name).exists() and not (ROOT / "src/hushkube" / name).exists()
-    } == set()
+    tops = ROOT, ROOT / "src/hushkube"
+    assert [name for name in named if not any((top / name).exists() for top in tops)] == []

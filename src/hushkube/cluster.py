@@ -1,23 +1,28 @@
-"""The one place that wires the parts of a control plane together."""
+"""The one place that wires the parts of a server together, for `hushkube up` and for test clusters alike."""
 
 from __future__ import annotations
 
 import asyncio
 import secrets
 import socket
-from collections.abc import AsyncIterator, Callable, Mapping
+import ssl
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import EMPTY
-from hushkube.api.status import AlreadyExists, Conflict, NotFound
+from hushkube.api.status import AlreadyExists, Conflict, InternalError, NotFound, Unavailable
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
+from hushkube.auth.pki import Pki
 from hushkube.auth.tokens import TokenIssuer
 from hushkube.base.env import Env
+from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
+from hushkube.client.credentials import Credentials
 from hushkube.controllers.names import NAMES, ControllerSettings, run_controllers
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import bootstrap, bootstrap_for_upstream_controllers
@@ -28,10 +33,12 @@ from hushkube.registry.settings import ApiSettings
 from hushkube.registry.token_secrets import keep_token_secrets
 from hushkube.scheduler.loop import run_scheduler
 from hushkube.server.app import App
+from hushkube.server.audit import open_audit_log
 from hushkube.server.handlers.streams.pod_sockets import PodSockets
 from hushkube.server.link.hub import Hub
 from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
+from hushkube.server.listener import serving
 from hushkube.server.peers.election import Election
 from hushkube.server.peers.endpoints import keep_published, publish_members
 from hushkube.server.peers.identity_lease import IdentityLease
@@ -43,20 +50,23 @@ from hushkube.store.log import Fence, Log
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
-    from hushkube.node.agent.faults import ContainerFaults
-    from hushkube.server.audit import AuditLog
-    from hushkube.server.testing.controls import Controls
+    from hushkube.node.agent.node_agent import NodeAgent
 
 _LOCAL_NODES = User("system:local-nodes", (MASTERS, AUTHENTICATED))
 
 
 class Keys(NamedTuple):
+    """The secrets with which a control plane authenticates requests."""
+
     admin_token: str
     signing_key: Callable[[], EllipticCurvePrivateKey]
+    """Loads the key that signs service-account tokens."""
 
 
 @dataclass(frozen=True)
 class PlaneSettings:
+    """What can be tuned in a control plane."""
+
     registry: ApiSettings = field(default_factory=ApiSettings)
     liveness: Timing = field(default_factory=Timing)
     controllers: frozenset[str] = frozenset(NAMES)
@@ -65,7 +75,25 @@ class PlaneSettings:
     """This server's name among those that share the log. None if it has the log to itself."""
 
 
+@dataclass(frozen=True)
+class ServerSettings:
+    """What a server is started with. The CA in `plane` is left out, and comes from `pki`."""
+
+    pki: Pki
+    listener: socket.socket
+    tls: ssl.SSLContext
+    credentials: Credentials
+    """An administrator's. They say where this machine reaches the server, and which token is the admin's."""
+    plane: PlaneSettings
+    testing: bool = False
+    """Whether administrators may inject failures and advance the clock."""
+    audit_log: Path | None = None
+    offers_backups: bool = True
+
+
 class ControlPlane(NamedTuple):
+    """A running API, with its controllers and its scheduler. It has no listener of its own."""
+
     registry: Registry
     hub: Hub
     node_client: LocalClient
@@ -75,16 +103,49 @@ class ControlPlane(NamedTuple):
     def uplink(self, server: str) -> Uplink:
         return Uplink(self.node_client, self.node_dialer, self.registry.env, server, self.registry.settings.root_ca)
 
-    def app(
-        self, faults: ContainerFaults | None = None, *, audit: AuditLog | None = None, keys: Mapping[str, bytes] = EMPTY
-    ) -> App:
-        """The HTTP side. A test cluster gives `faults`, through which its nodes' containers are made to fail."""
-        return App(self.registry, self.hub, None if faults is None else self._controls(faults), audit=audit, keys=keys)
 
-    def _controls(self, faults: ContainerFaults) -> Controls:
-        from hushkube.server.testing.controls import Controls
+class Server(NamedTuple):
+    """A control plane that answers on its listener."""
 
-        return Controls(self.registry, self.hub, faults.crash, faults.fail_probe)
+    plane: ControlPlane
+    uplink: Uplink
+    """For nodes in this process."""
+    on_agent: Callable[[NodeAgent], None] | None
+    """On a test cluster, takes the agent of each such node, so that its containers can be made to fail."""
+
+
+@asynccontextmanager
+async def running_server(log: Log, settings: ServerSettings, env: Env) -> AsyncIterator[Server]:
+    """When the block is entered, the server answers requests. Raises FatalError if it cannot start."""
+    pki = settings.pki
+    keys = Keys(settings.credentials.token, pki.signing_key)
+    async with AsyncExitStack() as stack:
+        audit = await stack.enter_async_context(open_audit_log(settings.audit_log, env))
+        try:
+            plane = await stack.enter_async_context(control_plane(log, keys, _with_ca(settings.plane, pki), env))
+        except (InternalError, Unavailable) as error:
+            raise FatalError(f"cannot start: {error.message}") from None
+        controls = None
+        on_agent = None
+        if settings.testing:
+            from hushkube.node.agent.faults import ContainerFaults
+            from hushkube.server.testing.controls import Controls
+
+            faults = ContainerFaults()
+            controls = Controls(plane.registry, plane.hub, faults.crash, faults.fail_probe)
+            on_agent = faults.add
+        backup_keys = pki.files() if settings.offers_backups else EMPTY
+        app = App(plane.registry, plane.hub, controls, audit=audit, keys=backup_keys)
+        await stack.enter_async_context(serving(app, settings.listener, settings.tls))
+        yield Server(plane, plane.uplink(settings.credentials.server), on_agent)
+
+
+def _with_ca(settings: PlaneSettings, pki: Pki) -> PlaneSettings:
+    return replace(
+        settings,
+        registry=settings.registry._replace(root_ca=pki.ca_pem, authority=pki.authority),
+        controller_settings=replace(settings.controller_settings, root_ca=pki.ca_pem, authority=pki.authority),
+    )
 
 
 @asynccontextmanager
@@ -94,7 +155,8 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
         store = await stack.enter_async_context(open_store(log, env.metrics, shared=settings.server is not None))
         authenticator = Authenticator(keys.admin_token, TokenIssuer(store, env, keys.signing_key))
         registry = await stack.enter_async_context(open_registry(store, authenticator, settings.registry, env))
-        server, nodes = (stack.enter_context(local_client(registry, name)) for name in ("kube-apiserver", "kubelet"))
+        server = stack.enter_context(local_client(registry, "kube-apiserver"))
+        nodes = stack.enter_context(local_client(registry, "kubelet"))
         await bootstrap(store, server, settings.registry)
         if settings.controllers != NAMES:
             await bootstrap_for_upstream_controllers(store, server, settings.registry)
@@ -102,7 +164,8 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
         members = Members(store, Member(name, f"{name}_{secrets.token_hex(8)}", *settings.registry.address))
         relay = PeerRelay(settings.registry.root_ca, keys.admin_token, env)
         hub = Hub(registry, members, relay, settings.liveness, renew_leases="nodelifecycle" not in settings.controllers)
-        registry.webhook_client.pod_dialer = pod_sockets = PodSockets(hub)
+        pod_sockets = PodSockets(hub)
+        registry.webhook_client.pod_dialer = pod_sockets
         if store.is_shared:
             await stack.enter_async_context(IdentityLease(registry, members, hub.set_lease_current).renewing())
         with suppress(AlreadyExists, Conflict, NotFound):  # another server is at it too, and the leader puts it right

@@ -3,7 +3,7 @@ import sys
 
 SCRIPT = """
 import asyncio, gc, weakref
-from hushkube.memory import Sweeper, collect_briefly
+from hushkube.base.gc import Sweeper, collect_briefly
 
 class Ring:
     pass

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import time
 from urllib.parse import urlencode, urlsplit
 
 from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS
@@ -14,6 +15,8 @@ TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 MERGE = {"Content-Type": "application/merge-patch+json"}
 STRATEGIC = {"Content-Type": "application/strategic-merge-patch+json"}
 APPLY = {"Content-Type": "application/apply-patch+yaml"}
+REUSE_SECONDS = 30
+"""Both servers close a connection that has been idle for a minute or two, as while other tests run."""
 NO_ANSWER = 0
 """Upstream drops the connection on a few invalid objects."""
 
@@ -30,8 +33,12 @@ class _Side:
         self.api = api = Api(kubeconfig)
         self._token = api.credentials.token
         self._connection = http.client.HTTPSConnection(urlsplit(api.credentials.server).netloc, context=api.tls)
+        self._used_at = time.monotonic()
 
     def ask(self, method, target, body, headers):
+        if time.monotonic() - self._used_at > REUSE_SECONDS:
+            self.close()
+        self._used_at = time.monotonic()
         usual = {"Authorization": f"Bearer {self._token}", "User-Agent": "test", "Content-Type": "application/json"}
         try:
             self._connection.request(method, target, None if body is None else json.dumps(body), usual | headers)

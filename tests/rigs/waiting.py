@@ -5,13 +5,19 @@ import inspect
 import time
 
 from hushkube.api.status import NotFound
+from tests.rigs.virtual_time import VirtualLoop
 
+REAL_SECONDS = 60.0
+"""Only a test that fails waits this long, so it can be generous to a busy machine."""
+VIRTUAL_SECONDS = 10.0
 _NOT_YET = (AssertionError, LookupError, NotFound, FileNotFoundError)
 
 
-async def eventually(probe, within=10.0, every=0.01):
+async def eventually(probe, within=None, every=0.01):
     """The first true result of `probe()`, which may be async. On a virtual loop the waiting takes no real time."""
     loop = asyncio.get_running_loop()
+    if within is None:
+        within = VIRTUAL_SECONDS if isinstance(loop, VirtualLoop) else REAL_SECONDS
     deadline = loop.time() + within
     while True:
         try:
@@ -26,7 +32,7 @@ async def eventually(probe, within=10.0, every=0.01):
         await asyncio.sleep(every)
 
 
-def until(probe, within=20.0, every=0.05):
+def until(probe, within=REAL_SECONDS, every=0.05):
     """`eventually` for tests with no event loop."""
     deadline = time.monotonic() + within
     while True:

@@ -31,8 +31,8 @@ class Rig:
         flags = ["--link-per-node"] if link_per_node else []
         self._join(prefix, "hollow", "--nodes", count, "--prefix", prefix, *flags)
 
-    def add_real_node(self, name: str) -> None:
-        self._join(name, "node", "--name", name, "--data-dir", self._folder / name)
+    def add_real_node(self, name: str, runtime: str) -> None:
+        self._join(name, "node", "--name", name, "--runtime", runtime, "--data-dir", self._folder / name)
 
     def kill(self, name: str) -> None:
         child = self._children.pop(name)

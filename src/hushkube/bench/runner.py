@@ -21,6 +21,7 @@ from hushkube.bench.rig import Rig, own_cluster
 from hushkube.bench.stage import Scene, staged
 from hushkube.client.http import connect
 from hushkube.client.kubeconfig import load_kubeconfig
+from hushkube.node.runtimes.table import RUNTIMES
 
 _SCENARIOS = {"density": density, "idle": idle, "failover": failover}
 
@@ -41,9 +42,9 @@ async def run_plan(plan: BenchPlan, kubeconfig: Path | None, progress: Progress)
 
 
 def _add_nodes(rig: Rig, plan: BenchPlan, runtime: str) -> None:
-    if runtime == "process":
+    if not RUNTIMES[runtime].simulated:
         for number in range(plan.nodes):
-            rig.add_real_node(f"real-{number}")
+            rig.add_real_node(f"real-{number}", runtime)
         return
     doomed = 1 if plan.scenario == "failover" else 0
     rig.add_hollow_nodes("hollow", plan.nodes - doomed, link_per_node=plan.link_per_node)

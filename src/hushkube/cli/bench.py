@@ -14,7 +14,7 @@ from hushkube.base.errors import FatalError
 from hushkube.bench.plans import DENSITY_OBJECTIVES, PRESETS, BenchPlan
 from hushkube.bench.results import BenchReport, Objective
 from hushkube.cli.options import DURATION, F
-from hushkube.node.runtimes.table import TEST_RUNTIMES
+from hushkube.node.runtimes.table import RUNTIMES, TEST_RUNTIMES
 
 if TYPE_CHECKING:
     import asyncio
@@ -147,7 +147,7 @@ def _start(
     left = plan.nodes - (scenario == "failover")
     if not kubeconfig and needed > left * PODS_PER_NODE:
         raise click.UsageError(f"{needed} pods do not fit on {left} nodes of {PODS_PER_NODE}: ask for more --nodes")
-    if "process" in runtimes and plan.nodes > MAX_REAL_NODES:
+    if any(not RUNTIMES[name].simulated for name in runtimes) and plan.nodes > MAX_REAL_NODES:
         raise click.UsageError(
             f"each real node is a process, so there can be at most {MAX_REAL_NODES}: ask for fewer --nodes"
         )

@@ -10,10 +10,9 @@ import sys
 from collections.abc import Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hushkube.api.kinds import NODES
-from hushkube.api.status import InternalError, Unavailable
 from hushkube.auth.pki import Pki
 from hushkube.base.env import Env
 from hushkube.base.errors import FatalError
@@ -39,17 +38,13 @@ from hushkube.cli.up import UpOptions
 from hushkube.client.credentials import Credentials, server_url
 from hushkube.client.kubeconfig_writer import update_kubeconfig
 from hushkube.client.manifests import Manifest, load_manifests
-from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
+from hushkube.cluster import ControlPlane, PlaneSettings, Server, ServerSettings, running_server
 from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.settings import ApiSettings
-from hushkube.server.audit import open_audit_log
 from hushkube.server.link.liveness import Timing
-from hushkube.server.listener import bind, serving
-
-if TYPE_CHECKING:
-    from hushkube.node.agent.faults import ContainerFaults
+from hushkube.server.listener import bind
 
 
 async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
@@ -66,28 +61,20 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
         address = options.advertise_address or advertised_address(bound, options.store)
         with writing_to(folder):
             pki = Pki(folder / "pki", env.clock.now())
-            settings = _settings(options, controllers, pki, (address, port), identity)
-            hosts = _certified_hosts(options.bind, local_address(bound), settings)
+            plane_settings = _plane_settings(options, controllers, (address, port), identity)
+            hosts = _certified_hosts(options.bind, local_address(bound), plane_settings)
             tls = pki.server_context(hosts)
             credentials = Credentials(server_url(local_address(bound), port), pki.ca_pem, pki.admin_token)
             update_kubeconfig(folder / "kubeconfig", credentials)
-        audit = await stack.enter_async_context(open_audit_log(options.audit_log, env))
         await stack.enter_async_context(background(pki.keep_renewing(tls, hosts, env.clock.real)))
-        try:
-            plane = await stack.enter_async_context(
-                control_plane(identity.log, Keys(pki.admin_token, pki.signing_key), settings, env)
-            )
-        except (InternalError, Unavailable) as error:
-            raise FatalError(f"cannot start: {error.message}") from None
-        uplink = await stack.enter_async_context(_uplink(plane, credentials))
-        faults = _container_faults() if options.testing else None
-        app = plane.app(faults, audit=audit, keys=pki.files())
-        await stack.enter_async_context(serving(app, listener, tls))
-        await check_manifests(plane.registry, manifests)
+        settings = ServerSettings(pki, listener, tls, credentials, plane_settings, options.testing, options.audit_log)
+        server = await stack.enter_async_context(running_server(identity.log, settings, env))
+        server = server._replace(uplink=await stack.enter_async_context(_uplink(server, credentials)))
+        await check_manifests(server.plane.registry, manifests)
         async with task_group() as tasks:
-            for nodes in await _local_nodes(options, folder, identity, bound, uplink, stop, faults):
+            for nodes in await _local_nodes(options, folder, identity, bound, server, stop):
                 tasks.create_task(nodes)
-            failure = await _announce(options, folder, identity, plane, credentials, manifests)
+            failure = await _announce(options, folder, identity, server.plane, credentials, manifests)
             if failure is not None:
                 stop.set()  # and not an exception, which would kill the pods that the node has adopted
             await stop.wait()
@@ -95,19 +82,14 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
             raise failure
 
 
-def _container_faults() -> ContainerFaults:
-    from hushkube.node.agent.faults import ContainerFaults
-
-    return ContainerFaults()
-
-
-def _uplink(plane: ControlPlane, credentials: Credentials) -> AbstractAsyncContextManager[Uplink]:
+def _uplink(server: Server, credentials: Credentials) -> AbstractAsyncContextManager[Uplink]:
     """Where there are other servers, local nodes dial like any others, so that they can move if this one fails."""
-    if not plane.registry.store.is_shared:
-        return nullcontext(plane.uplink(credentials.server))
+    registry = server.plane.registry
+    if not registry.store.is_shared:
+        return nullcontext(server.uplink)
     from hushkube.cli.agents import uplink_to
 
-    return uplink_to(credentials.at([credentials.server, server_url(*plane.registry.settings.address)]), "hushkube")
+    return uplink_to(credentials.at([credentials.server, server_url(*registry.settings.address)]), "hushkube")
 
 
 async def _announce(
@@ -144,21 +126,14 @@ def _kubeconfig_for_the_user(folder: Path, credentials: Credentials) -> Path:
     return folder / "kubeconfig"
 
 
-def _settings(
-    options: UpOptions, controllers: frozenset[str], pki: Pki, address: tuple[str, int], identity: ServerIdentity
+def _plane_settings(
+    options: UpOptions, controllers: frozenset[str], address: tuple[str, int], identity: ServerIdentity
 ) -> PlaneSettings:
     return PlaneSettings(
-        ApiSettings(
-            root_ca=pki.ca_pem, authority=pki.authority, address=address, eviction_delay=round(options.eviction_delay)
-        ),
+        ApiSettings(address=address, eviction_delay=round(options.eviction_delay)),
         Timing(options.beat, options.redial_grace, options.silence, options.settle, options.settle_limit),
         controllers,
-        ControllerSettings(
-            root_ca=pki.ca_pem,
-            authority=pki.authority,
-            node_grace_seconds=options.lease_grace,
-            orphan_pod_seconds=options.orphan_delay,
-        ),
+        ControllerSettings(node_grace_seconds=options.lease_grace, orphan_pod_seconds=options.orphan_delay),
         None if identity.number is None else f"hushkube-server-{identity.number}",
     )
 
@@ -189,20 +164,19 @@ async def _local_nodes(
     folder: Path,
     identity: ServerIdentity,
     bound: str,
-    uplink: Uplink,
+    server: Server,
     stop: asyncio.Event,
-    faults: ContainerFaults | None,
 ) -> list[Coroutine[Any, Any, None]]:
     if options.runtime == "none" and not options.hollow_nodes:
         return []
     from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
 
-    on_agent = faults.add if faults else None
     fleet = FleetSettings(options.hollow_nodes, identity.named(FleetSettings.prefix))
-    nodes = [run_fleet(fleet, uplink, stop, on_agent)] if options.hollow_nodes else []
+    nodes = [run_fleet(fleet, server.uplink, stop, server.on_agent)] if options.hollow_nodes else []
     if options.runtime != "none":
         in_memory = options.store == "memory"
         settings = NodeSettings(_node_name(folder, identity), folder, in_memory=in_memory, bind=bound, **options.node)
         settings = with_runtime(settings, options.runtime)
-        nodes.append(run_node(await runnable(settings, or_hollow=True), uplink, stop, on_agent))
+        settings = await runnable(settings, or_hollow=True)
+        nodes.append(run_node(settings, server.uplink, stop, server.on_agent))
     return nodes

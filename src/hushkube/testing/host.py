@@ -24,16 +24,15 @@ from hushkube.base.errors import FatalError
 from hushkube.base.files import write_file
 from hushkube.base.gc import Sweeper
 from hushkube.base.tasks import background
-from hushkube.client.credentials import Credentials
+from hushkube.client.credentials import Credentials, server_url
 from hushkube.client.kubeconfig_writer import admin_kubeconfig
-from hushkube.cluster import ControlPlane, Keys, PlaneSettings, control_plane
+from hushkube.cluster import ControlPlane, PlaneSettings, Server, ServerSettings, running_server
 from hushkube.controllers.names import ControllerSettings, select
-from hushkube.node.agent.faults import ContainerFaults
-from hushkube.node.launch import FleetSettings, NodeSettings, Uplink, run_fleet, run_node
+from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
 from hushkube.node.runtimes.table import RUNTIMES
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.settings import ApiSettings
-from hushkube.server.listener import bind, serving
+from hushkube.server.listener import bind
 from hushkube.server.testing.time_travel import settle
 from hushkube.store.memory import MemoryLog
 
@@ -84,36 +83,38 @@ class _Host:
                     raise refusal
                 listener = stack.enter_context(bind(LOOPBACK, 0))
                 address = listener.getsockname()
-                settings = PlaneSettings(
-                    ApiSettings(pki.ca_pem, address, authority=pki.authority),
+                credentials = Credentials(server_url(*address), pki.ca_pem, token)
+                plane = PlaneSettings(
+                    ApiSettings(address=address),
                     controllers=select(controllers),
-                    controller_settings=ControllerSettings(pki.ca_pem, pki.authority, resync_seconds=None),
+                    controller_settings=ControllerSettings(resync_seconds=None),
                 )
-                plane = await stack.enter_async_context(
-                    control_plane(MemoryLog(), Keys(token, pki.signing_key), settings, env)
+                # A backup would hand out the keys, which all of this host's clusters share.
+                settings = ServerSettings(
+                    pki, listener, self._tls, credentials, plane, testing=True, offers_backups=False
                 )
-                uplink = plane.uplink(f"https://{LOOPBACK}:{address[1]}")
-                faults = ContainerFaults()
-                await stack.enter_async_context(serving(plane.app(faults), listener, self._tls))
-                write_file(folder / "kubeconfig", admin_kubeconfig(Credentials(uplink.server, pki.ca_pem, token)))
-                await stack.enter_async_context(background(self._run_nodes(folder, nodes, runtime, uplink, faults)))
-                await _nodes_attached(plane, nodes)
-                ready.set_result({"folder": str(folder), "server": uplink.server, "ca": pki.ca_pem, "token": token})
+                server = await stack.enter_async_context(running_server(MemoryLog(), settings, env))
+                write_file(folder / "kubeconfig", admin_kubeconfig(credentials))
+                await stack.enter_async_context(background(self._run_nodes(folder, nodes, runtime, server)))
+                await _nodes_attached(server.plane, nodes)
+                answer = {"folder": str(folder), "server": credentials.server, "ca": pki.ca_pem, "token": token}
+                ready.set_result(answer)
                 await asyncio.Future()
         except FatalError as error:
             if ready.done():
                 raise
             ready.set_result({"error": str(error), "cure": "\n".join(getattr(error, "__notes__", ()))})
 
-    async def _run_nodes(self, folder: Path, count: int, runtime: str, uplink: Uplink, faults: ContainerFaults) -> None:
+    async def _run_nodes(self, folder: Path, count: int, runtime: str, server: Server) -> None:
         """Until cancelled, which kills the pods."""
         never = asyncio.Event()
         if RUNTIMES[runtime].simulated:
-            await run_fleet(FleetSettings(count, NODE_PREFIX, normal_events=True), uplink, never, faults.add)
+            fleet = FleetSettings(count, NODE_PREFIX, normal_events=True)
+            await run_fleet(fleet, server.uplink, never, server.on_agent)
         async with asyncio.TaskGroup() as tasks:
             for name in (f"{NODE_PREFIX}-{number}" for number in range(count)):
                 settings = NodeSettings(name, folder / name, runtime, hide=(self._folder,))
-                tasks.create_task(run_node(settings, uplink, never, faults.add))
+                tasks.create_task(run_node(settings, server.uplink, never, server.on_agent))
 
 
 async def _nodes_attached(plane: ControlPlane, count: int) -> None:

@@ -41,6 +41,9 @@ class Phase(Enum):
     """Last, and only for an object that is stored. Nothing is awaited between here and the commit."""
 
 
+_ON_CREATE: tuple[Operation, ...] = ("CREATE",)
+
+
 class Step(NamedTuple):
     """Something that a plugin does to the requests that match. Other requests never call it."""
 
@@ -49,7 +52,7 @@ class Step(NamedTuple):
     """Gets the object, or None for a deletion, and raises to refuse. In MUTATE it may return a changed copy."""
     kinds: Collection[Kind[Any]] | None
     """None for all."""
-    operations: Collection[Operation] = ("CREATE",)
+    operations: Collection[Operation] = _ON_CREATE
     subresources: Collection[str] | None = ("",)
     """The empty name is the object itself. None for all."""
 

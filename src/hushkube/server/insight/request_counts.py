@@ -14,7 +14,7 @@ MAX_COUNTS = 2000
 MAX_WORD = 64
 
 
-class RequestCount(Struct, rename="camel"):
+class CountedRequests(Struct, rename="camel"):
     """How often one client has used one verb on one resource, and how often needlessly."""
 
     client: str
@@ -36,9 +36,9 @@ class RequestCounts:
     """The counts that show which clients load the server."""
 
     def __init__(self) -> None:
-        self._counts: dict[tuple[str, str, str], RequestCount] = {}
+        self._counts: dict[tuple[str, str, str], CountedRequests] = {}
 
-    def count(self, request: web.BaseRequest, info: RequestInfo, query: Query) -> RequestCount | None:
+    def count(self, request: web.BaseRequest, info: RequestInfo, query: Query) -> CountedRequests | None:
         """Count a request as it arrives, and return where to note its outcome."""
         client = client_of(request)
         if client == OWN_CLIENT:
@@ -47,11 +47,11 @@ class RequestCounts:
         key = client, info.verb[:MAX_WORD], resource[:MAX_WORD]
         if key not in self._counts and len(self._counts) >= MAX_COUNTS:
             key = "other", "other", "other"
-        count = self._counts.get(key) or self._counts.setdefault(key, RequestCount(*key))
+        count = self._counts.get(key) or self._counts.setdefault(key, CountedRequests(*key))
         count.total += 1
         if info.verb == "list" and not any(map(query.text, ("labelSelector", "fieldSelector", "continue"))):
             count.full_lists += 1
         return count
 
-    def busiest_first(self) -> list[RequestCount]:
+    def busiest_first(self) -> list[CountedRequests]:
         return sorted(self._counts.values(), key=lambda count: -count.total)

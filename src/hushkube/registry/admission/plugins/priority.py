@@ -20,7 +20,10 @@ def steps(context: PluginContext) -> Steps:
 
 def _default_class(store: Store) -> PriorityClass:
     """Empty if there is none."""
-    return next((found for found in store[k.PRIORITY_CLASSES].within() if found.get("globalDefault")), {})
+    for found in store[k.PRIORITY_CLASSES].within():
+        if found.get("globalDefault"):
+            return found
+    return {}
 
 
 def _add_priority(store: Store, attributes: Attributes, pod: Pod) -> Pod:
