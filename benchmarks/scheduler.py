@@ -9,7 +9,7 @@ import time
 
 from hushkube.client.informer import Informer
 from hushkube.scheduler.cache import Cache
-from hushkube.scheduler.decisions import Bind, Placer
+from hushkube.scheduler.decisions import Bind, SchedulingCycle
 from hushkube.scheduler.volumes import VolumeBinding
 from tests.rigs.workloads import HOSTNAME, ZONE, node, pod_rule, spread, template
 
@@ -28,14 +28,14 @@ def turn(nodes, constraints):
     cache = Cache(lambda _: {})
     for number in range(nodes):
         cache.set_node(f"n{number}", node(f"n{number}", "64", {ZONE: f"z{number % 3}"}))
-    placer = Placer(cache, VolumeBinding(*(Informer({}) for _ in range(4))), lambda _: ())
+    cycle = SchedulingCycle(cache, VolumeBinding(*(Informer({}) for _ in range(4))), lambda _: ())
     body = template(cpu="100m", **constraints)
     metadata = {**body["metadata"], "namespace": "default", "ownerReferences": [{"uid": "web", "controller": True}]}
     marks = []
     gc.collect()
     for number in range(REPLICAS):
         marks.append(time.process_time())
-        decision = placer.decide({**body, "metadata": {**metadata, "name": f"web-{number}"}})
+        decision = cycle.decide({**body, "metadata": {**metadata, "name": f"web-{number}"}})
         assert isinstance(decision, Bind), decision
     return marks[1] - marks[0], (time.process_time() - marks[1]) / (REPLICAS - 1)
 

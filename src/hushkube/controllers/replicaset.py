@@ -1,4 +1,4 @@
-"""ReplicaSets and ReplicationControllers: keep a number of like pods."""
+"""ReplicaSets and ReplicationControllers: keep a number of identical pods running."""
 
 from __future__ import annotations
 
@@ -59,6 +59,7 @@ class ReplicaSets(WorkloadController[Object]):
 
     async def sync(self, obj: Object) -> None:
         await self.dependents.claim(obj)
+        # The pods are counted anew when either of these changes.
         basis = dig(obj, "spec", "template", "metadata", "labels"), obj["spec"].get("minReadySeconds")
         counts = self.pod_counts(obj, basis, lambda: empty_counts(obj))
         create, delete = plan(obj, counts)

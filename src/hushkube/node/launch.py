@@ -96,7 +96,7 @@ async def _open_agent(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[N
     async with driver.open_runtime(settings, uplink) as (machine, runtime), node_context(uplink) as context:
         agent = NodeAgent(machine, runtime, context, Reporter(uplink.env))
         context.on_close(agent.close)
-        runtime.on_trouble(agent.set_trouble)
+        runtime.on_trouble(agent.set_runtime_error)
         yield agent
 
 

@@ -57,7 +57,7 @@ class Evictions:
         eviction = await admitted_body(self._admission, call, "policy/v1", "Eviction", body)
         options = eviction.get("deleteOptions", {})
         call = replace(call, subresource="", reviewed=True, dry_run=call.dry_run or bool(options.get("dryRun")))
-        await self._store.settle()
+        await self._store.catch_up_unless_shared()
         pod = self._store[PODS].get(*call.key)
         if pod is None:
             raise NotFound.of(PODS, call.name)

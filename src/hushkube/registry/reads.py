@@ -55,7 +55,7 @@ class Reads:
 
     async def at_least(self, revision: int) -> None:
         """Bring the cache up to date, and refuse a revision that has not happened."""
-        await (self._store.catch_up() if revision > self._store.revision else self._store.settle())
+        await (self._store.catch_up() if revision > self._store.revision else self._store.catch_up_unless_shared())
         if revision > self._store.revision:
             cause = {"reason": "ResourceVersionTooLarge", "message": "Too large resource version"}
             message = f"Timeout: Too large resource version: {revision}, current: {self._store.revision}"

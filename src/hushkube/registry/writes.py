@@ -33,6 +33,8 @@ R = TypeVar("R")
 
 MAX_TRIES = 32
 """How often a write starts again because its object changed under it, or its generated name was taken."""
+OPTIMISTIC_TRIES = 8
+"""How many of those tries a write that may wait for a webhook makes without its key's lock."""
 
 
 class Writes:
@@ -53,7 +55,8 @@ class Writes:
         new = without_system_fields(fit_to_url(call, strategy.conform(body, None)))
         new = strategy.track(new, None, self._writer(call))
         for tries in range(MAX_TRIES):
-            call.name = name = new["metadata"].get("name", "")
+            name = new["metadata"].get("name", "")
+            call.name = name
             try:
                 return await self._insert(call, strategy, new)
             except Fenced:
@@ -122,9 +125,10 @@ class Writes:
         waits = self._admission.may_wait(call) or not self._versions.is_plain(call.kind)
         for tries in range(MAX_TRIES):
             lock: AbstractAsyncContextManager[None]
-            lock = nullcontext() if waits and tries < MAX_TRIES // 4 else self._store.lock(call.kind, call.key)
+            is_optimistic = waits and tries < OPTIMISTIC_TRIES
+            lock = nullcontext() if is_optimistic else self._store.lock(call.kind, call.key)
             async with lock:
-                await self._store.settle()
+                await self._store.catch_up_unless_shared()
                 try:
                     return await step(self._store[call.kind].get(*call.key))
                 except Stale:
@@ -185,10 +189,11 @@ class Writes:
             system_fields = {"uid": env.new_uid(), "creationTimestamp": timestamp(env.clock.now())}
             new = with_metadata(without_system_fields(new), name=name or None, **system_fields)
             call.name = name or ""
-            new = self._admission.allocate(attributes, strategy.prepare(new, None, ""))
+            new = strategy.prepare(new, None, "")
+            new = self._admission.allocate(attributes, new)
             call.name = new["metadata"].get("name", "")  # a kind may name its objects itself
             new = self._store.siblings.share(new)
-            await self._check(attributes, strategy, new, "")
+            await self._validate(attributes, strategy, new, "")
             if not call.dry_run:
                 check_no_revision(new)
             return await self.commit(call, None, new, attributes.conditions)
@@ -198,15 +203,16 @@ class Writes:
         subresource = "" if call.subresource == "scale" else call.subresource
         with Attributes(call, "UPDATE", old) as attributes:
             new = await self._admission.mutate(attributes, keep_system_fields(new, old))
-            new = self._admission.allocate(attributes, strategy.prepare(keep_system_fields(new, old), old, subresource))
+            new = strategy.prepare(keep_system_fields(new, old), old, subresource)
+            new = self._admission.allocate(attributes, new)
             new = _unless_only_restamped(new, old)
-            await self._check(attributes, strategy, new, subresource)
+            await self._validate(attributes, strategy, new, subresource)
             if call.dry_run or not is_released(call, new):
                 return await self.commit(call, stored, new, attributes.conditions)
             await self.remove(call, stored)
             return new
 
-    async def _check(self, attributes: Attributes, strategy: Strategy, new: Object, subresource: str) -> None:
+    async def _validate(self, attributes: Attributes, strategy: Strategy, new: Object, subresource: str) -> None:
         call = attributes.call
         faults = strategy.validate(new, attributes.old, subresource)
         if faults and call.in_process:

@@ -43,8 +43,8 @@ class Unschedulable(NamedTuple):
 Decision = Bind | SelectNode | Unschedulable
 
 
-class Placer:
-    """The scheduling cycle: takes the next pod from the queue, filters and scores nodes, and preempts if none fits."""
+class SchedulingCycle:
+    """Takes the next pod from the queue, filters and scores nodes, and preempts if none fits."""
 
     def __init__(self, cache: Cache, volume_binding: VolumeBinding, budgets: Budgets) -> None:
         self.cache = cache

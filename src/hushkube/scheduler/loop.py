@@ -18,7 +18,7 @@ from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client
 from hushkube.scheduler.binder import NAME, Binder
 from hushkube.scheduler.cache import Cache, PodInfo
-from hushkube.scheduler.decisions import Bind, Placer
+from hushkube.scheduler.decisions import Bind, SchedulingCycle
 from hushkube.scheduler.volumes import VolumeBinding
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ SECONDS_PER_TURN = 0.005
 INITIAL_BACKOFF = 1.0
 MAX_BACKOFF = 300.0
 
+_POD_METADATA = ("labels", "deletionTimestamp", "ownerReferences")
 _NODE_FIELDS = (("metadata", "labels"), ("spec", "taints"), ("spec", "unschedulable"), ("status", "allocatable"))
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,16 @@ def _should_schedule(pod: Pod) -> bool:
     return spec.get("schedulerName", NAME) == NAME and not spec.get("schedulingGates") and not is_deleting(pod)
 
 
+def _affects_scheduling(old: Pod, new: Pod) -> bool:
+    """Most changes of a pod's status do not."""
+    return (
+        old["spec"] != new["spec"]
+        or is_finished(old) != is_finished(new)
+        or any(old["metadata"].get(name) != new["metadata"].get(name) for name in _POD_METADATA)
+        or demand_while_pending(old) != demand_while_pending(new)
+    )
+
+
 class Scheduler:
     """Feeds informers' events to the cache and the queue, runs the scheduling cycle, and passes on its decisions."""
 
@@ -81,18 +92,18 @@ class Scheduler:
         self, client: Client, env: Env, volume_binding: VolumeBinding, namespaces: Informer[Any], budgets: Informer[Any]
     ) -> None:
         self._env = env
-        self._volume_binding = volume_binding
+        self._pods = volume_binding.pods
         self._namespaces = namespaces
-        self._placer = Placer(Cache(self._namespace_labels), volume_binding, budgets.in_namespace)
-        self._binder = Binder(client, volume_binding.pods, env, self._back_off)
+        self._cycle = SchedulingCycle(Cache(self._namespace_labels), volume_binding, budgets.in_namespace)
+        self._binder = Binder(client, self._pods, env, self._back_off)
         self._failures: dict[Key, int] = {}
         self._has_work = asyncio.Event()
         self._attempts = env.metrics.counter(
             "scheduler_schedule_attempts_total", "Attempts to find a pod a node, by result.", "result"
         )
         pending = env.metrics.gauge("scheduler_pending_pods", "Pods that wait for a node.", "queue")
-        pending["active",] = self._placer.queue.__len__
-        pending["unschedulable",] = self._placer.queue.group_of.__len__
+        pending["active",] = self._cycle.queue.__len__
+        pending["unschedulable",] = self._cycle.queue.group_of.__len__
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -103,22 +114,16 @@ class Scheduler:
                 await asyncio.sleep(0)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if old and new and old["spec"] == new["spec"] and is_finished(old) == is_finished(new):
-            before = old["metadata"]
-            after = new["metadata"]
-            same = all(
-                before.get(name) == after.get(name) for name in ("labels", "deletionTimestamp", "ownerReferences")
-            )
-            if same and demand_while_pending(old) == demand_while_pending(new):
-                return
+        if old and new and not _affects_scheduling(old, new):
+            return
         key = key_of(new or old or EMPTY)
         if new is not None and not is_finished(new) and "nodeName" in new["spec"]:
-            self._placer.assume(PodInfo.of(new), new["spec"]["nodeName"])
+            self._cycle.assume(PodInfo.of(new), new["spec"]["nodeName"])
         elif new is not None and not is_finished(new) and _should_schedule(new):
             self._enqueue(key)
             return
         else:
-            self._placer.forget(key)
+            self._cycle.forget(key)
             for claim in by_claim(old) if old else ():
                 self._retry_pods_of_claim(claim)
         self._binder.withdraw(key)
@@ -127,14 +132,14 @@ class Scheduler:
 
     def node_changed(self, old: Object | None, new: Object | None) -> None:
         if old is None or new is None or any(dig(old, *path) != dig(new, *path) for path in _NODE_FIELDS):
-            self._placer.cache.set_node(key_of(new or old or EMPTY)[1], new)
-            self._placer.nodes_changed()
+            self._cycle.cache.set_node(key_of(new or old or EMPTY)[1], new)
+            self._cycle.nodes_changed()
             self._has_work.set()
 
     def namespace_changed(self, old: Object | None, new: Object | None) -> None:
         if old is not None and new is not None and labels_of(old) != labels_of(new):
-            self._placer.cache.invalidate()
-            self._placer.nodes_changed()
+            self._cycle.cache.invalidate()
+            self._cycle.nodes_changed()
             self._has_work.set()
 
     def claim_changed(self, old: Object | None, new: Object | None) -> None:
@@ -148,25 +153,26 @@ class Scheduler:
             self.class_changed(old, new)
 
     def class_changed(self, old: Object | None, new: Object | None) -> None:
-        self._placer.queue.activate(lambda group: group.single_pod)
+        self._cycle.queue.activate(lambda group: group.single_pod)
         self._has_work.set()
 
     def _retry_pods_of_claim(self, claim: Key) -> None:
-        for pod in self._volume_binding.pods.index(by_claim)[claim]:
-            if key_of(pod) in self._placer.queue.group_of:
+        for pod in self._pods.index(by_claim)[claim]:
+            if key_of(pod) in self._cycle.queue.group_of:
                 self._enqueue(key_of(pod))
 
     def _enqueue(self, key: Key) -> None:
-        pod = self._volume_binding.pods.get(*key)
-        waiting = pod is not None and "nodeName" not in pod["spec"] and not self._placer.is_assumed(key)
-        if pod is not None and waiting and _should_schedule(pod) and not is_finished(pod):
-            self._placer.queue.add(key, pod["spec"].get("priority", 0))
+        pod = self._pods.get(*key)
+        if pod is None or "nodeName" in pod["spec"] or self._cycle.is_assumed(key):
+            return
+        if _should_schedule(pod) and not is_finished(pod):
+            self._cycle.queue.add(key, pod["spec"].get("priority", 0))
             self._has_work.set()
 
     def _schedule_batch(self) -> None:
         end = self._env.clock.monotonic() + SECONDS_PER_TURN
         for _ in range(PODS_PER_TURN):
-            key = self._placer.next_pod()
+            key = self._cycle.next_pod()
             if key is None:
                 self._has_work.clear()
                 return
@@ -175,10 +181,10 @@ class Scheduler:
                 return
 
     def _schedule_one(self, key: Key) -> None:
-        pod = self._volume_binding.pods.get(*key)
+        pod = self._pods.get(*key)
         assert pod is not None  # a pod that goes leaves the queue in the same step
         try:
-            decision = self._placer.decide(pod)
+            decision = self._cycle.decide(pod)
         except Exception as error:
             log.exception("could not schedule %s/%s", *key)
             self._binder.events.record(pod, "Warning", "FailedScheduling", repr(error))
@@ -190,9 +196,9 @@ class Scheduler:
                 self._binder.submit(key, decision)
 
     def _back_off(self, key: Key) -> None:
-        pod = self._volume_binding.pods.get(*key)
+        pod = self._pods.get(*key)
         if pod is not None and "nodeName" not in pod["spec"]:
-            self._placer.forget(key)
+            self._cycle.forget(key)
             self._has_work.set()
             failures = self._failures.get(key, 0) + 1
             self._failures[key] = failures

@@ -72,7 +72,9 @@ class _RequestState:
     info: RequestInfo | None
     audited: Object
     actor: User | None = None
+    """Whose credentials the request has."""
     user: User | None = None
+    """Whom it acts as, which differs only with impersonation."""
     kind: Kind[Any] | None = None
     call: Call | None = None
 
@@ -173,22 +175,18 @@ class App:
             if is_long_running and self._audit is not None:
                 self._audit.record(state.audited, state.actor, user, None)
             await self._flow_control.begin(user, urgent=urgent)
-            return await self._route(state, user)
+            return await self._authorize_and_route(state, user)
 
-    async def _route(self, state: _RequestState, user: User) -> web.StreamResponse:
+    async def _authorize_and_route(self, state: _RequestState, user: User) -> web.StreamResponse:
         request = state.request
         info = state.info
         registry = self._registry
         if registry.store.is_shared and (info is not None or request.path.startswith(_DISCOVERY_PATHS)):
             await registry.store.catch_up()  # with the roles and definitions that other servers have stored
-        kind = state.kind = info and registry.catalog.find(info.group, info.version, info.plural)
         if info is None:
-            registry.authorizer.require(user, Access(request.method.lower().replace("head", "get"), path=request.path))
-            if request.path.startswith(TESTING_PATH):
-                return await self._control(request)
-            if request.path == BACKUP_PATH:
-                return await self._back_up(request, user)
-            return await self._non_resource.answer(request)
+            return await self._route_non_resource(request, user)
+        kind = registry.catalog.find(info.group, info.version, info.plural)
+        state.kind = kind
         if info.group == LINK_GROUP:
             return await link_routes.answer(self._hub, request, user)
         registry.authorizer.require(user, info.access(state.query))
@@ -199,7 +197,8 @@ class App:
         handler = _handler(info, kind)
         if self._controls is not None:
             self._controls.intercept(client_of(request), info)
-        call = state.call = Call(user, kind, info.namespace, info.name, info.subresource, warnings=[])
+        call = Call(user, kind, info.namespace, info.name, info.subresource, warnings=[])
+        state.call = call
         deprecation = registry.catalog.deprecation(kind)
         if deprecation:
             call.warn(deprecation)
@@ -216,6 +215,15 @@ class App:
                 self._open_watches,
             )
         )
+
+    async def _route_non_resource(self, request: web.BaseRequest, user: User) -> web.StreamResponse:
+        verb = request.method.lower().replace("head", "get")
+        self._registry.authorizer.require(user, Access(verb, path=request.path))
+        if request.path.startswith(TESTING_PATH):
+            return await self._control(request)
+        if request.path == BACKUP_PATH:
+            return await self._back_up(request, user)
+        return await self._non_resource.answer(request)
 
     async def _back_up(self, request: web.BaseRequest, user: User) -> web.StreamResponse:
         from hushkube.server.handlers import backup
@@ -264,7 +272,8 @@ def _handler(info: RequestInfo, kind: Kind[Any]) -> _Handler:
     else:
         on_collection = verb in ("create", "list", "deletecollection")
         across_namespaces = kind.namespaced and not info.namespace and verb not in ("list", "watch")
-        allowed = verb in kind.verbs and (verb == "watch" or on_collection != bool(info.name)) and not across_namespaces
+        fits_url = not info.name if on_collection else bool(info.name)
+        allowed = verb in kind.verbs and (verb == "watch" or fits_url) and not across_namespaces
     if not allowed:
         raise MethodNotAllowed("the server does not allow this method on the requested resource", {})
     if subresource in _STREAMS:

@@ -29,9 +29,9 @@ async def authenticate(request: web.BaseRequest, registry: Registry) -> User:
 
 def effective_user(request: web.BaseRequest, actor: User, authorizer: Authorizer) -> User:
     headers = request.headers
-    if not any(name[:12].lower() == "impersonate-" for name in headers):
+    if not any(_is_impersonation(name) for name in headers):
         return actor
-    if not all(value.isprintable() for name, value in headers.items() if name[:12].lower() == "impersonate-"):
+    if not all(value.isprintable() for name, value in headers.items() if _is_impersonation(name)):
         raise BadRequest("the Impersonate- headers must be printable UTF-8 text")
     extra = {
         unquote(name[len(_EXTRA) :].lower()): headers.getall(name)
@@ -41,3 +41,7 @@ def effective_user(request: web.BaseRequest, actor: User, authorizer: Authorizer
     groups = tuple(headers.getall("Impersonate-Group", ()))
     wanted = User(headers.get("Impersonate-User", ""), groups, headers.get("Impersonate-Uid", ""), extra)
     return impersonate(authorizer, actor, wanted)
+
+
+def _is_impersonation(header: str) -> bool:
+    return header.lower().startswith("impersonate-")

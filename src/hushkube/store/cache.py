@@ -56,7 +56,9 @@ class Store:
         self._loaded_head = 0  # changes up to here were decoded from the log, and so share nothing yet
         self._collections: dict[str, Collection[Any]] = {}
         self._locks = KeyLocks()
-        self._in_flight: dict[str, tuple[Object | None]] = {}  # until the key's next change, or the commit's failure
+        # What is being committed, until the key's next change or the commit's failure.
+        # Each value is in a tuple of its own, whose identity tells one commit from another.
+        self._in_flight: dict[str, tuple[Object | None]] = {}
         self._advanced = asyncio.Event()
         self._outages = 0
         self._on_break: dict[Callable[[], object], None] = {}
@@ -86,8 +88,8 @@ class Store:
             raise
         await self._reach(head)
 
-    async def settle(self) -> None:
-        """`catch_up` for a step of a request. With other servers it is a round trip, made once as a request begins."""
+    async def catch_up_unless_shared(self) -> None:
+        """For a step of a request. On a shared log, catching up is a round trip, made only as the request begins."""
         if not self.is_shared:
             await self.catch_up()
 

@@ -141,7 +141,10 @@ class Loop(Generic[K]):
         failure = None
         for first in range(0, len(plans), MAX_BATCH):
             batch = (self.perform(key, plan) for plan in plans[first : first + MAX_BATCH])
-            failure = next(filter(None, await asyncio.gather(*batch, return_exceptions=True)), failure)
+            outcomes = await asyncio.gather(*batch, return_exceptions=True)
+            errors = [outcome for outcome in outcomes if outcome is not None]
+            if errors:
+                failure = errors[0]
         if failure is not None:
             raise failure
         return None

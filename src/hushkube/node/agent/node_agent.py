@@ -54,8 +54,8 @@ class NodeAgent:
         self.orphan_marks: OrphanMarks | None = None
         """None for a node that keeps no files."""
         self._closing = False
-        self._trouble = ""
-        self._troubled_at = 0.0
+        self._runtime_error = ""
+        self._runtime_failed_at = 0.0
 
     def recover(self) -> None:
         """Take over the pods of an earlier agent. None is killed for being absent until the server has been heard."""
@@ -140,20 +140,20 @@ class NodeAgent:
 
     def local_status(self) -> LocalStatus:
         status = self.machine.status()
-        if self._trouble:
-            status = {**status, "conditions": not_ready(status["conditions"], self._trouble)}
+        if self._runtime_error:
+            status = {**status, "conditions": not_ready(status["conditions"], self._runtime_error)}
         return LocalStatus(status)
 
-    def set_trouble(self, trouble: str) -> None:
+    def set_runtime_error(self, error: str) -> None:
         """Why the runtime cannot run pods, or nothing once it can again."""
-        if not self._trouble:
-            self._troubled_at = self.context.clock.real.monotonic()
-        self._trouble = trouble
+        if not self._runtime_error:
+            self._runtime_failed_at = self.context.clock.real.monotonic()
+        self._runtime_error = error
         if self.tracked_node is not None:
             self.reporter.status_changed(self.tracked_node)
 
-    def description(self) -> Object:
-        """The Node, for admission. What the agent knows of itself counts before the server has heard of it."""
+    def node_for_admission(self) -> Object:
+        """The Node with the capacity that the agent knows, even if the server has not yet heard of it."""
         node = self.machine.template(0) if self.tracked_node is None else self.tracked_node.copy
         allocatable = {**node.get("status", {}).get("capacity", {}), **self.machine.capacity}
         return {**node, "status": {"allocatable": allocatable}}
@@ -231,7 +231,10 @@ class NodeAgent:
         return all(isinstance(worker.stage, Finished | Suspended) for worker in self.pod_workers.all())
 
     def _runtime_is_lost(self) -> bool:
-        return bool(self._trouble) and self.context.clock.real.monotonic() > self._troubled_at + RUNTIME_DOWN_SECONDS
+        return (
+            bool(self._runtime_error)
+            and self.context.clock.real.monotonic() > self._runtime_failed_at + RUNTIME_DOWN_SECONDS
+        )
 
     async def _until(self, seconds: float, condition: Callable[[], bool]) -> None:
         clock = self.context.clock.real

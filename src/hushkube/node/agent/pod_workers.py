@@ -36,9 +36,9 @@ class PodWorkers:
 
     def admit_queued(self) -> None:
         """Pods that already run come first, so that they keep their room and their addresses."""
-        for pod in sorted(self.queued.values(), key=lambda pod: (not _has_begun(pod), _created(pod))):
+        for pod in sorted(self.queued.values(), key=lambda pod: (not _has_started(pod), _created(pod))):
             if self._node.may_start(pod):
-                self._consider(pod)
+                self._admit(pod)
         self._retry_resizes()
 
     def add(self, pod: Pod) -> None:
@@ -87,7 +87,7 @@ class PodWorkers:
         pod = self._resizes[uid]
         worker = self.workers[uid]
         wanted = demand_of(pod)
-        why = obstacle(self._demands[uid], wanted, self._usage, capacity_of(self._node.description()))
+        why = obstacle(self._demands[uid], wanted, self._usage, capacity_of(self._node.node_for_admission()))
         if why:
             pending = PendingResize(*why, pod["metadata"].get("generation", 0))
             worker.update(with_sizes(pod, sizes_of(worker.pod)), pending)
@@ -101,7 +101,7 @@ class PodWorkers:
 
     def _retry_resizes(self) -> None:
         """One that is granted may have made room for another, since it may shrink in one resource."""
-        if not self._resizes or any(map(_has_begun, self.queued.values())):  # whose room is not yet counted
+        if not self._resizes or any(map(_has_started, self.queued.values())):  # whose room is not yet counted
             return
         granted = True
         while granted:
@@ -112,9 +112,10 @@ class PodWorkers:
         """A pod may end while another is told of its resize."""
         return uid in self._resizes and self.workers[uid].restarts_containers
 
-    def _consider(self, pod: Pod) -> None:
-        judged = not (_has_begun(pod) or is_deleting(pod) or is_finished(pod))
-        refusal = self._refusal(pod) if judged else None
+    def _admit(self, pod: Pod) -> None:
+        """The kubelet's admission: give a queued pod a worker, refuse it, or leave it queued for now."""
+        is_new = not (_has_started(pod) or is_deleting(pod) or is_finished(pod))
+        refusal = self._refusal(pod) if is_new else None
         # The scheduler no longer counts a pod that is leaving, and one of the same name may want its files and ports.
         if self._leaving and (refusal or any(key_of(each.pod) == key_of(pod) for each in self._leaving.values())):
             return
@@ -128,7 +129,9 @@ class PodWorkers:
         self.add(granted)
 
     def _refusal(self, pod: Pod) -> tuple[str, str] | None:
-        return misfit(pod, demand_of(pod), self._node.description(), self._usage) or self._node.runtime.refusal(pod)
+        return misfit(pod, demand_of(pod), self._node.node_for_admission(), self._usage) or self._node.runtime.refusal(
+            pod
+        )
 
     def _worker_for(self, pod: Pod) -> PodWorker:
         worker = self.workers[pod["metadata"]["uid"]] = PodWorker(self._node, pod)
@@ -141,7 +144,7 @@ class PodWorkers:
         self.admit_queued()
 
 
-def _has_begun(pod: Pod) -> bool:
+def _has_started(pod: Pod) -> bool:
     return dig(pod, "status", "startTime") is not None
 
 

@@ -14,6 +14,8 @@ from hushkube.node.keeper import confine, networks, syscalls
 from hushkube.node.keeper.requests import NOT_CONFINED, NOT_STARTED, SHIM, Command, Network, memory_file
 
 # The script is the shim's stdin, so that the command's words show in no process but its own.
+# Descriptor 3 is the file for the exit code, 4 and 5 are the command's stderr and stdin, 6 is the connection
+# to the agent, and 7 holds the node's network open. The command runs only once the agent has sent a line on 6.
 _SCRIPT = """{{
 trap : HUP INT QUIT TERM
 (echo >&6 && read -r hushkube_go <&6 && exec {words} <&5 2>&4 3>&- 4>&- 5>&- 6>&- 7>&-)

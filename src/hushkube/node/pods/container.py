@@ -110,7 +110,7 @@ class ContainerWorker(ContainerRecord):
         match self.state:
             case Running():
                 self.sandbox.adopt(self.run, self.state.started_at)
-                self._probe()
+                self._begin_probing()
             case Launched():
                 self.state = Launched(self.state.id, now)
                 self.sandbox.adopt(self.run, now)
@@ -185,7 +185,7 @@ class ContainerWorker(ContainerRecord):
         state = self.state
         if isinstance(state, Launched | Running):
             reason = exit.reason or ("Error" if exit.code else "Completed")
-            self._end(Exited(state.id, exit.code, reason, exit.message, state.started_at, exit.at))
+            self._end_run(Exited(state.id, exit.code, reason, exit.message, state.started_at, exit.at))
 
     def probed(self, kind: ProbeKind, *, ok: bool) -> None:
         if kind == "readiness":
@@ -198,7 +198,7 @@ class ContainerWorker(ContainerRecord):
             why = f"Container {self.name} failed {kind} probe" + (", will be restarted" if again else "")
             self.stop(self.context.clock.monotonic() + grace, why, replace=again)
         elif kind == "startup":
-            self._has_started()
+            self._mark_started()
             self._worker.step()
 
     def resume_probes(self) -> None:
@@ -237,19 +237,19 @@ class ContainerWorker(ContainerRecord):
         attempt = self.restarts + 1 if self.has_run else self.restarts
         resources = self.spec.get("resources", EMPTY)
         try:
-            container_id = await self.sandbox.start(self._launch(attempt))
+            container_id = await self.sandbox.start(self._launch_for(attempt))
         except StartFailed as error:
-            self._begin(attempt)
+            self._begin_run(attempt)
             self.record("Warning", "Failed", f"Error: {error.message}")
             now = self.context.clock.now()
-            self._end(Exited(error.container_id, 128, "StartError", error.message, now, now))
+            self._end_run(Exited(error.container_id, 128, "StartError", error.message, now, now))
         except Blocked as error:
             self._block(error)
         except Exception as error:
             log.exception("starting %s in %s crashed", self.name, self._worker)
             self._block(Blocked("CreateContainerError", str(error), retry=True))
         else:
-            self._begin(attempt)
+            self._begin_run(attempt)
             self._task = asyncio.current_task()
             self.state = Launched(container_id, self.context.clock.now())
             self.resources = resources
@@ -259,7 +259,7 @@ class ContainerWorker(ContainerRecord):
             self.record("Normal", "Started", f"Started container {self.name}")
             await self._post_start(self.state)
 
-    def _launch(self, attempt: int) -> Launch:
+    def _launch_for(self, attempt: int) -> Launch:
         given = {**self.context.api_variables, **self.sandbox.service_variables()}
         size = CommandSize()
         variables = variables_of(self.spec, self._worker, given, size)
@@ -268,7 +268,7 @@ class ContainerWorker(ContainerRecord):
             sub_path_of(mount, variables)  # a bad one holds the container up on a runtime that mounts nothing, too
         return Launch(Run(self.name, attempt), self.spec, argv, variables)
 
-    def _begin(self, attempt: int) -> None:
+    def _begin_run(self, attempt: int) -> None:
         self.wait(NOT_YET_TRIED)
         self._task = None
         self._failures = 0
@@ -280,7 +280,7 @@ class ContainerWorker(ContainerRecord):
         self._task = None
         if result.ok:
             self.state = Running(launched.id, launched.started_at)
-            self._probe()
+            self._begin_probing()
         else:
             self.record("Warning", "FailedPostStartHook", f"PostStartHook failed: {result.message}")
             self.stop(self.context.clock.monotonic() + self._worker.grace, "FailedPostStartHook")
@@ -332,16 +332,16 @@ class ContainerWorker(ContainerRecord):
 
         self._pause = self.context.clock.call_later(seconds, over)
 
-    def _probe(self) -> None:
+    def _begin_probing(self) -> None:
         if self.started:  # adopted: it stays as ready as it was, until a probe says otherwise
             self._start_probers("liveness", "readiness")
             self.ready = self.ready or self._ready_unprobed()
         elif "startupProbe" in self.spec:
             self._start_probers("startup")
         else:
-            self._has_started()
+            self._mark_started()
 
-    def _has_started(self) -> None:
+    def _mark_started(self) -> None:
         self.started = True
         self.ready = self._ready_unprobed()
         self._start_probers("liveness", "readiness")
@@ -361,7 +361,7 @@ class ContainerWorker(ContainerRecord):
                 prober.cancel()
         self._probers = tuple(prober for prober in self._probers if prober.kind in kinds)
 
-    def _end(self, ended: Exited) -> None:
+    def _end_run(self, ended: Exited) -> None:
         replaced = self._stopping is not None and self._stopping.replace
         self.close()
         self.state = ended

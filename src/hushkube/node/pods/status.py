@@ -38,7 +38,7 @@ def lifecycle_status(
     return status
 
 
-def closed_gates(pod: Pod) -> list[str]:
+def unmet_readiness_gates(pod: Pod) -> list[str]:
     """For each readiness gate that is not open, why."""
     closed = []
     for gate in pod["spec"].get("readinessGates", ()):
@@ -62,7 +62,7 @@ def _conditions(
 ) -> list[Object]:
     uninitialized = _listing("ContainersNotInitialized", "incomplete", waited_for)
     unready = _unready(phase, records)
-    gates = closed_gates(pod)
+    gates = unmet_readiness_gates(pod)
     initialized = _condition("Initialized", uninitialized)
     return [
         _condition("PodReadyToStartContainers", None if has_sandbox and phase not in TERMINAL else ("", "")),

@@ -30,7 +30,7 @@ from hushkube.node.pods.states import (
     Waiting,
     failure_of,
 )
-from hushkube.node.pods.status import closed_gates, lifecycle_status
+from hushkube.node.pods.status import lifecycle_status, unmet_readiness_gates
 from hushkube.node.pods.stopping import LATE_GRACE
 from hushkube.node.sandbox.environment import pod_field, resource_field
 from hushkube.node.sandbox.protocol import RESIZE_ERROR, Blocked, Exit, Run
@@ -139,13 +139,12 @@ class PodWorker:
             self.record("Warning", f"Resize{pending.reason}", pending.message)
         shown = ("labels", "annotations", "deletionGracePeriodSeconds")
         metadata_changed = any(old["metadata"].get(name) != pod["metadata"].get(name) for name in shown)
+        ended_by_server = is_finished(pod) and self.restarts_containers
         if pod["spec"] != old["spec"] or metadata_changed:
             self._apply_pod()
             self.refresh()
             self.step()
-        elif (
-            resize_changed or (is_finished(pod) and self.restarts_containers) or closed_gates(pod) != closed_gates(old)
-        ):
+        elif resize_changed or ended_by_server or unmet_readiness_gates(pod) != unmet_readiness_gates(old):
             self._apply_pod()
             self.step()
 
@@ -176,7 +175,8 @@ class PodWorker:
         self.sandbox.close()
 
     def local_status(self) -> LocalStatus | None:
-        if self._hold is not None and self._hold.callback is not None:
+        is_held_back = self._hold is not None and self._hold.callback is not None  # the timer has yet to fire
+        if is_held_back:
             return None
         return LocalStatus(self.status(), isinstance(self.stage, Finished))
 
@@ -243,6 +243,7 @@ class PodWorker:
             container.resume_probes()
 
     def prepared(self, ip: str) -> None:
+        """The sandbox has its network and its volumes, so containers may start."""
         blocked = [container for container in self.containers if container.blocked]
         resizing = [container for container in self.containers if container.resizing]
         self._resize_error = ""
@@ -271,6 +272,7 @@ class PodWorker:
         self.host.record(self.pod, self.tracked, severity, reason, message, field_path)
 
     def step(self) -> None:
+        """The kubelet's `syncPod`: start or stop whatever is due, and then report the status."""
         if self.restarts_containers and order.work_is_done(self.containers, self.policy):
             self._begin_termination(self.grace)
         if self._lost_sandbox and self.restarts_containers and not any(each.alive for each in self.containers):
@@ -280,7 +282,7 @@ class PodWorker:
                 self._start_containers()
             case Terminating():
                 self._stop_containers(self.stage)
-        self._publish()
+        self._update_status()
 
     # The stages
 
@@ -299,7 +301,9 @@ class PodWorker:
                 self._deadline.cancel()
             seconds = pod["spec"].get("activeDeadlineSeconds")
             if seconds:
-                self._deadline = clock.call_later(parse_time(self._start_time) + seconds - clock.now(), self._overdue)
+                self._deadline = clock.call_later(
+                    parse_time(self._start_time) + seconds - clock.now(), self._deadline_exceeded
+                )
 
     def _update_specs(self) -> None:
         for spec, role, _ in containers_of(self.pod):
@@ -309,7 +313,7 @@ class PodWorker:
             else:
                 self.containers.append(ContainerWorker(self, spec, role, EMPTY))
 
-    def _overdue(self) -> None:
+    def _deadline_exceeded(self) -> None:
         self.record("Normal", *DEADLINE)
         self.terminate(self.grace, DEADLINE)
 
@@ -331,9 +335,8 @@ class PodWorker:
             container.start()
             if container.starting and dig(container.spec, "lifecycle", "postStart"):
                 break
-        if self._seen_at is not None and all(
-            each.has_run for each in self.containers if each.role is ContainerRole.MAIN
-        ):
+        main_containers = (each for each in self.containers if each.role is ContainerRole.MAIN)
+        if self._seen_at is not None and all(each.has_run for each in main_containers):
             self.host.context.pod_start_seconds.observe(self.host.context.clock.monotonic() - self._seen_at)
             self._seen_at = None
 
@@ -378,16 +381,17 @@ class PodWorker:
             return Finished(self.pod["status"]["phase"])
         return Finished("Failed" if self._failure else order.final_phase(self.containers))
 
-    def _publish(self) -> None:
+    def _update_status(self) -> None:
+        """Report the status, but hold it back for up to HOLD_SECONDS while a first start is under way."""
         first_start = any(container.starting and not container.has_run for container in self.containers)
         if first_start or (self._setup.busy and not self._ip):
-            self._hold = self._hold or self.host.context.clock.call_later(HOLD_SECONDS, self._announce)
+            self._hold = self._hold or self.host.context.clock.call_later(HOLD_SECONDS, self._save_and_report)
         elif self._hold is not None:
             self._hold.cancel()
             self._hold = None
-        self._announce()
+        self._save_and_report()
 
-    def _announce(self) -> None:
+    def _save_and_report(self) -> None:
         self.sandbox.save()
         if self.tracked is not None:
             self.host.status_changed(self.tracked)

@@ -175,7 +175,7 @@ class Reporter:
             return []
         while self._dirty and len(self._in_flight) < MAX_ITEMS:
             tracked, _ = self._dirty.popitem(last=False)
-            sent = self._consider(tracked)
+            sent = self._prepare_item(tracked)
             if sent is not None:
                 self._in_flight.append(sent)
         for key in [key for key, event in self._events.items() if event.node.synced][:MAX_ITEMS]:
@@ -203,7 +203,7 @@ class Reporter:
             else:
                 self._events.setdefault(key_of(entry.item.event), entry)
 
-    def _consider(self, tracked: Tracked) -> _Sent | None:
+    def _prepare_item(self, tracked: Tracked) -> _Sent | None:
         # A node that is not synced rechecks everything once it is.
         if tracked.gone or not tracked.node.synced or tracked.status_source is None:
             return None
@@ -250,10 +250,10 @@ class Reporter:
         elif outcome.code >= 500 or outcome.code in _TRANSIENT:
             self._pause(tracked, tracked.repeats + 1, dig(outcome.status, "details", "retryAfterSeconds") or 0)
         else:
-            self._park(sent, dig(outcome.status, "message") or f"code {outcome.code}")
+            self._note_refusal(sent, dig(outcome.status, "message") or f"code {outcome.code}")
         self.recheck(tracked)
 
-    def _park(self, sent: _Sent, why: str) -> None:
+    def _note_refusal(self, sent: _Sent, why: str) -> None:
         item, tracked, local = sent
         if isinstance(item, PodStatus) and item.delete and item.status is not None:
             tracked.status_refused = True  # which must not keep the pod from going

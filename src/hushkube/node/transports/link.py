@@ -105,12 +105,12 @@ class LinkTransport:
             self._heard = self._clock.monotonic()
             self._silence = FIRST_SILENCE
             async with asyncio.timeout(None) as scope, asyncio.TaskGroup() as tasks:
-                self._watch(scope)
+                self._arm_watchdog(scope)
                 tasks.create_task(self._write(end))
                 try:
                     await self._read(end, scope)
                 finally:
-                    self._stop_watching()
+                    self._cancel_watchdog()
 
     async def _read(self, end: AgentEnd, scope: asyncio.Timeout) -> None:
         """Never awaits a write, so pings are heard however far behind the server is."""
@@ -120,7 +120,7 @@ class LinkTransport:
                 self._handle(message)
             self._heard = self._clock.monotonic()
             if self._silence != silence:
-                self._watch(scope)
+                self._arm_watchdog(scope)
 
     async def _write(self, end: AgentEnd) -> None:
         while True:
@@ -202,16 +202,16 @@ class LinkTransport:
     def _is_pausing(self, node: NodeAgent) -> bool:
         return node.name in self._detached and self._detached[node.name][1].callback is not None
 
-    def _watch(self, scope: asyncio.Timeout) -> None:
+    def _arm_watchdog(self, scope: asyncio.Timeout) -> None:
         """One timer for each period of allowed silence, however many frames arrive in it."""
-        self._stop_watching()
+        self._cancel_watchdog()
         left = self._heard + self._silence - self._clock.monotonic()
         if left > 0:
-            self._watchdog = self._clock.call_later(left, lambda: self._watch(scope))
+            self._watchdog = self._clock.call_later(left, lambda: self._arm_watchdog(scope))
         else:
             scope.reschedule(0)
 
-    def _stop_watching(self) -> None:
+    def _cancel_watchdog(self) -> None:
         if self._watchdog is not None:
             self._watchdog.cancel()
             self._watchdog = None

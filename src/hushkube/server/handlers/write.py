@@ -23,13 +23,15 @@ _STRICTNESS = get_args(Strictness)
 
 async def create(request: ResourceRequest) -> web.StreamResponse:
     _read_options(request, "CreateOptions")
-    return request.reply(await request.registry.post(request.call, await _object(request)), 201)
+    body = await _read_body(request)
+    created = await request.registry.post(request.call, body)
+    return request.reply(created, 201)
 
 
 async def update(request: ResourceRequest) -> web.StreamResponse:
     _read_options(request, "UpdateOptions")
     call = request.call
-    body = await _object(request)
+    body = await _read_body(request)
     obj, created = await request.registry.verbs(call).update(call, body)
     return request.reply(obj, 201 if created else 200)
 
@@ -77,7 +79,7 @@ async def delete_collection(request: ResourceRequest) -> web.StreamResponse:
         return await reply_page(request, page)
 
 
-async def _object(request: ResourceRequest) -> object:
+async def _read_body(request: ResourceRequest) -> object:
     data = await request.body()
     body = decode_object(data, media_type(request.http))
     call = request.call

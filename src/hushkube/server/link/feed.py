@@ -48,13 +48,18 @@ class Outbox:
 
 
 @dataclass(slots=True)
-class _Use:
+class _UsedSource:
+    """A ConfigMap or Secret that is watched for as long as any of the node's pods uses it."""
+
     stop: Callable[[], None]
     pods: int = 0
 
 
 class NodeFeed:
-    """Puts the differences from `have` in the outbox, then Synced, then each change until it is closed."""
+    """Sends one node what it lacks, then Synced, and then each change until the feed is closed.
+
+    `have` gives the revision, by UID, of each object that the node says it has.
+    """
 
     def __init__(self, store: Store, node: str, epoch: int, have: Mapping[str, str], outbox: Outbox) -> None:
         self._store = store
@@ -62,8 +67,8 @@ class NodeFeed:
         self.epoch = epoch
         self._outbox = outbox
         self._have = dict(have)  # emptied by the first pass
-        self._uses: dict[tuple[Kind[Any], str, str], _Use] = {}
-        self._pass_on(None, store[NODES].get("", node))
+        self._sources: dict[tuple[Kind[Any], str, str], _UsedSource] = {}
+        self._send_change(None, store[NODES].get("", node))
         for pod in store[PODS].within(Scope(node=node)):
             self._on_pod(None, pod)
         for uid in self._have:
@@ -78,18 +83,18 @@ class NodeFeed:
     def held(self) -> dict[str, str]:
         """What the agent will have once the outbox is empty, as it would say in an attach."""
         store = self._store
-        sources = (store[kind].get(namespace, name) for kind, namespace, name in self._uses)
+        sources = (store[kind].get(namespace, name) for kind, namespace, name in self._sources)
         objects = filter(
             None, (store[NODES].get("", self._node), *store[PODS].within(Scope(node=self._node)), *sources)
         )
         return {obj["metadata"]["uid"]: obj["metadata"]["resourceVersion"] for obj in objects}
 
     def close(self) -> None:
-        for stop in (*self._stops, *(use.stop for use in self._uses.values())):
+        for stop in (*self._stops, *(use.stop for use in self._sources.values())):
             stop()
 
     def _on_event(self, event: Event) -> None:
-        self._pass_on(event.old, event.new)
+        self._send_change(event.old, event.new)
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         if old is not None and old["spec"].get("nodeName") != self._node:
@@ -97,24 +102,24 @@ class NodeFeed:
         same_sources = old is not None and new is not None and old["spec"] is new["spec"]
         if new is not None and not same_sources:
             for kind, name in sources_of(new):
-                self._use(kind, new["metadata"]["namespace"], name, 1)
-        self._pass_on(old, new)
+                self._count_use(kind, new["metadata"]["namespace"], name, 1)
+        self._send_change(old, new)
         if old is not None and not same_sources:
             for kind, name in sources_of(old):
-                self._use(kind, old["metadata"]["namespace"], name, -1)
+                self._count_use(kind, old["metadata"]["namespace"], name, -1)
 
-    def _use(self, kind: Kind[Any], namespace: str, name: str, change: int) -> None:
+    def _count_use(self, kind: Kind[Any], namespace: str, name: str, change: int) -> None:
         collection = self._store[kind]
         key = (kind, namespace, name)
-        if key not in self._uses:
-            self._uses[key] = _Use(collection.listen(self._on_event, Scope(namespace, name)))
-            self._pass_on(None, collection.get(namespace, name))
-        self._uses[key].pods += change
-        if not self._uses[key].pods:
-            self._uses.pop(key).stop()
-            self._pass_on(collection.get(namespace, name), None)
+        if key not in self._sources:
+            self._sources[key] = _UsedSource(collection.listen(self._on_event, Scope(namespace, name)))
+            self._send_change(None, collection.get(namespace, name))
+        self._sources[key].pods += change
+        if not self._sources[key].pods:
+            self._sources.pop(key).stop()
+            self._send_change(collection.get(namespace, name), None)
 
-    def _pass_on(self, old: Object | None, new: Object | None) -> None:
+    def _send_change(self, old: Object | None, new: Object | None) -> None:
         if new is not None:
             uid = new["metadata"]["uid"]
             if self._have.pop(uid, None) != new["metadata"]["resourceVersion"]:

@@ -90,7 +90,10 @@ class ProcessSandbox:
         container_id = f"process://{self._folder.name}.{folder.name}"
         if run not in self._live:
             try:
-                self._watch(run, RunRecord.load(folder) or await self._spawn(folder, launch))
+                record = RunRecord.load(folder)  # an earlier agent may have started this very run
+                if record is None:
+                    record = await self._spawn(folder, launch)
+                self._watch(run, record)
             except NotStarted as error:
                 raise StartFailed(container_id, str(error)) from None
             except OSError as error:
