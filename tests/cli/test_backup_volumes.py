@@ -56,6 +56,15 @@ def test_volumes_come_back_as_they_were(data, tmp_path):
     assert tree(tmp_path / "volumes") == tree(data / "volumes")
 
 
+@pytest.mark.parametrize(("target", "said"), [("pvc-1", "the files of 1 volume and"), ("absent", "not in the backup")])
+def test_a_volume_that_is_a_link_counts_as_saved_only_with_its_files(data, tmp_path, target, said):
+    folder = shutil.copytree(data, tmp_path / "data", ignore=shutil.ignore_patterns("pvc-1"))
+    (folder / "volumes/pvc-1").symlink_to(data / "volumes" / target)
+    assert said in hushkube("backup", tmp_path / "backup", "--data-dir", folder, "--volumes").stdout
+    hushkube("restore", tmp_path / "backup", "--data-dir", tmp_path / "new")
+    assert tree(tmp_path / "new/volumes") == (tree(data / "volumes") if target == "pvc-1" else {})
+
+
 def test_a_volume_that_is_there_keeps_its_own_files(data, tmp_path):
     (tmp_path / "volumes/pvc-1/newer").mkdir(parents=True)
     assert "was there already" in hushkube("restore", data.with_name("whole"), "--data-dir", tmp_path).stdout

@@ -99,7 +99,7 @@ def lines_of(
 
 def save(lines: Iterable[bytes], path: Path, volumes: Path | None = None) -> Contents:
     """`volumes` is a folder with a subfolder for each. The file gets its name only once it has been read back whole."""
-    names = tuple(sorted(each.name for each in volumes.glob("[!.]*"))) if volumes else ()
+    names = tuple(sorted(each.name for each in volumes.glob("[!.]*") if each.is_dir())) if volumes else ()
     try:
         if path.exists() and (not path.is_file() or path.stat().st_size):
             _refuse_other_file(path)

@@ -2,28 +2,41 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
+import stat
 import tarfile
 from collections.abc import Collection, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from hushkube.base.errors import FatalError
+
+MAX_PATH_BYTES = 4095
+"""Linux takes no longer path, so a file that lies deeper could not be restored."""
+
+_AS_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_AS_FILE = os.O_RDONLY | os.O_NONBLOCK  # opening a pipe that has taken a file's place must not wait for a writer
+_REPLACED = "it was replaced while it was read, so stop its pod first"
+
+
+class _OpenFolder(NamedTuple):
+    """A folder that is being packed."""
+
+    descriptor: int
+    name: str
+    """In the archive."""
+    pending: list[str]
+    """The entries that are still to be packed, with the next one last."""
 
 
 def pack(folder: Path, names: Collection[str], stream: io.BufferedIOBase) -> None:
     """Folders, files and links, with their modes and owners. Pipes, sockets and devices hold no data."""
     with tarfile.open(fileobj=stream, mode="w|") as archive:
-        pending = sorted(names, reverse=True)
-        while pending:
-            name = pending.pop()
-            try:
-                with suppress(FileNotFoundError):  # a pod that still runs has removed it
-                    pending += _add(archive, folder, name)
-            except OSError as error:
-                why = error.strerror or "it shrank while it was read, so stop its pod first"
-                raise FatalError(f"cannot copy {folder / name} into the backup: {why}") from None
+        for name in sorted(names):
+            _pack_volume(archive, folder, name)
 
 
 def check(stream: io.BufferedIOBase) -> None:
@@ -41,17 +54,80 @@ def unpack(stream: io.BufferedIOBase, folder: Path) -> None:
         archive.extractall(folder, _members(archive), numeric_owner=True)
 
 
-def _add(archive: tarfile.TarFile, folder: Path, name: str) -> list[str]:
-    """Returns the names of what is inside it."""
-    path = folder / name
-    if path.is_symlink() or path.is_dir():
-        member = archive.gettarinfo(path, name)
+def _pack_volume(archive: tarfile.TarFile, folder: Path, volume: str) -> None:
+    """The volume's own folder may be a link, which no pod can change, and is followed as the node follows it.
+
+    A running pod can turn anything inside into a link at any moment. So each entry is opened through the descriptor
+    of its folder, and no link there is followed.
+    """
+    name = volume
+    opened: list[_OpenFolder] = []
+    try:
+        opened.append(_add_folder(archive, os.open(folder / volume, _AS_FOLDER), volume))
+        while opened:
+            parent = opened[-1]
+            if not parent.pending:
+                os.close(opened.pop().descriptor)
+                continue
+            name = f"{parent.name}/{parent.pending.pop()}"
+            if len(os.fsencode(folder / name)) > MAX_PATH_BYTES:
+                raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
+            with suppress(FileNotFoundError):  # a pod that still runs has removed it
+                inner = _add(archive, parent.descriptor, name)
+                if inner is not None:
+                    opened.append(inner)
+    except OSError as error:
+        why = error.strerror or "it shrank while it was read, so stop its pod first"
+        if name != volume and error.errno in (errno.ELOOP, errno.ENOTDIR):
+            why = _REPLACED
+        raise FatalError(f"cannot copy {folder / name} into the backup: {why}") from None
+    finally:
+        for each in opened:
+            os.close(each.descriptor)
+
+
+def _add(archive: tarfile.TarFile, parent: int, name: str) -> _OpenFolder | None:
+    """Add one entry of an open folder. If it is a folder too, it is returned open."""
+    entry = name.rpartition("/")[2]
+    found = os.lstat(entry, dir_fd=parent)
+    if stat.S_ISDIR(found.st_mode):
+        return _add_folder(archive, os.open(entry, _AS_FOLDER | os.O_NOFOLLOW, dir_fd=parent), name)
+    if stat.S_ISLNK(found.st_mode):
+        member = _header(name, tarfile.SYMTYPE, found)
+        member.linkname = os.readlink(entry, dir_fd=parent)
         archive.addfile(member)
-        return [f"{name}/{inner}" for inner in sorted(os.listdir(path), reverse=True)] if member.isdir() else []
-    if path.is_file():
-        with open(path, "rb", opener=lambda given, flags: os.open(given, flags | os.O_NOFOLLOW)) as file:
+    elif stat.S_ISREG(found.st_mode):
+        _add_file(archive, os.open(entry, _AS_FILE | os.O_NOFOLLOW, dir_fd=parent), name)
+    return None
+
+
+def _add_folder(archive: tarfile.TarFile, descriptor: int, name: str) -> _OpenFolder:
+    with ExitStack() as on_failure:
+        on_failure.callback(os.close, descriptor)
+        entries = sorted(os.listdir(descriptor), reverse=True)
+        archive.addfile(_header(name, tarfile.DIRTYPE, os.fstat(descriptor)))
+        on_failure.pop_all()
+    return _OpenFolder(descriptor, name, entries)
+
+
+def _add_file(archive: tarfile.TarFile, descriptor: int, name: str) -> None:
+    try:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, _REPLACED)
+        with open(descriptor, "rb", closefd=False) as file:
             archive.addfile(archive.gettarinfo(arcname=name, fileobj=file), file)
-    return []
+    finally:
+        os.close(descriptor)
+
+
+def _header(name: str, member_type: bytes, found: os.stat_result) -> tarfile.TarInfo:
+    member = tarfile.TarInfo(name)
+    member.type = member_type
+    member.mode = stat.S_IMODE(found.st_mode)
+    member.uid = found.st_uid
+    member.gid = found.st_gid
+    member.mtime = found.st_mtime
+    return member
 
 
 def _members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
