@@ -180,6 +180,24 @@ async def test_evictions_stop_at_the_budget():
         assert names(await client.list(k.PODS)) == ["b", "c"]
 
 
+async def test_an_eviction_leaves_alone_a_pod_that_has_taken_the_name_meanwhile():
+    async with running_cluster("") as cluster:
+        client = cluster.client
+        await client.create(k.PODS, pod("a"))
+        await client.patch(k.PODS, "default", "a", {"status": {"phase": "Running"}}, subresource="status")
+        budget = await client.create(k.POD_DISRUPTION_BUDGETS, {**named("b"), "spec": {"selector": {}}})
+        status = {"observedGeneration": 1, "disruptionsAllowed": 1}
+        await client.update(k.POD_DISRUPTION_BUDGETS, with_fields(budget, status=status), "status")
+        async with cluster.registry.store.lock(k.POD_DISRUPTION_BUDGETS, ("default", "b")):
+            eviction = asyncio.create_task(client.post(k.PODS, "default", "a", "eviction", named("a")))
+            await asyncio.sleep(1)  # virtual time passes only once the eviction waits for the budget
+            await client.delete(k.PODS, "default", "a")
+            successor = await client.create(k.PODS, pod("a"))
+        with pytest.raises(Conflict, match="UID"):
+            await eviction
+        assert await client.get(k.PODS, "default", "a") == successor
+
+
 @pytest.mark.virtual_time
 async def test_the_local_client_updates_a_scale_as_a_scale():
     async with running_cluster("") as cluster:

@@ -65,17 +65,18 @@ class Evictions:
         if not is_deleting(pod) and pod["status"].get("phase") not in ("Pending", "Succeeded", "Failed"):
             await self._charge_budget(call, pod)
         if not call.dry_run and dig(options, "preconditions", "resourceVersion") is None:
-            await self._mark_as_target(call)
+            await self._mark_as_target(call, pod["metadata"]["uid"])
         same_pod = {"uid": pod["metadata"]["uid"], **options.get("preconditions", {})}
         await self._deletion.delete(call, {**options, "preconditions": same_pod})
         return CREATED
 
-    async def _mark_as_target(self, call: Call) -> None:
+    async def _mark_as_target(self, call: Call, uid: str) -> None:
         """Like a binding, this gives no field manager any field."""
 
         async def step(pod: Pod | None) -> None:
             if pod is None:
                 raise NotFound.of(PODS, call.name)
+            check_uid(call, uid, pod)  # another pod may have taken the name while the budget was charged
             await self._writes.commit(call, pod, with_true_condition(pod, _DISRUPTION_TARGET, self._env.clock.now()))
 
         await self._writes.guaranteed_update(call, step)
