@@ -167,6 +167,7 @@ def _cleaned(path: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/"))
 
 
+@memos.add
 @lru_cache(maxsize=64)
 def _trusting(bundle: str) -> Trust:
     try:

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
+from hushkube.base.memo import memos
+
 _CONDITION_VARIABLES = ("object", "oldObject", "request")
 
 
+@memos.add
 @lru_cache(maxsize=256)
 def compile_condition(expression: str) -> Callable[[Mapping[str, object]], bool]:
     """A webhook's match condition over `object`, `oldObject` and `request`. Both steps may raise ValueError."""

@@ -7,6 +7,7 @@ from typing import Any
 from hushkube.api.kinds import NAMESPACES, Kind
 from hushkube.api.objects import Object
 from hushkube.api.values.selectors import from_label_selector
+from hushkube.base.memo import memos
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 
@@ -64,6 +65,7 @@ def meets_conditions(hook: Object, request: Object) -> bool:
     return True
 
 
+@memos.add
 @lru_cache(maxsize=1024)
 def _compiled(expression: str) -> Callable[[Mapping[str, object]], bool]:
     from hushkube.api.cel import compile_condition
