@@ -231,10 +231,8 @@ class NodeAgent:
         return all(isinstance(worker.stage, Finished | Suspended) for worker in self.pod_workers.all())
 
     def _runtime_is_lost(self) -> bool:
-        return (
-            bool(self._runtime_error)
-            and self.context.clock.real.monotonic() > self._runtime_failed_at + RUNTIME_DOWN_SECONDS
-        )
+        down_seconds = self.context.clock.real.monotonic() - self._runtime_failed_at
+        return bool(self._runtime_error) and down_seconds > RUNTIME_DOWN_SECONDS
 
     async def _until(self, seconds: float, condition: Callable[[], bool]) -> None:
         clock = self.context.clock.real

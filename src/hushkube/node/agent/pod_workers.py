@@ -129,9 +129,8 @@ class PodWorkers:
         self.add(granted)
 
     def _refusal(self, pod: Pod) -> tuple[str, str] | None:
-        return misfit(pod, demand_of(pod), self._node.node_for_admission(), self._usage) or self._node.runtime.refusal(
-            pod
-        )
+        node = self._node.node_for_admission()
+        return misfit(pod, demand_of(pod), node, self._usage) or self._node.runtime.refusal(pod)
 
     def _worker_for(self, pod: Pod) -> PodWorker:
         worker = self.workers[pod["metadata"]["uid"]] = PodWorker(self._node, pod)

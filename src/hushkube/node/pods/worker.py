@@ -301,9 +301,8 @@ class PodWorker:
                 self._deadline.cancel()
             seconds = pod["spec"].get("activeDeadlineSeconds")
             if seconds:
-                self._deadline = clock.call_later(
-                    parse_time(self._start_time) + seconds - clock.now(), self._deadline_exceeded
-                )
+                seconds_left = parse_time(self._start_time) + seconds - clock.now()
+                self._deadline = clock.call_later(seconds_left, self._deadline_exceeded)
 
     def _update_specs(self) -> None:
         for spec, role, _ in containers_of(self.pod):

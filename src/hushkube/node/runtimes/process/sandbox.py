@@ -60,9 +60,8 @@ class ProcessSandbox:
         self._home = PodFolder(runtime.pods, handle)
         self._folder = self._home.path
         self._volumes = PodVolumes(self._folder / "volumes", handle, runtime.uplink, runtime.claims)
-        self._lost = has_lost_sandbox(
-            self._folder
-        )  # unless a run is found alive, and until the pod worker has been told
+        # This holds unless a run is found alive, and until the pod worker has been told.
+        self._lost = has_lost_sandbox(self._folder)
         self._network = self._find_network()
         self._etc: list[str] = []  # the names of the files that replace the host's
         self._live: dict[Run, ProcessRun] = {}
