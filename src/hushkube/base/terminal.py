@@ -1,6 +1,7 @@
 """Writing text that came from users to a terminal."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
@@ -15,6 +16,14 @@ def printable(text: str) -> str:
 def say(text: str, file: TextIO | None = None) -> None:
     with suppress(OSError):  # a cluster outlives a reader such as `head`, and a terminal that has closed
         print(printable(text), file=file, flush=True)
+
+
+def say_table(rows: Sequence[Sequence[str]]) -> None:
+    """In columns, as kubectl prints them. The first row is the heading."""
+    cells = [[*map(printable, row)] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("   ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def say_error(error: BaseException) -> None:

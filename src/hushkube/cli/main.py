@@ -1,29 +1,74 @@
 """The `hushkube` program."""
 
+import sys
+from typing import Any
+
 import click
 
 from hushkube import KUBERNETES_VERSION, __version__
-from hushkube.cli import backup, bench, fault, hollow, join, node, run, top, up, why
+from hushkube.base.errors import FatalError
+from hushkube.base.terminal import say_error
+from hushkube.cli import backup, bench, completion, fault, hollow, join, node, run, top, up, why
+from hushkube.cli.clusters import commands as clusters
+
+SECTIONS: dict[str, dict[str, click.Command]] = {
+    "Everyday commands": {
+        "start": clusters.start,
+        "stop": clusters.stop,
+        "delete": clusters.delete,
+        "list": clusters.list_clusters,
+    },
+    "When something is wrong": {
+        "why": why.command,
+        "logs": clusters.logs,
+        "top": top.command,
+    },
+    "Testing and simulating": {
+        "run": run.command,
+        "fault": fault.command,
+        "advance": fault.advance,
+        "hollow": hollow.command,
+        "bench": bench.command,
+    },
+    "Running a lasting cluster": {
+        "up": up.command,
+        "node": node.command,
+        "join-token": join.command,
+        "backup": backup.backup,
+        "restore": backup.restore,
+    },
+    "Your shell": {
+        "completion": completion.command,
+    },
+}
 
 
-@click.group(name="hushkube", context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+class _Program(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(width), each.get_short_help_str(90)) for name, each in commands.items()]
+                )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FatalError as error:
+            say_error(error)
+            sys.exit(1)
+
+
+@click.group(
+    name="hushkube",
+    cls=_Program,
+    commands={name: command for commands in SECTIONS.values() for name, command in commands.items()},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(__version__, message=f"hushkube %(version)s (Kubernetes {KUBERNETES_VERSION})")
 def program() -> None:
     """A Kubernetes cluster that starts in under a second and is silent when nothing changes."""
-
-
-program.add_command(up.command, "up")
-program.add_command(node.command, "node")
-program.add_command(hollow.command, "hollow")
-program.add_command(join.command, "join-token")
-program.add_command(bench.command, "bench")
-program.add_command(run.command, "run")
-program.add_command(top.command, "top")
-program.add_command(why.command, "why")
-program.add_command(fault.command, "fault")
-program.add_command(fault.advance, "advance")
-program.add_command(backup.backup, "backup")
-program.add_command(backup.restore, "restore")
 
 
 def main() -> None:

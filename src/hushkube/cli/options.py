@@ -44,8 +44,14 @@ DURATION = _Duration()
 def _kubeconfigs(context: click.Context, parameter: click.Parameter, given: Path | None) -> tuple[Path, ...]:
     if given is not None:
         return (given,)
-    listed = tuple(Path(entry) for entry in os.environ.get("KUBECONFIG", "").split(os.pathsep) if entry)
-    return listed or (default_data_dir() / "kubeconfig",)
+    from hushkube.cli.clusters.contexts import default_kubeconfig
+
+    return listed_kubeconfigs() or (default_kubeconfig(),)
+
+
+def listed_kubeconfigs() -> tuple[Path, ...]:
+    """The files in $KUBECONFIG."""
+    return tuple(Path(entry) for entry in os.environ.get("KUBECONFIG", "").split(os.pathsep) if entry)
 
 
 def kubeconfig_option(command: F) -> F:
@@ -56,7 +62,7 @@ def kubeconfig_option(command: F) -> F:
         type=click.Path(path_type=Path),
         callback=_kubeconfigs,
         metavar="FILE",
-        help="The cluster to use. Default: $KUBECONFIG, then the one in the default data folder.",
+        help="The cluster to use. Default: $KUBECONFIG, then that of a running `up`, then that of `start`.",
     )(command)
 
 

@@ -7,22 +7,22 @@ import os
 import shlex
 import socket
 import sys
-from collections.abc import Coroutine, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
 from pathlib import Path
-from typing import Any
 
 from hushkube.api.kinds import NODES
 from hushkube.auth.pki import Pki
 from hushkube.base.env import Env
 from hushkube.base.errors import FatalError
 from hushkube.base.files import locked_folder
-from hushkube.base.tasks import background, task_group
+from hushkube.base.tasks import background, race, task_group
 from hushkube.base.terminal import say
+from hushkube.cli.clusters.folder import NOT_STOPPED, hold_pid_file
+from hushkube.cli.local_nodes import LocalNodes
 from hushkube.cli.manifests import apply_manifests, check_manifests
 from hushkube.cli.progress import show_pods, wait_until
 from hushkube.cli.restoring import check_not_half_restored
-from hushkube.cli.runtimes import runnable, with_runtime
 from hushkube.cli.server_identity import (
     WILDCARDS,
     ServerIdentity,
@@ -31,29 +31,34 @@ from hushkube.cli.server_identity import (
     machine_name,
     open_identity,
     own_addresses,
-    read_or_create,
     writing_to,
 )
 from hushkube.cli.up import UpOptions
 from hushkube.client.credentials import Credentials, server_url
 from hushkube.client.kubeconfig_writer import update_kubeconfig
 from hushkube.client.manifests import Manifest, load_manifests
-from hushkube.cluster import ControlPlane, PlaneSettings, Server, ServerSettings, running_server
-from hushkube.controllers.names import ControllerSettings, select
+from hushkube.cluster import PlaneSettings, Server, ServerSettings, running_server
+from hushkube.controllers.names import ControllerSettings
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import api_names
+from hushkube.registry.registry import Registry
 from hushkube.registry.settings import ApiSettings
 from hushkube.server.link.liveness import Timing
 from hushkube.server.listener import bind
 
 
 async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
-    controllers = select(options.controllers)
+    controllers = options.controller_names()
     manifests = load_manifests(options.filename)
     env = Env()
     folder = options.data_dir.expanduser().absolute()
+    failure = None
     async with AsyncExitStack() as stack:
         stack.enter_context(locked_folder(folder))
+        if options.ready_fd is not None:
+            os.set_inheritable(options.ready_fd, False)
+            with writing_to(folder):
+                hold_pid_file(folder)
         check_not_half_restored(folder)
         listener = stack.enter_context(bind(options.bind, options.port))
         identity = await stack.enter_async_context(open_identity(options.store, folder, env))
@@ -71,15 +76,26 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
         server = await stack.enter_async_context(running_server(identity.log, settings, env))
         server = server._replace(uplink=await stack.enter_async_context(_uplink(server, credentials)))
         await check_manifests(server.plane.registry, manifests)
+        nodes = LocalNodes(options, folder, identity, server)
+        runs = await nodes.runs(bound, stop)
         async with task_group() as tasks:
-            for nodes in await _local_nodes(options, folder, identity, bound, server, stop):
-                tasks.create_task(nodes)
-            failure = await _announce(options, folder, identity, server.plane, credentials, manifests)
-            if failure is not None:
+            for run in runs:
+                tasks.create_task(run)
+            try:
+                await nodes.remove_surplus()
+                await _apply(options, nodes, server.plane.registry, manifests)
+                if options.ready_fd is None:
+                    _announce(folder, credentials, server.plane.registry, manifests)
+                else:
+                    await race(_report_ready(options.ready_fd, nodes, folder, credentials), stop.wait())
+            except FatalError as error:
+                failure = error
                 stop.set()  # and not an exception, which would kill the pods that the node has adopted
             await stop.wait()
-        if failure is not None:
-            raise failure
+        if options.runtime != "none" and not options.node["keep_pods"]:
+            (folder / NOT_STOPPED).unlink(missing_ok=True)
+    if failure is not None:
+        raise failure
 
 
 def _uplink(server: Server, credentials: Credentials) -> AbstractAsyncContextManager[Uplink]:
@@ -92,29 +108,30 @@ def _uplink(server: Server, credentials: Credentials) -> AbstractAsyncContextMan
     return uplink_to(credentials.at([credentials.server, server_url(*registry.settings.address)]), "hushkube")
 
 
-async def _announce(
-    options: UpOptions,
-    folder: Path,
-    identity: ServerIdentity,
-    plane: ControlPlane,
-    credentials: Credentials,
-    manifests: Sequence[Manifest],
-) -> FatalError | None:
-    """Apply the manifests, and say how to reach the cluster."""
+async def _apply(options: UpOptions, nodes: LocalNodes, registry: Registry, manifests: Sequence[Manifest]) -> None:
     if manifests and options.runtime != "none":  # so that no pod starts life as unschedulable
-        await wait_until(
-            plane.registry, NODES, _node_name(folder, identity), lambda node: not node["spec"].get("taints")
-        )
-    try:
-        await apply_manifests(plane.registry, manifests)
-    except FatalError as error:
-        return error
+        for number in range(1, options.nodes + 1):
+            await wait_until(registry, NODES, nodes.name(number), lambda node: not node["spec"].get("taints"))
+    await apply_manifests(registry, manifests)
+
+
+def _announce(folder: Path, credentials: Credentials, registry: Registry, manifests: Sequence[Manifest]) -> None:
     kubeconfig = _kubeconfig_for_the_user(folder, credentials)
     say(f"hushkube is ready at {credentials.server}. To point kubectl at it:")
     say(f"export KUBECONFIG={shlex.quote(str(kubeconfig))}")
     if manifests:
-        show_pods(plane.registry)
-    return None
+        show_pods(registry)
+
+
+async def _report_ready(descriptor: int, nodes: LocalNodes, folder: Path, credentials: Credentials) -> None:
+    """To `hushkube start`, which shows all that has been printed until then."""
+    await nodes.wait_until_ready()
+    kubeconfig = _kubeconfig_for_the_user(folder, credentials)
+    if kubeconfig.parent != folder:
+        say(f"To use kubectl without sudo: export KUBECONFIG={shlex.quote(str(kubeconfig))}")
+    with suppress(BrokenPipeError):  # its terminal may have been closed
+        os.write(descriptor, b".")
+    os.close(descriptor)
 
 
 def _kubeconfig_for_the_user(folder: Path, credentials: Credentials) -> Path:
@@ -152,31 +169,3 @@ def _certified_hosts(asked: str, host: str, settings: PlaneSettings) -> list[str
     if asked in WILDCARDS:
         hosts += [socket.gethostname().encode("idna").decode(), *own_addresses()]
     return hosts
-
-
-def _node_name(folder: Path, identity: ServerIdentity) -> str:
-    """Kept in the data folder, since a laptop's host name changes and the node's pods should stay its own."""
-    return read_or_create(folder / "node-name", lambda: identity.named(machine_name()))
-
-
-async def _local_nodes(
-    options: UpOptions,
-    folder: Path,
-    identity: ServerIdentity,
-    bound: str,
-    server: Server,
-    stop: asyncio.Event,
-) -> list[Coroutine[Any, Any, None]]:
-    if options.runtime == "none" and not options.hollow_nodes:
-        return []
-    from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
-
-    fleet = FleetSettings(options.hollow_nodes, identity.named(FleetSettings.prefix))
-    nodes = [run_fleet(fleet, server.uplink, stop, server.on_agent)] if options.hollow_nodes else []
-    if options.runtime != "none":
-        in_memory = options.store == "memory"
-        settings = NodeSettings(_node_name(folder, identity), folder, in_memory=in_memory, bind=bound, **options.node)
-        settings = with_runtime(settings, options.runtime)
-        settings = await runnable(settings, or_hollow=True)
-        nodes.append(run_node(settings, server.uplink, stop, server.on_agent))
-    return nodes

@@ -17,6 +17,8 @@ from hushkube.node.runtimes.table import RUNTIMES
 if TYPE_CHECKING:
     import asyncio
 
+MAX_LOCAL_NODES = 16
+
 
 class UpOptions(NamedTuple):
     """The parsed flags of `hushkube up`."""
@@ -26,6 +28,7 @@ class UpOptions(NamedTuple):
     bind: str
     advertise_address: str | None
     runtime: str | None
+    nodes: int
     hollow_nodes: int
     filename: tuple[str, ...]
     store: StoreChoice
@@ -40,8 +43,15 @@ class UpOptions(NamedTuple):
     settle_limit: float
     lease_grace: float
     orphan_delay: float
+    ready_fd: int | None
+    """From `hushkube start`, which waits for a byte on this descriptor."""
     node: dict[str, Any]
     """Fields of the local node's settings."""
+
+    def controller_names(self) -> frozenset[str]:
+        from hushkube.controllers.names import select
+
+        return select(self.controllers)
 
 
 def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
@@ -55,7 +65,7 @@ def _address(text: str) -> str:
     return str(address)
 
 
-@click.command(short_help="Run a cluster: a control plane and one local node.")
+@click.command(short_help="Run a cluster in the foreground.")
 @click.option(
     "--data-dir",
     type=click.Path(path_type=Path),
@@ -82,6 +92,9 @@ def _address(text: str) -> str:
     type=click.Choice([*RUNTIMES, "none"]),
     help="How the local node runs pods; none leaves it out this time. Default: as last time, and process at first.",
 )
+@click.option(
+    "--nodes", type=click.IntRange(1, MAX_LOCAL_NODES), default=1, metavar="N", help="How many local nodes. Default: 1."
+)
 @click.option("--hollow-nodes", type=click.IntRange(0, 65535), default=0, metavar="N", help="Add N simulated nodes.")
 @click.option(
     "-f",
@@ -105,6 +118,7 @@ def _address(text: str) -> str:
 @_duration("--settle-limit", "120s", "The longest that marking is put off for.")
 @_duration("--lease-grace", "50s", "How long a node that renews a Lease, such as a kubelet, may say nothing.")
 @_duration("--orphan-delay", "40s", "How long pods outlive their deleted Node.")
+@click.option("--ready-fd", type=int, hidden=True)
 def command(**flags: Any) -> None:
     """Run a control plane and one local node, in the foreground, until Ctrl-C.
 

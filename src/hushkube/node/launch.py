@@ -42,7 +42,9 @@ async def run_node(
         marks = OrphanMarks(settings.data_dir)
         if earlier is None or not earlier.in_memory:
             marks.mark_all()  # until the server has shown that it has them
-        if earlier is not None and earlier.runtime != settings.runtime:
+        if earlier is not None and earlier.runtime != settings.runtime and _may_have_pods(earlier, settings):
+            change = f"from {earlier.runtime} to {settings.runtime}"
+            log.warning("the runtime changes %s: its pods are stopped first", change)
             await _stop_earlier_pods(earlier, settings, uplink)
         _remember(settings, earlier)
         async with _open_agent(settings, uplink) as agent:
@@ -59,6 +61,14 @@ async def run_node(
             await stop.wait()
             if not settings.keep_pods:
                 await agent.shut_down()
+
+
+async def stop_left_pods(settings: NodeSettings, uplink: Uplink) -> None:
+    """Stop what a node that is not running has left behind, as after SIGKILL. No file is removed."""
+    earlier = load_record(settings.data_dir)
+    if earlier is not None and _may_have_pods(earlier, settings):
+        with state_folder(settings.data_dir):
+            await _stop_earlier_pods(earlier, settings, uplink)
 
 
 async def run_fleet(
@@ -116,11 +126,12 @@ def _remember(settings: NodeSettings, earlier: NodeRecord | None) -> None:
             raise FatalError(f"cannot write to {settings.data_dir / STATE}: {error.strerror}") from None
 
 
+def _may_have_pods(earlier: NodeRecord, settings: NodeSettings) -> bool:
+    return RUNTIMES[earlier.runtime].driver().may_have_pods(settings.data_dir / STATE)
+
+
 async def _stop_earlier_pods(earlier: NodeRecord, settings: NodeSettings, uplink: Uplink) -> None:
-    """The new runtime cannot see what the earlier one has left running, so that one runs once more to stop it."""
-    if not RUNTIMES[earlier.runtime].driver().may_have_pods(settings.data_dir / STATE):
-        return
-    log.warning("the runtime changes from %s to %s: its pods are stopped first", earlier.runtime, settings.runtime)
+    """Only the earlier runtime can see what it has left running, so it runs once more to stop that."""
     socket = Path(earlier.cri_socket) if earlier.cri_socket else None
     old = replace(
         settings, runtime=earlier.runtime, sandbox=earlier.sandbox, cri_socket=socket, images=(), keep_pods=False

@@ -1,0 +1,1 @@
+"""Named clusters in the background: `hushkube start`, `stop`, `delete`, `list` and `logs`."""
