@@ -5,11 +5,15 @@ import inspect
 import logging
 import os
 import signal
+import tempfile
+import uuid
+from pathlib import Path
 
 import pytest
 import uvloop
 from hypothesis import settings
 
+from hushkube.node.keeper.id_maps import remove_tree
 from tests.rigs.virtual_time import VirtualLoop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -63,6 +67,30 @@ def pytest_pyfunc_call(pyfuncitem):
     with asyncio.Runner(loop_factory=VirtualLoop if virtual else uvloop.new_event_loop) as runner:
         runner.run(pyfuncitem.obj(**arguments))
     return True
+
+
+@pytest.fixture(scope="session", autouse=True)
+def image_stores():
+    """A folder for stores, open to the other users that tests become. No pull leaves loopback or sees a real login."""
+    folder = Path(tempfile.mkdtemp(prefix="hushkube-images-"))
+    folder.chmod(0o1777)
+    (folder / "registries.yaml").write_text("offline: true\n")
+    (folder / "registries.yaml").chmod(0o644)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HUSHKUBE_IMAGE_STORE", str(folder / "shared"))  # for fixtures that outlive a test
+        patch.setenv("HUSHKUBE_REGISTRIES", str(folder / "registries.yaml"))
+        patch.setenv("DOCKER_CONFIG", str(folder / "docker"))
+        yield folder
+    remove_tree(folder)
+
+
+@pytest.fixture(autouse=True)
+def image_store_folder(image_stores):
+    """The image store of this test and of the processes that it starts. The first to write makes it, and owns it."""
+    folder = image_stores / uuid.uuid4().hex
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HUSHKUBE_IMAGE_STORE", str(folder))
+        yield folder
 
 
 @pytest.fixture(autouse=True)

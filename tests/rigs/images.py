@@ -18,58 +18,84 @@ from tests.rigs.process import Process
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
 
+ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}.get(platform.machine())
 USER = "reader"
 PASSWORD = "sesame"
 _BCRYPT_OF_PASSWORD = "$2b$04$KkIVvOAY76w.Rotlvr0iy.unC8l9VzbzLAOAwgadxh1/uTO9XdcHG"
 
 
+class Entry:
+    """An entry for `tar_of` with fields of its own, which are those of TarInfo: `Entry(b"x", mode=0o600, uid=101)`."""
+
+    def __init__(self, content, **fields):
+        self.content = content
+        self.fields = fields
+
+
 def tar_of(entries):
-    """An entry of text is a link, and one of None a folder."""
+    """An entry of bytes is a file, one of text a link, and one of None a folder. Takes a dict, or a list of pairs."""
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
-        for name, content in entries.items():
-            entry = tarfile.TarInfo(name)
-            if isinstance(content, bytes):
-                entry.mode, entry.size = 0o755, len(content)
-                tar.addfile(entry, io.BytesIO(content))
+        for name, given in entries.items() if isinstance(entries, dict) else entries:
+            entry = given if isinstance(given, Entry) else Entry(given)
+            header = tarfile.TarInfo(name)
+            is_file = isinstance(entry.content, bytes)
+            if is_file:
+                header.mode = 0o755
+                header.size = len(entry.content)
             else:
-                entry.mode = 0o777
-                entry.linkname = content or ""
-                entry.type = tarfile.SYMTYPE if content else tarfile.DIRTYPE
-                tar.addfile(entry)
+                header.mode = 0o777
+                header.linkname = entry.content or ""
+                header.type = tarfile.SYMTYPE if entry.content else tarfile.DIRTYPE
+            for field, value in entry.fields.items():
+                setattr(header, field, value)
+            tar.addfile(header, io.BytesIO(entry.content) if is_file else None)
     return buffer.getvalue()
 
 
 @cache
-def _layer():
+def busybox_layer():
     applets = subprocess.run([program("busybox"), "--list"], capture_output=True, text=True, check=True).stdout.split()
     files = {"bin": None, "etc": None, "tmp": None, **{f"bin/{name}": "busybox" for name in applets}}
     users = b"root:x:0:0::/:/bin/sh\nguest:x:405:100::/:/bin/sh\n"
     return tar_of(files | {"bin/busybox": Path(program("busybox")).read_bytes(), "etc/passwd": users})
 
 
-def _digest(data):
+def digest_of(data):
     return f"sha256:{sha256(data).hexdigest()}"
 
 
-def _config(settings):
+def config_of(layers, **settings):
     config = {
-        "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+        "architecture": ARCHITECTURE,
         "os": "linux",
         "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "999999"], **settings},
-        "rootfs": {"type": "layers", "diff_ids": [_digest(_layer())]},
+        "rootfs": {"type": "layers", "diff_ids": [digest_of(layer) for layer in layers]},
     }
     return json.dumps(config).encode()
 
 
-def busybox_image(name, **settings):
+def saved_image(name, layers, **settings):
     """As `docker save` writes it. `settings` are those of an image's config, such as `User`. It sleeps by default."""
-    manifest = [{"Config": "config", "RepoTags": [name], "Layers": ["layer"]}]
-    return tar_of({"manifest.json": json.dumps(manifest).encode(), "config": _config(settings), "layer": _layer()})
+    files = {f"layer{number}": layer for number, layer in enumerate(layers)}
+    manifest = [{"Config": "config", "RepoTags": [name], "Layers": list(files)}]
+    return tar_of({"manifest.json": json.dumps(manifest).encode(), "config": config_of(layers, **settings), **files})
 
 
-def image_file(folder, name, **settings):
-    (path := folder / f"{sha256(name.encode()).hexdigest()[:8]}.tar").write_bytes(busybox_image(name, **settings))
+def busybox_image(name, *layers, **settings):
+    """`layers` go on top of busybox, each as the entries for `tar_of`."""
+    return saved_image(name, [busybox_layer(), *map(tar_of, layers)], **settings)
+
+
+def image_file(folder, name, *layers, **settings):
+    path = folder / f"{sha256(name.encode()).hexdigest()[:8]}.tar"
+    path.write_bytes(busybox_image(name, *layers, **settings))
     return path
+
+
+def pull_secret(name, place, password=PASSWORD):
+    config = {"auths": {place: {"auth": base64.b64encode(f"{USER}:{password}".encode()).decode()}}}
+    data = {".dockerconfigjson": base64.b64encode(json.dumps(config).encode()).decode()}
+    return {"metadata": {"namespace": "default", "name": name}, "type": "kubernetes.io/dockerconfigjson", "data": data}
 
 
 class Registry(Process):
@@ -85,8 +111,8 @@ class Registry(Process):
 
     def push(self, repository, tag, **settings):
         """Returns the image's name."""
-        config = self._blob(repository, _config(settings), "config.v1+json")
-        layer = self._blob(repository, gzip.compress(_layer(), 1, mtime=0), "layer.v1.tar+gzip")
+        config = self._blob(repository, config_of([busybox_layer()], **settings), "config.v1+json")
+        layer = self._blob(repository, gzip.compress(busybox_layer(), 1, mtime=0), "layer.v1.tar+gzip")
         kind = "application/vnd.oci.image.manifest.v1+json"
         manifest = {"schemaVersion": 2, "mediaType": kind, "config": config, "layers": [layer]}
         self._ask("PUT", f"/v2/{repository}/manifests/{tag}", json.dumps(manifest).encode(), kind)
@@ -94,8 +120,8 @@ class Registry(Process):
 
     def _blob(self, repository, data, kind):
         place = self._ask("POST", f"/v2/{repository}/blobs/uploads/").removeprefix(f"http://{self.address}")
-        self._ask("PUT", f"{place}&digest={_digest(data)}", data)
-        return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": _digest(data), "size": len(data)}
+        self._ask("PUT", f"{place}&digest={digest_of(data)}", data)
+        return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": digest_of(data), "size": len(data)}
 
     def _ask(self, method, path, body=b"", kind="application/octet-stream"):
         login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()

@@ -1,23 +1,12 @@
-"""Pulls from registries on loopback, and which credentials go to which."""
+"""Pulls from registries on loopback."""
 
 import asyncio
-import base64
-import json
-
-import pytest
 
 from hushkube.api.kinds import SECRETS
 from hushkube.node.pods import container as containers
-from hushkube.node.runtimes.cri.references import credentials_for, repository_of
 from tests.rigs.containers import container_node, event_saying
-from tests.rigs.images import PASSWORD, USER, running_registry
+from tests.rigs.images import pull_secret, running_registry
 from tests.rigs.nodes import container, logs, main, waiting_reason
-
-
-def pull_secret(name, place, password=PASSWORD):
-    config = {"auths": {place: {"auth": base64.b64encode(f"{USER}:{password}".encode()).decode()}}}
-    data = {".dockerconfigjson": base64.b64encode(json.dumps(config).encode()).decode()}
-    return {"metadata": {"namespace": "default", "name": name}, "type": "kubernetes.io/dockerconfigjson", "data": data}
 
 
 async def waits_with(pods, name, reason):
@@ -71,38 +60,3 @@ async def test_a_locked_registry_needs_the_right_pull_secret_which_may_come_late
             await event_saying(pods, "FailedToRetrieveImagePullSecret", "(right)")
             await pods.client.create(SECRETS, pull_secret("right", f"http://{registry.address}/v2/"))
             await pods.until("a")
-
-
-@pytest.mark.parametrize(
-    ("place", "image", "is_sent"),
-    [
-        ("https://index.docker.io/v1/", "shop", True),
-        ("docker.io/library", "shop:1", True),
-        ("docker.io", "example.test/shop", False),
-        ("example.test", "example.test/a/shop@sha256:" + "0" * 64, True),
-        ("example.test/a", "example.test/b/shop", False),
-        ("example.test", "example.test:5000/shop", False),
-        ("example.test", "example.test.other.test/shop", False),
-        ("*.example.test", "eu.example.test/shop", True),
-        ("*.example.test", "a.b.example.test/shop", False),
-        ("localhost", "localhost/shop", True),
-    ],
-)
-def test_credentials_go_only_to_the_registry_that_they_name(place, image, is_sent):
-    found = credentials_for(repository_of(image), [pull_secret("a", place)])
-    assert found == [{"username": USER, "password": PASSWORD}] * is_sent
-
-
-def test_the_older_kind_of_secret_is_read_and_a_damaged_one_gives_nothing():
-    older = b'\xef\xbb\xbf{"example.test": {"username": "a", "password": "b:c"}}'
-    texts = b"[", b"[]", b'{"example.test": 1}', b'{"example.test": {"auth": 5}}', older
-    secrets = [{"data": {".dockercfg": base64.b64encode(text).decode()}} for text in texts]
-    assert credentials_for(repository_of("example.test/a"), [{}, *secrets]) == [{"username": "a", "password": "b:c"}]
-
-
-@pytest.mark.parametrize(
-    "image", ["", "a b", "a:", "a//b", "-a", "a@sha256:12", "a_.b/c", pytest.param("a" * 600, id="long")]
-)
-def test_a_malformed_name_is_refused(image):
-    with pytest.raises(ValueError, match="invalid reference format"):
-        repository_of(image)

@@ -17,6 +17,7 @@ from typing import IO, cast
 
 from hushkube.base.clock import Clock
 from hushkube.base.errors import FatalError
+from hushkube.node.images.documents import name_in
 from hushkube.node.runtimes.cri.client import NAMESPACE, Containerd
 
 NOTICE_SECONDS = 10.0
@@ -66,13 +67,7 @@ def _names_in(archive: Path | bytes) -> list[str]:
         read = {name: json.load(cast("IO[bytes]", tar.extractfile(entry))) for name, entry in lists.items()}
     tags = [tag for image in read.get("manifest.json", ()) for tag in image.get("RepoTags") or ()]
     notes = [image.get("annotations") or {} for image in read.get("index.json", {}).get("manifests", ())]
-    names = tags or list(filter(None, map(_name_in, notes)))
+    names = tags or list(filter(None, map(name_in, notes)))
     if names:
         return names
     raise ValueError("its images have no names, so no pod could ask for them")
-
-
-def _name_in(annotations: dict[str, str]) -> str:
-    """The standard annotation may hold only a tag."""
-    standard = annotations.get("org.opencontainers.image.ref.name", "")
-    return annotations.get("io.containerd.image.name") or (standard if "/" in standard else "")

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.base.tasks import TaskSet
+from hushkube.node.images.policy import ImagePuller
 from hushkube.node.linux.mounts import unmount_under
 from hushkube.node.network.routed.node import RoutedNetwork
 from hushkube.node.runtimes.cri.cgroups import Cgroups
 from hushkube.node.runtimes.cri.client import Containerd, CriRefused
 from hushkube.node.runtimes.cri.configs import OWNER, UID, ignored_fields
 from hushkube.node.runtimes.cri.exits import ExitWatcher
-from hushkube.node.runtimes.cri.images import ImagePuller
+from hushkube.node.runtimes.cri.images import ContainerdImages
 from hushkube.node.runtimes.cri.logs import LogWatcher
 from hushkube.node.runtimes.cri.pods import remove_sandbox
 from hushkube.node.runtimes.cri.sandbox import CriSandbox
@@ -56,7 +57,7 @@ class CriRuntime:
         self.cgroups = Cgroups(identity)
         self.memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         self.exits = ExitWatcher(containerd, clock)
-        self.images = ImagePuller(containerd, clock)
+        self.images = ImagePuller(ContainerdImages(containerd), clock)
         self.writes = LogWatcher(clock)
         self.starting = asyncio.Semaphore(STARTS_PER_CPU * len(os.sched_getaffinity(0)))
         self.watchers = TaskSet(tasks)
