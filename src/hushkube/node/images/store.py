@@ -23,6 +23,7 @@ from hushkube.node.images.locks import locked_directory, locked_file
 from hushkube.node.keeper.id_maps import remove_tree
 
 STORE_VARIABLE = "HUSHKUBE_IMAGE_STORE"
+RESERVE_BYTES = 256 << 10
 
 
 class _Versioned(msgspec.Struct):
@@ -40,6 +41,7 @@ class ImageStore:
         self._holds = self.folder / "holds"
         self._locks = self.folder / "locks"
         self._scratch = self.folder / "scratch"
+        self._reserve = self.folder / "reserve"
         self._catalog = self.folder / "catalog.json"
 
     def catalog(self) -> Catalog:
@@ -69,6 +71,8 @@ class ImageStore:
 
     def add(self, images: list[Image], scratch: Path) -> list[Image]:
         """Take in images whose blobs are all in `scratch`, checked. Either all of them appear or none does."""
+        for digest in {digest for image in images for digest in image.blobs}:
+            _sync(scratch / blob_name(digest))  # this is slow, so it is done before others are kept waiting
         with self.changing() as before:
             after = before
             for image in images:
@@ -83,8 +87,7 @@ class ImageStore:
 
     def keep_blob(self, checked: Path) -> None:
         """The scratch folder keeps its own link, so a `prune` cannot take the blob from a pull that is under way."""
-        with checked.open("rb") as file:
-            os.fsync(file.fileno())
+        _sync(checked)
         with suppress(FileExistsError):
             os.link(checked, self.blobs / checked.name)
 
@@ -125,6 +128,17 @@ class ImageStore:
         write_file(self._catalog, msgspec.json.encode(catalog), durable=True)
 
     @contextmanager
+    def using_reserve(self) -> Iterator[None]:
+        """Give up some room that is kept for this, so that images can be removed from a full disk."""
+        self.create()
+        self.catalog()  # a newer store is left as it is
+        self._reserve.unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            self._keep_reserve()
+
+    @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A folder that is removed after the block. If this process dies, the next one to come here removes it."""
         with ExitStack() as stack:
@@ -158,6 +172,11 @@ class ImageStore:
             for part in parts:
                 part.mkdir(mode=0o700, exist_ok=True)  # layers have set-user-ID programs
             self.write_catalog(Catalog())
+            self._keep_reserve()
+
+    def _keep_reserve(self) -> None:
+        with suppress(OSError):
+            self._reserve.write_bytes(os.urandom(RESERVE_BYTES))  # a file system may compress zeros away
 
     def _has_other_files(self, parts: tuple[Path, ...]) -> bool:
         """More than a `create` that was cut short leaves. Without a catalog, all of it would look like garbage."""
@@ -178,6 +197,11 @@ class ImageStore:
 
 def blob_name(digest: str) -> str:
     return digest.removeprefix("sha256:")
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
 
 
 def _is_gone(holder: Path) -> bool:
