@@ -8,7 +8,7 @@ import click
 from hushkube import KUBERNETES_VERSION, __version__
 from hushkube.base.errors import FatalError
 from hushkube.base.terminal import say_error
-from hushkube.cli import backup, bench, completion, fault, hollow, join, node, run, top, up, why
+from hushkube.cli import backup, bench, completion, fault, hollow, image, join, node, run, top, up, why
 from hushkube.cli.clusters import commands as clusters
 
 SECTIONS: dict[str, dict[str, click.Command]] = {
@@ -17,6 +17,7 @@ SECTIONS: dict[str, dict[str, click.Command]] = {
         "stop": clusters.stop,
         "delete": clusters.delete,
         "list": clusters.list_clusters,
+        "image": image.command,
     },
     "When something is wrong": {
         "why": why.command,

@@ -68,13 +68,18 @@ def _read_config() -> _Config:
 
 async def _ask_helper(program: str, server: str, clock: Clock) -> Credentials | None:
     pipe = asyncio.subprocess.PIPE
+    question, write_end = os.pipe()  # filled first, since uvloop fails a write to a program that has already ended
+    os.write(write_end, server.encode())
+    os.close(write_end)
     try:
-        helper = await asyncio.create_subprocess_exec(program, "get", stdin=pipe, stdout=pipe, stderr=pipe)
+        helper = await asyncio.create_subprocess_exec(program, "get", stdin=question, stdout=pipe, stderr=pipe)
     except OSError as error:
         raise ImageError(f"{program}, which Docker's config names, cannot be run: {reason_of(error)}") from None
+    finally:
+        os.close(question)
     try:
         async with clock.timeout(HELPER_SECONDS):
-            output, errors = await helper.communicate(server.encode())
+            output, errors = await helper.communicate()
     except TimeoutError:
         raise ImageError(f"{program} gave no answer in {HELPER_SECONDS:g} s") from None
     finally:

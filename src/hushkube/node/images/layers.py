@@ -23,7 +23,7 @@ OPAQUE = "user.overlay.opaque"
 
 
 class UnpackRequest(msgspec.Struct):
-    """What the program in `unpacking.py` reads from its standard input."""
+    """What the program in `unpacking.py` gets as its second argument, after the store's folder."""
 
     image: Image
     maps: IdMaps
@@ -38,7 +38,7 @@ async def unpacked(store: ImageStore, image: Image, maps: IdMaps, *, flat: bool 
     """
     folders = existing_folders(store, image, maps, flat=flat)
     if not folders:
-        await _run_unpacking(store, UnpackRequest(image, maps, flat))
+        await _run_unpacking(store, UnpackRequest(Image(image.id, image.layers), maps, flat))
         folders = existing_folders(store, image, maps, flat=flat)
     if not folders:
         raise ImageError("the image was removed while it was being unpacked")
@@ -87,10 +87,11 @@ async def _run_unpacking(store: ImageStore, request: UnpackRequest) -> None:
     import asyncio  # the program imports this module, and starts faster without
 
     argv = [sys.executable, "-P", "-X", "utf8", "-m", "hushkube.node.images.unpacking", str(store.folder)]
-    pipe = asyncio.subprocess.PIPE
-    program = await asyncio.create_subprocess_exec(*argv, stdin=pipe, stderr=pipe, start_new_session=True)
+    program = await asyncio.create_subprocess_exec(
+        *argv, msgspec.json.encode(request), stderr=asyncio.subprocess.PIPE, start_new_session=True
+    )
     try:
-        _, said = await program.communicate(msgspec.json.encode(request))
+        _, said = await program.communicate()
     except asyncio.CancelledError:
         with suppress(ProcessLookupError):
             program.terminate()

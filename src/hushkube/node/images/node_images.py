@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.base.clock import Clock
+from hushkube.base.tasks import background, race
 from hushkube.node.images.arrivals import Arrivals
 from hushkube.node.images.catalog import Image
 from hushkube.node.images.credentials import Credentials
@@ -15,6 +16,8 @@ from hushkube.node.images.documents import RunConfig
 from hushkube.node.images.errors import ImageError, reason_of
 from hushkube.node.images.layers import existing_folders, unpacked
 from hushkube.node.images.policy import ImagePuller, reference_of
+from hushkube.node.images.progress import Progress
+from hushkube.node.images.references import parse_reference
 from hushkube.node.images.store import ImageStore
 from hushkube.node.keeper.id_maps import IdMaps
 from hushkube.node.sandbox.protocol import Blocked, PodHandle
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Container
 
 CREATE_ERROR = "CreateContainerError"
+FIRST_REPORT_SECONDS = 2.0
+LAST_REPORT_SECONDS = 300.0
 
 
 class ReadyImage(NamedTuple):
@@ -41,7 +46,7 @@ class NodeImages:
         self.store = store
         self._maps = maps
         self._arrivals = Arrivals(store, clock.real)
-        self._puller = ImagePuller(_StoreSource(store, self._arrivals, clock.real), clock)
+        self._puller = ImagePuller(_StoreSource(store, clock.real), clock)
         self._unpacking = asyncio.Lock()  # or fifty replicas would each start a program to unpack the same layers
 
     async def run(self) -> None:
@@ -85,12 +90,33 @@ class NodeImages:
         if advice:
             handle.record_event(container["name"], "Warning", "LoadedImageNotUsed", advice)
         try:
+            if known is None and container.get("imagePullPolicy", "IfNotPresent") == "IfNotPresent":
+                return await self._pull_unless_loaded(handle, container)
             return await self._puller.get(handle, container)
         except Blocked as error:
             self._arrivals.expect(id(handle), name, known, lambda _: handle.refresh())
             if advice:
                 raise Blocked(error.reason, f"{error.message}. {advice}", retry=error.retry) from None
             raise
+
+    async def _pull_unless_loaded(self, handle: PodHandle, container: Container) -> Image:
+        """A registry that is out of reach may keep a pull waiting for long. A load ends that wait."""
+        found: list[Image] = []
+        loaded = asyncio.Event()
+
+        def arrived(image: Image) -> None:
+            if image.loaded:
+                loaded.set()
+
+        async def pull() -> None:
+            found.append(await self._puller.get(handle, container))
+
+        self._arrivals.expect(loaded, container["image"], None, arrived)
+        try:
+            await race(pull(), loaded.wait())
+        finally:
+            self._arrivals.forget(loaded)
+        return found[0] if found else await self._puller.get(handle, container)
 
 
 def loaded_image_advice(name: str) -> str:
@@ -103,13 +129,24 @@ def loaded_image_advice(name: str) -> str:
 class _StoreSource:
     """The `ImageSource` of a node that uses the store."""
 
-    def __init__(self, store: ImageStore, arrivals: Arrivals, clock: Clock) -> None:
+    def __init__(self, store: ImageStore, clock: Clock) -> None:
         self._store = store
-        self._arrivals = arrivals
         self._clock = clock
 
     async def find(self, name: str) -> Image | None:
         return self._store.find(name)
 
     async def pull(self, name: str, logins: Sequence[Credentials], tell: Callable[[str], None]) -> Image:
-        raise ImageError("it is not in the store")
+        from hushkube.node.images.pulling import pull  # only a node that pulls pays for importing it
+
+        progress = Progress()
+        async with background(self._report(progress, tell)):
+            return await pull(self._store, parse_reference(name), logins, progress, self._clock)
+
+    async def _report(self, progress: Progress, tell: Callable[[str], None]) -> None:
+        """Less and less often, since a pod may record only so many events."""
+        pause = FIRST_REPORT_SECONDS
+        while True:
+            await self._clock.sleep(pause)
+            tell(str(progress))
+            pause = min(2 * pause, LAST_REPORT_SECONDS)

@@ -21,7 +21,7 @@ from hushkube.node.images.documents import MAX_DOCUMENT_BYTES, Descriptor, Manif
 from hushkube.node.images.errors import ImageError
 from hushkube.node.images.references import Reference
 from hushkube.node.images.registries import Endpoint, host_of
-from hushkube.node.images.transport import NoTls, PassingError, Transport
+from hushkube.node.images.transport import NoTls, PassingError, Transport, Unreachable
 
 T = TypeVar("T")
 
@@ -61,6 +61,8 @@ class Repository:
         try:
             async with await self._request("HEAD", f"manifests/{tag}", _ACCEPT) as response:
                 return response.headers.get(_DIGEST_HEADER, "")
+        except Unreachable:
+            raise
         except ImageError:
             return ""  # the answer to a GET has a body, which tells why
 

@@ -36,7 +36,11 @@ class PassingError(ImageError):
         """What the server has asked for, in seconds."""
 
 
-class NoTls(ImageError):
+class Unreachable(ImageError):
+    """No connection to the server could be made."""
+
+
+class NoTls(Unreachable):
     """The server does not speak TLS."""
 
 
@@ -98,20 +102,20 @@ class Transport:
             yield
         except aiohttp.ClientConnectorCertificateError as error:
             cure = f"name its CA in {self._registries.path}"
-            raise ImageError(f"{cannot}: {cause_of(error.certificate_error)}; {cure}") from None
+            raise Unreachable(f"{cannot}: {cause_of(error.certificate_error)}; {cure}") from None
         except aiohttp.ClientConnectorError as error:
             if isinstance(error.os_error, ssl.SSLError | ConnectionResetError) and url.scheme == "https":
                 cure = f"if it speaks plain HTTP, set plainHTTP for it in {self._registries.path}"
                 raise NoTls(f"{cannot}: the TLS handshake failed ({cause_of(error)}); {cure}") from None
-            raise ImageError(f"{cannot}: {cause_of(error)}") from None
+            raise Unreachable(f"{cannot}: {cause_of(error)}") from None
         except aiohttp.ClientHttpProxyError as error:
-            raise ImageError(f"{cannot}: the proxy answered {error.status} {error.message}") from None
+            raise Unreachable(f"{cannot}: the proxy answered {error.status} {error.message}") from None
         except aiohttp.ConnectionTimeoutError:
-            raise ImageError(f"{cannot}: no connection in {CONNECT_SECONDS:g} s") from None
+            raise Unreachable(f"{cannot}: no connection in {CONNECT_SECONDS:g} s") from None
         except TimeoutError:
             raise PassingError(f"{host} was silent for {SILENCE_SECONDS:g} s") from None
         except (aiohttp.ClientResponseError, ValueError):
-            raise ImageError(f"{cannot}: the request or the answer is not valid HTTP") from None
+            raise Unreachable(f"{cannot}: the request or the answer is not valid HTTP") from None
         except aiohttp.ClientError:
             raise PassingError(f"the connection to {host} was cut") from None
 

@@ -85,7 +85,7 @@ def main() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_DATA)
     if most == resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, most))
-    request = msgspec.json.decode(sys.stdin.buffer.read(), type=UnpackRequest)
+    request = msgspec.json.decode(sys.argv[2], type=UnpackRequest)
     try:
         unpack(ImageStore(Path(sys.argv[1])), request.image, request.maps, flat=request.flat)
     except OSError as error:

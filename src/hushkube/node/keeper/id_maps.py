@@ -129,6 +129,7 @@ def run_inside(maps: IdMaps, work: Callable[[], object]) -> None:
 def remove_tree(path: str | os.PathLike[str]) -> None:
     """Remove a folder, also if it has closed folders or files of subordinate ids. It may be absent. Raises OSError."""
     import shutil
+    import subprocess  # noqa: F401  # now, since Python's own files may be closed to the child
 
     with suppress(OSError, RecursionError):
         shutil.rmtree(path)
