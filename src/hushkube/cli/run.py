@@ -34,13 +34,25 @@ _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
     show_default=True,
     help="How they run pods.",
 )
+@click.option(
+    "--import-image",
+    "images",
+    multiple=True,
+    metavar="TAR",
+    help="With image: an archive of images, as from `docker save`, to load first. May be repeated.",
+)
 @click.option("--controllers", default="*", show_default=True, metavar="LIST", help="Which to run, as in '*,-job'.")
 @click.option(
     "-f", "--filename", multiple=True, metavar="FILE_OR_DIR", help="Manifests to apply first. May be repeated."
 )
 @click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
 def command(
-    nodes: int, runtime: Literal["hollow", "process"], controllers: str, filename: Sequence[str], argv: Sequence[str]
+    nodes: int,
+    runtime: Literal["hollow", "image", "process"],
+    images: Sequence[str],
+    controllers: str,
+    filename: Sequence[str],
+    argv: Sequence[str],
 ) -> None:
     """Start a cluster in memory, run COMMAND with KUBECONFIG set, and exit with its status.
 
@@ -49,7 +61,7 @@ def command(
     from hushkube.testing import Cluster, ClusterError
 
     try:
-        cluster = Cluster(nodes, runtime=runtime, controllers=controllers)
+        cluster = Cluster(nodes, runtime=runtime, controllers=controllers, images=images)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     try:

@@ -50,7 +50,7 @@ class NodeSettings:
     cri_socket: Path | None = None
     """Of a containerd that the user runs. Without it, the containerd runtime starts its own."""
     images: tuple[Path, ...] = ()
-    """Archives to import into containerd."""
+    """Archives of images to load at the start."""
     hide: tuple[Path, ...] = ()
     """Files and folders that pods must not see, besides `data_dir`."""
     heartbeat: str = "link"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import builtins
+import os
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
@@ -36,11 +37,17 @@ class _Running(NamedTuple):
 class Cluster:
     """A cluster in memory, on a free port of loopback. It runs inside `with` or `async with`.
 
-    Its nodes are `node-0` and so on. `controllers` is as for `hushkube up --controllers`.
+    Its nodes are `node-0` and so on. `controllers` is as for `hushkube up --controllers`. `images` are archives
+    that the runtime `image` loads first.
     """
 
     def __init__(
-        self, nodes: int = 1, *, runtime: Literal["hollow", "process"] = "hollow", controllers: str = "*"
+        self,
+        nodes: int = 1,
+        *,
+        runtime: Literal["hollow", "image", "process"] = "hollow",
+        controllers: str = "*",
+        images: Sequence[str | os.PathLike[str]] = (),
     ) -> None:
         if runtime not in MAX_NODES:
             raise ValueError(f"runtime must be {' or '.join(map(repr, TEST_RUNTIMES))}, not {runtime!r}")
@@ -50,7 +57,12 @@ class Cluster:
             )
         if not isinstance(controllers, str):
             raise TypeError(f"controllers must be one string, such as '*,-job', not {controllers!r}")
-        self._options = {"nodes": nodes, "runtime": runtime, "controllers": controllers}
+        if isinstance(images, str | os.PathLike):
+            raise TypeError(f"images must be a list of archives, not {images!r}")
+        if images and "--import-image" not in RUNTIMES[runtime].flags:
+            raise ValueError(f"archives of images need the runtime 'image', not {runtime!r}")
+        archives = [os.path.abspath(archive) for archive in images]
+        self._options = {"nodes": nodes, "runtime": runtime, "controllers": controllers, "images": archives}
         self._running: _Running | None = None
         self._switching = threading.Lock()
 

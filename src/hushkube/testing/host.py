@@ -10,7 +10,6 @@ from __future__ import annotations
 import asyncio
 import json
 import secrets
-import shutil
 import sys
 import tempfile
 import time
@@ -30,6 +29,7 @@ from hushkube.cluster import ControlPlane, PlaneSettings, Server, ServerSettings
 from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
 from hushkube.node.runtimes.table import RUNTIMES
+from hushkube.node.volumes.files import remove_folder
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.settings import ApiSettings
 from hushkube.server.listener import bind
@@ -63,7 +63,7 @@ class _Host:
         task = self._clusters.pop(folder)
         task.cancel()
         await asyncio.wait([task])
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_folder(Path(folder))
         asyncio.get_running_loop().call_soon(self._sweeper.sweep_if_grown)  # a cluster is one big cycle
         return {}
 
@@ -71,7 +71,13 @@ class _Host:
         await asyncio.gather(*map(self.stop, list(self._clusters)))
 
     async def _run(
-        self, folder: Path, ready: asyncio.Future[dict[str, str]], nodes: int, runtime: str, controllers: str
+        self,
+        folder: Path,
+        ready: asyncio.Future[dict[str, str]],
+        nodes: int,
+        runtime: str,
+        controllers: str,
+        images: list[str],
     ) -> None:
         pki = self._pki
         token = secrets.token_urlsafe(32)
@@ -81,6 +87,8 @@ class _Host:
                 refusal = await RUNTIMES[runtime].driver().refusal(NodeSettings(NODE_PREFIX, folder, runtime))
                 if refusal:
                     raise refusal
+                for archive in images:
+                    await asyncio.to_thread(_load, Path(archive))
                 listener = stack.enter_context(bind(LOOPBACK, 0))
                 address = listener.getsockname()
                 credentials = Credentials(server_url(*address), pki.ca_pem, token)
@@ -115,6 +123,13 @@ class _Host:
             for name in (f"{NODE_PREFIX}-{number}" for number in range(count)):
                 settings = NodeSettings(name, folder / name, runtime, hide=(self._folder,))
                 tasks.create_task(run_node(settings, server.uplink, never, server.on_agent))
+
+
+def _load(archive: Path) -> None:
+    from hushkube.node.images.archives import load_file
+    from hushkube.node.images.store import ImageStore
+
+    load_file(ImageStore(), archive)
 
 
 async def _nodes_attached(plane: ControlPlane, count: int) -> None:

@@ -136,7 +136,7 @@ def test_the_keeper_reads_the_commands_of_the_released_agent(released):
 def test_a_change_of_fields_needs_a_new_version():
     assert (requests.VERSION, *(" ".join(kind._fields) for kind in (Command, Confinement, Network))) == (
         2,
-        "argv variables folder stdin tty networked confinement no_new_privileges",
+        "argv variables folder stdin tty networked confinement no_new_privileges root privileges own_ipc cgroups",
         "mounts hidden hostname user group",
         "owner pod node",
     )

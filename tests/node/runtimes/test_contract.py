@@ -9,11 +9,13 @@ from hushkube.base.env import Env
 from hushkube.link.messages import Logs
 from hushkube.node.runtimes.cri.opening import containerd_runtime
 from hushkube.node.runtimes.hollow.runtime import HollowRuntime
+from hushkube.node.runtimes.image.runtime import image_runtime
 from hushkube.node.runtimes.process.runtime import process_runtime
 from hushkube.node.sandbox.protocol import Blocked, Launch, Run
 from hushkube.node.settings import NodeSettings
 from tests.rigs.cluster import running_cluster
 from tests.rigs.containers import containerd_ready
+from tests.rigs.images import image_file
 from tests.rigs.nodes import POLITE, container, hollow, uplink_of
 from tests.rigs.waiting import eventually
 
@@ -63,7 +65,7 @@ class MinimalPod:
         return await asyncio.wait_for(self.exits.get(), 10)
 
 
-@pytest.fixture(params=["hollow", "process", "containerd"])
+@pytest.fixture(params=["hollow", "process", "image", "containerd"])
 def open_runtime(request, tmp_path):
     @asynccontextmanager
     async def opened():
@@ -78,6 +80,13 @@ def open_runtime(request, tmp_path):
                     containerd_runtime(settings, uplink_of(cluster), "127.0.0.1") as runtime,
                 ):
                     yield runtime
+        elif request.param == "image":
+            settings = NodeSettings("node", tmp_path, images=(image_file(tmp_path, "none"),))
+            async with (
+                running_cluster("") as cluster,
+                image_runtime(settings, uplink_of(cluster), "127.0.0.1") as runtime,
+            ):
+                yield runtime
         else:
             settings = NodeSettings("node", tmp_path)
             async with (

@@ -61,14 +61,12 @@ class _View:
         _copy_entries(host, [name for name in os.listdir(host) if name not in _OWN], _STAGE)
         for name in _OWN:
             os.mkdir(f"{_STAGE}/{name}")
-        self._build_devices(f"{_STAGE}/dev")
+        self._scaffold(f"{_STAGE}/dev")
+        fill_devices(f"{_STAGE}/dev")
         syscalls.mount("proc", f"{_STAGE}/proc", flags=syscalls.NO_SUID_DEV_EXEC)  # only while the host's is in sight
         syscalls.switch_root(_STAGE)
         self._scaffolds = {os.stat(path).st_dev: path for path in ("/", "/dev")}
-        for path in filter(os.path.exists, ("/proc/sys", "/proc/sysrq-trigger")):
-            tree = syscalls.clone_tree(path)
-            syscalls.make_read_only(tree)
-            syscalls.attach(tree, path)
+        protect("/proc/sys", "/proc/sysrq-trigger")
         for path in filter(os.path.isdir, ("/tmp", "/var/tmp")):
             syscalls.mount("tmpfs", path, "mode=1777")
 
@@ -87,7 +85,7 @@ class _View:
             if not os.access(existing, os.W_OK | os.X_OK):
                 self._open_up(existing)
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            _create(path, folder=folder)
+            create(path, folder=folder)
         elif os.path.isdir(path) != folder:
             raise ValueError(f"cannot mount on {path}: only one of the two is a directory")
 
@@ -114,13 +112,22 @@ class _View:
         self._scaffold(path)
         _copy_entries(covered, names, path)
 
-    def _build_devices(self, path: str) -> None:
-        self._scaffold(path)
-        _copy_entries(os.open("/dev", os.O_PATH), list(_DEVICES), path)
-        for name, target in _DEVICE_LINKS.items():
-            os.symlink(target, f"{path}/{name}")
-        os.mkdir(f"{path}/pts")
-        syscalls.mount("devpts", f"{path}/pts", "newinstance,ptmxmode=0666")
+
+def fill_devices(path: str) -> None:
+    """Make an empty folder a container's /dev."""
+    _copy_entries(os.open("/dev", os.O_PATH), list(_DEVICES), path)
+    for name, target in _DEVICE_LINKS.items():
+        os.symlink(target, f"{path}/{name}")
+    os.mkdir(f"{path}/pts")
+    syscalls.mount("devpts", f"{path}/pts", "newinstance,ptmxmode=0666")
+
+
+def protect(*paths: str) -> None:
+    """Make those read-only that exist."""
+    for path in filter(os.path.exists, paths):
+        tree = syscalls.clone_tree(path)
+        syscalls.make_read_only(tree)
+        syscalls.attach(tree, path)
 
 
 def _copy_entries(source: int, names: list[str], target: str) -> None:
@@ -131,12 +138,12 @@ def _copy_entries(source: int, names: list[str], target: str) -> None:
                 os.symlink(os.readlink(name, dir_fd=source), f"{target}/{name}")
                 continue
             tree = syscalls.clone_tree(name, source)
-            _create(f"{target}/{name}", folder=stat.S_ISDIR(mode))
+            create(f"{target}/{name}", folder=stat.S_ISDIR(mode))
             syscalls.attach(tree, f"{target}/{name}")
             os.close(tree)
 
 
-def _create(path: str, *, folder: bool) -> None:
+def create(path: str, *, folder: bool) -> None:
     if folder:
         os.mkdir(path)
     else:

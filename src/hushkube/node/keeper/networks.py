@@ -15,8 +15,7 @@ def hand_over(make: Callable[[], list[int]], agent: socket.socket) -> None:
         return
     try:
         socket.send_fds(agent, [MADE], make())
-        os.closerange(3, agent.fileno())
-        os.closerange(agent.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+        close_all_but(agent.fileno())
         agent.recv(1)
     except OSError as error:
         agent.send(NOT_CONFINED + os.fsencode(error.strerror or str(error)))
@@ -24,21 +23,33 @@ def hand_over(make: Callable[[], list[int]], agent: socket.socket) -> None:
         os._exit(0)
 
 
+def close_all_but(*kept: int) -> None:
+    """The standard streams stay too."""
+    first = 3
+    for descriptor in sorted(kept):
+        if descriptor >= first:
+            os.closerange(first, descriptor)
+            first = descriptor + 1
+    os.closerange(first, os.sysconf("SC_OPEN_MAX"))
+
+
 def enter(owner: int, network: int) -> None:
     syscalls.join(owner, syscalls.NEW_USER)
     syscalls.join(network, syscalls.NEW_NETWORK)
 
 
-def new_network(owner: Sequence[int]) -> list[int]:
+def new_network(owner: Sequence[int], *, for_node: bool) -> list[int]:
     """A user namespace, which is new unless one is given, a new network namespace in it, and a netlink socket."""
     if owner:
         syscalls.join(owner[0], syscalls.NEW_USER)
     else:
         confine.enter_as(syscalls.NEW_USER, 0, 0)
     syscalls.unshare(syscalls.NEW_NETWORK)
-    _tune("ipv4/ip_forward", "0" if owner else "1")
+    _tune("ipv4/ip_forward", "1" if for_node else "0")
     _tune("ipv4/ip_unprivileged_port_start", "0")
     _tune("ipv4/ping_group_range", "0 0")
+    with suppress(OSError):  # there is only one group
+        _tune("ipv4/ping_group_range", "0 65535")
     with suppress(FileNotFoundError):  # loopback keeps IPv6; other interfaces would only chatter
         _tune("ipv6/conf/default/disable_ipv6", "1")
     namespaces = [os.open(f"/proc/self/ns/{kind}", os.O_RDONLY) for kind in ("user", "net")]
@@ -52,5 +63,10 @@ def new_sockets(namespaces: Sequence[int], order: str) -> list[int]:
 
 
 def _tune(name: str, value: str) -> None:
-    with open(f"/proc/sys/net/{name}", "wb", buffering=0) as file:
+    write_setting(f"/proc/sys/net/{name}", value)
+
+
+def write_setting(path: str, value: str) -> None:
+    """One of the kernel's, which takes it in a single write."""
+    with open(path, "wb", buffering=0) as file:
         file.write(value.encode())

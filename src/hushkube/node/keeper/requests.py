@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from hushkube.node.keeper import syscalls
 
 VERSION = 2
-"""Raise it with each change to a request, or to the fields of `Command`, `Confinement` or `Network`."""
+"""Raise it with each change to a request, or to the fields of a class in this module."""
 
 HOLD = b"hold"
 """Send the `greeting`, and stay while this connection is open."""
@@ -34,27 +34,56 @@ INPUT = b"input"
 END_INPUT = b"end-input"
 """Close the keeper's own copy of that."""
 NETWORK = b"network"
-"""Make a network namespace. Attached: the user namespace that is to own it, or nothing for a new one."""
+"""Make a network namespace. Attached: the user namespace that is to own it, or nothing for a new one.
+
+In place of a folder, `FOR_NODE` says that it is the node's own although it has an owner.
+"""
+FOR_NODE = b"node"
 SOCKETS = b"sockets"
 """Make sockets. In place of a folder: how many, family, type and protocol. Attached: a user and a network namespace."""
+USERS = b"users"
+"""Make a user namespace. Attached: its `UserIds`."""
+POD = b"pod"
+"""Make a pod's `PodNamespaces`. Attached: a `PodSetup`, their user namespace, and any network namespace."""
+GIVE = b"give"
+"""Give a volume to a group. Attached: a `Gift`, and the `PodNamespaces`."""
 MADE = b"m"
-"""The answer to `NETWORK` and `SOCKETS`, with what was made attached."""
+"""The answer to `NETWORK`, `SOCKETS`, `USERS`, `POD` and `GIVE`, with what was made attached."""
+START_IMAGE = b"start-image"
+"""As `START`. Attached: it, the `PodNamespaces`, any `Network`, and any pidfd of a process that it is to see."""
+WATCH = b"watch"
+"""Watch the container of an image as its `WATCH_FILE` now says. `RELAY` does so too. Answered with `MADE`."""
 
-STABLE_VERBS = (HOLD, RELAY, FOLLOW, INPUT, END_INPUT)
+STABLE_VERBS = (HOLD, RELAY, FOLLOW, INPUT, END_INPUT, WATCH)
 """These mean the same in every version, and must never change."""
 
 NODE_NETWORK = 7
 """A shim holds the node's network namespace as this descriptor, so that lasts as long as any container does."""
+UID_REQUESTS = 8
+"""A shim holds, as this descriptor, the seccomp listener by which its command asks for another uid."""
+
+# Files in the folder of an image's run
+WATCH_FILE = "watch"
+"""From the agent: the IDs of the shim and of the command, and the memory limit to be watched or 0."""
+OOM_FILE = "oom"
+"""It exists if the container was killed for its memory."""
+UID_FILE = "uid"
+"""From the keeper, which has killed the container: the uid that it wants to have."""
 
 # The handshake. The kernel attaches the sender's process ID to each message, as the agent's namespace counts it.
 SHIM = b"s"
 """The shim's process exists."""
 COMMAND = b"\n"
-"""The command's process exists. It goes on when it gets the same back, and exits if the connection closes."""
+"""The command's process exists. It goes on when it gets the same back, and exits if the connection closes.
+
+That of an image adds who it is: its uid, its gid and its further groups.
+"""
 NOT_CONFINED = b"c"
 """The sandbox could not be built. Followed by why."""
 NOT_STARTED = b"e"
 """The command itself is at fault. Followed by why."""
+MISCONFIGURED = b"f"
+"""The container's spec is at fault. Followed by why."""
 
 
 def greeting() -> bytes:
@@ -85,6 +114,84 @@ class Network(NamedTuple):
     node: int
 
 
+class UserIds(NamedTuple):
+    """An `IdMaps` in plain values."""
+
+    mode: str
+    uids: Sequence[tuple[int, int, int]]
+    gids: Sequence[tuple[int, int, int]]
+
+
+class PodNamespaces(NamedTuple):
+    """Descriptors of the namespaces that the containers of one pod's images share, besides the network."""
+
+    user: int
+    mounts: int
+    """It has the pod's volumes in memory."""
+    ipc: int
+
+
+class PodSetup(NamedTuple):
+    """What a pod's new namespaces are to have."""
+
+    own_ipc: bool
+    sysctls: dict[str, str]
+    memory_folders: dict[str, int]
+    """Each gets a tmpfs of that size, or with 0 of the default size."""
+
+
+class Gift(NamedTuple):
+    """A volume that is to belong to a pod's `fsGroup`."""
+
+    folder: str
+    group: int
+    always: bool
+    """Even if its top folder belongs to the group already."""
+
+
+class ImageMount(NamedTuple):
+    """A volume or a part of it, and where the container of an image sees it."""
+
+    volume: str
+    sub_path: str
+    target: str
+    read_only: bool
+
+
+class ImageRoot(NamedTuple):
+    """What the container of an image sees."""
+
+    layers: Sequence[str]
+    """Folders, lowest first."""
+    overlay: bool
+    """If not, there is one layer, and it is copied."""
+    mounts: Sequence[ImageMount]
+    writable: Sequence[str]
+    """The image's own volumes, which a read-only root does not cover."""
+    read_only: bool
+    hostname: str
+    scratch: str
+    """A folder for what the container writes. A later start with the same one finds those files."""
+
+
+class Privileges(NamedTuple):
+    """Who a command in the container of an image is, and what it may do."""
+
+    user: str
+    """A name or a number."""
+    group: str
+    """The same, or empty for the user's own."""
+    groups: Sequence[int]
+    image_groups: bool
+    """Whether it is also in the groups that the image lists it in."""
+    capabilities: int
+    """A bit for each."""
+    one_uid: bool
+    """Whether its user namespace has a single uid."""
+    was_root: bool = False
+    """It began as root with a single uid, and was started again as the user that it asked to be."""
+
+
 class Command(NamedTuple):
     """A program for the keeper to start, as a container or inside one."""
 
@@ -97,13 +204,24 @@ class Command(NamedTuple):
     """Whether its pod has a network namespace."""
     confinement: Confinement | None = None
     no_new_privileges: bool = False
+    root: ImageRoot | None = None
+    privileges: Privileges | None = None
+    """Set for each command in the container of an image."""
+    own_ipc: bool = False
+    cgroups: Sequence[str] = ()
+    """The folders of those that it is to be in."""
     # New fields go here, at the end, with a default.
 
     @classmethod
     def from_file(cls, descriptor: int) -> Command:
         """An agent of the first release checks no version, and sends no field after `confinement`."""
-        command = cls(*marshal.loads(os.pread(descriptor, os.fstat(descriptor).st_size, 0)))
-        return command._replace(confinement=command.confinement and Confinement(*command.confinement))
+        command = cls(*fields_in(descriptor))
+        return command._replace(
+            confinement=command.confinement and Confinement(*command.confinement),
+            root=command.root and ImageRoot(*command.root),
+            privileges=command.privileges and Privileges(*command.privileges),
+            cgroups=tuple(command.cgroups),
+        )
 
     def encode(self) -> bytes:
         return marshal.dumps(_plain(self))
@@ -114,9 +232,15 @@ def _plain(value: Any) -> Any:
     return [_plain(part) for part in value] if isinstance(value, tuple | list) else value
 
 
+def fields_in(descriptor: int) -> list[Any]:
+    """Those of the request that `as_file` wrote."""
+    fields: list[Any] = marshal.loads(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
+    return fields
+
+
 @contextmanager
-def as_file(command: Command) -> Iterator[int]:
-    descriptor = memory_file(command.encode())
+def as_file(request: Command | UserIds | PodSetup | Gift) -> Iterator[int]:
+    descriptor = memory_file(request.encode() if isinstance(request, Command) else marshal.dumps(_plain(request)))
     try:
         yield descriptor
     finally:

@@ -4,13 +4,18 @@ import os
 import selectors
 import signal
 import socket
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from hushkube.node.keeper import networks, requests, syscalls
 from hushkube.node.keeper.relay import OutputRelay
 from hushkube.node.keeper.requests import Command, Network
 from hushkube.node.keeper.shim import CommandFiles, spawn
+
+if TYPE_CHECKING:
+    from hushkube.node.keeper.images.verbs import ImageRequests
 
 LISTENER = 3
 """The descriptor of the listening socket, on which the agent's first connection already waits."""
@@ -36,12 +41,21 @@ class Keeper:
         self._selector = selectors.DefaultSelector()
         self._selector.register(listener, selectors.EVENT_READ, self._accept)
         self._relays: dict[str, OutputRelay] = {}
+        self._has_images = False
+
+    @cached_property
+    def _images(self) -> "ImageRequests":
+        from hushkube.node.keeper.images.verbs import ImageRequests
+
+        self._has_images = True
+        return ImageRequests(self._selector)
 
     def run(self) -> None:
         self._accept()
         watched = self._selector.get_map()
         while len(watched) > 1:
-            for key, _ in self._selector.select():
+            pause = self._images.watches.check_memory() if self._has_images else None
+            for key, _ in self._selector.select(pause):
                 if watched.get(key.fd) is key:  # an earlier handler may have closed it
                     key.data()
 
@@ -72,19 +86,28 @@ class Keeper:
         if verb == requests.HOLD:
             self._keep_open(connection, requests.greeting(), set())
         elif verb == requests.START:
-            self._start(folder, Command.from_file(attached[0]), attached[1:], connection)
+            command = Command.from_file(attached[0])
+            network = Network(*attached[1:]) if command.networked else None
+            self._start(folder, command, partial(spawn, command, agent=connection, container=True, network=network))
+        elif verb == requests.START_IMAGE:
+            command = Command.from_file(attached[0])
+            self._start(folder, command, partial(self._images.start, command, attached[1:], connection))
+        elif verb in (requests.USERS, requests.POD, requests.GIVE, requests.WATCH):
+            self._images.serve(verb, folder, attached, connection)
         elif verb == requests.NETWORK:
-            networks.hand_over(partial(networks.new_network, attached), connection)
+            for_node = not attached or os.fsencode(folder) == requests.FOR_NODE
+            networks.hand_over(partial(networks.new_network, attached, for_node=for_node), connection)
         elif verb == requests.SOCKETS:
             networks.hand_over(partial(networks.new_sockets, attached, folder), connection)
         elif verb == requests.EXEC:
-            join = attached[5] if len(attached) > 5 else None
-            spawn(Command.from_file(attached[0]), CommandFiles(*attached[1:5]), connection, container=False, join=join)
+            self._execute(Command.from_file(attached[0]), CommandFiles(*attached[1:5]), attached[5:], connection)
         elif relay is None:
             if verb == requests.RELAY:
                 relay = self._new_relay(folder)
                 relay.open_pipes()
                 relay.drain()
+                if os.path.exists(f"{folder}/{requests.WATCH_FILE}"):
+                    self._images.watches.watch(folder)
         elif verb == requests.FOLLOW:
             relay.drain()
             if folder in self._relays:
@@ -94,12 +117,18 @@ class Keeper:
         elif verb == requests.END_INPUT:
             relay.end_input()
 
-    def _start(self, folder: str, command: Command, namespaces: list[int], connection: socket.socket) -> None:
+    def _execute(self, command: Command, files: CommandFiles, inside: list[int], connection: socket.socket) -> None:
+        if command.privileges is None:
+            spawn(command, files, connection, container=False, join=next(iter(inside), None))
+        else:
+            self._images.execute(command, files, inside[0], connection)
+
+    def _start(self, folder: str, command: Command, fork: Callable[[CommandFiles], None]) -> None:
         relay = self._new_relay(folder)
         files: tuple[int, ...] = ()
         try:
             files = relay.make_files(command)
-            spawn(command, files, connection, container=True, network=Network(*namespaces) if namespaces else None)
+            fork(files)
         finally:
             for descriptor in files:
                 os.close(descriptor)

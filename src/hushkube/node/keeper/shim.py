@@ -66,7 +66,7 @@ def spawn(
             _become_shim(command, files, agent, [network.node] if network else [], container=container)
     except (OSError, ValueError) as error:
         failure = NOT_STARTED if isinstance(error, ValueError) else failure
-        agent.send(failure + os.fsencode(_explain(error))[:2000])
+        agent.send(failure + os.fsencode(explain(error))[:2000])
     finally:
         os._exit(0)
 
@@ -78,14 +78,13 @@ def _become_shim(
     if command.tty:
         fcntl.ioctl(files.stdout, termios.TIOCSCTTY, 0)
     os.chdir(command.folder)
-    _check_program(command.argv[0], command.variables.get("PATH", os.defpath))
+    find_program(command.argv[0], command.variables.get("PATH", os.defpath))
     # A shell drops or rewrites some variables, so `env` sets those.
     plain = {name: value for name, value in command.variables.items() if _shell_keeps(name)}
     odd = [f"{name}={value}" for name, value in command.variables.items() if name not in plain]
     words = ["/usr/bin/env", "--", *odd, *command.argv] if odd else command.argv
     script = _SCRIPT.format(words=" ".join(map(_quoted, words)), ending="kill -KILL 0" if container else "exit")
-    for ignored in (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored, signal.SIG_DFL)
+    restore_signals()
     agent.send(SHIM)
     silent = os.open(os.devnull, os.O_WRONLY)
     wanted = (memory_file(os.fsencode(script)), files.stdout, silent, files.exit_code, files.stderr, files.stdin)
@@ -95,14 +94,21 @@ def _become_shim(
     try:
         os.execve("/bin/sh", ["sh", "-s", "pod-shim"], plain)
     except (OSError, ValueError) as error:
-        os.write(6, NOT_STARTED + os.fsencode(_explain(error)))
+        os.write(6, NOT_STARTED + os.fsencode(explain(error)))
         os._exit(0)
 
 
-def _check_program(program: str, search_path: str) -> None:
+def restore_signals() -> None:
+    """A signal that the keeper or Python ignores would stay ignored in every program."""
+    for ignored in (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored, signal.SIG_DFL)
+
+
+def find_program(program: str, search_path: str) -> str:
     candidates = [program] if "/" in program else [os.path.join(each, program) for each in search_path.split(":")]
-    if any(os.path.isfile(path) and os.access(path, os.X_OK) for path in candidates):
-        return
+    for path in candidates:
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
     if "/" not in program:
         raise ValueError(f'exec: "{program}": executable file not found in $PATH')
     why = "permission denied" if os.path.exists(program) else "no such file or directory"
@@ -119,7 +125,7 @@ def _quoted(word: str) -> str:
     return "'" + word.replace("'", "'\\''") + "'"
 
 
-def _explain(error: Exception) -> str:
+def explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error)

@@ -7,11 +7,14 @@ import ctypes
 import os
 
 NEW_MOUNTS = 0x20000
+NEW_CGROUP = 0x2000000
+NEW_IPC = 0x8000000
 NEW_UTS = 0x4000000
 NEW_USER = 0x10000000
 NEW_PID = 0x20000000
 NEW_NETWORK = 0x40000000
 NO_SUID_DEV_EXEC = 0x2 | 0x4 | 0x8
+READ_ONLY = 0x1
 
 _HERE = -100
 _RECURSIVE = 0x8000
@@ -22,18 +25,19 @@ _MOVE_MOUNT = 429
 _MOUNT_SETATTR = 442
 _PIDFD_SEND_SIGNAL = 424
 _PIDFD_OPEN = 434
+_PIDFD_GETFD = 438
 
 _MEMFD_CLOSE_ON_EXEC = 0x1
 _CLONE_TREE = 0x1
 _FROM_DESCRIPTOR = 0x4
 _FOLLOW_TARGET = 0x10
-_READ_ONLY = 0x1
 _ALL_PRIVATE = 0x44000
 _BIND_TREE = 0x5000
 _DETACH = 0x2
 _NO_FOLLOW = 0x8
 _DROP_CAPABILITY = 24
 _SET_SUBREAPER = 36
+_SET_FILTER = 1
 _CAP_SYS_ADMIN = 21
 _SET_NO_NEW_PRIVILEGES = 38
 
@@ -60,6 +64,17 @@ def pidfd_send_signal(pidfd: int, number: int) -> None:
     _call("signal a process with pidfd_send_signal", "syscall", _PIDFD_SEND_SIGNAL, pidfd, number, None, 0)
 
 
+def pidfd_getfd(pidfd: int, number: int) -> int:
+    return _call("copy a descriptor with pidfd_getfd", "syscall", _PIDFD_GETFD, pidfd, number, 0)
+
+
+def add_seccomp_filter(call_number: int, program: bytes, flags: int) -> int:
+    """`call_number` is that of seccomp itself, which differs between architectures."""
+    instructions = ctypes.create_string_buffer(program)
+    header = (ctypes.c_size_t * 2)(len(program) // 8, ctypes.addressof(instructions))
+    return _call("add a seccomp filter", "syscall", call_number, _SET_FILTER, flags, header)
+
+
 def unshare(namespaces: int) -> None:
     _call("create namespaces", "unshare", namespaces)
 
@@ -74,7 +89,12 @@ def adopt_orphans() -> None:
 
 
 def give_up_mounting() -> None:
-    _call("drop a capability", "prctl", _DROP_CAPABILITY, _CAP_SYS_ADMIN, 0, 0, 0)
+    give_up_capability(_CAP_SYS_ADMIN)
+
+
+def give_up_capability(number: int) -> None:
+    """For the programs that this process goes on to run."""
+    _call("drop a capability", "prctl", _DROP_CAPABILITY, number, 0, 0, 0)
 
 
 def give_up_new_privileges() -> None:
@@ -109,7 +129,7 @@ def attach(tree: int, target: str) -> None:
 
 
 def make_read_only(tree: int, *, recursive: bool = True) -> None:
-    change = (ctypes.c_uint64 * 4)(_READ_ONLY, 0, 0, 0)
+    change = (ctypes.c_uint64 * 4)(READ_ONLY, 0, 0, 0)
     flags = _EMPTY_PATH | (_RECURSIVE if recursive else 0)
     _call("make a mount read-only (Linux 5.12)", "syscall", _MOUNT_SETATTR, tree, "", flags, change, 32)
 

@@ -51,6 +51,10 @@ class NotStarted(OSError):
     """The command itself is at fault."""
 
 
+class Misconfigured(OSError):
+    """The container's spec is at fault."""
+
+
 class _Retired(NamedTuple):
     address: Path
     pid: int
@@ -271,11 +275,16 @@ async def receive(connection: socket.socket) -> KeeperMessage:
 
 async def handshake(connection: socket.socket) -> tuple[int, int]:
     """The process IDs of the shim and of the command, which waits until it is sent `requests.COMMAND`."""
-    pids = []
-    for expected in (requests.SHIM, requests.COMMAND):
-        message = await receive(connection)
-        if message.data != expected:
-            why = message.data[1:].decode(errors="replace") or "the node's keeper process went away"
-            raise NotStarted(why) if message.data[:1] == requests.NOT_STARTED else NotSpawned(why)
-        pids.append(message.sender)
-    return pids[0], pids[1]
+    shim = await expect(connection, requests.SHIM)
+    command = await expect(connection, requests.COMMAND)
+    return shim.sender, command.sender
+
+
+async def expect(connection: socket.socket, kind: bytes) -> KeeperMessage:
+    """The next message, which must begin so. Raises OSError with what the keeper says instead."""
+    message = await receive(connection)
+    if message.data[:1] != kind:
+        faults: dict[bytes, type[OSError]] = {requests.NOT_STARTED: NotStarted, requests.MISCONFIGURED: Misconfigured}
+        why = message.data[1:].decode(errors="replace") or "the node's keeper process went away"
+        raise faults.get(message.data[:1], NotSpawned)(why)
+    return message

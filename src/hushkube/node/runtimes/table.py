@@ -74,6 +74,7 @@ RUNTIMES = {
         max_test_nodes=16,
         recognizes=_has_process_files,
     ),
+    "image": RuntimeInfo("image", flags=("--import-image",), max_test_nodes=16),
     "containerd": RuntimeInfo(
         "cri",
         flags=("--import-image", "--cri-socket"),

@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 import shutil
-import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,9 @@ from hushkube.node.volumes.contents import File
 
 CURRENT = "..data"
 """Programs that reload their configuration watch for this link to be replaced."""
+
+_PASSES_GROUP_ON = 0o2755
+"""Such a folder keeps its mode: through it, an agent that is not root makes files of a group that it is not in."""
 
 log = logging.getLogger(__name__)
 
@@ -49,27 +51,34 @@ def _write_version(folder: Path, files: Mapping[str, File], group: int | None) -
         path.write_bytes(file.data)
         path.chmod(file.mode if group is None else file.mode | 0o440)
     for path in (folder.parent, folder, *folder.rglob("*")):
-        if path.is_dir():
+        status = path.stat()
+        if path.is_dir() and status.st_mode & _PASSES_GROUP_ON != _PASSES_GROUP_ON:
             path.chmod(0o755)  # whatever the agent's umask
-        if group is not None:
+        if group is not None and status.st_gid != group:
             os.chown(path, -1, group)
 
 
 def remove_folder(folder: Path) -> None:
-    """Also the subfolders that a pod has made read-only. A failure is logged."""
+    """Also what a pod has made read-only, or has given to a subordinate uid. A failure is logged."""
     if not os.path.lexists(folder):
         return
-    try:
+    with suppress(OSError, RecursionError):  # a pod can nest folders as deep as it likes
         shutil.rmtree(folder, ignore_errors=True)
         if folder.exists():
-            folder.chmod(0o700)
-            for parent, subfolders, _ in os.walk(folder):
-                for path in (Path(parent, name) for name in subfolders):
-                    if not path.is_symlink():
-                        path.chmod(0o700)
+            _open_up(folder)
             shutil.rmtree(folder)
-    except RecursionError:  # a pod can nest folders as deep as it likes
-        if subprocess.run(["rm", "-rf", "--", folder], check=False).returncode:
-            log.warning("cannot remove %s: it is nested too deep", folder)
-    except OSError as error:
-        log.warning("cannot remove %s: %s", folder, error)
+    if os.path.lexists(folder):
+        from hushkube.node.keeper.id_maps import remove_tree  # it loads the C library, which only real nodes need
+
+        try:
+            remove_tree(folder)
+        except OSError as error:
+            log.warning("cannot remove %s: %s", folder, error)
+
+
+def _open_up(folder: Path) -> None:
+    folder.chmod(0o700)
+    for parent, subfolders, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in subfolders):
+            if not path.is_symlink():
+                path.chmod(0o700)

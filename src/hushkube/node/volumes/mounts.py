@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Object, dig
 from hushkube.api.status import ApiError
+from hushkube.node.keeper.volumes import OutsideVolume, part_of
 from hushkube.node.sandbox.expansion import CONFIG_ERROR, sub_path_of
 from hushkube.node.sandbox.protocol import Blocked, Launch, PodHandle
 from hushkube.node.sandbox.specs import containers_of
@@ -79,11 +80,19 @@ class PodVolumes:
             raise next((fault for fault in faults if fault.retry), faults[0])
 
     def mounts(self, launch: Launch) -> Iterator[Mount]:
+        for whole, sub_path in self.whole_mounts(launch):
+            try:
+                source = part_of(whole.source, sub_path) if sub_path else whole.source
+            except OutsideVolume as error:
+                raise Blocked(CONFIG_ERROR, str(error)) from None
+            yield whole._replace(source=source)
+
+    def whole_mounts(self, launch: Launch) -> Iterator[tuple[Mount, str]]:
+        """Each mount as if of its whole volume, and its subPath."""
         for mount in launch.spec.get("volumeMounts", ()):
             place = self._places[mount["name"]]
-            sub_path = sub_path_of(mount, launch.variables)
-            source = _within(place.path, sub_path) if sub_path else place.path
-            yield Mount(str(source), str(_target_of(mount)), place.read_only or mount.get("readOnly", False))
+            read_only = place.read_only or mount.get("readOnly", False)
+            yield Mount(str(place.path), str(_target_of(mount)), read_only), sub_path_of(mount, launch.variables)
 
     def close(self) -> None:
         self._tokens.close()
@@ -101,7 +110,9 @@ class PodVolumes:
             return self._places[volume["name"]]
         if "emptyDir" in volume:
             own.mkdir(parents=True, exist_ok=True)
-            own.chmod(own.stat().st_mode & stat.S_ISGID | 0o777)
+            with suppress(PermissionError):  # a container has given it to a subordinate uid
+                if not any(own.iterdir()):  # or a container may have set the mode that it needs
+                    own.chmod(own.stat().st_mode & stat.S_ISGID | 0o777)
             return VolumePath(own, managed=True)
         if "hostPath" in volume:
             return VolumePath(_host_path(volume, volume["hostPath"]))
@@ -154,28 +165,3 @@ def _host_path(volume: Volume, source: Object) -> Path:
         if not path.exists() or not is_right(path.stat().st_mode):
             raise not_mounted(volume, f"hostPath type check failed: {path} is not a {noun}", retry=True)
     return path
-
-
-def _within(volume: Path, sub_path: str) -> Path:
-    path = (volume / sub_path).resolve()
-    if not path.is_relative_to(volume.resolve()):
-        raise Blocked(CONFIG_ERROR, f'the subPath "{sub_path}" leads out of its volume')
-    if not path.exists():
-        _make_within(volume, path.relative_to(volume.resolve()))
-    return path
-
-
-def _make_within(volume: Path, sub_path: Path) -> None:
-    """With the volume's own mode, and never through a link that a container has put there meanwhile."""
-    with ExitStack() as opened:
-        parent = os.open(volume, os.O_DIRECTORY)
-        opened.callback(os.close, parent)
-        mode = stat.S_IMODE(os.fstat(parent).st_mode)
-        for name in sub_path.parts:
-            missing = not os.access(name, os.F_OK, dir_fd=parent, follow_symlinks=False)
-            if missing:
-                os.mkdir(name, dir_fd=parent)
-            parent = os.open(name, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-            opened.callback(os.close, parent)
-            if missing:
-                os.fchmod(parent, mode)

@@ -40,9 +40,12 @@ class Bridge:
         self._claimed: set[str] = set()
 
     @classmethod
-    async def open(cls, keeper: KeeperClient, subnet: Subnet, found: int | None) -> Bridge:
-        """`found` is the namespace of an earlier agent, and stays the caller's to close."""
-        bridge = cls(keeper, subnet, await _first_namespace(keeper) if found is None else os.dup(found))
+    async def open(cls, keeper: KeeperClient, subnet: Subnet, found: int | None, owner: int | None) -> Bridge:
+        """`found` is the namespace of an earlier agent, and `owner` the user namespace for a new one.
+
+        Both stay the caller's to close.
+        """
+        bridge = cls(keeper, subnet, await _first_namespace(keeper, owner) if found is None else os.dup(found))
         try:
             await bridge._set_up()
         except BaseException:
@@ -125,8 +128,8 @@ class Bridge:
             yield answer
 
 
-async def _first_namespace(keeper: KeeperClient) -> int:
-    async with _made(keeper, requests.NETWORK, b"", []) as answer:
+async def _first_namespace(keeper: KeeperClient, owner: int | None) -> int:
+    async with _made(keeper, requests.NETWORK, requests.FOR_NODE, [] if owner is None else [owner]) as answer:
         owner, namespace, handle = answer.attached
     os.close(owner)
     os.close(handle)

@@ -6,6 +6,7 @@ import asyncio
 import logging
 import os
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing, suppress
 
 from hushkube.base.tasks import background
@@ -33,6 +34,8 @@ class RootlessNetwork(NodeNetwork[Bridge]):
         self.has_worked = False
         """Once a pod has been wired, a refusal is a passing fault and no reason to give up."""
         self.egress_settled = asyncio.Event()
+        self.find_owner: Callable[[], Awaitable[int]] | None = None
+        """Gives the user namespace that is to own the network, if a new one with a single uid will not do."""
         self._found: int | None = None
         self._opening = asyncio.Lock()
 
@@ -79,8 +82,9 @@ class RootlessNetwork(NodeNetwork[Bridge]):
         return await connected(await bridge.new_socket(kind), address)
 
     async def _build(self) -> Bridge:
+        owner = await self.find_owner() if self.find_owner and self._found is None else None
         with ExitStack() as held:
-            bridge = held.enter_context(closing(await Bridge.open(self._keeper, self.subnet, self._found)))
+            bridge = held.enter_context(closing(await Bridge.open(self._keeper, self.subnet, self._found, owner)))
             await self._serve_names(bridge, held)
             self._held.push(held.pop_all())
         return bridge

@@ -63,12 +63,15 @@ class PodNetwork:
         """From the host's network no cluster IP can be reached, so none is named."""
         return EMPTY if self._namespace is None else self._node.view.variables(self._pod)
 
+    def resolver(self) -> str:
+        """The text of its resolv.conf."""
+        return pod_resolver(self._pod, host_resolver(), None if self._namespace is None else self._node.subnet).text()
+
     def files(self) -> dict[str, str]:
         """Those of /etc that differ from the host's, by name."""
-        subnet = None if self._namespace is None else self._node.subnet
-        if subnet is None and "dnsConfig" not in self._pod["spec"]:
+        if self._namespace is None and "dnsConfig" not in self._pod["spec"]:
             return {}
-        return {"resolv.conf": pod_resolver(self._pod, host_resolver(), subnet).text(), "nsswitch.conf": name_switch()}
+        return {"resolv.conf": self.resolver(), "nsswitch.conf": name_switch()}
 
     async def dial(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         """No host means the pod. On the host's network, that may be listening on loopback alone."""

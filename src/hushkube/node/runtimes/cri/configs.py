@@ -10,9 +10,10 @@ from hushkube.api.objects import EMPTY, dig
 from hushkube.api.values.quantity import milli, whole
 from hushkube.node.network.dns.resolv_conf import ResolvConf, hostname, own_names
 from hushkube.node.runtimes.cri.messages import Fields
-from hushkube.node.runtimes.cri.security import sandbox_security, sysctls_of
+from hushkube.node.runtimes.cri.security import sandbox_security
 from hushkube.node.sandbox.expansion import CONFIG_ERROR
 from hushkube.node.sandbox.protocol import Blocked, Launch
+from hushkube.node.sandbox.security import sysctls_of
 from hushkube.node.sandbox.specs import fields_set
 
 if TYPE_CHECKING:

@@ -23,9 +23,9 @@ from hushkube.node.runtimes.cri.images import ContainerdImages
 from hushkube.node.runtimes.cri.logs import LogWatcher
 from hushkube.node.runtimes.cri.pods import remove_sandbox
 from hushkube.node.runtimes.cri.sandbox import CriSandbox
-from hushkube.node.runtimes.cri.security import forbidden_sysctl
 from hushkube.node.runtimes.folders import remove_pod_folder, saved_pods
 from hushkube.node.sandbox.protocol import PodHandle
+from hushkube.node.sandbox.security import sysctl_refusal
 from hushkube.node.state.folder import STATE
 from hushkube.node.volumes.claims import ClaimPaths
 
@@ -75,8 +75,7 @@ class CriRuntime:
         tell(self.containerd.trouble)
 
     def refusal(self, pod: Pod) -> tuple[str, str] | None:
-        why = forbidden_sysctl(pod)
-        return ("SysctlForbidden", f"Pod was rejected: {why}") if why else None
+        return sysctl_refusal(pod)
 
     def ignored(self, pod: Pod) -> Sequence[str]:
         return ignored_fields(pod)

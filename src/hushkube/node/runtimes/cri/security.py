@@ -7,20 +7,11 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.node.runtimes.cri.messages import Fields, Message
-from hushkube.node.sandbox.expansion import CONFIG_ERROR
-from hushkube.node.sandbox.protocol import Blocked
+from hushkube.node.sandbox.security import check_non_root, security_of
 from hushkube.node.sandbox.specs import containers_of
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Container, Pod, PodSpec
-
-SAFE_SYSCTLS = frozenset(
-    {"kernel.shm_rmid_forced"}
-    | {f"net.ipv4.{name}" for name in ("ip_local_port_range", "ip_local_reserved_ports", "ip_unprivileged_port_start")}
-    | {f"net.ipv4.tcp_{name}" for name in ("syncookies", "fin_timeout", "rmem", "wmem")}
-    | {f"net.ipv4.tcp_keepalive_{name}" for name in ("time", "intvl", "probes")}
-    | {"net.ipv4.ping_group_range"}
-)
 
 # CRI's NamespaceMode
 _POD = 0
@@ -37,22 +28,6 @@ _MASKED = [
 _READ_ONLY = [f"/proc/{name}" for name in ("bus", "fs", "irq", "sys", "sysrq-trigger")]
 
 
-def sysctls_of(pod: Pod) -> dict[str, str]:
-    """By their dotted names."""
-    given = dig(pod, "spec", "securityContext", "sysctls") or ()
-    return {each["name"].replace("/", "."): each.get("value", "") for each in given}
-
-
-def forbidden_sysctl(pod: Pod) -> str | None:
-    for name in sysctls_of(pod):
-        host = "net" if name.startswith("net.") else "ipc"
-        if name not in SAFE_SYSCTLS:
-            return f'forbidden sysctl: "{name}" not allowlisted'
-        if pod["spec"].get("hostNetwork" if host == "net" else "hostIPC"):
-            return f'forbidden sysctl: "{name}" not allowed with host {host} enabled'
-    return None
-
-
 def sandbox_security(pod: Pod) -> Fields:
     """Compiling a seccomp profile is slow, so the pause process gets one only if a container can reach it."""
     reachable = _namespaces(pod["spec"])["pid"] != _CONTAINER
@@ -65,7 +40,7 @@ def sandbox_security(pod: Pod) -> Fields:
 
 def container_security(pod: Pod, container: Container, image: Message, profiles: Path, target: str) -> Fields:
     """`target` is the ID of a container whose processes this one is to see. Raises Blocked."""
-    context = {**pod["spec"].get("securityContext", EMPTY), **container.get("securityContext", EMPTY)}
+    context = security_of(pod, container)
     capabilities = context.get("capabilities", EMPTY)
     group = context.get("runAsGroup")
     groups = [context.get("fsGroup"), *context.get("supplementalGroups", ())]
@@ -97,17 +72,8 @@ def _namespaces(spec: PodSpec) -> Fields:
 def _user(context: Object, image: Message) -> Fields:
     named = "" if "runAsUser" in context else image.username
     user = context.get("runAsUser", image.uid.value)
-    if context.get("runAsNonRoot") and not user:
-        raise Blocked(CONFIG_ERROR, _why_root(context, named))
+    check_non_root(context, user, named)
     return {"run_as_username": named} if named else {"run_as_user": {"value": user}}
-
-
-def _why_root(context: Object, named: str) -> str:
-    if "runAsUser" in context:
-        return "container's runAsUser breaks non-root policy"
-    if named:
-        return f"container has runAsNonRoot and image has non-numeric user ({named}), cannot verify user is non-root"
-    return "container has runAsNonRoot and image will run as root"
 
 
 def _profile(profile: Object, folder: str) -> Fields:

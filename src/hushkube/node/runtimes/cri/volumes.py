@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.api.values.quantity import whole
 from hushkube.node.keeper import syscalls
+from hushkube.node.keeper.volumes import give_to_group
 from hushkube.node.runtimes.cri.messages import Fields
 from hushkube.node.sandbox.expansion import CONFIG_ERROR
 from hushkube.node.sandbox.protocol import Blocked, Launch
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Volume
 
 _PROPAGATION = {"None": 0, "HostToContainer": 1, "Bidirectional": 2}
-_FOLDER_BITS = stat.S_ISGID | 0o770
-_FILE_BITS = 0o660
 
 
 class ContainerVolumes(PodVolumes):
@@ -64,7 +63,7 @@ class ContainerVolumes(PodVolumes):
         place = await super()._place(volume)
         if is_new and place.managed and not place.read_only and self.group is not None:
             always = self._security.get("fsGroupChangePolicy") != "OnRootMismatch"
-            await asyncio.to_thread(_hand_over, place.path, self.group, always=always)
+            await asyncio.to_thread(give_to_group, str(place.path), self.group, always=always)
         return place
 
 
@@ -97,24 +96,3 @@ def _remove_pin(pin: Path) -> None:
         pin.rmdir()
     else:
         pin.unlink(missing_ok=True)
-
-
-def _hand_over(folder: Path, group: int, *, always: bool) -> None:
-    """The top comes last, so that it tells whether all is done."""
-    top = folder.stat()
-    if always or top.st_gid != group or top.st_mode & _FOLDER_BITS != _FOLDER_BITS:
-        for _, _, files, parent in os.fwalk(folder.resolve(), topdown=False):
-            for name in (*files, "."):
-                with suppress(FileNotFoundError):
-                    _give(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent), group)
-
-
-def _give(descriptor: int, group: int) -> None:
-    """By way of a descriptor, since a container may be replacing files with links meanwhile."""
-    try:
-        mode = os.fstat(descriptor).st_mode
-        if not stat.S_ISLNK(mode):
-            os.chown(f"/proc/self/fd/{descriptor}", -1, group)
-            os.chmod(f"/proc/self/fd/{descriptor}", mode | (_FOLDER_BITS if stat.S_ISDIR(mode) else _FILE_BITS))
-    finally:
-        os.close(descriptor)

@@ -11,6 +11,7 @@ from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.node.keeper.requests import Command, Confinement
 from hushkube.node.network.dns.resolv_conf import hostname
 from hushkube.node.sandbox.protocol import Blocked, Launch
+from hushkube.node.sandbox.security import security_of
 from hushkube.node.sandbox.specs import fields_set
 from hushkube.node.volumes.contents import token_requests
 from hushkube.node.volumes.mounts import Mount
@@ -19,12 +20,11 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Container, Pod, PodSpec
 
 NOBODY = 65534
+HOST_CLASS = "host"
+"""The RuntimeClass of pods that ask for the machine's own programs."""
 
 _IDENTITY = ("runAsUser", "runAsGroup", "runAsNonRoot")
-_POD_FIELDS = (
-    *("hostPID", "imagePullSecrets", "resourceClaims", "resources.limits", "runtimeClassName"),
-    "shareProcessNamespace",
-)
+_POD_FIELDS = ("hostPID", "imagePullSecrets", "resourceClaims", "resources.limits", "shareProcessNamespace")
 _CONTAINER_FIELDS = ("resources.limits", "resources.claims", "volumeDevices", "lifecycle.stopSignal")
 _VOLUME_FIELDS = ("emptyDir.medium", "emptyDir.sizeLimit")
 
@@ -60,6 +60,8 @@ def ignored_fields(pod: Pod, *, confined: bool, networked: bool) -> list[str]:
 
 def _ignored(spec: PodSpec, *, confined: bool, networked: bool) -> Iterator[str]:
     yield from fields_set(spec, (*_POD_FIELDS, "setHostnameAsFQDN"), "spec.")
+    if spec.get("runtimeClassName", HOST_CLASS) != HOST_CLASS:
+        yield "spec.runtimeClassName"
     yield from _security(spec, "spec.", confined=confined)
     volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
     for volume in volumes.values():
@@ -94,7 +96,7 @@ def _security(holder: Object, prefix: str, *, confined: bool) -> Iterator[str]:
 
 def _identity(pod: Pod, container: Container) -> tuple[int, int]:
     """There is no image to name a user, so it is root unless the pod says otherwise."""
-    context = {**pod["spec"].get("securityContext", EMPTY), **container.get("securityContext", EMPTY)}
+    context = security_of(pod, container)
     user = context.get("runAsUser", NOBODY if context.get("runAsNonRoot") else 0)
     if user == 0 and context.get("runAsNonRoot"):
         raise Blocked("CreateContainerConfigError", "container's runAsUser breaks non-root policy")

@@ -14,11 +14,17 @@ from hushkube.node.status.machine import Machine, this_machine
 
 
 async def refusal(settings: NodeSettings) -> FatalError | None:
+    unguarded = "Or give `up` or `node` the flag --no-sandbox, which runs the pods' commands unguarded."
+    return await sandbox_refusal(unguarded, sandbox=settings.sandbox)
+
+
+async def sandbox_refusal(*alternatives: str, sandbox: bool) -> FatalError | None:
+    """`alternatives` follow the cure, if it is the sandbox that this system refuses."""
     if sys.platform != "linux":
         return FatalError("real pods need Linux")
     from hushkube.node.runtimes.process import trial
 
-    return await trial.refusal(sandbox=settings.sandbox)
+    return await trial.refusal(*alternatives, sandbox=sandbox)
 
 
 def warning(settings: NodeSettings) -> str | None:

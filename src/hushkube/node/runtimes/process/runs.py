@@ -7,7 +7,7 @@ import errno
 import logging
 import os
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -16,6 +16,7 @@ import msgspec
 
 from hushkube.base.clock import Clock
 from hushkube.base.files import write_file
+from hushkube.node.keeper.requests import OOM_FILE, Command, Privileges
 from hushkube.node.linux.processes import Process
 from hushkube.node.runtimes.folders import termination_message
 from hushkube.node.sandbox.protocol import Exit
@@ -24,6 +25,15 @@ KILLED = 128 + signal.SIGKILL
 _EXIT_CODE_BYTES = len("255\n")
 
 log = logging.getLogger(__name__)
+
+
+class ImageRecord(msgspec.Struct, frozen=True, rename="camel"):
+    """What a further command in the container of an image must share with the first."""
+
+    privileges: Privileges
+    no_new_privileges: bool
+    own_ipc: bool
+    cgroups: list[str]
 
 
 class RunRecord(msgspec.Struct, frozen=True, rename="camel"):
@@ -36,6 +46,13 @@ class RunRecord(msgspec.Struct, frozen=True, rename="camel"):
     environment: list[bytes]
     """`NAME=value`. A Secret need not be text."""
     networked: bool = False
+    stop_signal: int = signal.SIGTERM.value
+    image: ImageRecord | None = None
+
+    @property
+    def insider(self) -> Process:
+        """A process that sees what the container sees. The shim of an image stays outside."""
+        return self.shim if self.image is None else self.command
 
     def save(self, folder: Path) -> None:
         write_file(folder / "run.json", msgspec.json.encode(self))
@@ -46,6 +63,17 @@ class RunRecord(msgspec.Struct, frozen=True, rename="camel"):
             return msgspec.json.decode((folder / "run.json").read_bytes(), type=cls)
         except (OSError, msgspec.DecodeError):
             return None
+
+
+def environment_of(command: Command) -> list[bytes]:
+    return [os.fsencode(f"{name}={value}") for name, value in command.variables.items()]
+
+
+def remove_cgroups(folders: Sequence[str]) -> None:
+    """One that still has a process stays, for the next call."""
+    for cgroup in folders:
+        with suppress(OSError):
+            os.rmdir(cgroup)
 
 
 def records_in(pod_folder: Path) -> Iterator[RunRecord]:
@@ -89,14 +117,15 @@ def _reports_elsewhere(shim: Process, folder: Path) -> bool:
 class ProcessRun:
     """Watches a shim. `ended` is called once, and never from inside a method."""
 
-    __slots__ = ("_command", "_confined", "_ended", "_lost", "_shim", "folder", "pidfd")
+    __slots__ = ("_command", "_ended", "_lost", "_shim", "_shim_is_init", "_stop_signal", "folder", "pidfd")
 
     def __init__(self, folder: Path, record: RunRecord | None, ended: Callable[[ProcessRun], object]) -> None:
         self.folder = folder
         self._ended = ended
         self._shim = record.shim if record else None
         self._command = record.command if record else None
-        self._confined = record is None or record.confined
+        self._shim_is_init = record is None or (record.confined and record.image is None)
+        self._stop_signal = record.stop_signal if record else signal.SIGTERM
         self.pidfd = record.shim.open() if record else None
         loop = asyncio.get_running_loop()
         self._lost = loop.call_soon(self._end) if self.pidfd is None else None
@@ -106,6 +135,9 @@ class ProcessRun:
     def signal(self, number: int) -> None:
         if self._command is not None:
             self._command.signal(number)
+
+    def stop(self) -> None:
+        self.signal(self._stop_signal)
 
     def kill(self) -> None:
         """The shim then writes the exit code and takes the command's children with it."""
@@ -132,11 +164,12 @@ class ProcessRun:
             return Exit(KILLED, clock.now(), "ContainerStatusUnknown", why)
         message = termination_message(self.folder, or_log=bool(code) and logs_on_error)
         at = at if self._lost else clock.now()  # a file's time is coarse, and may seem to be before the start
-        return Exit(code, at, message=message)
+        reason = "OOMKilled" if (self.folder / OOM_FILE).exists() else ""
+        return Exit(code, at, reason, message)
 
     def _end(self) -> None:
-        # With no PID namespace, a shim that was itself killed leaves its command behind.
-        if not self._confined and self._shim and self._command and self._command.signal(signal.SIGSTOP):
+        # Unless it is process 1 of a namespace, a shim that was itself killed leaves its command behind.
+        if not self._shim_is_init and self._shim and self._command and self._command.signal(signal.SIGSTOP):
             with suppress(ProcessLookupError):
                 os.killpg(self._shim.pid, signal.SIGKILL)
             self._command.signal(signal.SIGKILL)

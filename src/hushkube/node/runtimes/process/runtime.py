@@ -42,6 +42,18 @@ class ProcessRuntime:
         self.network = RootlessNetwork(settings, uplink, address, self.keeper, tasks)
         self._find_network()
 
+    @asynccontextmanager
+    async def running(self, *, keep_pods: bool) -> AsyncIterator[None]:
+        try:
+            async with background(self.keeper.run(), self.keeper.stalls.run(), self.claims.run(), self.network.run()):
+                yield
+        finally:
+            self.network.close()
+            if not keep_pods:
+                for folder in self.pods.glob("*"):
+                    kill_runs(folder)
+            await self.keeper.close(wait=not keep_pods)
+
     def saved(self) -> Iterator[Pod]:
         return saved_pods(self.pods, kill_runs)
 
@@ -51,7 +63,7 @@ class ProcessRuntime:
     def on_trouble(self, tell: Callable[[str], object]) -> None:
         self.keeper.stalls.on_trouble = tell
 
-    def refusal(self, pod: Pod) -> None:
+    def refusal(self, pod: Pod) -> tuple[str, str] | None:
         return None
 
     def ignored(self, pod: Pod) -> Sequence[str]:
@@ -70,14 +82,5 @@ async def process_runtime(settings: NodeSettings, uplink: Uplink, address: str) 
     """Unless `keep_pods` is set, no process is left after the block."""
     async with task_group() as tasks:
         runtime = ProcessRuntime(settings, uplink, address, tasks)
-        try:
-            async with background(
-                runtime.keeper.run(), runtime.keeper.stalls.run(), runtime.claims.run(), runtime.network.run()
-            ):
-                yield runtime
-        finally:
-            runtime.network.close()
-            if not settings.keep_pods:
-                for folder in runtime.pods.glob("*"):
-                    kill_runs(folder)
-            await runtime.keeper.close(wait=not settings.keep_pods)
+        async with runtime.running(keep_pods=settings.keep_pods):
+            yield runtime

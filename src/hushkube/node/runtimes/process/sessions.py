@@ -125,16 +125,19 @@ async def execute(keeper: KeeperClient, run: ProcessRun, request: Exec) -> Async
     if request.tty:
         variables.setdefault("TERM", "xterm")
     command = Command(request.command, variables, record.working_folder, tty=request.tty, networked=record.networked)
-    command = command._replace(no_new_privileges=has_no_new_privileges(record.shim))
+    command = _like_first(command, record)
     with ExitStack() as ours:
         with ExitStack() as theirs:
             session, files = _terminal(record, ours, theirs) if request.tty else _pipes(request, ours, theirs)
             ours.callback(session.close)
             attached = [theirs.enter_context(as_file(command)), *files]
             if record.confined:
-                attached.append(_owned(theirs, os.dup(run.pidfd)))
+                insider = record.insider.open()
+                if insider is None:
+                    raise NotSpawned("the container is not running")
+                attached.append(_owned(theirs, insider))
             async with keeper.ask(requests.EXEC, run.folder, attached) as connection:
-                shim, _ = await handshake(connection)
+                shim, child = await handshake(connection)
                 session.shim = _owned(ours, syscalls.pidfd_open(shim))
                 connection.send(requests.COMMAND)
         try:
@@ -142,7 +145,7 @@ async def execute(keeper: KeeperClient, run: ProcessRun, request: Exec) -> Async
         finally:
             if not session.has_ended():
                 with suppress(ProcessLookupError):
-                    os.killpg(shim, signal.SIGKILL)
+                    os.killpg(shim if record.image is None else child, signal.SIGKILL)
 
 
 @asynccontextmanager
@@ -160,6 +163,19 @@ async def attach(keeper: KeeperClient, folder: Path, spec: Container, request: E
             yield session
 
 
+def _like_first(command: Command, record: RunRecord) -> Command:
+    """With the rights and the limits of the container's own command."""
+    image = record.image
+    if image is None:
+        return command._replace(no_new_privileges=has_no_new_privileges(record.shim))
+    return command._replace(
+        no_new_privileges=image.no_new_privileges,
+        privileges=image.privileges,
+        own_ipc=image.own_ipc,
+        cgroups=image.cgroups,
+    )
+
+
 async def _only(output: Output, request: Exec) -> Output:
     async with aclosing(output):
         async for channel, data in output:
@@ -171,7 +187,7 @@ async def _only(output: Output, request: Exec) -> Output:
 def _terminal(record: RunRecord, ours: ExitStack, theirs: ExitStack) -> tuple[Execution, list[int]]:
     """It is made in the container's own /dev, so that it has a name there."""
     flags = os.O_RDWR | os.O_NOCTTY | os.O_CLOEXEC
-    master = _owned(ours, os.open(f"/proc/{record.shim.pid}/root/dev/ptmx", flags))
+    master = _owned(ours, os.open(f"/proc/{record.insider.pid}/root/dev/ptmx", flags))
     fcntl.ioctl(master, _SET_LOCK, bytes(4))
     terminal = _owned(theirs, fcntl.ioctl(master, _OPEN_PEER, flags))
     exit_code = _owned(ours, memory_file())

@@ -13,7 +13,7 @@ from hushkube.node.linux.keeper_client import KeeperClient, handshake
 from hushkube.node.runtimes.process.cures import sandbox_cure
 
 
-async def refusal(*, sandbox: bool) -> FatalError | None:
+async def refusal(*alternatives: str, sandbox: bool) -> FatalError | None:
     """Why pods cannot run as processes here, with the cure. None if they can."""
     try:
         os.close(syscalls.pidfd_open(os.getpid()))
@@ -22,8 +22,7 @@ async def refusal(*, sandbox: bool) -> FatalError | None:
     why = await _try_sandbox() if sandbox else None
     if why is None:
         return None
-    unguarded = "Or give `up` or `node` the flag --no-sandbox, which runs the pods' commands unguarded."
-    return FatalError(f"this system refuses the pods' sandbox: {why}", sandbox_cure(), unguarded)
+    return FatalError(f"this system refuses the pods' sandbox: {why}", sandbox_cure(), *alternatives)
 
 
 async def _try_sandbox() -> str | None:

@@ -1,0 +1,1 @@
+"""Containers from real images, without root. It is the process runtime with another source of files."""
