@@ -34,7 +34,7 @@ async def test_a_new_row_decides_which_flags_its_runtime_accepts(monkeypatch, tm
     monkeypatch.setitem(RUNTIMES, "new", RUNTIMES["hollow"]._replace(flags=("--import-image",), simulated=False))
     settings = NodeSettings("node", tmp_path, "new", images=(tmp_path,))
     assert await runnable(settings) == settings
-    with pytest.raises(FatalError, match="--import-image needs --runtime image or containerd or new"):
+    with pytest.raises(FatalError, match="--import-image needs --runtime containerd or image or new"):
         await runnable(NodeSettings("node", tmp_path, "process", images=(tmp_path,)))
     with pytest.raises(FatalError, match=r"--no-sandbox is only for --runtime process$"):
         await runnable(NodeSettings("node", tmp_path, "new", sandbox=False))

@@ -74,12 +74,12 @@ RUNTIMES = {
         max_test_nodes=16,
         recognizes=_has_process_files,
     ),
-    "image": RuntimeInfo("image", flags=("--import-image",), max_test_nodes=16),
     "containerd": RuntimeInfo(
         "cri",
         flags=("--import-image", "--cri-socket"),
         recognizes=lambda state: (state / "containerd").exists(),
     ),
+    "image": RuntimeInfo("image", flags=("--import-image",), max_test_nodes=16),
     HOLLOW: RuntimeInfo(
         "hollow",
         flags=("--no-sandbox",),
