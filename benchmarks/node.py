@@ -36,7 +36,7 @@ def pod_spec(node, *command, folder=None):
     return spec
 
 
-def latencies(api, nodes, folder):
+def latencies(api, nodes, folder, count=SAMPLES):
     """Medians in ms: from creating a pod to Running on a watch, and from letting it exit to its final phase.
 
     There is a pair for each node. They take turns, so that other load on the machine falls on all alike.
@@ -49,13 +49,13 @@ def latencies(api, nodes, folder):
             next(each for each in events if each["object"]["metadata"]["name"] == name and test(each["object"]))
             return time.perf_counter()
 
-        for index, (node, (starts, ends)) in product(range(SAMPLES), samples.items()):
+        for index, (node, (starts, ends)) in product(range(count), samples.items()):
             name = f"timed-{node}-{index}"
             begun = time.perf_counter()
             spec = pod_spec(node, "sh", "-c", "read go </shared/gate", folder=gate.parent)
             api.create(PODS, {"metadata": {"name": name, "labels": LABELS}, "spec": spec})
             starts.append(wait_for(name, lambda pod: pod["status"]["phase"] == "Running") - begun)
-            time.sleep(0.1 + index * 0.05)  # spread over a second, so as not to be in step with an agent that polls
+            time.sleep(0.1 + index / count)  # spread over a second, so as not to be in step with an agent that polls
             begun = time.perf_counter()
             gate.write_text("\n")
             ends.append(wait_for(name, is_finished) - begun)

@@ -53,6 +53,7 @@ def test_the_commands_of_a_page(page, tmp_path):
             expected[output] = text.splitlines()
     folders = [Path(sys.executable).parent, *(Path(program(name)).parent for name in ("kubectl", "helm", "curl"))]
     variables = {"HOME": str(tmp_path), "PATH": os.pathsep.join([*map(str, folders), os.defpath])}
+    variables["HUSHKUBE_REGISTRIES"] = os.environ["HUSHKUBE_REGISTRIES"]
     done = subprocess.run([*ISOLATED, "bash", "-c", script], cwd=ROOT, env=variables, capture_output=True, timeout=280)
     transcript = "\n".join(f"{path.name}:\n{path.read_text()}" for path in sorted(tmp_path.glob("*.out")))
     assert done.returncode == 0, f"{done.stderr}\n{transcript}"

@@ -8,7 +8,7 @@ import click
 from hushkube import KUBERNETES_VERSION, __version__
 from hushkube.base.errors import FatalError
 from hushkube.base.terminal import say_error
-from hushkube.cli import backup, bench, completion, fault, hollow, image, join, node, run, top, up, why
+from hushkube.cli import backup, bench, completion, doctor, fault, hollow, image, join, node, run, top, up, why
 from hushkube.cli.clusters import commands as clusters
 
 SECTIONS: dict[str, dict[str, click.Command]] = {
@@ -21,6 +21,7 @@ SECTIONS: dict[str, dict[str, click.Command]] = {
     },
     "When something is wrong": {
         "why": why.command,
+        "doctor": doctor.command,
         "logs": clusters.logs,
         "top": top.command,
     },

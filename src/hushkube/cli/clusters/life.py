@@ -91,10 +91,11 @@ def delete(cluster: NamedCluster) -> None:
 
 
 def _remove_files(cluster: NamedCluster) -> None:
-    from hushkube.node.volumes.files import remove_folder
+    from hushkube.node.keeper.id_maps import remove_tree
 
     with reading_folder(cluster.path):  # somebody may run `hushkube up` on it by hand
         stop_leftover_pods(cluster)
-        remove_folder(cluster.path)
-    if cluster.path.exists():
-        raise FatalError(f"some files in {cluster.path} could not be removed")
+        try:
+            remove_tree(cluster.path)
+        except OSError as error:
+            raise FatalError(f"cannot remove all of {cluster.path}: {error}") from None
