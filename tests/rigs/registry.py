@@ -6,10 +6,14 @@ import json
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
+from hushkube.node.images.compressions import ZSTD
 from tests.rigs.images import ARCHITECTURE, PASSWORD, USER, config_of, digest_of
+
+zstd = import_module(ZSTD)
 
 REFRESH_TOKEN = "refresh-me"
 SIGNATURE = "signature=a%2Fb%3D%7E"
@@ -58,6 +62,7 @@ class ScriptedRegistry(ThreadingHTTPServer):
         self.storage = None
         """Another registry, to which requests for blobs are redirected."""
         self.meddle = lambda request, answer: answer
+        self.before_cut = lambda: None
         self.ended = threading.Event()
 
     def handle_error(self, request, client_address):
@@ -154,6 +159,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             with suppress(ConnectionError):
                 self.wfile.write(answer.body[: answer.cut_after])
+        if answer.cut_after:
+            self.server.before_cut()
 
     do_HEAD = do_POST = do_GET
 

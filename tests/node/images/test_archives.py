@@ -3,6 +3,8 @@
 import bz2
 import json
 import lzma
+import subprocess
+import sys
 import tarfile
 
 import pytest
@@ -10,11 +12,10 @@ import pytest
 from hushkube.base.errors import FatalError
 from hushkube.node.images import archives, inflating
 from hushkube.node.images.archives import load_archive, load_file
-from hushkube.node.images.inflating import zstd
 from hushkube.node.images.references import parse_reference
 from hushkube.node.images.store import ImageStore
 from tests.rigs.images import ARCHITECTURE, Entry, config_of, digest_of, saved_image, tar_of
-from tests.rigs.registry import gzipped
+from tests.rigs.registry import gzipped, zstd
 
 LAYER = tar_of({"file": b"content"})
 CONFIG = config_of([LAYER], User="7")
@@ -71,6 +72,13 @@ def test_an_oci_archive_is_found_by_name_and_by_digest(load, annotations, archit
     files, digest = oci_layout(annotations, architectures)
     load(tar_of(files))
     assert ImageStore().find("shop:1").id == ImageStore().find(f"shop@{digest}").id == digest_of(CONFIG)
+
+
+def test_a_python_without_xz_says_so_and_loads_the_rest():
+    program = "import sys; sys.modules['_lzma'] = None; from hushkube.cli.main import main; main()"
+    argv = [sys.executable, "-c", program, "image", "load", "-"]
+    assert b"needs the module lzma" in subprocess.run(argv, input=lzma.compress(SAVED), capture_output=True).stderr
+    subprocess.run(argv, input=gzipped(SAVED), check=True)
 
 
 def test_several_images_may_share_a_layer_through_a_link(load):

@@ -14,7 +14,6 @@ from hushkube.base.clock import Clock
 from hushkube.node.images import repository, transport
 from hushkube.node.images.credentials import Credentials
 from hushkube.node.images.errors import ImageError
-from hushkube.node.images.inflating import zstd
 from hushkube.node.images.progress import Progress
 from hushkube.node.images.pulling import pull
 from hushkube.node.images.references import parse_reference
@@ -22,8 +21,8 @@ from hushkube.node.images.removal import prune
 from hushkube.node.images.store import ImageStore
 from tests.rigs.certificates import certify
 from tests.rigs.images import ARCHITECTURE, PASSWORD, USER, digest_of, running_registry, tar_of
-from tests.rigs.registry import REFRESH_TOKEN, Answer, gzipped, scripted_registry
-from tests.rigs.waiting import eventually
+from tests.rigs.registry import REFRESH_TOKEN, Answer, gzipped, scripted_registry, zstd
+from tests.rigs.waiting import eventually, until
 
 BASE = tar_of({"base": random.Random(0).randbytes(100_000)})
 TOP = tar_of({"top": b"top"})
@@ -76,6 +75,17 @@ async def refusal(name, *secrets):
 
 def when(word, change):
     return lambda request, answer: change(answer) if word in request.target else answer
+
+
+def cut_only_after_reading(registry):
+    """aiohttp drops what has not been read when a connection is cut."""
+    progress = Progress()
+
+    def has_read():
+        return progress.done >= min(10_000 * len(registry.asked(BASE_BLOB)), progress.total)
+
+    registry.before_cut = lambda: until(has_read, every=0.002)
+    return progress
 
 
 def two_members(data):
@@ -230,14 +240,17 @@ async def test_lasting_throttling_fails_with_the_registrys_words(registry, pause
 
 async def test_a_download_that_is_cut_again_and_again_goes_on_where_it_was(registry):
     registry.meddle = when(BASE_BLOB, lambda answer: answer._replace(cut_after=10_000))
-    assert await pulled(registry.put("shop:1", [BASE]))
+    progress = cut_only_after_reading(registry)
+    assert await pulled(registry.put("shop:1", [BASE]), progress=progress)
     assert registry.asked(BASE_BLOB)[-1].headers["Range"] == "bytes=100000-"
 
 
 async def test_a_download_starts_again_if_the_registry_knows_no_ranges(registry):
     cuts = [None, 10_000]
     registry.meddle = when(BASE_BLOB, lambda _: Answer(200, gzipped(BASE), cut_after=cuts.pop()))
-    assert await pulled(registry.put("shop:1", [BASE]))
+    progress = cut_only_after_reading(registry)
+    assert await pulled(registry.put("shop:1", [BASE]), progress=progress)
+    assert registry.asked(BASE_BLOB)[-1].headers["Range"] == "bytes=10000-"
 
 
 async def test_a_registry_that_falls_silent_is_given_up(registry, monkeypatch):

@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-import bz2
-import gzip
 import hashlib
 import io
-import lzma
-import sys
 import tarfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, cast
 
+from hushkube.node.images.compressions import DAMAGE, decompressed
 from hushkube.node.images.errors import ImageError
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 CHUNK_BYTES = 256 << 10
 ALWAYS_ALLOWED_BYTES = 1 << 30
 MAX_RATIO = 200
 MAX_BYTES = 128 << 30
-
-_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError, tarfile.TarError)
 
 
 def limit_for(stored_bytes: int) -> int:
@@ -40,11 +28,11 @@ def too_large(limit: int) -> ImageError:
 
 
 class Inflated(io.RawIOBase):
-    """A file's bytes without their compression, which is told from the first of them: media types are often wrong."""
+    """A file's bytes without their compression, counted and hashed as they are read."""
 
     def __init__(self, file: io.BufferedReader, limit: int) -> None:
         self.limit = limit
-        self._source = _decompressed(file)
+        self._source = decompressed(file)
         self._hash = hashlib.sha256()
         self._count = 0
 
@@ -67,7 +55,7 @@ class Inflated(io.RawIOBase):
 def reporting_damage() -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except (tarfile.TarError, *DAMAGE) as error:
         raise ImageError(f"it is damaged, cut short or not a tar file: {error}") from None
 
 
@@ -100,17 +88,3 @@ def entries_of(inflated: Inflated) -> Iterator[tuple[tarfile.TarFile, tarfile.Ta
             if total > inflated.limit:
                 raise too_large(inflated.limit)
             yield tar, entry
-
-
-def _decompressed(file: io.BufferedReader) -> IO[bytes]:
-    start = file.peek(10)
-    is_skippable_zstd_frame = start[1:4] == b"\x2a\x4d\x18"
-    if start.startswith(b"\x1f\x8b"):
-        return cast("IO[bytes]", gzip.GzipFile(fileobj=file))
-    if start.startswith(b"\x28\xb5\x2f\xfd") or is_skippable_zstd_frame:
-        return cast("IO[bytes]", zstd.ZstdFile(file))
-    if start.startswith(b"\xfd7zXZ\0"):
-        return lzma.LZMAFile(file)
-    if start.startswith(b"BZh") and start[4:10] == b"1AY&SY":
-        return bz2.BZ2File(file)
-    return file

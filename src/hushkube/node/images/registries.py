@@ -65,7 +65,8 @@ class Registries:
 
     def of(self, host: str) -> HostSettings:
         """`host` has a port if it is not the usual one."""
-        return self._hosts.get(DEFAULT_REGISTRY if host == _DOCKER_HUB else host, HostSettings())
+        host = DEFAULT_REGISTRY if host == _DOCKER_HUB else host
+        return self._hosts.get(host) or self._hosts.get(f"{host}:443") or HostSettings()
 
     def endpoints(self, registry: str) -> list[Endpoint]:
         """In the order in which they are tried. Raises ImageError."""
