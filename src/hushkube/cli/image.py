@@ -78,7 +78,6 @@ def pull(images: tuple[str, ...]) -> None:
 def list_images(as_json: bool) -> None:
     """List the images in the store. SIZE is that of the layers as they came, before unpacking."""
     from hushkube.node.images.progress import human_size
-    from hushkube.node.images.references import parse_reference
 
     with _store("cannot list the images") as store:
         images = store.catalog().images
@@ -87,9 +86,9 @@ def list_images(as_json: bool) -> None:
         click.echo(json.dumps([_as_json(image, containers[image.id]) for image in images], indent=2))
         return
     rows = [
-        (name, _short_id(image), human_size(image.size), _source(image), str(containers[image.id]))
+        (name, _short_id(image), human_size(image.size), source, str(containers[image.id]))
         for image in images
-        for name in [parse_reference(each).short for each in image.names] or ["<none>"]
+        for name, source in _names_and_sources(image)
     ]
     table = [("NAME", "ID", "SIZE", "SOURCE", "CONTAINERS"), *sorted(rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -186,7 +185,7 @@ def _as_json(image: Image, containers: int) -> dict[str, object]:
         "names": image.names,
         "digests": image.digests,
         "size": image.size,
-        "source": _source(image),
+        "loaded": image.loaded,
         "containers": containers,
     }
 
@@ -201,5 +200,8 @@ def _short_id(image: Image) -> str:
     return image.id.removeprefix("sha256:")[:12]
 
 
-def _source(image: Image) -> str:
-    return "loaded" if image.loaded else "pulled"
+def _names_and_sources(image: Image) -> list[tuple[str, str]]:
+    from hushkube.node.images.references import parse_reference
+
+    named = [(parse_reference(name).short, "loaded" if name in image.loaded else "pulled") for name in image.names]
+    return named or [("<none>", "-")]

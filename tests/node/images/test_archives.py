@@ -62,7 +62,7 @@ def listing(*images, **files):
 def test_an_archive_is_the_same_however_it_is_compressed(load, compress):
     load(compress(SAVED))
     image = ImageStore().find("docker.io/library/shop:1")
-    assert (image.id, image.loaded, ImageStore().config(image).user) == (digest_of(CONFIG), True, "7")
+    assert (image.id, image.loaded, ImageStore().config(image).user) == (digest_of(CONFIG), image.names, "7")
     assert ImageStore().blob(image.layers[0].digest).read_bytes() == LAYER
 
 

@@ -122,8 +122,10 @@ async def test_a_loaded_image_that_is_pulled_anyway_gets_advice(tmp_path):
             assert "IfNotPresent" not in (await pod.blocked(name, "Always")).message
             load(tmp_path, name)
             await eventually(lambda: pod.refreshes)
+            await pod.get(registry.put("same-image:1", [LAYER], User="loaded"))
             assert "Set imagePullPolicy: IfNotPresent" in (await pod.blocked(name, "Always")).message
             assert "Set imagePullPolicy: IfNotPresent" in pod.events["LoadedImageNotUsed"]
+            assert (await pod.get(name)).image.id == pod.image_id
 
 
 async def test_a_newer_store_blocks_a_container_and_does_not_crash_the_node(tmp_path):

@@ -101,8 +101,8 @@ async def test_each_kind_of_manifest_and_compression_is_pulled(registry, compres
     image = await pulled(name, progress=progress)
     assert [layer.diff_id for layer in image.layers] == [digest_of(BASE), digest_of(TOP), digest_of(BASE)]
     assert ImageStore().config(image).user == "7"
-    assert image.status_id == f"{registry.address}/team/shop@{digest_of(registry.manifests['team/shop', '1'])}"
-    assert ImageStore().find(name) == ImageStore().find(image.status_id) == image
+    assert image.digests[0] == f"{registry.address}/team/shop@{digest_of(registry.manifests['team/shop', '1'])}"
+    assert ImageStore().find(name) == ImageStore().find(image.digests[0]) == image
     assert progress.done == progress.total == len(compress(BASE)) + len(compress(TOP))
 
 
@@ -115,7 +115,7 @@ async def test_only_what_has_changed_is_fetched(registry):
     registry.put("shop:1", [BASE, TOP])
     assert len((await pulled(name)).layers) == 2
     assert not registry.asked(BASE_BLOB)
-    assert ImageStore().find(first.status_id).names == ()
+    assert ImageStore().find(first.digests[0]).names == ()
 
 
 async def test_pulls_at_the_same_time_fetch_a_shared_layer_once(registry):
@@ -365,5 +365,5 @@ def test_no_proxy_is_honoured(host, no_proxy, is_proxied):
 async def test_an_image_is_pulled_from_the_distribution_projects_registry(tmp_path, locked):
     with running_registry(tmp_path / "registry", locked=locked) as registry:
         image = await pulled(registry.push("team/shop", "1"), RIGHT)
-        assert (await pulled(image.status_id, RIGHT)).id == image.id
+        assert (await pulled(image.digests[0], RIGHT)).id == image.id
         assert "not found" in await refusal(f"{registry.address}/team/shop:2", RIGHT)

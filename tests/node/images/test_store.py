@@ -151,7 +151,7 @@ def test_a_store_of_format_1(store):
         archive.extractall(store.folder, filter="data")
     image = store.find("shop:1")
     assert json.loads((store.folder / "catalog.json").read_bytes())["format"] == 1
-    assert (image.loaded, store.config(image).user, store.holds()) == (True, "7", {Path("/"): image.id})
+    assert (image.loaded, store.config(image).user, store.holds()) == (image.names, "7", {Path("/"): image.id})
     assert prune(store, everything=True).in_use == [image]
     assert store.blob(image.layers[0].digest).read_bytes() == BASE
     assert [folder.read_bytes() for folder in store.layers.glob(f"*/{image.chain_ids()[1]}/top")] == [b"top"]

@@ -72,7 +72,7 @@ def load_archive(store: ImageStore, file: io.BufferedReader, name: Reference | N
         archive.read(file)
         images = list(_images_in(archive, name))
         if name is not None and len({image.id for image in images}) > 1:
-            raise ImageError(f"it has {len(images)} images, and they cannot share one name")
+            raise ImageError("it has several images, and they cannot share one name")
         store.add(images, scratch)
         return images
 
@@ -150,12 +150,13 @@ def _images_in(archive: _Archive, given_name: Reference | None) -> Iterator[Imag
         names = [given_name] if given_name else [_reference(name) for name in each.names]
         if not names:
             raise ImageError("an image in it has no name, so no pod could ask for it: see `hushkube image load --name`")
+        by_digest = {f"{name.repository}@{digests[str(name)]}" for name in names if str(name) in digests}
         yield Image(
             id=archive.digest(each.config),
             layers=tuple(_checked_layers(archive, each, config)),
             names=tuple(map(str, names)),
-            digests=tuple({f"{name.repository}@{digests[str(name)]}": 0 for name in names if str(name) in digests}),
-            loaded=True,
+            digests=tuple(sorted(by_digest)),
+            loaded=tuple(map(str, names)),
         )
 
 

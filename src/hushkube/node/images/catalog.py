@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hushkube.node.images.documents import Digest
-from hushkube.node.images.references import parse_reference
+from hushkube.node.images.references import Reference, parse_reference
 
 FORMAT = 1
 
@@ -33,8 +33,8 @@ class Image(Struct, frozen=True):
     """In full, as it was loaded or pulled. No two images share one."""
     digests: tuple[str, ...] = ()
     """Each `REPOSITORY@DIGEST` that is known to lead to it."""
-    loaded: bool = False
-    """It last came from an archive, and not from a registry."""
+    loaded: tuple[str, ...] = ()
+    """Those of its names that last came from an archive, and not from a registry."""
 
     @property
     def size(self) -> int:
@@ -44,10 +44,11 @@ class Image(Struct, frozen=True):
     def blobs(self) -> list[str]:
         return [self.id, *(layer.digest for layer in self.layers)]
 
-    @property
-    def status_id(self) -> str:
-        """For `imageID` in a container's status."""
-        return self.digests[0] if self.digests else self.id
+    def status_id(self, reference: Reference) -> str:
+        """For `imageID` in the status of a container that has asked for it by this name."""
+        if str(reference) in self.digests:
+            return str(reference)
+        return next((each for each in self.digests if each.startswith(f"{reference.repository}@")), self.id)
 
     def chain_ids(self) -> list[str]:
         """For each layer, a name for it together with all below it, as the OCI image specification defines it."""
@@ -74,17 +75,26 @@ class Catalog(Struct, frozen=True):
         return next((image for image in self.images if full in image.names or full in image.digests), None)
 
     def with_image(self, new: Image) -> Catalog:
-        """It takes its names from the images that had them. If it was there before, it keeps what it had."""
+        """It takes its names from the images that had them. If it was there, it keeps its names and layers."""
         old = self.find(new.id)
         if old is not None:
-            names = _union(old.names, new.names)
-            new = replace(old, names=names, digests=_union(old.digests, new.digests), loaded=new.loaded)
-        others = self.without_names({*new.names, *new.digests} - set(old.digests if old else ())).images
+            new = replace(
+                old,
+                names=_union(old.names, new.names),
+                digests=_union(old.digests, new.digests),
+                loaded=_union(_without(old.loaded, new.names), new.loaded),
+            )
+        others = self.without_names({*new.names, *new.digests}).images
         return Catalog(images=tuple(sorted((new, *(each for each in others if each.id != new.id)), key=_id_of)))
 
     def without_names(self, names: Collection[str]) -> Catalog:
         images = (
-            replace(image, names=_without(image.names, names), digests=_without(image.digests, names))
+            replace(
+                image,
+                names=_without(image.names, names),
+                digests=_without(image.digests, names),
+                loaded=_without(image.loaded, names),
+            )
             for image in self.images
         )
         return Catalog(images=tuple(images))

@@ -10,6 +10,7 @@ import sys
 import zlib
 from gzip import BadGzipFile
 from importlib import import_module
+from tarfile import TarError
 from types import ModuleType
 from typing import IO
 
@@ -36,12 +37,13 @@ _MODULES = {name: _installed(name) for name in _FIRST_BYTES}
 
 DAMAGE: tuple[type[Exception], ...] = (
     EOFError,
+    TarError,
     BadGzipFile,
     zlib.error,
     getattr(_MODULES[ZSTD], "ZstdError", EOFError),
     getattr(_MODULES["lzma"], "LZMAError", EOFError),
 )
-"""What reading a damaged file raises."""
+"""What reading a damaged tar file raises."""
 
 
 def decompressed(file: io.BufferedReader) -> IO[bytes]:

@@ -55,7 +55,7 @@ class Inflated(io.RawIOBase):
 def reporting_damage() -> Iterator[None]:
     try:
         yield
-    except (tarfile.TarError, *DAMAGE) as error:
+    except DAMAGE as error:
         raise ImageError(f"it is damaged, cut short or not a tar file: {error}") from None
 
 

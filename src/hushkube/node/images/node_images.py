@@ -70,7 +70,7 @@ class NodeImages:
         except OSError as error:
             why = f'cannot use the image "{container.get("image", "")}": {reason_of(error)}'
             raise Blocked(CREATE_ERROR, why, retry=True) from None
-        handle.image_found(container["name"], image.status_id)
+        handle.image_found(container["name"], image.status_id(reference_of(container)))
         return ReadyImage(image, config, layers)
 
     def release(self, holder: Path) -> None:
@@ -82,15 +82,16 @@ class NodeImages:
         self._arrivals.forget(id(handle))
 
     async def _find_or_pull(self, handle: PodHandle, container: Container) -> Image:
-        reference_of(container)
+        full_name = str(reference_of(container))
         name = container["image"]
-        is_always_pulled = container.get("imagePullPolicy") == "Always"
+        policy = container.get("imagePullPolicy", "IfNotPresent")
         known = self.store.find(name)
-        advice = loaded_image_advice(name) if is_always_pulled and known is not None and known.loaded else ""
+        is_loaded = known is not None and full_name in known.loaded
+        advice = _loaded_image_advice(name) if is_loaded and policy == "Always" else ""
         if advice:
             handle.record_event(container["name"], "Warning", "LoadedImageNotUsed", advice)
         try:
-            if known is None and container.get("imagePullPolicy", "IfNotPresent") == "IfNotPresent":
+            if known is None and policy == "IfNotPresent":
                 return await self._pull_unless_loaded(handle, container)
             return await self._puller.get(handle, container)
         except Blocked as error:
@@ -105,7 +106,7 @@ class NodeImages:
         loaded = asyncio.Event()
 
         def arrived(image: Image) -> None:
-            if image.loaded:
+            if str(reference_of(container)) in image.loaded:
                 loaded.set()
 
         async def pull() -> None:
@@ -119,7 +120,7 @@ class NodeImages:
         return found[0] if found else await self._puller.get(handle, container)
 
 
-def loaded_image_advice(name: str) -> str:
+def _loaded_image_advice(name: str) -> str:
     return (
         f'The image "{name}" was loaded into the store, but imagePullPolicy is Always, which is the default for the '
         "tag latest, so it is pulled instead. Set imagePullPolicy: IfNotPresent, or give the image another tag."

@@ -69,7 +69,7 @@ class _Pull:
 
     async def fetch(self, reference: Reference) -> Image:
         image, digest = await self._unchanged(reference) or await self._fetch_image(reference)
-        return replace(image, names=(str(reference),), digests=(f"{reference.repository}@{digest}",), loaded=False)
+        return replace(image, names=(str(reference),), digests=(f"{reference.repository}@{digest}",), loaded=())
 
     async def _unchanged(self, reference: Reference) -> tuple[Image, str] | None:
         """The image that the store has under this name, if the registry still has the same."""
