@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.rigs.images import image_file
 from tests.rigs.programs import program
 
 ROOT = Path(__file__).parents[1]
@@ -31,6 +32,12 @@ def blocks(page):
     return BLOCK.findall((ROOT / "docs" / page).read_text())
 
 
+def nginx_stand_in(folder):
+    """No test may reach a public registry, so the tutorial's image is a web server of busybox."""
+    files = {"www": None, "www/index.html": b"<h1>Welcome to nginx!</h1>\n"}
+    return image_file(folder, "nginx:1.29", files, Cmd=["sh", "-c", "trap exit TERM; httpd -f -h /www & wait"])
+
+
 def matches(expected, output):
     """Columns may be of any width."""
     pattern = ".*".join(map(re.escape, " ".join(expected.split()).split("…")))
@@ -43,6 +50,8 @@ def matches(expected, output):
 )
 def test_the_commands_of_a_page(page, tmp_path):
     script = f"set -e\n{program('ip')} link set lo up\n"
+    if page == "tutorial.md":
+        script += f"hushkube image load {nginx_stand_in(tmp_path)}\n"
     expected = {}
     for number, (language, text) in enumerate(blocks(page)):
         if language == "sh":

@@ -80,8 +80,8 @@ async def runnable(settings: NodeSettings, *, or_hollow: bool = False) -> NodeSe
     refusal = await runtime.driver().refusal(settings)
     if refusal is None:
         warning = runtime.driver().warning(settings)
-        if warning:
-            say(f"hushkube: {warning}", file=sys.stderr)
+        for line in (warning or "").splitlines():
+            say(f"hushkube: {line}", file=sys.stderr)
         return settings
     if not runtime.hollow_fallback:
         raise refusal

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import signal
 import socket
@@ -84,6 +85,7 @@ def stop_leftover_pods(cluster: NamedCluster) -> None:
     from hushkube.base.foreground import run_until_stopped
     from hushkube.cli.local_nodes import stop_pods_in
 
+    logging.disable(logging.WARNING)  # they would be about what the agents' empty stand-in for a cluster lacks
     run_until_stopped(lambda stop: stop_pods_in(cluster.path))
     cluster.may_have_processes.unlink()
 

@@ -27,7 +27,7 @@ def warning(settings: NodeSettings) -> str | None:
 
     ids = users(id_maps.available())
     lacks = [ids.cure and f"{ids.state}. {ids.cure}", process.warning(settings)]
-    return "\nhushkube: ".join(filter(None, lacks)) or None
+    return "\n".join(filter(None, lacks)) or None
 
 
 @asynccontextmanager
