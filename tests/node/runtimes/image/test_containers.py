@@ -55,7 +55,9 @@ async def test_layers_are_merged_and_what_a_container_writes_is_its_own(tmp_path
         monkeypatch.setattr(runtime, "overlay_fault", lambda maps, folder: "as on overlayfs itself")
     lower = {"a/gone": b"", "a/kept": Entry(b"image\n", mode=0o4750), "a/link": "kept"}
     async with image_node(tmp_path, lower, {"a/.wh.gone": b""}) as pods:
-        script = "ls /a; stat -c %a /a/kept; cat /a/link; echo mine >/a/kept; rm -r /a; grep -c ' / overlay' /proc/mounts; :"
+        script = (
+            "ls /a; stat -c %a /a/kept; cat /a/link; echo mine >/a/kept; rm -r /a; grep -c ' / overlay' /proc/mounts; :"
+        )
         for name in ("first", "second"):
             assert await printed(pods, name, container(script)) == ["kept", "link", "4750", "image", f"{overlay:d}"]
 
@@ -112,7 +114,11 @@ async def test_exec_attach_and_an_ephemeral_container_reach_the_container(tmp_pa
         script = 'echo started; read -r line; echo "got $line" >/dev/stdout'
         await pods.run("a", container(script, stdin=True, tty=True, securityContext=strict), restartPolicy="Never")
         await started(pods, "a")
-        assert (await shell(pods, "a", "id -u; grep NoNewPrivs /proc/self/status")).split() == ["405", "NoNewPrivs:", "1"]
+        assert (await shell(pods, "a", "id -u; grep NoNewPrivs /proc/self/status")).split() == [
+            "405",
+            "NoNewPrivs:",
+            "1",
+        ]
         out, _, status = await pods.read("a", Exec("main", ["sh", "-c", "tty >/dev/stdout; exit 3"], tty=True))
         assert (out.strip(), status["details"]["causes"][0]["message"]) == ("/dev/pts/0", "3")
 

@@ -187,4 +187,6 @@ def _run(command: Command, account: users.Account, program: str) -> NoReturn:
         os.execve(program, list(command.argv), {"HOME": account.home, **command.variables})
     except OSError as error:
         os.write(2, os.fsencode(f"exec {program}: {str(error.strerror).lower()}\n"))
+    except ValueError as error:  # a variable's name
+        os.write(2, os.fsencode(f"exec {program}: {error}\n"))
     os._exit(255)

@@ -38,7 +38,10 @@ class Watches:
     def watch(self, folder: str) -> None:
         """Begin to, or take up a new limit. Raises OSError."""
         with open(f"{folder}/{requests.WATCH_FILE}", "rb") as file:
-            shim, command, limit = map(int, file.read().split()[:3])
+            try:
+                shim, command, limit = map(int, file.read().split()[:3])
+            except ValueError:  # after a power cut
+                raise OSError(f"{file.name} is damaged") from None
         watch = self._watches.get(folder)
         if watch is None or watch.command != command:
             watch = _Watch(folder, shim, command, self._selector, partial(self._forget, folder))

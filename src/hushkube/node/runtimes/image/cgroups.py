@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
+import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from hushkube.api.objects import Object, dig
 from hushkube.api.values.quantity import milli, whole
+from hushkube.base.clock import Clock
+from hushkube.node.runtimes.process.runs import remove_cgroups
 
 ROOT = Path("/sys/fs/cgroup")
 OWN = Path("/proc/self/cgroup")
@@ -20,6 +22,7 @@ LEAF = "hushkube"
 
 CPU_PERIOD = 100_000
 LEAST_QUOTA = 1000
+LEAVING_SECONDS = 1.0
 
 _CONTROLLERS = ("memory", "cpu")
 
@@ -43,18 +46,22 @@ class Cgroups(NamedTuple):
     memory: Path | None = None
     cpu: Path | None = None
 
-    def make(self, run_folder: Path, limits: Limits) -> list[str]:
+    def make(self, limits: Limits) -> list[str]:
         """The folders of a run's cgroups. One without limits has none. Raises OSError."""
         if not any(limits):
             return []
-        name = f"hushkube-{hashlib.sha256(bytes(run_folder)).hexdigest()[:24]}"
-        folders = []
-        for parent in dict.fromkeys(filter(None, self)):
-            if (parent / "cgroup.controllers").exists():
-                _divide(parent)
-            (parent / name).mkdir(exist_ok=True)
-            folders.append(str(parent / name))
-        set_limits(folders, limits)
+        name = f"hushkube-{secrets.token_hex(12)}"
+        folders: list[str] = []
+        try:
+            for parent in dict.fromkeys(filter(None, self)):
+                if (parent / "cgroup.controllers").exists():
+                    _divide(parent)
+                (parent / name).mkdir()
+                folders.append(str(parent / name))
+            set_limits(folders, limits)
+        except OSError:
+            remove_cgroups(folders)
+            raise
         return folders
 
 
@@ -75,6 +82,13 @@ def find_cgroups(own: Path = OWN, root: Path = ROOT) -> Cgroups:
         if os.access(folder / "cgroup.subtree_control", os.W_OK) and _is_ours(folder):
             return Cgroups(**dict.fromkeys(_offered(folder), folder))
     return Cgroups()
+
+
+def release(folders: Sequence[str], clock: Clock) -> None:
+    """Remove a run's cgroups. If a process is still on its way out of one, that follows a moment later."""
+    remove_cgroups(folders)
+    if any(map(os.path.exists, folders)):
+        clock.call_later(LEAVING_SECONDS, lambda: remove_cgroups(folders))
 
 
 def set_limits(folders: Sequence[str], limits: Limits) -> None:

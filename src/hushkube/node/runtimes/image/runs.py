@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from hushkube.base.clock import Clock
 from hushkube.base.files import write_file
 from hushkube.node.keeper import requests
 from hushkube.node.keeper.images import memory
@@ -14,7 +15,7 @@ from hushkube.node.keeper.requests import OOM_FILE, UID_FILE, WATCH_FILE, Comman
 from hushkube.node.linux.keeper_client import KeeperClient, expect
 from hushkube.node.runtimes.image import cgroups
 from hushkube.node.runtimes.image.cgroups import Limits
-from hushkube.node.runtimes.process.runs import RunRecord, remove_cgroups
+from hushkube.node.runtimes.process.runs import RunRecord
 from hushkube.node.sandbox.protocol import RESIZE_ERROR, Blocked
 
 SCRATCH = "container"
@@ -48,14 +49,14 @@ async def resize(keeper: KeeperClient, folder: Path, container: str, limits: Lim
             raise Blocked(RESIZE_ERROR, f"cannot resize {container}: {error}", retry=True) from None
 
 
-def wind_up(folder: Path) -> None:
+def wind_up(folder: Path, clock: Clock) -> None:
     """After a run's end: note what its cgroups know, and remove them."""
     record = RunRecord.load(folder)
     if record is not None and record.image is not None:
         if cgroups.has_killed_for_memory(record.image.cgroups):
             with suppress(OSError):
                 (folder / OOM_FILE).touch()
-        remove_cgroups(record.image.cgroups)
+        cgroups.release(record.image.cgroups, clock)
 
 
 def has_exit_code(folder: Path) -> bool:

@@ -17,7 +17,7 @@ from hushkube.node.keeper.requests import UID_FILE, Command, ImageMount, ImageRo
 from hushkube.node.linux.keeper_client import expect, receive
 from hushkube.node.linux.processes import Process
 from hushkube.node.network.dns.resolv_conf import hosts_file
-from hushkube.node.runtimes.image import runs
+from hushkube.node.runtimes.image import cgroups, runs
 from hushkube.node.runtimes.image.cgroups import Limits
 from hushkube.node.runtimes.image.commands import CREATE_ERROR, command_of, hostname_of, stop_signal_of
 from hushkube.node.runtimes.image.namespaces import ImageVolumes, SharedNamespaces, memory_volumes
@@ -27,7 +27,6 @@ from hushkube.node.runtimes.process.runs import (
     ProcessRun,
     RunRecord,
     environment_of,
-    remove_cgroups,
     reserve_exit_code,
 )
 from hushkube.node.runtimes.process.sandbox import ProcessSandbox
@@ -54,6 +53,7 @@ class ImageSandbox(ProcessSandbox):
 
     def __init__(self, runtime: ImageRuntime, handle: PodHandle) -> None:
         super().__init__(runtime, handle)
+        self._clock = runtime.uplink.env.clock.real
         self._shared = SharedNamespaces(runtime, self._folder)
         self._volumes = ImageVolumes(self._folder / "volumes", handle, runtime, self._shared)
         if self._shared.held is None and memory_volumes(handle.pod):
@@ -170,9 +170,9 @@ class ImageSandbox(ProcessSandbox):
         folder = self._home.of(run)
         limits = Limits.of(self._sized_as.get(run, EMPTY))
         network = self._network.namespaces()
-        command = command._replace(networked=network is not None, cgroups=self._runtime.cgroups.make(folder, limits))
+        command = command._replace(networked=network is not None, cgroups=self._runtime.cgroups.make(limits))
         with ExitStack() as opened, ExitStack() as undo:
-            undo.callback(remove_cgroups, command.cgroups)
+            undo.callback(cgroups.release, command.cgroups, self._clock)
             attached = [opened.enter_context(as_file(command)), *self._shared.descriptors, *(network or ())]
             attached += self._target_of(run, opened)
             async with self._keeper.ask(requests.START_IMAGE, folder, attached) as connection:
@@ -200,7 +200,7 @@ class ImageSandbox(ProcessSandbox):
         raise Blocked(CREATE_ERROR, f'the target container "{name}" is not running', retry=True)
 
     def _ended(self, run: Run, live: ProcessRun) -> None:
-        runs.wind_up(live.folder)
+        runs.wind_up(live.folder, self._clock)
         if runs.wants_other_uid(live.folder):
             self._second_starts[run] = self._runtime.spawn(self._start_again(run, live))
         elif runs.has_exit_code(live.folder):
@@ -249,7 +249,7 @@ class ImageSandbox(ProcessSandbox):
         if first is None or not self._runtime.one_uid:
             return False
         while self._live.get(run) is first and runs.wants_other_uid(first.folder):
-            await self._runtime.uplink.env.clock.real.sleep(SECOND_START_SECONDS)
+            await self._clock.sleep(SECOND_START_SECONDS)
         return self._live.get(run) not in (None, first)
 
 
