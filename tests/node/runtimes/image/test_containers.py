@@ -1,5 +1,6 @@
 """What the container of an image sees and may do, on a node of whoever runs the tests."""
 
+import json
 import os
 from contextlib import asynccontextmanager
 
@@ -9,10 +10,12 @@ from hushkube.api.objects import is_finished
 from hushkube.link.messages import Channel, Exec
 from hushkube.node.keeper import id_maps
 from hushkube.node.runtimes.image import runtime
-from hushkube.node.runtimes.image.cgroups import find_cgroups
+from hushkube.node.runtimes.image.cgroups import Cgroups, find_cgroups
 from hushkube.node.runtimes.process.runs import records_in
 from tests.rigs.images import Entry, image_file
 from tests.rigs.nodes import POLITE, container, logs, main, outcome, running_node, shell, started, waiting_reason
+from tests.rigs.process import hushkube
+from tests.rigs.programs import program
 from tests.rigs.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -167,3 +170,23 @@ async def test_a_cgroup_limits_a_container_follows_a_resize_and_goes_with_it(tmp
         assert (ended["reason"], ended["exitCode"]) == ("OOMKilled", 137)
         await pods.delete("a")
         await eventually(lambda: not any(map(os.path.exists, record.image.cgroups)))
+
+
+async def test_a_container_whose_cgroup_cannot_be_made_is_watched_instead(tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "find_cgroups", lambda: Cgroups(memory=tmp_path / "taken-away"))
+    async with image_node(tmp_path) as pods:
+        greedy = container("dd if=/dev/zero bs=64M count=1 | sleep 300", resources={"limits": {"memory": "24Mi"}})
+        assert main(await pods.finish("a", greedy))["state"]["terminated"]["reason"] == "OOMKilled"
+        await eventually(lambda: pods.events("CgroupFailed"))
+
+
+def test_a_test_cluster_runs_the_images_that_it_is_given(tmp_path):
+    archive = image_file(tmp_path, "none", Cmd=["sh", "-c", "echo from the image >/dev/termination-log"])
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}}
+    (tmp_path / "pod.json").write_text(json.dumps(pod | {"spec": {"restartPolicy": "Never", "containers": [plain()]}}))
+    wait = "wait", "pod/a", "--for=jsonpath={.status.containerStatuses[0].state.terminated.message}", "--timeout=60s"
+    flags = "--runtime", "image", "--import-image", archive, "-f", tmp_path / "pod.json"
+    done = hushkube("run", *flags, "--", program("kubectl"), "--cache-dir", tmp_path, *wait, "-o", "json")
+    assert main(json.loads(done.stdout))["state"]["terminated"]["message"] == "from the image\n"
+    refused = hushkube("run", "--import-image", archive, "--", "true", check=False)
+    assert "need the runtime 'image'" in refused.stderr

@@ -154,6 +154,14 @@ async def test_fields_that_are_not_acted_on_get_one_warning(tmp_path):
         assert event["count"] == 1 and event["message"].endswith(fields)
 
 
+async def test_a_pod_hears_once_that_its_images_are_not_used(tmp_path):
+    async with running_node(tmp_path, "process") as pods:
+        await pods.run("a", container("false"), container(name="other"), initContainers=[container("true", "init")])
+        await pods.until("a", lambda pod: waiting_reason(pod) == "CrashLoopBackOff")
+        [event] = await eventually(lambda: pods.events("ImageNotUsed"))
+        assert event["count"] == 1 and "--runtime image" in event["message"]
+
+
 async def test_a_probe_that_times_out_fails_and_its_process_is_killed(tmp_path, nap):
     async with running_node(tmp_path, "process") as pods:
         await pods.run("a", container(readinessProbe={"exec": {"command": ["sleep", nap]}}))

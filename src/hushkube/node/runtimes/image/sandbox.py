@@ -170,7 +170,7 @@ class ImageSandbox(ProcessSandbox):
         folder = self._home.of(run)
         limits = Limits.of(self._sized_as.get(run, EMPTY))
         network = self._network.namespaces()
-        command = command._replace(networked=network is not None, cgroups=self._runtime.cgroups.make(limits))
+        command = command._replace(networked=network is not None, cgroups=self._make_cgroups(run, limits))
         with ExitStack() as opened, ExitStack() as undo:
             undo.callback(cgroups.release, command.cgroups, self._clock)
             attached = [opened.enter_context(as_file(command)), *self._shared.descriptors, *(network or ())]
@@ -185,6 +185,14 @@ class ImageSandbox(ProcessSandbox):
                 connection.send(requests.COMMAND)
             undo.pop_all()
         return record
+
+    def _make_cgroups(self, run: Run, limits: Limits) -> list[str]:
+        try:
+            return self._runtime.cgroups.make(limits)
+        except OSError as error:
+            why = f"The container gets no cgroup, so its memory is watched and its CPU is not limited: {error}"
+            self._handle.record_event(run.container, "Warning", "CgroupFailed", why)
+            return []
 
     def _target_of(self, run: Run, opened: ExitStack) -> list[int]:
         """The pidfd of the container whose processes an ephemeral container is to see, if it names one."""
