@@ -225,7 +225,7 @@ def test_the_rules_of_every_kind_need_no_heavy_library():
     script = (
         "import sys; from hushkube.api.kinds import BUILT_IN; from hushkube.api.builtin.strategy import strategy_for; "
         "import hushkube.api.codecs.yaml; [strategy_for(kind) for kind in BUILT_IN]; "
-        "print(sorted(sys.modules.keys() & {'yaml', 're2', 'cel_expr_python', 'cryptography'}))"
+        "print(sorted(sys.modules.keys() & {'yaml', 're2', 'hushkube.api.cel', 'cryptography'}))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 

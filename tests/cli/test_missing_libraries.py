@@ -1,4 +1,4 @@
-"""A server that was installed without the compiled libraries that its Python has no wheels for."""
+"""A server that was installed without the compiled library that its Python has no wheel for."""
 
 import copy
 
@@ -8,7 +8,7 @@ from tests.rigs.waiting import until
 
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 WIDGETS = "/apis/shop.test/v1/namespaces/default/widgets"
-RULES = {"type": "object", "x-kubernetes-validations": [{"rule": "self.metadata.name != 'bad'"}]}
+RULES = {"type": "object", "x-kubernetes-validations": [{"rule": "!self.metadata.name.matches('^bad')"}]}
 PATTERN = {"type": "object", "properties": {"code": {"type": "string", "pattern": "^a+$"}}}
 
 
@@ -19,8 +19,7 @@ def with_schema(schema):
 
 
 def hide_libraries(folder, monkeypatch):
-    for name in ("cel_expr_python", "re2"):
-        (folder / f"{name}.py").write_text("raise ModuleNotFoundError")
+    (folder / "re2.py").write_text("raise ModuleNotFoundError")
     monkeypatch.setenv("PYTHONPATH", str(folder))
 
 
@@ -28,10 +27,10 @@ def test_only_what_needs_a_missing_library_is_refused(tmp_path, monkeypatch):
     hide_libraries(tmp_path, monkeypatch)
     with Hushkube(tmp_path / "data") as cluster:
         api = cluster.api()
-        for schema, library in ((RULES, "cel-expr-python"), (PATTERN, "google-re2")):
+        for schema in (RULES, PATTERN):
             refusal = api.request("POST", DEFINITIONS, with_schema(schema))
             assert refusal.code == 422
-            assert f"{library} is not installed" in refusal.json["message"]
+            assert "google-re2 is not installed" in refusal.json["message"]
         api.create(DEFINITIONS, with_schema({"type": "object"}))
 
 
@@ -45,6 +44,6 @@ def test_stored_rules_are_never_passed_over(tmp_path, monkeypatch):
         api = cluster.api()
         assert len(api.items(WIDGETS)) == 1
         refusal = api.request("POST", WIDGETS, widget | named("bad"))
-        assert refusal.code == 400
-        assert "cel-expr-python is not installed" in refusal.json["message"]
+        assert refusal.code == 422
+        assert "google-re2 is not installed" in refusal.json["message"]
         api.call("DELETE", f"{WIDGETS}/old")

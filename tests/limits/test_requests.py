@@ -32,8 +32,7 @@ def ruled(*rules):
 def api(tmp_path_factory):
     with Hushkube(tmp_path_factory.mktemp("limits") / "data", "--store", "memory", "--controllers", "") as cluster:
         api = cluster.api()
-        numbers = {"type": "array", "maxItems": 20_000, "items": {"type": "integer"}, **ruled("self.all(n, n == 0)")}
-        schema = {"x-kubernetes-preserve-unknown-fields": True, "properties": {"numbers": numbers}}
+        schema = {"x-kubernetes-preserve-unknown-fields": True}
         api.create(DEFINITIONS, defined(schema, "widgets", "Widget"))
         api.create("/api/v1/namespaces/default/serviceaccounts", named("default"))
         api.create(PODS, pod("patched"))
@@ -164,18 +163,12 @@ CASES = {
         422,
     ),
     "expression": ("A CEL expression", lambda api, size: rule(api, "true".ljust(size - 7) + "|| true"), 422),
-    "terms": ("Terms in a CEL sum, or like nesting", lambda api, size: rule(api, "+".join("1" * size) + " > 0"), 422),
-    "maps": (
-        "Uses of `map` in a CEL expression",
-        lambda api, size: rule(api, " && ".join(["[1].map(n, n) == [1]"] * size)),
+    "terms": (
+        "Nesting in a CEL expression, as of the terms of a sum",
+        lambda api, size: rule(api, "+".join("1" * (size - 1)) + " > 0"),
         422,
     ),
     "pattern": ("A regular expression", pattern, 422),
-    "iterations": (
-        "Iterations in one run of a CEL expression",
-        lambda api, size: tried(api, WIDGETS, widget(numbers=[0] * size)),
-        422,
-    ),
 }
 
 

@@ -4,10 +4,9 @@ from contextlib import asynccontextmanager
 import pytest
 
 from hushkube.api import kinds as k
-from hushkube.api.cel import compile_condition
+from hushkube.api.cel.admission import stored_condition
 from hushkube.api.status import ApiError, InternalError
 from hushkube.base.memo import TURNOVER_BYTES, memos
-from hushkube.registry.admission.plugins.webhook_matching import _compiled
 from hushkube.registry.webhook_client import _trusting
 from tests.rigs.bodies import named, pod
 from tests.rigs.cluster import running_cluster
@@ -170,13 +169,13 @@ async def test_a_hook_may_rename_a_new_object(tmp_path):
 
 
 async def test_bundles_and_conditions_are_forgotten_once_enough_large_objects_have_passed(tmp_path):
-    caches = (_trusting, _compiled, compile_condition)
+    caches = (_trusting, stored_condition)
     async with hooked(tmp_path) as (client, hooks, install):
         memos.clear()
         await install(VALIDATING, hooks.hook("look", allow, matchConditions=[{"name": "all", "expression": "true"}]))
         await client.create(k.CONFIG_MAPS, named("a"))
         assert all(cache.cache_info().currsize for cache in caches)
         memos.note(TURNOVER_BYTES + 1)
-        assert [cache.cache_info().currsize for cache in caches] == [0, 0, 0]
+        assert [cache.cache_info().currsize for cache in caches] == [0, 0]
         await client.create(k.CONFIG_MAPS, named("b"))
         assert len(hooks.requests) == 2

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -25,6 +26,14 @@ class PatchType(StrEnum):
 
 class Loopback(FieldError):
     """The fault of an address on loopback. The server, and pods on its host's network, do live there."""
+
+
+must_be_brief: ContextVar[bool] = ContextVar("must_be_brief", default=False)
+"""Set by a caller of `Strategy.validate` that has others waiting, and can call it again in a thread."""
+
+
+class Lengthy(Exception):
+    """A validation that had to be brief has given up. It has changed nothing."""
 
 
 class Conformed(NamedTuple):
@@ -95,7 +104,7 @@ class Strategy(Protocol):
         """
 
     def validate(self, new: Object, old: Object | None, subresource: str) -> Sequence[FieldError]:
-        """Every fault of the object, its metadata included."""
+        """Every fault of the object, its metadata included. Raises Lengthy, but only if it must be brief."""
 
     def warnings(self, new: Object, old: Object | None) -> Sequence[str]:
         """What a valid write should be told: deprecations, and fields that hushkube stores but does not act on."""

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, TypeVar
 
 from hushkube.api.managedfields.entries import differ_only_in_time
 from hushkube.api.objects import Object, share, timestamp, with_metadata
-from hushkube.api.status import AlreadyExists, Conflict, Invalid, NotFound, Unavailable, Undecodable
-from hushkube.api.strategy import Loopback, PatchType, Strategy, Writer
+from hushkube.api.status import AlreadyExists, Conflict, FieldError, Invalid, NotFound, Unavailable, Undecodable
+from hushkube.api.strategy import Lengthy, Loopback, PatchType, Strategy, Writer, must_be_brief
 from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attributes, Call, Written
@@ -47,6 +48,7 @@ class Writes:
         self._admission = admission
         self._env = env
         self._field_manager = VersionedFieldManager(catalog, versions)
+        self._lengthy_turn = asyncio.Lock()
         self._noops = env.metrics.counter("hushkube_noop_writes_total", "Writes that changed nothing.", "resource")
 
     async def create(self, call: Call, body: object) -> Object:
@@ -214,7 +216,7 @@ class Writes:
 
     async def _validate(self, attributes: Attributes, strategy: Strategy, new: Object, subresource: str) -> None:
         call = attributes.call
-        faults = strategy.validate(new, attributes.old, subresource)
+        faults = await self._faults(strategy, new, attributes.old, subresource)
         if faults and call.in_process:
             faults = [fault for fault in faults if not isinstance(fault, Loopback)]  # only users may not point there
         if faults:
@@ -222,6 +224,18 @@ class Writes:
         if call.warnings is not None and not subresource:
             call.warn(*strategy.warnings(new, attributes.old))
         await self._admission.validate(attributes, new)
+
+    async def _faults(self, strategy: Strategy, new: Object, old: Object | None, part: str) -> Sequence[FieldError]:
+        """Lengthy validations go to a thread, one at a time, so that the event loop keeps its share of the CPU."""
+        token = must_be_brief.set(True)
+        try:
+            return strategy.validate(new, old, part)
+        except Lengthy:
+            pass
+        finally:
+            must_be_brief.reset(token)
+        async with self._lengthy_turn:
+            return await asyncio.to_thread(strategy.validate, new, old, part)
 
     def _exists(self, call: Call) -> AlreadyExists:
         error = AlreadyExists.of(call.kind, call.name)

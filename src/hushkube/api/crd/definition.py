@@ -8,9 +8,8 @@ from typing import Any
 
 from hushkube.api import patches
 from hushkube.api.crd.columns import custom_table
-from hushkube.api.crd.nodes import PRESERVE, Schema, shape_of
+from hushkube.api.crd.nodes import ABSENT, PRESERVE, Schema, shape_of
 from hushkube.api.crd.pruning import Pruner
-from hushkube.api.crd.rules import ABSENT
 from hushkube.api.crd.validation import Validator
 from hushkube.api.kinds import Kind
 from hushkube.api.managedfields.tracker import FieldManager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Final
 
 from hushkube.api.objects import EMPTY, Object
 from hushkube.api.schema.shapes import ANY, Field, Shape, named
@@ -17,6 +18,10 @@ MAP_KEYS = "x-kubernetes-list-map-keys"
 MAP_TYPE = "x-kubernetes-map-type"
 RULES = "x-kubernetes-validations"
 ENVELOPE = ("apiVersion", "kind", "metadata")
+FIELD_STEP = r"\.([^.\[]+)|\['((?:\\.|[^'\\])*)'\]"
+"""One step of a rule's `fieldPath`."""
+NO_FIELD = "<nil>"
+ABSENT: Final = object()
 
 
 def property_of(schema: Schema, name: str) -> Schema | None:

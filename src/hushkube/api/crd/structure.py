@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from itertools import islice
 
 from hushkube.api.crd import nodes
-from hushkube.api.crd.nodes import Schema, inner_schemas, items_of, property_of
+from hushkube.api.crd.nodes import Schema, inner_schemas, items_of
 from hushkube.api.crd.pruning import Pruner
-from hushkube.api.crd.rules import FIELD_STEP, is_transition
 from hushkube.api.crd.validation import Validator
-from hushkube.api.crd.variables import MAX_ITERATIONS, check_types, worst_iterations
-from hushkube.api.objects import EMPTY, Object
+from hushkube.api.objects import EMPTY
 from hushkube.api.schema.checks import one_of, under
 from hushkube.api.schema.rulebook import Faults
 from hushkube.api.schema.scalars import Mismatch
@@ -35,14 +34,13 @@ _STRUCTURAL_ONLY = (
     ),
 )
 _INT_OR_STRING = [{"type": "integer"}, {"type": "string"}]
-_REASONS = ("FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
 
 
-def schema_faults(root: Schema) -> list[FieldError]:
-    """Each stage relies on those before it."""
+def schema_faults(root: Schema, stored: Sequence[Schema] = ()) -> list[FieldError]:
+    """Each stage relies on those before it. `stored` are the schemas that the definition had until now."""
     if _count_rules(root) > MAX_RULES:
         return [forbidden("", f"a schema may have at most {MAX_RULES} rules")]
-    for stage in (_structure(root, is_root=True), _rules(root, is_root=True, correlated=True), _defaults(root)):
+    for stage in (_structure(root, is_root=True), _rules(root, stored), _defaults(root)):
         faults = list(islice(stage, MAX_CAUSES))
         if faults:
             return faults
@@ -171,53 +169,19 @@ def _map_keys(keys: list[str], items: Schema) -> Faults:
             yield required(f"items.properties[{key}].default", "a key must have a default or be a required property")
 
 
-def _rules(schema: Schema, *, is_root: bool = False, correlated: bool) -> Faults:
-    for index, rule in enumerate(schema.get(nodes.RULES, ())):
-        yield from under(f"{nodes.RULES}[{index}]", _rule(rule, schema, is_root, correlated))
-    for path, inner in inner_schemas(schema):
-        follows = correlated and (path != "items" or schema.get(nodes.LIST_TYPE) == "map")
-        yield from under(path, _rules(inner, correlated=follows))
-
-
-def _rule(rule: Object, schema: Schema, is_root: bool, correlated: bool) -> Faults:
-    if not rule["rule"].strip():
-        yield required("rule", "rule is not specified")
+def _rules(root: Schema, stored: Sequence[Schema]) -> Faults:
+    """An earlier release let through rules that upstream refuses. An update may keep the faults that are stored."""
+    if not _count_rules(root):
         return
-    if "\n" in rule.get("message", "").strip():
-        yield invalid("message", rule["message"], "message must not contain line breaks")
-    yield from under("reason", one_of(*_REASONS)(rule.get("reason", "FieldValueInvalid")))
-    if "fieldPath" in rule and not _leads_somewhere(rule["fieldPath"], schema):
-        yield invalid("fieldPath", rule["fieldPath"], "fieldPath must be a valid path")
-    for field, result in (("rule", "BOOL"), ("messageExpression", "STRING")):
-        if field in rule:
-            yield from under(
-                field, _expression(rule[field], schema, rule.get("optionalOldSelf", False), is_root, result)
-            )
-    if is_transition(rule) and not correlated:
-        yield invalid("rule", rule["rule"], "oldSelf cannot be used on the uncorrelatable portion of the schema")
-    if "optionalOldSelf" in rule and not is_transition(rule):
-        yield invalid("optionalOldSelf", rule["optionalOldSelf"], "may not be set if oldSelf is not used in rule")
+    from hushkube.api.crd.rule_checks import rule_faults
 
+    def wherever_listed(fault: FieldError) -> tuple[str, str]:
+        return re.sub(r"\[[0-9]+\](?=\.\w+$)", "", fault.field), fault.message
 
-def _expression(source: str, schema: Schema, optional_old: bool, is_root: bool, result: str) -> Faults:
-    try:
-        check_types(source, schema, optional_old, is_root, result)
-        if worst_iterations(source, schema, is_root) > MAX_ITERATIONS:
-            why = "estimated rule cost exceeds budget (try simplifying the rule, or adding maxItems and maxProperties)"
-            yield forbidden("", why)
-    except ValueError as error:
-        yield invalid("", source, f"compilation failed: {error}")
-
-
-def _leads_somewhere(field_path: str, schema: Schema) -> bool:
-    if not re.fullmatch(f"(?:{FIELD_STEP})+", field_path):
-        return False
-    for name, key in re.findall(FIELD_STEP, field_path):
-        inner = property_of(schema, name or key)
-        if inner is None:
-            return False
-        schema = inner
-    return True
+    faults = list(rule_faults(root))
+    if faults:
+        kept = {wherever_listed(fault) for schema in stored for fault in rule_faults(schema)}
+        yield from (fault for fault in faults if wherever_listed(fault) not in kept)
 
 
 def _defaults(schema: Schema) -> Faults:

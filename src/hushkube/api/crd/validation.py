@@ -5,21 +5,29 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from hushkube.api.crd.keywords import item_key, type_fault, value_faults
-from hushkube.api.crd.nodes import LIST_TYPE, RULES, Schema, inner_schemas, items_of, property_of
-from hushkube.api.crd.rules import ABSENT, NodeRules, is_transition
+from hushkube.api.crd.nodes import ABSENT, LIST_TYPE, NO_FIELD, RULES, Schema, inner_schemas, items_of, property_of
 from hushkube.api.objects import EMPTY, share
 from hushkube.api.status import MAX_CAUSES, FieldError, invalid
+from hushkube.api.strategy import Lengthy, must_be_brief
 
-MAX_SECONDS: Final = 1.0
+if TYPE_CHECKING:
+    from hushkube.api.cel.budget import Budget
+    from hushkube.api.crd.declarations import Declarations
+    from hushkube.api.crd.rules import NodeRules
+
+MAX_COST: Final = 10_000_000
+"""Of all the rules that are run on one object."""
+MAX_SECONDS: Final = 10.0
 """Of CPU time, for validating one object."""
+BRIEF_SECONDS: Final = 0.2
+"""Of CPU time, where the caller has others waiting."""
 
-_NO_FIELD = "<nil>"
 _BLOCKING = {f"FieldValue{reason}" for reason in ("NotSupported", "Required", "TooLong", "TooMany", "TypeInvalid")}
 _UNCHECKED = invalid(
-    _NO_FIELD,
+    NO_FIELD,
     None,
     "some validation rules were not checked because the object was invalid; "
     "correct the existing errors to complete validation",
@@ -47,41 +55,84 @@ class Validator:
 
     def __init__(self, schema: Schema, *, is_resource: bool = True) -> None:
         self._schema = schema
-        self._is_resource = is_resource
-        self._compiled: dict[int, NodeRules] = {}
+        self._rules: dict[int, NodeRules] = {}  # by the id of their node
         self._with_rules: set[int] = set()  # the ids of the nodes that have rules, or hold one that has
         self._with_transitions: set[int] = set()
-        self._deadline = 0.0
-        self._find_rules(schema)
+        if _has_rules(schema):
+            from hushkube.api.crd.declarations import Declarations
 
-    def _find_rules(self, schema: Schema) -> None:
+            self._compile(schema, Declarations(schema if is_resource else None))
+
+    def _compile(self, schema: Schema, declarations: Declarations) -> None:
+        from hushkube.api.crd.rules import NodeRules
+
         inner = [node for _, node in inner_schemas(schema)]
         for node in inner:
-            self._find_rules(node)
-        rules = schema.get(RULES, ())
+            self._compile(node, declarations)
+        rules = NodeRules(schema, declarations.of(schema)) if schema.get(RULES) else None
+        if rules:
+            self._rules[id(schema)] = rules
         if rules or not self._with_rules.isdisjoint(map(id, inner)):
             self._with_rules.add(id(schema))
-        if any(map(is_transition, rules)) or not self._with_transitions.isdisjoint(map(id, inner)):
+        if (rules and rules.has_transitions) or not self._with_transitions.isdisjoint(map(id, inner)):
             self._with_transitions.add(id(schema))
 
     def faults(self, value: object, old: object = ABSENT) -> list[FieldError]:
+        """Raises Lengthy. Several threads may call this at once."""
         root = _Place(self._schema, value, old, "")
-        self._deadline = time.thread_time() + MAX_SECONDS
+        is_brief = must_be_brief.get()
+        deadline = time.thread_time() + (BRIEF_SECONDS if is_brief else MAX_SECONDS)
         try:
-            faults = list(islice(self._schema_faults(root), MAX_CAUSES))
-            if self._with_rules and any(fault.reason in _BLOCKING for fault in faults):
+            faults = list(islice(_Keywords(deadline).faults(root), MAX_CAUSES))
+            if not self._rules:
+                return faults
+            if any(fault.reason in _BLOCKING for fault in faults):
                 return [*faults, _UNCHECKED]
-            return faults + list(islice(self._rule_faults(root), MAX_CAUSES))
+            return faults + list(islice(self._all_rule_faults(root, deadline), MAX_CAUSES))
         except _TooCostly:
-            return [invalid(_NO_FIELD, None, "validation failed due to running out of cost budget")]
+            if is_brief:
+                raise Lengthy from None
+            return [invalid(NO_FIELD, None, "validation failed due to running out of cost budget")]
 
-    def _check_deadline(self) -> None:
+    def _all_rule_faults(self, root: _Place, deadline: float) -> Iterator[FieldError]:
+        from hushkube.api.cel.budget import Budget
+        from hushkube.api.cel.errors import OutOfTime
+        from hushkube.api.crd.rules import RulesEnded
+
+        try:
+            yield from self._rule_faults(root, Budget(MAX_COST, deadline - time.thread_time()))
+        except RulesEnded as ended:
+            yield ended.fault
+        except OutOfTime:
+            raise _TooCostly from None
+
+    def _rule_faults(self, place: _Place, budget: Budget) -> Iterator[FieldError]:
+        node = id(place.schema)
+        if node not in self._with_rules or place.value is None:
+            return
+        unchanged = place.unchanged
+        if unchanged and node not in self._with_transitions:
+            return
+        if node in self._rules:
+            yield from self._rules[node].faults(place.value, place.old, place.path, budget, unchanged=unchanged)
+        for inner in _inside(place, map_keys_in_brackets=True):
+            yield from self._rule_faults(inner, budget)
+
+
+def _has_rules(schema: Schema) -> bool:
+    return bool(schema.get(RULES)) or any(_has_rules(inner) for _, inner in inner_schemas(schema))
+
+
+class _Keywords:
+    """One validation by the OpenAPI keywords, which must end by a reading of the thread's CPU time."""
+
+    def __init__(self, deadline: float) -> None:
+        self._deadline = deadline
+
+    def faults(self, place: _Place) -> Iterator[FieldError]:
+        schema, value, _, path = place
         if time.thread_time() > self._deadline:
             raise _TooCostly
-
-    def _schema_faults(self, place: _Place) -> Iterator[FieldError]:
-        schema, value, _, path = place
-        self._check_deadline()
         if place.unchanged:
             return
         fault = type_fault(schema, value, path)
@@ -91,14 +142,14 @@ class Validator:
             yield from value_faults(schema, value, path)
             yield from self._junctors(place)
             for inner in _inside(place):
-                yield from self._schema_faults(inner)
+                yield from self.faults(inner)
 
     def _junctors(self, place: _Place) -> Iterator[FieldError]:
         def faults(branch: Schema) -> list[FieldError]:
-            return list(islice(self._schema_faults(_Place(branch, place.value, ABSENT, place.path)), MAX_CAUSES))
+            return list(islice(self.faults(_Place(branch, place.value, ABSENT, place.path)), MAX_CAUSES))
 
         def failed(demand: str) -> FieldError:
-            return invalid(_NO_FIELD, "", f'"{place.path}" must {demand}')
+            return invalid(NO_FIELD, "", f'"{place.path}" must {demand}')
 
         schema = place.schema
         if "not" in schema and not faults(schema["not"]):
@@ -114,24 +165,6 @@ class Validator:
         if outcomes and valid != 1:
             counted = f"{valid} valid alternatives" if valid else "none valid"
             yield from (failed(f"validate one and only one schema (oneOf). Found {counted}"), *min(outcomes, key=len))
-
-    def _rule_faults(self, place: _Place) -> Iterator[FieldError]:
-        schema = place.schema
-        node = id(place.schema)
-        if node not in self._with_rules or place.value is None:
-            return
-        unchanged = place.unchanged
-        if unchanged and node not in self._with_transitions:
-            return
-        if RULES in schema:
-            if node not in self._compiled:
-                self._compiled[node] = NodeRules(schema, is_resource=self._is_resource and not place.path)
-            for fault in self._compiled[node].evaluate(place.value, place.old, place.path, unchanged=unchanged):
-                self._check_deadline()
-                if fault:
-                    yield fault
-        for inner in _inside(place, map_keys_in_brackets=True):
-            yield from self._rule_faults(inner)
 
 
 def _inside(place: _Place, *, map_keys_in_brackets: bool = False) -> Iterator[_Place]:

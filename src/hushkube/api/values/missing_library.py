@@ -11,5 +11,5 @@ class MissingLibrary(BadRequest, ValueError):
     def __init__(self, feature: str, library: str) -> None:
         super().__init__(
             f"this server cannot check {feature}: the library {library} is not installed for its Python, "
-            f"{platform.python_version()}. Install hushkube with Python 3.11 to 3.14, on x86-64 or arm64"
+            f"{platform.python_version()}. Install hushkube with Python 3.11 to 3.14"
         )

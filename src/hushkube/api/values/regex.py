@@ -1,5 +1,6 @@
 """Users' regular expressions. RE2 is upstream's dialect, and matches in linear time."""
 
+import threading
 from collections import OrderedDict
 from typing import Any, NamedTuple
 
@@ -18,17 +19,19 @@ class _Compiled(NamedTuple):
 
 
 _kept: OrderedDict[str, _Compiled] = OrderedDict()
+_kept_lock = threading.Lock()  # a lengthy validation runs in a thread
 
 
 def compile_pattern(pattern: str) -> Any:
     """Raises ValueError."""
-    if pattern in _kept:
-        _kept.move_to_end(pattern)
-    else:
-        _kept[pattern] = _compile(pattern)
-        while sum(each.allowance for each in _kept.values()) > KEPT_ALLOWANCE:
-            _kept.popitem(last=False)
-    return _kept[pattern].regexp
+    with _kept_lock:
+        if pattern in _kept:
+            _kept.move_to_end(pattern)
+        else:
+            _kept[pattern] = _compile(pattern)
+            while sum(each.allowance for each in _kept.values()) > KEPT_ALLOWANCE:
+                _kept.popitem(last=False)
+        return _kept[pattern].regexp
 
 
 def _compile(pattern: str) -> _Compiled:

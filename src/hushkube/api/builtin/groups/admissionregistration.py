@@ -1,10 +1,8 @@
 """Webhook configurations and admission policies."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
-from hushkube.api.cel import compile_condition
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
@@ -15,7 +13,6 @@ book = Rulebook("admissionregistration.v1")
 
 _WEBHOOKS = "MutatingWebhook ValidatingWebhook"
 _RULES = "RuleWithOperations NamedRuleWithOperations"
-_POLICY_VARIABLES = {"authorizer", "namespaceObject", "params", "variables"}
 _SELECT_ALL: Object = {"matchPolicy": "Equivalent", "namespaceSelector": {}, "objectSelector": {}}
 
 
@@ -64,22 +61,42 @@ def _webhook_name(name: str) -> Faults:
 
 
 def _condition(expression: str) -> Faults:
+    from hushkube.api.cel.admission import Environment
+    from hushkube.api.cel.types import BOOL
+
     try:
-        compile_condition(expression)
+        Environment().compile(expression, [BOOL])
     except ValueError as error:
-        yield invalid("", expression, f"compilation failed: {error}")
+        yield invalid("", expression, str(error))
 
 
-def _policy_expression(expression: str) -> Faults:
-    try:
-        compile_condition(expression)
-    except ValueError as error:
-        # A policy may use variables and functions that hushkube lacks, since it is only stored.
-        unknown = set(re.findall(r"undeclared reference to '(\w+)", str(error)))
-        may_be_function = any(re.search(rf"\b{name}(\.\w+)?\s*\(", expression) for name in unknown)
-        is_unknown_variable = not may_be_function and bool(unknown - _POLICY_VARIABLES)
-        if "Syntax error" in str(error) or is_unknown_variable:
-            yield invalid("", expression, f"compilation failed: {error}")
+def _expression_errors(spec: Object) -> Iterator[tuple[str, str, str]]:
+    """The path, the text and the error of each expression of a policy that does not compile."""
+    from hushkube.api.cel.admission import Environment
+    from hushkube.api.cel.types import BOOL, NULL, STRING
+
+    environment = Environment(has_params="paramKind" in spec)
+    results = {"expression": [BOOL], "messageExpression": [STRING], "valueExpression": [STRING, NULL]}
+    for part in ("matchConditions", "variables", "validations", "auditAnnotations"):
+        for index, item in enumerate(spec.get(part, ())):
+            for field in filter(item.get, results):
+                try:
+                    if part == "variables":
+                        environment.declare(item["name"], item[field])
+                    else:
+                        environment.compile(item[field], results[field], has_authorizer=field != "messageExpression")
+                except ValueError as error:
+                    yield f"spec.{part}[{index}].{field}", item[field], str(error)
+
+
+def _policy_expressions(policy: Object, old: Object | None, subresource: str) -> Faults:
+    """An update may keep the faults that an earlier release let through."""
+    if old and policy["spec"] is old["spec"]:
+        return
+    kept = {(source, why) for _, source, why in _expression_errors(old["spec"])} if old else set()
+    for path, source, why in _expression_errors(policy["spec"]):
+        if (source, why) not in kept:
+            yield invalid(path, source, why)
 
 
 def _actions(actions: Sequence[str]) -> Faults:
@@ -138,7 +155,7 @@ book.defaults("ValidatingAdmissionPolicySpec", failurePolicy="Fail")
 book.needed("ValidatingAdmissionPolicySpec", "matchConstraints")
 book.free("ValidatingAdmissionPolicySpec", "matchConditions")
 book.free("ValidatingAdmissionPolicyStatus")
-book.fields("Validation", expression=_policy_expression)
 book.needed("ValidatingAdmissionPolicyBindingSpec", "policyName validationActions")
 book.fields("ValidatingAdmissionPolicyBindingSpec", policyName=c.dns_subdomain, validationActions=_actions)
-book.kind("ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding", KindRules(generation=("spec",)))
+book.kind("ValidatingAdmissionPolicy", KindRules(generation=("spec",), check=_policy_expressions))
+book.kind("ValidatingAdmissionPolicyBinding", KindRules(generation=("spec",)))

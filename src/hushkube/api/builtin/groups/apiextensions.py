@@ -108,9 +108,16 @@ def _per_version(versions: Sequence[Object], field: str, check: Callable[[Object
             yield from c.under(f"versions[{index}].{field}", check(version))
 
 
-def _schema(version: Object) -> Faults:
-    schema = version["schema"].get("openAPIV3Schema")
-    return () if schema is None else c.under("openAPIV3Schema", schema_faults(schema))
+def _schemas(spec: Object, old: Object | None) -> Faults:
+    """A schema that is already stored is not checked again."""
+    stored = [version["schema"]["openAPIV3Schema"] for version in old["spec"]["versions"]] if old else []
+
+    def check(version: Object) -> Faults:
+        schema = version["schema"].get("openAPIV3Schema")
+        is_new = schema is not None and schema not in stored
+        return c.under("openAPIV3Schema", schema_faults(schema, stored)) if is_new else ()
+
+    return c.under("spec", _per_version(spec["versions"] or [], "schema", check))
 
 
 def _path_under(*roots: str) -> Check:
@@ -159,7 +166,6 @@ def _selectable(version: Object) -> Faults:
 
 
 _PARTS: dict[str, Callable[[Object], Faults]] = {
-    "schema": _schema,
     "subresources": _scale,
     "additionalPrinterColumns": lambda version: c.each(_column)(version["additionalPrinterColumns"]),
     "selectableFields": _selectable,
@@ -178,6 +184,8 @@ def _check(crd: Object, old: Object | None, subresource: str) -> Faults:
     spec = crd["spec"]
     stored = crd["status"]["storedVersions"] or []
     name = crd["metadata"].get("name")
+    if old is None or spec is not old["spec"]:
+        yield from _schemas(spec, old)
     if old is None and name and name != f"{spec['names']['plural']}.{spec['group']}":
         yield invalid("metadata.name", name, 'must be spec.names.plural+"."+spec.group')
     if f".{spec['group']}".endswith((".k8s.io", ".kubernetes.io")) and not annotations_of(crd).get(_APPROVAL):

@@ -1,13 +1,11 @@
 """Whether a webhook asks to see a request."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from typing import Any
 
 from hushkube.api.kinds import NAMESPACES, Kind
 from hushkube.api.objects import Object
 from hushkube.api.values.selectors import from_label_selector
-from hushkube.base.memo import memos
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
 
@@ -48,26 +46,3 @@ def _matches(selector: Object | None, subjects: Sequence[Object]) -> bool:
         return True
     parsed = from_label_selector(selector)
     return any(parsed.matches(subject.get("metadata", {}).get("labels", {})) for subject in subjects)
-
-
-def meets_conditions(hook: Object, request: Object) -> bool:
-    """One false condition outweighs any that fail. Otherwise a failure raises ValueError."""
-    variables = {"object": request["object"], "oldObject": request["oldObject"], "request": request}
-    failure = None
-    for condition in hook.get("matchConditions", ()):
-        try:
-            if not _compiled(condition["expression"])(variables):
-                return False
-        except ValueError as error:
-            failure = ValueError(f"its match condition {condition['name']!r} failed: {error}")
-    if failure is not None:
-        raise failure
-    return True
-
-
-@memos.add
-@lru_cache(maxsize=1024)
-def _compiled(expression: str) -> Callable[[Mapping[str, object]], bool]:
-    from hushkube.api.cel import compile_condition
-
-    return compile_condition(expression)

@@ -14,7 +14,7 @@ from hushkube.api.kinds import MUTATING_WEBHOOK_CONFIGURATIONS, VALIDATING_WEBHO
 from hushkube.api.objects import Object, key_of
 from hushkube.api.patches import json_patch
 from hushkube.api.status import ApiError, InternalError
-from hushkube.registry.admission.plugins.webhook_matching import covers, meets_conditions, selects
+from hushkube.registry.admission.plugins.webhook_matching import covers, selects
 from hushkube.registry.admission.steps import DynamicStep, Phase, PluginContext, Steps
 from hushkube.registry.call import Attributes, Call
 from hushkube.registry.metadata import fit_to_url
@@ -48,6 +48,7 @@ class _Webhooks:
         self._versions = context.versions
         self._webhook_client = context.webhook_client
         self._env = context.env
+        self._authorizer = context.authorizer
         self._configurations = context.store[configurations]
         self._matches: dict[tuple[Kind[Any], str], list[_Match]] = {}
         self._generation = context.catalog.generation
@@ -153,7 +154,7 @@ class _Webhooks:
         version = next((v for v in hook["admissionReviewVersions"] if v in ("v1", "v1beta1")), "v1")
         review = {"apiVersion": f"admission.k8s.io/{version}", "kind": "AdmissionReview", "request": request}
         try:
-            if not meets_conditions(hook, request):
+            if "matchConditions" in hook and not self._meets_conditions(hook, request, call):
                 return None
             response = await self._webhook_client.review(hook["clientConfig"], review, hook.get("timeoutSeconds", 10))
         except (WebhookError, ValueError) as error:
@@ -170,6 +171,11 @@ class _Webhooks:
         if response.get("allowed") is not True:
             raise _denial(hook["name"], response.get("status"))
         return request["object"], response
+
+    def _meets_conditions(self, hook: Object, request: Object, call: Call) -> bool:
+        from hushkube.registry.admission.conditions import meets_conditions
+
+        return meets_conditions(hook["matchConditions"], request, self._authorizer, call.user)
 
     async def _request(self, kind: Kind[Any], attributes: Attributes, obj: Object | None) -> Object:
         call = attributes.call
