@@ -9,17 +9,13 @@ from hushkube.api.crd.declarations import Declarations
 from hushkube.api.crd.rule_checks import MAX_RULE_COST
 from hushkube.api.crd.rules import compile_field
 from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, VALIDATING_WEBHOOK_CONFIGURATIONS, Kind
-from tests.api.cel.cases import FAILING, HOLDING, REFUSED, SCHEMA, VALUE
+from tests.api.cel.cases import FAILING, HOLDING, REFUSED, SCHEMA, VALUE, ruled
 from tests.api.samples import NAMESPACE, sample
 from tests.rigs.bodies import definition
 
 DEFINITIONS = CUSTOM_RESOURCE_DEFINITIONS.path()
 PADDING = {"index": {"type": "integer"}, "most": {"type": "string", "maxLength": 99_000}, "rest": {"type": "string"}}
 DECLARATION = Declarations(None).of(SCHEMA)
-
-
-def ruled(rules, schema=SCHEMA):
-    return {**schema, "x-kubernetes-validations": [{"rule": rule} for rule in rules]}
 
 
 def defining(group, properties):

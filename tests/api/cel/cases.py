@@ -45,6 +45,11 @@ VALUE = {
     "free": {"a": 1},
 }
 
+
+def ruled(rules, schema=SCHEMA):
+    return {**schema, "x-kubernetes-validations": [{"rule": rule} for rule in rules]}
+
+
 HOLDING = [
     "self.set == [2, 1] && [2, 1] != self.set && (self.set + [2, 3]).size() == 3",
     "self.ports == [self.ports[1], self.ports[0]] && size(self.ports + self.ports) == 2",

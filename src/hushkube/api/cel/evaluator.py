@@ -8,13 +8,13 @@ from typing import Any
 from hushkube.api.cel import loops
 from hushkube.api.cel.budget import Run
 from hushkube.api.cel.errors import EvalError, NoSuchOverload
-from hushkube.api.cel.library.containers import has_field, put, select, select_optional
+from hushkube.api.cel.library.containers import has_field, index, index_optional, select, select_optional
 from hushkube.api.cel.library.costs import LIST_COST, MAP_COST
 from hushkube.api.cel.library.overloads import Overload
 from hushkube.api.cel.loops import Step
 from hushkube.api.cel.syntax import Call, ListLiteral, Literal, Logic, Loop, MapLiteral, Name, Node, Select
 from hushkube.api.cel.types import NAMED_TYPES
-from hushkube.api.cel.values import TypeValue, contains
+from hushkube.api.cel.values import NONE, TypeValue, contains, to_key
 
 _Slots = Mapping[str, int]
 """Where the loop variables that are in scope are kept, in `Run.loop_values`."""
@@ -53,7 +53,7 @@ def _build(node: Node, slots: _Slots) -> Step:
             return _select(node, build(node.operands[0], slots))
         case Loop():
             first = max(slots.values(), default=-1) + 1
-            own = {name: first + index for index, name in enumerate(node.variables)}
+            own = {name: first + position for position, name in enumerate(node.variables)}
             inner = {**slots, **own}
             guard = build(node.guard, inner) if node.guard else None
             loop = loops.Parts(build(node.subject, slots), list(own.values()), guard, build(node.body, inner))
@@ -111,14 +111,32 @@ def _select(node: Select, operand: Step) -> Step:
     def selection(run: Run) -> Any:
         holder = operand(run)
         run.cost += cost
-        return read(holder, field)
+        return _refunded(run, read(holder, field))
 
     return selection
 
 
+def _refunded(run: Run, selected: Any) -> Any:
+    """An optional selection that finds nothing is free."""
+    if selected is NONE:
+        run.cost -= 1
+    return selected
+
+
+def _index(node: Call, holder: Step, key: Step) -> Step:
+    cost = 1 if _is_path(node.operands[0]) else 2
+    read = index if node.function == "_[_]" else index_optional
+
+    def indexing(run: Run) -> Any:
+        run.cost += cost
+        return _refunded(run, read(holder(run), key(run)))
+
+    return indexing
+
+
 def _logic(operands: Sequence[Step], decisive: bool) -> Step:
     """A decisive operand outweighs an error, whichever comes first."""
-    neutral = not decisive
+    neutral: object = not decisive
 
     def logic(run: Run) -> bool:
         failure = None
@@ -129,12 +147,12 @@ def _logic(operands: Sequence[Step], decisive: bool) -> Step:
                 failure = failure or error
                 continue
             if value is decisive:
-                return decisive
+                return bool(value)
             if value is not neutral:
                 failure = failure or NoSuchOverload()
         if failure:
             raise failure
-        return neutral
+        return not decisive
 
     return logic
 
@@ -164,9 +182,9 @@ def _map(operands: Sequence[Step], optional: Sequence[bool]) -> Step:
             key = key_step(run)
             value = value_step(run)
             if not is_optional:
-                put(made, key, value)
+                made[to_key(key)] = value
             elif loops.as_optional(value).is_present:
-                put(made, key, value.value)
+                made[to_key(key)] = value.value
         return made
 
     return new_map
@@ -181,10 +199,9 @@ def _call(node: Call, operands: list[Step]) -> Step:
         case Call(function="@in", operands=[_, ListLiteral() as choices]) if _is_set(choices):
             wanted, items = operands
             return lambda run: contains(items(run), wanted(run))
-        case Call(function="_[_]" | "_[?_]", operands=[holder, key]):
-            operands = [operands[0], _unobserved(key, operands[1])]
-            return _dispatch(node.overloads, operands, extra=0 if _is_path(holder) else 1)
-    return _dispatch(node.overloads, operands, extra=0)
+        case Call(function="_[_]" | "_[?_]", operands=[_, key]):
+            return _index(node, operands[0], _unobserved(key, operands[1]))
+    return _dispatch(node.overloads, operands)
 
 
 def _is_set(node: ListLiteral) -> bool:
@@ -220,13 +237,17 @@ def _alternative(first: Step, second: Step, *, unwrap: bool) -> Step:
     return alternative
 
 
-def _dispatch(overloads: Sequence[Overload], operands: Sequence[Step], extra: int) -> Step:
+def _dispatch(overloads: Sequence[Overload], operands: Sequence[Step]) -> Step:
     """A call is paid for before it is made, so that one which is too costly is never begun."""
     chosen: dict[tuple[type, ...], Overload] = {}
     is_open = len(overloads) > 1
 
     def call(run: Run) -> Any:
-        values = [operand(run) for operand in operands]
+        try:
+            values = [operand(run) for operand in operands]
+        except ValueError:
+            run.cost += 1
+            raise
         classes = tuple(map(type, values))
         overload = chosen.get(classes)
         if overload is None:
@@ -236,7 +257,7 @@ def _dispatch(overloads: Sequence[Overload], operands: Sequence[Step], extra: in
             chosen[classes] = overload
         cost = overload.cost
         if cost.actual is None:
-            run.cost += 1 + extra
+            run.cost += 1
         else:
             run.cost += 1 if is_open and cost.needs_types else cost.actual(*values)
             run.check()

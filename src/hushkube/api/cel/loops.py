@@ -32,15 +32,14 @@ class Parts(NamedTuple):
         values = run.loop_values
         first = self.slots[0]
         has_two = len(self.slots) == 2
-        is_list = isinstance(subject, list)
         keys: Iterable[Any] = map(from_key, subject)
-        if is_list:
+        if isinstance(subject, list):
             keys = range(len(subject)) if has_two else subject
         for key in keys:
             run.check()
             values[first] = key
             if has_two:
-                values[self.slots[1]] = subject[key if is_list else to_key(key)]
+                values[self.slots[1]] = subject[key] if isinstance(subject, list) else subject[to_key(key)]
             if self.guard is None or as_bool(self.guard(run)):
                 yield key
 

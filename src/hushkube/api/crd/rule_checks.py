@@ -28,7 +28,7 @@ class _Node(NamedTuple):
     schema: Schema
     path: str
     """Empty, or with a dot at its end."""
-    count: int | None
+    cardinality: int | None
     """The most values that it may have in one object. None if a list or a map above it has no bound."""
     is_correlated: bool
     """Whether an update can tell which old value each new one replaces."""
@@ -67,10 +67,10 @@ def _nodes(node: _Node) -> Iterator[_Node]:
         most = schema.get("maxItems", -1)
     elif "additionalProperties" in schema:
         most = schema.get("maxProperties", -1)
-    count = None if node.count is None or most < 0 else node.count * most
+    cardinality = None if node.cardinality is None or most < 0 else node.cardinality * most
     for step, inner in inner_schemas(schema):
         is_correlated = node.is_correlated and (step != "items" or schema.get(LIST_TYPE) == "map")
-        yield from _nodes(_Node(inner, f"{node.path}{step}.", count, is_correlated))
+        yield from _nodes(_Node(inner, f"{node.path}{step}.", cardinality, is_correlated))
 
 
 def _field_faults(rule: Object, schema: Schema) -> Faults:
@@ -104,7 +104,7 @@ def _leads_somewhere(field_path: str, schema: Schema) -> bool:
 
 def _expression_faults(rule: Object, node: _Node, declaration: Declaration, path: str, costs: dict[str, int]) -> Faults:
     """Also notes the cost of each expression under its path."""
-    count = REQUEST_BYTES // (declaration.min_json_size + 1) if node.count is None else node.count
+    count = REQUEST_BYTES // (declaration.min_json_size + 1) if node.cardinality is None else node.cardinality
     is_transition = False
     for field in ("rule", "messageExpression"):
         if field not in rule:

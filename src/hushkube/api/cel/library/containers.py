@@ -42,18 +42,13 @@ def has_field(holder: Any, field: str) -> bool:
     return isinstance(holder, Mapping) and field in holder
 
 
-def put(entries: dict[Any, Any], key: Any, value: Any) -> None:
-    """As upstream, a literal's later entry replaces an earlier one with the same key."""
-    entries[to_key(key)] = value
+def _position(key: Any) -> int:
+    if type(key) in (int, Uint) or (type(key) is float and key.is_integer()):
+        return int(key)
+    raise EvalError(f"unsupported index type '{type_name(key)}' in list")
 
 
-def _position(index: Any) -> int:
-    if type(index) in (int, Uint) or (type(index) is float and index.is_integer()):
-        return int(index)
-    raise EvalError(f"unsupported index type '{type_name(index)}' in list")
-
-
-def _index_optional(holder: Any, key: Any) -> Optional:
+def index_optional(holder: Any, key: Any) -> Optional:
     if type(holder) is Optional:
         holder = holder.value
     if isinstance(holder, list):
@@ -64,8 +59,8 @@ def _index_optional(holder: Any, key: Any) -> Optional:
     return NONE
 
 
-def _index(holder: Any, key: Any) -> Any:
-    found = _index_optional(holder, key)
+def index(holder: Any, key: Any) -> Any:
+    found = index_optional(holder, key)
     if type(holder) is Optional:
         return found
     if not found.is_present:
@@ -87,12 +82,12 @@ OVERLOADS = (
     function("_+_", [_LIST, _LIST], _LIST, _concatenate, _CONCATENATION),
     function("@in", [A, _LIST], BOOL, lambda wanted, items: contains(items, wanted), _SEARCH),
     function("@in", [A, _MAP], BOOL, lambda key, entries: to_key(key) in entries),
-    function("_[_]", [_LIST, INT], A, _index),
-    function("_[_]", [_MAP, A], B, _index),
-    function("_[_]", [optional_of(_LIST), INT], optional_of(A), _index),
-    function("_[_]", [optional_of(_MAP), A], optional_of(B), _index),
-    function("_[?_]", [_LIST, INT], optional_of(A), _index_optional),
-    function("_[?_]", [_MAP, A], optional_of(B), _index_optional),
-    function("_[?_]", [optional_of(_LIST), INT], optional_of(A), _index_optional),
-    function("_[?_]", [optional_of(_MAP), A], optional_of(B), _index_optional),
+    function("_[_]", [_LIST, INT], A, index),
+    function("_[_]", [_MAP, A], B, index),
+    function("_[_]", [optional_of(_LIST), INT], optional_of(A), index),
+    function("_[_]", [optional_of(_MAP), A], optional_of(B), index),
+    function("_[?_]", [_LIST, INT], optional_of(A), index_optional),
+    function("_[?_]", [_MAP, A], optional_of(B), index_optional),
+    function("_[?_]", [optional_of(_LIST), INT], optional_of(A), index_optional),
+    function("_[?_]", [optional_of(_MAP), A], optional_of(B), index_optional),
 )

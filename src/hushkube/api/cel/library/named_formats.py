@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from hushkube.api.cel.library.costs import PER_PATTERN_CHARACTER, Cost, Estimate, scaled, scan
+from hushkube.api.cel.library.costs import PER_PATTERN_CHARACTER, Cost, Estimate, pattern_search, scaled, scan
 from hushkube.api.cel.library.overloads import Overload, function, method
 from hushkube.api.cel.library.urls import check_request_uri
 from hushkube.api.cel.types import INT, STRING, Type, list_of, optional_of
@@ -25,6 +25,8 @@ class NamedFormat:
     """A kind of string."""
 
     faults: names.Format
+    pattern_size: int
+    """A check costs as much as a search with a pattern of this length."""
     type_name: ClassVar[str] = FORMAT.name
 
 
@@ -33,8 +35,8 @@ def _as_prefix(faults: names.Format) -> names.Format:
     return lambda text: faults(text[:-2] + "a" if len(text) > 1 and text.endswith("-") else text)
 
 
-def _of_schemas(name: str, fault: str) -> NamedFormat:
-    return NamedFormat(lambda text: [] if FORMATS[name](text) else [fault])
+def _of_schemas(name: str, fault: str, pattern_size: int = 1) -> NamedFormat:
+    return NamedFormat(lambda text: [] if FORMATS[name](text) else [fault], pattern_size)
 
 
 def _uri_faults(text: str) -> Sequence[str]:
@@ -46,19 +48,19 @@ def _uri_faults(text: str) -> Sequence[str]:
 
 
 _FORMATS = {
-    "dns1123Label": NamedFormat(names.dns_label),
-    "dns1123Subdomain": NamedFormat(names.dns_subdomain),
-    "dns1035Label": NamedFormat(names.letter_label),
-    "dns1123LabelPrefix": NamedFormat(_as_prefix(names.dns_label)),
-    "dns1123SubdomainPrefix": NamedFormat(_as_prefix(names.dns_subdomain)),
-    "dns1035LabelPrefix": NamedFormat(_as_prefix(names.letter_label)),
-    "qualifiedName": NamedFormat(names.qualified_name),
-    "labelValue": NamedFormat(names.label_value),
-    "uri": NamedFormat(_uri_faults),
-    "uuid": _of_schemas("uuid", "does not match the UUID format"),
-    "byte": _of_schemas("byte", "invalid base64"),
-    "date": _of_schemas("date", "invalid date"),
-    "datetime": _of_schemas("datetime", "invalid datetime"),
+    "dns1123Label": NamedFormat(names.dns_label, 30),
+    "dns1123Subdomain": NamedFormat(names.dns_subdomain, 60),
+    "dns1035Label": NamedFormat(names.letter_label, 30),
+    "dns1123LabelPrefix": NamedFormat(_as_prefix(names.dns_label), 30),
+    "dns1123SubdomainPrefix": NamedFormat(_as_prefix(names.dns_subdomain), 60),
+    "dns1035LabelPrefix": NamedFormat(_as_prefix(names.letter_label), 30),
+    "qualifiedName": NamedFormat(names.qualified_name, 60),
+    "labelValue": NamedFormat(names.label_value, 40),
+    "uri": NamedFormat(_uri_faults, 1103),
+    "uuid": _of_schemas("uuid", "does not match the UUID format", 70),
+    "byte": _of_schemas("byte", "invalid base64", 84),
+    "date": _of_schemas("date", "invalid date", 71),
+    "datetime": _of_schemas("datetime", "invalid datetime", 71),
 }
 
 
@@ -75,9 +77,9 @@ def _named(name: str) -> Optional:
     return Optional(_FORMATS[name]) if name in _FORMATS else NONE
 
 
-# Upstream estimates a pattern's search, but in a run it charges 1.
 _VALIDATION = Cost(
-    lambda _, text: Estimate(scaled(scan(text.size), _ASSUMED_PATTERN_SIZE * PER_PATTERN_CHARACTER)), lambda *_: 1
+    lambda _, text: Estimate(scaled(scan(text.size), _ASSUMED_PATTERN_SIZE * PER_PATTERN_CHARACTER)),
+    lambda named, text: pattern_search(len(text), named.pattern_size),
 )
 
 OVERLOADS = (
