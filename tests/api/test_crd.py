@@ -75,6 +75,11 @@ def test_a_value_that_a_newer_schema_forbids_may_stay_but_not_be_set():
     assert faults(changed(stored, "spec.ratio", 0.6), stored, rules=stricter) == {"spec.ratio": "Invalid"}
 
 
+def test_a_new_object_gets_the_default_status_and_not_its_own():
+    rules = rules_of(changed(WIDGETS, "spec.versions.0.schema.openAPIV3Schema.properties.status.default", {"size": 0}))
+    assert write(changed(WIDGET, "status.size", 5), rules=rules)["status"] == {"size": 0}
+
+
 def test_generation_counts_every_change_outside_metadata_and_status():
     rules = rules_of()
     stored = write(WIDGET, rules=rules)

@@ -71,7 +71,7 @@ HOLDING = [
     "self.text.upperAscii().substring(2, 5) == 'üßE' && self.text.indexOf('e') == 4",
     "self.text.replace('o', '00').split(', ', 2)[1].startsWith('w0') && self.words.join('-') == 'b-a'",
     "self.text.matches('^G.*d$') && self.text.findAll('[a-z]*', 3) == ['', 'r', '']",
-    "'%s %.1f %x %e'.format([self.words, 1234.5, 255, 0.5]).startsWith('[\"b\", \"a\"] 1,234.5 ff 5.000000')",
+    "'%s %.1f %x %e'.format([self.words, 1234.5, 255, 0.5]).startsWith('[\"b\", \"a\"] 1,234.5 ff 5.000000\xd7')",
     "sets.equivalent(self.words, ['a', 'b', 'a']) && !self.words.isSorted() && self.set.sum() == 3",
     "url('https://u@[::1]:8/a b?x=1&x=2').getQuery()['x'].size() == 2 && !isURL('http://a b/')",
     "cidr('10.0.0.1/8').containsIP('10.9.0.1') && ip('ff12::1').isLinkLocalMulticast() && !isCIDR('::/01')",

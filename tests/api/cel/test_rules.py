@@ -52,6 +52,10 @@ def test_a_rule_of_an_earlier_release_still_runs_and_may_be_kept(rule):
     assert len(schema_faults(ruled(["self.typo", rule]), [stored])) == 1
 
 
+def test_a_stored_rule_that_cannot_be_parsed_is_not_passed_over():
+    assert "Syntax error" in messages(ruled(["google.protobuf.BoolValue{value: true}"]), VALUE)[0]
+
+
 def test_the_estimated_costs_at_their_limits():
     most = stated("The estimated cost of a rule")
     rules = stated("The estimated cost of all rules in a schema") // most

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -51,7 +52,7 @@ class Declaration:
             return list(items) if self.list_keys is None else KeyedList(list(items), self.list_keys)
         if found == self.type.name:
             return given
-        if found == "int" and self.type == t.DOUBLE:
+        if found == "int" and self.type == t.DOUBLE and abs(given) <= sys.float_info.max:
             return float(given)
         if found == "double" and self.type == t.INT and given.is_integer():
             return int(given)

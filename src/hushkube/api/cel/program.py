@@ -14,12 +14,12 @@ from hushkube.api.cel.declarations import Declaration
 from hushkube.api.cel.errors import CompileError, EvalError
 from hushkube.api.cel.estimate import estimate_cost
 from hushkube.api.cel.evaluator import build, is_constant
-from hushkube.api.cel.library.overloads import Library
+from hushkube.api.cel.library.overloads import Library, function
 from hushkube.api.cel.literals import literal_issues
 from hushkube.api.cel.loops import Step
 from hushkube.api.cel.parser import parse
 from hushkube.api.cel.syntax import Call, Node, free_names
-from hushkube.api.cel.types import NAMED_TYPES, Type
+from hushkube.api.cel.types import DYN, NAMED_TYPES, Type
 
 
 class Program:
@@ -49,8 +49,8 @@ class Program:
             except ValueError:
                 run.check()
                 raise
-            except RecursionError:
-                raise EvalError("a value is nested too deeply") from None
+            except (RecursionError, OverflowError):
+                raise EvalError("a value is too large, or nested too deeply") from None
             run.check()
             return value
         finally:
@@ -73,10 +73,23 @@ def compile_expression(source: str, variables: Mapping[str, Type], *, stored: bo
 
 
 def compile_unchecked(source: str, rewrite: Callable[[Node], Node] = lambda root: root) -> Program:
-    """For an expression that an earlier release stored, and that upstream would refuse. Raises CompileError."""
-    root = rewrite(parse(source, _dotted_names((), library.FOR_UNCHECKED), quoted_fields=True))
+    """For an expression that an earlier release stored, and that upstream would refuse.
+
+    If it cannot even be parsed, each run of it ends in that error.
+    """
+    try:
+        root = rewrite(parse(source, _dotted_names((), library.FOR_UNCHECKED), quoted_fields=True))
+    except CompileError as error:
+        return _failing(str(error))
     leave_unchecked(root, library.FOR_UNCHECKED)
     return Program(root)
+
+
+def _failing(why: str) -> Program:
+    def fail() -> None:
+        raise EvalError(why)
+
+    return Program(Call(0, [], "fail", overloads=[function("fail", [], DYN, fail)]))
 
 
 def _dotted_names(variables: Iterable[str], functions: Library) -> set[str]:

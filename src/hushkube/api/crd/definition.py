@@ -8,7 +8,7 @@ from typing import Any
 
 from hushkube.api import patches
 from hushkube.api.crd.columns import custom_table
-from hushkube.api.crd.nodes import ABSENT, PRESERVE, Schema, shape_of
+from hushkube.api.crd.nodes import ABSENT, PRESERVE, Schema, property_of, shape_of
 from hushkube.api.crd.pruning import Pruner
 from hushkube.api.crd.validation import Validator
 from hushkube.api.kinds import Kind
@@ -89,6 +89,11 @@ class _CustomStrategy:
     def _table(self) -> Table:
         return custom_table(self._version.get("additionalPrinterColumns", ()))
 
+    @cached_property
+    def _default_status(self) -> object:
+        """A create cannot set the status, but the schema's default still applies."""
+        return Pruner().value(property_of(self._schema, "status") or EMPTY, None, ".status")
+
     def _reset_field(self, subresource: str) -> str:
         if not self._has_status:
             return ""
@@ -121,14 +126,14 @@ class _CustomStrategy:
             owned = with_metadata(old, managedFields=new["metadata"].get("managedFields"))
             return with_fields(owned, status=new.get("status"))
         if self._has_status:
-            new = with_fields(new, status=(old or EMPTY).get("status"))
+            new = with_fields(new, status=old.get("status") if old else self._default_status)
         content = with_fields(new, metadata=None)
         before = old and with_fields(old, metadata=None)
         return with_generation(new, old, changed=share(content, before) is not before)
 
     def validate(self, new: Object, old: Object | None, subresource: str) -> Sequence[FieldError]:
         faults = metadata_faults(new, old, formats.dns_subdomain)
-        return [*faults, *self._validator.faults(new, old or ABSENT), *self._replica_faults(new)]
+        return [*faults, *self._validator.faults(new, old or ABSENT, faults), *self._replica_faults(new)]
 
     def _replica_faults(self, obj: Object) -> Faults:
         for path in (self.scale.wanted, self.scale.observed) if self.scale else ():

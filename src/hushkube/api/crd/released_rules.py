@@ -58,4 +58,4 @@ def value_as_released(schema: Schema, value: Any) -> Any:
         return entries
     if type(value) is float and schema.get("type") == "integer":
         return int(value)
-    return float(value) if type(value) is int and schema.get("type") == "number" else value
+    return float(value) if type(value) is int and schema.get("type") == "number" and abs(value) < 2**63 else value

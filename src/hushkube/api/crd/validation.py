@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
@@ -77,8 +77,11 @@ class Validator:
         if (rules and rules.has_transitions) or not self._with_transitions.isdisjoint(map(id, inner)):
             self._with_transitions.add(id(schema))
 
-    def faults(self, value: object, old: object = ABSENT) -> list[FieldError]:
-        """Raises Lengthy. Several threads may call this at once."""
+    def faults(self, value: object, old: object = ABSENT, earlier: Sequence[FieldError] = ()) -> list[FieldError]:
+        """Some `earlier` faults of the object keep the rules from running, like some of the schema's own.
+
+        Raises Lengthy. Several threads may call this at once.
+        """
         root = _Place(self._schema, value, old, "")
         is_brief = must_be_brief.get()
         deadline = time.thread_time() + (BRIEF_SECONDS if is_brief else MAX_SECONDS)
@@ -86,7 +89,7 @@ class Validator:
             faults = list(islice(_Keywords(deadline).faults(root), MAX_CAUSES))
             if not self._rules:
                 return faults
-            if any(fault.reason in _BLOCKING for fault in faults):
+            if any(fault.reason in _BLOCKING for fault in (*earlier, *faults)):
                 return [*faults, _UNCHECKED]
             return faults + list(islice(self._all_rule_faults(root, deadline), MAX_CAUSES))
         except _TooCostly:

@@ -120,9 +120,7 @@ def _decimal(value: float | str, verb: str, precision: int) -> str:
         return f"{value:,.{precision}f}"
     digits, exponent = f"{value:.6e}".split("e")  # upstream takes the precision for a width
     power = exponent.removeprefix("+").translate(_SUPERSCRIPTS)
-    return f"{digits}\N{NARROW NO-BREAK SPACE}\N{MULTIPLICATION SIGN}\N{NARROW NO-BREAK SPACE}10{power}".rjust(
-        precision
-    )
+    return f"{digits}\N{MULTIPLICATION SIGN}10{power}".rjust(precision)
 
 
 def _formatted(clause: re.Match[str], value: Any) -> str:
