@@ -239,8 +239,8 @@ def test_a_pods_own_requests_default_to_its_containers_or_else_to_its_limits():
 
 @pytest.mark.parametrize(
     ("expression", "is_valid"),
-    [("params.a == variables.b", True), ("semver.parse(params.a) != null", True), ("param.a", False), ("1 +", False)],
+    [("params.a == variables.b", False), ("semver(object.a).major() == 1", True), ("param.a", False), ("1 +", False)],
 )
-def test_a_policy_may_use_what_hushkube_cannot_run_but_not_what_nobody_can(expression, is_valid):
+def test_a_policys_expressions_are_compiled(expression, is_valid):
     policy = changed(sample("ValidatingAdmissionPolicy"), "spec.validations.0.expression", expression)
     assert faults(policy) == ({} if is_valid else {"spec.validations[0].expression": "Invalid"})

@@ -71,18 +71,18 @@ def test_running_costs(pair):
     """A padding brings each rule to the limit of a call, and then one past it."""
     schema = {**SCHEMA, "properties": SCHEMA["properties"] | PADDING}
     declaration = Declarations(None).of(schema)
-    rules = [f"({rule}) && self.most.contains('{'a' * 1000}') && self.rest.startsWith('')" for rule in HOLDING]
-    rules = [f"self.index != {index} || {rule}" for index, rule in enumerate(rules)]
-    parts = [rules[start : start + 20] for start in range(0, len(rules), 20)]  # to keep each within a schema's budget
-    attempts = [served(pair, f"run{n}.cel.test", {"spec": ruled(part, schema)}) for n, part in enumerate(parts)]
+    choice = " || ".join(f"self.index == {index} && ({rule})" for index, rule in enumerate(HOLDING))
+    padded = f"({choice}) && self.most.contains('{'a' * 1000}') && self.rest.startsWith('')"
+    attempt = served(pair, "runs.cel.test", {"spec": ruled([padded], schema)})
+    program = compile_field({"rule": padded}, "rule", declaration)
     different = []
-    for index, rule in enumerate(rules):
+    for index, rule in enumerate(HOLDING):
         value = VALUE | {"index": index, "most": "a" * 99_000, "rest": ""}
         budget = Budget(MAX_CALL_COST, 60)
-        compile_field({"rule": rule}, "rule", declaration).run({"self": declaration.value(value)}, budget)
+        program.run({"self": declaration.value(value)}, budget)
         for over, code in ((0, 201), (1, 422)):
-            if attempts[index // 20]({"spec": value | {"rest": "a" * 10 * (budget.left + over)}}) or pair.code != code:
-                different.append((HOLDING[index], over))
+            if attempt({"spec": value | {"rest": "a" * 10 * (budget.left + over)}}) or pair.code != code:
+                different.append((rule, over))
     assert different == []
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MAX_COST: Final = 10_000_000
 """Of all the rules that are run on one object."""
-MAX_SECONDS: Final = 10.0
+MAX_SECONDS: Final = 30.0
 """Of CPU time, for validating one object."""
 BRIEF_SECONDS: Final = 0.2
 """Of CPU time, where the caller has others waiting."""
