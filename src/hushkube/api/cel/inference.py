@@ -8,7 +8,7 @@ from itertools import count
 from hushkube.api.cel.errors import CompileError
 from hushkube.api.cel.types import BOOL, BYTES, DYN, ERROR, NULL, NUMBERS, STRING, Type
 
-MAX_STEPS = 200_000
+MAX_STEPS = 50_000
 """A chain of macros can double the size of a type at each link."""
 
 _NEVER_NULL = {"list", "map", "type", *(each.name for each in (*NUMBERS, BOOL, STRING, BYTES))}
