@@ -13,7 +13,7 @@ from hushkube.node.images.archives import load_file
 from hushkube.node.images.errors import ImageError
 from hushkube.node.images.layers import layer_folders
 from hushkube.node.images.removal import prune, remove
-from hushkube.node.images.store import ImageStore
+from hushkube.node.images.store import HOLDS_PER_SWEEP, ImageStore
 from hushkube.node.keeper import id_maps
 from tests.rigs.images import saved_image, tar_of
 from tests.rigs.process import HUSHKUBE
@@ -97,6 +97,18 @@ def test_a_held_image_stays_until_its_last_holder_lets_go_or_is_gone(store, load
     prune(store, everything=False)
     assert files_in(store) == set(store.folder.glob("holds/*")) == set()
     assert not store.hold(image, tmp_path)
+
+
+def test_the_holds_of_removed_containers_do_not_pile_up(store, load, tmp_path):
+    image = load("shop:1")
+    store.hold(image, tmp_path)
+    for number in range(HOLDS_PER_SWEEP):
+        holder = tmp_path / str(number)
+        holder.mkdir()
+        store.hold(image, holder)
+        holder.rmdir()
+    assert len(list(store.folder.glob("holds/*"))) == 2
+    assert store.holds() == {tmp_path: image.id}
 
 
 def test_loads_and_prunes_at_the_same_time_lose_nothing(store, tmp_path):

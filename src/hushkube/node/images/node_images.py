@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakValueDictionary
 
 from hushkube.base.clock import Clock
 from hushkube.base.tasks import background, race
@@ -47,7 +48,8 @@ class NodeImages:
         self._maps = maps
         self._arrivals = Arrivals(store, clock.real)
         self._puller = ImagePuller(_StoreSource(store, clock.real), clock)
-        self._unpacking = asyncio.Lock()  # or fifty replicas would each start a program to unpack the same layers
+        # By image ID, or fifty replicas would each start a program to unpack the same layers.
+        self._unpacking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self) -> None:
         """Until cancelled, wake the pods whose image is loaded or pulled by someone else."""
@@ -64,7 +66,7 @@ class NodeImages:
                 raise ImageError("it was removed from the store a moment ago")
             layers = existing_folders(self.store, image, self._maps, flat=flat)
             if not layers:
-                async with self._unpacking:
+                async with self._unpacking.setdefault(image.id, asyncio.Lock()):
                     layers = await unpacked(self.store, image, self._maps, flat=flat)
             config = self.store.config(image)
         except OSError as error:

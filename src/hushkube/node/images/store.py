@@ -24,6 +24,8 @@ from hushkube.node.keeper.id_maps import remove_tree
 
 STORE_VARIABLE = "HUSHKUBE_IMAGE_STORE"
 RESERVE_BYTES = 256 << 10
+HOLDS_PER_SWEEP = 100
+"""A hold whose holder was removed leaves its file behind, and those must not pile up."""
 
 
 class _Versioned(msgspec.Struct):
@@ -43,6 +45,7 @@ class ImageStore:
         self._scratch = self.folder / "scratch"
         self._reserve = self.folder / "reserve"
         self._catalog = self.folder / "catalog.json"
+        self._holds_taken = -1  # so that the first one sweeps too
 
     def catalog(self) -> Catalog:
         try:
@@ -100,6 +103,9 @@ class ImageStore:
         with self.changing() as catalog:
             if catalog.find(image.id) is None:
                 return False
+            self._holds_taken += 1
+            if self._holds_taken % HOLDS_PER_SWEEP == 0:
+                self.drop_ended_holds()
             write_file(self._hold_file(holder), f"{image.id} ".encode() + bytes(holder.absolute()))
             return True
 
