@@ -14,9 +14,10 @@ from hushkube.node.images.archives import load_file
 from hushkube.node.images.layers import is_opaque, unpacked
 from hushkube.node.images.store import ImageStore
 from hushkube.node.keeper import id_maps
-from tests.rigs.id_modes import FIRST_SUBORDINATE_ID, as_user_with
 from tests.rigs.images import Entry, saved_image, tar_of
-from tests.rigs.process import HUSHKUBE, NOBODY
+from tests.rigs.process import HUSHKUBE
+from tests.rigs.programs import program
+from tests.rigs.users import FIRST_SUBORDINATE, NOBODY, as_user
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="layers are unpacked in a user namespace")
 
@@ -134,15 +135,16 @@ print(json.dumps([id_maps.available().mode, *map(str, folders)]))
 """
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become other users")
 @pytest.mark.parametrize(
     ("mode", "owners"),
     [
         ("root", [0, 999, 1 << 30]),
-        ("subordinate", [NOBODY, FIRST_SUBORDINATE_ID + 998, FIRST_SUBORDINATE_ID + NOBODY - 1]),
+        ("subordinate", [NOBODY, FIRST_SUBORDINATE + 998, FIRST_SUBORDINATE + NOBODY - 1]),
         ("single", [NOBODY] * 3),
     ],
 )
-def test_files_have_their_owners_and_the_user_can_remove_them(tmp_path, mode, owners):
+def test_files_have_their_owners_and_the_user_can_remove_them(mode, owners):
     base = {
         "closed": Entry(None, mode=0),
         "closed/file": b"",
@@ -150,9 +152,12 @@ def test_files_have_their_owners_and_the_user_can_remove_them(tmp_path, mode, ow
         "far": Entry(b"", uid=1 << 30, gid=1 << 30),
     }
     layers = [tar_of(base), tar_of({"data/.wh.old": b"", "data/.wh..wh..opq": b""})]
-    (tmp_path / "image.tar").write_bytes(saved_image("shop:1", layers))
-    user = as_user_with(mode, tmp_path)
-    output = subprocess.check_output([*user, sys.executable, "-c", UNPACK, tmp_path / "image.tar"])
+    archive = ImageStore().folder.with_suffix(".tar")  # another user cannot reach tmp_path
+    archive.write_bytes(saved_image("shop:1", layers))
+    archive.chmod(0o644)
+    program("newuidmap")
+    user = [] if mode == "root" else as_user(subordinate=mode == "subordinate")
+    output = subprocess.check_output([*user, sys.executable, "-c", UNPACK, archive])
     found_mode, bottom, top = json.loads(output)
     found = [os.stat(path) for path in (f"{bottom}/closed", f"{top}/data", f"{bottom}/far")]
     assert found_mode == mode
@@ -166,6 +171,6 @@ def test_layers_are_merged_where_the_file_system_cannot_hold_whiteouts(tmp_path)
     (tmp_path / "image.tar").write_bytes(saved_image("shop:1", [tar_of(BASE), tar_of(TOP)]))
     ImageStore().folder.mkdir()
     script = 'mount -t ramfs none "$HUSHKUBE_IMAGE_STORE" && "$@"'
-    program = UNPACK + "print(*sorted(path.name for path in folders[0].glob('etc/*')), len(folders))"
-    argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "-", sys.executable, "-c", program]
+    code = UNPACK + "print(*sorted(path.name for path in folders[0].glob('etc/*')), len(folders))"
+    argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "-", sys.executable, "-c", code]
     assert subprocess.check_output([*argv, tmp_path / "image.tar"], text=True).splitlines()[-1] == "early 1"
