@@ -8,7 +8,6 @@ import pytest
 
 from hushkube.api.objects import is_finished
 from hushkube.link.messages import Channel, Exec
-from hushkube.node.keeper import id_maps
 from hushkube.node.runtimes.image import runtime
 from hushkube.node.runtimes.image.cgroups import Cgroups, find_cgroups
 from hushkube.node.runtimes.process.runs import records_in
@@ -130,24 +129,15 @@ async def test_exec_attach_and_an_ephemeral_container_reach_the_container(tmp_pa
         await pods.until("a", lambda pod: "terminated" in pod["status"]["ephemeralContainerStatuses"][0]["state"])
         assert script in await logs(pods, "a", "debug")
 
+        lingering = container("echo started; sleep 300", "lingering", targetContainerName="main")
+        await pods.patch("a", {"spec": {"ephemeralContainers": [lingering]}}, "ephemeralcontainers")
+        await pods.until(
+            "a", lambda pod: any("running" in each["state"] for each in pod["status"]["ephemeralContainerStatuses"])
+        )
+
         await pods.read("a", Exec("main", [], stdin=True, tty=True), bytes([Channel.STDIN]) + b"input\n")
         assert outcome(await pods.until("a", is_finished)) == ("Succeeded", 0)
         assert "got input" in await logs(pods, "a")
-
-
-@pytest.mark.skipif(id_maps.available().mode == "single", reason="it needs a second uid")
-async def test_the_exit_code_of_a_program_that_has_changed_its_own_uid_is_known(tmp_path):
-    async with image_node(tmp_path) as pods:
-        server = plain(command=["httpd", "-f", "-p", "8080", "-u", "405", "-h", "/tmp"])
-        await pods.run("a", server, restartPolicy="Never", terminationGracePeriodSeconds=0)
-        await pods.until("a")
-
-        async def has_dropped_root():
-            return "405" in await shell(pods, "a", "grep ^Uid /proc/1/status")
-
-        await eventually(has_dropped_root)
-        await pods.patch("a", {"spec": {"activeDeadlineSeconds": 1}})
-        assert outcome(await pods.until("a", is_finished)) == ("Failed", 137)
 
 
 @pytest.mark.skipif(not all(find_cgroups()), reason="this user has been given no cgroup")

@@ -135,6 +135,20 @@ def test_an_entry_point_drops_root_under_a_shell_too_and_a_worker_that_does_rest
     assert cluster.printed("worker", worker) == ["once", "0 0"]
 
 
+def test_a_log_can_be_followed_through_the_switch_to_another_user(cluster):
+    cluster.create("followed", "echo started; until [ -e /go ]; do sleep 0.01; done; exec /entry true")
+    cluster.wait("followed")
+    with cluster.api().open("GET", f"{PODS}/followed/log", follow="true") as log:
+        assert log.readline() == b"started\n"
+        cluster.kubectl("exec", "followed", "--", "touch", "/go", check=False)  # the switch may end it
+        assert log.read().decode().splitlines()[-1] == SWITCHED
+
+
+def test_the_exit_code_of_a_program_that_has_changed_its_own_uid_is_known(cluster):
+    cluster.create("hidden", command=["start-stop-daemon", "-S", "-n", "none", "-c", "app", "-a", "/absent"])
+    assert outcome(cluster.ended("hidden")) == ("Failed", 1)
+
+
 def test_a_user_who_is_not_root_has_no_capability_and_root_none_that_was_dropped(cluster):
     script = "echo $(id -u) $HOME; grep CapEff /proc/self/status | cut -f2; chown 5 /data 2>&- || echo refused"
     assert cluster.printed("app", script, securityContext={"runAsUser": 999}) == ["999 /home/app", "0" * 16, "refused"]
@@ -189,7 +203,8 @@ def test_containers_outlive_agent_and_keeper_and_the_user_can_remove_a_stopped_c
         volumes, mounts = volume_at("/data", emptyDir={})
         cluster.create("stays", pod=volumes, volumeMounts=mounts)
         cluster.create("ends", "trap 'exit 7' USR1; echo started; while :; do sleep 0.05; done", env=[_marker(home)])
-        until(lambda: all("started" in cluster.logs(name) for name in ("stays", "ends")))
+        cluster.create("late", "echo started; until [ -e /go ]; do sleep 0.01; done; exec /entry true")
+        until(lambda: all("started" in cluster.logs(name) for name in ("stays", "ends", "late")))
         before = main(cluster.wait("stays"))
         cluster.wait("ends")
         [keeper] = processes(lambda argv, variables: b"keeper.serve" in argv and home in variables)
@@ -203,6 +218,9 @@ def test_containers_outlive_agent_and_keeper_and_the_user_can_remove_a_stopped_c
         assert outcome(cluster.ended("ends")) == ("Failed", 7)
         assert cluster.shell("stays", "cat /data/rows") == "row"
         assert main(cluster.wait("stays")) == before
+        cluster.kubectl("exec", "late", "--", "touch", "/go", check=False)  # the switch may end it
+        assert outcome(cluster.ended("late")) == ("Succeeded", 0)
+        assert SWITCHED in cluster.logs("late")
         cluster.stop()
         removal = "import sys, pathlib, hushkube.node.volumes.files as f; f.remove_folder(pathlib.Path(sys.argv[1]))"
         subprocess.run([*cluster.as_user, sys.executable, "-c", removal, cluster.folder], check=True, timeout=60)
