@@ -1,3 +1,4 @@
+import asyncio
 import threading
 
 import pytest
@@ -7,10 +8,11 @@ from hushkube.api.crd import validation
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import has_condition
 from hushkube.api.status import Invalid
+from hushkube.api.strategy import Lengthy, must_be_brief
 from hushkube.auth.identity import ADMIN, User
 from hushkube.registry.admission import conditions
 from tests.api.cel.cases import ruled
-from tests.rigs.bodies import definition, named
+from tests.rigs.bodies import define, definition, named
 from tests.rigs.cluster import running_cluster
 from tests.rigs.limits import lowered, stated
 from tests.rigs.waiting import eventually
@@ -88,3 +90,29 @@ async def test_a_lengthy_validation_leaves_the_event_loop(monkeypatch):
         assert [thread is threading.current_thread() for thread in threads] == [True, False]
         with pytest.raises(Invalid, match="failed rule"):
             await cluster.client.create(widgets, widget | named("bad"))
+
+
+async def test_a_lengthy_validation_keeps_its_turn_when_its_client_leaves(monkeypatch):
+    begun = threading.Event()
+    may_end = threading.Event()
+
+    def lengthy(*_):
+        if must_be_brief.get():
+            raise Lengthy
+        begun.set()
+        may_end.wait(60)
+        return []
+
+    async with running_cluster("") as cluster:
+        (widgets,) = await define(cluster, definition())
+        monkeypatch.setattr(validation.Validator, "faults", lengthy)
+        widget = {"apiVersion": widgets.api_version, "kind": widgets.name}
+        request = asyncio.create_task(cluster.client.create(widgets, widget | named("abandoned")))
+        try:
+            await eventually(begun.is_set)
+            request.cancel()
+            await asyncio.wait([request])
+            assert cluster.registry.writes._lengthy_turn.locked()
+        finally:
+            may_end.set()
+        await cluster.client.create(widgets, widget | named("next"))

@@ -234,8 +234,11 @@ class Writes:
             pass
         finally:
             must_be_brief.reset(token)
-        async with self._lengthy_turn:
-            return await asyncio.to_thread(strategy.validate, new, old, part)
+        await self._lengthy_turn.acquire()
+        validation = asyncio.get_running_loop().run_in_executor(None, strategy.validate, new, old, part)
+        # A thread goes on when its client hangs up, so the turn ends with the thread and not with the request.
+        validation.add_done_callback(lambda _: self._lengthy_turn.release())
+        return await asyncio.shield(validation)
 
     def _exists(self, call: Call) -> AlreadyExists:
         error = AlreadyExists.of(call.kind, call.name)
