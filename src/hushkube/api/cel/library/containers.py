@@ -63,9 +63,12 @@ def index(holder: Any, key: Any) -> Any:
     found = index_optional(holder, key)
     if type(holder) is Optional:
         return found
-    if not found.is_present:
-        raise EvalError(f"index out of bounds: {key}" if isinstance(holder, list) else f"no such key: {key}")
-    return found.value
+    if found.is_present:
+        return found.value
+    if isinstance(holder, list):
+        raise EvalError(f"index out of bounds: {key}")
+    to_key(key)  # refuses lists and maps, whose text has no bound
+    raise EvalError(f"no such key: {key}")
 
 
 def _concatenate(left: list[Any], right: list[Any]) -> list[Any]:
