@@ -47,6 +47,36 @@ def test_a_backup_of_format_1(unpacked):
         assert_whole(cluster, unpacked, same_revisions=False)
 
 
+def test_cel_that_only_an_earlier_release_accepted(tmp_path):
+    with tarfile.open(FIXTURES / "cel-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="tar")
+    with Hushkube(tmp_path / "data", "--controllers", "") as cluster:
+        assert_verdicts_of_the_release(cluster)
+
+
+def assert_verdicts_of_the_release(cluster):
+    api = cluster.api()
+
+    def create(name, **spec):
+        body = {"apiVersion": "shop.test/v1", "kind": "Widget", "metadata": {"name": name}, "spec": spec}
+        return api.request("POST", "/apis/shop.test/v1/namespaces/default/widgets", body)
+
+    def assert_verdicts(name):
+        assert create(name, count=1, label="a", sizes=list(range(1000))).code == 201
+        causes = json.loads(create("bad", count=2, label="A", sizes=[2, 1, 1]).data)["details"]["causes"]
+        failed = [cause["message"].rpartition(": ")[2] for cause in causes]
+        assert failed == ["literal", "numbers", "format", "sort", "distinct", "range", "flatten"]
+        assert b"failed calling webhook" in create("hooked", count=1, label="a", sizes=[0]).data
+
+    assert_verdicts("first")
+    for target, path, value in (
+        ("crd/widgets.shop.test", "/spec/versions/0/schema/openAPIV3Schema/description", "new"),
+        ("validatingwebhookconfiguration/unreachable", "/webhooks/0/timeoutSeconds", 5),
+    ):
+        cluster.kubectl("patch", target, "--type=json", "-p", json.dumps([{"op": "add", "path": path, "value": value}]))
+    assert_verdicts("second")
+
+
 def test_a_node_folder_of_format_1(unpacked):
     def restarted(pod):
         return has_condition(pod, "Ready") and pod["status"]["containerStatuses"][0]["restartCount"] == 1

@@ -37,6 +37,7 @@ def test_the_value_of_an_expression(source, value):
     "source",
     [
         *("", "-", "'a", "a.", "[1", "f(", "'\\z'", "1e999", "9223372036854775808", "[1].all(1, true)", "if"),
+        *("0X1", "rb'a'"),
         "(" * 5000 + "1" + ")" * 5000,
         "[1]" + "[0]" * 5000,
         "[1]" + ".map(x, {x: x})" * 40,
@@ -51,6 +52,11 @@ def test_a_broken_or_boundless_expression_is_refused(source):
 def test_work_that_costs_next_to_nothing_ends_with_the_time():
     with pytest.raises(OutOfTime):
         value_of(f"[1]{DOUBLING} == [1]{DOUBLING}", seconds=0.02)
+
+
+def test_an_error_does_not_write_out_a_list():
+    with pytest.raises(ValueError, match="unsupported key type: list"):
+        value_of("dyn(1)[[1]" + ".map(x, [x, x])" * 10 + "]")
 
 
 def test_a_policys_variables_are_typed_and_computed_once_if_used():

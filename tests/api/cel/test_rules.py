@@ -12,8 +12,15 @@ RELEASED = [
     "self.ports.all(port, port.wait != '') && self.at > timestamp('2025-01-01T00:00:00Z')",
     "self.nothing == null && self.free.a == 1 && self.data == 'AAE=' && [1, 'a'].size() == 2",
     "'%f'.format([self.count]) == '7.000000' && self.labels.`k` == 'v' && self.count == 7.0",
+    "google.protobuf.Int64Value{value: self.count} == 7 && google.protobuf.StringValue{?value: self.?absent} == ''",
+    "google.protobuf.Duration{seconds: 5, nanos: 1} == duration('5s1ns') && google.protobuf.Value{} == null",
+    "google.protobuf.Struct{fields: {'a': [1]}}.a[0] / 2.0 == 0.5 && google.protobuf.FloatValue{value: 0.1} > 0.1",
+    "format.dns1123Label().validate('a') == [] && format.dns1123Label().validate('A').all(why, why.size() > 0)",
+    "format.IPv4().validate('a').hasValue() && format.labelValuePrefix().validate('a-').value().size() == 0",
+    "lists.range(5000).distinct().sort().sortBy(n, -n).slice(0, 1) == [4999] && [1, [2]].flatten() == [1, 2]",
+    "0X10 == 16 && rb'a' == b'a' && google.protobuf.NullValue.NULL_VALUE == 0 && [1, 2.5].sum() == 3.5",
 ]
-"""Rules that the release d83647e accepted, and that upstream refuses."""
+"""Rules that the release d83647e accepted, and that a new definition may not have."""
 
 
 def messages(schema, value):
@@ -53,7 +60,7 @@ def test_a_rule_of_an_earlier_release_still_runs_and_may_be_kept(rule):
 
 
 def test_a_stored_rule_that_cannot_be_parsed_is_not_passed_over():
-    assert "Syntax error" in messages(ruled(["google.protobuf.BoolValue{value: true}"]), VALUE)[0]
+    assert "Syntax error" in messages(ruled(["self.count =="]), VALUE)[0]
 
 
 def test_the_estimated_costs_at_their_limits():

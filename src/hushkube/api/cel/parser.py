@@ -33,11 +33,14 @@ _MACROS = {
 _TOO_DEEP = f"expression recursion limit exceeded: {MAX_DEPTH}"
 
 
-def parse(source: str, dotted_names: Container[str] = (), *, quoted_fields: bool = False) -> Node:
-    """`dotted_names` are those whose dots select nothing, such as `net.IP` and `sets.contains()`."""
+def parse(source: str, dotted_names: Container[str] = (), *, as_released: bool = False) -> Node:
+    """`dotted_names` are those whose dots select nothing, such as `net.IP` and `sets.contains()`.
+
+    `as_released` also allows what an earlier release did: quoted fields, protobuf literals, `0X1` and `rb''`.
+    """
     if len(source) > MAX_LENGTH:
         raise CompileError(f"compilation failed: an expression may have at most {MAX_LENGTH} characters")
-    parser = _Parser(source, dotted_names, quoted_fields)
+    parser = _Parser(source, dotted_names, as_released)
     root = parser.expression()
     parser.expect("end")
     level = [root]
@@ -59,10 +62,10 @@ def _dotted(node: Node, last: str) -> str:
 
 
 class _Parser:
-    def __init__(self, source: str, dotted_names: Container[str], quoted_fields: bool) -> None:
+    def __init__(self, source: str, dotted_names: Container[str], as_released: bool) -> None:
         self._source = source
         self._dotted_names = dotted_names
-        self._quoted_fields = quoted_fields
+        self._as_released = as_released
         self._tokens = tokenize(source)[::-1]
         self._depth = 0
 
@@ -126,11 +129,13 @@ class _Parser:
 
     def _member(self, operand: Node, dot: Token) -> Node:
         is_optional = bool(self._accept("?"))
-        quoted = self._quoted_fields and self._accept("quoted")
+        quoted = self._as_released and self._accept("quoted")
         name = quoted.text[1:-1] if quoted else self.expect("name").text
         if is_optional:
             return Select(dot.offset, [operand], name, is_optional=True)
         dotted = _dotted(operand, name)
+        if self._as_released and self._accept("{"):
+            return Call(dot.offset, [self._message_fields(dot)], dotted)
         bracket = self._accept("(")
         if not bracket:
             if dotted in self._dotted_names:
@@ -181,6 +186,8 @@ class _Parser:
             case "true" | "false" | "null":
                 return Literal(token.offset, [], _CONSTANTS[token.kind])
             case "raw" | "text":
+                if token.text[:2].lower() == "rb" and not self._as_released:
+                    raise self.error(token.offset, "Syntax error: the prefix of raw bytes is br")
                 try:
                     return Literal(token.offset, [], unquote(token))
                 except ValueError as error:
@@ -212,6 +219,8 @@ class _Parser:
             return Literal(token.offset, [], sign * float(token.text))
         digits = token.text.rstrip("uU")
         checked = checked_int if digits == token.text else checked_uint
+        if self._as_released:
+            digits = digits.lower()
         try:
             return Literal(token.offset, [], checked(sign * int(digits, 16 if "x" in digits else 10)))
         except ValueError:
@@ -230,6 +239,15 @@ class _Parser:
         for is_optional in self._entries("]"):
             node.optional.append(is_optional)
             node.operands.append(self.expression())
+        return node
+
+    def _message_fields(self, start: Token) -> Node:
+        node = MapLiteral(start.offset, [], [])
+        for is_optional in self._entries("}"):
+            name = self.expect("name")
+            self.expect(":")
+            node.optional.append(is_optional)
+            node.operands += [Literal(name.offset, [], name.text), self.expression()]
         return node
 
     def _map(self, brace: Token) -> Node:

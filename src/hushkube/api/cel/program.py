@@ -18,7 +18,7 @@ from hushkube.api.cel.library.overloads import Library, function
 from hushkube.api.cel.literals import literal_issues
 from hushkube.api.cel.loops import Step
 from hushkube.api.cel.parser import parse
-from hushkube.api.cel.syntax import Call, Node, free_names
+from hushkube.api.cel.syntax import Call, Literal, Name, Node, Select, free_names
 from hushkube.api.cel.types import DYN, NAMED_TYPES, Type
 
 
@@ -78,11 +78,23 @@ def compile_unchecked(source: str, rewrite: Callable[[Node], Node] = lambda root
     If it cannot even be parsed, each run of it ends in that error.
     """
     try:
-        root = rewrite(parse(source, _dotted_names((), library.FOR_UNCHECKED), quoted_fields=True))
+        root = rewrite(parse(source, _dotted_names((), library.FOR_UNCHECKED), as_released=True))
     except CompileError as error:
         return _failing(str(error))
+    root = _respelled(root)
     leave_unchecked(root, library.FOR_UNCHECKED)
     return Program(root)
+
+
+def _respelled(node: Node) -> Node:
+    """An earlier release took the name of a format in either case, and knew protobuf's one constant."""
+    match node:
+        case Call(function="validate", operands=[Call(operands=[Name(name="format")]) as named, _]):
+            node.operands[0] = Call(named.offset, [], f"format.{named.function.lower()}")
+        case Select(field="NULL_VALUE", operands=[Select(field="NullValue", operands=[Select(field="protobuf")])]):
+            return Literal(node.offset, [], 0)
+    node.operands = [_respelled(operand) for operand in node.operands]
+    return node
 
 
 def _failing(why: str) -> Program:

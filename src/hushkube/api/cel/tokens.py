@@ -17,11 +17,11 @@ RESERVED = frozenset(
 _TOKEN = re.compile(
     r"""
     (?P<space> [ \t\r\n\f]+ | //[^\n]* )
-    | (?P<raw> [bB]?[rR] (?: "{3}.*?"{3} | '{3}.*?'{3} | "[^"\r\n]*" | '[^'\r\n]*' ) )
+    | (?P<raw> (?:[bB]?[rR]|[rR][bB]) (?: "{3}.*?"{3} | '{3}.*?'{3} | "[^"\r\n]*" | '[^'\r\n]*' ) )
     | (?P<text> [bB]? (?: "{3}(?:\\.|[^\\])*?"{3} | '{3}(?:\\.|[^\\])*?'{3}
                         | "(?:\\.|[^"\\\r\n])*+" | '(?:\\.|[^'\\\r\n])*+' ) )
     | (?P<double> [0-9]*+\.[0-9]+(?:[eE][-+]?[0-9]+)? | [0-9]++[eE][-+]?[0-9]+ )
-    | (?P<integer> (?: 0x[0-9a-fA-F]+ | [0-9]+ ) [uU]? )
+    | (?P<integer> (?: 0[xX][0-9a-fA-F]+ | [0-9]+ ) [uU]? )
     | (?P<symbol> == | != | <= | >= | && | \|\| | [-+*/%!<>?:.,()\[\]{}] | (?:in|true|false|null)\b )
     | (?P<name> [A-Za-z_]\w* )
     | (?P<quoted> `[-\w./ ]+` )
@@ -58,8 +58,8 @@ def tokenize(source: str) -> list[Token]:
 
 def unquote(token: Token) -> str | bytes:
     """The value of a `raw` or `text` token. Raises ValueError."""
-    is_bytes = token.text[0] in "bB"
     quoted = token.text.lstrip("bBrR")
+    is_bytes = "b" in token.text.removesuffix(quoted).lower()
     width = 3 if quoted.startswith(("'''", '"""')) else 1
     body = re.sub(r"\r\n?", "\n", quoted[width:-width])
     parts = [body] if token.kind == "raw" else _ESCAPE.split(body)

@@ -7,6 +7,7 @@ from hushkube.api.cel.library import (
     conversions,
     formatting,
     lists,
+    messages,
     named_formats,
     operators,
     optionals,
@@ -34,7 +35,14 @@ _NEW = (
     *named_formats.OVERLOADS,
     *authorization.OVERLOADS,
 )
-_RELEASED = (*strings.RELEASED, *formatting.RELEASED, *quantities.RELEASED, *named_formats.RELEASED)
+_RELEASED = (
+    *strings.RELEASED,
+    *formatting.RELEASED,
+    *quantities.RELEASED,
+    *named_formats.RELEASED,
+    *messages.RELEASED,
+    *lists.RELEASED,
+)
 
 FOR_NEW = Library(_NEW)
 """Kubernetes 1.34 lets a new expression use only what 1.33 has, so that a cluster can be rolled back."""

@@ -142,6 +142,8 @@ def _flatten(items: list[Any], depth: int = 1) -> list[Any]:
 
 
 def _distinct(items: list[Any]) -> list[Any]:
+    if set(map(type, items)) in ({str}, {int}):
+        return list(dict.fromkeys(items))
     kept: list[Any] = []
     for item in items:
         check_time()
@@ -155,8 +157,8 @@ def sorted_by(items: list[Any], keys: list[Any]) -> list[Any]:
 
 
 def sorting_cost(keys: list[Any]) -> int:
-    factor = 2 + PER_CHARACTER if keys and isinstance(keys[0], str | bytes) else 2
-    return int(len(keys) ** 2 * factor) + LIST_COST + 1
+    """Upstream charges for each pair, which would stop at 700 items a rule that an earlier release ran on more."""
+    return len(keys) + LIST_COST + 1
 
 
 def _builds(size: Function) -> Cost:
@@ -176,3 +178,13 @@ FOR_STORED = (
     function("lists.range", [INT], list_of(INT), lambda count: list(range(count)), _builds(int)),
 )
 """The list extension. No new expression may use it, so it needs no estimates."""
+
+
+def _sum_as_released(items: list[Any]) -> Any:
+    """An earlier release added integers to doubles, as a list without a schema may mix them."""
+    if set(map(type, items)) == {int, float}:
+        items = [float(item) for item in items]
+    return _sum(0)(items)
+
+
+RELEASED = (method("sum", [_LIST], DYN, _sum_as_released, TRAVERSAL),)

@@ -9,14 +9,15 @@ from typing import ClassVar
 from hushkube.api.cel.library.costs import PER_PATTERN_CHARACTER, Cost, Estimate, pattern_search, scaled, scan
 from hushkube.api.cel.library.overloads import Overload, function, method
 from hushkube.api.cel.library.urls import check_request_uri
-from hushkube.api.cel.types import INT, STRING, Type, list_of, optional_of
+from hushkube.api.cel.types import BOOL, STRING, Type, list_of, optional_of
 from hushkube.api.cel.values import NONE, Optional
 from hushkube.api.values import names
 from hushkube.api.values.string_formats import FORMATS
 
 FORMAT = Type("kubernetes.NamedFormat")
 
-_FAULTS = optional_of(list_of(STRING))
+_TEXTS = list_of(STRING)
+_FAULTS = optional_of(_TEXTS)
 _ASSUMED_PATTERN_SIZE = 128
 
 
@@ -89,7 +90,10 @@ OVERLOADS = (
 )
 RELEASED = (
     *(_constant(name, _of_schemas(name, f"must be a valid {name}")) for name in FORMATS.keys() - _FORMATS.keys()),
-    function("size", [_FAULTS], INT, lambda faults: len(faults.value or ())),
-    method("size", [_FAULTS], INT, lambda faults: len(faults.value or ())),
+    _constant("qualifiedNamePrefix", NamedFormat(_as_prefix(names.qualified_name), 60)),
+    _constant("labelValuePrefix", NamedFormat(_as_prefix(names.label_value), 40)),
+    method("validate", [FORMAT, STRING], _TEXTS, lambda named, text: list(named.faults(text)), _VALIDATION),
+    method("hasValue", [_TEXTS], BOOL, bool),
+    method("value", [_TEXTS], _TEXTS, lambda faults: faults),
 )
 """An earlier release had all the formats of schemas, and its `validate` gave a plain list."""
