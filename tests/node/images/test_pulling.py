@@ -170,6 +170,24 @@ async def test_a_challenge_from_behind_a_redirect_gets_no_login(registry):
         assert not any("Authorization" in request.headers for request in registry.storage.requests)
 
 
+async def test_a_host_that_only_redirects_to_another_registry_is_followed_with_an_anonymous_token(registry):
+    with scripted_registry("token") as real:
+        real.put("shop:1", [BASE])
+        registry.meddle = lambda request, _: Answer(307, headers={"Location": real.url + request.target})
+        assert await pulled(f"{registry.address}/shop:1", RIGHT)
+        assert {request.headers.get("Authorization") for request in real.asked("/token")} == {None}
+        assert not any("Authorization" in request.headers for request in registry.requests)
+
+
+async def test_a_public_image_is_spared_an_identity_token_that_has_run_out(docker_config):
+    with scripted_registry("token") as registry:
+        docker_config(auths={registry.address: {"identitytoken": "old"}})
+        invalid_grant = Answer(400, b'{"error": "invalid_grant"}')
+        registry.meddle = lambda request, answer: invalid_grant if request.method == "POST" else answer
+        assert await pulled(registry.put("shop:1", [BASE]))
+        assert registry.asked("/token", "POST")
+
+
 @pytest.mark.parametrize("login", ["basic", "private"])
 async def test_logins_are_tried_in_turn(login):
     with scripted_registry(login) as registry:

@@ -8,7 +8,7 @@ import msgspec
 from yarl import URL
 
 from hushkube.base.clock import Clock
-from hushkube.node.images.answers import Challenge, body_of, error_of
+from hushkube.node.images.answers import Challenge, Refusal, body_of, error_of
 from hushkube.node.images.credentials import Credentials
 from hushkube.node.images.documents import decode
 from hushkube.node.images.errors import ImageError
@@ -43,7 +43,10 @@ async def authorization_for(
         query = [*service.items(), *(("scope", scope) for scope in scopes)]
         response = await transport.request("GET", realm.extend_query(query), _basic(login))
     if response.status != 200:
-        raise await error_of(response, clock.now())
+        error = await error_of(response, clock.now())
+        if response.status == 400:  # how OAuth refuses a login that has run out, so the next one is tried
+            raise Refusal(str(error))
+        raise error
     with transport.reporting_failures(realm):
         given = decode(await body_of(response, _MAX_TOKEN_BYTES), _Token, f"the token from {host_of(realm)}")
     token = given.token or given.access_token

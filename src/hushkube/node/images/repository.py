@@ -125,10 +125,21 @@ class Repository:
         response = await self._send(method, path, {**headers, **self._authorization})
         challenge = challenge_in(response.headers.getall("WWW-Authenticate", ()))
         is_from_registry = response.url.origin() == self._endpoint.url.origin()
-        if response.status == 401 and challenge is not None and is_from_registry:
-            response.release()
-            return await self._log_in(challenge, partial(self._send, method, path), headers)
+        if response.status == 401 and challenge is not None:
+            if is_from_registry:
+                response.release()
+                return await self._log_in(challenge, partial(self._send, method, path), headers)
+            if challenge.scheme == "bearer":
+                response.release()
+                response = await self._send_with_anonymous_token(method, response.url, headers, challenge)
         return await self._success(response)
+
+    async def _send_with_anonymous_token(
+        self, method: str, url: URL, headers: Mapping[str, str], challenge: Challenge
+    ) -> aiohttp.ClientResponse:
+        """A project's own host name may only redirect to another registry, which wants a token even from strangers."""
+        token = await authorization_for(self._transport, url, self._remote_path(), challenge, ANONYMOUS, self._clock)
+        return await self._transport.request(method, url, {**headers, **token})
 
     async def _log_in(
         self,
