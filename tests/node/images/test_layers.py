@@ -10,13 +10,18 @@ import tarfile
 
 import pytest
 
+from hushkube.base.clock import Clock
 from hushkube.node.images.archives import load_file
 from hushkube.node.images.layers import is_opaque, unpacked
+from hushkube.node.images.progress import Progress
+from hushkube.node.images.pulling import pull
+from hushkube.node.images.references import parse_reference
 from hushkube.node.images.store import ImageStore
 from hushkube.node.keeper import id_maps
 from tests.rigs.images import Entry, saved_image, tar_of
 from tests.rigs.process import HUSHKUBE
 from tests.rigs.programs import program
+from tests.rigs.registry import gzipped, scripted_registry
 from tests.rigs.users import FIRST_SUBORDINATE, NOBODY, as_user
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="layers are unpacked in a user namespace")
@@ -88,6 +93,14 @@ async def test_a_layer_can_hide_all_below_it_and_an_image_may_have_none(load):
     assert os.listdir(top) == ["new"]
     [root] = await folders_of(load())
     assert os.listdir(root) == []
+
+
+@pytest.mark.parametrize("compress", [gzipped, bytes])
+async def test_a_layer_of_no_bytes_is_empty(compress):
+    with scripted_registry() as registry:
+        name = registry.put("shop:1", [tar_of({"file": b"content"}), b""], compress=compress)
+        image = await pull(ImageStore(), parse_reference(name), (), Progress(), Clock())
+    assert [files_in(folder) for folder in await folders_of(image)] == [{"file": b"content"}, {}]
 
 
 @pytest.mark.parametrize("flat", [False, True])

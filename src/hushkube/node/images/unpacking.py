@@ -17,6 +17,7 @@ from pathlib import Path
 import msgspec
 
 from hushkube.node.images.catalog import Image, Layer
+from hushkube.node.images.documents import digest_of
 from hushkube.node.images.errors import ImageError, reason_of
 from hushkube.node.images.extraction import NO_WHITEOUTS, FlatExtraction, OverlayExtraction
 from hushkube.node.images.inflating import reading_layer
@@ -27,6 +28,9 @@ from hushkube.node.keeper.id_maps import IdMaps, run_inside
 
 MAX_MEMORY_BYTES = 1 << 30
 """A tar file's headers are read into memory, and may claim any size."""
+
+_NO_BYTES = digest_of(b"")
+"""A layer with this content is empty, however it is compressed, but tarfile would call it damaged."""
 
 
 def unpack(store: ImageStore, image: Image, maps: IdMaps, *, flat: bool) -> None:
@@ -72,7 +76,7 @@ def _extract(
             what = f"cannot unpack the layer {layer.digest[:19]}"
             try:
                 with reading_layer(file, layer.size, layer.diff_id) as inflated:
-                    if layer.size:
+                    if layer.diff_id != _NO_BYTES:
                         extraction.apply(inflated)
             except OSError as error:
                 raise OSError(error.errno or 0, f"{what}: {reason_of(error)}") from None
