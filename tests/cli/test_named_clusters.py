@@ -11,6 +11,7 @@ import pytest
 
 from hushkube.client.kubeconfig import read_kubeconfig
 from tests.rigs.api import Api
+from tests.rigs.images import saved_image
 from tests.rigs.process import HUSHKUBE, processes
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
@@ -172,6 +173,23 @@ def test_a_config_file_as_windows_saves_it_and_a_kubeconfig_that_is_left_alone(u
 def test_a_mistake_in_a_config_file_is_named_by_its_line(user, text, expected):
     (user.home / "c.yaml").write_text(text)
     assert expected in user.hushkube("start", "--config", "c.yaml", status=1)
+
+
+def test_a_context_that_start_has_not_added_outlives_a_cluster_of_its_name(user):
+    theirs = OWN_CONFIG.replace("work", "hushkube-default")
+    user.kubeconfig.parent.mkdir()
+    user.kubeconfig.write_text(theirs)
+    user.hushkube("start", "--runtime", "none", "--no-edit-kubeconfig")
+    user.hushkube("delete")
+    assert user.kubeconfig.read_text() == theirs
+
+
+@pytest.mark.slow
+def test_a_relative_image_store_is_the_same_for_the_cluster_and_for_the_command_line(user):
+    user.variables["HUSHKUBE_IMAGE_STORE"] = "store"
+    (user.home / "shop.tar").write_bytes(saved_image("shop:1", []))
+    user.hushkube("start", "--import-image", "shop.tar")
+    assert "shop:1" in user.hushkube("image", "list")
 
 
 def test_a_start_that_fails_leaves_no_cluster(user):

@@ -81,7 +81,9 @@ def delete(cluster: NamedCluster) -> None:
             return
         record = cluster.load()
         halt(cluster, gracefully=False)
-        for path in dict.fromkeys([*map(Path, record.kubeconfigs), *users_kubeconfigs()]):
+        # Where `start` has left a file alone, a context of this name in it is another cluster's.
+        present = users_kubeconfigs() if record.edits_kubeconfig else ()
+        for path in dict.fromkeys([*map(Path, record.kubeconfigs), *present]):
             try:
                 remove_context(path, cluster.context)
             except FatalError as error:

@@ -22,6 +22,8 @@ SECOND_SIGNAL_SECONDS = 0.3
 """A server takes a second signal to mean "kill the pods" only if it does not come at once."""
 MAX_LOG_BYTES = 10 << 20
 
+_PATH_VARIABLES = ("HUSHKUBE_IMAGE_STORE", "HUSHKUBE_REGISTRIES", "DOCKER_CONFIG", "SSL_CERT_FILE")
+
 
 def launch(cluster: NamedCluster, flags: Flags, last_port: int) -> bool:
     """Start the server and wait for its nodes. Returns whether that worked. Its warnings and errors are shown."""
@@ -41,6 +43,7 @@ def launch(cluster: NamedCluster, flags: Flags, last_port: int) -> bool:
             stdout=log,
             stderr=log,
             cwd="/",
+            env=_environment(),
             pass_fds=[writing],
             start_new_session=True,
         )
@@ -88,6 +91,12 @@ def stop_leftover_pods(cluster: NamedCluster) -> None:
     logging.disable(logging.WARNING)  # they would be about what the agents' empty stand-in for a cluster lacks
     run_until_stopped(lambda stop: stop_pods_in(cluster.path))
     cluster.may_have_processes.unlink()
+
+
+def _environment() -> dict[str, str]:
+    """Paths become absolute, since the server runs in another folder."""
+    paths = {name: os.path.abspath(os.environ[name]) for name in _PATH_VARIABLES if os.environ.get(name)}
+    return {**os.environ, **paths}
 
 
 def _is_free(address: str, port: int) -> bool:
