@@ -95,6 +95,12 @@ async def test_a_layer_can_hide_all_below_it_and_an_image_may_have_none(load):
     assert os.listdir(root) == []
 
 
+async def test_a_hard_link_may_lead_to_a_file_of_a_lower_layer(load):
+    [root] = await folders_of(load({"old": b"content"}, {"new": Entry("old", type=tarfile.LNKTYPE)}))
+    assert files_in(root) == {"old": b"content", "new": b"content"}
+    assert (root / "new").samefile(root / "old")
+
+
 @pytest.mark.parametrize("compress", [gzipped, bytes])
 async def test_a_layer_of_no_bytes_is_empty(compress):
     with scripted_registry() as registry:

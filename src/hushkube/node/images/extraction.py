@@ -19,8 +19,8 @@ from hushkube.node.images.layers import OPAQUE, is_opaque
 from hushkube.node.keeper.id_maps import IdMaps
 
 MAX_ENTRIES = 2_000_000
-NO_WHITEOUTS = errno.ENOTSUP
-"""The errno which says that this file system cannot hold overlayfs's marks."""
+MUST_MERGE = errno.ENOTSUP
+"""The errno which says that a layer cannot have a folder of its own, so the image's layers must be merged."""
 
 _WHITEOUT = ".wh."
 _OPAQUE_WHITEOUT = ".wh..wh..opq"
@@ -129,6 +129,11 @@ class OverlayExtraction(FlatExtraction):
         super().__init__(maps)
         self._lower = lower
 
+    def _create(self, path: str, tar: tarfile.TarFile, entry: tarfile.TarInfo) -> None:
+        if entry.islnk() and not os.path.lexists(_absolute(entry.linkname)):
+            raise OSError(MUST_MERGE, "it has a hard link to a file of a lower layer")
+        super()._create(path, tar, entry)
+
     def _make_implied_folder(self, path: str) -> None:
         """Overlayfs shows the topmost folder's mode and owner, so 755 here would hide the 1777 of /tmp."""
         self._make_folder(path)
@@ -162,7 +167,7 @@ class OverlayExtraction(FlatExtraction):
 
 def _refused_mark(error: OSError) -> OSError:
     if error.errno in (errno.EPERM, errno.ENOTSUP):
-        return OSError(NO_WHITEOUTS, "the file system cannot hold whiteouts")
+        return OSError(MUST_MERGE, "the file system cannot hold whiteouts")
     return error
 
 

@@ -34,7 +34,8 @@ async def unpacked(store: ImageStore, image: Image, maps: IdMaps, *, flat: bool 
     """The lower folders for overlayfs with `userxattr`, bottom first. The image must be held. Raises OSError.
 
     With `flat` there is one folder, with all layers merged and no whiteouts, which can be copied. It is the same
-    where the store's file system cannot hold whiteouts, and for an image without layers.
+    where the store's file system cannot hold whiteouts, for an image with a hard link from one layer to another,
+    and for one without layers.
     """
     folders = existing_folders(store, image, maps, flat=flat)
     if not folders:

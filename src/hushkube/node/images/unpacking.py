@@ -19,7 +19,7 @@ import msgspec
 from hushkube.node.images.catalog import Image, Layer
 from hushkube.node.images.documents import digest_of
 from hushkube.node.images.errors import ImageError, reason_of
-from hushkube.node.images.extraction import NO_WHITEOUTS, FlatExtraction, OverlayExtraction
+from hushkube.node.images.extraction import MUST_MERGE, FlatExtraction, OverlayExtraction
 from hushkube.node.images.inflating import reading_layer
 from hushkube.node.images.layers import UnpackRequest, flat_folder, layer_folders
 from hushkube.node.images.locks import locked_file
@@ -41,7 +41,7 @@ def unpack(store: ImageStore, image: Image, maps: IdMaps, *, flat: bool) -> None
             for number, layer in enumerate(image.layers):
                 _make(store, folders[number], maps, [layer], folders[:number])
         except OSError as error:
-            if error.errno != NO_WHITEOUTS:
+            if error.errno != MUST_MERGE:
                 raise
         else:
             return
