@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
@@ -190,6 +191,18 @@ def test_a_relative_image_store_is_the_same_for_the_cluster_and_for_the_command_
     (user.home / "shop.tar").write_bytes(saved_image("shop:1", []))
     user.hushkube("start", "--import-image", "shop.tar")
     assert "shop:1" in user.hushkube("image", "list")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it mounts a folder")
+def test_a_folder_that_is_mounted_in_a_clusters_is_not_emptied(user):
+    point = user.clusters / "default/volumes"
+    point.mkdir(parents=True)
+    (user.home / "mine").mkdir()
+    (user.home / "mine/file").write_text("mine")
+    script = 'mount --bind mine "$0" && "$@"'
+    user.run("unshare", "--map-root-user", "--mount", "sh", "-c", script, point, *HUSHKUBE, "delete")
+    assert (user.home / "mine/file").read_text() == "mine"
+    assert user.listed() == []
 
 
 def test_a_start_that_fails_leaves_no_cluster(user):

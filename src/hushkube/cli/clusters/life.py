@@ -94,10 +94,13 @@ def delete(cluster: NamedCluster) -> None:
 
 def _remove_files(cluster: NamedCluster) -> None:
     from hushkube.node.keeper.id_maps import remove_tree
+    from hushkube.node.linux.mounts import unmount_under
 
     with reading_folder(cluster.path):  # somebody may run `hushkube up` on it by hand
         stop_leftover_pods(cluster)
         try:
+            if sys.platform == "linux":
+                unmount_under(cluster.path)  # or what is mounted there would be emptied
             remove_tree(cluster.path)
         except OSError as error:
             raise FatalError(f"cannot remove all of {cluster.path}: {error}") from None
