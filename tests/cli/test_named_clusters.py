@@ -10,6 +10,8 @@ from contextlib import suppress
 
 import pytest
 
+from hushkube.cli.clusters import server
+from hushkube.cli.clusters.folder import NamedCluster
 from hushkube.client.kubeconfig import read_kubeconfig
 from tests.rigs.api import Api
 from tests.rigs.images import saved_image
@@ -203,6 +205,29 @@ def test_a_folder_that_is_mounted_in_a_clusters_is_not_emptied(user):
     user.run("unshare", "--map-root-user", "--mount", "sh", "-c", script, point, *HUSHKUBE, "delete")
     assert (user.home / "mine/file").read_text() == "mine"
     assert user.listed() == []
+
+
+SERVER_THAT_MISSES_A_SIGNAL = """
+import pathlib, signal, sys
+from hushkube.cli.clusters.folder import hold_pid_file
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+hold_pid_file(pathlib.Path(sys.argv[1]))
+print(flush=True)
+signal.alarm(120)
+for _ in range(3):
+    signal.sigwait([signal.SIGTERM])
+"""
+
+
+def test_a_server_that_is_to_kill_its_pods_is_told_so_until_it_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "REPEAT_SECONDS", 0.02)
+    cluster = NamedCluster("busy")
+    cluster.path = tmp_path
+    argv = [sys.executable, "-c", SERVER_THAT_MISSES_A_SIGNAL, tmp_path]
+    with subprocess.Popen(argv, stdout=subprocess.PIPE) as busy:
+        busy.stdout.readline()
+        server.halt(cluster, gracefully=False)
+    assert busy.returncode == 0
 
 
 def test_a_start_that_fails_leaves_no_cluster(user):

@@ -20,6 +20,8 @@ STOP_SECONDS = 60.0
 """After this long, a server that has been asked to stop is killed."""
 SECOND_SIGNAL_SECONDS = 0.3
 """A server takes a second signal to mean "kill the pods" only if it does not come at once."""
+REPEAT_SECONDS = 3.0
+"""A busy server may notice both signals together and take them for one, so more follow."""
 MAX_LOG_BYTES = 10 << 20
 
 _PATH_VARIABLES = ("HUSHKUBE_IMAGE_STORE", "HUSHKUBE_REGISTRIES", "DOCKER_CONFIG", "SSL_CERT_FILE")
@@ -64,9 +66,12 @@ def launch(cluster: NamedCluster, flags: Flags, last_port: int) -> bool:
 
 def halt(cluster: NamedCluster, *, gracefully: bool) -> None:
     """End the server, if it runs."""
-    steps = [(signal.SIGTERM, STOP_SECONDS), (signal.SIGKILL, STOP_SECONDS)]
-    if not gracefully:
-        steps.insert(0, (signal.SIGTERM, SECOND_SIGNAL_SECONDS))
+    if gracefully:
+        steps = [(signal.SIGTERM, STOP_SECONDS)]
+    else:
+        steps = [(signal.SIGTERM, SECOND_SIGNAL_SECONDS)]
+        steps += [(signal.SIGTERM, REPEAT_SECONDS)] * int(STOP_SECONDS / REPEAT_SECONDS)
+    steps.append((signal.SIGKILL, STOP_SECONDS))
     for number, seconds in steps:
         pid = cluster.server_pid()
         if pid is None:
