@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -211,8 +211,9 @@ def test_containers_outlive_agent_and_keeper_and_the_user_can_remove_a_stopped_c
         cluster.kill()
         os.kill(keeper, signal.SIGKILL)
         for pid in processes(lambda argv, variables: b"USR1" in argv and b"MARKER=" + home in variables):
-            if Path(f"/proc/{pid}/status").read_text().count(f"NSpid:\t{pid}\t1\n"):
-                os.kill(pid, signal.SIGUSR1)
+            with suppress(FileNotFoundError, ProcessLookupError):  # a child of the shell, caught before its exec
+                if Path(f"/proc/{pid}/status").read_text().count(f"NSpid:\t{pid}\t1\n"):
+                    os.kill(pid, signal.SIGUSR1)
         until(lambda: not processes(lambda argv, variables: b"MARKER=" + home in variables))
         cluster.start()
         assert outcome(cluster.ended("ends")) == ("Failed", 7)
