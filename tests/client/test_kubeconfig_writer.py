@@ -1,8 +1,9 @@
 import pytest
 
+from hushkube.base.errors import FatalError
 from hushkube.client.credentials import Credentials
 from hushkube.client.kubeconfig import read_kubeconfig
-from hushkube.client.kubeconfig_writer import admin_kubeconfig, update_kubeconfig
+from hushkube.client.kubeconfig_writer import add_context, admin_kubeconfig, update_kubeconfig
 
 BEFORE = Credentials("https://127.0.0.1:1", "old CA", "old token")
 AFTER = Credentials("https://127.0.0.1:2", "new CA", "new token")
@@ -56,3 +57,13 @@ def test_a_damaged_file_is_kept_aside(tmp_path, caplog):
     assert path.read_bytes() == admin_kubeconfig(AFTER)
     assert [file.read_text() for file in sorted(tmp_path.glob("*.damaged-*"))] == ["users: [first", "users: [second"]
     assert "kubeconfig.damaged-2" in caplog.text
+
+
+@pytest.mark.parametrize("first", ["", "preferences: {}\n"])
+def test_a_file_with_a_further_document_is_never_written_without_it(tmp_path, first):
+    path = tmp_path / "config"
+    text = f"---\n{first}---\ncontexts:\n{OTHERS}"
+    path.write_text(text)
+    with pytest.raises(FatalError, match="several YAML documents"):
+        add_context(path, "hushkube-shop", AFTER)
+    assert path.read_text() == text

@@ -64,7 +64,7 @@ def update_kubeconfig(path: Path, credentials: Credentials) -> None:
     if path.read_bytes() == fresh:
         return
     try:
-        config = read_kubeconfig(path)
+        config = _read_whole(path)
     except ValueError as error:
         log.warning("%s. It is now at %s, and a new one is in its place", error, _move_aside(path))
         _write(path, fresh)
@@ -77,7 +77,7 @@ def check_editable(path: Path) -> None:
     """Raises FatalError for a user's kubeconfig that could not be changed without a loss."""
     with _reporting(path):
         if path.exists():
-            read_kubeconfig(path)
+            _read_whole(path)
         nearest = next(each for each in (path, *path.parents) if each.exists())
         if not os.access(nearest, os.W_OK) or not (nearest.is_file() or nearest.is_dir()):
             raise ValueError("it cannot be written")
@@ -88,7 +88,7 @@ def add_context(path: Path, name: str, credentials: Credentials) -> None:
     with _reporting(path):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _locked(path):
-            config = read_kubeconfig(path) if path.exists() else {}
+            config = _read_whole(path) if path.exists() else {}
             updated = {**_with_our_entries(config, credentials, name, name), "current-context": name}
             _write_if_changed(path.resolve(), config, updated)
 
@@ -99,7 +99,7 @@ def remove_context(path: Path, name: str) -> None:
         if not path.exists() or name.encode() not in path.read_bytes():
             return
         with _locked(path):
-            config = read_kubeconfig(path)
+            config = _read_whole(path)
             updated = dict(config)
             for section in ("clusters", "users", "contexts"):
                 if config.get(section):
@@ -135,6 +135,20 @@ def _locked(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.unlink(missing_ok=True)
+
+
+def _read_whole(path: Path) -> Object:
+    """Raises ValueError for a file of which writing it again would lose a part."""
+    from hushkube.api.codecs.yaml_reader import YamlError, read_yaml
+
+    config = read_kubeconfig(path)
+    try:
+        documents = [value for value, _ in read_yaml(path.read_bytes()) if value]
+    except YamlError as error:
+        raise ValueError(f"{path} is not valid YAML: line {error.line}: {error}") from None
+    if len(documents) > (1 if config else 0):
+        raise ValueError(f"{path} has several YAML documents, of which kubectl reads only the first")
+    return config
 
 
 def _write_if_changed(path: Path, config: Object, updated: Object) -> None:

@@ -61,6 +61,8 @@ def launch(cluster: NamedCluster, flags: Flags, last_port: int) -> bool:
         output = os.pread(log.fileno(), MAX_LOG_BYTES, began)
     for line in output.decode(errors="replace").splitlines():
         say(line, file=sys.stderr)
+    if not is_ready and server.returncode <= 0:  # otherwise it has said why
+        say("hushkube: a signal ended the server before it was ready", file=sys.stderr)
     return is_ready
 
 
