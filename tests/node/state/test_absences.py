@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
+from hushkube.link.messages import Outcome, PodStatus
+from hushkube.node.status.reporter import Reporter
 from hushkube.node.volumes.provisioned import is_being_reclaimed
 from tests.rigs.nodes import (
     container,
@@ -141,3 +143,19 @@ async def test_a_folder_that_was_moved_keeps_its_pods(tmp_path):
         pods.agent.start()
         await pods.finish("canary", container("true"))
         assert main(await pods.until("a"))["restartCount"] == 0
+
+
+async def test_a_404_for_a_status_is_not_taken_for_a_deletion(tmp_path, monkeypatch):
+    apply_outcome = Reporter._apply_outcome
+
+    def not_found(self, sent, outcome):
+        apply_outcome(self, sent, Outcome(404) if isinstance(sent.item, PodStatus) else outcome)
+
+    async with running_node(tmp_path, "process") as pods:
+        script = "echo precious >/v/file; echo started; exec sleep 999"
+        await pods.run("a", container(script, **MOUNT), volumes=[{"name": "v", "emptyDir": {}}])
+        uid = (await started(pods, "a"))["metadata"]["uid"]
+        monkeypatch.setattr(Reporter, "_apply_outcome", not_found)  # as from a server that has been restored
+        await pods.patch("a", {"status": {"podIP": "192.0.2.1", "podIPs": [{"ip": "192.0.2.1"}]}}, "status")
+        [kept] = await eventually(lambda: list((tmp_path / "data/node/orphans" / uid).glob("volumes/**/file")))
+        assert kept.read_text() == "precious\n"

@@ -102,12 +102,14 @@ class NodeAgent:
         self.reporter.recheck(tracked)
 
     def removed(self, uid: str, *, seen: bool = True) -> None:
-        """`seen` is false for an object that is only absent from a list."""
+        """`seen` is false for an object that is only absent: from a list, or by a 404."""
         source = self.sources.pop(uid)
         if source is not None:
             self._refresh_users(source)
         tracked = self.tracked.pop(uid, None)
         if tracked is None:
+            if seen and source is None and self.orphan_marks is not None:
+                self.orphan_marks.unmark(uid)  # a 404 has overtaken the event
             return
         self.reporter.forget(tracked)
         if tracked is self.tracked_node:

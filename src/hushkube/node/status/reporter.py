@@ -56,7 +56,7 @@ class ReportingNode(Protocol):
     name: str
     synced: bool
 
-    def removed(self, uid: str) -> None:
+    def removed(self, uid: str, *, seen: bool) -> None:
         """The server has said that it no longer has this object."""
 
     def record(self, obj: Object, about: Tracked | None, severity: Severity, reason: str, message: str) -> None: ...
@@ -241,7 +241,7 @@ class Reporter:
     def _apply_outcome(self, sent: _Sent, outcome: Outcome) -> None:
         item, tracked, local = sent
         if outcome.code == 404:
-            tracked.node.removed(tracked.copy["metadata"]["uid"])
+            tracked.node.removed(tracked.copy["metadata"]["uid"], seen=False)
             return
         if outcome.code == 200:
             tracked.answered = local, outcome.revision or tracked.revision
