@@ -65,6 +65,9 @@ MASKS = (
 )
 # Events that only tell of a lost race, and so come and go from run to run.
 RACES = {"FailedToUpdateEndpoint", "FailedToCreateEndpoint", "FailedToUpdateEndpointSlices", "UnexpectedJob"}
+RACES.add(
+    "ClusterIPNotAllocated"
+)  # kube-apiserver's repair loop has seen a new Service before that Service's IPAddress
 
 
 def masked(value, field=""):
