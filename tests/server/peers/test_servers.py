@@ -99,6 +99,15 @@ def test_rights_accounts_and_kinds_made_on_one_server_work_at_once_on_the_others
 def test_a_request_asks_etcd_for_the_head_once(tmp_path):
     with running_etcd(tmp_path / "etcd") as own, Hushkube(tmp_path / "data", "--store", own.url()) as server:
         api = server.api()
+
+        def is_at_rest():
+            """The controllers' first work asks etcd too."""
+            api.get("/api/v1/namespaces/default/serviceaccounts/default")
+            calls = own.members[0].calls("Range")
+            time.sleep(0.5)
+            return own.members[0].calls("Range") == calls
+
+        until(is_at_rest)
         before = own.members[0].calls("Range")
         renewed = metric(server, "hushkube_storage_writes_total")
         for number in range(20):
