@@ -6,23 +6,22 @@ import asyncio
 import secrets
 import socket
 import ssl
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from hushkube.api.objects import EMPTY
 from hushkube.api.status import AlreadyExists, Conflict, InternalError, NotFound, Unavailable
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
-from hushkube.auth.pki import Pki
 from hushkube.auth.tokens import TokenIssuer
 from hushkube.base.env import Env
 from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
-from hushkube.client.credentials import Credentials
+from hushkube.client.credentials import Credentials, server_url
 from hushkube.controllers.names import NAMES, ControllerSettings, run_controllers
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import bootstrap, bootstrap_for_upstream_controllers
@@ -75,11 +74,54 @@ class PlaneSettings:
     """This server's name among those that share the log. None if it has the log to itself."""
 
 
+def envtest_plane(api: ApiSettings, controllers: frozenset[str], nodes: int) -> PlaneSettings:
+    """A control plane that does what kube-apiserver does alone, and besides that only the work of `controllers`."""
+    if nodes:
+        controllers |= {"scheduler", "nodelifecycle"}
+    disabled = api.disable_admission_plugins
+    if "NodeRestriction" not in api.enable_admission_plugins:
+        disabled += ("NodeRestriction",)
+    api = api._replace(
+        disable_admission_plugins=disabled,
+        fills_token_secrets="serviceaccount" in controllers,
+        fills_aggregated_roles="clusterrole-aggregation" in controllers,
+        quotas_by_status="resourcequota" not in controllers,
+    )
+    return PlaneSettings(api, controllers=controllers, controller_settings=ControllerSettings(resync_seconds=None))
+
+
+def envtest_defaults(address: tuple[str, int]) -> ApiSettings:
+    """What the flags say that envtest gives kube-apiserver, unless a suite changes them."""
+    issuers = (f"{server_url(*address)}/",)
+    return ApiSettings(
+        address=address,
+        service_range="10.0.0.0/24",
+        disable_admission_plugins=("ServiceAccount",),
+        authorization_modes=("RBAC",),
+        issuers=issuers,
+        audiences=issuers,
+    )
+
+
+class ServerPki(Protocol):
+    """A server's keys: those of a data folder, or the files that envtest has made."""
+
+    @property
+    def ca_pem(self) -> str: ...
+
+    @property
+    def authority(self) -> tuple[bytes, bytes] | None: ...
+
+    def signing_key(self) -> EllipticCurvePrivateKey: ...
+
+    def files(self) -> Mapping[str, bytes]: ...
+
+
 @dataclass(frozen=True)
 class ServerSettings:
     """What a server is started with. The CA in `plane` is left out, and comes from `pki`."""
 
-    pki: Pki
+    pki: ServerPki
     listener: socket.socket
     tls: ssl.SSLContext
     credentials: Credentials
@@ -140,7 +182,7 @@ async def running_server(log: Log, settings: ServerSettings, env: Env) -> AsyncI
         yield Server(plane, plane.uplink(settings.credentials.server), on_agent)
 
 
-def _with_ca(settings: PlaneSettings, pki: Pki) -> PlaneSettings:
+def _with_ca(settings: PlaneSettings, pki: ServerPki) -> PlaneSettings:
     return replace(
         settings,
         registry=settings.registry._replace(root_ca=pki.ca_pem, authority=pki.authority),
@@ -153,7 +195,8 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
     """Everything but the listener. When the block is entered, the cluster is ready for requests."""
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(log, env.metrics, shared=settings.server is not None))
-        authenticator = Authenticator(keys.admin_token, TokenIssuer(store, env, keys.signing_key))
+        tokens = TokenIssuer(store, env, keys.signing_key, settings.registry.issuers, settings.registry.audiences)
+        authenticator = Authenticator(keys.admin_token, tokens)
         registry = await stack.enter_async_context(open_registry(store, authenticator, settings.registry, env))
         server = stack.enter_context(local_client(registry, "kube-apiserver"))
         nodes = stack.enter_context(local_client(registry, "kubelet"))
@@ -187,7 +230,7 @@ async def _lead(registry: Registry, members: Members, settings: PlaneSettings, t
     ):
         async with background(
             CrdLifecycle(registry, server, term).run(),
-            keep_token_secrets(registry, server),
+            *([keep_token_secrets(registry, server)] if settings.registry.fills_token_secrets else []),
             run_controllers(names, controllers.named, env, settings.controller_settings),
             *([run_scheduler(scheduler, env)] if "scheduler" in names else []),
             *([keep_published(registry, server, members)] if term is not None else []),

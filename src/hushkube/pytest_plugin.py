@@ -18,7 +18,8 @@ _CLUSTER = pytest.StashKey["Cluster"]()
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", "hushkube(nodes, runtime, controllers, images): options of this test's hushkube_fresh_cluster"
+        "markers",
+        "hushkube(nodes, runtime, controllers, images, envtest): options of hushkube_fresh_cluster",
     )
 
 

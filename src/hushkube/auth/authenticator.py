@@ -20,7 +20,7 @@ from hushkube.auth.identity import (
     account_groups,
     split_account_name,
 )
-from hushkube.auth.tokens import ISSUER, TokenIssuer, Verified
+from hushkube.auth.tokens import TokenIssuer, Verified
 
 
 class Authenticator:
@@ -30,9 +30,10 @@ class Authenticator:
         self._admin_token = admin_token.encode()
         self.tokens = tokens
 
-    def by_token(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Verified:
-        if ISSUER in audiences and hmac.compare_digest(token.encode(errors="replace"), self._admin_token):
-            return Verified(ADMIN, [ISSUER])
+    def by_token(self, token: str, audiences: Sequence[str] = ()) -> Verified:
+        own = self.tokens.own_audiences(audiences)
+        if own and hmac.compare_digest(token.encode(errors="replace"), self._admin_token):
+            return Verified(ADMIN, own)
         return self.tokens.verify(token, audiences)
 
     def identify(self, certificate: Mapping[str, Any] | None, authorization: str) -> User:

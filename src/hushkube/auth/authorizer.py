@@ -1,27 +1,34 @@
 """The one question: may this user do this?"""
 
+from collections.abc import Collection
+
 from hushkube.api.objects import key_of
 from hushkube.auth.identity import MASTERS, Access, User
 from hushkube.auth.nodes import node_allows
 from hushkube.auth.rbac import Rbac
 from hushkube.store.cache import Store
 
+DEFAULT_MODES = ("Node", "RBAC")
+MODES = (*DEFAULT_MODES, "AlwaysAllow", "AlwaysDeny")
+"""AlwaysDeny only adds no rights, so it takes none away that another mode gives."""
+
 
 class Authorizer:
-    """Allows what `system:masters`, the node authorizer or RBAC allows, in that order."""
+    """Allows what `system:masters` or one of the modes allows: the node authorizer, and then RBAC."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, modes: Collection[str] = DEFAULT_MODES) -> None:
         self._store = store
+        self._modes = frozenset(modes)
         self.rbac = Rbac(store)
 
     def reason(self, user: User, access: Access) -> str | None:
         """Why the access is allowed, which may be empty. None if it is not."""
-        if MASTERS in user.groups:
+        if MASTERS in user.groups or "AlwaysAllow" in self._modes:
             return ""
         node = user.node
-        if node and node_allows(self._store, node, access):
+        if node and "Node" in self._modes and node_allows(self._store, node, access):
             return ""
-        binding = self.rbac.grant(user, access)
+        binding = self.rbac.grant(user, access) if "RBAC" in self._modes else None
         if binding is None:
             return None
         name = "/".join(filter(None, key_of(binding)[::-1]))

@@ -43,7 +43,16 @@ class Verified(NamedTuple):
 class TokenIssuer:
     """Signs service-account tokens, and verifies them and bootstrap tokens."""
 
-    def __init__(self, store: Store, env: Env, signing_key: Callable[[], EllipticCurvePrivateKey]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        env: Env,
+        signing_key: Callable[[], EllipticCurvePrivateKey],
+        issuers: Sequence[str],
+        audiences: Sequence[str],
+    ) -> None:
+        self._issuers = issuers
+        self._audiences = audiences
         self._store = store
         self._env = env
         self._load_key = signing_key
@@ -61,15 +70,22 @@ class TokenIssuer:
                 node = self._store[NODES].get("", node_name)
                 private["node"] = _reference(node) if node else {"name": node_name}
         now = int(self._env.clock.real.now())
-        claims = {"iss": ISSUER, "sub": account_name(namespace, name), "aud": list(audiences), "iat": now, "nbf": now}
+        claims: dict[str, Any] = {"iss": self._issuers[0], "sub": account_name(namespace, name), "aud": list(audiences)}
+        claims |= {"iat": now, "nbf": now}
         claims |= {"jti": self._env.new_uid(), _PRIVATE: private} | ({} if expires is None else {"exp": expires})
         return jwt.encode(claims, self._key, ALGORITHM, headers={"kid": self.public_key["kid"]})
 
-    def verify(self, token: str, audiences: Sequence[str] = (ISSUER,)) -> Verified:
-        """Takes a bootstrap token too. Raises Unauthorized, with the cause."""
+    def own_audiences(self, asked: Sequence[str]) -> list[str]:
+        """Those of the server's audiences that are asked about. An empty question is about all."""
+        return [audience for audience in self._audiences if not asked or audience in asked]
+
+    def verify(self, token: str, audiences: Sequence[str] = ()) -> Verified:
+        """Takes a bootstrap token too. The audiences are by default the server's. Raises Unauthorized."""
+        audiences = audiences or self._audiences
         parts = TOKEN.fullmatch(token)
-        if parts and ISSUER in audiences:
-            return Verified(bootstrap_user(self._store, parts[1], parts[2], self._env.clock.real.now()), [ISSUER])
+        if parts and self.own_audiences(audiences):
+            user = bootstrap_user(self._store, parts[1], parts[2], self._env.clock.real.now())
+            return Verified(user, self.own_audiences(audiences))
         claims = self._cached_claims(token) if len(token) <= MAX_CACHED_TOKEN_BYTES else self._check_signature(token)
         if claims.get("exp", float("inf")) <= self._env.clock.real.now():
             raise Unauthorized("service account token has expired")
@@ -109,7 +125,7 @@ class TokenIssuer:
                 token,
                 self._key.public_key(),
                 [ALGORITHM],
-                issuer=ISSUER,
+                issuer=self._issuers,
                 # Time comes from the injected clock, and is checked at each use.
                 options={"verify_exp": False, "verify_nbf": False, "verify_iat": False, "verify_aud": False},
             )

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from hushkube.api import kinds as k
-from hushkube.api.objects import NODE_LEASES, Object, key_of
+from hushkube.api.objects import NODE_LEASES, Object, key_of, with_fields
 from hushkube.api.status import AlreadyExists
 from hushkube.api.wellknown import PUBLIC_NAMESPACE, SYSTEM_NAMESPACE
 from hushkube.auth.identity import API_SERVER
@@ -40,13 +40,14 @@ def api_names(settings: ApiSettings) -> list[str]:
 
 async def bootstrap(store: Store, client: Client, settings: ApiSettings) -> None:
     await _ensure(store, client, ((k.NAMESPACES, {"metadata": {"name": name}}) for name in SYSTEM_NAMESPACES))
-    await _ensure(store, client, (*_roles("roles.json"), _kubelet_access(), *_priority_classes(), _service(settings)))
+    roles = _roles("roles.json") if settings.fills_aggregated_roles else map(_unaggregated, _roles("roles.json"))
+    await _ensure(store, client, (*roles, _kubelet_access(), *_priority_classes(), _service(settings)))
 
 
 async def bootstrap_for_upstream_controllers(store: Store, client: Client, settings: ApiSettings) -> None:
     """What kube-controller-manager and kube-scheduler need, where they may stand in for controllers of ours."""
     metadata = {"namespace": SYSTEM_NAMESPACE, "name": "extension-apiserver-authentication"}
-    authentication = {"metadata": metadata, "data": {"client-ca-file": settings.root_ca}}
+    authentication = {"metadata": metadata, "data": {"client-ca-file": settings.client_ca or settings.root_ca}}
     # The use of tokens is not tracked, so its cleaner must never take one for unused.
     name = "kube-apiserver-legacy-service-account-token-tracking"
     tracking = {"metadata": {**metadata, "name": name}, "data": {"since": "2200-01-01"}}
@@ -66,6 +67,11 @@ async def _ensure(store: Store, client: Client, wanted: Iterable[_Wanted]) -> No
 def _roles(file: str) -> Iterator[_Wanted]:
     for obj in msgspec.json.decode((Path(__file__).parent / "generated" / file).read_bytes()):
         yield _RBAC[obj["kind"]], obj
+
+
+def _unaggregated(wanted: _Wanted) -> _Wanted:
+    kind, obj = wanted
+    return (kind, with_fields(obj, rules=None)) if "aggregationRule" in obj else wanted
 
 
 def _kubelet_access() -> _Wanted:

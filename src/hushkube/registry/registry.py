@@ -58,7 +58,7 @@ class Registry:
         self.authenticator = authenticator
         self.settings = settings
         self.env = env
-        self.authorizer = Authorizer(store)
+        self.authorizer = Authorizer(store, settings.authorization_modes)
         self.write_throttle = Throttle(WRITES_PER_TURN, env.clock.real, turn_seconds=math.inf)
         """For writers that come in bursts: controllers and reports."""
         meaning = "The longest that a turn of the event loop has taken while writes were under way."

@@ -12,7 +12,7 @@ from hushkube.api.status import BadRequest, Conflict, Invalid, NotFound, Unautho
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import Access, User
-from hushkube.auth.tokens import BINDABLE, ISSUER
+from hushkube.auth.tokens import BINDABLE
 from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attributes, Call
@@ -52,7 +52,7 @@ class Reviews:
     async def request_token(self, call: Call, body: object) -> Object:
         request = conform_body(TOKEN_REQUEST.api_version, TOKEN_REQUEST.name, body).obj
         spec = {**request.get("spec", {})}
-        spec["audiences"] = spec.get("audiences") or [ISSUER]
+        spec["audiences"] = spec.get("audiences") or self._authenticator.tokens.own_audiences(())
         seconds = spec.setdefault("expirationSeconds", DEFAULT_TOKEN_SECONDS)
         faults = validate_body({**request, "spec": spec})
         if faults:
@@ -94,7 +94,7 @@ class Reviews:
         if not spec.get("token"):
             raise BadRequest("token is required for TokenReview in authentication")
         try:
-            user, audiences = self._authenticator.by_token(spec["token"], spec.get("audiences") or (ISSUER,))
+            user, audiences = self._authenticator.by_token(spec["token"], spec.get("audiences", ()))
         except Unauthorized as error:
             return {"user": {}, "error": error.message}
         return {"authenticated": True, "user": user.info(), "audiences": audiences}

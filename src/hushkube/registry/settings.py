@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from hushkube.auth.authorizer import DEFAULT_MODES
+from hushkube.auth.tokens import ISSUER
+
 
 class ApiSettings(NamedTuple):
     """The counterpart of kube-apiserver's flags."""
@@ -18,3 +21,17 @@ class ApiSettings(NamedTuple):
     enable_admission_plugins: tuple[str, ...] = ()
     """Besides the default ones. The order does not matter."""
     disable_admission_plugins: tuple[str, ...] = ()
+    authorization_modes: tuple[str, ...] = DEFAULT_MODES
+    client_ca: str = ""
+    """The CA of clients' certificates, if it is not `root_ca`."""
+    issuers: tuple[str, ...] = (ISSUER,)
+    """Of service-account tokens. New ones name the first."""
+    audiences: tuple[str, ...] = (ISSUER,)
+    """A token is good here if it is for one of these."""
+    allow_privileged: bool = True
+    # On upstream, the next three are the work of kube-controller-manager, and so do not happen without it.
+    fills_token_secrets: bool = True
+    fills_aggregated_roles: bool = True
+    """Whether `admin`, `edit` and `view` are made with their rules."""
+    quotas_by_status: bool = False
+    """Whether a quota is held to its status, and not to a count of the stored objects."""

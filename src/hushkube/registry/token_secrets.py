@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from hushkube.api.generated.types import Secret
 from hushkube.api.kinds import SECRETS, SERVICE_ACCOUNTS
 from hushkube.api.objects import Key, Object, annotations_of, key_of
-from hushkube.auth.tokens import ISSUER
 from hushkube.client.protocol import Client
 from hushkube.client.workqueue import WorkQueue
 from hushkube.registry.registry import Registry
@@ -48,7 +47,7 @@ async def keep_token_secrets(registry: Registry, client: Client) -> None:
         if account is None or annotations_of(secret).get(_UID) not in (None, account["metadata"]["uid"]):
             await client.delete(SECRETS, *key, {"preconditions": {"uid": uid}})
         elif not all(secret.get("data", {}).get(name) for name in ("token", "namespace")):
-            token = registry.authenticator.tokens.issue(account, [ISSUER], None, secret)
+            token = registry.authenticator.tokens.issue(account, registry.settings.audiences, None, secret)
             files = {"token": token, "namespace": key[0], "ca.crt": registry.settings.root_ca}
             data = {name: base64.b64encode(text.encode()).decode() for name, text in files.items()}
             metadata = {"uid": uid, "annotations": {_UID: account["metadata"]["uid"]}}

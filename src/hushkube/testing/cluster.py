@@ -38,17 +38,23 @@ class Cluster:
     """A cluster in memory, on a free port of loopback. It runs inside `with` or `async with`.
 
     Its nodes are `node-0` and so on. `controllers` is as for `hushkube up --controllers`. `images` are archives
-    that the runtime `image` loads first.
+    that the runtime `image` loads first. By default it has one node and all controllers. With `envtest` it has none
+    of either by default, and answers as kube-apiserver does when envtest starts it.
     """
 
     def __init__(
         self,
-        nodes: int = 1,
+        nodes: int | None = None,
         *,
         runtime: Literal["hollow", "image", "process"] = "hollow",
-        controllers: str = "*",
+        controllers: str | None = None,
         images: Sequence[str | os.PathLike[str]] = (),
+        envtest: bool = False,
     ) -> None:
+        if nodes is None:
+            nodes = 0 if envtest else 1
+        if controllers is None:
+            controllers = "" if envtest else "*"
         if runtime not in MAX_NODES:
             raise ValueError(f"runtime must be {' or '.join(map(repr, TEST_RUNTIMES))}, not {runtime!r}")
         if type(nodes) is not int or not 0 <= nodes <= MAX_NODES[runtime]:
@@ -63,6 +69,7 @@ class Cluster:
             raise ValueError(f"archives of images need the runtime 'image', not {runtime!r}")
         archives = [os.path.abspath(archive) for archive in images]
         self._options = {"nodes": nodes, "runtime": runtime, "controllers": controllers, "images": archives}
+        self._options["envtest"] = bool(envtest)
         self._running: _Running | None = None
         self._switching = threading.Lock()
 

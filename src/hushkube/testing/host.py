@@ -25,7 +25,15 @@ from hushkube.base.gc import Sweeper
 from hushkube.base.tasks import background
 from hushkube.client.credentials import Credentials, server_url
 from hushkube.client.kubeconfig_writer import admin_kubeconfig
-from hushkube.cluster import ControlPlane, PlaneSettings, Server, ServerSettings, running_server
+from hushkube.cluster import (
+    ControlPlane,
+    PlaneSettings,
+    Server,
+    ServerSettings,
+    envtest_defaults,
+    envtest_plane,
+    running_server,
+)
 from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
 from hushkube.node.runtimes.table import RUNTIMES
@@ -78,6 +86,7 @@ class _Host:
         runtime: str,
         controllers: str,
         images: list[str],
+        envtest: bool,
     ) -> None:
         pki = self._pki
         token = secrets.token_urlsafe(32)
@@ -97,6 +106,8 @@ class _Host:
                     controllers=select(controllers),
                     controller_settings=ControllerSettings(resync_seconds=None),
                 )
+                if envtest:
+                    plane = envtest_plane(envtest_defaults(address), plane.controllers, nodes)
                 # A backup would hand out the keys, which all of this host's clusters share.
                 settings = ServerSettings(
                     pki, listener, self._tls, credentials, plane, testing=True, offers_backups=False

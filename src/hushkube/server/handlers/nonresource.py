@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 
 from aiohttp import web
 
 from hushkube import KUBERNETES_VERSION, __version__
 from hushkube.api.status import MethodNotAllowed
 from hushkube.api.wellknown import OVERVIEW_PATH, REQUESTS_PATH
-from hushkube.auth.tokens import ALGORITHM, ISSUER
+from hushkube.auth.tokens import ALGORITHM
 from hushkube.registry.registry import Registry
 from hushkube.server.discovery.cache import DiscoveryCache
 from hushkube.server.http.responses import respond, respond_text
@@ -33,7 +34,7 @@ class NonResourceHandlers:
             "": self._index,
             "/version": _version,
             "/metrics": self._metrics,
-            "/.well-known/openid-configuration": _openid_configuration,
+            "/.well-known/openid-configuration": partial(_openid_configuration, registry.settings.issuers[0]),
             _KEYS: self._keys,
             REQUESTS_PATH: lambda request: respond(request, {"items": request_counts.busiest_first()}),
             OVERVIEW_PATH: lambda request: respond(request, overview.take()),
@@ -94,9 +95,9 @@ def _version(request: web.BaseRequest) -> web.Response:
     return respond(request, version)
 
 
-def _openid_configuration(request: web.BaseRequest) -> web.Response:
+def _openid_configuration(issuer: str, request: web.BaseRequest) -> web.Response:
     configuration = {
-        "issuer": ISSUER,
+        "issuer": issuer,
         "jwks_uri": f"https://{request.host}{_KEYS}",
         "response_types_supported": ["id_token"],
         "subject_types_supported": ["public"],

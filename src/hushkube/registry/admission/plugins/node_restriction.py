@@ -18,7 +18,6 @@ from hushkube.api.objects import MIRROR, Object, annotations_of, dig, labels_of,
 from hushkube.api.semantics.bootstrap_tokens import NODE_SIGNER, SERVING_SIGNER
 from hushkube.api.semantics.references import claims_of, sources_of
 from hushkube.auth.nodes import claimed_volumes
-from hushkube.auth.tokens import ISSUER
 from hushkube.registry.admission.plugins.certificates import subject_of
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
@@ -37,7 +36,7 @@ _OWN_LABELS = {
 
 
 def steps(context: PluginContext) -> Steps:
-    restrict = partial(_restrict, context.store)
+    restrict = partial(_restrict, context)
     kinds = _RESTRICTIONS.keys()
     return [
         # What is not stored is checked as the node sent it, before a webhook sees it.
@@ -47,15 +46,15 @@ def steps(context: PluginContext) -> Steps:
     ]
 
 
-def _restrict(store: Store, attributes: Attributes, obj: Object | None) -> None:
+def _restrict(context: PluginContext, attributes: Attributes, obj: Object | None) -> None:
     node = attributes.call.user.node
     if node:
         faults_of = _RESTRICTIONS[attributes.call.kind]
-        for fault in faults_of(store, node, attributes, obj or attributes.old or {}):
+        for fault in faults_of(context, node, attributes, obj or attributes.old or {}):
             raise attributes.forbidden(obj, f'node "{node}" {fault}')
 
 
-def _node_faults(store: Store, node: str, attributes: Attributes, obj: Node) -> Iterator[str]:
+def _node_faults(context: PluginContext, node: str, attributes: Attributes, obj: Node) -> Iterator[str]:
     old = attributes.old or {"metadata": {}}
     name = obj["metadata"].get("name")
     if name != node:
@@ -76,7 +75,8 @@ def _is_reserved(label: str) -> bool:
     return domain.endswith((".kubernetes.io", ".k8s.io")) and not open_to_nodes
 
 
-def _pod_faults(store: Store, node: str, attributes: Attributes, obj: Pod) -> Iterator[str]:
+def _pod_faults(context: PluginContext, node: str, attributes: Attributes, obj: Pod) -> Iterator[str]:
+    store = context.store
     """For a subresource such as `eviction`, `obj` is its body and not a pod."""
     creating = attributes.operation == "CREATE" and not attributes.call.subresource
     pod = obj if creating else attributes.old or store[k.PODS].get(*attributes.call.key)
@@ -101,7 +101,8 @@ def _mirror_faults(store: Store, node: str, pod: Pod) -> Iterator[str]:
         yield "can only create pods whose one owner and controller is itself"
 
 
-def _token_faults(store: Store, node: str, attributes: Attributes, request: TokenRequest) -> Iterator[str]:
+def _token_faults(context: PluginContext, node: str, attributes: Attributes, request: TokenRequest) -> Iterator[str]:
+    store = context.store
     reference = dig(request, "spec", "boundObjectRef") or {}
     pod = None
     if reference.get("kind") == "Pod":
@@ -109,7 +110,7 @@ def _token_faults(store: Store, node: str, attributes: Attributes, request: Toke
     if pod is None or pod["spec"].get("nodeName") != node or pod["metadata"]["uid"] != reference.get("uid"):
         yield "can only request a token that is bound, by name and uid, to one of its pods"
         return
-    foreign = set(request["spec"]["audiences"]) - {ISSUER, *_audiences(store, pod)}
+    foreign = set(request["spec"]["audiences"]) - {*context.settings.audiences, *_audiences(store, pod)}
     if foreign:
         yield f'cannot request a token for the audience "{min(foreign)}", which its pod does not ask for'
 
@@ -125,24 +126,26 @@ def _audiences(store: Store, pod: Pod) -> Iterator[str | None]:
 
 
 def _certificate_faults(
-    store: Store, node: str, attributes: Attributes, request: CertificateSigningRequest
+    context: PluginContext, node: str, attributes: Attributes, request: CertificateSigningRequest
 ) -> Iterator[str]:
     is_for_node = attributes.operation == "CREATE" and request["spec"]["signerName"] in (NODE_SIGNER, SERVING_SIGNER)
     if is_for_node and subject_of(request).name != attributes.call.user.name:
         yield "can only ask for a certificate for itself"
 
 
-def _name_faults(store: Store, node: str, attributes: Attributes, obj: Object) -> Iterator[str]:
+def _name_faults(context: PluginContext, node: str, attributes: Attributes, obj: Object) -> Iterator[str]:
     if obj["metadata"].get("name") != node:
         yield f"can only write the {attributes.call.kind.name} with its own name"
 
 
-def _resource_slice_faults(store: Store, node: str, attributes: Attributes, obj: ResourceSlice) -> Iterator[str]:
+def _resource_slice_faults(
+    context: PluginContext, node: str, attributes: Attributes, obj: ResourceSlice
+) -> Iterator[str]:
     if any(dig(version, "spec", "nodeName") != node for version in (obj, attributes.old or obj)):
         yield "can only write a ResourceSlice with spec.nodeName set to itself"
 
 
-def _service_faults(store: Store, node: str, attributes: Attributes, service: Service) -> Iterator[str]:
+def _service_faults(context: PluginContext, node: str, attributes: Attributes, service: Service) -> Iterator[str]:
     """With the mode Proxy, no node's network takes over traffic to the address, whatever it is."""
     if attributes.call.subresource != "status":
         return
@@ -159,7 +162,9 @@ def _is_published_by_node(service: Object) -> bool:
     return not ingress or ingress == [{"ip": ingress[0].get("ip"), "ipMode": "Proxy"}]
 
 
-def _claim_faults(store: Store, node: str, attributes: Attributes, claim: PersistentVolumeClaim) -> Iterator[str]:
+def _claim_faults(
+    context: PluginContext, node: str, attributes: Attributes, claim: PersistentVolumeClaim
+) -> Iterator[str]:
     if _changes_more(attributes, claim, "capacity", "conditions", "allocatedResources", "allocatedResourceStatuses"):
         yield "can only update the size and the conditions in a claim's status"
 
@@ -172,7 +177,7 @@ def _changes_more(attributes: Attributes, obj: Object, *status_fields: str) -> b
     return attributes.old is None or rest(obj) != rest(attributes.old)
 
 
-_RESTRICTIONS: dict[k.Kind[Any], Callable[[Store, str, Attributes, Any], Iterator[str]]] = {
+_RESTRICTIONS: dict[k.Kind[Any], Callable[[PluginContext, str, Attributes, Any], Iterator[str]]] = {
     k.NODES: _node_faults,
     k.PODS: _pod_faults,
     k.SERVICE_ACCOUNTS: _token_faults,

@@ -30,6 +30,10 @@ _MUST_BE_GIVEN = {
 
 
 def steps(context: PluginContext) -> Steps:
+    if context.settings.quotas_by_status:
+        from hushkube.registry.admission.plugins import quota_status
+
+        return quota_status.steps(context)
     subresources = {"", *SUBRESOURCES} - {"status"}
     return [Step(Phase.RESERVE, _Quotas(context.store).reserve, None, ["CREATE", "UPDATE"], subresources)]
 
@@ -79,7 +83,7 @@ class _Quotas:
         for quota in self._store[RESOURCE_QUOTAS].within(Scope(call.namespace)):
             hard = dig(quota, "spec", "hard") or {}
             if kind == PODS and attributes.old is None and in_scope(quota, kind, obj):
-                _require_resources(attributes, quota, hard, obj)
+                require_resources(attributes, quota, hard, obj)
             if not hard.keys().isdisjoint(usage_of(kind, obj)):
                 self._reserve_in(attributes, quota, hard, self._usage_in(quota, kind), obj)
 
@@ -89,18 +93,7 @@ class _Quotas:
         before = usage.of(attributes.old)
         added = {name: amount - before.get(name, 0) for name, amount in usage.of(obj).items() if name in hard}
         added = {name: amount for name, amount in added.items() if amount > 0}
-        over = sorted(name for name in added if usage.used(name) + added[name] > parse_quantity(hard[name]))
-        if over:
-
-            def listed(amounts: _Amounts) -> str:
-                return ",".join(
-                    f"{name}={format_quantity(amounts[name], binary=hard[name].endswith('i'))}" for name in over
-                )
-
-            used = {name: usage.used(name) for name in over}
-            limited = ",".join(f"{name}={hard[name]}" for name in over)
-            why = f"requested: {listed(added)}, used: {listed(used)}, limited: {limited}"
-            raise attributes.forbidden(obj, f"exceeded quota: {key_of(quota)[1]}, {why}")
+        require_room(attributes, quota, hard, {name: usage.used(name) for name in added}, added, obj)
         if added and not attributes.call.dry_run:
             usage.reserved[id(attributes)] = attributes.call.name, added
             attributes.releases.append(lambda: usage.reserved.pop(id(attributes), None))
@@ -121,7 +114,21 @@ class _Quotas:
                 usage.stop()
 
 
-def _require_resources(attributes: Attributes, quota: ResourceQuota, hard: Object, pod: Object) -> None:
+def require_room(
+    attributes: Attributes, quota: ResourceQuota, hard: Object, used: _Amounts, added: _Amounts, obj: Object
+) -> None:
+    over = sorted(name for name in added if used[name] + added[name] > parse_quantity(hard[name]))
+
+    def listed(amounts: _Amounts) -> str:
+        return ",".join(f"{name}={format_quantity(amounts[name], binary=hard[name].endswith('i'))}" for name in over)
+
+    if over:
+        limited = ",".join(f"{name}={hard[name]}" for name in over)
+        why = f"requested: {listed(added)}, used: {listed(used)}, limited: {limited}"
+        raise attributes.forbidden(obj, f"exceeded quota: {key_of(quota)[1]}, {why}")
+
+
+def require_resources(attributes: Attributes, quota: ResourceQuota, hard: Object, pod: Object) -> None:
     """A quota on CPU or memory can only count containers that say what they use."""
     containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())]
     lacking = []
