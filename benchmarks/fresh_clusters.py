@@ -16,6 +16,9 @@ from tests.rigs.upstream import running_upstream
 
 CLUSTERS = 200
 FIRST_STARTS = 5
+SNAPSHOT_OBJECTS = 1000
+SNAPSHOT_PODS = 300
+SNAPSHOT_STARTS = 15
 EXAMPLE = Path(__file__).parent.parent / "examples/deployment.yaml"
 FIRST = """
 import time
@@ -37,6 +40,32 @@ def held() -> str:
         threads, descriptors = (len(os.listdir(f"/proc/{pid}/{part}")) for part in ("task", "fd"))
         parts.append(f"{name}: {threads} threads, {descriptors} descriptors, {rss:.0f} MiB")
     return "; ".join(parts)
+
+
+def config_maps() -> list[dict[str, object]]:
+    return [
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": f"c{number}"}, "data": {"key": "x" * 200}}
+        for number in range(SNAPSHOT_OBJECTS)
+    ]
+
+
+def from_snapshots() -> None:
+    """Of 1,000 objects that nothing acts on, and of a Deployment whose 300 pods have 900 events."""
+    for title in ("ConfigMaps", "pods and events"):
+        with Cluster(3) as cluster:
+            if title == "ConfigMaps":
+                cluster.apply(*config_maps())
+            else:
+                name = cluster.apply(EXAMPLE)[0]["metadata"]["name"]
+                cluster.patch(f"deploy/{name}", {"spec": {"replicas": SNAPSHOT_PODS}})
+                cluster.advance(minutes=1)
+            snapshot = cluster.snapshot()
+        times = []
+        for _ in range(SNAPSHOT_STARTS):
+            began = time.monotonic()
+            with Cluster(snapshot=snapshot):
+                times.append(1000 * (time.monotonic() - began))
+        print(f"from a snapshot of {title}: {statistics.median(times):.0f} ms ({min(times):.0f} to {max(times):.0f})")
 
 
 def main() -> None:
@@ -62,6 +91,7 @@ def main() -> None:
         f"each further cluster: median {1000 * middle:.0f} ms ({middle / upstream:.3f}), "
         f"slowest {1000 * max(further[1:]):.0f} ms"
     )
+    from_snapshots()
 
 
 if __name__ == "__main__":

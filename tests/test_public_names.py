@@ -17,7 +17,8 @@ Answer Attach Attached Changed Connect Detach Detached EventItem Exec Logs Malfo
 Pong Removed Report Synced
 """
 TESTING_URLS = """
-advance compact crash-container drop-watches fail-probe fail-requests freeze-node kill-node revive-node
+advance compact crash-container drop-watches fail-probe fail-requests follow freeze-node hold-watches inspect kill-node
+mark revive-node stale-reads
 """
 QUEUES = """
 AbandonedJobPods ClaimBinding ClaimProtection CronJobs DaemonSets DefaultServiceAccounts DefaultStorageClass

@@ -82,7 +82,7 @@ def test_an_unknown_name_lists_the_near_ones(cluster, tmp_path):
         (lambda: cluster.get("pod/web1"), "did you mean web-1"),
         (lambda: cluster.list("deploymnts"), "did you mean deployments"),
         (lambda: cluster.fail_requests(500, resource="pod"), "did you mean pod"),
-        (lambda: cluster.fail_requests(418), "Invalid enum value 418"),
+        (lambda: cluster.fail_requests(200), ">= 400"),
         (lambda: cluster.fail_probe("web-1", "liveness"), "no liveness probe"),
         (lambda: cluster.apply(tmp_path / "bad.yaml"), r"bad\.yaml:4: .*metadata\.name"),
         (Cluster(controllers="*,-jobb").__enter__, "did you mean job"),
@@ -141,10 +141,11 @@ def test_advancing_lives_through_every_schedule_and_ttl(cluster):
 def test_chosen_requests_fail_as_often_as_asked(cluster):
     api = Api(cluster.kubeconfig)
     cluster.fail_requests(429, verb="list", resource="pods", count=2)
-    cluster.fail_requests(409, client="another", count=9)
+    for_another = cluster.fail_requests(409, client="another", count=9)
     assert cluster.list("pods") == []
     replies = [api.request("GET", path) for path in ("/api/v1/nodes", PODS, PODS, PODS)]
     assert [reply.code for reply in replies] == [200, 429, 429, 200] and replies[1].headers["Retry-After"] == "1"
+    for_another.end()
 
 
 def test_a_dropped_watch_that_resumes_after_compaction_gets_410(cluster):

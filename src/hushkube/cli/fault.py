@@ -16,9 +16,17 @@ from hushkube.cli.options import DURATION, F, kubeconfig_option, namespace_optio
 def _send(kubeconfigs: tuple[Path, ...], **options: object) -> None:
     fields = {re.sub(r"_(.)", lambda found: found[1].upper(), name): value for name, value in options.items()}
     with connected(*kubeconfigs) as client:
-        if "namespace" in fields:
+        if "pod" in fields:
             fields["namespace"] = fields["namespace"] or client.credentials.namespace
         client.request("POST", f"{TESTING_PATH}{click.get_current_context().command.name}", fields, seconds=None)
+
+
+def _code(context: click.Context, parameter: click.Parameter, text: str) -> int | str | None:
+    if re.fullmatch("[45][0-9][0-9]", text):
+        return int(text)
+    if text not in ("drop", "none"):
+        raise click.BadParameter(f"{text!r} is not a code from 400 to 599, `drop` or `none`")
+    return None if text == "none" else text
 
 
 def _container_options(command: F) -> F:
@@ -75,15 +83,29 @@ def fail_probe(stop: bool, **options: Any) -> None:
 
 
 @command.command("fail-requests")
-@click.argument("code", type=click.Choice(["409", "429", "500"]))
+@click.argument("code", callback=_code)
 @click.option("--verb", default="", metavar="VERB", help="Such as list, create or patch. Default: any.")
 @click.option("--resource", default="", metavar="PLURAL", help="Such as pods or widgets/status. Default: any.")
 @click.option("--client", default="", metavar="NAME", help="As `hushkube top` shows it. Default: any.")
+@click.option("--user", default="", metavar="NAME", help="Such as system:serviceaccount:NS:NAME. Default: any.")
+@click.option("-n", "--namespace", default="", metavar="NAME", help="Default: any.")
+@click.option("--name", default="", metavar="NAME", help="The object's. Default: any.")
+@click.option("--after", type=click.IntRange(0), default=0, metavar="N", help="Let so many pass first.")
+@click.option("--delay", type=DURATION, default="0", metavar="DURATION", help="Answer so much later.")
+@click.option(
+    "--when",
+    type=click.Choice(["arrival", "commit", "stored"]),
+    default="arrival",
+    help="Fail a request as it arrives (the default), or a write just before or after its change is stored.",
+)
 @click.option("--count", type=click.IntRange(0), default=1, metavar="N", help="How many; 0 ends it early. Default: 1.")
 @kubeconfig_option
-def fail_requests(code: str, **options: Any) -> None:
-    """Answer the next matching requests with an error."""
-    _send(code=int(code), **options)
+def fail_requests(**options: Any) -> None:
+    """Answer the next matching requests with an error.
+
+    CODE is from 400 to 599, or `drop` to close the connection, or `none` for a delay alone.
+    """
+    _send(**options)
 
 
 @command.command("drop-watches")

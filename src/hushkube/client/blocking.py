@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import http.client
 import json
+import socket
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -38,19 +39,27 @@ class BlockingClient:
         content_type: str = "application/json",
         seconds: float | None = REQUEST_SECONDS,
     ) -> Any:
-        with self._open(method, path, body, query, content_type, seconds) as (_, response):
+        with self.open(method, path, body, query, content_type=content_type, seconds=seconds) as (_, response):
             return json.load(response)
 
     def lines(self, path: str) -> Iterator[bytes]:
         """The lines of a long answer, as they arrive."""
-        with self._open("GET", path, None, None, "application/json", REQUEST_SECONDS) as (_, response):
+        with self.open("GET", path) as (_, response):
             yield from response
 
-    def watch(self, path: str, query: Mapping[str, str], seconds: float) -> Iterator[Object]:
-        """The events of one watch, until it ends or the time is up. An ERROR event is raised."""
+    def watch(
+        self,
+        path: str,
+        query: Mapping[str, str],
+        seconds: float,
+        guard: Callable[[socket.socket], AbstractContextManager[object]] = nullcontext,
+    ) -> Iterator[Object]:
+        """The events of one watch, until it ends or the time is up. An ERROR event is raised.
+
+        `guard` is entered with the watch's socket, by which another thread can end it.
+        """
         deadline = time.monotonic() + seconds
-        with self._open("GET", path, None, {**query, "watch": "true"}, "application/json", REQUEST_SECONDS) as opened:
-            connection, response = opened
+        with self.open("GET", path, query={**query, "watch": "true"}) as (connection, response), guard(connection.sock):
             while (left := deadline - time.monotonic()) > 0:
                 if connection.sock is not None:
                     connection.sock.settimeout(left)
@@ -66,15 +75,17 @@ class BlockingClient:
                 yield event
 
     @contextmanager
-    def _open(
+    def open(
         self,
         method: str,
         path: str,
-        body: object,
-        query: Mapping[str, str] | None,
-        content_type: str,
-        seconds: float | None,
+        body: object = None,
+        query: Mapping[str, str] | None = None,
+        *,
+        content_type: str = "application/json",
+        seconds: float | None = REQUEST_SECONDS,
     ) -> Iterator[tuple[http.client.HTTPConnection, http.client.HTTPResponse]]:
+        """A successful answer whose body is still to be read."""
         target = path + (f"?{urlencode(query)}" if query else "")
         data = None if body is None else json.dumps(body).encode()
         try:

@@ -50,7 +50,7 @@ contexts:
   context:
     cluster: {CONTEXT}
     user: {USER}
-    namespace: default
+    namespace: {json.dumps(credentials.namespace)}
 """.encode()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, Kind
@@ -15,7 +16,7 @@ from hushkube.client.blocking import BlockingClient
 def find_kind(client: BlockingClient, word: str, api_version: str = "") -> Kind[Any]:
     """`word` is a kind, a plural, a singular or a short name, in any case and perhaps with `.GROUP`."""
     known: set[str] = set()
-    for kind in _kinds(client):
+    for kind in chain(BUILT_IN, custom_kinds(client)):
         names = {kind.name.lower(), kind.plural, kind.singular, *kind.short_names}
         if word.lower().removesuffix(f".{kind.group}") in names and api_version in ("", kind.api_version):
             return kind
@@ -23,8 +24,8 @@ def find_kind(client: BlockingClient, word: str, api_version: str = "") -> Kind[
     raise NotFound(no_such("kind", f"{api_version} {word}".strip(), known))
 
 
-def _kinds(client: BlockingClient) -> Iterator[Kind[Any]]:
-    yield from BUILT_IN
+def custom_kinds(client: BlockingClient) -> Iterator[Kind[Any]]:
+    """Each served version of each definition, the stored one first."""
     for definition in client.request("GET", CUSTOM_RESOURCE_DEFINITIONS.path())["items"]:
         spec: Object = definition["spec"]
         names = spec["names"]

@@ -43,6 +43,8 @@ class Call:
     """For a write of the leading server, which must not happen once another leads."""
     options: Object | None = None
     """The `fieldManager` and `fieldValidation` that the request gave, which webhooks are told."""
+    before_commit: Callable[[Kind[Any], Key, Object | None], Awaitable[None]] | None = None
+    """On a test cluster, is given the stored object that is about to be changed, and may fail the write."""
 
     @property
     def key(self) -> Key:
@@ -62,6 +64,7 @@ class Call:
             warnings=self.warnings,
             in_process=self.in_process,
             term=self.term,
+            before_commit=self.before_commit,
         )
 
     def warn(self, *messages: str) -> None:

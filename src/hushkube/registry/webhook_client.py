@@ -6,6 +6,7 @@ import base64
 import posixpath
 import socket
 import ssl
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
@@ -54,10 +55,20 @@ class WebhookClient:
         self._store = store
         self._env = env
         self.pod_dialer: PodDialer | None = None
+        self.on_failure: Callable[[str], object] | None = None
+        """Hears of each failed call, even one that its failure policy ignores."""
         self._sessions: dict[PodDialer | None, aiohttp.ClientSession] = {}
 
     async def review(self, config: Object, review: Object, timeout: float) -> Object:
         """Post an AdmissionReview or a ConversionReview, and return its `response`."""
+        try:
+            return await self._review(config, review, timeout)
+        except WebhookError as error:
+            if self.on_failure is not None:
+                self.on_failure(f"{review['kind']} by {_address(config)}: {error}")
+            raise
+
+    async def _review(self, config: Object, review: Object, timeout: float) -> Object:
         import aiohttp
 
         request = f'Post "{_address(config)}?timeout={timeout:g}s"'

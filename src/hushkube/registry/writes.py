@@ -153,11 +153,15 @@ class Writes:
             self._noops[call.kind.resource,] += 1
             call.changed_nothing = True
             return new
+        if call.before_commit is not None:
+            await call.before_commit(call.kind, call.key, stored)
         revision = await self._store.commit(call.kind, call.key, stored, value, _with_term(call, conditions))
         return with_metadata(new, resourceVersion=str(revision))
 
     async def remove(self, call: Call, stored: Object) -> int:
         """Raises Stale or Fenced."""
+        if call.before_commit is not None:
+            await call.before_commit(call.kind, call.key, stored)
         return await self._store.commit(call.kind, call.key, stored, None, _with_term(call, ()))
 
     async def _back_off(self, call: Call, tries: int) -> None:

@@ -30,7 +30,7 @@ from hushkube.server.http.query import Query
 from hushkube.server.http.request_info import RequestInfo, parse_request_info
 from hushkube.server.http.responses import respond_error, respond_text
 from hushkube.server.insight.overview import Overview
-from hushkube.server.insight.request_counts import RequestCounts, client_of
+from hushkube.server.insight.request_counts import RequestCounts
 from hushkube.server.link import routes as link_routes
 from hushkube.server.link.hub import Hub
 
@@ -135,6 +135,8 @@ class App:
             if count is not None:
                 if code == 404:
                     count.not_found += 1
+                elif code in (401, 403):
+                    count.refused += 1
                 if state.call is not None and state.call.changed_nothing:
                     count.no_ops += 1
 
@@ -144,6 +146,8 @@ class App:
             return await self._authenticate_and_queue(state)
         except ApiError as error:
             failure = error
+            if self._controls is not None and state.info is not None and state.call is None:
+                self._controls.interceptor.refused(request, state.info, (state.actor or ANONYMOUS).name, error)
         except ConnectionError:
             failure = BadRequest("the client went away")
         except Exception:
@@ -195,26 +199,25 @@ class App:
                 raise no_such_resource()
             return respond_text("404 page not found\n", 404)
         handler = _handler(info, kind)
-        if self._controls is not None:
-            self._controls.intercept(client_of(request), info)
         call = Call(user, kind, info.namespace, info.name, info.subresource, warnings=[])
         state.call = call
         deprecation = registry.catalog.deprecation(kind)
         if deprecation:
             call.warn(deprecation)
-        return await handler(
-            ResourceRequest(
-                request,
-                state.query,
-                info,
-                call,
-                registry,
-                self._hub,
-                self._list_cache,
-                self._flow_control,
-                self._open_watches,
-            )
+        resource_request = ResourceRequest(
+            request,
+            state.query,
+            info,
+            call,
+            registry,
+            self._hub,
+            self._list_cache,
+            self._flow_control,
+            self._open_watches,
         )
+        if self._controls is not None:
+            return await self._controls.interceptor.handle(resource_request, handler, (state.actor or user).name)
+        return await handler(resource_request)
 
     async def _route_non_resource(self, request: web.BaseRequest, user: User) -> web.StreamResponse:
         verb = request.method.lower().replace("head", "get")

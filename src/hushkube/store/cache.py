@@ -62,6 +62,7 @@ class Store:
         self._advanced = asyncio.Event()
         self._outages = 0
         self._on_break: dict[Callable[[], object], None] = {}
+        self._on_change: dict[Callable[[str, Key, Object | None], object], None] = {}
         self._compaction_due = asyncio.Event()
         self._compacted = 0  # the log has been, or is about to be, compacted up to here
         self._large: dict[str, int] = {}  # the stored size of each large object
@@ -97,6 +98,11 @@ class Store:
         """Call `listener` whenever the log is found unreachable, and before a reload. Returns what ends this."""
         self._on_break[listener] = None
         return lambda: self._on_break.pop(listener, None)
+
+    def on_change(self, listener: Callable[[str, Key, Object | None], object]) -> Callable[[], None]:
+        """Call `listener` with the resource, key and new object of every change. Returns what ends this."""
+        self._on_change[listener] = None
+        return lambda: self._on_change.pop(listener, None)
 
     def lock(self, kind: Kind[Any], key: Key) -> KeyLock:
         """Writers of one key take turns, so that none of them works on a copy that is about to be replaced."""
@@ -260,6 +266,8 @@ class Store:
         weight = self._large.pop(log_key, 0)
         if size > LARGE_BYTES:
             self._large[log_key] = size
+        for listener in self._on_change:
+            listener(resource, (namespace, name), new)
         collection.apply(Event(revision, (namespace, name), old, new, weight))
         if weight:
             self._bound_history(Replaced(revision, log_key, weight), is_deletion=new is None)

@@ -8,13 +8,15 @@ from collections.abc import AsyncGenerator, Sequence
 from hushkube.api.objects import Object
 from hushkube.store.log import Change, Compacted, Condition, Feed, Snapshot, check_conditions, encode_value
 
+_NOTHING = Snapshot(1, ())
+
 
 class MemoryLog:
     """The Log of `--store memory` and of tests."""
 
-    def __init__(self) -> None:
-        self._head = self._compacted = 1
-        self._latest: dict[str, Change] = {}
+    def __init__(self, start: Snapshot = _NOTHING) -> None:
+        self._head = self._compacted = start.revision
+        self._latest = {change.key: change for change in start.entries}
         self._history: deque[Change] = deque()  # every change after `_compacted`
         self._feed = Feed()
 

@@ -7,9 +7,33 @@
 The names exported here are public. The modules of this package are internal.
 """
 
-from hushkube.testing.awaitable import AsyncCluster
+from hushkube.server.testing.entries import Change, Request
+from hushkube.testing.awaitable import AsyncCluster, AsyncOperator
 from hushkube.testing.cluster import Cluster
-from hushkube.testing.errors import ClusterError, NotQuiet, WaitTimeout
+from hushkube.testing.errors import ClusterError, ClusterWarning, FaultNeverFired, NotQuiet, OperatorExited, WaitTimeout
+from hushkube.testing.faults import Fault
 from hushkube.testing.noise import RequestCount
+from hushkube.testing.operators import Operator
+from hushkube.testing.recording import Recording
+from hushkube.testing.snapshots import Snapshot
+from hushkube.testing.webhooks import LocalWebhooks
 
-__all__ = ["AsyncCluster", "Cluster", "ClusterError", "NotQuiet", "RequestCount", "WaitTimeout"]
+__all__ = [
+    "AsyncCluster",
+    "AsyncOperator",
+    "Change",
+    "Cluster",
+    "ClusterError",
+    "ClusterWarning",
+    "Fault",
+    "FaultNeverFired",
+    "LocalWebhooks",
+    "NotQuiet",
+    "Operator",
+    "OperatorExited",
+    "Recording",
+    "Request",
+    "RequestCount",
+    "Snapshot",
+    "WaitTimeout",
+]

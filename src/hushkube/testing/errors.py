@@ -24,6 +24,18 @@ class NotQuiet(AssertionError):
     """A client kept calling the API inside `expect_quiet`."""
 
 
+class OperatorExited(AssertionError):
+    """The operator has ended without being asked to. The message has its last output."""
+
+
+class FaultNeverFired(AssertionError):
+    """The `with` block of a `fail_requests` has ended, and no request has failed by it."""
+
+
+class ClusterWarning(UserWarning):
+    """A test has asked for something that had no effect."""
+
+
 @contextmanager
 def as_cluster_error() -> Iterator[None]:
     try:

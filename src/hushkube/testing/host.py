@@ -15,7 +15,7 @@ import tempfile
 import time
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hushkube.auth.pki import Pki
 from hushkube.base.env import Env
@@ -42,11 +42,17 @@ from hushkube.registry.bootstrap import api_names
 from hushkube.registry.settings import ApiSettings
 from hushkube.server.listener import bind
 from hushkube.server.testing.time_travel import settle
+from hushkube.store.log import Snapshot
 from hushkube.store.memory import MemoryLog
 
 LOOPBACK = "127.0.0.1"
 NODE_PREFIX = "node"
 NODE_SECONDS = 120
+
+
+class _Saved(NamedTuple):
+    objects: Snapshot
+    advanced_seconds: float
 
 
 class _Host:
@@ -57,6 +63,17 @@ class _Host:
         self._tls = self._pki.server_context([LOOPBACK, "localhost", *api_names(ApiSettings())])
         self._sweeper = Sweeper()
         self._clusters: dict[str, asyncio.Task[None]] = {}
+        self._states: dict[str, tuple[MemoryLog, ControlPlane]] = {}
+        self._snapshots: dict[str, _Saved] = {}
+
+    async def obey(self, order: dict[str, Any]) -> dict[str, str]:
+        for name in order["forget"]:
+            del self._snapshots[name]
+        if "start" in order:
+            return await self.start(order["start"])
+        if "snapshot" in order:
+            return await self.snapshot(order["snapshot"])
+        return await self.stop(order["stop"])
 
     async def start(self, options: dict[str, Any]) -> dict[str, str]:
         folder = Path(tempfile.mkdtemp(prefix="cluster-", dir=self._folder))
@@ -67,7 +84,17 @@ class _Host:
             await self.stop(str(folder))
         return answer
 
+    async def snapshot(self, folder: str) -> dict[str, str]:
+        """Stored objects are immutable, so all clusters that start from it share them."""
+        log, plane = self._states[folder]
+        clock = plane.registry.env.clock
+        await settle(plane.registry.store, clock)
+        name = secrets.token_hex(8)
+        self._snapshots[name] = _Saved(await log.snapshot(), max(clock.now() - clock.real.now(), 0))
+        return {"name": name}
+
     async def stop(self, folder: str) -> dict[str, str]:
+        self._states.pop(folder, None)
         task = self._clusters.pop(folder)
         task.cancel()
         await asyncio.wait([task])
@@ -87,10 +114,16 @@ class _Host:
         controllers: str,
         images: list[str],
         envtest: bool,
+        snapshot: str | None,
     ) -> None:
         pki = self._pki
         token = secrets.token_urlsafe(32)
         env = Env()
+        log = MemoryLog()
+        if snapshot is not None:
+            saved = self._snapshots[snapshot]
+            log = MemoryLog(saved.objects)
+            env.clock.advance(saved.advanced_seconds)
         try:
             async with AsyncExitStack() as stack:
                 refusal = await RUNTIMES[runtime].driver().refusal(NodeSettings(NODE_PREFIX, folder, runtime))
@@ -112,7 +145,8 @@ class _Host:
                 settings = ServerSettings(
                     pki, listener, self._tls, credentials, plane, testing=True, offers_backups=False
                 )
-                server = await stack.enter_async_context(running_server(MemoryLog(), settings, env))
+                server = await stack.enter_async_context(running_server(log, settings, env))
+                self._states[str(folder)] = (log, server.plane)
                 write_file(folder / "kubeconfig", admin_kubeconfig(credentials))
                 await stack.enter_async_context(background(self._run_nodes(folder, nodes, runtime, server)))
                 await _nodes_attached(server.plane, nodes)
@@ -169,7 +203,6 @@ async def host_clusters(stop: asyncio.Event) -> None:
             host = _Host(Path(folder), tasks)
             while line := await orders.readline():
                 number, _, text = line.decode().partition(" ")
-                order = json.loads(text)
-                answer = await (host.start(order["start"]) if "start" in order else host.stop(order["stop"]))
+                answer = await host.obey(json.loads(text))
                 print(number, json.dumps(answer), flush=True)
             await host.stop_all()

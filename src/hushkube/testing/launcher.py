@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -23,6 +24,8 @@ class ClusterHost:
 
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # closed in `close`
+        self.unused_snapshots: list[str] = []
+        """The host is told of them with the next order, since a finalizer may run while an order is under way."""
         self._lock = threading.Lock()
         self._numbers = itertools.count()
         self._child = subprocess.Popen(
@@ -38,13 +41,14 @@ class ClusterHost:
     def is_running(self) -> bool:
         return self._child.poll() is None
 
-    def ask(self, order: object) -> dict[str, Any]:
+    def ask(self, order: Mapping[str, object]) -> dict[str, Any]:
         assert self._child.stdin is not None
         assert self._child.stdout is not None
         with self._lock:
             number = b"#%d " % next(self._numbers)
+            unused = [self.unused_snapshots.pop() for _ in range(len(self.unused_snapshots))]
             try:
-                self._child.stdin.write(number + json.dumps(order).encode() + b"\n")
+                self._child.stdin.write(number + json.dumps({**order, "forget": unused}).encode() + b"\n")
                 # The answer to an order that was interrupted, as by a test's time limit, is passed over.
                 line = next((line for line in self._child.stdout if line.startswith(number)), b"")
             except (BrokenPipeError, ValueError):

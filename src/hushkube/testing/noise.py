@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 
 from hushkube.api.wellknown import REQUESTS_PATH
 from hushkube.base.errors import no_such
@@ -27,16 +27,23 @@ class RequestCount:
     not_found: int
     full_lists: int
     """Lists with no selector."""
+    refused: int = field(default=0, compare=False)
+    """Answered with 401 or 403."""
 
     def __str__(self) -> str:
-        parts = ((self.no_ops, "changed nothing"), (self.not_found, "not found"), (self.full_lists, "with no selector"))
+        parts = (
+            (self.no_ops, "changed nothing"),
+            (self.not_found, "not found"),
+            (self.full_lists, "with no selector"),
+            (self.refused, "refused"),
+        )
         notes = ", ".join(f"{count} {words}" for count, words in parts if count)
         return f"{self.client}: {self.total} x {self.verb} {self.resource}" + (f" ({notes})" if notes else "")
 
 
 def request_counts(client: BlockingClient) -> list[RequestCount]:
-    fields = ("client", "verb", "resource", "total", "noOps", "notFound", "fullLists")
-    return [RequestCount(*(item[field] for field in fields)) for item in client.request("GET", REQUESTS_PATH)["items"]]
+    fields = ("client", "verb", "resource", "total", "noOps", "notFound", "fullLists", "refused")
+    return [RequestCount(*(item[name] for name in fields)) for item in client.request("GET", REQUESTS_PATH)["items"]]
 
 
 class QuietCheck:

@@ -1,4 +1,4 @@
-"""Applying, naming and waiting for objects."""
+"""Naming, reading and waiting for objects."""
 
 from __future__ import annotations
 
@@ -7,21 +7,19 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, Kind
-from hushkube.api.objects import Object, dig, has_condition, key_of, with_metadata
-from hushkube.api.status import ApiError, Expired, NotFound
-from hushkube.api.strategy import PatchType
+from hushkube.api.kinds import EVENTS, Kind
+from hushkube.api.objects import Object, dig, has_condition, key_of, revision_of, with_metadata
+from hushkube.api.status import Expired, NotFound, Unavailable
 from hushkube.base.errors import no_such
 from hushkube.client.blocking import BlockingClient
-from hushkube.client.manifests import Manifest, failure, in_order, portable, read_manifests
+from hushkube.client.diagnosis import event_time
 from hushkube.client.resources import find_kind
+from hushkube.testing.alarm import Alarm
 from hushkube.testing.errors import ClusterError, WaitTimeout
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
 Until = str | Callable[[Any], object] | None
 
 MAX_SHOWN = 6000
@@ -66,42 +64,42 @@ def absence(client: BlockingClient, reference: Reference) -> str:
     return where + no_such(reference.kind.singular, reference.name, names)
 
 
-def apply(client: BlockingClient, sources: Sequence[Source], namespace: str) -> list[dict[str, Any]]:
-    manifests: list[Manifest] = []
-    for source in sources:
-        manifests += [Manifest.given(source)] if isinstance(source, Mapping) else read_manifests([os.fspath(source)])
-    stored: dict[int, dict[str, Any]] = {}
-    for manifest in in_order(manifests):
-        try:
-            applied = _apply(client, portable(manifest.obj), namespace)
-        except ApiError as error:
-            raise ClusterError(failure(manifest, error), error.code) from None
-        if applied["kind"] == CUSTOM_RESOURCE_DEFINITIONS.name:
-            applied = wait(
-                client, Reference(CUSTOM_RESOURCE_DEFINITIONS, "", key_of(applied)[1]), "Established", "", False, 10
-            )
-        stored[id(manifest)] = applied
-    return [stored[id(manifest)] for manifest in manifests]
+def events_about(client: BlockingClient, reference: Reference) -> list[dict[str, Any]]:
+    """Oldest first. Events about an object that has no namespace are kept in any."""
+    terms = [f"involvedObject.kind={reference.kind.name}"]
+    if reference.name:
+        terms.append(f"involvedObject.name={reference.name}")
+    return events_in(client, reference.namespace, ",".join(terms))
 
 
-def _apply(client: BlockingClient, obj: Object, namespace: str) -> Any:
-    kind = find_kind(client, obj["kind"], obj["apiVersion"])
-    reference = Reference(
-        kind, str(dig(obj, "metadata", "namespace") or namespace), str(dig(obj, "metadata", "name") or "")
-    )
-    query = {"fieldManager": "hushkube", "fieldValidation": "Strict"}
-    if not reference.name:
-        return client.request("POST", reference.path(named=False), obj, query)
-    return client.request(
-        "PATCH", reference.path(named=True), obj, query | {"force": "true"}, content_type=PatchType.APPLY
-    )
+def events_in(client: BlockingClient, namespace: str, fields: str = "") -> list[dict[str, Any]]:
+    events = listing(client, Reference(EVENTS, namespace, ""), {"fieldSelector": fields})[0]
+    return sorted(events, key=lambda event: (event_time(event), revision_of(event)))
 
 
-def wait(client: BlockingClient, reference: Reference, until: Until, labels: str, gone: bool, timeout: float) -> Any:
+def logs(client: BlockingClient, pod: Reference, container: str, *, previous: bool) -> str:
+    query = {"container": container, "previous": str(previous)}
+    try:
+        with client.open("GET", pod.path(named=True) + "/log", query=query) as (_, response):
+            return response.read().decode(errors="replace")
+    except NotFound:
+        raise NotFound(absence(client, pod)) from None
+
+
+def wait(
+    client: BlockingClient,
+    reference: Reference,
+    until: Until,
+    labels: str,
+    gone: bool,
+    timeout: float,
+    alarm: Alarm | None = None,
+) -> Any:
+    __tracebackhide__ = True
     query = {"labelSelector": labels, "fieldSelector": f"metadata.name={reference.name}" if reference.name else ""}
     found: list[dict[str, Any]] = []
     why = ""
-    for found in _states(client, reference, query, time.monotonic() + timeout):
+    for found in _states(client, reference, query, time.monotonic() + timeout, alarm or Alarm()):
         subject = next(iter(found), None) if reference.name else found
         try:
             if gone and not found:
@@ -119,22 +117,28 @@ def wait(client: BlockingClient, reference: Reference, until: Until, labels: str
 
 
 def _states(
-    client: BlockingClient, reference: Reference, query: Mapping[str, str], deadline: float
+    client: BlockingClient, reference: Reference, query: Mapping[str, str], deadline: float, alarm: Alarm
 ) -> Iterator[list[dict[str, Any]]]:
     """The objects as they are now, and again after each change."""
     while True:
+        alarm.check()
         items, revision = listing(client, reference, query)
         objects = {key_of(obj): obj for obj in items}
         yield items
         resumed = {**query, "resourceVersion": revision}
         left = min(deadline - time.monotonic(), WATCH_SECONDS)
-        with suppress(Expired, NotFound):  # the test has compacted the log, or deleted the definition
-            for event in client.watch(reference.path(named=False), resumed, left) if left > 0 else ():
+        try:
+            for event in client.watch(reference.path(named=False), resumed, left, alarm.guarding) if left > 0 else ():
                 if event["type"] == "DELETED":
                     objects.pop(key_of(event["object"]), None)
                 else:
                     objects[key_of(event["object"])] = event["object"]
                 yield [objects[key] for key in sorted(objects)]
+        except (Expired, NotFound):
+            pass  # the test has compacted the log, or deleted the definition
+        except Unavailable:
+            alarm.check()
+            raise
         if time.monotonic() >= deadline:
             return
 

@@ -14,6 +14,7 @@ from hushkube.base.memo import memos
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
 from hushkube.server.flowcontrol import FlowControl
+from hushkube.server.handlers.watch_gate import WatchGate
 from hushkube.server.http.bodies import LARGE_BODY_BYTES, read_body
 from hushkube.server.http.list_cache import ListCache
 from hushkube.server.http.negotiation import Form, negotiate
@@ -39,13 +40,19 @@ class ResourceRequest:
     flow_control: FlowControl
     open_watches: set[Callable[[], None]]
     """For each watch of the server, the function that drops it."""
+    gate: WatchGate | None = None
+    received: bytes | None = None
+    """The body, once it has been read."""
 
     async def turn(self) -> None:
         """To be awaited before each piece of long work."""
         await self.flow_control.piece(self.call.user)
 
     async def body(self) -> bytes:
+        if self.received is not None:
+            return self.received
         data = await read_body(self.http)
+        self.received = data
         memos.note(len(data))
         if len(data) > LARGE_BODY_BYTES:
             await self.turn()

@@ -97,6 +97,7 @@ class _Watcher:
         self._strategy = self._registry.catalog.strategy(self._kind)
         self._clock = self._registry.env.clock
         self._open_watches = request.open_watches
+        self._gate = request.gate
         self._collection = self._registry.store[self._kind]
         self._start = query.revision()
         self._seconds = query.integer("timeoutSeconds") or 0
@@ -117,6 +118,8 @@ class _Watcher:
             await self._registry.reads.at_least(self._start)
             watch = self._registry.watch(self._kind, self._selection)
             start = self._registry.store.revision if self._initial or not self._start else self._start
+            if self._gate is not None and self._gate.start:
+                start = self._gate.start
             with watch.following(start):
                 if self._initial:
                     await self._send_initial(send, start)
@@ -146,6 +149,8 @@ class _Watcher:
 
         def drop() -> None:
             self._bookmarks = False
+            if self._gate is not None:
+                self._gate.abandon()
             watch.end()
 
         self._open_watches.add(drop)
@@ -155,6 +160,8 @@ class _Watcher:
         try:
             while not watch.ended:
                 batch = await watch.read(self._shortcut)
+                if self._gate is not None and not await self._gate.passes():
+                    return
                 if batch:
                     self._resume_revision = batch[-1].event.revision
                     await self._send_in_pieces(send, map(self._encoded, batch))
@@ -168,6 +175,8 @@ class _Watcher:
                 timer.cancel()
 
     def _shortcut(self, change: WatchEvent) -> bool:
+        if self._gate is not None and not self._gate.is_open:
+            return False
         sent = self.send_at_once(self._encoded(change))
         if sent:
             self._resume_revision = change.event.revision

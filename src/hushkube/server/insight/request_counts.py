@@ -24,6 +24,7 @@ class CountedRequests(Struct, rename="camel"):
     no_ops: int = 0
     not_found: int = 0
     full_lists: int = 0
+    refused: int = 0
 
 
 def client_of(request: web.BaseRequest) -> str:

@@ -6,6 +6,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 MAX_ADVANCE_DAYS = 366
+MAX_DELAY_SECONDS = 3600
+
+Moment = Literal["arrival", "commit", "stored"]
+"""When a rule acts. Every request arrives. Only a write that changes something is committed, and then stored."""
 
 
 class Action(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
@@ -52,13 +56,62 @@ class FailProbe(OnContainer):
 
 
 class FailRequests(Action):
-    """An empty verb, resource or client stands for any. A count of zero ends an earlier rule with the same three."""
+    """Of the fields that choose requests, an empty one stands for any.
 
-    code: Literal[409, 429, 500]
+    A rule replaces one that chooses by the same values. With a count of zero, it only ends that one.
+    """
+
+    code: Annotated[int, Meta(ge=400, le=599)] | Literal["drop"] | None
+    """`drop` closes the connection in place of an answer. None leaves the answer as it is, for a delay alone."""
     verb: Literal["", "get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"] = ""
     resource: str = ""
     client: str = ""
+    user: str = ""
+    namespace: str = ""
+    name: str = ""
     count: Annotated[int, Meta(ge=0)] = 1
+    after: Annotated[int, Meta(ge=0)] = 0
+    delay: Annotated[float, Meta(ge=0, le=MAX_DELAY_SECONDS)] = 0
+    when: Moment = "arrival"
+
+    def __post_init__(self) -> None:
+        if self.code is None and not self.delay and self.count:
+            raise ValueError("a rule with neither a code nor a delay would do nothing")
+        if self.when != "arrival" and self.verb in ("get", "list", "watch"):
+            raise ValueError(f"only writes reach the moment {self.when!r}, and a {self.verb} is none")
+
+
+class HoldWatches(Action):
+    """The watches of a user, or of all, get no events until this is sent again with `holding` false."""
+
+    user: str = ""
+    resource: str = ""
+    from_write: bool = False
+    """The hold begins only with that user's next write to the resource."""
+    holding: bool = True
+
+
+class StaleReads(Action):
+    """Lists and watches with `resourceVersion=0` show this revision, until this is sent again with zero."""
+
+    revision: Annotated[int, Meta(ge=0)]
+    user: str = ""
+
+
+class Follow(Action):
+    """The answer is the journal, which goes on until the client leaves."""
+
+    objects: bool = True
+
+
+class Mark(Action):
+    """The journal gets a line with this label, once the cluster has done all that it can do for now."""
+
+    label: Annotated[str, Meta(min_length=1, max_length=100)]
+
+
+class Inspect(Action):
+    """The answer has the cluster's time, the rules for failing requests, and the latest failures."""
 
 
 class DropWatches(Action):
@@ -84,6 +137,11 @@ BY_NAME = {
         CrashContainer,
         FailProbe,
         FailRequests,
+        HoldWatches,
+        StaleReads,
+        Follow,
+        Mark,
+        Inspect,
         DropWatches,
         Compact,
         Advance,

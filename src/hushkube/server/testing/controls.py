@@ -9,26 +9,28 @@ import msgspec
 from aiohttp import web
 
 from hushkube.api.kinds import PODS
-from hushkube.api.objects import Object
-from hushkube.api.status import BadRequest, Conflict, InternalError, MethodNotAllowed, NotFound, TooManyRequests
-from hushkube.api.wellknown import OWN_CLIENT, TESTING_PATH
+from hushkube.api.objects import EMPTY, Object
+from hushkube.api.status import BadRequest, MethodNotAllowed, NotFound
+from hushkube.api.wellknown import TESTING_PATH
 from hushkube.base.clock import Timer
 from hushkube.base.errors import no_such
 from hushkube.link.lease import LinkState
 from hushkube.registry.registry import Registry
 from hushkube.server.http.bodies import read_body
-from hushkube.server.http.request_info import RequestInfo
 from hushkube.server.http.responses import respond
 from hushkube.server.link.hub import Hub
 from hushkube.server.testing import actions as a
+from hushkube.server.testing.delays import Delays
+from hushkube.server.testing.failure_rules import FailureRules
+from hushkube.server.testing.interceptor import Interceptor
+from hushkube.server.testing.journal import Journal
 from hushkube.server.testing.time_travel import advance, settle
 
-MAX_RULES = 100
-_FAILURES = {409: Conflict, 429: TooManyRequests, 500: InternalError}
+_SUCCESS = {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"}
 
 
 class Controls:
-    """Serves the testing URLs, and fails the requests that a test has chosen."""
+    """Serves the testing URLs."""
 
     def __init__(
         self,
@@ -43,11 +45,12 @@ class Controls:
         self._clock = registry.env.clock
         self._crash = crash
         self._fail_probe = fail_probe
-        self._rules: dict[tuple[str, str, str], a.FailRequests] = {}
+        self.interceptor = Interceptor(FailureRules(), Delays(), Journal(registry.store))
+        registry.webhook_client.on_failure = self.interceptor.journal.webhook_failures.append
         self._silences: dict[str, Timer] = {}
         self._one_at_a_time = asyncio.Lock()
 
-    async def answer(self, request: web.BaseRequest) -> web.Response:
+    async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
         name = request.path.removeprefix(TESTING_PATH)
         if name not in a.BY_NAME:
             raise NotFound(no_such("action", name, a.BY_NAME))
@@ -57,24 +60,18 @@ class Controls:
             action = msgspec.json.decode(await read_body(request) or b"{}", type=a.BY_NAME[name])
         except ValueError as error:
             raise BadRequest(f"{name}: {error}") from None
+        if isinstance(action, a.Follow):
+            return await self.interceptor.journal.follow(request, objects=action.objects)
+        if isinstance(action, a.Inspect):
+            return respond(request, self._inspection())
         async with self._one_at_a_time:
             await settle(self._registry.store, self._clock, 1)
-            await self._carry_out(action)
+            outcome = await self._carry_out(action)
             await settle(self._registry.store, self._clock, 1)
-        return respond(request, {"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"})
+        return respond(request, {**_SUCCESS, **outcome})
 
-    def intercept(self, client: str, info: RequestInfo) -> None:
-        """Raise the failure, if any, that a test has chosen for this request."""
-        resource = f"{info.plural}/{info.subresource}" if info.subresource else info.plural
-        for key, rule in self._rules.items() if client != OWN_CLIENT else ():
-            if all(wanted in ("", given) for wanted, given in zip(key, (info.verb, resource, client), strict=True)):
-                rule.count -= 1
-                if not rule.count:
-                    del self._rules[key]
-                details = {"retryAfterSeconds": 1} if rule.code == 429 else None
-                raise _FAILURES[rule.code](f"a test has asked for this {info.verb} of {resource} to fail", details)
-
-    async def _carry_out(self, action: a.Action) -> None:
+    async def _carry_out(self, action: a.Action) -> Object:
+        """Returns what the answer has besides its success."""
         match action:
             case a.KillNode():
                 self._disconnect(action.node, LinkState.CLOSED)
@@ -87,7 +84,18 @@ class Controls:
             case a.FailProbe():
                 self._fail_probe(*self._container(action), action.probe, action.failing)
             case a.FailRequests():
-                self._set_rule(action)
+                self._check_resource(action.resource, with_subresources=True)
+                return {"rule": self.interceptor.rules.set(action).number}
+            case a.HoldWatches():
+                if action.holding:
+                    self._check_resource(action.resource, with_subresources=False)
+                self.interceptor.delays.hold(action)
+            case a.StaleReads():
+                if action.revision > self._registry.store.revision:
+                    raise BadRequest(f"revision {action.revision} has not happened yet")
+                self.interceptor.delays.show_past(action)
+            case a.Mark():
+                self.interceptor.journal.mark(action.label)
             case a.DropWatches():
                 for drop in self.open_watches:
                     drop()
@@ -96,6 +104,7 @@ class Controls:
                 await self._registry.store.forget_changes()
             case a.Advance():
                 await advance(self._registry.store, self._clock, action.seconds)
+        return EMPTY
 
     def _disconnect(self, node: str, at_once: LinkState) -> None:
         """The node falls silent on the clock that tests advance, where a real one would on real time."""
@@ -128,14 +137,26 @@ class Controls:
             raise NotFound(f"in pod {action.pod}, {no_such('container', action.container, names)}")
         return pod, action.container or names[0]
 
-    def _set_rule(self, rule: a.FailRequests) -> None:
-        served = self._registry.catalog.served()
-        known = {f"{kind.plural}/{part}".rstrip("/") for kind in served for part in ("", *kind.subresources)}
-        if rule.resource and rule.resource not in known:
-            raise NotFound(no_such("resource", rule.resource, known))
-        key = (rule.verb, rule.resource, rule.client)
-        self._rules.pop(key, None)
-        if len(self._rules) >= MAX_RULES:
-            raise BadRequest(f"there can be at most {MAX_RULES} rules for failing requests at a time")
-        if rule.count:
-            self._rules[key] = rule
+    def _check_resource(self, resource: str, *, with_subresources: bool) -> None:
+        known = set()
+        for kind in self._registry.catalog.served():
+            known.add(kind.plural)
+            if with_subresources:
+                known.update(f"{kind.plural}/{part}" for part in kind.subresources)
+        if resource and resource not in known:
+            raise NotFound(no_such("resource", resource, known))
+
+    def _inspection(self) -> Object:
+        interceptor = self.interceptor
+        active = {rule.number for rule in interceptor.rules.active.values()}
+        rules = [
+            {"number": rule.number, "matched": rule.matched, "fired": rule.fired, "active": rule.number in active}
+            | msgspec.to_builtins(rule.action)
+            for rule in interceptor.rules.remembered.values()
+        ]
+        return {
+            "now": self._clock.now(),
+            "rules": rules,
+            "refusals": msgspec.to_builtins([*interceptor.journal.refusals]),
+            "webhookFailures": [*interceptor.journal.webhook_failures],
+        }
