@@ -60,6 +60,18 @@ def install_keys(folder: Path, keys: Mapping[str, bytes], source: str) -> None:
             write_file(folder / name, keys[name], durable=True)
 
 
+def new_server_context(client_ca: str) -> ssl.SSLContext:
+    """It has no certificate yet. Without a CA, it asks clients for none."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.num_tickets = 0  # they are a part of each handshake's cost, and Kubernetes clients resume no session
+    context.set_alpn_protocols(["http/1.1"])
+    if client_ca:
+        context.verify_mode = ssl.CERT_OPTIONAL
+        context.verify_flags |= _NO_CHECK_TIME
+        context.load_verify_locations(cadata=client_ca)
+    return context
+
+
 class Pki:
     """Makes what is missing. A start that finds everything does not load the cryptography library."""
 
@@ -89,12 +101,7 @@ class Pki:
         return certificates.load_key(self._token_key)
 
     def server_context(self, hosts: Sequence[str]) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.verify_mode = ssl.CERT_OPTIONAL
-        context.verify_flags |= _NO_CHECK_TIME
-        context.num_tickets = 0  # they are a part of each handshake's cost, and Kubernetes clients resume no session
-        context.set_alpn_protocols(["http/1.1"])
-        context.load_verify_locations(cadata=self.ca_pem)
+        context = new_server_context(self.ca_pem)
         try:
             context.load_cert_chain(self._server_file(sorted(set(hosts))))
         except ssl.SSLError:

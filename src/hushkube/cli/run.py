@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,7 @@ from typing import Literal
 import click
 
 from hushkube.base.terminal import say, say_error
+from hushkube.cli.envtest import prepare_assets
 from hushkube.node.runtimes.table import TEST_RUNTIMES
 
 NOT_FOUND = 127
@@ -45,6 +46,9 @@ _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
 @click.option(
     "-f", "--filename", multiple=True, metavar="FILE_OR_DIR", help="Manifests to apply first. May be repeated."
 )
+@click.option(
+    "--envtest", is_flag=True, help="Start no cluster, and give a Go suite the programs of `hushkube envtest` instead."
+)
 @click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
 def command(
     nodes: int,
@@ -52,12 +56,16 @@ def command(
     images: Sequence[str],
     controllers: str,
     filename: Sequence[str],
+    envtest: bool,
     argv: Sequence[str],
 ) -> None:
     """Start a cluster in memory, run COMMAND with KUBECONFIG set, and exit with its status.
 
     `hushkube fault` and `hushkube advance` work on this cluster.
     """
+    if envtest:
+        _refuse_cluster_options()
+        sys.exit(_run_with_envtest(argv))
     from hushkube.testing import Cluster, ClusterError
 
     try:
@@ -67,7 +75,7 @@ def command(
     try:
         with cluster:
             cluster.apply(*filename)
-            status = _run(argv, cluster.kubeconfig)
+            status = _run(argv, {"KUBECONFIG": str(cluster.kubeconfig)})
     except ClusterError as error:
         say_error(error)
         status = NO_CLUSTER
@@ -76,7 +84,33 @@ def command(
     sys.exit(status)
 
 
-def _run(argv: Sequence[str], kubeconfig: Path) -> int:
+def _refuse_cluster_options() -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        is_given = context.get_parameter_source(option.name or "") is click.core.ParameterSource.COMMANDLINE
+        if is_given and option.name not in ("envtest", "argv"):
+            raise click.UsageError(
+                f"{option.opts[-1]} does not go with --envtest, where the suite starts its own clusters. "
+                "HUSHKUBE_ENVTEST gives them controllers and nodes: see `hushkube envtest --help`"
+            )
+
+
+def _run_with_envtest(argv: Sequence[str]) -> int:
+    """The folder is the command's own, so that the errors in it are too."""
+    import tempfile
+
+    from hushkube.envtest.assets import variables
+    from hushkube.envtest.program import recorded_errors
+
+    with tempfile.TemporaryDirectory(prefix="hushkube-envtest-", ignore_cleanup_errors=True) as temporary:
+        folder = prepare_assets(Path(temporary))
+        status = _run(argv, variables(folder))
+        for error in recorded_errors(folder):
+            say(f"hushkube: {error}", file=sys.stderr)
+    return status
+
+
+def _run(argv: Sequence[str], variables: Mapping[str, str]) -> int:
     child: subprocess.Popen[bytes] | None = None
     early_signals: list[int] = []
 
@@ -92,7 +126,7 @@ def _run(argv: Sequence[str], kubeconfig: Path) -> int:
             signal.signal(number, pass_on)
     try:
         # Descriptors that we were given, such as make's or `3>log`, are the command's. Python's own are not inherited.
-        child = subprocess.Popen(argv, env={**os.environ, "KUBECONFIG": str(kubeconfig)}, close_fds=False)
+        child = subprocess.Popen(argv, env={**os.environ, **variables}, close_fds=False)
     except OSError as error:
         say(f"hushkube: cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
         return NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_RUNNABLE

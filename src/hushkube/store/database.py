@@ -50,7 +50,7 @@ def damaged(path: Path, why: object) -> FatalError:
 class Database:
     """Up to `compacted`, the table holds exactly the rows that were current then."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, fsync: bool = True) -> None:
         self.path = path
         self._mark = RevisionMark(path)
         if not path.exists():
@@ -59,7 +59,7 @@ class Database:
         # Without the cache, the statement for each size of batch would be kept.
         self._db = sqlite3.connect(path, isolation_level=None, cached_statements=8)
         self._db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
-        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+        self._db.executescript(f"PRAGMA synchronous = {'FULL' if fsync else 'OFF'}; PRAGMA journal_mode = WAL;")
         self._db.executescript(f"PRAGMA journal_size_limit = {16 << 20}; PRAGMA secure_delete = FAST;")
 
     def _inspect(self) -> tuple[int, int]:

@@ -58,12 +58,12 @@ class _Request(NamedTuple):
 
 
 @asynccontextmanager
-async def open_sqlite(path: Path) -> AsyncIterator[SqliteLog]:
-    """The caller holds the lock of the file's folder."""
+async def open_sqlite(path: Path, *, fsync: bool = True) -> AsyncIterator[SqliteLog]:
+    """The caller holds the lock of the file's folder. Without `fsync`, a power cut can damage the file."""
     loop = asyncio.get_running_loop()
     with ThreadPoolExecutor(1, "sqlite") as thread:
         try:
-            database = await loop.run_in_executor(thread, Database, path)
+            database = await loop.run_in_executor(thread, Database, path, fsync)
         except (OSError, sqlite3.OperationalError) as error:
             raise _unusable(path, error) from None
         except sqlite3.Error as error:

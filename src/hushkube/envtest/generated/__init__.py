@@ -1,0 +1,1 @@
+"""Facts of upstream, written by scripts/generate_feature_gates.py."""
