@@ -2,17 +2,25 @@
 
 import asyncio
 import os
+import socket
 import sys
 from contextlib import asynccontextmanager, closing
+from functools import partial
+from pathlib import Path
 
 import dns.flags
 import dns.message
 import dns.rcode
 import dns.rrset
 
-from hushkube.api.kinds import SERVICES
+from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES
+from hushkube.api.strategy import PatchType
+from hushkube.base.tasks import task_group
 from hushkube.link.messages import Exec
-from tests.rigs.nodes import logs, running_node
+from hushkube.node.runtimes.process.sandbox import kill_runs
+from hushkube.node.settings import Neighbours
+from tests.rigs.cluster import running_cluster
+from tests.rigs.nodes import Agent, Pods, logs, make_default_account, node_is_ready, running_node, uplink_of
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
 
@@ -24,6 +32,11 @@ name, address = socket.gethostname().encode(), (sys.argv[1], 80)
 def datagrams(handle):
     while True:
         handle.sendto(name, handle.recvfrom(100)[1])
+def tell_source(listener):
+    while True:
+        connection, client = listener.accept()
+        with connection:
+            connection.sendall(client[0].encode())
 def echo(connection):
     with connection:
         connection.sendall(name + b"\\n")
@@ -32,11 +45,12 @@ def echo(connection):
 udp, tcp = socket.socket(type=socket.SOCK_DGRAM), socket.create_server(address)
 udp.bind(address)
 threading.Thread(target=datagrams, args=[udp]).start()
+threading.Thread(target=tell_source, args=[socket.create_server((sys.argv[1], 90))]).start()
 print("started", flush=True)
 while True:
     threading.Thread(target=echo, args=[tcp.accept()[0]]).start()
 """
-"""On port 80, TCP and UDP, it says its name. Over TCP it then echoes."""
+"""On port 80, TCP and UDP, it says its name. Over TCP it then echoes. On port 90 it says the client's address."""
 
 _CLIENT = """
 import os, socket
@@ -49,6 +63,11 @@ def udp(host, port=80):
         handle.connect((host, port))
         handle.send(b"?")
         return handle.recv(100).decode()
+def outcome(ask, *arguments):
+    try:
+        return ask(*arguments)
+    except OSError as error:
+        return type(error).__name__
 def addresses(name):
     return sorted({entry[4][0] for entry in socket.getaddrinfo(name, 0, socket.AF_INET)})
 try:
@@ -58,6 +77,8 @@ except OSError as error:
 """
 PORTS = [{"name": "tcp", "containerPort": 80}, {"name": "udp", "containerPort": 80, "protocol": "UDP"}]
 ELSEWHERE = {"outside.test.": "192.0.2.7"}
+CONTROLLERS = "endpointslice,endpointslicemirroring"
+GATED = {"readinessGates": [{"conditionType": "test/open"}]}
 TRUNCATED = "long.test."
 
 
@@ -86,7 +107,8 @@ async def inside(pods, name, expression, container="main"):
 
 async def becomes(pods, name, expression, expected):
     async def look():
-        assert await inside(pods, name, expression) == expected
+        found = await inside(pods, name, expression)
+        assert found == expected, found
         return True
 
     await eventually(look)
@@ -99,6 +121,25 @@ async def expose(pods, name="web", port=80, **spec):
     ]
     spec = {"selector": {"app": "web"}, "ports": ports, **spec}
     return await pods.client.create(SERVICES, {"metadata": {"namespace": "default", "name": name}, "spec": spec})
+
+
+async def set_gate(pods, name, status):
+    await pods.patch(name, {"status": {"conditions": [{"type": "test/open", "status": status}]}}, "status")
+
+
+async def lead_to(pods, name, *endpoints, port=80):
+    """Give a Service these endpoints. Each is an address, or an entry of an EndpointSlice."""
+    entries = [{"addresses": [each]} if isinstance(each, str) else each for each in endpoints]
+    ports = [{"name": each["name"], "port": port, "protocol": each["name"].upper()} for each in PORTS]
+    metadata = {"name": name, "labels": {"kubernetes.io/service-name": name}}
+    body = {"kind": "EndpointSlice", "apiVersion": "discovery.k8s.io/v1", "metadata": metadata}
+    body |= {"addressType": "IPv4", "endpoints": entries, "ports": ports}
+    await pods.client.patch(ENDPOINT_SLICES, "default", name, body, how=PatchType.APPLY)
+
+
+async def say_host(reader, writer):
+    writer.write(b"host\n")
+    writer.close()
 
 
 async def greeting(port, host="127.0.0.1"):
@@ -137,9 +178,38 @@ async def own_resolver():
 
 @asynccontextmanager
 async def networked_node(folder, **settings):
-    controllers = "endpointslice,endpointslicemirroring"
     async with (
         own_resolver() as resolver,
-        running_node(folder, "process", controllers=controllers, resolvers=(resolver,), **settings) as pods,
+        running_node(folder, "process", controllers=CONTROLLERS, resolvers=(resolver,), **settings) as pods,
     ):
         yield pods
+
+
+@asynccontextmanager
+async def neighbouring_nodes(folder, count=2, **settings):
+    """The `Pods` of each of the local nodes of one server, with its `agent`."""
+    neighbours = Neighbours([f"node{number}" for number in range(count)])
+    async with running_cluster(CONTROLLERS) as cluster, task_group() as tasks:
+        await make_default_account(cluster)
+        nodes = [Pods(cluster, name) for name in neighbours.names]
+        for pods in nodes:
+            own = {"name": pods.node, "neighbours": neighbours, "resolvers": (("127.0.0.1", 1),), **settings}
+            pods.agent = Agent(tasks, uplink_of(cluster), folder / pods.node, **own)
+            pods.agent.start()
+            await eventually(partial(node_is_ready, cluster, pods.node), 60)
+        try:
+            yield nodes
+        finally:
+            for pods in nodes:
+                await pods.agent.cancel()
+            for pods in nodes if settings.get("keep_pods") else ():
+                for pod_folder in pods.agent.folder.glob("node/pods/*"):
+                    kill_runs(pod_folder)
+
+
+def host_network():
+    return socket.if_nameindex(), Path("/proc/net/route").read_text()
+
+
+def network_of(pods):
+    return pods.agent.node_agent.runtime.network

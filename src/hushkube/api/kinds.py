@@ -241,9 +241,7 @@ INGRESSES: Kind[Object] = _row(
 IP_ADDRESSES: Kind[Object] = _row(
     "networking.k8s.io/v1", "IPAddress", "ipaddresses", namespaced=False, short="ip", acted_on=False
 )
-NETWORK_POLICIES: Kind[Object] = _row(
-    "networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", short="netpol", acted_on=False
-)
+NETWORK_POLICIES: Kind[Object] = _row("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", short="netpol")
 SERVICE_CIDRS: Kind[Object] = _row(
     "networking.k8s.io/v1", "ServiceCIDR", "servicecidrs", namespaced=False, sub="status", acted_on=False
 )

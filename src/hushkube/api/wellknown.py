@@ -10,6 +10,7 @@ ZONE_LABEL = "topology.kubernetes.io/zone"
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 SKIP_MIRROR_LABEL = "endpointslice.kubernetes.io/skip-mirror"
 POD_SUBNET_LABEL = "hushkube.io/pod-subnet"  # its value is the first address of the Node's subnet
+POD_OUTLINES = "!hushkube.io/whole-pods"  # a label selector, which asks for only what NetworkPolicies need of each pod
 
 # Annotations
 LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"

@@ -18,7 +18,7 @@ from hushkube.api.kinds import (
 from hushkube.api.objects import NODE_LEASES, Object, dig
 from hushkube.api.semantics.fit import matches_node_selector
 from hushkube.api.semantics.references import claims_of, sources_of
-from hushkube.api.wellknown import POD_SUBNET_LABEL
+from hushkube.api.wellknown import POD_OUTLINES, POD_SUBNET_LABEL
 from hushkube.auth.identity import Access
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
@@ -68,6 +68,11 @@ def _its_pod(store: Store, node: str, access: Access) -> bool:
     if pod is None:  # a node is told 404 for a pod that is gone, and not 403, so that it stops asking
         return bool(access.name) and access.verb not in ("list", "watch")
     return pod["spec"].get("nodeName") == node
+
+
+def _its_pods_or_outlines(store: Store, node: str, access: Access) -> bool:
+    """To enforce NetworkPolicies it needs the labels, address and ports of all pods. It is sent no more than those."""
+    return access.labels == POD_OUTLINES or _its_pod(store, node, access)
 
 
 def _its_source(store: Store, node: str, access: Access) -> bool:
@@ -142,10 +147,12 @@ _RULES: tuple[tuple[str, str, str, _Test], ...] = (
     ("", "nodes", "list watch", _itself_or_routes),
     ("", "nodes/status", "update patch", _itself),
     ("", "pods", "create", _any),
-    ("", "pods", f"{_READ} delete", _its_pod),
+    ("", "pods", "get delete", _its_pod),
+    ("", "pods", "list watch", _its_pods_or_outlines),
     ("", "pods/status", "update patch", _its_pod),
     ("", "pods/eviction", "create", _its_pod),
     ("", "events", "create update patch", _any),
+    ("", "namespaces", "list watch", _any),
     ("", "services", _READ, _any),
     ("", "services/status", "patch", _a_node_served_balancer),
     ("", "endpoints", "get", _any),
@@ -158,6 +165,7 @@ _RULES: tuple[tuple[str, str, str, _Test], ...] = (
     ("", "persistentvolumes", _READ, _its_volume),
     ("", "serviceaccounts/token", "create", _its_account),
     ("discovery.k8s.io", "endpointslices", _READ, _any),
+    ("networking.k8s.io", "networkpolicies", "list watch", _any),
     ("events.k8s.io", "events", "create update patch", _any),
     ("coordination.k8s.io", "leases", "get create update patch delete", _its_lease),
     ("authentication.k8s.io", "tokenreviews", "create", _any),

@@ -56,8 +56,9 @@ def _how_pods_run() -> Iterator[Finding]:
 
     for ability in abilities(default_data_dir()):
         yield Finding(*ability)
-    state, _, cure = (what_is_missing() or "pods can connect to what this machine can").partition(": ")
-    yield Finding("network", state, cure)
+    missing = what_is_missing()
+    way = f"by TCP and UDP. For ping and more speed they need pasta: {missing}" if missing else "through pasta"
+    yield Finding("network", f"pods can connect to what this machine can, {way}")
 
 
 def _kubectl() -> Finding:

@@ -21,7 +21,7 @@ from hushkube.cli.runtimes import runnable, with_runtime
 from hushkube.cli.server_identity import ServerIdentity, machine_name, read_or_create
 from hushkube.cli.up import UpOptions
 from hushkube.cluster import Keys, PlaneSettings, Server, control_plane
-from hushkube.node.settings import FleetSettings, NodeSettings
+from hushkube.node.settings import FleetSettings, Neighbours, NodeSettings
 from hushkube.registry.local import local_client
 from hushkube.store.memory import MemoryLog
 
@@ -112,6 +112,7 @@ class LocalNodes:
             in_memory=options.store == "memory",
             bind=bound,
             hide=(self._folder, default_data_dir()),
+            neighbours=Neighbours([self.name(number) for number in range(1, self._count + 1)]),
             **options.node,
         )
         first = await runnable(with_runtime(first, options.runtime), or_hollow=options.ready_fd is None)

@@ -133,8 +133,9 @@ def _may_have_pods(earlier: NodeRecord, settings: NodeSettings) -> bool:
 async def _stop_earlier_pods(earlier: NodeRecord, settings: NodeSettings, uplink: Uplink) -> None:
     """Only the earlier runtime can see what it has left running, so it runs once more to stop that."""
     socket = Path(earlier.cri_socket) if earlier.cri_socket else None
+    alone = replace(settings, neighbours=None)
     old = replace(
-        settings, runtime=earlier.runtime, sandbox=earlier.sandbox, cri_socket=socket, images=(), keep_pods=False
+        alone, runtime=earlier.runtime, sandbox=earlier.sandbox, cri_socket=socket, images=(), keep_pods=False
     )
     async with _open_agent(old, uplink) as agent:
         agent.recover()

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 if TYPE_CHECKING:
     from hushkube.api.objects import Object
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from hushkube.client.protocol import Client
     from hushkube.client.servers import Servers
     from hushkube.link.connection import Dialer
+
+N = TypeVar("N")
 
 HOLLOW_CAPACITY = {"cpu": "32", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
 
@@ -32,6 +34,15 @@ class Uplink:
     def current_server(self) -> str:
         """Of several, the one that the node now uses."""
         return self.servers.current if self.servers else self.server
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours(Generic[N]):
+    """The real nodes that one process runs for one cluster. Their pods share a network, and they share the host."""
+
+    names: Sequence[str]
+    networks: list[N] = field(default_factory=list)
+    """The `NodeNetwork` of each that runs now. The first holds the Services' ports on the host."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,8 @@ class NodeSettings:
     """Where a node with no link listens. Zero is any free port."""
     resolvers: tuple[tuple[str, int], ...] = ()
     """Where names outside the cluster are asked for, in place of the host's name servers."""
+    neighbours: Neighbours[Any] | None = None
+    """The same object for each of a server's local nodes. None for a node that is alone in its process."""
 
 
 @dataclass(frozen=True)

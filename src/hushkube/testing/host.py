@@ -37,6 +37,7 @@ from hushkube.cluster import (
 from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
 from hushkube.node.runtimes.table import RUNTIMES
+from hushkube.node.settings import Neighbours
 from hushkube.node.volumes.files import remove_folder
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.settings import ApiSettings
@@ -165,8 +166,9 @@ class _Host:
             fleet = FleetSettings(count, NODE_PREFIX, normal_events=True)
             await run_fleet(fleet, server.uplink, never, server.on_agent)
         async with asyncio.TaskGroup() as tasks:
-            for name in (f"{NODE_PREFIX}-{number}" for number in range(count)):
-                settings = NodeSettings(name, folder / name, runtime, hide=(self._folder,))
+            neighbours: Neighbours[Any] = Neighbours([f"{NODE_PREFIX}-{number}" for number in range(count)])
+            for name in neighbours.names:
+                settings = NodeSettings(name, folder / name, runtime, hide=(self._folder,), neighbours=neighbours)
                 tasks.create_task(run_node(settings, server.uplink, never, server.on_agent))
 
 

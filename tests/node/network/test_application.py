@@ -115,7 +115,7 @@ def test_where_network_namespaces_are_refused_the_node_says_so_and_pods_share_th
         assert cluster.output.count("pods share the host's network") == 1
 
 
-def test_without_pasta_up_says_once_how_to_get_it_and_pods_still_get_addresses(tmp_path):
+def test_without_pasta_up_has_nothing_to_warn_of(tmp_path):
     cluster = Hushkube(tmp_path / "cluster", runtime="process")
     cluster.argv[:0] = ["env", f"PATH={tmp_path}"]
     with cluster:
@@ -123,4 +123,4 @@ def test_without_pasta_up_says_once_how_to_get_it_and_pods_still_get_addresses(t
         cluster.kubectl("run", "a", "--image=none", "--command", "--", "/bin/sleep", "100")
         [pod] = until(lambda: list(filter(is_ready, cluster.api().items(PODS))))
         assert pod["status"]["podIP"] != pod["status"]["hostIP"]
-        assert cluster.output.count("outside the cluster") == cluster.output.count("install the package `passt`") == 1
+        assert "outside the cluster" not in cluster.output

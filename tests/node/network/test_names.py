@@ -12,7 +12,7 @@ import pytest
 
 from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES
 from hushkube.base.tasks import background
-from hushkube.node.network.addresses import Subnet
+from hushkube.node.network.addresses import HOST, Subnet
 from hushkube.node.network.dns.answers import DnsAnswerer
 from hushkube.node.network.dns.resolv_conf import ResolvConf, pod_resolver
 from hushkube.node.network.services import ServiceView
@@ -53,9 +53,9 @@ async def answering():
             part = {"addressType": "IPv4", "endpoints": endpoints, "ports": [{"name": "sql", "port": 5432}]}
             await cluster.client.create(ENDPOINT_SLICES, {"metadata": metadata, **part})
         view = ServiceView(uplink_of(cluster))
-        async with background(view.run(lambda key: None)):
+        async with background(view.run(lambda key: None, tuple)):
             await eventually(lambda: view.complete)
-            yield DnsAnswerer(view, [resolver])
+            yield DnsAnswerer(view, [resolver], HOST)
 
 
 async def ask(answers, name, kind, over=socket.SOCK_DGRAM):
@@ -106,8 +106,8 @@ async def test_a_resolver_that_is_away_is_passed_over_and_a_truncated_answer_is_
 
     away = "127.0.0.1", free_port()
     async with own_resolver() as resolver, await asyncio.start_server(answer_in_full, *resolver):
-        assert (await ask(DnsAnswerer(None, [away]), TRUNCATED, "A")).rcode().name == "SERVFAIL"
-        assert str((await ask(DnsAnswerer(None, [away, resolver]), TRUNCATED, "A")).answer[0][0]) == "192.0.2.8"
+        assert (await ask(DnsAnswerer(None, [away], HOST), TRUNCATED, "A")).rcode().name == "SERVFAIL"
+        assert str((await ask(DnsAnswerer(None, [away, resolver], HOST), TRUNCATED, "A")).answer[0][0]) == "192.0.2.8"
 
 
 async def test_a_damaged_packet_is_dropped_or_answered_and_raises_nothing():

@@ -14,10 +14,21 @@ from hushkube.api.kinds import CONFIG_MAPS, VALIDATING_WEBHOOK_CONFIGURATIONS
 from hushkube.api.status import ApiError
 from hushkube.auth.pki import Pki
 from hushkube.link.messages import Channel, Connect
-from hushkube.node.network.addresses import Subnet
-from hushkube.node.network.rootless.pasta import HOST_LOOPBACK, what_is_missing
+from hushkube.node.network.addresses import HOST, Subnet
+from hushkube.node.network.rootless.pasta import what_is_missing
 from hushkube.node.sandbox.protocol import Blocked
-from tests.rigs.network import PYTHON, becomes, expose, greeting, inside, networked_node, serve, server
+from tests.rigs.network import (
+    PYTHON,
+    becomes,
+    expose,
+    greeting,
+    host_network,
+    inside,
+    networked_node,
+    say_host,
+    serve,
+    server,
+)
 from tests.rigs.nodes import container, main
 from tests.rigs.ports import free_port
 from tests.rigs.programs import program
@@ -42,10 +53,6 @@ server.socket = tls.wrap_socket(server.socket, server_side=True)
 print("started", flush=True)
 server.serve_forever()
 """
-
-
-def host_network():
-    return socket.if_nameindex(), Path("/proc/net/route").read_text()
 
 
 def children(word):
@@ -131,11 +138,6 @@ async def test_a_webhook_in_a_pod_is_called_at_the_pods_address(tmp_path):
                 await pods.client.create(CONFIG_MAPS, {"metadata": {"name": "a"}})
 
 
-async def say_host(reader, writer):
-    writer.write(b"host\n")
-    writer.close()
-
-
 @pytest.mark.parametrize("which", ["the system's", "a recent one"])
 async def test_pods_reach_out_together_through_pasta_which_is_restarted_and_ends_with_the_node(
     tmp_path, monkeypatch, caplog, which
@@ -147,7 +149,7 @@ async def test_pods_reach_out_together_through_pasta_which_is_restarted_and_ends
         pytest.skip(lack)
     async with networked_node(tmp_path) as pods, await asyncio.start_server(say_host, "127.0.0.1", 0) as host:
         await asyncio.gather(serve(pods, "a"), serve(pods, "b"))
-        many = f"{{tcp('{HOST_LOOPBACK}', {host.sockets[0].getsockname()[1]}) for _ in range(30)}}"
+        many = f"{{tcp('{HOST}', {host.sockets[0].getsockname()[1]}) for _ in range(30)}}"
         assert await asyncio.gather(inside(pods, "a", many), inside(pods, "b", many)) == [{"host"}] * 2
         [pasta] = children(b"--config-net")
         await asyncio.sleep(2.5)  # a recent pasta looks every second whether the process that it was given has ended

@@ -10,15 +10,9 @@ import pytest
 from hushkube.api.kinds import ENDPOINTS, SERVICES
 from hushkube.base.clock import Clock
 from hushkube.node.network.proxy.backends import Backends
-from tests.rigs.network import becomes, expose, greeting, inside, networked_node, serve
+from tests.rigs.network import GATED, becomes, expose, greeting, inside, networked_node, serve, set_gate
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
-
-GATED = {"readinessGates": [{"conditionType": "test/open"}]}
-
-
-async def set_gate(pods, name, status):
-    await pods.patch(name, {"status": {"conditions": [{"type": "test/open", "status": status}]}}, "status")
 
 
 async def ingress(pods):
@@ -36,7 +30,7 @@ async def test_a_cluster_ip_leads_to_ready_pods_only_and_refuses_with_none(tmp_p
         await eventually(lambda: pods.get("b"))
         await set_gate(pods, "b", "True")
         await serving
-        everyone = "[{ask('web', 81) for _ in range(6)} for ask in (tcp, udp)]"
+        everyone = "[{ask('web', 81) for _ in range(40)} for ask in (tcp, udp)]"
         await becomes(pods, "client", everyone, [{"a", "b"}] * 2)
         await set_gate(pods, "b", "False")
         await becomes(pods, "client", everyone, [{"a"}] * 2)
@@ -105,7 +99,7 @@ async def test_a_service_whose_endpoint_is_itself_does_not_loop(tmp_path):
         address = (await expose(pods, selector=None, ports=[{"port": 80}]))["spec"]["clusterIP"]
         subset = {"addresses": [{"ip": address}], "ports": [{"port": 80}]}
         await pods.client.create(ENDPOINTS, {"metadata": {"name": "web"}, "subsets": [subset]})
-        await becomes(pods, "a", "tcp('web')", "ConnectionResetError")
+        await becomes(pods, "a", "tcp('web')", "ConnectionRefusedError")
 
 
 def test_affinity_ends_with_its_time_or_its_endpoint_and_a_failure_leads_to_the_others():

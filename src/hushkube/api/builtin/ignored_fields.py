@@ -41,7 +41,6 @@ IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
     ),
     kinds.SERVICES: (
         IgnoredField("spec.externalIPs", _NO_PROXY),
-        IgnoredField("spec.internalTrafficPolicy", _NO_PROXY, "Cluster"),
         IgnoredField("spec.loadBalancerSourceRanges", _NO_PROXY),
     ),
     kinds.PERSISTENT_VOLUMES: (
@@ -52,7 +51,6 @@ IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
         IgnoredField("spec.mountOptions", "hushkube passes on no mount options"),
     ),
     kinds.HORIZONTAL_POD_AUTOSCALERS: (IgnoredField("spec", "hushkube runs no autoscaler"),),
-    kinds.NETWORK_POLICIES: (IgnoredField("spec", "hushkube does not enforce network policies"),),
     kinds.VALIDATING_ADMISSION_POLICY_BINDINGS: (IgnoredField("spec", "hushkube does not enforce admission policies"),),
     kinds.API_SERVICES: (IgnoredField("spec.service", "hushkube does not forward requests to aggregated API servers"),),
     kinds.SERVICE_CIDRS: (IgnoredField("spec", "hushkube takes cluster IPs from its one built-in range"),),

@@ -39,9 +39,9 @@ def new_namespace() -> int:
         return os.open(OWN, os.O_RDONLY)
 
 
-def socket_in(namespace: int, kind: int, family: int = socket.AF_INET) -> socket.socket:
+def socket_in(namespace: int, kind: int, family: int = socket.AF_INET, protocol: int = 0) -> socket.socket:
     with entered(namespace):
-        return socket.socket(family, kind | socket.SOCK_NONBLOCK)
+        return socket.socket(family, kind | socket.SOCK_NONBLOCK, protocol)
 
 
 def set_sysctl(name: str, value: int) -> None:

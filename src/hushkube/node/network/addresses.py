@@ -9,13 +9,38 @@ from hushkube.node.sandbox.protocol import Blocked
 POD_RANGE = IPv4Network("10.112.0.0/12")
 HOLLOW_RANGE = IPv4Network("10.128.0.0/9")
 """The addresses of hollow nodes and their pods. Nothing answers at them."""
+NODE_RANGE = IPv4Network("10.111.0.0/24")
+"""The addresses of the rootless nodes of one server."""
+HOST = "10.111.255.1"
+"""To a pod of a rootless node, this address is the host's 127.0.0.1."""
+HOST_NAME = "host.hushkube.internal"
+FROM_HOST = "10.111.254.1"
+"""To a pod, a connection that the agent passes on from the host comes from here."""
 PREFIX = 22
 """A bridge takes 1,023 ports, so a node has no use for more."""
 SIZE = 1 << 32 - PREFIX
 BLOCKS = POD_RANGE.num_addresses // SIZE
 BRIDGE = "pods"
 
+_NODE_STEM = str(NODE_RANGE[0]).removesuffix("0")
+
 Address = tuple[str, int]
+
+
+def is_host(address: str) -> bool:
+    """Whether it stands for the host's loopback, as a rootless node's address does for all but the node's own ports."""
+    return address == HOST or address.startswith(_NODE_STEM)
+
+
+def blocks_of_nodes(names: Iterable[str]) -> dict[str, int]:
+    """Each has the block of its name or, if an earlier one has that, the next that is free."""
+    blocks: dict[str, int] = {}
+    for name in names:
+        block = Subnet(name).block
+        while block in blocks.values():
+            block = (block + 1) % BLOCKS
+        blocks[name] = block
+    return blocks
 
 
 def block_of(address: str) -> int:

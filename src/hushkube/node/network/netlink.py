@@ -10,8 +10,10 @@ from hushkube.node.linux.netlink_frames import (
     CREATE,
     EXCLUSIVE,
     REPLACE,
+    answers,
     check,
     field,
+    fields_of,
     message,
     number,
     text,
@@ -24,6 +26,7 @@ _LINK = struct.Struct("BxHiII")
 _NEIGHBOUR = struct.Struct("BxxxiHBB")
 _NEW_LINK = 16
 _DELETE_LINK = 17
+_GET_LINK = 18
 _NEW_ADDRESS = 20
 _NEW_ROUTE = 24
 _DELETE_ROUTE = 25
@@ -31,6 +34,7 @@ _NEW_NEIGHBOUR = 28
 _MAC = 1
 _NAME = 3
 _MTU = 4
+_OTHER_END = 5
 _MASTER = 10
 _LINK_INFO = 18
 _NAMESPACE = 28
@@ -45,6 +49,7 @@ _DESTINATION = 1
 _INTERFACE = 4
 _GATEWAY = 5
 _METRIC = 6
+_PREFERRED_SOURCE = 7
 _NEIGHBOUR_MAC = 2
 _NEIGHBOUR_VXLAN_ID = 7
 _PERMANENT = 0x80
@@ -53,6 +58,7 @@ _BRIDGE_FAMILY = 7
 _MAIN_TABLE = 254
 _LOCAL_TABLE = 255
 _STATIC = 4
+_LINK_SCOPE = 253
 _HOST_SCOPE = 254
 _ON_LINK = 4
 _UNICAST = 1
@@ -60,6 +66,8 @@ _LOCAL = 2
 _UNREACHABLE = 7
 _UP = 1
 _LOOPBACK = 1
+_LAST_RESORT = 1000
+_KERNEL = 0, 0
 _GET_INDEX = 0x8933
 _GET_MTU = 0x8921
 
@@ -78,6 +86,19 @@ class Netlink:
     def index(self, interface: str) -> int:
         return self._property(_GET_INDEX, interface)
 
+    def has_interface(self, interface: str) -> bool:
+        try:
+            self.index(interface)
+        except OSError:
+            return False
+        return True
+
+    def other_end(self, interface: str) -> int:
+        """The index that the far end of a veth pair has in its own namespace."""
+        self._handle.send(message(_GET_LINK, _link(text(_NAME, interface)), ACKNOWLEDGE))
+        [link] = answers(self._handle, f"look at {interface}")
+        return int(struct.unpack("I", fields_of(link[_LINK.size :])[_OTHER_END])[0])
+
     def mtu(self, interface: str) -> int:
         return self._property(_GET_MTU, interface)
 
@@ -93,6 +114,26 @@ class Netlink:
         near = number(_MASTER, self.index(bridge)), self._mtu
         self._add("make a veth pair", _NEW_LINK, _link(*near, _kind("veth", field(_PEER, far))))
 
+    def add_cable(self, near: tuple[str, str], namespace: int, far: tuple[str, str]) -> None:
+        """A veth pair on no bridge. Each end is given as a name and an address. The far one is down."""
+        far_end = _link(self._identity(*far), number(_NAMESPACE, namespace), flags=0)
+        self._add("make a veth pair", _NEW_LINK, _link(self._identity(*near), _kind("veth", field(_PEER, far_end))))
+
+    def take_off_bridge(self, index: int, address: str) -> None:
+        """The port then answers for this address."""
+        head = _LINK.pack(0, 0, index, _UP, _UP)
+        self._ask("take a pod off the bridge", _NEW_LINK, head + number(_MASTER, 0) + field(_MAC, mac_of(address)))
+
+    def add_neighbour(self, index: int, address: str) -> None:
+        """A permanent entry, because those that are learnt share a table of 1,024 with all other namespaces."""
+        entry = _NEIGHBOUR.pack(socket.AF_INET, index, _PERMANENT, 0, 0) + _address(_DESTINATION, address)
+        self._add(f"reach {address}", _NEW_NEIGHBOUR, entry + field(_NEIGHBOUR_MAC, mac_of(address)), REPLACE)
+
+    def add_direct_route(self, address: str, index: int, source: str) -> None:
+        route = _route(IPv4Network(address), _UNICAST, scope=_LINK_SCOPE)
+        way = number(_INTERFACE, index) + _address(_PREFERRED_SOURCE, source)
+        self._add(f"route {address}", _NEW_ROUTE, route + way, REPLACE)
+
     def add_tunnel(self, namespace: int, name: str, address: str, identifier: int, port: int) -> None:
         """A VXLAN device in `namespace`. Its packets come and go here."""
         settings = number(_VXLAN_ID, identifier), field(_VXLAN_LEARNING, b"\0"), field(_VXLAN_PORT, port.to_bytes(2))
@@ -102,11 +143,10 @@ class Netlink:
     def add_tunnel_end(self, tunnel: str, address: str, identifier: int, machine: str) -> None:
         """Say on which machine the VXLAN device with this address and identifier is."""
         index = self.index(tunnel)
-        mac = field(_NEIGHBOUR_MAC, _mac(address))
-        neighbour = _NEIGHBOUR.pack(socket.AF_INET, index, _PERMANENT, 0, 0) + _address(_DESTINATION, address)
+        self.add_neighbour(index, address)
         far_end = _NEIGHBOUR.pack(_BRIDGE_FAMILY, index, _PERMANENT, _SELF, 0) + _address(_DESTINATION, machine)
-        for entry in (neighbour, far_end + number(_NEIGHBOUR_VXLAN_ID, identifier)):
-            self._add(f"reach {machine}", _NEW_NEIGHBOUR, entry + mac, REPLACE)
+        behind = number(_NEIGHBOUR_VXLAN_ID, identifier) + field(_NEIGHBOUR_MAC, mac_of(address))
+        self._add(f"reach {machine}", _NEW_NEIGHBOUR, far_end + behind, REPLACE)
 
     def delete_link(self, interface: str) -> None:
         self._ask(f"delete {interface}", _DELETE_LINK, _link(text(_NAME, interface)))
@@ -130,8 +170,13 @@ class Netlink:
         route = _route(IPv4Network(address), _LOCAL, _LOCAL_TABLE, _HOST_SCOPE)
         self._add(f"route {address}", _NEW_ROUTE, route + number(_INTERFACE, _LOOPBACK), REPLACE)
 
+    def add_local_default_route(self) -> None:
+        """Packets that have no other route then end here."""
+        route = _route(EVERYWHERE, _LOCAL, scope=_HOST_SCOPE) + number(_METRIC, _LAST_RESORT)
+        self._add("route all else", _NEW_ROUTE, route + number(_INTERFACE, _LOOPBACK), REPLACE)
+
     def _identity(self, name: str, address: str) -> bytes:
-        return text(_NAME, name) + field(_MAC, _mac(address)) + self._mtu
+        return text(_NAME, name) + field(_MAC, mac_of(address)) + self._mtu
 
     def _property(self, request: int, interface: str) -> int:
         answer = fcntl.ioctl(self._handle, request, interface.encode().ljust(40, b"\0"))
@@ -141,7 +186,9 @@ class Netlink:
         self._ask(doing, kind, body, CREATE | flags)
 
     def _ask(self, doing: str, kind: int, body: bytes, flags: int = 0) -> None:
-        self._handle.send(message(kind, body, ACKNOWLEDGE | flags))
+        # If the kernel is named as the receiver, it checks the rights of this process alone, and not also those of the
+        # socket's maker. That lets an ordinary user join the namespaces of two nodes, which have different owners.
+        self._handle.sendto(message(kind, body, ACKNOWLEDGE | flags), _KERNEL)
         check(self._handle, doing)
 
 
@@ -154,7 +201,7 @@ def _route(network: IPv4Network, kind: int, table: int = _MAIN_TABLE, scope: int
     return head + field(_DESTINATION, network[0].packed)
 
 
-def _mac(address: str) -> bytes:
+def mac_of(address: str) -> bytes:
     """It follows from the address, so no neighbour's cache is wrong when an address is used again."""
     return b"\x02\x68" + IPv4Address(address).packed
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES, Kind
-from hushkube.api.objects import EMPTY, Key, Object, dig, key_of, labels_of
+from hushkube.api.objects import EMPTY, Key, Object, key_of, labels_of
 from hushkube.api.status import ApiError
 from hushkube.api.wellknown import SERVICE_NAME_LABEL
 from hushkube.client.informer import Informer
@@ -25,13 +25,14 @@ log = logging.getLogger(__name__)
 
 
 class Endpoint(NamedTuple):
-    """One ready address of a Service."""
+    """One address of a Service that is ready, or that terminates and still serves."""
 
     address: str
     hostname: str
     node: str
     ports: dict[str, int]
     """By the name of the Service's port."""
+    is_ready: bool = True
 
 
 class ServiceView:
@@ -45,7 +46,7 @@ class ServiceView:
         self.asked = asyncio.Event()
         """Set once the Services are known, or the server has refused to tell."""
 
-    async def run(self, changed: Callable[[Key], object]) -> None:
+    async def run(self, changed: Callable[[Key], object], completed: Callable[[], object]) -> None:
         def service_changed(old: Object | None, new: Object | None) -> None:
             changed(key_of(new or old or EMPTY))
 
@@ -62,16 +63,23 @@ class ServiceView:
             for informer, handler in ((self.services, service_changed), (slices, slice_changed)):
                 informer.subscribe(handler)
                 held.callback(informer.unsubscribe, handler)
+            completed()
             await asyncio.Future()
 
     def ready_endpoints(self, key: Key) -> Iterator[Endpoint]:
+        return (each for each in self.serving_endpoints(key) if each.is_ready)
+
+    def serving_endpoints(self, key: Key) -> Iterator[Endpoint]:
         for part in self._slices[key]:
             if part["addressType"] != "IPv4":
                 continue
             ports = {port.get("name") or "": port["port"] for port in part.get("ports") or () if port.get("port")}
             for each in part.get("endpoints") or ():
-                if dig(each, "conditions", "ready") is not False:
-                    yield Endpoint(each["addresses"][0], each.get("hostname", ""), each.get("nodeName", ""), ports)
+                conditions = each.get("conditions") or EMPTY
+                is_ready = conditions.get("ready") is not False
+                if is_ready or (conditions.get("terminating") and conditions.get("serving") is not False):
+                    address = each["addresses"][0]
+                    yield Endpoint(address, each.get("hostname", ""), each.get("nodeName", ""), ports, is_ready)
 
     def variables(self, pod: Pod) -> dict[str, str]:
         linked = pod["spec"].get("enableServiceLinks", True)

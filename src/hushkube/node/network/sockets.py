@@ -21,6 +21,8 @@ BURST = 64
 ACCEPT_PAUSE = 0.1
 KINDS = {"TCP": socket.SOCK_STREAM, "UDP": socket.SOCK_DGRAM}
 
+_PORT_AT_CONNECT = 24  # IP_BIND_ADDRESS_NO_PORT, with which one port can serve connections to several places
+
 
 class Traffic(TaskSet):
     """Owns the tasks that serve connections and flows, which outlive the socket that they came in on."""
@@ -86,6 +88,11 @@ class DatagramListener:
         with suppress(OSError):  # a datagram may be lost
             self._handle.sendto(data, to)
 
+    def send_to_peer(self, data: bytes) -> None:
+        """For a connected socket. Its peer may have another address than the one that was dialled."""
+        with suppress(OSError):
+            self._handle.send(data)
+
     def close(self) -> None:
         asyncio.get_running_loop().remove_reader(self._handle.fileno())
         self._handle.close()
@@ -115,9 +122,12 @@ def listening(handle: socket.socket, address: Address) -> socket.socket:
     return handle
 
 
-async def connected(handle: socket.socket, address: Address) -> socket.socket:
+async def connected(handle: socket.socket, address: Address, source: str = "") -> socket.socket:
     """Closes the socket if it fails."""
     try:
+        if source:
+            handle.setsockopt(socket.IPPROTO_IP, _PORT_AT_CONNECT, 1)
+            handle.bind((source, 0))
         await asyncio.get_running_loop().sock_connect(handle, address)
     except BaseException:
         handle.close()

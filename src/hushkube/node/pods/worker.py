@@ -184,7 +184,8 @@ class PodWorker:
         """The fields of the pod's status that the node owns."""
         if self.containers:
             status = lifecycle_status(self.pod, self.stage, self.containers, has_sandbox=bool(self._ip))
-            status |= {"hostIP": self.host.machine.address, "hostIPs": [{"ip": self.host.machine.address}]}
+            host_ip = self.host.machine.host_ip(self._ip)
+            status |= {"hostIP": host_ip, "hostIPs": [{"ip": host_ip}]}
             if self._failure == SHUTDOWN:
                 status["conditions"].append(_DISRUPTED)
             if self.restarts_containers:
@@ -213,7 +214,7 @@ class PodWorker:
     def field(self, selector: Object, container: str = "") -> str:
         if "resourceFieldRef" in selector:
             return resource_field(self.pod, selector["resourceFieldRef"], container, self.host.machine.capacity)
-        addresses = {"podIP": self._ip, "hostIP": self.host.machine.address}
+        addresses = {"podIP": self._ip, "hostIP": self.host.machine.host_ip(self._ip)}
         return pod_field(self.pod, dig(selector, "fieldRef", "fieldPath") or "", addresses)
 
     def exited(self, run: Run, exit: Exit) -> None:

@@ -9,7 +9,7 @@ import socket
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -48,6 +48,16 @@ class Machine:
     taints: tuple[Object, ...]
     port: int = 0
     """Where the node listens, if it does."""
+    shared_address: str = ""
+    """The machine's address, if the node has one of its own. Pods on the host's network have it."""
+
+    def at(self, address: str) -> Machine:
+        """The same, as a node with an address of its own."""
+        return replace(self, address=address, shared_address=self.address)
+
+    def host_ip(self, pod_ip: str) -> str:
+        """A pod on the host's network has the same address as its host."""
+        return pod_ip if pod_ip and pod_ip == self.shared_address else self.address
 
     def template(self, now: float) -> Object:
         """The Node to create if there is none."""

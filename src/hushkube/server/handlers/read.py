@@ -104,7 +104,8 @@ async def reply_page(request: ResourceRequest, page: Page) -> web.StreamResponse
     kind = request.call.kind
     strategy = registry.catalog.strategy(kind)
     now = registry.env.clock.now()
-    bare = not form.shape and registry.catalog.definition(kind) is None
+    is_whole = not form.shape and not form.outlines
+    bare = is_whole and registry.catalog.definition(kind) is None
     fields = {"resourceVersion": str(page.revision), "continue": page.token, "remainingItemCount": page.remaining}
     metadata = {name: value for name, value in fields.items() if value}
     head = form.head(strategy, metadata if bare or form.shape else {"continue": "", **metadata})
@@ -112,7 +113,7 @@ async def reply_page(request: ResourceRequest, page: Page) -> web.StreamResponse
     def encode(objects: Sequence[Object]) -> bytes:
         return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, strategy, now))
 
-    is_worth_keeping = len(page.items) > SHORT_LIST_ITEMS and not form.shape and registry.versions.is_plain(kind)
+    is_worth_keeping = len(page.items) > SHORT_LIST_ITEMS and is_whole and registry.versions.is_plain(kind)
     encoder = partial(request.list_cache.encoded, encode=encode) if is_worth_keeping else encode
     answer = ListAnswer(head, "rows" if form.shape == TABLE else "items", page.items, encoder)
     return await respond_list(request.http, answer, form.media, request.call.warnings or (), request.turn)

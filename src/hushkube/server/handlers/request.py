@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from hushkube.api.builtin.strategy import strategy_for
-from hushkube.api.kinds import SCALE
+from hushkube.api.kinds import PODS, SCALE
 from hushkube.api.objects import Object
+from hushkube.api.wellknown import POD_OUTLINES
 from hushkube.base.memo import memos
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
@@ -59,6 +60,8 @@ class ResourceRequest:
         return data
 
     def form(self) -> Form:
+        if self.call.kind is PODS and self.query.text("labelSelector") == POD_OUTLINES:
+            return Form(outlines=True)  # whatever is asked for, since a node may see no more
         has_rows = "list" in self.call.kind.verbs and self.call.subresource not in _WITHOUT_ROWS
         return negotiate(self.http.headers.get("Accept", ""), self.query.text("includeObject"), tables=has_rows)
 

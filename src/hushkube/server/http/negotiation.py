@@ -24,8 +24,12 @@ class Form(NamedTuple):
     meta_version: str = "meta.k8s.io/v1"
     include: str = "Metadata"
     """What each row of a Table has of its object."""
+    outlines: bool = False
+    """Whether pods are cut down to what NetworkPolicies need of them."""
 
     def one(self, obj: Object, strategy: Strategy, now: float) -> Object:
+        if self.outlines and "spec" in obj:  # a bookmark has none
+            return _outline(obj)
         if self.shape == TABLE:
             head = self.head(strategy, {"resourceVersion": obj["metadata"].get("resourceVersion", "")})
             return {**head, "rows": self.items([obj], strategy, now)}
@@ -43,6 +47,8 @@ class Form(NamedTuple):
         return {**head, "columnDefinitions": strategy.columns()} if self.shape == TABLE else head
 
     def items(self, objects: Sequence[Object], strategy: Strategy, now: float) -> Sequence[Object]:
+        if self.outlines:
+            return [*map(_outline, objects)]
         if self.shape == TABLE:
             return [self._row(obj, strategy, now) for obj in objects]
         return [*map(self._metadata, objects)] if self.shape else objects
@@ -59,6 +65,23 @@ class Form(NamedTuple):
 
     def _metadata(self, obj: Object) -> Object:
         return {"kind": METADATA, "apiVersion": self.meta_version, "metadata": obj["metadata"]}
+
+
+def _outline(pod: Object) -> Object:
+    def only(part: Object, *names: str) -> Object:
+        return {name: part[name] for name in names if name in part}
+
+    spec = pod["spec"]
+    containers = {
+        group: [only(each, "name", "ports", "restartPolicy") for each in spec[group]]
+        for group in only(spec, "containers", "initContainers")
+    }
+    return {
+        **only(pod, "kind", "apiVersion"),
+        "metadata": only(pod["metadata"], "name", "namespace", "uid", "resourceVersion", "creationTimestamp", "labels"),
+        "spec": {**only(spec, "nodeName", "hostNetwork"), **containers},
+        "status": only(pod.get("status", {}), "phase", "podIP"),
+    }
 
 
 def media_ranges(accept: str) -> Iterator[tuple[str, dict[str, str]]]:

@@ -18,7 +18,7 @@ from dns.rcode import Rcode
 from dns.rdatatype import RdataType
 
 from hushkube.node.linux.descriptors import readable
-from hushkube.node.network.addresses import Address
+from hushkube.node.network.addresses import HOST_NAME, Address
 from hushkube.node.network.dns.records import ZONE, DnsRecord, lookup, reverse_lookup
 from hushkube.node.network.dns.resolv_conf import DNS_PORT, DOMAIN, host_resolver
 from hushkube.node.network.services import ServiceView
@@ -37,8 +37,12 @@ _AUTHORITY = dns.rrset.from_text(f"{DOMAIN}.", TTL, "IN", "SOA", f"ns.{DOMAIN}. 
 class DnsAnswerer:
     """Answers a DNS query from the node's cache of Services, or forwards it."""
 
-    def __init__(self, view: ServiceView | None, resolvers: Sequence[Address]) -> None:
-        """With no `view`, every question is forwarded. With no `resolvers`, it is forwarded to the host's."""
+    def __init__(self, view: ServiceView | None, resolvers: Sequence[Address], host: str) -> None:
+        """With no `view`, every question is forwarded. With no `resolvers`, it is forwarded to the host's.
+
+        `host` is the address at which pods reach the host.
+        """
+        self._host = host
         self._view = view
         self._resolvers = resolvers
 
@@ -58,6 +62,8 @@ class DnsAnswerer:
     async def _resolve(self, name: dns.name.Name, question: dns.rrset.RRset, response: dns.message.Message) -> None:
         for _ in range(MAX_ALIASES):
             labels = tuple(label.decode("latin-1").lower() for label in name.labels[:-1])
+            if ".".join(labels) == HOST_NAME:
+                return _fill(response, name, question.rdtype, [DnsRecord("A", self._host)])
             if self._view is None or question.rdclass != dns.rdataclass.IN:
                 break
             found = reverse_lookup(self._view, labels[:-2]) if labels[-2:] == _REVERSE else None

@@ -29,10 +29,12 @@ class NameServer:
         traffic: Traffic,
         view: ServiceView | None,
         resolvers: Sequence[Address],
+        host: str,
     ) -> None:
         self._traffic = traffic
         self._view = view
         self._resolvers = resolvers
+        self._host = host
         self._datagrams = DatagramListener(datagrams, self._received)
         self._streams = StreamListener(streams, traffic, self._converse)
 
@@ -45,7 +47,7 @@ class NameServer:
         """The DNS library takes time and memory, so it is loaded for the first question."""
         from hushkube.node.network.dns.answers import DnsAnswerer
 
-        return DnsAnswerer(self._view, self._resolvers)
+        return DnsAnswerer(self._view, self._resolvers, self._host)
 
     def _received(self, packet: bytes, client: Address) -> None:
         if not self._traffic.full:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import socket
-from typing import Protocol
+from collections.abc import Collection
+from typing import Any, Protocol
 
+from hushkube.client.events import Recorder
 from hushkube.node.network.addresses import Address
+from hushkube.node.network.proxy.kernel import KernelProxy
 from hushkube.node.network.services import Endpoint, ServiceView
 from hushkube.node.network.sockets import Traffic
-from hushkube.node.settings import NodeSettings, Uplink
+from hushkube.node.settings import Neighbours, NodeSettings, Uplink
 
 
 class NodeNamespace(Protocol):
@@ -28,17 +31,29 @@ class ProxiedNetwork(Protocol):
 
     settings: NodeSettings
     uplink: Uplink
-    address: str
-    """The node's own."""
+    neighbours: Neighbours[Any]
+    machine_address: str
     published_address: str
     """The one that a LoadBalancer Service shows in its status."""
     view: ServiceView
     traffic: Traffic
+    recorder: Recorder
+    kernel_proxy: KernelProxy | None
 
     @property
-    def bridge(self) -> NodeNamespace | None:
+    def namespace(self) -> NodeNamespace | None:
         """None until the node has had a pod."""
 
+    @property
+    def serves_host(self) -> bool: ...
+
+    @property
+    def node_addresses(self) -> Collection[str]: ...
+
+    def claim(self, address: str) -> None: ...
+
     def reaches(self, endpoint: Endpoint) -> bool: ...
+
+    def forwards_to(self, address: str) -> bool: ...
 
     async def dial_endpoint(self, address: Address, kind: int) -> socket.socket: ...

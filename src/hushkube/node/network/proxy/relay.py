@@ -21,6 +21,16 @@ Dial = Callable[[Address, int], Awaitable[socket.socket]]
 """Takes an address and a socket type."""
 
 
+async def carry(connection: socket.socket, backend: socket.socket) -> None:
+    """Until both have finished, or one breaks. `backend` is closed after it."""
+    with backend:
+        try:
+            await join(connection, backend)
+        except OSError:
+            reset_on_close(connection)
+            reset_on_close(backend)
+
+
 class StreamRelay:
     """Joins each TCP connection at one address to a backend. Closing it leaves its connections open."""
 
@@ -35,12 +45,7 @@ class StreamRelay:
         if backend is None:
             reset_on_close(connection)
             return
-        with backend:
-            try:
-                await join(connection, backend)
-            except OSError:
-                reset_on_close(connection)
-                reset_on_close(backend)
+        await carry(connection, backend)
 
     async def _connect(self, client: str) -> socket.socket | None:
         """A pod may stop listening a moment before the node hears that it is not ready."""
@@ -51,7 +56,7 @@ class StreamRelay:
         return None
 
 
-class _Flow:
+class Flow:
     """One client port's exchange with one backend, through a socket of its own."""
 
     def __init__(self, backend: Address, answer: Callable[[bytes], None], traffic: Traffic, dial: Dial) -> None:
@@ -65,7 +70,7 @@ class _Flow:
     def send(self, data: bytes) -> None:
         self._used = True
         if self._socket is not None:
-            self._socket.send(data, self.backend)
+            self._socket.send_to_peer(data)
         elif len(self._early) < BURST:
             self._early.append(data)
 
@@ -91,7 +96,7 @@ class DatagramRelay:
         self._backends = backends
         self._traffic = traffic
         self._dial = dial
-        self._flows: dict[Address, _Flow] = {}
+        self._flows: dict[Address, Flow] = {}
         self._listener = DatagramListener(handle, self._received)
 
     def close(self) -> None:
@@ -106,7 +111,7 @@ class DatagramRelay:
         if flow is not None:
             flow.send(data)
 
-    def _begin(self, client: Address) -> _Flow | None:
+    def _begin(self, client: Address) -> Flow | None:
         if client in self._flows or len(self._flows) >= MAX_FLOWS:
             self._flows.pop(client if client in self._flows else next(iter(self._flows))).task.cancel()
         if self._traffic.full:
@@ -114,7 +119,7 @@ class DatagramRelay:
         backend = next(self._backends.candidates(client[0]), None)
         if backend is None:
             return None
-        flow = _Flow(backend, lambda data: self._listener.send(data, client), self._traffic, self._dial)
+        flow = Flow(backend, lambda data: self._listener.send(data, client), self._traffic, self._dial)
         self._flows[client] = flow
         return flow
 

@@ -1,4 +1,4 @@
-"""The way out of the node's namespace: `pasta`, which turns pods' packets into ordinary sockets on the host."""
+"""The quicker way out of the node's namespace: `pasta`, which turns pods' packets into ordinary sockets on the host."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from hushkube.base.clock import Clock
 from hushkube.node.keeper import syscalls
 from hushkube.node.keeper.requests import memory_file
 from hushkube.node.linux.descriptors import readable
-from hushkube.node.network.nftables import LEAVING, NETFILTER, masquerade
+from hushkube.node.network.addresses import HOST
+from hushkube.node.network.nftables.expressions import LEAVING_INTERFACE
+from hushkube.node.network.nftables.masquerade import masquerade
 
 if TYPE_CHECKING:
-    from hushkube.node.network.rootless.bridge import Bridge
+    from hushkube.node.network.rootless.router import Router
 
-HOST_LOOPBACK = "10.111.255.1"
-"""To a pod, this address is the host's 127.0.0.1."""
 TUN = "/dev/net/tun"
 START_SECONDS = 10.0
 RESTART_PAUSE = 1.0
@@ -31,7 +31,7 @@ RESTART_PAUSE = 1.0
 _INTERFACE = "out"
 _OPTIONS = (
     *("--foreground", "--quiet", "--stderr", "--ipv4-only", "--config-net", "--no-dhcp", "--mtu", "65520"),
-    *("--ns-ifname", _INTERFACE, "--address", "10.111.255.2", "--netmask", "30", "--gateway", HOST_LOOPBACK),
+    *("--ns-ifname", _INTERFACE, "--address", "10.111.255.2", "--netmask", "30", "--gateway", HOST),
     *("--tcp-ports", "none", "--udp-ports", "none", "--tcp-ns", "none", "--udp-ns", "none"),
     "--no-netns-quit",  # or, from 2025 on, it ends with the visitor, the short-lived process whose ID it is given
 )
@@ -42,38 +42,34 @@ log = logging.getLogger(__name__)
 
 
 def what_is_missing() -> str | None:
-    """Why pods will not reach beyond the cluster, and the cure. None if they should."""
+    """Why pasta cannot be used, and the cure. None if it should work."""
     lacks = []
     if shutil.which("pasta") is None:
         lacks.append("the program `pasta` is missing (install the package `passt`)")
     if not os.access(TUN, os.R_OK | os.W_OK):
         lacks.append(f"this user cannot open {TUN} (as root: `modprobe tun; chmod 666 {TUN}`)")
-    return f"pods cannot connect to anything outside the cluster: {', and '.join(lacks)}" if lacks else None
+    return ", and ".join(lacks) or None
 
 
-async def run_egress(bridge: Bridge, clock: Clock, settled: asyncio.Event) -> None:
-    """Run pasta until cancelled. `settled` is set once it works, or is known not to."""
+async def keep_running(router: Router, netfilter: socket.socket, clock: Clock, settled: asyncio.Event) -> None:
+    """Until cancelled, or until it fails to start. `settled` is set once it works."""
     try:
-        if what_is_missing() is None:
-            # pasta answers to one address only, so all pods must seem to have that.
-            with await bridge.socket_in(bridge.namespace, socket.AF_NETLINK, socket.SOCK_RAW, NETFILTER) as netfilter:
-                masquerade(netfilter, "hushkube", LEAVING, _INTERFACE)
-            with open(memory_file(), "rb") as output:  # noqa: ASYNC230 (it is in memory)
-                while True:
-                    await _run_pasta(bridge, clock, settled, output)
-                    log.warning("pasta, the pods' way out, has ended and is started again: %s", _last_line(output))
-                    await clock.sleep(RESTART_PAUSE)
+        # pasta answers to one address only, so all pods must seem to have that.
+        masquerade(netfilter, "hushkube", LEAVING_INTERFACE, _INTERFACE)
+        with open(memory_file(), "rb") as output:  # noqa: ASYNC230 (it is in memory)
+            while True:
+                await _run_pasta(router, clock, settled, output)
+                log.warning("pasta, the pods' way out, has ended and is started again: %s", _last_line(output))
+                await clock.sleep(RESTART_PAUSE)
     except OSError as error:
-        log.warning("pods cannot connect to anything outside the cluster: %s", error.strerror or error)
-    finally:
-        settled.set()
+        log.warning("the node itself carries its pods' outbound connections: %s", error.strerror or error)
 
 
-async def _run_pasta(bridge: Bridge, clock: Clock, settled: asyncio.Event, output: IO[bytes]) -> None:
+async def _run_pasta(router: Router, clock: Clock, settled: asyncio.Event, output: IO[bytes]) -> None:
     """Returns if it ends after it has worked. Raises OSError if it never does."""
     pasta = None
     try:
-        async with bridge.visitor() as visitor:
+        async with router.visitor() as visitor:
             pasta = _start(visitor, output)
             deadline = clock.monotonic() + START_SECONDS
             while not _has_default_route(visitor):

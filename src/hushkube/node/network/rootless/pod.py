@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 import socket
 from collections.abc import Mapping
@@ -13,12 +14,14 @@ from hushkube.api.objects import EMPTY, is_finished, is_static
 from hushkube.node.keeper.requests import Network
 from hushkube.node.network.dns.resolv_conf import host_resolver, name_switch, pod_resolver
 from hushkube.node.network.host_ports import HostPorts
-from hushkube.node.network.rootless.bridge import NetworkRefused
 from hushkube.node.network.rootless.node import RootlessNetwork
+from hushkube.node.network.rootless.router import NetworkRefused
 from hushkube.node.network.sockets import LOOPBACK, connected
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
+
+log = logging.getLogger(__name__)
 
 
 class PodNetwork:
@@ -35,18 +38,23 @@ class PodNetwork:
         self._host_ports = HostPorts(node)
         if not self._leased:  # a namespace whose address is not known is of no use
             self.close()
+        elif namespace is not None:
+            node.add_pod(self._leased, pod)
+            node.traffic.spawn(self._take_over(os.dup(namespace), self._leased))
 
     @property
     def address(self) -> str:
-        return self._node.address if self._namespace is None else self._leased
+        return self._node.address_on_host if self._namespace is None else self._leased
 
-    async def prepare(self) -> None:
-        """Raises OSError or Blocked."""
+    async def prepare(self, pod: Pod) -> None:
+        """`pod` is the latest copy. Raises OSError or Blocked."""
+        self._pod = pod
         node = self._node
         if self._namespace is None and not self._on_host:
             await self._wire()
         if self._namespace is not None and await node.open():
-            self._host_ports.open(self._pod, self._leased)
+            await node.admit(self._leased, pod)
+            self._host_ports.open(pod, self._leased)
             await node.egress_settled.wait()
             if not is_static(self._pod):  # for its variables
                 await node.view.asked.wait()
@@ -54,10 +62,10 @@ class PodNetwork:
     def namespaces(self) -> Network | None:
         if self._namespace is None:
             return None
-        bridge = self._node.bridge
-        if bridge is None:
+        router = self._node.namespace
+        if router is None:
             raise OSError("the node's network is not set up")
-        return Network(bridge.owner, self._namespace, bridge.namespace)
+        return Network(router.owner, self._namespace, router.namespace)
 
     def variables(self) -> Mapping[str, str]:
         """From the host's network no cluster IP can be reached, so none is named."""
@@ -85,25 +93,37 @@ class PodNetwork:
         try:
             return await self.dial("", port)
         except ConnectionRefusedError:
-            if self._namespace is None or self._node.bridge is None:
+            if self._namespace is None or self._node.namespace is None:
                 raise
-        handle = await self._node.bridge.socket_in(self._namespace, socket.AF_INET, socket.SOCK_STREAM)
+        handle = await self._node.namespace.socket_in(self._namespace, socket.AF_INET, socket.SOCK_STREAM)
         return await asyncio.open_connection(sock=await connected(handle, (LOOPBACK, port)))
 
     def close(self) -> None:
         self._host_ports.close()
         if self._namespace is not None:
             os.close(self._namespace)
+        self._node.remove_pod(self._leased, self._pod)
         self._node.subnet.release(self._leased)
         self._namespace = None
         self._leased = ""
 
+    async def _take_over(self, namespace: int, address: str) -> None:
+        """At once, and not in `prepare`, which waits for the server and is not called for a pod that terminates."""
+        try:
+            router = await self._node.open()
+            if router:
+                await router.take_over(namespace, address)
+        except OSError as error:
+            log.warning("the pod at %s may not reach other pods until it is replaced: %s", address, error)
+        finally:
+            os.close(namespace)
+
     async def _wire(self) -> None:
-        bridge = await self._node.open()
-        if bridge:
+        router = await self._node.open()
+        if router:
             self._leased = self._leased or self._node.subnet.lease()
             try:
-                self._namespace = await bridge.wire(self._leased)
+                self._namespace = await router.wire(self._leased)
                 self._node.has_worked = True
             except NetworkRefused as error:
                 self._node.give_up(error)

@@ -14,7 +14,9 @@ from typing import NamedTuple
 from hushkube.node.linux.namespaces import set_sysctl
 from hushkube.node.network.addresses import POD_RANGE, Subnet, block_of
 from hushkube.node.network.netlink import Netlink
-from hushkube.node.network.nftables import ARRIVING, NETFILTER, delete_table, masquerade
+from hushkube.node.network.nftables.expressions import ARRIVING_INTERFACE
+from hushkube.node.network.nftables.masquerade import delete_table, masquerade
+from hushkube.node.network.nftables.messages import NETFILTER
 
 USUAL_MTU = 1500
 LINK = "hushkube"
@@ -37,7 +39,7 @@ class _Route(NamedTuple):
 
 
 def routing_socket(protocol: int = 0) -> socket.socket:
-    return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
+    return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, protocol)
 
 
 def networks_in_use() -> list[IPv4Network]:
@@ -76,7 +78,7 @@ def open_egress(link: str, *, both_ways: bool) -> None:
     try:
         set_sysctl("ip_forward", 1)
         with routing_socket(NETFILTER) as netfilter:
-            masquerade(netfilter, link, ARRIVING, link)
+            masquerade(netfilter, link, ARRIVING_INTERFACE, link)
     except OSError as error:
         log.warning("pods cannot connect to anything beyond this machine: %s", error.strerror)
     rules = _iptables("-S", "FORWARD")

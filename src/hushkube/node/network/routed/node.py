@@ -7,8 +7,7 @@ import socket
 from collections.abc import Mapping
 from ipaddress import ip_address
 
-from hushkube.base.tasks import background
-from hushkube.node.network.addresses import HOLLOW_RANGE, POD_RANGE, Address, block_of
+from hushkube.node.network.addresses import FROM_HOST, HOLLOW_RANGE, POD_RANGE, Address, block_of
 from hushkube.node.network.node import NodeNetwork
 from hushkube.node.network.routed.peers import Peers
 from hushkube.node.network.routed.switch import Switch
@@ -27,7 +26,9 @@ class RoutedNetwork(NodeNetwork[Switch]):
         self, settings: NodeSettings, uplink: Uplink, address: str, switch: Switch, tasks: asyncio.TaskGroup
     ) -> None:
         super().__init__(settings, uplink, address, switch.subnet, tasks)
-        self.bridge = self._switch = switch
+        self.namespace = self._switch = switch
+        self.host_address = self.subnet.host
+        self.own_addresses = self.subnet.gateway, self.subnet.host
         self._peers = None if settings.cri_socket else Peers(uplink, settings.name, switch, self._proxy.revisit_all)
 
     @property
@@ -37,7 +38,8 @@ class RoutedNetwork(NodeNetwork[Switch]):
 
     async def run(self) -> None:
         await self._serve_names(self._switch, self._held)
-        async with background(self._proxy.run()):
+        self._open_filter()
+        async with self._serving():
             await (self._peers.run() if self._peers else asyncio.Future())
 
     def reaches(self, endpoint: Endpoint) -> bool:
@@ -51,10 +53,26 @@ class RoutedNetwork(NodeNetwork[Switch]):
             return peer is not None and endpoint.node in ("", peer.name)
         return any(peer.name == endpoint.node for peer in self._peers.routed.values())  # on that node's host network
 
-    async def dial_endpoint(self, address: Address, kind: int) -> socket.socket:
-        if self._peers is not None and _is_a_pod(address[0]):
+    async def dial_from_host(self, address: Address, kind: int = socket.SOCK_STREAM) -> socket.socket:
+        """To a pod of another machine, the connection comes from this node's gateway, to which its answers can go."""
+        if self._peers is None:
+            return await self.dial(address, kind)
+        if _is_a_pod(address[0]) and self._neighbour_with(address[0]) is None:
             return await connected(await self._switch.new_socket(kind), address)
-        return await super().dial_endpoint(address, kind)
+        return await super().dial_from_host(address, kind)
+
+    def _open_filter(self) -> None:
+        if self._peers is None:
+            self.policies.give_up("its pods are on a network of its containerd's making")
+            return
+        self.claim(FROM_HOST)
+        try:
+            netfilter = self._held.enter_context(self._switch.netfilter())
+            self._switch.route_between_ports(netfilter)
+        except OSError as error:
+            self._do_without_nftables(error)
+        else:
+            self._use_nftables(netfilter)
 
 
 def _is_a_pod(host: str) -> bool:

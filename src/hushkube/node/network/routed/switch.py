@@ -17,7 +17,10 @@ from hushkube.base.files import write_file
 from hushkube.node.keeper import syscalls
 from hushkube.node.linux.namespaces import OWN, entered, new_namespace, opened, set_sysctl, socket_in
 from hushkube.node.network.addresses import BLOCKS, BRIDGE, POD_RANGE, PREFIX, Subnet
-from hushkube.node.network.netlink import EVERYWHERE, Netlink
+from hushkube.node.network.netlink import EVERYWHERE, Netlink, mac_of
+from hushkube.node.network.nftables import expressions as nft
+from hushkube.node.network.nftables import messages
+from hushkube.node.network.nftables.table import Chain, Table
 from hushkube.node.network.routed import host
 
 TUNNEL = "nodes"
@@ -27,6 +30,11 @@ FIRST_TUNNEL_ID = 0x680000
 """Each node's tunnel has an identifier of its own, so that several can share a machine's port."""
 
 _SYSCTLS = {"ip_forward": 1, "conf/all/send_redirects": 0, "conf/default/send_redirects": 0}
+_BRIDGE_FILTER = Path("/proc/sys/net/bridge/bridge-nf-call-iptables")
+_IPV4 = b"\x08\x00"
+_IPV6 = b"\x86\xdd"
+_FOR_THIS_HOST = b"\0"
+_FOR_ANOTHER_HOST = b"\3"
 
 
 class Switch:
@@ -57,6 +65,28 @@ class Switch:
             self.pin.touch()
             syscalls.bind(self._namespace, str(self.pin))
         host.open_egress(self._link, both_ways=self._shows_services)
+
+    def netfilter(self) -> socket.socket:
+        return socket_in(self._namespace, socket.SOCK_RAW, socket.AF_NETLINK, messages.NETFILTER)
+
+    def route_between_ports(self, netfilter: socket.socket) -> None:
+        """Have what the bridge would pass from port to port routed instead, so that rules see it. Raises OSError.
+
+        The kernel's own way to do that, br_netfilter, may not be loaded. Where it is, it is turned off here.
+        """
+        is_ipv4, is_ipv6 = (nft.load_fact(0, nft.ETHER_TYPE) + nft.equals(0, kind) for kind in (_IPV4, _IPV6))
+        is_passing = nft.load_fact(0, nft.PACKET_TYPE) + nft.equals(0, _FOR_ANOTHER_HOST)
+        to_gateway = nft.set_header(nft.ETHERNET, 0, mac_of(self.subnet.gateway))
+        rules = [
+            is_ipv4 + is_passing + to_gateway + nft.set_fact(nft.PACKET_TYPE, _FOR_THIS_HOST),
+            is_ipv6 + nft.drop(),
+        ]
+        table = Table(netfilter, "routing", messages.BRIDGE)
+        table.chains = {"route": Chain([messages.Hook("filter", messages.PREROUTING, -300)], rules)}
+        table.write()
+        with entered(self._namespace):
+            if _BRIDGE_FILTER.exists():
+                _BRIDGE_FILTER.write_text("0")
 
     def close(self) -> None:
         self._inside.close()
@@ -107,9 +137,7 @@ class Switch:
 
     def _open_tunnel(self) -> None:
         """Only when it is needed, since it opens a port on the host."""
-        try:
-            self._inside.index(TUNNEL)
-        except OSError:
+        if not self._inside.has_interface(TUNNEL):
             identifier = FIRST_TUNNEL_ID + self.subnet.block
             self._host.add_tunnel(self._namespace, TUNNEL, self.subnet.gateway, identifier, TUNNEL_PORT)
 

@@ -34,19 +34,22 @@ class SandboxNetwork:
         self.address: str = pod.get("status", EMPTY).get("podIP", "")
         self._host_ports = HostPorts(node)
 
-    async def prepare(self, given: str) -> None:
-        """`given` is the sandbox's address. Raises OSError."""
+    async def prepare(self, pod: Pod, given: str) -> None:
+        """`pod` is the latest copy, and `given` the sandbox's address. Raises OSError."""
+        self._pod = pod
         address = self._node.address if self.on_host else given
         if address != self.address:
             self.close()
             self.address = address
         if not self.on_host:
-            self._host_ports.open(self._pod, address)
+            await self._node.admit(address, pod)
+            self._host_ports.open(pod, address)
             if not is_static(self._pod):  # for its variables
                 await self._node.view.asked.wait()
 
     def close(self) -> None:
         self._host_ports.close()
+        self._node.remove_pod(self.address, self._pod)
 
     def variables(self) -> Mapping[str, str]:
         return EMPTY if self.on_host else self._node.view.variables(self._pod)

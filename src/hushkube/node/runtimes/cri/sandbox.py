@@ -156,7 +156,7 @@ class CriSandbox:
                 self._folder.path.mkdir(exist_ok=True)
                 opening = partial(self._pod.open_sandbox, self._config(), self._handler, self._before_new_sandbox)
                 status = await self._pod.change(opening)
-                await self._network.prepare(status.network.ip)
+                await self._network.prepare(self._handle.pod, status.network.ip)
                 self._write_hosts()
                 self._id = status.id
                 self._guard = self._runtime.watchers.spawn(self._replace_when_lost(status.id))

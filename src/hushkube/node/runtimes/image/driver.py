@@ -26,8 +26,7 @@ def warning(settings: NodeSettings) -> str | None:
     from hushkube.node.runtimes.image.abilities import users
 
     ids = users(id_maps.available())
-    lacks = [ids.cure and f"{ids.state}. {ids.cure}", process.warning(settings)]
-    return "\n".join(filter(None, lacks)) or None
+    return f"{ids.state}. {ids.cure}" if ids.cure else None
 
 
 @asynccontextmanager
@@ -37,7 +36,8 @@ async def open_runtime(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[
     machine = this_machine(settings)
     async with image_runtime(settings, uplink, machine.address) as runtime:
         version = f"{machine.info['containerRuntimeVersion']}+uids.{runtime.maps.mode}"
-        yield replace(machine, info={**machine.info, "containerRuntimeVersion": version}), runtime
+        described = replace(machine, info={**machine.info, "containerRuntimeVersion": version})
+        yield described.at(runtime.network.address), runtime
 
 
 def may_have_pods(state: Path) -> bool:

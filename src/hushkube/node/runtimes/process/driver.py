@@ -28,9 +28,7 @@ async def sandbox_refusal(*alternatives: str, sandbox: bool) -> FatalError | Non
 
 
 def warning(settings: NodeSettings) -> str | None:
-    from hushkube.node.network.rootless.pasta import what_is_missing
-
-    return what_is_missing() if settings.sandbox else None
+    return None
 
 
 @asynccontextmanager
@@ -39,7 +37,7 @@ async def open_runtime(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[
 
     machine = this_machine(settings)
     async with process_runtime(settings, uplink, machine.address) as runtime:
-        yield machine, runtime
+        yield machine.at(runtime.network.address), runtime
 
 
 def may_have_pods(state: Path) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from hushkube.base.tasks import background, task_group
 from hushkube.node.keeper.requests import NODE_NETWORK
 from hushkube.node.linux.keeper_client import KeeperClient
-from hushkube.node.network.rootless.node import RootlessNetwork
+from hushkube.node.network.rootless.node import FoundNetwork, RootlessNetwork
 from hushkube.node.runtimes.folders import saved_pods
 from hushkube.node.runtimes.process.commands import ignored_fields
 from hushkube.node.runtimes.process.runs import ProcessRun, disown_copied_runs, records_in
@@ -39,8 +39,7 @@ class ProcessRuntime:
         self.live: set[ProcessRun] = set()
         self.claims = ClaimPaths(data_dir, uplink)
         self.keeper = KeeperClient(data_dir / STATE, uplink.env.clock.real, lambda: [run.folder for run in self.live])
-        self.network = RootlessNetwork(settings, uplink, address, self.keeper, tasks)
-        self._find_network()
+        self.network = RootlessNetwork(settings, uplink, address, self.keeper, tasks, self._find_network())
 
     @asynccontextmanager
     async def running(self, *, keep_pods: bool) -> AsyncIterator[None]:
@@ -69,12 +68,12 @@ class ProcessRuntime:
     def ignored(self, pod: Pod) -> Sequence[str]:
         return ignored_fields(pod, confined=self.confines, networked=self.network.isolates)
 
-    def _find_network(self) -> None:
+    def _find_network(self) -> FoundNetwork | None:
         for record in (record for folder in self.pods.iterdir() for record in records_in(folder) if record.networked):
             namespace = record.shim.open_entry(f"fd/{NODE_NETWORK}")
             if namespace is not None:
-                self.network.adopt(namespace)
-                return
+                return FoundNetwork.of(namespace, record.shim.pid)
+        return None
 
 
 @asynccontextmanager

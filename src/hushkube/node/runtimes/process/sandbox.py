@@ -180,7 +180,7 @@ class ProcessSandbox:
     async def _set_up(self) -> None:
         """All that the pod's containers share, apart from its volumes. Raises OSError."""
         (self._folder / "shm").mkdir(parents=True, exist_ok=True)
-        await self._network.prepare()
+        await self._network.prepare(self._handle.pod)
         self._etc = self._etc or self._write_etc()
 
     def _log_updates(self, run: Run) -> LogUpdates:

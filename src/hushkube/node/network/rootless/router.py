@@ -1,4 +1,4 @@
-"""The node's own network namespace, with the bridge that its pods are wired to."""
+"""The node's own network namespace, which routes between its pods and to other nodes."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ import fcntl
 import os
 import socket
 from collections.abc import AsyncIterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 
 from hushkube.node.keeper import requests
 from hushkube.node.linux.keeper_client import KeeperClient, KeeperMessage, NotSpawned, receive
-from hushkube.node.network.addresses import BRIDGE, POD_RANGE, PREFIX, Subnet
+from hushkube.node.network.addresses import BRIDGE, FROM_HOST, POD_RANGE, Subnet
 from hushkube.node.network.netlink import EVERYWHERE, Netlink
+from hushkube.node.network.nftables.messages import NETFILTER
 
 POD_INTERFACE = "eth0"
 SOCKETS_AT_ONCE = 64
 
+_ANY_NAME = "pod%d"
 _GET_OWNER = 0xB701  # NS_GET_USERNS
 
 
@@ -25,8 +27,11 @@ class NetworkRefused(OSError):
     """The kernel said no, which is not the same as the keeper being away."""
 
 
-class Bridge:
-    """Connects pods to the node's network namespace, and opens sockets inside it through the keeper."""
+class Router:
+    """Connects pods to the node's network namespace, and opens sockets inside it through the keeper.
+
+    Each pod has a veth pair and a route of its own. On a bridge, packets between two pods would pass no rule.
+    """
 
     def __init__(self, keeper: KeeperClient, subnet: Subnet, namespace: int) -> None:
         self._keeper = keeper
@@ -37,21 +42,21 @@ class Bridge:
         self._held = ExitStack()
         self._spare: dict[int, list[int]] = {socket.SOCK_STREAM: [], socket.SOCK_DGRAM: []}
         self._restocking = asyncio.Lock()
-        self._claimed: set[str] = set()
+        self.claimed: set[str] = set()
 
     @classmethod
-    async def open(cls, keeper: KeeperClient, subnet: Subnet, found: int | None, owner: int | None) -> Bridge:
+    async def open(cls, keeper: KeeperClient, subnet: Subnet, found: int | None, owner: int | None) -> Router:
         """`found` is the namespace of an earlier agent, and `owner` the user namespace for a new one.
 
         Both stay the caller's to close.
         """
-        bridge = cls(keeper, subnet, await _first_namespace(keeper, owner) if found is None else os.dup(found))
+        router = cls(keeper, subnet, await _first_namespace(keeper, owner) if found is None else os.dup(found))
         try:
-            await bridge._set_up()
+            await router._set_up()
         except BaseException:
-            bridge.close()
+            router.close()
             raise
-        return bridge
+        return router
 
     def close(self) -> None:
         self._held.close()
@@ -65,23 +70,53 @@ class Bridge:
         os.close(owner)
         try:
             with closing(Netlink(socket.socket(fileno=handle))) as inside:
-                self._netlink.add_veth(BRIDGE, namespace, POD_INTERFACE, address)
+                self._netlink.add_cable((_ANY_NAME, self._subnet.gateway), namespace, (POD_INTERFACE, address))
                 inside.bring_up("lo")
                 inside.bring_up(POD_INTERFACE)
-                inside.add_address(POD_INTERFACE, address, PREFIX)
-                inside.add_route(EVERYWHERE, POD_INTERFACE, self._subnet.gateway)
+                inside.add_address(POD_INTERFACE, address, 32)
+                self._route(inside, address)
         except OSError as error:
             os.close(namespace)
             raise NetworkRefused(error.strerror) if error.errno == errno.EOPNOTSUPP else error from None
         return namespace
 
+    async def take_over(self, namespace: int, address: str) -> None:
+        """Route a running pod that an earlier release has put on a bridge. Its connections go on."""
+        if self._netlink.has_interface(BRIDGE):
+            with closing(Netlink(await self.socket_in(namespace, socket.AF_NETLINK, socket.SOCK_RAW))) as inside:
+                self._netlink.take_off_bridge(inside.other_end(POD_INTERFACE), self._subnet.gateway)
+                self._route(inside, address)
+                inside.add_route(self._subnet.network, POD_INTERFACE, self._subnet.gateway)
+
+    def connect(self, other: Router) -> None:
+        """Join two nodes by a veth pair, which lasts for as long as both have a container. Raises OSError."""
+        ends = (self, other), (other, self)
+        found = [(near, far) for near, far in ends if near._netlink.has_interface(far._name)]
+        if len(found) < len(ends):
+            for near, far in found:  # it leads to a namespace that is going away
+                with suppress(OSError):
+                    near._netlink.delete_link(far._name)
+            near_end = other._name, self._subnet.gateway
+            self._netlink.add_cable(near_end, other.namespace, (self._name, other._subnet.gateway))
+        for near, far in ends:
+            near._netlink.bring_up(far._name)
+            near._netlink.add_neighbour(near._netlink.index(far._name), far._subnet.gateway)
+            near._netlink.add_route(far._subnet.network, far._name, far._subnet.gateway)
+
+    def keep_outbound_packets(self) -> None:
+        """Those for the outside then end in this namespace, where a transparent socket can take them."""
+        self._netlink.add_local_default_route()
+
+    async def netfilter(self) -> socket.socket:
+        return await self.socket_in(self.namespace, socket.AF_NETLINK, socket.SOCK_RAW, NETFILTER)
+
     def claim(self, address: str) -> None:
-        if address not in self._claimed:
+        if address not in self.claimed:
             self._netlink.add_local_route(address)
-            self._claimed.add(address)
+            self.claimed.add(address)
 
     def has_claimed(self, address: str) -> bool:
-        return address in self._claimed
+        return address in self.claimed
 
     async def new_socket(self, kind: int) -> socket.socket:
         """An IPv4 socket in the node's namespace. Each visit there costs a fork, so it brings many."""
@@ -107,14 +142,27 @@ class Bridge:
             os.close(answer.attached[0])
             yield answer.sender
 
+    @property
+    def _name(self) -> str:
+        """Of the interface that leads here, in the namespace of another node."""
+        return f"node{self._subnet.block}"
+
+    def _route(self, inside: Netlink, address: str) -> None:
+        gateway = self._subnet.gateway
+        index = inside.other_end(POD_INTERFACE)
+        self._netlink.add_neighbour(index, address)
+        self._netlink.add_direct_route(address, index, gateway)
+        inside.add_neighbour(inside.index(POD_INTERFACE), gateway)
+        inside.add_route(EVERYWHERE, POD_INTERFACE, gateway)
+
     async def _set_up(self) -> None:
         handle = await self.socket_in(self.namespace, socket.AF_NETLINK, socket.SOCK_RAW)
         self._netlink = netlink = self._held.enter_context(closing(Netlink(handle)))
         try:
             netlink.bring_up("lo")
-            netlink.add_bridge(BRIDGE, self._subnet.gateway)
             for address in (self._subnet.gateway, self._subnet.forwarder):
-                netlink.add_address(BRIDGE, address, PREFIX)
+                netlink.add_address("lo", address, 32)
+            self.claim(FROM_HOST)
             netlink.add_dead_end(POD_RANGE)  # or packets for other nodes' pods would leave the machine
         except OSError as error:
             raise NetworkRefused(error.strerror) from None

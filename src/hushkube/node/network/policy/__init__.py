@@ -1,0 +1,1 @@
+"""NetworkPolicies, enforced with nftables in the node's namespace."""
