@@ -4,13 +4,14 @@ Whatever has a name is asked for by the name of something that exists and belong
 """
 
 import http.client
+import json
 import time
 from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
 
-from hushkube.api.wellknown import BACKUP_PATH, TESTING_PATH
+from hushkube.api.wellknown import BACKUP_PATH, POD_OUTLINES, TESTING_PATH
 from hushkube.base import certificates
 from hushkube.link.messages import LINK_PATH, REPORT_PATH, STREAM_PATH
 from hushkube.server.peers.relay import RELAY_PATH
@@ -48,6 +49,8 @@ _OF_A_NODE = {
     "resourceslices.resource.k8s.io": "create",
     "events": _WRITE,
     "events.events.k8s.io": _WRITE,
+    "namespaces": "list watch",
+    "networkpolicies.networking.k8s.io": "list watch",
     "services": _READ,
     "services/status": "patch",
     "endpoints": "get",
@@ -165,6 +168,22 @@ def test_no_role_gives_a_backup_since_it_holds_the_keys(cluster):
         for path in ("/metrics", BACKUP_PATH)
     ]
     assert codes == [200, 403]
+
+
+def test_of_the_pods_of_others_a_node_gets_only_an_outline_in_whatever_form_it_asks(cluster):
+    node = {"Impersonate-User": "system:node:mine", "Impersonate-Group": "system:nodes"}
+    table = {"Accept": "application/json;as=Table;g=meta.k8s.io;v=v1"}
+    api = cluster.api()
+    for headers in (node, node | table):
+        asked = {"labelSelector": POD_OUTLINES, "fieldSelector": "metadata.name=theirs", "includeObject": "Object"}
+        listed = json.loads(api.request("GET", "/api/v1/pods", None, headers, **asked).data)
+        watched = json.loads(api.request("GET", "/api/v1/pods", None, headers, watch=1, timeoutSeconds=1, **asked).data)
+        assert listed["items"] == [watched["object"]]
+        assert watched["object"]["spec"] == {"nodeName": "theirs", "containers": [{"name": "main"}]}
+        assert not {"annotations", "managedFields"} & watched["object"]["metadata"].keys()
+    for path in ("", "/log"):
+        one = f"/api/v1/namespaces/default/pods/theirs{path}"
+        assert api.request("GET", one, None, node, labelSelector=POD_OUTLINES).code == 403
 
 
 def test_a_node_may_delete_its_own_devices_together(cluster):
