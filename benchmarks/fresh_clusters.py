@@ -17,7 +17,7 @@ from tests.rigs.upstream import running_upstream
 CLUSTERS = 200
 FIRST_STARTS = 5
 SNAPSHOT_OBJECTS = 1000
-SNAPSHOT_PODS = 300
+SNAPSHOT_PODS = 250
 SNAPSHOT_STARTS = 15
 EXAMPLE = Path(__file__).parent.parent / "examples/deployment.yaml"
 FIRST = """
@@ -50,7 +50,7 @@ def config_maps() -> list[dict[str, object]]:
 
 
 def from_snapshots() -> None:
-    """Of 1,000 objects that nothing acts on, and of a Deployment whose 300 pods have 900 events."""
+    """Of 1,000 objects that nothing acts on, and of a Deployment whose 250 pods have 750 events."""
     for title in ("ConfigMaps", "pods and events"):
         with Cluster(3) as cluster:
             if title == "ConfigMaps":

@@ -17,7 +17,7 @@ preferences: {colors: true}
 @pytest.fixture
 def edited(tmp_path):
     """As after `kubectl config set-context` and `use-context`."""
-    text = admin_kubeconfig(BEFORE).decode().replace("namespace: default", "namespace: shop")
+    text = admin_kubeconfig(BEFORE).decode().replace('namespace: "default"', "namespace: shop")
     path = tmp_path / "kubeconfig"
     path.write_text("# mine\n" + text.replace("current-context: hushkube", "current-context: work") + OTHERS)
     return path
