@@ -21,7 +21,7 @@ OUTPUT = Path(__file__).parent.parent / "src/hushkube/node/runtimes/cri/generate
 CALLS = {
     "runtime.v1.RuntimeService": "Version Status RunPodSandbox StopPodSandbox RemovePodSandbox PodSandboxStatus "
     "ListPodSandbox CreateContainer StartContainer StopContainer RemoveContainer ListContainers ContainerStatus "
-    "UpdateContainerResources ReopenContainerLog ExecSync Exec Attach",
+    "UpdateContainerResources ReopenContainerLog ExecSync Exec Attach ListContainerStats",
     "runtime.v1.ImageService": "ImageStatus PullImage",
     "containerd.services.events.v1.Events": "Subscribe",
     "containerd.services.tasks.v1.Tasks": "Get",

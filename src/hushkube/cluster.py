@@ -24,7 +24,7 @@ from hushkube.base.tasks import background
 from hushkube.client.credentials import Credentials, server_url
 from hushkube.controllers.names import NAMES, ControllerSettings, run_controllers
 from hushkube.node.settings import Uplink
-from hushkube.registry.bootstrap import bootstrap, bootstrap_for_upstream_controllers
+from hushkube.registry.bootstrap import bootstrap, bootstrap_for_upstream_controllers, bootstrap_metrics_reader
 from hushkube.registry.crds import CrdLifecycle
 from hushkube.registry.local import LocalClient, local_client
 from hushkube.registry.registry import Registry, open_registry
@@ -38,6 +38,7 @@ from hushkube.server.link.hub import Hub
 from hushkube.server.link.liveness import Timing
 from hushkube.server.link.local import LocalDialer
 from hushkube.server.listener import serving
+from hushkube.server.metrics_api.kinds import serving_metrics
 from hushkube.server.peers.election import Election
 from hushkube.server.peers.endpoints import keep_published, publish_members
 from hushkube.server.peers.identity_lease import IdentityLease
@@ -72,6 +73,8 @@ class PlaneSettings:
     controller_settings: ControllerSettings = field(default_factory=ControllerSettings)
     server: str | None = None
     """This server's name among those that share the log. None if it has the log to itself."""
+    metrics_api: bool = True
+    """Whether to serve `metrics.k8s.io`."""
 
 
 def envtest_plane(api: ApiSettings, controllers: frozenset[str], nodes: int) -> PlaneSettings:
@@ -207,6 +210,9 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
         members = Members(store, Member(name, f"{name}_{secrets.token_hex(8)}", *settings.registry.address))
         relay = PeerRelay(settings.registry.root_ca, keys.admin_token, env)
         hub = Hub(registry, members, relay, settings.liveness, renew_leases="nodelifecycle" not in settings.controllers)
+        if settings.metrics_api:
+            await bootstrap_metrics_reader(store, server)
+            stack.enter_context(serving_metrics(hub))
         pod_sockets = PodSockets(hub)
         registry.webhook_client.pod_dialer = pod_sockets
         if store.is_shared:

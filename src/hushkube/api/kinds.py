@@ -124,6 +124,14 @@ def _row(
 SCALE: Kind[Any] = Kind("autoscaling", "v1", "scale", "Scale")
 """The body of a subresource. It is not a row, since it has no URL of its own."""
 
+NODE_METRICS: Kind[Object] = Kind(
+    "metrics.k8s.io", "v1beta1", "nodes", "NodeMetrics", False, list_name="NodeMetricsList", verbs=("get", "list")
+)
+POD_METRICS: Kind[Object] = Kind(
+    "metrics.k8s.io", "v1beta1", "pods", "PodMetrics", list_name="PodMetricsList", verbs=("get", "list")
+)
+"""These two are not rows either: they are computed, and a server may do without them."""
+
 BINDINGS: Kind[t.Binding] = _row("v1", "Binding", "bindings", verbs="create")
 COMPONENT_STATUSES: Kind[Object] = _row(
     "v1", "ComponentStatus", "componentstatuses", namespaced=False, short="cs", verbs="get list", acted_on=False

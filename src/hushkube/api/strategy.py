@@ -60,14 +60,8 @@ class ScalePaths(NamedTuple):
     selector: Callable[[Object], str]
 
 
-class Strategy(Protocol):
-    """A write goes through `patch` or `apply`, `conform`, `track`, admission, `prepare` and `validate`.
-
-    Every method is pure and changes none of its arguments. `old` is None for a create. `subresource` is empty, or
-    one whose body is the object itself: status, finalize, approval, ephemeralcontainers or resize. A part of `new`
-    that is the very same Python object as that of `old` is known to be good and is not walked again, so a write
-    costs what it changes.
-    """
+class Presentation(Protocol):
+    """How the objects of a kind are selected and shown. A kind that is never written needs no more."""
 
     @property
     def kind(self) -> Kind[Any]: ...
@@ -75,6 +69,25 @@ class Strategy(Protocol):
     @property
     def fields(self) -> Mapping[str, Callable[[Object], str]]:
         """What a field selector may name, `metadata.name` and `metadata.namespace` included."""
+
+    def columns(self) -> Sequence[Object]:
+        """The `columnDefinitions` of a Table."""
+
+    def cells(self, obj: Object, now: float) -> Sequence[object]:
+        """One object's row of a Table."""
+
+    def row_conditions(self, obj: Object) -> Sequence[Object]:
+        """What a Table says about that row as a whole."""
+
+
+class Strategy(Presentation, Protocol):
+    """A write goes through `patch` or `apply`, `conform`, `track`, admission, `prepare` and `validate`.
+
+    Every method is pure and changes none of its arguments. `old` is None for a create. `subresource` is empty, or
+    one whose body is the object itself: status, finalize, approval, ephemeralcontainers or resize. A part of `new`
+    that is the very same Python object as that of `old` is known to be good and is not walked again, so a write
+    costs what it changes.
+    """
 
     @property
     def scale(self) -> ScalePaths | None: ...
@@ -108,12 +121,3 @@ class Strategy(Protocol):
 
     def warnings(self, new: Object, old: Object | None) -> Sequence[str]:
         """What a valid write should be told: deprecations, and fields that hushkube stores but does not act on."""
-
-    def columns(self) -> Sequence[Object]:
-        """The `columnDefinitions` of a Table."""
-
-    def cells(self, obj: Object, now: float) -> Sequence[object]:
-        """One object's row of a Table."""
-
-    def row_conditions(self, obj: Object) -> Sequence[Object]:
-        """What a Table says about that row as a whole."""

@@ -35,7 +35,7 @@ async def list_all(
         answer = await transport.request("GET", kind.path(namespace), query=page)
         items += ({"apiVersion": kind.api_version, "kind": kind.name, **item} for item in answer["items"] or ())
         if not answer["metadata"].get("continue"):
-            return items, revision_of(answer)
+            return items, int(answer["metadata"].get("resourceVersion") or 0)  # a computed kind has none
         page["continue"] = answer["metadata"]["continue"]
 
 

@@ -93,6 +93,8 @@ class Attach(Message, frozen=True):
     template: Json
     have: dict[str, str] = field(default_factory=dict)
     """The revision of every object that the agent holds for this node, by uid."""
+    measures: bool = False
+    """The agent knows the request `Measure`. One that does not would drop its link at the sight of it."""
 
 
 class Detach(Message, frozen=True):
@@ -201,13 +203,25 @@ class Connect(Message, frozen=True):
     port: int
 
 
+class Measure(Message, frozen=True):
+    """Send what these nodes of the link and their pods use: one Summary in each frame."""
+
+    nodes: list[str]
+    pod_uids: list[str] | None = None
+    """Only these pods are wanted. None means all."""
+    totals: bool = True
+    """Whether the figures of the nodes as a whole are wanted."""
+    disk: bool = False
+    """Whether the pods' files are to be measured too."""
+
+
 class Open(Message, frozen=True):
     """Asks the agent to dial the stream `id` and serve `request` on it."""
 
     node: str
     id: str
     pod_uid: str
-    request: Logs | Exec | Connect
+    request: Logs | Exec | Connect | Measure
 
 
 Down = Attached | Detached | Changed | Removed | Synced | Answer | Ping | Open

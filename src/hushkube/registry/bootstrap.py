@@ -56,6 +56,14 @@ async def bootstrap_for_upstream_controllers(store: Store, client: Client, setti
     )
 
 
+async def bootstrap_metrics_reader(store: Store, client: Client) -> None:
+    """Who may view pods may see what they use. The name is not metrics-server's, so that can still be installed."""
+    labels = {f"{k.ROLES.group}/aggregate-to-{role}": "true" for role in ("admin", "edit", "view")}
+    rule = {"apiGroups": [k.POD_METRICS.group], "resources": ["pods", "nodes"], "verbs": ["get", "list", "watch"]}
+    role = {"metadata": {"name": "hushkube:aggregated-metrics-reader", "labels": labels}, "rules": [rule]}
+    await _ensure(store, client, [(k.CLUSTER_ROLES, role)])
+
+
 async def _ensure(store: Store, client: Client, wanted: Iterable[_Wanted]) -> None:
     async def create(kind: k.Kind[Any], obj: Object) -> None:
         with suppress(AlreadyExists):  # by another server

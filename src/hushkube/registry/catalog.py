@@ -1,15 +1,17 @@
-"""The kinds that are served now: the built-in ones, and those of established CustomResourceDefinitions."""
+"""The kinds that are served now: built-in ones, computed ones, and those of established CustomResourceDefinitions."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.kinds import BUILT_IN, COMPONENT_STATUSES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINTS, Kind, precedence
 from hushkube.api.objects import Object, has_condition
 from hushkube.api.status import NotFound
-from hushkube.api.strategy import Strategy
+from hushkube.api.strategy import Presentation, Strategy
+from hushkube.registry.computed import Computed
 from hushkube.store.cache import Store
 
 _BUILT_IN = {(kind.group, kind.version, kind.plural): kind for kind in BUILT_IN}
@@ -36,6 +38,7 @@ class Catalog:
         self.generation = 0
         """Grows whenever what is served changes."""
         self._custom: dict[str, _Custom] = {}
+        self._computed: dict[str, Computed] = {}
         self._on_change: dict[str, set[Callable[[], None]]] = {}
         store[CUSTOM_RESOURCE_DEFINITIONS].mirror(self._follow)
 
@@ -44,10 +47,14 @@ class Catalog:
         if kind is not None:
             return kind
         custom = self._custom.get(f"{plural}.{group}")
-        return custom.strategies[version].kind if custom and version in custom.served else None
+        if custom is not None:
+            return custom.strategies[version].kind if version in custom.served else None
+        computed = self._computed.get(f"{plural}.{group}")
+        return computed.kind if computed and computed.kind.version == version else None
 
     def served(self) -> Iterator[Kind[Any]]:
         yield from BUILT_IN
+        yield from (computed.kind for name, computed in self._computed.items() if name not in self._custom)
         for _, custom in sorted(self._custom.items()):
             yield from (strategy.kind for version, strategy in custom.strategies.items() if version in custom.served)
 
@@ -68,6 +75,23 @@ class Catalog:
         if custom is None or kind.version not in custom.strategies:
             raise no_such_resource()
         return custom.strategies[kind.version]
+
+    @contextmanager
+    def serving(self, computed: Computed) -> Iterator[None]:
+        """Serve a computed kind until the block ends. A CustomResourceDefinition of the same name takes its place."""
+        self._computed[computed.kind.resource] = computed
+        self.generation += 1
+        try:
+            yield
+        finally:
+            del self._computed[computed.kind.resource]
+            self.generation += 1
+
+    def computed(self, kind: Kind[Any]) -> Computed | None:
+        return None if kind.resource in self._custom else self._computed.get(kind.resource)
+
+    def presentation(self, kind: Kind[Any]) -> Presentation:
+        return self.computed(kind) or self.strategy(kind)
 
     def definition(self, kind: Kind[Any]) -> Object | None:
         """None for a built-in kind."""

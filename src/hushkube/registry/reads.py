@@ -15,6 +15,8 @@ from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, Expired, NotFound, Timeout
 from hushkube.base.memo import memos
+from hushkube.registry.catalog import Catalog
+from hushkube.registry.computed import Computed
 from hushkube.registry.selection import Selection
 from hushkube.registry.versions import Versions
 from hushkube.store.cache import Store
@@ -28,7 +30,10 @@ PAGED_LISTINGS = 16
 
 
 class Page(NamedTuple):
-    """One page of a list. `token` continues it, and `remaining` counts what is left, if that is known."""
+    """One page of a list. `token` continues it, and `remaining` counts what is left, if that is known.
+
+    A list of a computed kind is one page, with the revision 0.
+    """
 
     items: Sequence[Object]
     revision: int
@@ -47,8 +52,9 @@ class _Position(msgspec.Struct):
 class Reads:
     """Answers gets and lists from the cache, in the version that the client asks for."""
 
-    def __init__(self, store: Store, versions: Versions) -> None:
+    def __init__(self, store: Store, catalog: Catalog, versions: Versions) -> None:
         self._store = store
+        self._catalog = catalog
         self._versions = versions
         self._listings: OrderedDict[tuple[str, Scope, int], Listing] = OrderedDict()
         memos.add(self)
@@ -67,6 +73,9 @@ class Reads:
 
     async def get(self, kind: Kind[Any], namespace: str, name: str, not_before: int = 0) -> Object:
         await self.at_least(not_before)
+        computed = self._catalog.computed(kind)
+        if computed is not None:
+            return await _compute_one(computed, namespace, name)
         stored = self._store[kind].get(namespace, name)
         if stored is None:
             raise NotFound.of(kind, name)
@@ -83,6 +92,9 @@ class Reads:
         exact: bool = False,
     ) -> Page:
         """Every page of one list shows the same revision. `revision` is a lower bound unless `exact`."""
+        computed = self._catalog.computed(kind)
+        if computed is not None:
+            return Page(await computed.compute(selection), 0)
         position = _position(token) if token else _Position(revision, "")
         await self.at_least(position.rv)
         revision = position.rv if token or exact else self._store.revision
@@ -130,6 +142,15 @@ class Reads:
 
 Listing = Sequence[Object]
 _Items = list[Object]
+
+
+async def _compute_one(computed: Computed, namespace: str, name: str) -> Object:
+    selection = Selection(computed, namespace)
+    selection.scope = Scope(namespace, name)
+    found = await computed.compute(selection)
+    if not found:
+        raise NotFound.of(computed.kind, name)
+    return found[0]
 
 
 def _position(token: str) -> _Position:

@@ -68,7 +68,7 @@ class Registry:
         self.versions = Versions(self.catalog, webhook_client, env)
         context = PluginContext(store, self.catalog, self.versions, self.authorizer, webhook_client, settings, env)
         self.admission = Admission(context)
-        self.reads = Reads(store, self.versions)
+        self.reads = Reads(store, self.catalog, self.versions)
         self.writes = Writes(store, self.catalog, self.versions, self.admission, env)
         self.deletion = Deletion(self.versions, self.admission, self.writes, env)
         bindings = Bindings(self.admission, self.writes, env)
@@ -96,7 +96,7 @@ class Registry:
         return self._posts.get(call.subresource or call.kind, self.writes.create)(call, body)
 
     def select(self, kind: Kind[Any], namespace: str = "", labels: str = "", fields: str = "") -> Selection:
-        return Selection(self.catalog.strategy(kind), namespace, labels, fields)
+        return Selection(self.catalog.presentation(kind), namespace, labels, fields)
 
     def watch(self, kind: Kind[Any], selection: Selection) -> Watch:
         return Watch(self.store, self.catalog, self.versions, kind, selection)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hushkube.api.objects import Object, labels_of
 from hushkube.api.status import BadRequest
-from hushkube.api.strategy import Strategy
+from hushkube.api.strategy import Presentation
 from hushkube.api.values.selectors import parse_fields, parse_labels
 from hushkube.store.collection import Scope
 
@@ -12,13 +12,13 @@ from hushkube.store.collection import Scope
 class Selection:
     """A namespace with label and field selectors, parsed for one kind."""
 
-    def __init__(self, strategy: Strategy, namespace: str = "", labels: str = "", fields: str = "") -> None:
+    def __init__(self, presentation: Presentation, namespace: str = "", labels: str = "", fields: str = "") -> None:
         self._labels = parse_labels(labels)
         terms = parse_fields(fields)
         for term in terms:
-            if term.field not in strategy.fields:
+            if term.field not in presentation.fields:
                 raise BadRequest(f"field label not supported: {term.field}")
-        self._terms = [(strategy.fields[term.field], term.value, term.equal) for term in terms]
+        self._terms = [(presentation.fields[term.field], term.value, term.equal) for term in terms]
         self._namespace = namespace
         exact = {term.field: term.value for term in terms if term.equal}
         self.scope = Scope(

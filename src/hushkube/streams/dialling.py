@@ -43,6 +43,19 @@ async def dial_log(url: str, tls: ssl.SSLContext | None = None) -> AsyncIterator
         yield _Log(exchange)
 
 
+async def download(url: str, tls: ssl.SSLContext | None, limit: int) -> bytes:
+    """The body of the answer to a GET, which may have at most `limit` bytes."""
+    body = bytearray()
+    async with dial(url, tls) as connection:
+        with _reaching(url):
+            exchange = await _ask(connection, "GET", url, {}, 200)
+            while data := await exchange.read():
+                body += data
+                if len(body) > limit:
+                    raise InternalError(f"{urlsplit(url).netloc} answered with more than {limit} bytes")
+    return bytes(body)
+
+
 @asynccontextmanager
 async def dial_command(url: str, wanted: Exec, tls: ssl.SSLContext | None = None) -> AsyncIterator[Stream]:
     """`url` runs or attaches to a command. Of `wanted`, only the choice of channels counts."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 from hushkube.api.objects import MIRROR, Object, annotations_of, is_deleting, is_static, key_of
@@ -20,6 +21,7 @@ from hushkube.node.status.reporter import LocalStatus, Reporter, Tracked
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
+    from hushkube.node.agent.stats import StatsProvider
     from hushkube.node.state.orphans import OrphanMarks
 
 GONE_GRACE = 1.0
@@ -56,6 +58,12 @@ class NodeAgent:
         self._closing = False
         self._runtime_error = ""
         self._runtime_failed_at = 0.0
+
+    @cached_property
+    def stats(self) -> StatsProvider:
+        from hushkube.node.agent.stats import StatsProvider
+
+        return StatsProvider(self)
 
     def recover(self) -> None:
         """Take over the pods of an earlier agent. None is killed for being absent until the server has been heard."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, closing, suppress
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,7 @@ from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, BadRequest, InternalError, NotFound
 from hushkube.base.tasks import background, race
 from hushkube.link.connection import Closed, Stream
-from hushkube.link.messages import Channel, Connect, Exec, Logs, Open
+from hushkube.link.messages import Channel, Connect, Exec, Logs, Measure, Open
 from hushkube.link.pipe import pipe
 from hushkube.node.pods.container import ContainerWorker
 from hushkube.node.pods.order import incomplete
@@ -36,10 +36,11 @@ class _Size(msgspec.Struct, rename="pascal"):
     height: int = 0
 
 
-async def serve_stream(node: NodeAgent, asked: Open) -> None:
+async def serve_stream(node: NodeAgent, asked: Open, on_link: Mapping[str, NodeAgent]) -> None:
+    """`on_link` has all the nodes that share this one's link."""
     try:
         async with node.context.uplink.dialer.stream(asked.id) as stream:
-            await stream.send(status_frame(await _outcome(node, asked, stream)))
+            await stream.send(status_frame(await _outcome(node, asked, stream, on_link)))
             async with node.context.clock.real.timeout(LINGER_SECONDS):
                 await _until_closed(stream)
     except* (Closed, ApiError, TimeoutError) as endings:
@@ -53,7 +54,7 @@ async def local_stream(node: NodeAgent, pod_uid: str, request: Logs | Exec | Con
 
     async def serve() -> None:
         with closing(far), suppress(Closed):
-            await far.send(status_frame(await _outcome(node, Open(node.name, "", pod_uid, request), far)))
+            await far.send(status_frame(await _outcome(node, Open(node.name, "", pod_uid, request), far, {})))
 
     async with background(serve()):
         first = await near.receive()
@@ -62,8 +63,10 @@ async def local_stream(node: NodeAgent, pod_uid: str, request: Logs | Exec | Con
         yield near
 
 
-async def _outcome(node: NodeAgent, asked: Open, stream: Stream) -> Object:
+async def _outcome(node: NodeAgent, asked: Open, stream: Stream, on_link: Mapping[str, NodeAgent]) -> Object:
     try:
+        if isinstance(asked.request, Measure):
+            return await _measure(on_link, asked.request, stream)
         worker = node.worker_of(asked.pod_uid)
         if worker is None:
             raise NotFound(f"the pod does not run on node {node.name}")
@@ -87,6 +90,15 @@ def _is_hang_up(error: BaseException) -> bool:
     if isinstance(error, ExceptionGroup):
         return all(map(_is_hang_up, error.exceptions))
     return isinstance(error, Closed | OSError)
+
+
+async def _measure(on_link: Mapping[str, NodeAgent], request: Measure, stream: Stream) -> Object:
+    await stream.send(bytes([Channel.READY]))
+    uids = None if request.pod_uids is None else frozenset(request.pod_uids)
+    for node in filter(None, map(on_link.get, request.nodes)):
+        summary = await node.stats.summary(uids, totals=request.totals, disk=request.disk)
+        await stream.send(bytes([Channel.STDOUT]) + msgspec.json.encode(summary))
+    return SUCCESS
 
 
 async def _logs(worker: PodWorker, request: Logs, stream: Stream) -> Object:

@@ -53,7 +53,7 @@ class PodFolder:
                 self._failing = True
 
     def of(self, run: Run) -> Path:
-        return self.path / "runs" / f"{run.container}.{run.attempt}"
+        return run_folder(self.path, run)
 
     def make_room_for(self, run: Run) -> Path:
         """Make the run's folder, and remove that of the run before the last."""
@@ -61,6 +61,10 @@ class PodFolder:
             remove_folder(self.of(stale))
         self.of(run).mkdir(parents=True)
         return self.of(run)
+
+
+def run_folder(pod_folder: Path, run: Run) -> Path:
+    return pod_folder / "runs" / f"{run.container}.{run.attempt}"
 
 
 def saved_pods(pods: Path, abandon: Callable[[Path], object]) -> Iterator[Pod]:
@@ -95,9 +99,9 @@ def remove_pod_folder(folder: Path) -> None:
     remove_folder(folder)
 
 
-def termination_message(run_folder: Path, *, or_log: bool) -> str:
+def termination_message(folder: Path, *, or_log: bool) -> str:
     message = b""
-    with suppress(OSError), (run_folder / "message").open("rb") as file:
+    with suppress(OSError), (folder / "message").open("rb") as file:
         file.seek(max(file.seek(0, os.SEEK_END) - MAX_MESSAGE_BYTES, 0))
         message = file.read()
-    return (message or (log_tail(run_folder) if or_log else b"")).decode(errors="replace")
+    return (message or (log_tail(folder) if or_log else b"")).decode(errors="replace")

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import Container, Pod
     from hushkube.api.semantics.references import Source
     from hushkube.client.events import Severity
+    from hushkube.node.sandbox.meter import Meter
 
 Purpose = Literal["startup", "liveness", "readiness", "postStart", "preStop"]
 HOOKS = ("postStart", "preStop")
@@ -201,3 +202,6 @@ class Runtime(Protocol):
 
     def ignored(self, pod: Pod) -> Sequence[str]:
         """The fields that this pod sets and this runtime does not act on."""
+
+    def meter(self) -> Meter:
+        """Its code is loaded by this call, so that a node which nobody asks does without it."""

@@ -137,7 +137,8 @@ class LinkTransport:
         self._owes_pong = False
         while self._unattached and len(frame) < ATTACHES_PER_FRAME:
             node = self._unattached.popleft()
-            frame.append(Attach(node.name, node.machine.template(self._context.clock.now()), node.known_revisions()))
+            template = node.machine.template(self._context.clock.now())
+            frame.append(Attach(node.name, template, node.known_revisions(), measures=True))
         items = self._reporter.take()
         if items:
             self._report_id += 1
@@ -173,7 +174,7 @@ class LinkTransport:
             case Detached():
                 self._back_off(node, message)
             case Open():
-                self._tasks.create_task(serve_stream(node, message))
+                self._tasks.create_task(serve_stream(node, message, self._nodes))
 
     def _back_off(self, node: NodeAgent, message: Detached) -> None:
         node.synced = False

@@ -79,7 +79,8 @@ class DiscoveryCache:
     def _custom_schema(self, kind: Kind[Any]) -> Object | None:
         definition = self._catalog.definition(kind)
         if definition is None:
-            return None
+            computed = self._catalog.computed(kind)
+            return computed.schema() if computed else None
         from hushkube.api.crd.definition import openapi_schema
 
         return openapi_schema(definition, kind.version)

@@ -50,7 +50,8 @@ def selection_of(request: ResourceRequest) -> Selection:
 
 def is_long(request: ResourceRequest, selection: Selection) -> bool:
     scope = selection.scope
-    objects = request.registry.store[request.call.kind].objects
+    computed = request.registry.catalog.computed(request.call.kind)
+    objects = request.registry.store[computed.subject if computed else request.call.kind].objects
     if scope.name or scope.node:
         return False
     counts = [len(objects.get(scope.namespace, ()))] if scope.namespace else accumulate(map(len, objects.values()))
@@ -102,18 +103,20 @@ async def reply_page(request: ResourceRequest, page: Page) -> web.StreamResponse
     form = request.form()
     registry = request.registry
     kind = request.call.kind
-    strategy = registry.catalog.strategy(kind)
+    presentation = registry.catalog.presentation(kind)
     now = registry.env.clock.now()
     is_whole = not form.shape and not form.outlines
     bare = is_whole and registry.catalog.definition(kind) is None
-    fields = {"resourceVersion": str(page.revision), "continue": page.token, "remainingItemCount": page.remaining}
+    is_stored = registry.catalog.computed(kind) is None
+    revision = str(page.revision) if is_stored else ""
+    fields = {"resourceVersion": revision, "continue": page.token, "remainingItemCount": page.remaining}
     metadata = {name: value for name, value in fields.items() if value}
-    head = form.head(strategy, metadata if bare or form.shape else {"continue": "", **metadata})
+    head = form.head(presentation, metadata if bare or form.shape else {"continue": "", **metadata})
 
     def encode(objects: Sequence[Object]) -> bytes:
-        return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, strategy, now))
+        return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, presentation, now))
 
-    is_worth_keeping = len(page.items) > SHORT_LIST_ITEMS and is_whole and registry.versions.is_plain(kind)
+    is_worth_keeping = len(page.items) > SHORT_LIST_ITEMS and is_whole and is_stored and registry.versions.is_plain(kind)
     encoder = partial(request.list_cache.encoded, encode=encode) if is_worth_keeping else encode
     answer = ListAnswer(head, "rows" if form.shape == TABLE else "items", page.items, encoder)
     return await respond_list(request.http, answer, form.media, request.call.warnings or (), request.turn)

@@ -69,7 +69,7 @@ class ResourceRequest:
         form = self.form()
         kind = self.call.kind
         if form.shape and obj.get("kind") == kind.name:
-            obj = form.one(obj, self.registry.catalog.strategy(kind), self.registry.env.clock.now())
+            obj = form.one(obj, self.registry.catalog.presentation(kind), self.registry.env.clock.now())
         elif form.shape and self.call.subresource == "scale":
             obj = form.one(obj, strategy_for(SCALE), self.registry.env.clock.now())
         return respond(self.http, obj, code, form.media, self.call.warnings or ())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, NotAcceptable
-from hushkube.api.strategy import Strategy
+from hushkube.api.strategy import Presentation
 from hushkube.server.http.bodies import JSON, YAML
 
 TABLE = "Table"
@@ -27,35 +27,39 @@ class Form(NamedTuple):
     outlines: bool = False
     """Whether pods are cut down to what NetworkPolicies need of them."""
 
-    def one(self, obj: Object, strategy: Strategy, now: float) -> Object:
+    def one(self, obj: Object, presentation: Presentation, now: float) -> Object:
         if self.outlines and "spec" in obj:  # a bookmark has none
             return _outline(obj)
         if self.shape == TABLE:
-            head = self.head(strategy, {"resourceVersion": obj["metadata"].get("resourceVersion", "")})
-            return {**head, "rows": self.items([obj], strategy, now)}
+            head = self.head(presentation, {"resourceVersion": obj["metadata"].get("resourceVersion", "")})
+            return {**head, "rows": self.items([obj], presentation, now)}
         return self._metadata(obj) if self.shape else obj
 
-    def head(self, strategy: Strategy, metadata: Object) -> Object:
+    def head(self, presentation: Presentation, metadata: Object) -> Object:
         """A list without its items."""
         if not self.shape:
-            return {"kind": strategy.kind.list_name, "apiVersion": strategy.kind.api_version, "metadata": metadata}
+            return {
+                "kind": presentation.kind.list_name,
+                "apiVersion": presentation.kind.api_version,
+                "metadata": metadata,
+            }
         head = {
             "kind": TABLE if self.shape == TABLE else METADATA_LIST,
             "apiVersion": self.meta_version,
             "metadata": metadata,
         }
-        return {**head, "columnDefinitions": strategy.columns()} if self.shape == TABLE else head
+        return {**head, "columnDefinitions": presentation.columns()} if self.shape == TABLE else head
 
-    def items(self, objects: Sequence[Object], strategy: Strategy, now: float) -> Sequence[Object]:
+    def items(self, objects: Sequence[Object], presentation: Presentation, now: float) -> Sequence[Object]:
         if self.outlines:
             return [*map(_outline, objects)]
         if self.shape == TABLE:
-            return [self._row(obj, strategy, now) for obj in objects]
+            return [self._row(obj, presentation, now) for obj in objects]
         return [*map(self._metadata, objects)] if self.shape else objects
 
-    def _row(self, obj: Object, strategy: Strategy, now: float) -> Object:
-        row = {"cells": strategy.cells(obj, now), "object": self._included(obj)}
-        conditions = strategy.row_conditions(obj)
+    def _row(self, obj: Object, presentation: Presentation, now: float) -> Object:
+        row = {"cells": presentation.cells(obj, now), "object": self._included(obj)}
+        conditions = presentation.row_conditions(obj)
         return {**row, "conditions": conditions} if conditions else row
 
     def _included(self, obj: Object) -> Object | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Collection
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterable
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
@@ -124,6 +124,13 @@ class Hub:
         """Whether a node has a link to this server or to another."""
         return node in self._holders or self.liveness.holder_elsewhere(node) is not None
 
+    def by_link(self, nodes: Iterable[str]) -> list[list[str]]:
+        """The nodes in groups that share a link to this server. Any other node is a group by itself."""
+        groups: dict[LinkSession | str, list[str]] = {}
+        for node in nodes:
+            groups.setdefault(self._holders.get(node, node), []).append(node)
+        return list(groups.values())
+
     def disconnect(self, node: str) -> None:
         """Stop hearing an attached node and telling it anything, unknown to its agent, until `reconnect`."""
         session = self._holders[node]
@@ -159,7 +166,14 @@ class Hub:
         node = pod["spec"].get("nodeName")
         if not node:
             raise BadRequest(f"pod {pod['metadata']['name']} does not have a host assigned")
-        opening = m.Open(node, secrets.token_urlsafe(16), pod["metadata"]["uid"], request)
+        async with self.open_on(node, request, pod["metadata"]["uid"]) as stream:
+            yield stream
+
+    @asynccontextmanager
+    async def open_on(
+        self, node: str, request: m.Logs | m.Exec | m.Connect | m.Measure, pod_uid: str = ""
+    ) -> AsyncIterator[Stream]:
+        opening = m.Open(node, secrets.token_urlsafe(16), pod_uid, request)
         await self._wait_for(node)
         server = self.liveness.holder_elsewhere(node)
         if node in self._holders or server is None:
@@ -175,6 +189,8 @@ class Hub:
         session = self._holders.get(opening.node)
         if session is None:
             raise Unavailable(f'node "{opening.node}" has no link to this server, so its pods cannot be reached')
+        if isinstance(opening.request, m.Measure) and not session.measures:
+            raise BadRequest(f'the agent of node "{opening.node}" is too old to measure usage: upgrade it')
         pending = _PendingStream(session.user.name, asyncio.get_running_loop().create_future(), asyncio.Event())
 
         async def first_frame() -> bytes:

@@ -35,6 +35,8 @@ class LinkSession:
     def __init__(self, hub: Hub, connection: ServerEnd, user: User) -> None:
         self.user = user
         self.outbox = Outbox()
+        self.measures = False
+        """Whether the agent has said that it can be asked what its pods use."""
         self._hub = hub
         self._connection = connection
         self._clock = hub.registry.env.clock.real
@@ -140,6 +142,7 @@ class LinkSession:
     async def _attach(self, attach: m.Attach) -> None:
         node = attach.node
         hub = self._hub
+        self.measures = self.measures or attach.measures
         try:
             epoch = await hub.admit(self, attach)
             if epoch is None:

@@ -31,6 +31,7 @@ from hushkube.node.volumes.claims import ClaimPaths
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
+    from hushkube.node.sandbox.meter import Meter
 
 STARTS_PER_CPU = 3
 """More sandboxes and containers than this wait their turn, so that probes do not time out meanwhile."""
@@ -79,6 +80,11 @@ class CriRuntime:
 
     def ignored(self, pod: Pod) -> Sequence[str]:
         return ignored_fields(pod)
+
+    def meter(self) -> Meter:
+        from hushkube.node.runtimes.cri.meter import CriMeter
+
+        return CriMeter(self.pods, self.containerd, self.identity)
 
     def close(self) -> None:
         self.changes.close()

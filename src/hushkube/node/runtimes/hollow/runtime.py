@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from ipaddress import IPv4Address
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from hushkube.api.objects import Object, dig, is_finished, timestamp
 from hushkube.api.status import BadRequest
 from hushkube.base.clock import Clock, Timer
 from hushkube.link.messages import Channel, Exec, Logs
-from hushkube.node.runtimes.hollow.script import HollowScript, script_of
+from hushkube.node.runtimes.hollow.script import HollowScript, lenient_script_of, script_of
 from hushkube.node.sandbox.protocol import (
     PULL_FAILED,
     Blocked,
@@ -29,6 +29,7 @@ from hushkube.node.volumes.contents import files_of, token_requests
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
+    from hushkube.node.sandbox.meter import Meter
 
 KILLED = 137
 SIMULATED = "hushkube: this pod is simulated. It is on a hollow node, so its command has not run."
@@ -63,6 +64,11 @@ class HollowRuntime:
 
     def ignored(self, pod: Pod) -> Sequence[str]:
         return ()
+
+    def meter(self) -> Meter:
+        from hushkube.node.runtimes.hollow.meter import HollowMeter
+
+        return HollowMeter()
 
     def lease(self, *, host_network: bool) -> str:
         """Addresses go round, so that one is not used again at once."""
@@ -185,10 +191,7 @@ class HollowSandbox:
         return live if live is not None and live.run == run else None
 
     def _script(self, run: Run) -> HollowScript:
-        """An annotation that turns bad stops only the next start."""
-        with suppress(Blocked):
-            return script_of(self._handle.pod, run.container)
-        return HollowScript()
+        return lenient_script_of(self._handle.pod, run.container)
 
     def _plan(self, live: _HollowRun) -> None:
         if live.stopping:

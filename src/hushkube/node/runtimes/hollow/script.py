@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from hushkube.api.objects import annotations_of, controller_of
 from hushkube.api.values.durations import parse_duration
+from hushkube.api.values.quantity import parse_quantity
 from hushkube.node.sandbox.protocol import Blocked, Purpose
 
 if TYPE_CHECKING:
@@ -15,7 +18,12 @@ if TYPE_CHECKING:
 PREFIX = "hollow.hushkube.io/"
 JOB_RUN_TIME = 0.2
 
-_NAMES = ("start-delay", "run-time", "exit-code", "stop-time", "fail-probes", "fail-pull")
+_NAMES = (
+    *("start-delay", "run-time", "exit-code", "stop-time", "fail-probes", "fail-pull"),
+    *("cpu-usage", "memory-usage", "disk-usage"),
+)
+_MOST_USAGE = 1 << 56
+"""So that the sum over a node's containers is still a number that clients can read."""
 
 
 class HollowScript(NamedTuple):
@@ -28,6 +36,10 @@ class HollowScript(NamedTuple):
     stop_time: float = 0.0
     failing: frozenset[str] = frozenset()
     fail_pull: bool = False
+    cpu_usage: int = 0
+    """In billionths of a processor."""
+    memory_usage: int = 0
+    disk_usage: int = 0
 
 
 def script_of(pod: Pod, container: str) -> HollowScript:
@@ -50,7 +62,17 @@ def script_of(pod: Pod, container: str) -> HollowScript:
         stop_time=_seconds(given, "stop-time"),
         failing=_purposes(given.get("fail-probes", "")),
         fail_pull=_flag(given.get("fail-pull", "false")),
+        cpu_usage=_amount(given, "cpu-usage", "250m", 10**9),
+        memory_usage=_amount(given, "memory-usage", "64Mi"),
+        disk_usage=_amount(given, "disk-usage", "1Gi"),
     )
+
+
+def lenient_script_of(pod: Pod, container: str) -> HollowScript:
+    """For a container that runs. An annotation that turns bad stops only the next start."""
+    with suppress(Blocked):
+        return script_of(pod, container)
+    return HollowScript()
 
 
 def _annotations_for(pod: Pod, container: str, *, general: bool) -> dict[str, str]:
@@ -74,6 +96,15 @@ def _seconds(given: dict[str, str], name: str) -> float:
     if seconds is None:
         raise _bad(name, text, "a duration such as 500ms, 3s or 1m30s")
     return seconds
+
+
+def _amount(given: dict[str, str], name: str, example: str, scale: int = 1) -> int:
+    text = given.get(name, "0")
+    with suppress(ValueError):
+        amount = math.ceil(parse_quantity(text) * scale)
+        if 0 <= amount <= _MOST_USAGE:
+            return amount
+    raise _bad(name, text, f"a quantity such as {example}")
 
 
 def _exit_code(text: str) -> int:

@@ -29,6 +29,7 @@ from hushkube.node.settings import NodeSettings, Uplink
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
+    from hushkube.node.sandbox.meter import Meter
 
 
 class ImageRuntime(ProcessRuntime):
@@ -56,6 +57,11 @@ class ImageRuntime(ProcessRuntime):
             return super().ignored(pod)
         limits_cpu = self.cgroups.cpu is not None
         return ignored_fields(pod, networked=self.network.isolates, one_uid=self.one_uid, limits_cpu=limits_cpu)
+
+    def meter(self) -> Meter:
+        from hushkube.node.runtimes.image.meter import ImageMeter
+
+        return ImageMeter(self.pods)
 
     async def has_overlay(self) -> bool:
         """It is tried for the first container."""

@@ -22,6 +22,7 @@ from hushkube.node.volumes.claims import ClaimPaths
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
+    from hushkube.node.sandbox.meter import Meter
 
 
 class ProcessRuntime:
@@ -67,6 +68,11 @@ class ProcessRuntime:
 
     def ignored(self, pod: Pod) -> Sequence[str]:
         return ignored_fields(pod, confined=self.confines, networked=self.network.isolates)
+
+    def meter(self) -> Meter:
+        from hushkube.node.runtimes.process.meter import ProcessMeter
+
+        return ProcessMeter(self.pods)
 
     def _find_network(self) -> FoundNetwork | None:
         for record in (record for folder in self.pods.iterdir() for record in records_in(folder) if record.networked):

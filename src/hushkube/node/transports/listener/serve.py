@@ -114,6 +114,10 @@ async def _route(node: NodeAgent, request: web.BaseRequest) -> web.StreamRespons
             return await serve_ports(request, name, ports, lambda port: local_stream(node, uid, Connect(port)))
         case ["pods"]:
             return web.json_response({"apiVersion": "v1", "kind": "PodList", "metadata": {}, "items": _pods(node)})
+        case ["stats", "summary"] | ["metrics", "resource"]:
+            from hushkube.streams.stats import serve_stats
+
+            return await serve_stats(request, request.path.strip("/"), lambda disk: node.stats.summary(disk=disk))
         case ["healthz"]:
             return web.Response(text="ok")
     raise NotFound("404 page not found")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
 import h11
@@ -34,6 +35,7 @@ from hushkube.streams.tunnel import as_socket
 from hushkube.streams.upgrades import switched
 
 _OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
+_STATS = ("stats/summary", "metrics/resource")
 _CREDENTIALS = ("authorization", "proxy-authorization", "impersonate-", "sec-websocket-protocol")
 
 
@@ -44,6 +46,10 @@ class _Destination(NamedTuple):
 
 
 async def proxy(request: ResourceRequest) -> web.StreamResponse:
+    if request.call.kind == NODES and request.info.rest.strip("/") in _STATS:
+        node = await request.registry.reads.get(NODES, "", request.call.name.partition(":")[0])
+        if not listening_port(request.hub, node):
+            return await _stats(request, node["metadata"]["name"])
     destination = await _locate(request)
     url = request.http.rel_url
     if url.raw_path.endswith("/proxy") and not request.info.rest and _is_browsing(request.http):
@@ -56,6 +62,15 @@ async def proxy(request: ResourceRequest) -> web.StreamResponse:
             return await _relay(request, backend, destination.root)
     except (Closed, h11.ProtocolError, ssl.SSLError, ConnectionError) as error:
         raise Unavailable(f"error trying to reach service: {str(error) or 'it closed the connection'}") from None
+
+
+async def _stats(request: ResourceRequest, node: str) -> web.StreamResponse:
+    """A node that has no port is asked over its link, and the server answers in its place."""
+    from hushkube.server.handlers.streams.summaries import summary_of
+    from hushkube.streams.stats import serve_stats
+
+    await admit(request, "NodeProxyOptions", {"path": f"/{request.info.rest}"})
+    return await serve_stats(request.http, request.info.rest.strip("/"), partial(summary_of, request.hub, node))
 
 
 def _is_browsing(http: web.BaseRequest) -> bool:
@@ -93,7 +108,7 @@ async def _on_node(request: ResourceRequest, scheme: str, name: str, port: str) 
     node = await request.registry.reads.get(NODES, "", name)
     own = listening_port(request.hub, node)
     if not own:
-        raise BadRequest(f'node "{name}" has no open port, so there is nothing to proxy to')
+        raise BadRequest(f'node "{name}" has no open port: it answers only /{" and /".join(_STATS)}')
     if port in ("", str(own)):
         root = kubelet_url(node, own)
         return _Destination(root, dial(root, kubelet_tls(request.hub)))

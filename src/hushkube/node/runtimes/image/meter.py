@@ -1,0 +1,20 @@
+"""Measures the containers of images: their processes as on the process runtime, and what they have written."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from hushkube.node.runtimes.image.runs import SCRATCH
+from hushkube.node.runtimes.meter import size_of
+from hushkube.node.runtimes.process.meter import ProcessMeter
+
+
+class ImageMeter(ProcessMeter):
+    """The `Meter` of the image runtime."""
+
+    def _written_in(self, run_folder: Path) -> int:
+        scratch = run_folder / SCRATCH
+        if any(scratch.glob("work.*")):
+            return size_of(scratch / "files")
+        with suppress(OSError):  # without overlayfs it has a copy of the image too, whose files keep their times
+            return size_of(scratch / "files", changed_since=(scratch / "root").stat().st_mtime)
+        return 0

@@ -1,0 +1,93 @@
+"""What the real runtimes measure alike: the machine, and the files in their pods' folders."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import stat
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hushkube.node.sandbox.meter import NANO, MachineUsage, PodDisk, Room
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
+TICK = NANO // os.sysconf("SC_CLK_TCK")
+"""The unit of the times in /proc, in nanoseconds."""
+
+_BLOCK = 512
+_BUSY = (1, 2, 3, 6, 7)
+"""The columns of /proc/stat for user, nice, system, irq and softirq."""
+
+
+class FolderMeter:
+    """The base of the `Meter` of a runtime that keeps a folder for each pod."""
+
+    def __init__(self, pods: Path) -> None:
+        self._pods = pods
+
+    async def disk(self, pod: Pod) -> PodDisk:
+        return await asyncio.to_thread(self._disk, pod)
+
+    def machine(self) -> MachineUsage:
+        with open("/proc/stat", "rb") as file:
+            times = file.readline().split()
+        words = Path("/proc/meminfo").read_bytes().split()
+        memory = (int(words[words.index(name) + 1]) << 10 for name in (b"MemTotal:", b"MemAvailable:"))
+        disk = os.statvfs(self._pods)
+        return MachineUsage(
+            sum(int(times[column]) for column in _BUSY) * TICK,
+            Room(*memory),
+            Room(disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize),
+        )
+
+    def _written_in(self, run_folder: Path) -> int:
+        """The bytes that the run has added to its root file system, if they are kept in its folder."""
+        return 0
+
+    def _disk(self, pod: Pod) -> PodDisk:
+        folder = self._pods / pod["metadata"]["uid"]
+        rootfs: Counter[str] = Counter()
+        logs: Counter[str] = Counter()
+        with suppress(OSError):  # it is being removed
+            for run_folder in folder.glob("runs/*"):
+                container = run_folder.stem
+                rootfs[container] += self._written_in(run_folder)
+                logs[container] += sum(map(size_of, run_folder.glob("log.*")))
+        return PodDisk(rootfs, logs, {name: size_of(folder / "volumes" / name) for name in empty_dirs_on_disk(pod)})
+
+
+def empty_dirs_on_disk(pod: Pod) -> list[str]:
+    volumes = (volume for volume in pod["spec"].get("volumes", ()) if "emptyDir" in volume)
+    return [volume["name"] for volume in volumes if volume["emptyDir"].get("medium") != "Memory"]
+
+
+def size_of(path: Path, changed_since: float | None = None) -> int:
+    """As `du -x` counts it. What cannot be read, or goes meanwhile, counts as nothing."""
+    total = 0
+    linked: set[int] = set()
+    for status in _statuses(path):
+        if status.st_ino not in linked and (changed_since is None or status.st_mtime > changed_since):
+            total += status.st_blocks * _BLOCK
+        if status.st_nlink > 1:
+            linked.add(status.st_ino)
+    return total
+
+
+def _statuses(top: Path) -> Iterator[os.stat_result]:
+    """It does not recurse, since a pod can nest folders as deep as it likes."""
+    paths = [str(top)]
+    device = None
+    while paths:
+        path = paths.pop()
+        with suppress(OSError):
+            status = os.lstat(path)
+            device = device or status.st_dev
+            if status.st_dev == device:
+                yield status
+                if stat.S_ISDIR(status.st_mode):
+                    paths += (f"{path}/{name}" for name in os.listdir(path))

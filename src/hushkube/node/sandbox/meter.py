@@ -1,0 +1,67 @@
+"""The seam between what a node does with usage figures, and how a runtime measures them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+    from hushkube.node.sandbox.protocol import Run
+
+NANO = 10**9
+
+
+class ContainerUsage(NamedTuple):
+    """One reading of a running container."""
+
+    memory: int
+    """Its working set, in bytes."""
+    cpu_time: int = 0
+    """In nanoseconds. It may fall when a process ends."""
+    cpu_rate: int | None = None
+    """In billionths of a processor, if the runtime knows it without a second reading."""
+
+
+class PodDisk(NamedTuple):
+    """The bytes that a pod's files take, by the name of the container or volume."""
+
+    rootfs: Mapping[str, int]
+    logs: Mapping[str, int]
+    empty_dirs: Mapping[str, int]
+
+    def of_container(self, name: str) -> int:
+        return self.rootfs.get(name, 0) + self.logs.get(name, 0)
+
+    @property
+    def total(self) -> int:
+        """The pod's use of `ephemeral-storage`."""
+        return sum(sum(part.values()) for part in self)
+
+
+class Room(NamedTuple):
+    """The size of a memory or a disk, and how much of it is free, in bytes."""
+
+    capacity: int
+    available: int
+
+
+class MachineUsage(NamedTuple):
+    """One reading of the whole machine, with all that runs on it besides the pods."""
+
+    cpu_time: int
+    memory: Room
+    disk: Room
+
+
+class Meter(Protocol):
+    """Measures what one node's pods use. It does nothing between calls."""
+
+    async def containers(self, runs: Sequence[tuple[Pod, Run]]) -> Sequence[ContainerUsage | None]:
+        """In the same order. None stands for a run that has ended, or that cannot be measured now."""
+
+    async def disk(self, pod: Pod) -> PodDisk:
+        """Volumes in memory are left out."""
+
+    def machine(self) -> MachineUsage | None:
+        """None for a simulated node, which has nothing but its pods."""

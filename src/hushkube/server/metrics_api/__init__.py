@@ -1,0 +1,1 @@
+"""`metrics.k8s.io`, which upstream leaves to metrics-server."""
