@@ -20,6 +20,7 @@ TEXT = """# Kinds
 hushkube serves every kind that Kubernetes 1.34 serves by default. All are defaulted, validated and printed with
 upstream's columns. A kind that is *stored only* can be written, read and watched, but nothing in hushkube does what
 it asks; a controller of your own can. [compatibility.md](compatibility.md) lists where the answers differ.
+It also computes [NodeMetrics and PodMetrics](usage.md), which upstream leaves to metrics-server.
 
 {kinds}
 

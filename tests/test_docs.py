@@ -80,6 +80,12 @@ def test_the_python_of_the_operator_guide(hushkube_fresh_cluster, monkeypatch):
     assert hushkube_fresh_cluster.list("sites")
 
 
+def test_the_python_of_the_page_on_autoscaling():
+    [code] = [text for language, text in blocks("reference/usage.md") if language == "python"]
+    assert "assert" in code
+    exec(code, {})
+
+
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}

@@ -90,7 +90,12 @@ def envtest_plane(api: ApiSettings, controllers: frozenset[str], nodes: int) -> 
         fills_aggregated_roles="clusterrole-aggregation" in controllers,
         quotas_by_status="resourcequota" not in controllers,
     )
-    return PlaneSettings(api, controllers=controllers, controller_settings=ControllerSettings(resync_seconds=None))
+    return PlaneSettings(
+        api,
+        controllers=controllers,
+        controller_settings=ControllerSettings(resync_seconds=None),
+        metrics_api="horizontalpodautoscaling" in controllers,
+    )
 
 
 def envtest_defaults(address: tuple[str, int]) -> ApiSettings:

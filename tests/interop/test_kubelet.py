@@ -50,3 +50,9 @@ def test_it_runs_a_scheduled_pod_with_a_secret_and_a_token_and_is_refused_nothin
     before_its_certificate = "system:anonymous"
     refusals = re.findall(r'.*(?:is forbidden|could not find the requested|" is invalid).*', cluster.kubelet.output)
     assert [line for line in refusals if before_its_certificate not in line] == []
+
+
+def test_kubectl_top_asks_it_at_its_port(cluster):
+    until(lambda: "talker" in cluster.kubectl("top", "pods", check=False).stdout, 90, 1)
+    until(lambda: "real" in cluster.kubectl("top", "nodes", check=False).stdout, 90, 1)
+    assert cluster.api().get("/api/v1/nodes/real/proxy/stats/summary")["node"]["nodeName"] == "real"

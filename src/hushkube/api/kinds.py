@@ -218,7 +218,6 @@ HORIZONTAL_POD_AUTOSCALERS: Kind[Object] = _row(
     short="hpa",
     categories="all",
     sub="status",
-    acted_on=False,
 )
 HORIZONTAL_POD_AUTOSCALERS_V1: Kind[Object] = _row(
     "autoscaling/v1",
@@ -228,7 +227,6 @@ HORIZONTAL_POD_AUTOSCALERS_V1: Kind[Object] = _row(
     categories="all",
     sub="status",
     stored_as=HORIZONTAL_POD_AUTOSCALERS,
-    acted_on=False,
 )
 CRON_JOBS: Kind[t.CronJob] = _row("batch/v1", "CronJob", "cronjobs", short="cj", categories="all", sub="status")
 JOBS: Kind[t.Job] = _row("batch/v1", "Job", "jobs", categories="all", sub="status")

@@ -6,8 +6,8 @@ import asyncio
 import heapq
 import itertools
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 
 class Timer:
@@ -38,6 +38,7 @@ class Clock:
         self._order = itertools.count()
         self._alarm: asyncio.TimerHandle | None = None  # set for the earliest of `_timers`
         self._real: Clock | None = None
+        self._holds = 0
 
     @property
     def real(self) -> Clock:
@@ -56,6 +57,19 @@ class Clock:
         """Jump ahead, and fire the timers that become due."""
         self._offset += seconds
         self._fire()
+
+    @property
+    def is_held(self) -> bool:
+        return self._holds > 0
+
+    @contextmanager
+    def hold(self) -> Iterator[None]:
+        """For work that waits on something outside the loop. Whoever advances the clock should let it end first."""
+        self._holds += 1
+        try:
+            yield
+        finally:
+            self._holds -= 1
 
     def until_next_timer(self) -> float | None:
         while self._timers and self._timers[0][2].callback is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -82,8 +82,12 @@ class HttpClient:
                     found.setdefault(kind.resource, kind)  # a group's preferred version comes first
         return [*found.values()]
 
-    async def get(self, kind: Kind[T], namespace: str, name: str) -> T:
-        return cast(T, await self.transport.request("GET", _path(kind, namespace, name)))
+    async def get(self, kind: Kind[T], namespace: str, name: str, subresource: str = "") -> T:
+        return cast(T, await self.transport.request("GET", _path(kind, namespace, name, subresource)))
+
+    async def read(self, path: str, query: Mapping[str, str]) -> Object:
+        answer: Object = await self.transport.request("GET", path, query=dict(query))
+        return answer
 
     async def list(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Sequence[T]:
         return cast(Sequence[T], (await list_all(self.transport, kind, namespace, _selection(labels, fields)))[0])

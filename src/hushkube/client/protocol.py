@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from hushkube.api.kinds import Kind
@@ -28,9 +28,12 @@ class Client(Protocol):
     async def kinds(self) -> Sequence[Kind[Any]]:
         """What the server stores and can watch, each resource once, in its preferred version."""
 
-    async def get(self, kind: Kind[T], namespace: str, name: str) -> T: ...
+    async def get(self, kind: Kind[T], namespace: str, name: str, subresource: str = "") -> T: ...
 
     async def list(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Sequence[T]: ...
+
+    async def read(self, path: str, query: Mapping[str, str]) -> Object:
+        """GET a URL of an aggregated API, such as `custom.metrics.k8s.io`, whose URLs follow no kind."""
 
     async def create(self, kind: Kind[T], obj: Object) -> T: ...
 

@@ -24,6 +24,7 @@ from hushkube.controllers.namespaces import NamespaceDeletion
 from hushkube.controllers.nodes.eviction import TaintEviction
 from hushkube.controllers.nodes.lifecycle import NodeLifecycle
 from hushkube.controllers.nodes.podgc import StrandedPods, UnboundPods
+from hushkube.controllers.podautoscaler.controller import PodAutoscalers
 from hushkube.controllers.quotas import Quotas
 from hushkube.controllers.replicaset import ReplicaSets, ReplicationControllers
 from hushkube.controllers.services.endpoints import ServiceEndpoints
@@ -54,6 +55,7 @@ _CONTROLLERS: dict[str, tuple[type[Loop[Any]], ...]] = {
     "ephemeral-volume": (EphemeralClaims,),
     "event-expiry": (EventExpiry,),
     "garbagecollector": (GarbageCollector,),
+    "horizontalpodautoscaling": (PodAutoscalers,),
     "job": (Jobs, AbandonedJobPods),
     "namespace": (NamespaceDeletion,),
     "nodelifecycle": (NodeLifecycle,),
@@ -81,6 +83,7 @@ _LONG_NAMES = {
     "certificatesigningrequest-cleaner-controller": "csrcleaner",
     "certificatesigningrequest-signing-controller": "csrsigning",
     "endpoints-controller": "endpoint",
+    "horizontal-pod-autoscaler-controller": "horizontalpodautoscaling",
     "persistentvolume-protection-controller": "pv-protection",
     "persistentvolumeclaim-protection-controller": "pvc-protection",
     "pod-garbage-collector-controller": "podgc",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
@@ -15,6 +15,7 @@ from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import patch_failure
 from hushkube.registry.call import Call
+from hushkube.registry.catalog import no_such_resource
 from hushkube.registry.registry import Registry
 from hushkube.registry.selection import Selection
 from hushkube.store.collection import Event
@@ -63,9 +64,17 @@ class LocalClient:
     async def kinds(self) -> Sequence[Kind[Any]]:
         return [*self._registry.catalog.stored()]
 
-    async def get(self, kind: Kind[T], namespace: str, name: str) -> T:
+    async def get(self, kind: Kind[T], namespace: str, name: str, subresource: str = "") -> T:
         await self._catch_up_if_shared()
-        return cast(T, await self._registry.reads.get(kind, *self._call("GET", kind, namespace, name).key))
+        call = self._call("GET", kind, namespace, name, subresource)
+        return cast(T, await self._registry.verbs(call).get(call))
+
+    async def read(self, path: str, query: Mapping[str, str]) -> Object:
+        group = path.removeprefix("/apis/").partition("/")[0]
+        reader = self._registry.aggregated.get(group)
+        if reader is None:
+            raise no_such_resource()
+        return await reader(self._user, path, query)
 
     async def list(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Sequence[T]:
         selection = self._registry.select(kind, self._call("LIST", kind, namespace).namespace, labels, fields)

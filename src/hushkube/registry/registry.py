@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from hushkube.api.kinds import BINDINGS, Kind
 from hushkube.api.objects import Object
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.authorizer import Authorizer
+from hushkube.auth.identity import User
 from hushkube.base.env import Env
 from hushkube.base.throttle import Throttle
 from hushkube.registry.admission.chain import Admission
@@ -35,6 +36,8 @@ from hushkube.store.cache import Store
 WRITES_PER_TURN = 32
 
 _Post = Callable[[Call, object], Awaitable[Object]]
+AggregatedRead = Callable[[User, str, Mapping[str, str]], Awaitable[Object]]
+"""Takes who asks, the quoted path and the query."""
 
 
 @asynccontextmanager
@@ -74,6 +77,8 @@ class Registry:
         bindings = Bindings(self.admission, self.writes, env)
         evictions = Evictions(store, self.admission, self.writes, self.deletion, env)
         reviews = Reviews(store, authenticator, self.authorizer, self.admission, env)
+        self.aggregated: dict[str, AggregatedRead] = {}
+        """By group, how clients in this process read an API that another server answers for."""
         self._stored_verbs = StoredVerbs(self.reads, self.writes)
         # Both tables are by subresource, or by kind for a call that has none.
         self._verbs: dict[Kind[Any] | str, Verbs] = {

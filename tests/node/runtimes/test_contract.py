@@ -178,3 +178,29 @@ async def test_prepare_keeps_its_address_and_names_a_missing_source(open_runtime
         assert await sandbox.prepare() == await sandbox.prepare()
         with pytest.raises(Blocked, match='volume "v" : secret "absent" not found'):
             await MinimalPod(runtime, volumes=[{"name": "v", "secret": {"secretName": "absent"}}]).sandbox.prepare()
+
+
+async def test_a_meter_tells_what_a_container_uses_until_it_has_ended(open_runtime):
+    hold = "big=$(head -c 20000000 /dev/zero | tr '\\0' x); echo started; while :; do :; done"
+    async with open_runtime() as runtime:
+        handle = MinimalPod(runtime, hold, cpu_usage="1", memory_usage="20M")
+        await handle.start()
+
+        async def reading():
+            [usage] = await runtime.meter().containers([(handle.pod, RUN)])
+            return usage
+
+        first = await eventually(reading)
+        assert 20_000_000 <= first.memory < 200_000_000
+
+        async def has_worked():
+            return first.cpu_rate == 10**9 or (await reading()).cpu_time > first.cpu_time + 10**7
+
+        await eventually(has_worked)
+        handle.sandbox.kill(RUN)
+        await handle.next_exit()
+
+        async def is_gone():
+            return first.cpu_rate or await reading() is None
+
+        await eventually(is_gone)

@@ -50,7 +50,6 @@ IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
         IgnoredField("spec.fc", _NOT_MOUNTED),
         IgnoredField("spec.mountOptions", "hushkube passes on no mount options"),
     ),
-    kinds.HORIZONTAL_POD_AUTOSCALERS: (IgnoredField("spec", "hushkube runs no autoscaler"),),
     kinds.VALIDATING_ADMISSION_POLICY_BINDINGS: (IgnoredField("spec", "hushkube does not enforce admission policies"),),
     kinds.API_SERVICES: (IgnoredField("spec.service", "hushkube does not forward requests to aggregated API servers"),),
     kinds.SERVICE_CIDRS: (IgnoredField("spec", "hushkube takes cluster IPs from its one built-in range"),),

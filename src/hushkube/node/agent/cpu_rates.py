@@ -55,7 +55,7 @@ class CpuRates:
             series.baseline = series.next_baseline
             series.next_baseline = latest
         if now - series.baseline.at > LONGEST_WINDOW:
-            series.baseline = latest
+            series.baseline = series.next_baseline
         window = now - series.baseline.at
         if window < SHORTEST_WINDOW:
             return None

@@ -21,7 +21,8 @@ async def settle(store: Store, clock: Clock, seconds: float = SETTLE_SECONDS) ->
         is_due = clock.until_next_timer() == 0
         if is_due:
             clock.advance(0)
-        quiet = 0 if is_due or store.is_writing or store.revision != revision else quiet + 1
+        is_busy = is_due or clock.is_held or store.is_writing or store.revision != revision
+        quiet = 0 if is_busy else quiet + 1
         revision = store.revision
 
 
