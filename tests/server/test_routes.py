@@ -179,7 +179,7 @@ def test_of_the_pods_of_others_a_node_gets_only_an_outline_in_whatever_form_it_a
         listed = json.loads(api.request("GET", "/api/v1/pods", None, headers, **asked).data)
         watched = json.loads(api.request("GET", "/api/v1/pods", None, headers, watch=1, timeoutSeconds=1, **asked).data)
         assert listed["items"] == [watched["object"]]
-        assert watched["object"]["spec"] == {"nodeName": "theirs", "containers": [{"name": "main"}]}
+        assert watched["object"]["spec"] == {"nodeName": "theirs", "containers": [{"name": "app"}]}
         assert not {"annotations", "managedFields"} & watched["object"]["metadata"].keys()
     for path in ("", "/log"):
         one = f"/api/v1/namespaces/default/pods/theirs{path}"
