@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
     from hushkube.api.objects import Object
@@ -45,6 +45,15 @@ class Neighbours(Generic[N]):
     """The `NodeNetwork` of each that runs now. The first holds the Services' ports on the host."""
 
 
+class EvictionSettings(NamedTuple):
+    """When a node counts as short of memory or disk."""
+
+    thresholds: Mapping[str, str] | None = None
+    """A quantity or a percentage, by the kubelet's name for the signal. None means the defaults."""
+    declared: Collection[str] = ()
+    """The resources whose capacity the user has set. The pods must stay within that too."""
+
+
 @dataclass(frozen=True)
 class NodeSettings:
     """What one node is started with. Most fields are flags of `hushkube node`."""
@@ -67,6 +76,8 @@ class NodeSettings:
     heartbeat: str = "link"
     capacity: Mapping[str, str] = field(default_factory=dict)
     """Replaces or adds to what the machine has."""
+    eviction_hard: Mapping[str, str] | None = None
+    """As `EvictionSettings.thresholds`."""
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Object, ...] = ()
     bind: str = "127.0.0.1"

@@ -16,11 +16,13 @@ from hushkube.node.context import NodeContext
 from hushkube.node.pods.states import Finished, Suspended
 from hushkube.node.pods.worker import PodWorker
 from hushkube.node.sandbox.protocol import Runtime
+from hushkube.node.settings import EvictionSettings
 from hushkube.node.status.machine import Machine, not_ready
 from hushkube.node.status.reporter import LocalStatus, Reporter, Tracked
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
+    from hushkube.node.agent.eviction.monitor import EvictionMonitor
     from hushkube.node.agent.stats import StatsProvider
     from hushkube.node.state.orphans import OrphanMarks
 
@@ -32,6 +34,8 @@ RUNTIME_DOWN_SECONDS = 4.0
 """A stopping agent waits no longer for a runtime that is down."""
 LAST_REPORT_SECONDS = 2.0
 """How long a stopping agent waits for its last report to be answered."""
+
+_USUAL_EVICTION = EvictionSettings()
 
 
 class NodeAgent:
@@ -55,6 +59,9 @@ class NodeAgent:
         self.mirrors_changed: Callable[[], object] | None = None
         self.orphan_marks: OrphanMarks | None = None
         """None for a node that keeps no files."""
+        self.eviction_settings = _USUAL_EVICTION
+        self.eviction: EvictionMonitor | None = None
+        """None until something on the node can run short."""
         self._closing = False
         self._runtime_error = ""
         self._runtime_failed_at = 0.0
@@ -64,6 +71,12 @@ class NodeAgent:
         from hushkube.node.agent.stats import StatsProvider
 
         return StatsProvider(self)
+
+    def watch_for_pressure(self, settings: EvictionSettings) -> None:
+        """Thresholds that the user has given hold even while there is no pod."""
+        self.eviction_settings = settings
+        if settings.thresholds:
+            self._wake_eviction()
 
     def recover(self) -> None:
         """Take over the pods of an earlier agent. None is killed for being absent until the server has been heard."""
@@ -150,6 +163,8 @@ class NodeAgent:
 
     def local_status(self) -> LocalStatus:
         status = self.machine.status()
+        if self.eviction is not None:
+            status = {**status, "conditions": self.eviction.conditions(status["conditions"])}
         if self._runtime_error:
             status = {**status, "conditions": not_ready(status["conditions"], self._runtime_error)}
         return LocalStatus(status)
@@ -177,6 +192,7 @@ class NodeAgent:
 
     def status_changed(self, tracked: Tracked) -> None:
         self.reporter.status_changed(tracked)
+        self._watch_room_of(tracked)
 
     def stopped(self, pod: Pod) -> None:
         self.pod_workers.stopped(pod["metadata"]["uid"])
@@ -200,6 +216,19 @@ class NodeAgent:
         if event is not None:
             self.reporter.add_event(self, event, about)
 
+    def _watch_room_of(self, tracked: Tracked) -> None:
+        if self.eviction is not None or self.runtime.takes_room(cast("Pod", tracked.copy)):
+            self._wake_eviction()
+
+    def _wake_eviction(self) -> None:
+        if self._closing:
+            return
+        if self.eviction is None:
+            from hushkube.node.agent.eviction.monitor import EvictionMonitor
+
+            self.eviction = EvictionMonitor(self)
+        self.eviction.wake()
+
     def _review_recovered_pods(self) -> None:
         """The server has been heard for the first time, so the pods that it does not have can be stopped."""
         for uid, worker in list(self.pod_workers.workers.items()):
@@ -217,6 +246,8 @@ class NodeAgent:
         if worker is not None:
             tracked.status_source = worker
             worker.tracked = tracked
+            if not self.synced:  # a pod that is taken over may never change its status
+                self._watch_room_of(tracked)
         if MIRROR in annotations_of(pod):
             self._notify_mirrors()
         elif worker is not None:

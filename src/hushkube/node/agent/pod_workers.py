@@ -130,7 +130,8 @@ class PodWorkers:
 
     def _refusal(self, pod: Pod) -> tuple[str, str] | None:
         node = self._node.node_for_admission()
-        return misfit(pod, demand_of(pod), node, self._usage) or self._node.runtime.refusal(pod)
+        pressure = self._node.eviction.refusal(pod) if self._node.eviction else None
+        return pressure or misfit(pod, demand_of(pod), node, self._usage) or self._node.runtime.refusal(pod)
 
     def _worker_for(self, pod: Pod) -> PodWorker:
         worker = self.workers[pod["metadata"]["uid"]] = PodWorker(self._node, pod)

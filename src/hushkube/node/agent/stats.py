@@ -68,7 +68,7 @@ class StatsProvider:
         """`uids` are those of the server's pods, and None means all. `totals` are those of the node as a whole."""
         workers = {uid: self._node.worker_of(uid) for uid in self._node.tracked}
         wanted = {uid: worker for uid, worker in workers.items() if worker and (uids is None or uid in uids)}
-        needs_sum = totals and self._meter.machine() is None
+        needs_sum = totals and self._meter.is_simulated
         running = _running_in(filter(None, workers.values()) if needs_sum else wanted.values())
         reading = await self._read(running, totals=totals)
         if not reading.is_complete:

@@ -58,12 +58,25 @@ class PodFailure(NamedTuple):
 
 DEADLINE = PodFailure("DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
 SHUTDOWN = PodFailure("Terminated", "Pod was terminated in response to imminent node shutdown.")
+EVICTED = "Evicted"
+LOW_ON_RESOURCE = "The node was low on resource: "
+"""How the message of an eviction begins if the node's shortage is its cause, and not a limit of the pod's own."""
+
+_OWN_REASONS = (DEADLINE.reason, SHUTDOWN.reason, EVICTED)
+
+
+def disruption_of(failure: PodFailure | None) -> Object | None:
+    """The condition by which a Job's failure policy can tell the node's doing from a fault of the pod."""
+    condition = {"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"}
+    if failure is not None and failure.reason == EVICTED and failure.message.startswith(LOW_ON_RESOURCE):
+        return {**condition, "message": failure.message}
+    return condition if failure == SHUTDOWN else None
 
 
 def failure_of(pod: Pod) -> PodFailure | None:
     """The one in its status. Until a pod has finished, a reason that the node did not give is none."""
     status = pod.get("status", EMPTY)
-    if status.get("reason") and (is_finished(pod) or status["reason"] in (DEADLINE.reason, SHUTDOWN.reason)):
+    if status.get("reason") and (is_finished(pod) or status["reason"] in _OWN_REASONS):
         return PodFailure(status["reason"], status.get("message", ""))
     return None
 

@@ -28,6 +28,7 @@ from hushkube.node.pods.states import (
     Suspended,
     Terminating,
     Waiting,
+    disruption_of,
     failure_of,
 )
 from hushkube.node.pods.status import lifecycle_status, unmet_readiness_gates
@@ -46,9 +47,6 @@ HOLD_SECONDS = 1.0
 """For this long, a container that is starting for the first time is not reported, so that a pod costs one write."""
 ADOPTION_SECONDS = 30.0
 """The longest that a starting agent excuses failed probes for. It may never hear from its server."""
-
-_DISRUPTED = {"type": "DisruptionTarget", "status": "True", "reason": "TerminationByKubelet"}
-"""It lets a Job's failure policy tell a shutdown from a fault of the pod."""
 
 
 class PodWorker:
@@ -186,8 +184,9 @@ class PodWorker:
             status = lifecycle_status(self.pod, self.stage, self.containers, has_sandbox=bool(self._ip))
             host_ip = self.host.machine.host_ip(self._ip)
             status |= {"hostIP": host_ip, "hostIPs": [{"ip": host_ip}]}
-            if self._failure == SHUTDOWN:
-                status["conditions"].append(_DISRUPTED)
+            disruption = disruption_of(self._failure)
+            if disruption is not None:
+                status["conditions"].append(disruption)
             if self.restarts_containers:
                 status["conditions"] += self._resize_conditions()
         else:

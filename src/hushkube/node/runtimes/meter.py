@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hushkube.node.sandbox.meter import NANO, MachineUsage, PodDisk, Room
+from hushkube.node.volumes.files import remove_folder
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
@@ -26,6 +27,8 @@ _BUSY = (1, 2, 3, 6, 7)
 
 class FolderMeter:
     """The base of the `Meter` of a runtime that keeps a folder for each pod."""
+
+    is_simulated = False
 
     def __init__(self, pods: Path) -> None:
         self._pods = pods
@@ -45,6 +48,13 @@ class FolderMeter:
             Room(disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize),
         )
 
+    async def reclaim(self, pod: Pod) -> None:
+        for path in self._reclaimable(self._pods / pod["metadata"]["uid"], pod):
+            await asyncio.to_thread(remove_folder, path)
+
+    def _reclaimable(self, folder: Path, pod: Pod) -> list[Path]:
+        return [folder / "volumes" / name for name in _empty_dirs_on_disk(pod)]
+
     def _written_in(self, run_folder: Path) -> int:
         """The bytes that the run has added to its root file system, if they are kept in its folder."""
         return 0
@@ -58,10 +68,10 @@ class FolderMeter:
                 container = run_folder.stem
                 rootfs[container] += self._written_in(run_folder)
                 logs[container] += sum(map(size_of, run_folder.glob("log.*")))
-        return PodDisk(rootfs, logs, {name: size_of(folder / "volumes" / name) for name in empty_dirs_on_disk(pod)})
+        return PodDisk(rootfs, logs, {name: size_of(folder / "volumes" / name) for name in _empty_dirs_on_disk(pod)})
 
 
-def empty_dirs_on_disk(pod: Pod) -> list[str]:
+def _empty_dirs_on_disk(pod: Pod) -> list[str]:
     volumes = (volume for volume in pod["spec"].get("volumes", ()) if "emptyDir" in volume)
     return [volume["name"] for volume in volumes if volume["emptyDir"].get("medium") != "Memory"]
 

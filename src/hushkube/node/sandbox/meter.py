@@ -57,6 +57,9 @@ class MachineUsage(NamedTuple):
 class Meter(Protocol):
     """Measures what one node's pods use. It does nothing between calls."""
 
+    is_simulated: bool
+    """Its figures change only when a pod's object or status does."""
+
     async def containers(self, runs: Sequence[tuple[Pod, Run]]) -> Sequence[ContainerUsage | None]:
         """In the same order. None stands for a run that has ended, or that cannot be measured now."""
 
@@ -65,3 +68,6 @@ class Meter(Protocol):
 
     def machine(self) -> MachineUsage | None:
         """None for a simulated node, which has nothing but its pods."""
+
+    async def reclaim(self, pod: Pod) -> None:
+        """Remove the files that `disk` counts, but not the logs, of a pod that was evicted for them and has stopped."""

@@ -205,3 +205,6 @@ class Runtime(Protocol):
 
     def meter(self) -> Meter:
         """Its code is loaded by this call, so that a node which nobody asks does without it."""
+
+    def takes_room(self, pod: Pod) -> bool:
+        """Whether the pod can use any memory or disk, so that the node has to watch out."""

@@ -28,8 +28,8 @@ _SIOCGIFADDR = 0x8915
 _CONDITIONS = [
     {"type": kind, "status": status, "reason": reason, "message": message}
     for kind, status, reason, message in (
-        ("MemoryPressure", "False", "KubeletHasSufficientMemory", "this node evicts no pods for lack of memory"),
-        ("DiskPressure", "False", "KubeletHasNoDiskPressure", "this node evicts no pods for lack of disk space"),
+        ("MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
+        ("DiskPressure", "False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
         ("PIDPressure", "False", "KubeletHasSufficientPID", "this node evicts no pods for lack of process IDs"),
         ("Ready", "True", "KubeletReady", "the node agent is running"),
     )

@@ -116,7 +116,9 @@ async def reply_page(request: ResourceRequest, page: Page) -> web.StreamResponse
     def encode(objects: Sequence[Object]) -> bytes:
         return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, presentation, now))
 
-    is_worth_keeping = len(page.items) > SHORT_LIST_ITEMS and is_whole and is_stored and registry.versions.is_plain(kind)
+    is_worth_keeping = (
+        len(page.items) > SHORT_LIST_ITEMS and is_whole and is_stored and registry.versions.is_plain(kind)
+    )
     encoder = partial(request.list_cache.encoded, encode=encode) if is_worth_keeping else encode
     answer = ListAnswer(head, "rows" if form.shape == TABLE else "items", page.items, encoder)
     return await respond_list(request.http, answer, form.media, request.call.warnings or (), request.turn)

@@ -115,7 +115,7 @@ def _ignored(spec: PodSpec) -> Iterator[str]:
         yield "spec.dnsPolicy"
     for volume in spec.get("volumes", ()):
         if dig(volume, "emptyDir", "medium") != "Memory":
-            yield from fields_set(volume, ("emptyDir.medium", "emptyDir.sizeLimit"), "volumes[].")
+            yield from fields_set(volume, ("emptyDir.medium",), "volumes[].")
     for container in (*spec.get("initContainers", ()), *spec["containers"]):
         yield from (f"containers[].{path}" for path in _ignored_of_container(container))
 
@@ -123,7 +123,7 @@ def _ignored(spec: PodSpec) -> Iterator[str]:
 def _ignored_of_container(container: Container) -> Iterator[str]:
     yield from fields_set(container, (*_CONTAINER_FIELDS, *_SECURITY_FIELDS), "")
     limits = dig(container, "resources", "limits") or EMPTY
-    yield from (f"resources.limits.{name}" for name in limits if name.startswith(("ephemeral-storage", "hugepages-")))
+    yield from (f"resources.limits.{name}" for name in limits if name.startswith("hugepages-"))
     if any(port.get("hostPort") and port.get("protocol") == "SCTP" for port in container.get("ports", ())):
         yield "ports[].hostPort"
     if any(mount.get("recursiveReadOnly", "Disabled") != "Disabled" for mount in container.get("volumeMounts", ())):

@@ -81,6 +81,9 @@ class CriRuntime:
     def ignored(self, pod: Pod) -> Sequence[str]:
         return ignored_fields(pod)
 
+    def takes_room(self, pod: Pod) -> bool:
+        return True
+
     def meter(self) -> Meter:
         from hushkube.node.runtimes.cri.meter import CriMeter
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class HollowMeter:
     """The `Meter` of the hollow runtime."""
 
+    is_simulated = True
+
     async def containers(self, runs: Sequence[tuple[Pod, Run]]) -> Sequence[ContainerUsage]:
         scripts = (lenient_script_of(pod, run.container) for pod, run in runs)
         return [ContainerUsage(script.memory_usage, cpu_rate=script.cpu_usage) for script in scripts]
@@ -26,3 +28,6 @@ class HollowMeter:
 
     def machine(self) -> None:
         return None
+
+    async def reclaim(self, pod: Pod) -> None:
+        pass

@@ -8,11 +8,11 @@ from contextlib import AbstractAsyncContextManager
 from ipaddress import IPv4Address
 from typing import TYPE_CHECKING
 
-from hushkube.api.objects import Object, dig, is_finished, timestamp
+from hushkube.api.objects import Object, annotations_of, dig, is_finished, timestamp
 from hushkube.api.status import BadRequest
 from hushkube.base.clock import Clock, Timer
 from hushkube.link.messages import Channel, Exec, Logs
-from hushkube.node.runtimes.hollow.script import HollowScript, lenient_script_of, script_of
+from hushkube.node.runtimes.hollow.script import PREFIX, HollowScript, lenient_script_of, script_of
 from hushkube.node.sandbox.protocol import (
     PULL_FAILED,
     Blocked,
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 KILLED = 137
 SIMULATED = "hushkube: this pod is simulated. It is on a hollow node, so its command has not run."
+
+_ROOM_ANNOTATIONS = (f"{PREFIX}memory-usage", f"{PREFIX}disk-usage")
 
 
 class HollowRuntime:
@@ -64,6 +66,9 @@ class HollowRuntime:
 
     def ignored(self, pod: Pod) -> Sequence[str]:
         return ()
+
+    def takes_room(self, pod: Pod) -> bool:
+        return any(key.startswith(_ROOM_ANNOTATIONS) for key in annotations_of(pod))
 
     def meter(self) -> Meter:
         from hushkube.node.runtimes.hollow.meter import HollowMeter

@@ -36,14 +36,14 @@ def _of_pod(spec: PodSpec) -> Iterator[str]:
         yield "spec.dnsPolicy"
     for volume in spec.get("volumes", ()):
         if dig(volume, "emptyDir", "medium") != "Memory":
-            yield from fields_set(volume, ("emptyDir.medium", "emptyDir.sizeLimit"), "volumes[].")
+            yield from fields_set(volume, ("emptyDir.medium",), "volumes[].")
 
 
 def _of_container(container: Container, *, networked: bool, limits_cpu: bool) -> Iterator[str]:
     yield from fields_set(container, _CONTAINER_FIELDS, "")
     yield from _of_security(container)
     for name in dig(container, "resources", "limits") or EMPTY:
-        if name.startswith(("ephemeral-storage", "hugepages-")) or (name == "cpu" and not limits_cpu):
+        if name.startswith("hugepages-") or (name == "cpu" and not limits_cpu):
             yield f"resources.limits.{name}"
     for port in filter(lambda port: port.get("hostPort"), container.get("ports", ())):
         works = port.get("protocol") != "SCTP" if networked else port["hostPort"] == port["containerPort"]

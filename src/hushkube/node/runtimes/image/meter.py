@@ -1,15 +1,24 @@
 """Measures the containers of images: their processes as on the process runtime, and what they have written."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hushkube.node.runtimes.image.runs import SCRATCH
 from hushkube.node.runtimes.meter import size_of
 from hushkube.node.runtimes.process.meter import ProcessMeter
 
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
+
 
 class ImageMeter(ProcessMeter):
     """The `Meter` of the image runtime."""
+
+    def _reclaimable(self, folder: Path, pod: Pod) -> list[Path]:
+        return [*super()._reclaimable(folder, pod), *folder.glob(f"runs/*/{SCRATCH}")]
 
     def _written_in(self, run_folder: Path) -> int:
         scratch = run_folder / SCRATCH

@@ -25,7 +25,7 @@ HOST_CLASS = "host"
 
 _IDENTITY = ("runAsUser", "runAsGroup", "runAsNonRoot")
 _POD_FIELDS = ("hostPID", "imagePullSecrets", "resourceClaims", "resources.limits", "shareProcessNamespace")
-_CONTAINER_FIELDS = ("resources.limits", "resources.claims", "volumeDevices", "lifecycle.stopSignal")
+_CONTAINER_FIELDS = ("resources.claims", "volumeDevices", "lifecycle.stopSignal")
 _VOLUME_FIELDS = ("emptyDir.medium", "emptyDir.sizeLimit")
 
 
@@ -65,13 +65,16 @@ def _ignored(spec: PodSpec, *, confined: bool, networked: bool) -> Iterator[str]
     yield from _security(spec, "spec.", confined=confined)
     volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
     for volume in volumes.values():
-        yield from fields_set(volume, _VOLUME_FIELDS, "volumes[].")
+        if dig(volume, "emptyDir", "medium"):
+            yield from fields_set(volume, _VOLUME_FIELDS, "volumes[].")
     if not confined:
         yield from fields_set(spec, ("hostname", "hostAliases", "dnsConfig"), "spec.")
     if spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
         yield "spec.dnsPolicy"
     for container in (*spec.get("initContainers", ()), *spec["containers"]):
         yield from fields_set(container, _CONTAINER_FIELDS, "containers[].")
+        if any(name != "ephemeral-storage" for name in dig(container, "resources", "limits") or ()):
+            yield "containers[].resources.limits"
         yield from _security(container, "containers[].", confined=confined)
         for port in filter(lambda port: port.get("hostPort"), container.get("ports", ())):
             works = port.get("protocol") != "SCTP" if networked else port["hostPort"] == port["containerPort"]

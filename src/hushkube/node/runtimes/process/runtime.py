@@ -69,6 +69,9 @@ class ProcessRuntime:
     def ignored(self, pod: Pod) -> Sequence[str]:
         return ignored_fields(pod, confined=self.confines, networked=self.network.isolates)
 
+    def takes_room(self, pod: Pod) -> bool:
+        return True
+
     def meter(self) -> Meter:
         from hushkube.node.runtimes.process.meter import ProcessMeter
 

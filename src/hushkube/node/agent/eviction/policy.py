@@ -1,0 +1,145 @@
+"""When a node is short of memory or disk, which pod has to go, and what it is told. No I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+from hushkube.api.objects import Object, dig, is_static
+from hushkube.api.semantics.fit import pod_total, tolerates, units
+from hushkube.api.values.quantity import format_quantity, whole
+from hushkube.node.pods.states import EVICTED, LOW_ON_RESOURCE, PodFailure
+from hushkube.node.sandbox.meter import PodDisk, Room
+
+MEMORY = "memory"
+DISK = "ephemeral-storage"
+
+MEMORY_THRESHOLD = 100 << 20
+MOST_DISK_THRESHOLD = 1 << 30
+NOTABLE_DISK = 100 << 20
+"""By default, pods that hold less than this, and less than a hundredth of the disk, are not why it is full."""
+CRITICAL_PRIORITY = 2_000_000_000
+
+_MEMORY_TAINT = {"key": "node.kubernetes.io/memory-pressure", "effect": "NoSchedule"}
+
+
+class Pressure(NamedTuple):
+    """The names that go with a shortage of one resource."""
+
+    signal: str
+    condition: str
+    begun: str
+    ended: str
+    message: str
+
+
+PRESSURES = {
+    MEMORY: Pressure(
+        "memory.available",
+        "MemoryPressure",
+        "HasInsufficientMemory",
+        "HasSufficientMemory",
+        "kubelet has insufficient memory available",
+    ),
+    DISK: Pressure(
+        "nodefs.available", "DiskPressure", "HasDiskPressure", "HasNoDiskPressure", "kubelet has disk pressure"
+    ),
+}
+
+
+class Shortage(NamedTuple):
+    """Less of a resource is available than its threshold, in bytes."""
+
+    resource: str
+    threshold: int
+    available: int
+
+
+class PodUse(NamedTuple):
+    """The bytes of one resource that a pod uses: in all, and by container."""
+
+    pod: Object
+    total: int
+    containers: Mapping[str, int]
+
+
+def threshold_of(text: str, capacity: int) -> int:
+    """`text` is a quantity or a percentage."""
+    return int(Fraction(text[:-1]) * capacity / 100) if text.endswith("%") else whole(text)
+
+
+def may_lack_disk(disk: Room) -> bool:
+    """Whether `default_disk_threshold` could be met, so that it is worth measuring the pods' files."""
+    return disk.available < min(disk.capacity // 10, MOST_DISK_THRESHOLD)
+
+
+def default_disk_threshold(disk: Room, used_by_pods: int) -> int:
+    """A tenth as upstream, but of the room that other things leave to the pods, and not of the whole disk."""
+    if used_by_pods < min(NOTABLE_DISK, disk.capacity // 100):
+        return 0
+    return min((disk.available + used_by_pods) // 10, MOST_DISK_THRESHOLD)
+
+
+def is_critical(pod: Object) -> bool:
+    return is_static(pod) or pod["spec"].get("priority", 0) >= CRITICAL_PRIORITY
+
+
+def rank(use: PodUse, resource: str) -> tuple[bool, int, int]:
+    """The lowest goes first: pods above their request, then those of low priority, then those furthest above."""
+    excess = use.total - pod_total(use.pod["spec"], "requests", units).get(resource, 0)
+    return excess <= 0, use.pod["spec"].get("priority", 0), -excess
+
+
+def for_shortage(use: PodUse, shortage: Shortage) -> PodFailure:
+    resource = shortage.resource
+    message = f"{LOW_ON_RESOURCE}{resource}. "
+    message += f"Threshold quantity: {_bytes(shortage.threshold)}, available: {_bytes(max(shortage.available, 0))}. "
+    spec = use.pod["spec"]
+    for container in (*spec["containers"], *spec.get("initContainers", ())):
+        request = dig(container, "resources", "requests", resource) or "0"
+        used = use.containers.get(container["name"], 0)
+        if used > whole(request):
+            message += f"Container {container['name']} was using {_bytes(used)}, request is {request}, "
+            message += f"has larger consumption of {resource}. "
+    return PodFailure(EVICTED, message)
+
+
+def has_disk_limits(pod: Object) -> bool:
+    spec = pod["spec"]
+    is_sized = any(dig(volume, "emptyDir", "sizeLimit") for volume in spec.get("volumes", ()))
+    return is_sized or DISK in pod_total(spec, "limits", units)
+
+
+def for_disk_limits(pod: Object, files: PodDisk) -> PodFailure | None:
+    """The first limit that the pod's files exceed: an emptyDir's, the pod's, or a container's."""
+    spec = pod["spec"]
+    for volume in spec.get("volumes", ()):
+        limit = dig(volume, "emptyDir", "sizeLimit") or "0"
+        if 0 < whole(limit) < files.empty_dirs.get(volume["name"], 0):
+            return PodFailure(EVICTED, f'Usage of EmptyDir volume "{volume["name"]}" exceeds the limit "{limit}". ')
+    total = pod_total(spec, "limits", units).get(DISK)
+    if total is not None and files.total > total:
+        message = f"Pod ephemeral local storage usage exceeds the total limit of containers {_bytes(total)}. "
+        return PodFailure(EVICTED, message)
+    for container in spec["containers"]:
+        limit = dig(container, "resources", "limits", DISK) or "0"
+        if 0 < whole(limit) < files.of_container(container["name"]):
+            message = f'Container {container["name"]} exceeded its local ephemeral storage limit "{limit}". '
+            return PodFailure(EVICTED, message)
+    return None
+
+
+def refusal(pod: Object, short_of: Collection[str]) -> PodFailure | None:
+    """A node that is short of memory alone still admits pods that request something, or tolerate that."""
+    if not short_of or is_critical(pod):
+        return None
+    tolerant = any(tolerates(toleration, _MEMORY_TAINT) for toleration in pod["spec"].get("tolerations", ()))
+    if DISK not in short_of and (tolerant or dig(pod, "status", "qosClass") != "BestEffort"):
+        return None
+    conditions = " ".join(pressure.condition for resource, pressure in PRESSURES.items() if resource in short_of)
+    return PodFailure(EVICTED, f"Pod was rejected: The node had condition: [{conditions}]. ")
+
+
+def _bytes(amount: int) -> str:
+    return format_quantity(Fraction(amount), binary=True)
