@@ -73,7 +73,7 @@ def dropped_rows() -> Iterator[Sequence[str]]:
 def page() -> str:
     extra = ((kind, sorted(strategy_for(kind).fields.keys() - NAME_FIELDS.keys())) for kind in BUILT_IN)
     ignored = (
-        (kind.name, "all" if each.path == "spec" else code([each.field]), each.effect)
+        (kind.name, "all" if each.path == "spec" else code([each.path]), each.effect)
         for kind, rows in IGNORED_FIELDS.items()
         for each in rows
     )

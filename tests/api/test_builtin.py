@@ -198,16 +198,6 @@ def test_conversion_loses_nothing(name, other):
     assert shown["apiVersion"] == other.api_version and convert(shown, other, other.stored_as) == stored
 
 
-@pytest.mark.parametrize("mode", ["enforce", "audit", "warn"])
-def test_a_pod_security_level_that_would_restrict_is_warned_of(mode):
-    label = f"pod-security.kubernetes.io/{mode}"
-    rules = strategy_for(kinds.NAMESPACES)
-    strict, free = ({"metadata": {"labels": {label: level}}} for level in ("baseline", "privileged"))
-    [warning] = rules.warnings(strict, free)
-    assert warning.startswith(f"metadata.labels[{label}] is stored but has no effect")
-    assert not rules.warnings(free, strict) and not rules.warnings(strict, strict)
-
-
 def test_only_a_write_that_sets_an_inert_field_is_warned():
     rules = strategy_for(kinds.SERVICES)
     service = write(changed(sample("Service"), "spec.externalIPs", ["192.0.2.1"]))

@@ -31,6 +31,8 @@ _CHOSEN = re.compile(
 class _Side:
     def __init__(self, kubeconfig):
         self.api = api = Api(kubeconfig)
+        self.warnings = []
+        """The headers of the last answer."""
         self._token = api.credentials.token
         self._connection = http.client.HTTPSConnection(urlsplit(api.credentials.server).netloc, context=api.tls)
         self._used_at = time.monotonic()
@@ -47,6 +49,7 @@ class _Side:
             self.close()
             return NO_ANSWER, {}
         data = response.read()
+        self.warnings = response.headers.get_all("Warning", [])
         return response.status, json.loads(data) if data.startswith(b"{") else {}
 
     def edit(self, method, path, target, change):
@@ -97,6 +100,21 @@ class Pair:
         causes = _messages if texts else _causes
         only = {"upstream": causes(theirs) - causes(ours), "hushkube": causes(ours) - causes(theirs)}
         return [f"cause {cause}: only {side}" for side, found in only.items() for cause in sorted(found)]
+
+    def verdicts(self, method, path, body=None, headers=None, **query):
+        """What a client sees of admission on each side: the code, the warnings and, of a refusal, all its words."""
+        seen = []
+        for side in self.sides:
+            code, answer = side.ask(method, f"{path}?{urlencode(query)}", body, headers or {})
+            refusal = {field: answer.get(field) for field in ("reason", "message", "details")} if code >= 300 else {}
+            seen.append({"code": code, "warnings": side.warnings, **refusal})
+        return seen
+
+    def same_verdict(self, *request, **query):
+        """Returns it."""
+        theirs, ours = self.verdicts(*request, **query)
+        assert ours == theirs
+        return ours
 
     def namespace(self, name):
         """Make one with its default account, which no controller does here."""

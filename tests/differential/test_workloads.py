@@ -12,6 +12,8 @@ import pytest
 from hushkube.api import kinds
 from hushkube.api.kinds import DAEMON_SETS, DEPLOYMENTS, JOBS, PODS, SERVICES, STATEFUL_SETS
 from hushkube.api.objects import has_condition
+from tests.api.samples import sample
+from tests.rigs.policies import POLICIES, policy, rule
 from tests.rigs.process import Hushkube, agent
 from tests.rigs.upstream import running_upstream
 from tests.rigs.waiting import until
@@ -311,8 +313,7 @@ def play(api, scenario):
 
 
 @pytest.fixture(scope="module")
-def outcomes(tmp_path_factory):
-    """All scenarios run side by side, as they mostly wait."""
+def apis(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workloads")
     with ExitStack() as stack:
         clusters = (
@@ -328,7 +329,13 @@ def outcomes(tmp_path_factory):
                 ),
                 60,
             )
-        pool = stack.enter_context(ThreadPoolExecutor(8))
+        yield apis
+
+
+@pytest.fixture(scope="module")
+def outcomes(apis):
+    """All scenarios run side by side, as they mostly wait."""
+    with ThreadPoolExecutor(8) as pool:
         yield {scenario: [pool.submit(play, api, scenario) for api in apis] for scenario in SCENARIOS}
 
 
@@ -338,3 +345,45 @@ def test_the_outcome_is_upstreams(outcomes, scenario):
     theirs, ours = (json.dumps(run.result(), indent=1, sort_keys=True).splitlines() for run in outcomes[scenario])
     differences = "\n".join(unified_diff(theirs, ours, "upstream", "hushkube", lineterm=""))
     assert not differences, differences
+
+
+TYPED_EXPRESSIONS = [
+    "object.spec.replicas > '1'",
+    "object.spec.absent == 1 || oldObject.metadata.labels.a == 1",
+    "object.metadata.creationTimestamp < timestamp('2025-01-01T00:00:00Z') && object.metadata.namespace != ''",
+    "object.spec.strategy.rollingUpdate.maxSurge == 1",
+    "object.spec.template.spec.containers.all(each, each.resources.limits.cpu == '1')",
+    "object.spec.template.spec.volumes.all(each, has(each.emptyDir.sizeLimit))",
+    "object.spec.colour == 'red' && object.kind == 'Widget'",
+    "params.data.a == 1 && params.binaryData.a == b''",
+    "variables.name == 1",
+]
+
+
+@pytest.mark.parametrize(
+    "on",
+    [
+        rule(group="apps", resources=["statefulsets", "deployments", "deployments/scale"]),
+        rule("pods"),
+        rule("widgets", group="samples.test"),
+        rule("deployments", group="apps", version="*"),
+    ],
+    ids=["workloads", "pods", "custom", "wildcard"],
+)
+def test_a_policy_gets_upstreams_type_warnings(apis, on):
+    validations = [*TYPED_EXPRESSIONS, {"expression": "true", "messageExpression": "'a' + object.metadata.generation"}]
+    variables = [{"name": "name", "expression": "object.metadata.name"}]
+    body = policy("", *validations, on=on, variables=variables, paramKind={"apiVersion": "v1", "kind": "ConfigMap"})
+
+    def status(api):
+        api.request("POST", kinds.CUSTOM_RESOURCE_DEFINITIONS.path(), sample("CustomResourceDefinition"))
+        name = api.create(POLICIES.path(), {**body, "metadata": {"generateName": "typed-"}})["metadata"]["name"]
+        return until(lambda: api.get(POLICIES.path("", name))["status"])
+
+    def agree():
+        """Upstream checks a policy once, and may not know a new CRD by then."""
+        theirs, ours = map(status, apis)
+        assert ours == theirs, json.dumps([theirs, ours], indent=1)
+        return ours
+
+    assert bool(until(agree, 60, 1)["typeChecking"]) == (on["apiVersions"] != ["*"])

@@ -17,6 +17,7 @@ from hushkube.registry.call import Call
 from hushkube.registry.settings import ApiSettings
 from tests.rigs.bodies import named, pod
 from tests.rigs.cluster import running_cluster
+from tests.rigs.policies import BINDINGS, POLICIES, binding, policy
 
 pytestmark = pytest.mark.virtual_time
 
@@ -103,6 +104,8 @@ NO_PODS = (k.RESOURCE_QUOTAS, {**named("a"), "spec": {"hard": {"pods": "0"}}})
 STORAGE_CLASS = (k.STORAGE_CLASSES, default_class("storageclass", provisioner="shop.test/disk"))
 INGRESS_CLASS = (k.INGRESS_CLASSES, default_class("ingressclass", spec={"controller": "shop.test/in"}))
 INGRESS = {**named("a"), "spec": {"defaultBackend": {"service": {"name": "a", "port": {"number": 80}}}}}
+STRICT = (k.NAMESPACES, named("strict", "", labels={"pod-security.kubernetes.io/enforce": "restricted"}))
+NO_CONFIG_MAPS = ((POLICIES, policy("a", "false")), (BINDINGS, binding("a")))
 
 ACTS = {
     "NamespaceLifecycle": refuses('"absent" not found', k.CONFIG_MAPS, named("a", "absent")),
@@ -110,6 +113,7 @@ ACTS = {
     "ServiceAccount": sets("spec", "serviceAccountName", k.PODS, pod("a")),
     "NodeRestriction": restricts_nodes,
     "TaintNodesByCondition": sets("spec", "taints", k.NODES, {**named("a", ""), "spec": {}}),
+    "PodSecurity": refuses("violates PodSecurity", k.PODS, {**pod("a"), **named("a", "strict")}, STRICT),
     "Priority": sets("spec", "priority", k.PODS, pod("a")),
     "DefaultTolerationSeconds": sets("spec", "tolerations", k.PODS, pod("a")),
     "DefaultStorageClass": sets("spec", "storageClassName", k.PERSISTENT_VOLUME_CLAIMS, CLAIM, STORAGE_CLASS),
@@ -121,6 +125,7 @@ ACTS = {
     "CertificateSubjectRestriction": refuses(MASTERS, CSRS, csr(MASTERS)),
     "DefaultIngressClass": sets("spec", "ingressClassName", k.INGRESSES, INGRESS, INGRESS_CLASS),
     "MutatingAdmissionWebhook": calls_webhook(k.MUTATING_WEBHOOK_CONFIGURATIONS),
+    "ValidatingAdmissionPolicy": refuses("failed expression", k.CONFIG_MAPS, named("a"), *NO_CONFIG_MAPS),
     "ValidatingAdmissionWebhook": calls_webhook(k.VALIDATING_WEBHOOK_CONFIGURATIONS),
     "ResourceQuota": refuses("exceeded quota", k.PODS, pod("a"), NO_PODS),
 }
@@ -133,7 +138,7 @@ def without(*names):
 
 def test_the_order_is_upstreams_whatever_order_is_asked_for():
     assert list(enabled_plugins((), ())) == list(ACTS)
-    assert list(enabled_plugins(list(reversed(ACTS)), ["PodSecurity"])) == list(ACTS)
+    assert list(enabled_plugins(list(reversed(ACTS)), ["AlwaysDeny"])) == list(ACTS)
 
 
 @pytest.mark.parametrize("name", ACTS)

@@ -31,10 +31,11 @@ class Holder(NamedTuple):
         return context
 
 
-def certify(name, issuer=None, *, ca=False, loopback=False):
+def certify(name, issuer=None, *, ca=False, loopback=False, groups=()):
     """Signed by itself if it has no issuer. It has no key usage and no key identifiers."""
     key = ec.generate_private_key(ec.SECP256R1())
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
+    organizations = [x509.NameAttribute(x509.NameOID.ORGANIZATION_NAME, group) for group in groups]
+    subject = x509.Name([*organizations, x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     now = datetime.now(UTC)
     builder = (
         x509.CertificateBuilder()

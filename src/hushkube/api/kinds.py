@@ -295,7 +295,6 @@ VALIDATING_ADMISSION_POLICIES: Kind[Object] = _row(
     namespaced=False,
     categories="api-extensions",
     sub="status",
-    acted_on=False,
 )
 VALIDATING_ADMISSION_POLICY_BINDINGS: Kind[Object] = _row(
     "admissionregistration.k8s.io/v1",
@@ -303,7 +302,6 @@ VALIDATING_ADMISSION_POLICY_BINDINGS: Kind[Object] = _row(
     "validatingadmissionpolicybindings",
     namespaced=False,
     categories="api-extensions",
-    acted_on=False,
 )
 VALIDATING_WEBHOOK_CONFIGURATIONS: Kind[t.ValidatingWebhookConfiguration] = _row(
     "admissionregistration.k8s.io/v1",

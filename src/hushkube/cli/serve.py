@@ -147,7 +147,12 @@ def _plane_settings(
     options: UpOptions, controllers: frozenset[str], address: tuple[str, int], identity: ServerIdentity
 ) -> PlaneSettings:
     return PlaneSettings(
-        ApiSettings(address=address, eviction_delay=round(options.eviction_delay)),
+        ApiSettings(
+            address=address,
+            eviction_delay=round(options.eviction_delay),
+            enable_admission_plugins=options.enable_admission_plugins,
+            disable_admission_plugins=options.disable_admission_plugins,
+        ),
         Timing(options.beat, options.redial_grace, options.silence, options.settle, options.settle_limit),
         controllers,
         ControllerSettings(node_grace_seconds=options.lease_grace, orphan_pod_seconds=options.orphan_delay),

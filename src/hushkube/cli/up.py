@@ -33,6 +33,8 @@ class UpOptions(NamedTuple):
     filename: tuple[str, ...]
     store: StoreChoice
     controllers: str
+    enable_admission_plugins: tuple[str, ...]
+    disable_admission_plugins: tuple[str, ...]
     audit_log: Path | None
     testing: bool
     eviction_delay: float
@@ -56,6 +58,13 @@ class UpOptions(NamedTuple):
 
 def _duration(name: str, default: str, meaning: str) -> Callable[[F], F]:
     return click.option(name, type=DURATION, default=default, show_default=True, help=meaning)
+
+
+def _plugins(name: str, meaning: str) -> Callable[[F], F]:
+    def split(context: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(",".join(lists).replace(",", " ").split())
+
+    return click.option(name, multiple=True, callback=split, metavar="LIST", help=meaning)
 
 
 def _address(text: str) -> str:
@@ -105,6 +114,8 @@ def _address(text: str) -> str:
 )
 @store_options
 @click.option("--controllers", default="*", show_default=True, metavar="LIST", help="Which to run, as in '*,-job'.")
+@_plugins("--enable-admission-plugins", "To add, such as OwnerReferencesPermissionEnforcement.")
+@_plugins("--disable-admission-plugins", "To leave out, such as PodSecurity.")
 @runtime_options
 @click.option(
     "--audit-log", type=click.Path(path_type=Path), metavar="FILE", help="Add a line to FILE for each request."

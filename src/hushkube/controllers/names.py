@@ -25,6 +25,7 @@ from hushkube.controllers.nodes.eviction import TaintEviction
 from hushkube.controllers.nodes.lifecycle import NodeLifecycle
 from hushkube.controllers.nodes.podgc import StrandedPods, UnboundPods
 from hushkube.controllers.podautoscaler.controller import PodAutoscalers
+from hushkube.controllers.policy_status import PolicyStatus
 from hushkube.controllers.quotas import Quotas
 from hushkube.controllers.replicaset import ReplicaSets, ReplicationControllers
 from hushkube.controllers.services.endpoints import ServiceEndpoints
@@ -72,6 +73,7 @@ _CONTROLLERS: dict[str, tuple[type[Loop[Any]], ...]] = {
     "taint-eviction": (TaintEviction,),
     "tokencleaner": (TokenExpiry,),
     "ttl-after-finished": (JobExpiry,),
+    "validatingadmissionpolicy-status": (PolicyStatus,),
 }
 
 SLOW_START_SECONDS = 0.05

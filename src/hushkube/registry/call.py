@@ -43,6 +43,8 @@ class Call:
     """For a write of the leading server, which must not happen once another leads."""
     options: Object | None = None
     """The `fieldManager` and `fieldValidation` that the request gave, which webhooks are told."""
+    annotations: dict[str, str] | None = None
+    """Collects what admission adds to the request's line in the audit log. None when there is no such line."""
     before_commit: Callable[[Kind[Any], Key, Object | None], Awaitable[None]] | None = None
     """On a test cluster, is given the stored object that is about to be changed, and may fail the write."""
 
@@ -64,6 +66,7 @@ class Call:
             warnings=self.warnings,
             in_process=self.in_process,
             term=self.term,
+            annotations=self.annotations,
             before_commit=self.before_commit,
         )
 
@@ -71,6 +74,11 @@ class Call:
         for message in messages:
             if self.warnings is not None and len(self.warnings) < MAX_WARNINGS and message not in self.warnings:
                 self.warnings.append(message)
+
+    def annotate(self, key: str, value: str) -> None:
+        """The first value of a key counts."""
+        if self.annotations is not None:
+            self.annotations.setdefault(key, value)
 
     def note_faults(self, *faults: str) -> None:
         """Deal with unknown or duplicate fields as `fieldValidation` asks."""

@@ -52,6 +52,10 @@ class Catalog:
         computed = self._computed.get(f"{plural}.{group}")
         return computed.kind if computed and computed.kind.version == version else None
 
+    def named(self, api_version: str, name: str) -> Kind[Any] | None:
+        """The kind that a reference means by its `apiVersion` and `kind`."""
+        return next((kind for kind in self.served() if kind.name == name and kind.api_version == api_version), None)
+
     def served(self) -> Iterator[Kind[Any]]:
         yield from BUILT_IN
         yield from (computed.kind for name, computed in self._computed.items() if name not in self._custom)

@@ -127,7 +127,7 @@ class App:
             if code == CLIENT_LEFT and request.writer.output_size:
                 code = 200  # as a watch or stream has answered
             if self._audit is not None:
-                self._audit.record(state.audited, state.actor, state.user, code)
+                self._audit.record(_annotated(state), state.actor, state.user, code)
             labels = _labels(request.method, info, state.kind)
             self._requests[*labels, str(code)] += 1
             if labels[0] != "WATCH" and not request.headers.get("Upgrade"):
@@ -201,6 +201,8 @@ class App:
         handler = _handler(info, kind)
         call = Call(user, kind, info.namespace, info.name, info.subresource, warnings=[])
         state.call = call
+        if self._audit is not None:
+            call.annotations = {}
         deprecation = registry.catalog.deprecation(kind)
         if deprecation:
             call.warn(deprecation)
@@ -248,6 +250,11 @@ class App:
             await self._flow_control.begin(state.actor or ANONYMOUS, urgent=False)  # refusals take their turn too
             raise
         return state.user
+
+
+def _annotated(state: _RequestState) -> Object:
+    annotations = state.call and state.call.annotations
+    return {**state.audited, "annotations": annotations} if annotations else state.audited
 
 
 def _is_urgent(user: User, info: RequestInfo | None, path: str) -> bool:

@@ -17,28 +17,17 @@ class IgnoredField(NamedTuple):
     """Dotted. `spec` stands for the object as a whole."""
     effect: str
     default: object = None
-    key: str = ""
-    """One entry of the map at `path`."""
-
-    @property
-    def field(self) -> str:
-        return f"{self.path}[{self.key}]" if self.key else self.path
 
     def value_in(self, obj: Object) -> object:
-        return dig(obj, *self.path.split("."), *filter(None, [self.key]))
+        return dig(obj, *self.path.split("."))
 
 
 _NO_PROXY = "hushkube routes no traffic by it"
 _NO_DEVICES = "hushkube allocates no devices"
-_NO_STANDARDS = "hushkube does not hold pods to the Pod Security Standards"
 _OWN_QUEUES = "hushkube queues requests fairly by user, whatever this says"
 _NOT_MOUNTED = "hushkube mounts only hostPath and local volumes"
 
 IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
-    kinds.NAMESPACES: tuple(
-        IgnoredField("metadata.labels", _NO_STANDARDS, "privileged", f"pod-security.kubernetes.io/{mode}")
-        for mode in ("enforce", "audit", "warn")
-    ),
     kinds.SERVICES: (
         IgnoredField("spec.externalIPs", _NO_PROXY),
         IgnoredField("spec.loadBalancerSourceRanges", _NO_PROXY),
@@ -50,7 +39,6 @@ IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
         IgnoredField("spec.fc", _NOT_MOUNTED),
         IgnoredField("spec.mountOptions", "hushkube passes on no mount options"),
     ),
-    kinds.VALIDATING_ADMISSION_POLICY_BINDINGS: (IgnoredField("spec", "hushkube does not enforce admission policies"),),
     kinds.API_SERVICES: (IgnoredField("spec.service", "hushkube does not forward requests to aggregated API servers"),),
     kinds.SERVICE_CIDRS: (IgnoredField("spec", "hushkube takes cluster IPs from its one built-in range"),),
     kinds.FLOW_SCHEMAS: (IgnoredField("spec", _OWN_QUEUES),),
@@ -66,6 +54,6 @@ def ignored_field_warnings(kind: Kind[Any], new: Object, old: Object | None) -> 
     for ignored in IGNORED_FIELDS.get(kind.stored_as or kind, ()):
         value = ignored.value_in(new)
         if value not in (None, ignored.default) and (old is None or value != ignored.value_in(old)):
-            what = kind.name if ignored.path == "spec" else ignored.field
+            what = kind.name if ignored.path == "spec" else ignored.path
             warnings.append(f"{what} is stored but has no effect: {ignored.effect}")
     return warnings

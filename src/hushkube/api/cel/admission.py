@@ -13,7 +13,7 @@ from hushkube.api.cel.library import authorization
 from hushkube.api.cel.library.authorization import Authorize, Question
 from hushkube.api.cel.program import Program, compile_expression, compile_unchecked
 from hushkube.api.cel.types import BOOL, DYN, INT, STRING, TIMESTAMP, Type
-from hushkube.api.objects import Object
+from hushkube.api.objects import EMPTY, Object
 from hushkube.base.memo import memos
 
 MAX_CONDITIONS_COST = 2_500_000
@@ -62,11 +62,13 @@ _NAMESPACE = _object(
 class Environment:
     """Compiles the expressions of one webhook or policy. A policy's variables are declared in their order."""
 
-    def __init__(self, *, has_params: bool = False, stored: bool = False) -> None:
+    def __init__(self, *, has_params: bool = False, stored: bool = False, types: Mapping[str, Type] = EMPTY) -> None:
+        """`types` are for variables that are otherwise `dyn`, such as `object`."""
         self._stored = stored
         self._types = {"object": DYN, "oldObject": DYN, "request": _REQUEST, "namespaceObject": _NAMESPACE}
         if has_params:
             self._types["params"] = DYN
+        self._types |= types
         self._variable_types: dict[str, Type] = {}
         self.variables: dict[str, Program] = {}
 

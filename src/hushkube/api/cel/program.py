@@ -80,7 +80,7 @@ def compile_unchecked(source: str, rewrite: Callable[[Node], Node] = lambda root
     try:
         root = rewrite(parse(source, _dotted_names((), library.FOR_UNCHECKED), as_released=True))
     except CompileError as error:
-        return _failing(str(error))
+        return failing_program(str(error))
     root = _respelled(root)
     leave_unchecked(root, library.FOR_UNCHECKED)
     return Program(root)
@@ -97,7 +97,9 @@ def _respelled(node: Node) -> Node:
     return node
 
 
-def _failing(why: str) -> Program:
+def failing_program(why: str) -> Program:
+    """Each run of it ends in this error."""
+
     def fail() -> None:
         raise EvalError(why)
 

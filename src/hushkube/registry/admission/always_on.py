@@ -5,26 +5,37 @@ from functools import partial
 from hushkube.api import kinds as k
 from hushkube.api.generated.types import CertificateSigningRequest
 from hushkube.api.objects import Object, is_deleting, with_spec
-from hushkube.registry.admission import escalation, join_tokens
+from hushkube.api.semantics.pod_templates import TEMPLATE_PATHS
+from hushkube.registry.admission import escalation, join_tokens, policy_rights
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 
 _SYSTEM_PRIORITY_CLASSES = ("system-cluster-critical", "system-node-critical")
 _ROLES = [k.ROLES, k.CLUSTER_ROLES]
 _ROLE_BINDINGS = [k.ROLE_BINDINGS, k.CLUSTER_ROLE_BINDINGS]
+_POLICIES = [k.VALIDATING_ADMISSION_POLICIES]
+_POLICY_BINDINGS = [k.VALIDATING_ADMISSION_POLICY_BINDINGS]
 
 
 def steps(context: PluginContext) -> Steps:
     authorizer = context.authorizer
-    return [
+    rules = [
         Step(Phase.MUTATE, partial(_check_definition, context), kinds=None),
         Step(Phase.MUTATE, _keep_system_priority_classes, [k.PRIORITY_CLASSES], ["DELETE"]),
         Step(Phase.MUTATE, _name_requester, [k.CERTIFICATE_SIGNING_REQUESTS]),
         Step(Phase.VALIDATE, partial(join_tokens.check_request, context.store), [k.CERTIFICATE_SIGNING_REQUESTS]),
         Step(Phase.VALIDATE, partial(escalation.check_role, authorizer), _ROLES, ["CREATE", "UPDATE"]),
         Step(Phase.VALIDATE, partial(escalation.check_binding, authorizer), _ROLE_BINDINGS, ["CREATE", "UPDATE"]),
+        Step(Phase.VALIDATE, partial(policy_rights.check_policy, context), _POLICIES, ["CREATE", "UPDATE"]),
+        Step(Phase.VALIDATE, partial(policy_rights.check_binding, context), _POLICY_BINDINGS, ["CREATE", "UPDATE"]),
         Step(Phase.RESERVE, partial(_hold_definition, context), kinds=None),
     ]
+    if not context.settings.allow_privileged:
+        from hushkube.registry.admission.privileged import refuse_privileged
+
+        parts = ["", "ephemeralcontainers"]
+        rules.append(Step(Phase.VALIDATE, refuse_privileged, TEMPLATE_PATHS.keys(), ["CREATE", "UPDATE"], parts))
+    return rules
 
 
 def _check_definition(context: PluginContext, attributes: Attributes, obj: Object) -> None:

@@ -33,7 +33,7 @@ class Admission:
         self._steps = [*always_on.steps(context)]
         for steps in enabled_plugins(settings.enable_admission_plugins, settings.disable_admission_plugins).values():
             self._steps += steps(context)
-        self._dynamic = [step for step in self._steps if isinstance(step, DynamicStep)]
+        self._calling_out = [step for step in self._steps if isinstance(step, DynamicStep) and step.calls_out]
         self._chain_for = lru_cache(maxsize=1024)(self._find_chain)
         self._allocators: dict[str, Callable[[Attributes, Any], Object]] = {
             SERVICES.resource: ServiceAllocator(context.store, settings, context.env).allocate
@@ -41,7 +41,7 @@ class Admission:
 
     def may_wait(self, call: Call) -> bool:
         """Whether admitting this call may have to wait for something outside, such as a webhook."""
-        return any(step.applies(call) for step in self._dynamic)
+        return any(step.applies(call) for step in self._calling_out)
 
     def authorize_creation(self, call: Call) -> None:
         """An update or apply that turns out to create its object needs that right as well."""

@@ -21,7 +21,7 @@ MAX_SECONDS = 1.0
 def meets_conditions(conditions: Sequence[Object], request: Object, authorizer: Authorizer, user: User) -> bool:
     """One false condition outweighs any that fail, unless the budget runs out. A failure raises ValueError."""
     programs = [stored_condition(condition["expression"]) for condition in conditions]
-    values = request_values(request, partial(_answer, authorizer, user))
+    values = request_values(request, partial(answer_question, authorizer, user))
     budget = Budget(MAX_CONDITIONS_COST, MAX_SECONDS)
     verdicts = []
     failures = []
@@ -41,7 +41,8 @@ def meets_conditions(conditions: Sequence[Object], request: Object, authorizer: 
     return True
 
 
-def _answer(authorizer: Authorizer, user: User, question: Question) -> str | None:
+def answer_question(authorizer: Authorizer, user: User, question: Question) -> str | None:
+    """Why `authorizer` in an expression allows something, or None if it does not."""
     if question.service_account:
         namespace, name = question.service_account
         user = User(account_name(namespace, name), account_groups(namespace))

@@ -72,6 +72,8 @@ class DynamicStep(NamedTuple):
     run: Callable[[Attributes, Any], Awaitable[Object | None]]
     applies: Callable[[Call], bool]
     """Asked at each request, so it must be quick."""
+    calls_out: bool = True
+    """Whether it waits for something outside, which may itself want to write the object."""
 
 
 Steps = Sequence[Step | DynamicStep]

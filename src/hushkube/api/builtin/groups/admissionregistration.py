@@ -1,8 +1,9 @@
 """Webhook configurations and admission policies."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from urllib.parse import urlsplit
 
+from hushkube.api.builtin.groups.admission_policies import add_policies
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
@@ -70,51 +71,6 @@ def _condition(expression: str) -> Faults:
         yield invalid("", expression, str(error))
 
 
-def _expression_errors(spec: Object) -> Iterator[tuple[str, str, str]]:
-    """The path, the text and the error of each expression of a policy that does not compile."""
-    from hushkube.api.cel.admission import Environment
-    from hushkube.api.cel.types import BOOL, NULL, STRING
-
-    environment = Environment(has_params="paramKind" in spec)
-    results = {"expression": [BOOL], "messageExpression": [STRING], "valueExpression": [STRING, NULL]}
-    for part in ("matchConditions", "variables", "validations", "auditAnnotations"):
-        for index, item in enumerate(spec.get(part, ())):
-            for field in filter(item.get, results):
-                try:
-                    if part == "variables":
-                        environment.declare(item["name"], item[field])
-                    else:
-                        environment.compile(item[field], results[field], has_authorizer=field != "messageExpression")
-                except ValueError as error:
-                    yield f"spec.{part}[{index}].{field}", item[field], str(error)
-
-
-def _policy_expressions(policy: Object, old: Object | None, subresource: str) -> Faults:
-    """An update may keep the faults that an earlier release let through."""
-    if old and policy["spec"] is old["spec"]:
-        return
-    kept = {(source, why) for _, source, why in _expression_errors(old["spec"])} if old else set()
-    for path, source, why in _expression_errors(policy["spec"]):
-        if (source, why) not in kept:
-            yield invalid(path, source, why)
-
-
-def _actions(actions: Sequence[str]) -> Faults:
-    yield from c.each(c.one_of("Audit", "Deny", "Warn"))(actions)
-    yield from c.unique()(actions)
-    if "Deny" in actions and "Warn" in actions:
-        yield invalid("", actions, "must not contain both Deny and Warn")
-
-
-@book.check("ValidatingAdmissionPolicySpec")
-def _policy_does_something(spec: Object) -> Faults:
-    if "matchConstraints" in spec and "resourceRules" not in spec["matchConstraints"]:
-        yield required("matchConstraints.resourceRules")
-    if "validations" not in spec and "auditAnnotations" not in spec:
-        for name in ("validations", "auditAnnotations"):
-            yield required(name, "validations or auditAnnotations must contain at least one item")
-
-
 def _lone_wildcard(values: Sequence[str]) -> Faults:
     if "*" in values and len(values) > 1:
         yield invalid("", values, "if '*' is present, must not specify other values")
@@ -122,6 +78,23 @@ def _lone_wildcard(values: Sequence[str]) -> Faults:
 
 def _none_empty(values: Sequence[str]) -> Faults:
     return (required(f"[{index}]") for index, value in enumerate(values) if not value)
+
+
+def _no_overlap(resources: Sequence[str]) -> Faults:
+    """Upstream looks for a wildcard only before the name that it covers."""
+    earlier: set[str] = set()
+    for index, resource in enumerate(resources):
+        plural, slash, subresource = resource.partition("/")
+        if slash and resource != "*/*":
+            for wildcard in (f"{plural}/*", f"*/{subresource}"):
+                if wildcard in earlier:
+                    yield invalid(f"[{index}]", resource, f"if '{wildcard}' is present, must not specify {resource}")
+            earlier.add(resource)
+    if "*/*" in resources and len(resources) > 1:
+        yield invalid("", resources, "if '*/*' is present, must not specify other resources")
+    whole = [resource for resource in resources if resource and "/" not in resource]
+    if "*" in whole and whole[-1] != "*":
+        yield invalid("", resources, "if '*' is present, must not specify other resources without subresources")
 
 
 add_client_config(book)
@@ -144,18 +117,11 @@ book.fields(
     operations=c.all_of(_lone_wildcard, c.each(c.one_of("*", "CONNECT", "CREATE", "DELETE", "UPDATE"))),
     apiGroups=_lone_wildcard,
     apiVersions=c.all_of(_lone_wildcard, _none_empty),
-    resources=_none_empty,
+    resources=c.all_of(_none_empty, _no_overlap),
     scope=c.one_of("*", "Cluster", "Namespaced"),
 )
 book.fields("MutatingWebhookConfiguration ValidatingWebhookConfiguration", webhooks=c.unique("name"))
 book.kind("MutatingWebhookConfiguration ValidatingWebhookConfiguration", KindRules(generation=("webhooks",)))
 
 book.defaults("MatchResources", **_SELECT_ALL)
-book.defaults("ValidatingAdmissionPolicySpec", failurePolicy="Fail")
-book.needed("ValidatingAdmissionPolicySpec", "matchConstraints")
-book.free("ValidatingAdmissionPolicySpec", "matchConditions")
-book.free("ValidatingAdmissionPolicyStatus")
-book.needed("ValidatingAdmissionPolicyBindingSpec", "policyName validationActions")
-book.fields("ValidatingAdmissionPolicyBindingSpec", policyName=c.dns_subdomain, validationActions=_actions)
-book.kind("ValidatingAdmissionPolicy", KindRules(generation=("spec",), check=_policy_expressions))
-book.kind("ValidatingAdmissionPolicyBinding", KindRules(generation=("spec",)))
+add_policies(book)

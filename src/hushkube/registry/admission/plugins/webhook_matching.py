@@ -1,4 +1,4 @@
-"""Whether a webhook asks to see a request."""
+"""Whether a webhook or a policy asks to see a request."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,13 +12,16 @@ from hushkube.store.cache import Store
 
 def covers(hook: Object, kind: Kind[Any], subresource: str, operation: str | None) -> bool:
     """Whether one of the hook's rules names the resource and, if one is given, the operation."""
-    return any(
+    return any(rule_covers(rule, kind, subresource, operation) for rule in hook.get("rules", ()))
+
+
+def rule_covers(rule: Object, kind: Kind[Any], subresource: str, operation: str | None) -> bool:
+    return (
         (operation is None or _has(rule, "operations", operation))
         and _has(rule, "apiGroups", kind.group)
         and _has(rule, "apiVersions", kind.version)
         and rule.get("scope", "*") in ("*", "Namespaced" if kind.namespaced else "Cluster")
         and any(_names(pattern, kind.plural, subresource) for pattern in rule.get("resources", ()))
-        for rule in hook.get("rules", ())
     )
 
 

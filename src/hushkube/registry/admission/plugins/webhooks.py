@@ -15,6 +15,7 @@ from hushkube.api.objects import Object, key_of
 from hushkube.api.patches import json_patch
 from hushkube.api.status import ApiError, InternalError
 from hushkube.registry.admission.plugins.webhook_matching import covers, selects
+from hushkube.registry.admission.requests import admission_request, shown_as
 from hushkube.registry.admission.steps import DynamicStep, Phase, PluginContext, Steps
 from hushkube.registry.call import Attributes, Call
 from hushkube.registry.metadata import fit_to_url
@@ -178,42 +179,9 @@ class _Webhooks:
         return meets_conditions(hook["matchConditions"], request, self._authorizer, call.user)
 
     async def _request(self, kind: Kind[Any], attributes: Attributes, obj: Object | None) -> Object:
-        call = attributes.call
-
-        async def shown(subject: Object | None) -> Object | None:
-            if subject is None or subject["kind"] != call.kind.name:
-                return subject
-            return (await self._versions.convert([subject], call.kind, kind))[0]
-
-        def type_of(subject: Object | None) -> Object:
-            group, _, version = (subject or {})["apiVersion"].rpartition("/")
-            return {"group": group, "version": version, "kind": (subject or {})["kind"]}
-
-        new = await shown(obj)
-        old = await shown(attributes.old)
-        options = {**(attributes.options or call.options or {}), **({"dryRun": ["All"]} if call.dry_run else {})}
-        options |= {"kind": f"{attributes.operation.title()}Options", "apiVersion": "meta.k8s.io/v1"}
-        namespace = call.namespace or (call.name if call.kind.resource == "namespaces" else "")
-        optional = {
-            "subResource": call.subresource,
-            "requestSubResource": call.subresource,
-            "name": call.name,
-            "namespace": namespace,
-        }
-        return {
-            "uid": self._env.new_uid(),
-            "kind": type_of(new or old),
-            "resource": {"group": kind.group, "version": kind.version, "resource": kind.plural},
-            "requestKind": type_of(obj or attributes.old),
-            "requestResource": {"group": call.kind.group, "version": call.kind.version, "resource": call.kind.plural},
-            **{name: value for name, value in optional.items() if value},
-            "operation": attributes.operation,
-            "userInfo": call.user.info(),
-            "object": new,
-            "oldObject": old,
-            "dryRun": call.dry_run,
-            "options": None if attributes.operation == "CONNECT" else options,
-        }
+        new = await shown_as(self._versions, kind, attributes.call, obj)
+        old = await shown_as(self._versions, kind, attributes.call, attributes.old)
+        return {"uid": self._env.new_uid(), **admission_request(kind, attributes, obj, new, old)}
 
 
 def _denial(name: str, status: object) -> ApiError:

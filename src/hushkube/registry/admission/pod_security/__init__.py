@@ -1,0 +1,1 @@
+"""The Pod Security Standards, and how a namespace's labels apply them."""

@@ -1,0 +1,1 @@
+"""Holding requests to ValidatingAdmissionPolicies."""
