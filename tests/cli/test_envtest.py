@@ -22,7 +22,7 @@ def test_only_the_folder_is_printed_and_a_second_run_changes_nothing(tmp_path, m
     folder = Path(first.stdout.removesuffix("\n"))
     files = {path.name: path.stat().st_ino for path in folder.iterdir()}
     assert folder.is_relative_to(tmp_path) and sorted(files) == PROGRAMS and not first.stderr
-    assert hushkube("envtest").stdout == first.stdout
+    assert hushkube("envtest", "").stdout == first.stdout
     assert {path.name: path.stat().st_ino for path in folder.iterdir()} == files
 
 
@@ -55,7 +55,9 @@ def test_a_python_that_has_moved_is_named_and_a_new_run_mends_the_folder(tmp_pat
         write_assets(tmp_path)
     assert "old place/python is gone: run `hushkube envtest` again" in run(tmp_path / "etcd", "--unheard").stderr
     assert "is gone" in (tmp_path / "errors.log").read_text()
-    write_assets(tmp_path)
+    again = hushkube("envtest", tmp_path)
+    assert again.stdout == f"{tmp_path}\n" and again.stderr.startswith("hushkube: in an earlier run, etcd: ")
+    assert not (tmp_path / "errors.log").exists()
     assert "cannot honour --unheard" in run(tmp_path / "etcd", "--unheard").stderr
 
 

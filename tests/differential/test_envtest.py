@@ -55,6 +55,11 @@ def plain_pod(name, **spec):
     return named(name, spec=pod(name, **spec)["spec"])
 
 
+def test_the_same_groups_are_served(planes):
+    theirs, ours = ({group["name"] for group in plane.api().get("/apis")["groups"]} for plane in planes)
+    assert ours == theirs
+
+
 def test_a_pod_needs_no_account_and_gets_no_token(pair):
     stored = make(pair, k.PODS, "default", plain_pod("a", serviceAccountName="absent"))
     assert "volumes" not in stored["spec"]

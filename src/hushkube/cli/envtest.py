@@ -8,10 +8,12 @@ from pathlib import Path
 
 import click
 
+from hushkube.base.terminal import say
+
 
 @click.command(short_help="Write stand-ins for envtest's programs, and print their folder.")
-@click.argument("folder", required=False, type=click.Path(path_type=Path), metavar="[DIR]")
-def command(folder: Path | None) -> None:
+@click.argument("given", required=False, type=click.Path(), metavar="[DIR]")
+def command(given: str | None) -> None:
     """Write etcd, kube-apiserver and kubectl to DIR, by default in your cache, and print that folder.
 
     A Go suite that uses controller-runtime's envtest then runs unchanged:
@@ -26,9 +28,13 @@ def command(folder: Path | None) -> None:
       nodes=N      Hollow nodes, and the scheduler
       faults       The routes that inject failures and advance the clock
 
-    If a program does not start, errors.log in the folder says why.
+    If a program does not start, errors.log in the folder says why, and the next run of this command prints that.
     """
-    folder = prepare_assets(folder)
+    from hushkube.envtest.program import take_errors
+
+    folder = prepare_assets(Path(given) if given else None)
+    for error in take_errors(folder):
+        say(f"hushkube: in an earlier run, {error}", file=sys.stderr)
     sys.stdout.buffer.write(os.fsencode(folder) + b"\n")  # a shell reads this, so nothing in it is escaped
 
 

@@ -100,12 +100,12 @@ def _run_with_envtest(argv: Sequence[str]) -> int:
     import tempfile
 
     from hushkube.envtest.assets import variables
-    from hushkube.envtest.program import recorded_errors
+    from hushkube.envtest.program import take_errors
 
     with tempfile.TemporaryDirectory(prefix="hushkube-envtest-", ignore_cleanup_errors=True) as temporary:
         folder = prepare_assets(Path(temporary))
         status = _run(argv, variables(folder))
-        for error in recorded_errors(folder):
+        for error in take_errors(folder):
             say(f"hushkube: {error}", file=sys.stderr)
     return status
 

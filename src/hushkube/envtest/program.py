@@ -101,10 +101,13 @@ def errors_recorded() -> Iterator[None]:
         raise
 
 
-def recorded_errors(folder: Path) -> list[str]:
-    """Each once, since envtest tries five times."""
+def take_errors(folder: Path) -> list[str]:
+    """Empty the file of errors, and return each of them once, since envtest tries five times."""
     path = folder / ERRORS_FILE
-    lines = path.read_text(errors="replace").splitlines() if path.exists() else []
+    lines = []
+    with suppress(OSError):  # usually there is no such file
+        lines = path.read_text(errors="replace").splitlines()
+        path.unlink()
     return list(dict.fromkeys(line.partition(" (at ")[0] for line in lines))
 
 
