@@ -1,10 +1,11 @@
 """Pods that serve and pods that ask, and Services between them."""
 
 import asyncio
+import fcntl
 import os
 import socket
 import sys
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES
 from hushkube.api.strategy import PatchType
 from hushkube.base.tasks import task_group
 from hushkube.link.messages import Exec
+from hushkube.node.network.rootless.router import NetworkRefused
 from hushkube.node.runtimes.process.sandbox import kill_runs
 from hushkube.node.settings import Neighbours
 from tests.rigs.cluster import running_cluster
@@ -79,6 +81,7 @@ PORTS = [{"name": "tcp", "containerPort": 80}, {"name": "udp", "containerPort": 
 ELSEWHERE = {"outside.test.": "192.0.2.7"}
 CONTROLLERS = "endpointslice,endpointslicemirroring"
 GATED = {"readinessGates": [{"conditionType": "test/open"}]}
+GET_OWNER = 0xB701
 TRUNCATED = "long.test."
 
 
@@ -209,6 +212,27 @@ async def neighbouring_nodes(folder, count=2, **settings):
 
 def host_network():
     return socket.if_nameindex(), Path("/proc/net/route").read_text()
+
+
+@contextmanager
+def entering(namespace):
+    """What goes before a command that is to run in a node's network namespace, whose descriptor is closed after."""
+    owner = fcntl.ioctl(namespace, GET_OWNER)
+    here = f"/proc/{os.getpid()}/fd"
+    try:
+        yield ["nsenter", "--preserve-credentials", f"--user={here}/{owner}", f"--net={here}/{namespace}"]
+    finally:
+        os.close(owner)
+        os.close(namespace)
+
+
+def in_namespace_of(pods):
+    return entering(os.dup(network_of(pods).namespace.namespace))
+
+
+async def refuse_netfilter(router):
+    """In place of `Router.netfilter`, for a kernel without nftables."""
+    raise NetworkRefused("Protocol not supported")
 
 
 def network_of(pods):

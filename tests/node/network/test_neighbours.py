@@ -22,7 +22,7 @@ from hushkube.node.network.addresses import (
 )
 from hushkube.node.network.netlink import EVERYWHERE, Netlink
 from hushkube.node.network.rootless import pasta, router
-from hushkube.node.network.rootless.router import NetworkRefused, Router
+from hushkube.node.network.rootless.router import Router
 from tests.rigs.network import (
     PYTHON,
     becomes,
@@ -33,6 +33,7 @@ from tests.rigs.network import (
     lead_to,
     neighbouring_nodes,
     network_of,
+    refuse_netfilter,
     say_host,
     serve,
     server,
@@ -147,16 +148,12 @@ async def test_without_pasta_pods_reach_the_host_by_its_name_their_nodes_address
 
 
 async def test_without_nftables_services_are_relayed_between_nodes(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(Router, "netfilter", refuse)
+    monkeypatch.setattr(Router, "netfilter", refuse_netfilter)
     async with neighbouring_nodes(tmp_path) as (first, second):
         await expose(first)
         await asyncio.gather(serve(first, "a"), serve(second, "b"))
         await becomes(first, "a", "[{ask('web') for _ in range(4)} for ask in (tcp, udp)]", [{"a", "b"}] * 2)
         assert "Services are relayed" in caplog.text
-
-
-async def refuse(self):
-    raise NetworkRefused("Protocol not supported")
 
 
 def wire_as_released(patch):
@@ -186,7 +183,7 @@ def wire_as_released(patch):
     patch.setattr(Router, "_set_up", set_up)
     patch.setattr(Router, "wire", wire)
     patch.setattr(Router, "connect", lambda self, other: None)
-    patch.setattr(Router, "netfilter", refuse)
+    patch.setattr(Router, "netfilter", refuse_netfilter)
 
 
 async def test_pods_that_a_released_agent_put_on_a_bridge_keep_address_and_connection_and_join_in(tmp_path):

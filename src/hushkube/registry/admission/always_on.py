@@ -4,7 +4,7 @@ from functools import partial
 
 from hushkube.api import kinds as k
 from hushkube.api.generated.types import CertificateSigningRequest
-from hushkube.api.objects import Object, is_deleting, with_spec
+from hushkube.api.objects import Object, dig, is_deleting, with_spec
 from hushkube.api.semantics.pod_templates import TEMPLATE_PATHS
 from hushkube.registry.admission import escalation, join_tokens, policy_rights
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
@@ -28,6 +28,7 @@ def steps(context: PluginContext) -> Steps:
         Step(Phase.VALIDATE, partial(escalation.check_binding, authorizer), _ROLE_BINDINGS, ["CREATE", "UPDATE"]),
         Step(Phase.VALIDATE, partial(policy_rights.check_policy, context), _POLICIES, ["CREATE", "UPDATE"]),
         Step(Phase.VALIDATE, partial(policy_rights.check_binding, context), _POLICY_BINDINGS, ["CREATE", "UPDATE"]),
+        Step(Phase.VALIDATE, partial(_warn_if_no_traffic, context), [k.NETWORK_POLICIES]),
         Step(Phase.RESERVE, partial(_hold_definition, context), kinds=None),
     ]
     if not context.settings.allow_privileged:
@@ -53,6 +54,12 @@ def _hold_definition(context: PluginContext, attributes: Attributes, obj: Object
     kind = attributes.call.kind
     if context.store.is_shared and context.catalog.definition(kind) is not None:
         attributes.conditions.append(context.store.fence(k.CUSTOM_RESOURCE_DEFINITIONS, ("", kind.resource)))
+
+
+def _warn_if_no_traffic(context: PluginContext, attributes: Attributes, policy: Object) -> None:
+    """A real node that cannot enforce a policy says so itself, with an event."""
+    if all(dig(node, "status", "nodeInfo", "osImage") == "hollow" for node in context.store[k.NODES].within()):
+        attributes.call.warn("NetworkPolicy is stored but has no effect: no node of this cluster runs real pods")
 
 
 def _keep_system_priority_classes(attributes: Attributes, _: None) -> None:

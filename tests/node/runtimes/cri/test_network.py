@@ -11,6 +11,7 @@ from tests.rigs.containers import IMAGE, container_node, web_server
 from tests.rigs.images import image_file
 from tests.rigs.network import ELSEWHERE
 from tests.rigs.nodes import running_node, shell, started
+from tests.rigs.policy_scene import compare_with_the_model
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
 
@@ -67,6 +68,11 @@ async def test_pods_reach_each_other_services_and_names_and_the_host_reaches_the
         assert (await pods.read("shy", Connect(80), b"\0" + REQUEST))[0].endswith("shy\n")
         async with await asyncio.start_server(answer_as_api, "127.0.0.1", 6443):
             await gets(pods, "b", "$KUBERNETES_SERVICE_HOST:443", "api")
+
+
+async def test_generated_policies_let_through_what_a_plain_model_does(tmp_path):
+    async with container_node(tmp_path) as pods:
+        await compare_with_the_model([pods], seed=2, rounds=25)
 
 
 async def test_two_clusters_with_one_node_name_and_one_cluster_ip_share_a_machine(tmp_path):

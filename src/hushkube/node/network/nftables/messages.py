@@ -41,6 +41,8 @@ _DELETE_ELEMENTS = 14
 _APPEND = 0x800
 _MAP = 0x8
 _FILLED_BY_RULES = 0x10 | 0x20
+_NUMBERS = 4
+"""The kernel ignores the types of a set, but the program `nft` cannot list one that has none."""
 _HEAD = struct.Struct("!BxH")
 
 
@@ -87,10 +89,9 @@ class TableMessages:
 
     def new_set(self, name: str, kind: SetType) -> bytes:
         flags = (_MAP if kind.value else 0) | (_FILLED_BY_RULES if kind.is_filled_by_rules else 0)
-        values = word(6, 0) + word(7, 4 * kind.value) if kind.value else b""
-        return self._request(
-            _NEW_SET, CREATE, text(2, name), word(3, flags), word(5, 4 * kind.key), word(10, 1), values
-        )
+        keys = word(4, _NUMBERS) + word(5, 4 * kind.key)
+        values = word(6, _NUMBERS) + word(7, 4 * kind.value) if kind.value else b""
+        return self._request(_NEW_SET, CREATE, text(2, name), word(3, flags), keys, word(10, 1), values)
 
     def delete_set(self, name: str) -> bytes:
         return self._request(_DELETE_SET, 0, text(2, name))
