@@ -1,32 +1,32 @@
-"""What pod addresses, Services and DNS cost. Run from the checkout: python -m benchmarks.network
+"""What Services, policies and DNS cost. Run from the checkout: python -m benchmarks.network [OTHER_SRC]
 
-With `nft` and `nsenter` installed, it also measures a kernel rule in place of the relay.
+With the `src` folder of another version, it compares start time and idle memory with that one's instead.
 """
 
-import fcntl
-import json
-import os
-import shutil
 import socket
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.node import PODS, cpu_seconds, family, idle_cost, latencies, ready_count
-from hushkube.node.keeper.requests import NODE_NETWORK
+import hushkube
+from benchmarks.node import PODS, cpu_seconds, family, memory_kb, pod_spec, ready_count
 from tests.rigs.network import PYTHON
-from tests.rigs.process import Hushkube, agent
+from tests.rigs.process import Hushkube
 from tests.rigs.waiting import until
 
 SERVICES = "/api/v1/namespaces/default/services"
+SLICES = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
+POLICIES = "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies"
 ROUNDS = 5
+LOAD_ROUNDS = 25
 FLIPS = 20
-IDLE_SERVICES = 1000
+CHANGES = 200
+MANY_SERVICES = 5000
+IDLE_PODS = 12
 IDLE_SECONDS = 20
-RULE_ADDRESS = "10.96.255.254"
-GET_OWNER = 0xB701
 
 SERVER = """
 import socket
@@ -41,35 +41,43 @@ while True:
             pass
 """
 LOAD = """
-import socket, sys, time
+import socket, struct, sys, time
 def rate(step):
     begun, count = time.monotonic(), 0
-    while (spent := time.monotonic() - begun) < 0.7:
+    while (spent := time.monotonic() - begun) < 0.1:
         count += step()
     return count / spent
 def ask(connection):
     connection.send(b"?")
     return len(connection.recv(1))
-def connect_and_ask():
-    with socket.create_connection((sys.argv[1], 80)) as connection:
+def connect_and_ask(host):
+    with socket.create_connection((host, 80)) as connection:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("2i", 1, 0))
         return ask(connection)
-with socket.create_connection((sys.argv[1], 80)) as connection:
-    block = bytes(1 << 17)
-    rates = [rate(lambda: ask(connection)), rate(lambda: connection.send(block)) / 1e6]
-print(*rates, rate(connect_and_ask))
+def rates(host):
+    with socket.create_connection((host, 80)) as connection:
+        block = bytes(1 << 17)
+        found = [rate(lambda: ask(connection)), rate(lambda: connection.send(block)) / 1e6]
+    return [*found, rate(lambda: connect_and_ask(host))]
+for round in range(int(sys.argv[1])):
+    found = {host: rates(host) for host in sys.argv[2:][:: 1 if round % 2 else -1]}
+    print(*(rate for host in sys.argv[2:] for rate in found[host]))
 """
 LOADS = "round trips/s", "MB/s in one stream", "connections/s"
 OBSERVER = """
-import socket, sys, time
+import select, socket, sys, time
 def works():
-    tests = lambda: socket.create_connection((sys.argv[1], 80)).close(), lambda: socket.gethostbyname(sys.argv[2])
-    for test in tests:
+    with socket.socket() as handle:
+        handle.setblocking(False)
+        handle.connect_ex((sys.argv[1], 80))
+        yield bool(select.select([], [handle], [], 0.001)[1]) and not handle.connect_ex((sys.argv[1], 80))
+    for name in sys.argv[2:]:
         try:
-            yield test() or True
+            yield bool(socket.gethostbyname(name))
         except OSError:
             yield False
 for wanted in sys.stdin:
-    while any(bool(found) != (wanted == "True\\n") for found in works()):
+    while any(found != (wanted == "True\\n") for found in works()):
         time.sleep(0.001)
     print(flush=True)
 """
@@ -80,17 +88,25 @@ def set_gate(api, status):
     api.call("PATCH", f"{PODS}/server/status", patch, {"Content-Type": "application/strategic-merge-patch+json"})
 
 
+def node_names(api, count):
+    until(lambda: ready_count(api, "/api/v1/nodes") == count, every=0.005)
+    until(lambda: api.items("/api/v1/namespaces/default/serviceaccounts"), every=0.005)
+    return [node["metadata"]["name"] for node in api.items("/api/v1/nodes")]
+
+
 def deploy(api):
-    """The server's own address, and its Service."""
-    for name, program in (("server", SERVER), ("client", "import time; time.sleep(9999)")):
-        spec = {"containers": [{"name": "main", "image": "none", "command": [*PYTHON, program]}]}
+    """The server's own address, and its Service. The pod `near` is on its node, and `far` on another."""
+    first, second = node_names(api, 2)
+    idle = "import time; time.sleep(9999)"
+    for name, node, program in (("server", first, SERVER), ("near", first, idle), ("far", second, idle)):
+        spec = {"nodeName": node, "containers": [{"name": "main", "image": "none", "command": [*PYTHON, program]}]}
         spec["readinessGates"] = [{"conditionType": "benchmark/open"}] if name == "server" else []
         api.create(PODS, {"metadata": {"name": name, "labels": {"app": name}}, "spec": spec})
     spec = {"selector": {"app": "server"}, "ports": [{"port": 80}]}
     api.create(SERVICES, {"metadata": {"name": "headless"}, "spec": {**spec, "clusterIP": "None"}})
     service = api.create(SERVICES, {"metadata": {"name": "server"}, "spec": {**spec, "type": "NodePort"}})
     set_gate(api, "True")
-    until(lambda: ready_count(api, PODS) == 2 and answers(service))
+    until(lambda: ready_count(api, PODS) == 3 and answers(service))
     return api.get(f"{PODS}/server")["status"]["podIP"], service
 
 
@@ -103,48 +119,61 @@ def answers(service):
         return False
 
 
-def add_kernel_rule(cluster, target):
-    run = json.loads(next(cluster.folder.glob("node/pods/*/runs/*/run.json")).read_text())
-    network = os.open(f"/proc/{run['shim']['pid']}/fd/{NODE_NETWORK}", os.O_RDONLY)
-    owner = fcntl.ioctl(network, GET_OWNER)
-    rules = f"""table ip benchmark {{
-        chain arriving {{ type nat hook prerouting priority -100; ip daddr {RULE_ADDRESS} dnat to {target}; }}
-        chain leaving {{ type nat hook postrouting priority 100; ct status dnat masquerade; }}
-    }}"""
-    enter = ["nsenter", "--preserve-credentials", f"--user=/dev/fd/{owner}", f"--net=/dev/fd/{network}"]
-    subprocess.run([*enter, "nft", "-f", "-"], input=rules, text=True, pass_fds=(owner, network), check=True)
-    os.close(network)
-    os.close(owner)
+def spread(values, digits=2):
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
-def compare_loads(cluster, direct, service):
-    ways = {"direct": direct, "relay": service["spec"]["clusterIP"]}
-    if shutil.which("nft") and shutil.which("nsenter"):
-        add_kernel_rule(cluster, direct)
-        ways["kernel rule"] = RULE_ADDRESS
-    rounds = [
-        {way: cluster.kubectl("exec", "client", "--", *PYTHON, LOAD, host).stdout.split() for way, host in ways.items()}
-        for _ in range(ROUNDS)
-    ]
+def compare_loads(cluster, client, direct, service):
+    argv = [*PYTHON, LOAD, LOAD_ROUNDS, direct, service["spec"]["clusterIP"]]
+    rounds = [[*map(float, line.split())] for line in cluster.kubectl("exec", client, "--", *argv).stdout.splitlines()]
     for index, load in enumerate(LOADS):
-        rates = {way: statistics.median(float(each[way][index]) for each in rounds) for way in ways}
-        print(f"{load}:", ", ".join(f"{way} {rate:.0f} ({rate / rates['direct']:.2f})" for way, rate in rates.items()))
+        shares = [each[index + len(LOADS)] / each[index] for each in rounds]
+        print(f"{client}, {load}: direct {spread([each[index] for each in rounds], 0)}, Service {spread(shares)} of it")
 
 
-def readiness_delays(cluster, api, service):
-    """In ms, from opening or closing a readiness gate until both the cluster IP and a headless name show it."""
-    watched = service["spec"]["clusterIP"], "headless.default.svc.cluster.local."
-    argv = cluster.command("kubectl", "exec", "-i", "client", "--", *PYTHON, OBSERVER, *watched)
-    delays = []
+def delays(cluster, set_open, *watched):
+    """In ms, from the start of a request until a pod of the other node finds an address, and names, open or closed."""
+    argv = cluster.command("kubectl", "exec", "-i", "far", "--", *PYTHON, OBSERVER, *watched)
+    found = []
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as observer:
         for status in ["True", *["False", "True"] * (FLIPS // 2)]:
             time.sleep(0.1)
             begun = time.perf_counter()
             print(status, file=observer.stdin, flush=True)
-            set_gate(api, status)
+            if found:  # the first only waits for the observer to start
+                set_open(status)
             observer.stdout.readline()
-            delays.append((time.perf_counter() - begun) * 1000)
-    return delays[1:]  # the first only waits for the observer to start
+            found.append((time.perf_counter() - begun) * 1000)
+    return found[1:]
+
+
+def set_policy(api, status):
+    """The cluster's only one, so each time the nodes also begin or cease to watch pods."""
+    if status == "True":
+        api.call("DELETE", f"{POLICIES}/closed")
+    else:
+        api.create(POLICIES, {"metadata": {"name": "closed"}, "spec": {"podSelector": {}}})
+
+
+def add_services(api, numbers, address):
+    for name in (f"idle-{number}" for number in numbers):
+        api.create(SERVICES, {"metadata": {"name": name}, "spec": {"ports": [{"port": 80}]}})
+        metadata = {"name": name, "labels": {"kubernetes.io/service-name": name}}
+        part = {"addressType": "IPv4", "endpoints": [{"addresses": [address]}], "ports": [{"name": "", "port": 80}]}
+        api.create(SLICES, {"metadata": metadata, **part})
+
+
+def change_costs(cluster, api, address):
+    """The CPU ms of the server and its nodes, with the kernel's work for them, for one endpoint that comes or goes."""
+    costs = []
+    for _ in range(ROUNDS):
+        time.sleep(0.5)
+        before = cpu_seconds([cluster.popen.pid])
+        for number in range(CHANGES):
+            endpoints = [{"addresses": [address], "conditions": {"ready": bool(number % 2)}}]
+            api.call("PATCH", f"{SLICES}/idle-0", {"endpoints": endpoints})
+        costs.append((cpu_seconds([cluster.popen.pid]) - before) / CHANGES * 1000)
+    return costs
 
 
 def restart_seconds(cluster, service):
@@ -164,34 +193,61 @@ def idle_percent(cluster):
 
 
 def measure_services(folder):
-    with Hushkube(folder / "up", runtime="process") as cluster:
+    with Hushkube(folder / "up", "--nodes", 2, runtime="process") as cluster:
         api = cluster.api()
-        node = until(lambda: api.items("/api/v1/namespaces/default/serviceaccounts") and api.items("/api/v1/nodes"))
-        print(f"pod start: median {latencies(api, node[0]['metadata']['name'], folder)[0]:.0f} ms")
         direct, service = deploy(api)
-        delays = readiness_delays(cluster, api, service)
-        print(f"readiness to routing and DNS: median {statistics.median(delays):.0f} ms, worst {max(delays):.0f} ms")
-        compare_loads(cluster, direct, service)
-        restarts = [restart_seconds(cluster, service) for _ in range(ROUNDS)]
+        names = service["spec"]["clusterIP"], "headless.default.svc.cluster.local."
+        print("readiness to routing and DNS, ms:", spread(delays(cluster, lambda to: set_gate(api, to), *names), 0))
+        print("a policy to its effect, ms:", spread(delays(cluster, lambda to: set_policy(api, to), direct), 0))
+        for client in ("near", "far"):
+            compare_loads(cluster, client, direct, service)
         print(
-            f"start after SIGKILL to an answer: median {statistics.median(restarts):.2f} s, worst {max(restarts):.2f} s"
+            "start after SIGKILL to an answer, s:", spread([restart_seconds(cluster, service) for _ in range(ROUNDS)])
         )
-        print(f"idle with 3 Services: {idle_percent(cluster):.3f}% of a core")
         api = cluster.api()
-        spec = {"selector": {"app": "server"}, "ports": [{"port": 80}]}
-        for index in range(IDLE_SERVICES):
-            api.create(SERVICES, {"metadata": {"name": f"idle-{index}"}, "spec": spec})
-        print(f"idle with {IDLE_SERVICES} more: {idle_percent(cluster):.3f}% of a core")
+        for numbers in (range(10), range(10, MANY_SERVICES)):
+            add_services(api, numbers, direct)
+            print(f"an endpoint's change among {numbers.stop}, CPU ms:", spread(change_costs(cluster, api, direct)))
+        print(f"idle with {MANY_SERVICES} Services: {idle_percent(cluster):.3f}% of a core")
 
 
-def measure_agent(folder):
-    flags = "--name", "node", "--data-dir", folder / "node"
-    with Hushkube(folder / "plane") as cluster, agent(cluster, "node", *flags, log=folder / "node.log") as node:
-        until(lambda: ready_count(cluster.api(), "/api/v1/nodes"))
-        print(f"an idle agent and its helpers: {idle_cost(cluster.api(), 'node', node.popen.pid)[0]:.0f} MiB PSS")
+def start_and_memory(folder, source):
+    """The seconds and CPU seconds until three nodes are Ready, and their PSS in MiB without pods and with some."""
+
+    def mib():
+        time.sleep(1)
+        return sum(memory_kb(pid, "Pss") for pid in family(cluster.popen.pid)) / 1024
+
+    cluster = Hushkube(folder, "--nodes", 3, runtime="process")
+    cluster.argv[:0] = ["env", f"PYTHONPATH={source}"]
+    begun = time.perf_counter()
+    with cluster:
+        api = cluster.api()
+        nodes = node_names(api, 3)
+        figures = [time.perf_counter() - begun, cpu_seconds([cluster.popen.pid]), mib()]
+        for index in range(IDLE_PODS):
+            api.create(
+                PODS, {"metadata": {"name": f"idle-{index}"}, "spec": pod_spec(nodes[index % 3], "sleep", "999")}
+            )
+        until(lambda: ready_count(api, PODS) == IDLE_PODS)
+        return [*figures, mib()]
+
+
+def compare_with(folder, other):
+    sources = Path(hushkube.__file__).parents[1], other
+    rounds = [
+        [start_and_memory(folder / f"{number}-{index}", source) for index, source in enumerate(sources)]
+        for number in range(ROUNDS)
+    ]
+    for index, name in enumerate(("start, s", "start, CPU s", "no pods, MiB", f"{IDLE_PODS} pods, MiB")):
+        ours, theirs = ([pair[side][index] for pair in rounds] for side in range(2))
+        ratios = [our / their for our, their in zip(ours, theirs, strict=True)]
+        print(f"{name}: this {spread(ours)}, other {spread(theirs)}, ratio {spread(ratios)}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        measure_services(Path(name))
-        measure_agent(Path(name))
+        if sys.argv[1:]:
+            compare_with(Path(name), sys.argv[1])
+        else:
+            measure_services(Path(name))

@@ -26,6 +26,7 @@ def ingress(mode, count=1, **more):
     [
         (k.SERVICES, BALANCER, ingress("Proxy"), ingress("VIP")),
         (k.SERVICES, BALANCER, ingress("Proxy"), ingress("Proxy", hostname="shop.test")),
+        (k.SERVICES, BALANCER, ingress("Proxy", ports=[{"port": 30080, "protocol": "TCP"}]), ingress("VIP")),
         (k.SERVICES, BALANCER, ingress("Proxy", 0), ingress("Proxy", 2)),
         (k.SERVICES, BALANCER, {}, {"metadata": {"labels": {"a": "b"}}}),
         (

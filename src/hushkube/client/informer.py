@@ -51,6 +51,8 @@ class Informer(Generic[T]):
         self._objects = objects
         self.is_relisting = False
         """True while the handlers hear how a new list differs. An object that it lacks was not seen being deleted."""
+        self.may_lag = False
+        """True from a failure of its watch until the server is heard again."""
         self._indexes: dict[Callable[[T], Iterable[Any]], Index[Any, T]] = {}
         self._handlers: tuple[Callable[[T | None, T | None], None], ...] = ()  # the indexes, then the handlers
 

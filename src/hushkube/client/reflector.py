@@ -140,5 +140,6 @@ class Reflector:
         self.informer.changed(old, new)
 
     def _notify_waiters(self) -> None:
+        self.informer.may_lag = self.failure is not None
         self._changed.set()
         self._changed.clear()

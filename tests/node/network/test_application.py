@@ -17,6 +17,7 @@ from tests.rigs.waiting import until
 
 EXAMPLE = Path(__file__).parents[3] / "examples/web.yaml"
 PODS = "/api/v1/namespaces/default/pods"
+SERVICES = "/api/v1/namespaces/default/services"
 ASK_THE_API = """
 import ssl, urllib.request as web
 account = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -44,18 +45,18 @@ def cluster():
             yield cluster
 
 
-def visit(cluster):
+def visit(cluster, port=None):
     """The name of the pod that answers."""
-    with closing(http.client.HTTPConnection("127.0.0.1", cluster.web_port, timeout=20)) as connection:
+    with closing(http.client.HTTPConnection("127.0.0.1", port or cluster.web_port, timeout=20)) as connection:
         connection.request("GET", "/")
         words = connection.getresponse().read().decode().split()
     assert words[0] == "visit"
     return words[-1]
 
 
-def try_visit(cluster):
+def try_visit(cluster, port=None):
     try:
-        return visit(cluster)
+        return visit(cluster, port)
     except ConnectionError:
         return None
 
@@ -69,6 +70,22 @@ def addresses(cluster):
 def test_the_load_balancer_shows_its_address_and_leads_to_all_replicas(cluster):
     assert "127.0.0.1" in cluster.kubectl("get", "service", "web").stdout
     assert len({visit(cluster) for _ in range(6)}) == 3
+
+
+@pytest.mark.parametrize("node_ports", [True, False])
+def test_a_load_balancers_port_below_1024_is_moved_to_one_that_its_status_and_an_event_name(cluster, node_ports):
+    if int(Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").read_text()) <= 80:
+        pytest.skip("anybody may open port 80 here")
+    api = cluster.api()
+    web = api.get(f"{SERVICES}/web")["spec"]
+    ports = [{"port": 80, "targetPort": web["ports"][0]["targetPort"]}]
+    spec = {"type": "LoadBalancer", "selector": web["selector"], "ports": ports}
+    name = f"low-{node_ports}".lower()
+    api.create(SERVICES, {"metadata": {"name": name}, "spec": {**spec, "allocateLoadBalancerNodePorts": node_ports}})
+    [shown] = until(lambda: api.get(f"{SERVICES}/{name}")["status"]["loadBalancer"]["ingress"])
+    [port] = [each["port"] for each in shown["ports"]]
+    assert until(lambda: try_visit(cluster, port)).startswith("web-")
+    until(lambda: f"80/TCP: it is at 127.0.0.1:{port}" in cluster.kubectl("describe", "service", name).stdout)
 
 
 def test_in_cluster_configuration_reaches_the_server(cluster):

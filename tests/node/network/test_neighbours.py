@@ -224,8 +224,10 @@ async def test_services_and_other_nodes_are_reached_while_the_agents_are_down(tm
         await first.run("client", server(command=[*PYTHON, ASKER, address], **shared), **volumes)
         await first.until("client")
         await becomes(first, "client", "tcp('web')", "a")
-        for pods in nodes:
-            await pods.agent.cancel()
+        await second.agent.cancel()
+        await expose(first, "later")
+        await becomes(first, "client", "tcp('later'), tcp('web')", ("a", "a"))
+        await first.agent.cancel()
         (tmp_path / "shared/ask").touch()
         assert await eventually(lambda: (tmp_path / "shared/answer").read_text()) == "a\n"
 

@@ -6,7 +6,9 @@ import subprocess
 import pytest
 
 from hushkube.api.kinds import NETWORK_POLICIES, PODS
+from hushkube.api.objects import is_finished
 from hushkube.auth.identity import ADMIN
+from hushkube.client.informer import Informer
 from hushkube.node.network.addresses import FROM_HOST, HOST
 from hushkube.node.network.rootless import pasta
 from hushkube.node.network.rootless.router import Router
@@ -20,6 +22,7 @@ from tests.rigs.network import (
     in_namespace_of,
     inside,
     neighbouring_nodes,
+    network_of,
     networked_node,
     refuse_netfilter,
     say_host,
@@ -86,6 +89,22 @@ async def test_a_new_pods_very_first_packet_meets_its_own_policy_and_is_known_to
         for name, pods in (("near", first), ("far", second)):
             await pods.finish(name, asking, metadata={"labels": {"new": "yes"}})
             assert (await logs(pods, name)).split() == ["closed", "open"]
+
+
+async def test_while_the_watch_of_policies_is_behind_a_new_pod_waits_for_those_that_the_server_has(tmp_path):
+    async with networked_node(tmp_path) as pods:
+        address = await serve(pods, "a")
+        watch = network_of(pods).policies
+        behind = watch._policies = Informer({})
+        behind.may_lag = True
+        await pods.client.create(NETWORK_POLICIES, policy())
+        await pods.run("b", server(command=[*PYTHON, FIRST_WORDS, address]), restartPolicy="Never")
+        lists = pods.cluster.local_client("kubelet")._calls
+        await eventually(lambda: lists["system:kubelet", "LIST", "networkpolicies"] > 2)
+        assert "b" not in {pod["metadata"]["name"] for pod in network_of(pods).pods.values()}
+        behind.may_lag = False
+        await pods.until("b", is_finished)
+        assert await logs(pods, "b") == "closed\n"
 
 
 @pytest.mark.parametrize("way_out", ["the node", "pasta"])

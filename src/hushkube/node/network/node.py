@@ -91,7 +91,9 @@ class NodeNetwork(ABC, Generic[N]):
             each.policies.address_changed(address)
 
     async def admit(self, address: str, pod: Pod) -> None:
-        """Returns once the policies that concern a pod hold, so that its containers may start."""
+        """Returns once the policies that concern a pod hold, so that its containers may start. Raises OSError."""
+        if address not in self.pods and not is_static(pod):
+            await self.policies.catch_up(pod["metadata"]["namespace"])
         self.add_pod(address, pod)
         for each in list(self.neighbours.networks) or [self]:
             await each.policies.applied(without_server=is_static(pod))
@@ -117,9 +119,11 @@ class NodeNetwork(ABC, Generic[N]):
         if endpoint.node and endpoint.node not in self.neighbours.names:
             return False
         owner = self._neighbour_with(endpoint.address)
-        if owner is None:
-            return ip_address(endpoint.address) not in POD_RANGE
-        return endpoint.node in ("", owner.settings.name)
+        if owner is not None:
+            return endpoint.node in ("", owner.settings.name)
+        # A neighbour's pods run on while its agent has yet to start, or has stopped a moment before this one.
+        is_of_neighbour = endpoint.node not in ("", self.settings.name)
+        return is_of_neighbour or ip_address(endpoint.address) not in POD_RANGE
 
     def forwards_to(self, address: str) -> bool:
         """Whether a pod's packets can get to an endpoint that the node `reaches`, with no relay."""

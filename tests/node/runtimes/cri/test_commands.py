@@ -83,6 +83,18 @@ def test_pods_outlive_a_killed_agent_and_a_clean_stop_leaves_nothing(tmp_path):
             assert cluster.kubectl("logs", "--previous", "a").stdout == "started\n"
 
 
+def check_policy_between(cluster, client, server):
+    """Each node hears of the other's pod only from the server."""
+    from_friends = {"from": [{"podSelector": {"matchLabels": {"friend": "yes"}}}]}
+    spec = {"podSelector": {"matchLabels": {"app": server}}, "ingress": [from_friends]}
+    policies = "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies"
+    cluster.api().create(policies, {"metadata": {"name": "friends"}, "spec": spec})
+    fetch = "exec", client, "--", "sh", "-c", f"timeout 1 wget -qO- {server} || echo nothing"
+    until(lambda: cluster.kubectl(*fetch).stdout == "nothing\n")
+    cluster.kubectl("label", "pod", client, "friend=yes")
+    gets(cluster, client, server, server)
+
+
 def test_pods_of_joined_machines_reach_each_other_and_the_world_through_a_dropping_firewall(tmp_path):
     program("containerd")
     flags = "--runtime", "containerd", "--import-image", image_file(tmp_path, IMAGE)
@@ -113,6 +125,7 @@ def test_pods_of_joined_machines_reach_each_other_and_the_world_through_a_droppi
         large = f"head -c 300000 /dev/zero >/tmp/large; wget -qO- {address['left']}/large | wc -c"
         cluster.kubectl("exec", "left", "--", "sh", "-c", large)
         assert cluster.kubectl("exec", "right", "--", "sh", "-c", large).stdout == "300000\n"
+        check_policy_between(cluster, "left", "right")
         routes = [*machines["left"].enter, "ip", "route", "show", "match", address["right"]]
         assert subprocess.check_output(routes)
         stack.close()

@@ -8,7 +8,8 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import NAMESPACES, NETWORK_POLICIES, PODS, Kind
-from hushkube.api.objects import EMPTY, Key, Object, key_of, labels_of
+from hushkube.api.objects import EMPTY, Key, Object, key_of, labels_of, revision_of
+from hushkube.api.status import ApiError
 from hushkube.api.wellknown import POD_OUTLINES
 from hushkube.client.informer import Informer
 from hushkube.node.network.nftables.table import Table
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from hushkube.node.network.node import NodeNetwork
     from hushkube.node.network.policy.firewall import Firewall
 
+CATCH_UP_SECONDS = 0.25
 TABLE = "policies"
 NOT_ENFORCED = "PolicyNotEnforced"
 
@@ -57,6 +59,18 @@ class PolicyWatch:
     def rules_changed(self) -> None:
         if self._firewall is not None:
             self._wake()
+
+    async def catch_up(self, namespace: str) -> None:
+        """After an outage, a pod may come by the link before its policy comes by the watch. Raises OSError."""
+        policies = self._policies
+        while policies is not None and policies.may_lag:
+            try:
+                listed = await self._uplink.client.list(NETWORK_POLICIES, namespace)
+            except ApiError as error:
+                raise OSError(f"the pod's NetworkPolicies are not known: {error.message}") from None
+            if {*map(revision_of, listed)} == {*map(revision_of, policies.in_namespace(namespace))}:
+                return
+            await self._uplink.env.clock.real.sleep(CATCH_UP_SECONDS)
 
     async def applied(self, *, without_server: bool) -> None:
         """Wait until all that the node has heard of holds. `without_server` waits for no answer of the server."""

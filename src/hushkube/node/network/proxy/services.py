@@ -189,6 +189,7 @@ class ServiceProxy:
         else:
             try:
                 handle = listening(host_socket(host, kind), frontend.address)
+                state.moved.pop(frontend, None)
             except PermissionError:
                 if frontend.role != "load balancer":
                     raise

@@ -57,6 +57,7 @@ class RootlessNetwork(NodeNetwork[Router]):
     ) -> None:
         super().__init__(settings, uplink, address, _subnet_of(settings, found), tasks)
         self.address = _own_address(settings) or address
+        self._usual_subnets = [*map(Subnet, blocks_of_nodes(self.neighbours.names).values())]
         self._keeper = keeper
         self.isolates = settings.sandbox
         """Whether new pods get a network of their own."""
@@ -117,6 +118,8 @@ class RootlessNetwork(NodeNetwork[Router]):
 
     async def dial(self, address: Address, kind: int = socket.SOCK_STREAM) -> socket.socket:
         if self._neighbour_with(address[0]) is None:
+            if any(address[0] in subnet for subnet in self._usual_subnets):
+                raise OSError(f"{address[0]} is a pod's address, and its node is not running")
             return await super().dial(address, kind)
         router = await self.namespace_for_pod(address[0])
         return await connected(await router.new_socket(kind), address)

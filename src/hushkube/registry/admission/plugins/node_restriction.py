@@ -159,7 +159,9 @@ def _service_faults(context: PluginContext, node: str, attributes: Attributes, s
 
 def _is_published_by_node(service: Object) -> bool:
     ingress = dig(service, "status", "loadBalancer", "ingress")
-    return not ingress or ingress == [{"ip": ingress[0].get("ip"), "ipMode": "Proxy"}]
+    if not ingress:
+        return True
+    return len(ingress) == 1 and ingress[0].get("ipMode") == "Proxy" and ingress[0].keys() <= {"ip", "ipMode", "ports"}
 
 
 def _claim_faults(
