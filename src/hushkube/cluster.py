@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
     from hushkube.node.agent.node_agent import NodeAgent
+    from hushkube.node.ingress.settings import IngressSettings
 
 _LOCAL_NODES = User("system:local-nodes", (MASTERS, AUTHENTICATED))
 
@@ -188,6 +189,15 @@ async def running_server(log: Log, settings: ServerSettings, env: Env) -> AsyncI
         app = App(plane.registry, plane.hub, controls, audit=audit, keys=backup_keys)
         await stack.enter_async_context(serving(app, settings.listener, settings.tls))
         yield Server(plane, plane.uplink(settings.credentials.server), on_agent)
+
+
+@asynccontextmanager
+async def running_ingress(plane: ControlPlane, settings: IngressSettings) -> AsyncIterator[None]:
+    from hushkube.node.ingress.launch import serve_ingresses
+
+    with local_client(plane.registry, "ingress-controller") as client:
+        async with background(serve_ingresses(client, plane.registry.env, settings)):
+            yield
 
 
 def _with_ca(settings: PlaneSettings, pki: ServerPki) -> PlaneSettings:

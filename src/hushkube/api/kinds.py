@@ -238,12 +238,8 @@ CERTIFICATE_SIGNING_REQUESTS: Kind[Object] = _row(
     short="csr",
     sub="approval status",
 )
-INGRESS_CLASSES: Kind[Object] = _row(
-    "networking.k8s.io/v1", "IngressClass", "ingressclasses", namespaced=False, acted_on=False
-)
-INGRESSES: Kind[Object] = _row(
-    "networking.k8s.io/v1", "Ingress", "ingresses", short="ing", sub="status", acted_on=False
-)
+INGRESS_CLASSES: Kind[Object] = _row("networking.k8s.io/v1", "IngressClass", "ingressclasses", namespaced=False)
+INGRESSES: Kind[Object] = _row("networking.k8s.io/v1", "Ingress", "ingresses", short="ing", sub="status")
 IP_ADDRESSES: Kind[Object] = _row(
     "networking.k8s.io/v1", "IPAddress", "ipaddresses", namespaced=False, short="ip", acted_on=False
 )

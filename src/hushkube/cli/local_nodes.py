@@ -42,6 +42,7 @@ class LocalNodes:
         self._controllers = options.controller_names()
         self._count = 0 if options.runtime == "none" else options.nodes
         self._fleet = FleetSettings(options.hollow_nodes, identity.named(FleetSettings.prefix))
+        self.neighbours: Neighbours[Any] = Neighbours([self.name(number) for number in range(1, self._count + 1)])
 
     def name(self, number: int) -> str:
         """The first is kept in a file: a laptop's host name changes, and the node's pods should stay its own."""
@@ -112,7 +113,7 @@ class LocalNodes:
             in_memory=options.store == "memory",
             bind=bound,
             hide=(self._folder, default_data_dir()),
-            neighbours=Neighbours([self.name(number) for number in range(1, self._count + 1)]),
+            neighbours=self.neighbours,
             **options.node,
         )
         first = await runnable(with_runtime(first, options.runtime), or_hollow=options.ready_fd is None)

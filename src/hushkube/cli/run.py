@@ -43,6 +43,7 @@ _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
     help="With image: an archive of images, as from `docker save`, to load first. May be repeated.",
 )
 @click.option("--controllers", default="*", show_default=True, metavar="LIST", help="Which to run, as in '*,-job'.")
+@click.option("--ingress", is_flag=True, help="Serve Ingresses, at the free ports that their status shows.")
 @click.option(
     "-f", "--filename", multiple=True, metavar="FILE_OR_DIR", help="Manifests to apply first. May be repeated."
 )
@@ -55,6 +56,7 @@ def command(
     runtime: Literal["hollow", "image", "process"],
     images: Sequence[str],
     controllers: str,
+    ingress: bool,
     filename: Sequence[str],
     envtest: bool,
     argv: Sequence[str],
@@ -69,7 +71,7 @@ def command(
     from hushkube.testing import Cluster, ClusterError
 
     try:
-        cluster = Cluster(nodes, runtime=runtime, controllers=controllers, images=images)
+        cluster = Cluster(nodes, runtime=runtime, controllers=controllers, images=images, ingress=ingress)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     try:

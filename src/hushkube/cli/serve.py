@@ -37,8 +37,9 @@ from hushkube.cli.up import UpOptions
 from hushkube.client.credentials import Credentials, server_url
 from hushkube.client.kubeconfig_writer import update_kubeconfig
 from hushkube.client.manifests import Manifest, load_manifests
-from hushkube.cluster import PlaneSettings, Server, ServerSettings, running_server
+from hushkube.cluster import PlaneSettings, Server, ServerSettings, running_ingress, running_server
 from hushkube.controllers.names import ControllerSettings
+from hushkube.node.ingress.settings import IngressSettings
 from hushkube.node.settings import Uplink
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.registry import Registry
@@ -77,6 +78,9 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
         server = server._replace(uplink=await stack.enter_async_context(_uplink(server, credentials)))
         await check_manifests(server.plane.registry, manifests)
         nodes = LocalNodes(options, folder, identity, server)
+        if options.has_ingress:
+            ingress = IngressSettings(nodes.neighbours.networks, bound, options.ingress_ports)
+            await stack.enter_async_context(running_ingress(server.plane, ingress))
         runs = await nodes.runs(bound, stop)
         async with task_group() as tasks:
             for run in runs:

@@ -35,6 +35,9 @@ class UpOptions(NamedTuple):
     controllers: str
     enable_admission_plugins: tuple[str, ...]
     disable_admission_plugins: tuple[str, ...]
+    ingress: bool
+    no_ingress: bool
+    ingress_ports: tuple[int, int] | None
     audit_log: Path | None
     testing: bool
     eviction_delay: float
@@ -49,6 +52,11 @@ class UpOptions(NamedTuple):
     """From `hushkube start`, which waits for a byte on this descriptor."""
     node: dict[str, Any]
     """Fields of the local node's settings."""
+
+    @property
+    def has_ingress(self) -> bool:
+        """Under `start` it is on by default."""
+        return not self.no_ingress and (self.ingress or self.ingress_ports is not None or self.ready_fd is not None)
 
     def controller_names(self) -> frozenset[str]:
         from hushkube.controllers.names import select
@@ -72,6 +80,13 @@ def _address(text: str) -> str:
     if address.is_unspecified or address.is_link_local or address.is_multicast:
         raise ValueError(f"nobody can reach a server at {text}")
     return str(address)
+
+
+def _ports(text: str) -> tuple[int, int]:
+    ports = [int(part) for part in text.split(",") if part.strip().isdecimal()]
+    if text.count(",") != 1 or len(ports) != 2 or max(ports) > 65535 or ports[0] == ports[1] != 0:
+        raise ValueError(f"{text!r} is not two different ports, such as 8080,8443")
+    return ports[0], ports[1]
 
 
 @click.command(short_help="Run a cluster in the foreground.")
@@ -116,6 +131,14 @@ def _address(text: str) -> str:
 @click.option("--controllers", default="*", show_default=True, metavar="LIST", help="Which to run, as in '*,-job'.")
 @_plugins("--enable-admission-plugins", "To add, such as OwnerReferencesPermissionEnforcement.")
 @_plugins("--disable-admission-plugins", "To leave out, such as PodSecurity.")
+@click.option("--ingress", is_flag=True, help="Serve Ingresses of the class hushkube. `start` does so by default.")
+@click.option("--no-ingress", is_flag=True, help="Serve none.")
+@click.option(
+    "--ingress-ports",
+    type=_ports,
+    metavar="HTTP,HTTPS",
+    help="Serve them at these ports; 0 takes any free one. Default: 80,443, or else 8880,8843.",
+)
 @runtime_options
 @click.option(
     "--audit-log", type=click.Path(path_type=Path), metavar="FILE", help="Add a line to FILE for each request."

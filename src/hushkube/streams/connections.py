@@ -13,6 +13,7 @@ import h11
 from hushkube.link.connection import Closed
 
 CHUNK = 64 << 10
+ONE_HOP_HEADERS = frozenset(("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"))
 
 Head = h11.Response | h11.InformationalResponse
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import asyncio
 import base64
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import WSMsgType, web
 
 from hushkube.api.status import BadRequest
+from hushkube.base.tasks import race
 from hushkube.link.connection import Closed, Stream
 from hushkube.link.sockets import StreamSocket
 from hushkube.streams.connections import ByteStream
@@ -78,3 +79,15 @@ async def switched(request: web.BaseRequest, headers: Mapping[str, str]) -> Asyn
     finally:
         transport.close()
         loop.call_soon(request.protocol.connection_lost, None)
+
+
+async def join_upgraded(request: web.BaseRequest, headers: Mapping[str, str], backend: ByteStream) -> None:
+    """For a proxy whose backend has answered 101: pass that on, and then all bytes until either end closes."""
+    async with switched(request, headers) as client:
+        await race(_copy(client, backend), _copy(backend, client))
+
+
+async def _copy(source: ByteStream, sink: ByteStream) -> None:
+    with suppress(Closed):
+        while True:
+            await sink.send(await source.receive())

@@ -38,7 +38,8 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
     Its nodes are `node-0` and so on. `controllers` is as for `hushkube up --controllers`. `images` are archives
     that the runtime `image` loads first. By default it has one node and all controllers. With `envtest` it has none
     of either by default, and answers as kube-apiserver does when envtest starts it. With a `snapshot` it starts with
-    that one's objects, and by default with its nodes and controllers.
+    that one's objects, and by default with its nodes and controllers. With `ingress` it serves Ingresses, at the
+    free ports that their status shows.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
         runtime: Literal["hollow", "image", "process"] = "hollow",
         controllers: str | None = None,
         images: Sequence[str | os.PathLike[str]] = (),
+        ingress: bool = False,
         envtest: bool = False,
         snapshot: Snapshot | None = None,
     ) -> None:
@@ -57,6 +59,7 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
                 raise TypeError(f"snapshot must be what Cluster.snapshot() returned, not {snapshot!r}")
             defaults = dict(snapshot._options)
             envtest = envtest or defaults["envtest"]
+            ingress = ingress or defaults["ingress"]
         if nodes is None:
             nodes = defaults["nodes"]
         if controllers is None:
@@ -79,6 +82,7 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
             "controllers": controllers,
             "images": [os.path.abspath(archive) for archive in images],
             "envtest": bool(envtest),
+            "ingress": bool(ingress),
         }
         self._snapshot = snapshot
         self._switching = threading.Lock()

@@ -32,9 +32,11 @@ from hushkube.cluster import (
     ServerSettings,
     envtest_defaults,
     envtest_plane,
+    running_ingress,
     running_server,
 )
 from hushkube.controllers.names import ControllerSettings, select
+from hushkube.node.ingress.settings import IngressSettings
 from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
 from hushkube.node.runtimes.table import RUNTIMES
 from hushkube.node.settings import Neighbours
@@ -115,6 +117,7 @@ class _Host:
         controllers: str,
         images: list[str],
         envtest: bool,
+        ingress: bool,
         snapshot: str | None,
     ) -> None:
         pki = self._pki
@@ -149,7 +152,11 @@ class _Host:
                 server = await stack.enter_async_context(running_server(log, settings, env))
                 self._states[str(folder)] = (log, server.plane)
                 write_file(folder / "kubeconfig", admin_kubeconfig(credentials))
-                await stack.enter_async_context(background(self._run_nodes(folder, nodes, runtime, server)))
+                neighbours: Neighbours[Any] = Neighbours([f"{NODE_PREFIX}-{number}" for number in range(nodes)])
+                if ingress:
+                    any_ports = IngressSettings(neighbours.networks, LOOPBACK, (0, 0))
+                    await stack.enter_async_context(running_ingress(server.plane, any_ports))
+                await stack.enter_async_context(background(self._run_nodes(folder, neighbours, runtime, server)))
                 await _nodes_attached(server.plane, nodes)
                 answer = {"folder": str(folder), "server": credentials.server, "ca": pki.ca_pem, "token": token}
                 ready.set_result(answer)
@@ -159,14 +166,13 @@ class _Host:
                 raise
             ready.set_result({"error": str(error), "cure": "\n".join(getattr(error, "__notes__", ()))})
 
-    async def _run_nodes(self, folder: Path, count: int, runtime: str, server: Server) -> None:
+    async def _run_nodes(self, folder: Path, neighbours: Neighbours[Any], runtime: str, server: Server) -> None:
         """Until cancelled, which kills the pods."""
         never = asyncio.Event()
         if RUNTIMES[runtime].simulated:
-            fleet = FleetSettings(count, NODE_PREFIX, normal_events=True)
+            fleet = FleetSettings(len(neighbours.names), NODE_PREFIX, normal_events=True)
             await run_fleet(fleet, server.uplink, never, server.on_agent)
         async with asyncio.TaskGroup() as tasks:
-            neighbours: Neighbours[Any] = Neighbours([f"{NODE_PREFIX}-{number}" for number in range(count)])
             for name in neighbours.names:
                 settings = NodeSettings(name, folder / name, runtime, hide=(self._folder,), neighbours=neighbours)
                 tasks.create_task(run_node(settings, server.uplink, never, server.on_agent))

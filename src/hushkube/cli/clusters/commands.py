@@ -56,7 +56,7 @@ def start(
     """
     from hushkube.cli.clusters import life
 
-    given = {**(flags.from_config(config) if config else {}), **flags.from_command_line(values)}
+    given = flags.overridden(flags.from_config(config) if config else {}, flags.from_command_line(values))
     life.start(cluster, given, forget=forget_flags or config is not None, edit_kubeconfig=edit_kubeconfig)
 
 

@@ -17,6 +17,7 @@ DEFAULTS: Flags = {"runtime": "image", "nodes": "1"}
 MAX_CONFIG_BYTES = 1 << 20
 
 _PATHS = ("filename", "import-image", "audit-log", "cri-socket", "etcd-cafile", "etcd-certfile", "etcd-keyfile")
+_OPPOSITES = {"ingress": "no-ingress", "ingress-ports": "no-ingress", "no-ingress": "ingress"}
 _HELP = {
     "runtime": "How the nodes run pods. Default: image.",
     "port": "The API's port. Default: a free one.",
@@ -71,7 +72,15 @@ def from_config(path: Path) -> Flags:
                 flags[flag] = _from_config_value(flag, value, path.absolute().parent)
             except ValueError as error:
                 raise FatalError(f"{path}:{lines.get(flag, 1)}: {error}") from None
+    if flags.get("ingress") is False:  # the one switch that is on by default
+        flags["no-ingress"] = True
     return {flag: value for flag, value in flags.items() if value is not False}
+
+
+def overridden(earlier: Flags, later: Flags) -> Flags:
+    """The later flags replace the earlier ones of the same name, and their opposites."""
+    dropped = {_OPPOSITES.get(flag) for flag in later}
+    return {**{flag: value for flag, value in earlier.items() if flag not in dropped}, **later}
 
 
 def arguments(flags: Flags) -> list[str]:

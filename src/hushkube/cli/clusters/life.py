@@ -22,7 +22,7 @@ def start(cluster: NamedCluster, given: Flags, *, forget: bool, edit_kubeconfig:
     """`given` adds to the flags of the last start, or with `forget` replaces them."""
     with cluster.one_command_at_a_time():
         record = cluster.load()
-        flags = {**up_flags.DEFAULTS, **({} if forget else record.flags), **given}
+        flags = {**up_flags.DEFAULTS, **up_flags.overridden({} if forget else record.flags, given)}
         up_flags.check(flags)
         if edit_kubeconfig is None:
             edit_kubeconfig = record.edits_kubeconfig

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from aiohttp import web
 from hushkube.api.kinds import NODES, PODS, SERVICES
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, Unavailable
-from hushkube.base.tasks import race
 from hushkube.client.credentials import server_url
 from hushkube.link.connection import Closed
 from hushkube.link.messages import Connect
@@ -28,13 +27,12 @@ from hushkube.server.handlers.streams.nodes import (
     open_stream,
 )
 from hushkube.server.handlers.streams.pods import admit
-from hushkube.streams.connections import ByteStream, Head, HttpExchange, over_socket, unverified_tls
+from hushkube.streams.connections import ONE_HOP_HEADERS, ByteStream, Head, HttpExchange, over_socket, unverified_tls
 from hushkube.streams.dialling import dial
 from hushkube.streams.ports import port_number
 from hushkube.streams.tunnel import as_socket
-from hushkube.streams.upgrades import switched
+from hushkube.streams.upgrades import join_upgraded
 
-_OF_ONE_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
 _STATS = ("stats/summary", "metrics/resource")
 _CREDENTIALS = ("authorization", "proxy-authorization", "impersonate-", "sec-websocket-protocol")
 
@@ -138,7 +136,8 @@ async def _relay(request: ResourceRequest, backend: ByteStream, root: str) -> we
     await upstream.send(h11.EndOfMessage())
     head = await upstream.head()
     if head.status_code == 101:
-        return await _upgraded(http, head, backend)
+        await join_upgraded(http, {"Upgrade": http.headers["Upgrade"], **dict(_end_to_end(head))}, backend)
+        return web.Response(status=101)
     response = web.StreamResponse(status=head.status_code, headers=_end_to_end(head))
     location = response.headers.get("Location")
     if location:
@@ -163,7 +162,7 @@ def _headers_for(http: web.BaseRequest, root: str) -> list[tuple[bytes, bytes]]:
     headers = [(b"Host", root.partition("//")[2].encode())]
     for name, value in http.raw_headers:
         lower = name.decode("latin-1").lower()
-        kept = lower in ("upgrade", "transfer-encoding") or lower not in (*_OF_ONE_HOP, "host")
+        kept = lower in ("upgrade", "transfer-encoding") or lower not in (*ONE_HOP_HEADERS, "host")
         if kept and (not lower.startswith(_CREDENTIALS) or (lower.startswith("sec-") and b"bearer" not in value)):
             headers.append((name, value))
     return [*headers, (b"Connection", b"Upgrade" if "Upgrade" in http.headers else b"close")]
@@ -171,15 +170,4 @@ def _headers_for(http: web.BaseRequest, root: str) -> list[tuple[bytes, bytes]]:
 
 def _end_to_end(head: Head) -> list[tuple[str, str]]:
     decoded = ((name.decode("latin-1"), value.decode("latin-1")) for name, value in head.headers.raw_items())
-    return [(name, value) for name, value in decoded if name.lower() not in _OF_ONE_HOP]
-
-
-async def _upgraded(http: web.BaseRequest, head: Head, backend: ByteStream) -> web.StreamResponse:
-    async def copy(source: ByteStream, sink: ByteStream) -> None:
-        with suppress(Closed):
-            while True:
-                await sink.send(await source.receive())
-
-    async with switched(http, {"Upgrade": http.headers["Upgrade"], **dict(_end_to_end(head))}) as client:
-        await race(copy(client, backend), copy(backend, client))
-    return web.Response(status=101)
+    return [(name, value) for name, value in decoded if name.lower() not in ONE_HOP_HEADERS]

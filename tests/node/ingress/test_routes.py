@@ -1,0 +1,100 @@
+import pytest
+
+from hushkube.client.informer import Informer
+from hushkube.node.ingress.routes import Routes
+from hushkube.node.ingress.settings import CONTROLLER, DEFAULT_CLASS_ANNOTATION
+from tests.rigs.ingress import backend, rule
+
+
+def ingress_class(name, controller=CONTROLLER, default="false"):
+    metadata = {"name": name, "annotations": {DEFAULT_CLASS_ANNOTATION: default}}
+    return {"metadata": metadata, "spec": {"controller": controller}}
+
+
+def routes_of(*specs, classes=None, annotations=None):
+    """The first is the oldest."""
+    classes = classes or [ingress_class("hushkube", default="true")]
+    ingresses = {}
+    for age, spec in enumerate(specs):
+        metadata = {"namespace": "default", "name": f"i{9 - age}", "creationTimestamp": str(age)}
+        ingresses[metadata["name"]] = {"metadata": {**metadata, "annotations": annotations or {}}, "spec": spec}
+    return Routes(
+        Informer({"default": ingresses}), Informer({"": {each["metadata"]["name"]: each for each in classes}})
+    )
+
+
+def service_for(routes, host, path="/"):
+    route = routes.find(host, path)
+    return route and route.backend["service"]["name"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "matching", "others"),
+    [
+        ("Prefix", "/", ["/", "/a/b"], []),
+        ("Exact", "/foo", ["/foo", "//foo", "/a/../foo"], ["/foo/", "/Foo", "/foo/a", "/"]),
+        ("Exact", "/foo/", ["/foo/"], ["/foo"]),
+        ("Prefix", "/a/bb", ["/a/bb", "/a/bb/", "/a/bb/c"], ["/a/b", "/a/bbb", "/a", "/a/bb/../c"]),
+        ("Prefix", "/a/", ["/a", "/a/", "/a/b"], ["/ab"]),
+        ("ImplementationSpecific", "/a", ["/a", "/a/b"], ["/ab"]),
+        ("ImplementationSpecific", "", ["/", "/a"], []),
+    ],
+)
+def test_path_types(kind, given, matching, others):
+    routes = routes_of({"rules": [rule("", (kind, given, "web"))]})
+    assert [path for path in (*matching, *others) if routes.find("any", path)] == matching
+
+
+@pytest.mark.parametrize(
+    ("host", "path", "expected"),
+    [
+        ("shop.test", "/cart", "exact"),
+        ("shop.test", "/cart/1", "cart"),
+        ("SHOP.test.", "/cart/items/1", "items"),
+        ("shop.test", "/other", "shops-default"),
+        ("a.test", "/", "wild"),
+        ("a.b.test", "/any", "hostless"),
+        ("test", "/any", "hostless"),
+        ("a.b.test", "/", "catch-all"),
+    ],
+)
+def test_the_closest_host_and_then_the_longest_path_win(host, path, expected):
+    routes = routes_of(
+        {"rules": [rule("shop.test", ("Prefix", "/cart/", "cart"))], "defaultBackend": backend("shops-default")},
+        {"rules": [rule("shop.test", ("Prefix", "/cart", "younger"), ("Exact", "/cart", "exact"))]},
+        {"rules": [rule("shop.test", ("Prefix", "/cart/items", "items")), rule("*.test", ("Prefix", "/", "wild"))]},
+        {"rules": [rule("", ("Prefix", "/any", "hostless")), {"host": "bare.test"}]},
+        {"defaultBackend": backend("catch-all")},
+    )
+    assert service_for(routes, host, path) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "annotation", "default", "is_served"),
+    [
+        ("hushkube", None, "other", True),
+        ("alias", None, "other", True),
+        ("other", None, "hushkube", False),
+        ("missing", None, "hushkube", False),
+        (None, "hushkube", "other", True),
+        (None, "nginx", "hushkube", False),
+        (None, None, "hushkube", True),
+        (None, None, "other", False),
+        (None, None, None, False),
+    ],
+)
+def test_only_ingresses_of_our_classes_are_served(name, annotation, default, is_served):
+    controllers = {"hushkube": CONTROLLER, "alias": CONTROLLER, "other": "other.test/ingress"}
+    classes = [ingress_class(each, controllers[each], str(each == default).lower()) for each in controllers]
+    spec = {"rules": [rule("a", ("Prefix", "/", "web"))], "defaultBackend": backend(), "ingressClassName": name}
+    routes = routes_of(spec, classes=classes, annotations=annotation and {"kubernetes.io/ingress.class": annotation})
+    assert [service_for(routes, host) for host in "ab"] == ["web" if is_served else None] * 2
+
+
+def test_a_name_picks_its_secret_as_a_host_picks_rules():
+    routes = routes_of(
+        {"tls": [{"hosts": ["*.test"], "secretName": "wild"}, {"hosts": ["a.test"], "secretName": "a"}, {}]},
+        {"tls": [{"secretName": "of-rules"}], "rules": [{"host": "b.test"}]},
+    )
+    found = [[name for _, name in routes.secrets_for(host)] for host in ("a.test", "b.test", "c.test", "other", "")]
+    assert found == [["a"], ["of-rules"], ["wild"], [], []]
