@@ -111,7 +111,7 @@ spec:
           ports:
             - {name: http, containerPort: 80}
           resources:
-            requests: {cpu: 20m}
+            requests: {cpu: 10m}
           readinessProbe:
             tcpSocket: {port: http}
             periodSeconds: 2

@@ -13,8 +13,8 @@ from hushkube.testing import Cluster
 from tests.rigs.waiting import until
 
 LINK_MESSAGES = """
-Answer Attach Attached Changed Connect Detach Detached EventItem Exec Logs Malformed NodeStatus Open Ping PodStatus
-Pong Removed Report Synced
+Answer Attach Attached Changed Connect Detach Detached EventItem Exec Logs Malformed Measure NodeStatus Open Ping
+PodStatus Pong Removed Report Synced
 """
 TESTING_URLS = """
 advance compact crash-container drop-watches fail-probe fail-requests follow freeze-node hold-watches inspect kill-node
@@ -24,8 +24,8 @@ QUEUES = """
 AbandonedJobPods ClaimBinding ClaimProtection CronJobs DaemonSets DefaultServiceAccounts DefaultStorageClass
 Deployments DisruptionBudgets EndpointMirroring EndpointSlices Endpoints EphemeralClaims EventExpiry FinishedPods
 GarbageCollector GarbageCollectorKinds JobExpiry Jobs NamespaceDeletion NamespaceDeletionKinds NodeApproval
-NodeLifecycle Quotas QuotasKinds ReplicaSets ReplicationControllers RequestExpiry RoleAggregation RootCertificates
-SchedulerWrites Signing StatefulSets StrandedPods TaintEviction TokenExpiry UnboundPods VolumePhases
+NodeLifecycle PodAutoscalers Quotas QuotasKinds ReplicaSets ReplicationControllers RequestExpiry RoleAggregation
+RootCertificates SchedulerWrites Signing StatefulSets StrandedPods TaintEviction TokenExpiry UnboundPods VolumePhases
 VolumeProtection certificate-controller-events clusterrole-aggregation-controller-events cronjob-controller-events
 daemonset-controller-events default-scheduler-events default-storage-class-controller-events definition-names
 definitions deployment-controller-events disruption-controller-events endpoint-controller-events

@@ -124,6 +124,21 @@ def test_a_node_with_no_port_answers_a_kubelets_urls_through_the_proxy(cluster):
     assert b"/stats/summary" in api.request("GET", "/api/v1/nodes/far-1/proxy/configz").data
 
 
+def test_a_node_without_a_link_is_asked_at_its_port(tmp_path):
+    flags = "--name", "real", "--data-dir", tmp_path / "node", "--heartbeat", "lease", "--address", "127.0.0.1"
+    with (
+        Hushkube(tmp_path / "data", "--store", "memory") as cluster,
+        agent(cluster, "node", *flags, log=tmp_path / "node.log"),
+    ):
+        api = cluster.api()
+        until(lambda: api.get("/api/v1/namespaces/default/serviceaccounts/default"))
+        api.create(PODS.path("default"), {**named("busy"), "spec": {"containers": [container()]}})
+        [main] = until(lambda: api.get(f"{GROUP}/namespaces/default/pods/busy"))["containers"]
+        assert main["usage"]["memory"] != "0"
+        assert until(lambda: api.get(f"{GROUP}/nodes/real"))["usage"]["memory"] != "0"
+        assert b'pod="busy"' in api.request("GET", "/api/v1/nodes/real/proxy/metrics/resource").data
+
+
 @asynccontextmanager
 async def bare_agent(cluster, node, *, measures):
     """A link whose frames the test reads and writes itself, with a running pod that is named as its node."""

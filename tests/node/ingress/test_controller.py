@@ -18,6 +18,7 @@ from hushkube.cli import up
 from hushkube.cli.clusters import flags
 from hushkube.node.ingress import controller
 from hushkube.node.ingress.settings import DEFAULT_CLASS_ANNOTATION
+from hushkube.server.testing.time_travel import settle
 from hushkube.testing import Cluster
 from tests.rigs.bodies import named
 from tests.rigs.cluster import running_cluster
@@ -71,6 +72,25 @@ async def test_a_port_that_is_taken_is_told_of_and_tried_again(monkeypatch):
             [message] = await eventually(lambda: messages(cluster.client, "PortUnavailable"))
             assert f"port {ports[1]}: address already in use" in message and await status_of(cluster) == {}
         assert await ports_of(cluster.client) == [*ports]
+
+
+async def test_controllers_of_several_servers_do_not_fight_over_the_status():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        async with (
+            running_cluster("") as cluster,
+            ingress_on(cluster),
+            ingress_on(cluster),
+            ingress_on(cluster, ports=(taken.getsockname()[1], 0)),
+        ):
+            await cluster.client.create(INGRESSES, ingress())
+
+            async def has_come_to_rest():
+                before = cluster.revision
+                await settle(cluster.registry.store, cluster.env.clock, 1)
+                return len(await messages(cluster.client, "Serving")) == 2 and cluster.revision == before
+
+            await eventually(has_come_to_rest)
+            assert await ports_of(cluster.client)
 
 
 async def test_with_no_choice_it_takes_the_first_usual_port_that_it_can_and_keeps_it_across_starts(monkeypatch):

@@ -146,6 +146,7 @@ def test_streams_reach_a_pod_whose_node_is_linked_to_another_server(servers, tmp
     assert (done.returncode, done.stdout == lines) == (3, True)
     assert b"root" in other.api().request("GET", f"{PODS}/web:{port}/proxy/passwd").data
     assert "previous terminated container" in other.kubectl("logs", "-p", "web", check=False).stderr
+    assert until(lambda: other.kubectl("top", "pod", "web", "--no-headers", check=False).stdout).startswith("web ")
 
 
 def test_a_webhook_is_reached_in_a_pod_whose_node_is_linked_to_another_server(servers, tmp_path):

@@ -77,7 +77,7 @@ class _Controller:
         self._ports: Sequence[int] = ()  # once it listens
         self._trouble = ""  # why it does not
         self._told: dict[Key, set[_Note]] = {}
-        self._published: set[Key] = set()
+        self._published: dict[Key, list[Object]] = {}
 
     async def run(self) -> None:
         handlers: tuple[Callable[[Object | None, Object | None], None], ...]
@@ -93,7 +93,7 @@ class _Controller:
         key = key_of(new or old or EMPTY)
         if new is None:
             self._told.pop(key, None)
-            self._published.discard(key)
+            self._published.pop(key, None)
         else:
             self._queue.add(key)
 
@@ -158,17 +158,20 @@ class _Controller:
             if note not in self._told.get(key, ()):
                 self._recorder.record(ingress, *note)
         self._told[key] = set(notes)
-        if is_ours and self._ports:
-            # Another server of the cluster may show its own address since. The last to start keeps the place.
-            if key not in self._published or not _shown(ingress):
-                await self._show(ingress, [self._entry()])
-                self._published.add(key)
-        elif is_ours and self._trouble:
-            await self._show(ingress, [])
-        elif key in self._published:
-            if _shown(ingress) == [self._entry()]:
+        if not is_ours:
+            if self._published.get(key) == _shown(ingress):
                 await self._show(ingress, [])
-            self._published.discard(key)
+            self._published.pop(key, None)
+        elif self._ports or self._trouble:
+            await self._publish(ingress)
+
+    async def _publish(self, ingress: Object) -> None:
+        """Another server of the cluster may have put its own address there since, which is left as it is."""
+        key = key_of(ingress)
+        entries = [self._entry()] if self._ports else []
+        if self._published.get(key) != entries or not _shown(ingress):
+            await self._show(ingress, entries)
+            self._published[key] = entries
 
     def _entry(self) -> Object:
         return {"ip": self._address, "ports": [{"port": port, "protocol": "TCP"} for port in self._ports]}
