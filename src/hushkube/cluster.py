@@ -30,7 +30,6 @@ from hushkube.registry.local import LocalClient, local_client
 from hushkube.registry.registry import Registry, open_registry
 from hushkube.registry.settings import ApiSettings
 from hushkube.registry.token_secrets import keep_token_secrets
-from hushkube.scheduler.loop import run_scheduler
 from hushkube.server.app import App
 from hushkube.server.audit import open_audit_log
 from hushkube.server.handlers.streams.pod_sockets import PodSockets
@@ -253,7 +252,13 @@ async def _lead(registry: Registry, members: Members, settings: PlaneSettings, t
             CrdLifecycle(registry, server, term).run(),
             *([keep_token_secrets(registry, server)] if settings.registry.fills_token_secrets else []),
             run_controllers(names, controllers.named, env, settings.controller_settings),
-            *([run_scheduler(scheduler, env)] if "scheduler" in names else []),
+            *([_run_scheduler(scheduler, env)] if "scheduler" in names else []),
             *([keep_published(registry, server, members)] if term is not None else []),
         ):
             await asyncio.Future()
+
+
+async def _run_scheduler(client: LocalClient, env: Env) -> None:
+    from hushkube.scheduler.loop import run_scheduler
+
+    await run_scheduler(client, env)

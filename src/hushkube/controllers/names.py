@@ -2,79 +2,52 @@
 
 import asyncio
 from collections.abc import Callable, Collection
-from typing import Any
+from pkgutil import resolve_name
 
 from hushkube.base.clock import Clock
 from hushkube.base.env import Env
 from hushkube.base.errors import FatalError, no_such
 from hushkube.client.protocol import Client
-from hushkube.controllers.certificates import NodeApproval, RequestExpiry, Signing, TokenExpiry
-from hushkube.controllers.clusterroleaggregation import RoleAggregation
-from hushkube.controllers.cronjob import CronJobs
-from hushkube.controllers.daemonset.controller import DaemonSets
-from hushkube.controllers.deployment.controller import Deployments
-from hushkube.controllers.disruption import DisruptionBudgets
-from hushkube.controllers.framework.controller import Loop
 from hushkube.controllers.framework.settings import ControllerSettings
-from hushkube.controllers.garbagecollector import GarbageCollector
-from hushkube.controllers.housekeeping import EventExpiry, FinishedPods
-from hushkube.controllers.job.controller import AbandonedJobPods, JobExpiry, Jobs
-from hushkube.controllers.namespace_contents import DefaultServiceAccounts, RootCertificates
-from hushkube.controllers.namespaces import NamespaceDeletion
-from hushkube.controllers.nodes.eviction import TaintEviction
-from hushkube.controllers.nodes.lifecycle import NodeLifecycle
-from hushkube.controllers.nodes.podgc import StrandedPods, UnboundPods
-from hushkube.controllers.podautoscaler.controller import PodAutoscalers
-from hushkube.controllers.policy_status import PolicyStatus
-from hushkube.controllers.quotas import Quotas
-from hushkube.controllers.replicaset import ReplicaSets, ReplicationControllers
-from hushkube.controllers.services.endpoints import ServiceEndpoints
-from hushkube.controllers.services.mirroring import EndpointMirroring
-from hushkube.controllers.services.slices import EndpointSlices
-from hushkube.controllers.statefulset.controller import StatefulSets
-from hushkube.controllers.storage.claims import ClaimBinding
-from hushkube.controllers.storage.ephemeral import EphemeralClaims
-from hushkube.controllers.storage.folders import DefaultStorageClass
-from hushkube.controllers.storage.protection import ClaimProtection, VolumeProtection
-from hushkube.controllers.storage.volumes import VolumePhases
 
 __all__ = ["NAMES", "ControllerSettings", "run_controllers", "select"]
 
-_CONTROLLERS: dict[str, tuple[type[Loop[Any]], ...]] = {
-    "clusterrole-aggregation": (RoleAggregation,),
-    "cronjob": (CronJobs,),
-    "csrapproving": (NodeApproval,),
-    "csrcleaner": (RequestExpiry,),
-    "csrsigning": (Signing,),
-    "daemonset": (DaemonSets,),
-    "default-storage-class": (DefaultStorageClass,),
-    "deployment": (Deployments,),
-    "disruption": (DisruptionBudgets,),
-    "endpoint": (ServiceEndpoints,),
-    "endpointslice": (EndpointSlices,),
-    "endpointslicemirroring": (EndpointMirroring,),
-    "ephemeral-volume": (EphemeralClaims,),
-    "event-expiry": (EventExpiry,),
-    "garbagecollector": (GarbageCollector,),
-    "horizontalpodautoscaling": (PodAutoscalers,),
-    "job": (Jobs, AbandonedJobPods),
-    "namespace": (NamespaceDeletion,),
-    "nodelifecycle": (NodeLifecycle,),
-    "persistentvolume-binder": (ClaimBinding, VolumePhases),
-    "podgc": (StrandedPods, UnboundPods, FinishedPods),
-    "pv-protection": (VolumeProtection,),
-    "pvc-protection": (ClaimProtection,),
-    "replicaset": (ReplicaSets,),
-    "replicationcontroller": (ReplicationControllers,),
-    "resourcequota": (Quotas,),
-    "root-ca-cert-publisher": (RootCertificates,),
-    "serviceaccount": (DefaultServiceAccounts,),
-    "statefulset": (StatefulSets,),
-    "taint-eviction": (TaintEviction,),
-    "tokencleaner": (TokenExpiry,),
-    "ttl-after-finished": (JobExpiry,),
-    "validatingadmissionpolicy-status": (PolicyStatus,),
+_CONTROLLERS: dict[str, tuple[str, ...]] = {
+    "clusterrole-aggregation": ("clusterroleaggregation:RoleAggregation",),
+    "cronjob": ("cronjob:CronJobs",),
+    "csrapproving": ("certificates:NodeApproval",),
+    "csrcleaner": ("certificates:RequestExpiry",),
+    "csrsigning": ("certificates:Signing",),
+    "daemonset": ("daemonset.controller:DaemonSets",),
+    "default-storage-class": ("storage.folders:DefaultStorageClass",),
+    "deployment": ("deployment.controller:Deployments",),
+    "disruption": ("disruption:DisruptionBudgets",),
+    "endpoint": ("services.endpoints:ServiceEndpoints",),
+    "endpointslice": ("services.slices:EndpointSlices",),
+    "endpointslicemirroring": ("services.mirroring:EndpointMirroring",),
+    "ephemeral-volume": ("storage.ephemeral:EphemeralClaims",),
+    "event-expiry": ("housekeeping:EventExpiry",),
+    "garbagecollector": ("garbagecollector:GarbageCollector",),
+    "horizontalpodautoscaling": ("podautoscaler.controller:PodAutoscalers",),
+    "job": ("job.controller:Jobs", "job.controller:AbandonedJobPods"),
+    "namespace": ("namespaces:NamespaceDeletion",),
+    "nodelifecycle": ("nodes.lifecycle:NodeLifecycle",),
+    "persistentvolume-binder": ("storage.claims:ClaimBinding", "storage.volumes:VolumePhases"),
+    "podgc": ("nodes.podgc:StrandedPods", "nodes.podgc:UnboundPods", "housekeeping:FinishedPods"),
+    "pv-protection": ("storage.protection:VolumeProtection",),
+    "pvc-protection": ("storage.protection:ClaimProtection",),
+    "replicaset": ("replicaset:ReplicaSets",),
+    "replicationcontroller": ("replicaset:ReplicationControllers",),
+    "resourcequota": ("quotas:Quotas",),
+    "root-ca-cert-publisher": ("namespace_contents:RootCertificates",),
+    "serviceaccount": ("namespace_contents:DefaultServiceAccounts",),
+    "statefulset": ("statefulset.controller:StatefulSets",),
+    "taint-eviction": ("nodes.eviction:TaintEviction",),
+    "tokencleaner": ("certificates:TokenExpiry",),
+    "ttl-after-finished": ("job.controller:JobExpiry",),
+    "validatingadmissionpolicy-status": ("policy_status:PolicyStatus",),
 }
+"""The classes of each, by their modules in this package. Only those that run are imported."""
 
 SLOW_START_SECONDS = 0.05
 NAMES = frozenset({*_CONTROLLERS, "scheduler"})
@@ -113,11 +86,12 @@ async def run_controllers(
     names: Collection[str], new_client: Callable[[str], Client], env: Env, settings: ControllerSettings
 ) -> None:
     """Run until cancelled. The scheduler is not started here."""
+    paths = [path for name in sorted(_CONTROLLERS.keys() & names) for path in _CONTROLLERS[name]]
+    loops = [resolve_name(f"hushkube.controllers.{path}") for path in paths]
     async with asyncio.TaskGroup() as tasks:
-        for name in sorted(_CONTROLLERS.keys() & names):
-            for loop in _CONTROLLERS[name]:
-                tasks.create_task(loop(new_client(loop.component), env, settings).run(), name=loop.__name__)
-                await _let_start(env.clock.real)
+        for loop in loops:
+            tasks.create_task(loop(new_client(loop.component), env, settings).run(), name=loop.__name__)
+            await _let_start(env.clock.real)
         await asyncio.Future()
 
 
