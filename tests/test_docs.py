@@ -46,7 +46,8 @@ def matches(expected, output):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["tutorial.md", "guides/application.md", "guides/operator.md", "guides/simulation.md", "guides/ci.md"]
+    "page",
+    ["tutorial.md", *(f"guides/{name}.md" for name in ("application", "operator", "envtest", "simulation", "ci"))],
 )
 def test_the_commands_of_a_page(page, tmp_path):
     script = f"set -e\n{program('ip')} link set lo up\n"

@@ -124,6 +124,9 @@ def test_a_quota_counts_from_its_status(pair):
 
     pair.differences("PATCH", f"{quota}/status", {"status": {"hard": hard}}, MERGE)
     until(lambda: "status unknown" in tried("a", dryRun="All")["message"])
+    assert (
+        pair.same_verdict("PATCH", k.CONFIG_MAPS.path(namespace, "before"), {"data": {"a": ""}}, MERGE)["code"] == 200
+    )
     pair.differences("PATCH", f"{quota}/status", {"status": {"used": {"configmaps": "1"}}}, MERGE)
     until(lambda: tried("a", dryRun="All")["code"] == 201)
     assert [tried(name)["code"] for name in "ab"] == [201, 201]

@@ -1,4 +1,4 @@
-"""The audit log: who asked for what, and how it ended. No body, header or message is in it, so no Secret's content."""
+"""The audit log: who asked for what, and how it ended. No body, header or error is in it, so no Secret's content."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 
 from hushkube.api.generated.types import ResourceQuota
-from hushkube.api.kinds import PODS, RESOURCE_QUOTAS
+from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS, RESOURCE_QUOTAS, SERVICES
 from hushkube.api.objects import Object, dig, key_of
 from hushkube.api.semantics.quota import Amounts, in_scope, resource_counted_by, usage_of
 from hushkube.api.values.quantity import format_quantity, parse_quantity
@@ -19,6 +19,9 @@ from hushkube.registry.call import Attributes, Call
 from hushkube.store.cache import Store
 from hushkube.store.collection import Scope
 from hushkube.store.log import Stale
+
+_MAY_GROW = (SERVICES, PERSISTENT_VOLUME_CLAIMS)
+"""The kinds whose plain updates are counted. A pod grows only through `resize`."""
 
 
 def steps(context: PluginContext) -> Steps:
@@ -56,7 +59,7 @@ def _charged(attributes: Attributes, quota: ResourceQuota, obj: Object) -> Objec
     hard = dig(quota, "status", "hard") or {}
     used = dig(quota, "status", "used") or {}
     limited = sorted(name for name in hard if resource_counted_by(name) == kind.resource)
-    is_counted = attributes.old is None or attributes.call.subresource or kind != PODS
+    is_counted = attributes.old is None or attributes.call.subresource or kind in _MAY_GROW
     if not limited or not is_counted or not in_scope(quota, kind, obj):
         return quota
     if kind == PODS:
