@@ -7,6 +7,7 @@ import pytest
 
 from hushkube.api import kinds as k
 from hushkube.envtest.assets import write_assets
+from hushkube.link.messages import GROUP as LINK_GROUP
 from tests.differential.pair import MERGE, Pair
 from tests.rigs.bodies import pod
 from tests.rigs.envtest import ControlPlane, upstream_assets
@@ -57,7 +58,7 @@ def plain_pod(name, **spec):
 
 def test_the_same_groups_are_served(planes):
     theirs, ours = ({group["name"] for group in plane.api().get("/apis")["groups"]} for plane in planes)
-    assert ours == theirs
+    assert ours == theirs | {LINK_GROUP}
 
 
 def test_a_pod_needs_no_account_and_gets_no_token(pair):

@@ -147,7 +147,7 @@ def test_templates_are_only_warned_of(pair, labels, request):
         verdict = assert_same(pair, "POST", kind.path(namespace), body, dryRun="All")
         assert verdict["code"] == 201
         assert bool(verdict["warnings"]) == (labels.get("warn") != "privileged")
-    assert_same(pair, "POST", k.PODS.path(namespace), pod({"securityContext": None}), dryRun="All")
+    assert_same(pair, "POST", k.PODS.path(namespace), pod(*[{"securityContext": None}] * 9), dryRun="All")
 
 
 def test_labels_are_checked(pair):

@@ -189,6 +189,6 @@ def test_warnings_are_left_out_past_the_limit(api):
     assert [len(warnings(api, *map(str, range(size)))) for size in (most, most + 1)] == [most, most]
 
 
-def test_a_warning_is_cut_past_the_limit(api):
-    fitting = stated("Characters in a warning") - len('unknown field ""')
+def test_warnings_are_cut_past_the_limit(api):
+    fitting = stated("The size of all warnings on an answer") - len('unknown field ""')
     assert warnings(api, "x" * fitting)[0].endswith('x\\""') and warnings(api, "x" * (fitting + 1))[0].endswith('x"')

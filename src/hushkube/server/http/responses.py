@@ -25,7 +25,9 @@ GROUP_ITEMS = 8
 SHORT_LIST_ITEMS = 250
 SHORT_LIST_BYTES = 1 << 20
 GZIP_FROM_BYTES = 128 << 10
+MAX_WHOLE_WARNINGS_BYTES = 4 << 10
 MAX_WARNING_LENGTH = 512
+"""Each warning is cut to this only if all of them together are over the bytes above."""
 
 Line = TypeVar("Line", bytes, memoryview)
 Turn = Callable[[], Awaitable[None]]
@@ -48,7 +50,7 @@ def respond(
 
 def headers_of(media: str, warnings: Iterable[str]) -> CIMultiDict[str]:
     headers = CIMultiDict({"Content-Type": media, "Cache-Control": "no-cache, private"})
-    for warning in warnings:
+    for warning in _fitted(list(warnings)) if warnings else ():
         headers.add("Warning", f'299 - "{_quoted(warning)}"')
     return headers
 
@@ -164,7 +166,13 @@ def _takes_gzip(request: web.BaseRequest) -> bool:
     return "gzip" in request.headers.get("Accept-Encoding", "")
 
 
+def _fitted(warnings: list[str]) -> list[str]:
+    if sum(len(warning.encode(errors="replace")) for warning in warnings) <= MAX_WHOLE_WARNINGS_BYTES:
+        return warnings
+    return [warning[:MAX_WARNING_LENGTH] for warning in warnings]
+
+
 def _quoted(text: str) -> str:
     """Users' text inside a header's quoted string."""
-    plain = "".join(letter if letter.isprintable() else " " for letter in text[:MAX_WARNING_LENGTH])
+    plain = "".join(letter if letter.isprintable() else " " for letter in text)
     return plain.replace("\\", "\\\\").replace('"', '\\"')
