@@ -1,6 +1,7 @@
 """`hushkube envtest` and `hushkube run --envtest`."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -41,7 +42,7 @@ def test_kubectl_is_the_first_real_one_on_the_path(tmp_path):
     ours = tmp_path / "our programs"
     write_assets(ours)
     for name in ("head", "grep"):
-        (tmp_path / name).symlink_to(run("which", name).stdout.strip())
+        (tmp_path / name).symlink_to(shutil.which(name))
     path = {"PATH": f"{ours}:{tmp_path}"}
     assert "install one" in run(ours / "kubectl", env=path).stderr
     (tmp_path / "kubectl").write_text('#!/bin/sh\necho "real $1"\n')

@@ -1,6 +1,7 @@
 """The stand-ins beside upstream's programs, both started as envtest starts them, on what suites rely on."""
 
 from contextlib import closing
+from functools import partial
 
 import jwt
 import pytest
@@ -90,7 +91,8 @@ def test_aggregated_roles_have_no_rules(pair, role):
 def test_addresses_come_from_the_range(pair):
     for address, code in (("10.0.0.77", 201), ("10.96.0.77", 422)):
         body = named("fixed", spec={"clusterIP": address, "ports": [{"port": 80}]})
-        assert not pair.differences("POST", k.SERVICES.path("default"), body, dryRun="All")
+        ask = partial(pair.differences, "POST", k.SERVICES.path("default"), body, dryRun="All")
+        until(lambda ask=ask: not ask() and pair.code != 500)  # upstream's allocator may not be ready yet
         assert pair.code == code
 
 

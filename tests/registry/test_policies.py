@@ -4,6 +4,8 @@ import asyncio
 import json
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 
 import pytest
 
@@ -31,6 +33,17 @@ SECURITY = "pod-security.kubernetes.io/"
 async def bind(cluster, *validations, **spec):
     await cluster.client.create(POLICIES, policy("a", *validations, **spec))
     await cluster.client.create(BINDINGS, binding("a"))
+
+
+@contextmanager
+def occupied_thread():
+    """So that whatever goes to the policies' thread takes for as long as the block does."""
+    released = threading.Event()
+    evaluation._thread.submit(released.wait)
+    try:
+        yield
+    finally:
+        released.set()
 
 
 async def test_a_change_of_a_policy_or_its_binding_holds_for_the_next_request():
@@ -94,9 +107,10 @@ async def test_a_lengthy_policy_holds_up_only_its_own_request(monkeypatch):
     monkeypatch.setattr(evaluation, "BRIEF_SECONDS", 0)
     async with running_cluster("") as cluster:
         await bind(cluster, LENGTHY, "!authorizer.requestResource.check('delete').allowed()")
-        lengthy = asyncio.create_task(cluster.client.create(k.CONFIG_MAPS, named("a")))
-        await cluster.client.create(k.SECRETS, named("a"))
-        assert not lengthy.done()
+        with occupied_thread():
+            lengthy = asyncio.create_task(cluster.client.create(k.CONFIG_MAPS, named("a")))
+            await cluster.client.create(k.SECRETS, named("a"))
+            assert not lengthy.done()
         with pytest.raises(Invalid, match="failed expression: !authorizer"):
             await lengthy
 
