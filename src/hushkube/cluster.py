@@ -24,7 +24,7 @@ from hushkube.base.tasks import background
 from hushkube.client.credentials import Credentials, server_url
 from hushkube.controllers.names import NAMES, ControllerSettings, run_controllers
 from hushkube.node.settings import Uplink
-from hushkube.registry.bootstrap import bootstrap, bootstrap_for_upstream_controllers, bootstrap_metrics_reader
+from hushkube.registry.bootstrap import bootstrap, bootstrap_for_upstream_controllers
 from hushkube.registry.crds import CrdLifecycle
 from hushkube.registry.local import LocalClient, local_client
 from hushkube.registry.registry import Registry, open_registry
@@ -217,7 +217,7 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
         registry = await stack.enter_async_context(open_registry(store, authenticator, settings.registry, env))
         server = stack.enter_context(local_client(registry, "kube-apiserver"))
         nodes = stack.enter_context(local_client(registry, "kubelet"))
-        await bootstrap(store, server, settings.registry)
+        await bootstrap(store, server, settings.registry, metrics_api=settings.metrics_api)
         if settings.controllers != NAMES:
             await bootstrap_for_upstream_controllers(store, server, settings.registry)
         name = settings.server or socket.gethostname()
@@ -225,7 +225,6 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
         relay = PeerRelay(settings.registry.root_ca, keys.admin_token, env)
         hub = Hub(registry, members, relay, settings.liveness, renew_leases="nodelifecycle" not in settings.controllers)
         if settings.metrics_api:
-            await bootstrap_metrics_reader(store, server)
             stack.enter_context(serving_metrics(hub))
         pod_sockets = PodSockets(hub)
         registry.webhook_client.pod_dialer = pod_sockets

@@ -339,10 +339,10 @@ def test_it_obeys_advance():
     with Cluster() as cluster:
         cluster.apply({"apiVersion": "apps/v1", "kind": "Deployment", **web(1, cpu_usage="500m")})
         cluster.apply(autoscaler(maxReplicas=30))
-        cluster.advance(seconds=75)
+        cluster.advance(seconds=90)
         assert cluster.get("deployment/web")["status"]["readyReplicas"] == 30
         cluster.apply(autoscaler(resource(averageValue="1000"), maxReplicas=30))
-        cluster.advance(seconds=280)
+        cluster.advance(seconds=120)
         assert cluster.get("deployment/web")["spec"]["replicas"] == 30
-        cluster.advance(seconds=40)
+        cluster.advance(seconds=210)
         assert cluster.get("deployment/web")["spec"]["replicas"] == 1

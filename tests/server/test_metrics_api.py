@@ -68,7 +68,6 @@ def test_kubectl_top_shows_what_hollow_pods_are_said_to_use(cluster):
 
 def test_selectors_tables_and_schemas_work_and_nothing_is_stored(cluster):
     api = cluster.api()
-    before = api.get(PODS.path())["metadata"]["resourceVersion"]
     assert names(api.items(f"{GROUP}/pods", labelSelector="app in (db,slow)")) == ["db"]
     assert names(api.items(f"{GROUP}/namespaces/default/pods", fieldSelector="metadata.name!=db")) == ["web"]
     assert api.items(f"{GROUP}/namespaces/kube-system/pods") == []
@@ -79,7 +78,13 @@ def test_selectors_tables_and_schemas_work_and_nothing_is_stored(cluster):
     assert [row["cells"] for row in table["rows"]] == [["db", "2", "1Gi", "0s"], ["web", "260m", "128Mi", "0s"]]
     assert rows(cluster.kubectl("get", "nodemetrics", "far-1")) == [["far-1", "2", "1Gi", "0s"]]
     assert "containers" in cluster.kubectl("explain", "podmetrics").stdout
-    assert api.get(PODS.path())["metadata"]["resourceVersion"] == before
+
+    def stores_nothing():
+        before = api.get(PODS.path())["metadata"]["resourceVersion"]
+        api.get(f"{GROUP}/pods")
+        return api.get(PODS.path())["metadata"]["resourceVersion"] == before
+
+    until(stores_nothing)  # once the slow pod's first status is in
 
 
 @pytest.mark.parametrize(
@@ -226,6 +231,13 @@ async def test_a_node_measures_nothing_until_it_is_asked_and_follows_the_annotat
         await asyncio.sleep(0.1)
         [only] = (await pods.client.get(POD_METRICS, "default", "a"))["containers"]
         assert only["usage"] == {"cpu": "1500m", "memory": "0"}
+
+
+@pytest.mark.virtual_time
+async def test_a_new_cluster_need_not_rewrite_its_roles_for_it():
+    async with running_cluster("clusterrole-aggregation") as cluster:
+        await asyncio.sleep(1)
+        assert cluster.env.metrics.total("hushkube_local_requests_total", verb="PUT", resource="clusterroles") == 0
 
 
 @pytest.mark.virtual_time

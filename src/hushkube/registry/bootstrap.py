@@ -38,9 +38,13 @@ def api_names(settings: ApiSettings) -> list[str]:
     return [api_address(settings), *names]
 
 
-async def bootstrap(store: Store, client: Client, settings: ApiSettings) -> None:
+async def bootstrap(store: Store, client: Client, settings: ApiSettings, *, metrics_api: bool) -> None:
     await _ensure(store, client, ((k.NAMESPACES, {"metadata": {"name": name}}) for name in SYSTEM_NAMESPACES))
-    roles = _roles("roles.json") if settings.fills_aggregated_roles else map(_unaggregated, _roles("roles.json"))
+    roles = _roles("roles.json")
+    if metrics_api:
+        roles = _with_metrics_reader(roles)
+    if not settings.fills_aggregated_roles:
+        roles = map(_unaggregated, roles)
     await _ensure(store, client, (*roles, _kubelet_access(), *_priority_classes(), _service(settings)))
 
 
@@ -56,14 +60,6 @@ async def bootstrap_for_upstream_controllers(store: Store, client: Client, setti
     )
 
 
-async def bootstrap_metrics_reader(store: Store, client: Client) -> None:
-    """Who may view pods may see what they use. The name is not metrics-server's, so that can still be installed."""
-    labels = {f"{k.ROLES.group}/aggregate-to-{role}": "true" for role in ("admin", "edit", "view")}
-    rule = {"apiGroups": [k.POD_METRICS.group], "resources": ["pods", "nodes"], "verbs": ["get", "list", "watch"]}
-    role = {"metadata": {"name": "hushkube:aggregated-metrics-reader", "labels": labels}, "rules": [rule]}
-    await _ensure(store, client, [(k.CLUSTER_ROLES, role)])
-
-
 async def _ensure(store: Store, client: Client, wanted: Iterable[_Wanted]) -> None:
     async def create(kind: k.Kind[Any], obj: Object) -> None:
         with suppress(AlreadyExists):  # by another server
@@ -75,6 +71,19 @@ async def _ensure(store: Store, client: Client, wanted: Iterable[_Wanted]) -> No
 def _roles(file: str) -> Iterator[_Wanted]:
     for obj in msgspec.json.decode((Path(__file__).parent / "generated" / file).read_bytes()):
         yield _RBAC[obj["kind"]], obj
+
+
+def _with_metrics_reader(roles: Iterable[_Wanted]) -> Iterator[_Wanted]:
+    """Who may view pods may see what they use. The name is not metrics-server's, so that can still be installed.
+
+    The aggregated roles begin with the rule, as their controller would have them, so that it need not rewrite them.
+    """
+    labels = {f"{k.ROLES.group}/aggregate-to-{role}": "true" for role in ("admin", "edit", "view")}
+    rule = {"apiGroups": [k.POD_METRICS.group], "resources": ["pods", "nodes"], "verbs": ["get", "list", "watch"]}
+    metadata = {"name": "hushkube:aggregated-metrics-reader", "labels": labels}
+    yield k.CLUSTER_ROLES, {"metadata": metadata, "rules": [rule]}
+    for kind, role in roles:
+        yield kind, with_fields(role, rules=[rule, *role["rules"]]) if "aggregationRule" in role else role
 
 
 def _unaggregated(wanted: _Wanted) -> _Wanted:

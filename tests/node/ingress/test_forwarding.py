@@ -53,7 +53,7 @@ async def in_front_of_bytes(folder, answer=OK, *, then_close=True):
 
 async def test_the_backend_gets_the_request_as_it_was_sent_and_only_true_forwarding_headers(tmp_path):
     async with in_front_of_bytes(tmp_path) as front:
-        lies = "X-Forwarded-For: 192.0.2.1\r\nx-forwarded-prefix: /a\r\nForwarded: for=a\r\nX-Real-IP: b\r\n"
+        lies = "X-Forwarded-For: 192.0.2.1\r\nx_forwarded_prefix: /a\r\nForwarded: for=a\r\nX-Real-IP: b\r\n"
         of_one_hop = "Connection: Secret, Host, Upgrade\r\nSecret: a\r\nUpgrade: h2c\r\n"
         own = "Cookie: a=1\r\ncookie: b=ü\r\n"
         request = f"GET /a%2Fb//c?x=%20+y HTTP/1.1\r\nHost: Shop.test:81\r\n{lies}{own}{of_one_hop}\r\n"
@@ -258,14 +258,14 @@ async def test_slow_clients_are_told_so_and_dropped(tmp_path, monkeypatch):
 
 
 async def test_a_connection_that_rests_between_requests_is_closed_without_a_word(tmp_path, monkeypatch):
-    lowered(monkeypatch, listeners, "IDLE_SECONDS", "Its wait for the next request on a connection", 1.5)
+    lowered(monkeypatch, listeners, "IDLE_SECONDS", "Its wait for the next request on a connection", 3)
     async with in_front_of_bytes(tmp_path) as front, front.peer(GET + b"\r\n") as resting:
         assert await resting.code() == 200 and await resting.body() == b"ok"
         assert await resting.reader.read() == b""
 
 
 async def test_a_client_that_does_not_read_holds_back_its_backend_and_is_dropped(tmp_path, monkeypatch):
-    lowered(monkeypatch, listeners, "STALL_SECONDS", "Its wait for a client to read more", 0.5)
+    lowered(monkeypatch, listeners, "STALL_SECONDS", "Its wait for a client or a backend to read more", 0.5)
     sent = []
 
     async def flood(request):

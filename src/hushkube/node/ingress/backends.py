@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from hushkube.api.objects import Key, Object
 from hushkube.base.clock import Clock
 from hushkube.base.http_errors import cause_of
+from hushkube.node.ingress.listeners import drop_when_stalled
 from hushkube.node.ingress.refusals import Refusal
 from hushkube.node.ingress.routes import Route
 from hushkube.node.network.addresses import FROM_HOST, Address
@@ -45,7 +46,7 @@ class BackendDialer:
         for address in (addresses[first:] + addresses[:first])[:ATTEMPTS]:
             try:
                 async with self._clock.timeout(CONNECT_SECONDS):
-                    return await network.dial_from_host(address)
+                    return drop_when_stalled(await network.dial_from_host(address))
             except TimeoutError:
                 why = f"a NetworkPolicy must admit the Ingress, which comes from {FROM_HOST}"
                 failure = Refusal(504, f"{_named(key)} did not take the connection in time: {why}")

@@ -80,7 +80,7 @@ async def _exchange(request: web.BaseRequest, head: h11.Request, backend: ByteSt
     has_answered = False
 
     async def send_rest(deadline: asyncio.Timeout) -> None:
-        with suppress(Closed):  # the answer tells more
+        with suppress(Closed, ConnectionError):  # the backend's answer tells more, and a client that has left ends all
             await _send_body(request, exchange)
         if not has_answered:
             deadline.reschedule(asyncio.get_running_loop().time() + ANSWER_SECONDS)
@@ -161,7 +161,7 @@ def _raw(text: str) -> bytes:
 
 
 def _is_set_here(name: bytes) -> bool:
-    lower = name.decode("latin-1").lower()
+    lower = name.decode("latin-1").lower().replace("_", "-")  # CGI and WSGI cannot tell the two apart
     return lower in _SET_HERE or lower.startswith("x-forwarded-")
 
 

@@ -47,9 +47,14 @@ def _bind(address: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     listener = socket.create_server((address, port), family=family, backlog=socket.SOMAXCONN)
     listener.setblocking(False)
+    return drop_when_stalled(listener)
+
+
+def drop_when_stalled(handle: socket.socket) -> socket.socket:
+    """Have the kernel end a connection, or those of a listener, once the peer has taken nothing for too long."""
     with suppress(AttributeError):  # only Linux has it, and only there do pods answer
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(STALL_SECONDS * 1000))
-    return listener
+        handle.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(STALL_SECONDS * 1000))
+    return handle
 
 
 @asynccontextmanager

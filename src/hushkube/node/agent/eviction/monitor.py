@@ -24,6 +24,7 @@ FIRST_PAUSE = 1.0
 LAST_PAUSE = 10.0
 REST_FACTOR = 20
 """A pause is at least this many times as long as the look before it, which may have walked through many files."""
+LONGEST_REST = 30.0
 TRANSITION_SECONDS = 300.0
 """A condition stays for this long after the shortage was last seen, so that it does not flap."""
 GRACE = 1.0
@@ -100,7 +101,7 @@ class EvictionMonitor:
 
     def _plan_next_look(self, began: float) -> None:
         now = self._pace.monotonic()
-        self._rest_until = now + min((now - began) * REST_FACTOR, TRANSITION_SECONDS)
+        self._rest_until = now + min((now - began) * REST_FACTOR, LONGEST_REST)
         if self._active() or self._evictions or self._node.eviction_settings.thresholds:
             self._pause = min(self._pause * 2, LAST_PAUSE)
             self._look_in(self._pause)
