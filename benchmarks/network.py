@@ -3,12 +3,16 @@
 With the `src` folder of another version, it compares start time and idle memory with that one's instead.
 """
 
+import http.client
+import json
 import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import hushkube
@@ -21,6 +25,7 @@ SERVICES = "/api/v1/namespaces/default/services"
 SLICES = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices"
 POLICIES = "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies"
 ROUNDS = 5
+START_ROUNDS = 11
 LOAD_ROUNDS = 25
 FLIPS = 20
 CHANGES = 200
@@ -155,15 +160,25 @@ def set_policy(api, status):
         api.create(POLICIES, {"metadata": {"name": "closed"}, "spec": {"podSelector": {}}})
 
 
-def add_services(api, numbers, address):
+def send(connection, api, method, path, body):
+    """On a connection that is kept, since a handshake costs the server more than a write does."""
+    media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    headers = {"Authorization": f"Bearer {api.credentials.token}", "Content-Type": media}
+    connection.request(method, path, json.dumps(body), headers)
+    response = connection.getresponse()
+    answer = response.read()
+    assert response.status < 300, answer
+
+
+def add_services(call, numbers, address):
     for name in (f"idle-{number}" for number in numbers):
-        api.create(SERVICES, {"metadata": {"name": name}, "spec": {"ports": [{"port": 80}]}})
+        call("POST", SERVICES, {"metadata": {"name": name}, "spec": {"ports": [{"port": 80}]}})
         metadata = {"name": name, "labels": {"kubernetes.io/service-name": name}}
         part = {"addressType": "IPv4", "endpoints": [{"addresses": [address]}], "ports": [{"name": "", "port": 80}]}
-        api.create(SLICES, {"metadata": metadata, **part})
+        call("POST", SLICES, {"metadata": metadata, **part})
 
 
-def change_costs(cluster, api, address):
+def change_costs(cluster, call, address):
     """The CPU ms of the server and its nodes, with the kernel's work for them, for one endpoint that comes or goes."""
     costs = []
     for _ in range(ROUNDS):
@@ -171,7 +186,7 @@ def change_costs(cluster, api, address):
         before = cpu_seconds([cluster.popen.pid])
         for number in range(CHANGES):
             endpoints = [{"addresses": [address], "conditions": {"ready": bool(number % 2)}}]
-            api.call("PATCH", f"{SLICES}/idle-0", {"endpoints": endpoints})
+            call("PATCH", f"{SLICES}/idle-0", {"endpoints": endpoints})
         costs.append((cpu_seconds([cluster.popen.pid]) - before) / CHANGES * 1000)
     return costs
 
@@ -205,9 +220,12 @@ def measure_services(folder):
             "start after SIGKILL to an answer, s:", spread([restart_seconds(cluster, service) for _ in range(ROUNDS)])
         )
         api = cluster.api()
-        for numbers in (range(10), range(10, MANY_SERVICES)):
-            add_services(api, numbers, direct)
-            print(f"an endpoint's change among {numbers.stop}, CPU ms:", spread(change_costs(cluster, api, direct)))
+        with closing(http.client.HTTPSConnection("127.0.0.1", cluster.port, context=api.tls)) as connection:
+            call = partial(send, connection, api)
+            for numbers in (range(10), range(10, MANY_SERVICES)):
+                add_services(call, numbers, direct)
+                costs = change_costs(cluster, call, direct)
+                print(f"an endpoint's change among {numbers.stop} Services, CPU ms:", spread(costs))
         print(f"idle with {MANY_SERVICES} Services: {idle_percent(cluster):.3f}% of a core")
 
 
@@ -237,7 +255,7 @@ def compare_with(folder, other):
     sources = Path(hushkube.__file__).parents[1], other
     rounds = [
         [start_and_memory(folder / f"{number}-{index}", source) for index, source in enumerate(sources)]
-        for number in range(ROUNDS)
+        for number in range(START_ROUNDS)
     ]
     for index, name in enumerate(("start, s", "start, CPU s", "no pods, MiB", f"{IDLE_PODS} pods, MiB")):
         ours, theirs = ([pair[side][index] for pair in rounds] for side in range(2))

@@ -11,7 +11,7 @@ from hushkube.api.kinds import SERVICES
 from hushkube.node.network.addresses import Subnet
 from hushkube.node.network.nftables.messages import NETFILTER
 from hushkube.node.network.proxy.kernel import KernelProxy
-from hushkube.node.network.proxy.rules import Balance, Place
+from hushkube.node.network.proxy.rules import MAX_UNUSED_SHAPES, Balance, Place, Shape, next_shapes
 from tests.rigs.lan import own_lan
 from tests.rigs.network import (
     PYTHON,
@@ -159,4 +159,11 @@ async def test_an_endpoints_change_writes_as_much_among_5000_services_as_among_1
             socket.create_connection((f"127.96.{(count - 1) >> 8}.{(count - 1) & 255}", 80)).close()
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.96.19.135", 80))
-    assert costs[0] == costs[1] < 4000
+    assert costs[0] == costs[1] < 1000
+
+
+def test_the_rules_of_unused_shapes_stay_until_they_are_many_or_the_last_affinity_ends():
+    one, two, affine = Shape(1, 0), Shape(2, 0), Shape(1, 60)
+    assert next_shapes([two], {one}) == [two, one]
+    assert next_shapes([two, affine], {one}) == [one]
+    assert next_shapes([Shape(count + 2, 0) for count in range(MAX_UNUSED_SHAPES + 1)], {one}) == [one]

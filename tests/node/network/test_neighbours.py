@@ -21,6 +21,7 @@ from hushkube.node.network.addresses import (
     blocks_of_nodes,
 )
 from hushkube.node.network.netlink import EVERYWHERE, Netlink
+from hushkube.node.network.nftables import messages
 from hushkube.node.network.rootless import pasta, router
 from hushkube.node.network.rootless.router import Router
 from tests.rigs.network import (
@@ -102,17 +103,18 @@ async def test_pods_of_all_nodes_reach_each_other_directly_and_by_services_under
 
 
 async def test_a_node_without_pods_holds_the_hosts_ports_and_each_nodes_address_has_the_node_port(tmp_path):
-    async with neighbouring_nodes(tmp_path, 3) as (empty, second, third):
+    bind = "127.0.0.78"  # every test's first node port has the same number
+    async with neighbouring_nodes(tmp_path, 3, bind=bind) as (empty, second, third):
         await asyncio.gather(serve(second, "a"), third.run("client"))
         await third.until("client")
         port = free_port()
         service = await expose(empty, port=port, type="LoadBalancer", externalTrafficPolicy="Local")
         node_port = service["spec"]["ports"][0]["nodePort"]
-        assert await eventually(lambda: greeting(port)) == "a"
+        assert await eventually(lambda: greeting(port, bind)) == "a"
         addresses = [await address_of(pods) for pods in (empty, second, third)]
         assert len(set(addresses)) == 3
         await becomes(third, "client", f"[tcp(ip, {node_port}) for ip in {addresses}]", ["a"] * 3)
-        assert not [event for event in await empty.events("PortUnavailable") if "load balancer" in event["message"]]
+        assert not await empty.events("PortUnavailable")
         await second.delete("a")
         await becomes(third, "client", f"tcp('{addresses[0]}', {node_port})", "ConnectionRefusedError")
 
@@ -147,8 +149,12 @@ async def test_without_pasta_pods_reach_the_host_by_its_name_their_nodes_address
             assert await inside(pods, "a", f"tcp('{HOST}', {free_port()})") == "ConnectionResetError"
 
 
-async def test_without_nftables_services_are_relayed_between_nodes(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(Router, "netfilter", refuse_netfilter)
+@pytest.mark.parametrize("refused", ["the socket", "each request"])
+async def test_without_nftables_services_are_relayed_between_nodes(tmp_path, monkeypatch, caplog, refused):
+    if refused == "the socket":
+        monkeypatch.setattr(Router, "netfilter", refuse_netfilter)
+    else:
+        monkeypatch.setattr(messages, "_NFTABLES", 99)  # which no part of the kernel has
     async with neighbouring_nodes(tmp_path) as (first, second):
         await expose(first)
         await asyncio.gather(serve(first, "a"), serve(second, "b"))

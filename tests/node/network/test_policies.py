@@ -128,7 +128,7 @@ async def test_probes_pass_a_policy_and_a_load_balancer_needs_its_address_admitt
     port = free_port()
     async with networked_node(tmp_path) as pods:
         await pods.client.create(NETWORK_POLICIES, policy(ingress=[{"from": [{"podSelector": {}}]}]))
-        await expose(pods, port=port, type="LoadBalancer")
+        await expose(pods, port=port, type="LoadBalancer", allocateLoadBalancerNodePorts=False)
         await serve(pods, "a", server(readinessProbe={"tcpSocket": {"port": 80}, "periodSeconds": 1}))
 
         async def is_kept_waiting():

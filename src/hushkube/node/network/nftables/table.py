@@ -124,12 +124,19 @@ class Table:
         self._removed = set()
 
     def _chain_changes(self, messages: TableMessages) -> Iterator[bytes]:
-        """New rules may need several batches. They go into a new chain, and all hooks are led there in one step."""
+        """Rules at the end are appended. Any other change goes into a new chain, since it may need several batches.
+
+        All hooks are then led there in one step.
+        """
         switches = []
         replaced = []
         for name, chain in self.chains.items():
             old_body, written = self._written_chains.get(name, ("", None))
-            if chain is written or chain == written:
+            if chain is written:
+                continue
+            if written is not None and chain.rules[: len(written.rules)] == written.rules:
+                yield from (messages.new_rule(old_body, rule) for rule in chain.rules[len(written.rules) :])
+                self._written_chains[name] = old_body, chain
                 continue
             body = f"{name}-{next(self._numbers)}"
             yield messages.new_chain(body)

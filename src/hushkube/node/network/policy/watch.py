@@ -74,7 +74,7 @@ class PolicyWatch:
 
     async def applied(self, *, without_server: bool) -> None:
         """Wait until all that the node has heard of holds. `without_server` waits for no answer of the server."""
-        if self._firewall is not None or not without_server:
+        if self._policies is not None or not without_server:
             await self._applied.wait()
 
     async def run(self) -> None:

@@ -33,7 +33,7 @@ class KernelProxy:
         self._places: dict[Hashable, Collection[Place]] = {}
         self._claims: dict[Place, dict[Hashable, Balance]] = {}  # of several for one place, the earliest holds
         self._shapes: Counter[Shape] = Counter()
-        self._written_shapes: set[Shape] | None = None
+        self._written_shapes: list[Shape] = []
         self._changed_udp: dict[Address, Collection[Address]] = {}
         self._is_writing = False
         self._due: asyncio.Handle | None = None
@@ -66,10 +66,11 @@ class KernelProxy:
 
     def write(self) -> None:
         self._due = None
-        if self._shapes.keys() != self._written_shapes:
-            self._written_shapes = set(self._shapes)
-            self._table.sets = rules.sets_for(self._shapes)
-            self._table.chains = rules.chains_for(self._shapes, self._subnet)
+        shapes = rules.next_shapes(self._written_shapes, self._shapes)
+        if shapes != self._written_shapes or not self._table.chains:
+            self._written_shapes = shapes
+            self._table.sets = rules.sets_for(shapes)
+            self._table.chains = rules.chains_for(shapes, self._subnet)
         try:
             self._write_table()
         except OSError as error:

@@ -1,18 +1,21 @@
 """Services as nftables sets and rules. Nothing here does I/O.
 
-There is one rule for each *shape* in use, which is a number of endpoints and a time of affinity. All else is in sets.
-No element leads to a chain, because the kernel would then check the whole table at each change.
+There is one rule for each *shape*, which is a number of endpoints and a time of affinity. All else is in sets.
+No element leads to a chain, because the kernel would then check the whole table at each change. It also goes through
+a whole map when a further chain begins to use it, so the rules of a new shape are appended to those that are there.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from hushkube.node.network.addresses import Address, Subnet
 from hushkube.node.network.nftables import expressions as nft
 from hushkube.node.network.nftables.messages import OUTPUT, POSTROUTING, PREROUTING, Hook, SetType
 from hushkube.node.network.nftables.table import Chain, Element
+
+MAX_UNUSED_SHAPES = 64
 
 _ENDPOINTS = "endpoints"
 """From a place, its shape and an index to an endpoint."""
@@ -79,14 +82,21 @@ def elements_of(place: Place, balance: Balance, subnet: Subnet) -> Iterator[Elem
 
 def sets_for(shapes: Collection[Shape]) -> dict[str, SetType]:
     sets = {_ENDPOINTS: SetType(6, 2), _OWN_PODS: SetType(2)}
-    if any(shape.affinity for shape in shapes):  # the kernel sweeps such a map every second
+    if _has_affinity(shapes):  # the kernel sweeps such a map every second
         sets |= {_AFFINE: SetType(7), _CLIENTS: SetType(4, 2, is_filled_by_rules=True)}
     return sets
 
 
-def chains_for(shapes: Collection[Shape], subnet: Subnet) -> dict[str, Chain]:
-    times = sorted({shape.affinity for shape in shapes if shape.affinity})
-    rules = [*map(_keep_endpoint, times), *(rule for shape in sorted(shapes) for rule in _choose_endpoint(shape))]
+def next_shapes(written: Sequence[Shape], in_use: Collection[Shape]) -> list[Shape]:
+    """Those that are to have rules. Unused ones stay until they are many, or keep the map of clients alive."""
+    shapes = list(dict.fromkeys([*written, *in_use]))
+    if len(shapes) - len(in_use) > MAX_UNUSED_SHAPES or _has_affinity(shapes) != _has_affinity(in_use):
+        return list(in_use)
+    return shapes
+
+
+def chains_for(shapes: Sequence[Shape], subnet: Subnet) -> dict[str, Chain]:
+    rules = list(dict.fromkeys(rule for shape in shapes for rule in _rules_of(shape)))
     # A pod that is led to itself would answer itself directly, under an address that it has not dialled.
     to_itself = nft.load_source(0) + nft.load_destination(1) + nft.in_set(0, _OWN_PODS)
     as_gateway = nft.load_value(0, nft.address_key(subnet.gateway)) + nft.change_source(0)
@@ -94,6 +104,10 @@ def chains_for(shapes: Collection[Shape], subnet: Subnet) -> dict[str, Chain]:
         "balance": Chain((Hook("nat", PREROUTING, -100), Hook("nat", OUTPUT, -100)), rules),
         "hairpin": Chain((Hook("nat", POSTROUTING, 100),), [to_itself + as_gateway]),
     }
+
+
+def _has_affinity(shapes: Collection[Shape]) -> bool:
+    return any(shape.affinity for shape in shapes)
 
 
 def _keep_endpoint(seconds: int) -> bytes:
@@ -108,7 +122,7 @@ def _keep_endpoint(seconds: int) -> bytes:
     return b"".join(steps)
 
 
-def _choose_endpoint(shape: Shape) -> Iterator[bytes]:
+def _rules_of(shape: Shape) -> Iterator[bytes]:
     steps = (
         _LOAD_CLIENT_AND_PLACE,
         nft.load_value(_SHAPE, shape.key),
@@ -117,6 +131,7 @@ def _choose_endpoint(shape: Shape) -> Iterator[bytes]:
     )
     chosen = b"".join(steps)
     if shape.affinity:
+        yield _keep_endpoint(shape.affinity)
         noted = nft.forget(_CLIENTS, _CLIENT, _CHOICE) + nft.remember(_CLIENTS, _CLIENT, _CHOICE, shape.affinity)
         yield chosen + noted + nft.change_destination(_CHOICE)
     yield chosen + nft.change_destination(_CHOICE)  # with affinity, for when the map of clients is full
