@@ -35,6 +35,8 @@ SLOW_FILES = (
     "store/test_crashes",
     "store/test_etcd",
     "store/test_linearizability",
+    "testing/explorer/test_examples",
+    "testing/explorer/test_runs",
 )
 SLOW_PARAMETERS = ("containerd", "etcd", "upstream")
 

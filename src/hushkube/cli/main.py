@@ -8,7 +8,23 @@ import click
 from hushkube import KUBERNETES_VERSION, __version__
 from hushkube.base.errors import FatalError
 from hushkube.base.terminal import say_error
-from hushkube.cli import backup, bench, completion, doctor, envtest, fault, hollow, image, join, node, run, top, up, why
+from hushkube.cli import (
+    backup,
+    bench,
+    completion,
+    doctor,
+    envtest,
+    explore,
+    fault,
+    hollow,
+    image,
+    join,
+    node,
+    run,
+    top,
+    up,
+    why,
+)
 from hushkube.cli.clusters import commands as clusters
 
 SECTIONS: dict[str, dict[str, click.Command]] = {
@@ -28,6 +44,7 @@ SECTIONS: dict[str, dict[str, click.Command]] = {
     "Testing and simulating": {
         "run": run.command,
         "envtest": envtest.command,
+        "explore": explore.command,
         "fault": fault.command,
         "advance": fault.advance,
         "hollow": hollow.command,

@@ -39,12 +39,17 @@ class Document(NamedTuple):
 
 
 def read_documents(data: bytes, source: str) -> list[Document]:
+    return [found for value, lines in read_values(data, source) for found in _objects(value, source, lines, "")]
+
+
+def read_values(data: bytes, source: str) -> list[tuple[object, Lines]]:
+    """Each YAML or JSON document that is not empty."""
     text = _text(data, source)
     try:
         values = _values(text)
     except YamlError as error:
         raise FatalError(f"{source}:{error.line}: {error}{_advice(text, error.line)}") from None
-    return [found for value, lines in values if value is not None for found in _objects(value, source, lines, "")]
+    return [(value, lines) for value, lines in values if value is not None]
 
 
 def _advice(text: str, line: int) -> str:

@@ -10,7 +10,17 @@ The names exported here are public. The modules of this package are internal.
 from hushkube.server.testing.entries import Change, Request
 from hushkube.testing.awaitable import AsyncCluster, AsyncOperator
 from hushkube.testing.cluster import Cluster
-from hushkube.testing.errors import ClusterError, ClusterWarning, FaultNeverFired, NotQuiet, OperatorExited, WaitTimeout
+from hushkube.testing.errors import (
+    ClusterError,
+    ClusterWarning,
+    ExplorationError,
+    FaultNeverFired,
+    NotQuiet,
+    OperatorExited,
+    WaitTimeout,
+)
+from hushkube.testing.explorer.results import Exploration, Finding
+from hushkube.testing.exploring import explore
 from hushkube.testing.faults import Fault
 from hushkube.testing.noise import RequestCount
 from hushkube.testing.operators import Operator
@@ -25,8 +35,11 @@ __all__ = [
     "Cluster",
     "ClusterError",
     "ClusterWarning",
+    "Exploration",
+    "ExplorationError",
     "Fault",
     "FaultNeverFired",
+    "Finding",
     "LocalWebhooks",
     "NotQuiet",
     "Operator",
@@ -36,4 +49,5 @@ __all__ = [
     "RequestCount",
     "Snapshot",
     "WaitTimeout",
+    "explore",
 ]

@@ -26,14 +26,19 @@ class Account(NamedTuple):
         return f"system:serviceaccount:{self.namespace}:{self.name}"
 
 
-def administrator(client: BlockingClient, name: str) -> Account:
+def default_account(number: int) -> Account:
+    """That of a cluster's nth operator, counted from 0, if it is given none."""
+    return Account(SYSTEM_NAMESPACE, f"hushkube-operator-{number}")
+
+
+def administrator(client: BlockingClient, number: int) -> Account:
     """An account that may do anything. By its name, the server can tell an operator's requests from others'."""
-    account = Account(SYSTEM_NAMESPACE, name)
+    account = default_account(number)
     group = CLUSTER_ROLE_BINDINGS.group
     binding = {
         "apiVersion": CLUSTER_ROLE_BINDINGS.api_version,
         "kind": CLUSTER_ROLE_BINDINGS.name,
-        "metadata": {"name": name},
+        "metadata": {"name": account.name},
         "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "cluster-admin"},
         "subjects": [{"kind": SERVICE_ACCOUNTS.name, **account._asdict()}],
     }

@@ -16,6 +16,10 @@ class ClusterError(Exception):
         """The HTTP status, if it was a request that failed."""
 
 
+class ExplorationError(ClusterError):
+    """A scenario has a mistake, or its operator does not work even when it is not disturbed."""
+
+
 class WaitTimeout(AssertionError):
     """What `wait_for` waited for did not happen in time."""
 

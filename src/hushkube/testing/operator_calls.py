@@ -51,7 +51,7 @@ class OperatorCalls(ClusterPart):
         with as_cluster_error():
             account = Account(namespace, service_account)
             if not service_account:
-                account = accounts.administrator(running.client, f"hushkube-operator-{len(running.operators)}")
+                account = accounts.administrator(running.client, len(running.operators))
             kubeconfig = accounts.write_kubeconfig(running.client, account, namespace, running.folder)
         plurals = [watches] if isinstance(watches, str) else watches
         launch = Launch(command, dict(env), cwd, plurals, webhooks, may_exit, timeout)

@@ -1,0 +1,1 @@
+"""Finds an operator's bugs by disturbing it. `docs/reference/explore.md` says how."""

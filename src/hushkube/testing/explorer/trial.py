@@ -1,0 +1,222 @@
+"""One run with one disturbance, judged after each step."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from hushkube.testing.explorer.disturber import Disturber, NotPossible
+from hushkube.testing.explorer.judge import Problem, in_order, judge
+from hushkube.testing.explorer.learning import LONGEST_STEP_SECONDS, RESTLESS_REPEATS
+from hushkube.testing.explorer.normal import Normal
+from hushkube.testing.explorer.outcome import outcome_of
+from hushkube.testing.explorer.plan import Disturbance, is_work, last_step_of
+from hushkube.testing.explorer.relevance import ObjectKey
+from hushkube.testing.explorer.results import TimelineEntry
+from hushkube.testing.explorer.scenario import Scenario
+from hushkube.testing.explorer.stage import ENDLESS, Shared, Stage, open_stage
+from hushkube.testing.processes import describe_exit
+
+BRIEF_SECONDS = 0.3
+"""If the outcome is the normal one and the operator has never paused for longer, so much silence ends a step."""
+MAX_CRASHES = 5
+OUTPUT_LINES = 30
+
+
+@dataclass
+class Result:
+    """How a run ended."""
+
+    is_patient: bool
+    step: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    unsteady: list[Problem] = field(default_factory=list)
+    """What differed from the normal outcome before anything was disturbed."""
+    impossible: str = ""
+    """Why the disturbance could not be carried out."""
+    timeline: Sequence[TimelineEntry] = ()
+    output: Sequence[str] = ()
+
+
+def run_trial(
+    shared: Shared, normal: Normal, disturbance: Disturbance | None, *, is_patient: bool, stack: ExitStack
+) -> tuple[Result, Stage]:
+    """The cluster and the operator run on until `stack` is closed."""
+    idle_writes = {kind for record in normal.records for step in record for kind in step.idle_writes}
+    stage = stack.enter_context(open_stage(shared, idle_writes))
+    result = Result(is_patient)
+    try:
+        _Trial(shared.scenario, normal, disturbance, stage, result).run()
+    except NotPossible as why:
+        result.impossible = str(why)
+    result.timeline = [*stage.observer.timeline]
+    result.output = stage.operator.output.splitlines()[-OUTPUT_LINES:] if stage.operator else ()
+    return result, stage
+
+
+class _Trial:
+    def __init__(
+        self, scenario: Scenario, normal: Normal, disturbance: Disturbance | None, stage: Stage, result: Result
+    ) -> None:
+        self._scenario = scenario
+        self._normal = normal
+        self._disturbance = disturbance
+        self._stage = stage
+        self._result = result
+        self._disturber = Disturber(disturbance, stage, self._pause)
+        self._may_be_missing: Counter[ObjectKey] = Counter()
+        self._crashes: list[int] = []
+        pause = max(step.longest_pause for record in normal.records for step in record)
+        self._brief = min(max(BRIEF_SECONDS, 1.5 * pause), scenario.quiet)
+        self._thorough = max(scenario.quiet / 2, self._brief)
+        self._patience = max(scenario.patience * (1 if result.is_patient else 0.3), 2 * self._thorough)
+        starts = [{each.resource for each in start.requests if each.verb == "watch"} for start in normal.steps(0)]
+        self._first_watches = set.intersection(*starts)
+        stage.on_tick = self._supervise
+
+    def run(self) -> None:
+        disturbance = self._disturbance
+        with self._disturber:
+            for step in range(len(self._scenario.steps) + 1):
+                self._result.step = step
+                self._stage.begin_step()
+                self._disturber.before(step)
+                failure = self._act(step)
+                if disturbance is not None and disturbance.step <= step < last_step_of(disturbance):
+                    self._disturber.between()
+                    self._may_be_missing.update(self._normal.retained_from(step))
+                    continue
+                self._disturber.after(step)
+                problems = self._rest(step, failure)
+                if self._disturber.is_due_at_rest(step) and not problems:
+                    self._disturber.at_rest(self._revision_before_work())
+                    problems = self._rest(step, None)
+                if not self._disturber.has_begun:
+                    self._result.unsteady += problems
+                    if any(problem.kind != "different" for problem in problems):
+                        raise NotPossible(f"before the disturbance, {problems[0].text}")
+                    self._disturber.require_not_missed(step)
+                elif problems:
+                    self._result.problems = problems
+                    return
+                self._disturber.note_rest(step, self._revision_before_work())
+                self._stage.observer.note_rest()
+
+    def _act(self, step: int) -> str | None:
+        stage = self._stage
+        stage.observer.say("step", self._scenario.title_of(step))
+        if not step:
+            stage.start_operator()
+            return None
+        planned = self._scenario.steps[step - 1]
+        usual = max(record.action_seconds for record in self._normal.steps(step))
+
+        def is_over() -> bool:
+            if stage.silence > self._thorough:
+                self._disturber.lift()  # the step waits for the operator, as `kubectl delete` does for a finalizer
+            return stage.silence > self._patience + 2 * usual and not self._has_announced_retry()
+
+        crashes = len(self._crashes)
+        failure = stage.perform(planned.action, planned.namespace, is_over)
+        was_away = self._disturber.interferes_with(step) or len(self._crashes) > crashes
+        if failure is not None and failure != ENDLESS and was_away:
+            raise NotPossible(f"{self._scenario.title_of(step)} needs the operator: {failure.splitlines()[-1]}")
+        stage.silence = 0
+        return failure
+
+    def _rest(self, step: int, failure: str | None) -> list[Problem]:
+        """Wait until the outcome is the normal one, or until the operator has been silent for too long."""
+        stage = self._stage
+        is_fresh = self._disturbance is not None and last_step_of(self._disturbance) == step
+        enough = self._thorough if is_fresh else self._brief
+        began = time.monotonic()
+        problems: list[Problem] | None = None
+        while len(self._crashes) <= MAX_CRASHES:
+            if stage.tick():
+                problems = None
+            restless = self._restlessness(step, time.monotonic() - began)
+            if restless is not None:
+                return in_order([restless, *self._compare(step)])
+            if stage.silence >= self._brief:
+                stage.hurry_workloads()
+            is_too_long = stage.silence >= self._patience and not self._has_announced_retry()
+            if stage.silence < enough:
+                problems = None
+            elif is_too_long or (problems is None and self._has_started()):
+                if stage.catch_up():
+                    continue
+                problems = self._compare(step) or self._check(step)
+                if not problems:
+                    return []
+                if is_too_long:
+                    title = self._scenario.title_of(step)
+                    return [*problems, *([Problem("step", f"{title} failed: {failure}")] if failure else ())]
+        how = describe_exit(self._crashes[-1])
+        return [Problem("crashing", f"the operator ended {len(self._crashes)} times, and last {how}")]
+
+    def _pause(self) -> None:
+        """Give an operator that is being misled the time to act on it."""
+        stage = self._stage
+        while not self._has_started() and stage.silence < self._patience and len(self._crashes) <= MAX_CRASHES:
+            stage.tick()
+        stage.silence = 0
+        enough = max(self._thorough / 2, self._brief)
+        deadline = time.monotonic() + 3 * enough
+        while stage.silence < enough and time.monotonic() < deadline:
+            stage.tick()
+
+    def _compare(self, step: int) -> list[Problem]:
+        outcome = outcome_of(self._stage.observer.state(), self._normal.patterns, self._scenario.ignored)
+        unsteady = {problem.field for problem in self._result.unsteady}
+        return [each for each in judge(self._normal, step, outcome, self._may_be_missing) if each.field not in unsteady]
+
+    def _check(self, step: int) -> list[Problem]:
+        """The scenario's own check counts only after the steps where it passes undisturbed."""
+        if not step or not self._disturber.has_begun:
+            return []
+        planned = self._scenario.steps[step - 1]
+        applies = all(record.failed_check is None for record in self._normal.steps(step))
+        for check in filter(None, (planned.check, self._scenario.check if applies else None)):
+            failure = self._stage.perform(check, planned.namespace, _never)
+            if failure is not None:
+                return [Problem("check", f"the check failed: {failure}")]
+        return []
+
+    def _restlessness(self, step: int, seconds: float) -> Problem | None:
+        usual = max(len(record.requests) for record in self._normal.steps(step))
+        for what, count in self._stage.observer.activity.most_common(1):
+            if seconds > LONGEST_STEP_SECONDS or (seconds > self._patience and count >= RESTLESS_REPEATS + usual):
+                return Problem("restless", f"the operator never comes to rest: there was {what} {count} times")
+        return None
+
+    def _has_started(self) -> bool:
+        observer = self._stage.observer
+        return observer.has_connected and observer.watched >= self._first_watches and self._stage.is_serving()
+
+    def _has_announced_retry(self) -> bool:
+        return time.time() < self._stage.observer.announced_retry() + self._thorough
+
+    def _revision_before_work(self) -> int:
+        works = (request.changed_after for request in self._stage.observer.requests if is_work(request))
+        return min(works, default=self._stage.recording.revision)
+
+    def _supervise(self) -> None:
+        """An operator that ends is started again, as its Deployment would do."""
+        self._disturber.react()
+        operator = self._stage.operator
+        if operator is None or operator.exit_code is None or self._disturber.keeps_down:
+            return
+        if not self._disturber.has_begun:
+            raise NotPossible(f"before the disturbance, the operator {describe_exit(operator.exit_code)}")
+        if len(self._crashes) <= MAX_CRASHES:
+            self._crashes.append(operator.exit_code)
+            self._stage.observer.say("operator", f"it {describe_exit(operator.exit_code)}, and is started again")
+            self._stage.kill_operator()
+            self._stage.start_operator()
+
+
+def _never() -> bool:
+    return False

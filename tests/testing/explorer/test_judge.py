@@ -1,0 +1,131 @@
+"""What the explorer learns to be chance, and what it reports."""
+
+import base64
+import secrets
+import time
+import uuid
+
+import pytest
+
+from hushkube.testing.explorer.judge import judge
+from hushkube.testing.explorer.normal import StepRecord, disagreements, learn
+from hushkube.testing.explorer.outcome import Deletion, State, outcome_of
+from hushkube.testing.explorer.relevance import ObjectKey
+from hushkube.testing.explorer.scenario import Ignored
+
+
+def thing(name, resource="configmaps", metadata=(), **fields):
+    given = {"name": name, "namespace": "a", "uid": str(uuid.uuid4()), **dict(metadata)}
+    return ObjectKey(resource, "a", name), {"kind": "Thing", "metadata": given, **fields}
+
+
+def generated(prefix="web-", **fields):
+    return thing(prefix + secrets.token_hex(3)[:5], metadata={"generateName": prefix}, **fields)
+
+
+def state(things, deleted=()):
+    deletions = [Deletion(*each, by_operator=True, had_rested=False) for each in deleted]
+    return State(dict(things), frozenset(key for key, _ in things), deletions, time.time())
+
+
+def normal_of(make, ignored=()):
+    return learn([[StepRecord(state(make()), [], frozenset(), 0, 0, None)] for _ in range(4)], ignored)
+
+
+def problems(make, actual, deleted=(), ignored=()):
+    normal = normal_of(make, ignored)
+    assert not [*disagreements(normal)]
+    return [each.text for each in judge(normal, 0, outcome_of(state(actual, deleted), normal.patterns, ignored), {})]
+
+
+def with_references():
+    child = generated()
+    made_up = thing(f"job-{secrets.token_hex(4)}")
+    metadata = child[1]["metadata"]
+    status = {
+        "child": f"{metadata['name']}.a.svc has {metadata['uid']}",
+        "jobs": {made_up[0].name: "done"},
+        "at": str(time.time()),
+    }
+    return [child, made_up, thing("site", status=status)]
+
+
+def test_uids_times_and_random_names_are_compared_by_what_they_stand_for():
+    assert problems(with_references, with_references()) == []
+    child, made_up, site = with_references()
+    assert problems(with_references, [generated(), made_up, site], deleted=[child]) == [
+        "configmaps a/site: status.child is 'web-*.a.svc has <uid of the deleted configmaps a/web-*>', "
+        "and should be 'web-*.a.svc has <uid of configmaps a/web-*>'"
+    ]
+    assert problems(with_references, [*with_references(), thing("job-0badc0de")]) == [
+        "there are 2 of configmaps a/job-*, and should be 1"
+    ]
+
+
+def test_the_steady_words_of_a_random_text_still_count():
+    def config(replicas=2):
+        return [thing("c", data={"conf": f"token {secrets.token_hex()}\nreplicas {replicas}"})]
+
+    assert problems(config, config()) == []
+    assert len(problems(config, config(3))) == 1
+    assert len(problems(config, [thing("c")])) == 1
+
+
+def test_a_random_secret_must_still_match_its_copy_and_is_never_shown():
+    def pair(copy=None):
+        password = secrets.token_hex()
+        data = {"password": base64.b64encode(password.encode()).decode()}
+        return [thing("s", "secrets", data=data), thing("c", data={"url": f"db://me:{copy or password}@db"})]
+
+    assert problems(pair, pair()) == []
+    assert problems(pair, pair("another")) == [
+        "configmaps a/c: data.url no longer has the value of data.password in secrets a/s"
+    ]
+    (text,) = problems(lambda: [thing("s", "secrets", data={"a": "b25l"})], [thing("s", "secrets", data={"a": "dHdv"})])
+    assert "a secret with the hash" in text and not {"one", "two", "b25l", "dHdv"} & set(text.split("'"))
+
+
+@pytest.mark.parametrize(
+    ("usual", "actual", "count"),
+    [
+        ({"conditions": [{"type": "A"}, {"type": "B"}]}, {"conditions": [{"type": "B"}, {"type": "A"}]}, 0),
+        ({"conditions": [{"type": "A", "message": "made"}]}, {"conditions": [{"type": "A", "message": "found"}]}, 0),
+        ({"conditions": [{"type": "A", "status": "True"}]}, {"conditions": [{"type": "A", "status": "False"}]}, 1),
+        ({"members": ["a"]}, {"members": ["a", "a"]}, 1),
+        ({"args": ["a", "b"]}, {"args": ["b", "a"]}, 1),
+        ({"retries": 0}, {"retries": 2, "lastError": "2026-01-01T00:00:00Z", "kopf": {}}, 0),
+        ({"observedGeneration": 5}, {"observedGeneration": 4}, 1),
+        ({"observedGeneration": 4}, {"observedGeneration": 5}, 0),
+        ({"ready": 1}, {}, 1),
+    ],
+)
+def test_history_is_no_difference_but_content_is(usual, actual, count):
+    def site(status):
+        return [thing("site", metadata={"generation": 5}, status=status)]
+
+    assert len(problems(lambda: site(usual), site(actual))) == count
+
+
+def test_an_object_that_was_made_again_is_reported_but_a_removed_twin_is_not():
+    assert problems(lambda: [thing("c")], [thing("c")], deleted=[thing("c")]) == [
+        "configmaps a/c was deleted and made again, where the normal run kept it"
+    ]
+    assert problems(lambda: [generated()], [generated()], deleted=[generated()]) == []
+
+
+def test_what_is_ignored_is_not_compared():
+    def usual():
+        return [thing("c", data={"a": "1"}, spec={"ports": [{"name": "web", "port": 1}]})]
+
+    actual = [thing("c", data={"a": "2"}, spec={"ports": [{"name": "web", "port": 2}]}), thing("audit-1")]
+    assert len(problems(usual, actual)) == 3
+    ignored = [Ignored("", "", "data"), Ignored("thing", "c", "spec.ports[web]"), Ignored("configmaps", "audit-*", "")]
+    assert problems(usual, actual, ignored=ignored) == []
+
+
+def test_a_name_that_is_one_of_a_few_is_not_taken_for_a_random_one():
+    names = iter(["left", "right", "left", "left"])
+    assert [counts for _, _, counts in disagreements(normal_of(lambda: [thing(next(names))]))] == [
+        [0, 1, 0, 0],
+        [1, 0, 1, 1],
+    ]
