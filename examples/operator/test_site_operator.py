@@ -1,7 +1,5 @@
 """The operator, tested against a real cluster. Run with `pip install -r requirements.txt && pytest`."""
 
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,12 +14,11 @@ pytestmark = pytest.mark.hushkube(nodes=3)
 
 @pytest.fixture
 def cluster(hushkube_fresh_cluster):
-    """A new cluster with the operator running against it."""
-    hushkube_fresh_cluster.apply(HERE / "crd.yaml")
+    """A new cluster with the operator running against it, with no more rights than it ships with."""
+    hushkube_fresh_cluster.apply(HERE / "crd.yaml", HERE / "rbac.yaml")
     command = [sys.executable, "-m", "kopf", "run", "--standalone", "--all-namespaces", HERE / "site_operator.py"]
-    with subprocess.Popen(command, env={**os.environ, "KUBECONFIG": str(hushkube_fresh_cluster.kubeconfig)}) as kopf:
-        yield hushkube_fresh_cluster
-        kopf.kill()
+    hushkube_fresh_cluster.run_operator(command, service_account="site-operator", timeout=120)
+    return hushkube_fresh_cluster
 
 
 def site(**spec):
@@ -73,9 +70,9 @@ def test_it_does_not_count_a_pod_that_crashes_or_is_unready(cluster):
 
 
 def test_it_survives_errors_and_lost_watches(cluster):
-    cluster.fail_requests(500, verb="create", resource="deployments", count=2)
-    cluster.apply(site())
-    serving(cluster, 1)
+    with cluster.fail_requests(500, verb="create", resource="deployments", count=2):
+        cluster.apply(site())
+        serving(cluster, 1)
     cluster.compact()
     cluster.drop_watches()
     cluster.apply(site(replicas=4))
@@ -89,5 +86,6 @@ def test_it_is_quiet_once_its_work_is_done(cluster):
         "site/blog", lambda site: site["metadata"]["annotations"]["kopf.zalando.org/last-handled-configuration"]
     )
     assert not [count for count in cluster.requests() if count.client == "site-operator" and count.full_lists]
+    assert not [count for count in cluster.requests() if count.refused]
     with cluster.expect_quiet(client="site-operator"):
         cluster.advance(hours=1)

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -74,6 +75,7 @@ def command(
         cluster = Cluster(nodes, runtime=runtime, controllers=controllers, images=images, ingress=ingress)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
+    warnings.showwarning = lambda message, *_, **__: say(f"hushkube: {message}", file=sys.stderr)
     try:
         with cluster:
             cluster.apply(*filename)
