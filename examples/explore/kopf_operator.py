@@ -6,6 +6,7 @@ import sites
 from sites import BUG
 
 RETRY_SECONDS = 0.1
+WOKEN = "example.test/woken"
 
 
 @kopf.on.login()
@@ -62,3 +63,9 @@ else:
     @kopf.on.delete("sites", backoff=RETRY_SECONDS)
     def unlist(name, **_):
         sites.set_listed(name, False)
+
+    @kopf.on.event("sites", when=lambda meta, **_: meta.get("finalizers") and not meta.get("deletionTimestamp"))
+    def wake_kopf(annotations, patch, **_):
+        """If kopf 1.45 loses the answer to the patch that adds its finalizer, it stalls until the next change."""
+        if WOKEN not in annotations:
+            patch.metadata.annotations[WOKEN] = "true"
