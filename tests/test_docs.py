@@ -47,7 +47,10 @@ def matches(expected, output):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    ["tutorial.md", *(f"guides/{name}.md" for name in ("application", "operator", "envtest", "simulation", "ci"))],
+    [
+        "tutorial.md",
+        *(f"guides/{name}.md" for name in ("application", "operator", "envtest", "explore", "simulation", "ci")),
+    ],
 )
 def test_the_commands_of_a_page(page, tmp_path):
     script = f"set -e\n{program('ip')} link set lo up\n"
