@@ -79,7 +79,7 @@ def test_the_commands_of_a_page(page, tmp_path):
 
 def test_the_python_of_the_operator_guide(hushkube_fresh_cluster, monkeypatch):
     monkeypatch.chdir(ROOT)
-    [code] = [text for language, text in blocks("guides/operator.md") if language == "python"]
+    code = next(text for language, text in blocks("guides/operator.md") if language == "python")
     names = {}
     exec(code, names)
     names["test_a_site_has_one_replica_by_default"](hushkube_fresh_cluster)
