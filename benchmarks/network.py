@@ -1,4 +1,4 @@
-"""What Services, policies and DNS cost. Run from the checkout: python -m benchmarks.network [OTHER_SRC]
+"""What Services and policies cost. Run from the checkout: python -m benchmarks.network [OTHER_SRC]
 
 With the `src` folder of another version, it compares start time and idle memory with that one's instead.
 """
@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -71,26 +71,37 @@ for round in range(int(sys.argv[1])):
 LOADS = "round trips/s", "MB/s in one stream", "connections/s"
 OBSERVER = """
 import select, socket, sys, time
-def works():
+def connects():
     with socket.socket() as handle:
         handle.setblocking(False)
         handle.connect_ex((sys.argv[1], 80))
-        yield bool(select.select([], [handle], [], 0.001)[1]) and not handle.connect_ex((sys.argv[1], 80))
-    for name in sys.argv[2:]:
-        try:
-            yield bool(socket.gethostbyname(name))
-        except OSError:
-            yield False
+        return bool(select.select([], [handle], [], 0.001)[1]) and not handle.connect_ex((sys.argv[1], 80))
 for wanted in sys.stdin:
-    while any(found != (wanted == "True\\n") for found in works()):
+    while connects() != (wanted == "True\\n"):
         time.sleep(0.001)
     print(flush=True)
 """
 
 
-def set_gate(api, status):
-    patch = {"status": {"conditions": [{"type": "benchmark/open", "status": status}]}}
-    api.call("PATCH", f"{PODS}/server/status", patch, {"Content-Type": "application/strategic-merge-patch+json"})
+@contextmanager
+def kept_connection(cluster):
+    """A function that makes a request. A handshake for each would cost the server more than a write does."""
+
+    def call(method, path, body=None):
+        media = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {api.credentials.token}", "Content-Type": media}
+        connection.request(method, path, body and json.dumps(body), headers)
+        response = connection.getresponse()
+        answer = response.read()
+        assert response.status < 300, answer
+
+    api = cluster.api()
+    with closing(http.client.HTTPSConnection("127.0.0.1", cluster.port, context=api.tls)) as connection:
+        yield call
+
+
+def set_gate(call, status):
+    call("PATCH", f"{PODS}/server/status", {"status": {"conditions": [{"type": "benchmark/open", "status": status}]}})
 
 
 def node_names(api, count):
@@ -99,7 +110,7 @@ def node_names(api, count):
     return [node["metadata"]["name"] for node in api.items("/api/v1/nodes")]
 
 
-def deploy(api):
+def deploy(api, call):
     """The server's own address, and its Service. The pod `near` is on its node, and `far` on another."""
     first, second = node_names(api, 2)
     idle = "import time; time.sleep(9999)"
@@ -108,9 +119,8 @@ def deploy(api):
         spec["readinessGates"] = [{"conditionType": "benchmark/open"}] if name == "server" else []
         api.create(PODS, {"metadata": {"name": name, "labels": {"app": name}}, "spec": spec})
     spec = {"selector": {"app": "server"}, "ports": [{"port": 80}]}
-    api.create(SERVICES, {"metadata": {"name": "headless"}, "spec": {**spec, "clusterIP": "None"}})
     service = api.create(SERVICES, {"metadata": {"name": "server"}, "spec": {**spec, "type": "NodePort"}})
-    set_gate(api, "True")
+    set_gate(call, "True")
     until(lambda: ready_count(api, PODS) == 3 and answers(service))
     return api.get(f"{PODS}/server")["status"]["podIP"], service
 
@@ -136,9 +146,9 @@ def compare_loads(cluster, client, direct, service):
         print(f"{client}, {load}: direct {spread([each[index] for each in rounds], 0)}, Service {spread(shares)} of it")
 
 
-def delays(cluster, set_open, *watched):
-    """In ms, from the start of a request until a pod of the other node finds an address, and names, open or closed."""
-    argv = cluster.command("kubectl", "exec", "-i", "far", "--", *PYTHON, OBSERVER, *watched)
+def delays(cluster, set_open, address):
+    """In ms, from the start of a request until a pod of the other node finds the address open or closed."""
+    argv = cluster.command("kubectl", "exec", "-i", "far", "--", *PYTHON, OBSERVER, address)
     found = []
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as observer:
         for status in ["True", *["False", "True"] * (FLIPS // 2)]:
@@ -152,22 +162,12 @@ def delays(cluster, set_open, *watched):
     return found[1:]
 
 
-def set_policy(api, status):
+def set_policy(call, status):
     """The cluster's only one, so each time the nodes also begin or cease to watch pods."""
     if status == "True":
-        api.call("DELETE", f"{POLICIES}/closed")
+        call("DELETE", f"{POLICIES}/closed")
     else:
-        api.create(POLICIES, {"metadata": {"name": "closed"}, "spec": {"podSelector": {}}})
-
-
-def send(connection, api, method, path, body):
-    """On a connection that is kept, since a handshake costs the server more than a write does."""
-    media = "application/merge-patch+json" if method == "PATCH" else "application/json"
-    headers = {"Authorization": f"Bearer {api.credentials.token}", "Content-Type": media}
-    connection.request(method, path, json.dumps(body), headers)
-    response = connection.getresponse()
-    answer = response.read()
-    assert response.status < 300, answer
+        call("POST", POLICIES, {"metadata": {"name": "closed"}, "spec": {"podSelector": {}}})
 
 
 def add_services(call, numbers, address):
@@ -209,19 +209,17 @@ def idle_percent(cluster):
 
 def measure_services(folder):
     with Hushkube(folder / "up", "--nodes", 2, runtime="process") as cluster:
-        api = cluster.api()
-        direct, service = deploy(api)
-        names = service["spec"]["clusterIP"], "headless.default.svc.cluster.local."
-        print("readiness to routing and DNS, ms:", spread(delays(cluster, lambda to: set_gate(api, to), *names), 0))
-        print("a policy to its effect, ms:", spread(delays(cluster, lambda to: set_policy(api, to), direct), 0))
+        with kept_connection(cluster) as call:
+            direct, service = deploy(cluster.api(), call)
+            gate_delays = delays(cluster, partial(set_gate, call), service["spec"]["clusterIP"])
+            print("readiness to its effect, ms:", spread(gate_delays, 0))
+            print("a policy to its effect, ms:", spread(delays(cluster, partial(set_policy, call), direct), 0))
         for client in ("near", "far"):
             compare_loads(cluster, client, direct, service)
         print(
             "start after SIGKILL to an answer, s:", spread([restart_seconds(cluster, service) for _ in range(ROUNDS)])
         )
-        api = cluster.api()
-        with closing(http.client.HTTPSConnection("127.0.0.1", cluster.port, context=api.tls)) as connection:
-            call = partial(send, connection, api)
+        with kept_connection(cluster) as call:
             for numbers in (range(10), range(10, MANY_SERVICES)):
                 add_services(call, numbers, direct)
                 costs = change_costs(cluster, call, direct)
