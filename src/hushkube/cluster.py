@@ -234,7 +234,7 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
             await publish_members(registry, server, members)
         lead = partial(_lead, registry, members, settings)
         leading = Election(registry, members).run(lead) if store.is_shared else lead(None)
-        async with background(hub.run(), pod_sockets.run(), leading):
+        async with background(hub.run(), registry.on_demand.run(), pod_sockets.run(), leading):
             yield ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES))
 
 

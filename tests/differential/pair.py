@@ -124,7 +124,7 @@ class Pair:
 
     def settle(self, obj, path):
         """Wait for the status that a server writes by itself a moment after a create."""
-        waits = {"FlowSchema": ([self.upstream], "Dangling"), "CustomResourceDefinition": (self.sides, "Established")}
+        waits = {"FlowSchema": (self.sides, "Dangling"), "CustomResourceDefinition": (self.sides, "Established")}
         sides, condition = waits.get(obj["kind"], ((), ""))
         for side in sides:
             until(lambda side=side: has_condition(side.ask("GET", path, None, {})[1], condition), 60, 0.05)

@@ -18,12 +18,22 @@ from tests.rigs.waiting import until
 
 PODS = "/api/v1/namespaces/default/pods"
 SERVER = """
-import http.server, sys
+import gzip, http.server, sys
 class Echo(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = f"{self.path} {self.headers['Authorization']} ".encode()
         body += self.rfile.read(int(self.headers['Content-Length']))
         self.send_response(202)
+        self.send_header('Content-Length', str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+    def do_PUT(self):
+        body = self.rfile.read(int(self.headers['Content-Length']))
+        self.send_response(200)
+        self.send_header('Content-Type', self.headers['As'])
+        if self.headers['Accept-Encoding'] == 'gzip':
+            body = gzip.compress(body)
+            self.send_header('Content-Encoding', 'gzip')
         self.send_header('Content-Length', str(len(body)))
         self.end_headers()
         self.wfile.write(body)
@@ -151,6 +161,32 @@ def test_a_proxy_reaches_a_pod_or_a_service_without_the_clients_credentials(api,
         reply = api.request("POST", f"{target}/proxy/a%20b/?q=1", b"body")
         assert (reply.code, reply.data) == (202, b"/a%20b/?q=1 None body")
     assert api.request("GET", f"{PODS}/web:{free_port()}/proxy/").code >= 500
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+def test_the_links_of_a_page_stay_in_the_proxy(api, port, encoding):
+    def served(page, media="text/html; charset=utf-8"):
+        return api.request("PUT", f"{root}/", page.encode(), {"As": media, "Accept-Encoding": encoding}).data.decode()
+
+    root = f"{PODS}/web/proxy"
+    kept = "<P class=a>é <a href='next'><a href=//shop.test/><script>'<a href=/a>'</script>\r\n"
+    page = f"{kept}<A HREF=/a?b&amp;c title='é\"'>x</A>{kept}<img src='/i'/>"
+    assert served(page) == f'{kept}<a href="{root}/a?b&amp;c" title="é&quot;">x</A>{kept}<img src="{root}/i"/>'
+    if encoding == "identity":
+        assert served(page, "text/plain") == page
+        assert served(page + " " * (2 << 20)) == page + " " * (2 << 20)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "expected"), [("binary.k8s.io", b"listening\n"), ("base64.binary.k8s.io", "bGlzdGVuaW5nCg==")]
+)
+async def test_a_log_over_a_websocket(api, port, protocol, expected):
+    url = f"{api.credentials.server}{PODS}/web/log?limitBytes=10"
+    async with (
+        aiohttp.ClientSession(headers=api.credentials.headers()) as session,
+        session.ws_connect(url, protocols=[protocol], ssl=api.tls) as socket,
+    ):
+        assert [message.data async for message in socket] == [expected]
 
 
 def test_a_redirect_to_the_pod_itself_stays_in_the_proxy(api, port):

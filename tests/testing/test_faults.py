@@ -134,3 +134,13 @@ def test_a_recording_has_the_objects_and_then_all_that_happens(cluster, api):
         )
         api.request("GET", f"{SECRETS}/absent")
         assert str(until(recording.take)[0]) == 'get secrets default/absent: 404 secrets "absent" not found'
+
+
+def test_a_list_can_go_on_after_its_token_has_expired(cluster, api):
+    cluster.apply(*map(secret, "abc"))
+    token = api.get(SECRETS, limit=1)["metadata"]["continue"]
+    cluster.apply(secret("d"))
+    cluster.compact()
+    expired = api.request("GET", SECRETS, **{"continue": token})
+    assert expired.code == 410
+    assert names(api.items(SECRETS, **{"continue": expired.json["metadata"]["continue"]})) == ["b", "c", "d"]

@@ -240,12 +240,10 @@ CERTIFICATE_SIGNING_REQUESTS: Kind[Object] = _row(
 )
 INGRESS_CLASSES: Kind[Object] = _row("networking.k8s.io/v1", "IngressClass", "ingressclasses", namespaced=False)
 INGRESSES: Kind[Object] = _row("networking.k8s.io/v1", "Ingress", "ingresses", short="ing", sub="status")
-IP_ADDRESSES: Kind[Object] = _row(
-    "networking.k8s.io/v1", "IPAddress", "ipaddresses", namespaced=False, short="ip", acted_on=False
-)
+IP_ADDRESSES: Kind[Object] = _row("networking.k8s.io/v1", "IPAddress", "ipaddresses", namespaced=False, short="ip")
 NETWORK_POLICIES: Kind[Object] = _row("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", short="netpol")
 SERVICE_CIDRS: Kind[Object] = _row(
-    "networking.k8s.io/v1", "ServiceCIDR", "servicecidrs", namespaced=False, sub="status", acted_on=False
+    "networking.k8s.io/v1", "ServiceCIDR", "servicecidrs", namespaced=False, sub="status"
 )
 POD_DISRUPTION_BUDGETS: Kind[t.PodDisruptionBudget] = _row(
     "policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", short="pdb", sub="status"
@@ -334,7 +332,7 @@ RESOURCE_SLICES: Kind[Object] = _row(
     "resource.k8s.io/v1", "ResourceSlice", "resourceslices", namespaced=False, acted_on=False
 )
 FLOW_SCHEMAS: Kind[Object] = _row(
-    "flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "flowschemas", namespaced=False, sub="status", acted_on=False
+    "flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "flowschemas", namespaced=False, sub="status"
 )
 PRIORITY_LEVEL_CONFIGURATIONS: Kind[Object] = _row(
     "flowcontrol.apiserver.k8s.io/v1",
@@ -342,5 +340,4 @@ PRIORITY_LEVEL_CONFIGURATIONS: Kind[Object] = _row(
     "prioritylevelconfigurations",
     namespaced=False,
     sub="status",
-    acted_on=False,
 )

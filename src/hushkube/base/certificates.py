@@ -121,6 +121,21 @@ def subject_of(pem: bytes) -> bytes:
         return x509.load_pem_x509_certificate(pem).subject.public_bytes()
 
 
+def pair_fault(certificate_pem: bytes, key_pem: bytes) -> str:
+    """Why a server could not use them together. Empty if it could."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            public = x509.load_pem_x509_certificates(certificate_pem)[0].public_key()
+    except (ValueError, x509.InvalidVersion, UnsupportedAlgorithm):
+        return "there is no PEM certificate in tls.crt"
+    try:
+        key = serialization.load_pem_private_key(key_pem, None, unsafe_skip_rsa_key_validation=True)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        return "there is no unencrypted PEM key in tls.key"
+    return "" if key.public_key() == public else "tls.key is not the key of tls.crt"
+
+
 def by_pin(bundle: str) -> dict[str, str]:
     """Each certificate of a bundle under the hash of its public key, spelled as kubeadm does."""
     found = {}

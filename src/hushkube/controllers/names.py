@@ -40,6 +40,7 @@ _CONTROLLERS: dict[str, tuple[str, ...]] = {
     "replicationcontroller": ("replicaset:ReplicationControllers",),
     "resourcequota": ("quotas:Quotas",),
     "root-ca-cert-publisher": ("namespace_contents:RootCertificates",),
+    "service-cidr": ("servicecidrs:ServiceRanges",),
     "serviceaccount": ("namespace_contents:DefaultServiceAccounts",),
     "statefulset": ("statefulset.controller:StatefulSets",),
     "taint-eviction": ("nodes.eviction:TaintEviction",),

@@ -43,10 +43,25 @@ class Page(NamedTuple):
 
 class _Position(msgspec.Struct):
     rv: int
+    """Zero for the latest."""
     after: str
 
     def token(self) -> str:
         return base64.urlsafe_b64encode(msgspec.json.encode(self)).decode().rstrip("=")
+
+
+class _TokenExpired(Expired):
+    """It has a token for the rest of the list as it is now, for a client that can do without consistency."""
+
+    def __init__(self, position: _Position) -> None:
+        super().__init__(
+            "the continue token is too old to give a consistent list: start the list again, or go on with the token "
+            "of this answer, which shows the remaining objects as they are now"
+        )
+        self._token = _Position(0, position.after).token()
+
+    def status(self) -> Object:
+        return {**super().status(), "metadata": {"continue": self._token}}
 
 
 class Reads:
@@ -97,7 +112,7 @@ class Reads:
             return Page(await computed.compute(selection), 0)
         position = _position(token) if token else _Position(revision, "")
         await self.at_least(position.rv)
-        revision = position.rv if token or exact else self._store.revision
+        revision = position.rv if (token and position.rv) or exact else self._store.revision
         identity = (kind.resource, selection.scope, revision)
         listing = self._listings.pop(identity, None) or self._listing(kind, selection.scope, position, revision)
         start = bisect_right(listing, position.after, key=order) if position.after else 0
@@ -115,7 +130,7 @@ class Reads:
             return self._store[kind].listing(scope, revision)
         except Expired:
             if position.after:
-                raise Expired("the continue token is too old to give a consistent list: start the list again") from None
+                raise _TokenExpired(position) from None
             raise
 
     async def _select(

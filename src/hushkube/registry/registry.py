@@ -26,6 +26,7 @@ from hushkube.registry.reviews import Reviews
 from hushkube.registry.scale import Scaling
 from hushkube.registry.selection import Selection
 from hushkube.registry.settings import ApiSettings
+from hushkube.registry.upkeep.on_demand import OnDemand
 from hushkube.registry.verbs import StoredVerbs, Verbs
 from hushkube.registry.versions import Versions
 from hushkube.registry.watch import Watch
@@ -77,6 +78,7 @@ class Registry:
         bindings = Bindings(self.admission, self.writes, env)
         evictions = Evictions(store, self.admission, self.writes, self.deletion, env)
         reviews = Reviews(store, authenticator, self.authorizer, self.admission, env)
+        self.on_demand = OnDemand(self)
         self.aggregated: dict[str, AggregatedRead] = {}
         """By group, how clients in this process read an API that another server answers for."""
         self._stored_verbs = StoredVerbs(self.reads, self.writes)

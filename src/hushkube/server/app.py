@@ -19,11 +19,13 @@ from hushkube.link.messages import GROUP as LINK_GROUP
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
 from hushkube.registry.registry import Registry
+from hushkube.registry.upkeep.on_demand import ON_DEMAND
 from hushkube.server.callers import authenticate, effective_user
 from hushkube.server.flowcontrol import LARGE_BODIES, REQUESTS, STREAMS, URGENT, FlowControl
 from hushkube.server.handlers import read, watch, write
 from hushkube.server.handlers.nonresource import HEALTH, NonResourceHandlers
 from hushkube.server.handlers.request import ResourceRequest
+from hushkube.server.http.api_request import ApiRequest
 from hushkube.server.http.connection import HttpConnection
 from hushkube.server.http.list_cache import ListCache
 from hushkube.server.http.query import Query
@@ -33,6 +35,7 @@ from hushkube.server.insight.overview import Overview
 from hushkube.server.insight.request_counts import RequestCounts
 from hushkube.server.link import routes as link_routes
 from hushkube.server.link.hub import Hub
+from hushkube.server.priorities import Priorities
 
 if TYPE_CHECKING:
     from hushkube.server.audit import AuditLog
@@ -95,6 +98,7 @@ class App:
         self._audit = audit
         self._keys = keys
         self._flow_control = FlowControl(registry.env)
+        self._priorities = Priorities(registry.store, registry.env)
         self._registry = registry
         self._hub = hub
         self._controls = controls
@@ -178,7 +182,15 @@ class App:
             connection.on_large_body = lambda: more_seats.enter_context(self._flow_control.seat(user, LARGE_BODIES))
             if is_long_running and self._audit is not None:
                 self._audit.record(state.audited, state.actor, user, None)
-            await self._flow_control.begin(user, urgent=urgent)
+            schema = self._priorities.classify(user, info, request.method, request.path)
+            cast(ApiRequest, request).priority_headers = schema.headers
+            if schema.level is not None and not is_long_running:
+                await schema.level.enter(schema.flow(user, info))
+                more_seats.callback(schema.level.leave)
+            if schema.is_own:
+                await self._flow_control.begin(user, urgent=urgent or schema.is_exempt, flow=schema.flow(user, info))
+            else:
+                await self._flow_control.begin(user, urgent=urgent)
             return await self._authorize_and_route(state, user)
 
     async def _authorize_and_route(self, state: _RequestState, user: User) -> web.StreamResponse:
@@ -199,6 +211,8 @@ class App:
                 raise no_such_resource()
             return respond_text("404 page not found\n", 404)
         handler = _handler(info, kind)
+        if info.plural in ON_DEMAND:
+            await registry.on_demand.catch_up(kind)
         call = Call(user, kind, info.namespace, info.name, info.subresource, warnings=[])
         state.call = call
         if self._audit is not None:

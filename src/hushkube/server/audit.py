@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import cast
 
 import msgspec
 from aiohttp import web
@@ -19,6 +19,7 @@ from hushkube.auth.identity import User
 from hushkube.base.env import Env
 from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
+from hushkube.server.http.api_request import ApiRequest
 from hushkube.server.http.request_info import RequestInfo
 
 MAX_PENDING_BYTES = 16 << 20
@@ -61,7 +62,7 @@ class AuditLog:
             "kind": "Event",
             "apiVersion": "audit.k8s.io/v1",
             "level": "Metadata",
-            "auditID": str(uuid.uuid4()),
+            "auditID": cast(ApiRequest, request).audit_id,
             "requestURI": _text(request.raw_path),
             "verb": request.method.lower() if info is None else info.verb,
             "sourceIPs": [peer[0]] if peer else [],

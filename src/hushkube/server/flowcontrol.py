@@ -91,15 +91,15 @@ class FlowControl:
             await self._at_limit.wait(user.name)
             raise
 
-    async def begin(self, user: User, *, urgent: bool) -> None:
-        """Wait for a request's turn. Urgent ones have turns of their own, so no other load delays them."""
+    async def begin(self, user: User, *, urgent: bool, flow: str = "") -> None:
+        """Wait for the turn of a flow, by default the user's. Urgent requests have turns that no other load delays."""
         if urgent:
             throttle = self._urgent
         elif self._is_at(user, LONG_LISTS):
             throttle = self._at_limit
         else:
             throttle = self._usual
-        await throttle.wait(user.name)
+        await throttle.wait(flow or user.name)
 
     async def piece(self, user: User) -> None:
         """Wait for the turn of one piece of long work, which should take a few milliseconds at most."""

@@ -17,6 +17,7 @@ from hushkube.base.errors import FatalError
 from hushkube.base.gc import Trimmer
 from hushkube.base.tasks import background
 from hushkube.server.app import App
+from hushkube.server.http.api_request import ApiRequest
 from hushkube.server.http.connection import HttpConnection, UnauthenticatedConnections
 
 BACKLOG = 8192
@@ -47,7 +48,7 @@ def bind(address: str, port: int) -> socket.socket:
 
 @asynccontextmanager
 async def serving(app: App, listener: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
-    server = web.Server(app.handle, handler_cancellation=True)
+    server = web.Server(app.handle, request_factory=ApiRequest, handler_cancellation=True)
     try:
         async with background(_accept(server, listener, tls)):
             yield

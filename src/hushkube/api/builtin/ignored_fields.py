@@ -24,7 +24,6 @@ class IgnoredField(NamedTuple):
 
 _NO_PROXY = "hushkube routes no traffic by it"
 _NO_DEVICES = "hushkube allocates no devices"
-_OWN_QUEUES = "hushkube queues requests fairly by user, whatever this says"
 _NOT_MOUNTED = "hushkube mounts only hostPath and local volumes"
 
 IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
@@ -40,9 +39,6 @@ IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
         IgnoredField("spec.mountOptions", "hushkube passes on no mount options"),
     ),
     kinds.API_SERVICES: (IgnoredField("spec.service", "hushkube does not forward requests to aggregated API servers"),),
-    kinds.SERVICE_CIDRS: (IgnoredField("spec", "hushkube takes cluster IPs from its one built-in range"),),
-    kinds.FLOW_SCHEMAS: (IgnoredField("spec", _OWN_QUEUES),),
-    kinds.PRIORITY_LEVEL_CONFIGURATIONS: (IgnoredField("spec", _OWN_QUEUES),),
     kinds.RESOURCE_CLAIMS: (IgnoredField("spec", _NO_DEVICES),),
     kinds.RESOURCE_CLAIM_TEMPLATES: (IgnoredField("spec", _NO_DEVICES),),
 }

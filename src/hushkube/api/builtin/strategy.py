@@ -110,7 +110,9 @@ class _BuiltInStrategy:
         return list(dict.fromkeys(map(as_upstream_names_it, faults)))
 
     def warnings(self, new: Object, old: Object | None) -> Sequence[str]:
-        return ignored_field_warnings(self.kind, new, old)
+        from hushkube.api.builtin.advice.by_kind import advice_on
+
+        return [*ignored_field_warnings(self.kind, new, old), *advice_on(self.kind, new, old)]
 
     def columns(self) -> Sequence[Object]:
         from hushkube.api.builtin.printers import table_of

@@ -6,7 +6,7 @@ import base64
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import yaml
@@ -38,13 +38,15 @@ class YamlError(Exception):
         self.line = line
 
 
-def read_yaml(data: bytes | str, *, with_lines: bool = False) -> Iterator[tuple[object, Lines]]:
-    """Each document's value and, if asked for, its lines."""
+def read_yaml(
+    data: bytes | str, *, with_lines: bool = False, on_repeat: Callable[[str, int], object] = lambda key, line: None
+) -> Iterator[tuple[object, Lines]]:
+    """Each document's value and, if asked for, its lines. Of a key that is repeated, the last value counts."""
     events = yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:
         for event in events:
             if isinstance(event, yaml.DocumentStartEvent):
-                builder = _Builder(events, with_lines)
+                builder = _Builder(events, with_lines, on_repeat)
                 value = builder.value(next(events), "", 0)
                 next(events)
                 yield value, builder.lines
@@ -59,7 +61,8 @@ def read_yaml(data: bytes | str, *, with_lines: bool = False) -> Iterator[tuple[
 class _Builder:
     """Builds one document straight from the parser's events, so that no limit is checked too late."""
 
-    def __init__(self, events: Iterator[Any], with_lines: bool) -> None:
+    def __init__(self, events: Iterator[Any], with_lines: bool, on_repeat: Callable[[str, int], object]) -> None:
+        self._on_repeat = on_repeat
         self.lines: Lines = {}
         self._events = events
         self._with_lines = with_lines
@@ -125,7 +128,10 @@ class _Builder:
             inner = self._path(path, name)
             if self._with_lines:
                 self.lines[inner] = _line(event)
-            value = self.value(next(self._events), inner, depth)
+            start = next(self._events)
+            value = self.value(start, inner, depth)
+            if name in own:
+                self._on_repeat(name, _line(start))
             if name == "<<" and not getattr(event, "style", None):
                 merged = _merged(value, event) | merged
             else:

@@ -1,1 +1,4 @@
-"""Facts about upstream's types. `python scripts/generate_schemas.py BIN` writes `facts/` and `types.pyi`."""
+"""Facts about upstream's types. `python scripts/generate_schemas.py BIN` writes `facts/` and `types.pyi`.
+
+`scripts/generate_flow_control.py` writes `flow_control.json`.
+"""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from ipaddress import IPv4Address, IPv4Network
-from typing import Any
+from typing import Any, NamedTuple
 
 from hushkube.api.generated.types import Service
-from hushkube.api.kinds import SERVICES
+from hushkube.api.kinds import IP_ADDRESSES, SERVICE_CIDRS, SERVICES
 from hushkube.api.objects import Key, Object, key_of, with_fields
+from hushkube.api.semantics.service_ranges import DEFAULT_RANGE, is_allocated, is_usable, networks_of
 from hushkube.api.status import InternalError, Invalid, invalid
 from hushkube.base.env import Env
 from hushkube.registry.call import Attributes
@@ -17,39 +18,58 @@ from hushkube.store.cache import Store
 from hushkube.store.log import Claim
 
 
-class _Pool:
-    """A range of addresses or ports, and which Service has each."""
+class _Range(NamedTuple):
+    numbers: range
+    low: int
+    """So many at the start are handed out last, to leave them for those who ask by number."""
+    text: str
 
-    def __init__(self, numbers: range, low: int, what: str, valid: str, env: Env) -> None:
-        self._numbers = numbers
+    @classmethod
+    def of(cls, network: IPv4Network) -> _Range:
+        addresses = range(int(network.network_address) + 1, int(network.broadcast_address))
+        return cls(addresses, min(256, len(addresses) // 16), str(network))
+
+
+class _Pool:
+    """Ranges of addresses or ports, and which Service has each."""
+
+    def __init__(self, what: str, env: Env, is_set_aside: Callable[[int], bool] = lambda number: False) -> None:
+        self.ranges: list[_Range] = []
         self._what = what
-        self._valid = valid
         self._env = env
-        self._low = low  # so many at the start are handed out last, to leave them for those who ask by number
+        self._is_set_aside = is_set_aside
         self.stored: dict[int, Key] = {}
         self._reserved: dict[int, Key] = {}
 
     def take(self, attributes: Attributes, wanted: int | None) -> int:
         """Raises ValueError for a number that cannot be had."""
         number = self._any_free() if wanted is None else wanted
-        if number not in self._numbers:
+        if not any(number in each.numbers for each in self.ranges):
             raise ValueError(
                 f"provided {self._what} is not in the valid range. The range of valid {self._what}s is {self._valid}"
             )
-        if (self.stored.get(number) or self._reserved.get(number)) not in (None, attributes.call.key):
+        if (self.stored.get(number) or self._reserved.get(number)) not in (
+            None,
+            attributes.call.key,
+        ) or self._is_set_aside(number):
             raise ValueError(f"provided {self._what} is already allocated")
         if number not in self._reserved:
             self._reserved[number] = attributes.call.key
             attributes.releases.append(lambda: self._reserved.pop(number))
         return number
 
+    @property
+    def _valid(self) -> str:
+        return ", ".join(each.text for each in self.ranges) or "empty"
+
     def _any_free(self) -> int:
-        high = self._numbers[self._low :]
-        start = self._env.random.randrange(len(high))
-        for part in (high[start:], high[:start], self._numbers[: self._low]):
-            for number in part:
-                if number not in self.stored and number not in self._reserved:
-                    return number
+        for numbers, low, _ in self.ranges:
+            high = numbers[low:]
+            start = self._env.random.randrange(len(high) or 1)
+            for part in (high[start:], high[:start], numbers[:low]):
+                for number in part:
+                    if number not in self.stored and number not in self._reserved and not self._is_set_aside(number):
+                        return number
         raise InternalError(f"failed to allocate a {self._what}: the range {self._valid} is full")
 
 
@@ -57,12 +77,14 @@ class ServiceAllocator:
     """Gives each Service its cluster IP and node ports."""
 
     def __init__(self, store: Store, settings: ApiSettings, env: Env) -> None:
-        network = IPv4Network(settings.service_range)
         ports = settings.node_ports
-        addresses = range(int(network.network_address) + 1, int(network.broadcast_address))
-        self._addresses = _Pool(addresses, min(256, len(addresses) // 16), "IP", str(network), env)
-        self._ports = _Pool(ports, len(ports) // 32, "port", f"{ports[0]}-{ports[-1]}", env)
         self._store = store
+        self._default = IPv4Network(settings.service_range)
+        self._addresses = _Pool("IP", env, self._has_own_ip_address)
+        self._ports = _Pool("port", env)
+        self._ports.ranges = [_Range(ports, len(ports) // 32, f"{ports[0]}-{ports[-1]}")]
+        self._read_ranges()
+        store[SERVICE_CIDRS].listen(self._read_ranges)
         store[SERVICES].mirror(self._follow)
 
     def allocate(self, attributes: Attributes, service: Service) -> Service:
@@ -136,6 +158,21 @@ class ServiceAllocator:
         if spec["type"] == "LoadBalancer" and spec.get("externalTrafficPolicy") == "Local":
             wanted = spec.get("healthCheckNodePort") or old.get("healthCheckNodePort")
             spec["healthCheckNodePort"] = take("spec.healthCheckNodePort", wanted)
+
+    def _read_ranges(self, *_: object) -> None:
+        """The server's own range comes first, unless its ServiceCIDR is being deleted."""
+        stored = self._store[SERVICE_CIDRS]
+        default = stored.get("", DEFAULT_RANGE)
+        networks = [self._default] if default is None or is_usable(default) else []
+        for service_range in sorted(filter(is_usable, stored.within()), key=key_of):
+            networks += networks_of(service_range)
+        self._addresses.ranges = [*map(_Range.of, dict.fromkeys(networks))]
+
+    def _has_own_ip_address(self, number: int) -> bool:
+        """A user's own IPAddress keeps its address from being a cluster IP."""
+        addresses = self._store[IP_ADDRESSES]
+        found = addresses.get("", str(IPv4Address(number))) if addresses.objects else None
+        return found is not None and not is_allocated(found)
 
     def _follow(self, old: Object | None, new: Object | None) -> None:
         numbers_of: Callable[[Object], Iterator[int]]

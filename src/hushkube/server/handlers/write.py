@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, cast, get_args
 
 from aiohttp import web
 
 from hushkube.api.builtin.strategy import conform_body
 from hushkube.api.objects import Object
-from hushkube.api.status import BadRequest, about, forbidden, invalid, required, too_long, unsupported
+from hushkube.api.status import ApiError, BadRequest, about, forbidden, invalid, required, too_long, unsupported
 from hushkube.api.strategy import PatchType
 from hushkube.registry.call import Strictness
 from hushkube.registry.traits import traits_of
 from hushkube.server.handlers.read import listed, reply_page
 from hushkube.server.handlers.request import ResourceRequest
-from hushkube.server.http.bodies import decode_object, decode_patch, duplicate_fields, media_type, patch_type
+from hushkube.server.http.bodies import decode_object, decode_patch, media_type, patch_type
+from hushkube.server.http.duplicates import duplicate_fields
 from hushkube.server.http.query import refuse_options
 
 MAX_MANAGER_LENGTH = 128
@@ -83,13 +87,21 @@ async def _read_body(request: ResourceRequest) -> object:
     data = await request.body()
     body = decode_object(data, media_type(request.http))
     call = request.call
-    call.note_faults(*duplicate_fields(data, body))
+    call.note_faults(*duplicate_fields(data, body, partial(_unknown_fields, request, body)))
     is_custom = call.subresource != "scale" and request.registry.catalog.definition(call.kind) is not None
     if is_custom and isinstance(body, dict) and not (body.get("apiVersion") and body.get("kind")):
         raise BadRequest(
             f"a custom object must give its apiVersion ({call.kind.api_version}) and kind ({call.kind.name})"
         )
     return body
+
+
+def _unknown_fields(request: ResourceRequest, body: object) -> Sequence[str]:
+    """A body that does not fit its kind is refused later."""
+    if request.call.subresource in ("", "status"):
+        with suppress(ApiError):
+            return request.registry.catalog.strategy(request.call.kind).conform(body, None).unknown
+    return ()
 
 
 def _read_options(request: ResourceRequest, name: str) -> None:

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-import json
-from collections import Counter
-from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import cast
 
-import msgspec
 from aiohttp import web
 
-from hushkube.api.codecs.json import MAX_VALUES, decode_json
+from hushkube.api.codecs.json import decode_json
 from hushkube.api.codecs.yaml import decode_yaml
 from hushkube.api.status import BadRequest, Timeout, TooLarge, UnsupportedMediaType
 from hushkube.api.strategy import PatchType
@@ -84,33 +80,6 @@ def decode_patch(data: bytes, how: PatchType) -> object:
         return decode_json(data)  # what nearly every client sends, and far quicker to read
     except BadRequest:
         return decode_yaml(data)
-
-
-def duplicate_fields(data: bytes, decoded: object) -> list[str]:
-    """A message for each field that a JSON body gives twice. The last value is the one that counts."""
-    if not data.startswith(b"{"):
-        return []
-    try:
-        kept = msgspec.json.encode(decoded)
-        # Only a field that was dropped leaves the text with more quotes than its value needs.
-        if data.count(b'"') <= kept.count(b'"'):
-            return []
-        if sum(data.count(mark) - kept.count(mark) for mark in b",[{") > MAX_VALUES:
-            raise BadRequest(f"the repeated fields of a body may not hold more than {MAX_VALUES} values")
-        return [f'duplicate field "{path}"' for path in _duplicates(json.loads(data, object_pairs_hook=tuple), "")]
-    except (ValueError, TypeError, OverflowError):  # YAML in flow style
-        return []
-
-
-def _duplicates(value: object, path: str) -> Iterator[str]:
-    if isinstance(value, tuple):
-        prefix = f"{path}." if path else ""
-        yield from (prefix + name for name, count in Counter(name for name, _ in value).items() if count > 1)
-        for name, part in value:
-            yield from _duplicates(part, prefix + name)
-    elif isinstance(value, list):
-        for index, part in enumerate(value):
-            yield from _duplicates(part, f"{path}[{index}]")
 
 
 def _unknown_format(*accepted: str) -> UnsupportedMediaType:

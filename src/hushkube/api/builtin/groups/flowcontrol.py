@@ -2,10 +2,12 @@
 
 import math
 
+from hushkube.api.kinds import FLOW_SCHEMAS, PRIORITY_LEVEL_CONFIGURATIONS
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
-from hushkube.api.status import forbidden, invalid, required
+from hushkube.api.semantics.flow_schemas import CATCH_ALL, EXEMPT, standing
+from hushkube.api.status import forbidden, invalid, invalid_field, required
 
 book = Rulebook("flowcontrol.v1")
 
@@ -29,7 +31,27 @@ book.fields(
 book.fields("LimitResponse", type=c.one_of("Queue", "Reject"))
 book.defaults("QueuingConfiguration", queues=64, handSize=8, queueLengthLimit=50)
 book.fields("QueuingConfiguration", queues=c.positive, handSize=c.positive, queueLengthLimit=c.positive)
-book.kind("FlowSchema PriorityLevelConfiguration", KindRules(generation=("spec",)))
+
+
+def _check_schema(schema: Object, old: Object | None, subresource: str) -> Faults:
+    name = schema["metadata"].get("name")
+    if name in (EXEMPT, CATCH_ALL) and schema["spec"] != standing(FLOW_SCHEMAS)[name]["spec"]:
+        yield invalid_field("spec", f"that of {name!r} cannot be changed")
+    if name != EXEMPT and schema["spec"]["matchingPrecedence"] == 1:
+        yield invalid("spec.matchingPrecedence", 1, "only the FlowSchema 'exempt' may have it")
+
+
+def _check_level(level: Object, old: Object | None, subresource: str) -> Faults:
+    name = level["metadata"].get("name")
+    spec = level["spec"]
+    if name == CATCH_ALL and spec != standing(PRIORITY_LEVEL_CONFIGURATIONS)[name]["spec"]:
+        yield invalid_field("spec", f"that of {name!r} cannot be changed")
+    if (name == EXEMPT) != (spec.get("type") == "Exempt"):
+        yield invalid("spec.type", spec.get("type"), "it is Exempt for the level named 'exempt', and for no other")
+
+
+book.kind("FlowSchema", KindRules(generation=("spec",), check=_check_schema))
+book.kind("PriorityLevelConfiguration", KindRules(generation=("spec",), check=_check_level))
 
 
 @book.check("PriorityLevelConfigurationSpec")

@@ -15,6 +15,7 @@ book.kind("Ingress NetworkPolicy", KindRules(generation=("spec",)))
 book.kind("IngressClass", KindRules(generation=("spec",), immutable=("spec.controller",)))
 book.kind("IPAddress", KindRules(name=names.ip_address, immutable=("spec.parentRef",)))
 book.kind("ServiceCIDR", KindRules(immutable=("spec.cidrs",)))
+book.free("ServiceCIDRStatus", "conditions")
 book.needed("ServiceCIDRSpec", "cidrs")
 book.fields("ServiceCIDRSpec", cidrs=c.each(c.cidr))
 

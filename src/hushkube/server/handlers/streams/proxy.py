@@ -19,6 +19,7 @@ from hushkube.link.connection import Closed
 from hushkube.link.messages import Connect
 from hushkube.registry.backends import backends_of
 from hushkube.server.handlers.request import ResourceRequest
+from hushkube.server.handlers.streams.links import read_page
 from hushkube.server.handlers.streams.nodes import (
     address_elsewhere,
     kubelet_tls,
@@ -142,14 +143,18 @@ async def _relay(request: ResourceRequest, backend: ByteStream, root: str) -> we
     location = response.headers.get("Location")
     if location:
         response.headers["Location"] = _through_proxy(location, request, root)
+    body = b""
+    if response.content_type == "text/html":
+        body = await read_page(upstream, response, partial(_through_proxy, request=request, origin=root))
     await response.prepare(http)
+    await response.write(body)
     while data := await upstream.read():
         await response.write(data)
     return response
 
 
 def _through_proxy(location: str, request: ResourceRequest, origin: str) -> str:
-    """A redirect to the pod itself must not lead to that path of the API."""
+    """A redirect or a link to the pod itself must not lead to that path of the API."""
     path = location.removeprefix(origin) or "/"
     if not path.startswith("/") or path.startswith("//"):
         return location

@@ -58,8 +58,6 @@ def _old_spellings(spec: Draft) -> None:
     account = spec.get("serviceAccountName") or spec.get("serviceAccount")
     if account:
         spec["serviceAccountName"] = spec["serviceAccount"] = account
-    if spec["terminationGracePeriodSeconds"] < 0:
-        spec["terminationGracePeriodSeconds"] = 1
 
 
 @book.check("PodResourceClaim")

@@ -25,6 +25,8 @@ _PENDING = {qos: {"phase": "Pending", "qosClass": qos} for qos in ("BestEffort",
 def _pod_defaults(pod: Draft) -> None:
     spec = pod["spec"]
     changes: dict[str, object] = {} if "enableServiceLinks" in spec else {"enableServiceLinks": True}
+    if spec["terminationGracePeriodSeconds"] < 0:
+        changes["terminationGracePeriodSeconds"] = 1
     for field in ("containers", "initContainers"):
         given = spec.get(field)
         filled = _filled(given, "hostNetwork" in spec) if given else given

@@ -1,0 +1,1 @@
+"""Warnings about valid objects that are likely mistakes, or that use something deprecated."""
