@@ -200,10 +200,11 @@ def test_conversion_loses_nothing(name, other):
 
 def test_only_a_write_that_sets_an_inert_field_is_warned():
     rules = strategy_for(kinds.SERVICES)
-    service = write(changed(sample("Service"), "spec.externalIPs", ["192.0.2.1"]))
-    assert [text.split()[0] for text in rules.warnings(service, None) if "no effect" in text] == ["spec.externalIPs"]
+    plain = {**sample("Service"), "spec": {"ports": [{"port": 80}]}}
+    service = write({**plain, "spec": {**plain["spec"], "externalIPs": ["192.0.2.1"]}})
+    assert [warning.split()[0] for warning in rules.warnings(service, None)] == ["spec.externalIPs"]
     assert not rules.warnings(service, service)
-    assert not rules.warnings(write(sample("Service")), None)
+    assert not rules.warnings(write(plain), None)
 
 
 def test_the_page_of_kinds_is_current():

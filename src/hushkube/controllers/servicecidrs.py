@@ -38,7 +38,7 @@ def _would_strand(service_range: Object, ranges: Iterable[Object], services: Ite
     own = networks_of(service_range)
     others = [network for each in ranges if not is_deleting(each) for network in networks_of(each)]
     texts = (service["spec"].get("clusterIP", "None") for service in services)
-    for address in (IPv4Address(text) for text in texts if text != "None"):
+    for address in (IPv4Address(text) for text in texts if "." in text):
         if any(address in network for network in own) and not any(address in network for network in others):
             return True
     return False
