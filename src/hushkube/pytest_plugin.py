@@ -19,7 +19,7 @@ _CLUSTER = pytest.StashKey["Cluster"]()
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "hushkube(nodes, runtime, controllers, images, envtest): options of hushkube_fresh_cluster",
+        "hushkube(nodes, runtime, controllers, images, devices, envtest): options of hushkube_fresh_cluster",
     )
 
 

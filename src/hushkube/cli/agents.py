@@ -46,6 +46,11 @@ def node_options(command: F) -> F:
     return server_option("The cluster's servers, in place of the kubeconfig's. On failure, the next is used.")(command)
 
 
+def devices_option(flag: str, meaning: str) -> Callable[[F], F]:
+    meaning += " For example, gpu.example.com=8,model=a100,memory=80Gi. May be repeated."
+    return click.option(flag, metavar="DRIVER=N,...", multiple=True, callback=_devices, help=meaning)
+
+
 def entries(values: Sequence[str]) -> Iterator[str]:
     """A list may be given with commas, by repeating its flag, or both."""
     return (entry.strip() for value in values for entry in value.split(",") if entry.strip())
@@ -101,6 +106,17 @@ def _servers(context: click.Context, parameter: click.Parameter, values: Sequenc
         if not parts or not 0 < int(parts[1] or 443) < 65536:
             raise click.BadParameter(f"{url!r} is not an address such as https://192.0.2.1:6443")
     return urls
+
+
+def _devices(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
+    if values:
+        from hushkube.node.runtimes.hollow.devices import parse_drivers
+
+        try:
+            parse_drivers(values)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+    return tuple(values)
 
 
 def _pairs(values: Sequence[str]) -> Iterator[tuple[str, str]]:

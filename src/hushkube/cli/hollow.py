@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hushkube.cli.agents import entries, label_value, node_name, node_options, uplink_to
+from hushkube.cli.agents import devices_option, entries, label_value, node_name, node_options, uplink_to
 from hushkube.cli.options import kubeconfig_option
 
 
@@ -23,6 +23,7 @@ def _zones(context: click.Context, parameter: click.Parameter, values: Sequence[
 @click.option("--link-per-node", is_flag=True, help="Give each node its own connection, as real nodes have.")
 @click.option("--zones", metavar="ZONE,...", multiple=True, callback=_zones, help="Dealt to the nodes in turn.")
 @click.option("--normal-events", is_flag=True, help="Record events such as Started too, not only warnings.")
+@devices_option("--devices", "Devices that each node advertises.")
 @node_options
 def command(kubeconfigs: tuple[Path, ...], servers: tuple[str, ...], **described: Any) -> None:
     """Run many simulated nodes in one process."""

@@ -41,7 +41,9 @@ class LocalNodes:
         self._server = server
         self._controllers = options.controller_names()
         self._count = 0 if options.runtime == "none" else options.nodes
-        self._fleet = FleetSettings(options.hollow_nodes, identity.named(FleetSettings.prefix))
+        self._fleet = FleetSettings(
+            options.hollow_nodes, identity.named(FleetSettings.prefix), devices=options.hollow_devices
+        )
         self.neighbours: Neighbours[Any] = Neighbours([self.name(number) for number in range(1, self._count + 1)])
 
     def name(self, number: int) -> str:

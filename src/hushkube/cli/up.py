@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from hushkube.cli.agents import devices_option
 from hushkube.cli.options import DURATION, F, default_data_dir
 from hushkube.cli.runtimes import runtime_options
 from hushkube.cli.stores import StoreChoice, store_options
@@ -30,6 +31,7 @@ class UpOptions(NamedTuple):
     runtime: str | None
     nodes: int
     hollow_nodes: int
+    hollow_devices: tuple[str, ...]
     filename: tuple[str, ...]
     store: StoreChoice
     controllers: str
@@ -120,6 +122,7 @@ def _ports(text: str) -> tuple[int, int]:
     "--nodes", type=click.IntRange(1, MAX_LOCAL_NODES), default=1, metavar="N", help="How many local nodes. Default: 1."
 )
 @click.option("--hollow-nodes", type=click.IntRange(0, 65535), default=0, metavar="N", help="Add N simulated nodes.")
+@devices_option("--hollow-devices", "Devices that each of those advertises.")
 @click.option(
     "-f",
     "--filename",
@@ -162,6 +165,8 @@ def command(**flags: Any) -> None:
     options = UpOptions(**own, node=flags)
     if not 0 < options.beat < options.silence:
         raise click.UsageError("--beat must be above zero and shorter than --silence")
+    if options.hollow_devices and not options.hollow_nodes:
+        raise click.UsageError("--hollow-devices needs --hollow-nodes")
     from hushkube.base.foreground import run_until_stopped
 
     async def main(stop: asyncio.Event) -> None:

@@ -98,6 +98,10 @@ async def hollow_fleet(settings: FleetSettings, uplink: Uplink) -> AsyncIterator
                 await asyncio.sleep(0)
         if nodes:
             context.serve(connect_nodes(list(nodes.values()), context, settings.heartbeat))
+        if settings.devices:
+            from hushkube.node.runtimes.hollow.device_publisher import DevicePublisher
+
+            context.serve(DevicePublisher(settings.devices, nodes, uplink).run())
         yield nodes
 
 

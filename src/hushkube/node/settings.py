@@ -108,3 +108,5 @@ class FleetSettings:
     """Dealt to the nodes in turn."""
     normal_events: bool = False
     """Whether to record events such as `Started` too, at a write each. Warnings are always recorded."""
+    devices: tuple[str, ...] = ()
+    """What each node advertises, with one text for each driver, as `--devices` takes it."""

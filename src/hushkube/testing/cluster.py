@@ -32,6 +32,16 @@ MAX_NODES = {name: RUNTIMES[name].max_test_nodes for name in TEST_RUNTIMES}
 _USER_OF_WITH = 3
 
 
+def _check_devices(devices: Sequence[str], runtime: str) -> None:
+    from hushkube.node.runtimes.hollow.devices import parse_drivers
+
+    if not isinstance(devices, list | tuple) or not all(isinstance(text, str) for text in devices):
+        raise TypeError(f"devices must be a list such as ['gpu.example.com=8'], not {devices!r}")
+    if runtime != "hollow":
+        raise ValueError(f"devices need the runtime 'hollow', not {runtime!r}")
+    parse_drivers(devices)
+
+
 class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
     """A cluster in memory, on a free port of loopback. It runs inside `with` or `async with`.
 
@@ -39,7 +49,8 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
     that the runtime `image` loads first. By default it has one node and all controllers. With `envtest` it has none
     of either by default, and answers as kube-apiserver does when envtest starts it. With a `snapshot` it starts with
     that one's objects, and by default with its nodes and controllers. With `ingress` it serves Ingresses, at the
-    free ports that their status shows.
+    free ports that their status shows. Each hollow node advertises `devices`, such as
+    `["gpu.example.com=8,memory=80Gi"]`.
     """
 
     def __init__(
@@ -50,6 +61,7 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
         controllers: str | None = None,
         images: Sequence[str | os.PathLike[str]] = (),
         ingress: bool = False,
+        devices: Sequence[str] = (),
         envtest: bool = False,
         snapshot: Snapshot | None = None,
     ) -> None:
@@ -60,6 +72,7 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
             defaults = dict(snapshot._options)
             envtest = envtest or defaults["envtest"]
             ingress = ingress or defaults["ingress"]
+            devices = devices or defaults["devices"]
         if nodes is None:
             nodes = defaults["nodes"]
         if controllers is None:
@@ -76,6 +89,8 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
             raise TypeError(f"images must be a list of archives, not {images!r}")
         if images and "--import-image" not in RUNTIMES[runtime].flags:
             raise ValueError(f"archives of images need the runtime 'image', not {runtime!r}")
+        if devices:
+            _check_devices(devices, runtime)
         self._options = {
             "nodes": nodes,
             "runtime": runtime,
@@ -83,6 +98,7 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
             "images": [os.path.abspath(archive) for archive in images],
             "envtest": bool(envtest),
             "ingress": bool(ingress),
+            "devices": list(devices),
         }
         self._snapshot = snapshot
         self._switching = threading.Lock()

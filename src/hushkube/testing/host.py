@@ -118,6 +118,7 @@ class _Host:
         images: list[str],
         envtest: bool,
         ingress: bool,
+        devices: list[str],
         snapshot: str | None,
     ) -> None:
         pki = self._pki
@@ -156,7 +157,9 @@ class _Host:
                 if ingress:
                     any_ports = IngressSettings(neighbours.networks, LOOPBACK, (0, 0))
                     await stack.enter_async_context(running_ingress(server.plane, any_ports))
-                await stack.enter_async_context(background(self._run_nodes(folder, neighbours, runtime, server)))
+                await stack.enter_async_context(
+                    background(self._run_nodes(folder, neighbours, runtime, devices, server))
+                )
                 await _nodes_attached(server.plane, nodes)
                 answer = {"folder": str(folder), "server": credentials.server, "ca": pki.ca_pem, "token": token}
                 ready.set_result(answer)
@@ -166,11 +169,13 @@ class _Host:
                 raise
             ready.set_result({"error": str(error), "cure": "\n".join(getattr(error, "__notes__", ()))})
 
-    async def _run_nodes(self, folder: Path, neighbours: Neighbours[Any], runtime: str, server: Server) -> None:
+    async def _run_nodes(
+        self, folder: Path, neighbours: Neighbours[Any], runtime: str, devices: list[str], server: Server
+    ) -> None:
         """Until cancelled, which kills the pods."""
         never = asyncio.Event()
         if RUNTIMES[runtime].simulated:
-            fleet = FleetSettings(len(neighbours.names), NODE_PREFIX, normal_events=True)
+            fleet = FleetSettings(len(neighbours.names), NODE_PREFIX, normal_events=True, devices=tuple(devices))
             await run_fleet(fleet, server.uplink, never, server.on_agent)
         async with asyncio.TaskGroup() as tasks:
             for name in neighbours.names:
