@@ -11,9 +11,11 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from hushkube.api.objects import EMPTY
+from hushkube.api.kinds import NODES
+from hushkube.api.objects import EMPTY, Object
+from hushkube.api.semantics.simulation import is_declared
 from hushkube.api.status import AlreadyExists, Conflict, InternalError, NotFound, Unavailable
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
@@ -23,7 +25,7 @@ from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
 from hushkube.client.credentials import Credentials, server_url
 from hushkube.controllers.names import NAMES, ControllerSettings, run_controllers
-from hushkube.node.settings import Uplink
+from hushkube.node.settings import DeclaredSettings, Uplink
 from hushkube.registry.bootstrap import bootstrap, bootstrap_for_upstream_controllers
 from hushkube.registry.crds import CrdLifecycle
 from hushkube.registry.local import LocalClient, local_client
@@ -44,6 +46,7 @@ from hushkube.server.peers.identity_lease import IdentityLease
 from hushkube.server.peers.members import Member, Members
 from hushkube.server.peers.relay import PeerRelay
 from hushkube.store.cache import open_store
+from hushkube.store.collection import Collection
 from hushkube.store.log import Fence, Log
 
 if TYPE_CHECKING:
@@ -75,6 +78,7 @@ class PlaneSettings:
     """This server's name among those that share the log. None if it has the log to itself."""
     metrics_api: bool = True
     """Whether to serve `metrics.k8s.io`."""
+    declared_nodes: DeclaredSettings = field(default_factory=DeclaredSettings)
 
 
 def envtest_plane(api: ApiSettings, controllers: frozenset[str], nodes: int) -> PlaneSettings:
@@ -171,19 +175,23 @@ async def running_server(log: Log, settings: ServerSettings, env: Env) -> AsyncI
     keys = Keys(settings.credentials.token, pki.signing_key)
     async with AsyncExitStack() as stack:
         audit = await stack.enter_async_context(open_audit_log(settings.audit_log, env))
-        try:
-            plane = await stack.enter_async_context(control_plane(log, keys, _with_ca(settings.plane, pki), env))
-        except (InternalError, Unavailable) as error:
-            raise FatalError(f"cannot start: {error.message}") from None
-        controls = None
+        faults = None
         on_agent = None
         if settings.testing:
             from hushkube.node.agent.faults import ContainerFaults
-            from hushkube.server.testing.controls import Controls
 
             faults = ContainerFaults()
-            controls = Controls(plane.registry, plane.hub, faults.crash, faults.fail_probe)
             on_agent = faults.add
+        try:
+            starting = control_plane(log, keys, _with_ca(settings.plane, pki), env, on_agent)
+            plane = await stack.enter_async_context(starting)
+        except (InternalError, Unavailable) as error:
+            raise FatalError(f"cannot start: {error.message}") from None
+        controls = None
+        if faults is not None:
+            from hushkube.server.testing.controls import Controls
+
+            controls = Controls(plane.registry, plane.hub, faults.crash, faults.fail_probe)
         backup_keys = pki.files() if settings.offers_backups else EMPTY
         app = App(plane.registry, plane.hub, controls, audit=audit, keys=backup_keys)
         await stack.enter_async_context(serving(app, settings.listener, settings.tls))
@@ -208,7 +216,9 @@ def _with_ca(settings: PlaneSettings, pki: ServerPki) -> PlaneSettings:
 
 
 @asynccontextmanager
-async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env) -> AsyncIterator[ControlPlane]:
+async def control_plane(
+    log: Log, keys: Keys, settings: PlaneSettings, env: Env, on_agent: Callable[[NodeAgent], None] | None = None
+) -> AsyncIterator[ControlPlane]:
     """Everything but the listener. When the block is entered, the cluster is ready for requests."""
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(log, env.metrics, shared=settings.server is not None))
@@ -232,14 +242,22 @@ async def control_plane(log: Log, keys: Keys, settings: PlaneSettings, env: Env)
             await stack.enter_async_context(IdentityLease(registry, members, hub.set_lease_current).renewing())
         with suppress(AlreadyExists, Conflict, NotFound):  # another server is at it too, and the leader puts it right
             await publish_members(registry, server, members)
-        lead = partial(_lead, registry, members, settings)
+        plane = ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES))
+        lead = partial(_lead, plane, members, settings, on_agent)
         leading = Election(registry, members).run(lead) if store.is_shared else lead(None)
         async with background(hub.run(), registry.on_demand.run(), pod_sockets.run(), leading):
-            yield ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES))
+            yield plane
 
 
-async def _lead(registry: Registry, members: Members, settings: PlaneSettings, term: Fence | None) -> None:
+async def _lead(
+    plane: ControlPlane,
+    members: Members,
+    settings: PlaneSettings,
+    on_agent: Callable[[NodeAgent], None] | None,
+    term: Fence | None,
+) -> None:
     """All that only one server may do at a time."""
+    registry = plane.registry
     names = settings.controllers
     env = registry.env
     with (
@@ -251,6 +269,7 @@ async def _lead(registry: Registry, members: Members, settings: PlaneSettings, t
             CrdLifecycle(registry, server, term).run(),
             *([keep_token_secrets(registry, server)] if settings.registry.fills_token_secrets else []),
             run_controllers(names, controllers.named, env, settings.controller_settings),
+            _run_declared_nodes(plane, settings.declared_nodes, on_agent),
             *([_run_scheduler(scheduler, env)] if "scheduler" in names else []),
             *([keep_published(registry, server, members)] if term is not None else []),
         ):
@@ -261,3 +280,22 @@ async def _run_scheduler(client: LocalClient, env: Env) -> None:
     from hushkube.scheduler.loop import run_scheduler
 
     await run_scheduler(client, env)
+
+
+async def _run_declared_nodes(
+    plane: ControlPlane, settings: DeclaredSettings, on_agent: Callable[[NodeAgent], None] | None
+) -> None:
+    await _until_any(plane.registry.store[NODES], partial(is_declared, kwok=settings.kwok))
+    from hushkube.node.declared.fleet import run_declared_nodes
+
+    await run_declared_nodes(settings, plane.uplink(server_url(*plane.registry.settings.address)), on_agent)
+
+
+async def _until_any(objects: Collection[Any], matches: Callable[[Object], bool]) -> None:
+    found = asyncio.Event()
+    stop = objects.listen(lambda event: found.set() if event.new is not None and matches(event.new) else None)
+    try:
+        if not any(map(matches, objects.within())):
+            await found.wait()
+    finally:
+        stop()

@@ -17,6 +17,8 @@ LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
 CONFIG_SOURCE_ANNOTATION = "kubernetes.io/config.source"
 DEFAULT_CLASS_ANNOTATION = "storageclass.kubernetes.io/is-default-class"
 STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
+DECLARED_NODE_ANNOTATION = "hollow.hushkube.io/node"  # with "true", the server runs the Node as a hollow node
+KWOK_NODE_ANNOTATION = "kwok.x-k8s.io/node"
 
 # Taints
 NOT_READY_TAINT = "node.kubernetes.io/not-ready"

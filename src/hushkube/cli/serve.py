@@ -40,7 +40,7 @@ from hushkube.client.manifests import Manifest, load_manifests
 from hushkube.cluster import PlaneSettings, Server, ServerSettings, running_ingress, running_server
 from hushkube.controllers.names import ControllerSettings
 from hushkube.node.ingress.settings import IngressSettings
-from hushkube.node.settings import Uplink
+from hushkube.node.settings import DeclaredSettings, Uplink
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.registry import Registry
 from hushkube.registry.settings import ApiSettings
@@ -161,6 +161,7 @@ def _plane_settings(
         controllers,
         ControllerSettings(node_grace_seconds=options.lease_grace, orphan_pod_seconds=options.orphan_delay),
         None if identity.number is None else f"hushkube-server-{identity.number}",
+        declared_nodes=DeclaredSettings(kwok=options.kwok_nodes),
     )
 
 

@@ -32,6 +32,7 @@ class UpOptions(NamedTuple):
     nodes: int
     hollow_nodes: int
     hollow_devices: tuple[str, ...]
+    kwok_nodes: bool
     filename: tuple[str, ...]
     store: StoreChoice
     controllers: str
@@ -123,6 +124,7 @@ def _ports(text: str) -> tuple[int, int]:
 )
 @click.option("--hollow-nodes", type=click.IntRange(0, 65535), default=0, metavar="N", help="Add N simulated nodes.")
 @devices_option("--hollow-devices", "Devices that each of those advertises.")
+@click.option("--kwok-nodes", is_flag=True, help="Also simulate the Nodes that have kwok's annotation.")
 @click.option(
     "-f",
     "--filename",

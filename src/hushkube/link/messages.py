@@ -87,7 +87,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Attach(Message, frozen=True):
-    """Start serving a node on this link. `template` is created as its Node if there is none."""
+    """Start serving a node on this link. `template` is created as its Node if there is none, unless it is null."""
 
     node: str
     template: Json

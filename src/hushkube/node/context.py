@@ -38,9 +38,11 @@ class NodeContext:
         )
         self._latest_by_owner: OrderedDict[tuple[str, str], Object] = OrderedDict()
 
-    def serve(self, service: Coroutine[Any, Any, None]) -> None:
+    def serve(self, service: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Start a task that runs until the nodes close."""
-        self.on_close(self.spawn(service).cancel)
+        task = self.spawn(service)
+        self.on_close(task.cancel)
+        return task
 
     def compact(self, obj: T, old: Object | None) -> T:
         """An equal object that shares what it can with its last copy and with its latest sibling."""

@@ -110,3 +110,12 @@ class FleetSettings:
     """Whether to record events such as `Started` too, at a write each. Warnings are always recorded."""
     devices: tuple[str, ...] = ()
     """What each node advertises, with one text for each driver, as `--devices` takes it."""
+
+
+class DeclaredSettings(NamedTuple):
+    """How a server runs the Nodes that are declared to it."""
+
+    kwok: bool = False
+    """Whether kwok's annotation declares a Node too."""
+    normal_events: bool = False
+    """As in `FleetSettings`."""

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -39,7 +40,7 @@ from hushkube.controllers.names import ControllerSettings, select
 from hushkube.node.ingress.settings import IngressSettings
 from hushkube.node.launch import FleetSettings, NodeSettings, run_fleet, run_node
 from hushkube.node.runtimes.table import RUNTIMES
-from hushkube.node.settings import Neighbours
+from hushkube.node.settings import DeclaredSettings, Neighbours
 from hushkube.node.volumes.files import remove_folder
 from hushkube.registry.bootstrap import api_names
 from hushkube.registry.settings import ApiSettings
@@ -146,6 +147,7 @@ class _Host:
                 )
                 if envtest:
                     plane = envtest_plane(envtest_defaults(address), plane.controllers, nodes)
+                plane = replace(plane, declared_nodes=DeclaredSettings(normal_events=True))
                 # A backup would hand out the keys, which all of this host's clusters share.
                 settings = ServerSettings(
                     pki, listener, self._tls, credentials, plane, testing=True, offers_backups=False

@@ -8,6 +8,7 @@ import pytest
 from hushkube.base.env import Env
 from hushkube.link.messages import Logs
 from hushkube.node.runtimes.cri.opening import containerd_runtime
+from hushkube.node.runtimes.hollow.addresses import NodeAddresses
 from hushkube.node.runtimes.hollow.runtime import HollowRuntime
 from hushkube.node.runtimes.image.runtime import image_runtime
 from hushkube.node.runtimes.process.runtime import process_runtime
@@ -71,7 +72,7 @@ def open_runtime(request, tmp_path):
     async def opened():
         env = Env()
         if request.param == "hollow":
-            yield HollowRuntime(range(1, 9), env.clock)
+            yield HollowRuntime(NodeAddresses.of_block(range(1, 9)), env.clock)
         elif request.param == "containerd":
             with containerd_ready(tmp_path) as needed:
                 settings = NodeSettings("node", tmp_path, **needed)

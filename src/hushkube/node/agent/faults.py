@@ -1,5 +1,7 @@
 """Making a container of a node in this process fail, on any runtime."""
 
+from weakref import WeakValueDictionary
+
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest
 from hushkube.node.agent.node_agent import NodeAgent
@@ -10,7 +12,7 @@ class ContainerFaults:
     """Crashes containers and fails their probes for a test cluster. Give `add` to its nodes as `on_agent`."""
 
     def __init__(self) -> None:
-        self._agents: dict[str, NodeAgent] = {}
+        self._agents: WeakValueDictionary[str, NodeAgent] = WeakValueDictionary()  # a node may be deleted
 
     def add(self, agent: NodeAgent) -> None:
         self._agents[agent.name] = agent
@@ -34,6 +36,7 @@ class ContainerFaults:
         agent = self._agents.get(pod["spec"].get("nodeName", ""))
         worker = agent.worker_of(pod["metadata"]["uid"]) if agent else None
         container = worker.container(name) if worker else None
-        if container is None:
+        if worker is None or container is None:
             raise BadRequest(f"pod {pod['metadata']['name']} is not on one of the server's own nodes")
+        worker.wake()
         return container

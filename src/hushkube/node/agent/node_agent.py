@@ -96,8 +96,15 @@ class NodeAgent:
             worker.close()
         for tracked in self.tracked.values():
             self.reporter.forget(tracked)
+        self.reporter.forget_events(self)
+        if self.eviction is not None:
+            self.eviction.close()
 
     # What a transport tells and asks
+
+    def template(self) -> Object | None:
+        """The Node to create if there is none. None if the node ends with its Node."""
+        return self.machine.template(self.context.clock.now())
 
     def known_revisions(self) -> dict[str, str]:
         """Of the objects that the node has, by UID."""
@@ -196,6 +203,9 @@ class NodeAgent:
 
     def stopped(self, pod: Pod) -> None:
         self.pod_workers.stopped(pod["metadata"]["uid"])
+
+    def new_worker(self, pod: Pod) -> PodWorker:
+        return PodWorker(self, pod)
 
     def worker_added(self, worker: PodWorker) -> None:
         uid = worker.pod["metadata"]["uid"]

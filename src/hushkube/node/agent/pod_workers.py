@@ -134,7 +134,7 @@ class PodWorkers:
         return pressure or misfit(pod, demand_of(pod), node, self._usage) or self._node.runtime.refusal(pod)
 
     def _worker_for(self, pod: Pod) -> PodWorker:
-        worker = self.workers[pod["metadata"]["uid"]] = PodWorker(self._node, pod)
+        worker = self.workers[pod["metadata"]["uid"]] = self._node.new_worker(pod)
         self._node.worker_added(worker)
         return worker
 

@@ -9,6 +9,8 @@ from hushkube.node.sandbox.protocol import Blocked
 POD_RANGE = IPv4Network("10.112.0.0/12")
 HOLLOW_RANGE = IPv4Network("10.128.0.0/9")
 """The addresses of hollow nodes and their pods. Nothing answers at them."""
+DECLARED_RANGE = IPv4Network("10.64.0.0/11")
+"""The same for declared nodes, unless they name their own."""
 NODE_RANGE = IPv4Network("10.111.0.0/24")
 """The addresses of the rootless nodes of one server."""
 HOST = "10.111.255.1"

@@ -20,7 +20,9 @@ class PodHost(Protocol):
 
     context: NodeContext
     machine: Machine
-    runtime: Runtime
+
+    @property
+    def runtime(self) -> Runtime: ...
 
     def source(self, namespace: str, source: Source) -> Object | None:
         """A ConfigMap or Secret that one of the node's pods uses, if it exists."""

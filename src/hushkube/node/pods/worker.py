@@ -121,6 +121,9 @@ class PodWorker:
         self.refresh()
         self.step()
 
+    def wake(self) -> None:
+        """A fault is about to be injected. Only a worker that has left its pod alone so far has something to do."""
+
     def refuse(self, failure: PodFailure) -> None:
         self.containers = []
         self.record("Warning", *failure)

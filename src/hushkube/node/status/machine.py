@@ -25,7 +25,7 @@ KUBELET_VERSION = f"{KUBERNETES_VERSION}+hushkube"
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm"}
 _SIOCGIFADDR = 0x8915
-_CONDITIONS = [
+USUAL_CONDITIONS: list[Object] = [
     {"type": kind, "status": status, "reason": reason, "message": message}
     for kind, status, reason, message in (
         ("MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
@@ -61,12 +61,7 @@ class Machine:
 
     def template(self, now: float) -> Object:
         """The Node to create if there is none."""
-        platform_labels = {"os": self.info["operatingSystem"], "arch": self.info["architecture"]}
-        labels = {
-            **{f"{era}kubernetes.io/{name}": value for era in ("", "beta.") for name, value in platform_labels.items()},
-            HOSTNAME_LABEL: self.name[:63].rstrip(".-"),
-            **self.labels,
-        }
+        labels = {**kubelet_labels(self.name, self.info, EMPTY), **self.labels}
         return {
             "apiVersion": "v1",
             "kind": "Node",
@@ -81,11 +76,20 @@ class Machine:
         named = [] if self.port else [{"type": "Hostname", "address": self.name}]
         return {
             "capacity": self.capacity,
-            "conditions": _CONDITIONS,
+            "conditions": USUAL_CONDITIONS,
             "addresses": [{"type": "InternalIP", "address": self.address}, *named],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": self.port}},
             "nodeInfo": self.info,
         }
+
+
+def kubelet_labels(name: str, info: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """The labels that a kubelet puts on its Node. They agree with those that it is `given`."""
+    labels = {HOSTNAME_LABEL: name[:63].rstrip(".-")}
+    for label, field in (("kubernetes.io/os", "operatingSystem"), ("kubernetes.io/arch", "architecture")):
+        value = given.get(label) or info.get(field) or hollow_node_info("")[field]
+        labels |= {label: value, f"beta.{label}": value}
+    return labels
 
 
 @cache

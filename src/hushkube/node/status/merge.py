@@ -30,4 +30,4 @@ def merge_node_status(current: Object, owned: Object, now: float) -> Object:
     capacity = {**current.get("capacity", EMPTY), **owned["capacity"]}
     times = {"lastHeartbeatTime": timestamp(now), "lastTransitionTime": timestamp(now)}
     conditions = merge_conditions(current.get("conditions") or [], owned["conditions"], times)
-    return {**current, **owned, "capacity": capacity, "allocatable": capacity, "conditions": conditions}
+    return {**current, "allocatable": capacity, **owned, "capacity": capacity, "conditions": conditions}

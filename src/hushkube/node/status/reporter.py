@@ -163,6 +163,9 @@ class Reporter:
         if tracked.timer is not None:
             tracked.timer.cancel()
 
+    def forget_events(self, node: ReportingNode) -> None:
+        self._events = {key: event for key, event in self._events.items() if event.node is not node}
+
     def add_event(self, node: ReportingNode, event: Object, about: Tracked | None) -> None:
         self._events[key_of(event)] = _Event(EventItem(node.name, event), node, about)
         if len(self._events) > MAX_PENDING_EVENTS:

@@ -39,8 +39,11 @@ async def connect_nodes(
             tasks.create_task(StandardTransport(nodes, context, leases).run())
             return
         dials = asyncio.Semaphore(DIALS_AT_ONCE)
-        for group in groups.values():
-            tasks.create_task(LinkTransport(group, context, leases, dials, tasks).run())
+        for reporter, group in groups.items():
+            link = LinkTransport(reporter, context, leases, dials, tasks)
+            for node in group:
+                link.add(node)
+            tasks.create_task(link.run())
 
 
 async def _listen(node: NodeAgent, port: int, listeners: AsyncExitStack) -> None:

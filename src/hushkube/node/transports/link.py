@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 from hushkube.api.objects import dig, key_of
@@ -17,6 +16,7 @@ from hushkube.link.messages import (
     Attach,
     Attached,
     Changed,
+    Detach,
     Detached,
     Down,
     Open,
@@ -30,6 +30,7 @@ from hushkube.link.messages import (
 from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.agent.streams import serve_stream
 from hushkube.node.context import NodeContext
+from hushkube.node.status.reporter import Reporter
 from hushkube.node.transports import backoff
 from hushkube.node.transports.backoff import ReconnectBackoff
 from hushkube.node.transports.leases import LeaseRenewer
@@ -52,29 +53,52 @@ class LinkTransport:
 
     def __init__(
         self,
-        nodes: Sequence[NodeAgent],
+        reporter: Reporter,
         context: NodeContext,
         leases: LeaseRenewer,
         dials: asyncio.Semaphore,
         tasks: asyncio.TaskGroup,
     ) -> None:
-        self._nodes = {node.name: node for node in nodes}
+        self._nodes: dict[str, NodeAgent] = {}
         self._context = context
         self._leases = leases
         self._dials = dials
         self._tasks = tasks
         self._clock = context.clock.real
-        self._reporter = nodes[0].reporter
+        self._reporter = reporter
         self._backoff = ReconnectBackoff(context)
         self._wake = asyncio.Event()
         self._reporter.wake = self._wake.set
         self._unattached: deque[NodeAgent] = deque()
+        self._leaving: list[Detach] = []
+        self._newcomers: set[str] = set()  # never attached, so what comes for their names is for earlier agents
         self._detached: dict[str, tuple[int, Timer]] = {}  # how often, and the timer of the next attach
         self._owes_pong = False
         self._report_id = 0
         self._heard = 0.0
         self._silence = FIRST_SILENCE
         self._watchdog: Timer | None = None
+
+    def add(self, node: NodeAgent) -> None:
+        self._nodes[node.name] = node
+        self._newcomers.add(node.name)
+        self._attach_soon(node)
+
+    def remove(self, node: NodeAgent) -> None:
+        del self._nodes[node.name]
+        self._newcomers.discard(node.name)
+        node.synced = False
+        self._leases.renew(node, wanted=False)
+        if node.name in self._detached:
+            self._detached.pop(node.name)[1].cancel()
+        if self._watchdog is not None:
+            self._leaving.append(Detach(node.name))
+            self._wake.set()
+
+    def _attach_soon(self, node: NodeAgent) -> None:
+        if self._watchdog is not None:  # otherwise the next link does it
+            self._unattached.append(node)
+            self._wake.set()
 
     async def run(self) -> None:
         try:
@@ -135,10 +159,12 @@ class LinkTransport:
     def _next_frame(self) -> list[Up]:
         frame: list[Up] = [Pong()] if self._owes_pong else []
         self._owes_pong = False
+        frame += self._leaving
+        self._leaving.clear()
         while self._unattached and len(frame) < ATTACHES_PER_FRAME:
             node = self._unattached.popleft()
-            template = node.machine.template(self._context.clock.now())
-            frame.append(Attach(node.name, template, node.known_revisions(), measures=True))
+            if self._nodes.get(node.name) is node:
+                frame.append(Attach(node.name, node.template(), node.known_revisions(), measures=True))
         items = self._reporter.take()
         if items:
             self._report_id += 1
@@ -160,12 +186,15 @@ class LinkTransport:
                 log.exception("node %s failed on %.300r", node.name, _subject(message))
 
     def _handle_for(self, node: NodeAgent, message: Down) -> None:
+        if node.name in self._newcomers and not isinstance(message, Attached | Detached):
+            return
         match message:
             case Changed():
                 node.changed(message.object)
             case Removed():
                 node.removed(message.uid, seen=node.synced)
             case Attached():
+                self._newcomers.discard(node.name)
                 self._backoff.succeeded()
                 self._silence = SILENT_BEATS * message.beat_seconds
                 self._leases.renew(node, wanted=message.renew_lease)
@@ -192,13 +221,7 @@ class LinkTransport:
         why = "another agent has attached under its name" if taken else dig(message.status, "message")
         if not transient or times.bit_count() == 1:
             log.warning("node %s is not attached: %s; trying again in %.0f s", node.name, why, pause)
-
-        def attach() -> None:
-            if self._watchdog is not None:  # otherwise the next link does it
-                self._unattached.append(node)
-                self._wake.set()
-
-        self._detached[node.name] = times, self._clock.call_later(pause, attach)
+        self._detached[node.name] = times, self._clock.call_later(pause, lambda: self._attach_soon(node))
 
     def _is_pausing(self, node: NodeAgent) -> bool:
         return node.name in self._detached and self._detached[node.name][1].callback is not None
@@ -219,6 +242,7 @@ class LinkTransport:
 
     def _lost(self) -> None:
         self._unattached.clear()
+        self._leaving.clear()
         self._owes_pong = False
         for node in self._nodes.values():
             node.synced = False

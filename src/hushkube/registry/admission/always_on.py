@@ -4,8 +4,9 @@ from functools import partial
 
 from hushkube.api import kinds as k
 from hushkube.api.generated.types import CertificateSigningRequest
-from hushkube.api.objects import Object, dig, is_deleting, with_spec
+from hushkube.api.objects import Object, is_deleting, with_spec
 from hushkube.api.semantics.pod_templates import TEMPLATE_PATHS
+from hushkube.api.semantics.simulation import is_hollow
 from hushkube.registry.admission import escalation, join_tokens, policy_rights
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
@@ -58,7 +59,7 @@ def _hold_definition(context: PluginContext, attributes: Attributes, obj: Object
 
 def _warn_if_no_traffic(context: PluginContext, attributes: Attributes, policy: Object) -> None:
     """A real node that cannot enforce a policy says so itself, with an event."""
-    if all(dig(node, "status", "nodeInfo", "osImage") == "hollow" for node in context.store[k.NODES].within()):
+    if all(is_hollow(node) for node in context.store[k.NODES].within()):
         attributes.call.warn("NetworkPolicy is stored but has no effect: no node of this cluster runs real pods")
 
 

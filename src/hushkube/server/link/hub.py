@@ -11,7 +11,9 @@ from typing import NamedTuple
 from hushkube.api.codecs.json import decode_json
 from hushkube.api.kinds import CONFIG_MAPS, NODES, PODS, SECRETS
 from hushkube.api.objects import Object, labels_of
-from hushkube.api.status import AlreadyExists, ApiError, BadRequest, NotFound, Unavailable
+from hushkube.api.semantics.simulation import is_declared
+from hushkube.api.status import AlreadyExists, ApiError, BadRequest, Forbidden, NotFound, Unavailable
+from hushkube.api.wellknown import DECLARED_NODE_ANNOTATION
 from hushkube.auth.identity import Access, User
 from hushkube.link import messages as m
 from hushkube.link.connection import Closed, ServerEnd, Stream
@@ -104,11 +106,17 @@ class Hub:
         if user.node != node:  # anyone else would be sent secrets that only the node is entitled to
             needed += [Access.to("watch", kind) for kind in (PODS, CONFIG_MAPS, SECRETS)]
         await registry.store.catch_up()
-        absent = registry.store[NODES].get("", node) is None
+        stored = registry.store[NODES].get("", node)
+        absent = stored is None
         if absent:
             needed.append(Access.to("create", NODES))
         for access in needed:
             registry.authorizer.require(user, access)
+        if absent and attach.template is None:
+            raise NotFound.of(NODES, node)
+        if stored is not None and is_declared(stored) and attach.template is not None:
+            why = f"it has the annotation {DECLARED_NODE_ANNOTATION}, so the server runs it"
+            raise Forbidden.of(NODES, node, why)
         if node in self.disconnected:
             self.disconnected[node] = session, attach
             return None
@@ -136,12 +144,17 @@ class Hub:
         session = self._holders[node]
         known = self.registry.store[NODES].get("", node) or {"metadata": {}}
         template = {"metadata": {"name": node, "labels": labels_of(known)}, "status": known.get("status")}
-        self.disconnected[node] = session, m.Attach(node, template, session.held(node))
+        self.disconnected[node] = session, m.Attach(node, None if is_declared(known) else template, session.held(node))
         session.detach(node)
 
     def reconnect(self, node: str) -> None:
         session, attach = self.disconnected.pop(node)
         session.take(attach)
+
+    def forget_disconnected(self, node: str, session: LinkSession) -> None:
+        """Its agent has ended, so the next node of that name starts afresh."""
+        if node in self.disconnected and self.disconnected[node][0] is session:
+            del self.disconnected[node]
 
     def claim(self, node: str, session: LinkSession) -> None:
         self._evict_holder(node)

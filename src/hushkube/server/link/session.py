@@ -118,6 +118,7 @@ class LinkSession:
                     case m.Attach() as first:
                         await asyncio.gather(*map(self._attach, self._attaches_from(first)))
                     case m.Detach(node):
+                        self._hub.forget_disconnected(node, self)
                         self.detach(node)
                     case m.Report(number, items):
                         outcomes = await self._hub.reports.process(self.user, items, self._guard)

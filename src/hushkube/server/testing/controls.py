@@ -115,13 +115,17 @@ class Controls:
             raise NotFound(no_such("attached node", node, hub.attached()))
         hub.disconnect(node)
         hub.liveness.declare(node, at_once)
-        self._silences[node] = self._clock.call_later(
-            hub.timing.silence, lambda: hub.liveness.declare(node, LinkState.SILENT)
-        )
+        if node in self._silences:  # of a node of that name that was deleted
+            self._silences[node].cancel()
+        self._silences[node] = self._clock.call_later(hub.timing.silence, lambda: self._fall_silent(node))
+
+    def _fall_silent(self, node: str) -> None:
+        if node in self._hub.disconnected:
+            self._hub.liveness.declare(node, LinkState.SILENT)
 
     def _revive(self, node: str) -> None:
-        if node not in self._silences:
-            raise NotFound(no_such("killed or frozen node", node, self._silences))
+        if node not in self._hub.disconnected:
+            raise NotFound(no_such("killed or frozen node", node, self._hub.disconnected))
         self._silences.pop(node).cancel()
         self._hub.reconnect(node)
 

@@ -55,7 +55,10 @@ class EvictionMonitor:
         self._rest_until = 0.0
         self._next_look: Timer | None = None
         self._transition: Timer | None = None
-        node.context.serve(self._run())
+        self._task = node.context.serve(self._run())
+
+    def close(self) -> None:
+        self._task.cancel()
 
     def wake(self) -> None:
         """A pod has changed."""

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Mapping
 from ipaddress import ip_address
 
-from hushkube.node.network.addresses import FROM_HOST, HOLLOW_RANGE, POD_RANGE, Address, block_of
+from hushkube.node.network.addresses import DECLARED_RANGE, FROM_HOST, HOLLOW_RANGE, POD_RANGE, Address, block_of
 from hushkube.node.network.node import NodeNetwork
 from hushkube.node.network.routed.peers import Peers
 from hushkube.node.network.routed.switch import Switch
@@ -47,7 +47,8 @@ class RoutedNetwork(NodeNetwork[Switch]):
             return True
         address = ip_address(endpoint.address)
         if self._peers is None:
-            return endpoint.node == self.settings.name or not (address in HOLLOW_RANGE or address in POD_RANGE)
+            is_pod = any(address in each for each in (HOLLOW_RANGE, DECLARED_RANGE, POD_RANGE))
+            return endpoint.node == self.settings.name or not is_pod
         if address in POD_RANGE:
             peer = self._peers.routed.get(block_of(endpoint.address))
             return peer is not None and endpoint.node in ("", peer.name)

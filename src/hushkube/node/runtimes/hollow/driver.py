@@ -13,6 +13,7 @@ from hushkube.api.wellknown import ZONE_LABEL
 from hushkube.base.clock import Clock
 from hushkube.base.errors import FatalError
 from hushkube.node.network.addresses import HOLLOW_RANGE
+from hushkube.node.runtimes.hollow.addresses import NodeAddresses
 from hushkube.node.runtimes.hollow.runtime import HollowRuntime
 from hushkube.node.runtimes.table import HOLLOW
 from hushkube.node.sandbox.protocol import Runtime
@@ -35,7 +36,7 @@ async def open_runtime(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[
     machine = Machine(
         settings.name, _node_address(block), capacity, hollow_node_info(HOLLOW), settings.labels, settings.taints
     )
-    yield machine, HollowRuntime(block, uplink.env.clock)
+    yield machine, HollowRuntime(NodeAddresses.of_block(block), uplink.env.clock)
 
 
 def may_have_pods(state: Path) -> bool:
@@ -50,7 +51,7 @@ def fleet_machines(settings: FleetSettings, clock: Clock) -> Iterator[tuple[Mach
         name = f"{settings.prefix}-{index}"
         labels = labels_by_zone[index % len(labels_by_zone)]
         machine = Machine(name, _node_address(block), capacity, hollow_node_info(HOLLOW), labels, settings.taints)
-        yield machine, HollowRuntime(block, clock)
+        yield machine, HollowRuntime(NodeAddresses.of_block(block), clock)
 
 
 def _address_blocks(name: str, nodes: int, capacity: Mapping[str, str]) -> Iterator[range]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
-from ipaddress import IPv4Address
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import Object, annotations_of, dig, is_finished, timestamp
 from hushkube.api.status import BadRequest
 from hushkube.base.clock import Clock, Timer
 from hushkube.link.messages import Channel, Exec, Logs
+from hushkube.node.runtimes.hollow.addresses import NodeAddresses
 from hushkube.node.runtimes.hollow.script import PREFIX, HollowScript, lenient_script_of, script_of
 from hushkube.node.sandbox.protocol import (
     PULL_FAILED,
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from hushkube.node.sandbox.meter import Meter
 
 KILLED = 137
+ID_SCHEME = "hollow://"
 SIMULATED = "hushkube: this pod is simulated. It is on a hollow node, so its command has not run."
 
 _ROOM_ANNOTATIONS = (f"{PREFIX}memory-usage", f"{PREFIX}disk-usage")
@@ -40,14 +41,11 @@ _ROOM_ANNOTATIONS = (f"{PREFIX}memory-usage", f"{PREFIX}disk-usage")
 class HollowRuntime:
     """Simulates one node's pods. It keeps no files: the server's copy of a pod tells the next agent what runs."""
 
-    __slots__ = ("_block", "_last", "_leased", "clock")
+    __slots__ = ("addresses", "clock")
 
-    def __init__(self, block: range, clock: Clock) -> None:
-        """The first address of `block` is the node's own."""
+    def __init__(self, addresses: NodeAddresses, clock: Clock) -> None:
+        self.addresses = addresses
         self.clock = clock
-        self._block = block
-        self._leased: set[str] = set()
-        self._last = 0
 
     def saved(self) -> Iterable[Pod]:
         return ()
@@ -55,7 +53,7 @@ class HollowRuntime:
     def sandbox(self, handle: PodHandle) -> HollowSandbox:
         ip = "" if is_finished(handle.pod) else dig(handle.pod, "status", "podIP") or ""
         if ip:
-            self._leased.add(ip)
+            self.addresses.leased.add(ip)
         return HollowSandbox(self, handle, ip)
 
     def on_trouble(self, tell: Callable[[str], object]) -> None:
@@ -70,25 +68,23 @@ class HollowRuntime:
     def takes_room(self, pod: Pod) -> bool:
         return any(key.startswith(_ROOM_ANNOTATIONS) for key in annotations_of(pod))
 
+    def directs(self, pod: Pod) -> bool:
+        """Whether somebody has said how the pod is to behave, and not only what it uses."""
+        return any(key.startswith(PREFIX) and "-usage" not in key for key in annotations_of(pod))
+
     def meter(self) -> Meter:
         from hushkube.node.runtimes.hollow.meter import HollowMeter
 
         return HollowMeter()
 
     def lease(self, *, host_network: bool) -> str:
-        """Addresses go round, so that one is not used again at once."""
-        if host_network:
-            return str(IPv4Address(self._block[0]))
-        for _ in self._block:
-            self._last = self._last % (len(self._block) - 1) + 1
-            ip = str(IPv4Address(self._block[self._last]))
-            if ip not in self._leased:
-                self._leased.add(ip)
-                return ip
-        raise Blocked("FailedCreatePodSandBox", "the node has no free pod address", retry=True)
+        ip = self.addresses.host if host_network else self.addresses.take()
+        if ip is None:
+            raise Blocked("FailedCreatePodSandBox", "the node has no free pod address", retry=True)
+        return ip
 
     def release(self, ip: str) -> None:
-        self._leased.discard(ip)
+        self.addresses.leased.discard(ip)
 
 
 class _HollowRun:
@@ -136,7 +132,7 @@ class HollowSandbox:
             if script.start_delay:
                 await self._runtime.clock.sleep(script.start_delay)
             self.adopt(run, self._runtime.clock.now())
-        return f"hollow://{pod['metadata']['uid']}.{run.container}.{run.attempt}"
+        return f"{ID_SCHEME}{pod['metadata']['uid']}.{run.container}.{run.attempt}"
 
     def adopt(self, run: Run, started_at: float) -> None:
         live = self._runs[run.container] = _HollowRun(run, started_at)

@@ -11,6 +11,7 @@ from ipaddress import ip_address
 
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import Object, dig
+from hushkube.api.semantics.simulation import is_declared
 from hushkube.api.status import BadRequest, Unavailable
 from hushkube.api.values import names
 from hushkube.auth.identity import API_SERVER
@@ -33,7 +34,9 @@ def open_stream(hub: Hub, pod: Object, request: Logs | Exec | Connect) -> Openin
 
 
 def listening_port(hub: Hub, node: Object) -> int:
-    """Zero for a node that is reached over a link."""
+    """Zero for a node that is reached over a link. A declared one may bear the address of a real machine."""
+    if is_declared(node) or node["metadata"]["name"] in hub.disconnected:
+        return 0
     port = dig(node, "status", "daemonEndpoints", "kubeletEndpoint", "Port") or 0
     return port if 0 < port < 65536 and node["metadata"]["name"] not in hub.attached() else 0
 

@@ -1,0 +1,1 @@
+"""Nodes that somebody has declared with an annotation, and that the server runs as hollow nodes."""
