@@ -258,6 +258,18 @@ async def _lead(
 ) -> None:
     """All that only one server may do at a time."""
     registry = plane.registry
+    with local_client(registry, "kube-apiserver", term) as server:
+        async with background(
+            CrdLifecycle(registry, server, term).run(),
+            registry.controllers.run(partial(_control, registry, settings, term)),
+            _run_declared_nodes(plane, settings.declared_nodes, on_agent),
+            *([keep_published(registry, server, members)] if term is not None else []),
+        ):
+            await asyncio.Future()
+
+
+async def _control(registry: Registry, settings: PlaneSettings, term: Fence | None) -> None:
+    """All that reacts to users' objects by making or deleting others."""
     names = settings.controllers
     env = registry.env
     with (
@@ -266,12 +278,9 @@ async def _lead(
         local_client(registry, "kube-scheduler", term) as scheduler,
     ):
         async with background(
-            CrdLifecycle(registry, server, term).run(),
             *([keep_token_secrets(registry, server)] if settings.registry.fills_token_secrets else []),
             run_controllers(names, controllers.named, env, settings.controller_settings),
-            _run_declared_nodes(plane, settings.declared_nodes, on_agent),
             *([_run_scheduler(scheduler, env)] if "scheduler" in names else []),
-            *([keep_published(registry, server, members)] if term is not None else []),
         ):
             await asyncio.Future()
 

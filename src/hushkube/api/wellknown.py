@@ -36,6 +36,8 @@ ROOT_CA_CONFIG_MAP = "kube-root-ca.crt"
 REQUESTS_PATH = "/hushkube/v1/requests"
 OVERVIEW_PATH = "/hushkube/v1/overview"
 BACKUP_PATH = "/hushkube/v1/backup"
+IMPORT_PATH = "/hushkube/v1/import"
+MAX_IMPORT_BYTES = 2 << 30
 TESTING_PATH = "/hushkube/v1/testing/"
 
 OWN_CLIENT = "hushkube-testing"

@@ -24,7 +24,7 @@ def connected(*kubeconfigs: Path, context: str = "") -> Iterator[BlockingClient]
     from hushkube.client.kubeconfig import load_kubeconfig
 
     try:
-        yield BlockingClient(load_kubeconfig(*kubeconfigs, context=context), OWN_CLIENT)
+        yield BlockingClient(load_kubeconfig(*kubeconfigs, context=context, runs_plugins=True), OWN_CLIENT)
     except (ApiError, FatalError) as error:
         say_error(error)
         sys.exit(1)

@@ -22,6 +22,7 @@ from hushkube.cli import (
     node,
     run,
     top,
+    twin,
     up,
     why,
 )
@@ -48,6 +49,8 @@ SECTIONS: dict[str, dict[str, click.Command]] = {
         "fault": fault.command,
         "advance": fault.advance,
         "hollow": hollow.command,
+        "export": twin.export,
+        "import": twin.import_,
         "bench": bench.command,
     },
     "Running a lasting cluster": {

@@ -87,7 +87,7 @@ class BlockingClient:
     ) -> Iterator[tuple[http.client.HTTPConnection, http.client.HTTPResponse]]:
         """A successful answer whose body is still to be read."""
         target = path + (f"?{urlencode(query)}" if query else "")
-        data = None if body is None else json.dumps(body).encode()
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         try:
             for pauses in range(MAX_PAUSES + 1):
                 with closing(self._connect(seconds)) as connection:

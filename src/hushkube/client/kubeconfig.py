@@ -84,11 +84,14 @@ def _is_list_of_entries(config: Object, what: str) -> bool:
     return all(isinstance(item, dict) and isinstance(item.get(what) or {}, dict) for item in items)
 
 
-def load_kubeconfig(*paths: Path, context: str = "") -> Credentials:
-    """The cluster and user of a context, by default the current one. Several files are merged, as in $KUBECONFIG."""
+def load_kubeconfig(*paths: Path, context: str = "", runs_plugins: bool = False) -> Credentials:
+    """The cluster and user of a context, by default the current one. Several files are merged, as in $KUBECONFIG.
+
+    What a login plugin gives is never renewed, so only short commands run one.
+    """
     name = os.pathsep.join(map(str, paths))
     try:
-        credentials = _credentials(_MergedConfig(paths), context)
+        credentials = _credentials(_MergedConfig(paths), context, runs_plugins)
         credentials.tls()
     except ssl.SSLError as error:
         raise FatalError(f"the kubeconfig {name} has a certificate or key that cannot be used: {error}") from None
@@ -113,19 +116,19 @@ def published_authorities(cluster_info: Object) -> str:
         return ""
 
 
-def _credentials(config: _MergedConfig, context_name: str) -> Credentials:
+def _credentials(config: _MergedConfig, context_name: str, runs_plugins: bool) -> Credentials:
     context = config.entry("context", context_name or config.current_context).fields
     cluster = config.entry("cluster", context.get("cluster"))
     user = config.entry("user", context.get("user"))
     if not cluster.fields.get("server", "").startswith(("https://", "http://")):
         raise ValueError("its cluster has no `server` URL")
     for method in ("exec", "auth-provider", "password"):
-        if user.fields.get(method):
+        if user.fields.get(method) and not (method == "exec" and runs_plugins):
             raise ValueError(
                 f"its user logs in through `{method}`, which is not supported: use a token or a certificate"
             )
     certificate_and_key = b"\n".join(filter(None, (user.content("client-certificate"), user.content("client-key"))))
-    return Credentials(
+    credentials = Credentials(
         server=cluster.fields["server"].rstrip("/"),
         ca_pem=_authorities(cluster),
         token=_token(user),
@@ -136,6 +139,12 @@ def _credentials(config: _MergedConfig, context_name: str) -> Credentials:
         proxy_url=_proxy_url(cluster.fields),
         namespace=str(context.get("namespace") or "default"),
     )
+    if not user.fields.get("exec") or credentials.token or credentials.client_pem:
+        return credentials
+    from hushkube.client.exec_plugin import log_in
+
+    login = log_in(user.fields["exec"], cluster.fields, user.folder)
+    return credentials._replace(token=login.token, client_pem=login.client_pem)
 
 
 def _authorities(cluster: _Entry) -> str:

@@ -38,15 +38,17 @@ class Document(NamedTuple):
         return self.lines.get(path, 1)
 
 
-def read_documents(data: bytes, source: str) -> list[Document]:
-    return [found for value, lines in read_values(data, source) for found in _objects(value, source, lines, "")]
+def read_documents(data: bytes, source: str, *, is_large: bool = False) -> list[Document]:
+    """`is_large` lifts the limits on a document, for a List of a whole cluster."""
+    values = read_values(data, source, is_large=is_large)
+    return [found for value, lines in values for found in _objects(value, source, lines, "")]
 
 
-def read_values(data: bytes, source: str) -> list[tuple[object, Lines]]:
+def read_values(data: bytes, source: str, *, is_large: bool = False) -> list[tuple[object, Lines]]:
     """Each YAML or JSON document that is not empty."""
     text = _text(data, source)
     try:
-        values = _values(text)
+        values = _large_values(text) if is_large else _values(text)
     except YamlError as error:
         raise FatalError(f"{source}:{error.line}: {error}{_advice(text, error.line)}") from None
     return [(value, lines) for value, lines in values if value is not None]
@@ -79,6 +81,18 @@ def _values(text: str) -> list[tuple[object, Lines]]:
             return list(read_yaml(text, with_lines=True))
         except YamlError:
             raise not_json from None
+
+
+def _large_values(text: str) -> list[tuple[object, Lines]]:
+    try:
+        return list(read_yaml(text, with_lines=True, is_large=True))
+    except YamlError:
+        if not text.lstrip().startswith("{"):
+            raise
+    try:  # JSON that YAML cannot read, such as an escaped surrogate pair, or several values
+        return [(json.loads(text), {})]
+    except (ValueError, RecursionError):
+        return _values(text)
 
 
 def _json_stream(text: str) -> Iterator[tuple[object, Lines]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -13,6 +14,7 @@ from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import User
 from hushkube.base.env import Env
+from hushkube.base.pausable import Pausable
 from hushkube.base.throttle import Throttle
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.admission.steps import PluginContext
@@ -78,6 +80,9 @@ class Registry:
         bindings = Bindings(self.admission, self.writes, env)
         evictions = Evictions(store, self.admission, self.writes, self.deletion, env)
         reviews = Reviews(store, authenticator, self.authorizer, self.admission, env)
+        self.controllers = Pausable()
+        """Runs the controllers and the scheduler, which must not see half of an import."""
+        self.importing = asyncio.Lock()
         self.on_demand = OnDemand(self)
         self.aggregated: dict[str, AggregatedRead] = {}
         """By group, how clients in this process read an API that another server answers for."""

@@ -13,7 +13,7 @@ from aiohttp import web
 from hushkube.api.kinds import LEASES, SUBRESOURCES, Kind
 from hushkube.api.objects import EMPTY, NODE_LEASES, Object
 from hushkube.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
-from hushkube.api.wellknown import BACKUP_PATH, TESTING_PATH
+from hushkube.api.wellknown import BACKUP_PATH, IMPORT_PATH, TESTING_PATH
 from hushkube.auth.identity import ANONYMOUS, Access, User
 from hushkube.link.messages import GROUP as LINK_GROUP
 from hushkube.registry.call import Call
@@ -242,6 +242,10 @@ class App:
             return await self._control(request)
         if request.path == BACKUP_PATH:
             return await self._back_up(request, user)
+        if request.path == IMPORT_PATH:
+            from hushkube.server.handlers import twin
+
+            return await twin.answer(request, user, self._registry)
         return await self._non_resource.answer(request)
 
     async def _back_up(self, request: web.BaseRequest, user: User) -> web.StreamResponse:

@@ -39,14 +39,21 @@ class YamlError(Exception):
 
 
 def read_yaml(
-    data: bytes | str, *, with_lines: bool = False, on_repeat: Callable[[str, int], object] = lambda key, line: None
+    data: bytes | str,
+    *,
+    with_lines: bool = False,
+    is_large: bool = False,
+    on_repeat: Callable[[str, int], object] = lambda key, line: None,
 ) -> Iterator[tuple[object, Lines]]:
-    """Each document's value and, if asked for, its lines. Of a key that is repeated, the last value counts."""
+    """Each document's value and, if asked for, its lines. Of a key that is repeated, the last value counts.
+
+    A text that `is_large` may hold as much as its length allows, and has lines only for the items of a List.
+    """
     events = yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     try:
         for event in events:
             if isinstance(event, yaml.DocumentStartEvent):
-                builder = _Builder(events, with_lines, on_repeat)
+                builder = _Builder(events, with_lines, len(data) if is_large else 0, on_repeat)
                 value = builder.value(next(events), "", 0)
                 next(events)
                 yield value, builder.lines
@@ -61,8 +68,11 @@ def read_yaml(
 class _Builder:
     """Builds one document straight from the parser's events, so that no limit is checked too late."""
 
-    def __init__(self, events: Iterator[Any], with_lines: bool, on_repeat: Callable[[str, int], object]) -> None:
+    def __init__(
+        self, events: Iterator[Any], with_lines: bool, allowance: int, on_repeat: Callable[[str, int], object]
+    ) -> None:
         self._on_repeat = on_repeat
+        self._allowance = allowance
         self.lines: Lines = {}
         self._events = events
         self._with_lines = with_lines
@@ -105,7 +115,9 @@ class _Builder:
         self._deepest = max(self._deepest, depth)
         if depth >= MAX_DEPTH:
             raise YamlError(TOO_DEEP, _line(event))
-        if self._values > 2 * MAX_VALUES or self._text > MAX_TEXT:  # keys count here too
+        if (
+            self._values > 2 * MAX_VALUES + self._allowance or self._text > MAX_TEXT + self._allowance
+        ):  # keys count here too
             raise YamlError("the document is too large, counting each alias as all that it stands for", _line(event))
 
     def _children(self) -> Iterator[Any]:
@@ -113,7 +125,7 @@ class _Builder:
             yield event
 
     def _path(self, parent: str, step: str | int) -> str:
-        if not self._with_lines:
+        if not self._with_lines or (self._allowance and parent not in ("", "items")):
             return "*"
         return f"{parent}[{step}]" if isinstance(step, int) else f"{parent}.{step}".removeprefix(".")
 

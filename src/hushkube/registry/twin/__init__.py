@@ -1,0 +1,1 @@
+"""Importing another cluster's objects, so that this one becomes its simulated twin."""

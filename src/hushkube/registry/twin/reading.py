@@ -1,0 +1,150 @@
+"""Turning the lines of an import into objects that may be stored. Nothing is written here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from hushkube.api import kinds as k
+from hushkube.api.builtin.conversion import convert
+from hushkube.api.codecs.json import decode_json
+from hushkube.api.crd.definition import custom_strategies
+from hushkube.api.objects import Key, Object, key_of, timestamp, with_fields, with_metadata
+from hushkube.api.status import ApiError, BadRequest, Invalid
+from hushkube.api.strategy import Loopback, Strategy
+from hushkube.registry.twin.entries import MAX_LISTED, Entries, Entry, Notes
+from hushkube.registry.twin.simulation import HOLLOW, annotated, is_left_out, simulated
+from hushkube.store.log import encode_value
+
+if TYPE_CHECKING:
+    from hushkube.registry.registry import Registry
+
+_BUILT_IN = frozenset(k.BUILT_IN)
+_TypeName = tuple[str, str]
+"""An apiVersion and a kind."""
+
+
+class Refused(BadRequest):
+    """One object stops the whole import. Its number is in the details, so that the client can name the line."""
+
+    @classmethod
+    def at(cls, number: int, why: str) -> Refused:
+        return cls(why, {"causes": [{"reason": "ImportedObject", "field": str(number)}]})
+
+
+class Reader:
+    """Takes the lines one by one. A custom object may come before its definition."""
+
+    def __init__(self, registry: Registry, *, skips_invalid: bool) -> None:
+        self.entries = Entries()
+        self.notes = Notes()
+        self._registry = registry
+        self._skips_invalid = skips_invalid
+        self._strategies: dict[_TypeName, Strategy] = {}
+        catalog = registry.catalog
+        kinds = [kind for kind in catalog.served() if "list" in kind.verbs and catalog.computed(kind) is None]
+        self._served = {(kind.api_version, kind.name): kind for kind in kinds}
+        self._postponed: list[tuple[int, Object]] = []
+        self._usage: dict[Key, Object] = {}
+        self._uids: set[str] = set()
+
+    def add(self, number: int, line: bytes) -> None:
+        """Raises Refused."""
+        try:
+            body = decode_json(line)
+        except BadRequest as error:
+            raise Refused.at(number, error.message.replace("the body", "this line")) from None
+        match body:
+            case {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": {"name": str()}}:
+                self._usage[key_of(body)] = body
+            case {"apiVersion": str(api_version), "kind": str(name), "metadata": {"name": str(given)}} if given:
+                if (api_version, name) in self._served:
+                    self._take(number, body)
+                else:
+                    self._postponed.append((number, body))
+            case _:
+                raise Refused.at(number, "expected an object with apiVersion, kind and metadata.name")
+
+    def finish(self) -> Iterator[None]:
+        """Yields after each object, so that the caller can give the loop a turn."""
+        for number, body in self._postponed:
+            if (body["apiVersion"], body["kind"]) in self._strategies:
+                self._take(number, body)
+            else:
+                self.notes.add(f"Left out, since the twin has no kind {body['kind']} of {body['apiVersion']}", body)
+            yield
+        for key, metrics in self._usage.items():
+            entry = self.entries.get(k.PODS, key)
+            if entry is not None:
+                entry.obj = annotated(entry.obj, dict(_usage_annotations(metrics)))
+            yield
+
+    def make_up(self, kind: k.Kind[Any], obj: Object) -> None:
+        """Add an object that others need."""
+        self._take(0, {"apiVersion": kind.api_version, "kind": kind.name, **obj})
+
+    def _take(self, number: int, body: Object) -> None:
+        type_name = (body["apiVersion"], body["kind"])
+        strategy = self._strategies.get(type_name) or self._registry.catalog.strategy(self._served[type_name])
+        try:
+            entry = self._entry(strategy, body)
+        except ApiError as error:
+            if not self._skips_invalid:
+                raise Refused.at(number, error.message) from None
+            self.notes.add("Left out, since they are not valid here", body, MAX_LISTED)
+            return
+        if entry is None:
+            return
+        if self.entries.get(entry.kind, key_of(entry.obj)) is not None:
+            self.notes.add("Given more than once; the last counts", entry.obj)
+        entry.number = number
+        self.entries.add(entry)
+        if entry.kind == k.CUSTOM_RESOURCE_DEFINITIONS:
+            for each in custom_strategies(entry.obj):
+                self._strategies[each.kind.api_version, each.kind.name] = each
+
+    def _entry(self, strategy: Strategy, body: Object) -> Entry | None:
+        kind = strategy.kind
+        is_built_in = kind in _BUILT_IN
+        namespace = (body["metadata"].get("namespace") or "default") if kind.namespaced else None
+        body = with_metadata(body, namespace=namespace, managedFields=None, resourceVersion=None, selfLink=None)
+        obj, unknown = strategy.conform(body, None)
+        if is_left_out(kind, obj, self.notes):
+            return None
+        if unknown:
+            self.notes.add("They had fields that this version of Kubernetes lacks, which are dropped", obj)
+        obj = self._identified(obj)
+        if "uid" not in body["metadata"] or ("status" in kind.subresources and is_built_in and "status" not in body):
+            obj = strategy.prepare(obj, None, "")  # it has never been stored
+        stored_as = kind.stored_as or kind
+        if stored_as != kind:
+            obj = convert(obj, kind, stored_as) if is_built_in else with_fields(obj, apiVersion=stored_as.api_version)
+        if is_built_in:  # a custom object may be older than its schema
+            strategy = self._registry.catalog.strategy(stored_as)
+            obj = self._registry.store.siblings.share(strategy.conform(simulated(stored_as, obj, self.notes), obj).obj)
+            faults = [fault for fault in strategy.validate(obj, None, "") if not isinstance(fault, Loopback)]
+            if faults:
+                raise Invalid.of(kind, key_of(obj)[1], faults)
+        encode_value(obj)
+        return Entry(stored_as, obj)
+
+    def _identified(self, obj: Object) -> Object:
+        """It keeps its UID, unless that is missing or taken."""
+        env = self._registry.env
+        metadata = obj["metadata"]
+        uid = metadata.get("uid")
+        if not uid or uid in self._uids:
+            uid = env.new_uid()
+        self._uids.add(uid)
+        return with_metadata(
+            obj, uid=uid, creationTimestamp=metadata.get("creationTimestamp") or timestamp(env.clock.now())
+        )
+
+
+def _usage_annotations(metrics: Object) -> Iterator[tuple[str, str]]:
+    containers = metrics.get("containers")
+    for container in containers if isinstance(containers, list) else ():
+        match container:
+            case {"name": str(name), "usage": {"cpu": str(cpu), "memory": str(memory)}} if len(name) <= 50:
+                yield f"{HOLLOW}cpu-usage.{name}", cpu
+                yield f"{HOLLOW}memory-usage.{name}", memory
