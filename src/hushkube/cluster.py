@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import EMPTY, Object
 from hushkube.api.semantics.simulation import is_declared
+from hushkube.registry.front_proxy import publish_authentication
+from hushkube.server.aggregation.launch import monitor_extensions, report_availability
 from hushkube.api.status import AlreadyExists, Conflict, InternalError, NotFound, Unavailable
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
@@ -228,6 +230,7 @@ async def control_plane(
         server = stack.enter_context(local_client(registry, "kube-apiserver"))
         nodes = stack.enter_context(local_client(registry, "kubelet"))
         await bootstrap(store, server, settings.registry, metrics_api=settings.metrics_api)
+        await publish_authentication(store, server, settings.registry)
         if settings.controllers != NAMES:
             await bootstrap_for_upstream_controllers(store, server, settings.registry)
         name = settings.server or socket.gethostname()
@@ -245,7 +248,7 @@ async def control_plane(
         plane = ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES))
         lead = partial(_lead, plane, members, settings, on_agent)
         leading = Election(registry, members).run(lead) if store.is_shared else lead(None)
-        async with background(hub.run(), registry.on_demand.run(), pod_sockets.run(), leading):
+        async with background(hub.run(), registry.on_demand.run(), pod_sockets.run(), monitor_extensions(registry), leading):
             yield plane
 
 
@@ -261,6 +264,7 @@ async def _lead(
     with local_client(registry, "kube-apiserver", term) as server:
         async with background(
             CrdLifecycle(registry, server, term).run(),
+            report_availability(registry, server),
             registry.controllers.run(partial(_control, registry, settings, term)),
             _run_declared_nodes(plane, settings.declared_nodes, on_agent),
             *([keep_published(registry, server, members)] if term is not None else []),

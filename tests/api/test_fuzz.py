@@ -15,7 +15,10 @@ from hushkube.api.printers.jsonpath import compile_path
 from hushkube.api.schema.shapes import named, struct_name
 from hushkube.api.status import ApiError
 from hushkube.api.strategy import PatchType, Writer
-from hushkube.server.discovery.openapi import document
+from hushkube.server.discovery.openapi.documents import v3_document
+from hushkube.server.discovery.openapi.schemas import CustomSchema
+from hushkube.server.discovery.openapi.v2 import V2Document
+from hushkube.api.crd.definition import openapi_schema
 from tests.api.samples import NOW, REMOVE, SAMPLES, WIDGET, WIDGETS, changed, finish, kind_of, sample, sample_id, write
 
 ROUNDS = 60
@@ -142,7 +145,9 @@ def test_every_definition_that_is_accepted_can_be_served():
             definition = write(rng.choice([damaged, enriched])(rng, WIDGETS), rules=strategy_for(kind_of(WIDGETS)))
             for rules in custom_strategies(definition):
                 served += 1
-                assert document([rules.kind], {rules.kind: definition["spec"]["versions"][0]["schema"]})["paths"]
+                published = {rules.kind: CustomSchema(openapi_schema(definition, rules.kind.version))}
+                assert v3_document(published)["paths"]
+                assert rules.kind.plural.encode() in V2Document(protobuf=True).encode(published, {})
                 exercise(rules, WIDGET, write(WIDGET, rules=rules))
     assert served > ROUNDS // 2
 

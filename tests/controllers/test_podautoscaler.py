@@ -1,4 +1,7 @@
+from types import SimpleNamespace
+
 import pytest
+from hushkube.registry.extensions import Extension, Verdict
 
 from hushkube.api.kinds import DAEMON_SETS, DEPLOYMENTS, PODS, STATEFUL_SETS
 from hushkube.api.kinds import HORIZONTAL_POD_AUTOSCALERS as AUTOSCALERS
@@ -277,13 +280,15 @@ def adapt(shop, answer):
     """Stands for an adapter, and returns the list of what it is asked."""
     asked = []
 
-    async def read(user, path, query):
-        if path.count("/") == 2:
-            return {"preferredVersion": {"version": "v1beta2"}}
+    async def read(path, query):
         asked.append((path, query))
         return answer
 
-    shop.cluster.registry.aggregated |= {f"{name}.metrics.k8s.io": read for name in ("custom", "external")}
+    client = SimpleNamespace(read=read, release=lambda informer: None)
+    for group, version in (("custom.metrics.k8s.io", "v1beta2"), ("external.metrics.k8s.io", "v1beta1")):
+        spec = {"group": group, "version": version, "groupPriorityMinimum": 100, "versionPriority": 100}
+        extension = Extension({"spec": spec}, Verdict(True, "Passed", ""), [], client)
+        shop.cluster.registry.catalog.extensions[group, version] = extension
     return asked
 
 

@@ -162,8 +162,6 @@ def test_discovery(pair):
     lines = compared(*map(groups, pair.sides))
     for api_version in sorted({kind.api_version for kind in k.BUILT_IN}):
         theirs, ours = (resources(side, api_version) for side in pair.sides)
-        for each in (*theirs.values(), *ours.values()):
-            each.pop("storageVersionHash", None)  # opaque, and of use only to upstream's own migrator
         lines += (f"{api_version}: {line}" for line in compared(theirs, ours))
     expect("discovery", lines)
 

@@ -179,7 +179,6 @@ API_SERVICES: Kind[Object] = _row(
     namespaced=False,
     categories="api-extensions",
     sub="status",
-    acted_on=False,
 )
 CONTROLLER_REVISIONS: Kind[t.ControllerRevision] = _row("apps/v1", "ControllerRevision", "controllerrevisions")
 DAEMON_SETS: Kind[t.DaemonSet] = _row("apps/v1", "DaemonSet", "daemonsets", short="ds", categories="all", sub="status")
@@ -341,3 +340,5 @@ PRIORITY_LEVEL_CONFIGURATIONS: Kind[Object] = _row(
     namespaced=False,
     sub="status",
 )
+
+BUILT_IN_VERSIONS = frozenset((kind.group, kind.version) for kind in BUILT_IN)

@@ -15,6 +15,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 CA_DAYS = 3650
@@ -37,7 +38,18 @@ class Subject(NamedTuple):
 
 
 def new_key() -> bytes:
-    return ec.generate_private_key(ec.SECP256R1()).private_bytes(
+    return _pem_of(ec.generate_private_key(ec.SECP256R1()))
+
+
+def derived_key(pem: bytes, purpose: str) -> bytes:
+    """A key that is always the same for one key and purpose, and that tells nothing of the key that it comes from."""
+    secret = str(load_key(pem).private_numbers().private_value).encode()
+    digest = HKDF(hashes.SHA256(), 31, None, purpose.encode()).derive(secret)  # 32 bytes may be past the curve's order
+    return _pem_of(ec.derive_private_key(int.from_bytes(digest) + 1, ec.SECP256R1()))
+
+
+def _pem_of(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
 
@@ -49,9 +61,9 @@ def load_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def new_authority(key_pem: bytes, now: float) -> bytes:
+def new_authority(key_pem: bytes, now: float, common_name: str = "hushkube-ca") -> bytes:
     key = load_key(key_pem)
-    name = _name("hushkube-ca", ())
+    name = _name(common_name, ())
     life = (now - DAY, now + CA_DAYS * DAY)
     usages = ("digital_signature", "key_cert_sign", "crl_sign")
     builder = _start(name, key.public_key(), life, usages).issuer_name(name)

@@ -12,8 +12,8 @@ from urllib.parse import quote
 
 import aiohttp
 
-from hushkube.api.kinds import BUILT_IN, Kind
-from hushkube.api.objects import Object, T, dig, key_of, revision_of
+from hushkube.api.kinds import API_SERVICES, BUILT_IN, Kind
+from hushkube.api.objects import Object, T, dig, has_condition, key_of, revision_of
 from hushkube.api.status import Invalid, NotFound, Unavailable
 from hushkube.api.strategy import PatchType
 from hushkube.base.env import Env
@@ -41,6 +41,15 @@ async def connect(credentials: Credentials, env: Env, user_agent: str) -> AsyncI
         connector = _connector(credentials.proxy_url)
         return aiohttp.ClientSession(connector=connector, headers=headers, timeout=aiohttp.ClientTimeout(None))
 
+    async with client_over(new_session, credentials, env) as client:
+        yield client
+
+
+@asynccontextmanager
+async def client_over(
+    new_session: Callable[[], aiohttp.ClientSession], credentials: Credentials, env: Env
+) -> AsyncIterator[HttpClient]:
+    """For a caller that makes the connections and the headers itself."""
     async with AsyncExitStack() as stack:
         transport = HttpTransport(new_session, credentials, env)
         stack.push_async_callback(transport.close)
@@ -81,6 +90,10 @@ class HttpClient:
                 if kind.stored_as is None:
                     found.setdefault(kind.resource, kind)  # a group's preferred version comes first
         return [*found.values()]
+
+    async def undiscovered(self) -> Sequence[str]:
+        specs = (each["spec"] for each in await self.list(API_SERVICES) if not has_condition(each, "Available"))
+        return [f"{spec['group']}/{spec['version']}" for spec in specs if "service" in spec]
 
     async def get(self, kind: Kind[T], namespace: str, name: str, subresource: str = "") -> T:
         return cast(T, await self.transport.request("GET", _path(kind, namespace, name, subresource)))
@@ -178,6 +191,10 @@ class HttpClient:
             listed = await self.transport.request("GET", f"/apis/{group}/{version}" if group else f"/api/{version}")
         except NotFound:  # removed since the groups were listed
             return []
+        except Unavailable:
+            if f"{group}/{version}" in await self.undiscovered():
+                return []
+            raise
         rows = {kind: kind for kind in BUILT_IN}
         kinds: Sequence[Kind[Any]] = [
             Kind(group, version, found["name"], found["kind"], found["namespaced"], verbs=tuple(found["verbs"]))

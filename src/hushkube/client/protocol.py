@@ -26,7 +26,13 @@ class Client(Protocol):
     """
 
     async def kinds(self) -> Sequence[Kind[Any]]:
-        """What the server stores and can watch, each resource once, in its preferred version."""
+        """What the server and its extension servers store, each resource once, in its preferred version.
+
+        An extension server's kind may lack the verb `watch`.
+        """
+
+    async def undiscovered(self) -> Sequence[str]:
+        """The group versions that `kinds` leaves out, since their extension servers do not answer."""
 
     async def get(self, kind: Kind[T], namespace: str, name: str, subresource: str = "") -> T: ...
 

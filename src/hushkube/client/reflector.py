@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import aclosing
 from typing import Any
 
-from hushkube.api.kinds import PODS, Kind
+from hushkube.api.kinds import BUILT_IN, PODS, Kind
 from hushkube.api.objects import Key, Object, key_of, revision_of
-from hushkube.api.status import ApiError, Expired, NotFound, Timeout
+from hushkube.api.status import ApiError, BadRequest, Expired, NotFound, Timeout
 from hushkube.base.env import Env
 from hushkube.client.informer import Informer
 from hushkube.client.transport import HttpTransport
@@ -77,6 +77,12 @@ class Reflector:
                 log.debug("the watch of %s failed: %s", self._kind.resource, error)
                 must_list = must_list or isinstance(error, Expired | Timeout | NotFound)
                 self.failure = error
+                self._notify_waiters()
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                if self._kind in BUILT_IN:
+                    raise
+                must_list = True  # an extension server can answer anything
+                self.failure = BadRequest(f"the objects of {self._kind.resource} cannot be followed: {error!r}")
                 self._notify_waiters()
             failures = failures + 1 if clock.monotonic() - began < 1 else 0
             if failures:

@@ -21,10 +21,17 @@ if TYPE_CHECKING:
 FINALIZER = "kubernetes"
 PROGRESS_SECONDS = 1.0
 """While objects remain, the conditions follow their departures at most this often."""
+UNWATCHED_SECONDS = 5.0
+"""How often a namespace is looked at while it waits for something of which no event tells."""
 
 # For each condition: its reason and message when all is well, and its reason and the start of its message when not.
 _CONDITIONS = {
-    "NamespaceDeletionDiscoveryFailure": ("ResourcesDiscovered", "All resources successfully discovered", "", ""),
+    "NamespaceDeletionDiscoveryFailure": (
+        "ResourcesDiscovered",
+        "All resources successfully discovered",
+        "DiscoveryFailed",
+        "Discovery failed for some groups, {} failing: unable to retrieve the complete list of server APIs: ",
+    ),
     "NamespaceDeletionGroupVersionParsingFailure": (
         "ParsedGroupVersions",
         "All legacy kube types successfully parsed",
@@ -53,11 +60,13 @@ _CONDITIONS = {
 
 
 def plan(
-    namespace: Namespace, remaining: Mapping[Kind[Any], Sequence[Object]], failures: Sequence[str], now: float
+    namespace: Namespace, remaining: Mapping[Kind[Any], Sequence[Object]], failures: Sequence[str], now: float, undiscovered: Sequence[str] = ()
 ) -> list[Action]:
+    """While an extension server is down, it may have objects in the namespace, which therefore stays."""
     left = [obj for objects in remaining.values() for obj in objects]
     finalizers = Counter(name for obj in left for name in obj["metadata"].get("finalizers", ()))
     problems = {
+        "NamespaceDeletionDiscoveryFailure": [f"{each}: stale GroupVersion discovery: {each}" for each in undiscovered],
         "NamespaceDeletionContentFailure": failures,
         "NamespaceContentRemaining": [
             f"{kind.plural}.{kind.group} has {len(objects)} resource instances"
@@ -69,11 +78,11 @@ def plan(
     conditions = conditions_of(namespace)
     for name, (ok_reason, ok_message, reason, start) in _CONDITIONS.items():
         found = sorted(problems.get(name, ()))
-        fields = (True, reason, start + ", ".join(found)) if found else (False, ok_reason, ok_message)
+        fields = (True, reason, start.format(len(found)) + ", ".join(found)) if found else (False, ok_reason, ok_message)
         conditions = with_condition(conditions, condition(name, *fields, now))
     # A change of status leads to one more pass, which finds whatever was on its way in when the deletion began.
     changes = set_status(NAMESPACES, namespace, {"phase": "Terminating", "conditions": conditions})
-    if changes or left or failures:
+    if changes or left or failures or undiscovered:
         return changes
     others = [name for name in namespace["spec"]["finalizers"] if name != FINALIZER]
     return [Update(NAMESPACES, with_fields(namespace, spec={"finalizers": others} if others else {}), "finalize")]
@@ -114,6 +123,7 @@ class NamespaceDeletion(Controller["Namespace"]):
         await self._informers.wait_for_sync()
         remaining: dict[Kind[Any], Sequence[Object]] = {}
         failures: list[ApiError] = []
+        undiscovered = await self.client.undiscovered()
         others = [kind for kind in await self.client.kinds() if kind.namespaced and kind != PODS and not kind.stored_as]
         for kind in (PODS, *others):
             try:
@@ -124,7 +134,10 @@ class NamespaceDeletion(Controller["Namespace"]):
                 failures.append(error)
             if any(map(_goes_first, remaining.get(PODS, ()))):
                 break
-        await self.perform(key_of(obj), plan(obj, remaining, [each.message for each in failures], self.env.clock.now()))
+        if undiscovered or any(left and kind.resource not in self._informers.by_resource for kind, left in remaining.items()):
+            self.queue.add_after(key_of(obj), UNWATCHED_SECONDS)
+        messages = [each.message for each in failures]
+        await self.perform(key_of(obj), plan(obj, remaining, messages, self.env.clock.now(), undiscovered))
         if failures:
             raise failures[0]
 

@@ -11,21 +11,27 @@ from hushkube.api.kinds import BUILT_IN
 from hushkube.base.errors import FatalError
 from hushkube.envtest.program import Flags, parse_boolean
 
+REQUEST_HEADER_LISTS = (
+    *("requestheader-allowed-names", "requestheader-username-headers", "requestheader-uid-headers"),
+    *("requestheader-group-headers", "requestheader-extra-headers-prefix"),
+)
 _HONOURED = (
     *("bind-address", "secure-port", "advertise-address", "etcd-servers"),
     *("cert-dir", "tls-cert-file", "tls-private-key-file", "client-ca-file", "authorization-mode"),
     *("service-account-issuer", "service-account-key-file", "service-account-signing-key-file", "api-audiences"),
     *("enable-admission-plugins", "disable-admission-plugins", "allow-privileged"),
     *("service-cluster-ip-range", "service-node-port-range", "feature-gates", "runtime-config"),
+    *("proxy-client-cert-file", "proxy-client-key-file", "requestheader-client-ca-file", *REQUEST_HEADER_LISTS),
 )
 _WITHOUT_EFFECT = (
     *("v", "vmodule", "logging-format", "log-flush-frequency", "profiling", "contention-profiling"),
     *("max-requests-inflight", "max-mutating-requests-inflight", "enable-priority-and-fairness"),
     *("http2-max-streams-per-connection", "disable-http2-serving", "delete-collection-workers"),
+    "enable-aggregator-routing",
     *("watch-cache", "watch-cache-sizes", "etcd-prefix", "storage-media-type", "endpoint-reconciler-type"),
     *("shutdown-delay-duration", "shutdown-watch-termination-grace-period", "shutdown-send-retry-after"),
 )
-"""They tune logs, load, storage and shutdown, and change no answer."""
+"""They tune logs, load, routes, storage and shutdown, and change no answer."""
 _ONLY_AS = {
     "anonymous-auth": "true",
     "default-not-ready-toleration-seconds": "300",

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import ssl
 from collections.abc import Mapping
 from ipaddress import IPv4Network, ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hushkube.envtest.flags import REQUEST_HEADER_LISTS
+from hushkube.client.credentials import load_own_certificate
 from hushkube.auth.authorizer import MODES
 from hushkube.auth.pki import new_server_context
 from hushkube.base.errors import FatalError
@@ -37,6 +40,8 @@ def api_settings(flags: Flags, address: tuple[str, int]) -> ApiSettings:
         disable_admission_plugins=flags.items("disable-admission-plugins"),
         authorization_modes=modes,
         client_ca=_read(flags, "client-ca-file") if flags.text("client-ca-file") else "",
+        proxy_client_pem=_proxy_client(flags),
+        request_headers=_request_headers(flags),
         issuers=issuers,
         audiences=flags.items("api-audiences") or issuers,
         allow_privileged=flags.is_on("allow-privileged"),
@@ -100,6 +105,26 @@ class FlagPki:
                 "hushkube can honour --service-account-signing-key-file and --service-account-key-file "
                 f"only as the two halves of one P-256 key: {error}"
             ) from None
+
+
+def _proxy_client(flags: Flags) -> str:
+    if not flags.text("proxy-client-cert-file") and not flags.text("proxy-client-key-file"):
+        return ""
+    pem = f"{_read(flags, 'proxy-client-cert-file')}\n{_read(flags, 'proxy-client-key-file')}"
+    try:
+        load_own_certificate(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), pem)
+    except ssl.SSLError as error:
+        raise FatalError(f"--proxy-client-cert-file and --proxy-client-key-file are not a pair: {error}") from None
+    return pem
+
+
+def _request_headers(flags: Flags) -> dict[str, str]:
+    """As the ConfigMap for extension servers has them."""
+    authority = "requestheader-client-ca-file"
+    if not flags.text(authority):
+        return {}
+    lists = {name: json.dumps(flags.items(name)) for name in REQUEST_HEADER_LISTS if flags.items(name)}
+    return {authority: _read(flags, authority), **lists}
 
 
 def _read(flags: Flags, name: str) -> str:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from hushkube.registry.extensions import Extension, Verdict
+from hushkube.store.collection import Collection
 from hushkube.api.builtin.strategy import strategy_for
-from hushkube.api.kinds import BUILT_IN, COMPONENT_STATUSES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINTS, Kind, precedence
-from hushkube.api.objects import Object, has_condition
+from hushkube.api.kinds import API_SERVICES, BUILT_IN_VERSIONS, BUILT_IN, COMPONENT_STATUSES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINTS, Kind, precedence
+from hushkube.api.objects import Object, T, has_condition
 from hushkube.api.status import NotFound
 from hushkube.api.strategy import Presentation, Strategy
 from hushkube.registry.computed import Computed
@@ -32,7 +34,7 @@ def no_such_resource() -> NotFound:
 
 
 class Catalog:
-    """Finds the kind that a URL names, and its strategy. It follows the CRDs as they change."""
+    """Finds the kind that a URL names, and its strategy. It follows CRDs and APIServices as they change."""
 
     def __init__(self, store: Store) -> None:
         self.generation = 0
@@ -40,12 +42,20 @@ class Catalog:
         self._custom: dict[str, _Custom] = {}
         self._computed: dict[str, Computed] = {}
         self._on_change: dict[str, set[Callable[[], None]]] = {}
+        self.extensions: dict[tuple[str, str], Extension] = {}
+        """By group and version. Each hides the custom and computed kinds that have the same."""
+        self.on_extension_checked: set[Callable[[], None]] = set()
+        self._store = store
+        self._api_services: Collection[Object] | None = None
         store[CUSTOM_RESOURCE_DEFINITIONS].mirror(self._follow)
+        store[API_SERVICES].mirror(self._follow_api_service)
 
     def find(self, group: str, version: str, plural: str) -> Kind[Any] | None:
         kind = _BUILT_IN.get((group, version, plural))
         if kind is not None:
             return kind
+        if (group, version) in self.extensions:
+            return None
         custom = self._custom.get(f"{plural}.{group}")
         if custom is not None:
             return custom.strategies[version].kind if version in custom.served else None
@@ -57,7 +67,11 @@ class Catalog:
         return next((kind for kind in self.served() if kind.name == name and kind.api_version == api_version), None)
 
     def served(self) -> Iterator[Kind[Any]]:
+        """By this server itself."""
         yield from BUILT_IN
+        yield from (kind for kind in self._added() if (kind.group, kind.version) not in self.extensions)
+
+    def _added(self) -> Iterator[Kind[Any]]:
         yield from (computed.kind for name, computed in self._computed.items() if name not in self._custom)
         for _, custom in sorted(self._custom.items()):
             yield from (strategy.kind for version, strategy in custom.strategies.items() if version in custom.served)
@@ -66,6 +80,25 @@ class Catalog:
         """Each stored resource once, in the version that it is stored in."""
         custom = (strategy.kind for custom in self._custom.values() for strategy in custom.strategies.values())
         return (kind for kind in (*BUILT_IN, *custom) if kind.stored_as is None and "watch" in kind.verbs)
+
+    def shown(self, kind: Kind[T]) -> Collection[T]:
+        """The objects that clients see: those that are stored, and among APIServices the local ones too."""
+        if kind is not API_SERVICES:
+            return self._store[kind]
+        if self._api_services is None:
+            from hushkube.registry.local_api_services import LocalApiServices
+
+            self._api_services = LocalApiServices(self._store, self).shown
+        return cast(Collection[T], self._api_services)
+
+    def note_check(self, extension: Extension, verdict: Verdict, resources: Sequence[Object] | None) -> None:
+        """Take what a check of an extension server has found."""
+        extension.verdict = verdict
+        if resources != extension.resources:
+            extension.resources = resources
+            self.generation += 1
+        for callback in self.on_extension_checked:
+            callback()
 
     def equivalents(self, kind: Kind[Any]) -> list[Kind[Any]]:
         """The other served forms of the same objects."""
@@ -137,6 +170,23 @@ class Catalog:
         self.generation += 1
         for callback in self._on_change.pop(name, set()).copy():
             callback()
+
+    def _follow_api_service(self, old: Object | None, new: Object | None) -> None:
+        spec = (new or old or {})["spec"]
+        key = (spec.get("group", ""), spec.get("version", ""))
+        known = self.extensions.get(key)
+        if new is None or "service" not in spec or key in BUILT_IN_VERSIONS:
+            if self.extensions.pop(key, None) is None:
+                return
+        elif known is None:
+            self.extensions[key] = Extension(new)
+        else:
+            is_same = known.spec == spec
+            known.api_service = new
+            if is_same:
+                return
+            known.verdict = None
+        self.generation += 1
 
 
 def _shape(definition: Object) -> object:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from hushkube.registry.catalog import Catalog
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, dig, is_deleting, key_of, parse_time, timestamp, with_metadata
 from hushkube.api.status import Conflict, FieldError, Invalid, NotFound, invalid, unsupported
@@ -35,7 +36,8 @@ class Deleted(NamedTuple):
 class Deletion:
     """Carries out DELETE, with its preconditions, grace period and propagation policy."""
 
-    def __init__(self, versions: Versions, admission: Admission, writes: Writes, env: Env) -> None:
+    def __init__(self, catalog: Catalog, versions: Versions, admission: Admission, writes: Writes, env: Env) -> None:
+        self._catalog = catalog
         self._versions = versions
         self._admission = admission
         self._writes = writes
@@ -48,12 +50,16 @@ class Deletion:
             raise Invalid.of(_OPTIONS, "", faults)
 
         async def step(stored: Object | None) -> Deleted:
-            if stored is None:
+            shown = stored or self._catalog.shown(call.kind).get(*call.key)
+            if shown is None:
                 raise NotFound.of(call.kind, call.name)
-            old = await self._versions.show(call.kind, stored)
+            old = await self._versions.show(call.kind, shown)
             _check_preconditions(call, options, old)
             with Attributes(call, "DELETE", old, options) as attributes:
                 await self._admission.review(attributes, None)
+            if stored is None:
+                # As if it had been made again at once. The other uid tells kubectl not to wait for it to go.
+                return Deleted(with_metadata(old, uid=self._env.new_uid()), gone=True)
             traits = traits_of(call.kind)
             new = marked_for_deletion(old, options, traits, self._env.clock.now())
             if not is_released(call, new):

@@ -7,19 +7,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
 
-from hushkube.api.kinds import Kind
+from hushkube.registry.extensions import Extension
+from hushkube.api.kinds import Kind, precedence
 from hushkube.api.objects import Object, T, key_of
-from hushkube.api.status import Invalid
+from hushkube.api.status import Invalid, Unavailable
 from hushkube.api.strategy import PatchType
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
 from hushkube.client.informer import Informer
-from hushkube.client.protocol import patch_failure
+from hushkube.client.protocol import Client, patch_failure
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
 from hushkube.registry.registry import Registry
 from hushkube.registry.selection import Selection
 from hushkube.store.collection import Event
 from hushkube.store.log import Fence
+
+EXTENSION_LIST_SECONDS = 30
+"""How long an informer waits for its first list from an extension server."""
 
 
 @dataclass
@@ -62,21 +66,39 @@ class LocalClient:
         return LocalClient(self._registry, self._manager, username, self._views, self._term)
 
     async def kinds(self) -> Sequence[Kind[Any]]:
-        return [*self._registry.catalog.stored()]
+        catalog = self._registry.catalog
+        found = {kind.resource: kind for kind in catalog.stored()}
+        for extension in sorted(catalog.extensions.values(), key=_preference):
+            for kind in extension.kinds():
+                found.setdefault(kind.resource, kind)
+        return [*found.values()]
+
+    async def undiscovered(self) -> Sequence[str]:
+        return [each.api_version for each in self._registry.catalog.extensions.values() if each.resources is None]
 
     async def get(self, kind: Kind[T], namespace: str, name: str, subresource: str = "") -> T:
+        remote = self._remote(kind)
+        if remote:
+            return await remote.get(kind, namespace, name, subresource)
         await self._catch_up_if_shared()
         call = self._call("GET", kind, namespace, name, subresource)
         return cast(T, await self._registry.verbs(call).get(call))
 
     async def read(self, path: str, query: Mapping[str, str]) -> Object:
-        group = path.removeprefix("/apis/").partition("/")[0]
-        reader = self._registry.aggregated.get(group)
-        if reader is None:
+        group, _, rest = path.removeprefix("/apis/").partition("/")
+        extensions = self._registry.catalog.extensions
+        of_group = [extension for key, extension in extensions.items() if key[0] == group]
+        if of_group and not rest:
+            return {"preferredVersion": {"version": min(of_group, key=_preference).spec["version"]}}
+        extension = extensions.get((group, rest.partition("/")[0]))
+        if extension is None:
             raise no_such_resource()
-        return await reader(self._user, path, query)
+        return await _client_of(extension).read(path, query)
 
     async def list(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Sequence[T]:
+        remote = self._remote(kind)
+        if remote:
+            return await remote.list(kind, namespace, labels=labels, fields=fields)
         selection = self._registry.select(kind, self._call("LIST", kind, namespace).namespace, labels, fields)
         await self._catch_up_if_shared()
         return cast(Sequence[T], (await self._registry.reads.list(kind, selection)).items)
@@ -86,6 +108,9 @@ class LocalClient:
         return cast(T, await self._registry.post(await self._throttled_call("POST", kind, namespace), obj))
 
     async def update(self, kind: Kind[T], obj: Object, subresource: str = "") -> T:
+        remote = self._remote(kind)
+        if remote:
+            return await remote.update(kind, obj, subresource)
         call = await self._throttled_call("PUT", kind, *key_of(obj), subresource)
         return cast(T, (await self._registry.verbs(call).update(call, obj)).obj)
 
@@ -99,6 +124,9 @@ class LocalClient:
         how: PatchType = PatchType.MERGE,
         subresource: str = "",
     ) -> T:
+        remote = self._remote(kind)
+        if remote:
+            return await remote.patch(kind, namespace, name, patch, how=how, subresource=subresource)
         call = await self._throttled_call("PATCH", kind, namespace, name, subresource)
         verbs = self._registry.verbs(call)
         try:
@@ -109,12 +137,22 @@ class LocalClient:
             raise patch_failure(error) from None
 
     async def delete(self, kind: Kind[Any], namespace: str, name: str, options: Object | None = None) -> None:
+        remote = self._remote(kind)
+        if remote:
+            return await remote.delete(kind, namespace, name, options)
         await self._registry.deletion.delete(await self._throttled_call("DELETE", kind, namespace, name), options or {})
 
     async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
         return await self._registry.post(await self._throttled_call("POST", kind, namespace, name, subresource), body)
 
     async def informer(self, kind: Kind[T], namespace: str = "", *, labels: str = "", fields: str = "") -> Informer[T]:
+        remote = self._remote(kind)
+        if remote:
+            try:
+                async with self._registry.env.clock.real.timeout(EXTENSION_LIST_SECONDS):
+                    return await remote.informer(kind, namespace, labels=labels, fields=fields)
+            except TimeoutError:
+                raise Unavailable(f"the server of {kind.api_version} does not list {kind.plural}") from None
         key = (kind, namespace, labels, fields)
         if key not in self._views:
             self._call("WATCH", kind, namespace)
@@ -131,6 +169,17 @@ class LocalClient:
                 view.holders -= 1
             if not view.holders:
                 self._views.pop(key).stop()
+        for extension in self._registry.catalog.extensions.values():
+            if extension.client is not None:
+                extension.client.release(informer)
+
+    def _remote(self, kind: Kind[Any]) -> Client | None:
+        """The client of the extension server that has the kind, if one has."""
+        catalog = self._registry.catalog
+        if not catalog.extensions or catalog.definition(kind) is not None:  # stored objects still need their upkeep
+            return None
+        extension = catalog.extensions.get((kind.group, kind.version))
+        return _client_of(extension) if extension else None
 
     def _whole_view(self, kind: Kind[Any]) -> _View:
         collection = self._registry.store[kind]
@@ -171,3 +220,13 @@ class LocalClient:
         self._calls[self._user.name, verb, kind.plural] += 1
         namespace = namespace if kind.namespaced else ""
         return Call(self._user, kind, namespace, name, subresource, self._manager, in_process=True, term=self._term)
+
+
+def _client_of(extension: Extension) -> Client:
+    if extension.client is None or extension.verdict is None or not extension.verdict.available:
+        raise Unavailable(f"the server is currently unable to handle the request: {extension.api_version} is unavailable")
+    return extension.client
+
+
+def _preference(extension: Extension) -> tuple[int, tuple[int, int, int, str]]:
+    return -extension.priority.version, precedence(extension.spec["version"])

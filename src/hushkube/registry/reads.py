@@ -91,7 +91,7 @@ class Reads:
         computed = self._catalog.computed(kind)
         if computed is not None:
             return await _compute_one(computed, namespace, name)
-        stored = self._store[kind].get(namespace, name)
+        stored = self._catalog.shown(kind).get(namespace, name)
         if stored is None:
             raise NotFound.of(kind, name)
         return await self._versions.show(kind, stored)
@@ -127,7 +127,7 @@ class Reads:
 
     def _listing(self, kind: Kind[Any], scope: Scope, position: _Position, revision: int) -> Listing:
         try:
-            return self._store[kind].listing(scope, revision)
+            return self._catalog.shown(kind).listing(scope, revision)
         except Expired:
             if position.after:
                 raise _TokenExpired(position) from None

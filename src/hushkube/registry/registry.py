@@ -39,8 +39,6 @@ from hushkube.store.cache import Store
 WRITES_PER_TURN = 32
 
 _Post = Callable[[Call, object], Awaitable[Object]]
-AggregatedRead = Callable[[User, str, Mapping[str, str]], Awaitable[Object]]
-"""Takes who asks, the quoted path and the query."""
 
 
 @asynccontextmanager
@@ -76,7 +74,7 @@ class Registry:
         self.admission = Admission(context)
         self.reads = Reads(store, self.catalog, self.versions)
         self.writes = Writes(store, self.catalog, self.versions, self.admission, env)
-        self.deletion = Deletion(self.versions, self.admission, self.writes, env)
+        self.deletion = Deletion(self.catalog, self.versions, self.admission, self.writes, env)
         bindings = Bindings(self.admission, self.writes, env)
         evictions = Evictions(store, self.admission, self.writes, self.deletion, env)
         reviews = Reviews(store, authenticator, self.authorizer, self.admission, env)
@@ -84,8 +82,6 @@ class Registry:
         """Runs the controllers and the scheduler, which must not see half of an import."""
         self.importing = asyncio.Lock()
         self.on_demand = OnDemand(self)
-        self.aggregated: dict[str, AggregatedRead] = {}
-        """By group, how clients in this process read an API that another server answers for."""
         self._stored_verbs = StoredVerbs(self.reads, self.writes)
         # Both tables are by subresource, or by kind for a call that has none.
         self._verbs: dict[Kind[Any] | str, Verbs] = {

@@ -1,7 +1,9 @@
 """What can be chosen about the API server."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from hushkube.api.objects import EMPTY
 from hushkube.auth.authorizer import DEFAULT_MODES
 from hushkube.auth.tokens import ISSUER
 
@@ -24,6 +26,11 @@ class ApiSettings(NamedTuple):
     authorization_modes: tuple[str, ...] = DEFAULT_MODES
     client_ca: str = ""
     """The CA of clients' certificates, if it is not `root_ca`."""
+    # A server that has `authority` is its own front proxy's CA, and so needs neither of the next two.
+    proxy_client_pem: str = ""
+    """The certificate and key that it shows to extension servers."""
+    request_headers: Mapping[str, str] = EMPTY
+    """The `requestheader-` keys of the ConfigMap that extension servers read."""
     issuers: tuple[str, ...] = (ISSUER,)
     """Of service-account tokens. New ones name the first."""
     audiences: tuple[str, ...] = (ISSUER,)

@@ -65,7 +65,7 @@ class Watch:
     @contextmanager
     def following(self, after: int) -> Iterator[None]:
         """Collect the changes after a revision. Raises Expired."""
-        collection = self._store[self._kind]
+        collection = self._catalog.shown(self._kind)
         scope = self._selection.scope
         for event in collection.since(after):
             if scope.namespace in ("", event.key[0]):

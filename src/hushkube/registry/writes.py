@@ -175,11 +175,12 @@ class Writes:
     async def _write(self, call: Call, propose: Callable[[Strategy, Object | None], Awaitable[Object]]) -> Written:
         async def step(stored: Object | None) -> Written:
             strategy = self._catalog.strategy(call.kind)
-            if stored is None:
+            shown = stored or self._catalog.shown(call.kind).get(*call.key)  # one that is not stored is so from now on
+            if shown is None:
                 new = with_metadata(without_system_fields(await propose(strategy, None)), resourceVersion=None)
                 self._admission.authorize_creation(call)
                 return Written(await self._insert(call, strategy, new), created=True)
-            old = await self._versions.show(call.kind, stored)
+            old = await self._versions.show(call.kind, shown)
             return Written(await self._replace(call, strategy, await propose(strategy, old), old, stored))
 
         return await self.guaranteed_update(call, step)
@@ -202,9 +203,11 @@ class Writes:
             await self._validate(attributes, strategy, new, "")
             if not call.dry_run:
                 check_no_revision(new)
+            if self._is_only_shown(call):
+                raise Stale(call.name)
             return await self.commit(call, None, new, attributes.conditions)
 
-    async def _replace(self, call: Call, strategy: Strategy, new: Object, old: Object, stored: Object) -> Object:
+    async def _replace(self, call: Call, strategy: Strategy, new: Object, old: Object, stored: Object | None) -> Object:
         check_revision(call, new, old)
         subresource = "" if call.subresource == "scale" else call.subresource
         with Attributes(call, "UPDATE", old) as attributes:
@@ -213,7 +216,7 @@ class Writes:
             new = self._admission.allocate(attributes, new)
             new = _unless_only_restamped(new, old)
             await self._validate(attributes, strategy, new, subresource)
-            if call.dry_run or not is_released(call, new):
+            if call.dry_run or stored is None or not is_released(call, new):
                 return await self.commit(call, stored, new, attributes.conditions)
             await self.remove(call, stored)
             return new
@@ -243,6 +246,10 @@ class Writes:
         # A thread goes on when its client hangs up, so the turn ends with the thread and not with the request.
         validation.add_done_callback(lambda _: self._lengthy_turn.release())
         return await asyncio.shield(validation)
+
+    def _is_only_shown(self, call: Call) -> bool:
+        shown = self._catalog.shown(call.kind)
+        return shown.get(*call.key) is not None and self._store[call.kind].get(*call.key) is None
 
     def _exists(self, call: Call) -> AlreadyExists:
         error = AlreadyExists.of(call.kind, call.name)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from aiohttp import web
 
+from hushkube.registry.extensions import Extension
 from hushkube.api.kinds import LEASES, SUBRESOURCES, Kind
 from hushkube.api.objects import EMPTY, NODE_LEASES, Object
 from hushkube.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
@@ -166,7 +167,7 @@ class App:
         info = state.info
         user = await self._identify(state)
         connection = cast(HttpConnection, request.protocol)
-        connection.may_stall = _is_stream(info)
+        connection.may_stall = _is_stream(info) or self._upgrades_to_extension(request, info)
         if state.actor is not ANONYMOUS:
             connection.mark_authenticated()
         urgent = _is_urgent(user, info, request.path)
@@ -207,6 +208,9 @@ class App:
             return await link_routes.answer(self._hub, request, user)
         registry.authorizer.require(user, info.access(state.query))
         if kind is None:
+            extension = registry.catalog.extensions.get((info.group, info.version))
+            if extension is not None:
+                return await self._forward(request, user, extension, is_watch=info.verb == "watch")
             if any(served.group == info.group for served in registry.catalog.served()):
                 raise no_such_resource()
             return respond_text("404 page not found\n", 404)
@@ -246,7 +250,22 @@ class App:
             from hushkube.server.handlers import twin
 
             return await twin.answer(request, user, self._registry)
+        for extension in self._registry.catalog.extensions.values():
+            if request.path.removeprefix("/openapi/v3").rstrip("/") == extension.root:
+                return await self._forward(request, user, extension, is_watch=False)
         return await self._non_resource.answer(request)
+
+    def _upgrades_to_extension(self, request: web.BaseRequest, info: RequestInfo | None) -> bool:
+        extensions = self._registry.catalog.extensions
+        return info is not None and (info.group, info.version) in extensions and "Upgrade" in request.headers
+
+    async def _forward(
+        self, request: web.BaseRequest, user: User, extension: Extension, *, is_watch: bool
+    ) -> web.StreamResponse:
+        from hushkube.server.aggregation.forwarding import forward
+
+        is_long_running = is_watch or cast(HttpConnection, request.protocol).may_stall
+        return await forward(request, user, extension, self._registry, is_long_running=is_long_running)
 
     async def _back_up(self, request: web.BaseRequest, user: User) -> web.StreamResponse:
         from hushkube.server.handlers import backup

@@ -38,7 +38,6 @@ IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
         IgnoredField("spec.fc", _NOT_MOUNTED),
         IgnoredField("spec.mountOptions", "hushkube passes on no mount options"),
     ),
-    kinds.API_SERVICES: (IgnoredField("spec.service", "hushkube does not forward requests to aggregated API servers"),),
     kinds.RESOURCE_CLAIMS: (IgnoredField("spec", _NO_DEVICES),),
     kinds.RESOURCE_CLAIM_TEMPLATES: (IgnoredField("spec", _NO_DEVICES),),
 }

@@ -38,7 +38,7 @@ def decode_protobuf(data: bytes) -> Object:
     type_meta = reader.message(envelope.get(1, b""))
     api_version = _text(type_meta.get(1, b""))
     kind = _text(type_meta.get(2, b""))
-    obj = reader.struct(_layout(_shape(api_version, kind)), envelope.get(2, b""), 0)
+    obj = reader.struct(layout_of(_shape(api_version, kind)), envelope.get(2, b""), 0)
     check_size(obj, _MAX_FIELDS)
     return {**obj, "apiVersion": api_version, "kind": kind}
 
@@ -57,7 +57,8 @@ def _shape(api_version: str, kind: str) -> Shape:
 
 
 @cache
-def _layout(shape: Shape) -> Layout:
+def layout_of(shape: Shape) -> Layout:
+    """Of a struct."""
     layout: Layout = {}
     for name, field in shape.fields.items():
         if field.wire:
@@ -181,7 +182,7 @@ class _Reader:
             case "bytes":
                 return base64.b64encode(_bytes(raw)).decode()
             case "struct":
-                return self.struct(_layout(shape), raw, depth)
+                return self.struct(layout_of(shape), raw, depth)
             case "list":  # a list in a map is wrapped in a message
                 return [self._value(shape.item, part, depth + 1) for _, part in self._fields(raw)]
         return self._special(shape.type, raw, depth)

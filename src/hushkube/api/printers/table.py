@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from hushkube.api.printers.descriptions import DESCRIPTIONS
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, parse_time
 from hushkube.api.values.selectors import from_label_selector, from_labels
@@ -48,6 +49,7 @@ TABLES: dict[Kind[Any], Table] = {}
 
 
 def column(name: str, type: str = "string", *, format: str = "", priority: int = 0, description: str = "") -> Object:
+    description = description or DESCRIPTIONS.get(name, "")
     return {"name": name, "type": type, "format": format, "description": description, "priority": priority}
 
 

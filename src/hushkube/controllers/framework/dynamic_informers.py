@@ -1,4 +1,4 @@
-"""Watching every kind that the server has, as custom kinds come and go."""
+"""Watching every kind that the server has, as custom and aggregated kinds come and go."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS, EVENTS, Kind
+from hushkube.api.kinds import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS, Kind
 from hushkube.api.objects import Object
 from hushkube.client.informer import Informer
 from hushkube.client.workqueue import WorkQueue
@@ -51,13 +51,17 @@ class DynamicInformers:
         """Each kind is opened by itself, so one that cannot be listed holds up no other."""
         client = self._loop.client
         definitions = await client.informer(CUSTOM_RESOURCE_DEFINITIONS)
+        api_services = await client.informer(API_SERVICES)
         try:
             definitions.subscribe(self._definition_changed)
+            api_services.subscribe(self._api_service_changed)
             self._queue.add("")
             await self._queue.run(self._refresh)
         finally:
             definitions.unsubscribe(self._definition_changed)
+            api_services.unsubscribe(self._api_service_changed)
             client.release(definitions)
+            client.release(api_services)
             for resource in list(self.by_resource):
                 self._close(resource)
 
@@ -74,10 +78,17 @@ class DynamicInformers:
             self._close(old["metadata"]["name"])
         self._queue.add("")
 
+    def _api_service_changed(self, old: Object | None, new: Object | None) -> None:
+        if old is not None and "service" in old["spec"] and (new is None or new["spec"] != old["spec"]):
+            for resource, entry in [*self.by_resource.items()]:
+                if f"{entry.kind.version}.{entry.kind.group}" == old["metadata"]["name"]:
+                    self._close(resource)
+        self._queue.add("")
+
     async def _refresh(self, resource: str) -> None:
         """Bring one resource up to date, or with "" the list of them."""
         if not resource:
-            kinds = await self._loop.client.kinds()
+            kinds = [kind for kind in await self._loop.client.kinds() if "watch" in kind.verbs]
             self._served = {kind.resource: kind for kind in kinds if EVENTS not in (kind, kind.stored_as)}
             for each in sorted(self._served.keys() | self.by_resource.keys()):
                 if each not in self.by_resource or self.by_resource[each].kind != self._served.get(each):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 
@@ -18,6 +19,9 @@ from hushkube.server.discovery.cache import DiscoveryCache
 from hushkube.server.http.responses import respond, respond_text
 from hushkube.server.insight.overview import Overview
 from hushkube.server.insight.request_counts import RequestCounts
+
+if TYPE_CHECKING:
+    from hushkube.server.discovery.openapi.pages import OpenApiPages
 
 HEALTH = ("/healthz", "/livez", "/readyz")
 _HEALTH_CHECKS = {page + check for page in HEALTH for check in ("", "/ping", "/log", "/etcd")}
@@ -48,14 +52,25 @@ class NonResourceHandlers:
             verbose = f"[+]ping ok\n[+]log ok\n{path[1:]} check passed\n"
             response: web.Response | None = respond_text(verbose if "verbose" in request.query else "ok")
         else:
-            response = (
-                self._pages[path](request) if path in self._pages else self._current_discovery().answer(request, path)
-            )
+            response = await self._page(request, path)
         if response is None:
             return respond_text("404 page not found\n", 404)
         if request.method not in ("GET", "HEAD"):
             raise MethodNotAllowed("the server does not allow this method on the requested resource", {})
         return response
+
+    async def _page(self, request: web.BaseRequest, path: str) -> web.Response | None:
+        if path in self._pages:
+            return self._pages[path](request)
+        if path.startswith("/openapi/"):
+            return await self._openapi.answer(request, path)
+        return self._current_discovery().answer(request, path)
+
+    @cached_property
+    def _openapi(self) -> OpenApiPages:
+        from hushkube.server.discovery.openapi.pages import OpenApiPages
+
+        return OpenApiPages(self._registry.catalog)
 
     def _current_discovery(self) -> DiscoveryCache:
         catalog = self._registry.catalog

@@ -10,6 +10,7 @@ from itertools import accumulate
 import msgspec
 from aiohttp import web
 
+from hushkube.server.http.bodies import PROTOBUF
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, forbidden, unsupported
 from hushkube.api.values.selectors import parse_fields, parse_labels
@@ -112,6 +113,11 @@ async def reply_page(request: ResourceRequest, page: Page) -> web.StreamResponse
     fields = {"resourceVersion": revision, "continue": page.token, "remainingItemCount": page.remaining}
     metadata = {name: value for name, value in fields.items() if value}
     head = form.head(presentation, metadata if bare or form.shape else {"continue": "", **metadata})
+    if form.media == PROTOBUF:
+        from hushkube.server.http.protobuf_lists import respond_protobuf_list
+
+        items = form.items(page.items, presentation, now)
+        return await respond_protobuf_list(request.http, head, items, request.call.warnings or (), request.turn)
 
     def encode(objects: Sequence[Object]) -> bytes:
         return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, presentation, now))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from hushkube.api.builtin.strategy import strategy_for
-from hushkube.api.kinds import PODS, SCALE
+from hushkube.api.kinds import BUILT_IN_VERSIONS, PODS, SCALE
 from hushkube.api.objects import Object
 from hushkube.api.wellknown import POD_OUTLINES
 from hushkube.base.memo import memos
@@ -63,7 +63,10 @@ class ResourceRequest:
         if self.call.kind is PODS and self.query.text("labelSelector") == POD_OUTLINES:
             return Form(outlines=True)  # whatever is asked for, since a node may see no more
         has_rows = "list" in self.call.kind.verbs and self.call.subresource not in _WITHOUT_ROWS
-        return negotiate(self.http.headers.get("Accept", ""), self.query.text("includeObject"), tables=has_rows)
+        kind = self.call.kind
+        has_protobuf = (kind.group, kind.version) in BUILT_IN_VERSIONS or self.call.subresource == "scale"
+        accept = self.http.headers.get("Accept", "")
+        return negotiate(accept, self.query.text("includeObject"), tables=has_rows, protobuf=has_protobuf)
 
     def reply(self, obj: Object, code: int = 200) -> web.Response:
         form = self.form()

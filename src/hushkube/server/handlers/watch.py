@@ -16,13 +16,14 @@ from hushkube.registry.watch import Watch, WatchEvent
 from hushkube.server.flowcontrol import LONG_WATCHES
 from hushkube.server.handlers.read import is_long, selection_of
 from hushkube.server.handlers.request import ResourceRequest
-from hushkube.server.http.bodies import JSON
+from hushkube.server.http.bodies import JSON, PROTOBUF
 from hushkube.server.http.negotiation import TABLE
 from hushkube.server.http.query import Query, refuse_options
 from hushkube.server.http.responses import batched, headers_of
 
 BOOKMARK_SECONDS = 60
 """A watch that allows bookmarks gets one this often, but only if the cluster has changed since it last heard."""
+_LENGTH_BYTES = 4
 
 _Send = Callable[[Sequence[bytes]], Awaitable[None]]
 
@@ -37,7 +38,8 @@ async def watch(request: ResourceRequest) -> web.StreamResponse:
 
 async def _over_http(request: ResourceRequest, watcher: _Watcher) -> web.StreamResponse:
     http = request.http
-    response = web.StreamResponse(headers=headers_of(JSON, request.call.warnings or ()))
+    media = f"{PROTOBUF};stream=watch" if watcher.is_protobuf else JSON
+    response = web.StreamResponse(headers=headers_of(media, request.call.warnings or ()))
     await response.prepare(http)
     if http.version == HttpVersion11:
         watcher.send_at_once = partial(_write_chunk, http)
@@ -60,7 +62,10 @@ async def _over_websocket(http: web.BaseRequest, watcher: _Watcher) -> web.Strea
 
     async def send(lines: Sequence[bytes]) -> None:
         for line in lines:
-            await socket.send_str(line.decode())
+            if watcher.is_protobuf:
+                await socket.send_bytes(line[_LENGTH_BYTES:])  # a message has a length of its own
+            else:
+                await socket.send_str(line.decode())
 
     async def until_closed() -> None:
         async for _ in socket:
@@ -92,13 +97,15 @@ class _Watcher:
         _check_options(query)
         self._form = request.form()
         self._selection = selection_of(request)
-        if self._form.media != JSON:
-            raise NotAcceptable(f"a watch can be sent only as {JSON}")
+        if self._form.media not in (JSON, PROTOBUF):
+            raise NotAcceptable(f"a watch can be sent only as {JSON} or {PROTOBUF}")
+        self.is_protobuf = self._form.media == PROTOBUF
+        self._line = _protobuf_frame if self.is_protobuf else _json_line
         self._strategy = self._registry.catalog.strategy(self._kind)
         self._clock = self._registry.env.clock
         self._open_watches = request.open_watches
         self._gate = request.gate
-        self._collection = self._registry.store[self._kind]
+        self._collection = self._registry.catalog.shown(self._kind)
         self._start = query.revision()
         self._seconds = query.integer("timeoutSeconds") or 0
         self._initial = query.flag("sendInitialEvents", default=not self._start)
@@ -125,11 +132,11 @@ class _Watcher:
                     await self._send_initial(send, start)
                 await self._follow(send, watch)
         except ApiError as error:
-            await send([_line("ERROR", error.status())])
+            await send([self._line("ERROR", error.status())])
 
     async def _send_initial(self, send: _Send, revision: int) -> None:
         items = (await self._registry.reads.list(self._kind, self._selection, revision=revision, exact=True)).items
-        await self._send_in_pieces(send, (_line("ADDED", self._shown(obj)) for obj in items))
+        await self._send_in_pieces(send, (self._line("ADDED", self._shown(obj)) for obj in items))
         if self.long_start:
             self.long_start.leave()
         if self._marks_initial_end:
@@ -184,9 +191,9 @@ class _Watcher:
 
     def _encoded(self, change: WatchEvent) -> bytes:
         if self._form.shape == TABLE:  # its ages depend on when it is sent
-            return _line(change.type, self._shown(change.obj))
+            return self._line(change.type, self._shown(change.obj))
         form = change.type, self._strategy, self._form
-        return self._collection.encode_once(change.event, form, lambda: _line(change.type, self._shown(change.obj)))
+        return self._collection.encode_once(change.event, form, lambda: self._line(change.type, self._shown(change.obj)))
 
     def _shown(self, obj: Object) -> Object:
         return self._form.one(obj, self._strategy, self._clock.now())
@@ -195,12 +202,19 @@ class _Watcher:
         self._resume_revision = revision
         metadata = {"resourceVersion": str(revision), **more}
         if self._form.shape == TABLE:
-            return _line("BOOKMARK", {**self._form.head(self._strategy, metadata), "rows": []})
-        return _line(
+            return self._line("BOOKMARK", {**self._form.head(self._strategy, metadata), "rows": []})
+        return self._line(
             "BOOKMARK",
             self._shown({"kind": self._kind.name, "apiVersion": self._kind.api_version, "metadata": metadata}),
         )
 
 
-def _line(change: str, obj: Object) -> bytes:
+def _json_line(change: str, obj: Object) -> bytes:
     return b'{"type":"%b","object":%b}\n' % (change.encode(), msgspec.json.encode(obj))
+
+
+def _protobuf_frame(change: str, obj: Object) -> bytes:
+    from hushkube.api.codecs.protobuf_writer import encode_event
+
+    event = encode_event(change, obj)
+    return len(event).to_bytes(_LENGTH_BYTES) + event

@@ -9,11 +9,12 @@ from typing import NamedTuple
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, NotAcceptable
 from hushkube.api.strategy import Presentation
-from hushkube.server.http.bodies import JSON, YAML
+from hushkube.server.http.bodies import JSON, PROTOBUF, YAML
 
 TABLE = "Table"
 METADATA = "PartialObjectMetadata"
 METADATA_LIST = "PartialObjectMetadataList"
+_MEDIA = {JSON: JSON, "application/*": JSON, "*/*": JSON, YAML: YAML, PROTOBUF: PROTOBUF}
 
 
 class Form(NamedTuple):
@@ -98,19 +99,27 @@ def media_ranges(accept: str) -> Iterator[tuple[str, dict[str, str]]]:
 
 
 @lru_cache(maxsize=64)  # a key may be as long as a header
-def negotiate(accept: str, include: str, *, tables: bool = True) -> Form:
+def negotiate(accept: str, include: str, *, tables: bool = True, protobuf: bool = False) -> Form:
+    """`protobuf` says whether whole objects have that form. It is the last choice, since JSON is made far faster."""
     if include not in ("", "Object", "Metadata", "None"):
         raise BadRequest(f"unrecognized includeObject value: {include!r}")
-    for media, parameters in media_ranges(accept):
-        if media not in (JSON, YAML, "application/*", "*/*"):
-            continue
-        form = Form(YAML if media == YAML else JSON)
+    for media, parameters in sorted(media_ranges(accept), key=lambda entry: entry[0] == PROTOBUF):
         shape = parameters.get("as", "")
+        if media not in _MEDIA or (media == PROTOBUF and not shape and not protobuf):
+            continue
+        form = Form(_MEDIA[media])
         if not shape:
             return form
         version = f"{parameters.get('g')}/{parameters.get('v')}"
-        if shape == TABLE and not tables:
+        if shape == TABLE and (not tables or media == PROTOBUF):
             continue
         if shape in (TABLE, METADATA, METADATA_LIST) and version in ("meta.k8s.io/v1", "meta.k8s.io/v1beta1"):
             return Form(form.media, shape, version, include or "Metadata")
-    raise NotAcceptable(f"only the following media types are accepted: {JSON}, {YAML}")
+    offered = (JSON, YAML, PROTOBUF) if protobuf else (JSON, YAML)
+    raise NotAcceptable(f"only the following media types are accepted: {', '.join(offered)}")
+
+
+def status_media(accept: str) -> str:
+    """For an error."""
+    takes_only_protobuf = PROTOBUF in accept and all(media == PROTOBUF for media, _ in media_ranges(accept))
+    return PROTOBUF if takes_only_protobuf else JSON

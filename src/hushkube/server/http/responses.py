@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import msgspec
 from aiohttp import web
@@ -13,7 +13,8 @@ from multidict import CIMultiDict
 
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
-from hushkube.server.http.bodies import JSON, YAML
+from hushkube.server.http.bodies import JSON, PROTOBUF, YAML
+from hushkube.server.http.negotiation import status_media
 
 PIECE_BYTES = 128 << 10
 """Long answers are made and sent in pieces of about this size, and the loop is free between them."""
@@ -36,16 +37,23 @@ Turn = Callable[[], Awaitable[None]]
 def respond(
     request: web.BaseRequest, body: object, code: int = 200, media: str = JSON, warnings: Iterable[str] = ()
 ) -> web.Response:
-    data = msgspec.json.encode(body)
-    if media == YAML:
-        data = _as_yaml(data)
-    elif "pretty=true" in request.query_string:
+    data = _encoded(body, media)
+    if "pretty=true" in request.query_string and media not in (YAML, PROTOBUF):
         data = msgspec.json.format(data, indent=2)
     headers = headers_of(media, warnings)
     if len(data) >= GZIP_FROM_BYTES and _takes_gzip(request):
         data = zlib.compress(data, 1, wbits=31)
         headers["Content-Encoding"] = "gzip"
     return web.Response(body=data, status=code, headers=headers)
+
+
+def _encoded(body: object, media: str) -> bytes:
+    if media == PROTOBUF:
+        from hushkube.api.codecs.protobuf_writer import encode_protobuf
+
+        return encode_protobuf(cast(Object, body))
+    data = msgspec.json.encode(body)
+    return _as_yaml(data) if media == YAML else data
 
 
 def headers_of(media: str, warnings: Iterable[str]) -> CIMultiDict[str]:
@@ -56,7 +64,7 @@ def headers_of(media: str, warnings: Iterable[str]) -> CIMultiDict[str]:
 
 
 def respond_error(request: web.BaseRequest, error: ApiError, warnings: Iterable[str] = ()) -> web.Response:
-    response = respond(request, error.status(), error.code, warnings=warnings)
+    response = respond(request, error.status(), error.code, status_media(request.headers.get("Accept", "")), warnings)
     pause = (error.details or {}).get("retryAfterSeconds")
     if isinstance(pause, int):
         response.headers["Retry-After"] = str(pause)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import NamedTuple
@@ -128,10 +128,22 @@ async def _connected(request: ResourceRequest, pod: Object, port: int, scheme: s
 
 async def _relay(request: ResourceRequest, backend: ByteStream, root: str) -> web.StreamResponse:
     http = request.http
-    upstream = HttpExchange(backend)
     query = http.rel_url.raw_query_string
     target = f"/{request.info.rest}" + (f"?{query}" if query else "")
-    await upstream.send(h11.Request(method=http.method, target=target, headers=_headers_for(http, root)))
+    rewrite = partial(_through_proxy, request=request, origin=root)
+    return await relay(http, backend, target, headers_for(http, root), rewrite)
+
+
+async def relay(
+    http: web.BaseRequest,
+    backend: ByteStream,
+    target: str,
+    headers: list[tuple[bytes, bytes]],
+    rewrite: Callable[[str], str] | None = None,
+) -> web.StreamResponse:
+    """Pass a request on, and its answer back. `rewrite` is given each redirect, and each link of a page."""
+    upstream = HttpExchange(backend)
+    await upstream.send(h11.Request(method=http.method, target=target, headers=headers))
     async for chunk in http.content.iter_any():
         await upstream.send(h11.Data(chunk))
     await upstream.send(h11.EndOfMessage())
@@ -141,11 +153,11 @@ async def _relay(request: ResourceRequest, backend: ByteStream, root: str) -> we
         return web.Response(status=101)
     response = web.StreamResponse(status=head.status_code, headers=_end_to_end(head))
     location = response.headers.get("Location")
-    if location:
-        response.headers["Location"] = _through_proxy(location, request, root)
+    if location and rewrite:
+        response.headers["Location"] = rewrite(location)
     body = b""
-    if response.content_type == "text/html":
-        body = await read_page(upstream, response, partial(_through_proxy, request=request, origin=root))
+    if response.content_type == "text/html" and rewrite:
+        body = await read_page(upstream, response, rewrite)
     await response.prepare(http)
     await response.write(body)
     while data := await upstream.read():
@@ -162,7 +174,7 @@ def _through_proxy(location: str, request: ResourceRequest, origin: str) -> str:
     return path if path.startswith(f"{root}/") else root + path
 
 
-def _headers_for(http: web.BaseRequest, root: str) -> list[tuple[bytes, bytes]]:
+def headers_for(http: web.BaseRequest, root: str) -> list[tuple[bytes, bytes]]:
     """The client's credentials for the cluster never reach a pod."""
     headers = [(b"Host", root.partition("//")[2].encode())]
     for name, value in http.raw_headers:
