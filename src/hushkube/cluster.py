@@ -30,10 +30,12 @@ from hushkube.controllers.names import NAMES, ControllerSettings, run_controller
 from hushkube.node.settings import DeclaredSettings, Uplink
 from hushkube.registry.bootstrap import bootstrap, bootstrap_for_upstream_controllers
 from hushkube.registry.crds import CrdLifecycle
+from hushkube.registry.front_proxy import publish_authentication
 from hushkube.registry.local import LocalClient, local_client
 from hushkube.registry.registry import Registry, open_registry
 from hushkube.registry.settings import ApiSettings
 from hushkube.registry.token_secrets import keep_token_secrets
+from hushkube.server.aggregation.launch import monitor_extensions, report_availability
 from hushkube.server.app import App
 from hushkube.server.audit import open_audit_log
 from hushkube.server.handlers.streams.pod_sockets import PodSockets

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hushkube.api.builtin.conversion import convert
 from hushkube.api.builtin.strategy import strategy_for
-from hushkube.api.crd.definition import custom_strategies
+from hushkube.api.crd.definition import custom_strategies, openapi_schema
 from hushkube.api.printers.jsonpath import compile_path
 from hushkube.api.schema.shapes import named, struct_name
 from hushkube.api.status import ApiError
@@ -18,7 +18,6 @@ from hushkube.api.strategy import PatchType, Writer
 from hushkube.server.discovery.openapi.documents import v3_document
 from hushkube.server.discovery.openapi.schemas import CustomSchema
 from hushkube.server.discovery.openapi.v2 import V2Document
-from hushkube.api.crd.definition import openapi_schema
 from tests.api.samples import NOW, REMOVE, SAMPLES, WIDGET, WIDGETS, changed, finish, kind_of, sample, sample_id, write
 
 ROUNDS = 60

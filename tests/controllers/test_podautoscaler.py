@@ -1,13 +1,13 @@
 from types import SimpleNamespace
 
 import pytest
-from hushkube.registry.extensions import Extension, Verdict
 
 from hushkube.api.kinds import DAEMON_SETS, DEPLOYMENTS, PODS, STATEFUL_SETS
 from hushkube.api.kinds import HORIZONTAL_POD_AUTOSCALERS as AUTOSCALERS
 from hushkube.api.objects import find_condition, timestamp
 from hushkube.controllers.podautoscaler import behavior, replicas
 from hushkube.controllers.podautoscaler.replicas import MetricError, Sample, Target
+from hushkube.registry.extensions import Extension, Verdict
 from hushkube.testing import Cluster
 from tests.rigs.bodies import define, definition
 from tests.rigs.workloads import names, running_shop, said, template, workload

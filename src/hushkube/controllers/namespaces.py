@@ -60,7 +60,11 @@ _CONDITIONS = {
 
 
 def plan(
-    namespace: Namespace, remaining: Mapping[Kind[Any], Sequence[Object]], failures: Sequence[str], now: float, undiscovered: Sequence[str] = ()
+    namespace: Namespace,
+    remaining: Mapping[Kind[Any], Sequence[Object]],
+    failures: Sequence[str],
+    now: float,
+    undiscovered: Sequence[str] = (),
 ) -> list[Action]:
     """While an extension server is down, it may have objects in the namespace, which therefore stays."""
     left = [obj for objects in remaining.values() for obj in objects]
@@ -78,7 +82,9 @@ def plan(
     conditions = conditions_of(namespace)
     for name, (ok_reason, ok_message, reason, start) in _CONDITIONS.items():
         found = sorted(problems.get(name, ()))
-        fields = (True, reason, start.format(len(found)) + ", ".join(found)) if found else (False, ok_reason, ok_message)
+        fields = (
+            (True, reason, start.format(len(found)) + ", ".join(found)) if found else (False, ok_reason, ok_message)
+        )
         conditions = with_condition(conditions, condition(name, *fields, now))
     # A change of status leads to one more pass, which finds whatever was on its way in when the deletion began.
     changes = set_status(NAMESPACES, namespace, {"phase": "Terminating", "conditions": conditions})
@@ -134,7 +140,9 @@ class NamespaceDeletion(Controller["Namespace"]):
                 failures.append(error)
             if any(map(_goes_first, remaining.get(PODS, ()))):
                 break
-        if undiscovered or any(left and kind.resource not in self._informers.by_resource for kind, left in remaining.items()):
+        if undiscovered or any(
+            left and kind.resource not in self._informers.by_resource for kind, left in remaining.items()
+        ):
             self.queue.add_after(key_of(obj), UNWATCHED_SECONDS)
         messages = [each.message for each in failures]
         await self.perform(key_of(obj), plan(obj, remaining, messages, self.env.clock.now(), undiscovered))

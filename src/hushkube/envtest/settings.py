@@ -9,11 +9,11 @@ from ipaddress import IPv4Network, ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hushkube.envtest.flags import REQUEST_HEADER_LISTS
-from hushkube.client.credentials import load_own_certificate
 from hushkube.auth.authorizer import MODES
 from hushkube.auth.pki import new_server_context
 from hushkube.base.errors import FatalError
+from hushkube.client.credentials import load_own_certificate
+from hushkube.envtest.flags import REQUEST_HEADER_LISTS
 from hushkube.envtest.program import Flags
 from hushkube.registry.settings import ApiSettings
 

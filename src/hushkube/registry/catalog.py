@@ -6,15 +6,24 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
-from hushkube.registry.extensions import Extension, Verdict
-from hushkube.store.collection import Collection
 from hushkube.api.builtin.strategy import strategy_for
-from hushkube.api.kinds import API_SERVICES, BUILT_IN_VERSIONS, BUILT_IN, COMPONENT_STATUSES, CUSTOM_RESOURCE_DEFINITIONS, ENDPOINTS, Kind, precedence
+from hushkube.api.kinds import (
+    API_SERVICES,
+    BUILT_IN,
+    BUILT_IN_VERSIONS,
+    COMPONENT_STATUSES,
+    CUSTOM_RESOURCE_DEFINITIONS,
+    ENDPOINTS,
+    Kind,
+    precedence,
+)
 from hushkube.api.objects import Object, T, has_condition
 from hushkube.api.status import NotFound
 from hushkube.api.strategy import Presentation, Strategy
 from hushkube.registry.computed import Computed
+from hushkube.registry.extensions import Extension, Verdict
 from hushkube.store.cache import Store
+from hushkube.store.collection import Collection
 
 _BUILT_IN = {(kind.group, kind.version, kind.plural): kind for kind in BUILT_IN}
 _DEPRECATED: dict[Kind[Any], str] = {

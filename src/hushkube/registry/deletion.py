@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from hushkube.registry.catalog import Catalog
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, dig, is_deleting, key_of, parse_time, timestamp, with_metadata
 from hushkube.api.status import Conflict, FieldError, Invalid, NotFound, invalid, unsupported
@@ -16,6 +15,7 @@ from hushkube.api.wellknown import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
 from hushkube.base.env import Env
 from hushkube.registry.admission.chain import Admission
 from hushkube.registry.call import Attributes, Call
+from hushkube.registry.catalog import Catalog
 from hushkube.registry.metadata import check_uid
 from hushkube.registry.traits import Traits, traits_of
 from hushkube.registry.versions import Versions

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
 
-from hushkube.registry.extensions import Extension
 from hushkube.api.kinds import Kind, precedence
 from hushkube.api.objects import Object, T, key_of
 from hushkube.api.status import Invalid, Unavailable
@@ -17,6 +16,7 @@ from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client, patch_failure
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
+from hushkube.registry.extensions import Extension
 from hushkube.registry.registry import Registry
 from hushkube.registry.selection import Selection
 from hushkube.store.collection import Event
@@ -139,7 +139,8 @@ class LocalClient:
     async def delete(self, kind: Kind[Any], namespace: str, name: str, options: Object | None = None) -> None:
         remote = self._remote(kind)
         if remote:
-            return await remote.delete(kind, namespace, name, options)
+            await remote.delete(kind, namespace, name, options)
+            return
         await self._registry.deletion.delete(await self._throttled_call("DELETE", kind, namespace, name), options or {})
 
     async def post(self, kind: Kind[Any], namespace: str, name: str, subresource: str, body: Object) -> Object:
@@ -224,7 +225,9 @@ class LocalClient:
 
 def _client_of(extension: Extension) -> Client:
     if extension.client is None or extension.verdict is None or not extension.verdict.available:
-        raise Unavailable(f"the server is currently unable to handle the request: {extension.api_version} is unavailable")
+        raise Unavailable(
+            f"the server is currently unable to handle the request: {extension.api_version} is unavailable"
+        )
     return extension.client
 
 

@@ -48,11 +48,14 @@ class LocalApiServices:
                 self.shown.apply(Event(revision, ("", name), None, with_metadata(obj, resourceVersion=str(revision))))
 
     def _implied(self) -> dict[str, Object]:
-        """By name. Computed kinds have none, so that a server which is to replace them can be registered."""
+        """By name. As on upstream, their own group has none.
+
+        Nor have computed kinds, so that a server which is to replace them can be registered.
+        """
         implied = {}
         for kind in self._catalog.served():
             name = f"{kind.version}.{kind.group}"
-            if name not in implied and self._catalog.computed(kind) is None:
+            if name not in implied and kind is not API_SERVICES and self._catalog.computed(kind) is None:
                 implied[name] = self._api_service(kind.group, kind.version, self._catalog.definition(kind))
         return implied
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -12,7 +12,6 @@ from hushkube.api.kinds import BINDINGS, Kind
 from hushkube.api.objects import Object
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.authorizer import Authorizer
-from hushkube.auth.identity import User
 from hushkube.base.env import Env
 from hushkube.base.pausable import Pausable
 from hushkube.base.throttle import Throttle

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 from aiohttp import web
 
-from hushkube.registry.extensions import Extension
 from hushkube.api.kinds import LEASES, SUBRESOURCES, Kind
 from hushkube.api.objects import EMPTY, NODE_LEASES, Object
 from hushkube.api.status import ApiError, BadRequest, InternalError, MethodNotAllowed, NotFound
@@ -19,6 +18,7 @@ from hushkube.auth.identity import ANONYMOUS, Access, User
 from hushkube.link.messages import GROUP as LINK_GROUP
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
+from hushkube.registry.extensions import Extension
 from hushkube.registry.registry import Registry
 from hushkube.registry.upkeep.on_demand import ON_DEMAND
 from hushkube.server.callers import authenticate, effective_user

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hushkube.api.printers.descriptions import DESCRIPTIONS
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, parse_time
+from hushkube.api.printers.descriptions import DESCRIPTIONS
 from hushkube.api.values.selectors import from_label_selector, from_labels
 
 Row = Sequence[object]

@@ -114,6 +114,7 @@ class ExtensionConnector(aiohttp.BaseConnector):
         self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
     ) -> ResponseHandler:
         loop = asyncio.get_running_loop()
+        protocol: ResponseHandler
         try:
             _, protocol = await self._dialer.connect(partial(loop.create_connection, partial(ResponseHandler, loop)))
         except OSError as error:

@@ -25,6 +25,7 @@ class GroupVersion(NamedTuple):
     priority: Priority
     resources: Sequence[Object] | None
     """As in an APIResourceList. None while its server does not answer."""
+    is_local: bool = True
 
 
 Groups = dict[str, list[GroupVersion]]
@@ -37,7 +38,7 @@ def served_groups(catalog: Catalog) -> Groups:
         local.setdefault((kind.group, kind.version), []).extend(_classic_entries(kind))
     versions = [GroupVersion(*key, local_priority(*key), resources) for key, resources in local.items()]
     for key, extension in catalog.extensions.items():
-        versions.append(GroupVersion(*key, extension.priority, extension.resources))
+        versions.append(GroupVersion(*key, extension.priority, extension.resources, is_local=False))
     groups: Groups = {}
     for each in sorted(versions, key=lambda each: (-each.priority.group, each.group)):
         groups.setdefault(each.group, []).append(each)
@@ -55,7 +56,7 @@ def classic_documents(groups: Groups, address: str) -> dict[str, Object]:
         "/apis": {"kind": "APIGroupList", "apiVersion": "v1", "groups": list(named.values())},
         **{f"/apis/{name}": {"kind": "APIGroup", "apiVersion": "v1", **group} for name, group in named.items()},
     }
-    for group, version, _, resources in (each for versions in groups.values() for each in versions):
+    for group, version, _, resources, _ in (each for versions in groups.values() for each in versions):
         api_version = f"{group}/{version}" if group else version
         documents[f"/apis/{api_version}" if group else f"/api/{version}"] = {
             "kind": "APIResourceList",
@@ -87,7 +88,11 @@ def _group(name: str, versions: Iterable[GroupVersion]) -> Object:
 
 def _classic_entries(kind: Kind[Any]) -> Iterator[Object]:
     own = {"name": kind.plural, "singularName": kind.singular, "namespaced": kind.namespaced, "kind": kind.name}
-    optional = {"shortNames": kind.short_names, "categories": kind.categories, "storageVersionHash": _storage_hash(kind)}
+    optional = {
+        "shortNames": kind.short_names,
+        "categories": kind.categories,
+        "storageVersionHash": _storage_hash(kind),
+    }
     yield {**own, "verbs": kind.verbs, **{field: value for field, value in optional.items() if value}}
     for name in kind.subresources:
         verbs, body, group = SUBRESOURCES[name]
@@ -110,12 +115,13 @@ def _aggregated_version(served: GroupVersion) -> Object:
     by_name: dict[str, dict[str, Any]] = {}
     for entry in sorted(served.resources, key=lambda entry: "/" in entry["name"]):
         name, _, subresource = entry["name"].partition("/")
-        group = entry.get("group", "" if "version" in entry else served.group)
-        answer = {"group": group, "version": entry.get("version", served.version), "kind": entry["kind"]}
+        answer = {field: entry.get(field, "") for field in ("group", "version", "kind")}
+        if served.is_local and "version" not in entry:
+            answer |= {"group": served.group, "version": served.version}
         # An adapter for custom metrics lists subresources without their resource.
         no_kind = {"group": "", "version": "", "kind": ""}
         scope = "Namespaced" if entry["namespaced"] else "Cluster"
-        bare = {"resource": name, "responseKind": no_kind, "scope": scope, "singularResource": "", "verbs": []}
+        bare = {"resource": name, "responseKind": no_kind, "scope": scope, "singularResource": "", "verbs": None}
         resource = by_name.setdefault(name, bare)
         if subresource:
             part = {"subresource": subresource, "responseKind": answer, "verbs": entry["verbs"]}

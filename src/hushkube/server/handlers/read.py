@@ -10,7 +10,6 @@ from itertools import accumulate
 import msgspec
 from aiohttp import web
 
-from hushkube.server.http.bodies import PROTOBUF
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, forbidden, unsupported
 from hushkube.api.values.selectors import parse_fields, parse_labels
@@ -18,6 +17,7 @@ from hushkube.registry.reads import Page
 from hushkube.registry.selection import Selection
 from hushkube.server.flowcontrol import LONG_LISTS
 from hushkube.server.handlers.request import ResourceRequest
+from hushkube.server.http.bodies import PROTOBUF
 from hushkube.server.http.negotiation import TABLE
 from hushkube.server.http.query import refuse_options
 from hushkube.server.http.responses import SHORT_LIST_ITEMS, ListAnswer, respond_list

@@ -193,7 +193,9 @@ class _Watcher:
         if self._form.shape == TABLE:  # its ages depend on when it is sent
             return self._line(change.type, self._shown(change.obj))
         form = change.type, self._strategy, self._form
-        return self._collection.encode_once(change.event, form, lambda: self._line(change.type, self._shown(change.obj)))
+        return self._collection.encode_once(
+            change.event, form, lambda: self._line(change.type, self._shown(change.obj))
+        )
 
     def _shown(self, obj: Object) -> Object:
         return self._form.one(obj, self._strategy, self._clock.now())

@@ -1,7 +1,7 @@
 """APIServices."""
 
-from hushkube.api.objects import Object, with_fields
 from hushkube.api.kinds import BUILT_IN_VERSIONS
+from hushkube.api.objects import Object, with_fields
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
 from hushkube.api.status import forbidden, invalid, invalid_field, required

@@ -42,18 +42,15 @@ def contents(kinds: Published, *, v2: bool) -> Contents:
             variables = re.findall(r"{(\w+)}", operation.path)
             parameters = [_parameter(name, "path", "string", v2=v2) for name in variables]
             item = paths.setdefault(operation.path, {"parameters": parameters} if parameters else {})
-            item[operation.method] = _operation(operation, subject, schemas, is_custom=custom is not None)
+            described = _operation(operation, subject, schemas, is_custom=custom is not None)
+            item[operation.method] = {**described, GVK: gvk(kind if custom else operation.subject)}
     return Contents(paths, schemas.by_name)
 
 
 def _operation(operation: Operation, subject: str, schemas: Schemas, *, is_custom: bool) -> Object:
     """`subject` names the schema of the operation's kind."""
     parameters = [_parameter(name, "query", type_, v2=schemas.v2) for name, type_ in operation.options.items()]
-    result: dict[str, object] = {
-        "operationId": operation.identifier,
-        "x-kubernetes-action": operation.action,
-        GVK: gvk(operation.subject),
-    }
+    result: dict[str, object] = {"operationId": operation.identifier, "x-kubernetes-action": operation.action}
     body = _body(operation, subject, schemas)
     consumes = ["*/*"]
     if operation.action == "patch":
@@ -69,7 +66,10 @@ def _operation(operation: Operation, subject: str, schemas: Schemas, *, is_custo
     else:
         result["responses"] = {"200": {"description": "OK", "content": {JSON: {"schema": answer}}}}
         if body:
-            result["requestBody"] = {"content": {media: {"schema": body} for media in consumes}, "required": is_required}
+            result["requestBody"] = {
+                "content": {media: {"schema": body} for media in consumes},
+                "required": is_required,
+            }
     return {**result, "parameters": parameters} if parameters else result
 
 

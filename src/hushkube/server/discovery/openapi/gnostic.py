@@ -1,4 +1,4 @@
-"""OpenAPI v2 in protobuf, by the field numbers of gnostic's `openapi.v2` messages. It is the form that client-go reads."""
+"""OpenAPI v2 in protobuf, by the field numbers of gnostic's `openapi.v2` messages, as client-go reads it."""
 
 from __future__ import annotations
 

@@ -78,7 +78,7 @@ class Operation(NamedTuple):
 
 
 def operations(kind: Kind[Any], *, is_custom: bool) -> Iterator[Operation]:
-    words = reversed(kind.group.split(".")) if is_custom else (kind.group.removesuffix(".k8s.io") or "core").split(".")
+    words = (kind.group.removesuffix(".k8s.io") or "core").split(".")
     api = "".join(_capital(part) for word in (*words, kind.version) for part in word.split("-"))
     noun = f"Namespaced{kind.name}" if kind.namespaced else kind.name
     collection = kind.path("{namespace}")
