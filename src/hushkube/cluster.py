@@ -16,8 +16,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from hushkube.api.kinds import NODES
 from hushkube.api.objects import EMPTY, Object
 from hushkube.api.semantics.simulation import is_declared
-from hushkube.registry.front_proxy import publish_authentication
-from hushkube.server.aggregation.launch import monitor_extensions, report_availability
 from hushkube.api.status import AlreadyExists, Conflict, InternalError, NotFound, Unavailable
 from hushkube.auth.authenticator import Authenticator
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
@@ -250,7 +248,9 @@ async def control_plane(
         plane = ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES))
         lead = partial(_lead, plane, members, settings, on_agent)
         leading = Election(registry, members).run(lead) if store.is_shared else lead(None)
-        async with background(hub.run(), registry.on_demand.run(), pod_sockets.run(), monitor_extensions(registry), leading):
+        async with background(
+            hub.run(), registry.on_demand.run(), pod_sockets.run(), monitor_extensions(registry), leading
+        ):
             yield plane
 
 

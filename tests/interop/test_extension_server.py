@@ -1,75 +1,63 @@
-"""Upstream's kube-aggregator as an extension server: a program that is built like metrics-server and its like."""
+"""Upstream's kube-apiserver as an extension server. It is built on the same library as metrics-server."""
 
-import base64
-import time
-from contextlib import ExitStack
+import json
 
-from hushkube.api.kinds import API_SERVICES
-from hushkube.auth.pki import Pki
-from tests.rigs.api import Api, account_token
-from tests.rigs.extension import FISH, availability, lead_to_loopback, registered, running_extension
-from tests.rigs.ports import free_port
-from tests.rigs.process import Hushkube, Process
-from tests.rigs.programs import program
+from hushkube.api import kinds as k
+from tests.rigs.api import account_token
+from tests.rigs.extension import AUTHENTICATION, lead_to_loopback, registered
+from tests.rigs.process import Hushkube
+from tests.rigs.upstream import running_upstream
 from tests.rigs.waiting import until
+from tests.rigs.webhook import versioned_definition
+
+GADGETS = "/apis/far.test/v1/namespaces/default/gadgets"
 
 
-def test_it_trusts_the_front_proxy_and_asks_the_cluster_about_the_user(tmp_path):
-    """It serves no kind of its own that can be handed to it, so it passes the requests on to the test's server."""
-    pki = Pki(tmp_path / "pki", time.time())
-    pki.server_context(["127.0.0.1", "extension.default.svc"])
-    certificate = tmp_path / "pki" / "server.pem"
-    port = free_port()
-    etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-    with ExitStack() as stack:
+def flags_from(published, folder):
+    """An extension server reads these from the ConfigMap by itself."""
+    authority = folder / "front-proxy.crt"
+    authority.write_text(published["requestheader-client-ca-file"])
+    lists = {name: text for name, text in published.items() if not name.endswith("ca-file")}
+    return {"requestheader-client-ca-file": authority} | {name: ",".join(json.loads(lists[name])) for name in lists}
 
-        def start(name, **flags):
-            argv = [program(name), *(f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items())]
-            process = Process(argv, tmp_path / f"{name}.log")
-            process.start()
-            stack.callback(process.kill)
 
-        start(
-            "etcd",
-            data_dir=tmp_path / "etcd",
-            listen_client_urls=etcd,
-            advertise_client_urls=etcd,
-            listen_peer_urls=peer,
-        )
-        cluster = stack.enter_context(Hushkube(tmp_path / "data", "--store", "memory"))
-        server = stack.enter_context(running_extension(tmp_path))
-        server.serve("sea.test/v1", FISH)
+def test_it_trusts_the_front_proxy_and_its_kinds_work_as_the_clusters_own(tmp_path):
+    with Hushkube(tmp_path / "data", "--store", "memory") as cluster:
         api = cluster.api()
-        lead_to_loopback(api)
-        start(
-            "kube-aggregator",
-            etcd_servers=etcd,
-            bind_address="127.0.0.1",
-            secure_port=port,
-            **dict.fromkeys(
-                ("kubeconfig", "authentication_kubeconfig", "authorization_kubeconfig"), cluster.kubeconfig
-            ),
-            **dict.fromkeys(("tls_cert_file", "tls_private_key_file"), certificate),
-            **dict.fromkeys(("proxy_client_cert_file", "proxy_client_key_file"), certificate),
-        )
-        aggregator = Api(cluster.kubeconfig)
-        aggregator.credentials = api.credentials._replace(server=f"https://127.0.0.1:{port}", ca_pem=pki.ca_pem)
-        aggregator.tls = aggregator.credentials.tls()
+        flags = flags_from(api.get(AUTHENTICATION)["data"], tmp_path)
+        with running_upstream(tmp_path / "far", controllers=False, **flags) as upstream:
+            far = upstream.api()
+            definition = versioned_definition("far.test", {})
+            del definition["spec"]["conversion"]
+            far.create(k.CUSTOM_RESOURCE_DEFINITIONS.path(), definition)
+            until(lambda: "test.far.v1.Gadget" in far.get("/openapi/v2")["definitions"], 60, 0.5)
+            until(lambda: "apis/far.test/v1" in far.get("/openapi/v3")["paths"], 60)
+            lead_to_loopback(api)
+            service = {
+                "namespace": "default",
+                "name": "extension",
+                "port": int(far.credentials.server.rpartition(":")[2]),
+            }
+            spec = {"group": "far.test", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
+            spec |= {"service": service, "insecureSkipTLSVerify": True}
+            with registered(api, {"metadata": {"name": "v1.far.test"}, "spec": spec}):
+                use(cluster, api)
 
-        def is_ready():
-            try:
-                return aggregator.request("GET", "/readyz").code == 200
-            except OSError:
-                return False
 
-        until(is_ready, 90, 0.1)
-        aggregator.create(API_SERVICES.path(), server.api_service("sea.test/v1"))
-        until(lambda: availability(aggregator, "v1.sea.test").get("status") == "True", 60)
-        outer = server.api_service("sea.test/v1", caBundle=base64.b64encode(pki.ca_pem.encode()).decode())
-        outer["spec"]["service"]["port"] = port
-        token = account_token(api, "angler", {"apiGroups": ["sea.test"], "resources": ["fish"], "verbs": ["list"]})
-        with registered(api, outer):
-            api.call("GET", "/apis/sea.test/v1/fish", headers={"Authorization": f"Bearer {token}"}, limit=3)
-        (seen,) = (each for each in server.requests if each.target.endswith("limit=3"))
-        assert seen.headers["X-Remote-User"] == "system:serviceaccount:default:angler"
-        assert seen.headers["X-Remote-Uid"]
+def use(cluster, api):
+    token = account_token(api, "visitor", {"apiGroups": ["far.test"], "resources": ["*"], "verbs": ["list"]})
+    refusal = api.request("GET", GADGETS, headers={"Authorization": f"Bearer {token}"})
+    assert 'User "system:serviceaccount:default:visitor" cannot list' in refusal.json["message"]
+
+    until(lambda: "apis/far.test/v1" in api.get("/openapi/v3")["paths"], 60)
+    for output in ("plaintext", "plaintext-openapiv2"):
+        assert "colour" in cluster.kubectl("explain", "gadgets.spec", "--output", output).stdout
+
+    owner = api.create(k.CONFIG_MAPS.path("default"), {"metadata": {"name": "owner"}})
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}
+    gadget = {"apiVersion": "far.test/v1", "kind": "Gadget", "metadata": {"name": "a", "ownerReferences": [reference]}}
+    cluster.kubectl("apply", "-f", "-", stdin=json.dumps(gadget))
+    with api.watch(GADGETS) as events:
+        assert next(events)["type"] == "ADDED"
+        api.call("DELETE", k.CONFIG_MAPS.path("default", "owner"))
+        assert next(events)["type"] == "DELETED"

@@ -45,6 +45,7 @@ class ExtensionServer:
         self.pages = {}
         self.requests = []
         self.is_failing = False
+        self.stalled_paths = set()
         self.fish = {}
         self._events = []
         self._changed = asyncio.Event()
@@ -64,6 +65,8 @@ class ExtensionServer:
         self.requests.append(Seen(http.method, http.raw_path, http.headers, subject.get("commonName", "")))
         if self.is_failing:
             return web.Response(status=500)
+        if http.path in self.stalled_paths:
+            await asyncio.Future()
         if http.path in self.pages:
             return web.json_response(self.pages[http.path])
         match http.method, http.path.split("/")[4:]:

@@ -27,7 +27,7 @@ class Upstream(Reachable):
 
 
 @contextmanager
-def running_upstream(folder, *, controllers=True):
+def running_upstream(folder, *, controllers=True, **server_flags):
     """The controllers' and the scheduler's rate limits are lifted."""
     folder.mkdir(exist_ok=True)
     upstream = Upstream(folder)
@@ -66,6 +66,7 @@ def running_upstream(folder, *, controllers=True):
             service_account_issuer="https://kubernetes.default.svc",
             service_account_key_file=keys / "server.pem",
             service_account_signing_key_file=keys / "server.pem",
+            **server_flags,
         )
         until(upstream.is_ready, 90, 0.1)
         if controllers:

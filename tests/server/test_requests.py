@@ -10,6 +10,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from hushkube.api.codecs.protobuf import decode_protobuf
 from hushkube.base import certificates
 from hushkube.link.messages import REPORT_PATH
 from hushkube.server.http.bodies import MAX_BODY_BYTES
@@ -238,3 +239,14 @@ def test_a_custom_resource_warns_of_a_deprecated_version_and_needs_its_kind(api,
     assert api.request("POST", gears, named("a", ns)).code == 400
     deleted = api.call("DELETE", f"{definitions}/gears.shop.test")
     assert deleted["status"]["conditions"][-1]["type"] == "Terminating"
+
+
+def test_protobuf_is_answered_only_to_a_client_that_takes_nothing_else(api, secrets):
+    protobuf = "application/vnd.kubernetes.protobuf"
+    body = {"metadata": {"name": "a"}, "data": {"key": "AP8="}}
+    created = api.request("POST", secrets, body, {"Accept": protobuf})
+    assert (created.code, decode_protobuf(created.data)["data"]) == (201, body["data"])
+    for accept, media in {protobuf: protobuf, f"{protobuf}, */*": "application/json"}.items():
+        for path in (secrets, f"{secrets}/a", f"{secrets}/absent"):
+            assert api.request("GET", path, headers={"Accept": accept}).headers["Content-Type"] == media
+    assert api.request("GET", secrets, headers={"Accept": f"{protobuf};as=Table;v=v1;g=meta.k8s.io"}).code == 406

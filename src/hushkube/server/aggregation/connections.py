@@ -8,7 +8,7 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, closing
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import quote
 
 import aiohttp
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-DIAL_SECONDS = 10
+DIAL_SECONDS = 4
 
 
 def identity_headers(user: User) -> Iterator[tuple[str, str]]:
@@ -114,12 +114,11 @@ class ExtensionConnector(aiohttp.BaseConnector):
         self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
     ) -> ResponseHandler:
         loop = asyncio.get_running_loop()
-        protocol: ResponseHandler
         try:
             _, protocol = await self._dialer.connect(partial(loop.create_connection, partial(ResponseHandler, loop)))
         except OSError as error:
             raise aiohttp.ClientConnectionError(str(error) or type(error).__name__) from None
-        return protocol
+        return cast(ResponseHandler, protocol)
 
 
 @lru_cache(maxsize=64)
