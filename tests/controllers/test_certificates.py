@@ -130,3 +130,12 @@ async def test_a_token_must_be_whole_unexpired_and_in_groups_of_its_own(flaw):
         await cluster.client.update(k.SECRETS, good._replace(**flaw).as_secret())
         with pytest.raises(Unauthorized):
             cluster.registry.authenticator.by_token(f"abcdef.{good.secret}")
+
+
+async def test_a_verdict_gets_the_times_that_it_lacks():
+    async with signing_cluster() as cluster:
+        await ask(cluster, ADMIN, signer="shop.test/own")
+        (approved,) = (await judge(cluster, "Approved"))["status"]["conditions"]
+        assert approved["lastUpdateTime"] == approved["lastTransitionTime"]
+        (again,) = (await judge(cluster, "Approved"))["status"]["conditions"]
+        assert again["lastUpdateTime"] > again["lastTransitionTime"] == approved["lastTransitionTime"]

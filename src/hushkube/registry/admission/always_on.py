@@ -3,8 +3,9 @@
 from functools import partial
 
 from hushkube.api import kinds as k
+from hushkube.api.conditions import conditions_of
 from hushkube.api.generated.types import CertificateSigningRequest
-from hushkube.api.objects import Object, is_deleting, with_spec
+from hushkube.api.objects import EMPTY, Object, find_condition, is_deleting, timestamp, with_fields, with_spec
 from hushkube.api.semantics.pod_templates import TEMPLATE_PATHS
 from hushkube.api.semantics.simulation import is_hollow
 from hushkube.registry.admission import escalation, join_tokens, policy_rights
@@ -24,6 +25,13 @@ def steps(context: PluginContext) -> Steps:
         Step(Phase.MUTATE, partial(_check_definition, context), kinds=None),
         Step(Phase.MUTATE, _keep_system_priority_classes, [k.PRIORITY_CLASSES], ["DELETE"]),
         Step(Phase.MUTATE, _name_requester, [k.CERTIFICATE_SIGNING_REQUESTS]),
+        Step(
+            Phase.MUTATE,
+            partial(_stamp_conditions, context),
+            [k.CERTIFICATE_SIGNING_REQUESTS],
+            ["UPDATE"],
+            ["approval", "status"],
+        ),
         Step(Phase.VALIDATE, partial(join_tokens.check_request, context.store), [k.CERTIFICATE_SIGNING_REQUESTS]),
         Step(Phase.VALIDATE, partial(escalation.check_role, authorizer), _ROLES, ["CREATE", "UPDATE"]),
         Step(Phase.VALIDATE, partial(escalation.check_binding, authorizer), _ROLE_BINDINGS, ["CREATE", "UPDATE"]),
@@ -66,6 +74,18 @@ def _warn_if_no_traffic(context: PluginContext, attributes: Attributes, policy: 
 def _keep_system_priority_classes(attributes: Attributes, _: None) -> None:
     if attributes.call.name in _SYSTEM_PRIORITY_CLASSES:
         raise attributes.forbidden(None, "this priorityclass may not be deleted")
+
+
+def _stamp_conditions(context: PluginContext, attributes: Attributes, request: Object) -> Object:
+    """The conditions of a certificate request get the times that their writer has left out."""
+    now = timestamp(context.env.clock.now())
+    stamped = []
+    for given in conditions_of(request):
+        earlier = find_condition(attributes.old or EMPTY, given.get("type", "")) or EMPTY
+        since = earlier.get("lastTransitionTime") if earlier.get("status") == given.get("status") else None
+        times = {"lastUpdateTime": now, "lastTransitionTime": since or now}
+        stamped.append(with_fields(given, **{name: given.get(name) or time for name, time in times.items()}))
+    return with_fields(request, status={**request["status"], "conditions": stamped}) if stamped else request
 
 
 def _name_requester(attributes: Attributes, request: CertificateSigningRequest) -> CertificateSigningRequest:
