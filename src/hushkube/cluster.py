@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from hushkube.api.kinds import NODES
+from hushkube.api.kinds import NODES, STATUS_RULES
 from hushkube.api.objects import EMPTY, Object
 from hushkube.api.semantics.simulation import is_declared
 from hushkube.api.status import AlreadyExists, Conflict, InternalError, NotFound, Unavailable
@@ -286,6 +286,7 @@ async def _control(registry: Registry, settings: PlaneSettings, term: Fence | No
         async with background(
             *([keep_token_secrets(registry, server)] if settings.registry.fills_token_secrets else []),
             run_controllers(names, controllers.named, env, settings.controller_settings),
+            _run_status_rules(registry, controllers),
             *([_run_scheduler(scheduler, env)] if "scheduler" in names else []),
         ):
             await asyncio.Future()
@@ -304,6 +305,13 @@ async def _run_declared_nodes(
     from hushkube.node.declared.fleet import run_declared_nodes
 
     await run_declared_nodes(settings, plane.uplink(server_url(*plane.registry.settings.address)), on_agent)
+
+
+async def _run_status_rules(registry: Registry, client: LocalClient) -> None:
+    await _until_any(registry.store[STATUS_RULES], lambda rule: True)
+    from hushkube.controllers.statusrules import StatusRules
+
+    await StatusRules(client.named(StatusRules.component), registry.env, ControllerSettings(resync_seconds=None)).run()
 
 
 async def _until_any(objects: Collection[Any], matches: Callable[[Object], bool]) -> None:

@@ -132,6 +132,13 @@ POD_METRICS: Kind[Object] = Kind(
 )
 """These two are not rows either: they are computed, and a server may do without them."""
 
+POD_RULES: Kind[Object] = Kind("hollow.hushkube.io", "v1", "podrules", "PodRule", False, "podrule", "PodRuleList")
+STATUS_RULES: Kind[Object] = Kind(
+    "hollow.hushkube.io", "v1", "statusrules", "StatusRule", False, "statusrule", "StatusRuleList"
+)
+OWN = (POD_RULES, STATUS_RULES)
+"""The stored kinds that hushkube adds to upstream's. They behave like custom resources, but need no definition."""
+
 BINDINGS: Kind[t.Binding] = _row("v1", "Binding", "bindings", verbs="create")
 COMPONENT_STATUSES: Kind[Object] = _row(
     "v1", "ComponentStatus", "componentstatuses", namespaced=False, short="cs", verbs="get list", acted_on=False

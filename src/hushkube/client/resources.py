@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, Kind
+from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, OWN, Kind
 from hushkube.api.objects import Object
 from hushkube.api.status import NotFound
 from hushkube.base.errors import no_such
@@ -16,7 +16,7 @@ from hushkube.client.blocking import BlockingClient
 def find_kind(client: BlockingClient, word: str, api_version: str = "") -> Kind[Any]:
     """`word` is a kind, a plural, a singular or a short name, in any case and perhaps with `.GROUP`."""
     known: set[str] = set()
-    for kind in chain(BUILT_IN, custom_kinds(client)):
+    for kind in chain(BUILT_IN, OWN, custom_kinds(client)):
         names = {kind.name.lower(), kind.plural, kind.singular, *kind.short_names}
         if word.lower().removesuffix(f".{kind.group}") in names and api_version in ("", kind.api_version):
             return kind

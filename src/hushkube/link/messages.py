@@ -95,6 +95,8 @@ class Attach(Message, frozen=True):
     """The revision of every object that the agent holds for this node, by uid."""
     measures: bool = False
     """The agent knows the request `Measure`. One that does not would drop its link at the sight of it."""
+    rules: bool = False
+    """The agent simulates pods, and wants the PodRules. They come once for the link, with an empty `node`."""
 
 
 class Detach(Message, frozen=True):

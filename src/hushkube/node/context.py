@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from hushkube.api.objects import Object, T, controller_of, share
@@ -16,6 +16,16 @@ from hushkube.client.events import EventCorrelator
 from hushkube.node.settings import Uplink
 
 REMEMBERED_OWNERS = 1024
+
+
+class RuleSink(Protocol):
+    """Takes the PodRules that a transport hears of."""
+
+    def changed(self, obj: Object) -> None: ...
+
+    def removed(self, uid: str) -> None: ...
+
+    def keep_only(self, uids: Collection[str]) -> None: ...
 
 
 class NodeContext:
@@ -30,6 +40,8 @@ class NodeContext:
         self.on_close: Callable[[Callable[[], object]], object] = closing.callback
         self.events = EventCorrelator("kubelet", uplink.env)
         self.normal_events = normal_events
+        self.rules: RuleSink | None = None
+        """None unless the nodes simulate pods."""
         self.outage_logged = False
         """So that a fleet with many links says it once."""
         self.api_variables = _api_variables(uplink.server)

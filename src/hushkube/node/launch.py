@@ -14,9 +14,12 @@ from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.agent.static_pods import StaticPods
 from hushkube.node.context import node_context
 from hushkube.node.runtimes.hollow.driver import fleet_machines
+from hushkube.node.runtimes.hollow.rulebook import RuleBook
+from hushkube.node.runtimes.hollow.runtime import HollowRuntime
 from hushkube.node.runtimes.record import FORMAT, NodeRecord, load_record, save_record
 from hushkube.node.runtimes.table import RUNTIMES
 from hushkube.node.settings import EvictionSettings, FleetSettings, NodeSettings, Uplink
+from hushkube.node.simulated.agent import FleetAgent, follow_rules
 from hushkube.node.state.folder import STATE, state_folder
 from hushkube.node.state.orphans import OrphanMarks
 from hushkube.node.status.reporter import Reporter
@@ -88,10 +91,12 @@ async def hollow_fleet(settings: FleetSettings, uplink: Uplink) -> AsyncIterator
     """Real agents on the hollow runtime, by name. They connect in the background."""
     async with node_context(uplink, normal_events=settings.normal_events) as context:
         nodes: dict[str, NodeAgent] = {}
+        rules = RuleBook()
+        follow_rules(rules, context, nodes.values())
         common_reporter = Reporter(uplink.env)
-        for index, (machine, runtime) in enumerate(fleet_machines(settings, uplink.env.clock)):
+        for index, (machine, runtime) in enumerate(fleet_machines(settings, uplink.env.clock, rules)):
             reporter = Reporter(uplink.env) if settings.link_per_node else common_reporter
-            agent = NodeAgent(machine, runtime, context, reporter)
+            agent = FleetAgent(machine, runtime, context, reporter)
             context.on_close(agent.close)
             nodes[agent.name] = agent
             if index % NODES_PER_TURN == 0:
@@ -111,6 +116,8 @@ async def _open_agent(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[N
     async with driver.open_runtime(settings, uplink) as (machine, runtime), node_context(uplink) as context:
         agent = NodeAgent(machine, runtime, context, Reporter(uplink.env))
         context.on_close(agent.close)
+        if isinstance(runtime, HollowRuntime):
+            follow_rules(runtime.rules, context, [agent])
         runtime.on_trouble(agent.set_runtime_error)
         yield agent
 

@@ -1,4 +1,4 @@
-"""The kinds that are served now: built-in ones, computed ones, and those of established CustomResourceDefinitions."""
+"""The kinds that are served now: built-in ones, our own, computed ones, and those of established definitions."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from hushkube.api.kinds import (
     COMPONENT_STATUSES,
     CUSTOM_RESOURCE_DEFINITIONS,
     ENDPOINTS,
+    OWN,
     Kind,
     precedence,
 )
@@ -26,6 +27,7 @@ from hushkube.store.cache import Store
 from hushkube.store.collection import Collection
 
 _BUILT_IN = {(kind.group, kind.version, kind.plural): kind for kind in BUILT_IN}
+_OWN = {(kind.group, kind.version, kind.plural): kind for kind in OWN}
 _DEPRECATED: dict[Kind[Any], str] = {
     ENDPOINTS: "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
     COMPONENT_STATUSES: "v1 ComponentStatus is deprecated in v1.19+",
@@ -60,7 +62,7 @@ class Catalog:
         store[API_SERVICES].mirror(self._follow_api_service)
 
     def find(self, group: str, version: str, plural: str) -> Kind[Any] | None:
-        kind = _BUILT_IN.get((group, version, plural))
+        kind = _BUILT_IN.get((group, version, plural)) or _OWN.get((group, version, plural))
         if kind is not None:
             return kind
         if (group, version) in self.extensions:
@@ -78,6 +80,7 @@ class Catalog:
     def served(self) -> Iterator[Kind[Any]]:
         """By this server itself."""
         yield from BUILT_IN
+        yield from OWN
         yield from (kind for kind in self._added() if (kind.group, kind.version) not in self.extensions)
 
     def _added(self) -> Iterator[Kind[Any]]:
@@ -88,7 +91,7 @@ class Catalog:
     def stored(self) -> Iterator[Kind[Any]]:
         """Each stored resource once, in the version that it is stored in."""
         custom = (strategy.kind for custom in self._custom.values() for strategy in custom.strategies.values())
-        return (kind for kind in (*BUILT_IN, *custom) if kind.stored_as is None and "watch" in kind.verbs)
+        return (kind for kind in (*BUILT_IN, *OWN, *custom) if kind.stored_as is None and "watch" in kind.verbs)
 
     def shown(self, kind: Kind[T]) -> Collection[T]:
         """The objects that clients see: those that are stored, and among APIServices the local ones too."""
@@ -117,6 +120,10 @@ class Catalog:
     def strategy(self, kind: Kind[Any]) -> Strategy:
         if (kind.group, kind.version, kind.plural) in _BUILT_IN:
             return strategy_for(kind)
+        if (kind.group, kind.version, kind.plural) in _OWN:
+            from hushkube.api.hollow.strategy import rule_strategy
+
+            return rule_strategy(kind)
         custom = self._custom.get(kind.resource)
         if custom is None or kind.version not in custom.strategies:
             raise no_such_resource()
@@ -140,7 +147,11 @@ class Catalog:
         return self.computed(kind) or self.strategy(kind)
 
     def definition(self, kind: Kind[Any]) -> Object | None:
-        """None for a built-in kind."""
+        """None for a built-in kind. That of one of hushkube's own kinds is not stored."""
+        if (kind.group, kind.version, kind.plural) in _OWN:
+            from hushkube.api.hollow.definitions import DEFINITIONS
+
+            return DEFINITIONS[kind]
         custom = self._custom.get(kind.resource) if self._custom else None
         return custom.definition if custom else None
 

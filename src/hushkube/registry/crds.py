@@ -7,7 +7,7 @@ from typing import Any
 
 from hushkube.api.conditions import conditions_of, with_condition
 from hushkube.api.generated.types import CustomResourceDefinition
-from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, Kind
+from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, OWN, Kind
 from hushkube.api.objects import (
     Object,
     has_condition,
@@ -71,7 +71,7 @@ class CrdLifecycle:
         if definition is None or not is_deleting(definition):
             return
         kind = next((kind for kind in self._registry.catalog.stored() if kind.resource == name), None)
-        if kind is not None and kind not in BUILT_IN and await self._has_objects_left(kind):
+        if kind is not None and kind not in (*BUILT_IN, *OWN) and await self._has_objects_left(kind):
             return
         left = [other for other in definition["metadata"].get("finalizers", ()) if other != CLEANUP_FINALIZER]
         await self._client.update(CUSTOM_RESOURCE_DEFINITIONS, with_metadata(definition, finalizers=left or None))
@@ -100,7 +100,7 @@ def status_of(definition: CustomResourceDefinition, others: Iterable[Object], no
     """`others` are the accepted names of the group's other definitions."""
     spec: Object = definition["spec"]
     status: Object = definition["status"]
-    group_kinds = [kind for kind in BUILT_IN if kind.group == spec["group"]]
+    group_kinds = [kind for kind in (*BUILT_IN, *OWN) if kind.group == spec["group"]]
     taken = [*others, *({"plural": kind.plural, "kind": kind.name} for kind in group_kinds)]
     conflict = next(_conflicts(spec["names"], taken), None)
     if conflict:

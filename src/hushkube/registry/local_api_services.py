@@ -6,7 +6,7 @@ import uuid
 from typing import TYPE_CHECKING
 
 from hushkube.api.builtin.groups.apiregistration import local_status
-from hushkube.api.kinds import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES
+from hushkube.api.kinds import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, OWN
 from hushkube.api.objects import Object, with_metadata
 from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.registry.extensions import local_priority
@@ -50,12 +50,12 @@ class LocalApiServices:
     def _implied(self) -> dict[str, Object]:
         """By name. As on upstream, their own group has none.
 
-        Nor have computed kinds, so that a server which is to replace them can be registered.
+        Nor have computed kinds, so that a server which is to replace them can be registered, nor our own kinds.
         """
         implied = {}
         for kind in self._catalog.served():
             name = f"{kind.version}.{kind.group}"
-            if name not in implied and kind is not API_SERVICES and self._catalog.computed(kind) is None:
+            if name not in implied and kind not in (API_SERVICES, *OWN) and self._catalog.computed(kind) is None:
                 implied[name] = self._api_service(kind.group, kind.version, self._catalog.definition(kind))
         return implied
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from hushkube.api.objects import find_condition, is_finished
-from hushkube.node.runtimes.hollow.runtime import HollowSandbox
+from hushkube.node.runtimes.hollow.sandbox import HollowSandbox
 from hushkube.node.sandbox.protocol import Blocked
 from tests.rigs.nodes import container, hollow, is_ready, main, running_node
 

@@ -7,7 +7,7 @@ import pytest
 
 from hushkube.api.kinds import CONFIG_MAPS, PODS
 from hushkube.api.objects import find_condition, is_finished, parse_time
-from hushkube.node.runtimes.hollow.runtime import HollowSandbox
+from hushkube.node.runtimes.hollow.sandbox import HollowSandbox
 from tests.rigs.nodes import container, hollow, is_ready, main, outcome, running_node, waiting_reason
 
 pytestmark = pytest.mark.virtual_time

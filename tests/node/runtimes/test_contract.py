@@ -9,6 +9,7 @@ from hushkube.base.env import Env
 from hushkube.link.messages import Logs
 from hushkube.node.runtimes.cri.opening import containerd_runtime
 from hushkube.node.runtimes.hollow.addresses import NodeAddresses
+from hushkube.node.runtimes.hollow.rulebook import RuleBook
 from hushkube.node.runtimes.hollow.runtime import HollowRuntime
 from hushkube.node.runtimes.image.runtime import image_runtime
 from hushkube.node.runtimes.process.runtime import process_runtime
@@ -72,7 +73,7 @@ def open_runtime(request, tmp_path):
     async def opened():
         env = Env()
         if request.param == "hollow":
-            yield HollowRuntime(NodeAddresses.of_block(range(1, 9)), env.clock)
+            yield HollowRuntime(NodeAddresses.of_block(range(1, 9)), env.clock, RuleBook())
         elif request.param == "containerd":
             with containerd_ready(tmp_path) as needed:
                 settings = NodeSettings("node", tmp_path, **needed)

@@ -30,7 +30,7 @@ def custom_strategies(crd: Object) -> list[Strategy]:
     spec = crd["spec"]
     stored = next(_kind(spec, version, None) for version in spec["versions"] if version["storage"])
     return [
-        _CustomStrategy(stored if version["storage"] else _kind(spec, version, stored), version)
+        CustomStrategy(stored if version["storage"] else _kind(spec, version, stored), version)
         for version in spec["versions"]
         if version["served"] or version["storage"]
     ]
@@ -68,7 +68,9 @@ def _scale_paths(scale: Object) -> ScalePaths:
     return ScalePaths(wanted, observed, field_reader(scale.get("labelSelectorPath", "")[1:]))
 
 
-class _CustomStrategy:
+class CustomStrategy:
+    """The `Strategy` of one version of a definition."""
+
     def __init__(self, kind: Kind[Any], version: Object) -> None:
         self.kind = kind
         self._version = version

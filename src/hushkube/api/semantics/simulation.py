@@ -3,6 +3,9 @@
 from hushkube.api.objects import Object, annotations_of, dig
 from hushkube.api.wellknown import DECLARED_NODE_ANNOTATION, KWOK_NODE_ANNOTATION
 
+ID_SCHEME = "hollow://"
+"""How the ID of a simulated container begins."""
+
 
 def is_declared(node: Object, *, kwok: bool = False) -> bool:
     """Whether a Node asks the server to run it. With `kwok`, kwok's annotation asks for that too."""

@@ -1,6 +1,6 @@
 """Making a container of a node in this process fail, on any runtime."""
 
-from weakref import WeakValueDictionary
+from weakref import WeakSet
 
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest
@@ -12,10 +12,10 @@ class ContainerFaults:
     """Crashes containers and fails their probes for a test cluster. Give `add` to its nodes as `on_agent`."""
 
     def __init__(self) -> None:
-        self._agents: WeakValueDictionary[str, NodeAgent] = WeakValueDictionary()  # a node may be deleted
+        self._agents: WeakSet[NodeAgent] = WeakSet()  # a node may be deleted, and its name used again
 
     def add(self, agent: NodeAgent) -> None:
-        self._agents[agent.name] = agent
+        self._agents.add(agent)
 
     def crash(self, pod: Object, name: str, exit_code: int) -> None:
         container = self._container(pod, name)
@@ -33,7 +33,8 @@ class ContainerFaults:
         container.resume_probes()
 
     def _container(self, pod: Object, name: str) -> ContainerWorker:
-        agent = self._agents.get(pod["spec"].get("nodeName", ""))
+        namesakes = (each for each in self._agents if each.name == pod["spec"].get("nodeName"))
+        agent = max(namesakes, key=lambda each: each.synced, default=None)
         worker = agent.worker_of(pod["metadata"]["uid"]) if agent else None
         container = worker.container(name) if worker else None
         if worker is None or container is None:

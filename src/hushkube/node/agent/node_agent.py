@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, cast
 
 from hushkube.api.objects import MIRROR, Object, annotations_of, is_deleting, is_static, key_of
 from hushkube.api.semantics.references import Source, sources_of
+from hushkube.api.semantics.simulation import is_declared
 from hushkube.client.events import Severity
 from hushkube.node.agent.pod_workers import PodWorkers
 from hushkube.node.agent.sources import Sources, as_source
@@ -168,7 +169,14 @@ class NodeAgent:
 
     # What the reporter and the pod workers tell and ask
 
-    def local_status(self) -> LocalStatus:
+    @property
+    def is_declared_elsewhere(self) -> bool:
+        """Whether its Node has been declared since, so that the server runs it in this agent's place."""
+        return self.tracked_node is not None and is_declared(self.tracked_node.copy) and self.template() is not None
+
+    def local_status(self) -> LocalStatus | None:
+        if self.is_declared_elsewhere:
+            return None
         status = self.machine.status()
         if self.eviction is not None:
             status = {**status, "conditions": self.eviction.conditions(status["conditions"])}

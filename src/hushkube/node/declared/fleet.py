@@ -20,8 +20,10 @@ from hushkube.node.declared.agent import DeclaredAgent
 from hushkube.node.declared.status import address_of, info_of
 from hushkube.node.network.addresses import DECLARED_RANGE
 from hushkube.node.runtimes.hollow.addresses import AddressPool, NodeAddresses
+from hushkube.node.runtimes.hollow.rulebook import RuleBook
 from hushkube.node.runtimes.hollow.runtime import HollowRuntime
 from hushkube.node.settings import DeclaredSettings, Uplink
+from hushkube.node.simulated.agent import follow_rules
 from hushkube.node.status.machine import kubelet_labels
 from hushkube.node.status.reporter import Reporter
 from hushkube.node.transports.leases import LeaseRenewer
@@ -95,6 +97,8 @@ class DeclaredFleet:
         self._addresses = addresses
         self._on_agent = on_agent
         self._agents: dict[str, DeclaredAgent] = {}
+        self._rules = RuleBook()
+        follow_rules(self._rules, context, self._agents.values())
         self._queue: WorkQueue[str] = WorkQueue("declared-nodes", context.env)
 
     async def run(self) -> None:
@@ -129,7 +133,7 @@ class DeclaredFleet:
         node = self._nodes.get("", name)
         if node is None or not self._is_wanted(node) or name in self._agents:
             return
-        runtime = HollowRuntime(self._addresses.take(node), self._context.clock)
+        runtime = HollowRuntime(self._addresses.take(node), self._context.clock, self._rules)
         agent = self._agents[name] = DeclaredAgent(node, runtime, self._context, self._reporter)
         if self._on_agent is not None:
             self._on_agent(agent)

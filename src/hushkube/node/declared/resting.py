@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, find_condition, has_condition, is_deleting, is_finished
 from hushkube.api.semantics.resizes import IN_PROGRESS, PENDING
+from hushkube.api.semantics.simulation import ID_SCHEME
 from hushkube.node.pods.resizing import PendingResize
 from hushkube.node.pods.states import CREATING, PodFailure
 from hushkube.node.pods.status import unmet_readiness_gates
 from hushkube.node.pods.worker import PodWorker
-from hushkube.node.runtimes.hollow.runtime import ID_SCHEME
 from hushkube.node.status.reporter import LocalStatus
 
 if TYPE_CHECKING:

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.api.objects import EMPTY, Object
 from hushkube.node.runtimes.table import HOLLOW
 from hushkube.node.settings import HOLLOW_CAPACITY
 from hushkube.node.status.machine import hollow_node_info
 
 Amounts = Mapping[str, str]
 
-FROM_USAGE = ", by the usage of its simulated pods"
-"""Ends the message of a condition that the agent has raised, and so may lower again."""
-
 _NEEDED = {name: HOLLOW_CAPACITY[name] for name in ("cpu", "memory", "pods")}
-_VERDICTS = ("NodeStatusUnknown", "NodeStatusNeverUpdated")
 
 
 def capacity_of(status: Object) -> Amounts:
@@ -50,13 +46,3 @@ def address_of(status: Object) -> str:
             if each.get("type") == kind and each.get("address"):
                 return str(each["address"])
     return ""
-
-
-def is_authored(condition: Object, node: Object) -> bool:
-    """Whether a user has set a condition, and neither the agent nor the node controller."""
-    if condition.get("message", "").endswith(FROM_USAGE):
-        return False
-    if condition.get("status") == "Unknown" and condition.get("reason") in _VERDICTS:
-        came_with_node: bool = (condition.get("lastTransitionTime") or "") < dig(node, "metadata", "creationTimestamp")
-        return came_with_node
-    return True

@@ -245,6 +245,10 @@ class PodWorker:
         for container in self.containers:
             container.resume_probes()
 
+    def usage_changed(self) -> None:
+        if self.tracked is not None:
+            self.host.status_changed(self.tracked)  # which has the node look at its room
+
     def prepared(self, ip: str) -> None:
         """The sandbox has its network and its volumes, so containers may start."""
         blocked = [container for container in self.containers if container.blocked]

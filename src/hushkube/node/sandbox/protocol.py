@@ -120,6 +120,9 @@ class PodHandle(Protocol):
 
     def probes_changed(self) -> None: ...
 
+    def usage_changed(self) -> None:
+        """A simulated container now takes more or less memory or disk, though its pod is the same."""
+
     def refresh(self) -> None:
         """Ask for another call of `Sandbox.prepare`."""
 

@@ -73,6 +73,7 @@ class LinkTransport:
         self._leaving: list[Detach] = []
         self._newcomers: set[str] = set()  # never attached, so what comes for their names is for earlier agents
         self._detached: dict[str, tuple[int, Timer]] = {}  # how often, and the timer of the next attach
+        self._first_rules: set[str] | None = None  # those that a new link has brought, until it has brought all
         self._owes_pong = False
         self._report_id = 0
         self._heard = 0.0
@@ -128,6 +129,7 @@ class LinkTransport:
             self._unattached.extend(node for node in self._nodes.values() if not self._is_pausing(node))
             self._heard = self._clock.monotonic()
             self._silence = FIRST_SILENCE
+            self._first_rules = set()
             async with asyncio.timeout(None) as scope, asyncio.TaskGroup() as tasks:
                 self._arm_watchdog(scope)
                 tasks.create_task(self._write(end))
@@ -164,7 +166,8 @@ class LinkTransport:
         while self._unattached and len(frame) < ATTACHES_PER_FRAME:
             node = self._unattached.popleft()
             if self._nodes.get(node.name) is node:
-                frame.append(Attach(node.name, node.template(), node.known_revisions(), measures=True))
+                rules = self._context.rules is not None
+                frame.append(Attach(node.name, node.template(), node.known_revisions(), measures=True, rules=rules))
         items = self._reporter.take()
         if items:
             self._report_id += 1
@@ -178,12 +181,29 @@ class LinkTransport:
         elif isinstance(message, Answer):
             if message.id == self._report_id:
                 self._reporter.settle(message.outcomes)
+        elif not message.node:
+            self._handle_rule(message)
         elif message.node in self._nodes:
             node = self._nodes[message.node]
             try:
                 self._handle_for(node, message)
             except Exception:  # one pod must not take its neighbours down
                 log.exception("node %s failed on %.300r", node.name, _subject(message))
+
+    def _handle_rule(self, message: Down) -> None:
+        rules = self._context.rules
+        if rules is not None and isinstance(message, Removed):
+            rules.removed(message.uid)
+        elif rules is not None and isinstance(message, Changed):
+            rules.changed(message.object)
+            if self._first_rules is not None:
+                self._first_rules.add(message.object["metadata"]["uid"])
+
+    def _drop_absent_rules(self) -> None:
+        """All rules come before a link's first `Attached`."""
+        if self._context.rules is not None and self._first_rules is not None:
+            self._context.rules.keep_only(self._first_rules)
+        self._first_rules = None
 
     def _handle_for(self, node: NodeAgent, message: Down) -> None:
         if node.name in self._newcomers and not isinstance(message, Attached | Detached):
@@ -195,6 +215,7 @@ class LinkTransport:
                 node.removed(message.uid, seen=node.synced)
             case Attached():
                 self._newcomers.discard(node.name)
+                self._drop_absent_rules()
                 self._backoff.succeeded()
                 self._silence = SILENT_BEATS * message.beat_seconds
                 self._leases.renew(node, wanted=message.renew_lease)
@@ -219,7 +240,8 @@ class LinkTransport:
         longest = backoff.LAST_PAUSE if transient else LAST_PAUSE
         pause = self._context.env.backoff(times, AFTER_TAKEOVER if taken else AFTER_REFUSAL, longest)
         why = "another agent has attached under its name" if taken else dig(message.status, "message")
-        if not transient or times.bit_count() == 1:
+        is_given_up = node.is_declared_elsewhere and times > 1
+        if not is_given_up and (not transient or times.bit_count() == 1):
             log.warning("node %s is not attached: %s; trying again in %.0f s", node.name, why, pause)
         self._detached[node.name] = times, self._clock.call_later(pause, lambda: self._attach_soon(node))
 

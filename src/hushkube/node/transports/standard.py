@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from hushkube.api.kinds import NODES, PODS, Kind
+from hushkube.api.kinds import NODES, POD_RULES, PODS, Kind
 from hushkube.api.objects import Object, dig, key_of, revision_of
-from hushkube.api.status import AlreadyExists, ApiError, Timeout
+from hushkube.api.status import AlreadyExists, ApiError, Forbidden, NotFound, Timeout
 from hushkube.client.events import put_event
 from hushkube.client.informer import Informer
 from hushkube.client.workqueue import WorkQueue
@@ -48,6 +48,7 @@ class StandardTransport:
         nodes = await self._watch(NODES, "metadata.name")
         pods = await self._watch(PODS, "spec.nodeName")
         pod_changed = partial(self._pod_changed, pods)
+        rules = await ReconnectBackoff(self._context).retry(self._watch_rules)
         try:
             nodes.subscribe(self._node_changed)
             pods.subscribe(pod_changed)
@@ -64,6 +65,25 @@ class StandardTransport:
             for informer, handler in ((nodes, self._node_changed), (pods, pod_changed)):
                 informer.unsubscribe(handler)
                 self._client.release(informer)
+            if rules is not None:
+                rules.unsubscribe(self._rule_changed)
+                self._client.release(rules)
+
+    async def _watch_rules(self) -> Informer[Any] | None:
+        """None for real nodes, and where the server has no PodRules or does not show them."""
+        if self._context.rules is not None:
+            with suppress(Forbidden, NotFound):
+                rules = await self._client.informer(POD_RULES)
+                rules.subscribe(self._rule_changed)
+                return rules
+        return None
+
+    def _rule_changed(self, old: Object | None, new: Object | None) -> None:
+        assert self._context.rules is not None
+        if new is not None:
+            self._context.rules.changed(new)
+        elif old is not None:
+            self._context.rules.removed(old["metadata"]["uid"])
 
     async def _watch(self, kind: Kind[Any], node_field: str) -> Informer[Any]:
         """A fleet has one watch of everything, which costs the server less than one for each node."""

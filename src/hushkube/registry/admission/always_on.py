@@ -51,7 +51,7 @@ def steps(context: PluginContext) -> Steps:
 def _check_definition(context: PluginContext, attributes: Attributes, obj: Object) -> None:
     """A deletion that is still being committed counts, or this object could land after the last sweep."""
     kind = attributes.call.kind
-    if context.catalog.definition(kind) is not None:
+    if context.catalog.definition(kind) is not None and kind not in k.OWN:
         definition = context.store.expected(k.CUSTOM_RESOURCE_DEFINITIONS, ("", kind.resource))
         if definition is None or is_deleting(definition):
             raise attributes.forbidden(obj, "create not allowed while custom resource definition is terminating")
@@ -61,7 +61,7 @@ def _hold_definition(context: PluginContext, attributes: Attributes, obj: Object
     """Check again, and make the commit depend on the definition, since another server may be deleting it."""
     _check_definition(context, attributes, obj)
     kind = attributes.call.kind
-    if context.store.is_shared and context.catalog.definition(kind) is not None:
+    if context.store.is_shared and context.catalog.definition(kind) is not None and kind not in k.OWN:
         attributes.conditions.append(context.store.fence(k.CUSTOM_RESOURCE_DEFINITIONS, ("", kind.resource)))
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from hushkube.api.kinds import NODES, PODS, Kind
-from hushkube.api.objects import Object, with_metadata
+from hushkube.api.kinds import NODES, POD_RULES, PODS, Kind
+from hushkube.api.objects import EMPTY, Object, with_metadata
 from hushkube.api.semantics.references import sources_of
 from hushkube.link.messages import Changed, Down, Ping, Removed, Synced
 from hushkube.store.cache import Store
@@ -126,3 +126,13 @@ class NodeFeed:
                 self._outbox.put(Changed(self._node, with_metadata(new, managedFields=None)), (self, uid))
         elif old is not None:
             self._outbox.put(Removed(self._node, old["metadata"]["uid"]), (self, old["metadata"]["uid"]))
+
+
+def feed_rules(store: Store, outbox: Outbox) -> Callable[[], None]:
+    """Send a link every PodRule, and then each change. Returns the function that ends this."""
+
+    def send(old: Object | None, new: Object | None) -> None:
+        uid = (new or old or EMPTY)["metadata"]["uid"]
+        outbox.put(Removed("", uid) if new is None else Changed("", with_metadata(new, managedFields=None)), uid)
+
+    return store[POD_RULES].mirror(send)

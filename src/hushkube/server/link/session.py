@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from hushkube.auth.identity import User
 from hushkube.base.tasks import race
 from hushkube.link import messages as m
 from hushkube.link.connection import Closed, ServerEnd
-from hushkube.server.link.feed import NodeFeed, Outbox
+from hushkube.server.link.feed import NodeFeed, Outbox, feed_rules
 
 if TYPE_CHECKING:
     from hushkube.server.link.hub import Hub
@@ -41,6 +42,7 @@ class LinkSession:
         self._connection = connection
         self._clock = hub.registry.env.clock.real
         self._feeds: dict[str, NodeFeed] = {}
+        self._stop_rules: Callable[[], None] | None = None
         self._inbox: deque[m.Attach | m.Detach | m.Report] = deque()
         self._inbox_bytes = 0
         self._reporting = False
@@ -54,6 +56,8 @@ class LinkSession:
             await race(self._read(), self._write(), self._work(), self._closing.wait())
         finally:
             self._timer.cancel()
+            if self._stop_rules is not None:
+                self._stop_rules()
             for node in list(self._feeds):
                 self.detach(node)
 
@@ -157,6 +161,8 @@ class LinkSession:
             return
         self.detach(node)
         hub.claim(node, self)
+        if attach.rules and self._stop_rules is None:
+            self._stop_rules = feed_rules(hub.registry.store, self.outbox)
         self.outbox.put(m.Attached(node, epoch, hub.timing.beat, hub.renew_leases))
         self._feeds[node] = NodeFeed(hub.registry.store, node, epoch, attach.have, self.outbox)
 

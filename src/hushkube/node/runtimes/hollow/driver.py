@@ -14,6 +14,7 @@ from hushkube.base.clock import Clock
 from hushkube.base.errors import FatalError
 from hushkube.node.network.addresses import HOLLOW_RANGE
 from hushkube.node.runtimes.hollow.addresses import NodeAddresses
+from hushkube.node.runtimes.hollow.rulebook import RuleBook
 from hushkube.node.runtimes.hollow.runtime import HollowRuntime
 from hushkube.node.runtimes.table import HOLLOW
 from hushkube.node.sandbox.protocol import Runtime
@@ -36,14 +37,14 @@ async def open_runtime(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[
     machine = Machine(
         settings.name, _node_address(block), capacity, hollow_node_info(HOLLOW), settings.labels, settings.taints
     )
-    yield machine, HollowRuntime(NodeAddresses.of_block(block), uplink.env.clock)
+    yield machine, HollowRuntime(NodeAddresses.of_block(block), uplink.env.clock, RuleBook())
 
 
 def may_have_pods(state: Path) -> bool:
     return False
 
 
-def fleet_machines(settings: FleetSettings, clock: Clock) -> Iterator[tuple[Machine, Runtime]]:
+def fleet_machines(settings: FleetSettings, clock: Clock, rules: RuleBook) -> Iterator[tuple[Machine, Runtime]]:
     """Each node of a fleet with its runtime. Raises FatalError if there are too few addresses."""
     capacity = as_stored(HOLLOW_CAPACITY | dict(settings.capacity))
     labels_by_zone = [{**settings.labels, ZONE_LABEL: zone} for zone in settings.zones] or [dict(settings.labels)]
@@ -51,7 +52,7 @@ def fleet_machines(settings: FleetSettings, clock: Clock) -> Iterator[tuple[Mach
         name = f"{settings.prefix}-{index}"
         labels = labels_by_zone[index % len(labels_by_zone)]
         machine = Machine(name, _node_address(block), capacity, hollow_node_info(HOLLOW), labels, settings.taints)
-        yield machine, HollowRuntime(NodeAddresses.of_block(block), clock)
+        yield machine, HollowRuntime(NodeAddresses.of_block(block), clock, rules)
 
 
 def _address_blocks(name: str, nodes: int, capacity: Mapping[str, str]) -> Iterator[range]:

@@ -1,0 +1,1 @@
+"""The kinds of `hollow.hushkube.io`, whose objects tell a simulated cluster how to behave."""

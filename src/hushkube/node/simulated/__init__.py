@@ -1,0 +1,1 @@
+"""What the agents of hollow nodes do beyond those of real ones."""
