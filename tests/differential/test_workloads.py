@@ -13,6 +13,7 @@ from hushkube.api import kinds
 from hushkube.api.kinds import DAEMON_SETS, DEPLOYMENTS, JOBS, PODS, SERVICES, STATEFUL_SETS
 from hushkube.api.objects import has_condition
 from tests.api.samples import sample
+from tests.differential import device_scenarios
 from tests.rigs.policies import POLICIES, policy, rule
 from tests.rigs.process import Hushkube, agent
 from tests.rigs.upstream import running_upstream
@@ -47,6 +48,7 @@ COMPARED = (
     kinds.PERSISTENT_VOLUME_CLAIMS,
     kinds.POD_DISRUPTION_BUDGETS,
     kinds.RESOURCE_QUOTAS,
+    kinds.RESOURCE_CLAIMS,
 )
 DROPPED = {
     "managedFields",
@@ -88,7 +90,8 @@ def essence(kind, obj):
     """Of a pod's status, only what controllers and the scheduler decide. Of a Service's slices, not the generation."""
     if kind == PODS:
         waiting = [each for each in obj["status"].get("conditions", ()) if "nodeName" not in obj["spec"]]
-        obj = {**obj, "status": {"phase": obj["status"]["phase"], "conditions": waiting}}
+        claims = obj["status"].get("resourceClaimStatuses")
+        obj = {**obj, "status": {"phase": obj["status"]["phase"], "conditions": waiting, "claims": claims}}
     if kind in (kinds.REPLICA_SETS, kinds.ENDPOINT_SLICES):  # how many steps it took depends on timing
         obj["metadata"].pop("generation")
         obj.get("status", {}).pop("observedGeneration", None)
@@ -303,6 +306,7 @@ SCENARIOS = [
     handwritten_endpoints,
     pods_that_do_not_fit,
     preemption,
+    *device_scenarios.SCENARIOS,
 ]
 
 

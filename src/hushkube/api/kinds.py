@@ -263,7 +263,7 @@ CLUSTER_ROLES: Kind[t.ClusterRole] = _row(
 ROLE_BINDINGS: Kind[t.RoleBinding] = _row("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings")
 ROLES: Kind[t.Role] = _row("rbac.authorization.k8s.io/v1", "Role", "roles")
 CSI_DRIVERS: Kind[Object] = _row("storage.k8s.io/v1", "CSIDriver", "csidrivers", namespaced=False, acted_on=False)
-CSI_NODES: Kind[Object] = _row("storage.k8s.io/v1", "CSINode", "csinodes", namespaced=False, acted_on=False)
+CSI_NODES: Kind[Object] = _row("storage.k8s.io/v1", "CSINode", "csinodes", namespaced=False)
 CSI_STORAGE_CAPACITIES: Kind[Object] = _row(
     "storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", acted_on=False
 )
@@ -325,18 +325,10 @@ PRIORITY_CLASSES: Kind[t.PriorityClass] = _row(
 LEASES: Kind[t.Lease] = _row("coordination.k8s.io/v1", "Lease", "leases")
 RUNTIME_CLASSES: Kind[Object] = _row("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 ENDPOINT_SLICES: Kind[t.EndpointSlice] = _row("discovery.k8s.io/v1", "EndpointSlice", "endpointslices")
-DEVICE_CLASSES: Kind[Object] = _row(
-    "resource.k8s.io/v1", "DeviceClass", "deviceclasses", namespaced=False, acted_on=False
-)
-RESOURCE_CLAIMS: Kind[Object] = _row(
-    "resource.k8s.io/v1", "ResourceClaim", "resourceclaims", sub="status", acted_on=False
-)
-RESOURCE_CLAIM_TEMPLATES: Kind[Object] = _row(
-    "resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates", acted_on=False
-)
-RESOURCE_SLICES: Kind[Object] = _row(
-    "resource.k8s.io/v1", "ResourceSlice", "resourceslices", namespaced=False, acted_on=False
-)
+DEVICE_CLASSES: Kind[Object] = _row("resource.k8s.io/v1", "DeviceClass", "deviceclasses", namespaced=False)
+RESOURCE_CLAIMS: Kind[Object] = _row("resource.k8s.io/v1", "ResourceClaim", "resourceclaims", sub="status")
+RESOURCE_CLAIM_TEMPLATES: Kind[Object] = _row("resource.k8s.io/v1", "ResourceClaimTemplate", "resourceclaimtemplates")
+RESOURCE_SLICES: Kind[Object] = _row("resource.k8s.io/v1", "ResourceSlice", "resourceslices", namespaced=False)
 FLOW_SCHEMAS: Kind[Object] = _row(
     "flowcontrol.apiserver.k8s.io/v1", "FlowSchema", "flowschemas", namespaced=False, sub="status"
 )

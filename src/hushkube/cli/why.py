@@ -17,6 +17,7 @@ from hushkube.cli.options import kubeconfig_option, namespace_option
 
 if TYPE_CHECKING:
     from hushkube.client.blocking import BlockingClient
+    from hushkube.client.diagnosis import GetClaim
 
 _UNSEEN_NODE = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
 """For a user who may not read nodes: the node is not blamed."""
@@ -46,13 +47,15 @@ def command(pod: str, namespace: str | None, kubeconfigs: tuple[Path, ...]) -> N
             ]
             raise FatalError(f"in namespace {namespace}, {no_such('pod', name, names)}")
         node = found and found["spec"].get("nodeName") and _node(client, found["spec"]["nodeName"])
+        get_claim = _claims(client, found) if found else None
     click.secho(printable(f"Pod {namespace}/{name}"), bold=True)
     moments = timeline(found, events)
     for at, text, warning in moments:
         when = f"{time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(at))} {f'+{at - moments[0].at:.0f}s':>7}"
         click.echo(f"  {click.style(when, dim=True)}  {click.style(printable(text), fg='yellow' if warning else None)}")
     click.secho(
-        printable(verdict(found, events, node or None, time.time())) if found else "It has been deleted.", bold=True
+        printable(verdict(found, events, node or None, time.time(), get_claim)) if found else "It has been deleted.",
+        bold=True,
     )
 
 
@@ -70,6 +73,18 @@ def _node(client: BlockingClient, name: str) -> Any:
     with suppress(Forbidden):
         return _get(client, f"/api/v1/nodes/{quote(name, safe='')}")
     return _UNSEEN_NODE
+
+
+def _claims(client: BlockingClient, pod: Any) -> GetClaim | None:
+    """None for a user who may not read ResourceClaims."""
+    from hushkube.api.kinds import RESOURCE_CLAIMS
+    from hushkube.api.semantics.device_claims import by_resource_claim
+    from hushkube.api.status import Forbidden
+
+    with suppress(Forbidden):
+        claims = {key: _get(client, RESOURCE_CLAIMS.path(*key)) for key in by_resource_claim(pod)}
+        return lambda *key: claims.get(key)
+    return None
 
 
 def _escaped(value: str) -> str:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from hushkube.api.objects import Object, controller_of, dig, find_condition, has_condition, is_deleting, parse_time
+from hushkube.api.semantics.device_claims import ClaimNotReady, by_resource_claim, usable_claims
+
+GetClaim = Callable[[str, str], Object | None]
+"""Gives the ResourceClaim of a namespace and a name, if it exists."""
 
 
 class TimelineEntry(NamedTuple):
@@ -79,7 +84,9 @@ def _status_entries(pod: Object) -> Iterator[TimelineEntry]:
         )
 
 
-def verdict(pod: Object, events: Sequence[Object], node: Object | None, now: float) -> str:
+def verdict(
+    pod: Object, events: Sequence[Object], node: Object | None, now: float, get_claim: GetClaim | None = None
+) -> str:
     """What the pod is waiting for, in a sentence. `node` is the pod's Node, if it has one that exists."""
     status = pod["status"]
     name = pod["spec"].get("nodeName")
@@ -95,7 +102,7 @@ def verdict(pod: Object, events: Sequence[Object], node: Object | None, now: flo
     if status.get("phase") == "Failed":
         return f"It has failed, and will not run again: {status.get('message') or _first_failure(pod)}"
     if not name:
-        return _scheduling(pod)
+        return _missing_claim(pod, events, get_claim) or _scheduling(pod)
     if node_problem:
         return f"It is waiting because {node_problem}."
     if has_condition(pod, "Ready"):
@@ -123,23 +130,42 @@ def _deletion(pod: Object, node_problem: str, now: float) -> str:
     return f"It is being deleted, and is waiting for its containers to stop. They are killed within {left:.0f} s."
 
 
+def _missing_claim(pod: Object, events: Sequence[Object], get_claim: GetClaim | None) -> str:
+    """The scheduler says nothing of a pod whose ResourceClaims are not all there."""
+    try:
+        if get_claim is not None:
+            usable_claims(pod, get_claim)
+    except ClaimNotReady as error:
+        return f"It is waiting because {error}{_latest_warning(events, 'FailedResourceClaimCreation')}"
+    return ""
+
+
+def _latest_warning(events: Sequence[Object], *reasons: str) -> str:
+    """As the end of a sentence."""
+    told = [event for event in events if event.get("reason") in reasons]
+    return f": {max(told, key=event_time).get('message', '')}" if told else "."
+
+
 def _scheduling(pod: Object) -> str:
     gates = pod["spec"].get("schedulingGates")
     if gates:
         return f"It is waiting for its scheduling gates to be removed: {', '.join(gate['name'] for gate in gates)}."
-    why = (find_condition(pod, "PodScheduled") or {}).get("message")
+    scheduled = find_condition(pod, "PodScheduled") or {}
+    why = scheduled.get("message", "").partition(" preemption:")[0].removesuffix(" still not schedulable,")
+    if scheduled.get("reason") == "SchedulerError":
+        return f"It cannot be scheduled until an error is put right: {why}"
+    if "cannot allocate all claims" in why:
+        names = ", ".join(name for _, name in by_resource_claim(pod))
+        return f"It is waiting for a node with free devices that suit its ResourceClaims ({names}): {why}"
     if why:
-        return f"It is waiting for a node that it fits: {why.partition(' preemption:')[0]}"
+        return f"It is waiting for a node that it fits: {why}"
     return (
         f"It is waiting for the scheduler {pod['spec'].get('schedulerName')}, which has said nothing. Is that running?"
     )
 
 
 def _obstacles(pod: Object, events: Sequence[Object]) -> Iterator[str]:
-    def latest_warning(*reasons: str) -> str:
-        told = [event for event in events if event.get("reason") in reasons]
-        return f": {max(told, key=event_time).get('message', '')}" if told else "."
-
+    latest_warning = partial(_latest_warning, events)
     for container in _statuses(pod):
         name = container["name"]
         waiting = dig(container, "state", "waiting")
@@ -149,7 +175,7 @@ def _obstacles(pod: Object, events: Sequence[Object]) -> Iterator[str]:
         elif waiting and waiting.get("message"):
             yield f"Container {name} cannot start ({waiting.get('reason')}): {waiting['message']}"
         elif waiting:
-            why = latest_warning("FailedMount", "FailedCreatePodSandBox")
+            why = latest_warning("FailedMount", "FailedCreatePodSandBox", "FailedPrepareDynamicResources")
             yield f"It is waiting for container {name} to be set up{why}"
         elif "running" in container.get("state", {}) and not container.get("ready"):
             if not container.get("started", True):

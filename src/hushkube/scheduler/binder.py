@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,8 @@ from hushkube.scheduler.decisions import Bind, Decision, SelectNode, Unschedulab
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolumeClaim, Pod
+    from hushkube.scheduler.devices.plugin import DynamicResources
+    from hushkube.scheduler.devices.writer import Reservation
 
 NAME = "default-scheduler"
 MAX_WRITES = 256
@@ -51,6 +53,7 @@ class Binder:
         self._decisions: dict[Key, Decision] = {}
         self._queue: WorkQueue[Key] = WorkQueue("SchedulerWrites", env)
         self.events = Recorder(NAME, client, env)
+        self.devices: DynamicResources | None = None
 
     def submit(self, key: Key, decision: Decision) -> None:
         self._decisions[key] = decision
@@ -69,15 +72,32 @@ class Binder:
             return
         decision = self._decisions.get(key)
         match decision:
-            case Bind(node):
-                await self._bind(pod, node)
+            case Bind(node, reservations):
+                if not reservations or await self._reserve(pod, reservations):
+                    await self._bind(pod, node)
             case SelectNode(node, claims):
                 await self._select_node(claims, node)
             case Unschedulable():
                 await self._mark_unschedulable(pod, decision)
+                if decision.claim_to_free is not None and self.devices is not None:
+                    await self.devices.deallocate(self._client, decision.claim_to_free)
                 await asyncio.gather(*(self._preempt(victim, pod, decision.nominated) for victim in decision.victims))
         if self._decisions.get(key) is decision:
             self.withdraw(key)
+
+    async def _reserve(self, pod: Pod, reservations: Sequence[Reservation]) -> bool:
+        """Whether the pod's ResourceClaims are now its own. If not, it gets a new decision."""
+        assert self.devices is not None
+        try:
+            if await self.devices.reserve(self._client, pod, reservations):
+                return True
+        except ApiError as error:
+            if error.code >= 500 or error.code in (409, 429):
+                raise
+            self.events.record(pod, "Warning", "FailedScheduling", f"Reserving a claim failed: {error.message}")
+        if dig(self._pods.get(*key_of(pod)) or EMPTY, "metadata", "uid") == pod["metadata"]["uid"]:
+            self._on_rejected(key_of(pod))
+        return False
 
     async def _bind(self, pod: Pod, node: str) -> None:
         namespace, name = key_of(pod)
@@ -111,7 +131,7 @@ class Binder:
         nominated = dig(pod, "status", "nominatedNodeName") or ""
         if current.get("message") == decision.message and nominated == decision.nominated:
             return
-        condition = self._condition(pod, "PodScheduled", "False", "Unschedulable", decision.message)
+        condition = self._condition(pod, "PodScheduled", "False", decision.reason, decision.message)
         status = {"conditions": [condition], "nominatedNodeName": decision.nominated or None}
         patch = {"metadata": {"resourceVersion": pod["metadata"]["resourceVersion"]}, "status": status}
         await self._client.patch(PODS, *key_of(pod), patch, how=PatchType.STRATEGIC, subresource="status")

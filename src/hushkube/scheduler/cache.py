@@ -125,6 +125,11 @@ class Cache:
             self._index_pod(node_info, pod_info, -1)
         return node_info
 
+    def touch(self, name: str) -> None:
+        """Something else that a filter reads of the node has changed."""
+        if name in self.nodes:
+            self._changed(self.nodes[name])
+
     def invalidate(self) -> None:
         self.version += 1
         self.oldest_version = self.version

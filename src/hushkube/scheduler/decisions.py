@@ -3,26 +3,42 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from hushkube.api.objects import Key, dig, key_of
+from hushkube.api.objects import Key, Object, dig, key_of
+from hushkube.api.semantics.device_claims import ClaimNotReady
 from hushkube.api.semantics.references import claims_of
 from hushkube.scheduler.affinity import RuleType
 from hushkube.scheduler.cache import Cache, NodeInfo, PodInfo
-from hushkube.scheduler.filters import Constraints, FilterFailure, check_resources, constraints_of
+from hushkube.scheduler.filters import (
+    Constraints,
+    FilterFailure,
+    NodeFilter,
+    PodSignature,
+    check_filters,
+    check_resources,
+    constraints_of,
+)
 from hushkube.scheduler.preemption import Budgets, find_candidate
 from hushkube.scheduler.queue import SchedulingQueue, UnschedulableGroup
 from hushkube.scheduler.scores import Ranking, Rankings
-from hushkube.scheduler.volumes import UnusableClaim, VolumeBinding
+from hushkube.scheduler.volumes import UnusableClaim, UnusableResourceClaim, VolumeBinding
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolumeClaim, Pod
+    from hushkube.scheduler.devices.plugin import DynamicResources
+    from hushkube.scheduler.devices.writer import Reservation
+    from hushkube.scheduler.volume_limits import VolumeLimits
+
+_NOT_HELPFUL = "Preemption is not helpful for scheduling"
 
 
 class Bind(NamedTuple):
-    """The decision to bind the pod to this node."""
+    """The decision to bind the pod to this node, once its ResourceClaims are reserved for it."""
 
     node: str
+    reservations: Sequence[Reservation] = ()
 
 
 class SelectNode(NamedTuple):
@@ -38,6 +54,9 @@ class Unschedulable(NamedTuple):
     message: str
     nominated: str = ""
     victims: tuple[Key, ...] = ()
+    reason: str = "Unschedulable"
+    claim_to_free: Object | None = None
+    """A ResourceClaim to deallocate, so that it can be allocated where the pod fits."""
 
 
 Decision = Bind | SelectNode | Unschedulable
@@ -51,6 +70,10 @@ class SchedulingCycle:
         self._volume_binding = volume_binding
         self._budgets = budgets
         self.queue = SchedulingQueue()
+        self.devices: DynamicResources | None = None
+        """None until a pod has a ResourceClaim."""
+        self.volume_limits: VolumeLimits | None = None
+        """None until there is a CSINode."""
         self._rankings = Rankings(cache)
         self._reserved: dict[Key, tuple[Key, ...]] = {}  # pods that hold resources while unbound, with their victims
         self._freed: set[NodeInfo] = set()
@@ -92,10 +115,12 @@ class SchedulingCycle:
             self._freed.clear()
             self._pod_added = False
             self._nodes_changed = False
+        if self.devices is not None:
+            self.devices.wake(self.queue)
         return self.queue.pop()
 
     def decide(self, pod: Pod) -> Decision | None:
-        """None means that the pod goes on waiting for its victims."""
+        """None means that the pod goes on waiting for its victims, or for a ResourceClaim."""
         pod_info = PodInfo.of(pod)
         reserved_on = self.cache.remove(key_of(pod))
         victims = self._reserved.pop(pod_info.key, ())
@@ -108,14 +133,29 @@ class SchedulingCycle:
         self, pod: Pod, pod_info: PodInfo, reserved_on: NodeInfo | None, victims: tuple[Key, ...]
     ) -> Decision | None:
         own_group = UnschedulableGroup(pod_info.priority, None, pod_info.key)
+        devices = self.devices if "resourceClaims" in pod["spec"] else None
         try:
+            device_needs = devices.needs_of(pod) if devices else None
             needs = self._volume_binding.needs_of(pod, self.cache)
+        except ClaimNotReady:
+            self.queue.add_unschedulable(pod_info.key, own_group, frozenset())
+            return None
         except UnusableClaim as error:
             self.queue.add_unschedulable(pod_info.key, own_group, frozenset())
-            return Unschedulable(f"0/{self.cache.size} nodes are available: {error}.")
-        constraints = constraints_of(pod, pod_info, needs.selectors, self.cache)
+            size = self.cache.size
+            message = f"0/{size} nodes are available: {error}."
+            if isinstance(error, UnusableResourceClaim):
+                message += f" preemption: 0/{size} nodes are available: {size} {_NOT_HELPFUL}."
+            return Unschedulable(message)
+        volume_count = self.volume_limits.filter_for(pod) if self.volume_limits else None
+        filters: tuple[NodeFilter, ...] = tuple(filter(None, (volume_count, device_needs)))
+        constraints = constraints_of(pod, pod_info, needs.selectors, self.cache, filters)
         ranking = self._rankings[constraints.signature]
         own_group = UnschedulableGroup(pod_info.priority, constraints, pod_info.key)
+        message = devices.error_in(device_needs, ranking, constraints) if devices and device_needs else ""
+        if message:
+            self.queue.add_unschedulable(pod_info.key, own_group._replace(has_error=True), frozenset())
+            return Unschedulable(message, reason="SchedulerError")
         nominated = self.cache.nodes.get(reserved_on.name if reserved_on else dig(pod, "status", "nominatedNodeName"))
         if nominated is not None and (nominated.node is None or not constraints.allows(nominated.name)):
             nominated = None
@@ -125,8 +165,9 @@ class SchedulingCycle:
             self._reserve(pod_info, node_info.name, (), own_group)
             return SelectNode(node_info.name, needs.unbound)
         if node_info is not None:
+            reservations = devices.assume(pod, device_needs, node_info) if devices and device_needs else ()
             self.assume(pod_info, node_info.name)
-            return Bind(node_info.name)
+            return Bind(node_info.name, reservations)
         if nominated and failure and failure.resolvable and any(victim in nominated.pods for victim in victims):
             self._reserve(pod_info, nominated.name, victims, own_group)
             return None
@@ -140,6 +181,12 @@ class SchedulingCycle:
         reasons = _by_reason(failures)
         message = f"0/{size} nodes are available: {_format_reasons(reasons)}."
         own_group = UnschedulableGroup(pod_info.priority, constraints, pod_info.key)
+        if self.devices is not None and "resourceClaims" in pod["spec"]:
+            claim = self.devices.claim_in_the_way(pod, ranking, constraints)
+            if claim is not None:
+                self.queue.add_unschedulable(pod_info.key, own_group, frozenset())
+                return Unschedulable(f"{message} deallocation of ResourceClaim completed", claim_to_free=claim)
+            message += " still not schedulable,"
         never_preempts = pod["spec"].get("preemptionPolicy") == "Never"
         if never_preempts:
             message += " preemption: not eligible due to preemptionPolicy=Never."
@@ -178,16 +225,21 @@ class SchedulingCycle:
             return False
         if self._nodes_changed:
             return True
-        demand = group.constraints.signature.demand
         rules = group.constraints.signature.rules
         if not self._freed:
             return any(rule.type in (RuleType.REQUIRED_AFFINITY, RuleType.REQUIRED_SPREAD) for rule in rules)
         return bool(rules) or any(
-            check_resources(demand, node_info) is None
-            or group.single_pod in node_info.pods
+            group.single_pod in node_info.pods
+            or _has_room(group.constraints.signature, node_info)
             or any(pod_info.priority < group.priority for pod_info in node_info.pods.values())
             for node_info in self._freed
         )
+
+
+def _has_room(signature: PodSignature, node_info: NodeInfo) -> bool:
+    if node_info.node is None or check_resources(signature.demand, node_info):
+        return False
+    return check_filters(signature.filters, node_info) is None
 
 
 def _by_reason(failures: Counter[FilterFailure]) -> Counter[str]:
@@ -203,7 +255,7 @@ def _why_not_preempt(failures: Counter[FilterFailure]) -> Counter[str]:
     return +Counter(
         {
             "No preemption victims found for incoming pod": resolvable,
-            "Preemption is not helpful for scheduling": unresolvable,
+            _NOT_HELPFUL: unresolvable,
         }
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -33,6 +33,15 @@ class FilterFailure(NamedTuple):
     """Whether taking other pods off the node might help."""
 
 
+class NodeFilter(Protocol):
+    """A filter that only some pods have. It is hashable, and equal to any other that gives the same results.
+
+    Whoever changes what it reads of a node, other than the Node and its pods, calls `Cache.touch`.
+    """
+
+    def failure(self, node_info: NodeInfo) -> FilterFailure | None: ...
+
+
 class PodSignature(NamedTuple):
     """All that filtering and scoring read of a pod. Pods with equal signatures share one ranking of the nodes."""
 
@@ -40,6 +49,7 @@ class PodSignature(NamedTuple):
     node_constraints: bytes
     """As JSON: the parts of the spec that are about the node itself, and where the pod's volumes are."""
     rules: tuple[TopologyRule, ...]
+    filters: tuple[NodeFilter, ...] = ()
 
 
 class Constraints(NamedTuple):
@@ -67,7 +77,9 @@ class NodeFit(NamedTuple):
     """How many PreferNoSchedule taints are not tolerated."""
 
 
-def constraints_of(pod: Object, pod_info: PodInfo, volumes: Sequence[Object], cache: Cache) -> Constraints:
+def constraints_of(
+    pod: Object, pod_info: PodInfo, volumes: Sequence[Object], cache: Cache, filters: tuple[NodeFilter, ...] = ()
+) -> Constraints:
     """`volumes` has a NodeSelector for each volume that cannot be reached from everywhere."""
     spec = pod["spec"]
     affinity = dig(spec, "affinity", "nodeAffinity") or EMPTY
@@ -91,7 +103,9 @@ def constraints_of(pod: Object, pod_info: PodInfo, volumes: Sequence[Object], ca
     }
     rules = (*rules_of(pod, cache.namespace_labels), *cache.symmetric_rules_for(pod_info))
     return Constraints(
-        PodSignature(pod_info.demand, msgspec.json.encode(node_constraints), rules), node_names, other_nodes_reason
+        PodSignature(pod_info.demand, msgspec.json.encode(node_constraints), rules, filters),
+        node_names,
+        other_nodes_reason,
     )
 
 
@@ -146,6 +160,10 @@ def _node_fit(node_constraints: Object, node: Object) -> NodeFit:
     affinity_weight = sum(each["weight"] for each in preferences if matches_term(each.get("preference", EMPTY), node))
     soft_taints = len(untolerated(tolerations, node, "PreferNoSchedule"))
     return NodeFit(FilterFailure((reason,)) if reason else None, selected, not taints, affinity_weight, soft_taints)
+
+
+def check_filters(filters: Iterable[NodeFilter], node_info: NodeInfo) -> FilterFailure | None:
+    return next(filter(None, (each.failure(node_info) for each in filters)), None)
 
 
 def check_resources(demand: Demand, node_info: NodeInfo) -> FilterFailure | None:

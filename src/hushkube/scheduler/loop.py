@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api import kinds
 from hushkube.api.kinds import Kind
@@ -38,6 +38,20 @@ _NODE_FIELDS = (("metadata", "labels"), ("spec", "taints"), ("spec", "unschedula
 log = logging.getLogger(__name__)
 
 
+class Informers(NamedTuple):
+    """All that the scheduler reads."""
+
+    volume_binding: VolumeBinding
+    nodes: Informer[Any]
+    namespaces: Informer[Any]
+    budgets: Informer[Any]
+    csi_nodes: Informer[Object]
+    attachments: Informer[Object]
+    resource_claims: Informer[Object]
+    device_classes: Informer[Object]
+    resource_slices: Informer[Object]
+
+
 async def run_scheduler(client: Client, env: Env) -> None:
     """Run until cancelled."""
     with ExitStack() as cleanup:
@@ -53,20 +67,19 @@ async def run_scheduler(client: Client, env: Env) -> None:
             await informer_of(kinds.PERSISTENT_VOLUMES),
             await informer_of(kinds.STORAGE_CLASSES),
         )
-        nodes = await informer_of(kinds.NODES)
-        namespaces = await informer_of(kinds.NAMESPACES)
-        scheduler = Scheduler(client, env, volume_binding, namespaces, await informer_of(kinds.POD_DISRUPTION_BUDGETS))
-        handlers: list[tuple[Informer[Any], Any]] = [
-            (nodes, scheduler.node_changed),
-            (namespaces, scheduler.namespace_changed),
-            (volume_binding.classes, scheduler.class_changed),
-            (volume_binding.volumes, scheduler.volume_changed),
-            (volume_binding.claims, scheduler.claim_changed),
-            (volume_binding.pods, scheduler.pod_changed),
-        ]
-        for informer, handler in handlers:
-            cleanup.callback(informer.unsubscribe, handler)
-            informer.subscribe(handler)
+        informers = Informers(
+            volume_binding,
+            nodes=await informer_of(kinds.NODES),
+            namespaces=await informer_of(kinds.NAMESPACES),
+            budgets=await informer_of(kinds.POD_DISRUPTION_BUDGETS),
+            csi_nodes=await informer_of(kinds.CSI_NODES),
+            attachments=await informer_of(kinds.VOLUME_ATTACHMENTS),
+            resource_claims=await informer_of(kinds.RESOURCE_CLAIMS),
+            device_classes=await informer_of(kinds.DEVICE_CLASSES),
+            resource_slices=await informer_of(kinds.RESOURCE_SLICES),
+        )
+        scheduler = Scheduler(client, env, informers, cleanup)
+        scheduler.subscribe()
         await scheduler.run()
 
 
@@ -82,19 +95,25 @@ def _affects_scheduling(old: Pod, new: Pod) -> bool:
         or is_finished(old) != is_finished(new)
         or any(old["metadata"].get(name) != new["metadata"].get(name) for name in _POD_METADATA)
         or demand_while_pending(old) != demand_while_pending(new)
+        or ("resourceClaims" in new["spec"] and _claim_statuses(old) != _claim_statuses(new))
     )
+
+
+def _claim_statuses(pod: Pod) -> object:
+    return dig(pod, "status", "resourceClaimStatuses")
 
 
 class Scheduler:
     """Feeds informers' events to the cache and the queue, runs the scheduling cycle, and passes on its decisions."""
 
-    def __init__(
-        self, client: Client, env: Env, volume_binding: VolumeBinding, namespaces: Informer[Any], budgets: Informer[Any]
-    ) -> None:
+    def __init__(self, client: Client, env: Env, informers: Informers, cleanup: ExitStack) -> None:
         self._env = env
-        self._pods = volume_binding.pods
-        self._namespaces = namespaces
-        self._cycle = SchedulingCycle(Cache(self._namespace_labels), volume_binding, budgets.in_namespace)
+        self._informers = informers
+        self._cleanup = cleanup
+        self._pods = informers.volume_binding.pods
+        self._namespaces = informers.namespaces
+        cache = Cache(self._namespace_labels)
+        self._cycle = SchedulingCycle(cache, informers.volume_binding, informers.budgets.in_namespace)
         self._binder = Binder(client, self._pods, env, self._back_off)
         self._failures: dict[Key, int] = {}
         self._has_work = asyncio.Event()
@@ -104,6 +123,17 @@ class Scheduler:
         pending = env.metrics.gauge("scheduler_pending_pods", "Pods that wait for a node.", "queue")
         pending["active",] = self._cycle.queue.__len__
         pending["unschedulable",] = self._cycle.queue.group_of.__len__
+
+    def subscribe(self) -> None:
+        informers = self._informers
+        self._follow(informers.nodes, self.node_changed)
+        self._follow(informers.namespaces, self.namespace_changed)
+        self._follow(informers.csi_nodes, self.csi_node_changed)
+        self._follow(informers.attachments, self.attachment_changed)
+        self._follow(informers.volume_binding.classes, self.class_changed)
+        self._follow(informers.volume_binding.volumes, self.volume_changed)
+        self._follow(informers.volume_binding.claims, self.claim_changed)
+        self._follow(self._pods, self.pod_changed)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -126,6 +156,7 @@ class Scheduler:
             self._cycle.forget(key)
             for claim in by_claim(old) if old else ():
                 self._retry_pods_of_claim(claim)
+        self._release_devices(key)
         self._binder.withdraw(key)
         self._failures.pop(key, None)
         self._has_work.set()
@@ -143,7 +174,26 @@ class Scheduler:
             self._has_work.set()
 
     def claim_changed(self, old: Object | None, new: Object | None) -> None:
-        self._retry_pods_of_claim(key_of(new or old or EMPTY))
+        claim = key_of(new or old or EMPTY)
+        self._retry_pods_of_claim(claim)
+        if self._cycle.volume_limits is not None:
+            for pod in self._pods.index(by_claim)[claim]:
+                self._cycle.cache.touch(pod["spec"].get("nodeName", ""))
+
+    def csi_node_changed(self, old: Object | None, new: Object | None) -> None:
+        if self._cycle.volume_limits is None:
+            from hushkube.scheduler.volume_limits import VolumeLimits
+
+            informers = self._informers
+            self._cycle.volume_limits = VolumeLimits(
+                informers.volume_binding, informers.csi_nodes, informers.attachments
+            )
+        if old is None or new is None or old["spec"] != new["spec"]:
+            self._volume_room_changed(key_of(new or old or EMPTY)[1])
+
+    def attachment_changed(self, old: Object | None, new: Object | None) -> None:
+        if old is None or new is None:
+            self._volume_room_changed((new or old or EMPTY)["spec"]["nodeName"])
 
     def volume_changed(self, old: Object | None, new: Object | None) -> None:
         claim_ref = dig(new or EMPTY, "spec", "claimRef")
@@ -158,8 +208,38 @@ class Scheduler:
 
     def _retry_pods_of_claim(self, claim: Key) -> None:
         for pod in self._pods.index(by_claim)[claim]:
-            if key_of(pod) in self._cycle.queue.group_of:
-                self._enqueue(key_of(pod))
+            self._retry(key_of(pod))
+
+    def _retry(self, key: Key) -> None:
+        if key in self._cycle.queue.group_of:
+            self._enqueue(key)
+
+    def _volume_room_changed(self, node_name: str) -> None:
+        self._cycle.cache.touch(node_name)
+        self._cycle.queue.activate(lambda group: group.single_pod and group.constraints)
+        self._has_work.set()
+
+    def _follow(self, informer: Informer[T], handler: Callable[[T | None, T | None], None]) -> None:
+        self._cleanup.callback(informer.unsubscribe, handler)
+        informer.subscribe(handler)
+
+    def _load_devices(self) -> None:
+        from hushkube.scheduler.devices.plugin import DeviceInformers, DynamicResources
+
+        known = self._informers
+        informers = DeviceInformers(self._pods, known.resource_claims, known.device_classes, known.resource_slices)
+        devices = DynamicResources(informers, self._cycle.cache, self._retry)
+        self._cycle.devices = devices
+        self._binder.devices = devices
+        self._follow(informers.slices, devices.slice_changed)
+        self._follow(informers.classes, devices.class_changed)
+        self._follow(informers.claims, devices.claim_changed)
+        for informer in (informers.slices, informers.claims):
+            self._follow(informer, lambda old, new: self._has_work.set())
+
+    def _release_devices(self, key: Key) -> None:
+        if self._cycle.devices is not None:
+            self._cycle.devices.forget(key)
 
     def _enqueue(self, key: Key) -> None:
         pod = self._pods.get(*key)
@@ -183,6 +263,8 @@ class Scheduler:
     def _schedule_one(self, key: Key) -> None:
         pod = self._pods.get(*key)
         assert pod is not None  # a pod that goes leaves the queue in the same step
+        if "resourceClaims" in pod["spec"] and self._cycle.devices is None:
+            self._load_devices()
         try:
             decision = self._cycle.decide(pod)
         except Exception as error:
@@ -199,6 +281,7 @@ class Scheduler:
         pod = self._pods.get(*key)
         if pod is not None and "nodeName" not in pod["spec"]:
             self._cycle.forget(key)
+            self._release_devices(key)
             self._has_work.set()
             failures = self._failures.get(key, 0) + 1
             self._failures[key] = failures

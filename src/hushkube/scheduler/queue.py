@@ -21,6 +21,8 @@ class UnschedulableGroup(NamedTuple):
     """The pod, if it has claims or a nominated node, and so is in a group by itself."""
     never_preempts: bool = False
     """Whether the pods may not preempt."""
+    has_error: bool = False
+    """Whether allocating the pod's devices has ended in an error."""
 
 
 class SchedulingQueue:

@@ -8,13 +8,20 @@ from __future__ import annotations
 
 from bisect import bisect_left, insort
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from operator import attrgetter
 from weakref import WeakValueDictionary
 
 from hushkube.scheduler.affinity import RuleType
 from hushkube.scheduler.cache import Cache, NodeInfo
-from hushkube.scheduler.filters import Constraints, FilterFailure, NodeConstraints, PodSignature, check_resources
+from hushkube.scheduler.filters import (
+    Constraints,
+    FilterFailure,
+    NodeConstraints,
+    PodSignature,
+    check_filters,
+    check_resources,
+)
 from hushkube.scheduler.topology import TopologyCounts
 
 # Past either limit, the least recently used ranking is dropped. The second counts over all rankings.
@@ -36,6 +43,7 @@ class Ranking:
 
     def __init__(self, signature: PodSignature, node_constraints: NodeConstraints, cache: Cache) -> None:
         self._demand = signature.demand
+        self._filters = signature.filters
         self._node_constraints = node_constraints
         self._cache = cache
         self._topologies = [TopologyCounts(rule, cache.namespace_labels) for rule in signature.rules]
@@ -92,6 +100,13 @@ class Ranking:
                 counts[failure] += len(ranks)
         return counts
 
+    def nodes_that_fail(self, failure: FilterFailure, constraints: Constraints) -> Iterator[NodeInfo]:
+        """Those on which nothing else is known to be in the way."""
+        self.catch_up()
+        for name, found in self._infeasible.items() if self._failure_counts[failure] else ():
+            if found == failure and constraints.allows(name) and not self._topology_failure(self._cache.nodes[name]):
+                yield self._cache.nodes[name]
+
     def _existing(self, names: frozenset[str]) -> list[NodeInfo]:
         return [self._cache.nodes[name] for name in sorted(names) if name in self._feasible or name in self._infeasible]
 
@@ -136,6 +151,8 @@ class Ranking:
         if node_info is None or fit is None:
             return
         failure = fit.failure or check_resources(self._demand, node_info)
+        if self._filters and not failure:
+            failure = check_filters(self._filters, node_info)
         if failure:
             self._infeasible[name] = failure
             self._failure_counts[failure] += 1

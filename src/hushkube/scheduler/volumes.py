@@ -18,6 +18,10 @@ class UnusableClaim(Exception):
     """No node will do until a claim changes. The argument says why."""
 
 
+class UnusableResourceClaim(UnusableClaim):
+    """The same, of a claim for devices."""
+
+
 class VolumeNeeds(NamedTuple):
     """What a pod's claims ask of its node."""
 

@@ -23,7 +23,6 @@ class IgnoredField(NamedTuple):
 
 
 _NO_PROXY = "hushkube routes no traffic by it"
-_NO_DEVICES = "hushkube allocates no devices"
 _NOT_MOUNTED = "hushkube mounts only hostPath and local volumes"
 
 IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
@@ -38,8 +37,6 @@ IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
         IgnoredField("spec.fc", _NOT_MOUNTED),
         IgnoredField("spec.mountOptions", "hushkube passes on no mount options"),
     ),
-    kinds.RESOURCE_CLAIMS: (IgnoredField("spec", _NO_DEVICES),),
-    kinds.RESOURCE_CLAIM_TEMPLATES: (IgnoredField("spec", _NO_DEVICES),),
 }
 
 

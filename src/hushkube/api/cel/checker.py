@@ -145,6 +145,8 @@ class _Checker:
 
     def _loop_variables(self, node: Loop) -> Sequence[Type]:
         subject = node.subject.type
+        if node.macro == "bind":
+            return [subject]
         if node.macro in ("optMap", "optFlatMap"):
             return [self._inside_optional(node.subject)]
         if subject.name == "list":
@@ -179,6 +181,8 @@ class _Checker:
                 return t.optional_of(body)
             case "optFlatMap":
                 return t.optional_of(self._inside_optional(node.body))
+            case "bind":
+                return body
             case "sortBy":
                 return subject
         self._expect(node.body, BOOL)

@@ -6,7 +6,7 @@ the first step of a path. So a name or a loop variable that has nothing to do wi
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from hushkube.api.cel import types as t
@@ -14,6 +14,9 @@ from hushkube.api.cel.declarations import Declaration
 from hushkube.api.cel.library.costs import LIST_COST, MAP_COST, UNBOUNDED, Operand
 from hushkube.api.cel.syntax import Call, ListLiteral, Literal, Logic, Loop, MapLiteral, Name, Node, Select
 from hushkube.api.cel.values import size_of
+
+SizeAt = Callable[[tuple[str, ...]], int | None]
+"""The largest size of the value at a path, if that is known."""
 
 _SCALARS = (*t.NUMBERS, t.BOOL, t.DURATION, t.TIMESTAMP)
 
@@ -60,8 +63,23 @@ _LOOP_COSTS = {
 }
 
 
-def estimate_cost(root: Node, declaration: Declaration) -> int:
-    return _Estimator(declaration).facts(root, {}).cost
+def estimate_cost(root: Node, size_at: SizeAt) -> int:
+    return _Estimator(size_at).facts(root, {}).cost
+
+
+def declared_size(declaration: Declaration, path: tuple[str, ...]) -> int | None:
+    if not path:
+        return None
+    for step in path[1:]:
+        if step in ("@items", "@values") and declaration.item:
+            declaration = declaration.item
+        elif step == "@keys" and declaration.type.name == "map":
+            declaration = Declaration(t.STRING)
+        elif step in declaration.properties:
+            declaration = declaration.properties[step].declaration
+        else:
+            return None
+    return declaration.max_size
 
 
 def _union(one: _Entries | None, other: _Entries | None) -> _Entries | None:
@@ -77,23 +95,8 @@ def _size_by_type(given: t.Type) -> int | None:
 
 
 class _Estimator:
-    def __init__(self, declaration: Declaration) -> None:
-        self._declaration = declaration
-
-    def _size_at(self, path: tuple[str, ...]) -> int | None:
-        if not path:
-            return None
-        declaration = self._declaration
-        for step in path[1:]:
-            if step in ("@items", "@values") and declaration.item:
-                declaration = declaration.item
-            elif step == "@keys" and declaration.type.name == "map":
-                declaration = Declaration(t.STRING)
-            elif step in declaration.properties:
-                declaration = declaration.properties[step].declaration
-            else:
-                return None
-        return declaration.max_size
+    def __init__(self, size_at: SizeAt) -> None:
+        self._size_at = size_at
 
     def _sized(self, facts: _Facts, given: t.Type) -> _Facts:
         size = facts.size
@@ -108,7 +111,11 @@ class _Estimator:
             variable = scope.get(node.name, _Facts(path=(node.name,)))
             found = self._sized(variable._replace(cost=1, size=None), node.type)
             return found._replace(size=variable.size) if found.size is None else found
-        if isinstance(node, Loop):
+        if isinstance(node, Loop) and node.macro == "bind":
+            value = self.facts(node.subject, scope)
+            body = self.facts(node.body, {**scope, node.variables[0]: value})
+            found = body._replace(cost=LIST_COST + value.cost + body.cost)
+        elif isinstance(node, Loop):
             found = self._optional_map(node, scope) if node.macro.startswith("opt") else self._loop(node, scope)
         else:
             found = self._from_operands(node, [self.facts(operand, scope) for operand in node.operands])

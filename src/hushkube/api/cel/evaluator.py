@@ -86,7 +86,10 @@ def _name(name: str, slots: _Slots) -> Step:
 
     def loop_variable(run: Run) -> Any:
         run.cost += 1
-        return run.loop_values[slot]
+        value = run.loop_values[slot]
+        if isinstance(value, ValueError):  # from `cel.bind`
+            raise value
+        return value
 
     def variable(run: Run) -> Any:
         if name in run.variables:

@@ -159,6 +159,20 @@ def _optional_map(loop: Parts, *, is_flat: bool) -> Step:
     return mapped
 
 
+def _bind(loop: Parts) -> Step:
+    """An error in the value counts only where the variable is read."""
+
+    def bound(run: Run) -> Any:
+        try:
+            value = loop.subject(run)
+        except ValueError as error:
+            value = error
+        run.loop_values[loop.slots[0]] = value
+        return loop.body(run)
+
+    return bound
+
+
 def _sort_by(loop: Parts) -> Step:
     def sort(run: Run) -> list[Any]:
         items = []
@@ -186,4 +200,5 @@ MACROS: Mapping[str, Callable[[Parts], Step]] = {
     "optMap": lambda loop: _optional_map(loop, is_flat=False),
     "optFlatMap": lambda loop: _optional_map(loop, is_flat=True),
     "sortBy": _sort_by,
+    "bind": _bind,
 }

@@ -13,6 +13,8 @@ from hushkube.api.cel.values import checked_int, checked_uint
 MAX_LENGTH = 16 * 1024
 MAX_DEPTH = 100
 """Every later step recurses over the tree, on Python's stack."""
+BIND = "cel.bind()"
+"""Among the dotted names, it switches that macro on."""
 
 _PRECEDENCE = {
     "||": 1,
@@ -144,6 +146,8 @@ class _Parser:
         arguments = self._arguments()
         if (name, len(arguments)) in _MACROS:
             return self._macro(name, operand, arguments, bracket.offset)
+        if dotted == "cel.bind" and BIND in self._dotted_names and len(arguments) == 3:
+            return self._bind(*arguments)
         if f"{dotted}()" in self._dotted_names:
             return Call(bracket.offset, arguments, dotted)
         return Call(bracket.offset, [operand, *arguments], name, is_method=True)
@@ -158,6 +162,11 @@ class _Parser:
                 raise self.error(argument.offset, f"duplicate variable name: {argument.name}")
             variables.append(argument.name)
         return Loop(offset, [subject, *arguments[count:]], name.replace("existsOne", "exists_one"), variables)
+
+    def _bind(self, variable: Node, value: Node, body: Node) -> Loop:
+        if not isinstance(variable, Name):
+            raise self.error(variable.offset, "cel.bind() variable names must be simple identifiers")
+        return Loop(variable.offset, [value, body], "bind", [variable.name])
 
     def _arguments(self) -> list[Node]:
         if self._accept(")"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from hushkube.api.cel import library
@@ -12,12 +12,12 @@ from hushkube.api.cel.budget import MAX_CALL_COST, Budget, Run, current_run
 from hushkube.api.cel.checker import check, leave_unchecked
 from hushkube.api.cel.declarations import Declaration
 from hushkube.api.cel.errors import CompileError, EvalError
-from hushkube.api.cel.estimate import estimate_cost
+from hushkube.api.cel.estimate import SizeAt, declared_size, estimate_cost
 from hushkube.api.cel.evaluator import build, is_constant
 from hushkube.api.cel.library.overloads import Library, function
 from hushkube.api.cel.literals import literal_issues
 from hushkube.api.cel.loops import Step
-from hushkube.api.cel.parser import parse
+from hushkube.api.cel.parser import BIND, parse
 from hushkube.api.cel.syntax import Call, Literal, Name, Node, Select, free_names
 from hushkube.api.cel.types import DYN, NAMED_TYPES, Type
 
@@ -37,7 +37,10 @@ class Program:
 
     def max_cost(self, declaration: Declaration) -> int:
         """Upstream's estimate, if every variable is as declared. Only for a program that was checked."""
-        return estimate_cost(self._root, declaration)
+        return self.max_cost_with(partial(declared_size, declaration))
+
+    def max_cost_with(self, size_at: SizeAt) -> int:
+        return estimate_cost(self._root, size_at)
 
     def run(self, variables: Mapping[str, Any], budget: Budget) -> Any:
         """Takes its cost from the budget. Raises ValueError if the value is an error, and otherwise only Stopped."""
@@ -58,11 +61,13 @@ class Program:
             current_run.reset(token)
 
 
-def compile_expression(source: str, variables: Mapping[str, Type], *, stored: bool = False) -> Program:
+def compile_expression(
+    source: str, variables: Mapping[str, Type], *, stored: bool = False, with_bind: bool = False
+) -> Program:
     """Raises CompileError. An expression that is already `stored` may use a few more functions than a new one."""
     functions = library.FOR_STORED if stored else library.FOR_NEW
     try:
-        root = parse(source, _dotted_names(variables, functions))
+        root = parse(source, _dotted_names([*variables, BIND] if with_bind else variables, functions))
         issues = check(root, variables, functions) or list(literal_issues(root))
     except RecursionError:
         raise CompileError("compilation failed: the expression is nested too deeply") from None

@@ -85,6 +85,13 @@ class Compound:
         raise NotImplementedError
 
 
+class MapWithDefault(dict[Any, Any]):
+    """A map in which every key leads to something: an unknown one to an empty map. `in` still tells them apart."""
+
+    def __missing__(self, key: object) -> dict[str, Any]:
+        return {}
+
+
 class _BoolKey(Enum):
     """Python would take the keys `true` and `1` for the same."""
 

@@ -7,7 +7,9 @@ from typing import Any
 from hushkube.api import kinds
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, annotations_of, dig, is_finished
+from hushkube.api.semantics.device_claims import alternatives_of, requests_of
 from hushkube.api.semantics.fit import pod_total
+from hushkube.api.values.device_names import MAX_DEVICES_PER_CLAIM
 from hushkube.api.values.quantity import parse_quantity
 from hushkube.api.values.selectors import Requirement
 from hushkube.api.wellknown import STORAGE_CLASS_ANNOTATION
@@ -17,6 +19,7 @@ Amounts = dict[str, Fraction]
 _ONE = Fraction(1)
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _BY_CLASS = ".storageclass.storage.k8s.io/"
+_DEVICES_OF_CLASS = ".deviceclass.resource.k8s.io/devices"
 
 
 def usage_of(kind: Kind[Any], obj: Object) -> Amounts:
@@ -30,6 +33,8 @@ def resource_counted_by(name: str) -> str:
         return name.removeprefix("count/")
     if name == "requests.storage" or _BY_CLASS in name:
         return kinds.PERSISTENT_VOLUME_CLAIMS.resource
+    if name.endswith(_DEVICES_OF_CLASS):
+        return kinds.RESOURCE_CLAIMS.resource
     first = name.partition(".")[0]
     return first if any(kind.resource == first for kind in _USAGE) else kinds.PODS.resource
 
@@ -110,10 +115,23 @@ def _claim(claim: Object) -> Amounts:
     return used
 
 
+def _devices(claim: Object) -> Amounts:
+    """The most that the claim can come to use, whether it is allocated or not."""
+    used: Amounts = {}
+    for request in requests_of(claim):
+        most: dict[str, int] = {}
+        for _, wanted in alternatives_of(request):
+            name = wanted["deviceClassName"] + _DEVICES_OF_CLASS
+            most[name] = max(most.get(name, 0), wanted.get("count", MAX_DEVICES_PER_CLAIM))
+        used |= {name: used.get(name, Fraction(0)) + count for name, count in most.items()}
+    return used
+
+
 _USAGE: dict[Kind[Any], Callable[[Object], Amounts]] = {
     kinds.PODS: _pod,
     kinds.SERVICES: _service,
     kinds.PERSISTENT_VOLUME_CLAIMS: _claim,
+    kinds.RESOURCE_CLAIMS: _devices,
     kinds.CONFIG_MAPS: lambda _: {"configmaps": _ONE},
     kinds.SECRETS: lambda _: {"secrets": _ONE},
     kinds.REPLICATION_CONTROLLERS: lambda _: {"replicationcontrollers": _ONE},

@@ -2,7 +2,7 @@
 
 import re
 
-from hushkube.api.status import FieldError, invalid, required, too_long, wrong_type
+from hushkube.api.status import FieldError, invalid, required, too_long
 from hushkube.api.values import names
 
 MAX_DEVICES_PER_SLICE = 128
@@ -43,5 +43,5 @@ def property_faults(name: str) -> list[FieldError]:
     if len(identifier) > MAX_ID_LENGTH:
         faults.append(too_long("", MAX_ID_LENGTH))
     if not (identifier.isascii() and identifier.isidentifier()):
-        faults.append(wrong_type("", identifier, "must be a C identifier, of letters, digits and '_'"))
+        faults.append(invalid("", identifier, "must be a C identifier, of letters, digits and '_'"))
     return faults

@@ -23,6 +23,7 @@ _STANDARD = {
     "kind": "StorageClass",
     "metadata": {"name": "standard", "annotations": {DEFAULT_CLASS_ANNOTATION: "true"}},
     "provisioner": PROVISIONER,
+    "allowVolumeExpansion": True,
     "reclaimPolicy": "Delete",
     "volumeBindingMode": "WaitForFirstConsumer",
 }

@@ -6,6 +6,7 @@ import asyncio
 import logging
 from typing import TYPE_CHECKING
 
+from hushkube.api.objects import dig
 from hushkube.base.clock import Timer
 from hushkube.node.sandbox.protocol import Blocked
 
@@ -63,9 +64,20 @@ class SandboxSetup:
 
     async def _attempt(self) -> str | Blocked:
         try:
+            if "resourceClaims" in self._worker.pod["spec"]:
+                await self._check_claims()
             return await self._worker.sandbox.prepare()
         except Blocked as error:
             return error
         except Exception as error:
             log.exception("setting up %s crashed", self._worker)
             return Blocked("FailedCreatePodSandBox", str(error), retry=True)
+
+    async def _check_claims(self) -> None:
+        """Only until the pod has its address, so that one which runs does not depend on the server."""
+        from hushkube.node.pods.devices import check_claims
+
+        worker = self._worker
+        if not dig(worker.pod, "status", "podIP"):
+            simulated = worker.host.machine.is_hollow
+            await check_claims(worker.pod, worker.host.context.uplink.client, simulated=simulated)

@@ -51,6 +51,10 @@ class Machine:
     shared_address: str = ""
     """The machine's address, if the node has one of its own. Pods on the host's network have it."""
 
+    @property
+    def is_hollow(self) -> bool:
+        return self.info["osImage"] == "hollow"
+
     def at(self, address: str) -> Machine:
         """The same, as a node with an address of its own."""
         return replace(self, address=address, shared_address=self.address)

@@ -8,7 +8,7 @@ from hushkube.api.generated.types import CertificateSigningRequest
 from hushkube.api.objects import EMPTY, Object, find_condition, is_deleting, timestamp, with_fields, with_spec
 from hushkube.api.semantics.pod_templates import TEMPLATE_PATHS
 from hushkube.api.semantics.simulation import is_hollow
-from hushkube.registry.admission import escalation, join_tokens, policy_rights
+from hushkube.registry.admission import admin_access, escalation, join_tokens, policy_rights
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 
@@ -21,6 +21,7 @@ _POLICY_BINDINGS = [k.VALIDATING_ADMISSION_POLICY_BINDINGS]
 
 def steps(context: PluginContext) -> Steps:
     authorizer = context.authorizer
+    check_admin_access = partial(admin_access.check_admin_access, context.store)
     rules = [
         Step(Phase.MUTATE, partial(_check_definition, context), kinds=None),
         Step(Phase.MUTATE, _keep_system_priority_classes, [k.PRIORITY_CLASSES], ["DELETE"]),
@@ -38,6 +39,8 @@ def steps(context: PluginContext) -> Steps:
         Step(Phase.VALIDATE, partial(policy_rights.check_policy, context), _POLICIES, ["CREATE", "UPDATE"]),
         Step(Phase.VALIDATE, partial(policy_rights.check_binding, context), _POLICY_BINDINGS, ["CREATE", "UPDATE"]),
         Step(Phase.VALIDATE, partial(_warn_if_no_traffic, context), [k.NETWORK_POLICIES]),
+        Step(Phase.VALIDATE, check_admin_access, [k.RESOURCE_CLAIMS, k.RESOURCE_CLAIM_TEMPLATES]),
+        Step(Phase.VALIDATE, check_admin_access, [k.RESOURCE_CLAIMS], ["UPDATE"], ["status"]),
         Step(Phase.RESERVE, partial(_hold_definition, context), kinds=None),
     ]
     if not context.settings.allow_privileged:

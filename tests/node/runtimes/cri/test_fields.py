@@ -83,13 +83,13 @@ def test_fields_that_are_not_acted_on_are_named():
     mounts = [{"name": "v", "mountPath": "/v", "recursiveReadOnly": "Enabled"}]
     restarting = [{"resourceName": "cpu", "restartPolicy": "RestartContainer"}]
     spec = {
-        "resourceClaims": [{"name": "gpu"}],
+        "resources": {"limits": {"cpu": "1"}},
         "securityContext": {"supplementalGroupsPolicy": "Strict"},
         "containers": [container(volumeMounts=mounts, volumeDevices=[{"name": "v"}], resizePolicy=restarting)],
     }
     assert ignored_fields({"spec": spec}) == [
         "containers[].volumeDevices",
         "containers[].volumeMounts[].recursiveReadOnly",
-        "spec.resourceClaims",
+        "spec.resources.limits",
         "spec.securityContext.supplementalGroupsPolicy",
     ]

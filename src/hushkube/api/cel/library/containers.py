@@ -11,7 +11,7 @@ from hushkube.api.cel.errors import EvalError
 from hushkube.api.cel.library.costs import Cost, Estimate, by_sizes
 from hushkube.api.cel.library.overloads import function, method
 from hushkube.api.cel.types import BOOL, BYTES, INT, STRING, A, B, list_of, map_of, optional_of
-from hushkube.api.cel.values import NONE, Optional, Uint, contains, to_key, type_name
+from hushkube.api.cel.values import NONE, MapWithDefault, Optional, Uint, contains, to_key, type_name
 
 _LIST = list_of(A)
 _MAP = map_of(A, B)
@@ -39,7 +39,7 @@ def select_optional(holder: Any, field: str) -> Optional:
 def has_field(holder: Any, field: str) -> bool:
     if type(holder) is Optional:
         holder = holder.value
-    return isinstance(holder, Mapping) and field in holder
+    return isinstance(holder, Mapping) and (field in holder or type(holder) is MapWithDefault)
 
 
 def _position(key: Any) -> int:
@@ -54,7 +54,7 @@ def index_optional(holder: Any, key: Any) -> Optional:
     if isinstance(holder, list):
         position = _position(key)
         return Optional(holder[position]) if 0 <= position < len(holder) else NONE
-    if isinstance(holder, Mapping) and to_key(key) in holder:
+    if isinstance(holder, Mapping) and (to_key(key) in holder or type(holder) is MapWithDefault):
         return Optional(holder[to_key(key)])
     return NONE
 

@@ -32,7 +32,7 @@ class Quantity:
     type_name: ClassVar[str] = QUANTITY.name
 
 
-def _parse(text: str) -> Quantity:
+def parse_amount(text: str) -> Quantity:
     found = _DIGITS.fullmatch(text)
     if not found or text != text.strip():
         raise EvalError("a quantity may not have white space")
@@ -67,8 +67,8 @@ def _sign(quantity: Quantity) -> int:
 
 
 OVERLOADS = (
-    function("quantity", [STRING], QUANTITY, _parse, PARSE),
-    function("isQuantity", [STRING], BOOL, succeeds(_parse), PARSE),
+    function("quantity", [STRING], QUANTITY, parse_amount, PARSE),
+    function("isQuantity", [STRING], BOOL, succeeds(parse_amount), PARSE),
     function("sign", [QUANTITY], INT, _sign),
     method("isInteger", [QUANTITY], BOOL, _is_integer),
     method("asInteger", [QUANTITY], INT, _as_integer),

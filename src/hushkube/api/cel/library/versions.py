@@ -48,7 +48,7 @@ def _identifier(word: str) -> tuple[str, int]:
     return "", checked_uint(int(word))
 
 
-def _parse(text: str, normalize: bool = False) -> Semver:
+def parse_version(text: str, normalize: bool = False) -> Semver:
     found = _VERSION.fullmatch(_normalized(text) if normalize else text)
     if not found:
         raise EvalError(f'"{text}" is not a semantic version')
@@ -58,10 +58,10 @@ def _parse(text: str, normalize: bool = False) -> Semver:
 
 
 OVERLOADS = (
-    function("semver", [STRING], SEMVER, _parse, PARSE),
-    function("semver", [STRING, BOOL], SEMVER, _parse, PARSE),
-    function("isSemver", [STRING], BOOL, succeeds(_parse), PARSE),
-    function("isSemver", [STRING, BOOL], BOOL, succeeds(_parse), PARSE),
+    function("semver", [STRING], SEMVER, parse_version, PARSE),
+    function("semver", [STRING, BOOL], SEMVER, parse_version, PARSE),
+    function("isSemver", [STRING], BOOL, succeeds(parse_version), PARSE),
+    function("isSemver", [STRING, BOOL], BOOL, succeeds(parse_version), PARSE),
     method("major", [SEMVER], INT, lambda version: version.major),
     method("minor", [SEMVER], INT, lambda version: version.minor),
     method("patch", [SEMVER], INT, lambda version: version.patch),

@@ -17,7 +17,14 @@ DOMAIN = "cluster.local"
 DNS_PORT = 53
 MAX_SERVERS = 3
 
-_LOOPBACK_HOSTS = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback"
+_STANDARD_HOSTS = (
+    "127.0.0.1\tlocalhost",
+    "::1\tlocalhost ip6-localhost ip6-loopback",
+    "fe00::0\tip6-localnet",
+    "fe00::0\tip6-mcastprefix",
+    "fe00::1\tip6-allnodes",
+    "fe00::2\tip6-allrouters",
+)
 
 
 class ResolvConf(NamedTuple):
@@ -97,11 +104,17 @@ def own_names(pod: Pod) -> list[str]:
 
 
 def hosts_file(pod: Pod, ip: str, *, like_host: bool) -> bytes:
-    """The pod's own name and its `hostAliases`, after the host's entries or those for loopback."""
-    entries = [(ip, own_names(pod))] if hostname(pod) else []
-    entries += [(alias["ip"], alias.get("hostnames", [])) for alias in pod["spec"].get("hostAliases", ())]
-    start = (like_host and _host_file("/etc/hosts").rstrip()) or _LOOPBACK_HOSTS
-    return "\n".join([start, *("\t".join([address, *names]) for address, names in entries), ""]).encode()
+    """In the kubelet's form: the host's entries or the standard ones, the pod's own name, and its `hostAliases`."""
+    spec = pod["spec"]
+    lines = [f"# Kubernetes-managed hosts file{' (host network)' if spec.get('hostNetwork') else ''}."]
+    of_host = _host_file("/etc/hosts").rstrip() if like_host else ""
+    lines += [of_host] if of_host else _STANDARD_HOSTS
+    if hostname(pod):
+        lines.append("\t".join([ip, *own_names(pod)]))
+    if "hostAliases" in spec:
+        lines += ["", "# Entries added by HostAliases."]
+        lines += ["\t".join([alias["ip"], *alias.get("hostnames", ())]) for alias in spec["hostAliases"]]
+    return "\n".join([*lines, ""]).encode()
 
 
 def _host_file(path: str) -> str:

@@ -30,8 +30,8 @@ LEAST_QUOTA = 1000
 LEAST_SHARES = 2
 MOST_SHARES = 262_144
 
-_POD_FIELDS = ("resourceClaims", "resources.limits")
-_CONTAINER_FIELDS = ("resources.claims", "volumeDevices", "lifecycle.stopSignal")
+_POD_FIELDS = ("resources.limits",)
+_CONTAINER_FIELDS = ("volumeDevices", "lifecycle.stopSignal")
 _SECURITY_FIELDS = ("securityContext.seLinuxOptions", "securityContext.windowsOptions")
 
 

@@ -11,8 +11,8 @@ from hushkube.node.sandbox.specs import fields_set
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Container, Pod, PodSpec
 
-_POD_FIELDS = ("hostPID", "resourceClaims", "resources.limits", "runtimeClassName", "shareProcessNamespace")
-_CONTAINER_FIELDS = ("resources.claims", "volumeDevices", "securityContext.privileged")
+_POD_FIELDS = ("hostPID", "resources.limits", "runtimeClassName", "shareProcessNamespace")
+_CONTAINER_FIELDS = ("volumeDevices", "securityContext.privileged")
 _SECURITY_FIELDS = ("securityContext.seLinuxOptions", "securityContext.windowsOptions")
 
 

@@ -24,8 +24,8 @@ HOST_CLASS = "host"
 """The RuntimeClass of pods that ask for the machine's own programs."""
 
 _IDENTITY = ("runAsUser", "runAsGroup", "runAsNonRoot")
-_POD_FIELDS = ("hostPID", "imagePullSecrets", "resourceClaims", "resources.limits", "shareProcessNamespace")
-_CONTAINER_FIELDS = ("resources.claims", "volumeDevices", "lifecycle.stopSignal")
+_POD_FIELDS = ("hostPID", "imagePullSecrets", "resources.limits", "shareProcessNamespace")
+_CONTAINER_FIELDS = ("volumeDevices", "lifecycle.stopSignal")
 _VOLUME_FIELDS = ("emptyDir.medium", "emptyDir.sizeLimit")
 
 
