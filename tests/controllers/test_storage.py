@@ -9,6 +9,7 @@ from hushkube.api.kinds import (
     STATEFUL_SETS,
     STORAGE_CLASSES,
 )
+from hushkube.api.objects import has_condition
 from tests.rigs.workloads import (
     HOSTNAME,
     claim,
@@ -141,3 +142,25 @@ async def test_an_ephemeral_volume_gets_a_claim_of_its_own_that_goes_with_the_po
         await shop.delete(PODS, "first")
         await shop.wait(2)
         assert not shop.all(CLAIMS) and not shop.all(VOLUMES)
+
+
+async def test_a_claim_of_the_standard_class_grows_with_its_volume():
+    def progress(claims):
+        status = claims[0]["status"]
+        return (
+            status["capacity"]["storage"],
+            has_condition(claims[0], "Resizing"),
+            status.get("allocatedResourceStatuses"),
+        )
+
+    async with running_shop() as shop:
+        await shop.add_nodes(node("a"))
+        await shop.create(CLAIMS, claim("data"))
+        await shop.create(PODS, pod("web", volumes=mounting("data")))
+        seen = shop.watch(CLAIMS, progress)
+        await shop.set(CLAIMS, "data", resources={"requests": {"storage": "3Gi"}})
+        in_progress = {"storage": "ControllerResizeInProgress"}
+        assert seen == [("1Gi", False, None), ("1Gi", True, in_progress), ("3Gi", False, None)]
+        assert shop.status(CLAIMS, "data")["allocatedResources"] == {"storage": "3Gi"}
+        assert shop.get(VOLUMES, bound_to(shop, "data"))["spec"]["capacity"] == {"storage": "3Gi"}
+        assert shop.events("VolumeResizeSuccessful") and await shop.is_silent()

@@ -1,4 +1,4 @@
-"""The scenarios of `test_workloads.py` about devices and volume limits. Each has a driver of its own name."""
+"""The scenarios of `test_workloads.py` about devices and CSI volumes."""
 
 from hushkube.api import kinds
 from hushkube.api.kinds import DEVICE_CLASSES, PODS, RESOURCE_CLAIM_TEMPLATES, RESOURCE_CLAIMS, RESOURCE_SLICES
@@ -17,6 +17,8 @@ from tests.rigs.devices import (
 )
 from tests.rigs.waiting import until
 from tests.rigs.workloads import HOSTNAME, claim, pod
+
+DISK = "disk.shop.test"
 
 
 def install(stage, devices, class_config=(), **where):
@@ -94,21 +96,21 @@ def devices_shared_and_watched(stage):
     until(lambda: "finalizers" not in stage.get(RESOURCE_CLAIMS, "brief")["metadata"])
 
 
+def bind_disk(stage, name):
+    """Its volume, its claim and their class all have this name."""
+    terms = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": name}
+    spec = {**terms, "csi": {"driver": DISK, "volumeHandle": name}}
+    stage.create(kinds.PERSISTENT_VOLUMES, {"metadata": {"name": name}, "spec": spec})
+    until(lambda: stage.get(kinds.PERSISTENT_VOLUMES, name)["status"]["phase"] == "Available")
+    stage.create(kinds.PERSISTENT_VOLUME_CLAIMS, claim(name, storageClassName=name))
+    until(lambda: stage.get(kinds.PERSISTENT_VOLUME_CLAIMS, name)["status"]["phase"] == "Bound")
+
+
 def volumes_up_to_the_limit(stage):
-    driver = {"name": "disk.shop.test", "nodeID": "a", "allocatable": {"count": 1}}
+    driver = {"name": DISK, "nodeID": "a", "allocatable": {"count": 1}}
     stage.create(kinds.CSI_NODES, {"metadata": {"name": "hollow-2"}, "spec": {"drivers": [driver]}})
-    for name in ("one", "two"):
-        source = {"driver": driver["name"], "volumeHandle": name}
-        spec = {
-            "capacity": {"storage": "1Gi"},
-            "accessModes": ["ReadWriteOnce"],
-            "storageClassName": name,
-            "csi": source,
-        }
-        stage.create(kinds.PERSISTENT_VOLUMES, {"metadata": {"name": name}, "spec": spec})
-        until(lambda name=name: stage.get(kinds.PERSISTENT_VOLUMES, name)["status"]["phase"] == "Available")
-        stage.create(kinds.PERSISTENT_VOLUME_CLAIMS, claim(name, storageClassName=name))
-        until(lambda name=name: stage.get(kinds.PERSISTENT_VOLUME_CLAIMS, name)["status"]["phase"] == "Bound")
+    bind_disk(stage, "one")
+    bind_disk(stage, "two")
     for name, volume in (("first", "one"), ("sharing", "one"), ("surplus", "two")):
         volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": volume}}]
         stage.create(PODS, pod(name, volumes=volumes, nodeSelector={HOSTNAME: "hollow-2"}))
@@ -116,9 +118,19 @@ def volumes_up_to_the_limit(stage):
     until(lambda: "max volume count" in find_condition(stage.get(PODS, "surplus"), "PodScheduled")["message"])
 
 
+def claim_left_to_its_resizer(stage):
+    stage.create(
+        kinds.STORAGE_CLASSES, {"metadata": {"name": "growing"}, "provisioner": DISK, "allowVolumeExpansion": True}
+    )
+    bind_disk(stage, "growing")
+    stage.set(kinds.PERSISTENT_VOLUME_CLAIMS, "growing", resources={"requests": {"storage": "2Gi"}})
+    until(lambda: any(event["reason"] == "ExternalExpanding" for event in stage.all(kinds.EVENTS)))
+
+
 SCENARIOS = [
     devices_by_selectors_and_constraints,
     devices_from_a_template,
     devices_shared_and_watched,
     volumes_up_to_the_limit,
+    claim_left_to_its_resizer,
 ]

@@ -72,6 +72,7 @@ RACES = {"FailedToUpdateEndpoint", "FailedToCreateEndpoint", "FailedToUpdateEndp
 RACES.add(
     "ClusterIPNotAllocated"
 )  # kube-apiserver's repair loop has seen a new Service before that Service's IPAddress
+RACES.add("FailedPrepareDynamicResources")  # a node has seen its pod before the controller has reserved the claim
 
 
 def masked(value, field=""):

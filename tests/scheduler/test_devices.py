@@ -143,6 +143,16 @@ async def test_a_pod_follows_its_class_from_absent_and_faulty_to_sound():
         assert shop.placement() == {"web": "a"}
 
 
+async def test_a_claim_for_nothing_and_a_slice_of_nothing_are_no_obstacle():
+    async with shop_with(resource_slice("a", [])) as shop:
+        await shop.create(RESOURCE_CLAIMS, {"metadata": {"name": "empty"}, "spec": {}})
+        for name in ("first", "second"):
+            await shop.create(PODS, pod_with(name, "empty"))
+        assert await place(shop, "wanting") == []
+        assert shop.placement() == {"first": "a", "second": "b", "wanting": None}
+        assert "2 cannot allocate all claims" in message(shop, "wanting")
+
+
 async def test_an_unused_allocation_moves_to_where_the_pod_fits():
     async with shop_with(resource_slice("a", gpus(1)), resource_slice("b", gpus(1))) as shop:
         await shop.create(RESOURCE_CLAIMS, resource_claim("web"))

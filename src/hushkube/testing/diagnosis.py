@@ -54,11 +54,13 @@ def diagnose(client: BlockingClient) -> str:
 def _pods(stored: dict[str, list[Object]], events: Sequence[Object], now: float) -> Iterator[str]:
     pods = stored.get(kinds.PODS.resource, [])
     nodes = {node["metadata"]["name"]: node for node in stored.get(kinds.NODES.resource, ())}
+    claims = {key_of(claim): claim for claim in stored.get(kinds.RESOURCE_CLAIMS.resource, ())}
     unready = [pod for pod in pods if not has_condition(pod, "Ready") and pod["status"].get("phase") != "Succeeded"]
     yield f"Pods that are not ready: {len(unready)} of {len(pods)}"
     for pod in sorted(unready, key=key_of)[:MAX_LINES]:
         own = [event for event in events if event["involvedObject"].get("uid") == pod["metadata"]["uid"]]
-        yield f"  {'/'.join(key_of(pod))}: {verdict(pod, own, nodes.get(pod['spec'].get('nodeName')), now)}"
+        why = verdict(pod, own, nodes.get(pod["spec"].get("nodeName")), now, lambda *key: claims.get(key))
+        yield f"  {'/'.join(key_of(pod))}: {why}"
 
 
 def _section(title: str, lines: Sequence[str]) -> Iterator[str]:

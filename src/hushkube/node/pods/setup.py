@@ -79,5 +79,5 @@ class SandboxSetup:
 
         worker = self._worker
         if not dig(worker.pod, "status", "podIP"):
-            simulated = worker.host.machine.is_hollow
+            simulated = not worker.host.machine.is_real
             await check_claims(worker.pod, worker.host.context.uplink.client, simulated=simulated)

@@ -50,10 +50,7 @@ class Machine:
     """Where the node listens, if it does."""
     shared_address: str = ""
     """The machine's address, if the node has one of its own. Pods on the host's network have it."""
-
-    @property
-    def is_hollow(self) -> bool:
-        return self.info["osImage"] == "hollow"
+    is_real: bool = False
 
     def at(self, address: str) -> Machine:
         """The same, as a node with an address of its own."""
@@ -130,7 +127,13 @@ def this_machine(settings: NodeSettings) -> Machine:
     capacity = as_stored(capacity | dict(settings.capacity))
     address = settings.address or default_address()
     return Machine(
-        settings.name, address, capacity, _real_node_info(settings.runtime), settings.labels, settings.taints
+        settings.name,
+        address,
+        capacity,
+        _real_node_info(settings.runtime),
+        settings.labels,
+        settings.taints,
+        is_real=True,
     )
 
 

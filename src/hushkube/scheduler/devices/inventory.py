@@ -51,7 +51,7 @@ class Pool(NamedTuple):
 def devices_in(resource_slice: Object) -> list[Device]:
     spec = resource_slice["spec"]
     devices = []
-    for device in spec.get("devices", ()):
+    for device in spec.get("devices") or ():
         attributes = device.get("attributes", EMPTY)
         seen = {"attributes": attributes, "capacity": device.get("capacity", EMPTY)}
         description = msgspec.json.encode([spec["driver"], seen])

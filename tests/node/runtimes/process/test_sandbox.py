@@ -6,10 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from hushkube.api.kinds import RESOURCE_CLAIMS
 from hushkube.api.objects import is_finished
+from hushkube.api.semantics.device_claims import consumer
 from hushkube.link.messages import Exec
 from hushkube.node.runtimes.process import driver
 from hushkube.node.settings import NodeSettings
+from tests.rigs.devices import resource_claim
 from tests.rigs.nodes import container, logs, main, outcome, processes, running_node, shell, started, waiting_reason
 from tests.rigs.waiting import eventually
 
@@ -141,7 +144,21 @@ async def test_the_user_and_the_hosts_file_follow_the_spec(tmp_path):
         await pods.until("a")
         found = await shell(pods, "a", "id -u; id -g; uname -n; tail -n 1 /etc/hosts")
         assert found.split() == ["1234", "56", "named", "127.0.0.9", "alias"]
+        assert (await shell(pods, "a", "head -n 1 /etc/hosts")).strip() == "# Kubernetes-managed hosts file."
         assert await pods.events("FieldsIgnored") == []
+
+
+async def test_a_pod_that_is_given_a_device_waits_and_says_why(tmp_path):
+    async with running_node(tmp_path, "process") as pods:
+        body = resource_claim("gpu")
+        await pods.client.create(RESOURCE_CLAIMS, {**body, "metadata": {"namespace": "default", "name": "gpu"}})
+        pod = await pods.run("a", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
+        result = {"request": "gpu", "driver": "gpu.shop.test", "pool": "a", "device": "a"}
+        status = {"allocation": {"devices": {"results": [result]}}, "reservedFor": [consumer(pod)]}
+        await pods.client.patch(RESOURCE_CLAIMS, "default", "gpu", {"status": status}, subresource="status")
+        await pods.until(
+            "a", lambda pod: "needs the DRA driver gpu.shop.test" in main(pod)["state"]["waiting"]["message"]
+        )
 
 
 async def test_fields_that_are_not_acted_on_get_one_warning(tmp_path):

@@ -28,7 +28,7 @@ _NO_SUCH_REQUEST = (
 def request_names(devices: Object) -> set[str]:
     """All that a constraint, a configuration or a result may refer to."""
     names = set()
-    for request in devices.get("requests", ()):
+    for request in devices.get("requests") or ():
         names.add(request["name"])
         names.update(f"{request['name']}/{each['name']}" for each in request.get("firstAvailable", ()))
     return names
