@@ -58,6 +58,8 @@ def test_the_commands_of_a_page(page, tmp_path):
         script += f"hushkube image load {nginx_stand_in(tmp_path)}\n"
     if page == "guides/application.md":
         script += f"hushkube image load {image_file(tmp_path, 'busybox:1.37')}\n"
+    if page == "guides/simulation.md":
+        script += f'PATH="$PATH":{Path(program("kube-scheduler")).parent}\n'
     expected = {}
     for number, (language, text) in enumerate(blocks(page)):
         if language == "sh":

@@ -10,6 +10,7 @@ ZONE_LABEL = "topology.kubernetes.io/zone"
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 SKIP_MIRROR_LABEL = "endpointslice.kubernetes.io/skip-mirror"
 POD_SUBNET_LABEL = "hushkube.io/pod-subnet"  # its value is the first address of the Node's subnet
+REAL_PODS_LABEL = "hollow.hushkube.io/real-pods"  # of a Node that runs the chosen pods, and simulates the others
 POD_OUTLINES = "!hushkube.io/whole-pods"  # a label selector, which asks for only what NetworkPolicies need of each pod
 
 # Annotations
@@ -18,6 +19,8 @@ CONFIG_SOURCE_ANNOTATION = "kubernetes.io/config.source"
 DEFAULT_CLASS_ANNOTATION = "storageclass.kubernetes.io/is-default-class"
 STORAGE_CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 DECLARED_NODE_ANNOTATION = "hollow.hushkube.io/node"  # with "true", the server runs the Node as a hollow node
+DEVICES_ANNOTATION = "hollow.hushkube.io/devices"  # of a declared Node, with one driver on each line
+REAL_POD_ANNOTATION = "hollow.hushkube.io/real"  # with "true", the pod is chosen to run for real
 KWOK_NODE_ANNOTATION = "kwok.x-k8s.io/node"
 
 # Taints

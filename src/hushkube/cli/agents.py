@@ -27,13 +27,25 @@ def server_option(meaning: str) -> Callable[[F], F]:
     return click.option("--server", "servers", metavar="URL,...", multiple=True, callback=_servers, help=meaning)
 
 
-def node_options(command: F) -> F:
-    """Gives `servers`, `capacity`, `labels`, `taints` and `heartbeat`."""
+def shape_options(command: F) -> F:
+    """Gives `capacity`, `labels` and `taints`."""
     listed = (
         ("--capacity", "NAME=AMOUNT,...", _capacity, "Resources to offer, such as cpu=4,memory=16Gi,pods=250."),
         ("--labels", "KEY=VALUE,...", _labels, "Labels for a Node that does not exist yet."),
         ("--taints", "KEY[=VALUE]:EFFECT,...", _taints, "Taints for a Node that does not exist yet."),
     )
+    for flag, shape, parse, meaning in reversed(listed):
+        command = click.option(flag, metavar=shape, multiple=True, callback=parse, help=meaning)(command)
+    return command
+
+
+def zones_option(command: F) -> F:
+    meaning = "Dealt to the nodes in turn."
+    return click.option("--zones", metavar="ZONE,...", multiple=True, callback=_zones, help=meaning)(command)
+
+
+def node_options(command: F) -> F:
+    """Gives `servers`, `capacity`, `labels`, `taints` and `heartbeat`."""
     command = click.option(
         "--heartbeat",
         type=click.Choice(["link", "lease"]),
@@ -41,8 +53,7 @@ def node_options(command: F) -> F:
         show_default=True,
         help="`lease` uses watches, patches and a renewed Lease, as with a server that has no link.",
     )(command)
-    for flag, shape, parse, meaning in reversed(listed):
-        command = click.option(flag, metavar=shape, multiple=True, callback=parse, help=meaning)(command)
+    command = shape_options(command)
     return server_option("The cluster's servers, in place of the kubeconfig's. On failure, the next is used.")(command)
 
 
@@ -117,6 +128,10 @@ def _devices(context: click.Context, parameter: click.Parameter, values: Sequenc
         except ValueError as error:
             raise click.BadParameter(str(error)) from None
     return tuple(values)
+
+
+def _zones(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(label_value, entries(values)))
 
 
 def _pairs(values: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from hushkube.cli.agents import devices_option, entries, label_value, node_name, node_options, uplink_to
+from hushkube.cli.agents import devices_option, node_name, node_options, uplink_to, zones_option
 from hushkube.cli.options import kubeconfig_option
-
-
-def _zones(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> tuple[str, ...]:
-    return tuple(map(label_value, entries(values)))
 
 
 @click.command("hollow")
@@ -21,7 +16,7 @@ def _zones(context: click.Context, parameter: click.Parameter, values: Sequence[
 @click.option("--nodes", type=click.IntRange(min=1), default=1, show_default=True, metavar="N", help="How many.")
 @click.option("--prefix", default="hollow", show_default=True, callback=node_name, help="They are PREFIX-0 and so on.")
 @click.option("--link-per-node", is_flag=True, help="Give each node its own connection, as real nodes have.")
-@click.option("--zones", metavar="ZONE,...", multiple=True, callback=_zones, help="Dealt to the nodes in turn.")
+@zones_option
 @click.option("--normal-events", is_flag=True, help="Record events such as Started too, not only warnings.")
 @devices_option("--devices", "Devices that each node advertises.")
 @node_options

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from hushkube.api.kinds import NODES, SERVICE_ACCOUNTS
-from hushkube.api.objects import has_condition
-from hushkube.api.status import NotFound
-from hushkube.api.wellknown import NOT_READY_TAINT, UNREACHABLE_TAINT
+from hushkube.api.objects import has_condition, labels_of
+from hushkube.api.status import ApiError, NotFound
+from hushkube.api.wellknown import NOT_READY_TAINT, REAL_PODS_LABEL, UNREACHABLE_TAINT
 from hushkube.base.env import Env
 from hushkube.base.errors import FatalError
 from hushkube.cli.options import default_data_dir
@@ -77,6 +77,30 @@ class LocalNodes:
                 await stop_left_pods(settings, self._server.uplink)
                 with local_client(registry, "hushkube") as client, suppress(NotFound):
                     await client.delete(NODES, "", settings.name)
+
+    async def update_labels(self) -> None:
+        """A Node from an earlier start must say whether it now takes the chosen pods."""
+        registry = self._server.plane.registry
+        wanted = "true" if self._options.node["simulate_pods"] else None
+        for name in self.neighbours.names:
+            node = registry.store[NODES].get("", name)
+            if node is not None and labels_of(node).get(REAL_PODS_LABEL) != wanted:
+                with local_client(registry, "hushkube") as client, suppress(ApiError):  # a webhook may not be up yet
+                    await client.patch(NODES, "", name, {"metadata": {"labels": {REAL_PODS_LABEL: wanted}}})
+
+    async def resize_groups(self) -> None:
+        """Raises FatalError."""
+        registry = self._server.plane.registry
+        for group in self._options.node_groups:
+            from hushkube.node.declared.scaling import resize
+
+            if group.name == self._fleet.prefix and self._fleet.nodes:
+                raise FatalError(f"the nodes of --hollow-nodes are named {group.name}: give the group another name")
+            try:
+                with local_client(registry, "hushkube") as client:
+                    await resize(client, group, registry.env.clock)
+            except ApiError as error:
+                raise FatalError(f"the group {group.name}: {error.message}") from None
 
     async def wait_until_ready(self) -> None:
         """Until pods can be created, and scheduled to every node. A Node may still show its state from the last run."""

@@ -43,6 +43,10 @@ _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
     metavar="TAR",
     help="With image: an archive of images, as from `docker save`, to load first. May be repeated.",
 )
+@click.option(
+    "--simulate-pods", is_flag=True, help="With a real runtime: run only the chosen pods, and simulate others."
+)
+@click.option("--kwok-nodes", is_flag=True, help="Also simulate the Nodes that have kwok's annotation.")
 @click.option("--controllers", default="*", show_default=True, metavar="LIST", help="Which to run, as in '*,-job'.")
 @click.option("--ingress", is_flag=True, help="Serve Ingresses, at the free ports that their status shows.")
 @click.option(
@@ -56,6 +60,8 @@ def command(
     nodes: int,
     runtime: Literal["hollow", "image", "process"],
     images: Sequence[str],
+    simulate_pods: bool,
+    kwok_nodes: bool,
     controllers: str,
     ingress: bool,
     filename: Sequence[str],
@@ -72,7 +78,15 @@ def command(
     from hushkube.testing import Cluster, ClusterError
 
     try:
-        cluster = Cluster(nodes, runtime=runtime, controllers=controllers, images=images, ingress=ingress)
+        cluster = Cluster(
+            nodes,
+            runtime=runtime,
+            controllers=controllers,
+            images=images,
+            ingress=ingress,
+            simulate_pods=simulate_pods,
+            kwok_nodes=kwok_nodes,
+        )
     except ValueError as error:
         raise click.UsageError(str(error)) from None
     warnings.showwarning = lambda message, *_, **__: say(f"hushkube: {message}", file=sys.stderr)

@@ -87,6 +87,8 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
                 tasks.create_task(run)
             try:
                 await nodes.remove_surplus()
+                await nodes.update_labels()
+                await nodes.resize_groups()
                 await _apply(options, nodes, server.plane.registry, manifests)
                 if options.ready_fd is None:
                     _announce(folder, credentials, server.plane.registry, manifests)

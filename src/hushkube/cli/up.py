@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from hushkube.cli.agents import devices_option
+from hushkube.cli.node_groups import node_groups_option
 from hushkube.cli.options import DURATION, F, default_data_dir
 from hushkube.cli.runtimes import runtime_options
 from hushkube.cli.stores import StoreChoice, store_options
@@ -17,6 +18,8 @@ from hushkube.node.runtimes.table import RUNTIMES
 
 if TYPE_CHECKING:
     import asyncio
+
+    from hushkube.node.declared.groups import NodeGroup
 
 MAX_LOCAL_NODES = 16
 
@@ -32,6 +35,7 @@ class UpOptions(NamedTuple):
     nodes: int
     hollow_nodes: int
     hollow_devices: tuple[str, ...]
+    node_groups: tuple[NodeGroup, ...]
     kwok_nodes: bool
     filename: tuple[str, ...]
     store: StoreChoice
@@ -124,6 +128,8 @@ def _ports(text: str) -> tuple[int, int]:
 )
 @click.option("--hollow-nodes", type=click.IntRange(0, 65535), default=0, metavar="N", help="Add N simulated nodes.")
 @devices_option("--hollow-devices", "Devices that each of those advertises.")
+@node_groups_option
+@click.option("--simulate-pods", is_flag=True, help="Run only the chosen pods for real, and simulate all others.")
 @click.option("--kwok-nodes", is_flag=True, help="Also simulate the Nodes that have kwok's annotation.")
 @click.option(
     "-f",
@@ -169,6 +175,10 @@ def command(**flags: Any) -> None:
         raise click.UsageError("--beat must be above zero and shorter than --silence")
     if options.hollow_devices and not options.hollow_nodes:
         raise click.UsageError("--hollow-devices needs --hollow-nodes")
+    if flags["simulate_pods"] and options.runtime in ("hollow", "none"):
+        raise click.UsageError(
+            f"--simulate-pods needs a node that can run pods for real, not --runtime {options.runtime}"
+        )
     from hushkube.base.foreground import run_until_stopped
 
     async def main(stop: asyncio.Event) -> None:

@@ -30,6 +30,7 @@ _UNSEEN_NODE = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
 def command(pod: str, namespace: str | None, kubeconfigs: tuple[Path, ...]) -> None:
     """Print the timeline of POD and, in plain words, what it is waiting for. This works on any Kubernetes."""
     from hushkube.client.diagnosis import timeline, verdict
+    from hushkube.client.simulation_notes import simulation_notes
 
     name = pod.removeprefix("pods/").removeprefix("pod/")
     with connected(*kubeconfigs) as client:
@@ -48,6 +49,7 @@ def command(pod: str, namespace: str | None, kubeconfigs: tuple[Path, ...]) -> N
             raise FatalError(f"in namespace {namespace}, {no_such('pod', name, names)}")
         node = found and found["spec"].get("nodeName") and _node(client, found["spec"]["nodeName"])
         get_claim = _claims(client, found) if found else None
+        notes = simulation_notes(client, found, node or None) if found else []
     click.secho(printable(f"Pod {namespace}/{name}"), bold=True)
     moments = timeline(found, events)
     for at, text, warning in moments:
@@ -57,6 +59,8 @@ def command(pod: str, namespace: str | None, kubeconfigs: tuple[Path, ...]) -> N
         printable(verdict(found, events, node or None, time.time(), get_claim)) if found else "It has been deleted.",
         bold=True,
     )
+    for note in notes:
+        click.echo(printable(note))
 
 
 def _get(client: BlockingClient, path: str) -> Any:

@@ -9,11 +9,12 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from hushkube.api.wellknown import REAL_PODS_LABEL
 from hushkube.base.errors import FatalError
 from hushkube.node.agent.node_agent import NodeAgent
 from hushkube.node.agent.static_pods import StaticPods
 from hushkube.node.context import node_context
-from hushkube.node.runtimes.hollow.driver import fleet_machines
+from hushkube.node.runtimes.hollow.driver import fleet_machines, runtime_beside
 from hushkube.node.runtimes.hollow.rulebook import RuleBook
 from hushkube.node.runtimes.hollow.runtime import HollowRuntime
 from hushkube.node.runtimes.record import FORMAT, NodeRecord, load_record, save_record
@@ -104,9 +105,9 @@ async def hollow_fleet(settings: FleetSettings, uplink: Uplink) -> AsyncIterator
         if nodes:
             context.serve(connect_nodes(list(nodes.values()), context, settings.heartbeat))
         if settings.devices:
-            from hushkube.node.runtimes.hollow.device_publisher import DevicePublisher
+            from hushkube.node.runtimes.hollow.device_publisher import fleet_publisher
 
-            context.serve(DevicePublisher(settings.devices, nodes, uplink).run())
+            context.serve(fleet_publisher(settings.devices, nodes, uplink).run())
         yield nodes
 
 
@@ -114,10 +115,17 @@ async def hollow_fleet(settings: FleetSettings, uplink: Uplink) -> AsyncIterator
 async def _open_agent(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[NodeAgent]:
     driver = RUNTIMES[settings.runtime].driver()
     async with driver.open_runtime(settings, uplink) as (machine, runtime), node_context(uplink) as context:
+        hollow = runtime if isinstance(runtime, HollowRuntime) else None
+        if settings.simulate_pods and hollow is None:
+            from hushkube.node.runtimes.mixed import MixedRuntime
+
+            hollow = runtime_beside(settings, uplink.env.clock)
+            runtime = MixedRuntime(runtime, hollow)
+            machine = replace(machine, labels={**machine.labels, REAL_PODS_LABEL: "true"})
         agent = NodeAgent(machine, runtime, context, Reporter(uplink.env))
         context.on_close(agent.close)
-        if isinstance(runtime, HollowRuntime):
-            follow_rules(runtime.rules, context, [agent])
+        if hollow is not None:
+            follow_rules(hollow.rules, context, [agent])
         runtime.on_trouble(agent.set_runtime_error)
         yield agent
 

@@ -67,6 +67,8 @@ class NodeSettings:
     """Whether the cluster ends with this process."""
     sandbox: bool = True
     keep_pods: bool = False
+    simulate_pods: bool = False
+    """Whether only the chosen pods run for real."""
     cri_socket: Path | None = None
     """Of a containerd that the user runs. Without it, the containerd runtime starts its own."""
     images: tuple[Path, ...] = ()

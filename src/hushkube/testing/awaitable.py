@@ -103,6 +103,8 @@ class AsyncCluster:
         self.wait_for = _in_thread(cluster.wait_for)
         self.events = _in_thread(cluster.events)
         self.logs = _in_thread(cluster.logs)
+        self.add_nodes = _in_thread(cluster.add_nodes)
+        self.remove_nodes = _in_thread(cluster.remove_nodes)
         self.now = _in_thread(cluster.now)
         self.advance = _in_thread(cluster.advance)
         self.kill_node = _in_thread(cluster.kill_node)

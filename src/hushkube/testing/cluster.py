@@ -19,6 +19,7 @@ from hushkube.testing.diagnosis import diagnose
 from hushkube.testing.errors import ClusterError, ClusterWarning, as_cluster_error
 from hushkube.testing.failure_calls import FailureCalls
 from hushkube.testing.launcher import the_host
+from hushkube.testing.node_calls import NodeCalls
 from hushkube.testing.noise import QuietCheck, RequestCount, request_counts
 from hushkube.testing.object_calls import ObjectCalls
 from hushkube.testing.operator_calls import OperatorCalls
@@ -42,7 +43,7 @@ def _check_devices(devices: Sequence[str], runtime: str) -> None:
     parse_drivers(devices)
 
 
-class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
+class Cluster(ObjectCalls, NodeCalls, FailureCalls, OperatorCalls):
     """A cluster in memory, on a free port of loopback. It runs inside `with` or `async with`.
 
     Its nodes are `node-0` and so on. `controllers` is as for `hushkube up --controllers`. `images` are archives
@@ -50,7 +51,8 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
     of either by default, and answers as kube-apiserver does when envtest starts it. With a `snapshot` it starts with
     that one's objects, and by default with its nodes and controllers. With `ingress` it serves Ingresses, at the
     free ports that their status shows. Each hollow node advertises `devices`, such as
-    `["gpu.example.com=8,memory=80Gi"]`.
+    `["gpu.example.com=8,memory=80Gi"]`. With `simulate_pods`, real nodes run only the chosen pods and simulate
+    the others. With `kwok_nodes`, a Node that has kwok's annotation comes alive.
     """
 
     def __init__(
@@ -62,6 +64,8 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
         images: Sequence[str | os.PathLike[str]] = (),
         ingress: bool = False,
         devices: Sequence[str] = (),
+        simulate_pods: bool = False,
+        kwok_nodes: bool = False,
         envtest: bool = False,
         snapshot: Snapshot | None = None,
     ) -> None:
@@ -73,6 +77,7 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
             envtest = envtest or defaults["envtest"]
             ingress = ingress or defaults["ingress"]
             devices = devices or defaults["devices"]
+            kwok_nodes = kwok_nodes or defaults["kwok_nodes"]
         if nodes is None:
             nodes = defaults["nodes"]
         if controllers is None:
@@ -89,6 +94,10 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
             raise TypeError(f"images must be a list of archives, not {images!r}")
         if images and "--import-image" not in RUNTIMES[runtime].flags:
             raise ValueError(f"archives of images need the runtime 'image', not {runtime!r}")
+        if simulate_pods and RUNTIMES[runtime].simulated:
+            raise ValueError(
+                f"simulate_pods needs a runtime that can run pods for real, such as 'image', not {runtime!r}"
+            )
         if devices:
             _check_devices(devices, runtime)
         self._options = {
@@ -99,6 +108,8 @@ class Cluster(ObjectCalls, FailureCalls, OperatorCalls):
             "envtest": bool(envtest),
             "ingress": bool(ingress),
             "devices": list(devices),
+            "simulate_pods": bool(simulate_pods),
+            "kwok_nodes": bool(kwok_nodes),
         }
         self._snapshot = snapshot
         self._switching = threading.Lock()

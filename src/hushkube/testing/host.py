@@ -13,14 +13,18 @@ import secrets
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hushkube.api.kinds import NODES
+from hushkube.api.semantics.simulation import is_hollow
+from hushkube.api.status import ApiError
 from hushkube.auth.pki import Pki
 from hushkube.base.env import Env
-from hushkube.base.errors import FatalError
+from hushkube.base.errors import FatalError, no_such
 from hushkube.base.files import write_file
 from hushkube.base.gc import Sweeper
 from hushkube.base.tasks import background
@@ -43,6 +47,7 @@ from hushkube.node.runtimes.table import RUNTIMES
 from hushkube.node.settings import DeclaredSettings, Neighbours
 from hushkube.node.volumes.files import remove_folder
 from hushkube.registry.bootstrap import api_names
+from hushkube.registry.local import local_client
 from hushkube.registry.settings import ApiSettings
 from hushkube.server.listener import bind
 from hushkube.server.testing.time_travel import settle
@@ -70,13 +75,15 @@ class _Host:
         self._states: dict[str, tuple[MemoryLog, ControlPlane]] = {}
         self._snapshots: dict[str, _Saved] = {}
 
-    async def obey(self, order: dict[str, Any]) -> dict[str, str]:
+    async def obey(self, order: dict[str, Any]) -> dict[str, Any]:
         for name in order["forget"]:
             del self._snapshots[name]
         if "start" in order:
             return await self.start(order["start"])
         if "snapshot" in order:
             return await self.snapshot(order["snapshot"])
+        if "add" in order or "remove" in order:
+            return await self.change_nodes(order)
         return await self.stop(order["stop"])
 
     async def start(self, options: dict[str, Any]) -> dict[str, str]:
@@ -96,6 +103,29 @@ class _Host:
         name = secrets.token_hex(8)
         self._snapshots[name] = _Saved(await log.snapshot(), max(clock.now() - clock.real.now(), 0))
         return {"name": name}
+
+    async def change_nodes(self, order: dict[str, Any]) -> dict[str, Any]:
+        from hushkube.node.declared.groups import new_nodes, read_group
+        from hushkube.node.declared.scaling import add_nodes, remove_nodes
+
+        registry = self._states[order["folder"]][1].registry
+        existing = [*registry.store[NODES].within()]
+        names = order.get("remove", ())
+        hollow = {node["metadata"]["name"] for node in existing if is_hollow(node)}
+        for name in names:
+            if name not in hollow:
+                return {"error": no_such("hollow node", name, hollow), "cure": ""}
+        try:
+            with local_client(registry, "hushkube") as client:
+                if "add" in order:
+                    group = read_group(order["add"])
+                    names = await add_nodes(client, new_nodes(group, group.nodes, existing), registry.env.clock)
+                else:
+                    await remove_nodes(client, names)
+        except (ApiError, FatalError) as error:
+            return {"error": str(error), "cure": ""}
+        await settle(registry.store, registry.env.clock)
+        return {"names": names}
 
     async def stop(self, folder: str) -> dict[str, str]:
         self._states.pop(folder, None)
@@ -120,6 +150,8 @@ class _Host:
         envtest: bool,
         ingress: bool,
         devices: list[str],
+        simulate_pods: bool,
+        kwok_nodes: bool,
         snapshot: str | None,
     ) -> None:
         pki = self._pki
@@ -147,7 +179,7 @@ class _Host:
                 )
                 if envtest:
                     plane = envtest_plane(envtest_defaults(address), plane.controllers, nodes)
-                plane = replace(plane, declared_nodes=DeclaredSettings(normal_events=True))
+                plane = replace(plane, declared_nodes=DeclaredSettings(kwok_nodes, normal_events=True))
                 # A backup would hand out the keys, which all of this host's clusters share.
                 settings = ServerSettings(
                     pki, listener, self._tls, credentials, plane, testing=True, offers_backups=False
@@ -159,9 +191,8 @@ class _Host:
                 if ingress:
                     any_ports = IngressSettings(neighbours.networks, LOOPBACK, (0, 0))
                     await stack.enter_async_context(running_ingress(server.plane, any_ports))
-                await stack.enter_async_context(
-                    background(self._run_nodes(folder, neighbours, runtime, devices, server))
-                )
+                like = NodeSettings("", folder, runtime, simulate_pods=simulate_pods, neighbours=neighbours)
+                await stack.enter_async_context(background(self._run_nodes(like, neighbours.names, devices, server)))
                 await _nodes_attached(server.plane, nodes)
                 answer = {"folder": str(folder), "server": credentials.server, "ca": pki.ca_pem, "token": token}
                 ready.set_result(answer)
@@ -171,17 +202,15 @@ class _Host:
                 raise
             ready.set_result({"error": str(error), "cure": "\n".join(getattr(error, "__notes__", ()))})
 
-    async def _run_nodes(
-        self, folder: Path, neighbours: Neighbours[Any], runtime: str, devices: list[str], server: Server
-    ) -> None:
+    async def _run_nodes(self, like: NodeSettings, names: Sequence[str], devices: list[str], server: Server) -> None:
         """Until cancelled, which kills the pods."""
         never = asyncio.Event()
-        if RUNTIMES[runtime].simulated:
-            fleet = FleetSettings(len(neighbours.names), NODE_PREFIX, normal_events=True, devices=tuple(devices))
+        if RUNTIMES[like.runtime].simulated:
+            fleet = FleetSettings(len(names), NODE_PREFIX, normal_events=True, devices=tuple(devices))
             await run_fleet(fleet, server.uplink, never, server.on_agent)
         async with asyncio.TaskGroup() as tasks:
-            for name in neighbours.names:
-                settings = NodeSettings(name, folder / name, runtime, hide=(self._folder,), neighbours=neighbours)
+            for name in names:
+                settings = replace(like, name=name, data_dir=like.data_dir / name, hide=(self._folder,))
                 tasks.create_task(run_node(settings, server.uplink, never, server.on_agent))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -103,8 +104,10 @@ def check(flags: Flags) -> None:
 
 
 def to_remember(flags: Flags) -> Flags:
-    """Manifests and images last by themselves, and applying them again would undo the user's later changes."""
-    lasting = {flag: value for flag, value in flags.items() if flag not in ("filename", "import-image")}
+    """Manifests, images and groups last by themselves, and applying them again would undo later changes."""
+    lasting = {flag: value for flag, value in flags.items() if flag not in ("filename", "import-image", "node-groups")}
+    if flags.get("store") == "memory" and "node-groups" in flags:
+        lasting["node-groups"] = flags["node-groups"]
     files = flags.get("filename")
     if flags.get("store") == "memory" and isinstance(files, list):
         lasting["filename"] = [name for name in files if name != "-"]
@@ -120,6 +123,8 @@ def _from_config_value(flag: str, value: object, base: Path) -> str | bool | lis
             raise ValueError(f"{flag} must be true or false")
         return value
     items = value if option.multiple and isinstance(value, list) else [value]
+    if flag == "node-groups":
+        items = [item if isinstance(item, str) else json.dumps(item) for item in items]
     if not all(type(item) in (str, int, float) for item in items):
         raise ValueError(f"{flag} must be {'a list of texts' if option.multiple else 'a text or a number'}")
     texts = tuple(map(str, items))

@@ -14,6 +14,8 @@ from hushkube.cli.clusters import flags as up_flags
 from hushkube.cli.clusters.contexts import kubeconfig_to_edit, users_kubeconfigs
 from hushkube.cli.clusters.folder import Flags, NamedCluster, StartRecord, cluster_names
 from hushkube.cli.clusters.server import halt, launch, stop_leftover_pods
+from hushkube.cli.node_groups import read_groups
+from hushkube.cli.scale import scale
 from hushkube.client.kubeconfig import load_kubeconfig
 from hushkube.client.kubeconfig_writer import CONTEXT, add_context, check_editable, remove_context
 
@@ -34,6 +36,9 @@ def start(cluster: NamedCluster, given: Flags, *, forget: bool, edit_kubeconfig:
         elif up_flags.to_remember(flags) != record.flags or given.keys() & {"filename", "import-image"}:
             raise FatalError(f"it is running with other flags: run `hushkube stop {cluster.name}` first")
         credentials = load_kubeconfig(cluster.kubeconfig, context=CONTEXT)
+        groups = given.get("node-groups")
+        if is_running and isinstance(groups, list):
+            scale(credentials, read_groups(groups))
         files = [*record.kubeconfigs, str(kubeconfig_to_edit())] if edit_kubeconfig else record.kubeconfigs
         port = urlsplit(credentials.server).port or 0
         cluster.save(StartRecord(up_flags.to_remember(flags), port, edit_kubeconfig, (*dict.fromkeys(files),)))

@@ -8,10 +8,12 @@ from contextlib import ExitStack, suppress
 from ipaddress import IPv4Network
 
 from hushkube.api.kinds import NODES, PODS
-from hushkube.api.objects import EMPTY, Object, dig, is_finished, labels_of
+from hushkube.api.objects import EMPTY, Object, annotations_of, dig, is_finished, labels_of
 from hushkube.api.semantics.simulation import is_declared
 from hushkube.api.status import ApiError
+from hushkube.api.wellknown import DEVICES_ANNOTATION
 from hushkube.base.tasks import task_group
+from hushkube.client.events import Recorder
 from hushkube.client.informer import Informer
 from hushkube.client.workqueue import WorkQueue
 from hushkube.node.agent.node_agent import NodeAgent
@@ -97,6 +99,7 @@ class DeclaredFleet:
         self._addresses = addresses
         self._on_agent = on_agent
         self._agents: dict[str, DeclaredAgent] = {}
+        self._has_devices = False
         self._rules = RuleBook()
         follow_rules(self._rules, context, self._agents.values())
         self._queue: WorkQueue[str] = WorkQueue("declared-nodes", context.env)
@@ -120,11 +123,33 @@ class DeclaredFleet:
         if new is not None and self._is_wanted(new):
             if name not in self._agents:
                 self._queue.add(name)
+            if not self._has_devices and DEVICES_ANNOTATION in annotations_of(new):
+                self._publish_devices()
         elif name in self._agents:
             agent = self._agents.pop(name)
             self._link.remove(agent)
             agent.close()
             self._addresses.release(agent.runtime.addresses)
+
+    def _publish_devices(self) -> None:
+        from hushkube.node.runtimes.hollow.device_publisher import DevicePublisher
+        from hushkube.node.runtimes.hollow.devices import Driver, parse_drivers
+
+        def drivers_of(node: Object) -> list[Driver] | None:
+            text = annotations_of(node).get(DEVICES_ANNOTATION)
+            if text is None or not self._is_wanted(node):
+                return None
+            try:
+                return parse_drivers(filter(str.strip, text.splitlines()))
+            except ValueError as error:
+                events.record(node, "Warning", "InvalidDevices", f"The annotation {DEVICES_ANNOTATION} has {error}")
+                return None
+
+        uplink = self._context.uplink
+        events = Recorder("kubelet", uplink.client, uplink.env)
+        self._has_devices = True
+        self._context.serve(events.run())
+        self._context.serve(DevicePublisher(drivers_of, uplink).run())
 
     async def _start(self, name: str) -> None:
         node = self._nodes.get("", name)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, find_condition, has_condition, is_deleting, is_finished
 from hushkube.api.semantics.resizes import IN_PROGRESS, PENDING
-from hushkube.api.semantics.simulation import ID_SCHEME
+from hushkube.api.semantics.simulation import is_simulated
 from hushkube.node.pods.resizing import PendingResize
 from hushkube.node.pods.states import CREATING, PodFailure
 from hushkube.node.pods.status import unmet_readiness_gates
@@ -20,10 +20,8 @@ if TYPE_CHECKING:
 
 
 def has_foreign_status(pod: Pod) -> bool:
-    status = pod.get("status", EMPTY)
-    containers = list(_container_statuses(pod))
-    has_begun = bool(containers) or status.get("phase", "Pending") != "Pending"
-    return has_begun and not any(each.get("containerID", "").startswith(ID_SCHEME) for each in containers)
+    has_begun = any(_container_statuses(pod)) or pod.get("status", EMPTY).get("phase", "Pending") != "Pending"
+    return has_begun and not is_simulated(pod)
 
 
 class RestingWorker(PodWorker):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from hushkube.api.objects import Key, is_static
 from hushkube.base.tasks import background
 from hushkube.client.events import Recorder
-from hushkube.node.network.addresses import FROM_HOST, HOST, POD_RANGE, Address, Subnet, is_host
+from hushkube.node.network.addresses import FROM_HOST, HOLLOW_RANGE, HOST, POD_RANGE, Address, Subnet, is_host
 from hushkube.node.network.dns.resolv_conf import DNS_PORT
 from hushkube.node.network.dns.server import NameServer
 from hushkube.node.network.policy.watch import PolicyWatch
@@ -117,6 +117,8 @@ class NodeNetwork(ABC, Generic[N]):
     def reaches(self, endpoint: Endpoint) -> bool:
         """The pod address of any other node means nothing here, and must not be looked for on the host's network."""
         if endpoint.node and endpoint.node not in self.neighbours.names:
+            return False
+        if self.settings.simulate_pods and endpoint.node and ip_address(endpoint.address) in HOLLOW_RANGE:
             return False
         owner = self._neighbour_with(endpoint.address)
         if owner is not None:

@@ -8,7 +8,7 @@ from hushkube.api.generated.types import CertificateSigningRequest
 from hushkube.api.objects import EMPTY, Object, find_condition, is_deleting, timestamp, with_fields, with_spec
 from hushkube.api.semantics.pod_templates import TEMPLATE_PATHS
 from hushkube.api.semantics.simulation import is_hollow
-from hushkube.registry.admission import admin_access, escalation, join_tokens, policy_rights
+from hushkube.registry.admission import admin_access, escalation, join_tokens, policy_rights, real_pods
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 
@@ -25,6 +25,7 @@ def steps(context: PluginContext) -> Steps:
     rules = [
         Step(Phase.MUTATE, partial(_check_definition, context), kinds=None),
         Step(Phase.MUTATE, _keep_system_priority_classes, [k.PRIORITY_CLASSES], ["DELETE"]),
+        Step(Phase.MUTATE, partial(real_pods.steer, context.store), [k.PODS]),
         Step(Phase.MUTATE, _name_requester, [k.CERTIFICATE_SIGNING_REQUESTS]),
         Step(
             Phase.MUTATE,

@@ -48,7 +48,7 @@ class RoutedNetwork(NodeNetwork[Switch]):
         address = ip_address(endpoint.address)
         if self._peers is None:
             is_pod = any(address in each for each in (HOLLOW_RANGE, DECLARED_RANGE, POD_RANGE))
-            return endpoint.node == self.settings.name or not is_pod
+            return not is_pod or (endpoint.node == self.settings.name and address not in HOLLOW_RANGE)
         if address in POD_RANGE:
             peer = self._peers.routed.get(block_of(endpoint.address))
             return peer is not None and endpoint.node in ("", peer.name)

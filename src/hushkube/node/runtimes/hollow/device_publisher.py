@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import ExitStack, suppress
 
 from hushkube.api.kinds import DEVICE_CLASSES, NODES, RESOURCE_SLICES
-from hushkube.api.objects import EMPTY, Object, dig, is_deleting, with_fields, with_metadata
+from hushkube.api.objects import EMPTY, Object, annotations_of, dig, is_deleting, with_fields, with_metadata
+from hushkube.api.semantics.simulation import is_declared
 from hushkube.api.status import AlreadyExists
 from hushkube.client.workqueue import WorkQueue
 from hushkube.node.runtimes.hollow.devices import Driver, parse_drivers
@@ -44,14 +45,14 @@ def _by_node(resource_slice: Object) -> tuple[str]:
 
 
 class DevicePublisher:
-    """Keeps the ResourceSlices of a fleet's nodes as its settings describe them."""
+    """Keeps the ResourceSlices of a fleet's nodes as its settings, or their annotations, describe them."""
 
-    def __init__(self, devices: Sequence[str], node_names: Container[str], uplink: Uplink) -> None:
-        """`node_names` may grow."""
-        self._drivers = parse_drivers(devices)
-        self._node_names = node_names
+    def __init__(self, drivers_of: Callable[[Object], Sequence[Driver] | None], uplink: Uplink) -> None:
+        """`drivers_of` gives None for a Node whose slices are to be left alone."""
+        self._drivers_of = drivers_of
+        self._classes: set[str] = set()  # the drivers for which one has been made
         self._client = uplink.client
-        self._queue: WorkQueue[str | None] = WorkQueue("hollow-devices", uplink.env)  # None stands for the classes
+        self._queue: WorkQueue[str] = WorkQueue("hollow-devices", uplink.env)
 
     async def run(self) -> None:
         with ExitStack() as cleanup:
@@ -59,34 +60,30 @@ class DevicePublisher:
             cleanup.callback(self._client.release, self._nodes)
             self._slices = await self._client.informer(RESOURCE_SLICES, labels=LABEL)
             cleanup.callback(self._client.release, self._slices)
-            self._queue.add(None)
             for informer, handler in ((self._nodes, self._node_changed), (self._slices, self._slice_changed)):
                 cleanup.callback(informer.unsubscribe, handler)
                 informer.subscribe(handler)
             await self._queue.run(self._publish)
 
     def _node_changed(self, old: Object | None, new: Object | None) -> None:
-        if old is None and new is not None:
-            self._enqueue(new["metadata"]["name"])
+        if new is not None and (old is None or annotations_of(old) != annotations_of(new)):
+            self._queue.add(new["metadata"]["name"])
 
     def _slice_changed(self, old: Object | None, new: Object | None) -> None:
-        self._enqueue(*_by_node(new or old or EMPTY))
+        self._queue.add(*_by_node(new or old or EMPTY))
 
-    def _enqueue(self, name: str) -> None:
-        if name in self._node_names:
-            self._queue.add(name)
-
-    async def _publish(self, name: str | None) -> None:
-        if name is None:
-            for driver in self._drivers:
+    async def _publish(self, name: str) -> None:
+        node = self._nodes.get("", name)
+        drivers = None if node is None or is_deleting(node) else self._drivers_of(node)
+        if node is None or drivers is None:
+            return
+        for driver in drivers:
+            if driver.name not in self._classes:
                 with suppress(AlreadyExists):
                     await self._client.create(DEVICE_CLASSES, class_of(driver))
-            return
-        node = self._nodes.get("", name)
-        if node is None or is_deleting(node):
-            return
+                self._classes.add(driver.name)
         by_driver = {each["spec"]["driver"]: each for each in self._slices.index(_by_node)[name]}
-        for driver in self._drivers:
+        for driver in drivers:
             stored = by_driver.pop(driver.name, None)
             wanted = slice_of(driver, node, stored)
             if stored is None:
@@ -95,3 +92,12 @@ class DevicePublisher:
                 await self._client.update(RESOURCE_SLICES, wanted)
         for surplus in by_driver.values():
             await self._client.delete(RESOURCE_SLICES, "", surplus["metadata"]["name"])
+
+
+def fleet_publisher(devices: Sequence[str], names: Container[str], uplink: Uplink) -> DevicePublisher:
+    drivers = parse_drivers(devices)
+
+    def drivers_of(node: Object) -> Sequence[Driver] | None:
+        return drivers if node["metadata"]["name"] in names and not is_declared(node) else None
+
+    return DevicePublisher(drivers_of, uplink)

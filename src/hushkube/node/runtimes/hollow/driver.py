@@ -40,6 +40,12 @@ async def open_runtime(settings: NodeSettings, uplink: Uplink) -> AsyncIterator[
     yield machine, HollowRuntime(NodeAddresses.of_block(block), uplink.env.clock, RuleBook())
 
 
+def runtime_beside(settings: NodeSettings, clock: Clock) -> HollowRuntime:
+    """For the pods that a real node simulates."""
+    block = next(_address_blocks(settings.name, 1, HOLLOW_CAPACITY | dict(settings.capacity)))
+    return HollowRuntime(NodeAddresses.of_block(block), clock, RuleBook())
+
+
 def may_have_pods(state: Path) -> bool:
     return False
 
