@@ -199,11 +199,12 @@ def test_conversion_loses_nothing(name, other):
 
 
 def test_only_a_write_that_sets_an_inert_field_is_warned():
-    rules = strategy_for(kinds.SERVICES)
-    plain = {**sample("Service"), "spec": {"ports": [{"port": 80}]}}
-    service = write({**plain, "spec": {**plain["spec"], "externalIPs": ["192.0.2.1"]}})
-    assert [warning.split()[0] for warning in rules.warnings(service, None)] == ["spec.externalIPs"]
-    assert not rules.warnings(service, service)
+    rules = strategy_for(kinds.PERSISTENT_VOLUMES)
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/srv"}}
+    plain = {**sample("PersistentVolume"), "spec": spec}
+    volume = write({**plain, "spec": {**spec, "hostPath": None, "nfs": {"server": "a", "path": "/"}}})
+    assert [warning.split()[0] for warning in rules.warnings(volume, None)] == ["spec.nfs"]
+    assert not rules.warnings(volume, volume)
     assert not rules.warnings(write(plain), None)
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import random
 import socket
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -80,6 +80,27 @@ async def test_a_load_balancer_waits_for_its_port_then_carries_much_data_and_a_h
             await asyncio.sleep(0.3)  # so that every buffer on the way fills
             assert await reader.read() == sent
         assert await greeting(port) is None
+
+
+async def test_pods_reach_an_external_ip_and_only_chosen_clients_a_load_balancer(tmp_path):
+    port = free_port()
+    async with networked_node(tmp_path) as pods:
+        await asyncio.gather(serve(pods, "a"), pods.run("client"))
+        await pods.until("client")
+        fields = {"type": "LoadBalancer", "externalIPs": ["10.127.255.1"], "loadBalancerSourceRanges": ["127.0.0.2/32"]}
+        await expose(pods, port=port, **fields)
+        await eventually(lambda: ingress(pods))
+        assert await eventually(lambda: greeted(port, "127.0.0.2")) == b"a\n"
+        assert not await greeted(port, "127.0.0.1")
+        await becomes(pods, "client", f"tcp('10.127.255.1', {port})", "a")
+
+
+async def greeted(port, source):
+    with suppress(ConnectionError):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port, local_addr=(source, 0))
+        with closing(writer):
+            return await reader.readline()
+    return None
 
 
 async def test_endpoints_of_other_nodes_get_nothing(tmp_path):

@@ -22,14 +22,9 @@ class IgnoredField(NamedTuple):
         return dig(obj, *self.path.split("."))
 
 
-_NO_PROXY = "hushkube routes no traffic by it"
 _NOT_MOUNTED = "hushkube mounts only hostPath and local volumes"
 
 IGNORED_FIELDS: Mapping[Kind[Any], Sequence[IgnoredField]] = {
-    kinds.SERVICES: (
-        IgnoredField("spec.externalIPs", _NO_PROXY),
-        IgnoredField("spec.loadBalancerSourceRanges", _NO_PROXY),
-    ),
     kinds.PERSISTENT_VOLUMES: (
         IgnoredField("spec.csi", _NOT_MOUNTED),
         IgnoredField("spec.nfs", _NOT_MOUNTED),

@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from urllib.parse import urlsplit
 
 from hushkube.base.clock import Clock
@@ -16,7 +17,7 @@ ATTEMPTS = 3
 class Backends:
     """The endpoints of one port. They take turns, unless a client has an affinity."""
 
-    __slots__ = ("_affine", "_clock", "_turn", "addresses", "affinity")
+    __slots__ = ("_affine", "_clock", "_turn", "addresses", "affinity", "clients")
 
     def __init__(self, clock: Clock, addresses: Sequence[Address] = ()) -> None:
         self._clock = clock
@@ -25,9 +26,13 @@ class Backends:
         self.addresses = addresses
         self.affinity = 0.0
         """For how many seconds a client keeps its endpoint."""
+        self.clients: Sequence[IPv4Network | IPv6Network] = ()
+        """If there are any, no other client gets an endpoint."""
 
     def candidates(self, client: str) -> Iterator[Address]:
         """The one to use and then, for a caller that it fails, others. `addresses` may change in between."""
+        if self.clients and not any(ip_address(client) in network for network in self.clients):
+            return
         tried: list[Address] = []
         while len(tried) < min(ATTEMPTS, len(self.addresses)):
             tried.append(self._choose(client, tried))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hushkube.api.objects import dig
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 class Frontend(NamedTuple):
     """An address at which a Service's port is offered."""
 
-    role: Literal["cluster IP", "node address", "node port", "load balancer"]
-    """The first two are for pods, and the others are on the host. A node's address has the node port."""
+    role: Literal["cluster IP", "external IP", "node address", "node port", "load balancer"]
+    """The first three are for pods, and the others are on the host. A node's address has the node port."""
     address: Address
     protocol: str
     port_name: str
@@ -36,6 +37,9 @@ def frontends_of(service: Service, bind: str, node_addresses: Collection[str]) -
         if port["protocol"] in KINDS:
             named = port["protocol"], port.get("name", "")
             yield Frontend("cluster IP", (spec["clusterIP"], port["port"]), *named)
+            for address in spec.get("externalIPs", ()):
+                if ":" not in address and address != spec["clusterIP"]:
+                    yield Frontend("external IP", (address, port["port"]), *named)
             if port.get("nodePort"):
                 yield Frontend("node port", (bind, port["nodePort"]), *named)
                 yield from (Frontend("node address", (each, port["nodePort"]), *named) for each in node_addresses)
@@ -51,12 +55,18 @@ def affinity_of(service: Service) -> int:
     return dig(service["spec"], "sessionAffinityConfig", "clientIP", "timeoutSeconds") or 0
 
 
+def clients_of(service: Service, frontend: Frontend) -> list[IPv4Network | IPv6Network]:
+    """The ranges from which it may be reached. With none, any client may."""
+    ranges = service["spec"].get("loadBalancerSourceRanges", ()) if frontend.role == "load balancer" else ()
+    return [ip_network(text.strip(), strict=False) for text in ranges]
+
+
 def backends_of(
     service: Service, frontend: Frontend, endpoints: Iterable[Endpoint], node: str, nodes_of_host: Collection[str]
 ) -> tuple[Address, ...]:
     """The ready endpoints that the traffic policy allows or, if there is none, those that terminate and still serve.
 
-    As with kube-proxy, `externalTrafficPolicy` does not hold for a pod that dials a node's address.
+    As with kube-proxy, `externalTrafficPolicy` does not hold for a pod that dials an outside address.
     """
     spec = service["spec"]
     usable = [each for each in endpoints if frontend.port_name in each.ports]

@@ -13,7 +13,7 @@ from hushkube.api.status import Forbidden
 from hushkube.client.workqueue import WorkQueue
 from hushkube.node.network.addresses import HOST, Address, is_host
 from hushkube.node.network.proxy.backends import ApiServer, Backends
-from hushkube.node.network.proxy.plan import Frontend, affinity_of, backends_of, frontends_of, is_balanced
+from hushkube.node.network.proxy.plan import Frontend, affinity_of, backends_of, clients_of, frontends_of, is_balanced
 from hushkube.node.network.proxy.protocol import ProxiedNetwork
 from hushkube.node.network.proxy.relay import Relay, relay
 from hushkube.node.network.proxy.rules import Balance, Place
@@ -136,7 +136,7 @@ class ServiceProxy:
             elif backends and can_forward and network.kernel_proxy is not None:
                 targets = {(HOST if is_host(address) else address, port) for address, port in backends}
                 balances[place] = Balance(tuple(sorted(targets)), affinity)
-            elif frontend.role == "node address":
+            elif frontend.role in ("node address", "external IP"):
                 balances[place] = Balance((cluster_ips[frontend.port_name],))
             elif backends or key == API_SERVICE:
                 relayed[frontend] = backends
@@ -156,6 +156,7 @@ class ServiceProxy:
             for frontend, backends in state.backends.items():
                 backends.addresses = relayed[frontend]
                 backends.affinity = affinity_of(service)
+                backends.clients = clients_of(service, frontend)
         for frontend in list(state.relays):
             if frontend not in relayed or not state.backends[frontend].addresses:
                 state.relays.pop(frontend).close()
