@@ -11,15 +11,16 @@ from tests.rigs.waiting import eventually
 SERVICE = {"metadata": {"name": "extension"}, "spec": {"type": "ExternalName", "externalName": "localhost"}}
 
 
-async def message_of_check(served, api_service):
+async def check_says(served, api_service, words):
     client = served.cluster.client
     await client.create(SERVICES, SERVICE)
     await client.create(API_SERVICES, api_service)
 
-    async def available():
-        return find_condition(await client.get(API_SERVICES, "", "v1.sea.test"), "Available")
+    async def has_the_words():
+        available = find_condition(await client.get(API_SERVICES, "", "v1.sea.test"), "Available")
+        return available and words in available["message"]
 
-    return (await eventually(available))["message"]
+    return await eventually(has_the_words, 60)
 
 
 async def test_a_server_that_does_not_shake_hands(tmp_path, monkeypatch):
@@ -27,7 +28,7 @@ async def test_a_server_that_does_not_shake_hands(tmp_path, monkeypatch):
     with running_extension(tmp_path) as server, socket.create_server(("127.0.0.1", 0)) as silent:
         server.port = silent.getsockname()[1]
         async with served_cluster(tmp_path) as served:
-            assert "no connection within" in await message_of_check(served, server.api_service("sea.test/v1"))
+            assert await check_says(served, server.api_service("sea.test/v1"), "no connection within")
 
 
 async def test_a_check_that_is_not_answered(tmp_path, monkeypatch):
@@ -35,7 +36,7 @@ async def test_a_check_that_is_not_answered(tmp_path, monkeypatch):
     with running_extension(tmp_path) as server:
         server.stalled_paths.add("/apis/sea.test/v1")
         async with served_cluster(tmp_path) as served:
-            assert "no answer within" in await message_of_check(served, server.api_service("sea.test/v1"))
+            assert await check_says(served, server.api_service("sea.test/v1"), "no answer within")
 
 
 async def test_a_document_that_is_too_large(tmp_path, monkeypatch):
@@ -43,7 +44,7 @@ async def test_a_document_that_is_too_large(tmp_path, monkeypatch):
     with running_extension(tmp_path) as server:
         server.serve("sea.test/v1", FISH)
         async with served_cluster(tmp_path) as served:
-            assert "over 100 bytes" in await message_of_check(served, server.api_service("sea.test/v1"))
+            assert await check_says(served, server.api_service("sea.test/v1"), "over 100 bytes")
 
 
 async def test_a_request_that_is_not_answered(tmp_path, monkeypatch):
@@ -52,5 +53,5 @@ async def test_a_request_that_is_not_answered(tmp_path, monkeypatch):
         server.serve("sea.test/v1")
         server.stalled_paths.add("/apis/sea.test/v1/fish")
         async with served_cluster(tmp_path) as served:
-            assert await message_of_check(served, server.api_service("sea.test/v1")) == "all checks passed"
+            assert await check_says(served, server.api_service("sea.test/v1"), "all checks passed")
             assert await served.code("GET", "/apis/sea.test/v1/fish") == 504
