@@ -174,7 +174,8 @@ def test_the_links_of_a_page_stay_in_the_proxy(api, port, encoding):
     assert served(page) == f'{kept}<a href="{root}/a?b&amp;c" title="é&quot;">x</A>{kept}<img src="{root}/i"/>'
     if encoding == "identity":
         assert served(page, "text/plain") == page
-        assert served(page + " " * (2 << 20)) == page + " " * (2 << 20)
+        large = page + " " * stated("Bytes in which links are rewritten")
+        assert served(large) == large
 
 
 @pytest.mark.parametrize(

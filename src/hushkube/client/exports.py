@@ -68,7 +68,7 @@ def _write_kind(client: BlockingClient, kind: Kind[Any], file: BinaryIO, with_se
     while True:
         page = client.request("GET", kind.path(), query={"limit": str(PAGE), "continue": token})
         for item in page.get("items") or ():
-            obj = with_metadata({"apiVersion": kind.api_version, "kind": kind.name, **item}, managedFields=None)
+            obj: Object = with_metadata({"apiVersion": kind.api_version, "kind": kind.name, **item}, managedFields=None)
             if kind.resource == "secrets" and not with_secrets:
                 obj = _without_values(obj)
             file.write(json.dumps(obj, separators=(",", ":")).encode() + b"\n")

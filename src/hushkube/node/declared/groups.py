@@ -88,7 +88,7 @@ def new_nodes(group: NodeGroup, count: int, existing: Sequence[Object]) -> list[
 def _shaped_like(group: NodeGroup, members: Sequence[Object]) -> NodeGroup:
     first = members[0]
     zones = annotations_of(first).get(ZONES_ANNOTATION, "").split() or [
-        labels_of(each).get(ZONE_LABEL) for each in members
+        labels_of(each).get(ZONE_LABEL, "") for each in members
     ]
     taints = dig(first, "spec", "taints") or ()
     return replace(

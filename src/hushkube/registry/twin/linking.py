@@ -48,7 +48,9 @@ class Linker:
             yield
 
     def _check_addresses(self) -> Iterator[None]:
-        holders = {taken: service for service in self._store[k.SERVICES].within() for taken in _taken_by(service)}
+        holders: dict[str, Object] = {
+            taken: service for service in self._store[k.SERVICES].within() for taken in _taken_by(service)
+        }
         for entry in self._entries.of(k.SERVICES):
             for taken in _taken_by(entry.obj):
                 holder = holders.setdefault(taken, entry.obj)

@@ -51,7 +51,7 @@ class Reader:
     def add(self, number: int, line: bytes) -> None:
         """Raises Refused."""
         try:
-            body = decode_json(line)
+            body: Any = decode_json(line)
         except BadRequest as error:
             raise Refused.at(number, error.message.replace("the body", "this line")) from None
         match body:
