@@ -300,3 +300,18 @@ async def test_a_write_is_given_up_once_other_servers_have_overtaken_it_too_ofte
         with nullcontext() if beyond < 0 else pytest.raises(Conflict, match="other servers keep changing"):
             await other.client.create(CONFIG_MAPS, named("a"))
         assert not left
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+async def test_declared_nodes_run_on_the_leader_alone_and_move_with_the_lead(end):
+    async with three() as (leader, other, third):
+        for name in "ab":
+            node = {"metadata": {"name": name, "annotations": {"hollow.hushkube.io/node": "true"}}}
+            await other.client.create(NODES, node)
+        await serving(other, 4)
+        assert [len(plane.hub.attached()) for plane in (leader, other, third)] == [2, 0, 0]
+        lapsed = lapses(other, NODES), lapses(other, PODS)
+        await getattr(leader, end)()
+        await asyncio.sleep(60)
+        assert {(plane.leads, len(plane.hub.attached())) for plane in (other, third)} == {(True, 2), (False, 0)}
+        assert lapsed == ([], [])
