@@ -127,12 +127,15 @@ async def test_a_deleted_node_is_not_made_again_and_its_name_can_be_reused(is_do
         assert is_ready(node) and node["status"]["allocatable"]["cpu"] == "2"
 
 
-async def test_a_fleet_cannot_take_a_declared_node():
+async def test_a_fleet_cannot_take_a_declared_node_and_says_so_once(caplog):
     async with running_cluster() as cluster:
         created = await declare(cluster, "hollow-0", status=STATUS)
         async with hollow_fleet(FleetSettings(1), uplink_of(cluster)):
             await asyncio.sleep(60)
             assert (await cluster.client.get(NODES, "", "hollow-0"))["status"] == created["status"]
+        assert [record.getMessage() for record in caplog.records if "hollow-0" in record.getMessage()] == [
+            "node hollow-0 is left to the server, since its Node is declared"
+        ]
 
 
 def foreign(phase, state, *, ready=False, **more):

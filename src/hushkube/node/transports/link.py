@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack
 
 from hushkube.api.objects import dig, key_of
 from hushkube.api.status import ApiError
+from hushkube.api.wellknown import DECLARED_NODE_ANNOTATION
 from hushkube.base.clock import Timer
 from hushkube.link.connection import AgentEnd, Closed
 from hushkube.link.messages import (
@@ -240,8 +241,10 @@ class LinkTransport:
         longest = backoff.LAST_PAUSE if transient else LAST_PAUSE
         pause = self._context.env.backoff(times, AFTER_TAKEOVER if taken else AFTER_REFUSAL, longest)
         why = "another agent has attached under its name" if taken else dig(message.status, "message")
-        is_given_up = node.is_declared_elsewhere and times > 1
-        if not is_given_up and (not transient or times.bit_count() == 1):
+        is_declared = node.is_declared_elsewhere or DECLARED_NODE_ANNOTATION in (why or "")
+        if is_declared and times == 1:
+            log.warning("node %s is left to the server, since its Node is declared", node.name)
+        elif not is_declared and (not transient or times.bit_count() == 1):
             log.warning("node %s is not attached: %s; trying again in %.0f s", node.name, why, pause)
         self._detached[node.name] = times, self._clock.call_later(pause, lambda: self._attach_soon(node))
 
