@@ -173,7 +173,8 @@ def command(**flags: Any) -> None:
     options = UpOptions(**own, node=flags)
     if not 0 < options.beat < options.silence:
         raise click.UsageError("--beat must be above zero and shorter than --silence")
-    if options.hollow_devices and not options.hollow_nodes:
+    has_fleet = click.get_current_context().get_parameter_source("hollow_nodes") != click.core.ParameterSource.DEFAULT
+    if options.hollow_devices and not has_fleet:
         raise click.UsageError("--hollow-devices needs --hollow-nodes")
     if flags["simulate_pods"] and options.runtime in ("hollow", "none"):
         raise click.UsageError(
