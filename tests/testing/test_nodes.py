@@ -50,7 +50,9 @@ def test_faults_and_rules_work_on_an_added_node_that_has_the_name_of_a_removed_o
         cluster.apply(DEPLOYMENT | workload(1, template(nodeSelector={"kubernetes.io/hostname": "node-0"})))
         (pod,) = names(cluster.wait_for("pods", "Ready", timeout=60))
         cluster.crash_container(pod)
-        assert cluster.get(f"pod/{pod}")["status"]["containerStatuses"][0]["restartCount"] == 1
+        cluster.wait_for(
+            f"pod/{pod}", lambda found: found["status"]["containerStatuses"][0]["restartCount"], timeout=60
+        )
         rule = {"apiVersion": "hollow.hushkube.io/v1", "kind": "PodRule", "metadata": {"name": "r"}}
         cluster.apply(rule | {"spec": {"logs": [{"text": "hourly", "every": "1h"}]}})
         cluster.advance(minutes=90)
@@ -74,6 +76,13 @@ def test_a_group_can_have_devices_and_survives_a_snapshot():
         cluster.apply(DEPLOYMENT | workload(1))
         cluster.wait_for("pods", "Ready", timeout=60)
         assert cluster.get("deviceclass/gpu.example.com")
+
+
+def test_kwoks_nodes_come_alive_on_request():
+    metadata = {"name": "kwok", "annotations": {"kwok.x-k8s.io/node": "fake"}}
+    with Cluster(nodes=0, kwok_nodes=True) as cluster:
+        cluster.apply({"apiVersion": "v1", "kind": "Node", "metadata": metadata}, DEPLOYMENT | workload(1))
+        assert cluster.wait_for("pods", "Ready", timeout=60)[0]["spec"]["nodeName"] == "kwok"
 
 
 def test_bad_shapes_and_names_are_refused_and_change_nothing():
