@@ -9,8 +9,9 @@ from hushkube.api.kinds import NODES, PODS, PRIORITY_CLASSES
 from hushkube.api.objects import find_condition, has_condition, is_finished
 from hushkube.cli import up
 from hushkube.node.agent.eviction import policy
+from hushkube.node.runtimes.hollow.meter import HollowMeter
 from hushkube.node.runtimes.meter import size_of
-from hushkube.node.sandbox.meter import Room
+from hushkube.node.sandbox.meter import MachineUsage, Room
 from tests.rigs.containers import containerd_ready
 from tests.rigs.images import image_file
 from tests.rigs.nodes import NODE, POLITE, container, hollow, logs, running_node, started
@@ -24,21 +25,49 @@ SMALL = {"memory": "1Gi", "ephemeral-storage": "1Gi"}
 
 
 @pytest.mark.parametrize(
-    ("capacity", "available", "used_by_pods", "is_short"),
+    ("capacity", "available", "used_by_pods", "added_by_pods", "is_short"),
     [
-        (500 * GI, 5 * GI, 50 * MI, False),
-        (500 * GI, 0, 50 * MI, False),
-        (500 * GI, 500 * MI, 2 * GI, False),
-        (500 * GI, 2 * GI, 400 * GI, False),
-        (500 * GI, 100 * MI, 2 * GI, True),
-        (500 * GI, 900 * MI, 400 * GI, True),
-        (64 * MI, 1 * MI, 0, False),
-        (64 * MI, 0, 3 * MI, True),
+        (500 * GI, 5 * GI, 50 * MI, 50 * MI, False),
+        (500 * GI, 0, 50 * MI, 50 * MI, False),
+        (500 * GI, 500 * MI, 2 * GI, 2 * GI, False),
+        (500 * GI, 2 * GI, 400 * GI, 0, False),
+        (500 * GI, 0, 2 * GI, 0, False),
+        (500 * GI, 100 * MI, 2 * GI, 200 * MI, False),
+        (500 * GI, 50 * MI, 2 * GI, 900 * MI, True),
+        (500 * GI, 900 * MI, 400 * GI, 0, True),
+        (64 * MI, 1 * MI, 0, 0, False),
+        (64 * MI, 0, 3 * MI, 0, True),
     ],
 )
-def test_by_default_a_disk_is_short_only_if_the_pods_have_filled_it(capacity, available, used_by_pods, is_short):
+def test_by_default_a_disk_is_short_only_if_the_pods_have_filled_it(
+    capacity, available, used_by_pods, added_by_pods, is_short
+):
     disk = Room(capacity, available)
-    assert (policy.may_lack_disk(disk) and available < policy.default_disk_threshold(disk, used_by_pods)) == is_short
+    threshold = policy.default_disk_threshold(disk, used_by_pods, added_by_pods)
+    assert (policy.may_lack_disk(disk) and available < threshold) == is_short
+
+
+@virtual_time
+async def test_a_pod_keeps_its_files_while_something_else_fills_the_disk(tmp_path, monkeypatch):
+    disk = {"available": 50 * GI}
+
+    def machine(meter):
+        return MachineUsage(0, Room(16 * GI, 8 * GI), Room(500 * GI, disk["available"]))
+
+    monkeypatch.setattr(HollowMeter, "machine", machine)
+    async with running_node(tmp_path) as pods:
+        await pods.run("database", annotations=hollow(disk_usage="1Gi"))
+        for available, used, gone in (
+            (900 * MI, "1Gi", []),
+            (50 * GI, "2Gi", []),
+            (0, "3Gi", []),
+            (10 * MI, "4Gi", ["database"]),
+        ):
+            await asyncio.sleep(60)
+            disk["available"] = available
+            await pods.annotate("database", disk_usage=used)
+            await asyncio.sleep(60)
+            assert await evicted(pods) == gone
 
 
 def asking(side="requests", name="main", script=POLITE, **amounts):

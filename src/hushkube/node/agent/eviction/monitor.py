@@ -11,7 +11,7 @@ from hushkube.api.objects import Object
 from hushkube.base.clock import Timer
 from hushkube.client.events import Severity
 from hushkube.node.agent.eviction import policy
-from hushkube.node.agent.eviction.policy import DISK, PRESSURES, Shortage
+from hushkube.node.agent.eviction.policy import DISK, PRESSURES, DiskGrowth, Shortage
 from hushkube.node.agent.eviction.survey import Survey
 from hushkube.node.pods.states import Finished, PodFailure, Suspended
 from hushkube.node.pods.worker import PodWorker
@@ -50,6 +50,7 @@ class EvictionMonitor:
         self._pace = self._clock if self._meter.is_simulated else self._clock.real
         self._last_seen: dict[str, float] = {}  # by resource, of the shortages whose conditions are set
         self._evictions: dict[PodWorker, _Eviction] = {}
+        self._growth = DiskGrowth()
         self._due = asyncio.Event()
         self._pause = FIRST_PAUSE
         self._rest_until = 0.0
@@ -112,7 +113,7 @@ class EvictionMonitor:
     async def _look(self) -> None:
         await self._wind_up_evictions()
         workers = self._active()
-        survey = Survey(self._meter, workers, self._node.machine.capacity, self._node.eviction_settings)
+        survey = Survey(self._meter, workers, self._node.machine.capacity, self._node.eviction_settings, self._growth)
         shortages = [*filter(None, [await survey.shortage(resource) for resource in PRESSURES])]
         self._set_conditions({shortage.resource for shortage in shortages})
         for worker in workers:

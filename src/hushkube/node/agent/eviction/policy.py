@@ -18,7 +18,7 @@ DISK = "ephemeral-storage"
 MEMORY_THRESHOLD = 100 << 20
 MOST_DISK_THRESHOLD = 1 << 30
 NOTABLE_DISK = 100 << 20
-"""By default, pods that hold less than this, and less than a hundredth of the disk, are not why it is full."""
+"""Pods that hold less than a hundredth of a disk must have added this much to count as the cause of its shortage."""
 CRITICAL_PRIORITY = 2_000_000_000
 
 _MEMORY_TAINT = {"key": "node.kubernetes.io/memory-pressure", "effect": "NoSchedule"}
@@ -64,6 +64,22 @@ class PodUse(NamedTuple):
     containers: Mapping[str, int]
 
 
+class DiskGrowth:
+    """Tells pods that fill a disk from pods that only hold their files while something else fills it."""
+
+    def __init__(self) -> None:
+        self._least: int | None = None
+
+    def added(self, used_by_pods: int) -> int:
+        """How far this is above the least that was given since the last `reset`."""
+        if self._least is None or used_by_pods < self._least:
+            self._least = used_by_pods
+        return used_by_pods - self._least
+
+    def reset(self) -> None:
+        self._least = None
+
+
 def threshold_of(text: str, capacity: int) -> int:
     """`text` is a quantity or a percentage."""
     return int(Fraction(text[:-1]) * capacity / 100) if text.endswith("%") else whole(text)
@@ -74,11 +90,18 @@ def may_lack_disk(disk: Room) -> bool:
     return disk.available < min(disk.capacity // 10, MOST_DISK_THRESHOLD)
 
 
-def default_disk_threshold(disk: Room, used_by_pods: int) -> int:
-    """A tenth as upstream, but of the room that other things leave to the pods, and not of the whole disk."""
-    if used_by_pods < min(NOTABLE_DISK, disk.capacity // 100):
+def default_disk_threshold(disk: Room, used_by_pods: int, added_by_pods: int) -> int:
+    """A tenth as upstream, but of the room that other things leave to the pods, and not of the whole disk.
+
+    `added_by_pods` is the part of their use that is new since the disk became nearly full.
+    """
+    if used_by_pods >= disk.capacity // 100:
+        taken = used_by_pods
+    elif added_by_pods >= NOTABLE_DISK:
+        taken = added_by_pods
+    else:
         return 0
-    return min((disk.available + used_by_pods) // 10, MOST_DISK_THRESHOLD)
+    return min((disk.available + taken) // 10, MOST_DISK_THRESHOLD)
 
 
 def is_critical(pod: Object) -> bool:

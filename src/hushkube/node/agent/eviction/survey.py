@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from hushkube.api.values.quantity import whole
 from hushkube.node.agent.eviction import policy
-from hushkube.node.agent.eviction.policy import DISK, MEMORY, PRESSURES, PodUse, Shortage
+from hushkube.node.agent.eviction.policy import DISK, MEMORY, PRESSURES, DiskGrowth, PodUse, Shortage
 from hushkube.node.pods.worker import PodWorker
 from hushkube.node.sandbox.meter import Meter, PodDisk, Room
 from hushkube.node.settings import EvictionSettings
@@ -16,8 +16,15 @@ class Survey:
     """Finds out whether the node is short of something, and what each pod uses of it."""
 
     def __init__(
-        self, meter: Meter, workers: Sequence[PodWorker], capacity: Mapping[str, str], settings: EvictionSettings
+        self,
+        meter: Meter,
+        workers: Sequence[PodWorker],
+        capacity: Mapping[str, str],
+        settings: EvictionSettings,
+        growth: DiskGrowth,
     ) -> None:
+        """`growth` is carried from one look to the next."""
+        self._growth = growth
         self._meter = meter
         self._workers = workers
         self._capacity = capacity
@@ -58,7 +65,11 @@ class Survey:
     async def _default(self, resource: str, room: Room) -> int:
         if resource == MEMORY:
             return policy.MEMORY_THRESHOLD
-        return policy.default_disk_threshold(room, await self._used(DISK)) if policy.may_lack_disk(room) else 0
+        if not policy.may_lack_disk(room):
+            self._growth.reset()
+            return 0
+        used = await self._used(DISK)
+        return policy.default_disk_threshold(room, used, self._growth.added(used))
 
     async def _used(self, resource: str) -> int:
         return sum(use.total for use in (await self.uses(resource)).values())
