@@ -191,7 +191,16 @@ async def test_a_backend_that_takes_no_connection_is_given_up(tmp_path, monkeypa
             assert code == 504 and "did not take the connection in time" in text
 
 
-@pytest.mark.parametrize("answer", [b"", b"\x16\x03\x01 not HTTP\r\n\r\n", b"HTTP/1.1 101 Go\r\n\r\n"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"",
+        b"\x16\x03\x01 not HTTP\r\n\r\n",
+        b"HTTP/1.1 101 Go\r\n\r\n",
+        b"HTTP/1.1 200 \x01\r\n\r\n",
+        b"HTTP/1.1 200 OK\r\nColour: \x1b[31m\r\n\r\n",
+    ],
+)
 async def test_a_backend_that_speaks_no_http_is_a_bad_gateway(tmp_path, answer):
     async with in_front_of_bytes(tmp_path, answer) as front:
         assert (await front.ask())[0] == 502

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -24,6 +25,7 @@ ANSWER_SECONDS = 60.0
 """From the end of the request to the head of the answer. The answer's body may take as long as it likes."""
 
 _SET_HERE = {"host", "content-length", "forwarded", "proxy", "x-real-ip"}
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _Headers = list[tuple[bytes, bytes]]
 
 
@@ -89,6 +91,8 @@ async def _exchange(request: web.BaseRequest, head: h11.Request, backend: ByteSt
         answer = await exchange.head()
         has_answered = True
         deadline.reschedule(None)
+        if any(map(_CONTROL_CHARACTER.search, (answer.reason, *(value for _, value in answer.headers)))):
+            raise Refusal(502, "the head of the backend's answer has a control character")
         if answer.status_code == 101:
             headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in _of_answer(answer)}
             await join_upgraded(request, {"Upgrade": "websocket", **headers}, backend)
