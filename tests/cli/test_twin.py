@@ -54,7 +54,8 @@ def test_a_twin_has_the_same_objects_and_stays_at_rest(source, export, twin, tmp
     for pod in (obj for obj in objects if obj.get("kind") == "Pod"):  # as if real containers were in those states
         annotations = pod["metadata"].get("annotations", {})
         pod["metadata"]["annotations"] = {key: text for key, text in annotations.items() if HOLLOW not in key}
-    (tmp_path / "saved").write_bytes(codecs.BOM_UTF8 + "\r\n".join(map(json.dumps, objects)).encode() + b"\r\n\r\n")
+    text = "\r\n".join(map(json.dumps, objects)).replace("hollow://", "containerd://")
+    (tmp_path / "saved").write_bytes(codecs.BOM_UTF8 + text.encode() + b"\r\n\r\n")
     printed = []
     seen = comings_and_goings(twin, lambda: printed.append(imported(twin, tmp_path / "saved")))
     uids = {obj["metadata"]["uid"] for obj in objects if "uid" in obj.get("metadata", {})}

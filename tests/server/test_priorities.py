@@ -68,6 +68,14 @@ def test_standing_objects_are_stored_only_when_asked_for_and_come_back():
         assert cluster.get("flowschema/probes")["spec"]["matchingPrecedence"] == 7
 
 
+def test_a_condition_without_a_type_does_no_harm():
+    with Cluster(0) as cluster:
+        cluster.apply(for_secrets_of("ann"))
+        cluster.wait_for("flowschema/ann", "Dangling")
+        cluster.patch_status("flowschema/ann", {"conditions": [{"status": "True"}]})
+        cluster.wait_for("flowschema/ann", "Dangling")
+
+
 @pytest.mark.virtual_time
 async def test_flows_take_turns_at_a_seat_and_wait_within_bounds():
     async def use(flow):

@@ -26,19 +26,19 @@ def replacing(old: Object | None, new: Object) -> Object:
 
 def with_condition(conditions: Sequence[Object], new: Object) -> list[Object]:
     """Put a condition in the place of the one of its type, or else at the end."""
-    old = next((each for each in conditions if each["type"] == new["type"]), None)
+    old = next((each for each in conditions if each.get("type") == new["type"]), None)
     if old is None:
         return [*conditions, new]
     return [replacing(old, new) if each is old else each for each in conditions]
 
 
 def without_condition(conditions: Sequence[Object], kind: str) -> list[Object]:
-    return [each for each in conditions if each["type"] != kind]
+    return [each for each in conditions if each.get("type") != kind]
 
 
 def merge_conditions(current: Sequence[Object], owned: Sequence[Object], times: Object) -> list[Object]:
     """Set several at once. `owned` has no times: a condition takes `times` when it changes, and else stays as it is."""
-    pending = {each["type"]: each for each in owned}
+    pending = {each.get("type"): each for each in owned}
     merged = []
     for old in current:
         new = pending.pop(old["type"], None)

@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from hushkube.api.objects import Object
 
 LOGIN_SECONDS = 300
@@ -20,6 +22,16 @@ class Login(NamedTuple):
 
     token: str
     client_pem: str
+
+
+class _Status(msgspec.Struct, frozen=True, rename="camel"):
+    token: str | None = None
+    client_certificate_data: str | None = None
+    client_key_data: str | None = None
+
+
+class _Credential(msgspec.Struct):
+    status: _Status = _Status()
 
 
 def log_in(plugin: Object, cluster: Object, folder: Path) -> Login:
@@ -41,15 +53,15 @@ def log_in(plugin: Object, cluster: Object, folder: Path) -> Login:
             timeout=LOGIN_SECONDS,
             check=True,
         )
-        status = json.loads(done.stdout).get("status") or {}
+        status = msgspec.json.decode(done.stdout, type=_Credential).status
     except OSError as error:
         hint = plugin.get("installHint") or error.strerror
         raise ValueError(f"its login plugin {command} cannot be run: {hint}") from None
     except subprocess.SubprocessError:
         raise ValueError(f"its login plugin {command} has failed") from None
     except ValueError:
-        raise ValueError(f"its login plugin {command} has printed no JSON") from None
-    pair = "\n".join(filter(None, (status.get("clientCertificateData"), status.get("clientKeyData"))))
-    if not (pair or status.get("token")):
+        raise ValueError(f"its login plugin {command} has printed no ExecCredential") from None
+    pair = "\n".join(filter(None, (status.client_certificate_data, status.client_key_data)))
+    if not (pair or status.token):
         raise ValueError(f"its login plugin {command} has given neither a token nor a certificate")
-    return Login(status.get("token") or "", pair)
+    return Login(status.token or "", pair)

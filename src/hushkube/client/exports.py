@@ -26,7 +26,7 @@ RESTARTS = 3
 """A list whose continue token expires begins again at most so often."""
 _STAND_IN = "e30="
 """`{}`, which every type of Secret accepts as a value."""
-_PASSING = ("events", "leases", "componentstatuses", "nodes.metrics.k8s.io")
+_PASSING = ("events", "events.events.k8s.io", "leases.coordination.k8s.io", "componentstatuses", "nodes.metrics.k8s.io")
 _HARMLESS_ANNOTATIONS = ("kubernetes.io/service-account.", "meta.helm.sh/")
 
 
@@ -101,10 +101,9 @@ def _kinds(client: BlockingClient, on_failure: Callable[[str, str], object]) -> 
             on_failure(path.removeprefix("/apis/"), error.message)
             continue
         group, _, version = listing["groupVersion"].rpartition("/")
-        for resource in listing["resources"]:
+        for resource in listing.get("resources") or ():
             kind: Kind[Any] = Kind(group, version, resource["name"], resource["kind"])
-            is_passing = kind.plural in _PASSING or kind.resource in _PASSING
-            if "list" in (resource.get("verbs") or ()) and "/" not in kind.plural and not is_passing:
+            if "list" in (resource.get("verbs") or ()) and "/" not in kind.plural and kind.resource not in _PASSING:
                 found.setdefault(kind.resource, kind)
     found |= {kind.resource: kind for kind in _stored_versions(client) if kind.resource in found}
     return sorted(found.values(), key=lambda kind: kind.resource != "pods")

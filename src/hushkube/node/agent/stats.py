@@ -19,7 +19,6 @@ from hushkube.link.summary import (
     Summary,
 )
 from hushkube.node.agent.cpu_rates import SHORTEST_WINDOW, CpuRates, CpuUse
-from hushkube.node.pods.states import Launched, Running
 from hushkube.node.pods.worker import PodWorker
 from hushkube.node.sandbox.meter import PodDisk, Room
 from hushkube.node.sandbox.protocol import Run
@@ -120,12 +119,7 @@ class StatsProvider:
 
 
 def _running_in(workers: Iterable[PodWorker]) -> list[_Container]:
-    return [
-        _Container(worker, container.run, container.state.started_at)
-        for worker in workers
-        for container in worker.containers
-        if isinstance(container.state, Launched | Running)
-    ]
+    return [_Container(worker, run, started_at) for worker in workers for run, started_at in worker.running().items()]
 
 
 def _total(uses: Collection[_Use]) -> _Use:

@@ -102,7 +102,7 @@ async def _measure(on_link: Mapping[str, NodeAgent], request: Measure, stream: S
 
 
 async def _logs(worker: PodWorker, request: Logs, stream: Stream) -> Object:
-    run = _logged_run(worker, request)
+    run = worker.resting_run(request.container) or _logged_run(worker, request)
     await stream.send(bytes([Channel.READY]))
     await race(_send_all(worker.sandbox.logs(run, request), stream), _until_closed(stream))
     return SUCCESS
@@ -126,9 +126,10 @@ def _logged_run(worker: PodWorker, request: Logs) -> Run:
 
 async def _exec(worker: PodWorker, request: Exec, stream: Stream) -> Object:
     container = _container(worker, request.container)
-    if not container.alive:
+    resting_run = worker.resting_run(container.name)
+    if not container.alive and resting_run not in worker.running():
         raise BadRequest(f'container "{container.name}" is not running')
-    async with worker.sandbox.session(container.run, request) as session:
+    async with worker.sandbox.session(resting_run or container.run, request) as session:
         await stream.send(bytes([Channel.READY]))
         await race(_send_all(session.output(), stream), _feed(session, stream))
         code = await session.wait()
@@ -160,7 +161,7 @@ def _exit_status(code: int) -> Object:
 
 
 async def _connect(worker: PodWorker, request: Connect, stream: Stream) -> Object:
-    if not any(container.alive for container in worker.containers):
+    if not (worker.running() or any(container.alive for container in worker.containers)):
         raise BadRequest("the pod has no running container")
     reader, writer = await worker.sandbox.connect(request.port)
     with closing(writer):

@@ -12,6 +12,8 @@ from hushkube.node.pods.resizing import PendingResize
 from hushkube.node.pods.states import CREATING, PodFailure
 from hushkube.node.pods.status import unmet_readiness_gates
 from hushkube.node.pods.worker import PodWorker
+from hushkube.node.runtimes.hollow.script import reported_times
+from hushkube.node.sandbox.protocol import Run
 from hushkube.node.status.reporter import LocalStatus
 
 if TYPE_CHECKING:
@@ -44,6 +46,23 @@ class RestingWorker(PodWorker):
         if self._is_resting and not is_finished(self.pod):
             self._is_resting = False
             super().begin()
+
+    def running(self) -> dict[Run, float]:
+        if not self._is_resting:
+            return super().running()
+        now = self.host.context.clock.now()
+        return {
+            Run(each["name"], each.get("restartCount", 0)): reported_times(self.pod, each["name"], now)[0]
+            for each in _container_statuses(self.pod)
+            if "running" in each.get("state", EMPTY) and not is_finished(self.pod)
+        }
+
+    def resting_run(self, container: str) -> Run | None:
+        for each in _container_statuses(self.pod) if self._is_resting else ():
+            has_run = "waiting" not in each.get("state", EMPTY) or each.get("lastState")
+            if each["name"] == container and has_run:
+                return Run(container, each.get("restartCount", 0))
+        return None
 
     def update(self, pod: Pod, pending: PendingResize | None = None) -> None:
         if pod["spec"] != self.pod["spec"] or is_deleting(pod) or is_finished(pod) or self._agent.runtime.directs(pod):

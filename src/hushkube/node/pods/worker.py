@@ -23,7 +23,9 @@ from hushkube.node.pods.states import (
     Active,
     Admitted,
     Finished,
+    Launched,
     PodFailure,
+    Running,
     Stage,
     Suspended,
     Terminating,
@@ -120,6 +122,16 @@ class PodWorker:
         self._apply_pod()
         self.refresh()
         self.step()
+
+    def running(self) -> dict[Run, float]:
+        """The runs that use something, and when each began."""
+        return {
+            each.run: each.state.started_at for each in self.containers if isinstance(each.state, Launched | Running)
+        }
+
+    def resting_run(self, container: str) -> Run | None:
+        """The latest run of a container by the pod's status, for a worker that has left its pod alone so far."""
+        return None
 
     def wake(self) -> None:
         """A fault is about to be injected. Only a worker that has left its pod alone so far has something to do."""

@@ -50,6 +50,7 @@ def _is_authored(condition: Object, node: Object) -> bool:
     if condition.get("message", "").endswith(FROM_USAGE):
         return False
     if condition.get("status") == "Unknown" and condition.get("reason") in _VERDICTS:
+        # The controller's words count as a user's only if they are older than the Node, and so were copied into it.
         came_with_node: bool = (condition.get("lastTransitionTime") or "") < node["metadata"]["creationTimestamp"]
         return came_with_node
     return True

@@ -17,6 +17,8 @@ from hushkube.registry.settings import ApiSettings
 from hushkube.store.cache import Store
 from hushkube.store.log import Claim
 
+_ADDRESS_FIELDS = ("clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy")
+
 
 class _Range(NamedTuple):
     numbers: range
@@ -44,6 +46,8 @@ class _Pool:
     def take(self, attributes: Attributes, wanted: int | None) -> int:
         """Raises ValueError for a number that cannot be had."""
         number = self._any_free() if wanted is None else wanted
+        if self.stored.get(number) == attributes.call.key and attributes.old is not None:
+            return number  # an imported Service keeps its own, even outside the range
         if not any(number in each.numbers for each in self.ranges):
             raise ValueError(
                 f"provided {self._what} is not in the valid range. The range of valid {self._what}s is {self._valid}"
@@ -103,6 +107,9 @@ class ServiceAllocator:
         if address is None and spec.get("clusterIPs"):
             return  # validation says that clusterIP must be given too
         is_selectorless_headless = address == "None" and not spec.get("selector")
+        keeps_address = all(spec.get(field) == old.get(field) for field in _ADDRESS_FIELDS)
+        if keeps_address and old.get("clusterIP", "None") != "None":
+            return  # so an imported Service can be updated although it has an IPv6 address
         policy = spec.setdefault(
             "ipFamilyPolicy",
             old.get("ipFamilyPolicy") or ("RequireDualStack" if is_selectorless_headless else "SingleStack"),

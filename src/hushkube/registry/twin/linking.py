@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from hushkube.api import kinds as k
 from hushkube.api.objects import Key, Object, annotations_of, controller_of, dig, key_of, labels_of, with_metadata
 from hushkube.api.status import ApiError
+from hushkube.api.wellknown import ROOT_CA_CONFIG_MAP
+from hushkube.registry.twin.addresses import ServiceNumbers
 from hushkube.registry.twin.entries import Entry
 from hushkube.registry.twin.reading import Reader, Refused
 
@@ -28,11 +30,14 @@ class Linker:
         self._reader = reader
         self._entries = reader.entries
         self._notes = reader.notes
+        # If a controller wrote this after the import, that would wake the resting pods that are being created.
+        self._root_ca = {"ca.crt": registry.settings.root_ca}
 
     def link(self) -> Iterator[None]:
-        """Raises Refused."""
+        """Raises Refused and Conflict."""
+        self._note_own_nodes()
         yield from self._drop_existing()
-        yield from self._check_addresses()
+        yield from self._settle_addresses()
         yield from self._add_missing()
         yield from self._add_revisions()
         yield from self._relink_owners()
@@ -45,17 +50,25 @@ class Linker:
             elif entry.kind == k.SECRETS and _ACCOUNT_UID in annotations_of(entry.obj):
                 kept = {key: text for key, text in annotations_of(entry.obj).items() if key != _ACCOUNT_UID}
                 entry.obj = {**with_metadata(entry.obj, annotations=kept), "data": {}}  # it gets a token of the twin
+            elif entry.kind == k.CONFIG_MAPS and key_of(entry.obj)[1] == ROOT_CA_CONFIG_MAP:
+                entry.obj = {**entry.obj, "data": self._root_ca}
             yield
 
-    def _check_addresses(self) -> Iterator[None]:
-        holders: dict[str, Object] = {
-            taken: service for service in self._store[k.SERVICES].within() for taken in _taken_by(service)
-        }
-        for entry in self._entries.of(k.SERVICES):
-            for taken in _taken_by(entry.obj):
-                holder = holders.setdefault(taken, entry.obj)
-                if holder is not entry.obj:
-                    raise Refused.at(entry.number, f"the Service {'/'.join(key_of(holder))} has its {taken} already")
+    def _note_own_nodes(self) -> None:
+        if self._entries.of(k.NODES) or self._entries.of(k.PODS):
+            for node in self._store[k.NODES].within():
+                if self._entries.get(k.NODES, key_of(node)) is None:
+                    self._notes.add("Nodes that this cluster had already, and that can take pods too", node)
+
+    def _settle_addresses(self) -> Iterator[None]:
+        entries = self._entries.of(k.SERVICES)
+        stored = self._store[k.SERVICES].within()
+        numbers = ServiceNumbers(self._registry.settings, stored, (entry.obj for entry in entries))
+        for entry in entries:
+            settled = numbers.settle(entry.obj)
+            if settled is not entry.obj:
+                self._notes.add("Given a cluster IP or node ports, since theirs were taken or missing", settled)
+                entry.obj = settled
             yield
 
     def _add_missing(self) -> Iterator[None]:
@@ -66,14 +79,15 @@ class Linker:
             if entry.kind == k.PODS:
                 spec = entry.obj["spec"]
                 self._ensure(k.SERVICE_ACCOUNTS, (namespace, spec.get("serviceAccountName", "default")))
+                self._ensure(k.CONFIG_MAPS, (namespace, ROOT_CA_CONFIG_MAP), data=self._root_ca)
                 if "nodeName" in spec:
                     self._ensure(k.NODES, ("", spec["nodeName"]))
             yield
 
-    def _ensure(self, kind: k.Kind[Any], key: Key) -> None:
+    def _ensure(self, kind: k.Kind[Any], key: Key, **fields: object) -> None:
         if self._find(kind, key) is None:
             metadata = {"namespace": key[0], "name": key[1]}
-            self._reader.make_up(kind, {"metadata": metadata})
+            self._reader.make_up(kind, {"metadata": metadata, **fields})
             self._notes.add(_MADE_UP, {"kind": kind.name, "metadata": metadata})
 
     def _add_revisions(self) -> Iterator[None]:
@@ -96,6 +110,8 @@ class Linker:
         """Another version of Kubernetes may have spelled the same template with other defaults."""
         data = revision.obj.get("data")
         template = dig(data, "spec", "template") if isinstance(data, dict) else None
+        if not isinstance(template, dict):
+            raise Refused.at(revision.number, f"this ControllerRevision of a {owner.kind.name} has no pod template")
         with_it = {**owner.obj, "spec": {**owner.obj["spec"], "template": template}}
         try:
             conformed = self._registry.catalog.strategy(owner.kind).conform(with_it, None).obj
@@ -125,13 +141,6 @@ class Linker:
     def _find(self, kind: k.Kind[Any], key: Key) -> Object | None:
         entry = self._entries.get(kind, key)
         return self._store[kind].get(*key) if entry is None else entry.obj
-
-
-def _taken_by(service: Object) -> set[str]:
-    spec = service["spec"]
-    ports = (spec.get("healthCheckNodePort"), *(port.get("nodePort") for port in spec.get("ports", ())))
-    taken = {f"node port {port}" for port in ports if port}
-    return taken if spec.get("clusterIP", "None") == "None" else {*taken, f"cluster IP {spec['clusterIP']}"}
 
 
 def _by_controller(entries: list[Entry]) -> dict[tuple[str, str, str], list[Entry]]:

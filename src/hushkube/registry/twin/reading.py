@@ -9,17 +9,20 @@ from hushkube.api import kinds as k
 from hushkube.api.builtin.conversion import convert
 from hushkube.api.codecs.json import decode_json
 from hushkube.api.crd.definition import custom_strategies
-from hushkube.api.objects import Key, Object, key_of, timestamp, with_fields, with_metadata
+from hushkube.api.objects import Key, Object, annotations_of, key_of, timestamp, with_fields, with_metadata
+from hushkube.api.schema.objectmeta import metadata_faults
 from hushkube.api.status import ApiError, BadRequest, Invalid
 from hushkube.api.strategy import Loopback, Strategy
+from hushkube.api.values import names
 from hushkube.registry.twin.entries import MAX_LISTED, Entries, Entry, Notes
-from hushkube.registry.twin.simulation import HOLLOW, annotated, is_left_out, simulated
+from hushkube.registry.twin.simulation import is_left_out, simulated
 from hushkube.store.log import encode_value
 
 if TYPE_CHECKING:
     from hushkube.registry.registry import Registry
 
 _BUILT_IN = frozenset(k.BUILT_IN)
+_HOLLOW = "hollow.hushkube.io/"
 _TypeName = tuple[str, str]
 """An apiVersion and a kind."""
 
@@ -55,6 +58,8 @@ class Reader:
         except BadRequest as error:
             raise Refused.at(number, error.message.replace("the body", "this line")) from None
         match body:
+            case {"metadata": {"namespace": namespace}} if not isinstance(namespace, str | None):
+                raise Refused.at(number, "metadata.namespace must be a string")
             case {"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": {"name": str()}}:
                 self._usage[key_of(body)] = body
             case {"apiVersion": str(api_version), "kind": str(name), "metadata": {"name": str(given)}} if given:
@@ -76,7 +81,8 @@ class Reader:
         for key, metrics in self._usage.items():
             entry = self.entries.get(k.PODS, key)
             if entry is not None:
-                entry.obj = annotated(entry.obj, dict(_usage_annotations(metrics)))
+                annotations = {**dict(_usage_annotations(metrics)), **annotations_of(entry.obj)}
+                entry.obj = with_metadata(entry.obj, annotations=annotations or None)
             yield
 
     def make_up(self, kind: k.Kind[Any], obj: Object) -> None:
@@ -99,7 +105,9 @@ class Reader:
             self.notes.add("Given more than once; the last counts", entry.obj)
         entry.number = number
         self.entries.add(entry)
-        if entry.kind == k.CUSTOM_RESOURCE_DEFINITIONS:
+        # A definition that the twin has already stays, and so does its say in which versions there are.
+        definitions = self._registry.store[k.CUSTOM_RESOURCE_DEFINITIONS]
+        if entry.kind == k.CUSTOM_RESOURCE_DEFINITIONS and definitions.get(*key_of(entry.obj)) is None:
             for each in custom_strategies(entry.obj):
                 self._strategies[each.kind.api_version, each.kind.name] = each
 
@@ -116,15 +124,20 @@ class Reader:
         obj = self._identified(obj)
         if "uid" not in body["metadata"] or ("status" in kind.subresources and is_built_in and "status" not in body):
             obj = strategy.prepare(obj, None, "")  # it has never been stored
+        elif "generation" not in obj["metadata"]:  # as a pod from before 1.33
+            obj = with_metadata(obj, generation=strategy.prepare(obj, None, "")["metadata"].get("generation"))
         stored_as = kind.stored_as or kind
         if stored_as != kind:
             obj = convert(obj, kind, stored_as) if is_built_in else with_fields(obj, apiVersion=stored_as.api_version)
-        if is_built_in:  # a custom object may be older than its schema
+        if is_built_in:
             strategy = self._registry.catalog.strategy(stored_as)
             obj = self._registry.store.siblings.share(strategy.conform(simulated(stored_as, obj, self.notes), obj).obj)
+        if is_built_in or kind in k.OWN:
             faults = [fault for fault in strategy.validate(obj, None, "") if not isinstance(fault, Loopback)]
-            if faults:
-                raise Invalid.of(kind, key_of(obj)[1], faults)
+        else:  # a custom object may be older than its schema
+            faults = metadata_faults(obj, None, names.dns_subdomain)
+        if faults:
+            raise Invalid.of(kind, key_of(obj)[1], faults)
         encode_value(obj)
         return Entry(stored_as, obj)
 
@@ -146,5 +159,5 @@ def _usage_annotations(metrics: Object) -> Iterator[tuple[str, str]]:
     for container in containers if isinstance(containers, list) else ():
         match container:
             case {"name": str(name), "usage": {"cpu": str(cpu), "memory": str(memory)}} if len(name) <= 50:
-                yield f"{HOLLOW}cpu-usage.{name}", cpu
-                yield f"{HOLLOW}memory-usage.{name}", memory
+                yield f"{_HOLLOW}cpu-usage.{name}", cpu
+                yield f"{_HOLLOW}memory-usage.{name}", memory

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from hushkube.api import kinds as k
@@ -11,12 +11,12 @@ from hushkube.api.objects import (
     MIRROR,
     Object,
     annotations_of,
-    controller_of,
     dig,
     find_condition,
     has_condition,
     is_deleting,
     is_finished,
+    key_of,
     labels_of,
     with_fields,
     with_metadata,
@@ -26,9 +26,6 @@ from hushkube.api.semantics.flow_schemas import AUTOUPDATE
 from hushkube.api.wellknown import CONFIG_SOURCE_ANNOTATION, DECLARED_NODE_ANNOTATION, SERVICE_NAME_LABEL
 from hushkube.registry.twin.entries import MAX_LISTED, Notes
 
-HOLLOW = "hollow.hushkube.io/"
-_A_YEAR = "8760h"
-_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _PASSING = (
     *(k.EVENTS, k.EVENTS_V1, k.LEASES, k.CERTIFICATE_SIGNING_REQUESTS),
     *(k.IP_ADDRESSES, k.SERVICE_CIDRS, k.COMPONENT_STATUSES),
@@ -44,29 +41,31 @@ def is_left_out(kind: k.Kind[Any], obj: Object, notes: Notes) -> bool:
     if is_deleting(obj) and kind in (k.PODS, k.NAMESPACES, k.CUSTOM_RESOURCE_DEFINITIONS):
         notes.add("Left out, since they were being deleted", obj)
         return True
-    is_of_servers = obj["metadata"].get("namespace") == "default" and "kubernetes" in (
-        obj["metadata"]["name"] if kind in (k.SERVICES, k.ENDPOINTS) else "",
-        labels_of(obj).get(SERVICE_NAME_LABEL),
-    )
     is_join_token = obj.get("type") == "bootstrap.kubernetes.io/token"
     is_standing = annotations_of(obj).get(AUTOUPDATE) == "true"
-    return kind in (*_PASSING, k.API_SERVICES) or is_of_servers or is_join_token or is_standing
+    return kind in (*_PASSING, k.API_SERVICES) or _leads_to_servers(kind, obj) or is_join_token or is_standing
+
+
+def _leads_to_servers(kind: k.Kind[Any], obj: Object) -> bool:
+    """Whether it is the Service `kubernetes`, or has its endpoints."""
+    namespace, name = key_of(obj)
+    if kind == k.ENDPOINT_SLICES:
+        name = labels_of(obj).get(SERVICE_NAME_LABEL, "")
+    return kind in (k.SERVICES, k.ENDPOINTS, k.ENDPOINT_SLICES) and (namespace, name) == ("default", "kubernetes")
 
 
 def simulated(kind: k.Kind[Any], obj: Object, notes: Notes) -> Object:
     return _BY_KIND[kind](obj, notes) if kind in _BY_KIND else obj
 
 
-def annotated(obj: Object, annotations: dict[str, str]) -> Object:
-    """Those that it has already win."""
-    return with_metadata(obj, annotations={**annotations, **annotations_of(obj)}) if annotations else obj
-
-
 def _node(node: Object, notes: Notes) -> Object:
-    if find_condition(node, "Ready") is not None and not has_condition(node, "Ready"):
+    """A node that was lost stays lost, so nothing runs it. No node keeps the port of the other cluster's kubelet."""
+    readiness = (find_condition(node, "Ready") or EMPTY).get("status")
+    if readiness in ("False", "Unknown"):
         notes.add("Nodes that were not ready, and stay so", node)
-        return node
-    return with_metadata(node, annotations={**annotations_of(node), DECLARED_NODE_ANNOTATION: "true"})
+    is_run = "false" if readiness == "Unknown" else "true"
+    node = with_fields(node, status=with_fields(node.get("status", EMPTY), daemonEndpoints=None))
+    return with_metadata(node, annotations={**annotations_of(node), DECLARED_NODE_ANNOTATION: is_run})
 
 
 def _pod(pod: Object, notes: Notes) -> Object:
@@ -77,45 +76,11 @@ def _pod(pod: Object, notes: Notes) -> Object:
         pod = with_metadata(pod, annotations=others or None)
     if "ephemeralContainers" in pod["spec"]:
         pod = with_spec(pod, ephemeralContainers=None)
-        pod = with_fields(pod, status=with_fields(pod["status"], ephemeralContainerStatuses=None))
-    if is_finished(pod) or "nodeName" not in pod["spec"]:
-        return pod
-    if "activeDeadlineSeconds" in pod["spec"]:
+        pod = with_fields(pod, status=with_fields(pod.get("status", EMPTY), ephemeralContainerStatuses=None))
+    if "activeDeadlineSeconds" in pod["spec"] and "nodeName" in pod["spec"] and not is_finished(pod):
         notes.add("Freed of their deadline or time to live", pod)
         pod = with_spec(pod, activeDeadlineSeconds=None)
-    return annotated(pod, {HOLLOW + name: value for name, value in _script_of(pod)})
-
-
-def _script_of(pod: Object) -> Iterator[tuple[str, str]]:
-    """The annotations by which a hollow node keeps each container in its state."""
-    owner = controller_of(pod)
-    status = pod.get("status", EMPTY)
-    is_initialized = has_condition(pod, "Initialized")
-    if owner is not None and owner["kind"] == "Job":
-        yield "run-time", "forever"
-    for field in ("initContainerStatuses", "containerStatuses"):
-        for container in status.get(field, ()):
-            state = _state_of(container, field == "containerStatuses", is_initialized)
-            if state is not None:
-                name = f"{state[0]}.{container['name']}"
-                yield (name if len(name) <= 63 else state[0]), state[1]
-
-
-def _state_of(container: Object, is_main: bool, is_initialized: bool) -> tuple[str, str] | None:
-    reason = dig(container, "state", "waiting", "reason")
-    if reason in _PULL_FAILURES:
-        return "fail-pull", "true"
-    if reason == "CrashLoopBackOff":
-        return "exit-code", str((dig(container, "lastState", "terminated", "exitCode") or 0) % 256)
-    if reason is not None and reason != "PodInitializing":
-        return "start-delay", _A_YEAR
-    if dig(container, "state", "running") is None:
-        return None
-    if not is_main and not is_initialized:
-        return "run-time", "forever"
-    if container.get("started") is False:
-        return "fail-probes", "startup"
-    return None if container.get("ready") else ("fail-probes", "readiness")
+    return pod
 
 
 def _job(job: Object, notes: Notes) -> Object:

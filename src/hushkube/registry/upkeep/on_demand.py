@@ -53,7 +53,7 @@ class OnDemand:
         """For a request about a kind: what it reads must already follow from every earlier write."""
         if kind in _KEEPERS:
             self._need(kind)
-            with suppress(ApiError, Stale, Fenced):  # `run` tries again
+            with suppress(Exception):  # `run` tries again and logs it; this request may be the one that mends it
                 await self._sync()
 
     async def run(self) -> None:
@@ -67,8 +67,11 @@ class OnDemand:
             try:
                 await self._sync()
                 failures = 0
-            except (ApiError, Stale, Fenced) as error:  # another server was quicker, or the store is down
-                log.debug("upkeep failed: %r", error)
+            except Exception as error:
+                if isinstance(error, ApiError | Stale | Fenced):  # another server was quicker, or the store is down
+                    log.debug("upkeep failed: %r", error)
+                else:
+                    log.exception("upkeep failed")
                 failures += 1
                 await env.clock.real.sleep(env.backoff(failures, FIRST_RETRY, LAST_RETRY))
 
