@@ -138,6 +138,16 @@ def test_services_keep_what_is_free_and_can_be_updated(twin):
     }
 
 
+def test_a_job_of_an_old_release_is_taken_as_it_is(twin):
+    labels = {"controller-uid": "Job-old", "job-name": "old"}
+    pod_spec = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "i"}]}
+    selector = {"matchLabels": {"controller-uid": "Job-old"}}
+    spec = {"selector": selector, "template": {"metadata": {"labels": labels}, "spec": pod_spec}, "suspend": True}
+    notes_of(send(twin, stored("batch/v1", "Job", "old", spec=spec, status={})))
+    job = twin.wait_for("job/old", "Suspended")
+    assert (job["spec"]["selector"], job["metadata"]["generation"]) == (selector, 1)
+
+
 def test_objects_that_would_break_a_reader_are_refused(twin):
     names = {"plural": "things", "kind": "Thing"}
     version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}

@@ -113,7 +113,7 @@ def _check(job: Object, old: Object | None, subresource: str) -> Faults:
     elif not spec["manualSelector"]:
         labels = labels_of(spec["template"])
         for key, value in _own_labels(job).items():
-            if labels[key] != value:
+            if labels.get(key, value) != value:  # an imported Job from before 1.27 has only the short labels
                 yield invalid(f"spec.template.metadata.labels[{key}]", labels, f"must be '{value}'")
         if not from_label_selector(spec["selector"]).matches(_own_labels(job)):
             yield invalid("spec.selector", spec["selector"], "`selector` not auto-generated")
