@@ -56,6 +56,13 @@ async def test_it_listens_from_the_first_ingress_of_its_class_and_leaves_others_
         await eventually(is_given_up)
 
 
+async def test_an_unknown_class_in_the_older_annotation_is_warned_of_too():
+    async with running_cluster("") as cluster, ingress_on(cluster):
+        await cluster.client.create(INGRESSES, ingress("old", {"kubernetes.io/ingress.class": "nginx"}))
+        [warning] = await eventually(lambda: messages(cluster.client, "UnknownClass"))
+        assert "set kubernetes.io/ingress.class to hushkube" in warning
+
+
 async def test_a_default_class_that_was_there_first_stays_the_default():
     async with running_cluster("") as cluster:
         await cluster.client.create(INGRESS_CLASSES, OTHER)

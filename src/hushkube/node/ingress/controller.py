@@ -24,7 +24,7 @@ from hushkube.node.ingress.backends import BackendDialer
 from hushkube.node.ingress.certificates import Certificates, UnusableSecret
 from hushkube.node.ingress.forwarding import Forwarder
 from hushkube.node.ingress.listeners import bind_first, listening
-from hushkube.node.ingress.routes import Routes, backends_of, class_of, secrets_of
+from hushkube.node.ingress.routes import CLASS_ANNOTATION, Routes, backends_of, class_of, secrets_of
 from hushkube.node.ingress.settings import CLASS, IngressSettings
 from hushkube.node.status.machine import default_address
 
@@ -202,8 +202,9 @@ class _Controller:
 
     def _notes_for_other(self, ingress: Object) -> Iterator[_Note]:
         name = class_of(ingress)
-        if "ingressClassName" in ingress["spec"] and self._caches.classes.get("", name) is None:
-            cure = f"install its controller, or set ingressClassName to {CLASS}"
+        if name and self._caches.classes.get("", name) is None:
+            field = "ingressClassName" if "ingressClassName" in ingress["spec"] else CLASS_ANNOTATION
+            cure = f"install its controller, or set {field} to {CLASS}"
             yield _Note("Warning", "UnknownClass", f'There is no IngressClass "{name}": {cure}')
 
 
