@@ -146,7 +146,7 @@ async def test_without_pasta_pods_reach_the_host_by_its_name_their_nodes_address
             assert await inside(pods, "a", f"addresses('{HOST_NAME}')") == [HOST]
             places = [(HOST_NAME, port), (await address_of(pods), port), ("web", 80)]
             await becomes(pods, "a", f"[ask(*place) for ask in (tcp, udp) for place in {places}]", ["host"] * 6)
-            assert await inside(pods, "a", f"tcp('{HOST}', {free_port()})") == "ConnectionResetError"
+            assert await inside(pods, "a", f"tcp('{HOST}', {free_port()})") == "ConnectionRefusedError"
 
 
 @pytest.mark.parametrize("refused", ["the socket", "each request"])

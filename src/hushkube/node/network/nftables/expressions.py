@@ -15,6 +15,7 @@ _TRANSPORT = 2
 
 # What is known of a packet besides its content
 ETHER_TYPE = 1
+MARK = 3
 ARRIVING_INTERFACE = 6
 LEAVING_INTERFACE = 7
 _PROTOCOL = 16
@@ -28,6 +29,8 @@ _GO_TO = -4
 _EQUAL = 0
 _UNEQUAL = 1
 _ESTABLISHED_OR_RELATED = 2 | 4
+_SYN = 0x02
+_ACK = 0x10
 _RANDOM = 1
 _SOURCE_NAT = 0
 _DESTINATION_NAT = 1
@@ -108,6 +111,17 @@ def look_up(register: int, name: str, into: int) -> bytes:
 
 def is_protocol(protocol: str) -> bytes:
     return load_protocol(0) + equals(0, bytes([PROTOCOLS[protocol]]))
+
+
+def is_tcp_syn() -> bytes:
+    """Whether it asks for a new connection."""
+    mask = _value(4, bytes([_SYN | _ACK])), _value(5, bytes(1))
+    masked = _step("bitwise", _register(1, 0), _register(2, 0), word(3, 1), *mask)
+    return is_protocol("TCP") + _load_header(0, _TRANSPORT, 13, 1) + masked + equals(0, bytes([_SYN]))
+
+
+def do_not_track() -> bytes:
+    return _step("notrack")
 
 
 def is_of_known_connection() -> bytes:

@@ -12,10 +12,9 @@ from hushkube.node.network.nftables.messages import PREROUTING, Hook, SetType
 from hushkube.node.network.nftables.table import Chain, Element, Table
 from hushkube.node.network.proxy.relay import MAX_FLOWS, Dial, Flow, carry
 from hushkube.node.network.proxy.splice import reset_on_close
+from hushkube.node.network.rootless.handshakes import CONNECT_SECONDS, Handshakes, holding_rules, replaying_chain
 from hushkube.node.network.rootless.router import Router
 from hushkube.node.network.sockets import BURST, LOOPBACK, MAX_DATAGRAM, StreamListener, Traffic, listening
-
-CONNECT_SECONDS = 30.0
 
 _INSIDE = "inside"
 """The set of the addresses that the namespace itself answers at, such as cluster IPs."""
@@ -37,6 +36,7 @@ class Outbound:
         self._table = Table(netfilter, "outbound")
         self._left_alone: set[str] = set()
         self._flows: dict[tuple[Address, Address], Flow] = {}
+        self._handshakes: Handshakes | None = None
         self._held = ExitStack()
         self.close = self._held.close
 
@@ -52,16 +52,19 @@ class Outbound:
         streams = self._held.enter_context(await self._transparent(socket.SOCK_STREAM, (LOOPBACK, 0)))
         datagrams = self._held.enter_context(await self._transparent(socket.SOCK_DGRAM, (LOOPBACK, 0)))
         datagrams.setsockopt(socket.IPPROTO_IP, _TELL_DESTINATION, 1)
+        await self._hold_handshakes(streams)
         rules = [
             nft.load_destination(0) + nft.in_addresses(0, POD_RANGE[0], POD_RANGE[-1]) + nft.accept(),
             nft.load_destination(0) + nft.in_set(0, _INSIDE) + nft.accept(),
+            *holding_rules(),
             nft.is_protocol("TCP") + nft.divert(*streams.getsockname()) + nft.accept(),
             nft.is_protocol("UDP") + nft.divert(*datagrams.getsockname()) + nft.accept(),
             nft.load_destination(0) + nft.equals(0, nft.address_key(HOST)) + nft.accept(),
             nft.drop(),  # or the namespace would answer every ping itself
         ]
+        divert = Chain([Hook("filter", PREROUTING, 0)], rules)
         self._table.sets = {_INSIDE: SetType(1)}
-        self._table.chains = {**self._table.chains, "divert": Chain([Hook("filter", PREROUTING, 0)], rules)}
+        self._table.chains = {**self._table.chains, "divert": divert, "replay": replaying_chain()}
         for address in self._router.claimed:
             self._put(address)
         self._table.write()
@@ -76,6 +79,13 @@ class Outbound:
         if self._table.sets and address not in self._left_alone:
             self._put(address)
             self._table.write()
+
+    async def _hold_handshakes(self, streams: socket.socket) -> None:
+        router = self._router
+        with suppress(OSError):  # where raw sockets are forbidden, a connection is accepted first and dialled then
+            raw = await router.socket_in(router.namespace, socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP)
+            self._handshakes = Handshakes(self._held.enter_context(raw), streams, self._traffic, self._dial)
+            self._held.callback(self._handshakes.close)
 
     def _put(self, address: str) -> None:
         self._left_alone.add(address)
@@ -93,8 +103,11 @@ class Outbound:
 
     async def _serve(self, connection: socket.socket, _: str) -> None:
         try:
-            async with self._traffic.clock.timeout(CONNECT_SECONDS):
-                backend = await self._dial(connection.getsockname(), socket.SOCK_STREAM)
+            ends = connection.getpeername(), connection.getsockname()
+            backend = self._handshakes.take(ends) if self._handshakes else None
+            if backend is None:
+                async with self._traffic.clock.timeout(CONNECT_SECONDS):
+                    backend = await self._dial(ends[1], socket.SOCK_STREAM)
         except OSError:
             reset_on_close(connection)
         else:
