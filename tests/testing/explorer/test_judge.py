@@ -7,8 +7,10 @@ import uuid
 
 import pytest
 
-from hushkube.testing.explorer.judge import judge
+from hushkube.server.testing.entries import Change
+from hushkube.testing.explorer.judge import judge, replaced_secrets
 from hushkube.testing.explorer.normal import StepRecord, disagreements, learn
+from hushkube.testing.explorer.observer import Observer
 from hushkube.testing.explorer.outcome import Deletion, State, outcome_of
 from hushkube.testing.explorer.relevance import ObjectKey
 from hushkube.testing.explorer.scenario import Ignored
@@ -121,6 +123,48 @@ def test_what_is_ignored_is_not_compared():
     assert len(problems(usual, actual)) == 3
     ignored = [Ignored("", "", "data"), Ignored("thing", "c", "spec.ports[web]"), Ignored("configmaps", "audit-*", "")]
     assert problems(usual, actual, ignored=ignored) == []
+
+
+def test_a_time_in_a_name_or_a_template_is_chance_even_if_all_normal_runs_share_it():
+    def made_at(second, digest):
+        labels = {"labels": {"pod-template-hash": digest}}
+        return [
+            thing(f"backup-{second}"),
+            thing("site", status={"backup": f"backup-{second}"}),
+            thing(f"web-{digest}", "replicasets.apps", labels),
+        ]
+
+    for first, second in (("1800000000", "1800000007"), ("20270115-080000", "20270115-080007")):
+        assert problems(lambda first=first: made_at(first, "5d8f7c"), made_at(second, "77b4cd")) == []
+
+
+def test_a_password_may_be_any_but_must_stay_where_it_normally_does():
+    def password():
+        return state([thing("s", "secrets", data={"key": secrets.token_hex(16)})])
+
+    def replaced(normal_states, before, after):
+        records = [[StepRecord(each, [], frozenset(), 0, 0, None) for each in normal_states()] for _ in range(4)]
+        normal = learn(records, ())
+        before, after = (outcome_of(each, normal.patterns, ()) for each in (before, after))
+        return [each.text for each in replaced_secrets(normal, 0, before, 1, after)]
+
+    kept = password()
+    assert replaced(lambda: [password()] * 2, kept, kept) == []
+    assert replaced(lambda: [password(), password()], kept, password()) == []
+    assert replaced(lambda: [password()] * 2, kept, password()) == [
+        "secrets a/s: data.key has a new random value, where the normal run kept it"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("resource", "before", "announced"),
+    [("sites.example.test", 61, 60), ("sites.example.test", 59, 0), ("deployments.apps", 61, 0)],
+)
+def test_only_an_operator_announces_a_retry(resource, before, announced):
+    key, obj = thing("blog", resource, status={"at": "1970-01-01T00:01:00Z"})
+    observer = Observer("operator", (), None)
+    observer.feed([Change(*key, obj)])
+    assert observer.announced_retry(before) == announced
 
 
 def test_a_name_that_is_one_of_a_few_is_not_taken_for_a_random_one():

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -25,6 +26,11 @@ MAPS = "/api/v1/namespaces/default/configmaps"
 def ensure(name):
     if name not in [each["metadata"]["name"] for each in api.call("GET", MAPS)["items"]]:
         api.call("POST", MAPS, {"metadata": {"name": name}})
+def idle():
+    list(api.watch(MAPS, ""))
+    time.sleep(1000)
+def sites(query=""):
+    return api.call("GET", "/apis/example.test/v1/sites" + query)["items"]
 """
 
 
@@ -48,7 +54,7 @@ def command(folder, content, *flags):
     [
         (scenario("echo no config; exit 2"), r"(?s)died during the operator's start.*exited with 2.*no config"),
         (scenario("echo waiting; sleep 1000", patience=0.5), r"(?s)did not connect to the cluster.*waiting"),
-        (scenario(script("api.call('GET', MAPS); time.sleep(1000)"), quiet=0.3), "changed nothing"),
+        (scenario(script("api.call('GET', MAPS); idle()"), quiet=0.3), "changed nothing"),
         (scenario(steps=[{"delete": "site/absent"}]), r"step 1 \(delete site/absent\) failed, undisturbed: .*no site"),
         (scenario(check="echo wrong; false"), r"(?s)check fails after every step.*wrong"),
         (
@@ -72,7 +78,7 @@ try:
     os.mkdir({str(tmp_path / "first")!r})
 except FileExistsError:
     ensure("later")
-time.sleep(1000)
+idle()
 """
     with pytest.raises(ExplorationError, match=r"(?s)different outcomes.* had 0, 1, 1, 1 of configmaps default/later"):
         explore(scenario(script(only_once)))
@@ -83,8 +89,8 @@ def test_an_operator_that_cannot_run_twice_at_once_gets_turns_and_an_ignored_hea
 import fcntl
 lock = open({str(tmp_path / "lock")!r}, "w")
 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-ensure("a")
 while True:
+    ensure("a")
     api.call("PATCH", MAPS + "/a", {{"data": {{"beat": str(time.monotonic())}}}})
     time.sleep(0.2)
 """
@@ -107,7 +113,7 @@ try:
     ensure("a")
 except api.FAILURES:
     {reaction}
-time.sleep(1000)
+idle()
 """
     (finding,) = explore(scenario(script(text)), only="lost-*").findings
     assert finding.problems[0].startswith(problem)
@@ -132,13 +138,59 @@ def test_a_slow_retry_is_waited_for_and_a_budget_says_what_it_left():
 while True:
     try:
         ensure("a")
-        time.sleep(1000)
+        idle()
     except api.FAILURES:
         time.sleep(3)
 """
     assert explore(scenario(script(slow), patience=8), only="error-*").attempts[0].outcome == "passed"
     exploration = explore(scenario(), budget=0.1)
     assert exploration.untried == exploration.attempts and "the time budget ran out" in str(exploration)
+
+
+def test_operators_that_are_slow_or_strict_raise_no_alarm_and_one_that_retries_in_vain_does():
+    polls_seldom = """
+while True:
+    if sites():
+        ensure("a")
+    time.sleep(2)
+"""
+    ends_at_a_stale_view = """
+assert len(sites("?resourceVersion=0")) == len(sites())
+while not sites():
+    time.sleep(0.1)
+ensure("a")
+idle()
+"""
+    finishes_late_or_at_a_restart = """
+if not sites():
+    while not sites():
+        time.sleep(0.1)
+    ensure("a")
+    for _ in range(25):
+        time.sleep(0.1)
+        sites()
+api.call("PATCH", MAPS + "/a", {"data": {"done": "yes"}})
+idle()
+"""
+    retries_in_vain = """
+while True:
+    try:
+        api.call("POST", MAPS, {"metadata": {"name": "a"}})
+        ensure("b")
+        idle()
+    except api.FAILURES:
+        time.sleep(0.8)
+"""
+    cases = [
+        (scenario(script(polls_seldom), patience=6), "error-1-*"),
+        (scenario(script(ends_at_a_stale_view), quiet=2), "stale-1-sees-0"),
+        (scenario(script(finishes_late_or_at_a_restart), patience=6), "kill-1-create-*"),
+        (scenario(script(retries_in_vain), patience=2), "lost-0-create-configmaps-1"),
+    ]
+    with ThreadPoolExecutor(len(cases)) as pool:
+        *correct, stuck = pool.map(lambda case: explore(case[0], only=case[1]), cases)
+    assert [each.attempts[0].outcome for each in correct] == ["passed"] * 3, [*map(str, correct)]
+    assert "configmaps default/b is missing" in stuck.findings[0].problems
 
 
 def test_the_command_reports_in_each_form_and_keeps_users_text_as_text(tmp_path):

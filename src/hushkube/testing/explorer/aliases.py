@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from hushkube.api.objects import Object, dig
+from hushkube.api.objects import Object, dig, labels_of
 from hushkube.testing.explorer.relevance import ObjectKey
 
 TIME = "<time>"
@@ -17,6 +17,9 @@ _SHORTEST_RANDOM_WORD = 4
 """A shorter random word is replaced in its own name only, since elsewhere it could be anything."""
 _UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _EPOCH = re.compile(r"(?<![\w.])[12]\d{9}(?:\.\d+|\d{3}|\d{6}|\d{9})?(?!\w)")
+_TIME_IN_NAME = re.compile(r"(?<!\d)(?:[12]\d{9}(?:\d{3})?|20\d{6}[-t]?\d{6})(?!\d)")
+"""Runs that are made at once can share it, so it would not be seen to differ."""
+_HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
 _EPOCH_SPAN = 2 * 366 * 86400
 _ADDRESS = re.compile(r"\d+\.\d+\.\d+\.\d+")
 _NODE = re.compile(r"\bnode-\d+\b")
@@ -63,9 +66,12 @@ class Aliases:
         self._now = now
         self._words: dict[str, str] = {}
         self._names: dict[str, str] = {}
+        self._times: set[str] = set()
         everything = [*deleted, *live]
-        for _, obj in everything:
+        for key, obj in everything:
             self._note_generated(obj["metadata"])
+            self._note_hashes(obj)
+            self._times.update(_TIME_IN_NAME.findall(key.name))
         for key, _ in everything:
             if key.resource in known.patterns and (key.resource, self.name(key.name)) not in known.steady:
                 self._note_made_up(key.name, known.patterns[key.resource])
@@ -87,6 +93,8 @@ class Aliases:
         return self._without_random_words(_NODE.sub("node-*", text))
 
     def _without_random_words(self, text: str) -> str:
+        if self._times:
+            text = _TIME_IN_NAME.sub(lambda time: "*" if time[0] in self._times else time[0], text)
         return _WORD.sub(lambda word: self._words.get(word[0], word[0]), text) if self._words else text
 
     def _note_generated(self, metadata: Object) -> None:
@@ -96,6 +104,13 @@ class Aliases:
         if prefix and name[:-_GENERATED_LENGTH] == prefix:
             word = _WORD.findall(name)[-1]
             self._words[word] = word[:-_GENERATED_LENGTH] + "*"
+
+    def _note_hashes(self, obj: Object) -> None:
+        """A template's hash changes with any time or UID in it. The template itself is compared."""
+        for label in _HASH_LABELS:
+            word = labels_of(obj).get(label, "").rpartition("-")[2]
+            if len(word) >= _SHORTEST_RANDOM_WORD:
+                self._words[word] = "*"
 
     def _note_made_up(self, name: str, patterns: Collection[str]) -> None:
         for pattern in sorted(patterns, key=lambda pattern: (pattern.count("*"), pattern)):

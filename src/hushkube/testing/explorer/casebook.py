@@ -12,7 +12,7 @@ from hushkube.testing.explorer.normal import Field
 from hushkube.testing.explorer.plan import Disturbance, Lag, WriteFault, last_step_of
 from hushkube.testing.explorer.results import Attempt, Finding
 from hushkube.testing.explorer.scenario import Scenario
-from hushkube.testing.explorer.trial import Result
+from hushkube.testing.explorer.trial import Control, Result
 
 MAX_RUNS = 4
 """Of one disturbance."""
@@ -41,11 +41,11 @@ class Casebook:
         self._confirms = confirms
         self._results: dict[Disturbance, list[Result]] = {disturbance: [] for disturbance in plan}
 
-    def add(self, disturbance: Disturbance | None, result: Result) -> None:
-        self.unsteady |= {problem.field: problem for problem in result.unsteady if problem.key.resource}
+    def add(self, run: Disturbance | Control, result: Result) -> None:
+        self.unsteady |= {each.field: each for each in (*result.unsteady, *result.late) if each.key.resource}
         self.unsteady_runs += any(problem.kind != "different" for problem in result.unsteady)
-        if disturbance is not None:
-            self._results[disturbance].append(result)
+        if not isinstance(run, Control):
+            self._results[run].append(result)
 
     def runs_of(self, disturbance: Disturbance) -> int:
         return len(self._results[disturbance])
@@ -53,6 +53,11 @@ class Casebook:
     @property
     def suspects(self) -> int:
         return len(self._by_symptom())
+
+    @property
+    def suspect_steps(self) -> set[int]:
+        """Those after which something seems wrong."""
+        return {self._results[each][-1].step for members in self._by_symptom().values() for each in members}
 
     def to_repeat(self) -> Iterator[Disturbance]:
         """Of those with one symptom, the first is repeated. If that clears it, then all must be."""

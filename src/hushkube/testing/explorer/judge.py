@@ -11,7 +11,7 @@ from operator import eq
 from typing import Literal, NamedTuple, get_args
 
 from hushkube.testing.explorer.fields import DELETING, is_secret
-from hushkube.testing.explorer.normal import Field, Normal, contains
+from hushkube.testing.explorer.normal import Field, Normal, contains, is_kept
 from hushkube.testing.explorer.outcome import Group, Outcome
 from hushkube.testing.explorer.relevance import ObjectKey
 
@@ -71,6 +71,13 @@ def judge(normal: Normal, step: int, actual: Outcome, may_be_missing: Mapping[Ob
             text = f"{holder[0]}: {holder[1]} no longer has the value of {secret[1]} in {secret[0]}"
             own.append(Problem("different", text, *holder))
     return in_order(own or derived)
+
+
+def replaced_secrets(normal: Normal, first: int, before: Outcome, last: int, after: Outcome) -> Iterator[Problem]:
+    """Any password will do, but not a new one in place of one that may be in use."""
+    for key, path in normal.kept_secrets(first, last):
+        if not is_kept(before, after, (key, path)):
+            yield Problem("different", f"{key}: {path} has a new random value, where the normal run kept it", key, path)
 
 
 def _surplus(key: ObjectKey, group: Group, expected: int) -> Problem:

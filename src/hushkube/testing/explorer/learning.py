@@ -61,14 +61,21 @@ class _Learner:
         observer = stage.observer
         quiet = self._scenario.quiet
         began = time.monotonic()
+        horizon = time.time() + self._scenario.patience
+        polled_at: float | None = None
         stage.silence = 0
-        while stage.silence < quiet or stage.catch_up():
-            stage.tick()
+        while not self._is_at_rest(polled_at, horizon) or stage.catch_up():
+            reads = observer.reads
+            if stage.tick():
+                self._require_progress(time.monotonic() - began)
+            if stage.silence < quiet / 4:
+                polled_at = None
+            elif polled_at is None and observer.reads > reads:
+                polled_at = stage.silence
             if stage.silence < quiet / 2:
                 observer.late_writes.clear()
             if stage.silence >= min(HURRY_SECONDS, quiet):
                 stage.hurry_workloads()
-            self._require_progress(time.monotonic() - began)
         state = observer.state()
         requests = [*observer.requests]
         idle_writes = frozenset(observer.late_writes)
@@ -76,6 +83,17 @@ class _Learner:
         failed_check = self._run_checks()
         observer.note_rest()
         return StepRecord(state, requests, idle_writes, longest_pause, action_seconds, failed_check)
+
+    def _is_at_rest(self, polled_at: float | None, horizon: float) -> bool:
+        """`polled_at` is how far into this silence the operator has read something. Retries count until `horizon`."""
+        silence = self._stage.silence
+        observer = self._stage.observer
+        quiet = self._scenario.quiet
+        if silence < quiet or time.time() < observer.announced_retry(horizon) + quiet / 2:
+            return False
+        if observer.watched or not self._step or silence >= self._scenario.patience:
+            return True
+        return polled_at is not None and silence >= polled_at + quiet / 4  # without a watch, it must have looked
 
     def _run_checks(self) -> str | None:
         if not self._step:

@@ -55,7 +55,7 @@ class Normal:
         return [record[step] for record in self.records]
 
     def retained_from(self, step: int) -> dict[ObjectKey, int]:
-        """What a step makes, if the next one removes something.
+        """What a step makes and the next one leaves, if that removes something else.
 
         An operator that never sees the first step may rightly lack these, as a StatefulSet that goes straight to one
         replica never has a second claim.
@@ -65,7 +65,15 @@ class Normal:
             return {}
         before = self.outcomes[step - 1][0]
         after = self.outcomes[step][0]
-        return {key: max(after.count(key) - before.count(key), 0) for key in after.groups}
+        later = self.outcomes[step + 1][0]
+        return {key: max(min(after.count(key), later.count(key)) - before.count(key), 0) for key in after.groups}
+
+    def kept_secrets(self, first: int, last: int) -> Iterator[Field]:
+        """The random values of Secrets that no run has changed from one step to another."""
+        for secret in sorted(self.by_chance):
+            runs = zip(self.outcomes[first], self.outcomes[last], strict=True)
+            if is_secret(secret[0].resource, secret[1]) and all(is_kept(*run, secret) for run in runs):
+                yield secret
 
     def shared_secrets(self, step: int) -> Iterator[tuple[Field, Field]]:
         """Each random value of a Secret, with each other field that contains it in every run."""
@@ -109,6 +117,11 @@ def contains(outcome: Outcome, holder: Field, secret: Field) -> bool:
         case [text], [value]:
             return len(value) >= _SHORTEST_SECRET and value in text
     return False
+
+
+def is_kept(before: Outcome, after: Outcome, field: Field) -> bool:
+    values = _values(before, field)
+    return bool(values) and values == _values(after, field)
 
 
 def _values(outcome: Outcome, field: Field) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from hushkube.api.kinds import BUILT_IN
 from hushkube.api.objects import Object, annotations_of, controller_of, dig, has_condition, is_deleting, is_finished
 from hushkube.server.testing.entries import WRITING_VERBS, Change, Request
 from hushkube.testing.explorer.aliases import ISO_TIME
@@ -21,7 +22,7 @@ from hushkube.testing.explorer.scenario import Ignored
 
 MAX_TIMELINE = 500
 MAX_REQUESTS = 100_000
-LONGEST_ANNOUNCED_SECONDS = 130
+_BUILT_IN_GROUPS = frozenset(kind.group for kind in BUILT_IN)
 
 
 class Observer:
@@ -39,6 +40,7 @@ class Observer:
         """Those without effect, since this was last cleared."""
         self.watched: set[str] = set()
         self.has_connected = False
+        self.reads = 0
         self.injections = 0
         self.leases: set[tuple[str, str]] = set()
         self._user = user
@@ -95,19 +97,18 @@ class Observer:
         """Whether the cluster's own timers may still change something: a probe, a Job's run, `minReadySeconds`."""
         return any(_is_under_way(key, obj) for key, obj in self.objects.items())
 
-    def announced_retry(self) -> float:
-        """The latest time of the near future that a changed object names, as kopf's progress does. Otherwise 0."""
-        now = time.time()
+    def announced_retry(self, before: float) -> float:
+        """The latest time before this one that a changed object names, as kopf's progress does. Otherwise 0."""
         times = [0.0]
         for key in self._touched & self.objects.keys():
             obj = self.objects[key]
-            if is_bookkeeping(key.resource) or key.resource == key.plural == "pods":
-                continue
-            for text in ISO_TIME.findall(f"{annotations_of(obj)} {obj.get('status')}"):
+            # A built-in status has the cluster's time, which is ahead once its clock has been advanced.
+            status = None if key.resource.partition(".")[2] in _BUILT_IN_GROUPS else obj.get("status")
+            for text in ISO_TIME.findall(f"{annotations_of(obj)} {status}"):
                 with suppress(ValueError):
                     when = datetime.fromisoformat(text)
                     times.append(when.replace(tzinfo=when.tzinfo or UTC).timestamp())
-        return max(each for each in times if each < now + LONGEST_ANNOUNCED_SECONDS)
+        return max(each for each in times if each < before)
 
     def _has_deleted(self, key: ObjectKey) -> bool:
         return any((key.plural, key.namespace, name) in self._operators_deletions for name in (key.name, ""))
@@ -142,6 +143,7 @@ class Observer:
         if is_bookkeeping(request.resource):
             return
         self.requests.append(request)
+        self.reads += request.verb in ("get", "list")
         self.injections += request.injected
         if request.verb == "watch" and request.code < 400:
             self.watched.add(request.resource)

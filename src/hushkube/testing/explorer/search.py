@@ -21,11 +21,11 @@ from hushkube.testing.explorer.normal import Normal, Record, disagreements, lear
 from hushkube.testing.explorer.plan import Disturbance, is_work, plan
 from hushkube.testing.explorer.results import Exploration
 from hushkube.testing.explorer.stage import Shared, set_up
-from hushkube.testing.explorer.trial import Result, run_trial
+from hushkube.testing.explorer.trial import Control, Result, run_trial
 
 NORMAL_RUNS = 4
-CONTROL_RUNS = 4
-"""Further undisturbed runs, which are made only once something seems wrong."""
+CONTROL_RUNS = 3
+"""Further undisturbed runs, which are made only once something seems wrong. One more lingers after each such step."""
 JOBS_PER_CORE = 6
 """A run mostly waits."""
 MAX_JOBS = 32
@@ -105,19 +105,20 @@ class Explorer:
                 return records
 
     def _search(self, normal: Normal, disturbances: Sequence[Disturbance], book: Casebook, deadline: float) -> None:
-        waiting: deque[Disturbance | None] = deque(disturbances)
-        running: dict[Future[Result], Disturbance | None] = {}
-        has_controls = False
+        waiting: deque[Disturbance | Control] = deque(disturbances)
+        running: dict[Future[Result], Disturbance | Control] = {}
+        controlled: set[int] = set()
         with self._pool() as pool:
             while (left := deadline - time.monotonic()) > 0:
-                if book.suspects and not has_controls:
-                    has_controls = True
-                    waiting.extendleft([None] * CONTROL_RUNS)
+                if book.suspects and not controlled:
+                    waiting.extendleft([Control()] * CONTROL_RUNS)
+                waiting.extendleft(map(Control, book.suspect_steps - controlled))
+                controlled |= book.suspect_steps
                 waiting.extendleft([each for each in book.to_repeat() if each not in (*waiting, *running.values())])
                 while waiting and len(running) < self._jobs:
                     due = waiting.popleft()
-                    is_repeat = due is not None and book.runs_of(due) > 0
-                    running[pool.submit(self._trial, normal, due, is_repeat)] = due
+                    is_patient = isinstance(due, Control) or book.runs_of(due) > 0
+                    running[pool.submit(self._trial, normal, due, is_patient)] = due
                 tried = sum(book.runs_of(each) > 0 for each in disturbances)
                 self._say(f"Tried {tried} of {len(disturbances)} disturbances; {book.suspects} symptoms so far")
                 if not running:
@@ -127,9 +128,9 @@ class Explorer:
                 if book.unsteady_runs > 1:
                     raise _not_steady([problem.text for problem in book.unsteady.values()])
 
-    def _trial(self, normal: Normal, disturbance: Disturbance | None, is_patient: bool) -> Result:
+    def _trial(self, normal: Normal, run: Disturbance | Control, is_patient: bool) -> Result:
         with ExitStack() as stack:
-            return run_trial(self._shared, normal, disturbance, is_patient=is_patient, stack=stack)[0]
+            return run_trial(self._shared, normal, run, is_patient=is_patient, stack=stack)[0]
 
     @contextmanager
     def _pool(self) -> Iterator[ThreadPoolExecutor]:

@@ -116,6 +116,8 @@ class Stage:
         self.observer = Observer(self.user, scenario.ignored, idle_writes)
         self.operator: Operator | None = None
         self.silence = 0.0
+        self.all_silence = 0.0
+        """The sum of all silences so far."""
         self.longest_pause = 0.0
         self.on_tick: Callable[[], object] = lambda: None
         self._shared = shared
@@ -198,7 +200,9 @@ class Stage:
         is_active = self.observer.feed(self.recording.take(seconds))
         if not is_active:
             is_busy = is_busy or (self.operator is not None and self.operator.is_busy) or self._has_starting_pods()
-            self.silence += min(time.monotonic() - began, seconds) * (BUSY_SHARE if is_busy else 1)
+            passed = min(time.monotonic() - began, seconds) * (BUSY_SHARE if is_busy else 1)
+            self.silence += passed
+            self.all_silence += passed
         return self._note(is_active)
 
     def _note(self, is_active: bool) -> bool:

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from hushkube.server.testing.entries import WRITING_VERBS
 from hushkube.testing.explorer.disturber import Disturber, NotPossible
-from hushkube.testing.explorer.judge import Problem, in_order, judge
+from hushkube.testing.explorer.judge import Problem, in_order, judge, replaced_secrets
 from hushkube.testing.explorer.learning import LONGEST_STEP_SECONDS, RESTLESS_REPEATS
 from hushkube.testing.explorer.normal import Normal
-from hushkube.testing.explorer.outcome import outcome_of
+from hushkube.testing.explorer.outcome import Outcome, outcome_of
 from hushkube.testing.explorer.plan import Disturbance, is_work, last_step_of
 from hushkube.testing.explorer.relevance import ObjectKey
 from hushkube.testing.explorer.results import TimelineEntry
@@ -22,8 +23,20 @@ from hushkube.testing.processes import describe_exit
 
 BRIEF_SECONDS = 0.3
 """If the outcome is the normal one and the operator has never paused for longer, so much silence ends a step."""
+ANNOUNCED_SECONDS = 100
+"""For so long after a step, announced retries are waited for. That allows for one of kopf's, which take a minute."""
+PATIENCES = 3
+"""Retries that lead nowhere break each silence. So it is also enough if the silences add up to so many patiences."""
 MAX_CRASHES = 5
 OUTPUT_LINES = 30
+
+
+@dataclass(frozen=True)
+class Control:
+    """An undisturbed run, to see whether what seems wrong happens anyway."""
+
+    lingers_after: int | None = None
+    """It ends with this step, after which it gives the operator as much time as a disturbed run does."""
 
 
 @dataclass
@@ -35,6 +48,8 @@ class Result:
     problems: list[Problem] = field(default_factory=list)
     unsteady: list[Problem] = field(default_factory=list)
     """What differed from the normal outcome before anything was disturbed."""
+    late: list[Problem] = field(default_factory=list)
+    """What the operator did undisturbed, but later than the normal runs waited for."""
     impossible: str = ""
     """Why the disturbance could not be carried out."""
     timeline: Sequence[TimelineEntry] = ()
@@ -42,14 +57,17 @@ class Result:
 
 
 def run_trial(
-    shared: Shared, normal: Normal, disturbance: Disturbance | None, *, is_patient: bool, stack: ExitStack
+    shared: Shared, normal: Normal, run: Disturbance | Control, *, is_patient: bool, stack: ExitStack
 ) -> tuple[Result, Stage]:
     """The cluster and the operator run on until `stack` is closed."""
     idle_writes = {kind for record in normal.records for step in record for kind in step.idle_writes}
     stage = stack.enter_context(open_stage(shared, idle_writes))
     result = Result(is_patient)
     try:
-        _Trial(shared.scenario, normal, disturbance, stage, result).run()
+        if isinstance(run, Control):
+            _Trial(shared.scenario, normal, None, stage, result).run(run.lingers_after)
+        else:
+            _Trial(shared.scenario, normal, run, stage, result).run()
     except NotPossible as why:
         result.impossible = str(why)
     result.timeline = [*stage.observer.timeline]
@@ -69,15 +87,18 @@ class _Trial:
         self._disturber = Disturber(disturbance, stage, self._pause)
         self._may_be_missing: Counter[ObjectKey] = Counter()
         self._crashes: list[int] = []
-        pause = max(step.longest_pause for record in normal.records for step in record)
-        self._brief = min(max(BRIEF_SECONDS, 1.5 * pause), scenario.quiet)
+        self._rested: tuple[int, Outcome] | None = None
+        self._horizon = 0.0
+        self._beyond_pauses = 1.5 * max(step.longest_pause for record in normal.records for step in record)
+        self._brief = min(max(BRIEF_SECONDS, self._beyond_pauses), scenario.quiet)
         self._thorough = max(scenario.quiet / 2, self._brief)
-        self._patience = max(scenario.patience * (1 if result.is_patient else 0.3), 2 * self._thorough)
+        patience = scenario.patience * (1 if result.is_patient else 0.3)
+        self._patience = max(patience, 2 * self._thorough, 2 * self._beyond_pauses)
         starts = [{each.resource for each in start.requests if each.verb == "watch"} for start in normal.steps(0)]
         self._first_watches = set.intersection(*starts)
         stage.on_tick = self._supervise
 
-    def run(self) -> None:
+    def run(self, lingers_after: int | None = None) -> None:
         disturbance = self._disturbance
         with self._disturber:
             for step in range(len(self._scenario.steps) + 1):
@@ -99,6 +120,9 @@ class _Trial:
                     if any(problem.kind != "different" for problem in problems):
                         raise NotPossible(f"before the disturbance, {problems[0].text}")
                     self._disturber.require_not_missed(step)
+                    if step == lingers_after:
+                        self._result.late = self._linger(step)
+                        return
                 elif problems:
                     self._result.problems = problems
                     return
@@ -107,6 +131,7 @@ class _Trial:
 
     def _act(self, step: int) -> str | None:
         stage = self._stage
+        self._horizon = time.time() + ANNOUNCED_SECONDS
         stage.observer.say("step", self._scenario.title_of(step))
         if not step:
             stage.start_operator()
@@ -133,16 +158,18 @@ class _Trial:
         is_fresh = self._disturbance is not None and last_step_of(self._disturbance) == step
         enough = self._thorough if is_fresh else self._brief
         began = time.monotonic()
+        earlier_silence = stage.all_silence
+        self._horizon = time.time() + ANNOUNCED_SECONDS
         problems: list[Problem] | None = None
         while len(self._crashes) <= MAX_CRASHES:
             if stage.tick():
                 problems = None
-            restless = self._restlessness(step, time.monotonic() - began)
-            if restless is not None:
-                return in_order([restless, *self._compare(step)])
+                restless = self._restlessness(step, time.monotonic() - began)
+                if restless is not None:
+                    return in_order([restless, *self._compare(step)])
             if stage.silence >= self._brief:
                 stage.hurry_workloads()
-            is_too_long = stage.silence >= self._patience and not self._has_announced_retry()
+            is_too_long = self._has_had_its_time(stage.all_silence - earlier_silence)
             if stage.silence < enough:
                 problems = None
             elif is_too_long or (problems is None and self._has_started()):
@@ -150,6 +177,7 @@ class _Trial:
                     continue
                 problems = self._compare(step) or self._check(step)
                 if not problems:
+                    self._rested = (step, self._outcome())
                     return []
                 if is_too_long:
                     title = self._scenario.title_of(step)
@@ -158,20 +186,39 @@ class _Trial:
         return [Problem("crashing", f"the operator ended {len(self._crashes)} times, and last {how}")]
 
     def _pause(self) -> None:
-        """Give an operator that is being misled the time to act on it."""
+        """Give an operator that is being misled the time to act on it. To end is one way, and it need do that once."""
         stage = self._stage
-        while not self._has_started() and stage.silence < self._patience and len(self._crashes) <= MAX_CRASHES:
+        crashes = len(self._crashes)
+        while not self._has_started() and stage.silence < self._patience and len(self._crashes) == crashes:
+            if crashes > MAX_CRASHES:
+                return
             stage.tick()
         stage.silence = 0
-        enough = max(self._thorough / 2, self._brief)
+        enough = max(0.75 * self._scenario.quiet, self._beyond_pauses)
         deadline = time.monotonic() + 3 * enough
-        while stage.silence < enough and time.monotonic() < deadline:
+        while stage.silence < enough and time.monotonic() < deadline and len(self._crashes) == crashes:
             stage.tick()
 
+    def _linger(self, step: int) -> list[Problem]:
+        stage = self._stage
+        until = stage.all_silence + self._patience
+        deadline = time.monotonic() + PATIENCES * self._patience
+        while stage.all_silence < until and time.monotonic() < deadline:
+            stage.tick()
+            stage.hurry_workloads()
+        stage.catch_up()
+        return self._compare(step)
+
+    def _outcome(self) -> Outcome:
+        return outcome_of(self._stage.observer.state(), self._normal.patterns, self._scenario.ignored)
+
     def _compare(self, step: int) -> list[Problem]:
-        outcome = outcome_of(self._stage.observer.state(), self._normal.patterns, self._scenario.ignored)
+        outcome = self._outcome()
+        problems = judge(self._normal, step, outcome, self._may_be_missing)
+        if not problems and self._rested is not None:
+            problems = [*replaced_secrets(self._normal, *self._rested, step, outcome)]
         unsteady = {problem.field for problem in self._result.unsteady}
-        return [each for each in judge(self._normal, step, outcome, self._may_be_missing) if each.field not in unsteady]
+        return [each for each in problems if each.field not in unsteady]
 
     def _check(self, step: int) -> list[Problem]:
         """The scenario's own check counts only after the steps where it passes undisturbed."""
@@ -186,7 +233,7 @@ class _Trial:
         return []
 
     def _restlessness(self, step: int, seconds: float) -> Problem | None:
-        usual = max(len(record.requests) for record in self._normal.steps(step))
+        usual = max(sum(each.verb in WRITING_VERBS for each in record.requests) for record in self._normal.steps(step))
         for what, count in self._stage.observer.activity.most_common(1):
             if seconds > LONGEST_STEP_SECONDS or (seconds > self._patience and count >= RESTLESS_REPEATS + usual):
                 return Problem("restless", f"the operator never comes to rest: there was {what} {count} times")
@@ -196,8 +243,13 @@ class _Trial:
         observer = self._stage.observer
         return observer.has_connected and observer.watched >= self._first_watches and self._stage.is_serving()
 
+    def _has_had_its_time(self, all_silence: float) -> bool:
+        silence = self._stage.silence
+        retries_in_vain = all_silence >= PATIENCES * self._patience and silence > self._beyond_pauses
+        return (silence >= self._patience or retries_in_vain) and not self._has_announced_retry()
+
     def _has_announced_retry(self) -> bool:
-        return time.time() < self._stage.observer.announced_retry() + self._thorough
+        return time.time() < self._stage.observer.announced_retry(self._horizon) + self._thorough
 
     def _revision_before_work(self) -> int:
         works = (request.changed_after for request in self._stage.observer.requests if is_work(request))
@@ -205,8 +257,10 @@ class _Trial:
 
     def _supervise(self) -> None:
         """An operator that ends is started again, as its Deployment would do."""
-        self._disturber.react()
         operator = self._stage.operator
+        if operator is not None and operator.exit_code is not None and not self._disturber.has_begun:
+            self._stage.catch_up()  # the fault that has ended it may not have been heard of yet
+        self._disturber.react()
         if operator is None or operator.exit_code is None or self._disturber.keeps_down:
             return
         if not self._disturber.has_begun:
