@@ -181,16 +181,25 @@ while True:
     except api.FAILURES:
         time.sleep(0.8)
 """
+    holds_up_a_step = "while not sites(): time.sleep(0.1)" + retries_in_vain.replace("0.8", "0.1")
+
+    def wait_for_b(cluster):
+        cluster.apply(EXAMPLES / "blog.yaml")
+        cluster.wait_for("configmap/b", timeout=3600)
+
     cases = [
         (scenario(script(polls_seldom), patience=6), "error-1-*"),
         (scenario(script(ends_at_a_stale_view), quiet=2), "stale-1-sees-0"),
         (scenario(script(finishes_late_or_at_a_restart), patience=6), "kill-1-create-*"),
         (scenario(script(retries_in_vain), patience=2), "lost-0-create-configmaps-1"),
+        (scenario(script(holds_up_a_step), [wait_for_b], patience=2), "lost-1-create-configmaps-1"),
     ]
     with ThreadPoolExecutor(len(cases)) as pool:
-        *correct, stuck = pool.map(lambda case: explore(case[0], only=case[1]), cases)
-    assert [each.attempts[0].outcome for each in correct] == ["passed"] * 3, [*map(str, correct)]
-    assert "configmaps default/b is missing" in stuck.findings[0].problems
+        explorations = [*pool.map(lambda case: explore(case[0], only=case[1]), cases)]
+    outcomes = [each.attempts[0].outcome for each in explorations]
+    assert outcomes == ["passed"] * 3 + ["found"] * 2, [*map(str, explorations)]
+    for each in explorations[3:]:
+        assert "configmaps default/b is missing" in each.findings[0].problems
 
 
 def test_the_command_reports_in_each_form_and_keeps_users_text_as_text(tmp_path):

@@ -68,7 +68,6 @@ class _Reader:
         runtime = given.get("runtime", "hollow")
         if runtime not in TEST_RUNTIMES:
             raise self._mistake("runtime", no_such("runtime", str(runtime), TEST_RUNTIMES))
-        env = self._typed(given.get("env", {}), "env", Mapping)
         return s.Scenario(
             name=self._document.source if self._document else "scenario",
             folder=self._folder,
@@ -76,7 +75,7 @@ class _Reader:
             setup=self._steps(given.get("setup", ()), "setup", namespace),
             steps=self._steps(given["steps"], "steps", namespace),
             check=self._check(given.get("check"), "check"),
-            env={str(name): self._word(text, f"env.{name}") for name, text in env.items()},
+            env=self._variables(given.get("env", {})),
             service_account=self._typed(given.get("serviceAccount", ""), "serviceAccount", str),
             namespace=namespace,
             nodes=self._number(given.get("nodes", 1), "nodes", 10_000),
@@ -88,6 +87,15 @@ class _Reader:
             quiet=self._seconds(given.get("quiet", QUIET_SECONDS), "quiet"),
             patience=self._seconds(given.get("patience", PATIENCE_SECONDS), "patience"),
         )
+
+    def _variables(self, value: object) -> dict[str, str]:
+        variables = {}
+        for name, text in self._typed(value, "env", Mapping).items():
+            path = f"env.{name}"
+            if name == "" or "=" in self._word(name, path):
+                raise self._mistake(path, "that is not a variable's name: write NAME: VALUE")
+            variables[str(name)] = self._word(text, path)
+        return variables
 
     def _steps(self, value: object, path: str, namespace: str) -> tuple[s.Step, ...]:
         steps: list[s.Step] = []
@@ -127,6 +135,8 @@ class _Reader:
     def _action(self, verb: str, given: Object, step: str) -> s.Action:
         value = given[verb]
         path = f"{step}.{verb}"
+        if value in ([], ()):
+            raise self._mistake(path, "the list is empty, so the step would do nothing")
         match verb:
             case "apply":
                 return self._apply(value, path)

@@ -138,11 +138,17 @@ class _Trial:
             return None
         planned = self._scenario.steps[step - 1]
         usual = max(record.action_seconds for record in self._normal.steps(step))
+        began = time.monotonic()
+        earlier_silence = stage.all_silence
 
         def is_over() -> bool:
-            if stage.silence > self._thorough:
+            overtime = time.monotonic() - began - 2 * usual
+            if stage.silence > self._thorough + usual or self._restlessness(step, overtime):
                 self._disturber.lift()  # the step waits for the operator, as `kubectl delete` does for a finalizer
-            return stage.silence > self._patience + 2 * usual and not self._has_announced_retry()
+            if self._restlessness(step, overtime / PATIENCES):
+                return True
+            waited = stage.all_silence - earlier_silence
+            return waited > self._patience + 2 * usual and self._has_had_its_time(waited)
 
         crashes = len(self._crashes)
         failure = stage.perform(planned.action, planned.namespace, is_over)
