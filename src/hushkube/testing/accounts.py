@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hushkube.api.kinds import CLUSTER_ROLE_BINDINGS, SERVICE_ACCOUNTS
-from hushkube.api.status import NotFound
+from hushkube.api.status import BadRequest, NotFound
+from hushkube.api.values.names import dns_label
 from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.base.files import write_file
 from hushkube.client.blocking import BlockingClient
@@ -51,6 +52,8 @@ def write_kubeconfig(client: BlockingClient, account: Account, namespace: str, f
     """`namespace` is that of the context."""
     from hushkube.client.kubeconfig_writer import admin_kubeconfig
 
+    for fault in dns_label(namespace) if namespace else ():
+        raise BadRequest(f"{namespace!r} cannot be a namespace: {fault}")
     reference = objects.Reference(SERVICE_ACCOUNTS, *account)
     request = {"spec": {"expirationSeconds": TOKEN_SECONDS}}
     try:

@@ -150,6 +150,7 @@ def test_a_password_may_be_any_but_must_stay_where_it_normally_does():
 
     kept = password()
     assert replaced(lambda: [password()] * 2, kept, kept) == []
+    assert replaced(lambda: [password()] * 2, state([]), kept) == []
     assert replaced(lambda: [password(), password()], kept, password()) == []
     assert replaced(lambda: [password()] * 2, kept, password()) == [
         "secrets a/s: data.key has a new random value, where the normal run kept it"

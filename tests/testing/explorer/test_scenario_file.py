@@ -72,6 +72,7 @@ def test_a_file_as_people_save_it_gives_the_same(read):
         ("operator: a\nsteps: {run: a}\nenv:\n  DEBUG: yes\n", "s.yaml:4: env.DEBUG: .* put it in quotes"),
         ("operator: a\nsteps: {run: a}\nenv:\n  A=b: c\n", "s.yaml:4: .* not a variable's name"),
         ("operator: a\nsteps:\n  - apply: []\n", "s.yaml:3: .* the list is empty"),
+        ("operator: a\nsteps: {run: a}\nnamespace: a/b\n", "s.yaml:3: namespace: a lowercase"),
         ("operator: a\nsteps: {run: a}\n---\na: b\n", "s.yaml:4: a scenario is one document"),
         ("operator: a\nsteps: [\n", "s.yaml:3: "),
         pytest.param("#" * (MAX_BYTES + 1), "larger than", id="large"),

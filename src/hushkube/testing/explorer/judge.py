@@ -76,7 +76,7 @@ def judge(normal: Normal, step: int, actual: Outcome, may_be_missing: Mapping[Ob
 def replaced_secrets(normal: Normal, first: int, before: Outcome, last: int, after: Outcome) -> Iterator[Problem]:
     """Any password will do, but not a new one in place of one that may be in use."""
     for key, path in normal.kept_secrets(first, last):
-        if not is_kept(before, after, (key, path)):
+        if before.count(key) == after.count(key) > 0 and not is_kept(before, after, (key, path)):
             yield Problem("different", f"{key}: {path} has a new random value, where the normal run kept it", key, path)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from hushkube.api.objects import Object, dig
 from hushkube.api.values.durations import parse_duration
+from hushkube.api.values.names import dns_label
 from hushkube.base.errors import FatalError, no_such
 from hushkube.client.manifest_files import Document, read_values
 from hushkube.client.manifests import Manifest, read_manifests
@@ -65,6 +66,8 @@ class _Reader:
             if not given.get(name):
                 raise self._mistake(name, "a scenario needs this")
         namespace = self._typed(given.get("namespace", "default"), "namespace", str)
+        for fault in dns_label(namespace):
+            raise self._mistake("namespace", fault)
         runtime = given.get("runtime", "hollow")
         if runtime not in TEST_RUNTIMES:
             raise self._mistake("runtime", no_such("runtime", str(runtime), TEST_RUNTIMES))
