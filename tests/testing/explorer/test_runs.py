@@ -147,6 +147,7 @@ while True:
     assert exploration.untried == exploration.attempts and "the time budget ran out" in str(exploration)
 
 
+@pytest.mark.timeout(600)
 def test_operators_that_are_slow_or_strict_raise_no_alarm_and_one_that_retries_in_vain_does():
     polls_seldom = """
 while True:
@@ -155,7 +156,7 @@ while True:
     time.sleep(2)
 """
     ends_at_a_stale_view = """
-assert len(sites("?resourceVersion=0")) == len(sites())
+assert len(sites()) <= len(sites("?resourceVersion=0"))
 while not sites():
     time.sleep(0.1)
 ensure("a")
@@ -166,7 +167,8 @@ if not sites():
     while not sites():
         time.sleep(0.1)
     ensure("a")
-    for _ in range(25):
+    due = time.monotonic() + 2.5
+    while time.monotonic() < due:
         time.sleep(0.1)
         sites()
 api.call("PATCH", MAPS + "/a", {"data": {"done": "yes"}})

@@ -93,7 +93,7 @@ class _Learner:
             return False
         if observer.watched or not self._step or silence >= self._scenario.patience:
             return True
-        return polled_at is not None and silence >= polled_at + quiet / 4  # without a watch, it must have looked
+        return polled_at is not None and silence >= polled_at + 0.75 * quiet  # without a watch, it must have looked
 
     def _run_checks(self) -> str | None:
         if not self._step:
