@@ -456,7 +456,17 @@ spec: {policyName: small, validationActions: [Warn]}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema
 metadata: {name: shop}
-spec: {priorityLevelConfiguration: {name: shop}, distinguisherMethod: {type: ByUser}}
+spec:
+  priorityLevelConfiguration: {name: shop}
+  distinguisherMethod: {type: ByUser}
+  rules:
+  - subjects:
+    - {kind: ServiceAccount, serviceAccount: {namespace: till, name: cashier}}
+    - {kind: User, user: {name: shopper}}
+    - {kind: Group, group: {name: shoppers}}
+    resourceRules: [{verbs: [get], apiGroups: ["*"], resources: [pods], namespaces: [till]}]
+  - subjects: [{kind: User, user: {name: shopper}}]
+    nonResourceRules: [{verbs: ["*"], nonResourceURLs: [/healthz/*]}]
 ---
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: PriorityLevelConfiguration

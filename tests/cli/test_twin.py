@@ -49,6 +49,17 @@ def test_an_export_has_no_secret_values_unless_asked(source, export, tmp_path):
     assert "aHVudGVyMg==" in (tmp_path / "whole").read_text()
 
 
+def test_a_custom_kind_is_exported_although_it_is_named_like_one_that_is_left_out(twin, tmp_path):
+    version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {"type": "object"}}}
+    names = {"plural": "leases", "kind": "Lease"}
+    spec = {"group": "dhcp.test", "scope": "Cluster", "names": names, "versions": [version]}
+    definition = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec}
+    twin.apply({**definition, "metadata": {"name": "leases.dhcp.test"}})
+    twin.apply({"apiVersion": "dhcp.test/v1", "kind": "Lease", "metadata": {"name": "printer"}})
+    assert hushkube("export", tmp_path / "export", kubeconfig=twin.kubeconfig).returncode == 0
+    assert '"name":"printer"' in (tmp_path / "export").read_text()
+
+
 def test_a_twin_has_the_same_objects_and_stays_at_rest(source, export, twin, tmp_path):
     objects = [json.loads(line) for line in export.read_text().splitlines()]
     for pod in (obj for obj in objects if obj.get("kind") == "Pod"):  # as if real containers were in those states

@@ -1,20 +1,56 @@
 """FlowSchemas and priority levels."""
 
 import math
+from collections.abc import Sequence
 
 from hushkube.api.kinds import FLOW_SCHEMAS, PRIORITY_LEVEL_CONFIGURATIONS
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
+from hushkube.api.schema.rulebook import Check, Faults, KindRules, Rulebook
 from hushkube.api.semantics.flow_schemas import CATCH_ALL, EXEMPT, standing
-from hushkube.api.status import forbidden, invalid, invalid_field, required
+from hushkube.api.status import forbidden, invalid, invalid_field, required, unsupported
 
 book = Rulebook("flowcontrol.v1")
 
 MAX_HASH_BITS = 60
 """A hand of queues is dealt from one hash of a flow."""
 
+_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch")
+_SUBJECT_FIELDS = {"Group": "group", "ServiceAccount": "serviceAccount", "User": "user"}
+
+
+def _wildcard_or(check: Check = lambda values: ()) -> Check:
+    def faults(values: Sequence[str]) -> Faults:
+        if "*" not in values:
+            yield from check(values)
+        elif len(values) > 1:
+            yield invalid("", values, "if '*' is present, must not specify other values")
+
+    return faults
+
+
+def _verbs(verbs: Sequence[str]) -> Faults:
+    return () if set(verbs).issubset(_VERBS) else [unsupported("", verbs, _VERBS)]
+
+
+def _url(url: str) -> Faults:
+    if not url.startswith("/") or " " in url or "//" in url or "*" in url.removesuffix("/*"):
+        yield invalid("", url, "must be a path with no space and no double slash, and with '*' only as its last part")
+
+
+book.fields(
+    "ServiceAccountSubject", namespace=c.dns_label, name=lambda name: () if name == "*" else c.dns_subdomain(name)
+)
+book.fields("ResourcePolicyRule NonResourcePolicyRule", verbs=_wildcard_or(_verbs))
+book.fields("NonResourcePolicyRule", nonResourceURLs=_wildcard_or(c.each(_url)))
+book.fields(
+    "ResourcePolicyRule",
+    apiGroups=_wildcard_or(),
+    resources=_wildcard_or(),
+    namespaces=_wildcard_or(c.each(c.dns_label)),
+)
 book.free("FlowDistinguisherMethod PriorityLevelConfigurationSpec LimitResponse", "type")
+book.free("Subject", "kind")
 book.defaults("FlowSchemaSpec", matchingPrecedence=1000)
 book.fields("FlowSchemaSpec", matchingPrecedence=c.between(1, 10000))
 book.fields("FlowDistinguisherMethod", type=c.one_of("ByNamespace", "ByUser"))
@@ -52,6 +88,30 @@ def _check_level(level: Object, old: Object | None, subresource: str) -> Faults:
 
 book.kind("FlowSchema", KindRules(generation=("spec",), check=_check_schema))
 book.kind("PriorityLevelConfiguration", KindRules(generation=("spec",), check=_check_level))
+
+
+@book.check("PolicyRulesWithSubjects")
+def _matches_something(rule: Object) -> Faults:
+    if "resourceRules" not in rule and "nonResourceRules" not in rule:
+        yield required("", "at least one of resourceRules and nonResourceRules has to be non-empty")
+
+
+@book.check("Subject")
+def _part_of_its_kind(subject: Object) -> Faults:
+    wanted = _SUBJECT_FIELDS.get(subject["kind"])
+    if wanted is None:
+        return
+    if wanted not in subject:
+        yield required(wanted, f"{wanted} is required when the kind is {subject['kind']}")
+    for field in _SUBJECT_FIELDS.values():
+        if field != wanted and field in subject:
+            yield forbidden(field, f"{field} is forbidden when the kind is {subject['kind']}")
+
+
+@book.check("ResourcePolicyRule")
+def _has_a_scope(rule: Object) -> Faults:
+    if not rule.get("namespaces") and not rule.get("clusterScope"):
+        yield required("namespaces", "a rule without clusterScope must name at least one namespace")
 
 
 @book.check("PriorityLevelConfigurationSpec")
