@@ -12,6 +12,8 @@ from hushkube.api.values.durations import parse_duration
 from hushkube.api.values.selectors import from_label_selector
 
 FOREVER = "forever"
+MAX_OMITTED_PARTS = 16
+"""A rule may leave out so many of the leading parts of an image's name."""
 
 
 class Span(NamedTuple):
@@ -70,7 +72,8 @@ class Match:
     def _takes_image(self, image: str) -> bool:
         folder, slash, last = image.partition("@")[0].rpartition("/")
         untagged = folder + slash + last.partition(":")[0]
-        spellings = [whole.split("/", cut)[-1] for whole in (image, untagged) for cut in range(whole.count("/") + 1)]
+        cuts = range(min(image.count("/"), MAX_OMITTED_PARTS) + 1)
+        spellings = [whole.split("/", cut)[-1] for whole in (image, untagged) for cut in cuts]
         return any(fits(spelling, pattern) for pattern in self._images for spelling in spellings)
 
 

@@ -12,6 +12,9 @@ import msgspec
 from hushkube.api.codecs.json import MAX_VALUES
 from hushkube.api.status import BadRequest
 
+MAX_PATH = 1024
+"""A longer path is cut, or each of the fields under a huge key would cost a copy of it."""
+
 _JSON_OBJECT = re.compile(rb'\s*\{\s*["}]')
 _PROTOBUF_MAGIC = b"k8s\0"
 
@@ -37,6 +40,7 @@ def _in_json(data: bytes, decoded: object, unknown: Callable[[], Collection[str]
 
 
 def _faults(value: object, path: str, unknown: Collection[str]) -> Iterator[str]:
+    path = path[:MAX_PATH]
     if isinstance(value, tuple):
         seen = set()
         for name, part in value:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
 
 from hushkube.api.builtin.advice.values import Advice, on_bytes, on_node_label, on_node_term, on_resources
 from hushkube.api.objects import EMPTY, Object, dig
 from hushkube.api.semantics.pod_templates import CONTAINER_GROUPS
 
+MAX_COMPARED_PORTS = 16
+"""An entry is compared with so many earlier ones for the same container port."""
+
+_ENDS_HERE = "/"
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _NO_SELECTOR = "labelSelector: with none, no pod matches; {} would match all"
@@ -35,8 +41,9 @@ def on_pod(root: str, pod: Object) -> Advice:
         for index, container in enumerate(spec.get(group, ()))
     ]
     yield from _on_placement(path, spec)
+    by_name = {container["name"]: container for _, container in containers}
     for key in dig(pod, "metadata", "annotations") or ():
-        field = _replacing_field(key, spec, containers)
+        field = _replacing_field(key, spec, by_name)
         if field:
             yield f'{root}metadata.annotations[{key}]: this annotation is deprecated; use the field "{field}"'
     for index, volume in enumerate(spec.get("volumes", ())):
@@ -83,7 +90,7 @@ def _on_pod_affinity(path: str, affinity: Object) -> Advice:
             yield f"{path}.{_PREFERRED}[{index}].podAffinityTerm.{_NO_SELECTOR}"
 
 
-def _replacing_field(annotation: str, spec: Object, containers: Sequence[tuple[str, Object]]) -> str | None:
+def _replacing_field(annotation: str, spec: Object, containers: Mapping[str, Object]) -> str | None:
     """The field that an old annotation's author should have set, and has not."""
     if annotation == _POD_SECCOMP:
         return None if dig(spec, "securityContext", "seccompProfile") else "seccompProfile"
@@ -91,7 +98,7 @@ def _replacing_field(annotation: str, spec: Object, containers: Sequence[tuple[s
     field = _PROFILE_ANNOTATIONS.get(prefix)
     if field is None:
         return _DEAD_ANNOTATIONS.get(annotation)
-    lacks = any(each["name"] == name and not dig(each, "securityContext", field) for _, each in containers)
+    lacks = name in containers and not dig(containers[name], "securityContext", field)
     return field if lacks else None
 
 
@@ -104,14 +111,21 @@ def _on_volume(path: str, volume: Object) -> Advice:
     sources = dig(volume, "projected", "sources") or ()
     if not all(sources):
         yield f'volume "{volume["name"]}": one of its projected sources is empty'
-    seen: set[str] = set()
-    folders: set[str] = set()
+    tree: dict[str, Any] = {}
     for file in _files_of([volume, *sources]):
-        parents = {file[:end] for end, letter in enumerate(file) if letter == "/"}
-        if file in seen or file in folders or not parents.isdisjoint(seen):
+        if _overlaps(tree, file):
             yield f'volume "{volume["name"]}": overlapping paths; "{file}" collides with an earlier one'
-        seen.add(file)
-        folders |= parents
+
+
+def _overlaps(tree: dict[str, Any], file: str) -> bool:
+    """Adds a path to a tree of the earlier ones, and says whether it is one of them, inside one, or around one."""
+    is_inside = False
+    for part in file.split("/"):
+        is_inside = is_inside or _ENDS_HERE in tree
+        tree = tree.setdefault(part, {})
+    is_known = bool(tree)
+    tree[_ENDS_HERE] = {}
+    return is_inside or is_known
 
 
 def _files_of(sources: Sequence[Object]) -> Iterator[str]:
@@ -155,7 +169,7 @@ def _on_ports(containers: Sequence[tuple[str, Object]]) -> Advice:
             if on_host[0] and not on_host[1]:
                 yield f"{path}: hostIP has no effect without hostPort"
             earlier = by_number.setdefault((port["containerPort"], port["protocol"]), {})
-            for other_on_host, other in earlier.items():
+            for other_on_host, other in islice(earlier.items(), MAX_COMPARED_PORTS):
                 clash = _clash(on_host, other_on_host)
                 if clash:
                     yield f"{path}: {clash} port definition with {other}"
