@@ -7,6 +7,7 @@ import jwt
 import pytest
 
 from hushkube.api import kinds as k
+from hushkube.api.kinds import POD_RULES
 from hushkube.envtest.assets import write_assets
 from hushkube.link.messages import GROUP as LINK_GROUP
 from tests.differential.pair import MERGE, Pair
@@ -59,7 +60,7 @@ def plain_pod(name, **spec):
 
 def test_the_same_groups_are_served(planes):
     theirs, ours = ({group["name"] for group in plane.api().get("/apis")["groups"]} for plane in planes)
-    assert ours == theirs | {LINK_GROUP}
+    assert ours == theirs | {LINK_GROUP, POD_RULES.group}
 
 
 def test_a_pod_needs_no_account_and_gets_no_token(pair):
