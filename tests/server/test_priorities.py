@@ -17,7 +17,7 @@ SECRETS = "/api/v1/namespaces/default/secrets"
 
 
 def narrow(name="narrow"):
-    limited = {"nominalConcurrencyShares": 0, "limitResponse": {"type": "Reject"}}
+    limited = {"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": {"type": "Reject"}}
     level = {"kind": "PriorityLevelConfiguration", "spec": {"type": "Limited", "limited": limited}}
     return {"apiVersion": GROUP, "metadata": {"name": name}, **level}
 
@@ -96,3 +96,24 @@ async def test_flows_take_turns_at_a_seat_and_wait_within_bounds():
         await level.enter("late")
     level.leave()
     await use("next")
+
+
+@pytest.mark.virtual_time
+async def test_a_level_borrows_only_while_it_has_long_been_short():
+    async def gets_a_seat():
+        try:
+            await level.enter("a")
+        except TooManyRequests:
+            return False
+        level.leave()
+        return True
+
+    clock = asyncio.get_running_loop().time
+    level = Level("narrow", Env(Clock(clock, clock)))
+    level.borrowable = 1
+    await level.enter("holder")
+    answers = []
+    for pause in (0, 6, 6, 6, 11):
+        await asyncio.sleep(pause)
+        answers.append(await gets_a_seat())
+    assert answers == [False, False, True, True, False]

@@ -22,7 +22,7 @@ def names(objects):
 
 @pytest.fixture
 def cluster():
-    with Cluster(0) as started:
+    with Cluster(0, controllers="") as started:
         yield started
 
 

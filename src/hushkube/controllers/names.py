@@ -92,9 +92,10 @@ async def run_controllers(
     paths = [path for name in sorted(_CONTROLLERS.keys() & names) for path in _CONTROLLERS[name]]
     loops = [resolve_name(f"hushkube.controllers.{path}") for path in paths]
     async with asyncio.TaskGroup() as tasks:
-        for loop in loops:
-            tasks.create_task(loop(new_client(loop.component), env, settings).run(), name=loop.__name__)
-            await _let_start(env.clock.real)
+        with env.clock.hold():  # a test cluster is not at rest before all have started
+            for loop in loops:
+                tasks.create_task(loop(new_client(loop.component), env, settings).run(), name=loop.__name__)
+                await _let_start(env.clock.real)
         await asyncio.Future()
 
 

@@ -21,6 +21,8 @@ from hushkube.store.cache import Store
 TOTAL_SEATS = 600
 """Upstream's default, which the levels share."""
 WAIT_SECONDS = 15
+BORROW_SECONDS = 10
+"""A level that has been short of seats for so long borrows, until it has not been for as long."""
 MAX_USERS = 4096
 """So many users' FlowSchemas are remembered."""
 
@@ -30,19 +32,25 @@ class Level:
 
     def __init__(self, name: str, env: Env) -> None:
         self.seats = 1
+        self.borrowable = 0
         self.room = 0
         """How many requests of one flow may wait."""
         self.total_room = 0
         self._name = name
         self._clock = env.clock.real
         self._taken = 0
+        self._short_since = -math.inf
+        self._short_at = -math.inf
         self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
         self._waiting_count = 0
         self._refused = env.metrics.counter("hushkube_refused_requests_total", "Requests refused with 429.", "limit")
 
     async def enter(self, flow: str) -> None:
         """Take a seat, which `leave` gives back. Raises TooManyRequests."""
-        if self._taken < self.seats:
+        if self._taken >= self.seats:
+            self._note_shortage()
+        self._serve_waiting()
+        if self._taken < self._limit():
             self._taken += 1
             return
         if len(self._waiting.get(flow, ())) >= self.room or self._waiting_count >= self.total_room:
@@ -64,7 +72,20 @@ class Level:
 
     def leave(self) -> None:
         self._taken -= 1
-        while self._waiting and self._taken < self.seats:
+        self._serve_waiting()
+
+    def _note_shortage(self) -> None:
+        now = self._clock.monotonic()
+        if now - self._short_at > BORROW_SECONDS:
+            self._short_since = now
+        self._short_at = now
+
+    def _limit(self) -> int:
+        is_borrowing = self._short_at - self._short_since >= BORROW_SECONDS
+        return self.seats + (self.borrowable if is_borrowing else 0)
+
+    def _serve_waiting(self) -> None:
+        while self._waiting and self._taken < self._limit():
             flow = next(iter(self._waiting))
             turn = self._waiting[flow][0]
             self._withdraw(flow, turn)
@@ -177,13 +198,21 @@ class Priorities:
         """A level keeps its object across a change, so that the seats which are taken still count."""
         limits = {name: each["spec"]["limited"] for name, each in configurations.items() if "limited" in each["spec"]}
         shares = sum(limited["nominalConcurrencyShares"] for limited in limits.values()) or 1
+        nominal = {
+            name: math.ceil(TOTAL_SEATS * each["nominalConcurrencyShares"] / shares) for name, each in limits.items()
+        }
+        lendable = {name: round(nominal[name] * each.get("lendablePercent", 0) / 100) for name, each in limits.items()}
         levels = {}
         for name, limited in limits.items():
             if limited == dig(standing(PRIORITY_LEVEL_CONFIGURATIONS), name, "spec", "limited"):
                 continue
             level = self._levels.get(name) or Level(name, self._env)
             queuing = dig(limited, "limitResponse", "queuing") or {}
-            level.seats = max(math.ceil(TOTAL_SEATS * limited["nominalConcurrencyShares"] / shares), 1)
+            level.seats = max(nominal[name], 1)
+            level.borrowable = sum(lendable.values()) - lendable[name]
+            if "borrowingLimitPercent" in limited:
+                most = round(nominal[name] * limited["borrowingLimitPercent"] / 100)
+                level.borrowable = max(min(level.borrowable, most), 0)
             level.room = queuing.get("queueLengthLimit", 0) * queuing.get("handSize", 0)
             level.total_room = queuing.get("queueLengthLimit", 0) * queuing.get("queues", 0)
             levels[name] = level
