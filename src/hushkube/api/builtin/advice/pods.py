@@ -25,6 +25,8 @@ _DEAD_ANNOTATIONS = {
     "security.alpha.kubernetes.io/sysctls": "sysctls",
     "security.alpha.kubernetes.io/unsafe-sysctls": "sysctls",
 }
+_TOKEN_VOLUME = "kube-api-access-"
+"""Admission adds it to nearly every pod, so it is not worth a look."""
 _POD_SECCOMP = "seccomp.security.alpha.kubernetes.io/pod"
 _PROFILE_ANNOTATIONS = {
     "container.seccomp.security.alpha.kubernetes.io": "seccompProfile",
@@ -47,7 +49,8 @@ def on_pod(root: str, pod: Object) -> Advice:
         if field:
             yield f'{root}metadata.annotations[{key}]: this annotation is deprecated; use the field "{field}"'
     for index, volume in enumerate(spec.get("volumes", ())):
-        yield from _on_volume(f"{path}.volumes[{index}]", volume)
+        if root or not volume["name"].startswith(_TOKEN_VOLUME):
+            yield from _on_volume(f"{path}.volumes[{index}]", volume)
     for field, key in (("hostAliases", "ip"), ("imagePullSecrets", "name")):
         if field in spec:
             yield from _on_keys(f"{path}.{field}", spec[field], key)
