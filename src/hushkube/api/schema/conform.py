@@ -7,14 +7,14 @@ paths of unknown fields. It returns the stored value itself if the result equals
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from hushkube.api.objects import EMPTY
+from hushkube.api.objects import EMPTY, share
 from hushkube.api.schema.rulebook import rules_of
 from hushkube.api.schema.scalars import SCALARS, ZEROS, Mismatch
-from hushkube.api.schema.shapes import Field, Shape, named
+from hushkube.api.schema.shapes import LONG_LIST, Field, Shape, named
 from hushkube.api.status import Undecodable
 from hushkube.api.strategy import Conformed
 from hushkube.base.memo import by_identity
@@ -193,12 +193,27 @@ def _list(item: Shape) -> Step:
         if len(value) > MAX_STRUCTS and item.type == "struct":
             raise Mismatch(f"a list may have at most {MAX_STRUCTS} objects")
         stored = old if type(old) is list else ()
-        result = [_member(item, v, stored[i] if i < len(stored) else None, unknown, i) for i, v in enumerate(value)]
+        if len(stored) >= LONG_LIST and item.type == "struct":
+            result = _long_list(item, value, stored, unknown)
+        else:
+            result = [_member(item, v, stored[i] if i < len(stored) else None, unknown, i) for i, v in enumerate(value)]
         if result == old:
             return old
         return value if old is None and result == value else result
 
     return conform_list
+
+
+def _long_list(item: Shape, value: list[Any], stored: Sequence[Any], unknown: list[str]) -> list[Any]:
+    """A stored item is passed over wherever it has moved to. A new one stays the writer's own, for its next write."""
+    known = set(map(id, stored))
+    result = value.copy()
+    for index in [index for index, part in enumerate(value) if id(part) not in known]:
+        before = stored[index] if index < len(stored) else None
+        conformed = _member(item, value[index], before, unknown, index)
+        if conformed is before or share(conformed, value[index]) is not value[index]:
+            result[index] = conformed
+    return result
 
 
 def _map(item: Shape) -> Step:

@@ -13,6 +13,9 @@ from hushkube.api.objects import Object
 
 _FACTS = Path(__file__).parent.parent / "generated" / "facts"
 
+LONG_LIST = 16
+"""From this length on, the walks look for a stored item in the whole list, and not only in its former place."""
+
 
 class Field(NamedTuple):
     """One field of a struct, with what its Go tags and its OpenAPI schema say of it."""

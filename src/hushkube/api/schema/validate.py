@@ -10,7 +10,7 @@ from typing import Any
 from hushkube.api.objects import EMPTY
 from hushkube.api.schema.checks import each, one_of, under
 from hushkube.api.schema.rulebook import Check, rules_of
-from hushkube.api.schema.shapes import Field, Shape
+from hushkube.api.schema.shapes import LONG_LIST, Field, Shape
 from hushkube.api.status import MAX_CAUSES, FieldError, required
 from hushkube.base.memo import by_identity
 
@@ -37,9 +37,10 @@ def _step(shape: Shape) -> Step | None:
 def _list(inner: Step) -> Step:
     def validate_list(items: list[Any], old: list[Any] | None) -> Sequence[FieldError]:
         faults: list[FieldError] = []
+        known = set(map(id, old)) if old and len(old) >= LONG_LIST else ()
         for index, item in enumerate(items):
             before = old[index] if old and index < len(old) else None
-            if item is before:
+            if item is before or (known and id(item) in known):
                 continue
             found = inner(item, before)
             if found:
