@@ -1,8 +1,9 @@
 """Webhooks and etcd are trusted exactly when a Go client would trust them."""
 
+import asyncio
 import base64
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, suppress
 
 import pytest
 from aiohttp import web
@@ -15,7 +16,8 @@ from hushkube.base.clock import Clock
 from hushkube.base.env import Env
 from hushkube.client.credentials import Credentials
 from hushkube.client.http import connect
-from hushkube.store.etcd.gateway import NoAnswer, open_gateway
+from hushkube.store.etcd import messages
+from hushkube.store.etcd.client import NoAnswer, open_client
 from hushkube.store.etcd.settings import EtcdSettings
 from tests.rigs.bodies import named
 from tests.rigs.certificates import certify
@@ -75,18 +77,19 @@ async def test_a_webhook(server, bundle, is_trusted):
 
 @CASES
 async def test_etcd(tmp_path, server, bundle, is_trusted):
-    async def answer(request):
-        return web.json_response({"header": {"revision": "7"}})
+    async def answer(reader, writer):
+        with closing(writer):
+            writer.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            with suppress(OSError, asyncio.CancelledError):
+                await reader.read()
 
     (tmp_path / "ca.pem").write_bytes(bundle)
-    async with serving_as(server, answer) as port:
+    async with await asyncio.start_server(answer, "127.0.0.1", 0, ssl=server.server_context()) as listener:
+        port = listener.sockets[0].getsockname()[1]
         settings = EtcdSettings((f"localhost:{port}",), ca_file=tmp_path / "ca.pem")
-        async with open_gateway(settings, Clock()) as gateway:
-            if is_trusted:
-                assert (await gateway.try_once("range", {}, 60)).header.revision == 7
-            else:
-                with pytest.raises(NoAnswer, match="not trusted"):
-                    await gateway.try_once("range", {}, 60)
+        async with open_client(settings, Clock()) as client:
+            with pytest.raises(NoAnswer, match="does not speak gRPC" if is_trusted else "not trusted"):
+                await client.try_once(messages.get(b"any"), 60)
 
 
 async def ask_who(served, pki, authority, age_days, token=""):

@@ -12,7 +12,7 @@ from hushkube.api.status import InternalError, TooLarge, Unavailable
 from hushkube.base.clock import Clock
 from hushkube.base.errors import FatalError
 from hushkube.store.etcd import log as etcd_log
-from hushkube.store.etcd.gateway import CALL_SECONDS
+from hushkube.store.etcd.client import CALL_SECONDS
 from hushkube.store.etcd.log import open_etcd
 from hushkube.store.etcd.registration import server_number, shared_keys
 from hushkube.store.etcd.restore import restore_into_etcd
@@ -114,8 +114,8 @@ async def test_a_follower_goes_on_if_only_others_history_was_compacted(etcd, set
         etcd.ctl("compact", revision_of(etcd))
         async with aclosing(log.follow(start)) as batches:
             following = asyncio.ensure_future(anext(batches))
-            asked = log.gateway.revision
-            await eventually(lambda: log.gateway.revision > asked)
+            asked = log.client.revision
+            await eventually(lambda: log.client.revision > asked)
             revision = await log.commit("b", 0, {})
             assert await following == [(revision, "b", {}, len("{}"))]
 
@@ -267,10 +267,14 @@ async def test_tls_checks_both_ends(tmp_path):
         assert "client.crt" in await refusal(settings._replace(key_file=tmp_path / "etcd.key"))
 
 
-async def test_a_gateway_that_cannot_reach_its_own_member_is_explained(tmp_path):
+async def test_etcds_own_certificate_need_not_be_good_for_a_client(tmp_path):
     flags, files = certified(tmp_path, "serverAuth")
     with running_etcd(tmp_path, 1, *flags, scheme="https") as secure:
-        assert "clientAuth" in await refusal(secure.settings()._replace(**files))
+        async with open_etcd(secure.settings()._replace(**files), Clock()) as log:
+            value = {"x": "x" * 1_200_000}  # over TLS, etcd has another HTTP/2 server, with other limits
+            start = await log.head()
+            await asyncio.gather(*(log.commit(f"{n}/a", 0, value if n < 5 else {}) for n in range(400)))
+            assert [change.value for change in await take(log, start, 400)].count(value) == 5
 
 
 async def test_a_dead_member_is_passed_over_and_none_at_all_is_named(settings):
@@ -297,10 +301,10 @@ async def test_an_etcd_that_has_lost_changes_stops_the_server(etcd, settings):
 
 async def test_servers_agree_on_keys_and_keep_their_numbers(settings):
     async with open_etcd(settings, Clock()) as log:
-        proposals = [shared_keys(log.gateway, lambda n=n: {"ca.key": bytes([n])}) for n in range(3)]
+        proposals = [shared_keys(log.client, lambda n=n: {"ca.key": bytes([n])}) for n in range(3)]
         assert len({keys["ca.key"] for keys in await asyncio.gather(*proposals)}) == 1
-        first = await asyncio.gather(*(server_number(log.gateway, token) for token in (b"a", b"b", b"c")))
-        assert sorted(first) == [1, 2, 3] and await server_number(log.gateway, b"c") == first[2]
+        first = await asyncio.gather(*(server_number(log.client, token) for token in (b"a", b"b", b"c")))
+        assert sorted(first) == [1, 2, 3] and await server_number(log.client, b"c") == first[2]
 
 
 async def test_a_restored_cluster_is_whole_and_ahead_and_an_interrupted_one_is_none(settings):
@@ -322,7 +326,7 @@ async def test_a_restored_cluster_is_whole_and_ahead_and_an_interrupted_one_is_n
         assert {key: change.value for key, change in found.items()} == {key: json.loads(data) for key, data in entries}
         assert min(change.revision for change in found.values()) > after
         assert await log.commit("a/b/0", found["a/b/0"].revision, None) == await log.head()
-        assert await shared_keys(log.gateway, dict) == KEYS
+        assert await shared_keys(log.client, dict) == KEYS
         with pytest.raises(Compacted):
             await take(log, after, 1)
 
@@ -340,7 +344,7 @@ def test_a_url_gives_endpoints_and_a_name(url, endpoints, name):
 
 
 @pytest.mark.parametrize(
-    "url", ["etcd://", "etcd://a:0", "etcd://a:99999", "etcd://a:1,", "etcd://u@a", "etcd://a/b/c"]
+    "url", ["etcd://", "etcd://a:0", "etcd://a:99999", "etcd://a:1,", "etcd://:p@a", "etcd://a/b/c"]
 )
 def test_a_bad_url_is_refused(url):
     with pytest.raises(ValueError, match=r"HOST:PORT|cannot name"):

@@ -90,10 +90,10 @@ async def _join(settings: EtcdSettings, folder: Path, env: Env) -> AsyncIterator
         token = _line_in(folder / SERVER_ID) or secrets.token_hex(8)
     async with open_etcd(settings, env.clock, token.encode(), if_empty=_why_not_empty(folder)) as log:
         with fatal_on_error(settings), writing_to(folder):
-            keys = await shared_keys(log.gateway, lambda: _proposed_keys(folder, env.clock.now()))
+            keys = await shared_keys(log.client, lambda: _proposed_keys(folder, env.clock.now()))
             install_keys(folder / "pki", keys, f"the cluster in {settings}")
             read_or_create(folder / SERVER_ID, lambda: token)
-            number = await server_number(log.gateway, token.encode())
+            number = await server_number(log.client, token.encode())
         yield ServerIdentity(log, number)
 
 

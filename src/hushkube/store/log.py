@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import msgspec
 
 from hushkube.api.objects import Object
-from hushkube.api.status import BadRequest, TooLarge
+from hushkube.api.status import BadRequest, InternalError, TooLarge
 
 MAX_VALUE_BYTES = 3 << 20
 
@@ -61,6 +61,10 @@ class Stale(Exception):
 
 class Fenced(Exception):
     """A condition does not hold. Nothing was written."""
+
+
+class Full(InternalError):
+    """A shared log has run out of space. Until it is given more, it takes only deletions."""
 
 
 class Compacted(Exception):

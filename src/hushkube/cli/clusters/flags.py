@@ -17,7 +17,8 @@ from hushkube.cli.clusters.folder import Flags
 DEFAULTS: Flags = {"runtime": "image", "nodes": "1"}
 MAX_CONFIG_BYTES = 1 << 20
 
-_PATHS = ("filename", "import-image", "audit-log", "cri-socket", "etcd-cafile", "etcd-certfile", "etcd-keyfile")
+_ETCD_PATHS = ("etcd-cafile", "etcd-certfile", "etcd-keyfile", "etcd-password-file")
+_PATHS = ("filename", "import-image", "audit-log", "cri-socket", *_ETCD_PATHS)
 _OPPOSITES = {"ingress": "no-ingress", "ingress-ports": "no-ingress", "no-ingress": "ingress"}
 _HELP = {
     "runtime": "How the nodes run pods. Default: image.",

@@ -10,17 +10,20 @@ from contextlib import aclosing
 
 from hushkube.api.kinds import LEASES
 from hushkube.api.status import Unavailable
+from hushkube.base.memo import LARGE_BYTES
 from hushkube.store.etcd import messages as m
-from hushkube.store.etcd.gateway import CALL_SECONDS, Full, Gateway, NoAnswer
+from hushkube.store.etcd.client import CALL_SECONDS, EtcdClient, NoAnswer
 from hushkube.store.etcd.head import Head
 from hushkube.store.etcd.layout import Layout
-from hushkube.store.log import Claim, Compacted, Condition, Fence, Fenced, Stale
+from hushkube.store.log import Claim, Compacted, Condition, Fence, Fenced, Full, Stale
 
-IN_FLIGHT = 8
+IN_FLIGHT = 64
 """So many commits of one resource are sent at once, and the rest wait. Servers' and leaders' Leases count apart.
 
 More would only queue in a busy etcd, where every read would have to wait behind them.
 """
+LARGE_IN_FLIGHT = 4
+"""The same for all large objects together, since reads share the connection with them."""
 MAX_UNANSWERED = 4
 """A commit is given up after this many tries that had no answer and no effect."""
 MAX_QUIET_PERIODS = 5
@@ -30,16 +33,17 @@ _URGENT = f"{LEASES.resource}/kube-system/"
 class Commits:
     """Sends commits to etcd, and finds out what became of unanswered ones. It speaks in our revisions, not etcd's."""
 
-    def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
+    def __init__(self, client: EtcdClient, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
         self._writer = writer
-        self._gateway = gateway
+        self._client = client
         self._layout = layout
         self._head = head
         self._offset = offset
         self._in_flight = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(IN_FLIGHT))
+        self._large_in_flight = asyncio.Semaphore(LARGE_IN_FLIGHT)
 
     async def commit(self, key: str, expected: int, data: bytes | None, conditions: Sequence[Condition]) -> int:
-        async with self._in_flight[_URGENT if key.startswith(_URGENT) else key.partition("/")[0]]:
+        async with self._turns(key, len(data or b"")):
             unanswered = 0
             while unanswered < MAX_UNANSWERED:
                 receipt = secrets.token_hex(12).encode()
@@ -61,6 +65,11 @@ class Commits:
                     return revision + self._offset
         raise Unavailable("etcd does not answer writes: the change was not stored", {"retryAfterSeconds": 1})
 
+    def _turns(self, key: str, size: int) -> asyncio.Semaphore:
+        if size > LARGE_BYTES:
+            return self._large_in_flight
+        return self._in_flight[_URGENT if key.startswith(_URGENT) else key.partition("/")[0]]
+
     def _transaction(
         self, key: str, expected: int, data: bytes | None, conditions: Sequence[Condition], receipt: bytes
     ) -> m.Request:
@@ -68,7 +77,7 @@ class Commits:
         stored = self._stored(key)
         fences = _fences(key, expected, conditions)
         compare = [m.changed(self._stored(fence.key), "EQUAL", self._in_etcd(fence.revision)) for fence in fences]
-        compare.append(m.changed(layout.barrier, "LESS", self._gateway.revision + 1))
+        compare.append(m.changed(layout.barrier, "LESS", self._client.revision + 1))
         then = [m.delete(stored) if data is None else m.put(stored, data), m.put(layout.head, receipt)]
         # The earliest revision of a slot comes last, and so is the one that counts.
         claims = sorted((each for each in conditions if isinstance(each, Claim)), key=lambda claim: -claim.revision)
@@ -82,11 +91,11 @@ class Commits:
     async def _send(self, request: m.Request, seconds: float) -> int:
         """etcd's revision of the change, or 0 if a comparison stopped it."""
         try:
-            reply = await self._gateway.try_once("txn", request, seconds)
+            reply = await self._client.try_once(request, seconds)
         except (NoAnswer, asyncio.CancelledError):
             self._head.unanswered_commits += 1
             raise
-        return reply.header.revision if reply.succeeded else 0
+        return reply.revision if reply.succeeded else 0
 
     async def _explain(self, key: str, expected: int, conditions: Sequence[Condition]) -> None:
         """Raise what stops a commit. If nothing does, it was the barrier.
@@ -95,9 +104,7 @@ class Commits:
         """
         fences = _fences(key, expected, conditions)
         reads = [m.get(self._stored(fence.key), keys_only=True) for fence in fences]
-        for fence, entry in zip(
-            fences, (await self._gateway.call("txn", m.transaction([], reads))).found(), strict=True
-        ):
+        for fence, entry in zip(fences, (await self._client.call(m.transaction([], reads))).entries, strict=True):
             if entry.mod_revision != self._in_etcd(fence.revision):
                 raise Stale(key) if fence.key == key else Fenced(fence.key)
         if any(isinstance(each, Claim) for each in conditions):
@@ -116,13 +123,13 @@ class Commits:
 
     async def _find(self, receipt: bytes, since: int, head: int) -> int:
         quiet = 0
-        async with aclosing(self._gateway.watch({"key": self._layout.head}, since + 1)) as batches:
+        async with aclosing(self._client.watch(self._layout.head, b"", since + 1)) as batches:
             while quiet < MAX_QUIET_PERIODS:
                 quiet += 1
                 for event in await anext(batches):
-                    if event.kv.value == receipt:
-                        return event.kv.mod_revision
-                    if event.kv.mod_revision >= head:
+                    if event.entry.value == receipt:
+                        return event.entry.mod_revision
+                    if event.entry.mod_revision >= head:
                         return 0
                     quiet = 0
         raise NoAnswer("the watch has stalled")

@@ -11,7 +11,7 @@ import msgspec
 from hushkube.api.status import ApiError
 from hushkube.base.errors import FatalError
 from hushkube.store.etcd import messages as m
-from hushkube.store.etcd.gateway import Gateway
+from hushkube.store.etcd.client import EtcdClient
 from hushkube.store.etcd.settings import EtcdSettings
 
 FORMAT = 1
@@ -61,24 +61,24 @@ def fatal_on_error(settings: EtcdSettings) -> Iterator[None]:
         raise FatalError(f"cannot use {settings}: {error.message}") from None
 
 
-async def read_cluster_record(gateway: Gateway, layout: Layout, if_empty: str) -> ClusterRecord:
+async def read_cluster_record(client: EtcdClient, layout: Layout, if_empty: str) -> ClusterRecord:
     """Creates an empty cluster if there is none, unless `if_empty` says why not."""
-    found = (await gateway.call("range", {"key": layout.cluster_record})).kvs
+    found = (await client.call(m.get(layout.cluster_record))).entries
     if not found and if_empty:
-        raise FatalError(f"{gateway.settings} holds no cluster, {if_empty}")
+        raise FatalError(f"{client.settings} holds no cluster, {if_empty}")
     if not found:
         untouched = [m.changed(key, "EQUAL", 0) for key in (layout.cluster_record, layout.restore)]
-        await gateway.call("txn", m.transaction(untouched, layout.creation(0)))
-        found = (await gateway.call("range", {"key": layout.cluster_record})).kvs
+        await client.call(m.transaction(untouched, layout.creation(0)))
+        found = (await client.call(m.get(layout.cluster_record))).entries
     if not found:
-        raise FatalError(f"a restore into {gateway.settings} has not finished: wait for it, or run it again")
+        raise FatalError(f"a restore into {client.settings} has not finished: wait for it, or run it again")
     try:
         cluster_record = msgspec.json.decode(found[0].value, type=ClusterRecord)
     except msgspec.DecodeError:
-        raise FatalError(f"{gateway.settings} holds something that is not a cluster: choose another name") from None
+        raise FatalError(f"{client.settings} holds something that is not a cluster: choose another name") from None
     if cluster_record.format > FORMAT:
         raise FatalError(
-            f"the cluster in {gateway.settings} has format {cluster_record.format}, "
+            f"the cluster in {client.settings} has format {cluster_record.format}, "
             f"and this hushkube reads up to {FORMAT}: upgrade hushkube"
         )
     return cluster_record

@@ -15,8 +15,8 @@ from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
 from hushkube.store.decoding import SharingDecoder
 from hushkube.store.etcd import messages as m
+from hushkube.store.etcd.client import BULK_SECONDS, PAUSE_SECONDS, EtcdClient, NoAnswer, open_client
 from hushkube.store.etcd.commits import Commits
-from hushkube.store.etcd.gateway import BULK_SECONDS, PAUSE_SECONDS, Gateway, NoAnswer, open_gateway
 from hushkube.store.etcd.head import Head
 from hushkube.store.etcd.layout import Layout, fatal_on_error, read_cluster_record
 from hushkube.store.etcd.settings import EtcdSettings
@@ -42,23 +42,23 @@ async def open_etcd(
 
     An etcd with no cluster gets an empty one, unless `if_empty` gives a reason to refuse it.
     """
-    async with open_gateway(settings, clock.real) as gateway:
+    async with open_client(settings, clock.real) as client:
         layout = Layout(settings.name)
         with fatal_on_error(settings):
-            offset = (await read_cluster_record(gateway, layout, if_empty)).offset
-        head = Head(gateway, layout)
+            offset = (await read_cluster_record(client, layout, if_empty)).offset
+        head = Head(client, layout)
         async with background(head.run()):
             with fatal_on_error(settings):
                 await head.read()
-            yield EtcdLog(gateway, layout, head, offset, writer)
+            yield EtcdLog(client, layout, head, offset, writer)
 
 
 class EtcdLog:
     """The Log that several servers share. Its revisions are etcd's plus a stored offset."""
 
-    def __init__(self, gateway: Gateway, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
-        self.gateway = gateway
-        self._commits = Commits(gateway, layout, head, offset, writer)
+    def __init__(self, client: EtcdClient, layout: Layout, head: Head, offset: int, writer: bytes) -> None:
+        self.client = client
+        self._commits = Commits(client, layout, head, offset, writer)
         self._layout = layout
         self._head = head
         self._offset = offset
@@ -77,7 +77,7 @@ class EtcdLog:
             except Compacted:
                 age //= 4
             except Unavailable:
-                await self.gateway.clock.sleep(PAUSE_SECONDS)
+                await self.client.clock.sleep(PAUSE_SECONDS)
 
     async def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
         """Outlasts any outage of etcd."""
@@ -92,7 +92,7 @@ class EtcdLog:
                         yield batch
             except NoAnswer as error:
                 log.debug("the watch on etcd broke: %s", error)
-                await self.gateway.clock.sleep(PAUSE_SECONDS)
+                await self.client.clock.sleep(PAUSE_SECONDS)
                 with suppress(ApiError):
                     await self._head.read()  # moves on to a member that answers
             except Compacted:
@@ -101,7 +101,7 @@ class EtcdLog:
                     if head > position:
                         raise
                     position = now  # all that was forgotten was other people's
-                await self.gateway.clock.sleep(PAUSE_SECONDS)
+                await self.client.clock.sleep(PAUSE_SECONDS)
 
     async def head(self) -> int:
         return await self._head.read() + self._offset
@@ -110,7 +110,7 @@ class EtcdLog:
         try:
             through = min(revision - self._offset, self._head.newest)
             if through > 0:
-                await self.gateway.call("compaction", {"revision": through}, BULK_SECONDS)
+                await self.client.call(m.compact(through), BULK_SECONDS)
         except Compacted:
             log.debug("etcd was already compacted past %s", revision)
         except ApiError as error:
@@ -128,40 +128,42 @@ class EtcdLog:
 
     async def _position(self) -> tuple[int, int]:
         """etcd's revision of our newest change, and its newest revision of all."""
-        reply = await self.gateway.call("range", {"key": self._layout.head, "keys_only": True})
-        return max((entry.mod_revision for entry in reply.kvs), default=0), reply.header.revision
+        reply = await self.client.call(m.get(self._layout.head, keys_only=True))
+        return max((entry.mod_revision for entry in reply.entries), default=0), reply.revision
 
     async def _created_at(self) -> int:
         """Before this revision of etcd's, there is nothing or a part of a restore."""
-        reply = await self.gateway.call("range", {"key": self._layout.cluster_record, "keys_only": True})
-        return max((entry.mod_revision for entry in reply.kvs), default=0)
+        reply = await self.client.call(m.get(self._layout.cluster_record, keys_only=True))
+        return max((entry.mod_revision for entry in reply.entries), default=0)
 
     async def _read_all(self, revision: int) -> list[m.Entry]:
         entries: list[m.Entry] = []
-        request = {**m.within(self._layout.objects), "revision": revision}
+        start = self._layout.objects
+        end = m.end_of(start)
         limit = PAGE
         while True:
             try:
-                page = await self.gateway.call("range", {**request, "limit": limit}, BULK_SECONDS)
-            except TooLarge:  # some versions of the gateway pass on only 4 MiB at a time
+                page = await self.client.call(m.get(start, end, limit=limit, revision=revision), BULK_SECONDS)
+            except TooLarge:  # for one answer
                 limit = limit // 2
                 if not limit:
                     raise
                 continue
-            entries += page.kvs
+            entries += page.entries
             if not page.more:
                 return entries
-            request["key"] = entries[-1].key + b"\0"
+            start = entries[-1].key + b"\0"
             limit = min(2 * limit, PAGE)
 
     async def _changes(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
         # Starting one revision early, since etcd may leave out a deletion at the very revision that it compacted to.
         stalled = 0
-        async with aclosing(self.gateway.watch(m.within(self._layout.objects), after)) as batches:
+        objects = self._layout.objects
+        async with aclosing(self.client.watch(objects, m.end_of(objects), after)) as batches:
             async for events in batches:
-                fresh = [self._decode(e.kv, e.type == "DELETE") for e in events if e.kv.mod_revision > after]
+                fresh = [self._decode(*event) for event in events if event.entry.mod_revision > after]
                 if fresh:
-                    after = events[-1].kv.mod_revision
+                    after = events[-1].entry.mod_revision
                     yield fresh
                 stalled = 0 if events or self._head.newest <= after else stalled + 1
                 if stalled == STALLED_PERIODS:
@@ -184,5 +186,5 @@ class EtcdLog:
             else:
                 value = decode(entry.value)
         except ValueError as error:
-            raise FatalError(f"{key!r} in {self.gateway.settings} is damaged ({error}): mend or delete it") from None
+            raise FatalError(f"{key!r} in {self.client.settings} is damaged ({error}): mend or delete it") from None
         return Change(entry.mod_revision + self._offset, key, value, len(entry.value))

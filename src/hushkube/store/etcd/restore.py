@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from hushkube.base.clock import Clock
 from hushkube.base.errors import FatalError
 from hushkube.store.etcd import messages as m
-from hushkube.store.etcd.gateway import BULK_SECONDS, open_gateway
+from hushkube.store.etcd.client import BULK_SECONDS, open_client
 from hushkube.store.etcd.layout import Layout, encode_keys, fatal_on_error
 from hushkube.store.etcd.settings import EtcdSettings
 
@@ -25,15 +25,15 @@ async def restore_into_etcd(
     """Make a cluster from log keys and their JSON, with every revision above `after`. It exists once it is whole."""
     layout = Layout(settings.name)
     token = secrets.token_hex(16).encode()
-    async with open_gateway(settings, Clock()) as gateway:
+    async with open_client(settings, Clock()) as client:
 
-        async def write(condition: m.Request, operations: list[m.Request], otherwise: str) -> None:
+        async def write(condition: bytes, operations: list[m.Request], otherwise: str) -> None:
             with fatal_on_error(settings):
-                if not (await gateway.call("txn", m.transaction([condition], operations), BULK_SECONDS)).succeeded:
+                if not (await client.call(m.transaction([condition], operations), BULK_SECONDS)).succeeded:
                     raise FatalError(f"{settings} {otherwise}")
 
         with fatal_on_error(settings):
-            await gateway.call("range", {"key": layout.cluster_record})  # a short call finds a member that answers
+            await client.call(m.get(layout.cluster_record))  # a short call finds a member that answers
         begin = [m.delete(layout.objects, m.end_of(layout.objects)), m.put(layout.restore, token)]
         occupied = "already holds a cluster: restore into an empty etcd, or under another name"
         await write(m.changed(layout.cluster_record, "EQUAL", 0), begin, occupied)
