@@ -18,6 +18,7 @@ class Upstream(Reachable):
         self.folder = folder
         self.kubeconfig = folder / "kubeconfig"
         self.processes = []
+        self.ready_at = None
 
     def is_ready(self):
         try:
@@ -69,6 +70,7 @@ def running_upstream(folder, *, controllers=True, **server_flags):
             **server_flags,
         )
         until(upstream.is_ready, 90, 0.1)
+        upstream.ready_at = time.monotonic()
         if controllers:
             client = {"kubeconfig": upstream.kubeconfig, "leader_elect": "false", "secure_port": 0}
             client |= {"kube_api_qps": 5000, "kube_api_burst": 5000}

@@ -1,14 +1,6 @@
-"""The image runtime beside the kubelet on containerd, and `hushkube start` beside upstream's control plane.
-
-Run from the checkout, as root: python -m benchmarks.images [ROUNDS]
-
-The two sides take turns. Each figure is the median of the rounds, with its range.
-"""
+"""The image runtime beside the kubelet on containerd, and `hushkube start` beside upstream's control plane."""
 
 import os
-import statistics
-import sys
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -55,7 +47,10 @@ def idle_mib(api, node, processes):
     return total
 
 
-def node_figures(folder, rounds):
+def node_figures(folder):
+    """The name of each figure, with our value and upstream's."""
+    os.environ |= {"XDG_STATE_HOME": f"{folder}/state", "HUSHKUBE_IMAGE_STORE": f"{folder}/images"}
+    yield "A first `hushkube start --nodes 3`, s", *start_seconds(folder / "upstream")
     archive = image_file(folder, IMAGE)
     flags = "--name", "ours", "--data-dir", folder / "ours", "--runtime", "image", "--import-image", archive
     with own_lan(), Hushkube(folder / "cluster", "--bind", HUB) as cluster:
@@ -66,14 +61,11 @@ def node_figures(folder, rounds):
             agent(cluster, "node", *flags, log=folder / "ours.log") as node,
         ):
             until(lambda: ready_count(api, "/api/v1/nodes") == 2, 60)
-            starts = []
-            memory = []
-            for _ in range(rounds):
-                until(lambda: not api.items(PODS), 120, 0.2)
-                starts.append([start for start, _ in latencies(api, ["ours", "kubelet"], folder, SAMPLES)])
-                ours = idle_mib(api, "ours", lambda: our_processes(node.popen.pid))
-                memory.append([ours, idle_mib(api, "kubelet", lambda: their_processes(kubelet.pid))])
-    return {"create to Running, ms": starts, f"PSS with {IDLE_PODS} idle pods, MiB": memory}
+            (ours, _), (theirs, _) = latencies(api, ["ours", "kubelet"], folder, SAMPLES)
+            yield "From creating a pod to seeing it Running, ms", ours, theirs
+            ours = idle_mib(api, "ours", lambda: our_processes(node.popen.pid))
+            theirs = idle_mib(api, "kubelet", lambda: their_processes(kubelet.pid))
+            yield f"A node's memory (PSS) with {IDLE_PODS} idle pods, MiB", ours, theirs
 
 
 def start_seconds(folder):
@@ -83,24 +75,4 @@ def start_seconds(folder):
     hushkube("delete")
     began = time.perf_counter()
     with running_upstream(folder, controllers=False):
-        return [ours, time.perf_counter() - began]
-
-
-def spread(values):
-    return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
-
-
-def main(rounds):
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        os.environ |= {"XDG_STATE_HOME": f"{name}/state", "HUSHKUBE_IMAGE_STORE": f"{name}/images"}
-        figures = {"first start, s": [start_seconds(folder / f"upstream-{each}") for each in range(rounds)]}
-        figures |= node_figures(folder, rounds)
-    for figure, pairs in figures.items():
-        ours, theirs = zip(*pairs, strict=True)
-        ratios = [our / their for our, their in pairs]
-        print(f"{figure}: hushkube {spread(ours)}, upstream {spread(theirs)}, ratio {spread(ratios)}")
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 3)
+        return ours, time.perf_counter() - began
