@@ -28,6 +28,7 @@ class Authenticator:
 
     def __init__(self, admin_token: str, tokens: TokenIssuer) -> None:
         self._admin_token = admin_token.encode()
+        self._admin_header = f"Bearer {admin_token}".encode()
         self.tokens = tokens
 
     def by_token(self, token: str, audiences: Sequence[str] = ()) -> Verified:
@@ -38,6 +39,8 @@ class Authenticator:
 
     def identify(self, certificate: Mapping[str, Any] | None, authorization: str) -> User:
         """`certificate` is the peer's, as `ssl` gives it once it has been verified against the cluster's CA."""
+        if not certificate and hmac.compare_digest(authorization.encode(errors="replace"), self._admin_header):
+            return ADMIN
         name, groups = named_in(certificate)
         if name == API_SERVER:  # a node has given a server's address as its own
             raise Unauthorized("this certificate is good only at a kubelet")

@@ -21,9 +21,12 @@ class Authorizer:
         self._modes = frozenset(modes)
         self.rbac = Rbac(store)
 
+    def allows_all(self, user: User) -> bool:
+        return MASTERS in user.groups or "AlwaysAllow" in self._modes
+
     def reason(self, user: User, access: Access) -> str | None:
         """Why the access is allowed, which may be empty. None if it is not."""
-        if MASTERS in user.groups or "AlwaysAllow" in self._modes:
+        if self.allows_all(user):
             return ""
         node = user.node
         if node and "Node" in self._modes and node_allows(self._store, node, access):

@@ -14,9 +14,11 @@ import msgspec
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, Expired, NotFound, Timeout
+from hushkube.api.values.selectors import Requirement
 from hushkube.base.memo import memos
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.computed import Computed
+from hushkube.registry.label_index import LabelIndexes
 from hushkube.registry.selection import Selection
 from hushkube.registry.versions import Versions
 from hushkube.store.cache import Store
@@ -71,7 +73,8 @@ class Reads:
         self._store = store
         self._catalog = catalog
         self._versions = versions
-        self._listings: OrderedDict[tuple[str, Scope, int], Listing] = OrderedDict()
+        self._listings: OrderedDict[tuple[str, Scope, Requirement | None, int], Listing] = OrderedDict()
+        self._label_indexes = LabelIndexes()
         memos.add(self)
 
     async def at_least(self, revision: int) -> None:
@@ -112,9 +115,13 @@ class Reads:
             return Page(await computed.compute(selection), 0)
         position = _position(token) if token else _Position(revision, "")
         await self.at_least(position.rv)
+        if selection.anchor and not token and not exact:
+            await self._label_indexes.prepare(
+                self._catalog.shown(kind), selection.scope.namespace, selection.anchor.key
+            )
         revision = position.rv if (token and position.rv) or exact else self._store.revision
-        identity = (kind.resource, selection.scope, revision)
-        listing = self._listings.pop(identity, None) or self._listing(kind, selection.scope, position, revision)
+        identity = (kind.resource, selection.scope, selection.anchor, revision)
+        listing = self._listings.pop(identity, None) or self._listing(kind, selection, position, revision)
         start = bisect_right(listing, position.after, key=order) if position.after else 0
         items, end = await self._select(kind, selection, listing, start, limit if limit > 0 else len(listing))
         if end >= len(listing):
@@ -125,9 +132,14 @@ class Reads:
         remaining = len(listing) - end if selection.is_whole else None
         return Page(items, revision, _Position(revision, order(listing[end - 1])).token(), remaining)
 
-    def _listing(self, kind: Kind[Any], scope: Scope, position: _Position, revision: int) -> Listing:
+    def _listing(self, kind: Kind[Any], selection: Selection, position: _Position, revision: int) -> Listing:
+        collection = self._catalog.shown(kind)
         try:
-            return self._catalog.shown(kind).listing(scope, revision)
+            if selection.anchor and not collection.since(revision):
+                labelled = self._label_indexes.find(collection, selection.scope.namespace, selection.anchor)
+                if labelled is not None:
+                    return labelled
+            return collection.listing(selection.scope, revision)
         except Expired:
             if position.after:
                 raise _TokenExpired(position) from None
@@ -142,6 +154,8 @@ class Reads:
             return listing if is_all else listing[start : start + limit], start + limit
         items: _Items = []
         for first in range(start, len(listing), CHUNK):
+            if first > start:
+                await asyncio.sleep(0)
             places = [
                 n for n in range(first, min(first + CHUNK, len(listing))) if selection.matches_metadata(listing[n])
             ]
@@ -151,7 +165,6 @@ class Reads:
                     if len(items) == limit:
                         return items, place
                     items.append(obj)
-            await asyncio.sleep(0)
         return items, len(listing)
 
 

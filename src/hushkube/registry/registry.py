@@ -22,6 +22,7 @@ from hushkube.registry.call import Call
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.deletion import Deletion
 from hushkube.registry.eviction import Evictions
+from hushkube.registry.label_listeners import LabelListeners
 from hushkube.registry.reads import Reads
 from hushkube.registry.reviews import Reviews
 from hushkube.registry.scale import Scaling
@@ -81,6 +82,7 @@ class Registry:
         """Runs the controllers and the scheduler, which must not see half of an import."""
         self.importing = asyncio.Lock()
         self.on_demand = OnDemand(self)
+        self._label_listeners = LabelListeners()
         self._stored_verbs = StoredVerbs(self.reads, self.writes)
         # Both tables are by subresource, or by kind for a call that has none.
         self._verbs: dict[Kind[Any] | str, Verbs] = {
@@ -106,4 +108,4 @@ class Registry:
         return Selection(self.catalog.presentation(kind), namespace, labels, fields)
 
     def watch(self, kind: Kind[Any], selection: Selection) -> Watch:
-        return Watch(self.store, self.catalog, self.versions, kind, selection)
+        return Watch(self.store, self.catalog, self.versions, self._label_listeners, kind, selection)

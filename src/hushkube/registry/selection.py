@@ -13,7 +13,7 @@ class Selection:
     """A namespace with label and field selectors, parsed for one kind."""
 
     def __init__(self, presentation: Presentation, namespace: str = "", labels: str = "", fields: str = "") -> None:
-        self._labels = parse_labels(labels)
+        self.labels = parse_labels(labels)
         terms = parse_fields(fields)
         for term in terms:
             if term.field not in presentation.fields:
@@ -26,13 +26,19 @@ class Selection:
             exact.get("metadata.name", ""),
             exact.get("spec.nodeName", ""),
         )
-        self.is_whole = self._labels.empty and not terms
+        self.is_whole = self.labels.empty and not terms
         """Whether it is all of a namespace, or all there is."""
+        choices = (each for each in self.labels.requirements if each.operator == "In")
+        self.anchor = None if self.scope.name or self.scope.node else next(choices, None)
+        """A requirement by which an index of labels can narrow down what the scope does not."""
 
     def matches_metadata(self, obj: Object) -> bool:
         """The part of `matches` that is the same in every version."""
         in_namespace = not self._namespace or obj["metadata"].get("namespace") == self._namespace
-        return in_namespace and self._labels.matches(labels_of(obj))
+        return in_namespace and self.labels.matches(labels_of(obj))
 
     def matches(self, obj: Object) -> bool:
-        return self.matches_metadata(obj) and all((read(obj) == value) == equal for read, value, equal in self._terms)
+        for read, value, equal in self._terms:
+            if (read(obj) == value) != equal:
+                return False
+        return self.matches_metadata(obj)

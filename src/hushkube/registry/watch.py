@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object, with_metadata
 from hushkube.registry.catalog import Catalog
+from hushkube.registry.label_listeners import LabelListeners
 from hushkube.registry.selection import Selection
 from hushkube.registry.traits import traits_of
 from hushkube.registry.versions import Versions
@@ -37,11 +38,18 @@ class Watch:
     """Buffers the changes that match a selection until its client reads them."""
 
     def __init__(
-        self, store: Store, catalog: Catalog, versions: Versions, kind: Kind[Any], selection: Selection
+        self,
+        store: Store,
+        catalog: Catalog,
+        versions: Versions,
+        label_listeners: LabelListeners,
+        kind: Kind[Any],
+        selection: Selection,
     ) -> None:
         self._store = store
         self._catalog = catalog
         self._versions = versions
+        self._label_listeners = label_listeners
         self._kind = kind
         self._selection = selection
         self._plain = versions.is_plain(kind)
@@ -70,8 +78,14 @@ class Watch:
         for event in collection.since(after):
             if scope.namespace in ("", event.key[0]):
                 self._offer(event)
+        if self._selection.anchor:
+            stop_listening = self._label_listeners.listen(
+                collection, self._offer, scope.namespace, self._selection.labels
+            )
+        else:
+            stop_listening = collection.listen(self._offer, scope)
         stops = (
-            collection.listen(self._offer, scope),
+            stop_listening,
             self._catalog.on_change(self._kind, self.end),
             self._store.on_break(self.end),
         )
@@ -116,7 +130,7 @@ class Watch:
             self._wakeup.set()
 
     def _offer(self, event: Event) -> None:
-        if self._last is not None or not self._may_concern(event):
+        if self._last is not None or not (self._selection.is_whole or self._may_concern(event)):
             return
         if len(self._buffer) >= BUFFER or self._weight >= BUFFER_BYTES:
             self._end_at(event.revision - 1)
@@ -134,8 +148,6 @@ class Watch:
                 self._wakeup.set()
 
     def _may_concern(self, event: Event) -> bool:
-        if self._selection.is_whole:
-            return True
         matches = self._selection.matches if self._plain else self._selection.matches_metadata
         return (event.new is not None and matches(event.new)) or (event.old is not None and matches(event.old))
 

@@ -11,12 +11,13 @@ from hushkube.auth.authenticator import impersonate
 from hushkube.auth.authorizer import Authorizer
 from hushkube.auth.identity import User
 from hushkube.registry.registry import Registry
+from hushkube.server.http.api_request import ApiRequest
 
 _EXTRA = "impersonate-extra-"
 
 
-async def authenticate(request: web.BaseRequest, registry: Registry) -> User:
-    certificate = request.transport.get_extra_info("peercert") if request.transport is not None else None
+async def authenticate(request: ApiRequest, registry: Registry) -> User:
+    certificate = request.connection.certificate
     authorization = request.headers.get("Authorization", "")
     try:
         return registry.authenticator.identify(certificate, authorization)
@@ -29,7 +30,7 @@ async def authenticate(request: web.BaseRequest, registry: Registry) -> User:
 
 def effective_user(request: web.BaseRequest, actor: User, authorizer: Authorizer) -> User:
     headers = request.headers
-    if not any(_is_impersonation(name) for name in headers):
+    if "\nimpersonate-" not in "\n".join(("", *headers)).lower():
         return actor
     if not all(value.isprintable() for name, value in headers.items() if _is_impersonation(name)):
         raise BadRequest("the Impersonate- headers must be printable UTF-8 text")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Awaitable
 from typing import NamedTuple
 
 from hushkube.api.status import TooManyRequests
@@ -37,12 +38,12 @@ STREAMS = Limit("watches and streams", 20_000)
 class Seat:
     """One of the things that a Limit counts, held until the end of a `with` block or until `leave`."""
 
-    __slots__ = ("_key", "_taken")
+    __slots__ = ("_taken", "_user")
 
-    def __init__(self, taken: Counter[tuple[str, Limit]], key: tuple[str, Limit]) -> None:
-        self._taken: Counter[tuple[str, Limit]] | None = taken
-        self._key = key
-        taken[key] += 1
+    def __init__(self, taken: dict[str, int], user: str) -> None:
+        self._taken: dict[str, int] | None = taken
+        self._user = user
+        taken[user] = taken.get(user, 0) + 1
 
     def __enter__(self) -> Seat:
         return self
@@ -54,9 +55,9 @@ class Seat:
         taken = self._taken
         if taken is not None:
             self._taken = None
-            taken[self._key] -= 1
-            if not taken[self._key]:
-                del taken[self._key]
+            others = taken.pop(self._user) - 1
+            if others:
+                taken[self._user] = others
 
 
 class FlowControl:
@@ -65,7 +66,7 @@ class FlowControl:
     def __init__(self, env: Env) -> None:
         clock = env.clock.real
         metrics = env.metrics
-        self._taken: Counter[tuple[str, Limit]] = Counter()
+        self._taken: defaultdict[str, dict[str, int]] = defaultdict(dict)  # by what is limited, then by user
         self._urgent = Throttle(REQUESTS_PER_TURN, clock)
         self._usual = Throttle(REQUESTS_PER_TURN, clock)
         self._at_limit = Throttle(AT_LIMIT_PER_TURN, clock)
@@ -81,17 +82,13 @@ class FlowControl:
                 f'Too many requests: user "{user.name}" is at its limit of {limit.what} under way; try again later',
                 {"retryAfterSeconds": RETRY_SECONDS},
             )
-        return Seat(self._taken, (user.name, limit))
+        return Seat(self._taken[limit.what], user.name)
 
-    async def first_seat(self, user: User, limit: Limit) -> Seat:
-        """For a request that has had no turn yet. Its refusal takes one, or refusals alone could fill the loop."""
-        try:
-            return self.seat(user, limit)
-        except TooManyRequests:
-            await self._at_limit.wait(user.name)
-            raise
+    async def before_refusal(self, user: User) -> None:
+        """For a request that gets no seat and has had no turn yet. Without one, refusals alone could fill the loop."""
+        await self._at_limit.wait(user.name)
 
-    async def begin(self, user: User, *, urgent: bool, flow: str = "") -> None:
+    def begin(self, user: User, *, urgent: bool, flow: str = "") -> Awaitable[None]:
         """Wait for the turn of a flow, by default the user's. Urgent requests have turns that no other load delays."""
         if urgent:
             throttle = self._urgent
@@ -99,7 +96,7 @@ class FlowControl:
             throttle = self._at_limit
         else:
             throttle = self._usual
-        await throttle.wait(flow or user.name)
+        return throttle.wait(flow or user.name)
 
     async def piece(self, user: User) -> None:
         """Wait for the turn of one piece of long work, which should take a few milliseconds at most."""
@@ -110,4 +107,5 @@ class FlowControl:
         await self._batches.wait(user.name)
 
     def _is_at(self, user: User, limit: Limit) -> bool:
-        return self._taken[user.name, limit] >= limit.most * (ADMINISTRATORS_FACTOR if MASTERS in user.groups else 1)
+        taken = self._taken[limit.what].get(user.name, 0)
+        return taken >= limit.most and (MASTERS not in user.groups or taken >= limit.most * ADMINISTRATORS_FACTOR)

@@ -10,6 +10,7 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
+from typing import Any, cast
 
 from aiohttp import web
 
@@ -48,7 +49,7 @@ def bind(address: str, port: int) -> socket.socket:
 
 @asynccontextmanager
 async def serving(app: App, listener: socket.socket, tls: ssl.SSLContext) -> AsyncIterator[None]:
-    server = web.Server(app.handle, request_factory=ApiRequest, handler_cancellation=True)
+    server = web.Server(cast(Any, app.handle), request_factory=ApiRequest, handler_cancellation=True)
     try:
         async with background(_accept(server, listener, tls)):
             yield

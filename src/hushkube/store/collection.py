@@ -164,12 +164,8 @@ class Collection(Generic[T_co]):
         if len(self._window) > WINDOW:
             self._floor = self._window.popleft().revision
         for audience in self._audiences(event):
-            for listener in tuple(self._listeners[audience]) if audience in self._listeners else ():
-                try:
-                    listener(event)
-                except Exception:
-                    # The change is durable, so the cache and the other listeners must have it whatever one does.
-                    log.exception("%r failed on %s", listener, "/".join(event.key))
+            if audience in self._listeners:
+                tell(tuple(self._listeners[audience]), event)
 
     def _audiences(self, event: Event) -> list[tuple[str, str, str]]:
         namespace, name = event.key
@@ -200,6 +196,15 @@ class Collection(Generic[T_co]):
                 del self._on_node[node][key]
                 if not self._on_node[node]:
                     del self._on_node[node]
+
+
+def tell(listeners: Iterable[Listener], event: Event) -> None:
+    """The change is durable, so the cache and the other listeners must have it whatever one does."""
+    for listener in listeners:
+        try:
+            listener(event)
+        except Exception:
+            log.exception("%r failed on %s", listener, "/".join(event.key))
 
 
 def _node_of(pod: Object | None) -> str:

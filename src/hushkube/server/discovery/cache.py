@@ -6,6 +6,7 @@ from aiohttp import web
 
 from hushkube.registry.catalog import Catalog
 from hushkube.server.discovery.documents import aggregated_document, classic_documents, served_groups
+from hushkube.server.http.answer import Response
 from hushkube.server.http.bodies import JSON
 from hushkube.server.http.negotiation import media_ranges
 from hushkube.server.http.responses import respond
@@ -22,7 +23,7 @@ class DiscoveryCache:
     def paths(self) -> list[str]:
         return [*self._classic, "/openapi/v2", "/openapi/v3"]
 
-    def answer(self, request: web.BaseRequest, path: str) -> web.Response | None:
+    def answer(self, request: web.BaseRequest, path: str) -> Response | None:
         version = _aggregated_version(request) if path in ("/api", "/apis") else None
         if version:
             media = f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"

@@ -16,6 +16,7 @@ from hushkube.api.wellknown import OVERVIEW_PATH, REQUESTS_PATH
 from hushkube.auth.tokens import ALGORITHM
 from hushkube.registry.registry import Registry
 from hushkube.server.discovery.cache import DiscoveryCache
+from hushkube.server.http.answer import Response
 from hushkube.server.http.responses import respond, respond_text
 from hushkube.server.insight.overview import Overview
 from hushkube.server.insight.request_counts import RequestCounts
@@ -34,7 +35,7 @@ class NonResourceHandlers:
     def __init__(self, registry: Registry, request_counts: RequestCounts, overview: Overview) -> None:
         self._registry = registry
         self._discovery: DiscoveryCache | None = None
-        self._pages: dict[str, Callable[[web.BaseRequest], web.Response]] = {
+        self._pages: dict[str, Callable[[web.BaseRequest], Response]] = {
             "": self._index,
             "/version": _version,
             "/metrics": self._metrics,
@@ -44,13 +45,13 @@ class NonResourceHandlers:
             OVERVIEW_PATH: lambda request: respond(request, overview.take()),
         }
 
-    async def answer(self, request: web.BaseRequest) -> web.Response:
+    async def answer(self, request: web.BaseRequest) -> Response:
         path = request.path.rstrip("/")
         if path in _HEALTH_CHECKS:
             if not path.startswith("/livez") and not path.endswith("/ping"):
                 await self._registry.store.catch_up()  # the listener starts last, so only the log can be at fault
             verbose = f"[+]ping ok\n[+]log ok\n{path[1:]} check passed\n"
-            response: web.Response | None = respond_text(verbose if "verbose" in request.query else "ok")
+            response: Response | None = respond_text(verbose if "verbose" in request.query else "ok")
         else:
             response = await self._page(request, path)
         if response is None:
@@ -59,7 +60,7 @@ class NonResourceHandlers:
             raise MethodNotAllowed("the server does not allow this method on the requested resource", {})
         return response
 
-    async def _page(self, request: web.BaseRequest, path: str) -> web.Response | None:
+    async def _page(self, request: web.BaseRequest, path: str) -> Response | None:
         if path in self._pages:
             return self._pages[path](request)
         if path.startswith("/openapi/"):
@@ -79,22 +80,22 @@ class NonResourceHandlers:
             self._discovery = DiscoveryCache(catalog, f"{host}:{port}")
         return self._discovery
 
-    def _index(self, request: web.BaseRequest) -> web.Response:
+    def _index(self, request: web.BaseRequest) -> Response:
         return respond(
             request, {"paths": sorted(filter(None, [*self._pages, *HEALTH, *self._current_discovery().paths()]))}
         )
 
-    def _metrics(self, request: web.BaseRequest) -> web.Response:
+    def _metrics(self, request: web.BaseRequest) -> Response:
         from hushkube.server.handlers.metrics import CONTENT_TYPE, expose
 
         return web.Response(body=expose(self._registry.env.metrics), headers={"Content-Type": CONTENT_TYPE})
 
-    def _keys(self, request: web.BaseRequest) -> web.Response:
+    def _keys(self, request: web.BaseRequest) -> Response:
         keys = [self._registry.authenticator.tokens.public_key]
         return respond(request, {"keys": keys}, media="application/jwk-set+json")
 
 
-def _version(request: web.BaseRequest) -> web.Response:
+def _version(request: web.BaseRequest) -> Response:
     major, minor, _ = KUBERNETES_VERSION[1:].split(".")
     machine = os.uname().machine
     version = {
@@ -110,7 +111,7 @@ def _version(request: web.BaseRequest) -> web.Response:
     return respond(request, version)
 
 
-def _openid_configuration(issuer: str, request: web.BaseRequest) -> web.Response:
+def _openid_configuration(issuer: str, request: web.BaseRequest) -> Response:
     configuration = {
         "issuer": issuer,
         "jwks_uri": f"https://{request.host}{_KEYS}",

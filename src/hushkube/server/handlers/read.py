@@ -8,7 +8,6 @@ from functools import partial
 from itertools import accumulate
 
 import msgspec
-from aiohttp import web
 
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, forbidden, unsupported
@@ -17,23 +16,26 @@ from hushkube.registry.reads import Page
 from hushkube.registry.selection import Selection
 from hushkube.server.flowcontrol import LONG_LISTS
 from hushkube.server.handlers.request import ResourceRequest
+from hushkube.server.http.answer import Response
 from hushkube.server.http.bodies import PROTOBUF
 from hushkube.server.http.negotiation import TABLE
 from hushkube.server.http.query import refuse_options
-from hushkube.server.http.responses import SHORT_LIST_ITEMS, ListAnswer, respond_list
+from hushkube.server.http.responses import ListAnswer, respond_list
 
 LONG_LIST_OBJECTS = 1000
 """A list is long if it has to look at more objects than this, however few it returns."""
+KEPT_FROM_ITEMS = 32
+"""A list of so many objects keeps its bytes for the next."""
 MAX_TERMS = 256
 """Each is tried on each object, with no pause."""
 
 
-async def get(request: ResourceRequest) -> web.StreamResponse:
+async def get(request: ResourceRequest) -> Response:
     call = request.call
     return request.reply(await request.registry.verbs(call).get(call, request.query.revision()))
 
 
-async def list_objects(request: ResourceRequest) -> web.StreamResponse:
+async def list_objects(request: ResourceRequest) -> Response:
     async with listed(request) as page:
         return await reply_page(request, page)
 
@@ -100,7 +102,7 @@ async def _read_page(request: ResourceRequest, selection: Selection) -> Page:
     )
 
 
-async def reply_page(request: ResourceRequest, page: Page) -> web.StreamResponse:
+async def reply_page(request: ResourceRequest, page: Page) -> Response:
     form = request.form()
     registry = request.registry
     kind = request.call.kind
@@ -123,7 +125,7 @@ async def reply_page(request: ResourceRequest, page: Page) -> web.StreamResponse
         return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, presentation, now))
 
     is_worth_keeping = (
-        len(page.items) > SHORT_LIST_ITEMS and is_whole and is_stored and registry.versions.is_plain(kind)
+        len(page.items) >= KEPT_FROM_ITEMS and is_whole and is_stored and registry.versions.is_plain(kind)
     )
     encoder = partial(request.list_cache.encoded, encode=encode) if is_worth_keeping else encode
     answer = ListAnswer(head, "rows" if form.shape == TABLE else "items", page.items, encoder)

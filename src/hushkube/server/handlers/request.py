@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from aiohttp import web
-
 from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.kinds import BUILT_IN_VERSIONS, PODS, SCALE
 from hushkube.api.objects import Object
@@ -16,7 +14,10 @@ from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
 from hushkube.server.flowcontrol import FlowControl
 from hushkube.server.handlers.watch_gate import WatchGate
+from hushkube.server.http.answer import Response
+from hushkube.server.http.api_request import ApiRequest
 from hushkube.server.http.bodies import LARGE_BODY_BYTES, read_body
+from hushkube.server.http.chunks import Flusher
 from hushkube.server.http.list_cache import ListCache
 from hushkube.server.http.negotiation import Form, negotiate
 from hushkube.server.http.query import Query
@@ -31,19 +32,21 @@ _WITHOUT_ROWS = ("binding", "eviction", "token")
 class ResourceRequest:
     """What a handler is given: the request, what it is about, and the parts of the server that it needs."""
 
-    http: web.BaseRequest
+    http: ApiRequest
     query: Query
     info: RequestInfo
     call: Call
     registry: Registry
     hub: Hub
     list_cache: ListCache
+    flusher: Flusher
     flow_control: FlowControl
     open_watches: set[Callable[[], None]]
     """For each watch of the server, the function that drops it."""
     gate: WatchGate | None = None
     received: bytes | None = None
     """The body, once it has been read."""
+    _form: Form | None = None
 
     async def turn(self) -> None:
         """To be awaited before each piece of long work."""
@@ -60,6 +63,11 @@ class ResourceRequest:
         return data
 
     def form(self) -> Form:
+        if self._form is None:
+            self._form = self._negotiate()
+        return self._form
+
+    def _negotiate(self) -> Form:
         if self.call.kind is PODS and self.query.text("labelSelector") == POD_OUTLINES:
             return Form(outlines=True)  # whatever is asked for, since a node may see no more
         has_rows = "list" in self.call.kind.verbs and self.call.subresource not in _WITHOUT_ROWS
@@ -68,7 +76,7 @@ class ResourceRequest:
         accept = self.http.headers.get("Accept", "")
         return negotiate(accept, self.query.text("includeObject"), tables=has_rows, protobuf=has_protobuf)
 
-    def reply(self, obj: Object, code: int = 200) -> web.Response:
+    def reply(self, obj: Object, code: int = 200) -> Response:
         form = self.form()
         kind = self.call.kind
         if form.shape and obj.get("kind") == kind.name:

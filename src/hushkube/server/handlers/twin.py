@@ -15,12 +15,13 @@ from hushkube.auth.identity import MASTERS, User
 from hushkube.registry.registry import Registry
 from hushkube.registry.twin.loading import load_twin
 from hushkube.registry.twin.reading import Refused
+from hushkube.server.http.answer import Response
 from hushkube.server.http.bodies import BODY_SECONDS, MAX_BODY_BYTES
 from hushkube.server.http.query import Query
 from hushkube.server.http.responses import respond
 
 
-async def answer(request: web.BaseRequest, user: User, registry: Registry) -> web.StreamResponse:
+async def answer(request: web.BaseRequest, user: User, registry: Registry) -> Response:
     if MASTERS not in user.groups:
         raise Forbidden(f"forbidden: an import passes no admission, so only {MASTERS} may make one", {})
     if request.method != "POST":

@@ -17,6 +17,7 @@ from hushkube.server.flowcontrol import LONG_WATCHES
 from hushkube.server.handlers.read import is_long, selection_of
 from hushkube.server.handlers.request import ResourceRequest
 from hushkube.server.http.bodies import JSON, PROTOBUF
+from hushkube.server.http.chunks import ChunkWriter
 from hushkube.server.http.negotiation import TABLE
 from hushkube.server.http.query import Query, refuse_options
 from hushkube.server.http.responses import batched, headers_of
@@ -41,19 +42,19 @@ async def _over_http(request: ResourceRequest, watcher: _Watcher) -> web.StreamR
     media = f"{PROTOBUF};stream=watch" if watcher.is_protobuf else JSON
     response = web.StreamResponse(headers=headers_of(media, request.call.warnings or ()))
     await response.prepare(http)
+    chunks = ChunkWriter(http.connection, request.flusher)
     if http.version == HttpVersion11:
-        watcher.send_at_once = partial(_write_chunk, http)
-    await watcher.run(lambda lines: response.write(b"".join(lines)))
+        watcher.send_at_once = chunks.offer  # waking a task for each watcher would double the cost
+
+    async def send(lines: Sequence[bytes]) -> None:
+        chunks.flush()
+        await response.write(b"".join(lines))
+
+    try:
+        await watcher.run(send)
+    finally:
+        chunks.flush()
     return response
-
-
-def _write_chunk(http: web.BaseRequest, line: bytes) -> bool:
-    """Straight to the connection, unless its client is behind. Waking a task for each watcher would double the cost."""
-    transport = http.transport
-    if transport is None or transport.is_closing() or http.protocol.writing_paused:
-        return False
-    transport.write(b"%x\r\n%b\r\n" % (len(line), line))
-    return True
 
 
 async def _over_websocket(http: web.BaseRequest, watcher: _Watcher) -> web.StreamResponse:
@@ -193,6 +194,9 @@ class _Watcher:
         if self._form.shape == TABLE:  # its ages depend on when it is sent
             return self._line(change.type, self._shown(change.obj))
         form = change.type, self._strategy, self._form
+        known = change.event.encoded
+        if known is not None and (line := known.get(form)):
+            return line
         return self._collection.encode_once(
             change.event, form, lambda: self._line(change.type, self._shown(change.obj))
         )

@@ -7,8 +7,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, cast, get_args
 
-from aiohttp import web
-
 from hushkube.api.builtin.strategy import conform_body
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError, BadRequest, about, forbidden, invalid, required, too_long, unsupported
@@ -17,22 +15,23 @@ from hushkube.registry.call import Strictness
 from hushkube.registry.traits import traits_of
 from hushkube.server.handlers.read import listed, reply_page
 from hushkube.server.handlers.request import ResourceRequest
+from hushkube.server.http.answer import Response
 from hushkube.server.http.bodies import decode_object, decode_patch, media_type, patch_type
 from hushkube.server.http.duplicates import duplicate_fields
-from hushkube.server.http.query import refuse_options
+from hushkube.server.http.query import NO_QUERY, refuse_options
 
 MAX_MANAGER_LENGTH = 128
 _STRICTNESS = get_args(Strictness)
 
 
-async def create(request: ResourceRequest) -> web.StreamResponse:
+async def create(request: ResourceRequest) -> Response:
     _read_options(request, "CreateOptions")
     body = await _read_body(request)
     created = await request.registry.post(request.call, body)
     return request.reply(created, 201)
 
 
-async def update(request: ResourceRequest) -> web.StreamResponse:
+async def update(request: ResourceRequest) -> Response:
     _read_options(request, "UpdateOptions")
     call = request.call
     body = await _read_body(request)
@@ -40,7 +39,7 @@ async def update(request: ResourceRequest) -> web.StreamResponse:
     return request.reply(obj, 201 if created else 200)
 
 
-async def patch(request: ResourceRequest) -> web.StreamResponse:
+async def patch(request: ResourceRequest) -> Response:
     call = request.call
     query = request.query
     how = patch_type(media_type(request.http))
@@ -64,7 +63,7 @@ async def patch(request: ResourceRequest) -> web.StreamResponse:
     return request.reply(obj, 201 if created else 200)
 
 
-async def delete(request: ResourceRequest) -> web.StreamResponse:
+async def delete(request: ResourceRequest) -> Response:
     call = request.call
     options = await _delete_options(request)
     obj, gone = await request.registry.deletion.delete(call, options)
@@ -76,7 +75,7 @@ async def delete(request: ResourceRequest) -> web.StreamResponse:
     )
 
 
-async def delete_collection(request: ResourceRequest) -> web.StreamResponse:
+async def delete_collection(request: ResourceRequest) -> Response:
     options = await _delete_options(request)
     async with listed(request) as page:
         await request.registry.deletion.delete_each(request.call, page.items, options)
@@ -108,6 +107,12 @@ def _read_options(request: ResourceRequest, name: str) -> None:
     call = request.call
     query = request.query
     request.form()  # an answer that cannot be given is refused before the write, not after it
+    agent = request.http.headers.get("User-Agent", "").partition("/")[0][:MAX_MANAGER_LENGTH]
+    call.manager = agent if agent and agent.isprintable() else "unknown"
+    call.strictness = "Warn"
+    call.options = {}
+    if query is NO_QUERY:
+        return
     manager = query.text("fieldManager")
     strictness = query.text("fieldValidation") or "Warn"
     refuse_options(
@@ -116,8 +121,7 @@ def _read_options(request: ResourceRequest, name: str) -> None:
         None if manager.isprintable() else invalid("fieldManager", manager, "must have only printable characters"),
         None if strictness in _STRICTNESS else unsupported("fieldValidation", strictness, ["", *sorted(_STRICTNESS)]),
     )
-    agent = request.http.headers.get("User-Agent", "").partition("/")[0][:MAX_MANAGER_LENGTH]
-    call.manager = manager or (agent if agent.isprintable() else "") or "unknown"
+    call.manager = manager or call.manager
     call.options = {name: query.text(name) for name in ("fieldManager", "fieldValidation") if query.text(name)}
     call.strictness = cast(Strictness, strictness)
     call.dry_run = _is_dry_run(name, query.all("dryRun"))

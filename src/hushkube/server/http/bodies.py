@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import nullcontext
-from typing import cast
 
 from aiohttp import web
 
@@ -12,7 +10,7 @@ from hushkube.api.codecs.json import decode_json
 from hushkube.api.codecs.yaml import decode_yaml
 from hushkube.api.status import BadRequest, Timeout, TooLarge, UnsupportedMediaType
 from hushkube.api.strategy import PatchType
-from hushkube.server.http.connection import HttpConnection
+from hushkube.server.http.api_request import ApiRequest
 
 LARGE_BODY_BYTES = 128 << 10
 MAX_BODY_BYTES = 3 << 20
@@ -22,31 +20,39 @@ YAML = "application/yaml"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 
 
-async def read_body(request: web.BaseRequest) -> bytes:
+async def read_body(request: ApiRequest) -> bytes:
+    try:
+        return await _read_body(request)
+    except TimeoutError:
+        raise Timeout(f"Timeout: the body did not arrive within {BODY_SECONDS:g} s") from None
+    except web.RequestPayloadError as error:
+        raise BadRequest(f"the body cannot be read: {error}") from None
+
+
+async def _read_body(request: ApiRequest) -> bytes:
+    if request.content.is_eof():
+        data = request.content.read_nowait()
+        _check_size(request, 0, len(data))
+        return data
     known = _check_size(request, 0, request.content_length or 0)
     if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
         request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     chunks = []
     size = 0
-    try:
-        async with nullcontext() if request.content.is_eof() else asyncio.timeout(BODY_SECONDS):
-            while chunk := await request.content.readany():
-                chunks.append(chunk)
-                size += len(chunk)
-                if size > known:  # it is chunked or compressed
-                    known = _check_size(request, known, size)
-    except TimeoutError:
-        raise Timeout(f"Timeout: the body did not arrive within {BODY_SECONDS:g} s") from None
-    except web.RequestPayloadError as error:
-        raise BadRequest(f"the body cannot be read: {error}") from None
+    async with asyncio.timeout(BODY_SECONDS):
+        while chunk := await request.content.readany():
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > known:  # it is chunked or compressed
+                known = _check_size(request, known, size)
     return b"".join(chunks)
 
 
-def _check_size(request: web.BaseRequest, checked: int, size: int) -> int:
+def _check_size(request: ApiRequest, checked: int, size: int) -> int:
     if size > MAX_BODY_BYTES:
         raise TooLarge(f"Request entity too large: limit is {MAX_BODY_BYTES}")
-    if checked <= LARGE_BODY_BYTES < size:
-        cast(HttpConnection, request.protocol).on_large_body()
+    if checked <= LARGE_BODY_BYTES < size and request.on_large_body is not None:
+        request.releases.append(request.on_large_body())
     return size
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import logging
 import socket
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import cast
+from typing import Any, cast
 
 from aiohttp import web
 
@@ -41,7 +41,7 @@ class UnauthenticatedConnections:
 class HttpConnection(web.RequestHandler):
     """aiohttp's protocol, with limits on headers and on how long a client may leave an answer unread."""
 
-    __slots__ = ("_stall", "_unauthenticated", "may_stall", "on_large_body")
+    __slots__ = ("_stall", "_unauthenticated", "certificate", "may_stall")
 
     def __init__(self, server: web.Server, unauthenticated: UnauthenticatedConnections) -> None:
         super().__init__(
@@ -57,14 +57,15 @@ class HttpConnection(web.RequestHandler):
         self._stall: asyncio.TimerHandle | None = None
         self.may_stall = False
         """Set for a stream whose reader may be a person, and whose source waits for it."""
-        self.on_large_body: Callable[[], object] = lambda: None
-        """Called once the current request's body is known to be large. It may refuse the request."""
+        self.certificate: Mapping[str, Any] | None = None
+        """The client's, which TLS has verified against the cluster's CA."""
 
     def mark_authenticated(self) -> None:
         self._unauthenticated.discard(self)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         cast(asyncio.Transport, transport).set_write_buffer_limits(WRITE_BUFFER_BYTES)
+        self.certificate = transport.get_extra_info("peercert")
         super().connection_made(transport)
 
     def connection_lost(self, exc: BaseException | None) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from multidict import MultiMapping
+from multidict import MultiDict, MultiMapping
 
 from hushkube.api.kinds import Kind
 from hushkube.api.status import BadRequest, FieldError, Invalid, invalid
@@ -43,14 +43,18 @@ class Query:
 
     def revision(self) -> int:
         """Zero if any will do."""
-        text = self.text("resourceVersion") or "0"
+        text = self._values.get("resourceVersion")
+        if not text:
+            return 0
         if not _INTEGER.fullmatch(text) or text.startswith("-"):
             raise BadRequest(f"invalid resource version: {invalid('resourceVersion', text, 'must be a number')}")
         return int(text)
 
 
+NO_QUERY = Query(MultiDict())
+
+
 def refuse_options(name: str, *faults: FieldError | None, group: str = "meta.k8s.io", about: str = "") -> None:
     """Raise the 422 that upstream gives for a kind of options, if there is any fault."""
-    found = [fault for fault in faults if fault is not None]
-    if found:
-        raise Invalid.of(Kind(group, "v1", "", name), about, found)
+    if any(faults):
+        raise Invalid.of(Kind(group, "v1", "", name), about, [*filter(None, faults)])

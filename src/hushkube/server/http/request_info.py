@@ -12,7 +12,7 @@ from hushkube.auth.identity import Access
 from hushkube.server.http.query import Query
 
 _VERBS = {"GET": "get", "HEAD": "get", "POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
-_OF_NAMESPACE_ITSELF = ("status", "finalize")
+_OF_NAMESPACE_ITSELF = ("", "status", "finalize")
 
 
 class RequestInfo(NamedTuple):
@@ -59,17 +59,19 @@ def parse_request_info(method: str, raw_path: str, query: Query) -> RequestInfo 
             pass
         case _:
             return None
-    verb = _VERBS.get(method, method.lower())
+    verb = _VERBS.get(method) or method.lower()
     namespace = ""
     if parts[:1] == ["watch"] and verb == "get":  # the spelling from before `?watch=true`
         verb = "watch"
         parts = parts[1:]
-    if len(parts) > 2 and parts[0] == "namespaces" and parts[2] not in ("", *_OF_NAMESPACE_ITSELF):
-        namespace = unquote(parts[1])
+    if len(parts) > 2 and parts[0] == "namespaces" and parts[2] not in _OF_NAMESPACE_ITSELF:
+        namespace = parts[1]
         parts = parts[2:]
-    plural, name, subresource = map(unquote, [*parts, "", "", ""][:3])
+    plural, name, subresource, *_ = *parts, "", "", ""
     if not plural:
         return None
+    if "%" in raw_path:
+        namespace, plural, name, subresource = map(unquote, (namespace, plural, name, subresource))
     if not name and verb == "get":
         verb = "watch" if query.flag("watch") else "list"
     elif not name and verb == "delete":

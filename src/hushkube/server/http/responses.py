@@ -13,6 +13,7 @@ from multidict import CIMultiDict
 
 from hushkube.api.objects import Object
 from hushkube.api.status import ApiError
+from hushkube.server.http.answer import CACHE_CONTROL, Answer, Response
 from hushkube.server.http.bodies import JSON, PROTOBUF, YAML
 from hushkube.server.http.negotiation import status_media
 
@@ -36,15 +37,15 @@ Turn = Callable[[], Awaitable[None]]
 
 def respond(
     request: web.BaseRequest, body: object, code: int = 200, media: str = JSON, warnings: Iterable[str] = ()
-) -> web.Response:
+) -> Answer:
     data = _encoded(body, media)
     if "pretty=true" in request.query_string and media not in (YAML, PROTOBUF):
         data = msgspec.json.format(data, indent=2)
-    headers = headers_of(media, warnings)
+    headers = _warning_headers(warnings) if warnings else []
     if len(data) >= GZIP_FROM_BYTES and _takes_gzip(request):
         data = zlib.compress(data, 1, wbits=31)
-        headers["Content-Encoding"] = "gzip"
-    return web.Response(body=data, status=code, headers=headers)
+        headers.append(("Content-Encoding", "gzip"))
+    return Answer(code, media, data, headers)
 
 
 def _encoded(body: object, media: str) -> bytes:
@@ -57,17 +58,19 @@ def _encoded(body: object, media: str) -> bytes:
 
 
 def headers_of(media: str, warnings: Iterable[str]) -> CIMultiDict[str]:
-    headers = CIMultiDict({"Content-Type": media, "Cache-Control": "no-cache, private"})
-    for warning in _fitted(list(warnings)) if warnings else ():
-        headers.add("Warning", f'299 - "{_quoted(warning)}"')
-    return headers
+    """For an answer that streams."""
+    return CIMultiDict([("Content-Type", media), ("Cache-Control", CACHE_CONTROL), *_warning_headers(warnings)])
 
 
-def respond_error(request: web.BaseRequest, error: ApiError, warnings: Iterable[str] = ()) -> web.Response:
+def _warning_headers(warnings: Iterable[str]) -> list[tuple[str, str]]:
+    return [("Warning", f'299 - "{_quoted(warning)}"') for warning in _fitted(list(warnings))]
+
+
+def respond_error(request: web.BaseRequest, error: ApiError, warnings: Iterable[str] = ()) -> Answer:
     response = respond(request, error.status(), error.code, status_media(request.headers.get("Accept", "")), warnings)
     pause = (error.details or {}).get("retryAfterSeconds")
     if isinstance(pause, int):
-        response.headers["Retry-After"] = str(pause)
+        response.headers = [*response.headers, ("Retry-After", str(pause))]
     return response
 
 
@@ -117,7 +120,7 @@ class ListAnswer(NamedTuple):
 
 async def respond_list(
     request: web.BaseRequest, answer: ListAnswer, media: str, warnings: Iterable[str], turn: Turn
-) -> web.StreamResponse:
+) -> Response:
     """`turn` is awaited between pieces."""
     if media == YAML and answer.objects:
         return await _stream_yaml(request, answer, warnings, turn)

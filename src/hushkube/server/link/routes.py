@@ -14,13 +14,15 @@ from hushkube.link import messages as m
 from hushkube.link.codec import decode_report, decode_up
 from hushkube.link.sockets import LinkSocket, StreamSocket
 from hushkube.registry.catalog import no_such_resource
+from hushkube.server.http.answer import Response
+from hushkube.server.http.api_request import ApiRequest
 from hushkube.server.http.bodies import read_body
 from hushkube.server.http.responses import respond
 from hushkube.server.link.hub import Hub
 from hushkube.server.peers.relay import RELAY_PATH, serve_relay
 
 
-async def answer(hub: Hub, request: web.BaseRequest, user: User) -> web.StreamResponse:
+async def answer(hub: Hub, request: ApiRequest, user: User) -> Response:
     if AUTHENTICATED not in user.groups:
         raise Unauthorized("Unauthorized")
     if request.path == m.REPORT_PATH:
@@ -49,7 +51,7 @@ async def answer(hub: Hub, request: web.BaseRequest, user: User) -> web.StreamRe
     return socket
 
 
-async def _relay(hub: Hub, request: web.BaseRequest, user: User) -> web.WebSocketResponse:
+async def _relay(hub: Hub, request: ApiRequest, user: User) -> web.WebSocketResponse:
     if MASTERS not in user.groups:
         raise Forbidden("only another server of this cluster may ask for a relay")
     socket = await _upgrade(request)
@@ -58,7 +60,7 @@ async def _relay(hub: Hub, request: web.BaseRequest, user: User) -> web.WebSocke
     return socket
 
 
-async def _report(hub: Hub, request: web.BaseRequest, user: User) -> web.Response:
+async def _report(hub: Hub, request: ApiRequest, user: User) -> Response:
     if request.method != "POST":
         raise MethodNotAllowed("a report can only be posted")
     try:
@@ -69,7 +71,7 @@ async def _report(hub: Hub, request: web.BaseRequest, user: User) -> web.Respons
     return respond(request, m.Answer(report.id, [*map(hub.reports.with_copy, report.items, outcomes)]))
 
 
-async def _upgrade(request: web.BaseRequest) -> web.WebSocketResponse:
+async def _upgrade(request: ApiRequest) -> web.WebSocketResponse:
     socket = web.WebSocketResponse(autoping=False, compress=False, max_msg_size=m.MAX_FRAME_BYTES)
     if not socket.can_prepare(request).ok:
         raise BadRequest("this URL takes only a WebSocket")

@@ -6,7 +6,6 @@ import asyncio
 from collections.abc import Callable
 
 import msgspec
-from aiohttp import web
 
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import EMPTY, Object
@@ -16,6 +15,8 @@ from hushkube.base.clock import Timer
 from hushkube.base.errors import no_such
 from hushkube.link.lease import LinkState
 from hushkube.registry.registry import Registry
+from hushkube.server.http.answer import Response
+from hushkube.server.http.api_request import ApiRequest
 from hushkube.server.http.bodies import read_body
 from hushkube.server.http.responses import respond
 from hushkube.server.link.hub import Hub
@@ -50,7 +51,7 @@ class Controls:
         self._silences: dict[str, Timer] = {}
         self._one_at_a_time = asyncio.Lock()
 
-    async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def answer(self, request: ApiRequest) -> Response:
         name = request.path.removeprefix(TESTING_PATH)
         if name not in a.BY_NAME:
             raise NotFound(no_such("action", name, a.BY_NAME))

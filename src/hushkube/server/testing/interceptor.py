@@ -14,6 +14,7 @@ from hushkube.api.objects import Key, Object, dig
 from hushkube.api.status import ApiError
 from hushkube.api.wellknown import OWN_CLIENT
 from hushkube.server.handlers.request import ResourceRequest
+from hushkube.server.http.answer import Response
 from hushkube.server.http.bodies import decode_object, media_type
 from hushkube.server.http.query import Query
 from hushkube.server.http.request_info import RequestInfo
@@ -24,7 +25,7 @@ from hushkube.server.testing.entries import Request
 from hushkube.server.testing.failure_rules import FailureRules, Subject
 from hushkube.server.testing.journal import Journal
 
-Handler = Callable[[ResourceRequest], Awaitable[web.StreamResponse]]
+Handler = Callable[[ResourceRequest], Awaitable[Response]]
 
 MAX_MESSAGE = 1000
 _REASONS = {error.code: error.reason for error in reversed(ApiError.__subclasses__())}
@@ -38,7 +39,7 @@ class Interceptor:
         self.delays = delays
         self.journal = journal
 
-    async def handle(self, request: ResourceRequest, handler: Handler, user: str) -> web.StreamResponse:
+    async def handle(self, request: ResourceRequest, handler: Handler, user: str) -> Response:
         if client_of(request.http) == OWN_CLIENT:
             return await handler(request)
         return await _Exchange(self, request, user).run(handler)
@@ -65,7 +66,7 @@ class _Exchange:
         self._injected = False
         self._noted = False
 
-    async def run(self, handler: Handler) -> web.StreamResponse:
+    async def run(self, handler: Handler) -> Response:
         try:
             if self._subject.verb == "create" and not self._subject.name and self._rules.needs_names():
                 self._subject = self._subject._replace(name=await _name_in_body(self._request))
@@ -85,7 +86,7 @@ class _Exchange:
         self._note(response.status)
         return response
 
-    async def _pass_on(self, handler: Handler) -> web.StreamResponse:
+    async def _pass_on(self, handler: Handler) -> Response:
         request = self._request
         user = self._subject.user
         if self._subject.verb == "watch":

@@ -20,6 +20,7 @@ from hushkube.registry.catalog import Catalog
 from hushkube.server.discovery.openapi.documents import v3_document
 from hushkube.server.discovery.openapi.schemas import CustomSchema
 from hushkube.server.discovery.openapi.v2 import V2Document
+from hushkube.server.http.answer import Response
 from hushkube.server.http.bodies import JSON
 from hushkube.server.http.negotiation import media_ranges
 from hushkube.server.http.responses import headers_of, respond
@@ -50,7 +51,7 @@ class OpenApiPages:
         self._v2 = {JSON: V2Document(protobuf=False), _V2_PROTOBUF: V2Document(protobuf=True)}
         self._making = asyncio.Lock()
 
-    async def answer(self, request: web.BaseRequest, path: str) -> web.Response | None:
+    async def answer(self, request: web.BaseRequest, path: str) -> Response | None:
         if self._generation != self._catalog.generation:
             self._read_catalog()
         if path == _V3:
@@ -63,7 +64,7 @@ class OpenApiPages:
             return None
         return _respond(request, await self._page(root, kinds, lambda: msgspec.json.encode(v3_document(kinds))), JSON)
 
-    async def _answer_v2(self, request: web.BaseRequest) -> web.Response:
+    async def _answer_v2(self, request: web.BaseRequest) -> Response:
         media = _v2_media(request.headers.get("Accept", ""))
         local = {kind: custom for kinds in self._by_root.values() for kind, custom in kinds.items()}
         remote = {each.root: each.openapi_v2 for each in self._catalog.extensions.values() if each.openapi_v2}
@@ -127,7 +128,7 @@ def _v2_media(accept: str) -> str:
     raise NotAcceptable(f"only the following media types are accepted: {JSON}, {_V2_PROTOBUF_AS_ASKED}")
 
 
-def _respond(request: web.BaseRequest, page: _Page, media: str) -> web.Response:
+def _respond(request: web.BaseRequest, page: _Page, media: str) -> Response:
     headers = headers_of(media, ())
     headers["Etag"] = page.etag
     headers["Vary"] = "Accept"
