@@ -1,6 +1,7 @@
 import pytest
 
 from hushkube.api.kinds import EVENTS, PODS
+from hushkube.controllers import housekeeping
 from tests.rigs.workloads import names, pod, running_shop
 
 pytestmark = pytest.mark.virtual_time
@@ -29,3 +30,29 @@ async def test_the_oldest_finished_pods_go_past_the_threshold():
         for name in "bcde":
             await shop.report(name, "Succeeded")
         assert names(shop.all(PODS)) == ["a", "d", "e"]
+
+
+async def test_an_event_that_takes_the_name_of_a_deleted_one_has_its_own_hour():
+    event = {"metadata": {"name": "same"}, "involvedObject": {"namespace": "shop"}}
+    async with running_shop() as shop:
+        await shop.create(EVENTS, event)
+        await shop.wait(1800)
+        await shop.delete(EVENTS, "same")
+        await shop.create(EVENTS, event)
+        await shop.wait(3590)
+        assert names(shop.all(EVENTS)) == ["same"]
+        await shop.wait(30)
+        assert not shop.all(EVENTS)
+
+
+async def test_events_expire_in_several_batches_after_a_restart(monkeypatch):
+    monkeypatch.setattr(housekeeping, "DATED_PER_TURN", 7)
+    monkeypatch.setattr(housekeeping, "MAX_BATCH", 4)
+    async with running_shop() as shop:
+        for number in range(20):
+            await shop.create(EVENTS, {"metadata": {"name": f"e{number}"}, "involvedObject": {"namespace": "shop"}})
+        await shop.cluster.restart()
+        await shop.wait(3590)
+        assert len(shop.all(EVENTS)) == 20
+        await shop.wait(30)
+        assert not shop.all(EVENTS)

@@ -10,6 +10,7 @@ from hushkube.base.errors import FatalError
 from hushkube.base.metrics import Metrics
 from hushkube.store.cache import open_store
 from hushkube.store.database import FORMAT, Database
+from hushkube.store.log import Stale
 from hushkube.store.sqlite import open_sqlite
 
 
@@ -90,3 +91,28 @@ async def test_the_file_and_its_write_ahead_log_level_off_under_updates(path):
             await asyncio.gather(*(update(f"m{n}", number) for n in range(200)))
             sizes.append(sum(file.stat().st_size for file in path.parent.iterdir()))
     assert sizes[-1] < 1.1 * sizes[50]
+
+
+async def test_under_a_cache_the_log_refuses_stale_commits_without_reading_all_keys(path, monkeypatch):
+    monkeypatch.delattr(Database, "index")
+    key = ("default", "a")
+    new = {"metadata": {"name": "a", "namespace": "default"}}
+    async with open_sqlite(path) as log, open_store(log, Metrics()) as store:
+        await store.commit(CONFIG_MAPS, key, None, new)
+    async with open_sqlite(path) as log, open_store(log, Metrics()) as store:
+        with pytest.raises(Stale):
+            await store.commit(CONFIG_MAPS, key, None, new)
+        old = store[CONFIG_MAPS].get(*key)
+        rivals = [store.commit(CONFIG_MAPS, key, old, {**new, "data": {"n": str(n)}}) for n in range(3)]
+        outcomes = await asyncio.gather(*rivals, return_exceptions=True)
+        assert [type(outcome) for outcome in outcomes] == [int, Stale, Stale]
+        await store.commit(CONFIG_MAPS, key, store[CONFIG_MAPS].get(*key), None)
+        await store.commit(CONFIG_MAPS, key, None, new)
+
+
+async def test_a_fault_that_is_not_the_databases_stops_the_log(path, monkeypatch):
+    monkeypatch.setattr(Database, "append", lambda self, rows: 1 / 0)
+    with pytest.raises((ZeroDivisionError, ExceptionGroup)) as raised:
+        async with open_sqlite(path) as log:
+            await log.commit("a", 0, {})
+    assert "ZeroDivisionError" in repr(raised.value)

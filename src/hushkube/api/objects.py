@@ -39,6 +39,11 @@ def key_of(obj: Object) -> Key:
     return metadata.get("namespace", ""), metadata["name"]
 
 
+def identity_of(obj: Object) -> object:
+    """What tells the object from the others of its kind. Unlike its key, an index can hold it at no cost."""
+    return obj["metadata"].get("uid") or key_of(obj)
+
+
 def revision_of(obj: Object) -> int:
     return int(obj["metadata"]["resourceVersion"])
 

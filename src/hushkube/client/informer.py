@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
-from hushkube.api.objects import EMPTY, Key, T, key_of
+from hushkube.api.objects import EMPTY, T, identity_of, key_of
 
 V = TypeVar("V", bound=Hashable)
 
@@ -18,7 +18,7 @@ class Index(Generic[V, T]):
 
     def __init__(self, values_of: Callable[[T], Iterable[V]]) -> None:
         self._values_of = values_of
-        self._groups: dict[V, dict[Key, T]] = {}
+        self._groups: dict[V, dict[object, T]] = {}
 
     def __getitem__(self, value: V) -> Collection[T]:
         """A live view: copy it before an `await`."""
@@ -33,12 +33,12 @@ class Index(Generic[V, T]):
             for value in self._values_of(old):
                 if value not in kept and value in self._groups:
                     group = self._groups[value]
-                    group.pop(key_of(old), None)
+                    group.pop(identity_of(old), None)
                     if not group:
                         del self._groups[value]
         if new is not None:
             for value in kept:
-                self._groups.setdefault(value, {})[key_of(new)] = new
+                self._groups.setdefault(value, {})[identity_of(new)] = new
 
 
 class Informer(Generic[T]):
@@ -67,6 +67,10 @@ class Informer(Generic[T]):
         for named in self._objects.values():
             yield from named.values()
 
+    def names(self) -> dict[str, list[str]]:
+        """By namespace, for going through very many objects a few at a time."""
+        return {namespace: list(named) for namespace, named in self._objects.items()}
+
     def index(self, values_of: Callable[[T], Iterable[V]]) -> Index[V, T]:
         """The same function gives the same index, so controllers that group alike share one."""
         if values_of not in self._indexes:
@@ -83,9 +87,13 @@ class Informer(Generic[T]):
         A handler runs in the same step as the change, after the indexes. It only counts and enqueues.
         `old` and `new` always have the same uid: a replaced object is a deletion and then an addition.
         """
-        self._handlers += (handler,)
+        self.listen(handler)
         for obj in self:
             handler(None, obj)
+
+    def listen(self, handler: Callable[[T | None, T | None], None]) -> None:
+        """Like `subscribe`, but only for the changes from now on."""
+        self._handlers += (handler,)
 
     def unsubscribe(self, handler: Callable[[T | None, T | None], None]) -> None:
         self._handlers = tuple(other for other in self._handlers if other != handler)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from hushkube.api.objects import Object, T, controller_of, share
+from hushkube.api.semantics.tight_pods import tightened
 from hushkube.base.tasks import spawn, task_group
 from hushkube.client.events import EventCorrelator
 from hushkube.node.settings import Uplink
@@ -64,6 +65,8 @@ class NodeContext:
         if old is not None:
             like = {**old, "status": (like or old).get("status")}
         compacted: T = share(obj, like)
+        if obj["kind"] == "Pod" and compacted is not like:
+            compacted = tightened(compacted, old)
         self._latest_by_owner[family] = compacted
         if len(self._latest_by_owner) > REMEMBERED_OWNERS:
             self._latest_by_owner.popitem(last=False)

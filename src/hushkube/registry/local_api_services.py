@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.builtin.groups.apiregistration import local_status
 from hushkube.api.kinds import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, OWN
-from hushkube.api.objects import Object, with_metadata
+from hushkube.api.objects import Object, key_of, with_metadata
 from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.registry.extensions import local_priority
 from hushkube.store.cache import Store
@@ -28,7 +28,8 @@ class LocalApiServices:
         self._catalog = catalog
         self.shown: Collection[Object] = Collection(store.revision, by_node=False)
         for obj in {**self._implied(), **store[API_SERVICES].objects.get("", {})}.values():
-            self.shown.load(obj)
+            self.shown.load(*key_of(obj), obj)
+        self.shown.finish_loading()
         store[API_SERVICES].listen(self._stored_changed)
         store[CUSTOM_RESOURCE_DEFINITIONS].listen(lambda event: self._refresh(event.revision))
 

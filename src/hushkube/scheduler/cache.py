@@ -7,11 +7,10 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from hushkube.api.objects import Key, Object, controller_of, is_deleting, key_of, labels_of
-from hushkube.api.semantics.fit import Demand, Usage, capacity_of, demand_of
+from hushkube.api.semantics.fit import Demand, Usage, capacity_of, shared_demand_of
 from hushkube.api.semantics.resizes import demand_while_pending
 from hushkube.api.values.selector_index import SelectorIndex
 from hushkube.api.wellknown import HOSTNAME_LABEL, ZONE_LABEL
-from hushkube.base.memo import by_identity
 from hushkube.scheduler.affinity import NamespaceLabels, TopologyRule, symmetric_rules_of
 
 K = TypeVar("K", bound=Hashable)
@@ -19,13 +18,6 @@ K = TypeVar("K", bound=Hashable)
 
 MAX_DELETED_NODES = 1024
 """With more deleted nodes than this in the journal, it starts afresh and every ranking is made anew."""
-
-
-@by_identity
-def _demand(containers: object, init_containers: object, resources: object, overhead: object) -> Demand:
-    """Replicas share these parts, and so one demand."""
-    parts = {"containers": containers, "initContainers": init_containers, "resources": resources, "overhead": overhead}
-    return demand_of({"spec": {name: part for name, part in parts.items() if part is not None}})
 
 
 class PodInfo(NamedTuple):
@@ -44,8 +36,7 @@ class PodInfo(NamedTuple):
         reference = controller_of(pod)
         owner = reference["uid"] if reference else ""
         priority = pod["spec"].get("priority", 0)
-        parts = map(pod["spec"].get, ("containers", "initContainers", "resources", "overhead"))
-        demand = demand_while_pending(pod) or _demand(*parts)
+        demand = demand_while_pending(pod) or shared_demand_of(pod)
         return cls(key_of(pod), labels_of(pod), demand, priority, owner, symmetric_rules_of(pod), is_deleting(pod))
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
-from hushkube.api.kinds import PODS, Kind
+from hushkube.api.kinds import EVENTS, PODS, Kind
 from hushkube.api.objects import Key, Object, T, revision_of, share, with_metadata
+from hushkube.api.semantics.tight_pods import tightened
 from hushkube.api.status import Unavailable
 from hushkube.base.gc import Trimmer, collector_paused
 from hushkube.base.memo import LARGE_BYTES, memos
@@ -17,7 +18,8 @@ from hushkube.base.tasks import background
 from hushkube.store.collection import Collection, Event
 from hushkube.store.history import KEPT_BYTES, KEPT_SHARED_BYTES, History, Replaced
 from hushkube.store.key_locks import KeyLock, KeyLocks
-from hushkube.store.log import Change, Compacted, Condition, Fence, Fenced, Log, Stale
+from hushkube.store.log import Change, Compacted, Condition, Fence, Fenced, LocalLog, Log, Stale
+from hushkube.store.packing import Held
 from hushkube.store.reload import differences
 from hushkube.store.siblings import Siblings
 
@@ -37,6 +39,8 @@ async def open_store(log: Log, metrics: Metrics, *, shared: bool = False) -> Asy
     await store.load()
     async with background(store.follow(), store.compact()):
         await store.catch_up()
+        if isinstance(log, LocalLog):
+            log.lean_on(store)
         yield store
 
 
@@ -76,9 +80,9 @@ class Store:
     def __getitem__(self, kind: Kind[T]) -> Collection[T]:
         return self._collection(_resource(kind))
 
-    def everything(self) -> list[tuple[str, list[Object]]]:
+    def everything(self) -> list[tuple[str, Sequence[Object]]]:
         """Each resource with its objects, all as of `revision`."""
-        return [(resource, list(collection.within())) for resource, collection in self._collections.items()]
+        return [(resource, collection.everything()) for resource, collection in self._collections.items()]
 
     async def catch_up(self) -> None:
         """Return once the cache shows every change that was durable when this was called. Raises Unavailable."""
@@ -119,9 +123,13 @@ class Store:
         return Fence(_log_key(kind, key), 0 if found is None else revision_of(found))
 
     def holds(self, fence: Fence) -> bool:
-        resource, namespace, name = fence.key.split("/", 2)
+        return fence.revision == self.revision_at(fence.key)
+
+    def revision_at(self, key: str) -> int:
+        """The revision of a key of the log, or 0 if it is absent."""
+        resource, namespace, name = key.split("/", 2)
         found = self._collection(resource).get(namespace, name)
-        return fence.revision == (0 if found is None else revision_of(found))
+        return 0 if found is None else revision_of(found)
 
     async def commit(
         self, kind: Kind[Any], key: Key, old: Object | None, new: Object | None, conditions: Sequence[Condition] = ()
@@ -129,7 +137,9 @@ class Store:
         """Replace `old`, and return the new revision once the change is durable and cached. Raises Stale or Fenced."""
         log_key = _log_key(kind, key)
         mark = (new,)
-        value = new if new is None else with_metadata(new, resourceVersion=None)
+        value = new
+        if new is not None and "resourceVersion" in new["metadata"]:
+            value = with_metadata(new, resourceVersion=None)
         cached = self[kind].get(*key)
         if cached is old or (cached and old and revision_of(cached) == revision_of(old)):
             self._in_flight.setdefault(log_key, mark)
@@ -161,14 +171,24 @@ class Store:
 
     async def load(self) -> None:
         self._loaded_head = await self._log.head()
-        self.revision, entries = await self._log.snapshot()
+        self.revision, entries = await (self._log.restore() if isinstance(self._log, LocalLog) else self._snapshot())
         self._floor = self._compacted = self.revision
         with collector_paused():
-            for revision, key, value, size in entries:
-                assert value is not None
+            for key, held, size in entries:
                 if size > LARGE_BYTES:
                     self._large[key] = size
-                self._collection(key.partition("/")[0]).load(with_metadata(value, resourceVersion=str(revision)))
+                resource, namespace, name = key.split("/", 2)
+                self._collection(resource).load(namespace, name, held)
+            for collection in self._collections.values():
+                collection.finish_loading()
+
+    async def _snapshot(self) -> tuple[int, Iterable[tuple[str, Held, int]]]:
+        revision, entries = await self._log.snapshot()
+        return revision, (
+            (each.key, with_metadata(each.value, resourceVersion=str(each.revision)), each.size)
+            for each in entries
+            if each.value is not None
+        )
 
     async def follow(self) -> None:
         while True:
@@ -261,7 +281,11 @@ class Store:
         if new is not None:
             if self.is_shared or revision <= self._loaded_head:
                 new = self._reusing(new, old, mark and mark[0])
-            new = with_metadata(new, resourceVersion=str(revision))
+            new = {**new, "metadata": {**new["metadata"], "resourceVersion": str(revision)}}
+            if collection.is_large and resource == PODS.resource:
+                new = tightened(new, old)
+            if new["metadata"].get("name") == name:
+                name = new["metadata"]["name"]  # so that the collection holds no second string
         self.revision = revision
         weight = self._large.pop(log_key, 0)
         if size > LARGE_BYTES:
@@ -284,7 +308,10 @@ class Store:
 
     def _collection(self, resource: str) -> Collection[Any]:
         if resource not in self._collections:
-            made = self._collections[resource] = Collection(self._floor, by_node=resource in _INDEXED_BY_NODE)
+            made: Collection[Any] = Collection(
+                self._floor, by_node=resource in _INDEXED_BY_NODE, packs=resource == EVENTS.resource
+            )
+            self._collections[resource] = made
             self._sizes[resource,] = lambda: sum(map(len, made.objects.values()))
         return self._collections[resource]
 

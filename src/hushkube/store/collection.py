@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, Generic, NamedTuple
 
 from hushkube.api.kinds import T_co
-from hushkube.api.objects import EMPTY, Key, Object, key_of
+from hushkube.api.objects import EMPTY, Key, Object, identity_of
 from hushkube.api.status import Expired
 from hushkube.store.listings import Listings, order, revised
+from hushkube.store.packing import Held, PackedObjects, pack
+from hushkube.store.shelves import Shelves
 
 WINDOW = 4096
 """How many changes of one resource a watch can resume across."""
 ENCODED = 512
 """How many of them keep their bytes. Watchers that keep up are never further apart than this."""
 ENCODED_BYTES = 8 << 20
+LARGE_FROM = 8000
+"""A collection that has once had so many objects spends a little on each change, to save memory and long pauses."""
 
 log = logging.getLogger(__name__)
 
@@ -54,9 +58,16 @@ EVERYTHING = Scope()
 class Collection(Generic[T_co]):
     """The objects of one resource, with a window of their recent changes for watches to resume from."""
 
-    def __init__(self, floor: int, *, by_node: bool) -> None:
-        self.objects: dict[str, dict[str, Any]] = {}  # namespace, then name
-        self._on_node: dict[str, dict[Key, Any]] | None = {} if by_node else None
+    def __init__(self, floor: int, *, by_node: bool, packs: bool = False) -> None:
+        """With `packs`, objects are held as bytes once there are many."""
+        self._held: dict[str, dict[str, Any]] = {}
+        self._unpacked: dict[str, Mapping[str, Any]] | None = {} if packs else None
+        self.objects: Mapping[str, Mapping[str, Any]] = self._held if self._unpacked is None else self._unpacked
+        """By namespace, and then by name."""
+        self.is_large = False
+        self._count = 0
+        self._shelves = Shelves()  # empty until it is large
+        self._on_node: dict[str, dict[object, Any]] | None = {} if by_node else None
         self._listings = Listings()
         self._window: deque[Event] = deque()
         self._encoded: deque[Event] = deque()
@@ -81,15 +92,29 @@ class Collection(Generic[T_co]):
             elif scope.name in named:
                 yield named[scope.name]
 
+    def everything(self) -> Sequence[Object]:
+        """All objects as they are now."""
+        return self._shelves.listing("") if self.is_large else list(self.within())
+
     def listing(self, scope: Scope, revision: int) -> Sequence[Object]:
         """Like `within`, but as of a revision that is still in the window, and sorted by `order`."""
         later = (event for event in reversed(self.since(revision)) if scope.namespace in ("", event.key[0]))
         earlier = {event.key: event.old for event in later}
         if scope.node or scope.name:
             current: Sequence[Object] = sorted(self.within(scope), key=order)
+        elif self.is_large:
+            return self._shelved(scope.namespace, earlier)
         else:
             current = self._listings.find(scope.namespace) or self._sorted(scope.namespace)
         return revised(current, earlier.items()) if earlier else current
+
+    def _shelved(self, namespace: str, earlier: Mapping[Key, Object | None]) -> Sequence[Object]:
+        for key, old in earlier.items():
+            self._shelves.put(key, old)
+        listing = self._shelves.listing(namespace)
+        for key in earlier:
+            self._shelves.put(key, self._held.get(key[0], EMPTY).get(key[1]))
+        return listing
 
     def _sorted(self, namespace: str) -> Sequence[Object]:
         namespaces = [namespace] if namespace else sorted(self.objects, key=lambda name: name + "/")
@@ -155,8 +180,20 @@ class Collection(Generic[T_co]):
         self._encoded_bytes -= sum(map(len, (event.encoded or EMPTY).values()))
         event.encoded = None
 
-    def load(self, obj: Object) -> None:
-        self._put(key_of(obj), None, obj)
+    def load(self, namespace: str, name: str, held: Held) -> None:
+        """Take in an object that the log had at the start. `finish_loading` must follow the last."""
+        if not isinstance(held, bytes):
+            if held["metadata"].get("name") == name:
+                name = held["metadata"]["name"]  # so that there is no second string
+            node = "" if self._on_node is None else _node_of(held)
+            if node and self._on_node is not None:
+                self._on_node.setdefault(node, {})[identity_of(held)] = held
+        (self._held.get(namespace) or self._add_namespace(namespace))[name] = held
+
+    def finish_loading(self) -> None:
+        self._count = sum(map(len, self._held.values()))
+        if self._count >= LARGE_FROM:
+            self._become_large()
 
     def apply(self, event: Event) -> None:
         self._put(event.key, event.old, event.new)
@@ -177,23 +214,49 @@ class Collection(Generic[T_co]):
             audiences.append(("", "", node))
         return audiences
 
-    def _put(self, key: Key, old: Object | None, new: Object | None) -> None:
+    def _hold(self, key: Key, held: Held | None) -> None:
         namespace, name = key
-        self._listings.note(key, new)
-        if new is not None:
-            self.objects.setdefault(namespace, {})[name] = new
+        named = self._held.get(namespace) or self._add_namespace(namespace)
+        self._count -= len(named)
+        if held is None:
+            del named[name]
         else:
-            del self.objects[namespace][name]
-            if not self.objects[namespace]:
-                del self.objects[namespace]
+            named[name] = held
+        self._count += len(named)
+        if not named:
+            del self._held[namespace]
+            if self._unpacked is not None:
+                del self._unpacked[namespace]
+        if self.is_large:
+            self._shelves.put(key, held)
+        elif self._count >= LARGE_FROM:
+            self._become_large()
+
+    def _add_namespace(self, namespace: str) -> dict[str, Any]:
+        named: dict[str, Any] = {}
+        self._held[namespace] = named
+        if self._unpacked is not None:
+            self._unpacked[namespace] = PackedObjects(named)
+        return named
+
+    def _become_large(self) -> None:
+        self.is_large = True
+        self._listings.cache_clear()
+        for namespace, named in self._held.items():
+            self._shelves.fill(namespace, named)
+
+    def _put(self, key: Key, old: Object | None, new: Object | None) -> None:
+        self._listings.note(key, new)
+        self._hold(key, pack(new) if new is not None and self.is_large and self._unpacked is not None else new)
         if self._on_node is None:
             return
-        node = _node_of(new or old)  # it is set once and never changes
+        pod = new or old or EMPTY
+        node = _node_of(pod)  # it is set once and never changes
         if node:
             if new is not None:
-                self._on_node.setdefault(node, {})[key] = new
+                self._on_node.setdefault(node, {})[identity_of(new)] = new
             else:
-                del self._on_node[node][key]
+                del self._on_node[node][identity_of(pod)]
                 if not self._on_node[node]:
                     del self._on_node[node]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -95,6 +94,9 @@ class Database:
                 f"the database {self.path} has format {found}, from a newer hushkube; this one reads format {FORMAT}"
             )
 
+    def last_id(self) -> int:
+        return max(self.compacted, self._db.execute("SELECT max(id) FROM log").fetchone()[0] or 0)
+
     def index(self) -> list[tuple[int, str, bool]]:
         """The id and key of each row in order, and whether it has a value."""
         return self._db.execute("SELECT id, key, value IS NOT NULL FROM log ORDER BY id").fetchall()
@@ -103,12 +105,16 @@ class Database:
         """As they are at this call, by key. They are read one at a time, by whichever thread goes through them."""
         db = self._reader()
         db.executescript("PRAGMA temp_store = MEMORY; BEGIN")  # sorting must need no room on another disk
-        ids = db.execute("SELECT id FROM log WHERE id <= ? ORDER BY key", (self.compacted,)).fetchall()
+        # The limit keeps the inner query apart, so that only ids and keys are sorted and not values.
+        query = """
+            SELECT log.id, log.key, log.value
+            FROM (SELECT id FROM log WHERE id <= ? ORDER BY key LIMIT -1) AS sorted CROSS JOIN log ON log.id = sorted.id
+        """
+        rows = db.execute(query, (self.compacted,))
 
         def read() -> Iterator[tuple[int, str, bytes]]:
-            query = "SELECT log.id, log.key, log.value FROM json_each(?) AS each CROSS JOIN log ON log.id = each.value"
             with closing(db):
-                yield from db.execute(query, (json.dumps([row_id for (row_id,) in ids]),))
+                yield from rows
 
         return read()
 

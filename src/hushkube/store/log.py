@@ -6,7 +6,7 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import msgspec
 
@@ -92,6 +92,26 @@ class Log(Protocol):
         Commits to one key take effect in the order of their calls, and in a log of one server all do. One that is
         cancelled, or that raises Unavailable, may still happen.
         """
+
+
+class Follower(Protocol):
+    """A cache of every key, as of `revision`."""
+
+    revision: int
+
+    def revision_at(self, key: str) -> int:
+        """0 if the key is absent."""
+
+
+@runtime_checkable
+class LocalLog(Protocol):
+    """A log on this machine that one cache has to itself, and that can spare it time and memory."""
+
+    async def restore(self) -> tuple[int, Iterable[tuple[str, Object | bytes, int]]]:
+        """Like `snapshot`, but each key comes with what the cache is to hold, and with its stored size."""
+
+    def lean_on(self, cache: Follower) -> None:
+        """Check commits against a cache that has caught up, and keep no second map of all keys."""
 
 
 def encode_value(value: Object) -> bytes:

@@ -6,6 +6,8 @@ from hushkube.api.objects import Object, controller_of, share
 from hushkube.base.memo import memos
 
 REMEMBERED_OWNERS = 4096
+_ALL_ALIKE = ("Node", "Lease")
+"""The kinds whose objects are much alike even with no controller."""
 
 
 class Siblings:
@@ -22,12 +24,13 @@ class Siblings:
         """The object, or a part meant for it, reusing what is equal in the last one given for its controller."""
         value = obj if part is None else part
         owner = controller_of(obj)
-        if owner is None or "uid" not in owner:
+        family = owner.get("uid") if owner else obj.get("kind")
+        if family is None or (owner is None and family not in _ALL_ALIKE):
             return value
-        sibling = self._latest.pop(owner["uid"], None)
+        sibling = self._latest.pop(family, None)
         if sibling is not None:
             value = share(value, sibling)
-        self._latest[owner["uid"]] = value
+        self._latest[family] = value
         if len(self._latest) > REMEMBERED_OWNERS:
             self._latest.popitem(last=False)
         return value

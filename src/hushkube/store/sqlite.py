@@ -8,8 +8,8 @@ import shutil
 import sqlite3
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -26,11 +26,15 @@ from hushkube.store.log import (
     Condition,
     Feed,
     Fenced,
+    Follower,
     Snapshot,
     Stale,
     check_conditions,
     encode_value,
 )
+from hushkube.store.packing import Held
+from hushkube.store.restoring import Restorer
+from hushkube.store.worker import Worker
 
 R = TypeVar("R")
 
@@ -57,13 +61,15 @@ class _Request(NamedTuple):
             self.done.set_exception(outcome)
 
 
+_Settled = Sequence[tuple[_Request, int | Exception]]
+
+
 @asynccontextmanager
 async def open_sqlite(path: Path, *, fsync: bool = True) -> AsyncIterator[SqliteLog]:
     """The caller holds the lock of the file's folder. Without `fsync`, a power cut can damage the file."""
-    loop = asyncio.get_running_loop()
-    with ThreadPoolExecutor(1, "sqlite") as thread:
+    with Worker("sqlite") as thread:
         try:
-            database = await loop.run_in_executor(thread, Database, path, fsync)
+            database = await thread.run(lambda: Database(path, fsync))
         except (OSError, sqlite3.OperationalError) as error:
             raise _unusable(path, error) from None
         except sqlite3.Error as error:
@@ -71,10 +77,10 @@ async def open_sqlite(path: Path, *, fsync: bool = True) -> AsyncIterator[Sqlite
         try:
             opened = SqliteLog(database, thread)
             await opened.load()
-            async with background(opened.write_batches()):
+            async with background(opened.run()):
                 yield opened
         finally:
-            thread.submit(database.close)
+            thread.start(database.close, lambda *_: None)
 
 
 def _unusable(path: Path, error: Exception) -> FatalError:
@@ -88,29 +94,53 @@ def _unusable(path: Path, error: Exception) -> FatalError:
 class SqliteLog:
     """The Log of a single server, which commits concurrent writes in one transaction."""
 
-    def __init__(self, database: Database, thread: ThreadPoolExecutor) -> None:
+    def __init__(self, database: Database, thread: Worker) -> None:
         self._database = database
         self._thread = thread
         self._offset = database.offset
         self._head = database.offset + database.compacted
-        self._revisions: dict[str, int] = {}  # of every key that exists as of `_head`
+        self._cache: Follower | None = None
+        self._revisions: dict[str, int] = {}  # of the keys that the cache may not show yet, with 0 for one that is gone
+        self._knows_keys = False  # from the cache, or else because `_revisions` has them all
         self._queue: deque[_Request] = deque()  # each has a caller that waits, which bounds it
-        self._wakeup = asyncio.Event()
+        self._is_writing = False  # whether the next batch will be begun without being asked for
+        self._loop = asyncio.get_running_loop()
+        self._ended: asyncio.Future[None] = self._loop.create_future()
         self._feed = Feed()
         self._failing = False
 
     async def load(self) -> None:
         # The history is about to be read into memory, and an earlier release did not bound its bytes.
         await self._compact(await self._read(lambda: self._database.history_start(2 * KEPT_BYTES)))
-        self._head = self._offset + self._database.compacted
-        for row_id, key, exists in await self._read(self._database.index):
-            self._note(row_id + self._offset, key, exists)
+        self._head = self._offset + await self._read(self._database.last_id)
+
+    def lean_on(self, cache: Follower) -> None:
+        self._cache = cache
+        self._knows_keys = True
+
+    async def run(self) -> None:
+        """Batches are written until this is cancelled. It raises any fault that is not the database's."""
+        await self._ended
 
     async def snapshot(self) -> Snapshot:
         """As of the last compaction, so that what came after it is there for watchers to resume from."""
         database = self._database
         through, rows = await self._read(lambda: (database.compacted, database.compacted_rows()))
         return Snapshot(through + self._offset, self._decode(rows))
+
+    async def restore(self) -> tuple[int, Iterator[tuple[str, Held, int]]]:
+        database = self._database
+        through, rows = await self._read(lambda: (database.compacted, database.compacted_rows()))
+        return through + self._offset, self._restored(rows)
+
+    def _restored(self, rows: Iterable[tuple[int, str, bytes]]) -> Iterator[tuple[str, Held, int]]:
+        restore = Restorer().restore
+        key = ""
+        try:
+            for row_id, key, data in rows:
+                yield key, restore(key, row_id + self._offset, data), len(data)
+        except (ValueError, TypeError, KeyError, sqlite3.Error) as error:
+            raise damaged(self._database.path, f"{key!r}: {error}") from None
 
     async def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
         database = self._database
@@ -134,48 +164,77 @@ class SqliteLog:
 
     async def _compact(self, through: int) -> None:
         try:
-            await self._in_thread(lambda: self._database.compact(through))
+            await self._thread.run(lambda: self._database.compact(through))
         except sqlite3.Error as error:
             self._note_failure(error)  # the next compaction takes in what this one left
             return
         try:
-            await self._in_thread(self._database.shrink)
+            await self._thread.run(self._database.shrink)
         except sqlite3.Error as error:
             log.info("cannot give back the free space in %s for now: %s", self._database.path, error)
 
     async def commit(self, key: str, expected: int, value: Object | None, *conditions: Condition) -> int:
         data = None if value is None else encode_value(value)
-        done = asyncio.get_running_loop().create_future()
+        done = self._loop.create_future()
         self._queue.append(_Request(key, expected, value, data, conditions, done))
-        self._wakeup.set()
+        if not self._is_writing:
+            self._is_writing = True
+            self._loop.call_soon(self._write_batch)  # which lets the other writes of this turn join it
         revision: int = await done
         return revision
 
-    async def write_batches(self) -> None:
-        while True:
-            await self._wakeup.wait()
-            self._wakeup.clear()
-            while self._queue:
-                await self._write([self._queue.popleft() for _ in range(min(len(self._queue), MAX_ROWS_PER_INSERT))])
+    # A batch goes through callbacks and not through a task, since a lone write would pay for each of its wakings.
 
-    async def _write(self, requests: list[_Request]) -> None:
-        rows, outcomes = self._decide(requests)
-        try:
-            if rows:
-                await self._in_thread(lambda: self._database.append(rows))
-        except sqlite3.Error as error:
-            self._note_failure(error)
-            for request in requests:
-                request.settle(InternalError(f"the change could not be stored: {error}"))
+    def _write_batch(self) -> None:
+        if not self._queue or self._ended.done():
+            self._is_writing = False
             return
-        if rows and self._failing:
-            self._failing = False
-            log.warning("%s takes writes again", self._database.path)
+        if not self._knows_keys:
+            self._thread.start(self._database.index, self._take_index)
+            return
+        requests = [self._queue.popleft() for _ in range(min(len(self._queue), MAX_ROWS_PER_INSERT))]
+        rows, outcomes = self._decide(requests)
         settled = list(zip(requests, outcomes, strict=True))
-        for first in range(0, len(settled), ANNOUNCED_PER_TURN):
-            if first:
-                await asyncio.sleep(0)
-            self._announce(settled[first : first + ANNOUNCED_PER_TURN])
+        if rows:
+            self._thread.start(partial(self._database.append, rows), partial(self._written, settled))
+        else:
+            self._announce_from(settled, 0)
+
+    def _take_index(self, index: list[tuple[int, str, bool]], error: Exception | None) -> None:
+        if error is not None:
+            self._end(error)
+            return
+        self._revisions = {key: row_id + self._offset if exists else 0 for row_id, key, exists in index}
+        self._knows_keys = True
+        self._write_batch()
+
+    def _written(self, settled: _Settled, _: None, error: Exception | None) -> None:
+        if isinstance(error, sqlite3.Error):
+            self._note_failure(error)
+            for request, _outcome in settled:
+                request.settle(InternalError(f"the change could not be stored: {error}"))
+            self._write_batch()
+        elif error is not None:
+            self._end(error)
+        else:
+            if self._failing:
+                self._failing = False
+                log.warning("%s takes writes again", self._database.path)
+            self._announce_from(settled, 0)
+
+    def _end(self, error: Exception) -> None:
+        if not self._ended.done():
+            self._ended.set_exception(error)
+
+    def _announce_from(self, settled: _Settled, first: int) -> None:
+        rest = first + ANNOUNCED_PER_TURN
+        self._announce(settled[first:rest])
+        if rest < len(settled):
+            self._loop.call_soon(self._announce_from, settled, rest)
+        elif self._queue:
+            self._loop.call_soon(self._write_batch)  # after the cache has had its turn
+        else:
+            self._is_writing = False
 
     def _note_failure(self, error: sqlite3.Error) -> None:
         if not self._failing:
@@ -184,15 +243,16 @@ class SqliteLog:
             )
         self._failing = True
 
-    def _announce(self, settled: Sequence[tuple[_Request, int | Exception]]) -> None:
+    def _announce(self, settled: _Settled) -> None:
         changes = [
             Change(outcome, request.key, request.value, len(request.data or b""))
             for request, outcome in settled
             if isinstance(outcome, int)
         ]
-        for change in changes:
-            self._note(change.revision, change.key, change.value is not None)
+        for revision, key, value, _ in changes:
+            self._revisions[key] = 0 if value is None else revision
         if changes:
+            self._head = changes[-1].revision
             self._feed.publish(changes)  # first, so that the cache has run by the time a caller does
         for request, outcome in settled:
             request.settle(outcome)
@@ -202,9 +262,15 @@ class SqliteLog:
         rows: list[Row] = []
         outcomes: list[int | Exception] = []
         ahead: dict[str, int] = {}
+        cache = self._cache
+        if cache is not None and cache.revision >= self._head:
+            self._revisions.clear()
 
         def revision_of(key: str) -> int:
-            return ahead[key] if key in ahead else self._revisions.get(key, 0)
+            revision = ahead[key] if key in ahead else self._revisions.get(key)
+            if revision is None:
+                return 0 if cache is None else cache.revision_at(key)
+            return revision
 
         for key, expected, _, data, conditions, _ in requests:
             try:
@@ -218,13 +284,6 @@ class SqliteLog:
             outcomes.append(revision)
         return rows, outcomes
 
-    def _note(self, revision: int, key: str, exists: bool) -> None:
-        self._head = max(self._head, revision)
-        if exists:
-            self._revisions[key] = revision
-        else:
-            self._revisions.pop(key, None)
-
     def _decode(self, rows: Iterable[tuple[int, str, bytes | None]]) -> Iterator[Change]:
         decoder = SharingDecoder()
         key = ""
@@ -237,11 +296,8 @@ class SqliteLog:
 
     async def _read(self, query: Callable[[], R]) -> R:
         try:
-            return await self._in_thread(query)
+            return await self._thread.run(query)
         except sqlite3.OperationalError as error:
             raise _unusable(self._database.path, error) from None
         except sqlite3.Error as error:
             raise damaged(self._database.path, error) from None
-
-    def _in_thread(self, work: Callable[[], R]) -> asyncio.Future[R]:
-        return asyncio.get_running_loop().run_in_executor(self._thread, work)

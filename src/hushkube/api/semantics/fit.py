@@ -10,6 +10,7 @@ from hushkube.api.objects import EMPTY, Object, annotations_of, dig, labels_of
 from hushkube.api.values.quantity import milli, whole
 from hushkube.api.values.selectors import Requirement
 from hushkube.api.wellknown import CONFIG_SOURCE_ANNOTATION
+from hushkube.base.memo import by_identity
 
 N = TypeVar("N", int, Fraction)
 
@@ -114,6 +115,17 @@ def demand_of(pod: Object) -> Demand:
     spec = pod["spec"]
     requests = sorted((name, amount) for name, amount in pod_total(spec, "requests", units).items() if amount)
     return Demand((("pods", 1), *requests), tuple(_host_ports(spec)))
+
+
+def shared_demand_of(pod: Object) -> Demand:
+    """Replicas share the parts that it depends on, and so one demand."""
+    return _demand(*map(pod["spec"].get, ("containers", "initContainers", "resources", "overhead")))
+
+
+@by_identity
+def _demand(containers: object, init_containers: object, resources: object, overhead: object) -> Demand:
+    parts = {"containers": containers, "initContainers": init_containers, "resources": resources, "overhead": overhead}
+    return demand_of({"spec": {name: part for name, part in parts.items() if part is not None}})
 
 
 def _host_ports(spec: Object) -> Iterator[HostPort]:

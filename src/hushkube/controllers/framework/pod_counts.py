@@ -67,8 +67,10 @@ class PodCounts(Generic[Slot]):
 
     def update(self, name: str, pod: Pod | None, now: float) -> bool:
         """Take in a pod, or its departure. Returns whether the owner has anything new to consider."""
-        old = self._pods.pop(name, None)
-        if pod is not None:
+        old = self._pods.get(name)
+        if pod is None:
+            self._pods.pop(name, None)
+        else:
             self._pods[name] = pod
         changed = self._states.put(name, self._state_at(pod, now) if pod else None)
         if self._slot_of is not None:

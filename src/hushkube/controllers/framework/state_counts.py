@@ -25,10 +25,12 @@ class StateCounts(Generic[S]):
         if old == state:
             return False
         if old is not None:
-            del self._states[name], self._groups[old][name]
+            del self._groups[old][name]
             if not self._groups[old]:
                 del self._groups[old]
-        if state is not None:
+        if state is None:
+            del self._states[name]
+        else:
             self._states[name] = state
             self._groups.setdefault(state, {})[name] = None
         return True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import dig, is_deleting, is_finished, key_of
-from hushkube.api.semantics.fit import Demand, Usage, capacity_of, demand_of, misfit
+from hushkube.api.semantics.fit import Demand, Usage, capacity_of, demand_of, misfit, shared_demand_of
 from hushkube.api.semantics.resizes import reported_sizes, sizes_of, with_sizes
 from hushkube.node.pods.resizing import PendingResize, obstacle, precedence
 from hushkube.node.pods.states import Finished, PodFailure
@@ -43,7 +43,7 @@ class PodWorkers:
 
     def add(self, pod: Pod) -> None:
         """Take on a pod without asking whether it fits."""
-        demand = demand_of(pod)
+        demand = shared_demand_of(pod)
         self._demands[pod["metadata"]["uid"]] = demand
         self._usage.add(demand)
         self._worker_for(pod).begin()
@@ -131,7 +131,7 @@ class PodWorkers:
     def _refusal(self, pod: Pod) -> tuple[str, str] | None:
         node = self._node.node_for_admission()
         pressure = self._node.eviction.refusal(pod) if self._node.eviction else None
-        return pressure or misfit(pod, demand_of(pod), node, self._usage) or self._node.runtime.refusal(pod)
+        return pressure or misfit(pod, shared_demand_of(pod), node, self._usage) or self._node.runtime.refusal(pod)
 
     def _worker_for(self, pod: Pod) -> PodWorker:
         worker = self.workers[pod["metadata"]["uid"]] = self._node.new_worker(pod)

@@ -42,6 +42,8 @@ SILENT_BEATS = 2.5
 FIRST_SILENCE = 30.0
 """How long a server may take to say how often it pings."""
 ATTACHES_PER_FRAME = 100
+UNANSWERED_ATTACHES = 2000
+"""Further ones wait, since a server closes a link on which too many pile up."""
 AFTER_REFUSAL = 1.0
 AFTER_TAKEOVER = 30.0
 LAST_PAUSE = 300.0
@@ -71,6 +73,7 @@ class LinkTransport:
         self._wake = asyncio.Event()
         self._reporter.wake = self._wake.set
         self._unattached: deque[NodeAgent] = deque()
+        self._attaching: set[str] = set()
         self._leaving: list[Detach] = []
         self._newcomers: set[str] = set()  # never attached, so what comes for their names is for earlier agents
         self._detached: dict[str, tuple[int, Timer]] = {}  # how often, and the timer of the next attach
@@ -88,6 +91,7 @@ class LinkTransport:
 
     def remove(self, node: NodeAgent) -> None:
         del self._nodes[node.name]
+        self._attaching.discard(node.name)
         self._newcomers.discard(node.name)
         node.synced = False
         self._leases.renew(node, wanted=False)
@@ -164,9 +168,10 @@ class LinkTransport:
         self._owes_pong = False
         frame += self._leaving
         self._leaving.clear()
-        while self._unattached and len(frame) < ATTACHES_PER_FRAME:
+        while self._unattached and len(frame) < ATTACHES_PER_FRAME and len(self._attaching) < UNANSWERED_ATTACHES:
             node = self._unattached.popleft()
             if self._nodes.get(node.name) is node:
+                self._attaching.add(node.name)
                 rules = self._context.rules is not None
                 frame.append(Attach(node.name, node.template(), node.known_revisions(), measures=True, rules=rules))
         items = self._reporter.take()
@@ -207,7 +212,11 @@ class LinkTransport:
         self._first_rules = None
 
     def _handle_for(self, node: NodeAgent, message: Down) -> None:
-        if node.name in self._newcomers and not isinstance(message, Attached | Detached):
+        if isinstance(message, Attached | Detached):
+            self._attaching.discard(node.name)
+            if self._unattached:
+                self._wake.set()
+        elif node.name in self._newcomers:
             return
         match message:
             case Changed():
@@ -267,6 +276,7 @@ class LinkTransport:
 
     def _lost(self) -> None:
         self._unattached.clear()
+        self._attaching.clear()
         self._leaving.clear()
         self._owes_pong = False
         for node in self._nodes.values():

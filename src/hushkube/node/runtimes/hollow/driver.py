@@ -21,6 +21,9 @@ from hushkube.node.sandbox.protocol import Runtime
 from hushkube.node.settings import HOLLOW_CAPACITY, FleetSettings, NodeSettings, Uplink
 from hushkube.node.status.machine import Machine, as_stored, hollow_node_info
 
+USUAL_BLOCK = 256
+"""Only a fleet that has no room for blocks of this many addresses gets smaller ones."""
+
 
 async def refusal(settings: NodeSettings) -> None:
     return None
@@ -63,7 +66,9 @@ def fleet_machines(settings: FleetSettings, clock: Clock, rules: RuleBook) -> It
 
 def _address_blocks(name: str, nodes: int, capacity: Mapping[str, str]) -> Iterator[range]:
     """Each node's addresses. The name decides where they begin, so that two fleets are unlikely to overlap."""
-    size = max(256, 1 << (whole(capacity["pods"]) + 2).bit_length())
+    size = 1 << (whole(capacity["pods"]) + 2).bit_length()
+    if nodes * USUAL_BLOCK <= HOLLOW_RANGE.num_addresses:
+        size = max(size, USUAL_BLOCK)
     count = HOLLOW_RANGE.num_addresses // size
     if nodes > count:
         pods = capacity["pods"]
