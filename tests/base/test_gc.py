@@ -31,3 +31,27 @@ def test_a_growing_heap_is_never_walked_and_a_sweep_frees_its_cycles():
         "True",
         "300000",
     ]
+
+
+FILLING = """
+import gc
+from hushkube.base import gc as ours
+from hushkube.store.collection import Collection, Event
+
+ours.QUICK_BLOCKS = 0
+gc.disable()
+sweeps = []
+gc.callbacks.append(lambda phase, info: phase == "start" and sweeps.append(info))
+sweeper, collection = ours.Sweeper(), Collection(0, by_node=False)
+for n in range(20_000):
+    collection.apply(Event(n, ("", str(n)), None, {"metadata": {"name": str(n)}}))
+sweeper.sweep_unless_explained()
+print(len(sweeps))
+unexplained = [[n] for n in range(200_000)]
+sweeper.sweep_unless_explained()
+print(len(sweeps))
+"""
+
+
+def test_a_large_heap_is_swept_only_for_growth_that_stored_objects_do_not_explain():
+    assert subprocess.check_output([sys.executable, "-c", FILLING], text=True).split() == ["0", "1"]

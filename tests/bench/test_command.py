@@ -7,6 +7,10 @@ import subprocess
 
 import pytest
 
+from hushkube.base.errors import FatalError
+from hushkube.bench.plans import PRESETS
+from hushkube.bench.runner import run_at_scale
+from hushkube.bench.terminal import progress_bars
 from tests.rigs.process import HUSHKUBE, Hushkube, Process
 from tests.rigs.waiting import until
 
@@ -36,6 +40,25 @@ def test_a_pod_costs_a_few_writes_and_nothing_follows_a_teardown(tmp_path):
 def test_an_idle_cluster_has_no_request_and_no_write():
     (figures,) = bench("idle", "--nodes", 20, "--pods", 100, "--link-per-node", "--duration", "3s")
     assert (figures["idle_requests"], figures["idle_writes"], figures["refused_requests"]) == (0, 0, 0)
+
+
+SMALL_MILLION = PRESETS["million"].plan._replace(nodes=5, pods=100, small_rounds=1, idle_seconds=0.1, timed_pods=2)
+
+
+async def test_the_million_gives_every_figure_that_it_limits_and_prints_them_as_it_goes(capsys):
+    run, failure = await run_at_scale(SMALL_MILLION, progress_bars())
+    assert failure is None and {*SMALL_MILLION.objectives, "restart_s", "rejoin_s"} <= run.figures.keys()
+    assert "SIGKILL to a first list: " in capsys.readouterr().err
+
+
+async def test_the_million_keeps_its_figures_if_a_step_fails(monkeypatch):
+    async def fail(plan, run, progress):
+        run.note("join_s", 1)
+        raise ExceptionGroup("", [FatalError("the disk is full")])
+
+    monkeypatch.setattr("hushkube.bench.runner.scale", fail)
+    run, failure = await run_at_scale(SMALL_MILLION, progress_bars())
+    assert run.figures == {"join_s": 1} and "the disk is full" in str(failure)
 
 
 def test_a_dead_nodes_pods_run_elsewhere():

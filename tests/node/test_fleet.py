@@ -5,8 +5,14 @@ import pytest
 from hushkube.api.kinds import JOBS, NODES, PODS
 from hushkube.api.objects import has_condition, labels_of
 from hushkube.api.wellknown import ZONE_LABEL
+from hushkube.base.clock import Clock
+from hushkube.base.errors import FatalError
 from hushkube.node.launch import hollow_fleet
+from hushkube.node.runtimes.hollow.driver import fleet_machines
+from hushkube.node.runtimes.hollow.rulebook import RuleBook
 from hushkube.node.settings import FleetSettings
+from hushkube.node.transports import link
+from hushkube.server.link import session
 from tests.rigs.cluster import running_cluster
 from tests.rigs.nodes import Pods, container, is_ready, uplink_of
 from tests.rigs.wire import Wire
@@ -60,3 +66,22 @@ async def test_a_jobs_pods_complete():
         await asyncio.sleep(10)
         assert has_condition(await cluster.client.get(JOBS, "default", "j"), "Complete")
         assert [pod["status"]["phase"] for pod in await cluster.client.list(PODS)] == ["Succeeded"] * 3
+
+
+async def test_a_fleet_attaches_more_nodes_than_may_wait_at_the_server(monkeypatch):
+    monkeypatch.setattr(session, "MAX_INBOX", 10)
+    monkeypatch.setattr(link, "UNANSWERED_ATTACHES", 8)
+    async with running_cluster() as cluster:
+        wire = Wire(cluster.dialer, cluster.env)
+        async with hollow_fleet(FleetSettings(50), uplink_of(cluster, wire)):
+            await asyncio.sleep(5)
+            assert sum(map(is_ready, await cluster.client.list(NODES))) == 50 and len(wire.dials) == 1
+
+
+async def test_a_fleet_of_up_to_65536_nodes_has_an_address_for_every_pod():
+    machines = fleet_machines(FleetSettings(65_536), Clock(), RuleBook())
+    addresses = [runtime.addresses for _, runtime in (next(machines), next(machines))]
+    taken = {each.host for each in addresses} | {each.take() for each in addresses for _ in range(110)}
+    assert len(taken) == 2 * 111 and None not in taken
+    with pytest.raises(FatalError, match="addresses for 65536 nodes"):
+        next(fleet_machines(FleetSettings(65_537), Clock(), RuleBook()))

@@ -1,6 +1,7 @@
 import asyncio
 from random import Random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +14,7 @@ from hushkube.api.objects import (
     labels_of,
 )
 from hushkube.api.values.quantity import milli
+from hushkube.scheduler import scores
 from tests.rigs.virtual_time import VirtualLoop
 from tests.rigs.workloads import (
     HOSTNAME,
@@ -99,6 +101,14 @@ async def churn(random):
             for name in nodes:
                 moved = {**waiting, "spec": {**waiting["spec"], "nodeName": name}}
                 assert faults([*shop.all(PODS), moved], nodes), f"{waiting['metadata']['name']} would fit on {name}"
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 2**32))
+def test_the_same_holds_when_nodes_are_ranked_over_several_turns(seed):
+    with pytest.MonkeyPatch.context() as patch, asyncio.Runner(loop_factory=VirtualLoop) as runner:
+        patch.setattr(scores, "NODES_PER_TURN", 1)
+        runner.run(churn(Random(seed)))
 
 
 @settings(max_examples=25)

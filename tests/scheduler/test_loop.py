@@ -1,9 +1,11 @@
+import asyncio
 from collections import Counter
 
 import pytest
 
 from hushkube.api.kinds import NAMESPACES, PODS, REPLICA_SETS
 from hushkube.api.objects import find_condition
+from hushkube.scheduler import scores
 from tests.rigs.workloads import (
     PREFERRED,
     REQUIRED,
@@ -144,3 +146,12 @@ async def test_gated_pods_and_those_of_other_schedulers_are_left_alone():
         assert pod_counts(shop) == {None: 2}
         await shop.set(PODS, "gated", schedulingGates=None)
         assert shop.placement() == {"gated": "a", "foreign": None}
+
+
+async def test_many_nodes_are_ranked_over_several_turns_and_pods_keep_their_order(monkeypatch):
+    monkeypatch.setattr(scores, "NODES_PER_TURN", 2)
+    async with running_shop() as shop:
+        await shop.add_nodes(*(node(f"small-{n}", cpu="1") for n in range(9)), node("large", cpu="2"))
+        await asyncio.gather(*(shop.create(PODS, pod(name, cpu="1500m")) for name in ("first", "second")))
+        assert shop.placement()["first"] == "large" and not shop.placement()["second"]
+        assert unschedulable_message(shop, "second").startswith("0/10 nodes are available: 10 Insufficient cpu.")

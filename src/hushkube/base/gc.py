@@ -11,34 +11,64 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Protocol
+from weakref import WeakSet
 
 YOUNG_OBJECTS = 10_000
 GROWTH = 1.25
 SWEEP_SECONDS = 3600
 BLOCKS_PER_SECOND = 200
 """A sweep stops the process, for longer the more it holds. So a small one is swept hourly, and one of a GiB daily."""
+QUICK_BLOCKS = 1_000_000
+"""A heap with more is not swept for growth that more stored objects explain, since those hold no cycles."""
+EXPLAINING_GROWTH = 1.05
 FIRST_TRIM_SECONDS = 1.0
 TRIMMING_SHARE = 0.03
 
 
+class Holder(Protocol):
+    """What holds stored objects."""
+
+    count: int
+
+
+heap_holders: WeakSet[Holder] = WeakSet()
+
+
 class Sweeper:
-    """Runs a full collection, frozen objects included, when the heap has grown."""
+    """Runs a full collection, frozen objects included, when the heap has grown and cycles may be why."""
 
     def __init__(self) -> None:
-        self._blocks = sys.getallocatedblocks()
-        self._swept_at = time.monotonic()
+        self._take_stock()
+        self._checked_at = self._swept_at = time.monotonic()
 
     def sweep_if_grown(self) -> None:
         if sys.getallocatedblocks() > GROWTH * self._blocks:
             gc.unfreeze()
             gc.collect()
             gc.freeze()
-            self._blocks = sys.getallocatedblocks()
+            self._take_stock()
         self._swept_at = time.monotonic()
 
+    def sweep_unless_explained(self) -> None:
+        if sys.getallocatedblocks() > QUICK_BLOCKS and _stored_objects() > EXPLAINING_GROWTH * self._objects:
+            self._take_stock()
+        self.sweep_if_grown()
+
     def is_due(self) -> bool:
-        waited = time.monotonic() - self._swept_at
-        return waited > SWEEP_SECONDS and waited > sys.getallocatedblocks() / BLOCKS_PER_SECOND
+        now = time.monotonic()
+        if now - self._checked_at <= SWEEP_SECONDS:  # counting the blocks walks every pool of the heap
+            return False
+        self._checked_at = now
+        return now - self._swept_at > sys.getallocatedblocks() / BLOCKS_PER_SECOND
+
+    def _take_stock(self) -> None:
+        self._blocks = sys.getallocatedblocks()
+        self._objects = _stored_objects()
+
+
+def _stored_objects() -> int:
+    return sum(holder.count for holder in heap_holders)
 
 
 class Trimmer:
@@ -92,7 +122,7 @@ def collect_briefly() -> None:
         if phase == "stop" and info["generation"] == 1:
             gc.freeze()
             if sweeper.is_due() and not loop.is_closed():
-                loop.call_soon_threadsafe(sweeper.sweep_if_grown)
+                loop.call_soon_threadsafe(sweeper.sweep_unless_explained)
 
     gc.freeze()
     gc.set_threshold(YOUNG_OBJECTS, 1, 1 << 30)

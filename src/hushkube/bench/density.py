@@ -18,7 +18,7 @@ LISTEN_SECONDS = 3
 MAX_POINTS = 500
 
 
-class _Calls:
+class Calls:
     """Reads one small object again and again, as any other user of the cluster might."""
 
     def __init__(self, stage: Stage) -> None:
@@ -35,14 +35,14 @@ class _Calls:
 
 
 async def density(stage: Stage) -> None:
-    calls = _Calls(stage)
+    calls = Calls(stage)
     run = stage.run
-    await _fill(stage, calls)
+    await measure_fill(stage, calls)
     if stage.plan.idle_seconds:
         await measure_idle(stage)
     await stage.verify(stage.plan.pods)
     async with background(calls.run()):
-        await _time_starts(stage)
+        await time_starts(stage)
     await _tear_down(stage, calls)
     took = [seconds for _, seconds in calls.samples]
     run.note_spread("call", took)
@@ -52,7 +52,7 @@ async def density(stage: Stage) -> None:
     run.plots.append(Plot("API latency", "seconds", "ms", slowest))
 
 
-async def _fill(stage: Stage, calls: _Calls) -> None:
+async def measure_fill(stage: Stage, calls: Calls) -> None:
     run = stage.run
     pods = stage.plan.pods
     before = await stage.meter()
@@ -71,7 +71,7 @@ async def _fill(stage: Stage, calls: _Calls) -> None:
     run.plots.append(_climb("Pods running", stage.tracker.started, before.at))
 
 
-async def _time_starts(stage: Stage) -> None:
+async def time_starts(stage: Stage) -> None:
     """Each pod is created on time whether or not the ones before it have been answered."""
     plan = stage.plan
     tracker = stage.tracker
@@ -108,7 +108,7 @@ async def _time_starts(stage: Stage) -> None:
     await stage.wait("Timed pods gone", tracker.gone.__len__, plan.timed_pods)
 
 
-async def _tear_down(stage: Stage, calls: _Calls) -> None:
+async def _tear_down(stage: Stage, calls: Calls) -> None:
     run = stage.run
     pods = stage.plan.pods
     before = await stage.meter()

@@ -16,7 +16,7 @@ from hushkube.client.transport import HttpTransport
 
 _WANTED = re.compile(
     r"^(?:process_cpu_seconds_total|process_resident_memory_bytes|apiserver_request_total|hushkube_longest_turn_seconds"
-    r"|hushkube_(?:storage_writes|reports|report_items)_total)[ {].*\n",
+    r"|hushkube_attached_nodes|hushkube_(?:storage_writes|reports|report_items)_total)[ {].*\n",
     re.MULTILINE,
 )
 _WRITING = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
@@ -27,7 +27,7 @@ class Reading(NamedTuple):
 
     at: float
     totals: defaultdict[str, float] | None
-    """cpu, rss, requests, writes, turn, 404 and 429. None if the server does not show its metrics to this user."""
+    """cpu, rss, requests, writes, node_writes, turn, attached, 404 and 429. None if this user may not read them."""
 
     def since(self, earlier: Reading, name: str, scale: float = 1) -> float | None:
         return (
@@ -64,6 +64,8 @@ def _amounts(text: str) -> Iterator[tuple[str, float]]:
                 yield labels["code"], value
             elif name in _PLAIN:
                 yield _PLAIN[name], value
+                if labels.get("resource") == "nodes":
+                    yield "node_writes", value
 
 
 _PLAIN = {
@@ -72,4 +74,5 @@ _PLAIN = {
     "hushkube_storage_writes_total": "writes",
     "hushkube_reports_total": "requests",
     "hushkube_longest_turn_seconds": "turn",
+    "hushkube_attached_nodes": "attached",
 }

@@ -11,7 +11,7 @@ DENSITY_OBJECTIVES = {"start_p99_ms": Objective(5000), "call_p99_ms": Objective(
 class BenchPlan(NamedTuple):
     """Which scenario to run, and at what size."""
 
-    scenario: Literal["density", "idle", "failover"]
+    scenario: Literal["density", "idle", "failover", "scale"]
     nodes: int
     pods: int
     objectives: Mapping[str, Objective]
@@ -23,6 +23,8 @@ class BenchPlan(NamedTuple):
     """Timed pods a second."""
     toleration: int = 0
     image: str = "busybox"
+    small_rounds: int = 3
+    """How often the scenario `scale` fills a small cluster, to compare with."""
 
 
 class Preset(NamedTuple):
@@ -80,6 +82,23 @@ PRESETS = {
                 "rss_mib": Objective(2048),
                 "idle_cpu_percent": Objective(1),
                 "start_p99_ms": Objective(100),
+                "longest_turn_ms": Objective(100),
+            },
+            idle_seconds=20,
+        ),
+    ),
+    "million": Preset(
+        "50,000 nodes and 1,000,000 pods, and a restart",
+        BenchPlan(
+            "scale",
+            50_000,
+            1_000_000,
+            {
+                "peak_rss_mib": Objective(4096),
+                "fleet_rss_mib": Objective(4096),
+                "cpu_ratio": Objective(1.3),
+                "idle_cpu_percent": Objective(1),
+                "idle_writes": Objective(0),
                 "longest_turn_ms": Objective(100),
             },
             idle_seconds=20,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,9 +15,12 @@ _STAGES = {
 }
 
 FIGURES = {
+    "join_s": ("Nodes joining", "s"),
     "fill_s": ("Fill", "s"),
     "fill_pods_per_s": ("Fill rate", "pods/s"),
     "fill_cpu_ms_per_pod": ("Fill, CPU per pod", "ms"),
+    "small_cpu_ms_per_pod": ("Fill of a small cluster, CPU per pod", "ms"),
+    "cpu_ratio": ("CPU per pod, large to small", ""),
     "fill_writes_per_pod": ("Fill, writes per pod", ""),
     "fill_requests_per_pod": ("Fill, requests and reports per pod", ""),
     **{f"start_p{p}_ms": (f"Pod start p{p}", "ms") for p in (50, 99)},
@@ -26,10 +29,15 @@ FIGURES = {
     "call_max_ms": ("Slowest API call", "ms"),
     "longest_turn_ms": ("Longest pause of the server's loop", "ms"),
     "rss_mib": ("Server's RSS", "MiB"),
+    "peak_rss_mib": ("Server's peak RSS", "MiB"),
+    "fleet_rss_mib": ("Fleet's peak RSS", "MiB"),
     "idle_cpu_percent": ("Idle CPU", "% of a core"),
     "idle_requests": ("Idle requests and reports", ""),
     "idle_writes": ("Idle writes", ""),
     "refused_requests": ("Requests refused with 429", ""),
+    "restart_s": ("SIGKILL to a first list", "s"),
+    "rejoin_s": ("SIGKILL to all nodes attached", "s"),
+    "restart_rss_mib": ("Server's peak RSS after that", "MiB"),
     "teardown_s": ("Teardown", "s"),
     "teardown_cpu_ms_per_pod": ("Teardown, CPU per pod", "ms"),
     "teardown_writes_per_pod": ("Teardown, writes per pod", ""),
@@ -74,10 +82,14 @@ class BenchRun:
     pods: int = 0
     figures: dict[str, float] = field(default_factory=dict)
     plots: list[Plot] = field(default_factory=list)
+    tell: Callable[[str], object] = lambda line: None
+    """Takes news of a long run, such as each figure once it is known."""
 
     def note(self, name: str, value: float | None, *, per: float = 1) -> None:
         if value is not None:
             self.figures[name] = value / per
+            label, unit = FIGURES.get(name, (name, ""))
+            self.tell(f"{label}: {_shown(value / per)} {unit}".rstrip())
 
     def note_spread(self, name: str, seconds: Sequence[float]) -> None:
         ordered = sorted(seconds)

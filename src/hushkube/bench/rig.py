@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import ctypes
+import re
 import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from hushkube.base.errors import FatalError
+from hushkube.client.kubeconfig import load_kubeconfig
 
 START_SECONDS = 60
 STOP_SECONDS = 45
@@ -39,20 +42,36 @@ class Rig:
         child.kill()
         child.wait()
 
+    def kill_all(self) -> None:
+        for name in reversed([*self._children]):
+            self.kill(name)
+
+    def peak_mib(self, name: str) -> float | None:
+        """The highest RSS that a process has had. None on a system without /proc."""
+        with suppress(OSError):
+            found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{self._children[name].pid}/status").read_text())
+            return int(found[1]) / 1024 if found else None
+        return None
+
     def check(self) -> None:
         for name, child in self._children.items():
             if child.poll() is not None:
                 last = self._log(name).read_text(errors="replace").strip().rpartition("\n")[2]
                 raise FatalError(f"the benchmark's {name} process ended with status {child.returncode}: {last}")
 
-    async def start_server(self) -> None:
-        self._start("server", "up", "--data-dir", self.kubeconfig.parent, "--port", 0, "--runtime", "none")
-        for _ in range(START_SECONDS * 50):
+    async def restart_server(self, seconds: int) -> None:
+        """After SIGKILL, and on the same port."""
+        self.kill("server")
+        await self.start_server(urlsplit(load_kubeconfig(self.kubeconfig).server).port or 0, seconds)
+
+    async def start_server(self, port: int = 0, seconds: int = START_SECONDS) -> None:
+        self._start("server", "up", "--data-dir", self.kubeconfig.parent, "--port", port, "--runtime", "none")
+        for _ in range(seconds * 50):
             if b"KUBECONFIG" in self._log("server").read_bytes():
                 return
             self.check()
             await asyncio.sleep(0.02)
-        raise FatalError(f"the benchmark's server did not start within {START_SECONDS} s")
+        raise FatalError(f"the benchmark's server did not start within {seconds} s")
 
     def stop(self) -> None:
         for child in reversed(self._children.values()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from rich.progress import Progress
@@ -18,6 +19,7 @@ from hushkube.bench.idle import idle
 from hushkube.bench.plans import BenchPlan
 from hushkube.bench.results import BenchRun
 from hushkube.bench.rig import Rig, own_cluster
+from hushkube.bench.scale import scale
 from hushkube.bench.stage import Scene, staged
 from hushkube.client.http import connect
 from hushkube.client.kubeconfig import load_kubeconfig
@@ -39,6 +41,20 @@ async def run_plan(plan: BenchPlan, kubeconfig: Path | None, progress: Progress)
     except ApiError as error:
         raise FatalError(f"the benchmark failed: {error.message}") from None
     return runs
+
+
+async def run_at_scale(plan: BenchPlan, progress: Progress) -> tuple[BenchRun, FatalError | None]:
+    """This takes long, so it prints its figures as it goes, and returns those that it has if it fails."""
+    run = BenchRun("hollow", plan.nodes, plan.pods, tell=partial(progress.console.out, highlight=False))
+    failure = None
+    try:
+        await scale(plan, run, progress)
+    except* (ApiError, FatalError) as errors:
+        first: BaseException = errors
+        while isinstance(first, BaseExceptionGroup):
+            first = first.exceptions[0]
+        failure = FatalError(f"the benchmark failed: {first}")
+    return run, failure
 
 
 def _add_nodes(rig: Rig, plan: BenchPlan, runtime: str) -> None:

@@ -162,16 +162,23 @@ def _run(title: str, plan: BenchPlan, kubeconfig: Path | None, as_json: bool, ht
     reports: list[BenchReport] = []
 
     async def measure() -> None:
-        from hushkube.bench.runner import run_plan
+        from hushkube.bench.runner import run_at_scale, run_plan
         from hushkube.bench.terminal import progress_bars
 
+        failure = None
         with progress_bars() as progress:
-            runs = await run_plan(plan, kubeconfig, progress)
+            if plan.scenario == "scale":
+                run, failure = await run_at_scale(plan, progress)
+                runs = [run]
+            else:
+                runs = await run_plan(plan, kubeconfig, progress)
         size = f" on {runs[0].nodes:,} nodes" * bool(runs[0].nodes)
         reports.append(
             BenchReport(title if ":" in title else f"{title}: {plan.pods:,} pods{size}", runs, plan.objectives)
         )
         _show(reports[0], as_json, html)
+        if failure is not None:
+            raise failure
 
     async def main(stop: asyncio.Event) -> None:
         from hushkube.base.tasks import race

@@ -6,19 +6,24 @@ import logging
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
-from hushkube.api.objects import EMPTY, T, identity_of, key_of
+from hushkube.api.objects import EMPTY, Object, T, identity_of, key_of
 
 V = TypeVar("V", bound=Hashable)
 
 log = logging.getLogger(__name__)
 
 
+def by_node(pod: Object) -> tuple[str, ...]:
+    """For `Informer.index`. In a server's own process, the store has this index already."""
+    return (pod["spec"]["nodeName"],) if "nodeName" in pod["spec"] else ()
+
+
 class Index(Generic[V, T]):
     """The objects of an informer, grouped by what a function says of each."""
 
-    def __init__(self, values_of: Callable[[T], Iterable[V]]) -> None:
+    def __init__(self, values_of: Callable[[T], Iterable[V]], groups: dict[V, dict[object, T]]) -> None:
         self._values_of = values_of
-        self._groups: dict[V, dict[object, T]] = {}
+        self._groups = groups
 
     def __getitem__(self, value: V) -> Collection[T]:
         """A live view: copy it before an `await`."""
@@ -74,12 +79,16 @@ class Informer(Generic[T]):
     def index(self, values_of: Callable[[T], Iterable[V]]) -> Index[V, T]:
         """The same function gives the same index, so controllers that group alike share one."""
         if values_of not in self._indexes:
-            index = Index(values_of)
+            index = Index(values_of, {})
             self._indexes[values_of] = index
             self._handlers = (index.update, *self._handlers)
             for obj in self:
                 index.update(None, obj)
         return self._indexes[values_of]
+
+    def adopt_index(self, values_of: Callable[[T], Iterable[V]], groups: dict[V, dict[object, T]]) -> None:
+        """Take as an index the groups that the client keeps current anyway."""
+        self._indexes[values_of] = Index(values_of, groups)
 
     def subscribe(self, handler: Callable[[T | None, T | None], None]) -> None:
         """Call `handler(None, obj)` for each object now, and `handler(old, new)` for each change from now on.

@@ -12,7 +12,7 @@ from hushkube.api.objects import Object, T, key_of
 from hushkube.api.status import Invalid, Unavailable
 from hushkube.api.strategy import PatchType
 from hushkube.auth.identity import AUTHENTICATED, MASTERS, User
-from hushkube.client.informer import Informer
+from hushkube.client.informer import Informer, by_node
 from hushkube.client.protocol import Client, patch_failure
 from hushkube.registry.call import Call
 from hushkube.registry.catalog import no_such_resource
@@ -185,6 +185,8 @@ class LocalClient:
     def _whole_view(self, kind: Kind[Any]) -> _View:
         collection = self._registry.store[kind]
         informer = Informer(collection.objects)
+        if collection.on_node is not None:
+            informer.adopt_index(by_node, collection.on_node)
         return _View(informer, collection.listen(lambda event: informer.changed(event.old, event.new)))
 
     def _partial_view(self, kind: Kind[Any], selection: Selection) -> _View:

@@ -77,6 +77,8 @@ class SchedulingCycle:
         self._rankings = Rankings(cache)
         self._reserved: dict[Key, tuple[Key, ...]] = {}  # pods that hold resources while unbound, with their victims
         self._freed: set[NodeInfo] = set()
+        self.interrupted: Key | None = None
+        """The pod whose nodes are still being ranked. It goes first in the next turn."""
         self._pod_added = False
         self._nodes_changed = False
 
@@ -117,10 +119,12 @@ class SchedulingCycle:
             self._nodes_changed = False
         if self.devices is not None:
             self.devices.wake(self.queue)
-        return self.queue.pop()
+        key = self.interrupted
+        self.interrupted = None
+        return key if key is not None and self.queue.take(key) else self.queue.pop()
 
     def decide(self, pod: Pod) -> Decision | None:
-        """None means that the pod goes on waiting for its victims, or for a ResourceClaim."""
+        """None means that the pod goes on waiting for its victims, or for a ResourceClaim, or is `interrupted`."""
         pod_info = PodInfo.of(pod)
         reserved_on = self.cache.remove(key_of(pod))
         victims = self._reserved.pop(pod_info.key, ())
@@ -151,6 +155,10 @@ class SchedulingCycle:
         filters: tuple[NodeFilter, ...] = tuple(filter(None, (volume_count, device_needs)))
         constraints = constraints_of(pod, pod_info, needs.selectors, self.cache, filters)
         ranking = self._rankings[constraints.signature]
+        if reserved_on is None and not ranking.advance():
+            self.queue.add(pod_info.key, pod_info.priority)
+            self.interrupted = pod_info.key
+            return None
         own_group = UnschedulableGroup(pod_info.priority, constraints, pod_info.key)
         message = devices.error_in(device_needs, ranking, constraints) if devices and device_needs else ""
         if message:

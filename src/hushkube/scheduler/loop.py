@@ -257,7 +257,7 @@ class Scheduler:
                 self._has_work.clear()
                 return
             self._schedule_one(key)
-            if self._env.clock.monotonic() > end:
+            if self._cycle.interrupted or self._env.clock.monotonic() > end:
                 return
 
     def _schedule_one(self, key: Key) -> None:
@@ -273,6 +273,8 @@ class Scheduler:
             self._attempts["error",] += 1
             self._back_off(key)
         else:
+            if self._cycle.interrupted:
+                return
             self._attempts["scheduled" if isinstance(decision, Bind) else "unschedulable",] += 1
             if decision is not None:
                 self._binder.submit(key, decision)

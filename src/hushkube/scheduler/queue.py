@@ -53,6 +53,12 @@ class SchedulingQueue:
                 return key
         return None
 
+    def take(self, key: Key) -> bool:
+        """Like `pop`, for one pod out of turn. Returns whether it was to be tried."""
+        is_active = key in self._active
+        self._active.discard(key)
+        return is_active
+
     def discard(self, key: Key) -> None:
         self._active.discard(key)
         group = self.group_of.pop(key, None)

@@ -28,6 +28,9 @@ from hushkube.scheduler.topology import TopologyCounts
 MAX_RANKINGS = 1024
 MAX_RANKED_NODES = 500_000
 
+NODES_PER_TURN = 2000
+"""A ranking that has more nodes than this to look at does so over several turns of the loop."""
+
 REPLICA_SEARCH = 16
 """How many nodes of a class are looked through for one without a replica of the same owner."""
 
@@ -55,14 +58,28 @@ class Ranking:
         self._infeasible: dict[str, FilterFailure] = {}
         self._failure_counts: Counter[FilterFailure] = Counter()
         self.version = cache.version
+        self._unseen: list[str] = []  # the nodes that had changed by `version`, and have not been looked at since
+        if len(cache.nodes) > NODES_PER_TURN:
+            self._unseen = list(cache.nodes)
+            return
         for node_info in sorted(cache.nodes.values(), key=attrgetter("rank")):
             self._add_node(node_info.name, node_info, list.append)
 
     def catch_up(self) -> None:
-        for name in self._cache.changed_since(self.version):
-            self._remove_node(name)
-            self._add_node(name, self._cache.nodes.get(name), insort)
-        self.version = self._cache.version
+        while not self.advance():
+            pass
+
+    def advance(self) -> bool:
+        """Do one turn's share of catching up. Returns whether that was all."""
+        if self.version != self._cache.version:
+            self._unseen += self._cache.changed_since(self.version)
+            self.version = self._cache.version
+        if self._unseen:
+            for name in self._unseen[-NODES_PER_TURN:]:
+                self._remove_node(name)
+                self._add_node(name, self._cache.nodes.get(name), insort)
+            del self._unseen[-NODES_PER_TURN:]
+        return not self._unseen
 
     def failure(self, node_info: NodeInfo) -> FilterFailure | None:
         """Why the pod does not fit the node, which must have a Node object. None if it fits."""

@@ -11,6 +11,7 @@ from typing import Any, Generic, NamedTuple
 from hushkube.api.kinds import T_co
 from hushkube.api.objects import EMPTY, Key, Object, identity_of
 from hushkube.api.status import Expired
+from hushkube.base.gc import heap_holders
 from hushkube.store.listings import Listings, order, revised
 from hushkube.store.packing import Held, PackedObjects, pack
 from hushkube.store.shelves import Shelves
@@ -65,9 +66,10 @@ class Collection(Generic[T_co]):
         self.objects: Mapping[str, Mapping[str, Any]] = self._held if self._unpacked is None else self._unpacked
         """By namespace, and then by name."""
         self.is_large = False
-        self._count = 0
+        self.count = 0
+        heap_holders.add(self)
         self._shelves = Shelves()  # empty until it is large
-        self._on_node: dict[str, dict[object, Any]] | None = {} if by_node else None
+        self.on_node: dict[str, dict[object, Any]] | None = {} if by_node else None
         self._listings = Listings()
         self._window: deque[Event] = deque()
         self._encoded: deque[Event] = deque()
@@ -80,8 +82,8 @@ class Collection(Generic[T_co]):
 
     def within(self, scope: Scope = EVERYTHING) -> Iterator[T_co]:
         """The objects of a scope, and possibly others. Not to be held across an `await`."""
-        if scope.node and self._on_node is not None:
-            yield from self._on_node.get(scope.node, EMPTY).values()
+        if scope.node and self.on_node is not None:
+            yield from self.on_node.get(scope.node, EMPTY).values()
             return
         groups: Iterable[Object] = (
             [self.objects.get(scope.namespace, EMPTY)] if scope.namespace else self.objects.values()
@@ -131,7 +133,7 @@ class Collection(Generic[T_co]):
 
         Returns the function that ends this.
         """
-        audience = ("", "", scope.node) if scope.node and self._on_node is not None else (*scope[:2], "")
+        audience = ("", "", scope.node) if scope.node and self.on_node is not None else (*scope[:2], "")
         self._listeners.setdefault(audience, {})[listener] = None
 
         def stop() -> None:
@@ -185,14 +187,14 @@ class Collection(Generic[T_co]):
         if not isinstance(held, bytes):
             if held["metadata"].get("name") == name:
                 name = held["metadata"]["name"]  # so that there is no second string
-            node = "" if self._on_node is None else _node_of(held)
-            if node and self._on_node is not None:
-                self._on_node.setdefault(node, {})[identity_of(held)] = held
+            node = "" if self.on_node is None else _node_of(held)
+            if node and self.on_node is not None:
+                self.on_node.setdefault(node, {})[identity_of(held)] = held
         (self._held.get(namespace) or self._add_namespace(namespace))[name] = held
 
     def finish_loading(self) -> None:
-        self._count = sum(map(len, self._held.values()))
-        if self._count >= LARGE_FROM:
+        self.count = sum(map(len, self._held.values()))
+        if self.count >= LARGE_FROM:
             self._become_large()
 
     def apply(self, event: Event) -> None:
@@ -209,7 +211,7 @@ class Collection(Generic[T_co]):
         audiences = [("", "", ""), ("", name, "")]
         if namespace:
             audiences += (namespace, "", ""), (namespace, name, "")
-        node = "" if self._on_node is None else _node_of(event.new or event.old)
+        node = "" if self.on_node is None else _node_of(event.new or event.old)
         if node:
             audiences.append(("", "", node))
         return audiences
@@ -217,19 +219,19 @@ class Collection(Generic[T_co]):
     def _hold(self, key: Key, held: Held | None) -> None:
         namespace, name = key
         named = self._held.get(namespace) or self._add_namespace(namespace)
-        self._count -= len(named)
+        self.count -= len(named)
         if held is None:
             del named[name]
         else:
             named[name] = held
-        self._count += len(named)
+        self.count += len(named)
         if not named:
             del self._held[namespace]
             if self._unpacked is not None:
                 del self._unpacked[namespace]
         if self.is_large:
             self._shelves.put(key, held)
-        elif self._count >= LARGE_FROM:
+        elif self.count >= LARGE_FROM:
             self._become_large()
 
     def _add_namespace(self, namespace: str) -> dict[str, Any]:
@@ -248,17 +250,17 @@ class Collection(Generic[T_co]):
     def _put(self, key: Key, old: Object | None, new: Object | None) -> None:
         self._listings.note(key, new)
         self._hold(key, pack(new) if new is not None and self.is_large and self._unpacked is not None else new)
-        if self._on_node is None:
+        if self.on_node is None:
             return
         pod = new or old or EMPTY
         node = _node_of(pod)  # it is set once and never changes
         if node:
             if new is not None:
-                self._on_node.setdefault(node, {})[identity_of(new)] = new
+                self.on_node.setdefault(node, {})[identity_of(new)] = new
             else:
-                del self._on_node[node][identity_of(pod)]
-                if not self._on_node[node]:
-                    del self._on_node[node]
+                del self.on_node[node][identity_of(pod)]
+                if not self.on_node[node]:
+                    del self.on_node[node]
 
 
 def tell(listeners: Iterable[Listener], event: Event) -> None:

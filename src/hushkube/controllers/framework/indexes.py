@@ -12,10 +12,6 @@ def by_owner(obj: Object) -> list[str]:
     return [reference["uid"] for reference in obj["metadata"].get("ownerReferences", ())]
 
 
-def by_node(pod: Object) -> tuple[str, ...]:
-    return (pod["spec"]["nodeName"],) if "nodeName" in pod["spec"] else ()
-
-
 def by_label(obj: Object) -> list[Label]:
     namespace = obj["metadata"].get("namespace", "")
     return [(namespace, name, value) for name, value in labels_of(obj).items()]

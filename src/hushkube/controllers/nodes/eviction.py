@@ -10,9 +10,9 @@ from hushkube.api.conditions import condition
 from hushkube.api.kinds import NODES, PODS
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting, key_of, parse_time
 from hushkube.api.semantics.fit import tolerates
+from hushkube.client.informer import by_node
 from hushkube.controllers.framework.actions import Action, Delete, Recheck, RecordEvent, set_pod_condition
 from hushkube.controllers.framework.controller import Controller
-from hushkube.controllers.framework.indexes import by_node
 from hushkube.controllers.nodes.health import HEALTH_TAINTS, readiness_of
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from hushkube.api.kinds import LEASES, NODES, PODS
 from hushkube.api.objects import EMPTY, dig, find_condition, has_condition, key_of, timestamp, with_fields
 from hushkube.base.clock import Timer
+from hushkube.client.informer import by_node
 from hushkube.controllers.framework.actions import Action, RecordEvent, Update, set_pod_condition, set_status
 from hushkube.controllers.framework.controller import Controller
-from hushkube.controllers.framework.indexes import by_node
 from hushkube.controllers.nodes.health import Contact, pods_are_unready, readiness_of, taints_for, unknown_conditions
 from hushkube.link.lease import NAMESPACE, LinkState, link_state
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from hushkube.api.conditions import condition
 from hushkube.api.kinds import NODES, PODS
 from hushkube.api.objects import EMPTY, Object, dig, is_deleting, is_finished, key_of
+from hushkube.client.informer import by_node
 from hushkube.controllers.framework.actions import Action, Delete, Patch, Recheck, set_pod_condition
 from hushkube.controllers.framework.controller import Controller, Loop
-from hushkube.controllers.framework.indexes import by_node
 from hushkube.controllers.nodes.health import readiness_of
 
 if TYPE_CHECKING:

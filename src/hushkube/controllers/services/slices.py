@@ -8,8 +8,8 @@ from hushkube.api.kinds import ENDPOINT_SLICES, NODES, SERVICES
 from hushkube.api.objects import Object, is_deleting, key_of, labels_of
 from hushkube.api.values.selectors import Selector
 from hushkube.api.wellknown import ZONE_LABEL
+from hushkube.client.informer import by_node
 from hushkube.controllers.framework.controller_ref import controlled_by, controller_key
-from hushkube.controllers.framework.indexes import by_node
 from hushkube.controllers.framework.pod_selection import SelectingController
 from hushkube.controllers.services import backends
 from hushkube.controllers.services.slice_packing import MANAGED_BY, MANAGER, SlicePacking

@@ -42,7 +42,7 @@ SILENT_BEATS = 2.5
 FIRST_SILENCE = 30.0
 """How long a server may take to say how often it pings."""
 ATTACHES_PER_FRAME = 100
-UNANSWERED_ATTACHES = 2000
+UNANSWERED_ATTACHES = 1000
 """Further ones wait, since a server closes a link on which too many pile up."""
 AFTER_REFUSAL = 1.0
 AFTER_TAKEOVER = 30.0

@@ -26,7 +26,7 @@ MAX_OUTBOX = 1_000_000
 """The same for messages that wait to be sent."""
 MAX_INBOX_BYTES = 128 << 20
 """The same for the JSON of the attaches that wait. Only one report can."""
-ATTACH_BATCH = 64
+ATTACH_BATCH = 32
 BEAT_SLOTS = 16
 
 
