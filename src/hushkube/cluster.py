@@ -47,9 +47,10 @@ from hushkube.server.peers.endpoints import keep_published, publish_members
 from hushkube.server.peers.identity_lease import IdentityLease
 from hushkube.server.peers.members import Member, Members
 from hushkube.server.peers.relay import PeerRelay
-from hushkube.store.cache import open_store
+from hushkube.store.cache import Store, open_store
 from hushkube.store.collection import Collection
-from hushkube.store.log import Fence, Log
+from hushkube.store.log import Fence, Full, Log
+from hushkube.store.room import now_or_with_room
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
@@ -155,6 +156,7 @@ class ControlPlane(NamedTuple):
     node_client: LocalClient
     node_dialer: LocalDialer
     """With `node_client`, how nodes in this process reach the cluster."""
+    members: Members
 
     def uplink(self, server: str) -> Uplink:
         return Uplink(self.node_client, self.node_dialer, self.registry.env, server, self.registry.settings.root_ca)
@@ -229,10 +231,7 @@ async def control_plane(
         registry = await stack.enter_async_context(open_registry(store, authenticator, settings.registry, env))
         server = stack.enter_context(local_client(registry, "kube-apiserver"))
         nodes = stack.enter_context(local_client(registry, "kubelet"))
-        await bootstrap(store, server, settings.registry, metrics_api=settings.metrics_api)
-        await publish_authentication(store, server, settings.registry)
-        if settings.controllers != NAMES:
-            await bootstrap_for_upstream_controllers(store, server, settings.registry)
+        await stack.enter_async_context(now_or_with_room(partial(_bootstrap, store, server, settings), env.clock.real))
         name = settings.server or socket.gethostname()
         members = Members(store, Member(name, f"{name}_{secrets.token_hex(8)}", *settings.registry.address))
         relay = PeerRelay(settings.registry.root_ca, keys.admin_token, env)
@@ -243,10 +242,10 @@ async def control_plane(
         registry.webhook_client.pod_dialer = pod_sockets
         if store.is_shared:
             await stack.enter_async_context(IdentityLease(registry, members, hub.set_lease_current).renewing())
-        with suppress(AlreadyExists, Conflict, NotFound):  # another server is at it too, and the leader puts it right
+        with suppress(AlreadyExists, Conflict, NotFound, Full):  # the leader puts it right
             await publish_members(registry, server, members)
-        plane = ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES))
-        lead = partial(_lead, plane, members, settings, on_agent)
+        plane = ControlPlane(registry, hub, nodes, LocalDialer(hub, _LOCAL_NODES), members)
+        lead = partial(_lead, plane, settings, on_agent)
         leading = Election(registry, members).run(lead) if store.is_shared else lead(None)
         async with background(
             hub.run(), registry.on_demand.run(), pod_sockets.run(), monitor_extensions(registry), leading
@@ -254,9 +253,15 @@ async def control_plane(
             yield plane
 
 
+async def _bootstrap(store: Store, client: LocalClient, settings: PlaneSettings) -> None:
+    await bootstrap(store, client, settings.registry, metrics_api=settings.metrics_api)
+    await publish_authentication(store, client, settings.registry)
+    if settings.controllers != NAMES:
+        await bootstrap_for_upstream_controllers(store, client, settings.registry)
+
+
 async def _lead(
     plane: ControlPlane,
-    members: Members,
     settings: PlaneSettings,
     on_agent: Callable[[NodeAgent], None] | None,
     term: Fence | None,
@@ -269,7 +274,7 @@ async def _lead(
             report_availability(registry, server),
             registry.controllers.run(partial(_control, registry, settings, term)),
             _run_declared_nodes(plane, settings.declared_nodes, on_agent),
-            *([keep_published(registry, server, members)] if term is not None else []),
+            *([keep_published(registry, server, plane.members)] if term is not None else []),
         ):
             await asyncio.Future()
 

@@ -2,15 +2,22 @@
 
 import json
 import re
+import socket
 import subprocess
+import threading
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from hushkube.store.etcd.settings import EtcdSettings
+from tests.rigs.cables import Cable
 from tests.rigs.ports import free_port
 from tests.rigs.process import Process
 from tests.rigs.programs import program
 from tests.rigs.waiting import until
+
+ROOT = "--user=root:root"
+DATA, HEADERS = 0, 1
+PREFACE_BYTES = 24
 
 
 class Member(Process):
@@ -64,6 +71,72 @@ class Etcd:
     def ctl(self, *arguments):
         argv = [program("etcdctl"), "--endpoints", ",".join(self.settings().endpoints), *map(str, arguments)]
         return subprocess.run(argv, check=True, text=True, capture_output=True, timeout=60).stdout
+
+    def require_login(self, user, password, prefix):
+        """Turns `auth enable` on. `ctl` then needs the argument ROOT."""
+        self.ctl("user", "add", "root:root")
+        self.ctl("user", "grant-role", "root", "root")
+        self.ctl("user", "add", user, f"--new-user-password={password}")
+        self.ctl("role", "add", user)
+        self.ctl("role", "grant-permission", user, "--prefix", "readwrite", prefix)
+        self.ctl("user", "grant-role", user, user)
+        self.ctl("auth", "enable")
+
+    def free(self):
+        """What an operator does about NOSPACE."""
+        self.shrink()
+        self.ctl("alarm", "disarm")
+
+    def shrink(self):
+        revision = json.loads(self.ctl("get", "any", "-w", "json"))["header"]["revision"]
+        with suppress(subprocess.CalledProcessError):  # it may be compacted that far already
+            self.ctl("compact", "--physical", revision)
+        self.ctl("defrag")
+
+    def fill(self):
+        """With history of a key that is not ours, until its file is over the quota and its alarm is raised."""
+        argv = [program("etcdctl"), "--endpoints", self.members[0].endpoint, "put", "ballast"]
+        until(lambda: subprocess.run(argv, input=b"x" * 1_000_000, capture_output=True).returncode, 60, 0)
+        assert "NOSPACE" in self.ctl("alarm", "list")
+
+
+class WatchStaller(Cable):
+    """While `is_stalling`, calls pass, and watches stay open and deliver nothing."""
+
+    is_stalling = False
+
+    def _carry(self, near):
+        watches = set()
+
+        def outward(kind, stream, payload):
+            if kind == HEADERS and b"Watch/Watch" in payload:
+                watches.add(stream)
+            return True
+
+        def back(kind, stream, payload):
+            if self.is_stalling and stream in watches:
+                stalled.add(stream)
+            return kind != DATA or stream not in stalled
+
+        stalled = set()
+        with suppress(OSError), near, socket.create_connection(self._target) as far:
+            self._sockets |= {near, far}
+            far.sendall(near.recv(PREFACE_BYTES, socket.MSG_WAITALL))
+            answers = threading.Thread(target=_copy_frames, args=(far, near, back), daemon=True)
+            answers.start()
+            _copy_frames(near, far, outward)
+            answers.join()
+
+
+def _copy_frames(source, sink, passes):
+    with suppress(OSError), source.makefile("rb") as frames:
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while len(head := frames.read(9)) == 9:
+            payload = frames.read(int.from_bytes(head[:3]))
+            if passes(head[3], head[5:], payload):
+                sink.sendall(head + payload)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_RDWR)
 
 
 @contextmanager

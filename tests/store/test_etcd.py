@@ -12,18 +12,20 @@ from hushkube.api.status import InternalError, TooLarge, Unavailable
 from hushkube.base.clock import Clock
 from hushkube.base.errors import FatalError
 from hushkube.store.etcd import log as etcd_log
-from hushkube.store.etcd.client import CALL_SECONDS
+from hushkube.store.etcd.client import CALL_SECONDS, DENIED_SECONDS, Denied, NoAnswer
+from hushkube.store.etcd.full import delete_unconditionally
+from hushkube.store.etcd.layout import Layout
 from hushkube.store.etcd.log import open_etcd
-from hushkube.store.etcd.registration import server_number, shared_keys
+from hushkube.store.etcd.registration import numbered, server_number, shared_keys
 from hushkube.store.etcd.restore import restore_into_etcd
 from hushkube.store.etcd.settings import EtcdSettings, parse_url
-from hushkube.store.log import Claim, Compacted, Fenced, Stale
+from hushkube.store.log import Claim, Compacted, Fence, Fenced, Full, Stale
 from tests.rigs.cables import Cable
-from tests.rigs.etcd import running_etcd
+from tests.rigs.etcd import ROOT, WatchStaller, running_etcd
 from tests.rigs.limits import lowered, stated
 from tests.rigs.ports import free_port
 from tests.rigs.programs import program
-from tests.rigs.waiting import eventually
+from tests.rigs.waiting import eventually, until
 
 KEYS = {"ca.key": b"one", "admin.token": b"two"}
 
@@ -217,12 +219,165 @@ async def test_a_full_etcd_refuses_writes_truthfully_and_is_read_until_it_is_fre
             with pytest.raises(InternalError, match="NOSPACE"):
                 await fill()
             with pytest.raises(InternalError, match="NOSPACE"):
-                await log.commit("a", written[-1], None)
+                await log.commit("b", 0, {})
             assert await log.head() == written[-1] and (await stored(log)).keys() == {"a"}
             full.ctl("compact", "--physical", written[-1])
             full.ctl("defrag")
             full.ctl("alarm", "disarm")
             await log.commit("a", written[-1], {})
+
+
+@pytest.mark.parametrize("is_shrunk", [False, True], ids=["over its quota", "with only its alarm left"])
+async def test_a_full_etcd_takes_deletions_on_their_conditions_and_every_server_sees_them(tmp_path, is_shrunk):
+    with running_etcd(tmp_path, 1, "--quota-backend-bytes=2000000", "--backend-batch-limit=1") as full:
+        async with open_etcd(full.settings(), Clock()) as log, open_etcd(full.settings(), Clock()) as other:
+            full.ctl("put", "not-ours", "x")
+            stored_at = {key: await log.commit(key, 0, {}) for key in "abc"}
+            full.fill()
+            if is_shrunk:
+                full.shrink()
+            with pytest.raises(Stale):
+                await log.commit("a", stored_at["b"], None)
+            with pytest.raises(Fenced):
+                await log.commit("a", stored_at["a"], None, Fence("b", stored_at["c"]))
+            assert (await stored(other)).keys() == {"a", "b", "c"}
+            await log.commit("a", stored_at["a"], None, Fence("b", stored_at["b"]))
+            deleted = await log.commit("b", stored_at["b"], None)
+            full.ctl("del", "not-ours")
+            assert await other.head() == await log.head() == deleted
+            full.shrink()
+            with pytest.raises(Compacted):  # though the key `head` has not moved
+                await take(other, stored_at["c"], 1)
+            async with open_etcd(full.settings(), Clock()) as late:
+                assert (await stored(late)).keys() == {"c"}
+            full.free()
+            assert await other.commit("a", 0, {}) == await log.head()
+            assert full.ctl("get", "/hushkube/head-is-newest")
+
+
+async def test_an_unconditional_deletion_puts_back_a_value_that_it_was_not_meant_for(settings):
+    layout = Layout(settings.name)
+    async with open_etcd(settings, Clock()) as log:
+        first = await log.commit("a", 0, {"n": 1})
+        await log.commit("a", first, {"n": 2})
+        assert not await delete_unconditionally(log.client, layout, layout.objects + b"a", first)
+        assert await stored(log) == {"a": {"n": 2}}
+
+
+async def test_a_cluster_from_before_the_key_head_is_newest_opens_whole_and_gets_it(etcd, settings):
+    root = f"/{settings.name}"
+    for key, value in (("cluster", '{"format":1,"offset":0}'), ("objects/a", '{"n":1}'), ("head", "receipt")):
+        etcd.ctl("put", f"{root}/{key}", value)
+    async with open_etcd(settings, Clock()) as log:
+        await log.commit("b", 0, {})
+        assert await stored(log) == {"a": {"n": 1}, "b": {}}
+    assert etcd.ctl("get", f"{root}/head-is-newest") and '"format":1' in etcd.ctl("get", f"{root}/cluster")
+
+
+async def test_a_new_server_on_a_full_etcd_has_a_number_that_it_keeps(tmp_path):
+    with running_etcd(tmp_path, 1, "--quota-backend-bytes=2000000") as full:
+        async with open_etcd(full.settings(), Clock()) as log:
+            assert await server_number(log.client, b"old") == 1
+            full.fill()
+            with pytest.raises(Full):
+                await server_number(log.client, b"new")
+            async with numbered(log.client, b"old") as old, numbered(log.client, b"new") as new:
+                assert old == 1 != new
+                full.free()
+                await eventually(lambda: full.ctl("get", f"/hushkube/servers/{new}"))
+            assert await server_number(log.client, b"new") == new
+
+
+async def test_a_stalled_watch_moves_to_the_next_member_and_misses_nothing(etcd, settings):
+    with WatchStaller(etcd.members[0].port) as staller:
+        staller.is_stalling = True
+        async with by_cable(settings, staller, spare=True) as (log, clock, _):
+            start = await log.head()
+            revisions = [await log.commit(key, 0, {}) for key in "ab"]
+            assert [change.revision for change in await hurried(clock, take(log, start, 2))] == revisions
+
+
+async def test_watches_that_all_stall_count_as_an_outage_until_one_delivers(etcd, settings):
+    with WatchStaller(etcd.members[0].port) as staller:
+        staller.is_stalling = True
+        async with by_cable(settings, staller, spare=False) as (log, clock, _):
+            start = await log.head()
+            await log.commit("a", 0, {})
+            with pytest.raises(Unavailable, match="watches deliver nothing"):
+                await hurried(clock, take(log, start, 1))
+            staller.is_stalling = False
+            assert [change.key for change in await take(log, start, 1)] == ["a"]
+
+
+async def test_a_member_that_is_cut_off_from_its_leader_ends_the_watch(tmp_path):
+    async def listen(client):
+        async with aclosing(client.watch(b"any", b"", 0)) as batches:
+            await anext(batches)
+            pair.members[1].kill()
+            async for _ in batches:
+                pass
+
+    with running_etcd(tmp_path, 2, "--heartbeat-interval=50", "--election-timeout=250") as pair:
+        async with open_etcd(EtcdSettings((pair.members[0].endpoint,)), Clock()) as log:
+            with pytest.raises(NoAnswer, match="no leader"):
+                await listen(log.client)
+
+
+@pytest.mark.parametrize("tokens", ["simple", "jwt"])
+async def test_a_login_outlasts_its_tokens_a_restart_and_a_change_of_password(tmp_path, tokens):
+    (tmp_path / "key").write_text("for tests")
+    (tmp_path / "password").write_bytes(b"\xef\xbb\xbf first \r\n")
+    kind = f"jwt,priv-key={tmp_path / 'key'},sign-method=HS256,ttl=3s" if tokens == "jwt" else tokens
+    with running_etcd(tmp_path, 1, "--bcrypt-cost=4", f"--auth-token={kind}") as guarded:
+        [member] = guarded.members
+        settings = guarded.settings()._replace(user="kube", password=tmp_path / "password")
+        clock = Clock().real
+        async with open_etcd(settings, clock) as log:
+            start = await log.commit("before", 0, {})
+            following = asyncio.ensure_future(take(log, start, 22))
+            guarded.require_login("kube", " first ", "/hushkube/")
+            logins = member.calls("Authenticate")
+            await asyncio.gather(*(log.commit(str(number), 0, {}) for number in range(20)))
+            assert 0 < member.calls("Authenticate") - logins < 5
+
+            async def logs_in_again():
+                before = member.calls("Authenticate")
+                await log.head()
+                return member.calls("Authenticate") > before
+
+            if tokens == "jwt":
+                await eventually(logs_in_again)
+            member.kill()
+            member.start()
+            until(lambda: member.output.count("ready to serve client requests") > 1, 60)
+            await log.commit("restarted", 0, {})
+            passwd = [program("etcdctl"), "--endpoints", member.endpoint, ROOT, "user", "passwd", "kube"]
+            subprocess.run([*passwd, "--interactive=false"], input=b"second\n", check=True, capture_output=True)
+            with pytest.raises(Denied, match="password is wrong"):
+                await log.commit("changed", 0, {})
+            (tmp_path / "password").write_text("second")
+            clock.advance(DENIED_SECONDS)
+            await log.commit("changed", 0, {})
+            assert [change.key for change in await following][-2:] == ["restarted", "changed"]
+
+
+async def test_a_refused_login_is_explained_without_the_password(tmp_path):
+    with running_etcd(tmp_path, 1, "--bcrypt-cost=4") as guarded:
+        guarded.require_login("kube", "sesame", "/hushkube/")
+        right = guarded.settings()._replace(user="kube", password=b"sesame")
+        for settings, advice in (
+            (guarded.settings(), "asks for a user: give --etcd-user"),
+            (right._replace(password=b"sesame2"), "no user 'kube', or the password is wrong"),
+            (right._replace(user="other"), "no user 'other'"),
+            (right._replace(name="lab"), "denies the user 'kube' permission.* readwrite /lab/"),
+            (right._replace(password=tmp_path / "gone"), "cannot read etcd's password from .*gone"),
+        ):
+            message = await refusal(settings)
+            assert re.search(advice, message) and "sesame" not in f"{message} {settings!r}"
+        await restore_into_etcd(right, [("a", b"{}")], 0, KEYS)
+        async with open_etcd(right, Clock()) as log:
+            await log.compact(await log.commit("b", 0, {}))
+            assert (await stored(log)).keys() == {"a", "b"}
 
 
 def certified(folder, usages):
@@ -341,6 +496,14 @@ async def test_a_restored_cluster_is_whole_and_ahead_and_an_interrupted_one_is_n
 )
 def test_a_url_gives_endpoints_and_a_name(url, endpoints, name):
     assert parse_url(url) == EtcdSettings(endpoints, name)
+
+
+@pytest.mark.parametrize(
+    ("login", "user", "password"),
+    [("u", "u", None), ("u:p", "u", b"p"), ("u%40x:%2F%ff", "u@x", b"/\xff"), ("u:a/b,c@d:e", "u", b"a/b,c@d:e")],
+)
+def test_a_url_may_have_a_user_and_a_password(login, user, password):
+    assert parse_url(f"etcd://{login}@a:1,b:2/lab") == EtcdSettings(("a:1", "b:2"), "lab", user=user, password=password)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ import os
 import shlex
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from hushkube.api.kinds import NODES
@@ -37,7 +38,7 @@ from hushkube.cli.up import UpOptions
 from hushkube.client.credentials import Credentials, server_url
 from hushkube.client.kubeconfig_writer import update_kubeconfig
 from hushkube.client.manifests import Manifest, load_manifests
-from hushkube.cluster import PlaneSettings, Server, ServerSettings, running_ingress, running_server
+from hushkube.cluster import ControlPlane, PlaneSettings, Server, ServerSettings, running_ingress, running_server
 from hushkube.controllers.names import ControllerSettings
 from hushkube.node.ingress.settings import IngressSettings
 from hushkube.node.settings import DeclaredSettings, Uplink
@@ -82,18 +83,12 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
             ingress = IngressSettings(nodes.neighbours.networks, bound, options.ingress_ports)
             await stack.enter_async_context(running_ingress(server.plane, ingress))
         runs = await nodes.runs(bound, stop)
+        announce = partial(_announce, options.ready_fd, folder, credentials, server.plane.registry)
         async with task_group() as tasks:
             for run in runs:
                 tasks.create_task(run)
             try:
-                await nodes.remove_surplus()
-                await nodes.update_labels()
-                await nodes.resize_groups()
-                await _apply(options, nodes, server.plane.registry, manifests)
-                if options.ready_fd is None:
-                    _announce(folder, credentials, server.plane.registry, manifests)
-                else:
-                    await race(_report_ready(options.ready_fd, nodes, folder, credentials), stop.wait())
+                await _finish_start(options, nodes, server.plane, manifests, announce, stop)
             except FatalError as error:
                 failure = error
                 stop.set()  # and not an exception, which would kill the pods that the node has adopted
@@ -105,34 +100,62 @@ async def run_cluster(options: UpOptions, stop: asyncio.Event) -> None:
 
 
 def _uplink(server: Server, credentials: Credentials) -> AbstractAsyncContextManager[Uplink]:
-    """Where there are other servers, local nodes dial like any others, so that they can move if this one fails."""
-    registry = server.plane.registry
-    if not registry.store.is_shared:
+    """Where there are other servers, local nodes can move to them if this one fails."""
+    if not server.plane.registry.store.is_shared:
         return nullcontext(server.uplink)
-    from hushkube.cli.agents import uplink_to
+    from hushkube.cli.own_link import movable_uplink
 
-    return uplink_to(credentials.at([credentials.server, server_url(*registry.settings.address)]), "hushkube")
+    return movable_uplink(server.plane, credentials)
+
+
+async def _finish_start(
+    options: UpOptions,
+    nodes: LocalNodes,
+    plane: ControlPlane,
+    manifests: Sequence[Manifest],
+    announce: Callable[[Sequence[Manifest]], None],
+    stop: asyncio.Event,
+) -> None:
+    if not plane.members.has_joined:  # etcd is full, and its operator needs the API now
+        announce(())
+        await race(plane.members.until_joined(), stop.wait())
+        if not stop.is_set():
+            await _apply(options, nodes, plane.registry, manifests)
+        return
+    await _apply(options, nodes, plane.registry, manifests)
+    if options.ready_fd is not None:
+        await race(nodes.wait_until_ready(), stop.wait())
+        if stop.is_set():
+            return
+    announce(manifests)
 
 
 async def _apply(options: UpOptions, nodes: LocalNodes, registry: Registry, manifests: Sequence[Manifest]) -> None:
+    """Make the cluster what the flags say."""
+    await nodes.remove_surplus()
+    await nodes.update_labels()
+    await nodes.resize_groups()
     if manifests and options.runtime != "none":  # so that no pod starts life as unschedulable
         for number in range(1, options.nodes + 1):
             await wait_until(registry, NODES, nodes.name(number), lambda node: not node["spec"].get("taints"))
     await apply_manifests(registry, manifests)
 
 
-def _announce(folder: Path, credentials: Credentials, registry: Registry, manifests: Sequence[Manifest]) -> None:
+def _announce(
+    ready_fd: int | None, folder: Path, credentials: Credentials, registry: Registry, manifests: Sequence[Manifest]
+) -> None:
     kubeconfig = _kubeconfig_for_the_user(folder, credentials)
+    if ready_fd is not None:
+        _report_ready(ready_fd, folder, kubeconfig)
+        return
     say(f"hushkube is ready at {credentials.server}. To point kubectl at it:")
     say(f"export KUBECONFIG={shlex.quote(str(kubeconfig))}")
     if manifests:
         show_pods(registry)
 
 
-async def _report_ready(descriptor: int, nodes: LocalNodes, folder: Path, credentials: Credentials) -> None:
+def _report_ready(descriptor: int, folder: Path, kubeconfig: Path) -> None:
     """To `hushkube start`, which shows all that has been printed until then."""
-    await nodes.wait_until_ready()
-    kubeconfig = _kubeconfig_for_the_user(folder, credentials)
     if kubeconfig.parent != folder:
         say(f"To use kubectl without sudo: export KUBECONFIG={shlex.quote(str(kubeconfig))}")
     with suppress(BrokenPipeError):  # its terminal may have been closed

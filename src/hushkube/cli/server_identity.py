@@ -9,7 +9,7 @@ import secrets
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,16 +84,18 @@ def _why_not_empty(folder: Path) -> str:
 async def _join(settings: EtcdSettings, folder: Path, env: Env) -> AsyncIterator[ServerIdentity]:
     from hushkube.store.etcd.layout import fatal_on_error
     from hushkube.store.etcd.log import open_etcd
-    from hushkube.store.etcd.registration import server_number, shared_keys
+    from hushkube.store.etcd.registration import numbered, shared_keys
 
     with writing_to(folder):
         token = _line_in(folder / SERVER_ID) or secrets.token_hex(8)
-    async with open_etcd(settings, env.clock, token.encode(), if_empty=_why_not_empty(folder)) as log:
+    async with AsyncExitStack() as stack:
+        opening = open_etcd(settings, env.clock, token.encode(), if_empty=_why_not_empty(folder))
+        log = await stack.enter_async_context(opening)
         with fatal_on_error(settings), writing_to(folder):
             keys = await shared_keys(log.client, lambda: _proposed_keys(folder, env.clock.now()))
             install_keys(folder / "pki", keys, f"the cluster in {settings}")
             read_or_create(folder / SERVER_ID, lambda: token)
-            number = await server_number(log.client, token.encode())
+            number = await stack.enter_async_context(numbered(log.client, token.encode()))
         yield ServerIdentity(log, number)
 
 

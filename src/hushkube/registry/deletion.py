@@ -20,6 +20,7 @@ from hushkube.registry.metadata import check_uid
 from hushkube.registry.traits import Traits, traits_of
 from hushkube.registry.versions import Versions
 from hushkube.registry.writes import Writes, is_released
+from hushkube.store.log import Full
 
 BATCH = 128
 _FINALIZERS = {"Foreground": FOREGROUND_FINALIZER, "Background": None, "Orphan": ORPHAN_FINALIZER}
@@ -69,7 +70,8 @@ class Deletion:
                 return Deleted(last, gone=True)
             if traits.must_announce(old):
                 # A kubelet takes a pod's grace period from the last state that it was sent, not from the removal.
-                stored = await self._writes.commit(call, stored, new)
+                with suppress(Full):
+                    stored = await self._writes.commit(call, stored, new)
             revision = await self._writes.remove(call, stored)
             return Deleted(with_metadata(last, resourceVersion=str(revision)), gone=True)
 

@@ -203,6 +203,8 @@ class Store:
                         del batch  # the first is the whole history, and the next may be long in coming
             except Compacted:
                 await self._reload()
+            except Unavailable:
+                self._note_outage()
 
     async def compact(self) -> None:
         while True:

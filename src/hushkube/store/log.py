@@ -78,7 +78,10 @@ class Log(Protocol):
         """Every key as of some revision that can be followed from."""
 
     def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
-        """Every later change, in order and in batches, without end. Raises Compacted."""
+        """Every later change, in order and in batches, without end.
+
+        Raises Compacted. A shared log raises Unavailable if it has changes and cannot deliver them.
+        """
 
     async def head(self) -> int:
         """The revision of the newest durable change."""

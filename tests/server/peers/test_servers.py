@@ -1,5 +1,6 @@
 """Real servers that share an etcd, as their users meet them."""
 
+import json
 import shutil
 import signal
 import subprocess
@@ -16,7 +17,7 @@ from hushkube.server.peers.identity_lease import LEASE_SECONDS
 from tests.rigs.api import account_token
 from tests.rigs.bodies import definition, named, pod
 from tests.rigs.cables import Cable
-from tests.rigs.etcd import running_etcd
+from tests.rigs.etcd import WatchStaller, running_etcd
 from tests.rigs.nodes import is_ready
 from tests.rigs.ports import free_port
 from tests.rigs.process import HUSHKUBE, Hushkube, Process, hushkube
@@ -24,6 +25,7 @@ from tests.rigs.servers import MAPS, PODS, SETS, leader_of, metric, replica_set,
 from tests.rigs.waiting import until
 from tests.rigs.webhook import Webhooks
 
+BUILT_IN = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/hushkube:kubelet-access"
 REFUSING_HOOK = """
 import http.server, json, pathlib, ssl, sys
 class Refuse(http.server.BaseHTTPRequestHandler):
@@ -227,6 +229,64 @@ def test_a_full_etcd_fails_writes_with_advice_and_nothing_else_until_it_is_freed
         assert "counts as gone" not in one.output + two.output
 
 
+def test_servers_start_on_a_full_etcd_to_read_and_delete_and_join_once_it_is_freed(tmp_path):
+    with running_etcd(tmp_path / "etcd", 1, "--quota-backend-bytes=4000000") as full, ExitStack() as stack:
+        flags = "--store", full.url(), "--hollow-nodes", 1
+        (tmp_path / "later.json").write_text(json.dumps({"apiVersion": "v1", "kind": "ConfigMap", **named("later")}))
+        old = stack.enter_context(Hushkube(tmp_path / "old", *flags))
+        old.api().create(MAPS, named("big"))
+        old.api().create(SETS, replica_set("before", 1))
+        until(lambda: old.api().get(f"{SETS}/before")["status"]["readyReplicas"])
+        full.fill()
+        assert old.api().request("DELETE", BUILT_IN).code == 200  # so that a start has something to make
+        old.kill()
+        old.start()
+        new = stack.enter_context(Hushkube(tmp_path / "new", *flags, "-f", tmp_path / "later.json"))
+        assert "can only be read and deleted" in old.output and "can only be read and deleted" in new.output
+        assert new.api().request("POST", MAPS, named("more")).code == 500
+        new.kubectl("delete", "configmap", "big")
+        assert old.api().request("GET", f"{MAPS}/big").code == 404
+        old.kubectl("delete", "pods", "--all", "--force")
+        assert new.api().items(PODS) == []
+        full.free()
+        api = new.api()
+        until(lambda: api.get(f"{MAPS}/later") and api.get(BUILT_IN) and ports_of(api) == {old.port, new.port}, 60)
+        until(lambda: all(metric(server, "hushkube_attached_nodes") == 1 for server in (old, new)), 60)
+        until(lambda: sum(map(is_ready, api.items(PODS))) == 1, 60)
+
+
+def test_a_server_whose_watches_stall_answers_503_and_recovers(etcd, tmp_path):
+    with (
+        WatchStaller(etcd.members[0].port) as staller,
+        Hushkube(tmp_path / "data", "--store", f"etcd://{staller.endpoint}/stalled") as server,
+    ):
+        api = server.api()
+        staller.is_stalling = True
+        assert api.request("POST", MAPS, named("unseen")).code == 503
+        assert "stalled" in server.output
+        staller.is_stalling = False
+        until(lambda: api.request("POST", SETS, replica_set("after", 1)).code in (201, 409), 60)
+        until(lambda: api.items(PODS), 60)
+
+
+def test_a_password_comes_from_the_url_a_file_or_the_environment_and_is_never_shown(tmp_path, monkeypatch):
+    with running_etcd(tmp_path / "etcd", 1, "--bcrypt-cost=4") as guarded:
+        guarded.require_login("kube", "s@me/1", "/")
+        endpoint = guarded.members[0].endpoint
+        (tmp_path / "password").write_text("s@me/1\n")
+        with Hushkube(tmp_path / "one", "--store", f"etcd://kube:s%40me%2F1@{endpoint}") as one:
+            one.api().create(MAPS, named("kept"))
+            hushkube("backup", tmp_path / "backup", "--data-dir", one.folder)
+        copy = "--store", guarded.url("copy"), "--etcd-user", "kube"
+        by_file = "--etcd-password-file", tmp_path / "password"
+        hushkube("restore", tmp_path / "backup", "--data-dir", tmp_path / "two", *copy, *by_file)
+        monkeypatch.setenv("HUSHKUBE_ETCD_PASSWORD", "s@me/1")
+        with Hushkube(tmp_path / "two", *copy) as two:
+            assert two.api().get(f"{MAPS}/kept")
+        wrong = refusal("--data-dir", tmp_path / "three", "--store", f"etcd://kube:s@me/2@{endpoint}")
+        assert "password is wrong" in wrong and "me/" not in wrong + one.output + two.output
+
+
 def test_a_folder_of_another_cluster_is_refused_and_left_as_it_is(etcd, servers, tmp_path):
     with Hushkube(tmp_path / "lone") as lone:
         pass
@@ -269,8 +329,10 @@ def test_of_two_servers_on_copies_of_one_folder_the_older_stops(etcd, tmp_path):
         (["--etcd-cafile", sys.executable], "need --store etcd://"),
         (["--store", "etcd://127.0.0.1:1", "--etcd-certfile", sys.executable], "go together"),
         (["--advertise-address", "0.0.0.0"], "nobody can reach"),
+        (["--store", "etcd://u@127.0.0.1:1"], "needs a password"),
+        (["--store", "https://u:sesame@127.0.0.1:1"], "'...@127.0.0.1:1' is not sqlite"),
     ],
-    ids=["store", "endpoint", "no-etcd", "no-key", "address"],
+    ids=["store", "endpoint", "no-etcd", "no-key", "address", "no-password", "hidden-password"],
 )
 def test_bad_flags_are_explained(flags, advice, tmp_path):
     assert advice in refusal("--data-dir", tmp_path, *flags)

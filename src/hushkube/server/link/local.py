@@ -27,6 +27,10 @@ class LocalDialer:
     def link(self) -> AbstractAsyncContextManager[AgentEnd]:
         return _piped(lambda end: self._open_hub().serve(end, self._user))
 
+    def expects(self, stream_id: str) -> bool:
+        """Whether this stream was asked for over one of its links."""
+        return self.hub.expects(stream_id, self._user)
+
     def stream(self, stream_id: str) -> AbstractAsyncContextManager[Stream]:
         return _piped(lambda end: self._open_hub().serve_stream(stream_id, end, self._user))
 

@@ -19,6 +19,7 @@ from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
 from hushkube.registry.registry import Registry
 from hushkube.server.peers.members import HOST, LABEL, PORT, Members, lease_call, server_of
+from hushkube.store.log import Full
 
 RENEW_SECONDS = 1.5
 MISSED_RENEWALS = 3
@@ -47,11 +48,18 @@ class IdentityLease:
 
     @asynccontextmanager
     async def renewing(self) -> AsyncIterator[None]:
-        """This server counts as a live member during the block. Leaving it lets the others take over at once."""
-        await self._renew()
-        self._has_held = True
+        """This server counts as a live member during the block. Leaving it lets the others take over at once.
+
+        On a full store the block begins all the same, and the server becomes a member once there is room.
+        """
+        try:
+            await self._renew()
+        except Full as error:
+            self._note_failure(f"{error.message}. Until then, objects can only be read and deleted")
         async with background(self._run()):
             yield
+        if not self._has_held:
+            return
         with suppress(ApiError, TimeoutError):
             async with self._clock.timeout(RELEASE_SECONDS):
                 await self._registry.deletion.delete(lease_call(self._members.own.name), {})
@@ -107,6 +115,7 @@ class IdentityLease:
             await writes.create(
                 lease_call(name), self._renewed({"metadata": {"name": name, "namespace": SYSTEM_NAMESPACE}})
             )
+        self._has_held = True
 
     def _renewed(self, lease: Object) -> Object:
         own = self._members.own

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -50,11 +51,27 @@ class Members:
     def __init__(self, store: Store, own: Member) -> None:
         self.own = own
         self.live: dict[str, Member] = {}
+        self._is_shared = store.is_shared
         self._listeners: dict[Callable[[], object], None] = {}
         if store.is_shared:
             for lease in store[LEASES].within(Scope(SYSTEM_NAMESPACE)):
                 self._follow(None, lease)
             store[LEASES].listen(lambda event: self._follow(event.old, event.new), Scope(SYSTEM_NAMESPACE))
+
+    @property
+    def has_joined(self) -> bool:
+        """Whether this server has its Lease, or needs none. One that has started on a full etcd has none yet."""
+        return not self._is_shared or self.live.get(self.own.name) == self.own
+
+    async def until_joined(self) -> None:
+        changed = asyncio.Event()
+        stop = self.listen(changed.set)
+        try:
+            while not self.has_joined:
+                await changed.wait()
+                changed.clear()
+        finally:
+            stop()
 
     def peer(self, name: str) -> Member | None:
         """The live server of this name, unless it is this one."""

@@ -13,6 +13,7 @@ from hushkube.api.status import Unavailable
 from hushkube.base.memo import LARGE_BYTES
 from hushkube.store.etcd import messages as m
 from hushkube.store.etcd.client import CALL_SECONDS, EtcdClient, NoAnswer
+from hushkube.store.etcd.full import delete_unconditionally
 from hushkube.store.etcd.head import Head
 from hushkube.store.etcd.layout import Layout
 from hushkube.store.log import Claim, Compacted, Condition, Fence, Fenced, Full, Stale
@@ -58,10 +59,12 @@ class Commits:
                     revision = await self._outcome(receipt, since, self._head.unanswered_commits)
                 except Full:
                     revision = await self._outcome(receipt, since, 0)
+                    if not revision and data is None:
+                        return await self._delete_while_full(key, expected, conditions) + self._offset
                     if not revision:
                         raise
                 if revision:
-                    self._head.newest = max(self._head.newest, revision)
+                    self._head.note_commit(revision)
                     return revision + self._offset
         raise Unavailable("etcd does not answer writes: the change was not stored", {"retryAfterSeconds": 1})
 
@@ -75,10 +78,10 @@ class Commits:
     ) -> m.Request:
         layout = self._layout
         stored = self._stored(key)
-        fences = _fences(key, expected, conditions)
-        compare = [m.changed(self._stored(fence.key), "EQUAL", self._in_etcd(fence.revision)) for fence in fences]
-        compare.append(m.changed(layout.barrier, "LESS", self._client.revision + 1))
+        compare = self._comparisons(key, expected, conditions)
         then = [m.delete(stored) if data is None else m.put(stored, data), m.put(layout.head, receipt)]
+        if not self._head.is_newest:
+            then.append(m.put(layout.head_is_newest))
         # The earliest revision of a slot comes last, and so is the one that counts.
         claims = sorted((each for each in conditions if isinstance(each, Claim)), key=lambda claim: -claim.revision)
         for slot, revision in {layout.claims(claim.name): claim.revision for claim in claims}.items():
@@ -87,6 +90,33 @@ class Commits:
             compare += m.changed(slot, "LESS", unseen, own), m.changed(own + b"\0", "LESS", unseen, m.end_of(slot))
             then.append(m.put(own))
         return m.transaction(compare, then)
+
+    def _comparisons(self, key: str, expected: int, conditions: Sequence[Condition]) -> list[bytes]:
+        fences = _fences(key, expected, conditions)
+        compare = [m.changed(self._stored(fence.key), "EQUAL", self._in_etcd(fence.revision)) for fence in fences]
+        compare.append(m.changed(self._layout.barrier, "LESS", self._client.revision + 1))
+        return compare
+
+    async def _delete_while_full(self, key: str, expected: int, conditions: Sequence[Condition]) -> int:
+        """With no receipt, a deletion whose answer is lost cannot be found again."""
+        stored = self._stored(key)
+        warning = m.delete(self._layout.head_is_newest)
+        self._head.is_newest = False
+        try:
+            try:
+                request = m.transaction(self._comparisons(key, expected, conditions), [m.delete(stored), warning])
+                revision = await self._send(request, CALL_SECONDS)
+            except Full:
+                await self._client.call(warning)
+                await self._explain(key, expected, conditions)
+                revision = await delete_unconditionally(self._client, self._layout, stored, self._in_etcd(expected))
+        except NoAnswer:
+            raise _unknown() from None
+        if not revision:
+            await self._explain(key, expected, conditions)
+            raise Unavailable("etcd has just been freed, and the deletion was not stored", {"retryAfterSeconds": 1})
+        self._head.note_change(revision)
+        return revision
 
     async def _send(self, request: m.Request, seconds: float) -> int:
         """etcd's revision of the change, or 0 if a comparison stopped it."""
@@ -101,11 +131,11 @@ class Commits:
         """Raise what stops a commit. If nothing does, it was the barrier.
 
         These reads are not part of the commit, since etcd would have to decode them for each one that succeeds.
+        They are no transaction, since a full etcd would refuse that.
         """
-        fences = _fences(key, expected, conditions)
-        reads = [m.get(self._stored(fence.key), keys_only=True) for fence in fences]
-        for fence, entry in zip(fences, (await self._client.call(m.transaction([], reads))).entries, strict=True):
-            if entry.mod_revision != self._in_etcd(fence.revision):
+        for fence in _fences(key, expected, conditions):
+            found = (await self._client.call(m.get(self._stored(fence.key), keys_only=True))).entries
+            if (found[0].mod_revision if found else 0) != self._in_etcd(fence.revision):
                 raise Stale(key) if fence.key == key else Fenced(fence.key)
         if any(isinstance(each, Claim) for each in conditions):
             raise Fenced("a claim")

@@ -41,6 +41,8 @@ class Layout:
         self.objects = root + b"objects/"
         self.head = root + b"head"
         """Each commit puts its receipt here, so this key's revision is that of our newest change, deletions too."""
+        self.head_is_newest = root + b"head-is-newest"
+        """While this is absent, there may be deletions after the head: a full etcd takes them, but no receipt."""
         self.barrier = root + b"barrier"
         """A commit takes effect only if this has not been written since the commit was sent."""
 
@@ -49,7 +51,8 @@ class Layout:
         return self.root + b"claims/%03d/" % (zlib.crc32(name.encode()) % CLAIM_SLOTS)
 
     def creation(self, offset: int) -> list[m.Request]:
-        return [m.put(self.cluster_record, msgspec.json.encode(ClusterRecord(FORMAT, offset))), m.put(self.head)]
+        record = msgspec.json.encode(ClusterRecord(FORMAT, offset))
+        return [m.put(self.cluster_record, record), m.put(self.head), m.put(self.head_is_newest)]
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from hushkube.base.errors import FatalError
 from hushkube.base.tasks import background
 from hushkube.store.decoding import SharingDecoder
 from hushkube.store.etcd import messages as m
-from hushkube.store.etcd.client import BULK_SECONDS, PAUSE_SECONDS, EtcdClient, NoAnswer, open_client
+from hushkube.store.etcd.client import BULK_SECONDS, PAUSE_SECONDS, QUIET_SECONDS, EtcdClient, NoAnswer, open_client
 from hushkube.store.etcd.commits import Commits
 from hushkube.store.etcd.head import Head
 from hushkube.store.etcd.layout import Layout, fatal_on_error, read_cluster_record
@@ -28,6 +28,8 @@ RECENT_REVISIONS = 1000
 """A snapshot is this much older than the present, so that watchers can resume at a server that has just started."""
 STALLED_PERIODS = 3
 """A watch that brings nothing for this many quiet periods in a row, while there is news, is opened anew."""
+FAILED_WATCHES = 3
+"""After so many in a row have brought none of the news that calls tell of, etcd counts as lost."""
 
 _decode_alone = msgspec.json.Decoder(dict).decode
 
@@ -50,6 +52,8 @@ async def open_etcd(
         async with background(head.run()):
             with fatal_on_error(settings):
                 await head.read()
+                # A missing permission shows now, and not in a snapshot, which would wait for it.
+                await client.call(m.get(layout.root, m.end_of(layout.root), limit=1, keys_only=True), BULK_SECONDS)
             yield EtcdLog(client, layout, head, offset, writer)
 
 
@@ -63,6 +67,7 @@ class EtcdLog:
         self._head = head
         self._offset = offset
         self._locks = KeyLocks()
+        self._failed_watches = 0
         self._sent: dict[str, tuple[bytes | None, Object | None]] = {}  # until its echo, which then needs no decoding
 
     async def snapshot(self) -> Snapshot:
@@ -80,7 +85,7 @@ class EtcdLog:
                 await self.client.clock.sleep(PAUSE_SECONDS)
 
     async def follow(self, after: int) -> AsyncGenerator[Sequence[Change], None]:
-        """Outlasts any outage of etcd."""
+        """Outlasts any outage of etcd. Raises Unavailable if it answers calls, and its watches keep failing."""
         position = after - self._offset
         if position < 1:
             raise Compacted(after)
@@ -89,12 +94,16 @@ class EtcdLog:
                 async with aclosing(self._changes(position)) as batches:
                     async for batch in batches:
                         position = batch[-1].revision - self._offset
+                        self._failed_watches = 0
                         yield batch
             except NoAnswer as error:
                 log.debug("the watch on etcd broke: %s", error)
                 await self.client.clock.sleep(PAUSE_SECONDS)
                 with suppress(ApiError):
-                    await self._head.read()  # moves on to a member that answers
+                    if await self._head.read() > position:  # this also finds a member, and renews the token
+                        self._failed_watches += 1
+                if self._failed_watches >= FAILED_WATCHES:
+                    raise Unavailable(f"etcd's watches deliver nothing: {error}") from None
             except Compacted:
                 with suppress(ApiError):
                     head, now = await self._position()
@@ -127,9 +136,9 @@ class EtcdLog:
                 raise
 
     async def _position(self) -> tuple[int, int]:
-        """etcd's revision of our newest change, and its newest revision of all."""
-        reply = await self.client.call(m.get(self._layout.head, keys_only=True))
-        return max((entry.mod_revision for entry in reply.entries), default=0), reply.revision
+        """The revision of etcd's that none of our changes is after, and its newest revision of all."""
+        committed, now, is_newest = await self._head.position()
+        return committed if is_newest else now, now
 
     async def _created_at(self) -> int:
         """Before this revision of etcd's, there is nothing or a part of a restore."""
@@ -167,6 +176,8 @@ class EtcdLog:
                     yield fresh
                 stalled = 0 if events or self._head.newest <= after else stalled + 1
                 if stalled == STALLED_PERIODS:
+                    log.warning("etcd's watch has been stalled for %d s: opening another", stalled * QUIET_SECONDS)
+                    self.client.move_on()
                     raise NoAnswer("it has stalled")
 
     def _decode_all(self, entries: list[m.Entry]) -> Iterator[Change]:
