@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
+from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 from hushkube.api.objects import EMPTY, Object, T, identity_of, key_of
 
 V = TypeVar("V", bound=Hashable)
+
+LARGE_FROM = 8000
+REPLAYED_PER_TURN = 500
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +63,8 @@ class Informer(Generic[T]):
         """True while the handlers hear how a new list differs. An object that it lacks was not seen being deleted."""
         self.may_lag = False
         """True from a failure of its watch until the server is heard again."""
+        self._replaying = asyncio.Lock()
+        self._indexing = asyncio.Lock()
         self._indexes: dict[Callable[[T], Iterable[Any]], Index[Any, T]] = {}
         self._handlers: tuple[Callable[[T | None, T | None], None], ...] = ()  # the indexes, then the handlers
 
@@ -71,6 +78,11 @@ class Informer(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         for named in self._objects.values():
             yield from named.values()
+
+    @property
+    def is_large(self) -> bool:
+        """Whether going through all objects at once would hold up the event loop."""
+        return sum(map(len, self._objects.values())) >= LARGE_FROM
 
     def names(self) -> dict[str, list[str]]:
         """By namespace, for going through very many objects a few at a time."""
@@ -99,6 +111,43 @@ class Informer(Generic[T]):
         self.listen(handler)
         for obj in self:
             handler(None, obj)
+
+    async def subscribe_in_turns(self, handler: Callable[[T | None, T | None], None]) -> None:
+        """The same calls as from `subscribe`, a few in each turn of the loop. Until it returns, they may be late."""
+        changes = deque[tuple[T | None, T | None]]()
+
+        def hold(old: T | None, new: T | None) -> None:
+            changes.append((old, new))
+
+        async with self._replaying:  # one at a time, since each has a list of all objects
+            objects: list[T] = []
+            for named in self._objects.values():
+                objects += named.values()
+            self.listen(hold)
+            try:
+                for first in range(0, len(objects), REPLAYED_PER_TURN):
+                    for obj in objects[first : first + REPLAYED_PER_TURN]:
+                        handler(None, obj)
+                    await asyncio.sleep(0)
+                while changes:
+                    for _ in range(min(len(changes), REPLAYED_PER_TURN)):
+                        handler(*changes.popleft())
+                    if changes:
+                        await asyncio.sleep(0)
+            finally:
+                self.unsubscribe(hold)
+            self.listen(handler)
+
+    async def index_in_turns(self, values_of: Callable[[T], Iterable[V]]) -> None:
+        """Make ready an index that `index` would make all at once."""
+        async with self._indexing:
+            if values_of in self._indexes:
+                return
+            index = Index(values_of, {})
+            await self.subscribe_in_turns(index.update)
+            self.unsubscribe(index.update)
+            if self._indexes.setdefault(values_of, index) is index:
+                self._handlers = (index.update, *self._handlers)
 
     def listen(self, handler: Callable[[T | None, T | None], None]) -> None:
         """Like `subscribe`, but only for the changes from now on."""

@@ -125,6 +125,10 @@ class FinishedPods(Loop[None]):
     async def start(self) -> None:
         self._finished: dict[Key, Pod] = {}  # in the order in which they finished
         self.subscribe(await self.informer(PODS), self._changed)
+        self.background_tasks.append(self._sort)
+
+    async def _sort(self) -> None:
+        """Those that were there at the start."""
         by_age = sorted(self._finished.values(), key=lambda pod: pod["metadata"]["creationTimestamp"])
         self._finished = {key_of(pod): pod for pod in by_age}
 

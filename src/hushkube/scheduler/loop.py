@@ -79,7 +79,7 @@ async def run_scheduler(client: Client, env: Env) -> None:
             resource_slices=await informer_of(kinds.RESOURCE_SLICES),
         )
         scheduler = Scheduler(client, env, informers, cleanup)
-        scheduler.subscribe()
+        await scheduler.subscribe()
         await scheduler.run()
 
 
@@ -124,7 +124,7 @@ class Scheduler:
         pending["active",] = self._cycle.queue.__len__
         pending["unschedulable",] = self._cycle.queue.group_of.__len__
 
-    def subscribe(self) -> None:
+    async def subscribe(self) -> None:
         informers = self._informers
         self._follow(informers.nodes, self.node_changed)
         self._follow(informers.namespaces, self.namespace_changed)
@@ -133,7 +133,11 @@ class Scheduler:
         self._follow(informers.volume_binding.classes, self.class_changed)
         self._follow(informers.volume_binding.volumes, self.volume_changed)
         self._follow(informers.volume_binding.claims, self.claim_changed)
-        self._follow(self._pods, self.pod_changed)
+        if self._pods.is_large:
+            self._cleanup.callback(self._pods.unsubscribe, self.pod_changed)
+            await self._pods.subscribe_in_turns(self.pod_changed)
+        else:
+            self._follow(self._pods, self.pod_changed)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

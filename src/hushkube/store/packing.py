@@ -41,7 +41,7 @@ def pack(event: Object) -> bytes:
 def pack_text(namespace: str, name: str, text: bytes, revision: int = 0) -> bytes:
     """From the event's JSON. The revision is for one that lacks its resourceVersion."""
     for phrase, code in _CODES:
-        text = text.replace(phrase, code)
+        text = text.replace(phrase, code, 1)
     place = _word(namespace)
     subject = _word(name.rpartition(".")[0])
     time = text.partition(_TIME_CODE)[2][:_TIME_BYTES] or b"-"
@@ -59,7 +59,7 @@ def unpack(held: Held) -> Object:
     revision, time, place, subject, text = held.split(b"\0")
     text = text.replace(b"\3", subject).replace(b"\2", place).replace(b"\1", time)
     for phrase, code in reversed(_CODES):
-        text = text.replace(code, phrase)
+        text = text.replace(code, phrase, 1)
     event: dict[str, Any] = _decode(text)
     if revision != b"0":
         event["metadata"]["resourceVersion"] = revision.decode()

@@ -6,9 +6,10 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Generic, TypeVar
 
-from hushkube.api.kinds import Kind
+from hushkube.api.kinds import PODS, Kind
 from hushkube.api.objects import Key, Object, T, key_of
 from hushkube.api.status import AlreadyExists, ApiError, Conflict, Forbidden, NotFound
 from hushkube.base.env import Env
@@ -64,6 +65,9 @@ class Loop(Generic[K]):
         self.settings = settings
         self.queue: WorkQueue[K] = WorkQueue(self.queue_name or type(self).__name__, env)
         self._cleanup = ExitStack()
+        self._has_started = False
+        self._many_pods: Informer[Any] | None = None  # their informer, if it was large at the start
+        self._deferred: list[Callable[[], Awaitable[None]]] = []
         self._recorder = Recorder(self.component, client, env)
         self.background_tasks: list[Callable[[], Coroutine[Any, Any, None]]] = [self._recorder.run]
         """What runs beside the queue. `start` may add to it."""
@@ -92,6 +96,9 @@ class Loop(Generic[K]):
     async def run(self) -> None:
         with self._cleanup:
             await self.start()
+            self._has_started = True
+            for step in self._deferred:
+                await step()
             async with asyncio.TaskGroup() as tasks:
                 for run_task in self.background_tasks:
                     tasks.create_task(run_task())
@@ -103,12 +110,25 @@ class Loop(Generic[K]):
         """The shared informer of a kind, which is released when the controller stops."""
         informer = await self.client.informer(kind)
         self._cleanup.callback(self.client.release, informer)
+        if kind is PODS and informer.is_large:
+            self._many_pods = informer
         return informer
 
     def subscribe(self, informer: Informer[U], handler: Callable[[U | None, U | None], None]) -> None:
-        """Call `handler` for each object there is and for each change, until the controller stops."""
+        """Call `handler` for each object there is and for each change, until the controller stops.
+
+        Of very many pods it hears only after `start`, in turns, and before any key is handled.
+        """
         self._cleanup.callback(informer.unsubscribe, handler)
-        informer.subscribe(handler)
+        if informer is self._many_pods and not self._has_started:
+            self._deferred.append(partial(informer.subscribe_in_turns, handler))
+        else:
+            informer.subscribe(handler)
+
+    def prepare_index(self, informer: Informer[U], values_of: Callable[[U], Iterable[Hashable]]) -> None:
+        """For `start`. An index of very many pods is then made in turns, and not at its first use."""
+        if informer is self._many_pods:
+            self._deferred.append(partial(informer.index_in_turns, values_of))
 
     def enqueue(self, key: K) -> None:
         self._resync_only.discard(key)

@@ -61,6 +61,8 @@ class Dependents(Generic[T]):
         self.informer = informer
         self._selectors: SelectorIndex[Key] = SelectorIndex()
         self._unchecked: set[Key] = set()  # owners that may have something to adopt or release
+        controller.prepare_index(informer, by_owner)
+        controller.prepare_index(informer, orphans_by_label)
         controller.subscribe(informer, self._dependent_changed)
         controller.subscribe(controller.objects, self._owner_changed)
 

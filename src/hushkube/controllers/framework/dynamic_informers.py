@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from hushkube.api.kinds import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS, Kind
+from hushkube.api.kinds import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS, PODS, Kind
 from hushkube.api.objects import Object
 from hushkube.client.informer import Informer
 from hushkube.client.workqueue import WorkQueue
@@ -90,7 +90,9 @@ class DynamicInformers:
         if not resource:
             kinds = [kind for kind in await self._loop.client.kinds() if "watch" in kind.verbs]
             self._served = {kind.resource: kind for kind in kinds if EVENTS not in (kind, kind.stored_as)}
-            for each in sorted(self._served.keys() | self.by_resource.keys()):
+            # Pods come last, so that their owners are known by then and each need not be looked at again.
+            resources = self._served.keys() | self.by_resource.keys()
+            for each in sorted(resources, key=lambda name: (name == PODS.resource, name)):
                 if each not in self.by_resource or self.by_resource[each].kind != self._served.get(each):
                     self._queue.add(each)
             return
