@@ -11,7 +11,9 @@ import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Final, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Final, TypeVar
+
+import msgspec
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import OwnerReference
@@ -32,6 +34,7 @@ CONFIG_HASH: Final = "kubernetes.io/config.hash"
 NODE_LEASES: Final = "kube-node-lease"
 """The namespace of the nodes' Leases."""
 _ABSENT: Final = object()
+_encode = msgspec.json.encode
 
 
 def key_of(obj: Object) -> Key:
@@ -72,16 +75,18 @@ def is_static(pod: Object) -> bool:
 
 
 def controller_of(obj: Object) -> OwnerReference | None:
+    reference: OwnerReference
     for reference in obj["metadata"].get("ownerReferences", ()):
         if reference.get("controller"):
-            return cast("OwnerReference", reference)
+            return reference
     return None
 
 
 def find_condition(obj: Object, kind: str) -> Object | None:
+    condition: Object
     for condition in obj.get("status", EMPTY).get("conditions") or ():
         if condition.get("type") == kind:
-            return cast(Object, condition)
+            return condition
     return None
 
 
@@ -92,19 +97,22 @@ def has_condition(obj: Object, kind: str, status: str = "True") -> bool:
 
 def with_fields(part: T, /, **changes: object) -> T:
     """Copy one level of an object. A change to None removes the field."""
-    return cast(T, _changed(part, changes))
+    merged = {**part, **changes}
+    return _without_none(merged, changes) if None in changes.values() else merged  # type: ignore[return-value]
 
 
 def with_metadata(obj: T, /, **changes: object) -> T:
-    return cast(T, {**obj, "metadata": _changed(obj["metadata"], changes)})
+    merged = {**obj["metadata"], **changes}
+    if None in changes.values():
+        _without_none(merged, changes)
+    return {**obj, "metadata": merged}  # type: ignore[return-value]
 
 
 def with_spec(obj: T, /, **changes: object) -> T:
-    return cast(T, {**obj, "spec": _changed(obj.get("spec", EMPTY), changes)})
+    return {**obj, "spec": with_fields(obj.get("spec", EMPTY), **changes)}  # type: ignore[return-value]
 
 
-def _changed(part: Object, changes: dict[str, object]) -> Object:
-    merged = {**part, **changes}
+def _without_none(merged: dict[str, object], changes: dict[str, object]) -> Object:
     for name, value in changes.items():
         if value is None:
             del merged[name]
@@ -126,19 +134,25 @@ def share(value: Any, like: Any) -> Any:
     if value is like or type(value) is not type(like):
         return value
     if type(value) is dict:
-        shared = {}
+        if value == like and _encode(value) == _encode(like):  # Python holds 1, 1.0 and True equal, and JSON does not
+            return like
+        shared = value.copy()
         same = len(value) == len(like)
         for name, part in value.items():
             other = like.get(name, _ABSENT)
-            if part is not other:
-                if type(part) is not str:
-                    part = share(part, other)
-                elif part == other:
-                    part = other
+            if part is other:
+                continue
+            if type(part) is not str:
+                part = shared[name] = share(part, other)
                 same = same and part is other
-            shared[name] = part
+            elif part == other:
+                shared[name] = other
+            else:
+                same = False
         return like if same else shared
     if type(value) is list:
+        if value == like and _encode(value) == _encode(like):
+            return like
         items = [share(part, other) for part, other in zip(value, like, strict=False)] + value[len(like) :]
         return like if len(items) == len(like) and all(map(operator.is_, items, like)) else items
     return like if value == like else value

@@ -9,6 +9,8 @@ from functools import wraps
 from typing import Any, Protocol, TypeVar, cast
 from weakref import WeakSet
 
+import msgspec
+
 CAPACITY = 128
 """Per function. When it is reached, everything is forgotten."""
 LARGE_BYTES = 16 << 10
@@ -17,6 +19,7 @@ TURNOVER_BYTES = 16 << 20
 """All memos are emptied whenever large objects of this size in all have passed."""
 
 F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 
 
 class Memo(Protocol):
@@ -59,6 +62,29 @@ class _Memos:
 
 
 memos = _Memos()
+
+
+def by_value(function: Callable[[Any, Any], R]) -> Callable[[Any, Any], R]:
+    """For a function of a JSON value and one more argument, which counts by identity.
+
+    Equal values get the very same result, so the memos by identity that follow serve separate requests too.
+    """
+    entries: dict[tuple[bytes, int], tuple[R, object]] = {}
+
+    def remembering(value: object, other: object) -> R:
+        text = msgspec.json.encode(value)
+        if len(text) > LARGE_BYTES:
+            return function(value, other)
+        key = text, id(other)
+        entry = entries.get(key)
+        if entry is None:
+            if len(entries) >= CAPACITY:
+                entries.clear()
+            entry = entries[key] = (function(value, other), other)
+        return entry[0]
+
+    memos.add_static(entries.clear)
+    return remembering
 
 
 def by_identity(function: F) -> F:

@@ -7,6 +7,7 @@ version is worked out in that version, on converted copies.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 
 from hushkube.api.kinds import Kind
@@ -21,6 +22,7 @@ from hushkube.registry.versions import Versions
 
 _Kinds = Mapping[str, Kind[Any]]
 """By apiVersion."""
+_version_of = itemgetter("apiVersion")
 
 
 class VersionedFieldManager:
@@ -65,7 +67,7 @@ class VersionedFieldManager:
 
     def _other_versions(self, kind: Kind[Any], obj: Object) -> _Kinds:
         """The served versions in which the object has managers, if their fields may have other names."""
-        versions = {each["apiVersion"] for each in _entries(obj)} - {kind.api_version}
+        versions = set(map(_version_of, _entries(obj))) - {kind.api_version}
         if not versions:
             return {}
         definition = self._catalog.definition(kind)

@@ -8,6 +8,9 @@ from hushkube.api.strategy import Conformed
 from hushkube.registry.call import Call
 from hushkube.registry.traits import traits_of
 
+_SERVERS_OWN = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
+_SYSTEM_FIELDS = (*_SERVERS_OWN, "generation", "resourceVersion")
+
 
 def check_type(call: Call, body: object) -> None:
     """A body may leave out its `apiVersion` and `kind`, but not contradict the URL."""
@@ -48,8 +51,7 @@ def fit_to_url(call: Call, conformed: Conformed) -> Object:
 
 def without_system_fields(obj: Object) -> Object:
     """Without the fields that only the server sets."""
-    gone = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
-    return with_metadata(obj, **dict.fromkeys(gone)) if not obj["metadata"].keys().isdisjoint(gone) else obj
+    return obj if obj["metadata"].keys().isdisjoint(_SERVERS_OWN) else with_metadata(obj, **dict.fromkeys(_SERVERS_OWN))
 
 
 def check_uid(call: Call, wanted: str | None, current: Object) -> None:
@@ -86,6 +88,8 @@ def keep_system_fields(new: Object, old: Object) -> Object:
     ours = new["metadata"]
     theirs = old["metadata"]
     if ours is theirs:
+        return new
+    if [*map(ours.get, _SYSTEM_FIELDS)] == [*map(theirs.get, _SYSTEM_FIELDS)]:
         return new
     kept = {name: theirs.get(name) for name in ("creationTimestamp", "generation", "resourceVersion", "selfLink")}
     kept |= {

@@ -143,7 +143,7 @@ class Writes:
         self, call: Call, stored: Object | None, new: Object, conditions: Sequence[Condition] = ()
     ) -> Object:
         """Store `new`, which is in the call's version, in place of `stored`. Raises Stale or Fenced."""
-        value = await self._versions.to_stored(call.kind, new)
+        value = new if call.kind.stored_as is None else await self._versions.to_stored(call.kind, new)
         if call.dry_run:
             if stored is None and self._store[call.kind].get(*call.key):
                 raise Stale(call.name)
@@ -211,8 +211,9 @@ class Writes:
         check_revision(call, new, old)
         subresource = "" if call.subresource == "scale" else call.subresource
         with Attributes(call, "UPDATE", old) as attributes:
-            new = await self._admission.mutate(attributes, keep_system_fields(new, old))
-            new = strategy.prepare(keep_system_fields(new, old), old, subresource)
+            given = keep_system_fields(new, old)
+            new = await self._admission.mutate(attributes, given)
+            new = strategy.prepare(new if new is given else keep_system_fields(new, old), old, subresource)
             new = self._admission.allocate(attributes, new)
             new = _unless_only_restamped(new, old)
             await self._validate(attributes, strategy, new, subresource)
@@ -223,7 +224,9 @@ class Writes:
 
     async def _validate(self, attributes: Attributes, strategy: Strategy, new: Object, subresource: str) -> None:
         call = attributes.call
-        faults = await self._faults(strategy, new, attributes.old, subresource)
+        faults = _faults_if_brief(strategy, new, attributes.old, subresource)
+        if faults is None:
+            faults = await self._lengthy_faults(strategy, new, attributes.old, subresource)
         if faults and call.in_process:
             faults = [fault for fault in faults if not isinstance(fault, Loopback)]  # only users may not point there
         if faults:
@@ -232,15 +235,10 @@ class Writes:
             call.warn(*strategy.warnings(new, attributes.old))
         await self._admission.validate(attributes, new)
 
-    async def _faults(self, strategy: Strategy, new: Object, old: Object | None, part: str) -> Sequence[FieldError]:
+    async def _lengthy_faults(
+        self, strategy: Strategy, new: Object, old: Object | None, part: str
+    ) -> Sequence[FieldError]:
         """Lengthy validations go to a thread, one at a time, so that the event loop keeps its share of the CPU."""
-        token = must_be_brief.set(True)
-        try:
-            return strategy.validate(new, old, part)
-        except Lengthy:
-            pass
-        finally:
-            must_be_brief.reset(token)
         await self._lengthy_turn.acquire()
         validation = asyncio.get_running_loop().run_in_executor(None, strategy.validate, new, old, part)
         # A thread goes on when its client hangs up, so the turn ends with the thread and not with the request.
@@ -270,13 +268,23 @@ def is_released(call: Call, obj: Object) -> bool:
     return not traits_of(call.kind).is_held(obj)
 
 
+def _faults_if_brief(strategy: Strategy, new: Object, old: Object | None, part: str) -> Sequence[FieldError] | None:
+    token = must_be_brief.set(True)
+    try:
+        return strategy.validate(new, old, part)
+    except Lengthy:
+        return None
+    finally:
+        must_be_brief.reset(token)
+
+
 def _with_term(call: Call, conditions: Sequence[Condition]) -> Sequence[Condition]:
     return conditions if call.term is None else (call.term, *conditions)
 
 
 def _unless_only_restamped(new: Object, old: Object) -> Object:
     """Allocation or a webhook may have undone all that a manager changed. Then its entry keeps its time."""
-    if any(part is not old.get(name) and part != old.get(name) for name, part in new.items() if name != "metadata"):
+    if not {**new, "metadata": old["metadata"]}.items() <= old.items():
         return new
     stored = old["metadata"].get("managedFields")
     given = new["metadata"].get("managedFields")

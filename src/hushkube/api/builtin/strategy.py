@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 from hushkube.api import patches
@@ -103,16 +103,20 @@ class _BuiltInStrategy:
         if self.kind.group in _FINALIZERS_NEED_A_DOMAIN and "finalizers" in new["metadata"]:
             faults += checks.under("metadata.finalizers", checks.each(has_domain)(new["metadata"]["finalizers"]))
         faults += validate(self._shape, new, old)
-        if old is not None:
+        if old is not None and self._kind_rules.immutable:
             faults += checks.unchanged(new, old, *self._kind_rules.immutable)
         if self._kind_rules.check:
             faults += self._kind_rules.check(new, old, subresource)
-        return list(dict.fromkeys(map(as_upstream_names_it, faults)))
+        return list(dict.fromkeys(map(as_upstream_names_it, faults))) if faults else faults
 
     def warnings(self, new: Object, old: Object | None) -> Sequence[str]:
+        return [*ignored_field_warnings(self.kind, new, old), *self._advice_on(self.kind, new, old)]
+
+    @cached_property
+    def _advice_on(self) -> Callable[[Kind[Any], Object, Object | None], Iterable[str]]:
         from hushkube.api.builtin.advice.by_kind import advice_on
 
-        return [*ignored_field_warnings(self.kind, new, old), *advice_on(self.kind, new, old)]
+        return advice_on
 
     def columns(self) -> Sequence[Object]:
         from hushkube.api.builtin.printers import table_of

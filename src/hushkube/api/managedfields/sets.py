@@ -29,13 +29,18 @@ memos.add_static(_known.clear)
 def tree(children: Tree) -> Tree | None:
     if not children:
         return None
+    key = (*children, *map(id, children.values()))
+    known = _known.get(key)
+    if known is not None:
+        return known
     if len(children) == 1 and "." in children:
         return LEAF
     if len(children) > _MAX_KNOWN_WIDTH:
         return children
     if len(_known) >= _MAX_KNOWN:
         _known.clear()
-    return _known.setdefault((*children, *map(id, children.values())), children)
+    _known[key] = children
+    return children
 
 
 def is_member(node: Tree) -> bool:

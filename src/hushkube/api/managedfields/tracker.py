@@ -11,7 +11,16 @@ from hushkube.api.managedfields import entries
 from hushkube.api.managedfields.conflicts import contested, refuse_conflicts
 from hushkube.api.managedfields.entries import Entries
 from hushkube.api.managedfields.sets import LEAF, Tree, difference, intersection, tree, union
-from hushkube.api.managedfields.walks import Changes, applied, changed_fields, merge, prune, strip
+from hushkube.api.managedfields.walks import (
+    ABSENT,
+    Changes,
+    applied,
+    changed_fields,
+    merge,
+    prune,
+    remembered_changes,
+    strip,
+)
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, with_fields, with_metadata
 from hushkube.api.schema.objectmeta import MAX_ANNOTATION_BYTES
 from hushkube.api.schema.shapes import Shape
@@ -21,6 +30,7 @@ from hushkube.api.wellknown import LAST_APPLIED_ANNOTATION
 from hushkube.base.memo import by_identity
 
 _OWNABLE_METADATA = ("generateName", "labels", "annotations", "ownerReferences", "finalizers")
+_ALL_ABSENT = (ABSENT,) * len(_OWNABLE_METADATA)
 _NO_ENTRIES: Entries = ()
 
 Conform = Callable[[object, Object | None], Conformed]
@@ -37,16 +47,19 @@ class FieldManager:
         self._resets = resets
 
     def _ownable(self, obj: Object, subresource: str) -> Object:
-        parts = dict(obj)
+        parts = {
+            **obj,
+            "metadata": _ownable_metadata(*map((obj.get("metadata") or EMPTY).get, _OWNABLE_METADATA, _ALL_ABSENT)),
+        }
         for name in ("apiVersion", "kind", self._resets(subresource)):
             parts.pop(name, None)
-        parts["metadata"] = _ownable_metadata(parts.get("metadata") or EMPTY)
         return parts
 
     def changes(self, new: Object, old: Object | None, subresource: str) -> Changes:
-        return changed_fields(
-            self._shape, self._ownable(new, subresource), self._ownable(old or self._blank, subresource)
-        )
+        if old:
+            return changed_fields(self._shape, self._ownable(new, subresource), self._ownable(old, subresource))
+        blank = self._ownable(self._blank, subresource)
+        return changed_fields(self._shape, self._ownable(new, subresource), blank, remembered_changes)
 
     def without(self, obj: Object, fields: Tree) -> Object:
         """The object with the values of some fields taken out."""
@@ -122,8 +135,8 @@ class FieldManager:
 
 
 @by_identity
-def _ownable_metadata(metadata: Object) -> Object:
-    return {name: metadata[name] for name in _OWNABLE_METADATA if name in metadata}
+def _ownable_metadata(*values: object) -> Object:
+    return {name: value for name, value in zip(_OWNABLE_METADATA, values, strict=True) if value is not ABSENT}
 
 
 def _checked(config: object, conform: Conform) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, Final
 
@@ -13,6 +13,7 @@ from hushkube.api.status import BadRequest
 from hushkube.base.memo import by_identity
 
 ABSENT: Final = object()
+_SCALARS: Final = frozenset((str, int, float, bool))
 
 Changes = tuple[Tree | None, Tree | None]
 """The fields that were added or modified, and those that were removed."""
@@ -43,13 +44,18 @@ def _by_step(shape: Shape, items: Sequence[object]) -> dict[str, object]:
 def _inside(shape: Shape, value: Any) -> dict[str, Tree]:
     if type(value) is list:
         inner = shape.item
+        if len(value) == 1:
+            return {item_step(shape, value[0]): _everything(inner, value[0])}
         return {step: _everything(inner, item) for step, item in _by_step(shape, value).items()}
-    return {f"f:{name}": _everything(shape.child(name), part) for name, part in value.items()}
+    return {
+        f"f:{name}": LEAF if type(part) in _SCALARS else _everything(shape.child(name), part)
+        for name, part in value.items()
+    }
 
 
 def _everything(shape: Shape, value: Any) -> Tree:
     """A value and all that it holds."""
-    if shape.atomic or not _divides(shape, value):
+    if shape.atomic or type(value) is not (list if shape.type == "list" else dict):
         return LEAF
     if shape.type != "struct":
         return _collection(shape, value, True) or LEAF
@@ -86,23 +92,31 @@ def changes(shape: Shape, new: Any, old: Any) -> Changes:
     return added if fills_null else union(LEAF, added), removed
 
 
-def changed_fields(shape: Shape, new: Object, old: Object) -> Changes:
+remembered_changes = by_identity(changes)
+
+
+def changed_fields(
+    shape: Shape, new: Object, old: Object, changes_in: Callable[[Shape, Any, Any], Changes] = changes
+) -> Changes:
     written: dict[str, Tree] = {}
     removed: dict[str, Tree] = {}
     for name, part in new.items():
         before = old.get(name, ABSENT)
         if part is before:
             continue
-        if type(part) is str and (before is ABSENT or type(before) is str):  # the common case, without a call
+        if type(part) in _SCALARS and (before is ABSENT or type(before) is type(part)):  # the common case
             if part != before:
                 written[f"f:{name}"] = LEAF
+        elif before is ABSENT:
+            written[f"f:{name}"] = _everything(shape.child(name), part)
         else:
-            _note(f"f:{name}", changes(shape.child(name), part, before), written, removed)
+            _note(f"f:{name}", changes_in(shape.child(name), part, before), written, removed)
     for name in old.keys() - new.keys():
         removed[f"f:{name}"] = _everything(shape.child(name), old[name])
-    return tree(written), tree(removed)
+    return tree(written) if written else None, tree(removed) if removed else None
 
 
+@by_identity
 def _changed_items(shape: Shape, new: Sequence[object], old: Sequence[object]) -> Changes:
     if len(new) == len(old):  # items that stay in their place need no key
         moved = [index for index, item in enumerate(new) if item is not old[index]]

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+import msgspec
+
 from hushkube.api.objects import EMPTY, Object
 from hushkube.api.schema.shapes import Shape
 from hushkube.api.status import BadRequest, Invalid
@@ -18,6 +20,24 @@ _DELETE_FROM = "$deleteFromPrimitiveList/"
 
 
 def strategic_patch(old: Object, patch: Object, shape: Shape) -> dict[str, Any]:
+    text = msgspec.json.encode(patch)
+    return _patched(old, patch, shape) if b'"$' in text or b"null" in text else _plainly_patched(old, patch, shape)
+
+
+def _plainly_patched(old: Object, patch: Object, shape: Shape) -> dict[str, Any]:
+    """For a patch with no directive and no null, whose new parts can be taken as they are."""
+    merged = {**old, **patch}
+    for name in patch.keys() & old.keys():
+        stored = old[name]
+        change = patch[name]
+        if isinstance(stored, dict) and isinstance(change, dict):
+            merged[name] = _plainly_patched(stored, change, shape.child(name))
+        elif isinstance(stored, list):
+            merged[name] = _value(stored, change, shape.child(name))
+    return merged
+
+
+def _patched(old: Object, patch: Object, shape: Shape) -> dict[str, Any]:
     if "$patch" in patch:
         return _directed(patch, shape)
     merged = _retained(old, patch) if "$retainKeys" in patch else dict(old)
@@ -25,6 +45,8 @@ def strategic_patch(old: Object, patch: Object, shape: Shape) -> dict[str, Any]:
     for name, change in patch.items():
         if name.startswith((_ORDER, _DELETE_FROM, "$retainKeys")):
             directives.append(name)
+        elif type(change) is str:
+            merged[name] = change
         elif change is None or (name not in old and _directive(change) == "delete"):
             merged.pop(name, None)
         else:
@@ -55,7 +77,7 @@ def _directed(patch: Object, shape: Shape) -> dict[str, Any]:
         return {}
     if patch["$patch"] != "replace":
         raise BadRequest("invalid patch: $patch must be replace or delete")
-    return strategic_patch(EMPTY, {name: part for name, part in patch.items() if name != "$patch"}, shape)
+    return _patched(EMPTY, {name: part for name, part in patch.items() if name != "$patch"}, shape)
 
 
 def _retained(old: Object, patch: Object) -> dict[str, Any]:
@@ -67,7 +89,7 @@ def _retained(old: Object, patch: Object) -> dict[str, Any]:
 
 def _value(old: object, change: object, shape: Shape) -> object:
     if isinstance(change, dict):
-        return strategic_patch(old if isinstance(old, dict) else EMPTY, change, shape)
+        return _patched(old if isinstance(old, dict) else EMPTY, change, shape)
     if not isinstance(change, list):
         return change
     changes = [item for item in change if _directive(item) is None]

@@ -25,7 +25,11 @@ def under(path: str, faults: Faults) -> Faults:
 
 
 def text(format_: names.Format) -> Check:
-    return lambda value: [invalid("", value, why) for why in format_(value)]
+    def check(value: str) -> Faults:
+        reasons = format_(value)
+        return [invalid("", value, why) for why in reasons] if reasons else ()
+
+    return check
 
 
 def at_least(low: int) -> Check:
@@ -50,7 +54,13 @@ def max_items(limit: int) -> Check:
 
 
 def each(check: Check) -> Check:
-    return lambda items: (fault for index, item in enumerate(items) for fault in under(f"[{index}]", check(item)))
+    def check_each(items: Sequence[Any]) -> Faults:
+        for index, item in enumerate(items):
+            faults = check(item)
+            if faults:
+                yield from under(f"[{index}]", faults)
+
+    return check_each
 
 
 def all_of(*checks: Check) -> Check:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from hushkube.api.objects import EMPTY, share
 from hushkube.api.schema.rulebook import rules_of
@@ -17,7 +17,7 @@ from hushkube.api.schema.scalars import SCALARS, ZEROS, Mismatch
 from hushkube.api.schema.shapes import LONG_LIST, Field, Shape, named
 from hushkube.api.status import Undecodable
 from hushkube.api.strategy import Conformed
-from hushkube.base.memo import by_identity
+from hushkube.base.memo import by_identity, by_value
 
 Step = Callable[[Any, Any, list[str]], Any]
 
@@ -25,6 +25,9 @@ MAX_STRUCTS = 5000
 """In one list. Each is defaulted, owned and validated, so tens of thousands would hold up the server."""
 
 _DROPPED_WHEN_EMPTY = {"string", "boolean", "int32", "int64", "double", "bytes", "list", "map"}
+_PLAIN_TYPES = {"string": str, "boolean": bool}
+"""A value of these is taken as it is."""
+_ONLY_TEXT = frozenset((str,))
 _SCHEMA = "apiextensions.v1.JSONSchemaProps"
 
 
@@ -32,7 +35,7 @@ def conform(shape: Shape, value: object, old: object) -> Conformed:
     """Raises Mismatch."""
     unknown: list[str] = []
     result = _step(shape)(value, old, unknown)
-    return Conformed(result, [path.removeprefix(".") for path in unknown])
+    return Conformed(result, [path.removeprefix(".") for path in unknown] if unknown else ())
 
 
 def refusal(kind_name: str, mismatch: Mismatch) -> Undecodable:
@@ -86,16 +89,24 @@ def _prefix(unknown: list[str], start: int, step: str) -> None:
     unknown[start:] = [step + path for path in unknown[start:]]
 
 
+class _Plan(NamedTuple):
+    scalar: Callable[[Any], object] | None
+    step: Step
+    drops_empty: bool
+
+
 class _Struct:
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
         self._rules = rules_of(shape.name)
         fields = shape.fields
-        self._defaults = {name: f.default for name, f in fields.items() if f.default is not None} | self._rules.defaults
-        self._written = {n: None if f.pointer else zero(f.shape) for n, f in fields.items() if _is_always_written(f)}
-        self._plans: dict[str, tuple[Callable[[Any], object] | None, Step, bool]] = {}
+        defaults = {name: f.default for name, f in fields.items() if f.default is not None} | self._rules.defaults
+        written = {n: None if f.pointer else zero(f.shape) for n, f in fields.items() if _is_always_written(f)}
+        self._blanks = {**defaults, **written, **defaults}
+        self._plain_types = {n: _PLAIN_TYPES[f.shape.type] for n, f in fields.items() if f.shape.type in _PLAIN_TYPES}
+        self._plans: dict[str, _Plan] = {}
 
-    def _plan(self, name: str) -> tuple[Callable[[Any], object] | None, Step, bool] | None:
+    def _plan(self, name: str) -> _Plan | None:
         """Compiled on first use: most fields are never seen, and a schema may hold itself."""
         field = self._shape.fields.get(name)
         if field is None:
@@ -104,46 +115,46 @@ class _Struct:
         drop_empty = (
             not field.pointer and field.shape.type in _DROPPED_WHEN_EMPTY and name not in self._rules.kept_empty
         )
-        self._plans[name] = (SCALARS.get(field.shape.type), step, drop_empty)
+        self._plans[name] = _Plan(SCALARS.get(field.shape.type), step, drop_empty)
         return self._plans[name]
 
     def conform(self, value: Any, old: Any, unknown: list[str]) -> Any:
         if type(value) is not dict:
             raise Mismatch.of(value, "an object")
         stored = old if type(old) is dict else EMPTY
-        result: dict[str, Any] = {}
+        plain_type = self._plain_types.get
+        result: dict[str, Any] = value.copy()
         for name, part in value.items():
+            if part and type(part) is plain_type(name):
+                continue
             plan = self._plans.get(name) or self._plan(name)
             if plan is None:
                 unknown.append(f".{name}")
-            elif part is not None:
-                scalar, step, drop_empty = plan
-                before = stored.get(name)
-                if part is not before:
-                    start = len(unknown)
-                    try:
-                        part = scalar(part) if scalar else step(part, before, unknown)
-                    except Mismatch as mismatch:
-                        mismatch.path = f".{name}{mismatch.path}"
-                        raise
-                    if len(unknown) > start:
-                        _prefix(unknown, start, f".{name}")
-                if part or not (drop_empty or part is None):
-                    result[name] = part
-        self._complete(result)
-        if result == old:
-            return old
-        return value if old is None and result == value else result
-
-    def _complete(self, result: dict[str, Any]) -> None:
-        for blanks in (self._defaults, self._written):
-            for name in blanks:
-                if name not in result:
-                    result[name] = blanks[name]
+                del result[name]
+                continue
+            before = stored.get(name)
+            if part is not before and part is not None:
+                scalar, step, _ = plan
+                start = len(unknown)
+                try:
+                    part = result[name] = scalar(part) if scalar else step(part, before, unknown)
+                except Mismatch as mismatch:
+                    mismatch.path = f".{name}{mismatch.path}"
+                    raise
+                if len(unknown) > start:
+                    _prefix(unknown, start, f".{name}")
+            if not part and (part is None or plan.drops_empty):
+                del result[name]
+        for name in self._blanks:
+            if name not in result:
+                result[name] = self._blanks[name]
         for fill in self._rules.fills:
             fill(result)
         for name in self._rules.disabled:
             result.pop(name, None)
+        if result == old:
+            return old
+        return value if old is None and result == value else result
 
 
 def _is_always_written(field: Field) -> bool:
@@ -153,6 +164,7 @@ def _is_always_written(field: Field) -> bool:
 
 def _remembering(step: Step) -> Step:
     @by_identity
+    @by_value
     def once(value: object, old: object) -> tuple[object, list[str]]:
         unknown: list[str] = []
         return step(value, old, unknown), unknown
@@ -221,6 +233,8 @@ def _map(item: Shape) -> Step:
         if type(value) is not dict:
             raise Mismatch.of(value, "an object")
         stored = old if type(old) is dict else EMPTY
+        if item.type == "string" and _ONLY_TEXT.issuperset(map(type, value.values())):
+            return old if value == old else value
         result = {key: _member(item, part, stored.get(key), unknown, key) for key, part in value.items()}
         if result == old:
             return old

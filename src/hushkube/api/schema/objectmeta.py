@@ -47,6 +47,8 @@ def metadata_faults(new: Object, old: Object | None, name_format: formats.Format
     before = old["metadata"] if old else EMPTY
     if metadata is before:
         return []
+    if old and [*map(metadata.get, _CHECKED)] == [*map(before.get, _CHECKED)]:
+        return []
     faults = list(_update_faults(metadata, before) if old else _name_faults(metadata, name_format))
     faults += part_faults(metadata, before)
     return list(checks.under("metadata", faults)) if faults else faults
@@ -85,7 +87,7 @@ def _update_faults(metadata: Object, before: Object) -> Faults:
         if added:
             why = f"no new finalizers can be added if the object is being deleted, found {added}"
             yield forbidden("finalizers", why)
-    for name in ("name", "namespace", "uid", "deletionTimestamp", "deletionGracePeriodSeconds"):
+    for name in _IMMUTABLE:
         if metadata.get(name) != before.get(name):
             yield invalid(name, metadata.get(name), "field is immutable")
 
@@ -128,3 +130,5 @@ _PARTS: Mapping[str, Check] = {
     "ownerReferences": _owners,
     "finalizers": _finalizers,
 }
+_IMMUTABLE = ("name", "namespace", "uid", "deletionTimestamp", "deletionGracePeriodSeconds")
+_CHECKED = (*_IMMUTABLE, *_PARTS)

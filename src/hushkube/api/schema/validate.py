@@ -52,6 +52,17 @@ def _list(inner: Step) -> Step:
     return validate_list
 
 
+class _Steps(dict[str, Step | None]):
+    """By field. Each is compiled on first use: most fields are never seen, and a schema may hold itself."""
+
+    def __init__(self, compile_step: Callable[[str], Step | None]) -> None:
+        self._compile = compile_step
+
+    def __missing__(self, name: str) -> Step | None:
+        self[name] = self._compile(name)
+        return self[name]
+
+
 class _Struct:
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
@@ -62,7 +73,7 @@ class _Struct:
             for name, field in shape.fields.items()
             if name in rules.needed or (_is_demanded(field) and name not in rules.free)
         }
-        self._steps: dict[str, Step | None] = {}
+        self._steps = _Steps(self._compile)
 
     def validate(self, value: dict[str, Any], old: dict[str, Any] | None) -> Sequence[FieldError]:
         stored = old or EMPTY
@@ -74,11 +85,11 @@ class _Struct:
             if part is None or not (part or zero_is_set):
                 faults.append(required(name))
         for name, part in value.items():
-            step = steps[name] if name in steps else self._compile(name)
-            if step is None or part is None:
+            step = steps[name]
+            if step is None:
                 continue
             before = stored.get(name)
-            if part is not before and (part or needed.get(name, True)):
+            if part is not before and (part or (part is not None and needed.get(name, True))):
                 found = step(part, before)
                 if found:
                     faults += under(name, found)
@@ -91,8 +102,7 @@ class _Struct:
         free = name in self._rules.free
         check = self._rules.field_checks.get(name) or (None if free else _enum(field))
         step = _both(check, None if free else _step(field.shape))
-        self._steps[name] = by_identity(step) if step and name in self._rules.shared else step
-        return self._steps[name]
+        return by_identity(step) if step and name in self._rules.shared else step
 
 
 def _is_demanded(field: Field) -> bool:
@@ -108,4 +118,6 @@ def _enum(field: Field) -> Check | None:
 def _both(check: Check | None, inner: Step | None) -> Step | None:
     if check is None:
         return inner
-    return lambda value, old: [*islice(check(value), MAX_CAUSES), *(inner(value, old) if inner else ())]
+    if inner is None:
+        return lambda value, old: (found := check(value)) and [*islice(found, MAX_CAUSES)]  # type: ignore[return-value]
+    return lambda value, old: [*islice(check(value), MAX_CAUSES), *inner(value, old)]

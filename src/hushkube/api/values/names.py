@@ -3,13 +3,14 @@
 import re
 import socket
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 
 Format = Callable[[str], Sequence[str]]
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _WORD = "([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]"
 _ENDS = "and must start and end with an alphanumeric character"
+_zone_or_zeros = cache(partial(re.compile, r"%|\b0[0-9]+\.|\.0[0-9]"))
 
 
 def _explained(rule: str, pattern: str, *examples: str) -> str:
@@ -23,10 +24,11 @@ def _documented(pattern: str, limit: int, rule: str, *examples: str) -> Format:
 
 
 def _format(pattern: str, limit: int | None, rule: str) -> Format:
+    compiled = cache(partial(re.compile, pattern))  # so that a pattern costs nothing until it is used
+
     def faults(text: str) -> Sequence[str]:
         found = [f"must be no more than {limit} characters"] if limit and len(text) > limit else []
-        # `re` caches the compiled form, so a pattern costs nothing until it is used.
-        return found if re.fullmatch(pattern, text[:4096]) else [*found, rule]
+        return found if compiled().fullmatch(text[:4096]) else [*found, rule]
 
     return faults
 
@@ -82,6 +84,8 @@ def path_segment(text: str) -> Sequence[str]:
     """A name that can stand in a URL as it is."""
     if text in (".", ".."):
         return (f"may not be '{text}'",)
+    if "/" not in text and "%" not in text:
+        return ()
     return [f"may not contain '{character}'" for character in "/%" if character in text]
 
 
@@ -119,7 +123,7 @@ def ip_version(text: str) -> int:
         except (OSError, ValueError):
             continue
         # Some systems also read a zone, or leading zeros, which the rest of Python refuses.
-        return 0 if re.search(r"%|\b0[0-9]+\.|\.0[0-9]", text) else version
+        return 0 if _zone_or_zeros().search(text) else version
     return 0
 
 

@@ -21,7 +21,7 @@ class _Chain(NamedTuple):
 
     mutate: Steps
     validate: Steps
-    reserve: Steps
+    validate_and_reserve: Steps
 
 
 class Admission:
@@ -41,7 +41,10 @@ class Admission:
 
     def may_wait(self, call: Call) -> bool:
         """Whether admitting this call may have to wait for something outside, such as a webhook."""
-        return any(step.applies(call) for step in self._calling_out)
+        for step in self._calling_out:  # noqa: SIM110
+            if step.applies(call):
+                return True
+        return False
 
     def authorize_creation(self, call: Call) -> None:
         """An update or apply that turns out to create its object needs that right as well."""
@@ -49,7 +52,9 @@ class Admission:
 
     async def mutate(self, attributes: Attributes, obj: Object) -> Object:
         """For an object that is to be stored, before its kind's strategy prepares it."""
-        return await _mutate(self._chain_of_stored(attributes).mutate, attributes, obj) or obj
+        steps = self._chain_of_stored(attributes).mutate
+        changed = await _run(steps, attributes, obj)
+        return (await _reinvoke(steps, attributes, changed) if attributes.reinvocations else changed) or obj
 
     def allocate(self, attributes: Attributes, obj: Object) -> Object:
         """Give an object its part of a shared range, such as a cluster IP."""
@@ -58,15 +63,15 @@ class Admission:
 
     async def validate(self, attributes: Attributes, obj: Object) -> None:
         """For an object that is to be stored, just before the commit."""
-        chain = self._chain_of_stored(attributes)
-        await _run(chain.validate, attributes, obj)
-        await _run(chain.reserve, attributes, obj)
+        await _run(self._chain_of_stored(attributes).validate_and_reserve, attributes, obj)
 
     async def review(self, attributes: Attributes, body: Object | None) -> Object | None:
         """Admit a deletion, a connection, or a body that is not the stored object, such as a Scale or a Binding."""
         call = attributes.call
         chain = self._chain_for(call.kind.resource, call.subresource, attributes.operation, True)
-        body = await _mutate(chain.mutate, attributes, body)
+        body = await _run(chain.mutate, attributes, body)
+        if attributes.reinvocations:
+            body = await _reinvoke(chain.mutate, attributes, body)
         await _run(chain.validate, attributes, body)
         return body
 
@@ -82,15 +87,14 @@ class Admission:
         def steps_in(phase: Phase) -> Steps:
             return [step for step in self._steps if step.phase is phase and matches(step)]
 
-        return _Chain(steps_in(Phase.MUTATE), steps_in(Phase.VALIDATE), steps_in(Phase.RESERVE))
+        validate = steps_in(Phase.VALIDATE)
+        return _Chain(steps_in(Phase.MUTATE), validate, [*validate, *steps_in(Phase.RESERVE)])
 
 
-async def _mutate(steps: Steps, attributes: Attributes, obj: Object | None) -> Object | None:
-    obj = await _run(steps, attributes, obj)
-    if attributes.reinvocations:
-        obj = await _run([step for step in steps if isinstance(step, Step)], attributes, obj)
-        for reinvoke in attributes.reinvocations:
-            obj = await reinvoke(obj)
+async def _reinvoke(steps: Steps, attributes: Attributes, obj: Object | None) -> Object | None:
+    obj = await _run([step for step in steps if isinstance(step, Step)], attributes, obj)
+    for reinvoke in attributes.reinvocations:
+        obj = await reinvoke(obj)
     return obj
 
 

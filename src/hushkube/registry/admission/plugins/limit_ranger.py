@@ -12,7 +12,6 @@ from hushkube.api.values.quantity import format_quantity, parse_quantity
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
-from hushkube.store.collection import Scope
 
 _Amounts = dict[str, Fraction]
 _GROUPS = {"containers": "container", "initContainers": "init container"}
@@ -31,7 +30,10 @@ def steps(context: PluginContext) -> Steps:
 
 
 def _items(store: Store, attributes: Attributes, limit_type: str) -> list[Object]:
-    ranges = store[LIMIT_RANGES].within(Scope(attributes.call.namespace))
+    named = store[LIMIT_RANGES].objects.get(attributes.call.namespace)
+    if not named:
+        return []
+    ranges = named.values()
     return [item for found in ranges for item in dig(found, "spec", "limits") or () if item["type"] == limit_type]
 
 

@@ -4,10 +4,14 @@ from functools import partial
 
 from hushkube.api import kinds as k
 from hushkube.api.generated.types import Pod, PriorityClass
-from hushkube.api.objects import Object, dig, with_spec
+from hushkube.api.objects import Object, dig, with_fields, with_spec
+from hushkube.base.memo import by_identity
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
+
+_DERIVED = ("priority", "preemptionPolicy")
+_NO_CLASS: PriorityClass = {}
 
 
 def steps(context: PluginContext) -> Steps:
@@ -23,31 +27,37 @@ def _default_class(store: Store) -> PriorityClass:
     for found in store[k.PRIORITY_CLASSES].within():
         if found.get("globalDefault"):
             return found
-    return {}
+    return _NO_CLASS
 
 
-def _add_priority(store: Store, attributes: Attributes, pod: Pod) -> Pod:
+def _add_priority(store: Store, attributes: Attributes, pod: Pod) -> Object:
     name = pod["spec"].get("priorityClassName")
     priority_class = store[k.PRIORITY_CLASSES].get("", name) if name else _default_class(store)
     if priority_class is None:
         raise attributes.forbidden(pod, f"no PriorityClass with name {name} was found")
-    derived = {
-        "priority": priority_class.get("value", 0),
-        "preemptionPolicy": priority_class.get("preemptionPolicy", "PreemptLowerPriority"),
-    }
-    for field, value in derived.items():
+    spec = _with_priority(pod["spec"], priority_class)
+    for field in _DERIVED:
+        value = spec[field]
         given = pod["spec"].get(field, value)
         if given != value:
             why = f"spec.{field} ({given}) must be left out: the PriorityClass decides it, and gives {value}"
             raise attributes.forbidden(pod, why)
-    return with_spec(pod, priorityClassName=dig(priority_class, "metadata", "name"), **derived)
+    return {**pod, "spec": spec}
+
+
+@by_identity
+def _with_priority(spec: Object, priority_class: PriorityClass) -> Object:
+    return with_fields(
+        spec,
+        priorityClassName=dig(priority_class, "metadata", "name"),
+        priority=priority_class.get("value", 0),
+        preemptionPolicy=priority_class.get("preemptionPolicy", "PreemptLowerPriority"),
+    )
 
 
 def _keep_priority(attributes: Attributes, pod: Pod) -> Pod:
     old: Object = (attributes.old or pod)["spec"]
-    left_out = {
-        field: old[field] for field in ("priority", "preemptionPolicy") if field in old and field not in pod["spec"]
-    }
+    left_out = {field: old[field] for field in _DERIVED if field in old and field not in pod["spec"]}
     return with_spec(pod, **left_out) if left_out else pod
 
 

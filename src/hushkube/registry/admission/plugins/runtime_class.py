@@ -17,6 +17,8 @@ def steps(context: PluginContext) -> Steps:
 def _add_runtime_class(store: Store, attributes: Attributes, pod: Pod) -> Pod:
     spec = pod["spec"]
     name = spec.get("runtimeClassName")
+    if not name and "overhead" not in spec:
+        return pod
     runtime_class = store[k.RUNTIME_CLASSES].get("", name) if name else {}
     if runtime_class is None:
         raise attributes.forbidden(pod, f'pod rejected: RuntimeClass "{name}" not found')

@@ -4,10 +4,11 @@ from functools import partial
 
 from hushkube.api.generated.types import Container, Pod, PodSpec
 from hushkube.api.kinds import PODS, SERVICE_ACCOUNTS
-from hushkube.api.objects import MIRROR, annotations_of, controller_of, with_fields
+from hushkube.api.objects import EMPTY, MIRROR, Object, annotations_of, controller_of, with_fields
 from hushkube.api.semantics.references import sources_of
 from hushkube.api.wellknown import ROOT_CA_CONFIG_MAP
 from hushkube.base.env import Env
+from hushkube.base.memo import by_identity
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
@@ -41,26 +42,37 @@ def _add_service_account(store: Store, env: Env, attributes: Attributes, pod: Po
             raise attributes.forbidden(pod, "a mirror pod may not reference service accounts or secrets")
         return pod
     name = spec.get("serviceAccountName") or "default"
-    account = store[SERVICE_ACCOUNTS].get(namespace, name) or {}
+    account = store[SERVICE_ACCOUNTS].get(namespace, name) or EMPTY
     # The default account is on its way in any new namespace, so a pod need not fail for being quicker.
     if not account and name != "default":
         why = f'error looking up service account {namespace}/{name}: serviceaccount "{name}" not found'
         raise attributes.forbidden(pod, why)
-    secrets = spec.get("imagePullSecrets") or account.get("imagePullSecrets")
-    spec = with_fields(spec, serviceAccountName=name, serviceAccount=name, imagePullSecrets=secrets)
+    owner = controller_of(pod)
+    spec = _with_account(spec, account)
     if spec.get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)):
-        owner = controller_of(pod)
-        # Replicas can share their spec only if this name is the same in all of them.
-        wanted_name = TOKEN_VOLUME + owner.get("uid", "")[-5:] if owner else ""
-        spec = _with_token(spec, wanted_name, env)
-    return with_fields(pod, spec=spec)
+        spec = (owner and _with_owners_token(spec, owner)) or _with_token(spec, env.generate_name(TOKEN_VOLUME))
+    return {**pod, "spec": spec}
 
 
-def _with_token(spec: PodSpec, wanted_name: str, env: Env) -> PodSpec:
+@by_identity
+def _with_account(spec: PodSpec, account: Object) -> PodSpec:
+    name = spec.get("serviceAccountName") or "default"
+    secrets = spec.get("imagePullSecrets") or account.get("imagePullSecrets")
+    return with_fields(spec, serviceAccountName=name, serviceAccount=name, imagePullSecrets=secrets)
+
+
+@by_identity
+def _with_owners_token(spec: PodSpec, owner: Object) -> PodSpec | None:
+    """Replicas can share their spec only if the volume has one name in all. None if the owner's UID gives no name."""
+    suffix = owner.get("uid", "")[-5:]
+    name = TOKEN_VOLUME + suffix
+    return _with_token(spec, name) if suffix.isalnum() and name.islower() and name.isascii() else None
+
+
+def _with_token(spec: PodSpec, wanted_name: str) -> PodSpec:
     volumes = spec.get("volumes", [])
     present = next((volume["name"] for volume in volumes if volume.get("name", "").startswith(TOKEN_VOLUME)), None)
-    usable = wanted_name.removeprefix(TOKEN_VOLUME).isalnum() and wanted_name.islower() and wanted_name.isascii()
-    name = present or (wanted_name if usable else env.generate_name(TOKEN_VOLUME))
+    name = present or wanted_name
     mount = {"name": name, "readOnly": True, "mountPath": TOKEN_PATH}
 
     def mounted(container: Container) -> Container:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from hushkube.api.builtin.groups.core.placement import with_label_keys
@@ -23,7 +24,11 @@ _PENDING = {qos: {"phase": "Pending", "qosClass": qos} for qos in ("BestEffort",
 
 @book.fill("Pod")
 def _pod_defaults(pod: Draft) -> None:
-    spec = pod["spec"]
+    pod["spec"] = _with_pod_defaults(pod["spec"])
+
+
+@by_identity
+def _with_pod_defaults(spec: Object) -> Object:
     changes: dict[str, object] = {} if "enableServiceLinks" in spec else {"enableServiceLinks": True}
     if spec["terminationGracePeriodSeconds"] < 0:
         changes["terminationGracePeriodSeconds"] = 1
@@ -33,10 +38,8 @@ def _pod_defaults(pod: Draft) -> None:
         if filled is not given:
             changes[field] = filled
     if changes:
-        spec = spec | changes
-        pod["spec"] = spec
-    if "limits" in spec.get("resources", EMPTY):
-        pod["spec"] = {**spec, "resources": with_pod_requests(spec)}
+        spec = {**spec, **changes}
+    return {**spec, "resources": with_pod_requests(spec)} if "limits" in spec.get("resources", EMPTY) else spec
 
 
 @by_identity
@@ -80,15 +83,18 @@ book.disabled("ContainerStatus", "stopSignal")
 
 
 def qos_class(spec: Object) -> str:
-    return _qos_class(spec["containers"], spec.get("initContainers"), spec.get("resources"))
+    if spec.get("resources"):
+        return _qos_class(spec["resources"])
+    containers = *(spec["containers"] or ()), *spec.get("initContainers", ())
+    return _qos_class(*map(itemgetter("resources"), containers))
 
 
 @by_identity
-def _qos_class(main: Sequence[Object] | None, init: Sequence[Object] | None, pod_level: Object | None) -> str:
+def _qos_class(*requirements: Object) -> str:
     requests: Counter[str] = Counter()
     limits: Counter[str] = Counter()
     all_limited = True
-    for resources in [pod_level] if pod_level else [each["resources"] for each in (*(main or ()), *(init or ()))]:
+    for resources in requirements:
         own_limits = _cpu_and_memory(resources.get("limits", EMPTY))
         requests += _cpu_and_memory(resources.get("requests", EMPTY))
         limits += own_limits
@@ -190,7 +196,8 @@ def _check(pod: Object, old: Object | None, subresource: str) -> Faults:
         if "nodeName" in spec and "schedulingGates" in spec:
             yield forbidden("spec.nodeName", "cannot be set until all schedulingGates have been cleared")
     if old is None or spec is not old["spec"]:
-        yield from c.under("spec", pod_level_faults(spec))
+        if "resources" in spec:
+            yield from c.under("spec", pod_level_faults(spec))
         for field in CONTAINER_LISTS:
             for index, container in enumerate(spec.get(field) or ()):
                 image = container.get("image", "")

@@ -22,7 +22,9 @@ def is_extended(name: str) -> bool:
 @book.fill("ResourceRequirements VolumeResourceRequirements ResourceQuotaSpec NodeStatus PersistentVolumeSpec")
 def _round_up_to_thousandths(struct: Draft) -> None:
     for field in ("limits", "requests", "hard", "capacity", "allocatable"):
-        amounts = struct.get(field, EMPTY)
+        amounts = struct.get(field)
+        if not amounts:
+            continue
         finer = {name: amount for name, amount in amounts.items() if amount.endswith(("u", "n"))}
         if finer:
             rounded = {name: format_quantity(Fraction(milli(a), 1000), binary=False) for name, a in finer.items()}

@@ -22,6 +22,8 @@ def _empty_dir_by_default(volume: Draft) -> None:
 
 @book.check("Volume")
 def _one_source(volume: Object) -> Faults:
+    if len(volume) == 2 and "name" in volume:
+        return ()
     sources = [name for name in named("core.v1.Volume").fields if name != "name" and name in volume]
     return c.exactly_one(volume, sources, "volume type")
 
