@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Final, TypeVar
@@ -75,16 +75,16 @@ def is_static(pod: Object) -> bool:
 
 
 def controller_of(obj: Object) -> OwnerReference | None:
-    reference: OwnerReference
-    for reference in obj["metadata"].get("ownerReferences", ()):
+    references: Sequence[OwnerReference] = obj["metadata"].get("ownerReferences", ())
+    for reference in references:
         if reference.get("controller"):
             return reference
     return None
 
 
 def find_condition(obj: Object, kind: str) -> Object | None:
-    condition: Object
-    for condition in obj.get("status", EMPTY).get("conditions") or ():
+    conditions: Sequence[Object] = obj.get("status", EMPTY).get("conditions") or ()
+    for condition in conditions:
         if condition.get("type") == kind:
             return condition
     return None

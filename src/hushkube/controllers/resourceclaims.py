@@ -174,7 +174,7 @@ class ResourceClaimRelease(Controller[Object]):
     async def start(self) -> None:
         self._pods = await self.informer(PODS)
         await super().start()
-        self.subscribe(self._pods, self._pod_changed)
+        self.listen_while_any(self._pods, self._pod_changed)
 
     async def sync(self, obj: Object) -> None:
         key = key_of(obj)

@@ -215,10 +215,10 @@ class App:
             registry.authorizer.require(user, info.access(state.query))
         if kind is None:
             return await self._route_unknown(request, info, user)
-        handler, deprecation = self._routes.find(info, kind)
+        handler, subresource, deprecation = self._routes.find(info, kind)
         if info.plural in ON_DEMAND:
             await registry.on_demand.catch_up(kind)
-        call = Call(user, kind, info.namespace, info.name, info.subresource, warnings=[])
+        call = Call(user, kind, info.namespace, info.name, subresource, warnings=[])
         state.call = call
         if self._audit is not None:
             call.annotations = {}

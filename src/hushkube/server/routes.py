@@ -33,6 +33,8 @@ class Route(NamedTuple):
     """What holds for all requests that differ only in their namespace and name."""
 
     handler: Handler
+    subresource: str
+    """One string for all these requests, which memos by identity need."""
     deprecation: str | None
 
 
@@ -53,7 +55,7 @@ class Routes:
         key = verb, group, version, plural, subresource, not namespace, not name, not rest
         route = self._known.get(key)
         if route is None:
-            route = Route(_handler(info, kind), self._catalog.deprecation(kind))
+            route = Route(_handler(info, kind), subresource, self._catalog.deprecation(kind))
             self._known[key] = route
         return route
 

@@ -35,7 +35,7 @@ def conform(shape: Shape, value: object, old: object) -> Conformed:
     """Raises Mismatch."""
     unknown: list[str] = []
     result = _step(shape)(value, old, unknown)
-    return Conformed(result, [path.removeprefix(".") for path in unknown] if unknown else ())
+    return Conformed(result, [path.removeprefix(".") for path in unknown])
 
 
 def refusal(kind_name: str, mismatch: Mismatch) -> Undecodable:

@@ -29,7 +29,7 @@ class Deployments(OwnerController["Deployment"]):
         self._pods = await self.informer(PODS)
         self._dependents = Dependents(self, REPLICA_SETS, self._sets)
         self.subscribe(self._sets, self._dependents.enqueue_owners)
-        self.subscribe(self._pods, self._pod_changed)
+        self.listen_while_any(self._pods, self._pod_changed)
 
     def invalidate(self, key: Key) -> None:
         self._dependents.invalidate(key)

@@ -245,6 +245,24 @@ class Controller(Loop[Key], Generic[T]):
         self.objects = await self.informer(self.kind)
         self.subscribe(self.objects, self._changed)
 
+    def listen_while_any(self, informer: Informer[U], handler: Callable[[U | None, U | None], None]) -> None:
+        """Call `handler` for each change of another kind, but only while there are objects of the controller's own."""
+        count = 0
+
+        def own_changed(old: T | None, new: T | None) -> None:
+            nonlocal count
+            if old is None:
+                count += 1
+                if count == 1:
+                    informer.listen(handler)
+            elif new is None:
+                count -= 1
+                if not count:
+                    informer.unsubscribe(handler)
+
+        self._cleanup.callback(informer.unsubscribe, handler)
+        self.subscribe(self.objects, own_changed)
+
     async def handle(self, key: Key) -> None:
         obj = self.objects.get(*key)
         if obj is not None:

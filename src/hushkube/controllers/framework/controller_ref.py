@@ -63,7 +63,7 @@ class Dependents(Generic[T]):
         self._unchecked: set[Key] = set()  # owners that may have something to adopt or release
         controller.prepare_index(informer, by_owner)
         controller.prepare_index(informer, orphans_by_label)
-        controller.subscribe(informer, self._dependent_changed)
+        controller.listen_while_any(informer, self._dependent_changed)
         controller.subscribe(controller.objects, self._owner_changed)
 
     def invalidate(self, key: Key) -> None:
@@ -128,11 +128,15 @@ class Dependents(Generic[T]):
             self._unchecked.add(key_of(new))
 
     def _dependent_changed(self, old: T | None, new: T | None) -> None:
-        if new is None or not self._selectors:
+        if new is None:
             return
         metadata = new["metadata"]
         before = old["metadata"] if old else None
-        if before and all(before.get(field) == metadata.get(field) for field in ("labels", "ownerReferences")):
+        if (
+            before
+            and before.get("labels") == metadata.get("labels")
+            and before.get("ownerReferences") == metadata.get("ownerReferences")
+        ):
             return
         if controller_of(new) is None:
             keys = list(self._selectors.matching(metadata["namespace"], labels_of(new)))

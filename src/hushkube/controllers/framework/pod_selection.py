@@ -39,7 +39,7 @@ class SelectingController(Controller[T], Generic[T, V]):
         self._selectors: SelectorIndex[Key] = SelectorIndex()
         self.pods = await self.informer(PODS)
         await super().start()
-        self.subscribe(self.pods, self.pod_changed)
+        self.listen_while_any(self.pods, self.pod_changed)
 
     def concerns(self, old: T | None, new: T) -> bool:
         if old is not None and (old.get("spec") != new.get("spec") or labels_of(old) != labels_of(new)):

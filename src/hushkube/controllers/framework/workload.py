@@ -109,7 +109,7 @@ class WorkloadController(OwnerController[T]):
         await super().start()
         self.pods = await self.informer(PODS)
         self.dependents = Dependents(self, PODS, self.pods)
-        self.subscribe(self.pods, self._pod_changed)
+        self.listen_while_any(self.pods, self._pod_changed)
         for kind in (RESOURCE_QUOTAS, LIMIT_RANGES, SERVICE_ACCOUNTS):
             self.subscribe(await self.informer(kind), self._admission_changed)
 

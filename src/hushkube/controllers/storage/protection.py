@@ -31,7 +31,7 @@ class ClaimProtection(Controller["PersistentVolumeClaim"]):
     async def start(self) -> None:
         self._pods = await self.informer(PODS)
         await super().start()
-        self.subscribe(self._pods, self._pod_changed)
+        self.listen_while_any(self._pods, self._pod_changed)
 
     def concerns(self, old: PersistentVolumeClaim | None, new: PersistentVolumeClaim) -> bool:
         return is_held_by(new, CLAIM_FINALIZER)

@@ -19,6 +19,7 @@ from hushkube.server.http.answer import Response
 from hushkube.server.http.bodies import decode_object, decode_patch, media_type, patch_type
 from hushkube.server.http.duplicates import duplicate_fields
 from hushkube.server.http.query import NO_QUERY, refuse_options
+from hushkube.server.insight.request_counts import program_of
 
 MAX_MANAGER_LENGTH = 128
 _STRICTNESS = get_args(Strictness)
@@ -107,8 +108,7 @@ def _read_options(request: ResourceRequest, name: str) -> None:
     call = request.call
     query = request.query
     request.form()  # an answer that cannot be given is refused before the write, not after it
-    agent = request.http.headers.get("User-Agent", "").partition("/")[0][:MAX_MANAGER_LENGTH]
-    call.manager = agent if agent and agent.isprintable() else "unknown"
+    call.manager = program_of(request.http.headers.get("User-Agent", ""), MAX_MANAGER_LENGTH)
     call.strictness = "Warn"
     call.options = {}
     if query is NO_QUERY:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from aiohttp import web
 from msgspec import Struct
 
@@ -29,7 +31,12 @@ class CountedRequests(Struct, rename="camel"):
 
 def client_of(request: web.BaseRequest) -> str:
     """The program's name, from its user agent."""
-    name = request.headers.get("User-Agent", "").partition("/")[0][:MAX_WORD]
+    return program_of(request.headers.get("User-Agent", ""), MAX_WORD)
+
+
+@lru_cache(maxsize=64)  # so that what one program writes shares one string
+def program_of(user_agent: str, max_length: int) -> str:
+    name = user_agent.partition("/")[0][:max_length]
     return name if name and name.isprintable() else "unknown"
 
 
