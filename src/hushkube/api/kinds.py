@@ -46,6 +46,11 @@ class Kind(Generic[T_co]):
         """The name that is the same in every version, such as `deployments.apps`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
+    @cached_property
+    def stored_resource(self) -> str:
+        """The resource under which its objects are stored."""
+        return (self.stored_as or self).resource
+
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
         scope = f"namespaces/{namespace}" if namespace and self.namespaced else ""

@@ -78,7 +78,7 @@ class Store:
         self._sizes = metrics.gauge("apiserver_storage_objects", "Stored objects.", "resource")
 
     def __getitem__(self, kind: Kind[T]) -> Collection[T]:
-        return self._collection(_resource(kind))
+        return self._collections.get(kind.stored_resource) or self._collection(kind.stored_resource)
 
     def everything(self) -> list[tuple[str, Sequence[Object]]]:
         """Each resource with its objects, all as of `revision`."""
@@ -91,7 +91,8 @@ class Store:
         except Unavailable:
             self._note_outage()
             raise
-        await self._reach(head)
+        if self.revision < head:
+            await self._reach(head)
 
     async def catch_up_unless_shared(self) -> None:
         """For a step of a request. On a shared log, catching up is a round trip, made only as the request begins."""
@@ -145,8 +146,9 @@ class Store:
             self._in_flight.setdefault(log_key, mark)
         try:
             revision = await self._log.commit(log_key, 0 if old is None else revision_of(old), value, *conditions)
-            self._writes[_resource(kind),] += 1
-            await self._reach(revision)
+            self._writes[kind.stored_resource,] += 1
+            if self.revision < revision:
+                await self._reach(revision)
         except (asyncio.CancelledError, Unavailable) as error:
             asyncio.get_running_loop().call_later(ABANDONED_SECONDS, self._unmark, log_key, mark)
             if isinstance(error, Unavailable):
@@ -318,9 +320,5 @@ class Store:
         return self._collections[resource]
 
 
-def _resource(kind: Kind[Any]) -> str:
-    return (kind.stored_as or kind).resource
-
-
 def _log_key(kind: Kind[Any], key: Key) -> str:
-    return f"{_resource(kind)}/{key[0]}/{key[1]}"
+    return f"{kind.stored_resource}/{key[0]}/{key[1]}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from hushkube.api.codecs.json import decode_json
@@ -43,8 +44,8 @@ class FieldManager:
         """`blank` is the kind's zero value. `resets` names the field that a write to a subresource cannot set."""
         self._shape = shape
         self._api_version = api_version
-        self._blank = blank
         self._resets = resets
+        self._ownable_blank = cache(partial(self._ownable, blank))
 
     def _ownable(self, obj: Object, subresource: str) -> Object:
         parts = {
@@ -58,7 +59,7 @@ class FieldManager:
     def changes(self, new: Object, old: Object | None, subresource: str) -> Changes:
         if old:
             return changed_fields(self._shape, self._ownable(new, subresource), self._ownable(old, subresource))
-        blank = self._ownable(self._blank, subresource)
+        blank = self._ownable_blank(subresource)
         return changed_fields(self._shape, self._ownable(new, subresource), blank, remembered_changes)
 
     def without(self, obj: Object, fields: Tree) -> Object:

@@ -125,7 +125,7 @@ class _Struct:
         plain_type = self._plain_types.get
         result: dict[str, Any] = value.copy()
         for name, part in value.items():
-            if part and type(part) is plain_type(name):
+            if part and (type(part) is plain_type(name) or part is stored.get(name)):
                 continue
             plan = self._plans.get(name) or self._plan(name)
             if plan is None:
@@ -145,9 +145,8 @@ class _Struct:
                     _prefix(unknown, start, f".{name}")
             if not part and (part is None or plan.drops_empty):
                 del result[name]
-        for name in self._blanks:
-            if name not in result:
-                result[name] = self._blanks[name]
+        if not result.keys() >= self._blanks.keys():
+            result |= {name: value for name, value in self._blanks.items() if name not in result}
         for fill in self._rules.fills:
             fill(result)
         for name in self._rules.disabled:

@@ -1,14 +1,17 @@
 """Which other objects a pod uses. A node is sent these, and may read no others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from hushkube.api.kinds import CONFIG_MAPS, SECRETS, Kind
 from hushkube.api.objects import Object, dig
+from hushkube.base.memo import by_identity
 
 Source = tuple[Kind[Any], str]
 """A ConfigMap or Secret in the pod's namespace."""
+_Items = Sequence[Object] | None
 
+_HOLDERS = ("imagePullSecrets", "volumes", "initContainers", "containers", "ephemeralContainers")
 _IN_VOLUME = ((CONFIG_MAPS, "configMap", "name"), (SECRETS, "secret", "secretName"))
 _IN_DRIVER = ((SECRETS, "secretRef", "name"), (SECRETS, "nodePublishSecretRef", "name"))
 _IN_PROJECTION = ((CONFIG_MAPS, "configMap", "name"), (SECRETS, "secret", "name"))
@@ -16,24 +19,28 @@ _IN_ENV_FROM = ((CONFIG_MAPS, "configMapRef", "name"), (SECRETS, "secretRef", "n
 _IN_ENV = ((CONFIG_MAPS, "configMapKeyRef", "name"), (SECRETS, "secretKeyRef", "name"))
 
 
-def sources_of(pod: Object) -> set[Source]:
-    spec = pod["spec"]
-    found: set[Source] = {(SECRETS, ref["name"]) for ref in spec.get("imagePullSecrets", ()) if ref.get("name")}
-    for volume in spec.get("volumes", ()):
+def sources_of(pod: Object) -> frozenset[Source]:
+    return _sources_in(*map(pod["spec"].get, _HOLDERS))
+
+
+@by_identity
+def _sources_in(pull_secrets: _Items, volumes: _Items, *container_groups: _Items) -> frozenset[Source]:
+    found: set[Source] = {(SECRETS, ref["name"]) for ref in pull_secrets or () if ref.get("name")}
+    for volume in volumes or ():
         found.update(_named(volume, _IN_VOLUME))
         for source in volume.values():
             if isinstance(source, dict):
                 found.update(_named(source, _IN_DRIVER))
         for projection in dig(volume, "projected", "sources") or ():
             found.update(_named(projection, _IN_PROJECTION))
-    for group in ("initContainers", "containers", "ephemeralContainers"):
-        for container in spec.get(group, ()):
+    for containers in container_groups:
+        for container in containers or ():
             for source in container.get("envFrom", ()):
                 found.update(_named(source, _IN_ENV_FROM))
             for variable in container.get("env", ()):
                 if "valueFrom" in variable:
                     found.update(_named(variable["valueFrom"], _IN_ENV))
-    return found
+    return frozenset(found)
 
 
 def claims_of(pod: Object) -> list[str]:
