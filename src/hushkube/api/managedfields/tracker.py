@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from functools import cache, partial
 from typing import Any
 
 from hushkube.api.codecs.json import decode_json
@@ -44,8 +43,9 @@ class FieldManager:
         """`blank` is the kind's zero value. `resets` names the field that a write to a subresource cannot set."""
         self._shape = shape
         self._api_version = api_version
+        self._blank = blank
         self._resets = resets
-        self._ownable_blank = cache(partial(self._ownable, blank))
+        self._ownable_blank = self._ownable(blank, "")
 
     def _ownable(self, obj: Object, subresource: str) -> Object:
         parts = {
@@ -57,10 +57,10 @@ class FieldManager:
         return parts
 
     def changes(self, new: Object, old: Object | None, subresource: str) -> Changes:
-        if old:
-            return changed_fields(self._shape, self._ownable(new, subresource), self._ownable(old, subresource))
-        blank = self._ownable_blank(subresource)
-        return changed_fields(self._shape, self._ownable(new, subresource), blank, remembered_changes)
+        ownable = self._ownable(new, subresource)
+        if old or subresource:
+            return changed_fields(self._shape, ownable, self._ownable(old or self._blank, subresource))
+        return changed_fields(self._shape, ownable, self._ownable_blank, remembered_changes)
 
     def without(self, obj: Object, fields: Tree) -> Object:
         """The object with the values of some fields taken out."""
