@@ -78,18 +78,22 @@ class HttpClient:
         self._tasks = tasks
         self._reflectors: dict[tuple[Kind[Any], str, str, str], _SharedReflector] = {}
 
-    async def kinds(self) -> Sequence[Kind[Any]]:
+    async def kinds(self, only_group: str | None = None) -> Sequence[Kind[Any]]:
         groups = (await self.transport.request("GET", "/apis"))["groups"]
         versions = [
             ("", "v1"),
             *((group["name"], version["version"]) for group in groups for version in group["versions"]),
         ]
         found: dict[str, Kind[Any]] = {}
-        for kinds in await asyncio.gather(*(self._kinds_of(*version) for version in versions)):
+        wanted = (version for version in versions if only_group in (None, version[0]))
+        for kinds in await asyncio.gather(*(self._kinds_of(*version) for version in wanted)):
             for kind in kinds:
                 if kind.stored_as is None:
                     found.setdefault(kind.resource, kind)  # a group's preferred version comes first
         return [*found.values()]
+
+    async def find_kind(self, group: str, *, plural: str = "", name: str = "") -> Kind[Any] | None:
+        return next((kind for kind in await self.kinds(group) if kind.plural == plural or kind.name == name), None)
 
     async def undiscovered(self) -> Sequence[str]:
         specs = (each["spec"] for each in await self.list(API_SERVICES) if not has_condition(each, "Available"))

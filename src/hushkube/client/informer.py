@@ -75,6 +75,10 @@ class Informer(Generic[T]):
         """A live view: copy it before an `await`."""
         return self._objects.get(namespace, EMPTY).values()
 
+    def named(self, name: str) -> list[T]:
+        """The objects of this name, in all namespaces."""
+        return [named[name] for named in self._objects.values() if name in named]
+
     def __iter__(self) -> Iterator[T]:
         for named in self._objects.values():
             yield from named.values()

@@ -31,6 +31,9 @@ class Client(Protocol):
         An extension server's kind may lack the verb `watch`.
         """
 
+    async def find_kind(self, group: str, *, plural: str = "", name: str = "") -> Kind[Any] | None:
+        """The one of `kinds` that has this plural, or this name."""
+
     async def undiscovered(self) -> Sequence[str]:
         """The group versions that `kinds` leaves out, since their extension servers do not answer."""
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api import kinds
 from hushkube.api.conditions import condition, conditions_of, with_condition
-from hushkube.api.objects import EMPTY, Object, controller_of, dig, has_condition, is_deleting, key_of, parse_time
+from hushkube.api.objects import EMPTY, Key, Object, controller_of, dig, has_condition, is_deleting, key_of, parse_time
 from hushkube.api.values.selectors import Selector, from_label_selector
 from hushkube.client.informer import Informer
 from hushkube.controllers.framework.actions import Action, Recheck, RecordEvent, set_status
@@ -30,6 +30,10 @@ class PodController(NamedTuple):
     group: str
     kind: str
     name: str
+
+
+_Owner = tuple[str, str, str]
+"""The kind, namespace and name of an object that may set the number of pods."""
 
 
 class BudgetPod(NamedTuple):
@@ -118,6 +122,8 @@ class DisruptionBudgets(SelectingController["PodDisruptionBudget", BudgetPods]):
         self._definitions = await self.informer(kinds.CUSTOM_RESOURCE_DEFINITIONS)
         self._custom: dict[str, Informer[Any]] = {}  # by resource, the custom kinds that own the pods of some budget
         self._cleanup.callback(self._drop_custom_kinds)
+        self._owners_of: dict[Key, list[_Owner]] = {}  # what each budget's last pass has looked for
+        self._budgets_of: dict[_Owner, set[Key]] = {}
         await super().start()
         self.subscribe(self._definitions, self._definition_changed)
         for informer in self._scalable.values():
@@ -129,11 +135,16 @@ class DisruptionBudgets(SelectingController["PodDisruptionBudget", BudgetPods]):
     def empty_view(self, obj: PodDisruptionBudget) -> BudgetPods:
         return BudgetPods()
 
+    def forget(self, obj: PodDisruptionBudget) -> None:
+        super().forget(obj)
+        self._stop_following(key_of(obj))
+
     async def sync(self, obj: PodDisruptionBudget) -> None:
+        self._stop_following(key_of(obj))
         members = self.view_of(obj)
         scales = {}
         for controller in {state.controller for state, _ in members.sizes() if state.controller and needs_scale(obj)}:
-            found = await self._scale_of(key_of(obj)[0], controller)
+            found = await self._scale_of(key_of(obj), controller)
             if found is None:
                 why = f"{controller.kind} {controller.name} does not exist or has no scale subresource"
                 return await self.perform(key_of(obj), fail_safe(obj, why, self.env.clock.now()))
@@ -141,32 +152,44 @@ class DisruptionBudgets(SelectingController["PodDisruptionBudget", BudgetPods]):
             scales[owner["metadata"]["uid"]] = replicas
         return await self.perform(key_of(obj), plan(obj, members, sum(scales.values()), self.env.clock.now()))
 
-    async def _scale_of(self, namespace: str, controller: PodController) -> tuple[Object, int] | None:
+    async def _scale_of(self, budget: Key, controller: PodController) -> tuple[Object, int] | None:
         """The object that sets the number of the pods, and that number."""
         informer = self._scalable.get((controller.group, controller.kind))
         if informer is None:
-            return await self._custom_scale_of(namespace, controller)
-        owner = informer.get(namespace, controller.name)
+            return await self._custom_scale_of(budget, controller)
+        self._follow(budget, (controller.kind, budget[0], controller.name))
+        owner = informer.get(budget[0], controller.name)
         key = controller_key(owner, kinds.DEPLOYMENTS) if owner else None
         if key:
+            self._follow(budget, (kinds.DEPLOYMENTS.name, *key))
             owner = self._scalable["apps", "Deployment"].get(*key) or owner
         return (owner, owner["spec"]["replicas"]) if owner else None
 
-    async def _custom_scale_of(self, namespace: str, controller: PodController) -> tuple[Object, int] | None:
-        for kind in await self.client.kinds():
-            if (kind.group, kind.name) != (controller.group, controller.kind):
-                continue
-            definition = self._definitions.get("", kind.resource)
-            if definition:
-                (version,) = (each for each in definition["spec"]["versions"] if each["name"] == kind.version)
-                path = dig(version, "subresources", "scale", "specReplicasPath")
-                if not path:
-                    return None
-                owners = await self._custom_informer(kind)
-                owner = owners.get(namespace if kind.namespaced else "", controller.name)
-                if owner:
-                    return owner, dig(owner, *path.split(".")[1:]) or 0
-        return None
+    async def _custom_scale_of(self, budget: Key, controller: PodController) -> tuple[Object, int] | None:
+        kind = await self.client.find_kind(controller.group, name=controller.kind)
+        definition = self._definitions.get("", kind.resource) if kind else None
+        if kind is None or definition is None:
+            return None
+        (version,) = (each for each in definition["spec"]["versions"] if each["name"] == kind.version)
+        path = dig(version, "subresources", "scale", "specReplicasPath")
+        if not path:
+            return None
+        owners = await self._custom_informer(kind)
+        key = budget[0] if kind.namespaced else "", controller.name
+        self._follow(budget, (kind.name, *key))
+        owner = owners.get(*key)
+        return (owner, dig(owner, *path.split(".")[1:]) or 0) if owner else None
+
+    def _follow(self, budget: Key, owner: _Owner) -> None:
+        if self.objects.get(*budget) is not None and budget not in self._budgets_of.get(owner, ()):
+            self._owners_of.setdefault(budget, []).append(owner)
+            self._budgets_of.setdefault(owner, set()).add(budget)
+
+    def _stop_following(self, budget: Key) -> None:
+        for owner in self._owners_of.pop(budget, ()):
+            self._budgets_of[owner].remove(budget)
+            if not self._budgets_of[owner]:
+                del self._budgets_of[owner]
 
     async def _custom_informer(self, kind: kinds.Kind[Any]) -> Informer[Any]:
         if kind.resource not in self._custom:
@@ -193,11 +216,17 @@ class DisruptionBudgets(SelectingController["PodDisruptionBudget", BudgetPods]):
 
     def _custom_owner_changed(self, old: Object | None, new: Object | None) -> None:
         if old is None or new is None or old.get("spec") != new.get("spec"):
-            namespace = key_of(new or old or EMPTY)[0]
-            for budget in filter(needs_scale, self.objects.in_namespace(namespace) if namespace else self.objects):
-                self.enqueue(key_of(budget))
+            self._enqueue_budgets_of(new or old or EMPTY)
 
     def _scale_changed(self, old: Object | None, new: Object | None) -> None:
-        if old is None or new is None or old["spec"]["replicas"] != new["spec"]["replicas"]:
-            for budget in filter(needs_scale, self.objects.in_namespace(key_of(new or old or EMPTY)[0])):
-                self.enqueue(key_of(budget))
+        if (
+            old is None
+            or new is None
+            or old["spec"]["replicas"] != new["spec"]["replicas"]
+            or old["metadata"].get("ownerReferences") != new["metadata"].get("ownerReferences")
+        ):
+            self._enqueue_budgets_of(new or old or EMPTY)
+
+    def _enqueue_budgets_of(self, owner: Object) -> None:
+        for budget in self._budgets_of.get((owner["kind"], *key_of(owner)), ()):
+            self.enqueue(budget)

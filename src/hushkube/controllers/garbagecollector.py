@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from hushkube.api.kinds import NAMESPACES, Kind
+from hushkube.api.kinds import Kind
 from hushkube.api.objects import EMPTY, Object, is_deleting, key_of
 from hushkube.api.wellknown import FOREGROUND_FINALIZER, ORPHAN_FINALIZER
 from hushkube.controllers.framework.actions import Action, Delete, RecordEvent, drop_finalizer, is_held_by, set_metadata
@@ -17,6 +17,8 @@ from hushkube.controllers.framework.indexes import by_owner
 
 REMEMBERED_DELETIONS = 4096
 """An owner that was deleted longer ago costs one more request."""
+
+_GroupKind = tuple[str, str]
 
 
 class ResourceKey(NamedTuple):
@@ -41,6 +43,15 @@ class OwnerState(Enum):
 def references_of(obj: Object) -> Sequence[Object]:
     references: Sequence[Object] = obj["metadata"].get("ownerReferences", ())
     return references
+
+
+def _group_kind(reference: Object) -> _GroupKind:
+    return reference["apiVersion"].rpartition("/")[0], reference["kind"]
+
+
+def _is_in_another_namespace(entry: WatchedKind, reference: Object) -> bool:
+    """Asked only of an owner that its dependent's namespace lacks."""
+    return any(each["metadata"]["uid"] == reference["uid"] for each in entry.informer.named(reference["name"]))
 
 
 def plan(kind: Kind[Any], obj: Object, owners: Sequence[OwnerState], dependents: Sequence[Object]) -> list[Action]:
@@ -82,10 +93,11 @@ class GarbageCollector(Loop[ResourceKey]):
     component = "generic-garbage-collector"
 
     async def start(self) -> None:
-        self._owned_resources: set[str] = set()  # those in which an owner reference has been seen
+        self._resources_under: dict[str, tuple[str, ...]] = {}  # by an owner's uid, those that its dependents are of
         self._gone: OrderedDict[str, None] = OrderedDict()
         self._waiting: dict[str, ResourceKey] = {}  # by uid, the owners that wait for their dependents
-        self._unresolved: set[ResourceKey] = set()  # dependents of kinds that are not served
+        self._unresolved: dict[ResourceKey, list[_GroupKind]] = {}  # dependents of kinds that are not served
+        self._awaiting: dict[_GroupKind, set[ResourceKey]] = {}  # the same, by kind
         self._informers = DynamicInformers(self, self._changed, self._kind_added)
         self.background_tasks.append(self._informers.run)
 
@@ -101,7 +113,10 @@ class GarbageCollector(Loop[ResourceKey]):
 
     async def handle(self, key: ResourceKey) -> None:
         await self._informers.wait_for_sync()
-        self._unresolved.discard(key)
+        for group_kind in self._unresolved.pop(key, ()):
+            self._awaiting.get(group_kind, set()).discard(key)
+            if not self._awaiting.get(group_kind):
+                self._awaiting.pop(group_kind, None)
         obj = self.subject(key)
         if obj is None:
             return
@@ -135,26 +150,20 @@ class GarbageCollector(Loop[ResourceKey]):
         if reference["uid"] in self._gone:
             return OwnerState.GONE
         if entry is None:
-            self._unresolved.add(key)
+            self._unresolved.setdefault(key, []).append(_group_kind(reference))
+            self._awaiting.setdefault(_group_kind(reference), set()).add(key)
             return OwnerState.UNKNOWN
         owner = self._cached_owner(key.namespace, reference)
         if owner is None:
             owner = await self.fetch(entry.kind, key.namespace if entry.kind.namespaced else "", reference["name"])
         if owner is None or owner["metadata"]["uid"] != reference["uid"]:
-            if entry.kind.namespaced and self._is_in_another_namespace(reference):
+            if entry.kind.namespaced and _is_in_another_namespace(entry, reference):
                 await self.perform(key, [_invalid_namespace(obj, reference)])
             return OwnerState.GONE
         return OwnerState.WAITING if is_held_by(owner, FOREGROUND_FINALIZER) else OwnerState.PRESENT
 
-    def _is_in_another_namespace(self, reference: Object) -> bool:
-        """Asked only of an owner that its dependent's namespace lacks."""
-        namespaces = self._informers.by_resource.get(NAMESPACES.resource)
-        if namespaces is None:
-            return False
-        return any(self._cached_owner(each["metadata"]["name"], reference) for each in namespaces.informer)
-
     def _entry_for(self, reference: Object) -> WatchedKind | None:
-        return self._informers.by_name.get((reference["apiVersion"].rpartition("/")[0], reference["kind"]))
+        return self._informers.by_name.get(_group_kind(reference))
 
     def _cached_owner(self, namespace: str, reference: Object) -> Object | None:
         entry = self._entry_for(reference)
@@ -164,7 +173,7 @@ class GarbageCollector(Loop[ResourceKey]):
         return owner if owner is not None and owner["metadata"]["uid"] == reference["uid"] else None
 
     def _dependents(self, owner: Object) -> Iterator[tuple[Kind[Any], Object]]:
-        for resource in self._owned_resources:
+        for resource in self._resources_under.get(owner["metadata"]["uid"], ()):
             entry = self._informers.by_resource.get(resource)
             if entry:
                 yield from ((entry.kind, obj) for obj in entry.informer.index(by_owner)[owner["metadata"]["uid"]])
@@ -180,6 +189,7 @@ class GarbageCollector(Loop[ResourceKey]):
         after = references_of(new) if new else ()
         if before != after:
             for reference in before:
+                self._lost_dependent(kind, reference["uid"])
                 waiting = self._waiting.get(reference["uid"])
                 if waiting:
                     self.enqueue(waiting)
@@ -196,10 +206,19 @@ class GarbageCollector(Loop[ResourceKey]):
             self.enqueue(item)
 
     def _gained_owners(self, kind: Kind[Any], obj: Object) -> None:
-        self._owned_resources.add(kind.resource)
+        for reference in references_of(obj):
+            resources = self._resources_under.get(reference["uid"], ())
+            if kind.resource not in resources:
+                self._resources_under[reference["uid"]] = (*resources, kind.resource)
         owners = (self._cached_owner(key_of(obj)[0], reference) for reference in references_of(obj))
         if any(owner is None or is_deleting(owner) for owner in owners):
             self.enqueue(ResourceKey(kind.resource, *key_of(obj)))
+
+    def _lost_dependent(self, kind: Kind[Any], uid: str) -> None:
+        if not self._informers.by_resource[kind.resource].informer.index(by_owner)[uid]:
+            others = tuple(each for each in self._resources_under.pop(uid, ()) if each != kind.resource)
+            if others:
+                self._resources_under[uid] = others
 
     def _deleted(self, obj: Object) -> None:
         uid = obj["metadata"]["uid"]
@@ -210,5 +229,5 @@ class GarbageCollector(Loop[ResourceKey]):
                 self._gone.popitem(last=False)
 
     def _kind_added(self, kind: Kind[Any]) -> None:
-        for item in self._unresolved:
+        for item in self._awaiting.get((kind.group, kind.name), ()):
             self.enqueue(item)

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from hushkube.api.kinds import RESOURCE_QUOTAS, Kind
 from hushkube.api.objects import EMPTY, Key, Object, dig, key_of
-from hushkube.api.semantics.quota import in_scope, resource_counted_by, usage_of
+from hushkube.api.semantics.quota import (
+    by_counted_resource,
+    in_scope,
+    resource_counted_by,
+    resources_counted_in,
+    usage_of,
+)
 from hushkube.api.values.quantity import format_quantity
 from hushkube.controllers.framework.actions import Action, set_status
 from hushkube.controllers.framework.controller import Controller
@@ -22,10 +28,10 @@ if TYPE_CHECKING:
 class QuotaUsage:
     """What is used of one quota, in the resources that the server has."""
 
-    def __init__(self, quota: ResourceQuota, served: Iterable[str]) -> None:
+    def __init__(self, quota: ResourceQuota, served: Container[str]) -> None:
         self._quota = quota
         self._hard = dig(quota, "spec", "hard") or EMPTY
-        self.resources = set(map(resource_counted_by, self._hard)).intersection(served)
+        self.resources = {resource for resource in resources_counted_in(quota) if resource in served}
         self._used = {name: Fraction(0) for name in self._hard if resource_counted_by(name) in self.resources}
 
     def change(self, kind: Kind[Any], old: Object | None, new: Object | None) -> bool:
@@ -89,13 +95,12 @@ class Quotas(Controller["ResourceQuota"]):
 
     def _used_changed(self, kind: Kind[Any], old: Object | None, new: Object | None) -> None:
         if self._usages:
-            for quota in self.objects.in_namespace(key_of(new or old or EMPTY)[0]):
+            for quota in self.objects.index(by_counted_resource)[key_of(new or old or EMPTY)[0], kind.resource]:
                 usage = self._usages.get(key_of(quota))
                 if usage and kind.resource in usage.resources and usage.change(kind, old, new):
                     self.enqueue(key_of(quota))
 
     def _kind_added(self, kind: Kind[Any]) -> None:
-        for quota in self.objects:
-            if kind.resource in map(resource_counted_by, dig(quota, "spec", "hard") or ()):
-                self.forget(quota)
-                self.enqueue(key_of(quota))
+        for quota in self.objects.index(resources_counted_in)[kind.resource]:
+            self.forget(quota)
+            self.enqueue(key_of(quota))

@@ -78,6 +78,7 @@ class StatusRules(Loop[_Key]):
     async def handle(self, key: _Key) -> None:
         if key is None:
             await self._read_rules()
+            await self.pace(sum(map(len, self._by_kind.values())))
             return
         watched = self._watched.get(key[0])
         obj = watched.informer.get(*key[1]) if watched else None
@@ -120,12 +121,13 @@ class StatusRules(Loop[_Key]):
         return True
 
     async def _read_rules(self) -> None:
-        served = {(kind.group, kind.name): kind for kind in await self.client.kinds()}
+        rules_by_rank = sorted(self._rules, key=rank)
+        named = {_kind_named_by(rule) for rule in rules_by_rank}
+        served = {name: kind for name in named if (kind := await self.client.find_kind(name[0], name=name[1]))}
         earlier = self._by_kind
         self._by_kind = {}
-        for rule in sorted(self._rules, key=rank):
-            match = rule["spec"]["match"]
-            self._by_kind.setdefault((match.get("apiGroup", ""), match["kind"]), []).append(_Rule(rule, Match(rule)))
+        for rule in rules_by_rank:
+            self._by_kind.setdefault(_kind_named_by(rule), []).append(_Rule(rule, Match(rule)))
         for name, watched in list(self._watched.items()):
             if name not in self._by_kind or served.get(name) is not watched.kind:
                 self._unwatch(name)
@@ -158,6 +160,11 @@ class StatusRules(Loop[_Key]):
             self._since.pop(key, None)
             self._paces.pop(key, None)
         self.enqueue(key)
+
+
+def _kind_named_by(rule: Object) -> GroupKind:
+    match = rule["spec"]["match"]
+    return match.get("apiGroup", ""), match["kind"]
 
 
 def _uid(rule: Object) -> str:

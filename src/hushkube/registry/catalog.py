@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, NamedTuple, cast
 
 from hushkube.api.builtin.strategy import strategy_for
@@ -28,6 +29,10 @@ from hushkube.store.collection import Collection
 
 _BUILT_IN = {(kind.group, kind.version, kind.plural): kind for kind in BUILT_IN}
 _OWN = {(kind.group, kind.version, kind.plural): kind for kind in OWN}
+_FIXED = {
+    group: [kind for kind in (*BUILT_IN, *OWN) if kind.group == group]
+    for group in dict.fromkeys(kind.group for kind in (*BUILT_IN, *OWN))
+}
 _DEPRECATED: dict[Kind[Any], str] = {
     ENDPOINTS: "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice",
     COMPONENT_STATUSES: "v1 ComponentStatus is deprecated in v1.19+",
@@ -38,6 +43,7 @@ class _Custom(NamedTuple):
     definition: Object
     strategies: dict[str, Strategy]  # by version: those served, and the stored one
     served: frozenset[str]
+    kinds: list[Kind[Any]]  # those served
 
 
 def no_such_resource() -> NotFound:
@@ -51,6 +57,10 @@ class Catalog:
         self.generation = 0
         """Grows whenever what is served changes."""
         self._custom: dict[str, _Custom] = {}
+        self._custom_by_group: dict[str, dict[str, None]] = {}
+        self._custom_by_kind: dict[tuple[str, str], str] = {}
+        self.on_group_change: set[Callable[[str], None]] = set()
+        """Called with the group in which the change is, each time that the generation grows."""
         self._computed: dict[str, Computed] = {}
         self._on_change: dict[str, set[Callable[[], None]]] = {}
         self.extensions: dict[tuple[str, str], Extension] = {}
@@ -75,23 +85,49 @@ class Catalog:
 
     def named(self, api_version: str, name: str) -> Kind[Any] | None:
         """The kind that a reference means by its `apiVersion` and `kind`."""
-        return next((kind for kind in self.served() if kind.name == name and kind.api_version == api_version), None)
+        group = api_version.rpartition("/")[0]
+        resource = self._custom_by_kind.get((group, name), "")
+        found = self._served_of(group, [resource] if resource else [])
+        return next((kind for kind in found if kind.name == name and kind.api_version == api_version), None)
 
     def served(self) -> Iterator[Kind[Any]]:
         """By this server itself."""
         yield from BUILT_IN
         yield from OWN
-        yield from (kind for kind in self._added() if (kind.group, kind.version) not in self.extensions)
+        yield from self._added(self._computed.values(), sorted(self._custom))
 
-    def _added(self) -> Iterator[Kind[Any]]:
-        yield from (computed.kind for name, computed in self._computed.items() if name not in self._custom)
-        for _, custom in sorted(self._custom.items()):
-            yield from (strategy.kind for version, strategy in custom.strategies.items() if version in custom.served)
+    def groups(self) -> set[str]:
+        """All in which something may be served, here or by an extension server."""
+        computed = (each.kind.group for each in self._computed.values())
+        return {*_FIXED, *computed, *self._custom_by_group, *(group for group, _ in self.extensions)}
+
+    def served_in(self, group: str) -> Iterator[Kind[Any]]:
+        """The part of `served` that is in one group."""
+        return self._served_of(group, sorted(self._custom_by_group.get(group, ())))
+
+    def _served_of(self, group: str, custom: Iterable[str]) -> Iterator[Kind[Any]]:
+        """A group's kinds, with only some of its custom resources."""
+        yield from _FIXED.get(group, ())
+        yield from self._added((each for each in self._computed.values() if each.kind.group == group), custom)
+
+    def _added(self, computed: Iterable[Computed], custom: Iterable[str]) -> Iterator[Kind[Any]]:
+        kinds = chain(
+            (each.kind for each in computed if each.kind.resource not in self._custom),
+            (kind for name in custom for kind in self._custom[name].kinds),
+        )
+        return (kind for kind in kinds if (kind.group, kind.version) not in self.extensions)
 
     def stored(self) -> Iterator[Kind[Any]]:
         """Each stored resource once, in the version that it is stored in."""
         custom = (strategy.kind for custom in self._custom.values() for strategy in custom.strategies.values())
-        return (kind for kind in (*BUILT_IN, *OWN, *custom) if kind.stored_as is None and "watch" in kind.verbs)
+        return filter(_is_stored, (*BUILT_IN, *OWN, *custom))
+
+    def find_stored(self, group: str, *, plural: str = "", name: str = "") -> Kind[Any] | None:
+        """The one of `stored` that has this plural, or this name."""
+        custom = self._custom.get(f"{plural}.{group}" if plural else self._custom_by_kind.get((group, name), ""))
+        versions = (strategy.kind for strategy in custom.strategies.values()) if custom else ()
+        found = filter(_is_stored, chain(_FIXED.get(group, ()), versions))
+        return next((kind for kind in found if kind.plural == plural or kind.name == name), None)
 
     def shown(self, kind: Kind[T]) -> Collection[T]:
         """The objects that clients see: those that are stored, and among APIServices the local ones too."""
@@ -108,14 +144,18 @@ class Catalog:
         extension.verdict = verdict
         if resources != extension.resources:
             extension.resources = resources
-            self.generation += 1
+            self._changed(extension.spec.get("group", ""))
         for callback in self.on_extension_checked:
             callback()
 
     def equivalents(self, kind: Kind[Any]) -> list[Kind[Any]]:
         """The other served forms of the same objects."""
         stored = kind.stored_as or kind
-        return [other for other in self.served() if other != kind and (other.stored_as or other) == stored]
+        if kind.resource in self._custom:
+            others: Iterable[Kind[Any]] = self._added((), [kind.resource])
+        else:
+            others = BUILT_IN
+        return [other for other in others if other != kind and (other.stored_as or other) == stored]
 
     def strategy(self, kind: Kind[Any]) -> Strategy:
         if (kind.group, kind.version, kind.plural) in _BUILT_IN:
@@ -133,12 +173,12 @@ class Catalog:
     def serving(self, computed: Computed) -> Iterator[None]:
         """Serve a computed kind until the block ends. A CustomResourceDefinition of the same name takes its place."""
         self._computed[computed.kind.resource] = computed
-        self.generation += 1
+        self._changed(computed.kind.group)
         try:
             yield
         finally:
             del self._computed[computed.kind.resource]
-            self.generation += 1
+            self._changed(computed.kind.group)
 
     def computed(self, kind: Kind[Any]) -> Computed | None:
         return None if kind.resource in self._custom else self._computed.get(kind.resource)
@@ -180,16 +220,38 @@ class Catalog:
         name = (new or old or {})["metadata"]["name"]
         known = self._custom.get(name)
         if new is None or not has_condition(new, "Established"):
-            if self._custom.pop(name, None) is None:
+            if known is None:
                 return
+            self._remove(name)
         elif known and _shape(known.definition) == _shape(new):
             self._custom[name] = known._replace(definition=new)
             return
         else:
-            self._custom[name] = _read(new)
-        self.generation += 1
+            self._add(name, _read(new))
+        self._changed((new or old or {})["spec"]["group"])
         for callback in self._on_change.pop(name, set()).copy():
             callback()
+
+    def _add(self, name: str, custom: _Custom) -> None:
+        if name in self._custom:
+            self._remove(name)
+        group, kind_name = _group_and_kind(custom.definition)
+        self._custom[name] = custom
+        self._custom_by_group.setdefault(group, {})[name] = None
+        self._custom_by_kind[group, kind_name] = name
+
+    def _remove(self, name: str) -> None:
+        group, kind_name = _group_and_kind(self._custom.pop(name).definition)
+        del self._custom_by_group[group][name]
+        if not self._custom_by_group[group]:
+            del self._custom_by_group[group]
+        if self._custom_by_kind.get((group, kind_name)) == name:  # a reload may show its next holder first
+            del self._custom_by_kind[group, kind_name]
+
+    def _changed(self, group: str) -> None:
+        self.generation += 1
+        for callback in self.on_group_change:
+            callback(group)
 
     def _follow_api_service(self, old: Object | None, new: Object | None) -> None:
         spec = (new or old or {})["spec"]
@@ -206,7 +268,15 @@ class Catalog:
             if is_same:
                 return
             known.verdict = None
-        self.generation += 1
+        self._changed(key[0])
+
+
+def _is_stored(kind: Kind[Any]) -> bool:
+    return kind.stored_as is None and "watch" in kind.verbs
+
+
+def _group_and_kind(definition: Object) -> tuple[str, str]:
+    return definition["spec"]["group"], definition["status"]["acceptedNames"]["kind"]
 
 
 def _shape(definition: Object) -> object:
@@ -218,6 +288,6 @@ def _read(definition: Object) -> _Custom:
 
     spec = {**definition["spec"], "names": definition["status"]["acceptedNames"]}
     strategies = {strategy.kind.version: strategy for strategy in custom_strategies({**definition, "spec": spec})}
-    return _Custom(
-        definition, strategies, frozenset(version["name"] for version in spec["versions"] if version["served"])
-    )
+    served = frozenset(version["name"] for version in spec["versions"] if version["served"])
+    kinds = [strategy.kind for version, strategy in strategies.items() if version in served]
+    return _Custom(definition, strategies, served, kinds)

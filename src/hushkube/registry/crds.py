@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from hushkube.api.conditions import conditions_of, with_condition
 from hushkube.api.generated.types import CustomResourceDefinition
 from hushkube.api.kinds import BUILT_IN, CUSTOM_RESOURCE_DEFINITIONS, OWN, Kind
 from hushkube.api.objects import (
+    EMPTY,
     Object,
+    dig,
     has_condition,
     is_deleting,
     timestamp,
@@ -27,6 +30,45 @@ from hushkube.store.collection import Event
 from hushkube.store.log import Fence
 
 
+class _Name(NamedTuple):
+    """In one group, no two definitions may share the name of a kind, or the name of a resource."""
+
+    group: str
+    is_kind: bool
+    text: str
+
+
+_RESERVED = frozenset(
+    name
+    for kind in (*BUILT_IN, *OWN)
+    for name in (_Name(kind.group, False, kind.plural), _Name(kind.group, True, kind.name))
+)
+
+
+class _NameIndex:
+    """Which definitions have each name."""
+
+    def __init__(self) -> None:
+        self._names_of: dict[str, frozenset[_Name]] = {}
+        self._definitions: dict[_Name, dict[str, None]] = {}
+
+    def of(self, name: _Name) -> Iterable[str]:
+        return self._definitions.get(name, ())
+
+    def put(self, definition: str, names: frozenset[_Name]) -> frozenset[_Name]:
+        """Returns the names that it has gained or lost."""
+        before = self._names_of.pop(definition, frozenset())
+        if names:
+            self._names_of[definition] = names
+        for name in before - names:
+            del self._definitions[name][definition]
+            if not self._definitions[name]:
+                del self._definitions[name]
+        for name in names - before:
+            self._definitions.setdefault(name, {})[definition] = None
+        return before ^ names
+
+
 class CrdLifecycle:
     """Part of the server and not a controller, since custom resources must work with the controllers off."""
 
@@ -37,6 +79,9 @@ class CrdLifecycle:
         self._definitions = registry.store[CUSTOM_RESOURCE_DEFINITIONS]
         self._queue: WorkQueue[str] = WorkQueue("definitions", registry.env)
         self._naming: WorkQueue[str] = WorkQueue("definition-names", registry.env)  # by group, so that two never race
+        self._undecided: dict[str, dict[str, None]] = {}  # by group, the definitions whose status may be out of date
+        self._holders = _NameIndex()
+        self._wanters = _NameIndex()
         self._draining: dict[str, Callable[[], None]] = {}  # each with what ends the wait for its last object
 
     async def run(self) -> None:
@@ -48,29 +93,46 @@ class CrdLifecycle:
                 end()
 
     def _on_definition(self, old: Object | None, new: Object | None) -> None:
-        self._naming.add((new or old or {})["spec"]["group"])
+        definition = new or old or EMPTY
+        name = definition["metadata"]["name"]
+        group = definition["spec"]["group"]
+        self._wanters.put(name, _names_in(group, dig(new or EMPTY, "spec", "names")))
+        changed = self._holders.put(name, _names_in(group, dig(new or EMPTY, "status", "acceptedNames")))
+        concerned = [name, *(other for each in changed for other in self._wanters.of(each))]
+        self._undecided.setdefault(group, {}).update(dict.fromkeys(concerned))
+        self._naming.add(group)
         if new is not None and CLEANUP_FINALIZER in new["metadata"].get("finalizers", ()) and is_deleting(new):
-            self._queue.add(new["metadata"]["name"])
+            self._queue.add(name)
 
     async def _name_group(self, group: str) -> None:
-        def members() -> list[CustomResourceDefinition]:
-            return [found for found in self._definitions.within() if found["spec"]["group"] == group]
+        """The oldest has the first choice."""
+        found = (self._definitions.get("", name) for name in self._undecided.pop(group, ()))
+        waiting = deque(each["metadata"]["name"] for each in sorted(filter(None, found), key=_age))
+        try:
+            while waiting:
+                await self._name(waiting[0])
+                waiting.popleft()
+        finally:
+            if waiting:
+                self._undecided[group] = dict.fromkeys(waiting) | self._undecided.get(group, {})
 
-        for name in [found["metadata"]["name"] for found in sorted(members(), key=_age)]:
-            definition = self._definitions.get("", name)
-            if definition is not None:
-                others = (other["status"].get("acceptedNames", {}) for other in members() if other is not definition)
-                status = status_of(definition, others, timestamp(self._registry.env.clock.now()))
-                if status != definition["status"]:
-                    await self._client.update(
-                        CUSTOM_RESOURCE_DEFINITIONS, with_fields(definition, status=status), "status"
-                    )
+    async def _name(self, name: str) -> None:
+        definition = self._definitions.get("", name)
+        if definition is None:
+            return
+
+        def is_taken(wanted: _Name) -> bool:
+            return wanted in _RESERVED or any(holder != name for holder in self._holders.of(wanted))
+
+        status = status_of(definition, is_taken, timestamp(self._registry.env.clock.now()))
+        if status != definition["status"]:
+            await self._client.update(CUSTOM_RESOURCE_DEFINITIONS, with_fields(definition, status=status), "status")
 
     async def _drain(self, name: str) -> None:
         definition = self._definitions.get("", name)
         if definition is None or not is_deleting(definition):
             return
-        kind = next((kind for kind in self._registry.catalog.stored() if kind.resource == name), None)
+        kind = self._registry.catalog.find_stored(definition["spec"]["group"], plural=name.partition(".")[0])
         if kind is not None and kind not in (*BUILT_IN, *OWN) and await self._has_objects_left(kind):
             return
         left = [other for other in definition["metadata"].get("finalizers", ()) if other != CLEANUP_FINALIZER]
@@ -96,13 +158,15 @@ def _age(definition: CustomResourceDefinition) -> str:
     return definition["metadata"]["creationTimestamp"]
 
 
-def status_of(definition: CustomResourceDefinition, others: Iterable[Object], now: str) -> Object:
-    """`others` are the accepted names of the group's other definitions."""
+def status_of(definition: CustomResourceDefinition, is_taken: Callable[[_Name], bool], now: str) -> Object:
     spec: Object = definition["spec"]
     status: Object = definition["status"]
-    group_kinds = [kind for kind in (*BUILT_IN, *OWN) if kind.group == spec["group"]]
-    taken = [*others, *({"plural": kind.plural, "kind": kind.name} for kind in group_kinds)]
-    conflict = next(_conflicts(spec["names"], taken), None)
+    conflicts = (
+        (f"{field[0].upper()}{field[1:]}Conflict", f'"{name.text}" is already in use')
+        for field, name in _names_by_field(spec["group"], spec["names"])
+        if is_taken(name)
+    )
+    conflict = next(conflicts, None)
     if conflict:
         wanted = [("NamesAccepted", "False", *conflict)]
     else:
@@ -121,19 +185,13 @@ def status_of(definition: CustomResourceDefinition, others: Iterable[Object], no
     return with_fields(status, conditions=conditions, acceptedNames=accepted)
 
 
-def _conflicts(names: Object, others: list[Object]) -> Iterator[tuple[str, str]]:
-    resources = {
-        name for other in others for name in (other.get("plural"), other.get("singular"), *other.get("shortNames", ()))
-    }
-    kinds = {other.get(field) for other in others for field in ("kind", "listKind")}
-    for field, taken in (
-        ("listKind", kinds),
-        ("kind", kinds),
-        ("shortNames", resources),
-        ("singular", resources),
-        ("plural", resources),
-    ):
+def _names_by_field(group: str, names: Object) -> Iterator[tuple[str, _Name]]:
+    """Of several conflicts, the first in this order is reported."""
+    for field in ("listKind", "kind", "shortNames", "singular", "plural"):
         values = names.get(field) or []
         for value in [values] if isinstance(values, str) else values:
-            if value in taken:
-                yield f"{field[0].upper()}{field[1:]}Conflict", f'"{value}" is already in use'
+            yield field, _Name(group, field in ("listKind", "kind"), value)
+
+
+def _names_in(group: str, names: Object | None) -> frozenset[_Name]:
+    return frozenset(name for _, name in _names_by_field(group, names or EMPTY))

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 from hushkube.api.generated.types import Pod, PodDisruptionBudget
 from hushkube.api.kinds import POD_DISRUPTION_BUDGETS, PODS
 from hushkube.api.objects import (
+    EMPTY,
+    Key,
     Object,
     dig,
     has_condition,
     is_deleting,
+    key_of,
     labels_of,
     timestamp,
     with_fields,
@@ -21,6 +25,7 @@ from hushkube.api.status import (
     NotFound,
     TooManyRequests,
 )
+from hushkube.api.values.selector_index import SelectorIndex
 from hushkube.api.values.selectors import from_label_selector
 from hushkube.auth.identity import ADMIN
 from hushkube.base.env import Env
@@ -31,7 +36,6 @@ from hushkube.registry.metadata import check_uid
 from hushkube.registry.pod_subresources import CREATED, admitted_body, with_true_condition
 from hushkube.registry.writes import Writes
 from hushkube.store.cache import Store
-from hushkube.store.collection import Scope
 
 MAX_DISRUPTED_PODS = 2000
 _DISRUPTION_TARGET = {
@@ -81,12 +85,23 @@ class Evictions:
 
         await self._writes.guaranteed_update(call, step)
 
+    @cached_property
+    def _budget_selectors(self) -> SelectorIndex[Key]:
+        selectors: SelectorIndex[Key] = SelectorIndex()
+
+        def follow(old: Object | None, new: Object | None) -> None:
+            key = key_of(new or old or EMPTY)
+            if new is None:
+                selectors.discard(key)
+            elif old is None or old.get("spec") != new.get("spec"):
+                selectors.add(key, key[0], from_label_selector(dig(new, "spec", "selector")))
+
+        self._store[POD_DISRUPTION_BUDGETS].mirror(follow)
+        return selectors
+
     async def _charge_budget(self, call: Call, pod: Pod) -> None:
-        budgets = [
-            budget
-            for budget in self._store[POD_DISRUPTION_BUDGETS].within(Scope(call.namespace))
-            if from_label_selector(dig(budget, "spec", "selector")).matches(labels_of(pod))
-        ]
+        keys = self._budget_selectors.matching(call.namespace, labels_of(pod))
+        budgets = [*filter(None, (self._store[POD_DISRUPTION_BUDGETS].get(*key) for key in keys))]
         if len(budgets) > 1:
             raise ApiError("This pod has more than one PodDisruptionBudget, which eviction does not support.")
         if budgets and not _needs_no_budget(pod, budgets[0]):

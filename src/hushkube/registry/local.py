@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, cast
@@ -33,13 +33,20 @@ class _View:
     holders: int = 0
 
 
-_Views = dict[tuple[Kind[Any], str, str, str], _View]
+_ViewKey = tuple[Kind[Any], str, str, str]
+
+
+class _Views(dict[_ViewKey, _View]):
+    """By kind, namespace, labels and fields."""
+
+    def __init__(self) -> None:
+        self.key_of: dict[Informer[Any], _ViewKey] = {}
 
 
 @contextmanager
 def local_client(registry: Registry, manager: str, term: Fence | None = None) -> Iterator[LocalClient]:
     """A client with every right, whose writes happen only while `term` holds. Its informers stop with the block."""
-    views: _Views = {}
+    views = _Views()
     try:
         yield LocalClient(registry, manager, f"system:{manager}", views, term)
     finally:
@@ -72,6 +79,11 @@ class LocalClient:
             for kind in extension.kinds():
                 found.setdefault(kind.resource, kind)
         return [*found.values()]
+
+    async def find_kind(self, group: str, *, plural: str = "", name: str = "") -> Kind[Any] | None:
+        catalog = self._registry.catalog
+        extensions = (each for key, each in catalog.extensions.items() if key[0] == group)
+        return catalog.find_stored(group, plural=plural, name=name) or _first_named(extensions, plural, name)
 
     async def undiscovered(self) -> Sequence[str]:
         return [each.api_version for each in self._registry.catalog.extensions.values() if each.resources is None]
@@ -161,15 +173,18 @@ class LocalClient:
                 self._registry.select(kind, namespace, labels, fields) if namespace or labels or fields else None
             )
             self._views[key] = self._whole_view(kind) if selection is None else self._partial_view(kind, selection)
+            self._views.key_of[self._views[key].informer] = key
         self._views[key].holders += 1
         return self._views[key].informer
 
     def release(self, informer: Informer[Any]) -> None:
-        for key, view in [*self._views.items()]:
-            if view.informer is informer:
-                view.holders -= 1
-            if not view.holders:
+        key = self._views.key_of.get(informer)
+        if key is not None:
+            self._views[key].holders -= 1
+            if not self._views[key].holders:
+                del self._views.key_of[informer]
                 self._views.pop(key).stop()
+            return
         for extension in self._registry.catalog.extensions.values():
             if extension.client is not None:
                 extension.client.release(informer)
@@ -223,6 +238,11 @@ class LocalClient:
         self._calls[self._user.name, verb, kind.plural] += 1
         namespace = namespace if kind.namespaced else ""
         return Call(self._user, kind, namespace, name, subresource, self._manager, in_process=True, term=self._term)
+
+
+def _first_named(extensions: Iterable[Extension], plural: str, name: str) -> Kind[Any] | None:
+    kinds = (kind for extension in sorted(extensions, key=_preference) for kind in extension.kinds())
+    return next((kind for kind in kinds if kind.plural == plural or kind.name == name), None)
 
 
 def _client_of(extension: Extension) -> Client:

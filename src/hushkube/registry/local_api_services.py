@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import uuid
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hushkube.api.builtin.groups.apiregistration import local_status
-from hushkube.api.kinds import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, OWN
+from hushkube.api.kinds import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, NAMESPACES, OWN, Kind
 from hushkube.api.objects import Object, key_of, with_metadata
 from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.registry.extensions import local_priority
@@ -27,41 +27,48 @@ class LocalApiServices:
         self._store = store
         self._catalog = catalog
         self.shown: Collection[Object] = Collection(store.revision, by_node=False)
-        for obj in {**self._implied(), **store[API_SERVICES].objects.get("", {})}.values():
+        local = {(kind.group, kind.version): kind for kind in reversed([*filter(self._implies_one, catalog.served())])}
+        implied = {f"{version}.{group}": self._api_service(kind) for (group, version), kind in local.items()}
+        for obj in {**implied, **store[API_SERVICES].objects.get("", {})}.values():
             self.shown.load(*key_of(obj), obj)
         self.shown.finish_loading()
         store[API_SERVICES].listen(self._stored_changed)
-        store[CUSTOM_RESOURCE_DEFINITIONS].listen(lambda event: self._refresh(event.revision))
+        store[CUSTOM_RESOURCE_DEFINITIONS].listen(self._definition_changed)
 
     def _stored_changed(self, event: Event) -> None:
         self.shown.apply(Event(event.revision, event.key, self.shown.get(*event.key), event.new))
         if event.new is None:
-            self._refresh(event.revision)
+            version, _, group = event.key[1].partition(".")
+            self._refresh(group, version, event.revision)
 
-    def _refresh(self, revision: int) -> None:
-        implied = self._implied()
-        for obj in [*self.shown.within()]:
-            name = obj["metadata"]["name"]
-            if name not in implied and self._store[API_SERVICES].get("", name) is None:
-                self.shown.apply(Event(revision, ("", name), obj, None))
-        for name, obj in implied.items():
-            if self.shown.get("", name) is None:
-                self.shown.apply(Event(revision, ("", name), None, with_metadata(obj, resourceVersion=str(revision))))
+    def _definition_changed(self, event: Event) -> None:
+        specs = [each["spec"] for each in (event.old, event.new) if each is not None]
+        for version in dict.fromkeys(each["name"] for spec in specs for each in spec["versions"]):
+            self._refresh(specs[0]["group"], version, event.revision)
 
-    def _implied(self) -> dict[str, Object]:
-        """By name. As on upstream, their own group has none.
+    def _refresh(self, group: str, version: str, revision: int) -> None:
+        key = "", f"{version}.{group}"
+        kinds = (kind for kind in self._catalog.served_in(group) if kind.version == version)
+        kind = next(filter(self._implies_one, kinds), None)
+        shown = self.shown.get(*key)
+        if kind is not None and shown is None:
+            implied = with_metadata(self._api_service(kind), resourceVersion=str(revision))
+            self.shown.apply(Event(revision, key, None, implied))
+        elif kind is None and shown is not None and self._store[API_SERVICES].get(*key) is None:
+            self.shown.apply(Event(revision, key, shown, None))
+
+    def _implies_one(self, kind: Kind[Any]) -> bool:
+        """As on upstream, their own group has none.
 
         Nor have computed kinds, so that a server which is to replace them can be registered, nor our own kinds.
         """
-        implied = {}
-        for kind in self._catalog.served():
-            name = f"{kind.version}.{kind.group}"
-            if name not in implied and kind not in (API_SERVICES, *OWN) and self._catalog.computed(kind) is None:
-                implied[name] = self._api_service(kind.group, kind.version, self._catalog.definition(kind))
-        return implied
+        return kind not in (API_SERVICES, *OWN) and self._catalog.computed(kind) is None
 
-    def _api_service(self, group: str, version: str, definition: Object | None) -> Object:
+    def _api_service(self, kind: Kind[Any]) -> Object:
         """Its uid and its age are derived from a stored object's, so that all servers agree on them."""
+        group = kind.group
+        version = kind.version
+        definition = self._catalog.definition(kind)
         origin = (definition or self._store[NAMESPACES].get("", SYSTEM_NAMESPACE) or {})["metadata"]
         name = f"{version}.{group}"
         priority = local_priority(group, version)

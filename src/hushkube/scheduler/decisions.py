@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from hushkube.api.objects import Key, Object, dig, key_of
+from hushkube.api.objects import EMPTY, Key, Object, dig, key_of
 from hushkube.api.semantics.device_claims import ClaimNotReady
 from hushkube.api.semantics.references import claims_of
-from hushkube.scheduler.affinity import RuleType
+from hushkube.api.semantics.volume_matching import VolumeRequest
 from hushkube.scheduler.cache import Cache, NodeInfo, PodInfo
 from hushkube.scheduler.filters import (
     Constraints,
@@ -23,6 +23,7 @@ from hushkube.scheduler.filters import (
 from hushkube.scheduler.preemption import Budgets, find_candidate
 from hushkube.scheduler.queue import SchedulingQueue, UnschedulableGroup
 from hushkube.scheduler.scores import Ranking, Rankings
+from hushkube.scheduler.static_volumes import StaticVolumes
 from hushkube.scheduler.volumes import UnusableClaim, UnusableResourceClaim, VolumeBinding
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ class SchedulingCycle:
         self._volume_binding = volume_binding
         self._budgets = budgets
         self.queue = SchedulingQueue()
+        self.static_volumes = StaticVolumes(volume_binding.volumes, cache)
         self.devices: DynamicResources | None = None
         """None until a pod has a ResourceClaim."""
         self.volume_limits: VolumeLimits | None = None
@@ -112,11 +114,17 @@ class SchedulingCycle:
         self._nodes_changed = True
 
     def next_pod(self) -> Key | None:
-        if self._nodes_changed or self._freed or self._pod_added:
+        if self._nodes_changed or self._freed:
             self.queue.activate(self._may_fit_now)
             self._freed.clear()
-            self._pod_added = False
             self._nodes_changed = False
+        elif self._pod_added:
+            self.queue.activate_those_that_need_pods()
+        self._pod_added = False
+        while taker := self.static_volumes.next_taker():
+            if taker in self.queue.group_of:
+                self.queue.add(taker, self.queue.group_of[taker].priority)
+                break
         if self.devices is not None:
             self.devices.wake(self.queue)
         key = self.interrupted
@@ -128,7 +136,15 @@ class SchedulingCycle:
         pod_info = PodInfo.of(pod)
         reserved_on = self.cache.remove(key_of(pod))
         victims = self._reserved.pop(pod_info.key, ())
+        static_claims = [*self._volume_binding.static_claims_of(pod)] if "volumes" in pod["spec"] else []
+        for claim in static_claims:
+            self.static_volumes.release(key_of(claim))
         decision = self._decide(pod, pod_info, reserved_on, victims)
+        if static_claims and isinstance(decision, SelectNode):
+            self.static_volumes.waiting.discard(pod_info.key)
+            self.static_volumes.assume(static_claims, self.cache.nodes[decision.node].node or EMPTY)
+        elif static_claims:
+            self.static_volumes.waiting.add(pod_info.key, map(VolumeRequest.of, static_claims), pod_info.priority)
         if reserved_on is not None and self.cache.node_of.get(pod_info.key) is not reserved_on:
             self._freed.add(reserved_on)
         return decision
@@ -140,7 +156,7 @@ class SchedulingCycle:
         devices = self.devices if "resourceClaims" in pod["spec"] else None
         try:
             device_needs = devices.needs_of(pod) if devices else None
-            needs = self._volume_binding.needs_of(pod, self.cache)
+            needs = self._volume_binding.needs_of(pod, self.cache, self.static_volumes)
         except ClaimNotReady:
             self.queue.add_unschedulable(pod_info.key, own_group, frozenset())
             return None
@@ -152,7 +168,7 @@ class SchedulingCycle:
                 message += f" preemption: 0/{size} nodes are available: {size} {_NOT_HELPFUL}."
             return Unschedulable(message)
         volume_count = self.volume_limits.filter_for(pod) if self.volume_limits else None
-        filters: tuple[NodeFilter, ...] = tuple(filter(None, (volume_count, device_needs)))
+        filters: tuple[NodeFilter, ...] = tuple(filter(None, (volume_count, *needs.filters, device_needs)))
         constraints = constraints_of(pod, pod_info, needs.selectors, self.cache, filters)
         ranking = self._rankings[constraints.signature]
         if reserved_on is None and not ranking.advance():
@@ -233,10 +249,7 @@ class SchedulingCycle:
             return False
         if self._nodes_changed:
             return True
-        rules = group.constraints.signature.rules
-        if not self._freed:
-            return any(rule.type in (RuleType.REQUIRED_AFFINITY, RuleType.REQUIRED_SPREAD) for rule in rules)
-        return bool(rules) or any(
+        return bool(group.constraints.signature.rules) or any(
             group.single_pod in node_info.pods
             or _has_room(group.constraints.signature, node_info)
             or any(pod_info.priority < group.priority for pod_info in node_info.pods.values())

@@ -12,14 +12,14 @@ from hushkube.api import kinds
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import EMPTY, Key, Object, T, dig, is_deleting, is_finished, key_of, labels_of
 from hushkube.api.semantics.resizes import demand_while_pending
-from hushkube.api.semantics.volume_matching import by_claim
+from hushkube.api.semantics.volume_matching import by_claim, by_volume
 from hushkube.base.env import Env
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client
 from hushkube.scheduler.binder import NAME, Binder
 from hushkube.scheduler.cache import Cache, PodInfo
 from hushkube.scheduler.decisions import Bind, SchedulingCycle
-from hushkube.scheduler.volumes import VolumeBinding
+from hushkube.scheduler.volumes import VolumeBinding, is_placed
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
@@ -159,7 +159,8 @@ class Scheduler:
         else:
             self._cycle.forget(key)
             for claim in by_claim(old) if old else ():
-                self._retry_pods_of_claim(claim)
+                self._claim_left(claim)
+        self._cycle.static_volumes.waiting.discard(key)
         self._release_devices(key)
         self._binder.withdraw(key)
         self._failures.pop(key, None)
@@ -180,6 +181,9 @@ class Scheduler:
     def claim_changed(self, old: Object | None, new: Object | None) -> None:
         claim = key_of(new or old or EMPTY)
         self._retry_pods_of_claim(claim)
+        if new is None or "volumeName" in new["spec"] or (old is not None and is_placed(old) and not is_placed(new)):
+            self._cycle.static_volumes.release(claim)
+            self._has_work.set()
         if self._cycle.volume_limits is not None:
             for pod in self._pods.index(by_claim)[claim]:
                 self._cycle.cache.touch(pod["spec"].get("nodeName", ""))
@@ -200,15 +204,27 @@ class Scheduler:
             self._volume_room_changed((new or old or EMPTY)["spec"]["nodeName"])
 
     def volume_changed(self, old: Object | None, new: Object | None) -> None:
+        name = key_of(new or old or EMPTY)[1]
+        self._cycle.static_volumes.review(name)
+        self._has_work.set()
         claim_ref = dig(new or EMPTY, "spec", "claimRef")
         if claim_ref:
             self._retry_pods_of_claim((claim_ref.get("namespace", ""), claim_ref.get("name", "")))
         elif new is not None:
-            self.class_changed(old, new)
+            for claim in self._informers.volume_binding.claims.index(by_volume)[name]:
+                self._retry_pods_of_claim(key_of(claim))
 
     def class_changed(self, old: Object | None, new: Object | None) -> None:
         self._cycle.queue.activate(lambda group: group.single_pod)
         self._has_work.set()
+
+    def _claim_left(self, key: Key) -> None:
+        """A pod that had this claim is gone, or is no longer to be scheduled."""
+        claim = self._informers.volume_binding.claims.get(*key)
+        if claim is not None and not is_placed(claim):
+            self._cycle.static_volumes.release(key)
+        if claim is not None and "ReadWriteOncePod" in claim["spec"].get("accessModes", ()):
+            self._retry_pods_of_claim(key)
 
     def _retry_pods_of_claim(self, claim: Key) -> None:
         for pod in self._pods.index(by_claim)[claim]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hushkube.api.objects import Key
+from hushkube.scheduler.affinity import RuleType
 from hushkube.scheduler.filters import Constraints
 
 
@@ -24,6 +25,12 @@ class UnschedulableGroup(NamedTuple):
     has_error: bool = False
     """Whether allocating the pod's devices has ended in an error."""
 
+    @property
+    def needs_pods(self) -> bool:
+        """Whether the placing of another pod can be what it waits for."""
+        rules = self.constraints.signature.rules if self.constraints else ()
+        return any(rule.type in (RuleType.REQUIRED_AFFINITY, RuleType.REQUIRED_SPREAD) for rule in rules)
+
 
 class SchedulingQueue:
     """The active pods, by priority and then by arrival, and the unschedulable pods, in groups."""
@@ -34,6 +41,7 @@ class SchedulingQueue:
         self._arrivals = itertools.count()
         self._unschedulable: dict[UnschedulableGroup, dict[Key, None]] = {}
         self._reasons: dict[UnschedulableGroup, frozenset[str]] = {}
+        self._needing_pods: dict[UnschedulableGroup, dict[Key, None]] = {}  # a part of `_unschedulable`
         self.group_of: dict[Key, UnschedulableGroup] = {}
 
     def __len__(self) -> int:
@@ -68,12 +76,15 @@ class SchedulingQueue:
                 self.add(next(iter(self._unschedulable[group])), group.priority)
             else:
                 del self._unschedulable[group], self._reasons[group]
+                self._needing_pods.pop(group, None)
 
     def add_unschedulable(self, key: Key, group: UnschedulableGroup, reasons: frozenset[str]) -> None:
         """If the reasons are new, the group's other pods are tried again, so that their conditions follow."""
         if self.group_of.get(key) != group:
             self.discard(key)
         members = self._unschedulable.setdefault(group, {})
+        if not members and group.needs_pods:
+            self._needing_pods[group] = members
         if self._reasons.get(group) != reasons:
             for member in members.keys() - {key}:
                 self.add(member, group.priority)
@@ -86,3 +97,7 @@ class SchedulingQueue:
         for group, pods in self._unschedulable.items():
             if may_fit(group):
                 self.add(next(iter(pods)), group.priority)
+
+    def activate_those_that_need_pods(self) -> None:
+        for group, pods in self._needing_pods.items():
+            self.add(next(iter(pods)), group.priority)

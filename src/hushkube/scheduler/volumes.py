@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Object, annotations_of, dig, is_deleting, key_of
@@ -9,6 +10,8 @@ from hushkube.api.semantics import volume_matching
 from hushkube.api.semantics.references import claims_of
 from hushkube.client.informer import Informer
 from hushkube.scheduler.cache import Cache
+from hushkube.scheduler.filters import NodeFilter
+from hushkube.scheduler.static_volumes import NO_VOLUME, HasFreeVolume, StaticVolumes
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolume, PersistentVolumeClaim, Pod, StorageClass
@@ -29,6 +32,8 @@ class VolumeNeeds(NamedTuple):
     """A node must match each of these NodeSelectors."""
     unbound: list[PersistentVolumeClaim]
     """The claims that are bound once a node has been chosen."""
+    filters: list[NodeFilter]
+    """A node must pass each of these."""
 
 
 class VolumeBinding(NamedTuple):
@@ -39,18 +44,29 @@ class VolumeBinding(NamedTuple):
     volumes: Informer[PersistentVolume]
     classes: Informer[StorageClass]
 
-    def needs_of(self, pod: Pod, cache: Cache) -> VolumeNeeds:
-        needs = VolumeNeeds([], [])
+    def needs_of(self, pod: Pod, cache: Cache, static: StaticVolumes) -> VolumeNeeds:
+        needs = VolumeNeeds([], [], [])
         for name in claims_of(pod):
             claim = self._usable_claim(pod, name, cache)
             if dig(claim, "status", "phase") == "Bound":
-                selector = self._nodes_of_bound(claim)
+                nodes: Object | HasFreeVolume | None = self._nodes_of_bound(claim)
             else:
-                selector = self._nodes_of_unbound(claim)
+                nodes = self._nodes_of_unbound(claim, static)
                 needs.unbound.append(claim)
-            if selector is not None:
-                needs.selectors.append(selector)
+            if isinstance(nodes, HasFreeVolume):
+                needs.filters.append(nodes)
+            elif nodes is not None:
+                needs.selectors.append(nodes)
         return needs
+
+    def static_claims_of(self, pod: Pod) -> Iterator[PersistentVolumeClaim]:
+        """Those that need a volume which was made beforehand, and that have no node yet."""
+        for name in claims_of(pod):
+            claim = self.claims.get(pod["metadata"]["namespace"], name)
+            if claim is not None and not is_placed(claim):
+                storage_class = self.classes.get("", volume_matching.class_of(claim))
+                if storage_class is not None and storage_class["provisioner"] == volume_matching.NO_PROVISIONER:
+                    yield claim
 
     def _usable_claim(self, pod: Pod, name: str, cache: Cache) -> PersistentVolumeClaim:
         claim = self.claims.get(pod["metadata"]["namespace"], name)
@@ -74,7 +90,7 @@ class VolumeBinding(NamedTuple):
             )
         return volume_matching.nodes_of(volume)
 
-    def _nodes_of_unbound(self, claim: PersistentVolumeClaim) -> Object | None:
+    def _nodes_of_unbound(self, claim: PersistentVolumeClaim, static: StaticVolumes) -> Object | HasFreeVolume | None:
         storage_class = self.classes.get("", volume_matching.class_of(claim))
         if (
             storage_class is None
@@ -88,12 +104,17 @@ class VolumeBinding(NamedTuple):
             return {"nodeSelectorTerms": [{"matchFields": [named]}]}
         if storage_class["provisioner"] != volume_matching.NO_PROVISIONER:
             return _allowed_topologies(storage_class)
-        free = self.volumes.index(volume_matching.free_by_class)[volume_matching.class_of(claim)]
-        selectors = [volume_matching.nodes_of(volume) for volume in free if volume_matching.is_free_for(volume, claim)]
+        selectors = static.where(volume_matching.VolumeRequest.of(claim))
+        if isinstance(selectors, HasFreeVolume):
+            return selectors
         if not selectors:
-            raise UnusableClaim("node(s) didn't find available persistent volumes to bind")
+            raise UnusableClaim(NO_VOLUME)
         terms = [term for selector in selectors if selector for term in selector["nodeSelectorTerms"]]
         return None if None in selectors else {"nodeSelectorTerms": terms}
+
+
+def is_placed(claim: Object) -> bool:
+    return "volumeName" in claim["spec"] or volume_matching.SELECTED_NODE in annotations_of(claim)
 
 
 def _allowed_topologies(storage_class: StorageClass) -> Object | None:

@@ -245,7 +245,7 @@ class App:
         extension = catalog.extensions.get((info.group, info.version))
         if extension is not None:
             return await self._forward(request, user, extension, is_watch=info.verb == "watch")
-        if any(served.group == info.group for served in catalog.served()):
+        if any(catalog.served_in(info.group)):
             raise no_such_resource()
         return respond_text("404 page not found\n", 404)
 

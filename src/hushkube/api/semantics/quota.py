@@ -39,6 +39,15 @@ def resource_counted_by(name: str) -> str:
     return first if any(kind.resource == first for kind in _USAGE) else kinds.PODS.resource
 
 
+def resources_counted_in(quota: Object) -> set[str]:
+    return set(map(resource_counted_by, dig(quota, "spec", "hard") or ()))
+
+
+def by_counted_resource(quota: Object) -> list[tuple[str, str]]:
+    """An index of quotas, by their namespace and each resource that they count."""
+    return [(quota["metadata"]["namespace"], resource) for resource in resources_counted_in(quota)]
+
+
 def in_scope(quota: Object, kind: Kind[Any], obj: Object) -> bool:
     scopes = [{"scopeName": name, "operator": "Exists"} for name in dig(quota, "spec", "scopes") or ()]
     scopes += dig(quota, "spec", "scopeSelector", "matchExpressions") or ()

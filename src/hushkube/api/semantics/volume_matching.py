@@ -1,11 +1,14 @@
 """Which PersistentVolume may serve which claim. The scheduler and the binder must agree on it."""
 
+from __future__ import annotations
+
 from fractions import Fraction
+from typing import NamedTuple
 
 from hushkube.api.objects import Key, Object, annotations_of, dig, is_deleting, labels_of
 from hushkube.api.semantics.references import claims_of, ephemeral_claim
 from hushkube.api.values.quantity import parse_quantity
-from hushkube.api.values.selectors import from_label_selector
+from hushkube.api.values.selectors import Selector, from_label_selector
 from hushkube.api.wellknown import STORAGE_CLASS_ANNOTATION
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -39,28 +42,50 @@ def is_reserved_for(volume: Object, claim: Object) -> bool:
     return named and claim_ref.get("uid") in (None, metadata["uid"])
 
 
+class VolumeRequest(NamedTuple):
+    """What a claim asks of a free volume. It is equal for claims that ask the same."""
+
+    class_name: str
+    size: Fraction
+    access_modes: frozenset[str]
+    volume_mode: str | None
+    selector: Selector
+
+    @classmethod
+    def of(cls, claim: Object) -> VolumeRequest:
+        spec = claim["spec"]
+        return cls(
+            class_of(claim),
+            parse_quantity(spec["resources"]["requests"]["storage"]),
+            frozenset(spec.get("accessModes", ())),
+            spec.get("volumeMode"),
+            from_label_selector(spec.get("selector", {})),
+        )
+
+    def takes(self, volume: Object) -> bool:
+        return not self.mismatch(volume) and self.selector.matches(labels_of(volume))
+
+    def mismatch(self, volume: Object) -> str:
+        """Why the volume cannot serve, apart from its labels. Nothing if it can."""
+        if is_deleting(volume):
+            return "the volume is marked for deletion"
+        if size_of(volume) < self.size:
+            return "requested PV is too small"
+        if class_of(volume) != self.class_name:
+            return "storageClassName does not match"
+        if volume["spec"].get("volumeMode") != self.volume_mode:
+            return "incompatible volumeMode"
+        return "" if self.access_modes.issubset(volume["spec"].get("accessModes", ())) else "incompatible accessMode"
+
+
 def mismatch(volume: Object, claim: Object) -> str:
-    """Why a volume cannot serve a claim, or nothing if it can."""
-    offered = volume["spec"]
-    asked = claim["spec"]
-    faults = {
-        "the volume is marked for deletion": is_deleting(volume),
-        "requested PV is too small": size_of(volume) < parse_quantity(asked["resources"]["requests"]["storage"]),
-        "storageClassName does not match": class_of(volume) != class_of(claim),
-        "incompatible volumeMode": offered.get("volumeMode") != asked.get("volumeMode"),
-        "incompatible accessMode": not set(asked.get("accessModes", ())) <= set(offered.get("accessModes", ())),
-    }
-    return next((why for why, found in faults.items() if found), "")
+    """Why a volume cannot serve a claim that names it, or that it is reserved for. Nothing if it can."""
+    return VolumeRequest.of(claim).mismatch(volume)
 
 
-def is_free_for(volume: Object, claim: Object) -> bool:
-    selector = from_label_selector(claim["spec"].get("selector", {}))
-    return "claimRef" not in volume["spec"] and selector.matches(labels_of(volume)) and not mismatch(volume, claim)
-
-
-def free_by_class(volume: Object) -> tuple[str, ...]:
-    """An index of the volumes that nobody has claimed."""
-    return () if "claimRef" in volume["spec"] else (class_of(volume),)
+def by_volume(claim: Object) -> tuple[str, ...]:
+    """An index of claims."""
+    return (claim["spec"]["volumeName"],) if "volumeName" in claim["spec"] else ()
 
 
 def ephemeral_volumes(pod: Object) -> dict[str, Object]:

@@ -36,6 +36,10 @@ U = TypeVar("U", bound=Object)
 MAX_BATCH = 128
 """At most this many writes for one key are under way at once."""
 
+UNPACED_ENTRIES = 100
+SECONDS_PER_ENTRY = 0.0001
+"""After a pass over more entries than the above, a key rests this long for each."""
+
 _HAS_EVENT = "An event tells of this error."
 _resyncing = ContextVar("resyncing", default=False)
 
@@ -168,6 +172,16 @@ class Loop(Generic[K]):
         if failure is not None:
             raise failure
         return None
+
+    async def pace(self, entries: int) -> None:
+        """End a pass that had to go through a whole list, such as a Service's addresses.
+
+        The changes that come meanwhile share the next pass. So such passes take a fixed share of the time at most,
+        however long the list is, and a change after a quiet time is not delayed.
+        """
+        if entries > UNPACED_ENTRIES:
+            with self.env.clock.hold():
+                await self.env.clock.real.sleep(entries * SECONDS_PER_ENTRY)
 
     async def _write_with_events(self, action: WriteWithEvents) -> None:
         try:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from hushkube.api.kinds import API_SERVICES, CUSTOM_RESOURCE_DEFINITIONS, EVENTS, PODS, Kind
-from hushkube.api.objects import Object
+from hushkube.api.objects import EMPTY, Object
 from hushkube.client.informer import Informer
 from hushkube.client.workqueue import WorkQueue
 from hushkube.controllers.framework.controller import Loop
@@ -28,6 +28,10 @@ class WatchedKind(NamedTuple):
     handler: Handler
 
 
+def _is_wanted(kind: Kind[Any]) -> bool:
+    return "watch" in kind.verbs and EVENTS not in (kind, kind.stored_as)
+
+
 class DynamicInformers:
     """An informer for each kind that the server has, except events, which are many and own nothing."""
 
@@ -40,7 +44,7 @@ class DynamicInformers:
         self._loop = loop
         self._handler = handler
         self._on_new_kind = on_new_kind
-        self._served: dict[str, Kind[Any]] = {}
+        self._unopened: set[str] | None = None  # of the resources that were served when they were last listed
         self._queue: WorkQueue[str] = WorkQueue(f"{type(loop).__name__}Kinds", loop.env)
         self._synced = asyncio.Event()
         self.by_resource: dict[str, WatchedKind] = {}
@@ -53,9 +57,9 @@ class DynamicInformers:
         definitions = await client.informer(CUSTOM_RESOURCE_DEFINITIONS)
         api_services = await client.informer(API_SERVICES)
         try:
+            self._queue.add("")
             definitions.subscribe(self._definition_changed)
             api_services.subscribe(self._api_service_changed)
-            self._queue.add("")
             await self._queue.run(self._refresh)
         finally:
             definitions.unsubscribe(self._definition_changed)
@@ -74,37 +78,53 @@ class DynamicInformers:
             self._synced.set()
 
     def _definition_changed(self, old: Object | None, new: Object | None) -> None:
-        if new is None and old is not None:  # a successor of the same name has another informer
-            self._close(old["metadata"]["name"])
-        self._queue.add("")
+        resource = (new or old or EMPTY)["metadata"]["name"]
+        if new is None:  # a successor of the same name has another informer
+            self._close(resource)
+        self._queue.add(resource)
 
     def _api_service_changed(self, old: Object | None, new: Object | None) -> None:
         if old is not None and "service" in old["spec"] and (new is None or new["spec"] != old["spec"]):
             for resource, entry in [*self.by_resource.items()]:
                 if f"{entry.kind.version}.{entry.kind.group}" == old["metadata"]["name"]:
                     self._close(resource)
-        self._queue.add("")
+        if any(each is not None and "service" in each["spec"] for each in (old, new)):
+            self._queue.add("")
 
     async def _refresh(self, resource: str) -> None:
         """Bring one resource up to date, or with "" the list of them."""
-        if not resource:
-            kinds = [kind for kind in await self._loop.client.kinds() if "watch" in kind.verbs]
-            self._served = {kind.resource: kind for kind in kinds if EVENTS not in (kind, kind.stored_as)}
-            # Pods come last, so that their owners are known by then and each need not be looked at again.
-            resources = self._served.keys() | self.by_resource.keys()
-            for each in sorted(resources, key=lambda name: (name == PODS.resource, name)):
-                if each not in self.by_resource or self.by_resource[each].kind != self._served.get(each):
-                    self._queue.add(each)
+        if resource:
+            await self._reopen(resource)
+        else:
+            await self._list()
+        if self._unopened is not None:
+            self._unopened.discard(resource)
+            if not self._unopened:
+                self._synced.set()
+
+    async def _list(self) -> None:
+        served = {kind.resource: kind for kind in await self._loop.client.kinds() if _is_wanted(kind)}
+        self._unopened = served.keys() - self.by_resource.keys()
+        # Pods come last, so that their owners are known by then and each need not be looked at again.
+        for resource in sorted(served.keys() | self.by_resource.keys(), key=lambda name: (name == PODS.resource, name)):
+            if not self._is_open_as(resource, served.get(resource)):
+                self._queue.add(resource)
+
+    async def _reopen(self, resource: str) -> None:
+        plural, _, group = resource.partition(".")
+        kind = await self._loop.client.find_kind(group, plural=plural)
+        if self._is_open_as(resource, kind):
             return
         self._close(resource)
-        kind = self._served.get(resource)
-        if kind:
+        if kind is not None and _is_wanted(kind):
             entry = WatchedKind(kind, await self._loop.client.informer(kind), partial(self._handler, kind))
             self.by_resource[resource] = self.by_name[kind.group, kind.name] = entry
             entry.informer.subscribe(entry.handler)
             self._on_new_kind(kind)
-        if self._served.keys() <= self.by_resource.keys():
-            self._synced.set()
+
+    def _is_open_as(self, resource: str, kind: Kind[Any] | None) -> bool:
+        entry = self.by_resource.get(resource)
+        return entry is not None and kind is not None and entry.kind == kind and entry.kind.name == kind.name
 
     def _close(self, resource: str) -> None:
         entry = self.by_resource.pop(resource, None)

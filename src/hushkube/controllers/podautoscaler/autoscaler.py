@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from hushkube.api.kinds import HORIZONTAL_POD_AUTOSCALERS, Kind
-from hushkube.api.objects import Object, dig, key_of, labels_of
+from hushkube.api.objects import Key, Object, dig, key_of, labels_of
 from hushkube.api.status import ApiError, BadRequest
 from hushkube.api.strategy import PatchType
-from hushkube.api.values.selectors import Selector, parse_labels
+from hushkube.api.values.selector_index import SelectorIndex
+from hushkube.api.values.selectors import parse_labels
 from hushkube.base.clock import Clock
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client
 from hushkube.controllers.framework.actions import Action, Patch
+from hushkube.controllers.framework.indexes import by_label, select
 from hushkube.controllers.podautoscaler.behavior import History
 from hushkube.controllers.podautoscaler.metrics_client import MetricsClient, kind_of
 from hushkube.controllers.podautoscaler.plan import ABLE, ACTIVE, Resize, Round, by_metrics, without_metrics
@@ -24,14 +26,13 @@ from hushkube.controllers.podautoscaler.sources import measure
 class Autoscaler:
     """What is remembered of one HorizontalPodAutoscaler from round to round."""
 
-    def __init__(self, client: Client, pods: Informer[Any], clock: Clock, neighbours: Mapping[str, Autoscaler]) -> None:
-        """`neighbours` is a live view of all in its namespace, itself included."""
+    def __init__(self, client: Client, pods: Informer[Any], clock: Clock, selectors: SelectorIndex[Key]) -> None:
+        """`selectors` is shared by all autoscalers. Each keeps its target's selector there."""
         self._client = client
         self._pods = pods
         self._clock = clock
-        self._neighbours = neighbours
+        self._selectors = selectors
         self._history: History | None = None
-        self._selector: Selector | None = None
         self._warnings: set[tuple[str, str]] = set()
 
     async def step(self, obj: Object) -> list[Action]:
@@ -52,7 +53,7 @@ class Autoscaler:
             kind = await kind_of(self._client, reference)
             scale = await self._client.get(kind, namespace, reference["name"], "scale")
         except ApiError as error:
-            self._selector = None
+            self._selectors.discard(key_of(round_.autoscaler))
             round_.record("Warning", "FailedGetScale", error.message)
             message = f"the HPA controller was unable to get the target's current scale: {error.message}"
             round_.set_condition(ABLE, False, "FailedGetScale", message)
@@ -91,26 +92,25 @@ class Autoscaler:
             round_.record("Warning", "FailedComputeMetricsReplicas", message)
             round_.set_condition(ACTIVE, False, reason, message)
 
-        self._selector = None
+        key = key_of(round_.autoscaler)
+        self._selectors.discard(key)
         if not text:
             fail("InvalidSelector", "SelectorRequired", "the HPA target's scale is missing a selector")
             return None
         try:
-            self._selector = parse_labels(text)
+            selector = parse_labels(text)
         except BadRequest as error:
             fail("InvalidSelector", "InvalidSelector", f"the target's selector is invalid: {error.message}")
             return None
-        pods = [pod for pod in self._pods.in_namespace(namespace) if self._selects(pod)]
-        owners = [name for name, other in self._neighbours.items() if any(map(other._selects, pods))]
+        self._selectors.add(key, namespace, selector)
+        pods = select(self._pods, self._pods.index(by_label), namespace, selector)
+        owners = {name for pod in pods for _, name in self._selectors.matching(namespace, labels_of(pod))}
         if len(owners) > 1:
             names = " ".join(f"{namespace}/{name}" for name in sorted(owners))
             message = f"pods by selector {text} are controlled by multiple HPAs: [{names}]"
             fail("AmbiguousSelector", "AmbiguousSelector", message)
             return None
         return pods
-
-    def _selects(self, pod: Object) -> bool:
-        return self._selector is not None and self._selector.matches(labels_of(pod))
 
     async def _resize(self, round_: Round, kind: Kind[Any], scale: Object, resize: Resize) -> bool:
         change = {"metadata": {"uid": scale["metadata"]["uid"]}, "spec": {"replicas": resize.replicas}}

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hushkube.api import kinds
-from hushkube.api.objects import Object, key_of
+from hushkube.api.objects import Key, Object, key_of
+from hushkube.api.values.selector_index import SelectorIndex
 from hushkube.controllers.framework.controller import Controller
 
 if TYPE_CHECKING:
@@ -22,25 +23,27 @@ class PodAutoscalers(Controller[Object]):
 
     async def start(self) -> None:
         self._pods = await self.informer(kinds.PODS)
-        self._autoscalers: dict[str, dict[str, Autoscaler]] = {}  # by namespace, then name
+        self._autoscalers: dict[Key, Autoscaler] = {}
+        self._selectors: SelectorIndex[Key] = SelectorIndex()
         await super().start()
 
     def concerns(self, old: Object | None, new: Object) -> bool:
         return old is None or old["spec"] != new["spec"]
 
     def forget(self, obj: Object) -> None:
-        namespace, name = key_of(obj)
-        self._autoscalers.get(namespace, {}).pop(name, None)
-        if not self._autoscalers.get(namespace):
-            self._autoscalers.pop(namespace, None)
+        self._autoscalers.pop(key_of(obj), None)
+        self._selectors.discard(key_of(obj))
 
     async def sync(self, obj: Object) -> None:
         from hushkube.controllers.podautoscaler.autoscaler import Autoscaler
 
-        namespace, name = key_of(obj)
-        self.queue.add_after(key_of(obj), SYNC_SECONDS)
-        neighbours = self._autoscalers.setdefault(namespace, {})
-        if name not in neighbours:
-            neighbours[name] = Autoscaler(self.client, self._pods, self.env.clock, neighbours)
-        with self.env.clock.hold():
-            await self.perform(key_of(obj), await neighbours[name].step(obj))
+        key = key_of(obj)
+        self.queue.add_after(key, SYNC_SECONDS)
+        if key not in self._autoscalers:
+            self._autoscalers[key] = Autoscaler(self.client, self._pods, self.env.clock, self._selectors)
+        try:
+            with self.env.clock.hold():
+                await self.perform(key, await self._autoscalers[key].step(obj))
+        finally:
+            if key not in self._autoscalers:  # it was deleted during the round
+                self._selectors.discard(key)

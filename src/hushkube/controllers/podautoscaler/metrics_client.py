@@ -23,10 +23,10 @@ EXTERNAL = "external.metrics.k8s.io"
 async def kind_of(client: Client, reference: Object) -> Kind[Any]:
     """The kind that a CrossVersionObjectReference names. Raises NotFound."""
     group = reference.get("apiVersion", "").rpartition("/")[0]
-    for kind in await client.kinds():
-        if (kind.group, kind.name) == (group, reference["kind"]):
-            return kind
-    raise NotFound(f'no matches for kind "{reference["kind"]}" in group "{group}"')
+    kind = await client.find_kind(group, name=reference["kind"])
+    if kind is None:
+        raise NotFound(f'no matches for kind "{reference["kind"]}" in group "{group}"')
+    return kind
 
 
 def selector_text(metric: Object) -> str:

@@ -121,7 +121,9 @@ class ServiceEndpoints(SelectingController["Service", Addresses]):
         present = self._endpoints.get(*key)
         if service is not None:
             if not self.selector_of(service).nothing:
-                await self.perform(key, plan(service, self.view_of(service), present))
+                addresses = self.view_of(service)
+                await self.perform(key, plan(service, addresses, present))
+                await self.pace(min(len(addresses), MAX_ADDRESSES))
         elif present is not None:
             ours = labels_of(present).get(MANAGED_BY) == self.component
             if ours or self._orphaned.get(key) == present["metadata"]["uid"]:

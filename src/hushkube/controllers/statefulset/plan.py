@@ -12,6 +12,7 @@ from hushkube.controllers.framework.pod_counts import PodCounts, PodState
 from hushkube.controllers.framework.statuses import omit_empty
 from hushkube.controllers.framework.workload import BURST
 from hushkube.controllers.statefulset.identity import ordinal_of, ordinals_of
+from hushkube.controllers.statefulset.ordered_counts import OrderedPodCounts
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod, StatefulSet
@@ -38,7 +39,7 @@ def first_updated(owner: StatefulSet) -> int:
     return ordinals_of(owner).start + (dig(owner, "spec", "updateStrategy", "rollingUpdate", "partition") or 0)
 
 
-def empty_counts(owner: StatefulSet) -> PodCounts[int]:
+def empty_counts(owner: StatefulSet) -> OrderedPodCounts:
     ordinals = ordinals_of(owner)
     partition = first_updated(owner)
 
@@ -46,35 +47,33 @@ def empty_counts(owner: StatefulSet) -> PodCounts[int]:
         ordinal = ordinal_of(pod)
         return StatefulPodState(labels_of(pod).get(REVISION_LABEL, ""), ordinal in ordinals, ordinal < partition)
 
-    return PodCounts(tag_of, ordinal_of, owner["spec"].get("minReadySeconds", 0))
+    return OrderedPodCounts(tag_of, owner["spec"].get("minReadySeconds", 0))
 
 
 def _is_healthy(pod: PodState) -> bool:
     return pod.available and pod.phase == "Running" and not pod.deleting
 
 
-def plan(owner: StatefulSet, counts: PodCounts[int], update: str) -> StatefulSetPlan:
+def plan(owner: StatefulSet, counts: OrderedPodCounts, update: str) -> StatefulSetPlan:
     """`update` names the revision that the pods should reach."""
     ordinals = ordinals_of(owner)
-    missing = []
-    if counts.count(lambda pod: pod.tag.wanted) < len(ordinals):
-        missing = list(islice((ordinal for ordinal in ordinals if ordinal not in counts.slots), BURST))
+    missing = counts.vacant(ordinals) if counts.count(lambda pod: pod.tag.wanted) < len(ordinals) else ()
     if owner["spec"].get("podManagementPolicy") == "Parallel":
         condemned = counts.pods(lambda pod: not pod.deleting and (pod.finished or not pod.tag.wanted))
-        step = StatefulSetPlan(missing, list(islice(condemned, BURST)))
+        step = StatefulSetPlan(list(islice(missing, BURST)), list(islice(condemned, BURST)))
         return step if step.create or step.delete else _rolling_update(owner, counts, update)
-    return _scale_in_order(counts, missing) or _rolling_update(owner, counts, update)
+    return _scale_in_order(counts, list(islice(missing, 1))) or _rolling_update(owner, counts, update)
 
 
-def _scale_in_order(counts: PodCounts[int], missing: list[int]) -> StatefulSetPlan | None:
+def _scale_in_order(counts: OrderedPodCounts, missing: list[int]) -> StatefulSetPlan | None:
     """None once the set has all of its pods, in good health, and no others."""
-    unhealthy = min(counts.pods(lambda pod: pod.tag.wanted and not _is_healthy(pod)), key=ordinal_of, default=None)
+    unhealthy = counts.lowest(lambda pod: pod.tag.wanted and not _is_healthy(pod))
     if missing and (unhealthy is None or missing[0] < ordinal_of(unhealthy)):
         return StatefulSetPlan(missing[:1], [])
     if unhealthy is not None:
         state = counts.state_of(unhealthy)
         return StatefulSetPlan([], [unhealthy] if state.finished and not state.deleting else [])
-    last = max(counts.pods(lambda pod: not pod.tag.wanted), key=ordinal_of, default=None)
+    last = counts.highest(lambda pod: not pod.tag.wanted)
     if last is None:
         return None
     state = counts.state_of(last)
@@ -82,7 +81,7 @@ def _scale_in_order(counts: PodCounts[int], missing: list[int]) -> StatefulSetPl
     return StatefulSetPlan([], [] if blocked else [last])
 
 
-def _rolling_update(owner: StatefulSet, counts: PodCounts[int], update: str) -> StatefulSetPlan:
+def _rolling_update(owner: StatefulSet, counts: OrderedPodCounts, update: str) -> StatefulSetPlan:
     """Replace the highest outdated pod, once those above it are healthy."""
 
     def rolls(pod: PodState) -> bool:
@@ -93,8 +92,8 @@ def _rolling_update(owner: StatefulSet, counts: PodCounts[int], update: str) -> 
 
     if dig(owner, "spec", "updateStrategy", "type") == "OnDelete" or not counts.count(is_outdated):
         return StatefulSetPlan([], [])
-    highest = max(counts.pods(lambda pod: is_outdated(pod) or (rolls(pod) and not _is_healthy(pod))), key=ordinal_of)
-    return StatefulSetPlan([], [highest] if is_outdated(counts.state_of(highest)) else [])
+    highest = counts.highest(lambda pod: is_outdated(pod) or (rolls(pod) and not _is_healthy(pod)))
+    return StatefulSetPlan([], [highest] if highest and is_outdated(counts.state_of(highest)) else [])
 
 
 def status_of(owner: StatefulSet, counts: PodCounts[int], current: str, update: str) -> Object:

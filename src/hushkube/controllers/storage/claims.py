@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from hushkube.api.kinds import NODES, PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS, STORAGE_CLASSES
 from hushkube.api.objects import (
@@ -18,8 +17,8 @@ from hushkube.api.objects import (
     with_metadata,
 )
 from hushkube.api.semantics import volume_matching
-from hushkube.api.semantics.fit import matches_node_selector
-from hushkube.api.semantics.volume_matching import SELECTED_NODE, class_of
+from hushkube.api.semantics.free_volumes import FreeVolumes, Offer, WaitingRequests
+from hushkube.api.semantics.volume_matching import SELECTED_NODE, VolumeRequest, class_of
 from hushkube.controllers.framework.actions import Action, Create, RecordEvent, Update, WriteWithEvents, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.storage import folders
@@ -42,16 +41,12 @@ def _unbound_by_class(claim: Object) -> tuple[str, ...]:
     return () if "volumeName" in claim["spec"] else (class_of(claim),)
 
 
-def _by_volume(claim: Object) -> tuple[str, ...]:
-    return (claim["spec"]["volumeName"],) if "volumeName" in claim["spec"] else ()
-
-
 def _annotated(obj: Object, annotations: Object) -> Object:
     return with_metadata(obj, annotations=with_fields(annotations_of(obj), **annotations) or None)
 
 
 def binding(claim: Claim, volume: PersistentVolume) -> list[Action]:
-    """The volume is taken first. Of two claims that reach for it, one gets a conflict and looks further."""
+    """The volume is taken first. If another claim has been quicker, this one gets a conflict and looks further."""
     if dig(volume, "spec", "claimRef", "uid") is None:
         taken = volume if "claimRef" in volume["spec"] else _annotated(volume, {BOUND_BY_CONTROLLER: "yes"})
         spec = with_fields(volume["spec"], claimRef=folders.reference_to_claim(claim))
@@ -123,6 +118,11 @@ class ClaimBinding(Controller["Claim"]):
         self._nodes = await self.informer(NODES)
         self._pods = await self.informer(PODS)
         self._without_node: set[Key] = set()  # claims of pods that name a node which has not registered yet
+        self._free = FreeVolumes()
+        self._waiting: WaitingRequests[Key] = WaitingRequests()
+        self._offers: dict[Key, list[Offer]] = {}  # by the claim that each has woken
+        self._chosen: dict[Key, str] = {}  # the volume that each claim is taking now, which no other may try for
+        self._being_taken: set[str] = set()
         await super().start()
         self.subscribe(self._volumes, self._volume_changed)
         self.subscribe(self._classes, self._class_changed)
@@ -131,6 +131,20 @@ class ClaimBinding(Controller["Claim"]):
 
     def forget(self, obj: Claim) -> None:
         self._without_node.discard(key_of(obj))
+        self._waiting.discard(key_of(obj))
+
+    async def handle(self, key: Key) -> None:
+        self._waiting.discard(key)
+        offers = self._offers.pop(key, ())
+        try:
+            await super().handle(key)
+        finally:
+            chosen = self._chosen.pop(key, None)
+            if chosen is not None:
+                self._being_taken.remove(chosen)
+                self._review(chosen)
+            for offer in offers:
+                self._pass_on(offer)
 
     def plan(self, obj: Claim) -> list[Action]:
         if "volumeName" in obj["spec"]:
@@ -144,19 +158,27 @@ class ClaimBinding(Controller["Claim"]):
         node = self._nodes.get("", annotations_of(obj).get(SELECTED_NODE, ""))
         if node is None and volume_matching.waits_for_consumer(storage_class):
             return self._await_consumer(obj)
-        free = list(self._free_volumes(obj, node))
-        if free:
-            return binding(
-                obj, min(free, key=lambda each: (len(each["spec"]["accessModes"]), volume_matching.size_of(each)))
-            )
+        request = VolumeRequest.of(obj)
+        free = self._free.best(request, node)
+        if free is not None:
+            name = self._chosen[key_of(obj)] = key_of(free)[1]
+            self._being_taken.add(name)
+            self._free.put(name, None)
+            return binding(obj, cast("PersistentVolume", free))
+        self._waiting.add(key_of(obj), [request])
         return provisioning(obj, storage_class, node) if storage_class else self._without_class(obj)
 
-    def _free_volumes(self, claim: Claim, node: Object | None) -> Iterator[PersistentVolume]:
-        for volume in self._volumes.index(volume_matching.free_by_class)[class_of(claim)]:
-            if volume_matching.is_free_for(volume, claim) and (
-                not node or matches_node_selector(volume_matching.nodes_of(volume), node)
-            ):
-                yield volume
+    def _review(self, name: str) -> None:
+        """Note whether a volume is free, and offer it if it is."""
+        if name not in self._being_taken:
+            self._free.put(name, self._volumes.get("", name))
+            self._pass_on(self._waiting.offer(name))
+
+    def _pass_on(self, offer: Offer) -> None:
+        key = self._waiting.pop(offer, self._free)
+        if key is not None:
+            self._offers.setdefault(key, []).append(offer)
+            self.enqueue(key)
 
     def _await_consumer(self, claim: Claim) -> list[Action]:
         """The scheduler selects the node, except for a pod that came with one."""
@@ -187,20 +209,21 @@ class ClaimBinding(Controller["Claim"]):
         why = "no persistent volumes available for this claim and no storage class is set"
         return [RecordEvent(claim, "Normal", "FailedBinding", why)]
 
-    def _enqueue_unbound(self, *classes: str) -> None:
-        for name in classes:
-            for claim in self.objects.index(_unbound_by_class)[name]:
-                self.enqueue(key_of(claim))
+    def _enqueue_unbound(self, class_name: str) -> None:
+        for claim in self.objects.index(_unbound_by_class)[class_name]:
+            self.enqueue(key_of(claim))
 
     def _volume_changed(self, old: PersistentVolume | None, new: PersistentVolume | None) -> None:
         volume = new or old or EMPTY
-        for key in (*by_claim_ref(volume), *map(key_of, self.objects.index(_by_volume)[key_of(volume)[1]])):
+        naming = self.objects.index(volume_matching.by_volume)[key_of(volume)[1]]
+        for key in (*by_claim_ref(volume), *map(key_of, naming)):
             self.enqueue(key)
-        if new is not None:
-            self._enqueue_unbound(*volume_matching.free_by_class(new))
+        self._review(key_of(volume)[1])
 
     def _class_changed(self, old: StorageClass | None, new: StorageClass | None) -> None:
-        self._enqueue_unbound(key_of(new or old or EMPTY)[1], "")
+        self._enqueue_unbound(key_of(new or old or EMPTY)[1])
+        if new is not None and folders.is_default(new):
+            self._enqueue_unbound("")
 
     def _node_changed(self, old: Object | None, new: Object | None) -> None:
         while old is None and self._without_node:

@@ -87,8 +87,8 @@ class ServiceAllocator:
         self._addresses = _Pool("IP", env, self._has_own_ip_address)
         self._ports = _Pool("port", env)
         self._ports.ranges = [_Range(ports, len(ports) // 32, f"{ports[0]}-{ports[-1]}")]
-        self._read_ranges()
-        store[SERVICE_CIDRS].listen(self._read_ranges)
+        self._ranges_are_stale = True
+        store[SERVICE_CIDRS].listen(self._range_changed)
         store[SERVICES].mirror(self._follow)
 
     def allocate(self, attributes: Attributes, service: Service) -> Service:
@@ -128,6 +128,8 @@ class ServiceAllocator:
             )
         spec.setdefault("ipFamilies", families)
         if address != "None" and not old.get("clusterIP"):
+            if self._ranges_are_stale:
+                self._read_ranges()
             try:
                 wanted = int(IPv4Address(address)) if address else None
                 address = str(IPv4Address(self._addresses.take(attributes, wanted)))
@@ -166,8 +168,12 @@ class ServiceAllocator:
             wanted = spec.get("healthCheckNodePort") or old.get("healthCheckNodePort")
             spec["healthCheckNodePort"] = take("spec.healthCheckNodePort", wanted)
 
-    def _read_ranges(self, *_: object) -> None:
+    def _range_changed(self, _: object) -> None:
+        self._ranges_are_stale = True
+
+    def _read_ranges(self) -> None:
         """The server's own range comes first, unless its ServiceCIDR is being deleted."""
+        self._ranges_are_stale = False
         stored = self._store[SERVICE_CIDRS]
         default = stored.get("", DEFAULT_RANGE)
         networks = [self._default] if default is None or is_usable(default) else []

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.conditions import condition, conditions_of, with_condition
 from hushkube.api.kinds import FLOW_SCHEMAS, PRIORITY_LEVEL_CONFIGURATIONS
-from hushkube.api.objects import Object, annotations_of, key_of, with_fields, with_metadata
+from hushkube.api.objects import EMPTY, Object, annotations_of, key_of, with_fields, with_metadata
 from hushkube.api.semantics.flow_schemas import AUTOUPDATE, standing
 from hushkube.auth.identity import ADMIN
+from hushkube.client.informer import Index
 from hushkube.registry.call import Call
 from hushkube.registry.upkeep.storing import store_new
 
@@ -19,13 +20,31 @@ if TYPE_CHECKING:
 _MANAGER = "api-priority-and-fairness-config-consumer-v1"
 
 
+def _level_of(schema: Object) -> tuple[str]:
+    return (schema["spec"]["priorityLevelConfiguration"]["name"],)
+
+
 class FlowControlObjects:
     """Makes a standing object again if it is deleted, and undoes a change of one that still asks for that."""
 
     def __init__(self, registry: Registry, wake: Callable[[], None]) -> None:
         self._registry = registry
-        for kind in (FLOW_SCHEMAS, PRIORITY_LEVEL_CONFIGURATIONS):
-            registry.store[kind].mirror(lambda old, new: wake())
+        self._wake = wake
+        self._by_level: Index[str, Object] = Index(_level_of)
+        self._unchecked: dict[str, None] = {}  # the FlowSchemas whose condition may be wrong
+        registry.store[FLOW_SCHEMAS].mirror(self._schema_changed)
+        registry.store[PRIORITY_LEVEL_CONFIGURATIONS].mirror(self._level_changed)
+
+    def _schema_changed(self, old: Object | None, new: Object | None) -> None:
+        self._by_level.update(old, new)
+        if new is not None:
+            self._unchecked[key_of(new)[1]] = None
+        self._wake()
+
+    def _level_changed(self, old: Object | None, new: Object | None) -> None:
+        for schema in self._by_level[key_of(new or old or EMPTY)[1]]:
+            self._unchecked[key_of(schema)[1]] = None
+        self._wake()
 
     async def sync(self) -> None:
         store = self._registry.store
@@ -37,11 +56,18 @@ class FlowControlObjects:
                 elif stored["spec"] != wanted["spec"] and annotations_of(stored).get(AUTOUPDATE) == "true":
                     restored = with_metadata(stored, generation=stored["metadata"]["generation"] + 1)
                     await store.commit(kind, ("", name), stored, with_fields(restored, spec=wanted["spec"]))
-        for schema in [*store[FLOW_SCHEMAS].within()]:
-            await self._set_dangling(schema)
+        for name in [*self._unchecked]:
+            del self._unchecked[name]
+            schema = store[FLOW_SCHEMAS].get("", name)
+            try:
+                if schema is not None:
+                    await self._set_dangling(schema)
+            except BaseException:
+                self._unchecked[name] = None
+                raise
 
     async def _set_dangling(self, schema: Object) -> None:
-        level = schema["spec"]["priorityLevelConfiguration"]["name"]
+        (level,) = _level_of(schema)
         is_dangling = self._registry.store[PRIORITY_LEVEL_CONFIGURATIONS].get("", level) is None
         message = f'This FlowSchema references the PriorityLevelConfiguration object named "{level}" '
         message += "but there is no such object" if is_dangling else "and it exists"

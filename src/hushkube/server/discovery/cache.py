@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
+
 from aiohttp import web
 
+from hushkube.api.objects import Object
 from hushkube.registry.catalog import Catalog
-from hushkube.server.discovery.documents import aggregated_document, classic_documents, served_groups
+from hushkube.server.discovery.documents import REPORTS, Group, aggregated_document, core_versions
 from hushkube.server.http.answer import Response
 from hushkube.server.http.bodies import JSON
 from hushkube.server.http.negotiation import media_ranges
@@ -13,22 +16,57 @@ from hushkube.server.http.responses import respond
 
 
 class DiscoveryCache:
-    """Valid for one generation of the catalog."""
+    """Keeps the documents by group, so that a change costs nothing for the other groups."""
 
     def __init__(self, catalog: Catalog, address: str) -> None:
-        self.generation = catalog.generation
-        self._groups = served_groups(catalog)
-        self._classic = classic_documents(self._groups, address)
+        self._catalog = catalog
+        self._address = address
+        self._groups: dict[str, Group] = {}
+        self._stale = {*catalog.groups(), REPORTS.group}
+        catalog.on_group_change.add(self._stale.add)
 
     def paths(self) -> list[str]:
-        return [*self._classic, "/openapi/v2", "/openapi/v3"]
+        self._catch_up()
+        paths = ["/api", "/api/v1", "/apis", "/openapi/v2", "/openapi/v3"]
+        for group in self._named():
+            paths += f"/apis/{group.name}", *(f"/apis/{group.api_version(each)}" for each in group.versions)
+        return paths
 
     def answer(self, request: web.BaseRequest, path: str) -> Response | None:
+        self._catch_up()
         version = _aggregated_version(request) if path in ("/api", "/apis") else None
         if version:
             media = f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
-            return respond(request, aggregated_document(self._groups, version, core=path == "/api"), media=media)
-        return respond(request, self._classic[path]) if path in self._classic else None
+            groups = [self._groups[""]] if path == "/api" else self._named()
+            return respond(request, aggregated_document(groups, version), media=media)
+        document = self._classic(path)
+        return None if document is None else respond(request, document)
+
+    def _classic(self, path: str) -> Object | None:
+        match path.split("/"):
+            case ["", "api"]:
+                return core_versions(self._address)
+            case ["", "api", "v1"]:
+                return self._groups[""].resource_list("v1")
+            case ["", "apis"]:
+                return {"kind": "APIGroupList", "apiVersion": "v1", "groups": [each.summary for each in self._named()]}
+            case ["", "apis", name] if name and name in self._groups:
+                return {"kind": "APIGroup", "apiVersion": "v1", **self._groups[name].summary}
+            case ["", "apis", name, version] if name and name in self._groups:
+                group = self._groups[name]
+                return group.resource_list(version) if version in group.versions else None
+        return None
+
+    def _named(self) -> list[Group]:
+        """All but the core group, in the order of discovery."""
+        return sorted((group for name, group in self._groups.items() if name), key=attrgetter("order"))
+
+    def _catch_up(self) -> None:
+        while self._stale:
+            name = self._stale.pop()
+            group = Group(name, self._catalog, self._groups.pop(name, None))
+            if group.versions:
+                self._groups[name] = group
 
 
 def _aggregated_version(request: web.BaseRequest) -> str | None:

@@ -5,85 +5,109 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
+import msgspec
+
 from hushkube.api.kinds import SUBRESOURCES, Kind, precedence
-from hushkube.api.objects import Object
+from hushkube.api.objects import EMPTY, Object
 from hushkube.link import messages as link
 from hushkube.registry.catalog import Catalog
-from hushkube.registry.extensions import Priority, local_priority
+from hushkube.registry.extensions import local_priority
 
 REPORTS: Kind[Object] = Kind(link.GROUP, link.VERSION, "reports", "Report", False, "report", verbs=("create",))
 """Its presence tells an agent that the server speaks the link."""
 
 
-class GroupVersion(NamedTuple):
-    """One version of a group, served here or by an extension server."""
+class _Entries(NamedTuple):
+    """What discovery says of one kind, encoded."""
 
-    group: str
-    version: str
-    priority: Priority
-    resources: Sequence[Object] | None
-    """As in an APIResourceList. None while its server does not answer."""
-    is_local: bool = True
+    kind: Kind[Any]
+    classic: list[tuple[str, msgspec.Raw]]
+    """By name."""
+    aggregated: msgspec.Raw
 
 
-Groups = dict[str, list[GroupVersion]]
-"""In the order of discovery. A group's preferred version comes first."""
+class Group:
+    """The documents of one group. Each is put together on first use, from the entries of its kinds."""
 
+    def __init__(self, name: str, catalog: Catalog, earlier: Group | None) -> None:
+        """The entries of the kinds that have not changed are taken from the `earlier` form of the group."""
+        self.name = name
+        known = earlier._entries if earlier else {}
+        kinds = [*catalog.served_in(name), *([REPORTS] if name == REPORTS.group else ())]
+        self._entries: dict[int, _Entries] = {id(kind): known.get(id(kind)) or _entries_of(kind) for kind in kinds}
+        local: dict[str, list[_Entries]] = {}
+        for entries in self._entries.values():
+            local.setdefault(entries.kind.version, []).append(entries)
+        self._local = local
+        self._remote = {key[1]: each.resources for key, each in catalog.extensions.items() if key[0] == name}
+        priorities = {version: local_priority(name, version) for version in local}
+        priorities |= {version: catalog.extensions[name, version].priority for version in self._remote}
+        self.versions = sorted(priorities, key=lambda version: (-priorities[version].version, precedence(version)))
+        """The preferred one comes first. There are none if the group is not served."""
+        self.order = -max((each.group for each in priorities.values()), default=0), name
 
-def served_groups(catalog: Catalog) -> Groups:
-    local: dict[tuple[str, str], list[Object]] = {}
-    for kind in (*catalog.served(), REPORTS):
-        local.setdefault((kind.group, kind.version), []).extend(_classic_entries(kind))
-    versions = [GroupVersion(*key, local_priority(*key), resources) for key, resources in local.items()]
-    for key, extension in catalog.extensions.items():
-        versions.append(GroupVersion(*key, extension.priority, extension.resources, is_local=False))
-    groups: Groups = {}
-    for each in sorted(versions, key=lambda each: (-each.priority.group, each.group)):
-        groups.setdefault(each.group, []).append(each)
-    for listed in groups.values():
-        listed.sort(key=lambda each: (-each.priority.version, precedence(each.version)))
-    return groups
+    def api_version(self, version: str) -> str:
+        return f"{self.name}/{version}" if self.name else version
 
+    @cached_property
+    def summary(self) -> Object:
+        listed = [{"groupVersion": self.api_version(version), "version": version} for version in self.versions]
+        return {"name": self.name, "versions": listed, "preferredVersion": listed[0]}
 
-def classic_documents(groups: Groups, address: str) -> dict[str, Object]:
-    """By path."""
-    named = {name: _group(name, versions) for name, versions in groups.items() if name}
-    everyone = [{"clientCIDR": "0.0.0.0/0", "serverAddress": address}]
-    documents: dict[str, Object] = {
-        "/api": {"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": everyone},
-        "/apis": {"kind": "APIGroupList", "apiVersion": "v1", "groups": list(named.values())},
-        **{f"/apis/{name}": {"kind": "APIGroup", "apiVersion": "v1", **group} for name, group in named.items()},
-    }
-    for group, version, _, resources, _ in (each for versions in groups.values() for each in versions):
-        api_version = f"{group}/{version}" if group else version
-        documents[f"/apis/{api_version}" if group else f"/api/{version}"] = {
+    def resource_list(self, version: str) -> Object:
+        if version in self._remote:
+            named: list[tuple[str, object]] = [(entry["name"], entry) for entry in self._remote[version] or ()]
+        else:
+            named = [each for entries in self._local[version] for each in entries.classic]
+        return {
             "kind": "APIResourceList",
             "apiVersion": "v1",
-            "groupVersion": api_version,
-            "resources": sorted(resources or (), key=lambda entry: entry["name"]),
+            "groupVersion": self.api_version(version),
+            "resources": [entry for _, entry in sorted(named, key=itemgetter(0))],
         }
-    return documents
+
+    @cached_property
+    def aggregated(self) -> msgspec.Raw:
+        versions = [self._aggregated_version(version) for version in self.versions]
+        return _encoded({"metadata": {"name": self.name} if self.name else {}, "versions": versions})
+
+    def _aggregated_version(self, version: str) -> Object:
+        resources: Sequence[object]
+        if version not in self._remote:
+            resources = [entries.aggregated for entries in self._local[version]]
+        elif (listed := self._remote[version]) is not None:
+            resources = _aggregated_resources(listed, EMPTY)
+        else:
+            return {"version": version, "freshness": "Stale"}
+        return {"version": version, "resources": resources, "freshness": "Current"}
 
 
-def aggregated_document(groups: Groups, version: str, *, core: bool) -> Object:
-    items = [
-        {"metadata": {"name": name} if name else {}, "versions": [*map(_aggregated_version, versions)]}
-        for name, versions in groups.items()
-        if core != bool(name)
-    ]
+def core_versions(address: str) -> Object:
+    everyone = [{"clientCIDR": "0.0.0.0/0", "serverAddress": address}]
+    return {"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": everyone}
+
+
+def aggregated_document(groups: Iterable[Group], version: str) -> Object:
     return {
         "kind": "APIGroupDiscoveryList",
         "apiVersion": f"apidiscovery.k8s.io/{version}",
         "metadata": {},
-        "items": items,
+        "items": [group.aggregated for group in groups],
     }
 
 
-def _group(name: str, versions: Iterable[GroupVersion]) -> Object:
-    listed = [{"groupVersion": f"{name}/{each.version}", "version": each.version} for each in versions]
-    return {"name": name, "versions": listed, "preferredVersion": listed[0]}
+def _encoded(value: object) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(value))
+
+
+def _entries_of(kind: Kind[Any]) -> _Entries:
+    classic = [*_classic_entries(kind)]
+    (aggregated,) = _aggregated_resources(classic, {"group": kind.group, "version": kind.version})
+    return _Entries(kind, [(entry["name"], _encoded(entry)) for entry in classic], _encoded(aggregated))
 
 
 def _classic_entries(kind: Kind[Any]) -> Iterator[Object]:
@@ -109,15 +133,14 @@ def _storage_hash(kind: Kind[Any]) -> str:
     return base64.b64encode(digest[:8]).decode()
 
 
-def _aggregated_version(served: GroupVersion) -> Object:
-    if served.resources is None:
-        return {"version": served.version, "freshness": "Stale"}
+def _aggregated_resources(entries: Sequence[Object], home: Object) -> list[dict[str, Any]]:
+    """`home` has the group and version for the entries that name none."""
     by_name: dict[str, dict[str, Any]] = {}
-    for entry in sorted(served.resources, key=lambda entry: "/" in entry["name"]):
+    for entry in sorted(entries, key=lambda entry: "/" in entry["name"]):
         name, _, subresource = entry["name"].partition("/")
         answer = {field: entry.get(field, "") for field in ("group", "version", "kind")}
-        if served.is_local and "version" not in entry:
-            answer |= {"group": served.group, "version": served.version}
+        if "version" not in entry:
+            answer |= home
         # An adapter for custom metrics lists subresources without their resource.
         no_kind = {"group": "", "version": "", "kind": ""}
         scope = "Namespaced" if entry["namespaced"] else "Cluster"
@@ -129,4 +152,4 @@ def _aggregated_version(served: GroupVersion) -> Object:
         else:
             resource |= {"responseKind": answer, "singularResource": entry["singularName"], "verbs": entry["verbs"]}
             resource |= {field: entry[field] for field in ("shortNames", "categories") if field in entry}
-    return {"version": served.version, "resources": [*by_name.values()], "freshness": "Current"}
+    return [*by_name.values()]

@@ -34,7 +34,6 @@ class NonResourceHandlers:
 
     def __init__(self, registry: Registry, request_counts: RequestCounts, overview: Overview) -> None:
         self._registry = registry
-        self._discovery: DiscoveryCache | None = None
         self._pages: dict[str, Callable[[web.BaseRequest], Response]] = {
             "": self._index,
             "/version": _version,
@@ -65,7 +64,7 @@ class NonResourceHandlers:
             return self._pages[path](request)
         if path.startswith("/openapi/"):
             return await self._openapi.answer(request, path)
-        return self._current_discovery().answer(request, path)
+        return self._discovery.answer(request, path)
 
     @cached_property
     def _openapi(self) -> OpenApiPages:
@@ -73,17 +72,13 @@ class NonResourceHandlers:
 
         return OpenApiPages(self._registry.catalog)
 
-    def _current_discovery(self) -> DiscoveryCache:
-        catalog = self._registry.catalog
+    @cached_property
+    def _discovery(self) -> DiscoveryCache:
         host, port = self._registry.settings.address
-        if self._discovery is None or self._discovery.generation != catalog.generation:
-            self._discovery = DiscoveryCache(catalog, f"{host}:{port}")
-        return self._discovery
+        return DiscoveryCache(self._registry.catalog, f"{host}:{port}")
 
     def _index(self, request: web.BaseRequest) -> Response:
-        return respond(
-            request, {"paths": sorted(filter(None, [*self._pages, *HEALTH, *self._current_discovery().paths()]))}
-        )
+        return respond(request, {"paths": sorted(filter(None, [*self._pages, *HEALTH, *self._discovery.paths()]))})
 
     def _metrics(self, request: web.BaseRequest) -> Response:
         from hushkube.server.handlers.metrics import CONTENT_TYPE, expose

@@ -62,7 +62,7 @@ def _keep_priority(attributes: Attributes, pod: Pod) -> Pod:
 
 
 def _check_one_default(store: Store, attributes: Attributes, new: PriorityClass) -> None:
-    other = dig(_default_class(store), "metadata", "name")
-    if new.get("globalDefault") and other not in (None, attributes.call.name):
+    other = dig(_default_class(store), "metadata", "name") if new.get("globalDefault") else None
+    if other not in (None, attributes.call.name):
         why = f"PriorityClass {other} is already marked as default. Only one default can exist"
         raise attributes.forbidden(new, why)

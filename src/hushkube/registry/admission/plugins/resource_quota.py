@@ -13,8 +13,9 @@ from typing import Any
 from hushkube.api.generated.types import ResourceQuota
 from hushkube.api.kinds import PODS, RESOURCE_QUOTAS, SUBRESOURCES, Kind
 from hushkube.api.objects import Key, Object, dig, key_of
-from hushkube.api.semantics.quota import in_scope, usage_of
+from hushkube.api.semantics.quota import by_counted_resource, in_scope, usage_of
 from hushkube.api.values.quantity import format_quantity, parse_quantity
+from hushkube.client.informer import Index
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
@@ -73,6 +74,8 @@ class _Quotas:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._usages: dict[Key, dict[str, _Usage]] = {}
+        self._counting: Index[tuple[str, str], Any] = Index(by_counted_resource)
+        store[RESOURCE_QUOTAS].mirror(self._counting.update)
         store[RESOURCE_QUOTAS].listen(self._forget)
 
     def reserve(self, attributes: Attributes, obj: Object) -> None:
@@ -80,7 +83,7 @@ class _Quotas:
         if call.namespace not in self._store[RESOURCE_QUOTAS].objects:
             return
         kind = call.kind.stored_as or call.kind
-        for quota in self._store[RESOURCE_QUOTAS].within(Scope(call.namespace)):
+        for quota in self._counting[call.namespace, kind.resource]:
             hard = dig(quota, "spec", "hard") or {}
             if kind == PODS and attributes.old is None and in_scope(quota, kind, obj):
                 require_resources(attributes, quota, hard, obj)

@@ -15,9 +15,10 @@ from aiohttp import web
 from hushkube import __version__
 from hushkube.api.crd.definition import openapi_schema
 from hushkube.api.kinds import Kind
+from hushkube.api.objects import Object
 from hushkube.api.status import NotAcceptable
 from hushkube.registry.catalog import Catalog
-from hushkube.server.discovery.openapi.documents import v3_document
+from hushkube.server.discovery.openapi.documents import Published, v3_document
 from hushkube.server.discovery.openapi.schemas import CustomSchema
 from hushkube.server.discovery.openapi.v2 import V2Document
 from hushkube.server.http.answer import Response
@@ -39,51 +40,63 @@ class _Page(NamedTuple):
     etag: str
 
 
+class _Described(NamedTuple):
+    kind: Kind[Any]
+    custom: CustomSchema | None
+    digest: bytes
+
+
+class _Root(NamedTuple):
+    """One group version."""
+
+    described: list[_Described]
+    listed: Object
+    """Its entry in the index. Clients cache a document by the hash in that, so it changes when the document does."""
+
+    def kinds(self) -> Published:
+        return {each.kind: each.custom for each in self.described}
+
+
 class OpenApiPages:
     """Answers for `/openapi/v2`, `/openapi/v3` and the documents that the latter lists."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._generation = -1
-        self._by_root: dict[str, dict[Kind[Any], CustomSchema | None]] = {}
-        self._hashes: dict[str, str] = {}
+        self._stale = catalog.groups()
+        catalog.on_group_change.add(self._stale.add)
+        self._by_group: dict[str, list[str]] = {}
+        self._roots: dict[str, _Root] = {}  # by path
         self._pages: dict[str, _Page] = {}  # by root for v3, and by media type for v2
         self._v2 = {JSON: V2Document(protobuf=False), _V2_PROTOBUF: V2Document(protobuf=True)}
         self._making = asyncio.Lock()
 
     async def answer(self, request: web.BaseRequest, path: str) -> Response | None:
-        if self._generation != self._catalog.generation:
-            self._read_catalog()
+        for group in sorted(self._stale):
+            self._read_group(group)
+        self._stale.clear()
         if path == _V3:
             return respond(request, {"paths": self._v3_index()})
         if path == "/openapi/v2":
             return await self._answer_v2(request)
         root = path.removeprefix(_V3)
-        kinds = self._by_root.get(root)
-        if kinds is None:
+        if root not in self._roots:
             return None
+        kinds = self._roots[root].kinds()
         return _respond(request, await self._page(root, kinds, lambda: msgspec.json.encode(v3_document(kinds))), JSON)
 
     async def _answer_v2(self, request: web.BaseRequest) -> Response:
         media = _v2_media(request.headers.get("Accept", ""))
-        local = {kind: custom for kinds in self._by_root.values() for kind, custom in kinds.items()}
+        local = {each.kind: each.custom for root in sorted(self._roots) for each in self._roots[root].described}
         remote = {each.root: each.openapi_v2 for each in self._catalog.extensions.values() if each.openapi_v2}
         page = await self._page(media, (local, remote), partial(self._v2[media].encode, local, remote))
         return _respond(request, page, media)
 
-    def _v3_index(self) -> dict[str, object]:
-        urls = {root: f"{_V3}{root}?hash={self._hash(root)}" for root in self._by_root}
+    def _v3_index(self) -> Object:
+        index = {path[1:]: root.listed for path, root in self._roots.items()}
         for extension in self._catalog.extensions.values():
             if extension.openapi_v3_url and extension.resources is not None:
-                urls[extension.root] = extension.openapi_v3_url
-        return {root[1:]: {"serverRelativeURL": url} for root, url in urls.items()}
-
-    def _hash(self, root: str) -> str:
-        """Clients cache a document by this, so it must change when the document does."""
-        if root not in self._hashes:
-            made_from = (__version__, [*self._by_root[root].values()])
-            self._hashes[root] = hashlib.sha256(msgspec.json.encode(made_from)).hexdigest().upper()
-        return self._hashes[root]
+                index[extension.root[1:]] = {"serverRelativeURL": extension.openapi_v3_url}
+        return index
 
     async def _page(self, key: str, source: object, make: Callable[[], bytes]) -> _Page:
         """Documents are made in a thread, one at a time, so that the event loop keeps its share of the CPU."""
@@ -96,13 +109,27 @@ class OpenApiPages:
                     self._pages[key] = page
         return page
 
-    def _read_catalog(self) -> None:
-        self._generation = self._catalog.generation
-        self._by_root = {}
-        self._hashes = {}
-        for kind in self._catalog.served():
-            self._by_root.setdefault(kind.path().rpartition("/")[0], {})[kind] = self._custom_schema(kind)
-        self._pages = {key: page for key, page in self._pages.items() if key in self._by_root or key in self._v2}
+    def _read_group(self, group: str) -> None:
+        """A kind whose definition changes is a new object, so one that is the same needs no second look."""
+        before = self._by_group.pop(group, [])
+        known = {id(each.kind): each for path in before for each in self._roots.pop(path).described}
+        by_version: dict[str, list[_Described]] = {}
+        for kind in self._catalog.served_in(group):
+            by_version.setdefault(kind.version, []).append(known.get(id(kind)) or self._describe(kind))
+        for described in by_version.values():
+            path = described[0].kind.path().rpartition("/")[0]
+            digest = hashlib.sha256(b"".join([__version__.encode(), *(each.digest for each in described)]))
+            self._roots[path] = _Root(
+                described, {"serverRelativeURL": f"{_V3}{path}?hash={digest.hexdigest().upper()}"}
+            )
+            self._by_group.setdefault(group, []).append(path)
+        for path in before:
+            if path not in self._roots:
+                self._pages.pop(path, None)
+
+    def _describe(self, kind: Kind[Any]) -> _Described:
+        custom = self._custom_schema(kind)
+        return _Described(kind, custom, hashlib.sha256(msgspec.json.encode(custom)).digest())
 
     def _custom_schema(self, kind: Kind[Any]) -> CustomSchema | None:
         definition = self._catalog.definition(kind)
