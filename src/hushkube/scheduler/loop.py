@@ -13,6 +13,7 @@ from hushkube.api.kinds import Kind
 from hushkube.api.objects import EMPTY, Key, Object, T, dig, is_deleting, is_finished, key_of, labels_of
 from hushkube.api.semantics.resizes import demand_while_pending
 from hushkube.api.semantics.volume_matching import by_claim, by_volume
+from hushkube.base.clock import Timer
 from hushkube.base.env import Env
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client
@@ -31,6 +32,9 @@ SECONDS_PER_TURN = 0.005
 # The backoff, in seconds, after an error or a rejected binding.
 INITIAL_BACKOFF = 1.0
 MAX_BACKOFF = 300.0
+
+SECONDS_PER_OUTDATED_POD = 0.01
+"""The conditions of many pending pods follow a change of reasons after this long for each, and not once a node."""
 
 _POD_METADATA = ("labels", "deletionTimestamp", "ownerReferences")
 _NODE_FIELDS = (("metadata", "labels"), ("spec", "taints"), ("spec", "unschedulable"), ("status", "allocatable"))
@@ -117,6 +121,7 @@ class Scheduler:
         self._binder = Binder(client, self._pods, env, self._back_off)
         self._failures: dict[Key, int] = {}
         self._has_work = asyncio.Event()
+        self._update_timer: Timer | None = None
         self._attempts = env.metrics.counter(
             "scheduler_schedule_attempts_total", "Attempts to find a pod a node, by result.", "result"
         )
@@ -145,6 +150,9 @@ class Scheduler:
             while True:
                 await self._has_work.wait()
                 self._schedule_batch()
+                if self._cycle.queue.outdated and self._update_timer is None:
+                    delay = self._cycle.queue.count_outdated() * SECONDS_PER_OUTDATED_POD
+                    self._update_timer = self._env.clock.call_later(delay, self._update_conditions)
                 await asyncio.sleep(0)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -225,6 +233,11 @@ class Scheduler:
             self._cycle.static_volumes.release(key)
         if claim is not None and "ReadWriteOncePod" in claim["spec"].get("accessModes", ()):
             self._retry_pods_of_claim(key)
+
+    def _update_conditions(self) -> None:
+        self._update_timer = None
+        self._cycle.queue.activate_outdated()
+        self._has_work.set()
 
     def _retry_pods_of_claim(self, claim: Key) -> None:
         for pod in self._pods.index(by_claim)[claim]:

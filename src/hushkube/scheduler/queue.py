@@ -11,6 +11,9 @@ from hushkube.api.objects import Key
 from hushkube.scheduler.affinity import RuleType
 from hushkube.scheduler.filters import Constraints
 
+PROMPTLY_UPDATED = 32
+"""When the reasons change for a group of more pods than this, their conditions wait for `activate_outdated`."""
+
 
 class UnschedulableGroup(NamedTuple):
     """Pending pods with equal constraints. One is retried; the next only if that one is scheduled."""
@@ -42,6 +45,8 @@ class SchedulingQueue:
         self._unschedulable: dict[UnschedulableGroup, dict[Key, None]] = {}
         self._reasons: dict[UnschedulableGroup, frozenset[str]] = {}
         self._needing_pods: dict[UnschedulableGroup, dict[Key, None]] = {}  # a part of `_unschedulable`
+        self.outdated: set[UnschedulableGroup] = set()
+        """The large groups whose pods' conditions may give former reasons."""
         self.group_of: dict[Key, UnschedulableGroup] = {}
 
     def __len__(self) -> int:
@@ -77,6 +82,7 @@ class SchedulingQueue:
             else:
                 del self._unschedulable[group], self._reasons[group]
                 self._needing_pods.pop(group, None)
+                self.outdated.discard(group)
 
     def add_unschedulable(self, key: Key, group: UnschedulableGroup, reasons: frozenset[str]) -> None:
         """If the reasons are new, the group's other pods are tried again, so that their conditions follow."""
@@ -85,7 +91,9 @@ class SchedulingQueue:
         members = self._unschedulable.setdefault(group, {})
         if not members and group.needs_pods:
             self._needing_pods[group] = members
-        if self._reasons.get(group) != reasons:
+        if self._reasons.get(group) != reasons and len(members) > PROMPTLY_UPDATED:
+            self.outdated.add(group)
+        elif self._reasons.get(group) != reasons:
             for member in members.keys() - {key}:
                 self.add(member, group.priority)
         members[key] = None
@@ -101,3 +109,12 @@ class SchedulingQueue:
     def activate_those_that_need_pods(self) -> None:
         for group, pods in self._needing_pods.items():
             self.add(next(iter(pods)), group.priority)
+
+    def count_outdated(self) -> int:
+        return sum(len(self._unschedulable[group]) for group in self.outdated)
+
+    def activate_outdated(self) -> None:
+        while self.outdated:
+            group = self.outdated.pop()
+            for member in self._unschedulable[group]:
+                self.add(member, group.priority)
