@@ -26,13 +26,14 @@ class _SkippingSelector(selectors.DefaultSelector):
 class BusyLoop(asyncio.SelectorEventLoop):
     """Whatever is batched by time is batched as on an idle machine, and an hour's wait costs nothing."""
 
-    def __init__(self):
+    def __init__(self, cpu_clock=time.process_time):
         self._skipping = _SkippingSelector()
-        self._began = time.process_time()
+        self._cpu_clock = cpu_clock
+        self._began = cpu_clock()
         super().__init__(self._skipping)
 
     def time(self):
-        return time.process_time() - self._began + self._skipping.skipped
+        return self._cpu_clock() - self._began + self._skipping.skipped
 
     def at_rest(self):
         """A future that is done when only timers are left."""

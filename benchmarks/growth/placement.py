@@ -44,9 +44,9 @@ async def bystanders(scene, size):
     await scene.until_bound(size)
 
 
-@case("scheduler/preemption", "scheduler", size=50)
+@case("scheduler/preemption", "scheduler", size=200)
 async def preemption(scene, size):
-    """On each of N nodes, a pod takes the place of another."""
+    """On each of N nodes, a pod takes the place of another. N is above the 100 nodes that one attempt compares."""
     await scene.add_nodes(size)
     await scene.create(k.PRIORITY_CLASSES, {**named("high", ""), "value": 10})
     await scene.create(k.PODS, *(pod(f"low{n}", cpu="40", terminationGracePeriodSeconds=0) for n in range(size)))

@@ -1,6 +1,7 @@
 """What a case is, and the fresh control plane in which it plays."""
 
 import asyncio
+import cProfile
 import gc
 import time
 from collections.abc import Callable
@@ -121,7 +122,8 @@ def _authority():
     return certificates.new_authority(key, EPOCH), key
 
 
-async def _play(case, size):
+async def _play(case, size, meter):
+    """Only the case itself runs inside `meter`, and not the start of its cluster."""
     loop = asyncio.get_running_loop()
     env = Env(Clock(lambda: EPOCH + loop.time(), loop.time), Random(0))
     tuned = {"resync_seconds": None, "node_grace_seconds": 1e9, **case.settings}
@@ -136,18 +138,35 @@ async def _play(case, size):
             async with background(*fleet):
                 await asyncio.sleep(5)
                 scene = Scene(plane, client)
-                began = time.process_time()
-                await case.play(scene, size)
-                await scene.rest()
-                return time.process_time() - began
+                with meter:
+                    await case.play(scene, size)
+                    await scene.rest()
+
+
+class _Stopwatch:
+    def __enter__(self):
+        self.seconds = -time.process_time()
+
+    def __exit__(self, *_):
+        self.seconds += time.process_time()
 
 
 def cpu_seconds(case, size):
     """The cycle collector is off meanwhile, as a server's never walks its stored objects."""
+    stopwatch = _Stopwatch()
     gc.collect()
     gc.disable()
     try:
         with asyncio.Runner(loop_factory=BusyLoop) as runner:
-            return runner.run(_play(case, size))
+            runner.run(_play(case, size, stopwatch))
     finally:
         gc.enable()
+    return stopwatch.seconds
+
+
+def calls(case, size):
+    """How many functions the case calls. Work takes no time here, so a busy machine gives the same number."""
+    profile = cProfile.Profile()
+    with asyncio.Runner(loop_factory=lambda: BusyLoop(lambda: 0.0)) as runner:
+        runner.run(_play(case, size, profile))
+    return sum(entry.callcount for entry in profile.getstats())

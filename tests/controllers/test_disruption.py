@@ -1,6 +1,6 @@
 import pytest
 
-from hushkube.api.kinds import DAEMON_SETS, DEPLOYMENTS, POD_DISRUPTION_BUDGETS, PODS, REPLICA_SETS
+from hushkube.api.kinds import DAEMON_SETS, DEPLOYMENTS, POD_DISRUPTION_BUDGETS, PODS, REPLICA_SETS, RESOURCE_QUOTAS
 from hushkube.api.objects import timestamp
 from tests.rigs.workloads import names, running_shop, said, workload
 
@@ -52,3 +52,12 @@ async def test_nothing_is_allowed_when_the_controller_has_no_scale():
         await shop.create(DAEMON_SETS, workload())
         await shop.create(POD_DISRUPTION_BUDGETS, budget(maxUnavailable=1))
         assert said(shop.get(POD_DISRUPTION_BUDGETS, "web"), "DisruptionAllowed") == ("False", "SyncFailed")
+
+
+async def test_a_budget_follows_the_scale_of_its_deployment_also_when_no_pod_changes():
+    async with running_shop() as shop:
+        await shop.create(DEPLOYMENTS, workload(2))
+        await shop.create(POD_DISRUPTION_BUDGETS, budget(maxUnavailable=1))
+        await shop.create(RESOURCE_QUOTAS, {"metadata": {"name": "full"}, "spec": {"hard": {"pods": "2"}}})
+        await shop.set(DEPLOYMENTS, "web", replicas=5)
+        assert (len(shop.all(PODS)), figures(shop)[0]) == (2, 5)

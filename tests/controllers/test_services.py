@@ -1,6 +1,7 @@
 import pytest
 
 from hushkube.api.kinds import ENDPOINT_SLICES, ENDPOINTS, NODES, PODS, REPLICA_SETS, SERVICES
+from tests.rigs.bodies import named
 from tests.rigs.workloads import ZONE, names, node, pod, running_shop, workload
 
 pytestmark = pytest.mark.virtual_time
@@ -91,3 +92,22 @@ async def test_handwritten_endpoints_are_kept_and_mirrored():
         assert (sliced(shop), listed(shop)) == ({"10.9.0.1": ["ready"]}, {"10.9.0.1": "addresses"})
         await shop.set(SERVICES, "web", selector={"app": "web"})
         assert (sliced(shop), listed(shop)) == ({}, {})
+
+
+async def test_changes_to_many_addresses_share_writes_and_none_is_lost():
+    async def add(numbers, pause):
+        for n in numbers:
+            await shop.client.create(PODS, {**pod("any"), **named(f"p{n}", shop.namespace, labels={"app": "web"})})
+            await shop.client.patch(
+                PODS, shop.namespace, f"p{n}", {"status": {"podIP": f"10.1.0.{n}"}}, subresource="status"
+            )
+            await shop.wait(pause)
+        await shop.wait()
+
+    async with running_shop("endpoint") as shop:
+        await add(range(1, 121), 0)
+        await shop.create(SERVICES, service())
+        writes = shop.watch(ENDPOINTS, len)
+        await add(range(121, 181), 0.001)
+        assert len(writes) < 10
+        assert listed(shop).keys() == {f"10.1.0.{n}" for n in range(1, 181)}

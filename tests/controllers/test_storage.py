@@ -1,4 +1,5 @@
 import asyncio
+from collections import Counter
 
 import pytest
 
@@ -9,7 +10,7 @@ from hushkube.api.kinds import (
     STATEFUL_SETS,
     STORAGE_CLASSES,
 )
-from hushkube.api.objects import has_condition
+from hushkube.api.objects import annotations_of, has_condition
 from tests.rigs.workloads import (
     HOSTNAME,
     claim,
@@ -99,8 +100,7 @@ async def test_a_retained_volume_is_released_and_protected_until_then():
 async def test_local_volumes_draw_their_pods_and_a_pod_without_one_waits():
     async with running_shop() as shop:
         await shop.add_nodes(*map(node, "abc"))
-        local = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
-        await shop.create(STORAGE_CLASSES, {"metadata": {"name": "local"}, **local})
+        await add_local_class(shop)
         await shop.create(VOLUMES, volume("on-c", on="c", storageClassName="local"))
         claims = [claim("data", storageClassName="local")]
         await shop.create(STATEFUL_SETS, workload(2, podManagementPolicy="Parallel", volumeClaimTemplates=claims))
@@ -164,3 +164,39 @@ async def test_a_claim_of_the_standard_class_grows_with_its_volume():
         assert shop.status(CLAIMS, "data")["allocatedResources"] == {"storage": "3Gi"}
         assert shop.get(VOLUMES, bound_to(shop, "data"))["spec"]["capacity"] == {"storage": "3Gi"}
         assert shop.events("VolumeResizeSuccessful") and await shop.is_silent()
+
+
+async def add_local_class(shop):
+    local = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    await shop.create(STORAGE_CLASSES, {"metadata": {"name": "local"}, **local})
+
+
+async def test_no_pod_is_sent_to_a_node_for_a_volume_that_another_counts_on():
+    async with running_shop() as shop:
+        await shop.add_nodes(*map(node, "abc"))
+        await add_local_class(shop)
+        for number, place in enumerate("a" * 10 + "bb"):
+            await shop.create(VOLUMES, volume(f"v{number}", on=place, storageClassName="local"))
+        selected = set()
+        shop.watch(CLAIMS, lambda claims: selected.update(map(selected_node, claims)))
+        claims = [claim("data", storageClassName="local")]
+        await shop.create(STATEFUL_SETS, workload(13, podManagementPolicy="Parallel", volumeClaimTemplates=claims))
+        assert Counter(shop.placement().values()) == {"a": 10, "b": 2, None: 1}
+        assert len([name for name, place in selected if place]) == 12
+
+
+def selected_node(obj):
+    return obj["metadata"]["name"], annotations_of(obj).get("volume.kubernetes.io/selected-node")
+
+
+async def test_a_volume_goes_to_the_next_pod_if_one_cannot_use_it_or_its_claim_is_deleted():
+    async with running_shop("scheduler,nodelifecycle,pvc-protection") as shop:
+        await shop.add_nodes(node("a"), node("b"))
+        await add_local_class(shop)
+        for name, place in (("elsewhere", "b"), ("first", "a"), ("second", "a")):
+            await shop.create(CLAIMS, claim(name, storageClassName="local"))
+            await shop.create(PODS, pod(name, volumes=mounting(name), nodeSelector={HOSTNAME: place}))
+        await shop.create(VOLUMES, volume("disk", on="a", storageClassName="local"))
+        assert dict(map(selected_node, shop.all(CLAIMS))) == {"elsewhere": None, "first": "a", "second": None}
+        await shop.delete(CLAIMS, "first")
+        assert dict(map(selected_node, shop.all(CLAIMS))) == {"elsewhere": None, "second": "a"}

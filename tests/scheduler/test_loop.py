@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from hushkube.api.kinds import NAMESPACES, PODS, REPLICA_SETS
+from hushkube.api.kinds import NAMESPACES, NODES, PODS, REPLICA_SETS
 from hushkube.api.objects import find_condition
 from hushkube.scheduler import scores
 from tests.rigs.workloads import (
@@ -155,3 +155,17 @@ async def test_many_nodes_are_ranked_over_several_turns_and_pods_keep_their_orde
         await asyncio.gather(*(shop.create(PODS, pod(name, cpu="1500m")) for name in ("first", "second")))
         assert shop.placement()["first"] == "large" and not shop.placement()["second"]
         assert unschedulable_message(shop, "second").startswith("0/10 nodes are available: 10 Insufficient cpu.")
+
+
+async def test_many_pending_pods_learn_new_reasons_in_rounds_and_not_with_each_node():
+    async with running_shop("scheduler,replicaset,nodelifecycle") as shop:
+        await shop.add_nodes(node("small"))
+        await shop.create(REPLICA_SETS, workload(60, template(cpu="8")))
+        writes = shop.watch(PODS, len)
+        for number in range(5):  # each has the taint of a node that is not ready, for a moment
+            await shop.client.create(NODES, node(f"n{number}"))
+            await shop.wait(0.01)
+        await shop.add_nodes(node("cordoned", unschedulable=True))
+        await shop.wait(1)
+        assert all("1 node(s) were unschedulable" in unschedulable_message(shop, name) for name in shop.placement())
+        assert len(writes) < 2 * 60

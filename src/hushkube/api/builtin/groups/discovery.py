@@ -1,10 +1,12 @@
 """EndpointSlices."""
 
+from itertools import islice
+
 from hushkube.api.builtin.groups.core.services import routable_address
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
 from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
-from hushkube.api.status import duplicate, invalid, required
+from hushkube.api.status import MAX_CAUSES, duplicate, invalid, required
 from hushkube.api.values import names as formats
 
 book = Rulebook("discovery.v1")
@@ -14,7 +16,6 @@ book.fields("EndpointSlice", endpoints=c.max_items(1000))
 book.defaults("EndpointPort", name="", protocol="TCP")
 book.fields("EndpointPort", name=c.unless_empty(c.dns_label), appProtocol=c.qualified_name)
 book.disabled("Endpoint", "deprecatedTopology")
-book.kind("EndpointSlice", KindRules(generation=("endpoints", "ports", "metadata.labels"), immutable=("addressType",)))
 
 
 def _address(address: str, family: str) -> Faults:
@@ -35,12 +36,25 @@ def _endpoint(endpoint: Object, family: str) -> Faults:
             yield from c.under(field, check(endpoint[field]))
 
 
-@book.check("EndpointSlice")
-def _slice(slice_: Object) -> Faults:
+def _slice(slice_: Object, old: Object | None, subresource: str) -> Faults:
+    """The endpoints that are the stored ones have been checked before."""
+    stored = old["endpoints"] if old and old["addressType"] == slice_["addressType"] else None
+    known = set(map(id, stored or ()))
     for index, endpoint in enumerate(slice_["endpoints"] or ()):
-        yield from c.under(f"endpoints[{index}]", _endpoint(endpoint, slice_["addressType"]))
+        if id(endpoint) not in known:
+            yield from c.under(f"endpoints[{index}]", _endpoint(endpoint, slice_["addressType"]))
     names = set()
     for index, port in enumerate(slice_["ports"] or ()):
         if port["name"] in names:
             yield duplicate(f"ports[{index}].name", port["name"])
         names.add(port["name"])
+
+
+book.kind(
+    "EndpointSlice",
+    KindRules(
+        generation=("endpoints", "ports", "metadata.labels"),
+        immutable=("addressType",),
+        check=lambda *given: islice(_slice(*given), MAX_CAUSES),
+    ),
+)
