@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object
 from hushkube.api.strategy import Presentation
-from hushkube.registry.selection import Selection
 
 
 class Computed(Presentation, Protocol):
@@ -21,5 +20,5 @@ class Computed(Presentation, Protocol):
     def schema(self) -> Object:
         """For OpenAPI, without `apiVersion`, `kind` and `metadata`."""
 
-    async def compute(self, selection: Selection) -> Sequence[Object]:
-        """Sorted by namespace and name."""
+    async def compute(self, subjects: Sequence[Object]) -> Sequence[Object]:
+        """The objects about these, sorted by namespace and name."""

@@ -93,7 +93,7 @@ class Reads:
         await self.at_least(not_before)
         computed = self._catalog.computed(kind)
         if computed is not None:
-            return await _compute_one(computed, namespace, name)
+            return await _compute_one(computed, self._store[computed.subject].get(namespace, name), name)
         stored = self._catalog.shown(kind).get(namespace, name)
         if stored is None:
             raise NotFound.of(kind, name)
@@ -112,7 +112,7 @@ class Reads:
         """Every page of one list shows the same revision. `revision` is a lower bound unless `exact`."""
         computed = self._catalog.computed(kind)
         if computed is not None:
-            return Page(await computed.compute(selection), 0)
+            return Page(await computed.compute(await self._subjects(computed, selection)), 0)
         position = _position(token) if token else _Position(revision, "")
         await self.at_least(position.rv)
         if selection.anchor and not token and not exact:
@@ -131,6 +131,14 @@ class Reads:
             self._listings.popitem(last=False)
         remaining = len(listing) - end if selection.is_whole else None
         return Page(items, revision, _Position(revision, order(listing[end - 1])).token(), remaining)
+
+    async def _subjects(self, computed: Computed, selection: Selection) -> Sequence[Object]:
+        collection = self._store[computed.subject]
+        labelled = None
+        if selection.anchor:
+            await self._label_indexes.prepare(collection, selection.scope.namespace, selection.anchor.key)
+            labelled = self._label_indexes.find(collection, selection.scope.namespace, selection.anchor)
+        return [*filter(selection.matches, collection.within(selection.scope) if labelled is None else labelled)]
 
     def _listing(self, kind: Kind[Any], selection: Selection, position: _Position, revision: int) -> Listing:
         collection = self._catalog.shown(kind)
@@ -172,10 +180,8 @@ Listing = Sequence[Object]
 _Items = list[Object]
 
 
-async def _compute_one(computed: Computed, namespace: str, name: str) -> Object:
-    selection = Selection(computed, namespace)
-    selection.scope = Scope(namespace, name)
-    found = await computed.compute(selection)
+async def _compute_one(computed: Computed, subject: Object | None, name: str) -> Object:
+    found = await computed.compute([subject]) if subject else ()
     if not found:
         raise NotFound.of(computed.kind, name)
     return found[0]

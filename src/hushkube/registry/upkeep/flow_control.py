@@ -30,7 +30,7 @@ class FlowControlObjects:
     def __init__(self, registry: Registry, wake: Callable[[], None]) -> None:
         self._registry = registry
         self._wake = wake
-        self._by_level: Index[str, Object] = Index(_level_of)
+        self._by_level: Index[str, Object] = Index(_level_of, {})
         self._unchecked: dict[str, None] = {}  # the FlowSchemas whose condition may be wrong
         registry.store[FLOW_SCHEMAS].mirror(self._schema_changed)
         registry.store[PRIORITY_LEVEL_CONFIGURATIONS].mirror(self._level_changed)

@@ -9,7 +9,6 @@ from typing import Any
 from hushkube.api.kinds import NODE_METRICS, NODES, POD_METRICS, PODS, Kind
 from hushkube.api.objects import Object
 from hushkube.api.schema.objectmeta import NAME_FIELDS
-from hushkube.registry.selection import Selection
 from hushkube.server.link.hub import Hub
 
 _TEXT = {"type": "string"}
@@ -31,10 +30,9 @@ class _Metrics:
         self.fields = NAME_FIELDS
         self._hub = hub
 
-    async def compute(self, selection: Selection) -> Sequence[Object]:
+    async def compute(self, subjects: Sequence[Object]) -> Sequence[Object]:
         from hushkube.server.metrics_api.objects import node_metrics, pod_metrics
 
-        subjects = [*filter(selection.matches, self._hub.registry.store[self.subject].within(selection.scope))]
         return await (pod_metrics if self.subject == PODS else node_metrics)(self._hub, subjects)
 
     def schema(self) -> Object:

@@ -74,7 +74,7 @@ class _Quotas:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._usages: dict[Key, dict[str, _Usage]] = {}
-        self._counting: Index[tuple[str, str], Any] = Index(by_counted_resource)
+        self._counting: Index[tuple[str, str], Any] = Index(by_counted_resource, {})
         store[RESOURCE_QUOTAS].mirror(self._counting.update)
         store[RESOURCE_QUOTAS].listen(self._forget)
 
