@@ -56,7 +56,7 @@ class CountedPlane(Plane):
 
 
 def under_callgrind(folder: Path) -> Iterator[Plane]:
-    cluster = Hushkube(folder, "--beat", "60s")
+    cluster = Hushkube(folder, "--beat", "300s", "--silence", "900s")
     output = f"--callgrind-out-file={folder.parent / 'counts'}"
     cluster.argv[:0] = "valgrind", "--tool=callgrind", "--instr-atstart=no", output
     with cluster:
