@@ -45,6 +45,20 @@ async def single_requests(plane: Plane, client: Client, pods: int) -> None:
             await for_each(range(pods), request)
 
 
+async def unlike_creates(plane: Plane, client: Client, pods: int) -> None:
+    """No two have the same labels, image or resources, so no work on one is of use for another."""
+
+    async def create(number: int) -> None:
+        resources = {"requests": {"cpu": f"{number + 1}m", "memory": f"{number + 1}Mi"}}
+        container = {"name": f"app-{number}", "image": f"pause:{number}", "resources": resources}
+        metadata = {"name": f"unlike-{number}", "labels": {"app": f"app-{number}"}}
+        spec = {"containers": [container], "schedulerName": "none"}
+        await client.fetch("POST", PODS, {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+    async with plane.charged("a create, of pods that all differ", pods):
+        await for_each(range(pods), create)
+
+
 async def lists(plane: Plane, client: Client, pods: int) -> None:
     """The cold one of each is the first that the plane has been asked for."""
     for figure, query, count in (
@@ -73,6 +87,7 @@ async def requests(plane: Plane, client: Client, pods: int = 5000) -> None:
     await single_requests(plane, client, pods)
     await lists(plane, client, pods)
     await watched_writes(plane, client)
+    await unlike_creates(plane, client, pods // 2)
 
 
 async def churn(plane: Plane, client: Client, nodes: Nodes, size: int = 100, pods: int = 3000) -> None:

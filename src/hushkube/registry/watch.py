@@ -57,7 +57,7 @@ class Watch:
         self._weight = 0  # of the buffer, and of the batch that the reader is busy with
         self._batch_weight = 0
         self._wakeup = asyncio.Event()
-        self._shortcut: Callable[[WatchEvent], bool] | None = None
+        self._shortcut: Callable[[Event], bool] | None = None  # only while the reader waits and nothing is due
         self._last: int | None = None  # once ended, the revision up to which the buffer is complete
 
     @property
@@ -102,7 +102,7 @@ class Watch:
         """Make `read` return, with nothing if need be."""
         self._wakeup.set()
 
-    async def read(self, shortcut: Callable[[WatchEvent], bool] | None = None) -> list[WatchEvent]:
+    async def read(self, shortcut: Callable[[Event], bool] | None = None) -> list[WatchEvent]:
         """While this waits, each event is first offered to `shortcut`, and wakes the reader only if that declines."""
         self._weight -= self._batch_weight
         self._batch_weight = 0
@@ -116,7 +116,7 @@ class Watch:
         events = [self._buffer.popleft() for _ in range(min(len(self._buffer), BATCH))]
         self._batch_weight = sum(event.weight for event in events)
         if self._plain:
-            converted = [self._to_watch_event(event, event.old, event.new) for event in events]
+            converted = [*map(self.shown, events)]
         else:
             converted = [
                 self._to_watch_event(event, await self._show(event.old), await self._show(event.new))
@@ -124,28 +124,34 @@ class Watch:
             ]
         return [change for change in converted if change is not None]
 
+    def shown(self, event: Event) -> WatchEvent | None:
+        """For an event that `shortcut` is given. None if the watch does not select it."""
+        return self._to_watch_event(event, event.old, event.new)
+
     def _end_at(self, revision: int) -> None:
         if self._last is None:
+            self._shortcut = None
             self._last = revision
             self._wakeup.set()
 
     def _offer(self, event: Event) -> None:
+        taken = False
+        try:
+            taken = self._shortcut is not None and self._shortcut(event)
+        finally:
+            if not taken:
+                self._keep(event)
+
+    def _keep(self, event: Event) -> None:
         if self._last is not None or not (self._selection.is_whole or self._may_concern(event)):
             return
         if len(self._buffer) >= BUFFER or self._weight >= BUFFER_BYTES:
             self._end_at(event.revision - 1)
             return
-        shortcut = None if self._buffer else self._shortcut
-        taken = False
-        try:
-            if shortcut is not None:
-                change = self._to_watch_event(event, event.old, event.new)
-                taken = change is None or shortcut(change)
-        finally:
-            if not taken:
-                self._buffer.append(event)
-                self._weight += event.weight
-                self._wakeup.set()
+        self._shortcut = None
+        self._buffer.append(event)
+        self._weight += event.weight
+        self._wakeup.set()
 
     def _may_concern(self, event: Event) -> bool:
         matches = self._selection.matches if self._plain else self._selection.matches_metadata

@@ -15,6 +15,7 @@ from hushkube.api.status import BadRequest, Invalid
 MAX_REPEATS = 8
 """Of one merge key in one list of a patch. Each repeat walks the stored item again."""
 
+_CONTAINERS = (dict, list)
 _ORDER = "$setElementOrder/"
 _DELETE_FROM = "$deleteFromPrimitiveList/"
 
@@ -93,17 +94,18 @@ def _value(old: object, change: object, shape: Shape) -> object:
     if not isinstance(change, list):
         return change
     changes = [item for item in change if _directive(item) is None]
-    if shape.merge_key is None or not isinstance(old, list) or "replace" in map(_directive, change):
+    directed = [item for item in change if _directive(item) is not None] if len(changes) < len(change) else []
+    if shape.merge_key is None or not isinstance(old, list) or "replace" in map(_directive, directed):
         return changes if shape.type != "list" else [_value(None, item, shape.item) for item in changes]
-    if any(_directive(item) not in (None, "delete") for item in change):
+    if any(_directive(item) != "delete" for item in directed):
         raise BadRequest("invalid patch: $patch must be replace or delete")
-    kept = _without(old, [item for item in change if _directive(item)], shape.merge_key)
+    kept = _without(old, directed, shape.merge_key) if directed else old
     return _ordered(_merged_items(kept, changes, shape), changes, kept, shape.merge_key)
 
 
 def _identity(item: object, key: str) -> Hashable:
     value = item.get(key) if key and isinstance(item, dict) else item
-    return repr(value) if isinstance(value, dict | list) else value
+    return repr(value) if isinstance(value, _CONTAINERS) else value
 
 
 def _positions(items: Iterable[object], key: str) -> dict[Hashable, int]:
@@ -120,7 +122,11 @@ def _without(items: Sequence[object], unwanted: Sequence[object], key: str) -> l
 
 def _merged_items(old: Sequence[object], changes: Sequence[object], shape: Shape) -> list[object]:
     key = shape.merge_key or ""
-    if key and max(Counter(_identity(change, key) for change in changes).values(), default=0) > MAX_REPEATS:
+    if (
+        key
+        and len(changes) > MAX_REPEATS
+        and max(Counter(_identity(change, key) for change in changes).values(), default=0) > MAX_REPEATS
+    ):
         raise BadRequest(f"invalid patch: more than {MAX_REPEATS} items of a list have the same {key}")
     items = list(old)
     positions = _positions(old, key)
@@ -138,11 +144,13 @@ def _ordered(items: Sequence[object], order: Sequence[object], stored: object, k
     """The items that `order` names follow it. Any other stays ahead of the named items that it was stored ahead of."""
     wanted = _positions(order, key)
     was = _positions(stored if isinstance(stored, list) else (), key)
-    others = [item for item in reversed(items) if _identity(item, key) not in wanted]
+    identified = [(_identity(item, key), item) for item in items]
+    others = [pair for pair in reversed(identified) if pair[0] not in wanted]
+    named = [pair for pair in identified if pair[0] in wanted]
     result = []
-    for item in sorted((i for i in items if _identity(i, key) in wanted), key=lambda i: wanted[_identity(i, key)]):
-        position = was.get(_identity(item, key), -1)
-        while others and was.get(_identity(others[-1], key), position) < position:
-            result.append(others.pop())
+    for identity, item in sorted(named, key=lambda pair: wanted[pair[0]]):
+        position = was.get(identity, -1)
+        while others and was.get(others[-1][0], position) < position:
+            result.append(others.pop()[1])
         result.append(item)
-    return result + others[::-1]
+    return result + [item for _, item in reversed(others)]

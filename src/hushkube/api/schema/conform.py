@@ -145,8 +145,9 @@ class _Struct:
                     _prefix(unknown, start, f".{name}")
             if not part and (part is None or plan.drops_empty):
                 del result[name]
-        if not result.keys() >= self._blanks.keys():
-            result |= {name: value for name, value in self._blanks.items() if name not in result}
+        for name in self._blanks:
+            if name not in result:
+                result[name] = self._blanks[name]
         for fill in self._rules.fills:
             fill(result)
         for name in self._rules.disabled:

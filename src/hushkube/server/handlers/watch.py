@@ -21,6 +21,7 @@ from hushkube.server.http.chunks import ChunkWriter
 from hushkube.server.http.negotiation import TABLE
 from hushkube.server.http.query import Query, refuse_options
 from hushkube.server.http.responses import batched, headers_of
+from hushkube.store.collection import Event
 
 BOOKMARK_SECONDS = 60
 """A watch that allows bookmarks gets one this often, but only if the cluster has changed since it last heard."""
@@ -103,6 +104,7 @@ class _Watcher:
         self.is_protobuf = self._form.media == PROTOBUF
         self._line = _protobuf_frame if self.is_protobuf else _json_line
         self._strategy = self._registry.catalog.strategy(self._kind)
+        self._forms = {change: (change, self._strategy, self._form) for change in ("ADDED", "MODIFIED", "DELETED")}
         self._clock = self._registry.env.clock
         self._open_watches = request.open_watches
         self._gate = request.gate
@@ -167,7 +169,7 @@ class _Watcher:
             timers.append(self._clock.real.call_later(self._seconds, watch.end))
         try:
             while not watch.ended:
-                batch = await watch.read(self._shortcut)
+                batch = await watch.read(partial(self._shortcut, watch))
                 if self._gate is not None and not await self._gate.passes():
                     return
                 if batch:
@@ -182,23 +184,27 @@ class _Watcher:
             for timer in timers:
                 timer.cancel()
 
-    def _shortcut(self, change: WatchEvent) -> bool:
+    def _shortcut(self, watch: Watch, event: Event) -> bool:
         if self._gate is not None and not self._gate.is_open:
             return False
-        sent = self.send_at_once(self._encoded(change))
+        line = None
+        if event.encoded is not None and event.new is not None and self._selection.is_whole:
+            line = event.encoded.get(self._forms["ADDED" if event.old is None else "MODIFIED"])
+        if line is None:
+            change = watch.shown(event)
+            if change is None:
+                return True
+            line = self._encoded(change)
+        sent = self.send_at_once(line)
         if sent:
-            self._resume_revision = change.event.revision
+            self._resume_revision = event.revision
         return sent
 
     def _encoded(self, change: WatchEvent) -> bytes:
         if self._form.shape == TABLE:  # its ages depend on when it is sent
             return self._line(change.type, self._shown(change.obj))
-        form = change.type, self._strategy, self._form
-        known = change.event.encoded
-        if known is not None and (line := known.get(form)):
-            return line
         return self._collection.encode_once(
-            change.event, form, lambda: self._line(change.type, self._shown(change.obj))
+            change.event, self._forms[change.type], lambda: self._line(change.type, self._shown(change.obj))
         )
 
     def _shown(self, obj: Object) -> Object:

@@ -1,4 +1,4 @@
-"""Writing to a chunked answer with no task: all the lines of one turn of the loop go out together."""
+"""Writing to a chunked answer with no task. A turn's first line goes out at once, and the others together after it."""
 
 from __future__ import annotations
 
@@ -12,47 +12,50 @@ class Flusher:
     """Sends what the server's chunk writers hold, at the end of the turn."""
 
     def __init__(self) -> None:
-        self._due: list[ChunkWriter] = []
+        self.used: set[ChunkWriter] = set()
+        """In this turn."""
 
-    def add(self, writer: ChunkWriter) -> None:
-        if not self._due:
-            asyncio.get_running_loop().call_soon(self._flush)
-        self._due.append(writer)
+    def begin_turn(self) -> None:
+        asyncio.get_running_loop().call_soon(self._end_turn)
 
-    def _flush(self) -> None:
-        due = self._due
-        self._due = []
-        for writer in due:
-            writer.flush()
+    def _end_turn(self) -> None:
+        used = self.used
+        self.used = set()
+        for writer in used:
+            if writer.held:
+                writer.flush()
 
 
 class ChunkWriter:
     """Goes straight to the connection. Whoever else writes to the answer must call `flush` first."""
 
     def __init__(self, connection: HttpConnection, flusher: Flusher) -> None:
+        self.held = bytearray()
         self._connection = connection
         self._flusher = flusher
-        self._lines: list[bytes] = []
-        self._size = 0
 
     def offer(self, line: bytes) -> bool:
         """False if the client is behind."""
-        if not self._lines:
-            if self._connection.writing_paused:
-                return False
-            self._flusher.add(self)
-        self._lines.append(line)
-        self._size += len(line)
-        if self._size >= BATCH_BYTES:
-            self.flush()
+        if self._connection.writing_paused:
+            return False
+        used = self._flusher.used
+        if self in used:
+            self.held += line
+            if len(self.held) >= BATCH_BYTES:
+                self.flush()
+            return True
+        if not used:
+            self._flusher.begin_turn()
+        used.add(self)
+        self._write(line)
         return True
 
     def flush(self) -> None:
-        if not self._lines:
-            return
-        chunk = b"%x\r\n%b\r\n" % (self._size, b"".join(self._lines))
-        self._lines.clear()
-        self._size = 0
+        if self.held:
+            self._write(bytes(self.held))
+            self.held.clear()
+
+    def _write(self, data: bytes) -> None:
         transport = self._connection.transport
         if transport is not None and not transport.is_closing():
-            transport.write(chunk)
+            transport.write(b"%x\r\n%b\r\n" % (len(data), data))
