@@ -1,6 +1,6 @@
 """Keeping the cycle collector's pauses short on a heap of millions of objects that hold no cycles.
 
-Whatever survives two young collections is frozen, so that no collection walks the stored objects. A frozen object is
+Whatever survives a young collection is frozen, so that no collection walks a stored object twice. A frozen object is
 still freed by its reference count, but a frozen cycle, such as a closed connection's, only by a sweep.
 """
 
@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Protocol
 from weakref import WeakSet
 
-YOUNG_OBJECTS = 10_000
+YOUNG_OBJECTS = 25_000
 GROWTH = 1.25
 SWEEP_SECONDS = 3600
 BLOCKS_PER_SECOND = 200
@@ -119,12 +119,12 @@ def collect_briefly() -> None:
     sweeper = Sweeper()
 
     def collected(phase: str, info: dict[str, int]) -> None:
-        if phase == "stop" and info["generation"] == 1:
+        if phase == "stop" and info["generation"] == 0:
             gc.freeze()
             if sweeper.is_due() and not loop.is_closed():
                 loop.call_soon_threadsafe(sweeper.sweep_unless_explained)
 
     gc.freeze()
-    gc.set_threshold(YOUNG_OBJECTS, 1, 1 << 30)
+    gc.set_threshold(YOUNG_OBJECTS, 1 << 30, 1 << 30)
     gc.callbacks.append(collected)
     gc.enable()
