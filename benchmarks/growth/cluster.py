@@ -7,6 +7,7 @@ from hushkube.api.objects import dig, key_of, timestamp
 from hushkube.api.semantics.bootstrap_tokens import NODE_SIGNER
 from hushkube.controllers.framework.controller_ref import reference_to
 from tests.rigs.bodies import named, pod
+from tests.rigs.workloads import claim
 
 RBAC = "rbac.authorization.k8s.io"
 
@@ -190,3 +191,14 @@ async def events(scene, size):
     about = {"kind": "Pod", "namespace": "default", "name": "web"}
     await scene.create(k.EVENTS, *({**named(f"e{n}"), "involvedObject": about} for n in range(size)))
     await scene.until_count(k.EVENTS, 0)
+
+
+@case("admission/classes")
+async def classes(scene, size):
+    """N pods and N claims look for the default among N PriorityClasses and N StorageClasses."""
+    await scene.create(k.PRIORITY_CLASSES, *({**named(f"c{n}", ""), "value": n} for n in range(size)))
+    await scene.create(
+        k.STORAGE_CLASSES, *({**named(f"c{n}", ""), "provisioner": "shop.test/disk"} for n in range(size))
+    )
+    await scene.create(k.PODS, *(pod(f"p{n}") for n in range(size)))
+    await scene.create(k.PERSISTENT_VOLUME_CLAIMS, *(claim(f"c{n}") for n in range(size)))

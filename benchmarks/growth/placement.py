@@ -102,3 +102,12 @@ async def finished_pods(scene, size):
     for each in await scene.create(k.PODS, *(pod(f"p{n}", nodeName="n0") for n in range(size))):
         await scene.patch(k.PODS, key_of(each)[1], {"status": {"phase": "Succeeded"}}, "status")
     await scene.until_count(k.PODS, 1)
+
+
+@case("scheduler/affinity-owners", "scheduler", size=50)
+async def affinity_owners(scene, size):
+    """On 10 nodes, each of N ReplicaSets keeps its own two pods apart."""
+    await scene.add_nodes(10)
+    pods = (template(f"w{n}", affinity=pod_rule("podAntiAffinity", f"w{n}")) for n in range(size))
+    await scene.create(k.REPLICA_SETS, *(workload(2, each, f"w{n}") for n, each in enumerate(pods)))
+    await scene.until_bound(2 * size)

@@ -74,3 +74,14 @@ async def draining_range(scene, size):
     await scene.delete(k.SERVICE_CIDRS, *ranges)
     await scene.delete(k.SERVICES, *inside)
     await scene.until(lambda: scene.get(k.SERVICE_CIDRS, "more") is None)
+
+
+@case("service-cidr/addresses", "service-cidr")
+async def addresses(scene, size):
+    """N Services come and go while their IPAddresses are kept."""
+    await scene.registry.on_demand.catch_up(k.IP_ADDRESSES)
+    before = scene.count(k.IP_ADDRESSES)
+    services = await scene.create(k.SERVICES, *(service(f"s{n}") for n in range(size)))
+    await scene.until_count(k.IP_ADDRESSES, before + size)
+    await scene.delete(k.SERVICES, *services)
+    await scene.until_count(k.IP_ADDRESSES, before)

@@ -148,3 +148,11 @@ async def shared_claim(scene, size):
     await scene.delete(CLAIMS, *claims)
     await scene.delete(PODS, *pods, gracePeriodSeconds=0)
     await scene.until_count(CLAIMS, 0)
+
+
+@case("storage/different-sizes", BINDER)
+async def different_sizes(scene, size):
+    """N claims of different sizes wait, the largest first, and each new volume fits only one more."""
+    await scene.create(CLAIMS, *(static_claim(n, f"{size - n}Gi") for n in range(size)))
+    await scene.create(VOLUMES, *(volume(n, f"{n + 1}Gi") for n in range(size)))
+    await until_bound(scene, size)

@@ -171,3 +171,47 @@ async def one_budget(scene, size):
     await scene.create(k.POD_DISRUPTION_BUDGETS, budget("web", maxUnavailable="100%"))
     await start(scene, k.DEPLOYMENTS, size, workload(size))
     await _evict_all(scene)
+
+
+@case("replicaset/own-configuration", "replicaset", size=50, hollow=True)
+async def own_configuration(scene, size):
+    """N pods have a ServiceAccount, a ConfigMap and a Secret each, which then change."""
+    for n in range(size):
+        name = f"w{n}"
+        for kind in (k.SERVICE_ACCOUNTS, k.CONFIG_MAPS, k.SECRETS):
+            await scene.create(kind, named(name))
+        volumes = [{"name": "a", "configMap": {"name": name}}, {"name": "b", "secret": {"secretName": name}}]
+        await scene.create(k.REPLICA_SETS, workload(1, template(name, serviceAccountName=name, volumes=volumes), name))
+    await scene.until_ready(size)
+    for n in range(size):
+        await scene.patch(k.CONFIG_MAPS, f"w{n}", {"data": {"mode": "fast"}})
+
+
+@case("daemonset/rollout", "daemonset", size=50)
+async def daemon_rollout(scene, size):
+    """A DaemonSet on N nodes is rolled out, one node at a time."""
+    ready = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
+    bound = []
+    scene.registry.store[k.PODS].listen(
+        lambda event: event.new and "nodeName" in event.new["spec"] and bound.append(event.new)
+    )
+
+    async def start_all():
+        while bound:
+            if not has_condition(pod := bound.pop(), "Ready") and scene.get(k.PODS, key_of(pod)[1]):
+                await scene.patch(k.PODS, key_of(pod)[1], ready, "status")
+
+    await scene.add_nodes(size)
+    await scene.create(k.DAEMON_SETS, workload(pods=template(terminationGracePeriodSeconds=0)))
+    await start_all()
+    await scene.patch(k.DAEMON_SETS, "web", {"spec": {"template": template(image="shop:2")}})
+    await start_all()
+    await scene.until_count(k.PODS, size, lambda pod: is_serving(pod) and image_of(pod) == "shop:2")
+
+
+@case("job/failures", "job", size=50, hollow=True)
+async def failing_job(scene, size):
+    """Each of a Job's N indexes fails, ten at a time."""
+    indexes = {"completions": size, "completionMode": "Indexed", "backoffLimitPerIndex": 0}
+    await scene.create(k.JOBS, job(hollow={**BRIEF, "exit-code": 1}, parallelism=10, **indexes))
+    await scene.until(lambda: has_condition(scene.get(k.JOBS, "work"), "Failed"))
