@@ -183,6 +183,7 @@ async def test_no_pod_is_sent_to_a_node_for_a_volume_that_another_counts_on():
         await shop.create(STATEFUL_SETS, workload(13, podManagementPolicy="Parallel", volumeClaimTemplates=claims))
         assert Counter(shop.placement().values()) == {"a": 10, "b": 2, None: 1}
         assert len([name for name, place in selected if place]) == 12
+        assert not any("unbound immediate" in event["message"] for event in shop.events("FailedScheduling"))
 
 
 def selected_node(obj):

@@ -43,7 +43,7 @@ class PodInfo(NamedTuple):
 class NodeInfo:
     """A node and its pods. It exists while there is a Node of this name, or a pod that names it."""
 
-    __slots__ = ("capacity", "labels", "name", "node", "pods", "pods_by_owner", "rank", "usage", "zone")
+    __slots__ = ("_marks", "capacity", "labels", "name", "node", "pods", "pods_by_owner", "rank", "usage", "zone")
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -55,6 +55,20 @@ class NodeInfo:
         self.pods: dict[Key, PodInfo] = {}
         self.pods_by_owner: dict[str, int] = {}
         self.rank = (0.0, name)  # how full it is, from 0 to 1
+        self._marks: dict[Hashable, int] | None = None  # counted from the first question on
+
+    def count_with(self, mark: tuple[str, str] | TopologyRule) -> int:
+        """How many of its pods have this label, or this symmetric rule."""
+        if self._marks is None:
+            self._marks = {}
+            for pod_info in self.pods.values():
+                self.count_marks(pod_info, 1)
+        return self._marks.get(mark, 0)
+
+    def count_marks(self, pod_info: PodInfo, step: int) -> None:
+        if self._marks is not None:
+            for mark in (*pod_info.labels.items(), *set(pod_info.symmetric_rules)):
+                add_count(self._marks, mark, step)
 
     def update_rank(self) -> None:
         used = self.usage.requested
@@ -163,6 +177,7 @@ class Cache:
 
     def _index_pod(self, node_info: NodeInfo, pod_info: PodInfo, step: int) -> None:
         """Add the pod to the indexes if `step` is 1, or take it out if it is -1."""
+        node_info.count_marks(pod_info, step)
         if pod_info.owner and not pod_info.deleting:
             add_count(node_info.pods_by_owner, pod_info.owner, step)
             add_count(self.pods_by_zone_and_owner, (node_info.zone, pod_info.owner), step)

@@ -21,7 +21,7 @@ from hushkube.scheduler.filters import (
     constraints_of,
 )
 from hushkube.scheduler.preemption import Budgets, find_candidate
-from hushkube.scheduler.queue import SchedulingQueue, UnschedulableGroup
+from hushkube.scheduler.queue import Change, SchedulingQueue, UnschedulableGroup
 from hushkube.scheduler.scores import Ranking, Rankings
 from hushkube.scheduler.static_volumes import StaticVolumes
 from hushkube.scheduler.volumes import UnusableClaim, UnusableResourceClaim, VolumeBinding
@@ -114,12 +114,14 @@ class SchedulingCycle:
         self._nodes_changed = True
 
     def next_pod(self) -> Key | None:
-        if self._nodes_changed or self._freed:
-            self.queue.activate(self._may_fit_now)
-            self._freed.clear()
-            self._nodes_changed = False
+        if self._nodes_changed:
+            self.queue.activate(lambda group: True, Change.NODES)
+        elif self._freed:
+            self.queue.activate(self._may_fit_now, Change.POD_LEFT)
         elif self._pod_added:
-            self.queue.activate_those_that_need_pods()
+            self.queue.activate(lambda group: True, Change.POD_PLACED)
+        self._freed.clear()
+        self._nodes_changed = False
         self._pod_added = False
         while taker := self.static_volumes.next_taker():
             if taker in self.queue.group_of:
@@ -186,7 +188,7 @@ class SchedulingCycle:
         failure = ranking.failure(nominated) if nominated else None
         node_info = nominated if nominated and not failure else ranking.best(constraints, pod_info.owner)
         if node_info is not None and needs.unbound:
-            self._reserve(pod_info, node_info.name, (), own_group)
+            self._reserve(pod_info, node_info.name, (), own_group._replace(awaits_binding=True))
             return SelectNode(node_info.name, needs.unbound)
         if node_info is not None:
             reservations = devices.assume(pod, device_needs, node_info) if devices and device_needs else ()
@@ -244,11 +246,9 @@ class SchedulingCycle:
         self.queue.add_unschedulable(pod_info.key, group, frozenset())
 
     def _may_fit_now(self, group: UnschedulableGroup) -> bool:
-        """Whether the changes since the last pod was taken could make the group's pods schedulable."""
+        """Whether the pods that have left since the last one was taken could make the group's pods schedulable."""
         if group.constraints is None:
             return False
-        if self._nodes_changed:
-            return True
         return bool(group.constraints.signature.rules) or any(
             group.single_pod in node_info.pods
             or _has_room(group.constraints.signature, node_info)

@@ -20,6 +20,7 @@ from hushkube.client.protocol import Client
 from hushkube.scheduler.binder import NAME, Binder
 from hushkube.scheduler.cache import Cache, PodInfo
 from hushkube.scheduler.decisions import Bind, SchedulingCycle
+from hushkube.scheduler.queue import Change
 from hushkube.scheduler.volumes import VolumeBinding, is_placed
 
 if TYPE_CHECKING:
@@ -249,7 +250,7 @@ class Scheduler:
 
     def _volume_room_changed(self, node_name: str) -> None:
         self._cycle.cache.touch(node_name)
-        self._cycle.queue.activate(lambda group: group.single_pod and group.constraints)
+        self._cycle.queue.activate(lambda group: group.single_pod, Change.NODES)
         self._has_work.set()
 
     def _follow(self, informer: Informer[T], handler: Callable[[T | None, T | None], None]) -> None:

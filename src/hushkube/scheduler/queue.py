@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import NamedTuple
 
 from hushkube.api.objects import Key
@@ -13,6 +14,14 @@ from hushkube.scheduler.filters import Constraints
 
 PROMPTLY_UPDATED = 32
 """When the reasons change for a group of more pods than this, their conditions wait for `activate_outdated`."""
+
+
+class Change(Enum):
+    """What may let unschedulable pods fit. Each looks only at the groups that it can help."""
+
+    NODES = auto()
+    POD_LEFT = auto()
+    POD_PLACED = auto()
 
 
 class UnschedulableGroup(NamedTuple):
@@ -27,12 +36,18 @@ class UnschedulableGroup(NamedTuple):
     """Whether the pods may not preempt."""
     has_error: bool = False
     """Whether allocating the pod's devices has ended in an error."""
+    awaits_binding: bool = False
+    """Whether the pod has its node, and waits only for its claims to be bound."""
 
-    @property
-    def needs_pods(self) -> bool:
-        """Whether the placing of another pod can be what it waits for."""
-        rules = self.constraints.signature.rules if self.constraints else ()
-        return any(rule.type in (RuleType.REQUIRED_AFFINITY, RuleType.REQUIRED_SPREAD) for rule in rules)
+    def is_helped_by(self, change: Change) -> bool:
+        if self.constraints is None:
+            return False
+        if change is Change.NODES:
+            return True
+        if self.awaits_binding:
+            return False
+        needs_others = (RuleType.REQUIRED_AFFINITY, RuleType.REQUIRED_SPREAD)
+        return change is Change.POD_LEFT or any(rule.type in needs_others for rule in self.constraints.signature.rules)
 
 
 class SchedulingQueue:
@@ -44,7 +59,7 @@ class SchedulingQueue:
         self._arrivals = itertools.count()
         self._unschedulable: dict[UnschedulableGroup, dict[Key, None]] = {}
         self._reasons: dict[UnschedulableGroup, frozenset[str]] = {}
-        self._needing_pods: dict[UnschedulableGroup, dict[Key, None]] = {}  # a part of `_unschedulable`
+        self._helped_by: dict[Change, dict[UnschedulableGroup, dict[Key, None]]] = {change: {} for change in Change}
         self.outdated: set[UnschedulableGroup] = set()
         """The large groups whose pods' conditions may give former reasons."""
         self.group_of: dict[Key, UnschedulableGroup] = {}
@@ -81,7 +96,8 @@ class SchedulingQueue:
                 self.add(next(iter(self._unschedulable[group])), group.priority)
             else:
                 del self._unschedulable[group], self._reasons[group]
-                self._needing_pods.pop(group, None)
+                for groups in self._helped_by.values():
+                    groups.pop(group, None)
                 self.outdated.discard(group)
 
     def add_unschedulable(self, key: Key, group: UnschedulableGroup, reasons: frozenset[str]) -> None:
@@ -89,8 +105,9 @@ class SchedulingQueue:
         if self.group_of.get(key) != group:
             self.discard(key)
         members = self._unschedulable.setdefault(group, {})
-        if not members and group.needs_pods:
-            self._needing_pods[group] = members
+        if not members:
+            for change in filter(group.is_helped_by, Change):
+                self._helped_by[change][group] = members
         if self._reasons.get(group) != reasons and len(members) > PROMPTLY_UPDATED:
             self.outdated.add(group)
         elif self._reasons.get(group) != reasons:
@@ -100,15 +117,11 @@ class SchedulingQueue:
         self.group_of[key] = group
         self._reasons[group] = reasons
 
-    def activate(self, may_fit: Callable[[UnschedulableGroup], object]) -> None:
+    def activate(self, may_fit: Callable[[UnschedulableGroup], object], after: Change | None = None) -> None:
         """Make one pod active from each group that `may_fit` accepts."""
-        for group, pods in self._unschedulable.items():
+        for group, pods in (self._helped_by[after] if after else self._unschedulable).items():
             if may_fit(group):
                 self.add(next(iter(pods)), group.priority)
-
-    def activate_those_that_need_pods(self) -> None:
-        for group, pods in self._needing_pods.items():
-            self.add(next(iter(pods)), group.priority)
 
     def count_outdated(self) -> int:
         return sum(len(self._unschedulable[group]) for group in self.outdated)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from hushkube.api.values.selector_index import anchors
 from hushkube.api.wellknown import HOSTNAME_LABEL
 from hushkube.scheduler.affinity import NamespaceLabels, RuleType, TopologyRule
 from hushkube.scheduler.cache import NodeInfo, add_count
@@ -24,6 +25,8 @@ class TopologyCounts:
     def __init__(self, rule: TopologyRule, namespace_labels: NamespaceLabels) -> None:
         self.rule = rule
         self._namespace_labels = namespace_labels
+        anchored = (labels for term in rule.terms for labels in anchors("", term.selector))
+        self._anchors = [[label[1:] for label in labels] for labels in anchored]  # a matching pod has one of each list
         self._contributions: dict[str, tuple[str, int]] = {}  # each node's domain, and the pods that it adds to it
         self._nodes: dict[str, int] = {}  # by domain
         self._pods: dict[str, int] = {}  # by domain, without zeros
@@ -83,7 +86,10 @@ class TopologyCounts:
         rule = self.rule
         pods = node_info.pods.values()
         if rule.symmetric:
-            return sum(rule in each.symmetric_rules for each in pods)
+            return node_info.count_with(rule)
+        for labels in self._anchors:
+            if not any(map(node_info.count_with, labels)):
+                return 0
         spreading = rule.type in (RuleType.REQUIRED_SPREAD, RuleType.PREFERRED_SPREAD)
         staying = (each for each in pods if not (spreading and each.deleting))
         return sum(rule.matches(each.key[0], each.labels, self._namespace_labels) for each in staying)

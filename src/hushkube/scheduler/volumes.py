@@ -95,7 +95,7 @@ class VolumeBinding(NamedTuple):
         if (
             storage_class is None
             or not volume_matching.waits_for_consumer(storage_class)
-            or "volumeName" in claim["spec"]
+            or ("volumeName" in claim["spec"] and not _is_nearly_bound(claim))
         ):
             raise UnusableClaim("pod has unbound immediate PersistentVolumeClaims")
         node = annotations_of(claim).get(volume_matching.SELECTED_NODE)
@@ -115,6 +115,12 @@ class VolumeBinding(NamedTuple):
 
 def is_placed(claim: Object) -> bool:
     return "volumeName" in claim["spec"] or volume_matching.SELECTED_NODE in annotations_of(claim)
+
+
+def _is_nearly_bound(claim: Object) -> bool:
+    """Whether the binder has found a volume on the selected node, and has only the status left to write."""
+    has_volume = annotations_of(claim).keys() >= {volume_matching.SELECTED_NODE, volume_matching.BIND_COMPLETED}
+    return has_volume and dig(claim, "status", "phase") == "Pending"
 
 
 def _allowed_topologies(storage_class: StorageClass) -> Object | None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator
+from fractions import Fraction
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -20,6 +21,7 @@ from hushkube.api.wellknown import HOSTNAME_LABEL
 K = TypeVar("K", bound=Hashable)
 
 NODE_NAME = "metadata.name"
+_ANY_SIZE = Fraction(0)
 
 _Modes = tuple[frozenset[str], str | None]
 _Entry = tuple[int, str]  # the size in whole bytes, and the name
@@ -190,13 +192,36 @@ class Offer(NamedTuple):
     turn: int
 
 
+class _Lines(Generic[K]):
+    """Those who ask alike but for the size, in a line for each size. Each has the turn at which it joined."""
+
+    def __init__(self) -> None:
+        self.sizes: list[Fraction] = []  # sorted
+        self.by_size: dict[Fraction, OrderedDict[K, int]] = {}
+
+    def add(self, key: K, size: Fraction, turn: int) -> None:
+        if size not in self.by_size:
+            insort(self.sizes, size)
+        self.by_size.setdefault(size, OrderedDict())[key] = turn
+
+    def remove(self, key: K, size: Fraction) -> None:
+        del self.by_size[size][key]
+        if not self.by_size[size]:
+            del self.by_size[size], self.sizes[bisect_left(self.sizes, size)]
+
+    def firsts(self, most: Fraction) -> Iterator[tuple[K, int]]:
+        """The first of each line that asks for no more than this, the largest first."""
+        places = reversed(range(bisect_right(self.sizes, most)))
+        return (next(iter(self.by_size[self.sizes[place]].items())) for place in places)
+
+
 class WaitingRequests(Generic[K]):
     """Who waits for a volume. A new one wakes one of them, and the next only if that one leaves it free."""
 
     def __init__(self) -> None:
         self._turns = itertools.count()
-        self._requests_of: dict[K, list[tuple[int, VolumeRequest]]] = {}
-        self._lines: dict[tuple[int, VolumeRequest], OrderedDict[K, int]] = {}  # with the turn at which each joined
+        self._requests_of: dict[K, tuple[int, set[VolumeRequest]]] = {}  # with the priority
+        self._lines: dict[tuple[int, VolumeRequest], _Lines[K]] = {}  # by priority, and the request of any size
         self._by_priority: dict[int, SelectorIndex[VolumeRequest]] = {}
 
     def __bool__(self) -> bool:
@@ -204,20 +229,22 @@ class WaitingRequests(Generic[K]):
 
     def add(self, key: K, requests: Iterable[VolumeRequest], priority: int = 0) -> None:
         self.discard(key)
-        for request in set(requests):
-            if (priority, request) not in self._lines:
-                self._lines[priority, request] = OrderedDict()
-                requests_of_priority = self._by_priority.setdefault(priority, SelectorIndex())
-                requests_of_priority.add(request, request.class_name, request.selector)
-            self._lines[priority, request][key] = next(self._turns)
-            self._requests_of.setdefault(key, []).append((priority, request))
+        self._requests_of[key] = priority, set(requests)
+        for request in self._requests_of[key][1]:
+            alike = request._replace(size=_ANY_SIZE)
+            if (priority, alike) not in self._lines:
+                self._lines[priority, alike] = _Lines()
+                self._by_priority.setdefault(priority, SelectorIndex()).add(alike, alike.class_name, alike.selector)
+            self._lines[priority, alike].add(key, request.size, next(self._turns))
 
     def discard(self, key: K) -> None:
-        for priority, request in self._requests_of.pop(key, ()):
-            del self._lines[priority, request][key]
-            if not self._lines[priority, request]:
-                del self._lines[priority, request]
-                self._by_priority[priority].discard(request)
+        priority, requests = self._requests_of.pop(key, (0, ()))
+        for request in requests:
+            alike = request._replace(size=_ANY_SIZE)
+            self._lines[priority, alike].remove(key, request.size)
+            if not self._lines[priority, alike].sizes:
+                del self._lines[priority, alike]
+                self._by_priority[priority].discard(alike)
                 if not self._by_priority[priority]:
                     del self._by_priority[priority]
 
@@ -234,7 +261,7 @@ class WaitingRequests(Generic[K]):
 
     def _takers(self, offer: Offer, volume: Object) -> Iterator[K]:
         for priority in sorted(self._by_priority, reverse=True):
-            for request in self._by_priority[priority].matching(class_of(volume), labels_of(volume)):
-                key, turn = next(iter(self._lines[priority, request].items()))
-                if turn < offer.turn and request.takes(volume):
-                    yield key
+            for alike in self._by_priority[priority].matching(class_of(volume), labels_of(volume)):
+                if alike.takes(volume):
+                    firsts = self._lines[priority, alike].firsts(size_of(volume))
+                    yield from (key for key, turn in firsts if turn < offer.turn)

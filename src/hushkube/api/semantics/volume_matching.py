@@ -12,6 +12,7 @@ from hushkube.api.values.selectors import Selector, from_label_selector
 from hushkube.api.wellknown import STORAGE_CLASS_ANNOTATION
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 

@@ -39,6 +39,10 @@ class SelectorIndex(Generic[K]):
             if not self._by_label[label]:
                 del self._by_label[label]
 
+    def selects(self, key: K, labels: Mapping[str, str]) -> bool:
+        """Whether there is a selector of this key, and it matches."""
+        return any(self._by_label[label][key].matches(labels) for label in self._labels_of.get(key, ())[:1])
+
     def matching(self, namespace: str, labels: Mapping[str, str]) -> Iterator[K]:
         for name, value in (("", ""), *labels.items()):
             selectors = self._by_label.get((namespace, name, value))

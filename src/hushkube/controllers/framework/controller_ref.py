@@ -142,7 +142,7 @@ class Dependents(Generic[T]):
             keys = list(self._selectors.matching(metadata["namespace"], labels_of(new)))
         else:
             key = controller_key(new, self._controller.kind)
-            if key is None or key in self._selectors.matching(key[0], labels_of(new)):
+            if key is None or self._selectors.selects(key, labels_of(new)):
                 return
             keys = [key]
         for key in keys:

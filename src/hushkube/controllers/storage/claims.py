@@ -18,7 +18,7 @@ from hushkube.api.objects import (
 )
 from hushkube.api.semantics import volume_matching
 from hushkube.api.semantics.free_volumes import FreeVolumes, Offer, WaitingRequests
-from hushkube.api.semantics.volume_matching import SELECTED_NODE, VolumeRequest, class_of
+from hushkube.api.semantics.volume_matching import BIND_COMPLETED, SELECTED_NODE, VolumeRequest, class_of
 from hushkube.controllers.framework.actions import Action, Create, RecordEvent, Update, WriteWithEvents, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.storage import folders
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolumeClaim as Claim
 
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
-BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 _PROVISIONER_ANNOTATIONS = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
 
 

@@ -6,6 +6,7 @@ from hushkube.api import kinds as k
 from hushkube.api.generated.types import Pod, PriorityClass
 from hushkube.api.objects import Object, dig, with_fields, with_spec
 from hushkube.base.memo import by_identity
+from hushkube.registry.admission.plugins.default_class import Defaults, follow_defaults
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
@@ -15,24 +16,22 @@ _NO_CLASS: PriorityClass = {}
 
 
 def steps(context: PluginContext) -> Steps:
+    defaults = follow_defaults(context.store, k.PRIORITY_CLASSES, lambda each: each.get("globalDefault"))
     return [
-        Step(Phase.MUTATE, partial(_add_priority, context.store), [k.PODS]),
+        Step(Phase.MUTATE, partial(_add_priority, context.store, defaults), [k.PODS]),
         Step(Phase.MUTATE, _keep_priority, [k.PODS], ["UPDATE"]),
-        Step(Phase.VALIDATE, partial(_check_one_default, context.store), [k.PRIORITY_CLASSES], ["CREATE", "UPDATE"]),
+        Step(Phase.VALIDATE, partial(_check_one_default, defaults), [k.PRIORITY_CLASSES], ["CREATE", "UPDATE"]),
     ]
 
 
-def _default_class(store: Store) -> PriorityClass:
+def _default_class(defaults: Defaults) -> PriorityClass:
     """Empty if there is none."""
-    for found in store[k.PRIORITY_CLASSES].within():
-        if found.get("globalDefault"):
-            return found
-    return _NO_CLASS
+    return next(iter(defaults()), _NO_CLASS)
 
 
-def _add_priority(store: Store, attributes: Attributes, pod: Pod) -> Object:
+def _add_priority(store: Store, defaults: Defaults, attributes: Attributes, pod: Pod) -> Object:
     name = pod["spec"].get("priorityClassName")
-    priority_class = store[k.PRIORITY_CLASSES].get("", name) if name else _default_class(store)
+    priority_class = store[k.PRIORITY_CLASSES].get("", name) if name else _default_class(defaults)
     if priority_class is None:
         raise attributes.forbidden(pod, f"no PriorityClass with name {name} was found")
     spec = _with_priority(pod["spec"], priority_class)
@@ -61,8 +60,8 @@ def _keep_priority(attributes: Attributes, pod: Pod) -> Pod:
     return with_spec(pod, **left_out) if left_out else pod
 
 
-def _check_one_default(store: Store, attributes: Attributes, new: PriorityClass) -> None:
-    other = dig(_default_class(store), "metadata", "name") if new.get("globalDefault") else None
-    if other not in (None, attributes.call.name):
+def _check_one_default(defaults: Defaults, attributes: Attributes, new: PriorityClass) -> None:
+    other = dig(_default_class(defaults), "metadata", "name")
+    if new.get("globalDefault") and other not in (None, attributes.call.name):
         why = f"PriorityClass {other} is already marked as default. Only one default can exist"
         raise attributes.forbidden(new, why)

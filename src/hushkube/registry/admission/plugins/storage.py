@@ -9,7 +9,7 @@ from hushkube.api.generated.types import PersistentVolumeClaim
 from hushkube.api.objects import Object, annotations_of, with_metadata, with_spec
 from hushkube.api.values.quantity import parse_quantity
 from hushkube.api.wellknown import DEFAULT_CLASS_ANNOTATION, STORAGE_CLASS_ANNOTATION
-from hushkube.registry.admission.plugins.default_class import newest_default
+from hushkube.registry.admission.plugins.default_class import Defaults, annotated_with, follow_defaults, newest
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
 from hushkube.store.cache import Store
@@ -18,7 +18,8 @@ _DEFAULT_ANNOTATIONS = (DEFAULT_CLASS_ANNOTATION, "storageclass.beta.kubernetes.
 
 
 def default_class_steps(context: PluginContext) -> Steps:
-    return [Step(Phase.MUTATE, partial(_add_default_class, context.store), [k.PERSISTENT_VOLUME_CLAIMS])]
+    defaults = follow_defaults(context.store, k.STORAGE_CLASSES, annotated_with(*_DEFAULT_ANNOTATIONS))
+    return [Step(Phase.MUTATE, partial(_add_default_class, defaults), [k.PERSISTENT_VOLUME_CLAIMS])]
 
 
 def protection_steps(context: PluginContext) -> Steps:
@@ -33,10 +34,12 @@ def resize_steps(context: PluginContext) -> Steps:
     return [Step(Phase.VALIDATE, partial(_check_expansion, context.store), [k.PERSISTENT_VOLUME_CLAIMS], ["UPDATE"])]
 
 
-def _add_default_class(store: Store, attributes: Attributes, claim: PersistentVolumeClaim) -> PersistentVolumeClaim:
+def _add_default_class(
+    defaults: Defaults, attributes: Attributes, claim: PersistentVolumeClaim
+) -> PersistentVolumeClaim:
     if "storageClassName" in claim.get("spec", {}) or STORAGE_CLASS_ANNOTATION in annotations_of(claim):
         return claim
-    return with_spec(claim, storageClassName=newest_default(store[k.STORAGE_CLASSES].within(), *_DEFAULT_ANNOTATIONS))
+    return with_spec(claim, storageClassName=newest(defaults))
 
 
 def _add_finalizer(finalizer: str, attributes: Attributes, obj: Object) -> Object:
