@@ -7,13 +7,13 @@ etcd and the nodes included. A ratio is taken within each round.
 """
 
 import argparse
-import statistics
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.figures import spread
 from benchmarks.node import cpu_seconds
 from tests.rigs.etcd import running_etcd
 from tests.rigs.nodes import is_ready
@@ -85,22 +85,18 @@ def fill(side, pods):
         return Fill(rate, {name: 1000 * (cpu_seconds(pids[name]) - before[name]) / pods for name in pids})
 
 
-def spread(values, digits):
-    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
-
-
 def report(fills):
     rates = {side: [each.pods_a_second for each in rounds] for side, rounds in fills.items()}
     costs = {side: [sum(each.cpu_ms.values()) for each in rounds] for side, rounds in fills.items()}
     for side, rounds in fills.items():
-        print(f"{side}: {spread(rates[side], 0)} pods a second, {spread(costs[side], 2)} ms of CPU a pod")
+        print(f"{side}: {spread(rates[side])} pods a second, {spread(costs[side])} ms of CPU a pod")
         for group in rounds[0].cpu_ms:
-            print(f"    {group}: {spread([each.cpu_ms[group] for each in rounds], 2)} ms")
+            print(f"    {group}: {spread([each.cpu_ms[group] for each in rounds])} ms")
     for side in ("etcd", "three"):
         for what, values, base in (("rate", rates, "sqlite"), ("CPU", costs, "upstream")):
             if side in fills and base in fills:
                 ratios = [ours / theirs for ours, theirs in zip(values[side], values[base], strict=True)]
-                print(f"{what}, {side} / {base}: {spread(ratios, 2)}")
+                print(f"{what}, {side} / {base}: {spread(ratios)}")
 
 
 def main():

@@ -17,7 +17,6 @@ StoreChoice = Literal["sqlite", "memory"] | EtcdSettings
 PASSWORD_VARIABLE = "HUSHKUBE_ETCD_PASSWORD"
 
 _FILES = {
-    "--etcd-password-file": f"A file whose first line is the user's password. Default: ${PASSWORD_VARIABLE}.",
     "--etcd-keyfile": "The key of that certificate.",
     "--etcd-certfile": "A client certificate for etcd. Turns TLS on.",
     "--etcd-cafile": "The CA that signed etcd's certificates. Turns TLS on.",
@@ -40,9 +39,11 @@ def store_options(command: F) -> F:
         flags = _EtcdFlags(*(others.pop(name) for name in _EtcdFlags._fields))
         return command(store=_choose(store, flags), **others)
 
+    existing = click.Path(exists=True, dir_okay=False, path_type=Path)
+    meaning = f"A file whose first line is that user's password. Default: ${PASSWORD_VARIABLE}."
+    click.option("--etcd-password-file", type=existing, metavar="FILE", help=meaning)(chosen)
     click.option("--etcd-user", metavar="NAME", help="The user, for an etcd that has `auth enable`.")(chosen)
     for name, meaning in _FILES.items():
-        existing = click.Path(exists=True, dir_okay=False, path_type=Path)
         click.option(name, type=existing, metavar="FILE", help=meaning)(chosen)
     meaning = f"sqlite; memory, which lasts only as long as the process; or {SCHEME}HOST:PORT,... for several servers."
     return cast(F, click.option("--store", default="sqlite", show_default=True, metavar="STORE", help=meaning)(chosen))
