@@ -71,9 +71,10 @@ async def _read_between(scene, bodies):
     discovery = DiscoveryCache(scene.registry.catalog, "127.0.0.1:6443")
     openapi = OpenApiPages(scene.registry.catalog)
     request = make_mocked_request("GET", "/", {"Accept": AGGREGATED, "Accept-Encoding": "gzip"})
+    uncompressed = make_mocked_request("GET", "/")
     for body in bodies:
         (made,) = await scene.create(CUSTOM_RESOURCE_DEFINITIONS, body)
-        listed = discovery.answer(request, f"/apis/{made['spec']['group']}/v1")
+        listed = discovery.answer(uncompressed, f"/apis/{made['spec']['group']}/v1")
         assert key_of(made)[1].partition(".")[0].encode() in listed.body
         assert discovery.answer(request, "/apis").body
         assert (await openapi.answer(request, "/openapi/v3")).body
