@@ -9,9 +9,10 @@ from hushkube.api.kinds import REPLICA_SETS, REPLICATION_CONTROLLERS, Kind
 from hushkube.api.objects import EMPTY, Object, dig, find_condition, is_deleting, labels_of
 from hushkube.api.status import AlreadyExists, ApiError, Conflict
 from hushkube.api.values.selectors import Selector, from_labels
+from hushkube.controllers.framework.deletion_order import DeletionOrder
 from hushkube.controllers.framework.pod_counts import PodCounts
 from hushkube.controllers.framework.statuses import omit_empty
-from hushkube.controllers.framework.workload import BURST, WorkloadController, pod_from, pods_to_delete
+from hushkube.controllers.framework.workload import BURST, WorkloadController, pod_from
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
@@ -24,18 +25,37 @@ class ReplicaSetPlan(NamedTuple):
     delete: list[Pod]
 
 
-def empty_counts(owner: Object) -> PodCounts[None]:
+class ReplicaCounts(PodCounts[None]):
+    """While the set shrinks, these also keep the order in which its pods go."""
+
+    _order: DeletionOrder | None = None
+
+    def update(self, name: str, pod: Pod | None, now: float) -> bool:
+        changed = super().update(name, pod, now)
+        if self._order and not self._order.update(name, pod if pod and self.state_of(pod).active else None):
+            self._order = None
+        return changed
+
+    def first_to_go(self, count: int) -> list[Pod]:
+        if count >= self.count(lambda pod: pod.active):
+            self._order = None
+            return list(self.pods(lambda pod: pod.active))
+        self._order = self._order or DeletionOrder(self.pods(lambda pod: pod.active))
+        return self._order.first(count)
+
+
+def empty_counts(owner: Object) -> ReplicaCounts:
     """Counts in which a pod's tag says whether it has all of the template's labels."""
     wanted = (dig(owner, "spec", "template", "metadata", "labels") or EMPTY).items()
     min_ready = owner["spec"].get("minReadySeconds", 0)
-    return PodCounts(lambda pod: wanted <= labels_of(pod).items(), min_ready=min_ready)
+    return ReplicaCounts(lambda pod: wanted <= labels_of(pod).items(), min_ready=min_ready)
 
 
-def plan(owner: Object, counts: PodCounts[None]) -> ReplicaSetPlan:
+def plan(owner: Object, counts: ReplicaCounts) -> ReplicaSetPlan:
     missing = 0 if is_deleting(owner) else owner["spec"]["replicas"] - counts.count(lambda pod: pod.active)
     if missing >= 0:
         return ReplicaSetPlan(min(missing, BURST), [])
-    return ReplicaSetPlan(0, pods_to_delete(list(counts.pods(lambda pod: pod.active)), min(-missing, BURST)))
+    return ReplicaSetPlan(0, counts.first_to_go(min(-missing, BURST)))
 
 
 def status_of(owner: Object, counts: PodCounts[None], failure: Object | None) -> Object:

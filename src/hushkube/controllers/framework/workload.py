@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -13,13 +11,10 @@ from hushkube.api.objects import (
     Key,
     Object,
     T,
-    annotations_of,
     dig,
-    find_condition,
     is_deleting,
     key_of,
     labels_of,
-    parse_time,
     with_metadata,
 )
 from hushkube.api.status import AlreadyExists, ApiError
@@ -73,29 +68,6 @@ def pod_from(
         ownerReferences=[reference_to(owner)],
     )
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec or template["spec"]}
-
-
-def pods_to_delete(pods: Sequence[Pod], count: int) -> list[Pod]:
-    """The `count` pods to delete first when scaling down, in upstream's order."""
-    pods_by_node = Counter(pod["spec"].get("nodeName") for pod in pods)
-
-    def rank(pod: Pod) -> tuple[float, ...]:
-        ready = find_condition(pod, "Ready") or EMPTY
-        is_ready = ready.get("status") == "True"
-        cost = annotations_of(pod).get("controller.kubernetes.io/pod-deletion-cost", "0")
-        since = ready.get("lastTransitionTime") if is_ready else None
-        return (
-            "nodeName" in pod["spec"],
-            {"Unknown": 1, "Running": 2}.get(dig(pod, "status", "phase"), 0),
-            is_ready,
-            int(cost) if cost.removeprefix("-").isdecimal() else 0,
-            -pods_by_node[pod["spec"].get("nodeName")],
-            -parse_time(since) if since else 0,
-            -max((each.get("restartCount", 0) for each in dig(pod, "status", "containerStatuses") or ()), default=0),
-            -parse_time(pod["metadata"]["creationTimestamp"]),
-        )
-
-    return list(pods) if count >= len(pods) else heapq.nsmallest(count, pods, key=rank)
 
 
 class WorkloadController(OwnerController[T]):

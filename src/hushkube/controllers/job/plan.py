@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import Object
+from hushkube.controllers.framework.deletion_order import pods_to_delete
 from hushkube.controllers.framework.pod_counts import PodCounts, PodState
-from hushkube.controllers.framework.workload import BURST, pods_to_delete
+from hushkube.controllers.framework.workload import BURST
 from hushkube.controllers.job.pods import end_time, indexed_pod, is_indexed, plain_pod
 from hushkube.controllers.job.tracking import PodTracking, waits_for_termination
 
