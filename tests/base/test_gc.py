@@ -55,3 +55,24 @@ print(len(sweeps))
 
 def test_a_large_heap_is_swept_only_for_growth_that_stored_objects_do_not_explain():
     assert subprocess.check_output([sys.executable, "-c", FILLING], text=True).split() == ["0", "1"]
+
+
+REPLACING = """
+import asyncio, gc
+from hushkube.base.gc import collect_briefly
+from hushkube.store.collection import Collection, Event
+
+async def main():
+    collect_briefly()
+    collection = Collection(0, by_node=False)
+    for revision in range(60_000):
+        key = "", str(revision % 30_000)
+        collection.apply(Event(revision, key, collection.get(*key), {"metadata": {"name": key[1]}, "list": []}))
+    print(len(gc.get_objects()))
+
+asyncio.run(main())
+"""
+
+
+def test_replaced_objects_do_not_pile_up_for_one_long_collection():
+    assert int(subprocess.check_output([sys.executable, "-c", REPLACING])) < 10_000

@@ -8,6 +8,7 @@ from typing import Any
 
 MAX_LAYOUTS = 512
 """Dicts with yet other keys are copied as usual."""
+MAX_LAYOUT_CHARACTERS = 500
 _SETTLING_INSTANCES = 32
 """A class's first instances keep room for more attributes, each for one fewer than the last."""
 
@@ -22,8 +23,23 @@ def tight(value: Mapping[str, Any]) -> dict[str, Any]:
     return copy
 
 
+def tight_where_unlike(value: Any, like: Any) -> Any:
+    """An equal value, in which each dict is tight that has the keys of its counterpart in `like` but is another."""
+    if value is like or type(value) is not type(like):
+        return value
+    if type(value) is list and len(value) == len(like):
+        return [*map(tight_where_unlike, value, like)].copy()  # a copy has no spare room
+    if type(value) is not dict or value.keys() != like.keys():
+        return value
+    made = tight(value)
+    for key, part in value.items():
+        if part is not like[key]:
+            made[key] = tight_where_unlike(part, like[key])
+    return made
+
+
 def _blank(keys: tuple[str, ...]) -> dict[str, Any]:
-    if len(_blanks) >= MAX_LAYOUTS:
+    if not keys or len(_blanks) >= MAX_LAYOUTS or len(keys) + sum(map(len, keys)) > MAX_LAYOUT_CHARACTERS:
         return {}
     layout = type("Layout", (), {})
     for _ in range(_SETTLING_INSTANCES):

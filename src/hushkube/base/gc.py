@@ -15,6 +15,7 @@ from typing import Protocol
 from weakref import WeakSet
 
 YOUNG_OBJECTS = 25_000
+REPLACED_OBJECTS = 1000
 GROWTH = 1.25
 SWEEP_SECONDS = 3600
 BLOCKS_PER_SECOND = 200
@@ -69,6 +70,29 @@ class Sweeper:
 
 def _stored_objects() -> int:
     return sum(holder.count for holder in heap_holders)
+
+
+class Pacer:
+    """Starts young collections while the objects of a large heap are being replaced.
+
+    The collector waits for more objects to be made than freed. If each new one frees a frozen one, that does not
+    happen until the young ones are as many as the frozen ones were, and then it walks them all.
+    """
+
+    def __init__(self) -> None:
+        self.is_needed = False
+        """Set once the process holds many objects of some kind."""
+        self._replaced = 0
+
+    def note_replacement(self) -> None:
+        self._replaced += 1
+        if self._replaced >= REPLACED_OBJECTS:
+            self._replaced = 0
+            if gc.isenabled() and gc.get_threshold()[0] == YOUNG_OBJECTS:
+                gc.collect(1)
+
+
+pacer = Pacer()
 
 
 class Trimmer:

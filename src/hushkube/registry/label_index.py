@@ -83,9 +83,7 @@ class LabelIndexes:
         if index is not None and index.changes_left > 0:
             self._indexes[identity] = index
             return
-        objects: list[Object] = []
-        for named in [collection.objects.get(namespace, EMPTY)] if namespace else collection.objects.values():
-            objects += named.values()
+        objects = collection.everything(namespace)
         if len(objects) < FROM_OBJECTS:
             return
         index = _Index(collection, namespace, label, len(objects))

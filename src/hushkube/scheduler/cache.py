@@ -11,13 +11,21 @@ from hushkube.api.semantics.fit import Demand, Usage, capacity_of, shared_demand
 from hushkube.api.semantics.resizes import demand_while_pending
 from hushkube.api.values.selector_index import SelectorIndex
 from hushkube.api.wellknown import HOSTNAME_LABEL, ZONE_LABEL
+from hushkube.base.memo import by_identity
 from hushkube.scheduler.affinity import NamespaceLabels, TopologyRule, symmetric_rules_of
 
 K = TypeVar("K", bound=Hashable)
 
 
+REMEMBERED_OWNERS = 1024
 MAX_DELETED_NODES = 1024
 """With more deleted nodes than this in the journal, it starts afresh and every ranking is made anew."""
+
+
+@by_identity
+def _capacity(allocatable: object) -> Mapping[str, int]:
+    """Nodes that are alike share that part, and so one capacity."""
+    return capacity_of({"status": {"allocatable": allocatable}})
 
 
 class PodInfo(NamedTuple):
@@ -39,6 +47,10 @@ class PodInfo(NamedTuple):
         demand = demand_while_pending(pod) or shared_demand_of(pod)
         return cls(key_of(pod), labels_of(pod), demand, priority, owner, symmetric_rules_of(pod), is_deleting(pod))
 
+    def is_like(self, other: PodInfo) -> bool:
+        """Whether all but their names is the same."""
+        return self.key[0] == other.key[0] and self[1:] == other[1:]
+
 
 class NodeInfo:
     """A node and its pods. It exists while there is a Node of this name, or a pod that names it."""
@@ -53,6 +65,7 @@ class NodeInfo:
         self.capacity: Mapping[str, int] = {}
         self.usage = Usage()
         self.pods: dict[Key, PodInfo] = {}
+        """Replicas share one value, whose `key` has the namespace and no name."""
         self.pods_by_owner: dict[str, int] = {}
         self.rank = (0.0, name)  # how full it is, from 0 to 1
         self._marks: dict[Hashable, int] | None = None  # counted from the first question on
@@ -69,6 +82,10 @@ class NodeInfo:
         if self._marks is not None:
             for mark in (*pod_info.labels.items(), *set(pod_info.symmetric_rules)):
                 add_count(self._marks, mark, step)
+
+    def pod_infos(self) -> Iterator[PodInfo]:
+        """Each with its own key."""
+        return (pod_info._replace(key=key) for key, pod_info in self.pods.items())
 
     def update_rank(self) -> None:
         used = self.usage.requested
@@ -99,6 +116,7 @@ class Cache:
         self.oldest_version = 0
         """The journal begins here. A ranking of an older version must be built again."""
         self._journal: OrderedDict[str, int] = OrderedDict()  # each node's last change, the latest last
+        self._latest_of_owner: dict[str, PodInfo] = {}
         self._by_priority: dict[int, dict[str, int]] = {}  # numbers of pods, by priority and node
         self._symmetric_rule_counts: dict[TopologyRule, int] = {}
         self._symmetric_rules: SelectorIndex[TopologyRule] = SelectorIndex()
@@ -107,7 +125,7 @@ class Cache:
         node_info = self._node_info(name)
         self._index_node(node_info, -1)
         node_info.node = node
-        node_info.capacity = capacity_of(node) if node else {}
+        node_info.capacity = _capacity(node["status"].get("allocatable")) if node and "status" in node else {}
         node_info.labels = labels_of(node) if node else {}
         node_info.zone = node_info.labels.get(ZONE_LABEL, "")
         self._index_node(node_info, 1)
@@ -117,7 +135,7 @@ class Cache:
         self.remove(pod_info.key)
         node_info = self._node_info(node_name)
         self.node_of[pod_info.key] = node_info
-        node_info.pods[pod_info.key] = pod_info
+        node_info.pods[pod_info.key] = self._nameless(pod_info)
         node_info.usage.add(pod_info.demand)
         self._index_pod(node_info, pod_info, 1)
 
@@ -158,6 +176,14 @@ class Cache:
         for level in sorted(self._by_priority):
             if level < priority:
                 yield from self._by_priority[level]
+
+    def _nameless(self, pod_info: PodInfo) -> PodInfo:
+        latest = self._latest_of_owner.get(pod_info.owner)
+        if latest is None or not latest.is_like(pod_info):
+            if len(self._latest_of_owner) >= REMEMBERED_OWNERS:
+                self._latest_of_owner.clear()
+            latest = self._latest_of_owner[pod_info.owner] = pod_info._replace(key=(pod_info.key[0], ""))
+        return latest
 
     def _node_info(self, name: str) -> NodeInfo:
         if name not in self.nodes:

@@ -90,7 +90,7 @@ class SchedulingCycle:
         if node_info is not None:
             if (
                 node_info.name == node
-                and node_info.pods[pod_info.key] == pod_info
+                and node_info.pods[pod_info.key].is_like(pod_info)
                 and pod_info.key not in self._reserved
             ):
                 return

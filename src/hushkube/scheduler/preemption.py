@@ -55,7 +55,7 @@ def _select_victims(
     node_info: NodeInfo, pod: PodInfo, ranking: Ranking, cache: Cache, budgets: Budgets
 ) -> PreemptionCandidate | None:
     """Remove all pods of lower priority, and put back as many as still let the pod fit, the most important first."""
-    lower_priority = sorted((each for each in node_info.pods.values() if each.priority < pod.priority), key=_importance)
+    lower_priority = sorted((each for each in node_info.pod_infos() if each.priority < pod.priority), key=_importance)
     protected = _protected(lower_priority, budgets)
     for pod_info in lower_priority:
         cache.remove(pod_info.key)

@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
-from hushkube.api.kinds import EVENTS, PODS, Kind
+from hushkube.api.kinds import EVENTS, LEASES, NODES, PODS, Kind
 from hushkube.api.objects import Key, Object, T, revision_of, share, with_metadata
 from hushkube.api.semantics.tight_pods import tightened
 from hushkube.api.status import Unavailable
+from hushkube.base.dicts import tight
 from hushkube.base.gc import Trimmer, collector_paused
 from hushkube.base.memo import LARGE_BYTES, memos
 from hushkube.base.metrics import Metrics
@@ -30,6 +31,7 @@ KEPT_SHARED_REVISIONS = 5000
 ABANDONED_SECONDS = 10
 """A commit whose outcome nobody has learnt is still expected to happen for this long."""
 
+_ONE_FOR_EACH_NODE = {NODES.resource, LEASES.resource}
 _INDEXED_BY_NODE = {PODS.resource}
 
 
@@ -288,6 +290,8 @@ class Store:
             new = {**new, "metadata": {**new["metadata"], "resourceVersion": str(revision)}}
             if collection.is_large and resource == PODS.resource:
                 new = tightened(new, old)
+            elif collection.is_large and resource in _ONE_FOR_EACH_NODE:
+                new = tight({**new, "metadata": tight(new["metadata"])})
             if new["metadata"].get("name") == name:
                 name = new["metadata"]["name"]  # so that the collection holds no second string
         self.revision = revision

@@ -5,13 +5,14 @@ from __future__ import annotations
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Generic, NamedTuple
 
 from hushkube.api.kinds import T_co
 from hushkube.api.objects import EMPTY, Key, Object, identity_of
 from hushkube.api.status import Expired
-from hushkube.base.gc import heap_holders
+from hushkube.base.gc import heap_holders, pacer
 from hushkube.store.listings import Listings, order, revised
 from hushkube.store.packing import Held, PackedObjects, pack
 from hushkube.store.shelves import Shelves
@@ -56,6 +57,21 @@ class Scope(NamedTuple):
 EVERYTHING = Scope()
 
 
+@dataclass(slots=True, eq=False, repr=False)
+class _Listening:
+    """Calling it ends it. Each node has three, and a closure would take five times the memory."""
+
+    listeners: dict[tuple[str, str, str], dict[Listener, None]]
+    audience: tuple[str, str, str]
+    listener: Listener
+
+    def __call__(self) -> None:
+        listeners = self.listeners.get(self.audience, {})
+        listeners.pop(self.listener, None)
+        if not listeners:
+            self.listeners.pop(self.audience, None)
+
+
 class Collection(Generic[T_co]):
     """The objects of one resource, with a window of their recent changes for watches to resume from."""
 
@@ -94,9 +110,14 @@ class Collection(Generic[T_co]):
             elif scope.name in named:
                 yield named[scope.name]
 
-    def everything(self) -> Sequence[Object]:
-        """All objects as they are now."""
-        return self._shelves.listing("") if self.is_large else list(self.within())
+    def everything(self, namespace: str = "") -> Sequence[Object]:
+        """All objects as they are now, of one namespace if it is given, and in any order."""
+        if self.is_large:
+            return self._shelves.listing(namespace)
+        objects: list[Object] = []
+        for named in [self.objects.get(namespace, EMPTY)] if namespace else self.objects.values():
+            objects += named.values()
+        return objects
 
     def listing(self, scope: Scope, revision: int) -> Sequence[Object]:
         """Like `within`, but as of a revision that is still in the window, and sorted by `order`."""
@@ -135,14 +156,7 @@ class Collection(Generic[T_co]):
         """
         audience = ("", "", scope.node) if scope.node and self.on_node is not None else (*scope[:2], "")
         self._listeners.setdefault(audience, {})[listener] = None
-
-        def stop() -> None:
-            listeners = self._listeners.get(audience, {})
-            listeners.pop(listener, None)
-            if not listeners:
-                self._listeners.pop(audience, None)
-
-        return stop
+        return _Listening(self._listeners, audience, listener)
 
     def mirror(self, follow: Callable[[Object | None, Object | None], None]) -> Callable[[], None]:
         """Call `follow(None, obj)` for what exists, and `follow(old, new)` for each change."""
@@ -229,6 +243,8 @@ class Collection(Generic[T_co]):
             del self._held[namespace]
             if self._unpacked is not None:
                 del self._unpacked[namespace]
+        if pacer.is_needed:
+            pacer.note_replacement()
         if self.is_large:
             self._shelves.put(key, held)
         elif self.count >= LARGE_FROM:
@@ -242,7 +258,7 @@ class Collection(Generic[T_co]):
         return named
 
     def _become_large(self) -> None:
-        self.is_large = True
+        self.is_large = pacer.is_needed = True
         self._listings.cache_clear()
         for namespace, named in self._held.items():
             self._shelves.fill(namespace, named)

@@ -28,6 +28,12 @@ _PHRASES = (
     b'","lastTimestamp":"',
 )
 _CODES = tuple((phrase, bytes([0x10 + number])) for number, phrase in enumerate(_PHRASES))
+_LATER_CODES = (
+    (b'","namespace":"\2\x10scheduler","time":"\1"}],"uid":"', b"\4"),
+    (b'\x14\2","name":"\3","uid":"', b"\5"),
+    (b"\x15\1\x18\1\x11", b"\6"),
+)
+"""For phrases that are the same only once the words in them have been replaced."""
 _TIME_CODE = _CODES[-1][1]
 _TIME_BYTES = len("2000-01-01T00:00:00Z")
 
@@ -46,6 +52,8 @@ def pack_text(namespace: str, name: str, text: bytes, revision: int = 0) -> byte
     subject = _word(name.rpartition(".")[0])
     time = text.partition(_TIME_CODE)[2][:_TIME_BYTES] or b"-"
     text = text.replace(time, b"\1").replace(place, b"\2").replace(subject, b"\3")
+    for phrase, code in _LATER_CODES:
+        text = text.replace(phrase, code, 1)
     return b"%d\0%b\0%b\0%b\0%b" % (revision, time, place, subject, text)
 
 
@@ -57,6 +65,8 @@ def unpack(held: Held) -> Object:
     if not isinstance(held, bytes):
         return held
     revision, time, place, subject, text = held.split(b"\0")
+    for phrase, code in reversed(_LATER_CODES):
+        text = text.replace(code, phrase, 1)
     text = text.replace(b"\3", subject).replace(b"\2", place).replace(b"\1", time)
     for phrase, code in reversed(_CODES):
         text = text.replace(code, phrase, 1)

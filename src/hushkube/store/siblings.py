@@ -3,6 +3,7 @@
 from collections import OrderedDict
 
 from hushkube.api.objects import Object, controller_of, share
+from hushkube.base.dicts import tight_where_unlike
 from hushkube.base.memo import memos
 
 REMEMBERED_OWNERS = 4096
@@ -30,6 +31,8 @@ class Siblings:
         sibling = self._latest.pop(family, None)
         if sibling is not None:
             value = share(value, sibling)
+            if owner is None:
+                value = tight_where_unlike(value, sibling)
         self._latest[family] = value
         if len(self._latest) > REMEMBERED_OWNERS:
             self._latest.popitem(last=False)

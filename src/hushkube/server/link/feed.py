@@ -61,6 +61,8 @@ class NodeFeed:
     `have` gives the revision, by UID, of each object that the node says it has.
     """
 
+    __slots__ = ("_have", "_node", "_outbox", "_sources", "_stops", "_store", "epoch")
+
     def __init__(self, store: Store, node: str, epoch: int, have: Mapping[str, str], outbox: Outbox) -> None:
         self._store = store
         self._node = node
@@ -77,7 +79,7 @@ class NodeFeed:
         outbox.put(Synced(node))
         self._stops = (
             store[NODES].listen(self._on_event, Scope(name=node)),
-            store[PODS].listen(lambda event: self._on_pod(event.old, event.new), Scope(node=node)),
+            store[PODS].listen(self._on_pod_event, Scope(node=node)),
         )
 
     def held(self) -> dict[str, str]:
@@ -95,6 +97,9 @@ class NodeFeed:
 
     def _on_event(self, event: Event) -> None:
         self._send_change(event.old, event.new)
+
+    def _on_pod_event(self, event: Event) -> None:
+        self._on_pod(event.old, event.new)
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         if old is not None and old["spec"].get("nodeName") != self._node:
