@@ -89,7 +89,7 @@ class Pacer:
         if self._replaced >= REPLACED_OBJECTS:
             self._replaced = 0
             if gc.isenabled() and gc.get_threshold()[0] == YOUNG_OBJECTS:
-                gc.collect(1)
+                gc.collect(0)
 
 
 pacer = Pacer()
