@@ -18,6 +18,7 @@ from tests.rigs.waiting import until
 ROOT = "--user=root:root"
 DATA, HEADERS = 0, 1
 PREFACE_BYTES = 24
+BALLAST_BYTES = 1_000_000
 
 
 class Member(Process):
@@ -88,16 +89,27 @@ class Etcd:
         self.ctl("alarm", "disarm")
 
     def shrink(self):
+        """To well under its quota."""
+        self.ctl("del", "ballast")
         revision = json.loads(self.ctl("get", "any", "-w", "json"))["header"]["revision"]
         with suppress(subprocess.CalledProcessError):  # it may be compacted that far already
             self.ctl("compact", "--physical", revision)
         self.ctl("defrag")
 
     def fill(self):
-        """With history of a key that is not ours, until its file is over the quota and its alarm is raised."""
+        """With history of a key that is not ours, until its alarm is raised. Its file may still be under the quota."""
         argv = [program("etcdctl"), "--endpoints", self.members[0].endpoint, "put", "ballast"]
-        until(lambda: subprocess.run(argv, input=b"x" * 1_000_000, capture_output=True).returncode, 60, 0)
+        until(lambda: subprocess.run(argv, input=b"x" * BALLAST_BYTES, capture_output=True).returncode, 60, 0)
         assert "NOSPACE" in self.ctl("alarm", "list")
+
+    def overfill(self):
+        """Fills it, and starts it again with a quota that its file is over for certain."""
+        self.fill()
+        [member] = self.members
+        member.kill()
+        member.argv.append(f"--quota-backend-bytes={BALLAST_BYTES}")
+        member.start()
+        until(lambda: member.output.count("ready to serve client requests") > 1, 60)
 
 
 class WatchStaller(Cable):

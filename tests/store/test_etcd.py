@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import subprocess
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 
 import pytest
 
@@ -233,15 +233,16 @@ async def test_a_full_etcd_takes_deletions_on_their_conditions_and_every_server_
         async with open_etcd(full.settings(), Clock()) as log, open_etcd(full.settings(), Clock()) as other:
             full.ctl("put", "not-ours", "x")
             stored_at = {key: await log.commit(key, 0, {}) for key in "abc"}
-            full.fill()
+            full.overfill()
             if is_shrunk:
                 full.shrink()
+            await log.head()  # on a new connection
             with pytest.raises(Stale):
                 await log.commit("a", stored_at["b"], None)
-            with pytest.raises(Fenced):
+            with pytest.raises(Fenced if is_shrunk else Full):
                 await log.commit("a", stored_at["a"], None, Fence("b", stored_at["c"]))
             assert (await stored(other)).keys() == {"a", "b", "c"}
-            await log.commit("a", stored_at["a"], None, Fence("b", stored_at["b"]))
+            await log.commit("a", stored_at["a"], None, *([Fence("b", stored_at["b"])] if is_shrunk else []))
             deleted = await log.commit("b", stored_at["b"], None)
             full.ctl("del", "not-ours")
             assert await other.head() == await log.head() == deleted
@@ -255,13 +256,32 @@ async def test_a_full_etcd_takes_deletions_on_their_conditions_and_every_server_
             assert full.ctl("get", "/hushkube/head-is-newest")
 
 
-async def test_an_unconditional_deletion_puts_back_a_value_that_it_was_not_meant_for(settings):
+async def test_deletions_on_a_full_etcd_do_not_wait_for_each_others_receipts(tmp_path):
+    with running_etcd(tmp_path, 1, "--quota-backend-bytes=2000000") as full:
+        async with open_etcd(full.settings(), Clock()) as log, open_etcd(full.settings(), Clock()) as other:
+            first, second = [await log.commit(key, 0, {}) for key in "ab"]
+            full.fill()
+            await other.commit("a", first, None)
+            await log.commit("b", second, None)
+            assert await stored(log) == {}
+
+
+@pytest.mark.parametrize("caller_leaves", [False, True])
+async def test_an_unconditional_deletion_puts_back_what_it_was_not_meant_for(etcd, caplog, caller_leaves):
+    settings = etcd.settings(f"put-back-{caller_leaves}")
     layout = Layout(settings.name)
     async with open_etcd(settings, Clock()) as log:
         first = await log.commit("a", 0, {"n": 1})
         await log.commit("a", first, {"n": 2})
-        assert not await delete_unconditionally(log.client, layout, layout.objects + b"a", first)
+        deleting = asyncio.ensure_future(delete_unconditionally(log.client, layout, layout.objects + b"a", first))
+        await asyncio.sleep(0)
+        if caller_leaves:
+            deleting.cancel()
+        await asyncio.wait([deleting])
+        assert deleting.cancelled() if caller_leaves else deleting.result() == 0
         assert await stored(log) == {"a": {"n": 2}}
+    [advice] = re.findall("`etcdctl (.*)`", caplog.text)
+    assert '{"n":2}' in etcd.ctl(*advice.split())
 
 
 async def test_a_cluster_from_before_the_key_head_is_newest_opens_whole_and_gets_it(etcd, settings):
@@ -361,6 +381,15 @@ async def test_a_login_outlasts_its_tokens_a_restart_and_a_change_of_password(tm
             assert [change.key for change in await following][-2:] == ["restarted", "changed"]
 
 
+async def test_a_server_goes_on_when_etcd_stops_asking_for_a_user(tmp_path):
+    with running_etcd(tmp_path, 1, "--bcrypt-cost=4") as guarded:
+        guarded.require_login("kube", "sesame", "/hushkube/")
+        async with open_etcd(guarded.settings()._replace(user="kube", password=b"sesame"), Clock()) as log:
+            guarded.ctl(ROOT, "auth", "disable")
+            await log.commit("a", 0, {})
+            assert await stored(log) == {"a": {}}
+
+
 async def test_a_refused_login_is_explained_without_the_password(tmp_path):
     with running_etcd(tmp_path, 1, "--bcrypt-cost=4") as guarded:
         guarded.require_login("kube", "sesame", "/hushkube/")
@@ -437,6 +466,24 @@ async def test_a_dead_member_is_passed_over_and_none_at_all_is_named(settings):
     async with open_etcd(settings._replace(endpoints=(dead, *settings.endpoints)), Clock()) as log:
         assert await log.commit("a", 0, {})
     assert f"{dead}: connection refused. Check the address" in await refusal(EtcdSettings((dead,)))
+
+
+@pytest.mark.parametrize(
+    ("answer", "uses_tls"),
+    [(b"HTTP/1.1 400 Bad Request\r\n\r\n", False), (b"\x15\x03\x03\x00\x02\x02\x78", True)],
+    ids=["HTTP/1.1", "the TLS alert no_application_protocol"],
+)
+async def test_a_proxy_that_passes_on_only_the_json_gateway_is_explained(tmp_path, answer, uses_tls):
+    async def refuse(reader, writer):
+        with closing(writer), suppress(ConnectionError):
+            await reader.read(1)
+            writer.write(answer)
+            await reader.read()
+
+    files = certified(tmp_path, "serverAuth")[1] if uses_tls else {}
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        message = await refusal(EtcdSettings((f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}",), **files))
+    assert re.search("does not speak gRPC.*JSON gateway", message)
 
 
 async def test_a_newer_format_is_refused(etcd, settings):

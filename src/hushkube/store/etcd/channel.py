@@ -25,6 +25,7 @@ _PADDED = 0x8
 _HAS_PRIORITY = 0x20
 _ENABLE_PUSH, _MAX_STREAMS, _INITIAL_WINDOW = 2, 3, 4
 _CANCEL = 8
+_NO_TABLE = b"\x20"  # sets the size of the table of headers to 0, which is within any limit that a server may set
 _FRAME_BYTES = 16384
 _FIRST_WINDOW = 65535
 _LAST_STREAM = 1 << 30  # half of what there are, so that calls which still wait have numbers left
@@ -48,7 +49,7 @@ class Refused(Exception):
 def header_block(headers: Mapping[str, str]) -> bytes:
     """It refers to no earlier block, and so can be sent any number of times, on any connection."""
     block: bytes = hpack.Encoder().encode([(name, value, True) for name, value in headers.items()], huffman=False)
-    return block
+    return _NO_TABLE + block
 
 
 class Call:
@@ -194,7 +195,7 @@ class Channel(asyncio.Protocol):
         elif kind == _RESET and call is not None:
             self._finish(call, ConnectionError("it has dropped the call"))
         elif kind == _GO_AWAY:
-            self.retire()
+            self._on_go_away(int.from_bytes(payload[:4]))
         if self._sending:  # a window or a stream may have become free
             self._write_soon()
 
@@ -244,6 +245,13 @@ class Channel(asyncio.Protocol):
         for call in self._open.values():
             call.window += growth
         self._send(_SETTINGS, _ACK, 0, b"")
+
+    def _on_go_away(self, last_stream: int) -> None:
+        """The server will ignore the calls after its last stream."""
+        self.retire()
+        for call in (*self._open.values(), *self._sending):
+            if not 0 < call.stream <= last_stream:
+                self._finish(call, ConnectionError("it is closing the connection"))
 
     def _finish(self, call: Call, error: Exception | None) -> None:
         self._open.pop(call.stream, None)

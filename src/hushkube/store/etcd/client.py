@@ -48,6 +48,10 @@ class _NeedsLogin(Denied):
     pass
 
 
+class _NeedsNoLogin(Denied):
+    pass
+
+
 @asynccontextmanager
 async def open_client(settings: EtcdSettings, clock: Clock) -> AsyncIterator[EtcdClient]:
     client = EtcdClient(settings, clock)
@@ -181,6 +185,8 @@ class EtcdClient:
                 raise Denied(f"cannot read etcd's password from {error.filename}: {error.strerror}") from None
             try:
                 self._token = (await self._exchange(m.authenticate(user, password), "", LOGIN_SECONDS)).token
+            except _NeedsNoLogin:
+                self._token = ""
             except Denied as error:
                 self._denial = error.message
                 self._denied_until = self.clock.monotonic() + DENIED_SECONDS
@@ -225,6 +231,8 @@ class EtcdClient:
             self._failing_since = self.clock.monotonic()
         if self._failovers == failovers:
             self.move_on()
+        if isinstance(error, ssl.SSLError) and "no application protocol" in str(error):  # it has refused HTTP/2
+            error = NotGrpc()
         advice = "" if self.revision else _advice(self.settings, error)
         return NoAnswer(f"{self._endpoint(failovers)}: {cause_of(error).rstrip('.')}{advice and '. '}{advice}")
 
@@ -251,6 +259,8 @@ def _refusal(settings: EtcdSettings, message: str, has_token: bool) -> Exception
         return TooLarge("the object is larger than etcd takes: see its --max-request-bytes")
     if "authentication failed" in message:
         return Denied(f"etcd has no user {settings.user!r}, or the password is wrong")
+    if "authentication is not enabled" in message:
+        return _NeedsNoLogin(message)
     if "permission denied" in message:
         who = "the client certificate's user" if settings.user is None else f"the user {settings.user!r}"
         cure = f"give it a role with `etcdctl role grant-permission ROLE --prefix readwrite /{settings.name}/`"
@@ -265,7 +275,7 @@ def _refusal(settings: EtcdSettings, message: str, has_token: bool) -> Exception
 def _advice(settings: EtcdSettings, error: Exception) -> str:
     """For an etcd that has never answered. A refused handshake mostly shows only as a connection that was closed."""
     if isinstance(error, NotGrpc):
-        return "Give the port on which etcd 3.4 or later serves etcdctl"
+        return "Give the port on which etcd 3.4 or later serves etcdctl. A proxy for only its JSON gateway will not do"
     if isinstance(error, ssl.SSLCertVerificationError):
         return "Check --etcd-cafile, and give an address that the certificate names"
     if isinstance(error, TimeoutError | Refused) or (isinstance(error, OSError) and error.errno == errno.ECONNREFUSED):

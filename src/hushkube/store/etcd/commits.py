@@ -107,8 +107,10 @@ class Commits:
                 request = m.transaction(self._comparisons(key, expected, conditions), [m.delete(stored), warning])
                 revision = await self._send(request, CALL_SECONDS)
             except Full:
+                if conditions:  # a controller's deletion waits, since it might come just as etcd is being freed
+                    raise
                 await self._client.call(warning)
-                await self._explain(key, expected, conditions)
+                await self._explain(key, expected, ())
                 revision = await delete_unconditionally(self._client, self._layout, stored, self._in_etcd(expected))
         except NoAnswer:
             raise _unknown() from None
@@ -143,7 +145,8 @@ class Commits:
     async def _outcome(self, receipt: bytes, since: int, unanswered_commits: int) -> int:
         """etcd's revision of a commit that was sent after `since`, or 0 if it has not happened and never will."""
         try:
-            head = await self._head.read()
+            await self._head.read()
+            head = self._head.committed
             revision = await self._find(receipt, since, head) if head > since else 0
         except (Unavailable, NoAnswer, Compacted):
             raise _unknown() from None

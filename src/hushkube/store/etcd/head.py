@@ -31,6 +31,8 @@ class Head:
     def __init__(self, client: EtcdClient, layout: Layout) -> None:
         self.newest = 0
         """One of our changes is known to have this revision."""
+        self.committed = 0
+        """The key `head` is known to have reached this revision. Deletions on a full etcd may have followed."""
         self.is_newest = True
         """Whether the key `head-is-newest` exists, as far as this server knows."""
         self.unanswered_commits = 0
@@ -38,13 +40,12 @@ class Head:
         """So many of the unanswered commits can no longer take effect."""
         self._client = client
         self._layout = layout
-        self._committed = 0  # the key `head` is known to have reached this revision
         self._searched = 0  # for deletions after the head, up to here
         self._waiting: list[asyncio.Future[int]] = []  # each has a caller, which bounds it
         self._asked = asyncio.Event()
 
     def note_commit(self, revision: int) -> None:
-        self._committed = max(self._committed, revision)
+        self.committed = max(self.committed, revision)
         self.note_change(revision)
 
     def note_change(self, revision: int) -> None:
@@ -85,7 +86,7 @@ class Head:
             with suppress(Full):  # reads must go on
                 await self._client.call(m.put(self._layout.barrier))
                 self.resolved_commits = unanswered_commits
-        known = self._committed
+        known = self.committed
         committed, now, self.is_newest = await self.position()
         if not committed or committed < known:
             raise FatalError(
