@@ -8,6 +8,8 @@ from hushkube.api.builtin.strategy import strategy_for
 from hushkube.api.kinds import PODS
 from hushkube.api.objects import share
 from hushkube.api.status import BadRequest
+from hushkube.api.strategy import PatchType
+from hushkube.store.log import encode_value
 from tests.rigs.workloads import pod
 
 
@@ -28,6 +30,13 @@ def test_a_value_that_only_python_holds_equal_is_still_refused(field, right, wro
     assert conformed(pod("a", **{field: right})).obj["spec"][field] is right
     with pytest.raises(BadRequest, match=f"spec.{field}"):
         conformed(pod("a", **{field: wrong}))
+
+
+def test_text_that_json_cannot_hold_is_a_bad_request():
+    with pytest.raises(BadRequest, match="cannot be written as JSON"):
+        encode_value(conformed(pod("a", hostname="\udc80")).obj)
+    with pytest.raises(BadRequest, match="cannot be written as JSON"):
+        strategy_for(PODS).patch(pod("a"), {"spec": {"hostname": "\udc80"}}, PatchType.STRATEGIC)
 
 
 @pytest.mark.parametrize("other", [True, 1.0])

@@ -72,7 +72,10 @@ def by_value(function: Callable[[Any, Any], R]) -> Callable[[Any, Any], R]:
     entries: dict[tuple[bytes, int], tuple[R, object]] = {}
 
     def remembering(value: object, other: object) -> R:
-        text = msgspec.json.encode(value)
+        try:
+            text = msgspec.json.encode(value)
+        except ValueError:  # a lone surrogate from a caller in this process, which the log will refuse clearly
+            return function(value, other)
         if len(text) > LARGE_BYTES:
             return function(value, other)
         key = text, id(other)

@@ -21,7 +21,10 @@ _DELETE_FROM = "$deleteFromPrimitiveList/"
 
 
 def strategic_patch(old: Object, patch: Object, shape: Shape) -> dict[str, Any]:
-    text = msgspec.json.encode(patch)
+    try:
+        text = msgspec.json.encode(patch)
+    except ValueError as error:
+        raise BadRequest(f"the patch cannot be written as JSON: {error}") from None
     return _patched(old, patch, shape) if b'"$' in text or b"null" in text else _plainly_patched(old, patch, shape)
 
 
