@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
@@ -23,7 +22,7 @@ class ApiRequest(web.BaseRequest):
         super().__init__(message, payload, protocol, writer, task, task.get_loop())
         given = message.headers.get("Audit-Id")
         is_usable = given and len(given) <= MAX_AUDIT_ID and given.isascii() and given.isprintable()
-        self.audit_id: str = given if is_usable else next(_ids)
+        self.audit_id: str = given if is_usable else _new_id()
         self.connection: HttpConnection = protocol
         self.priority_headers: tuple[tuple[str, str], ...] = ()
         self.releases: list[Release] = []
@@ -37,11 +36,7 @@ class ApiRequest(web.BaseRequest):
         response.headers.update(self.priority_headers)
 
 
-def _new_ids() -> Iterator[str]:
-    """UUIDs that share a random beginning, since an ID need only be unique."""
-    text = os.urandom(10).hex()
-    beginning = f"{text[:8]}-{text[8:12]}-4{text[13:16]}-8{text[17:]}"
-    return (f"{beginning}-{number:012x}" for number in count())
-
-
-_ids = _new_ids()
+def _new_id() -> str:
+    """A random UUID, in a quarter of the time that the `uuid` module takes."""
+    text = os.urandom(16).hex()
+    return f"{text[:8]}-{text[8:12]}-4{text[13:16]}-8{text[17:20]}-{text[20:]}"
