@@ -60,12 +60,13 @@ class Rig:
                 raise FatalError(f"the benchmark's {name} process ended with status {child.returncode}: {last}")
 
     async def restart_server(self, seconds: int) -> None:
-        """After SIGKILL, and on the same port."""
+        """After SIGKILL, and on the same port. Nodes have as long to come back as the server has to start."""
         self.kill("server")
-        await self.start_server(urlsplit(load_kubeconfig(self.kubeconfig).server).port or 0, seconds)
+        port = urlsplit(load_kubeconfig(self.kubeconfig).server).port or 0
+        await self.start_server(port, seconds, "--settle-limit", f"{seconds}s")
 
-    async def start_server(self, port: int = 0, seconds: int = START_SECONDS) -> None:
-        self._start("server", "up", "--data-dir", self.kubeconfig.parent, "--port", port, "--runtime", "none")
+    async def start_server(self, port: int = 0, seconds: int = START_SECONDS, *flags: str) -> None:
+        self._start("server", "up", "--data-dir", self.kubeconfig.parent, "--port", port, "--runtime", "none", *flags)
         for _ in range(seconds * 50):
             if b"KUBECONFIG" in self._log("server").read_bytes():
                 return
