@@ -17,12 +17,12 @@ from hushkube.api.objects import has_condition, key_of, with_fields, with_metada
 from hushkube.base.errors import FatalError
 from hushkube.base.metrics import Metrics
 from hushkube.store import collection as collections
-from hushkube.store import shelves
+from hushkube.store import database, shelves
 from hushkube.store.cache import open_store
 from hushkube.store.collection import Collection, Event, Scope
 from hushkube.store.decoding import SharingDecoder
 from hushkube.store.listings import order
-from hushkube.store.packing import pack, unpack
+from hushkube.store.packing import pack, pack_scheduled, unpack
 from hushkube.store.sqlite import open_sqlite
 from tests.rigs.filling import fill
 from tests.rigs.process import Hushkube
@@ -116,6 +116,34 @@ def test_any_event_is_unpacked_as_it_was_packed(namespace, name, fields):
 def test_the_event_of_a_scheduled_pod_is_packed_into_less_than_a_third(stored):
     event = stored[EVENTS][0]
     assert len(pack(event)) < len(msgspec.json.encode(event)) / 3
+
+
+def test_the_usual_event_of_a_scheduled_pod_takes_the_shortcut_and_no_other_does(stored):
+    event = stored[EVENTS][0]
+    time = event["metadata"]["managedFields"][0]["time"]
+    event = with_fields(event, firstTimestamp=time, lastTimestamp=time)
+    text = msgspec.json.encode(with_metadata(event, resourceVersion=None))
+    assert unpack(pack_scheduled(text, 7)) == with_metadata(event, resourceVersion="7")
+    for old, new in (
+        (b"assigned default", b"assigned other"),
+        (b'"uid":"', b'"uid":"\\'),
+        (b':1,"', b':2,"'),
+    ):
+        assert old in text and pack_scheduled(text.replace(old, new), 7) is None
+
+
+async def test_a_large_file_is_checked_while_it_is_read_and_left_alone_if_damaged(stored, tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "CHECKED_AT_ONCE_BYTES", 0)
+    path = tmp_path / "db"
+    await save(path, {PODS: stored[PODS]})
+    await save(path, {NODES: stored[NODES]})
+    data = path.read_bytes()
+    miscounted = int.from_bytes(data[36:40]) + 1  # the header's count of free pages, which no read depends on
+    path.write_bytes(spoiled := data[:36] + miscounted.to_bytes(4) + data[40:])
+    with pytest.raises((FatalError, ExceptionGroup)) as raised:
+        async with open_sqlite(path) as log, open_store(log, Metrics()):
+            pytest.fail("it has started")
+    assert "is damaged" in repr(raised.value) and path.read_bytes() == spoiled
 
 
 async def test_what_is_written_to_a_large_collection_is_read_as_it_was(stored, tmp_path, monkeypatch):

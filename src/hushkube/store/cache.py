@@ -42,7 +42,7 @@ async def open_store(log: Log, metrics: Metrics, *, shared: bool = False) -> Asy
     async with background(store.follow(), store.compact()):
         await store.catch_up()
         if isinstance(log, LocalLog):
-            log.lean_on(store)
+            await log.lean_on(store)
         yield store
 
 

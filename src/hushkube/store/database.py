@@ -6,6 +6,7 @@ import itertools
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ APPLICATION_ID = 0x68757368  # "hush"
 MAX_ROWS_PER_INSERT = 4096  # SQLite takes 32,766 parameters
 SPARE_BYTES = 4 << 20
 """So much free space in the file is never worth giving back."""
+CHECKED_AT_ONCE_BYTES = 64 << 20
+"""A larger file is checked by `connect`, while another thread restores its objects."""
 
 _SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -54,22 +57,38 @@ class Database:
         self._mark = RevisionMark(path)
         if not path.exists():
             create(path)
-        self.offset, self.compacted = self._inspect()
-        # Without the cache, the statement for each size of batch would be kept.
-        self._db = sqlite3.connect(path, isolation_level=None, cached_statements=8)
-        self._db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
-        self._db.executescript(f"PRAGMA synchronous = {'FULL' if fsync else 'OFF'}; PRAGMA journal_mode = WAL;")
-        self._db.executescript(f"PRAGMA journal_size_limit = {16 << 20}; PRAGMA secure_delete = FAST;")
+        self._fsync = fsync
+        self.offset, self.compacted, self.last_at_start = self._inspect()
+        if path.stat().st_size <= CHECKED_AT_ONCE_BYTES:
+            self.connect()
 
-    def _inspect(self) -> tuple[int, int]:
-        """The stored state, if the file is sound. A connection that may write would change a damaged one on closing."""
+    def connect(self) -> sqlite3.Connection:
+        """Raises FatalError unless the file is sound. Nothing is written before this."""
+        return self._db
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
+        with closing(self._reader()) as reader:  # a connection that may write would change a damaged file on closing
+            finding = reader.execute("PRAGMA quick_check(1)").fetchone()[0]
+        if finding != "ok":
+            raise damaged(self.path, finding.splitlines()[-1])
+        # Without the cache, the statement for each size of batch would be kept.
+        db = sqlite3.connect(self.path, isolation_level=None, cached_statements=8)
+        db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
+        db.executescript(f"PRAGMA synchronous = {'FULL' if self._fsync else 'OFF'}; PRAGMA journal_mode = WAL;")
+        db.executescript(f"PRAGMA journal_size_limit = {16 << 20}; PRAGMA secure_delete = FAST;")
+        return db
+
+    @property
+    def is_connected(self) -> bool:
+        return "_db" in vars(self)
+
+    def _inspect(self) -> tuple[int, int, int]:
+        """The offset, the id up to which the log is compacted, and its last id."""
         if not self.path.stat().st_size:
             raise damaged(self.path, "it is empty")
         with closing(self._reader()) as db:
             self._check_format(db)
-            finding = db.execute("PRAGMA quick_check(1)").fetchone()[0]
-            if finding != "ok":
-                raise damaged(self.path, finding.splitlines()[-1])
             state = db.execute("SELECT revision_offset, compacted, (SELECT max(id) FROM log) FROM state").fetchone()
         if state is None:
             raise damaged(self.path, "its state is missing")
@@ -79,7 +98,7 @@ class Database:
         if head < marked:
             way_out = f"removing {self._mark.path.name} accepts the loss"
             raise damaged(self.path, f"it ends at revision {head}, but had reached {marked}; {way_out}")
-        return offset, compacted
+        return offset, compacted, head - offset
 
     def _reader(self) -> sqlite3.Connection:
         address = f"{self.path.absolute().as_uri()}?mode=ro"
@@ -93,9 +112,6 @@ class Database:
             raise FatalError(
                 f"the database {self.path} has format {found}, from a newer hushkube; this one reads format {FORMAT}"
             )
-
-    def last_id(self) -> int:
-        return max(self.compacted, self._db.execute("SELECT max(id) FROM log").fetchone()[0] or 0)
 
     def index(self) -> list[tuple[int, str, bool]]:
         """The id and key of each row in order, and whether it has a value."""
@@ -146,7 +162,9 @@ class Database:
             WHERE new.id > ? AND length(old.value) > ? ORDER BY new.id DESC
         """
         total = 0
-        for row_id, size in self._db.execute(query, (self.compacted, LARGE_BYTES)).fetchall():
+        with closing(self._reader()) as db:
+            sizes = db.execute(query, (self.compacted, LARGE_BYTES)).fetchall()
+        for row_id, size in sizes:
             total += size
             if total > limit:
                 return int(row_id)
@@ -172,7 +190,8 @@ class Database:
         return int(self._db.execute(f"PRAGMA {text}").fetchall()[0][0])
 
     def close(self) -> None:
-        self._db.close()
+        if self.is_connected:
+            self._db.close()
         self._mark.close()
 
 

@@ -113,7 +113,7 @@ class LocalLog(Protocol):
     async def restore(self) -> tuple[int, Iterable[tuple[str, Object | bytes, int]]]:
         """Like `snapshot`, but each key comes with what the cache is to hold, and with its stored size."""
 
-    def lean_on(self, cache: Follower) -> None:
+    async def lean_on(self, cache: Follower) -> None:
         """Check commits against a cache that has caught up, and keep no second map of all keys."""
 
 

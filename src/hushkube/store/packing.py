@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -34,6 +36,8 @@ _LATER_CODES = (
     (b"\x15\1\x18\1\x11", b"\6"),
 )
 """For phrases that are the same only once the words in them have been replaced."""
+_SCHEDULED = b"\x13\3%b\4%b\x16%b\5%b\x17%b\x12\2/\3 to %b\6"
+"""The usual event of a scheduled pod, with every code in place."""
 _TIME_CODE = _CODES[-1][1]
 _TIME_BYTES = len("2000-01-01T00:00:00Z")
 
@@ -57,6 +61,25 @@ def pack_text(namespace: str, name: str, text: bytes, revision: int = 0) -> byte
     return b"%d\0%b\0%b\0%b\0%b" % (revision, time, place, subject, text)
 
 
+def pack_scheduled(text: bytes, revision: int) -> bytes | None:
+    """A shortcut for the JSON of a scheduled pod's usual event, which it also proves sound. None for any other text."""
+    found = _scheduled_pattern().fullmatch(text)
+    if found is None:
+        return None
+    subject, serial, place, time, *rest = found.groups()
+    return b"%d\0%b\0%b\0%b\0%b" % (revision, time, place, subject, _SCHEDULED % (serial, *rest))
+
+
+@cache
+def _scheduled_pattern() -> re.Pattern[bytes]:
+    pattern = re.escape(_spelled_out(_SCHEDULED, b"<time>", b"<place>", b"<subject>"))
+    for word in (b"<time>", b"<place>", b"<subject>"):
+        pattern = pattern.replace(word, b"(?P%b[a-zA-Z0-9:-]++)" % word, 1)
+        head, mark, tail = pattern.partition(word)
+        pattern = head + mark + tail.replace(word, b"(?P=%b)" % word[1:-1])
+    return re.compile(pattern.replace(b"%b", b"([a-zA-Z0-9:.-]++)"))
+
+
 def _word(text: str) -> bytes:
     return text.encode() if text and text.isprintable() else b"-"
 
@@ -65,15 +88,19 @@ def unpack(held: Held) -> Object:
     if not isinstance(held, bytes):
         return held
     revision, time, place, subject, text = held.split(b"\0")
+    event: dict[str, Any] = _decode(_spelled_out(text, time, place, subject))
+    if revision != b"0":
+        event["metadata"]["resourceVersion"] = revision.decode()
+    return event
+
+
+def _spelled_out(text: bytes, time: bytes, place: bytes, subject: bytes) -> bytes:
     for phrase, code in reversed(_LATER_CODES):
         text = text.replace(code, phrase, 1)
     text = text.replace(b"\3", subject).replace(b"\2", place).replace(b"\1", time)
     for phrase, code in reversed(_CODES):
         text = text.replace(code, phrase, 1)
-    event: dict[str, Any] = _decode(text)
-    if revision != b"0":
-        event["metadata"]["resourceVersion"] = revision.decode()
-    return event
+    return text
 
 
 class PackedObjects(Mapping[str, Object]):

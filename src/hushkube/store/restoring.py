@@ -8,7 +8,7 @@ import msgspec
 
 from hushkube.api.kinds import EVENTS, PODS
 from hushkube.store.decoding import SharingDecoder
-from hushkube.store.packing import Held, pack_text
+from hushkube.store.packing import Held, pack_scheduled, pack_text
 from hushkube.store.replicas import ReplicaDecoder
 
 
@@ -17,6 +17,12 @@ class _Anything(msgspec.Struct):
 
 
 _check = msgspec.json.Decoder(_Anything).decode
+
+
+def _packed(namespace: str, name: str, data: bytes, revision: int) -> bytes:
+    _check(data)
+    data.decode()  # the check skips strings without reading them as UTF-8
+    return pack_text(namespace, name, data, revision)
 
 
 class Restorer:
@@ -32,9 +38,7 @@ class Restorer:
         """The object with its resourceVersion. Raises ValueError, TypeError or KeyError."""
         resource, namespace, name = key.split("/", 2)
         if resource == self._events_resource:
-            _check(data)
-            data.decode()  # the check skips strings without reading them as UTF-8
-            return pack_text(namespace, name, data, revision)
+            return pack_scheduled(data, revision) or _packed(namespace, name, data, revision)
         if resource == self._pods_resource:
             obj: dict[str, Any] = self._pods.decode(key, data)
             obj["metadata"]["resourceVersion"] = str(revision)

@@ -111,10 +111,14 @@ class SqliteLog:
 
     async def load(self) -> None:
         # The history is about to be read into memory, and an earlier release did not bound its bytes.
-        await self._compact(await self._read(lambda: self._database.history_start(2 * KEPT_BYTES)))
-        self._head = self._offset + await self._read(self._database.last_id)
+        database = self._database
+        start = await self._read(lambda: database.history_start(2 * KEPT_BYTES))
+        if start > database.compacted or database.is_connected:
+            await self._compact(start)
+        self._head = self._offset + database.last_at_start
 
-    def lean_on(self, cache: Follower) -> None:
+    async def lean_on(self, cache: Follower) -> None:
+        await self._read(self._database.connect)
         self._cache = cache
         self._knows_keys = True
 
@@ -131,6 +135,7 @@ class SqliteLog:
     async def restore(self) -> tuple[int, Iterator[tuple[str, Held, int]]]:
         database = self._database
         through, rows = await self._read(lambda: (database.compacted, database.compacted_rows()))
+        self._thread.start(database.connect, lambda *_: None)  # whatever needs it next meets the same fault
         return through + self._offset, self._restored(rows)
 
     def _restored(self, rows: Iterable[tuple[int, str, bytes]]) -> Iterator[tuple[str, Held, int]]:
