@@ -11,6 +11,7 @@ import gc
 import statistics
 import time
 
+from benchmarks.figures import spread
 from hushkube.api import kinds as k
 from hushkube.base.env import Env
 from hushkube.cluster import Keys, PlaneSettings, control_plane
@@ -67,7 +68,7 @@ async def main() -> None:
     for name in CASES:
         ratios = [each[name] / each["nothing"] for each in rounds]
         micros = 1e6 * statistics.median(each[name] for each in rounds)
-        print(f"{name}: {micros:.0f} µs, {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+        print(f"{name}: {micros:.0f} µs, {spread(ratios)}")
 
 
 if __name__ == "__main__":

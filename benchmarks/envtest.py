@@ -18,6 +18,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from benchmarks.figures import spread
 from hushkube.envtest.assets import write_assets
 from tests.rigs.envtest import ControlPlane, upstream_assets
 
@@ -51,7 +52,7 @@ def compare(what: str, measure: Callable[[Path], float], runs: int) -> None:
     theirs, ours = map(statistics.median, zip(*pairs, strict=True))
     ratios = [own / other for other, own in pairs]
     print(f"{what}: upstream {theirs:.2f} s, hushkube {ours:.2f} s")
-    print(f"ratio: {statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})")
+    print(f"ratio: {spread(ratios)}")
 
 
 if __name__ == "__main__":

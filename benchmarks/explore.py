@@ -7,12 +7,12 @@ CLIENT is `kopf` or `bare`. BUSY processes spin beside it. The scenario has thre
 
 import multiprocessing
 import os
-import statistics
 import sys
 from pathlib import Path
 
 import yaml
 
+from benchmarks.figures import spread
 from hushkube.testing import explore
 
 EXAMPLES = Path(__file__).parents[1] / "examples/explore"
@@ -38,7 +38,7 @@ def main(runs: str = "3", client: str = "kopf", busy: str = "0") -> None:
     times = [exploration.seconds for exploration in explorations]
     alarms = sum(bool(exploration.findings) for exploration in explorations)
     plans = len({tuple(attempt.id for attempt in exploration.attempts) for exploration in explorations})
-    print(f"{statistics.median(times):.0f} s ({min(times):.0f} to {max(times):.0f})")
+    print(f"{spread(times)} s")
     print(f"{alarms} of {runs} explorations raised an alarm. They had {plans} different lists of IDs.")
 
 

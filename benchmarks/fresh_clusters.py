@@ -11,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.figures import spread
 from hushkube.testing import Cluster
 from tests.rigs.upstream import running_upstream
 
@@ -65,7 +66,7 @@ def from_snapshots() -> None:
             began = time.monotonic()
             with Cluster(snapshot=snapshot):
                 times.append(1000 * (time.monotonic() - began))
-        print(f"from a snapshot of {title}: {statistics.median(times):.0f} ms ({min(times):.0f} to {max(times):.0f})")
+        print(f"from a snapshot of {title}: {spread(times)} ms")
 
 
 def main() -> None:

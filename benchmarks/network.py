@@ -6,7 +6,6 @@ With the `src` folder of another version, it compares start time and idle memory
 import http.client
 import json
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import hushkube
+from benchmarks.figures import spread
 from benchmarks.node import PODS, cpu_seconds, family, memory_kb, pod_spec, ready_count
 from tests.rigs.network import PYTHON
 from tests.rigs.process import Hushkube
@@ -134,16 +134,12 @@ def answers(service):
         return False
 
 
-def spread(values, digits=2):
-    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
-
-
 def compare_loads(cluster, client, direct, service):
     argv = [*PYTHON, LOAD, LOAD_ROUNDS, direct, service["spec"]["clusterIP"]]
     rounds = [[*map(float, line.split())] for line in cluster.kubectl("exec", client, "--", *argv).stdout.splitlines()]
     for index, load in enumerate(LOADS):
         shares = [each[index + len(LOADS)] / each[index] for each in rounds]
-        print(f"{client}, {load}: direct {spread([each[index] for each in rounds], 0)}, Service {spread(shares)} of it")
+        print(f"{client}, {load}: direct {spread([each[index] for each in rounds])}, Service {spread(shares)} of it")
 
 
 def delays(cluster, set_open, address):
@@ -212,8 +208,8 @@ def measure_services(folder):
         with kept_connection(cluster) as call:
             direct, service = deploy(cluster.api(), call)
             gate_delays = delays(cluster, partial(set_gate, call), service["spec"]["clusterIP"])
-            print("readiness to its effect, ms:", spread(gate_delays, 0))
-            print("a policy to its effect, ms:", spread(delays(cluster, partial(set_policy, call), direct), 0))
+            print("readiness to its effect, ms:", spread(gate_delays))
+            print("a policy to its effect, ms:", spread(delays(cluster, partial(set_policy, call), direct)))
         for client in ("near", "far"):
             compare_loads(cluster, client, direct, service)
         print(

@@ -5,12 +5,12 @@ than in a real server. Clusters with and without rules take turns, and each figu
 """
 
 import gc
-import statistics
 import time
 from contextlib import asynccontextmanager
 
 import uvloop
 
+from benchmarks.figures import spread
 from hushkube.api.kinds import POD_RULES, PODS, REPLICA_SETS
 from hushkube.api.objects import has_condition
 from hushkube.base.env import Env
@@ -79,10 +79,6 @@ async def cpu_of_nodes():
         return time.process_time() - began
 
 
-def shown(figures):
-    return f"{statistics.median(figures):.3f} ({min(figures):.3f} to {max(figures):.3f})"
-
-
 async def main():
     gc.disable()  # as in a server, it does not walk stored objects
     await cpu_of_a_pod(CASES["with memory too"])  # for the imports
@@ -92,10 +88,10 @@ async def main():
         plain.append(await cpu_of_a_pod([]))
         for name, rules in CASES.items():
             ratios[name].append(await cpu_of_a_pod(rules) / plain[-1])
-    print(f"ms of CPU for a pod, with no rule: {shown([each * 1000 for each in plain])}")
+    print(f"ms of CPU for a pod, with no rule: {spread([each * 1000 for each in plain])}")
     for name, figures in ratios.items():
-        print(f"ratio, {name}: {shown(figures)}")
-    print(f"s of CPU until {NODES} declared nodes take pods: {shown([await cpu_of_nodes() for _ in range(3)])}")
+        print(f"ratio, {name}: {spread(figures)}")
+    print(f"s of CPU until {NODES} declared nodes take pods: {spread([await cpu_of_nodes() for _ in range(3)])}")
 
 
 if __name__ == "__main__":

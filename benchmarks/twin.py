@@ -4,12 +4,12 @@ Usage: python -m benchmarks.twin [NODES [PODS [ROUNDS]]]
 """
 
 import os
-import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.figures import spread
 from hushkube.api.kinds import DEPLOYMENTS, NODES
 from tests.rigs.process import Hushkube
 from tests.rigs.twins import hushkube
@@ -52,7 +52,7 @@ def main(nodes: int = 1000, pods: int = 30_000, rounds: int = 3) -> None:
         print(
             f"filled in {filling:.1f} s, loaded in {loading:.1f} s, at a load of {os.getloadavg()[0]:.1f}", flush=True
         )
-    print(f"ratio: {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})")
+    print(f"ratio: {spread(ratios)}")
 
 
 if __name__ == "__main__":

@@ -7,12 +7,11 @@ from fnmatch import fnmatch
 
 import click
 
+from benchmarks.figures import spread
 from benchmarks.growth import CASES
 from benchmarks.growth.scene import cpu_seconds
 
 FACTOR = 10
-LIMIT = 15
-"""Work that is linear measures 8 to 13, since a larger heap misses the CPU's caches more often."""
 
 
 def measure(case, size, runs):
@@ -42,13 +41,11 @@ def main(patterns, runs, scale, only_list):
     for case in chosen:
         size = max(round(case.size * scale), 1)
         small, large, ratios = measure(case, size, runs)
-        ratio = statistics.median(ratios)
-        spread = f"({min(ratios):.1f} to {max(ratios):.1f})"
-        click.echo(f"{case.name:58} {size:5} {small:6.3f} s {large:6.3f} s  {ratio:5.1f} {spread}")
-        if ratio > LIMIT:
+        click.echo(f"{case.name:58} {size:5} {small:6.3f} s {large:6.3f} s  {spread(ratios)}")
+        if statistics.median(ratios) > case.limit:
             too_steep.append(case.name)
     if too_steep:
-        click.echo(f"These cost over {LIMIT} times as much: {', '.join(too_steep)}")
+        click.echo(f"These are over their limit: {', '.join(too_steep)}")
         sys.exit(1)
 
 

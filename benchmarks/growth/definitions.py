@@ -12,6 +12,8 @@ from hushkube.server.discovery.openapi.pages import OpenApiPages
 from tests.rigs.bodies import named
 
 AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+WHOLE_ANSWERS = 25
+"""The limit where N answers have N entries each, which must at least be copied and compressed."""
 
 
 def in_own_group(n):
@@ -80,13 +82,13 @@ async def _read_between(scene, bodies):
         assert (await openapi.answer(request, "/openapi/v3")).body
 
 
-@case("definitions/discovery-of-one-group", size=30)
+@case("definitions/discovery-of-one-group", limit=WHOLE_ANSWERS)
 async def discovery_of_one_group(scene, size):
     """After each of N definitions of one group, discovery and the index of OpenAPI are read."""
     await _read_between(scene, map(numbered_definition, range(size)))
 
 
-@case("definitions/discovery-of-own-groups", size=30)
+@case("definitions/discovery-of-own-groups", limit=WHOLE_ANSWERS)
 async def discovery_of_own_groups(scene, size):
     """The same, with each definition in a group of its own."""
     await _read_between(scene, map(in_own_group, range(size)))

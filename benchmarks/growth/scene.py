@@ -27,6 +27,8 @@ from tests.rigs.virtual_time import EPOCH
 from tests.rigs.workloads import ZONE, node
 
 LONGEST_WAIT = 20_000
+LINEAR = 15
+"""Work that is linear measures 8 to 13, since a larger heap misses the CPU's caches more often."""
 
 
 class Case(NamedTuple):
@@ -38,17 +40,19 @@ class Case(NamedTuple):
     size: int
     hollow: bool
     """Whether there are hollow nodes, one for every 25 of N."""
+    limit: float
+    """The highest ratio that passes."""
     settings: dict
 
 
 CASES: dict[str, Case] = {}
 
 
-def case(name, *covers, size=100, hollow=False, **settings):
+def case(name, *covers, size=100, hollow=False, limit=LINEAR, **settings):
     """Further keywords are fields of ControllerSettings."""
 
     def add(play):
-        CASES[name] = Case(name, play, covers, size, hollow, settings)
+        CASES[name] = Case(name, play, covers, size, hollow, limit, settings)
         return play
 
     return add

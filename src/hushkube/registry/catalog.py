@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, insort
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -57,10 +58,10 @@ class Catalog:
         self.generation = 0
         """Grows whenever what is served changes."""
         self._custom: dict[str, _Custom] = {}
-        self._custom_by_group: dict[str, dict[str, None]] = {}
+        self._custom_by_group: dict[str, list[str]] = {}  # each sorted
         self._custom_by_kind: dict[tuple[str, str], str] = {}
-        self.on_group_change: set[Callable[[str], None]] = set()
-        """Called with the group in which the change is, each time that the generation grows."""
+        self.on_served_change: set[Callable[[str, str], None]] = set()
+        """Called with a group and a resource each time that the generation grows. "" stands for all of the group's."""
         self._computed: dict[str, Computed] = {}
         self._on_change: dict[str, set[Callable[[], None]]] = {}
         self.extensions: dict[tuple[str, str], Extension] = {}
@@ -103,7 +104,16 @@ class Catalog:
 
     def served_in(self, group: str) -> Iterator[Kind[Any]]:
         """The part of `served` that is in one group."""
-        return self._served_of(group, sorted(self._custom_by_group.get(group, ())))
+        return self._served_of(group, self._custom_by_group.get(group, ()))
+
+    def served_as(self, resource: str) -> Iterator[Kind[Any]]:
+        """The served versions of one custom or computed resource."""
+        computed = [self._computed[resource]] if resource in self._computed else []
+        return self._added(computed, [resource] if resource in self._custom else [])
+
+    def is_fixed(self, kind: Kind[Any]) -> bool:
+        """Whether it is always served."""
+        return kind in _FIXED.get(kind.group, ())
 
     def _served_of(self, group: str, custom: Iterable[str]) -> Iterator[Kind[Any]]:
         """A group's kinds, with only some of its custom resources."""
@@ -151,10 +161,7 @@ class Catalog:
     def equivalents(self, kind: Kind[Any]) -> list[Kind[Any]]:
         """The other served forms of the same objects."""
         stored = kind.stored_as or kind
-        if kind.resource in self._custom:
-            others: Iterable[Kind[Any]] = self._added((), [kind.resource])
-        else:
-            others = BUILT_IN
+        others = self.served_as(kind.resource) if kind.resource in self._custom else BUILT_IN
         return [other for other in others if other != kind and (other.stored_as or other) == stored]
 
     def strategy(self, kind: Kind[Any]) -> Strategy:
@@ -173,12 +180,12 @@ class Catalog:
     def serving(self, computed: Computed) -> Iterator[None]:
         """Serve a computed kind until the block ends. A CustomResourceDefinition of the same name takes its place."""
         self._computed[computed.kind.resource] = computed
-        self._changed(computed.kind.group)
+        self._changed(computed.kind.group, computed.kind.resource)
         try:
             yield
         finally:
             del self._computed[computed.kind.resource]
-            self._changed(computed.kind.group)
+            self._changed(computed.kind.group, computed.kind.resource)
 
     def computed(self, kind: Kind[Any]) -> Computed | None:
         return None if kind.resource in self._custom else self._computed.get(kind.resource)
@@ -228,7 +235,7 @@ class Catalog:
             return
         else:
             self._add(name, _read(new))
-        self._changed((new or old or {})["spec"]["group"])
+        self._changed((new or old or {})["spec"]["group"], name)
         for callback in self._on_change.pop(name, set()).copy():
             callback()
 
@@ -237,21 +244,22 @@ class Catalog:
             self._remove(name)
         group, kind_name = _group_and_kind(custom.definition)
         self._custom[name] = custom
-        self._custom_by_group.setdefault(group, {})[name] = None
+        insort(self._custom_by_group.setdefault(group, []), name)
         self._custom_by_kind[group, kind_name] = name
 
     def _remove(self, name: str) -> None:
         group, kind_name = _group_and_kind(self._custom.pop(name).definition)
-        del self._custom_by_group[group][name]
-        if not self._custom_by_group[group]:
+        names = self._custom_by_group[group]
+        del names[bisect_left(names, name)]
+        if not names:
             del self._custom_by_group[group]
         if self._custom_by_kind.get((group, kind_name)) == name:  # a reload may show its next holder first
             del self._custom_by_kind[group, kind_name]
 
-    def _changed(self, group: str) -> None:
+    def _changed(self, group: str, resource: str = "") -> None:
         self.generation += 1
-        for callback in self.on_group_change:
-            callback(group)
+        for callback in self.on_served_change:
+            callback(group, resource)
 
     def _follow_api_service(self, old: Object | None, new: Object | None) -> None:
         spec = (new or old or {})["spec"]

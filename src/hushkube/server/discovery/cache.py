@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, insort
 from operator import attrgetter
 
 from aiohttp import web
 
 from hushkube.api.objects import Object
 from hushkube.registry.catalog import Catalog
-from hushkube.server.discovery.documents import REPORTS, Group, aggregated_document, core_versions
+from hushkube.server.discovery.documents import REPORTS, Group, aggregated_document, core_versions, entries_of
+from hushkube.server.discovery.kind_entries import KindEntries
 from hushkube.server.http.answer import Response
 from hushkube.server.http.bodies import JSON
 from hushkube.server.http.negotiation import media_ranges
 from hushkube.server.http.responses import respond
+
+_ORDER = attrgetter("order")
 
 
 class DiscoveryCache:
@@ -22,13 +26,13 @@ class DiscoveryCache:
         self._catalog = catalog
         self._address = address
         self._groups: dict[str, Group] = {}
-        self._stale = {*catalog.groups(), REPORTS.group}
-        catalog.on_group_change.add(self._stale.add)
+        self._named: list[Group] = []  # all but the core group, in the order of discovery
+        self._entries = KindEntries(catalog, entries_of, REPORTS.group)
 
     def paths(self) -> list[str]:
         self._catch_up()
         paths = ["/api", "/api/v1", "/apis", "/openapi/v2", "/openapi/v3"]
-        for group in self._named():
+        for group in self._named:
             paths += f"/apis/{group.name}", *(f"/apis/{group.api_version(each)}" for each in group.versions)
         return paths
 
@@ -37,7 +41,7 @@ class DiscoveryCache:
         version = _aggregated_version(request) if path in ("/api", "/apis") else None
         if version:
             media = f"{JSON};g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
-            groups = [self._groups[""]] if path == "/api" else self._named()
+            groups = [self._groups[""]] if path == "/api" else self._named
             return respond(request, aggregated_document(groups, version), media=media)
         document = self._classic(path)
         return None if document is None else respond(request, document)
@@ -49,7 +53,7 @@ class DiscoveryCache:
             case ["", "api", "v1"]:
                 return self._groups[""].resource_list("v1")
             case ["", "apis"]:
-                return {"kind": "APIGroupList", "apiVersion": "v1", "groups": [each.summary for each in self._named()]}
+                return {"kind": "APIGroupList", "apiVersion": "v1", "groups": [each.summary for each in self._named]}
             case ["", "apis", name] if name and name in self._groups:
                 return {"kind": "APIGroup", "apiVersion": "v1", **self._groups[name].summary}
             case ["", "apis", name, version] if name and name in self._groups:
@@ -57,16 +61,16 @@ class DiscoveryCache:
                 return group.resource_list(version) if version in group.versions else None
         return None
 
-    def _named(self) -> list[Group]:
-        """All but the core group, in the order of discovery."""
-        return sorted((group for name, group in self._groups.items() if name), key=attrgetter("order"))
-
     def _catch_up(self) -> None:
-        while self._stale:
-            name = self._stale.pop()
-            group = Group(name, self._catalog, self._groups.pop(name, None))
+        for name in self._entries.catch_up():
+            before = self._groups.pop(name, None)
+            if before and name:
+                del self._named[bisect_left(self._named, before.order, key=_ORDER)]
+            group = Group(name, self._catalog, self._entries.of(name))
             if group.versions:
                 self._groups[name] = group
+                if name:
+                    insort(self._named, group, key=_ORDER)
 
 
 def _aggregated_version(request: web.BaseRequest) -> str | None:

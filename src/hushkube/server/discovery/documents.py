@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from operator import itemgetter
+from itertools import chain
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,10 +22,9 @@ REPORTS: Kind[Object] = Kind(link.GROUP, link.VERSION, "reports", "Report", Fals
 """Its presence tells an agent that the server speaks the link."""
 
 
-class _Entries(NamedTuple):
+class Entries(NamedTuple):
     """What discovery says of one kind, encoded."""
 
-    kind: Kind[Any]
     classic: list[tuple[str, msgspec.Raw]]
     """By name."""
     aggregated: msgspec.Raw
@@ -33,15 +33,11 @@ class _Entries(NamedTuple):
 class Group:
     """The documents of one group. Each is put together on first use, from the entries of its kinds."""
 
-    def __init__(self, name: str, catalog: Catalog, earlier: Group | None) -> None:
-        """The entries of the kinds that have not changed are taken from the `earlier` form of the group."""
+    def __init__(self, name: str, catalog: Catalog, local: Mapping[str, list[Entries]]) -> None:
+        """`local` has the entries of each version that this server serves."""
         self.name = name
-        known = earlier._entries if earlier else {}
-        kinds = [*catalog.served_in(name), *([REPORTS] if name == REPORTS.group else ())]
-        self._entries: dict[int, _Entries] = {id(kind): known.get(id(kind)) or _entries_of(kind) for kind in kinds}
-        local: dict[str, list[_Entries]] = {}
-        for entries in self._entries.values():
-            local.setdefault(entries.kind.version, []).append(entries)
+        if name == REPORTS.group:
+            local = {**local, REPORTS.version: [*local.get(REPORTS.version, ()), entries_of(REPORTS)]}
         self._local = local
         self._remote = {key[1]: each.resources for key, each in catalog.extensions.items() if key[0] == name}
         priorities = {version: local_priority(name, version) for version in local}
@@ -62,7 +58,7 @@ class Group:
         if version in self._remote:
             named: list[tuple[str, object]] = [(entry["name"], entry) for entry in self._remote[version] or ()]
         else:
-            named = [each for entries in self._local[version] for each in entries.classic]
+            named = [*chain.from_iterable(map(attrgetter("classic"), self._local[version]))]
         return {
             "kind": "APIResourceList",
             "apiVersion": "v1",
@@ -104,10 +100,10 @@ def _encoded(value: object) -> msgspec.Raw:
     return msgspec.Raw(msgspec.json.encode(value))
 
 
-def _entries_of(kind: Kind[Any]) -> _Entries:
+def entries_of(kind: Kind[Any]) -> Entries:
     classic = [*_classic_entries(kind)]
     (aggregated,) = _aggregated_resources(classic, {"group": kind.group, "version": kind.version})
-    return _Entries(kind, [(entry["name"], _encoded(entry)) for entry in classic], _encoded(aggregated))
+    return Entries([(entry["name"], _encoded(entry)) for entry in classic], _encoded(aggregated))
 
 
 def _classic_entries(kind: Kind[Any]) -> Iterator[Object]:

@@ -15,10 +15,10 @@ from aiohttp import web
 from hushkube import __version__
 from hushkube.api.crd.definition import openapi_schema
 from hushkube.api.kinds import Kind
-from hushkube.api.objects import Object
 from hushkube.api.status import NotAcceptable
 from hushkube.registry.catalog import Catalog
-from hushkube.server.discovery.openapi.documents import Published, v3_document
+from hushkube.server.discovery.kind_entries import KindEntries
+from hushkube.server.discovery.openapi.documents import v3_document
 from hushkube.server.discovery.openapi.schemas import CustomSchema
 from hushkube.server.discovery.openapi.v2 import V2Document
 from hushkube.server.http.answer import Response
@@ -46,34 +46,22 @@ class _Described(NamedTuple):
     digest: bytes
 
 
-class _Root(NamedTuple):
-    """One group version."""
-
-    described: list[_Described]
-    listed: Object
-    """Its entry in the index. Clients cache a document by the hash in that, so it changes when the document does."""
-
-    def kinds(self) -> Published:
-        return {each.kind: each.custom for each in self.described}
-
-
 class OpenApiPages:
     """Answers for `/openapi/v2`, `/openapi/v3` and the documents that the latter lists."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._stale = catalog.groups()
-        catalog.on_group_change.add(self._stale.add)
-        self._by_group: dict[str, list[str]] = {}
-        self._roots: dict[str, _Root] = {}  # by path
+        self._entries = KindEntries(catalog, self._describe)
+        self._by_group: dict[str, list[str]] = {}  # the paths of its versions
+        self._roots: dict[str, list[_Described]] = {}  # by path
+        self._index: dict[str, msgspec.Raw] = {}  # as `/openapi/v3` lists them
         self._pages: dict[str, _Page] = {}  # by root for v3, and by media type for v2
         self._v2 = {JSON: V2Document(protobuf=False), _V2_PROTOBUF: V2Document(protobuf=True)}
         self._making = asyncio.Lock()
 
     async def answer(self, request: web.BaseRequest, path: str) -> Response | None:
-        for group in sorted(self._stale):
+        for group in self._entries.catch_up():
             self._read_group(group)
-        self._stale.clear()
         if path == _V3:
             return respond(request, {"paths": self._v3_index()})
         if path == "/openapi/v2":
@@ -81,21 +69,21 @@ class OpenApiPages:
         root = path.removeprefix(_V3)
         if root not in self._roots:
             return None
-        kinds = self._roots[root].kinds()
+        kinds = {each.kind: each.custom for each in self._roots[root]}
         return _respond(request, await self._page(root, kinds, lambda: msgspec.json.encode(v3_document(kinds))), JSON)
 
     async def _answer_v2(self, request: web.BaseRequest) -> Response:
         media = _v2_media(request.headers.get("Accept", ""))
-        local = {each.kind: each.custom for root in sorted(self._roots) for each in self._roots[root].described}
+        local = {each.kind: each.custom for root in sorted(self._roots) for each in self._roots[root]}
         remote = {each.root: each.openapi_v2 for each in self._catalog.extensions.values() if each.openapi_v2}
         page = await self._page(media, (local, remote), partial(self._v2[media].encode, local, remote))
         return _respond(request, page, media)
 
-    def _v3_index(self) -> Object:
-        index = {path[1:]: root.listed for path, root in self._roots.items()}
+    def _v3_index(self) -> dict[str, msgspec.Raw]:
+        index = self._index.copy()
         for extension in self._catalog.extensions.values():
             if extension.openapi_v3_url and extension.resources is not None:
-                index[extension.root[1:]] = {"serverRelativeURL": extension.openapi_v3_url}
+                index[extension.root[1:]] = _listed(extension.openapi_v3_url)
         return index
 
     async def _page(self, key: str, source: object, make: Callable[[], bytes]) -> _Page:
@@ -110,18 +98,15 @@ class OpenApiPages:
         return page
 
     def _read_group(self, group: str) -> None:
-        """A kind whose definition changes is a new object, so one that is the same needs no second look."""
+        """Clients cache a document by the hash in its URL, so that changes when the document does."""
         before = self._by_group.pop(group, [])
-        known = {id(each.kind): each for path in before for each in self._roots.pop(path).described}
-        by_version: dict[str, list[_Described]] = {}
-        for kind in self._catalog.served_in(group):
-            by_version.setdefault(kind.version, []).append(known.get(id(kind)) or self._describe(kind))
-        for described in by_version.values():
+        for path in before:
+            del self._roots[path], self._index[path[1:]]
+        for described in self._entries.of(group).values():
             path = described[0].kind.path().rpartition("/")[0]
-            digest = hashlib.sha256(b"".join([__version__.encode(), *(each.digest for each in described)]))
-            self._roots[path] = _Root(
-                described, {"serverRelativeURL": f"{_V3}{path}?hash={digest.hexdigest().upper()}"}
-            )
+            digest = hashlib.sha256(__version__.encode() + b"".join([each.digest for each in described]))
+            self._roots[path] = described
+            self._index[path[1:]] = _listed(f"{_V3}{path}?hash={digest.hexdigest().upper()}")
             self._by_group.setdefault(group, []).append(path)
         for path in before:
             if path not in self._roots:
@@ -139,6 +124,10 @@ class OpenApiPages:
         version = next(each for each in definition["spec"]["versions"] if each["name"] == kind.version)
         selectable = [field["jsonPath"] for field in version.get("selectableFields", ())]
         return CustomSchema(openapi_schema(definition, kind.version), selectable, repr(kind))
+
+
+def _listed(url: str) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode({"serverRelativeURL": url}))
 
 
 def _make_page(source: object, make: Callable[[], bytes]) -> _Page:
