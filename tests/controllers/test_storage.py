@@ -13,6 +13,7 @@ from hushkube.api.kinds import (
 from hushkube.api.objects import annotations_of, has_condition
 from tests.rigs.workloads import (
     HOSTNAME,
+    ZONE,
     claim,
     mounting,
     node,
@@ -201,3 +202,35 @@ async def test_a_volume_goes_to_the_next_pod_if_one_cannot_use_it_or_its_claim_i
         assert dict(map(selected_node, shop.all(CLAIMS))) == {"elsewhere": None, "first": "a", "second": None}
         await shop.delete(CLAIMS, "first")
         assert dict(map(selected_node, shop.all(CLAIMS))) == {"elsewhere": None, "second": "a"}
+
+
+async def test_a_volume_is_free_again_once_the_claim_that_counted_on_it_is_being_deleted():
+    async with running_shop("scheduler,nodelifecycle") as shop:  # nothing removes the claim's finalizer
+        await shop.add_nodes(node("a"))
+        await add_local_class(shop)
+        await shop.create(VOLUMES, volume("disk", on="a", storageClassName="local"))
+        for name in ("first", "second"):
+            await shop.create(CLAIMS, claim(name, storageClassName="local"))
+            await shop.create(PODS, pod(name, volumes=mounting(name)))
+        await shop.delete(CLAIMS, "first")
+        assert selected_node(shop.get(CLAIMS, "second")) == ("second", "a")
+
+
+@pytest.mark.parametrize("key", [HOSTNAME, ZONE])
+async def test_a_pod_with_two_claims_waits_for_a_node_that_has_a_volume_for_each(key):
+    async def add_volume(name, place):
+        term = {"matchExpressions": [{"key": key, "operator": "In", "values": [place]}]}
+        affinity = {"required": {"nodeSelectorTerms": [term]}}
+        await shop.create(VOLUMES, volume(name, storageClassName="local", nodeAffinity=affinity))
+
+    async with running_shop() as shop:
+        await shop.add_nodes(*(node(name, labels={ZONE: name}) for name in "ab"))
+        await add_local_class(shop)
+        await add_volume("a1", "a")
+        await add_volume("b1", "b")
+        claims = [claim(name, storageClassName="local") for name in ("data", "logs")]
+        await shop.create(STATEFUL_SETS, workload(1, volumeClaimTemplates=claims))
+        assert not bound_to(shop, "data-web-0") and not bound_to(shop, "logs-web-0")
+        assert "2 node(s) didn't find available persistent volumes" in shop.events("FailedScheduling")[-1]["message"]
+        await add_volume("b2", "b")
+        assert shop.placement() == {"web-0": "b"}

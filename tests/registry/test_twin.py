@@ -164,3 +164,13 @@ def test_objects_that_would_break_a_reader_are_refused(twin):
         assert (reply.code, reply.json["details"]["causes"][0]["field"]) == (400, "2")
         assert field in reply.json["message"]
     assert twin.list("customresourcedefinitions") == []
+
+
+def test_an_object_does_not_take_the_uid_of_one_that_the_twin_has(twin):
+    notes_of(send(twin, node("a"), pod("first", RUNNING, {"uid": "same"})))
+    notes_of(send(twin, pod("copy", RUNNING, {"uid": "same"})))
+    on_node = Api(twin.kubeconfig).request("GET", "/api/v1/pods?fieldSelector=spec.nodeName%3Da").json["items"]
+    assert {each["metadata"]["name"]: each["metadata"]["uid"] == "same" for each in on_node} == {
+        "first": True,
+        "copy": False,
+    }

@@ -169,3 +169,16 @@ async def test_many_pending_pods_learn_new_reasons_in_rounds_and_not_with_each_n
         await shop.wait(1)
         assert all("1 node(s) were unschedulable" in unschedulable_message(shop, name) for name in shop.placement())
         assert len(writes) < 2 * 60
+
+
+async def test_pending_pods_do_not_wait_for_the_round_of_a_larger_group_that_is_gone():
+    async with running_shop("scheduler,replicaset,nodelifecycle") as shop:
+        await shop.add_nodes(node("small"))
+        await shop.create(REPLICA_SETS, workload(200, template(cpu="8")))
+        await shop.add_nodes(node("cordoned", unschedulable=True))  # their round is due in 2 s
+        await shop.set(REPLICA_SETS, "web", replicas=0)
+        await shop.create(REPLICA_SETS, workload(40, template("few", cpu="8"), "few"))
+        await shop.delete(NODES, "cordoned")
+        await shop.wait(0.4)
+        assert len(shop.placement()) == 40
+        assert not any("unschedulable" in unschedulable_message(shop, name) for name in shop.placement())

@@ -108,6 +108,13 @@ def _claim_statuses(pod: Pod) -> object:
     return dig(pod, "status", "resourceClaimStatuses")
 
 
+def _needs_no_volume_set_aside(old: Object | None, claim: Object | None) -> bool:
+    """Whether the binder has found the claim a volume, has given its node up, or will never bind it."""
+    if claim is None or is_deleting(claim) or "volumeName" in claim["spec"]:
+        return True
+    return old is not None and is_placed(old) and not is_placed(claim)
+
+
 class Scheduler:
     """Feeds informers' events to the cache and the queue, runs the scheduling cycle, and passes on its decisions."""
 
@@ -123,6 +130,7 @@ class Scheduler:
         self._failures: dict[Key, int] = {}
         self._has_work = asyncio.Event()
         self._update_timer: Timer | None = None
+        cleanup.callback(self._cancel_updates)
         self._attempts = env.metrics.counter(
             "scheduler_schedule_attempts_total", "Attempts to find a pod a node, by result.", "result"
         )
@@ -151,9 +159,7 @@ class Scheduler:
             while True:
                 await self._has_work.wait()
                 self._schedule_batch()
-                if self._cycle.queue.outdated and self._update_timer is None:
-                    delay = self._cycle.queue.count_outdated() * SECONDS_PER_OUTDATED_POD
-                    self._update_timer = self._env.clock.call_later(delay, self._update_conditions)
+                self._time_updates()
                 await asyncio.sleep(0)
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -190,7 +196,7 @@ class Scheduler:
     def claim_changed(self, old: Object | None, new: Object | None) -> None:
         claim = key_of(new or old or EMPTY)
         self._retry_pods_of_claim(claim)
-        if new is None or "volumeName" in new["spec"] or (old is not None and is_placed(old) and not is_placed(new)):
+        if _needs_no_volume_set_aside(old, new):
             self._cycle.static_volumes.release(claim)
             self._has_work.set()
         if self._cycle.volume_limits is not None:
@@ -234,6 +240,20 @@ class Scheduler:
             self._cycle.static_volumes.release(key)
         if claim is not None and "ReadWriteOncePod" in claim["spec"].get("accessModes", ()):
             self._retry_pods_of_claim(key)
+
+    def _time_updates(self) -> None:
+        """Outdated conditions have one timer. It never moves later, and goes when they do."""
+        delay = self._cycle.queue.count_outdated() * SECONDS_PER_OUTDATED_POD
+        if delay and self._update_timer and self._update_timer.due <= self._env.clock.monotonic() + delay:
+            return
+        self._cancel_updates()
+        if delay:
+            self._update_timer = self._env.clock.call_later(delay, self._update_conditions)
+
+    def _cancel_updates(self) -> None:
+        if self._update_timer is not None:
+            self._update_timer.cancel()
+            self._update_timer = None
 
     def _update_conditions(self) -> None:
         self._update_timer = None

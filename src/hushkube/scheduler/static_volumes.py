@@ -41,6 +41,19 @@ class HasFreeVolume(NamedTuple):
         return None if self.free.best_pinned(self.request, node) else FilterFailure((NO_VOLUME,))
 
 
+class HasVolumeForEach(NamedTuple):
+    """The filter for a pod with several such claims, no two of which can have the same volume."""
+
+    requests: tuple[VolumeRequest, ...]
+    area_version: int
+    """A change of the volumes that name no nodes makes another filter."""
+    free: FreeVolumes
+
+    def failure(self, node_info: NodeInfo) -> FilterFailure | None:
+        assert node_info.node is not None
+        return None if self.free.has_one_for_each(self.requests, node_info.node) else FilterFailure((NO_VOLUME,))
+
+
 class StaticVolumes:
     """A volume counts as taken from the choice of a node on, so that no second pod is sent there for it.
 
@@ -65,6 +78,9 @@ class StaticVolumes:
         if self._free.best(request) is None:
             return []
         return HasFreeVolume(request, tuple(sorted(self._free.areas_for(request))), self._free)
+
+    def filter_for_several(self, claims: Iterable[Object]) -> HasVolumeForEach:
+        return HasVolumeForEach(tuple(map(VolumeRequest.of, claims)), self._free.area_version, self._free)
 
     def assume(self, claims: Iterable[Object], node: Object) -> None:
         for claim in claims:

@@ -57,11 +57,14 @@ class VolumeBinding(NamedTuple):
                 needs.filters.append(nodes)
             elif nodes is not None:
                 needs.selectors.append(nodes)
+        static_claims = [*self.static_claims_of(pod)] if len(needs.unbound) > 1 else []
+        if len(static_claims) > 1:
+            needs.filters.append(static.filter_for_several(static_claims))
         return needs
 
     def static_claims_of(self, pod: Pod) -> Iterator[PersistentVolumeClaim]:
         """Those that need a volume which was made beforehand, and that have no node yet."""
-        for name in claims_of(pod):
+        for name in dict.fromkeys(claims_of(pod)):
             claim = self.claims.get(pod["metadata"]["namespace"], name)
             if claim is not None and not is_placed(claim):
                 storage_class = self.classes.get("", volume_matching.class_of(claim))

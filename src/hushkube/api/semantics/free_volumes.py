@@ -6,7 +6,7 @@ import itertools
 import math
 from bisect import bisect_left, bisect_right, insort
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from fractions import Fraction
 from typing import Generic, NamedTuple, TypeVar
 
@@ -81,6 +81,8 @@ class FreeVolumes:
         self._volumes: dict[str, Object] = {}
         self._shelves: dict[_ShelfKey, _Shelf] = {}
         self._areas: dict[str, dict[str, Object | None]] = {}  # by class and text, the affinities that name no nodes
+        self.area_version = 0
+        """Grows when a volume that names no nodes comes or goes."""
 
     def get(self, name: str) -> Object | None:
         return self._volumes.get(name)
@@ -96,15 +98,26 @@ class FreeVolumes:
                 self._shelves.setdefault(key, _Shelf()).add(_modes_of(volume), _entry_of(volume))
                 if key[1] == "area":
                     self._areas.setdefault(key[0], {})[key[2]] = nodes_of(volume)
+                    self.area_version += 1
 
-    def best(self, request: VolumeRequest, node: Object | None = None) -> Object | None:
+    def best(self, request: VolumeRequest, node: Object | None = None, without: Container[str] = ()) -> Object | None:
         """Of those that fit, and that the node can reach: the one with the fewest access modes, then the smallest."""
         name = request.class_name
         choices = self._choices_for(request)
         if node is not None:
             areas = (text for text, area in self._areas.get(name, {}).items() if matches_node_selector(area, node))
             choices.append([*_pinned_to(name, node), *((name, "area", text) for text in areas)])
-        return self._best_on(min(choices, key=self._count), request, node)
+        return self._best_on(min(choices, key=self._count), request, node, without)
+
+    def has_one_for_each(self, requests: Iterable[VolumeRequest], node: Object) -> bool:
+        """As on upstream, the smallest request chooses first."""
+        chosen: set[str] = set()
+        for request in sorted(requests, key=lambda each: each.size):
+            volume = self.best(request, node, chosen)
+            if volume is None:
+                return False
+            chosen.add(key_of(volume)[1])
+        return True
 
     def best_pinned(self, request: VolumeRequest, node: Object) -> Object | None:
         """The same, among the volumes that name their nodes."""
@@ -132,13 +145,18 @@ class FreeVolumes:
             choices.append([(name, "label", key, value) for _, key, value in labels])
         return choices
 
-    def _best_on(self, keys: Iterable[_ShelfKey], request: VolumeRequest, node: Object | None) -> Object | None:
+    def _best_on(
+        self, keys: Iterable[_ShelfKey], request: VolumeRequest, node: Object | None, without: Container[str] = ()
+    ) -> Object | None:
         found = []
         for shelf in self._at(keys):
             for (access_modes, volume_mode), entries in shelf.by_modes.items():
                 if request.access_modes <= access_modes and request.volume_mode == volume_mode:
                     for index in range(bisect_left(entries, (math.ceil(request.size), "")), len(entries)):
-                        volume = self._volumes[entries[index][1]]
+                        name = entries[index][1]
+                        if name in without:
+                            continue
+                        volume = self._volumes[name]
                         if request.takes(volume) and (node is None or matches_node_selector(nodes_of(volume), node)):
                             found.append((len(access_modes), *entries[index]))
                             break
@@ -153,6 +171,8 @@ class FreeVolumes:
     def _take_down(self, volume: Object) -> None:
         for key in _shelves_of(volume):
             self._shelves[key].remove(_modes_of(volume), _entry_of(volume))
+            if key[1] == "area":
+                self.area_version += 1
             if not self._shelves[key].size:
                 del self._shelves[key]
                 if key[1] == "area":

@@ -50,6 +50,7 @@ class Reader:
         self._postponed: list[tuple[int, Object]] = []
         self._usage: dict[Key, Object] = {}
         self._uids: set[str] = set()
+        self._kinds_seen: set[k.Kind[Any]] = set()
 
     def add(self, number: int, line: bytes) -> None:
         """Raises Refused."""
@@ -121,7 +122,7 @@ class Reader:
             return None
         if unknown:
             self.notes.add("They had fields that this version of Kubernetes lacks, which are dropped", obj)
-        obj = self._identified(obj)
+        obj = self._identified(kind.stored_as or kind, obj)
         if "uid" not in body["metadata"] or ("status" in kind.subresources and is_built_in and "status" not in body):
             obj = strategy.prepare(obj, None, "")  # it has never been stored
         elif "generation" not in obj["metadata"]:  # as a pod from before 1.33
@@ -141,8 +142,11 @@ class Reader:
         encode_value(obj)
         return Entry(stored_as, obj)
 
-    def _identified(self, obj: Object) -> Object:
-        """It keeps its UID, unless that is missing or taken."""
+    def _identified(self, kind: k.Kind[Any], obj: Object) -> Object:
+        """It keeps its UID, unless that is missing or taken, in this import or by an object that the twin has."""
+        if kind not in self._kinds_seen:
+            self._kinds_seen.add(kind)
+            self._uids.update(each["metadata"]["uid"] for each in self._registry.store[kind].within())
         env = self._registry.env
         metadata = obj["metadata"]
         uid = metadata.get("uid")
