@@ -23,7 +23,6 @@ async def test_every_served_kind_and_every_controller_has_a_case():
         "kinds/resourcequotas",
         "kinds/servicecidrs.networking.k8s.io",
         "clusterrole-aggregation/aggregates",
-        "definitions/discovery-of-one-group",
         "definitions/discovery-of-own-groups",
         "definitions/own-groups",
         "definitions/owned-objects",

@@ -7,7 +7,7 @@ import ssl
 import threading
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from aiohttp import web
@@ -97,13 +97,15 @@ class ExtensionServer:
 
     async def _watch(self, http):
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
-        await response.prepare(http)
         sent = int(http.query.get("resourceVersion", 0))
-        while True:
-            while sent < len(self._events):
-                await response.write(json.dumps(self._events[sent]).encode() + b"\n")
-                sent += 1
-            await self._changed.wait()
+        with suppress(ConnectionResetError):  # a cluster that stops may hang up before its watch is answered
+            await response.prepare(http)
+            while True:
+                while sent < len(self._events):
+                    await response.write(json.dumps(self._events[sent]).encode() + b"\n")
+                    sent += 1
+                await self._changed.wait()
+        return response
 
     async def _echo(self, http):
         socket = web.WebSocketResponse()

@@ -8,6 +8,7 @@ from aiohttp.test_utils import make_mocked_request
 
 from hushkube.api.kinds import CUSTOM_RESOURCE_DEFINITIONS
 from hushkube.server.discovery.cache import DiscoveryCache
+from hushkube.server.discovery.kind_entries import KindEntries
 from hushkube.server.discovery.openapi.pages import OpenApiPages
 from tests.rigs.bodies import define, definition, named
 from tests.rigs.cluster import running_cluster
@@ -51,3 +52,16 @@ async def test_documents_that_were_kept_up_to_date_equal_those_made_afresh():
         for name in ("widgets.shop.test", "gadgets.shop.test", "widgets.till.test"):
             await compare_after(cluster.client.delete(CUSTOM_RESOURCE_DEFINITIONS, "", name))
         assert seen[-1] == seen[0]
+
+
+async def test_a_new_definition_has_only_its_own_kinds_described_and_takes_its_place_by_name():
+    async with running_cluster(controllers="") as cluster:
+        await define(cluster, definition())
+        described = []
+        entries = KindEntries(cluster.registry.catalog, lambda kind: described.append(kind.name) or kind.name)
+        entries.catch_up()
+        described.clear()
+        await define(cluster, definition("gadgets", "Gadget"))
+        assert entries.catch_up() == ["shop.test"]
+        assert described == ["Gadget"]
+        assert entries.of("shop.test") == {"v1": ["Gadget", "Widget"]}
