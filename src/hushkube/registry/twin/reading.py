@@ -50,7 +50,7 @@ class Reader:
         self._postponed: list[tuple[int, Object]] = []
         self._usage: dict[Key, Object] = {}
         self._uids: set[str] = set()
-        self._kinds_seen: set[k.Kind[Any]] = set()
+        self._stored_keys: dict[k.Kind[Any], dict[str, Key]] = {}  # by UID
 
     def add(self, number: int, line: bytes) -> None:
         """Raises Refused."""
@@ -143,14 +143,14 @@ class Reader:
         return Entry(stored_as, obj)
 
     def _identified(self, kind: k.Kind[Any], obj: Object) -> Object:
-        """It keeps its UID, unless that is missing or taken, in this import or by an object that the twin has."""
-        if kind not in self._kinds_seen:
-            self._kinds_seen.add(kind)
-            self._uids.update(each["metadata"]["uid"] for each in self._registry.store[kind].within())
+        """It keeps its UID, unless that is missing or taken, in this import or by another object that the twin has."""
+        if kind not in self._stored_keys:
+            stored = self._registry.store[kind].within()
+            self._stored_keys[kind] = {each["metadata"]["uid"]: key_of(each) for each in stored}
         env = self._registry.env
         metadata = obj["metadata"]
         uid = metadata.get("uid")
-        if not uid or uid in self._uids:
+        if not uid or uid in self._uids or self._stored_keys[kind].get(uid, key_of(obj)) != key_of(obj):
             uid = env.new_uid()
         self._uids.add(uid)
         return with_metadata(
