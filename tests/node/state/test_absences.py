@@ -62,9 +62,8 @@ async def test_the_deletion_of_a_namesake_in_another_cluster_removes_nothing(tmp
     spec = {name: value for name, value in volume["spec"].items() if name != "claimRef"}
     async with running_node(tmp_path, "process", controllers="*", **ANOTHER) as pods:
         await pods.client.create(PERSISTENT_VOLUMES, {"metadata": {"name": folder.name}, "spec": spec})
-        await pods.client.create(
-            PERSISTENT_VOLUME_CLAIMS, {**CLAIM, "spec": {**CLAIM["spec"], "volumeName": folder.name}}
-        )
+        named = {"volumeName": folder.name, "storageClassName": spec["storageClassName"]}  # there may be no default yet
+        await pods.client.create(PERSISTENT_VOLUME_CLAIMS, {**CLAIM, "spec": CLAIM["spec"] | named})
         volumes = [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]
         reader = await pods.finish("a", container("grep precious /v/file", **MOUNT), volumes=volumes, nodeName="")
         assert outcome(reader) == ("Succeeded", 0)
