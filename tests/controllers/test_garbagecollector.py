@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from hushkube.api.kinds import (
@@ -12,7 +14,9 @@ from hushkube.api.kinds import (
     Kind,
 )
 from hushkube.api.objects import find_condition
-from tests.rigs.workloads import Shop, names, node, owners, running_shop, said, workload
+from hushkube.client import informer
+from hushkube.controllers.framework.dynamic_informers import SYNC_TIMEOUT_SECONDS
+from tests.rigs.workloads import Shop, names, node, owners, pod, running_shop, said, workload
 
 pytestmark = pytest.mark.virtual_time
 
@@ -99,6 +103,25 @@ async def test_orphans_stay():
         await owned(shop, "child", await owned(shop, "top"))
         await shop.delete(CONFIG_MAPS, "top", propagationPolicy="Orphan")
         assert maps(shop) == ["child"] and not owners(shop.get(CONFIG_MAPS, "child"))
+
+
+async def test_orphans_stay_however_long_it_takes_to_hear_of_very_many_pods(monkeypatch):
+    subscribe_in_turns = informer.Informer.subscribe_in_turns
+
+    async def slowly(self, handler):
+        await asyncio.sleep(2 * SYNC_TIMEOUT_SECONDS)
+        await subscribe_in_turns(self, handler)
+
+    monkeypatch.setattr(informer, "LARGE_FROM", 1)
+    monkeypatch.setattr(informer.Informer, "subscribe_in_turns", slowly)
+    async with running_shop() as shop:
+        metadata = {"name": "child", "ownerReferences": [reference(await owned(shop, "top"))]}
+        await shop.create(PODS, {**pod("child"), "metadata": metadata})
+        await shop.cluster.restart()
+        await shop.delete(CONFIG_MAPS, "top", propagationPolicy="Orphan")
+        assert maps(shop) == ["top"]
+        await shop.wait(3 * SYNC_TIMEOUT_SECONDS)
+        assert maps(shop) == [] and not owners(shop.get(PODS, "child"))
 
 
 async def test_a_cluster_scoped_object_cannot_have_a_namespaced_owner():

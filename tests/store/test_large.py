@@ -140,10 +140,21 @@ async def test_a_large_file_is_checked_while_it_is_read_and_left_alone_if_damage
     data = path.read_bytes()
     miscounted = int.from_bytes(data[36:40]) + 1  # the header's count of free pages, which no read depends on
     path.write_bytes(spoiled := data[:36] + miscounted.to_bytes(4) + data[40:])
-    with pytest.raises((FatalError, ExceptionGroup)) as raised:
+    with pytest.raises(FatalError, match="is damaged"):
         async with open_sqlite(path) as log, open_store(log, Metrics()):
             pytest.fail("it has started")
-    assert "is damaged" in repr(raised.value) and path.read_bytes() == spoiled
+    assert path.read_bytes() == spoiled
+
+
+async def test_a_large_file_from_a_backup_is_read_and_written(stored, tmp_path, monkeypatch):
+    """Such a file has no write-ahead log yet, and cannot be given one while it is being read."""
+    monkeypatch.setattr(database, "CHECKED_AT_ONCE_BYTES", 0)
+    path = tmp_path / "db"
+    database.create(path, [("/".join(("pods", *key_of(pod))), msgspec.json.encode(pod)) for pod in stored[PODS]])
+    cached = await save(path, {PODS: [], NODES: stored[NODES]})
+    assert texts(cached[PODS]) == texts(stored[PODS]) and texts(cached[NODES]) == texts(stored[NODES])
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
 async def test_what_is_written_to_a_large_collection_is_read_as_it_was(stored, tmp_path, monkeypatch):

@@ -39,10 +39,12 @@ _INDEXED_BY_NODE = {PODS.resource}
 async def open_store(log: Log, metrics: Metrics, *, shared: bool = False) -> AsyncIterator[Store]:
     store = Store(log, metrics, shared=shared)
     await store.load()
+    if isinstance(log, LocalLog):
+        await log.verify()
     async with background(store.follow(), store.compact()):
         await store.catch_up()
         if isinstance(log, LocalLog):
-            await log.lean_on(store)
+            log.lean_on(store)
         yield store
 
 

@@ -113,7 +113,10 @@ class LocalLog(Protocol):
     async def restore(self) -> tuple[int, Iterable[tuple[str, Object | bytes, int]]]:
         """Like `snapshot`, but each key comes with what the cache is to hold, and with its stored size."""
 
-    async def lean_on(self, cache: Follower) -> None:
+    async def verify(self) -> None:
+        """Wait for the check of the file, which `restore` has begun. Raises FatalError."""
+
+    def lean_on(self, cache: Follower) -> None:
         """Check commits against a cache that has caught up, and keep no second map of all keys."""
 
 

@@ -117,8 +117,10 @@ class SqliteLog:
             await self._compact(start)
         self._head = self._offset + database.last_at_start
 
-    async def lean_on(self, cache: Follower) -> None:
+    async def verify(self) -> None:
         await self._read(self._database.connect)
+
+    def lean_on(self, cache: Follower) -> None:
         self._cache = cache
         self._knows_keys = True
 

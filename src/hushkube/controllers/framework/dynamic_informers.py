@@ -47,6 +47,7 @@ class DynamicInformers:
         self._unopened: set[str] | None = None  # of the resources that were served when they were last listed
         self._queue: WorkQueue[str] = WorkQueue(f"{type(loop).__name__}Kinds", loop.env)
         self._synced = asyncio.Event()
+        self._replaying = asyncio.Lock()  # held while the handler hears of very many pods, in turns
         self.by_resource: dict[str, WatchedKind] = {}
         self.by_name: dict[tuple[str, str], WatchedKind] = {}
         """By group and kind."""
@@ -76,6 +77,9 @@ class DynamicInformers:
                 async with self._loop.env.clock.real.timeout(SYNC_TIMEOUT_SECONDS):
                     await self._synced.wait()
             self._synced.set()
+        if self._replaying.locked():  # however long it takes, or an owner would seem to have no pods
+            async with self._replaying:
+                pass
 
     def _definition_changed(self, old: Object | None, new: Object | None) -> None:
         resource = (new or old or EMPTY)["metadata"]["name"]
@@ -119,7 +123,11 @@ class DynamicInformers:
         if kind is not None and _is_wanted(kind):
             entry = WatchedKind(kind, await self._loop.client.informer(kind), partial(self._handler, kind))
             self.by_resource[resource] = self.by_name[kind.group, kind.name] = entry
-            entry.informer.subscribe(entry.handler)
+            if resource == PODS.resource and entry.informer.is_large:
+                async with self._replaying:
+                    await entry.informer.subscribe_in_turns(entry.handler)
+            else:
+                entry.informer.subscribe(entry.handler)
             self._on_new_kind(kind)
 
     def _is_open_as(self, resource: str, kind: Kind[Any] | None) -> bool:
