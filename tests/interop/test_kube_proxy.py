@@ -44,10 +44,13 @@ CASES = {
     "affine": ({"sessionAffinity": "ClientIP"}, {"near": {}, "far": {}}),
 }
 ASK = """
-import socket, sys
+import itertools, socket, sys
+source_ports = itertools.count(int(sys.argv[2]))
 def ask(kind, place):
     with socket.socket(type=kind) as handle:
         handle.settimeout(2)
+        if kind == socket.SOCK_DGRAM and int(sys.argv[2]):
+            handle.bind(("", next(source_ports)))
         handle.connect(place)
         if kind == socket.SOCK_DGRAM:
             handle.send(b"?")
@@ -100,8 +103,8 @@ def both(nodes):
     return len(nodes) == 2 and nodes
 
 
-def observe(cluster, places):
-    seen = ast.literal_eval(cluster.kubectl("exec", "client", "--", *PYTHON, ASK, repr(places)).stdout)
+def observe(cluster, places, first_udp_port=0):
+    seen = ast.literal_eval(cluster.kubectl("exec", "client", "--", *PYTHON, ASK, repr(places), first_udp_port).stdout)
     return {key: len(found) if key[0] == "affine" and isinstance(found, list) else found for key, found in seen.items()}
 
 
@@ -150,6 +153,7 @@ def with_kube_proxy(cluster, enter, node, address, places):
         until(lambda: proxy.popen.poll() is not None or "table ip kube-proxy" in run("nft", "list tables"))
         assert proxy.popen.poll() is None, proxy.output
         until(lambda: "affine" in run("nft", "list map ip kube-proxy service-ips"))
-        found = observe(cluster, places)
+        # A datagram from a port that was used before would follow the flow that hushkube's rules had made for it.
+        found = observe(cluster, places, first_udp_port=20_000)
         assert "services-" not in run("nft", "list tables")
         return found
