@@ -43,7 +43,7 @@ class Versions:
         return await self.convert(current, kind.stored_as or kind, kind)
 
     async def to_stored(self, kind: Kind[Any], obj: Object) -> Object:
-        return (await self.convert([obj], kind, kind.stored_as or kind))[0]
+        return obj if kind.stored_as is None else (await self.convert([obj], kind, kind.stored_as))[0]
 
     async def convert(self, objects: Sequence[Object], source: Kind[Any], target: Kind[Any]) -> Sequence[Object]:
         """Custom objects may each be in any version, whatever `source` says."""

@@ -143,7 +143,7 @@ class Writes:
         self, call: Call, stored: Object | None, new: Object, conditions: Sequence[Condition] = ()
     ) -> Object:
         """Store `new`, which is in the call's version, in place of `stored`. Raises Stale or Fenced."""
-        value = new if call.kind.stored_as is None else await self._versions.to_stored(call.kind, new)
+        value = await self._versions.to_stored(call.kind, new)
         if call.dry_run:
             if stored is None and self._store[call.kind].get(*call.key):
                 raise Stale(call.name)

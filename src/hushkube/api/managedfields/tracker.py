@@ -48,10 +48,9 @@ class FieldManager:
         self._ownable_blank = self._ownable(blank, "")
 
     def _ownable(self, obj: Object, subresource: str) -> Object:
-        parts = {
-            **obj,
-            "metadata": _ownable_metadata(*map((obj.get("metadata") or EMPTY).get, _OWNABLE_METADATA, _ALL_ABSENT)),
-        }
+        metadata = obj.get("metadata") or EMPTY
+        values = map(metadata.get, _OWNABLE_METADATA, _ALL_ABSENT)
+        parts = {**obj, "metadata": _ownable_metadata(*values)}
         for name in ("apiVersion", "kind", self._resets(subresource)):
             parts.pop(name, None)
         return parts

@@ -55,7 +55,7 @@ def _inside(shape: Shape, value: Any) -> dict[str, Tree]:
 
 def _everything(shape: Shape, value: Any) -> Tree:
     """A value and all that it holds."""
-    if shape.atomic or type(value) is not (list if shape.type == "list" else dict):
+    if shape.atomic or not _divides(shape, value):
         return LEAF
     if shape.type != "struct":
         return _collection(shape, value, True) or LEAF

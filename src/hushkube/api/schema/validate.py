@@ -118,6 +118,4 @@ def _enum(field: Field) -> Check | None:
 def _both(check: Check | None, inner: Step | None) -> Step | None:
     if check is None:
         return inner
-    if inner is None:
-        return lambda value, old: (found := check(value)) and [*islice(found, MAX_CAUSES)]  # type: ignore[return-value]
-    return lambda value, old: [*islice(check(value), MAX_CAUSES), *inner(value, old)]
+    return lambda value, old: [*islice(check(value), MAX_CAUSES), *(inner(value, old) if inner else ())]
