@@ -19,6 +19,9 @@ ROOT = "--user=root:root"
 DATA, HEADERS = 0, 1
 PREFACE_BYTES = 24
 BALLAST_BYTES = 1_000_000
+TLS_HANDSHAKE = b"\x16\x03"
+ONLY_H2 = b"\x00\x10\x00\x05\x00\x03\x02h2"  # the extension ALPN of a ClientHello
+NO_APPLICATION_PROTOCOL = b"\x15\x03\x03\x00\x02\x02\x78"
 
 
 class Member(Process):
@@ -138,6 +141,30 @@ class WatchStaller(Cable):
             answers.start()
             _copy_frames(near, far, outward)
             answers.join()
+
+
+class Http1Proxy(Cable):
+    """Refuses HTTP/2, with or without TLS, and so passes on only the JSON gateway."""
+
+    def _carry(self, near):
+        with suppress(OSError), near:
+            greeting = near.recv(4096, socket.MSG_PEEK)
+            if greeting.startswith(b"PRI "):
+                near.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            elif greeting.startswith(TLS_HANDSHAKE) and ONLY_H2 in greeting:
+                near.sendall(NO_APPLICATION_PROTOCOL)
+            else:
+                super()._carry(near)
+                return
+            while near.recv(4096):
+                pass
+
+
+@contextmanager
+def behind_http1(settings):
+    """The same settings, by way of such a proxy to the first member."""
+    with Http1Proxy(int(settings.endpoints[0].rpartition(":")[2])) as proxy:
+        yield settings._replace(endpoints=(proxy.endpoint,))
 
 
 def _copy_frames(source, sink, passes):

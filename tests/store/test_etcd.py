@@ -21,7 +21,7 @@ from hushkube.store.etcd.restore import restore_into_etcd
 from hushkube.store.etcd.settings import EtcdSettings, parse_url
 from hushkube.store.log import Claim, Compacted, Fence, Fenced, Full, Stale
 from tests.rigs.cables import Cable
-from tests.rigs.etcd import ROOT, WatchStaller, running_etcd
+from tests.rigs.etcd import ROOT, WatchStaller, behind_http1, running_etcd
 from tests.rigs.limits import lowered, stated
 from tests.rigs.ports import free_port
 from tests.rigs.programs import program
@@ -468,22 +468,52 @@ async def test_a_dead_member_is_passed_over_and_none_at_all_is_named(settings):
     assert f"{dead}: connection refused. Check the address" in await refusal(EtcdSettings((dead,)))
 
 
-@pytest.mark.parametrize(
-    ("answer", "uses_tls"),
-    [(b"HTTP/1.1 400 Bad Request\r\n\r\n", False), (b"\x15\x03\x03\x00\x02\x02\x78", True)],
-    ids=["HTTP/1.1", "the TLS alert no_application_protocol"],
-)
-async def test_a_proxy_that_passes_on_only_the_json_gateway_is_explained(tmp_path, answer, uses_tls):
+@pytest.mark.parametrize("status", ["404 Not Found", "502 Bad Gateway"])
+async def test_a_web_server_that_is_not_etcd_is_explained(status):
     async def refuse(reader, writer):
         with closing(writer), suppress(ConnectionError):
             await reader.read(1)
-            writer.write(answer)
+            writer.write(f"HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n".encode())
             await reader.read()
 
-    files = certified(tmp_path, "serverAuth")[1] if uses_tls else {}
-    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
-        message = await refusal(EtcdSettings((f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}",), **files))
-    assert re.search("does not speak gRPC.*JSON gateway", message)
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as server:
+        message = await refusal(EtcdSettings((f"127.0.0.1:{server.sockets[0].getsockname()[1]}",)))
+    assert re.search("gRPC.*Give the port on which etcd", message)
+
+
+async def test_the_json_gateway_serves_over_tls_where_a_proxy_refuses_http2(tmp_path):
+    flags, files = certified(tmp_path, "serverAuth,clientAuth")
+    with (
+        running_etcd(tmp_path, 1, *flags, scheme="https") as secure,
+        behind_http1(secure.settings()._replace(**files)) as settings,
+    ):
+        async with open_etcd(settings, Clock()) as log:
+            value = {"x": "x" * 1_200_000}
+            start = await log.head()
+            for number in range(5):  # more than the gateway takes in one message
+                await log.commit(str(number), 0, value)
+            assert [change.value for change in await take(log, start, 5)] == [value] * 5
+            assert len(await stored(log)) == 5
+
+
+async def test_the_json_gateway_takes_a_login_a_restore_and_deletions_on_a_full_etcd(tmp_path):
+    with (
+        running_etcd(tmp_path, 1, "--bcrypt-cost=4", "--quota-backend-bytes=4000000") as small,
+        behind_http1(small.settings()._replace(user="kube", password=b"sesame")) as settings,
+    ):
+        await restore_into_etcd(settings, [("a", b"{}"), ("b", b"{}")], 0, KEYS)
+        async with open_etcd(settings, Clock()) as log:
+            revision = await log.commit("c", 0, {})
+        small.overfill()
+        async with open_etcd(settings, Clock()) as log:
+            with pytest.raises(Full):
+                await log.commit("d", 0, {})
+            assert await log.commit("c", revision, None) == await log.head()
+            small.free()
+            small.require_login("kube", "sesame", "/hushkube/")
+            await log.commit("e", 0, {})
+            assert (await stored(log)).keys() == {"a", "b", "e"}
+        assert "password is wrong" in await refusal(settings._replace(password=b"\xff"))
 
 
 async def test_a_newer_format_is_refused(etcd, settings):

@@ -11,7 +11,7 @@ from hushkube.store.etcd.log import open_etcd
 from hushkube.store.log import MAX_VALUE_BYTES, Compacted, Fence, Fenced, Stale
 from hushkube.store.memory import MemoryLog
 from hushkube.store.sqlite import open_sqlite
-from tests.rigs.etcd import running_etcd
+from tests.rigs.etcd import behind_http1, running_etcd
 
 
 @pytest.fixture(scope="module")
@@ -20,11 +20,19 @@ def etcd(tmp_path_factory):
         yield started
 
 
-@pytest.fixture(params=["memory", "sqlite", "etcd"])
+@pytest.fixture(params=["memory", "sqlite", "etcd", "etcd-json"])
 def opened(request, tmp_path):
-    if request.param == "etcd":
-        return open_etcd(request.getfixturevalue("etcd").settings(request.node.originalname), Clock())
-    return nullcontext(MemoryLog()) if request.param == "memory" else open_sqlite(tmp_path / "log.db")
+    name = request.node.originalname
+    match request.param:
+        case "memory":
+            yield nullcontext(MemoryLog())
+        case "sqlite":
+            yield open_sqlite(tmp_path / "log.db")
+        case "etcd":
+            yield open_etcd(request.getfixturevalue("etcd").settings(name), Clock())
+        case "etcd-json":
+            with behind_http1(request.getfixturevalue("etcd").settings(f"{name}-json")) as settings:
+                yield open_etcd(settings, Clock())
 
 
 async def changes(log, after):

@@ -43,6 +43,11 @@ def decode_protobuf(data: bytes) -> Object:
     return {**obj, "apiVersion": api_version, "kind": kind}
 
 
+def read_fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
+    """The number and the raw value of each field of any message."""
+    return _Reader().fields(data)
+
+
 def _broken(why: str) -> BadRequest:
     return BadRequest(f"the body is not valid protobuf: {why}")
 
@@ -118,7 +123,7 @@ class _Reader:
         if self._budget < 0:
             raise _broken(f"it has more than {_MAX_FIELDS} fields")
 
-    def _fields(self, raw: int | bytes) -> Iterator[tuple[int, int | bytes]]:
+    def fields(self, raw: int | bytes) -> Iterator[tuple[int, int | bytes]]:
         data = _bytes(raw)
         position = 0
         while position < len(data):
@@ -139,13 +144,13 @@ class _Reader:
                 position += size
 
     def message(self, raw: int | bytes) -> dict[int, int | bytes]:
-        return dict(self._fields(raw))
+        return dict(self.fields(raw))
 
     def struct(self, layout: Layout, raw: int | bytes, depth: int) -> dict[str, Any]:
         if depth > MAX_DEPTH:
             raise BadRequest(TOO_DEEP)
         result: dict[str, Any] = {}
-        for number, part in self._fields(raw):
+        for number, part in self.fields(raw):
             match layout.get(number):
                 case dict() as inlined:
                     result |= self.struct(inlined, part, depth)
@@ -184,7 +189,7 @@ class _Reader:
             case "struct":
                 return self.struct(layout_of(shape), raw, depth)
             case "list":  # a list in a map is wrapped in a message
-                return [self._value(shape.item, part, depth + 1) for _, part in self._fields(raw)]
+                return [self._value(shape.item, part, depth + 1) for _, part in self.fields(raw)]
         return self._special(shape.type, raw, depth)
 
     def _special(self, type_name: str, raw: int | bytes, depth: int) -> object:

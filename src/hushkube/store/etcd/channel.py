@@ -35,8 +35,12 @@ _SETTING = struct.Struct(">HI")
 _MESSAGE = struct.Struct(">BI")  # whether it is compressed, and its length
 
 
-class NotGrpc(ConnectionError):
+class NotEtcd(ConnectionError):
     """The other end speaks something else."""
+
+
+class NotGrpc(NotEtcd):
+    """It may yet be etcd's JSON gateway."""
 
     def __init__(self) -> None:
         super().__init__("it does not speak gRPC")

@@ -6,8 +6,9 @@ import asyncio
 import errno
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hushkube.api.status import TooLarge, Unavailable
 from hushkube.base.clock import Clock
@@ -15,9 +16,12 @@ from hushkube.base.errors import FatalError
 from hushkube.base.http_errors import cause_of
 from hushkube.base.trust import Trust
 from hushkube.store.etcd import messages as m
-from hushkube.store.etcd.channel import Call, Channel, NotGrpc, Refused, header_block
+from hushkube.store.etcd.channel import Call, Channel, NotEtcd, NotGrpc, Refused, header_block
 from hushkube.store.etcd.settings import EtcdSettings
 from hushkube.store.log import Compacted, Full
+
+if TYPE_CHECKING:
+    from hushkube.store.etcd.gateway import Gateway
 
 CALL_SECONDS = 2.0
 """After this long without an answer, the next member is asked. etcd elects a new leader in less."""
@@ -58,11 +62,14 @@ async def open_client(settings: EtcdSettings, clock: Clock) -> AsyncIterator[Etc
     try:
         yield client
     finally:
-        client.close()
+        await client.close()
 
 
 class EtcdClient:
-    """A client of etcd's gRPC API, which fails over from member to member and logs in whenever etcd asks."""
+    """A client of etcd's v3 API, which fails over from member to member and logs in whenever etcd asks.
+
+    It speaks gRPC. An address that does not is asked in JSON, until that fails too.
+    """
 
     def __init__(self, settings: EtcdSettings, clock: Clock) -> None:
         self.settings = settings
@@ -73,16 +80,20 @@ class EtcdClient:
         self._connecting = asyncio.Lock()
         self._failovers = 0
         self._failing_since: float | None = None
-        self._trust = _trust(settings) if settings.uses_tls else None
+        self._trust = _trust(settings, "h2")
+        self._gateway: Gateway | None = None
+        self._without_grpc: set[str] = set()
         self._token = ""
         self._logging_in = asyncio.Lock()
         self._denial = ""
         self._denied_until = 0.0
         self._headers: dict[tuple[str, str], bytes] = {}  # by method and token
 
-    def close(self) -> None:
+    async def close(self) -> None:
         if self._channel is not None:
             self._channel.close(ConnectionError("the client was closed"))
+        if self._gateway is not None:
+            await self._gateway.close()
 
     async def call(self, request: m.Request, seconds: float = CALL_SECONDS) -> m.Reply:
         """For what can safely happen twice. Raises Unavailable once etcd counts as lost."""
@@ -107,22 +118,13 @@ class EtcdClient:
     async def watch(self, key: bytes, end: bytes, start: int) -> AsyncGenerator[list[m.EtcdEvent], None]:
         """The events from a revision on, and an empty list after each quiet period. Raises NoAnswer or Compacted."""
         failovers = self._failovers
+        watch = self._watch_in_json if self._endpoint(failovers) in self._without_grpc else self._watch_in_grpc
         try:
-            channel = await self._connect(CALL_SECONDS)
-            method, body = m.watch(key, end, start)
-            call = channel.start(self._headers_for(method, self._token), body, is_unary=False)
-            try:
-                # Once calls have failed on this member, its silence would mean nothing.
-                while self._failovers == failovers:
-                    events = [event for message in call.take() for event in _events(message, start)]
-                    if events:
-                        yield events
-                    elif call.has_ended:
-                        raise call.error or ConnectionError("it has ended the watch")
-                    elif not await self._arrives(channel, call, QUIET_SECONDS):
-                        yield []
-            finally:
-                channel.end(call)
+            async with aclosing(watch(m.watch(key, end, start), start)) as batches:
+                async for events in batches:
+                    yield events
+                    if self._failovers != failovers:
+                        break  # calls have failed on this member, so its silence would mean nothing
         except (*_BROKEN, Refused) as error:
             raise self._fail_over(failovers, error) from None
         raise NoAnswer("its member has been given up")
@@ -133,24 +135,39 @@ class EtcdClient:
         if self._channel is not None:
             self._channel.retire()
 
+    async def _watch_in_grpc(self, request: m.Request, start: int) -> AsyncGenerator[list[m.EtcdEvent], None]:
+        channel = await self._connect(CALL_SECONDS)
+        call = channel.start(self._headers_for(request.method, self._token), request.body, is_unary=False)
+        try:
+            while True:
+                events = [event for message in call.take() for event in _events(m.read_watched(message), start)]
+                if events:
+                    yield events
+                elif call.has_ended:
+                    raise call.error or ConnectionError("it has ended the watch")
+                elif not await self._arrives(channel, call, QUIET_SECONDS):
+                    yield []
+        finally:
+            channel.end(call)
+
+    async def _watch_in_json(self, request: m.Request, start: int) -> AsyncGenerator[list[m.EtcdEvent], None]:
+        endpoint = self._endpoint(self._failovers)
+        watch = self._open_gateway().watch(endpoint, request, self._token, CALL_SECONDS, QUIET_SECONDS)
+        async with aclosing(watch) as messages:
+            async for watched in messages:
+                if watched is None:
+                    yield []
+                elif events := _events(watched, start):
+                    yield events
+
     async def _exchange(self, request: m.Request, token: str, seconds: float) -> m.Reply:
         failovers = self._failovers
+        endpoint = self._endpoint(failovers)
         try:
-            channel = self._channel
-            if channel is None or not channel.is_usable:
-                channel = await self._connect(seconds)
-            call = channel.start(self._headers_for(request.method, token), request.body, is_unary=True)
-            timer = self.clock.call_later(seconds, lambda: channel.end(call, TimeoutError()))
-            try:
-                while not call.has_ended:
-                    await channel.arrival(call)
-            finally:
-                timer.cancel()
-                channel.end(call)
-            if call.error is not None:
-                raise call.error
-            [answer] = call.take()
-            reply = m.read_reply(request.method, answer)
+            if endpoint in self._without_grpc:
+                reply = await self._open_gateway().exchange(endpoint, request, token, seconds)
+            else:
+                reply = await self._exchange_in_grpc(request, token, seconds)
         except Refused as error:
             raise _refusal(self.settings, str(error), bool(token)) or self._fail_over(failovers, error) from None
         except _BROKEN as error:
@@ -158,6 +175,30 @@ class EtcdClient:
         self._failing_since = None
         self.revision = max(self.revision, reply.revision)
         return reply
+
+    async def _exchange_in_grpc(self, request: m.Request, token: str, seconds: float) -> m.Reply:
+        channel = self._channel
+        if channel is None or not channel.is_usable:
+            channel = await self._connect(seconds)
+        call = channel.start(self._headers_for(request.method, token), request.body, is_unary=True)
+        timer = self.clock.call_later(seconds, lambda: channel.end(call, TimeoutError()))
+        try:
+            while not call.has_ended:
+                await channel.arrival(call)
+        finally:
+            timer.cancel()
+            channel.end(call)
+        if call.error is not None:
+            raise call.error
+        [answer] = call.take()
+        return m.read_reply(request.method, answer)
+
+    def _open_gateway(self) -> Gateway:
+        if self._gateway is None:
+            from hushkube.store.etcd.gateway import Gateway
+
+            self._gateway = Gateway(_trust(self.settings, "http/1.1"), self.clock)
+        return self._gateway
 
     async def _arrives(self, channel: Channel, call: Call, seconds: float) -> bool:
         timer = self.clock.call_later(seconds, lambda: call.wake(TimeoutError()))
@@ -229,10 +270,14 @@ class EtcdClient:
         """Of the calls that fail on one member, only the first moves on to the next."""
         if self._failing_since is None:
             self._failing_since = self.clock.monotonic()
-        if self._failovers == failovers:
-            self.move_on()
         if isinstance(error, ssl.SSLError) and "no application protocol" in str(error):  # it has refused HTTP/2
             error = NotGrpc()
+        if self._failovers == failovers:
+            self.move_on()
+            if isinstance(error, NotGrpc):
+                self._without_grpc.add(self._endpoint(failovers))
+            else:
+                self._without_grpc.discard(self._endpoint(failovers))
         advice = "" if self.revision else _advice(self.settings, error)
         return NoAnswer(f"{self._endpoint(failovers)}: {cause_of(error).rstrip('.')}{advice and '. '}{advice}")
 
@@ -240,8 +285,7 @@ class EtcdClient:
         return self.settings.endpoints[failovers % len(self.settings.endpoints)]
 
 
-def _events(message: bytes, start: int) -> list[m.EtcdEvent]:
-    watched = m.read_watched(message)
+def _events(watched: m.Watched, start: int) -> list[m.EtcdEvent]:
     if watched.compact_revision:
         raise Compacted(start)
     if watched.is_cancelled:
@@ -274,8 +318,8 @@ def _refusal(settings: EtcdSettings, message: str, has_token: bool) -> Exception
 
 def _advice(settings: EtcdSettings, error: Exception) -> str:
     """For an etcd that has never answered. A refused handshake mostly shows only as a connection that was closed."""
-    if isinstance(error, NotGrpc):
-        return "Give the port on which etcd 3.4 or later serves etcdctl. A proxy for only its JSON gateway will not do"
+    if isinstance(error, NotEtcd):
+        return "Give the port on which etcd 3.4 or later serves etcdctl"
     if isinstance(error, ssl.SSLCertVerificationError):
         return "Check --etcd-cafile, and give an address that the certificate names"
     if isinstance(error, TimeoutError | Refused) or (isinstance(error, OSError) and error.errno == errno.ECONNREFUSED):
@@ -287,14 +331,16 @@ def _advice(settings: EtcdSettings, error: Exception) -> str:
     return "Check that it uses TLS and trusts --etcd-certfile"
 
 
-def _trust(settings: EtcdSettings) -> Trust:
+def _trust(settings: EtcdSettings, protocol: str) -> Trust | None:
+    if not settings.uses_tls:
+        return None
     try:
         trust = Trust(None if settings.ca_file is None else Path(settings.ca_file).read_bytes())
     except (OSError, ValueError) as error:
         raise FatalError(f"cannot use {settings.ca_file} as etcd's CA: {error}") from None
     try:
         for context in trust.contexts:
-            context.set_alpn_protocols(["h2"])
+            context.set_alpn_protocols([protocol])
             if settings.cert_file is not None:
                 context.load_cert_chain(settings.cert_file, settings.key_file, password="")
     except OSError as error:

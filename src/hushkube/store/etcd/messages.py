@@ -7,12 +7,14 @@ from typing import Any, Literal, NamedTuple
 
 from hushkube.api.codecs.wire import integer, nested, text
 
-_RANGE = "KV/Range"
-_PUT = "KV/Put"
-_DELETE = "KV/DeleteRange"
-_TRANSACTION = "KV/Txn"
-_AUTHENTICATE = "Auth/Authenticate"
-_OPERATIONS = {_RANGE: 1, _PUT: 2, _DELETE: 3}
+RANGE = "KV/Range"
+PUT = "KV/Put"
+DELETE = "KV/DeleteRange"
+TRANSACTION = "KV/Txn"
+COMPACT = "KV/Compact"
+WATCH = "Watch/Watch"
+AUTHENTICATE = "Auth/Authenticate"
+_OPERATIONS = {RANGE: 1, PUT: 2, DELETE: 3}
 _BY_REVISION = {"EQUAL": integer(2, 2), "LESS": integer(1, 2) + integer(2, 2)}
 _BY_VALUE = integer(2, 3)
 
@@ -78,19 +80,19 @@ def holds(key: bytes, value: bytes) -> bytes:
 
 
 def get(key: bytes, end: bytes = b"", *, limit: int = 0, revision: int = 0, keys_only: bool = False) -> Request:
-    return Request(_RANGE, _range(key, end) + integer(3, limit) + integer(4, revision) + integer(8, keys_only))
+    return Request(RANGE, _range(key, end) + integer(3, limit) + integer(4, revision) + integer(8, keys_only))
 
 
 def count(prefix: bytes, revision: int) -> Request:
-    return Request(_RANGE, _range(prefix, end_of(prefix)) + integer(4, revision) + integer(9, True))
+    return Request(RANGE, _range(prefix, end_of(prefix)) + integer(4, revision) + integer(9, True))
 
 
 def put(key: bytes, value: bytes = b"") -> Request:
-    return Request(_PUT, nested(1, key) + nested(2, value))
+    return Request(PUT, nested(1, key) + nested(2, value))
 
 
 def delete(key: bytes, end: bytes = b"", *, returning: bool = False) -> Request:
-    return Request(_DELETE, _range(key, end) + integer(3, returning))
+    return Request(DELETE, _range(key, end) + integer(3, returning))
 
 
 def transaction(compare: Iterable[bytes], then: Iterable[Request], otherwise: Iterable[Request] = ()) -> Request:
@@ -98,30 +100,30 @@ def transaction(compare: Iterable[bytes], then: Iterable[Request], otherwise: It
     for field, operations in ((2, then), (3, otherwise)):
         for method, body in operations:
             parts.append(nested(field, nested(_OPERATIONS[method], body)))
-    return Request(_TRANSACTION, b"".join(parts))
+    return Request(TRANSACTION, b"".join(parts))
 
 
 def compact(revision: int) -> Request:
-    return Request("KV/Compact", integer(1, revision))
+    return Request(COMPACT, integer(1, revision))
 
 
 def watch(key: bytes, end: bytes, start: int) -> Request:
-    return Request("Watch/Watch", nested(1, _range(key, end) + integer(3, start)))
+    return Request(WATCH, nested(1, _range(key, end) + integer(3, start)))
 
 
 def authenticate(user: str, password: bytes) -> Request:
-    return Request(_AUTHENTICATE, text(1, user) + nested(2, password))
+    return Request(AUTHENTICATE, text(1, user) + nested(2, password))
 
 
 def read_reply(method: str, data: bytes) -> Reply:
     """Raises ValueError."""
     listed: list[bytes] = []
-    fields = _fields(data, 2 if method == _RANGE else 3, listed)
+    fields = _fields(data, 2 if method == RANGE else 3, listed)
     revision = _fields(fields.get(1, b"")).get(3, 0)
-    if method == _TRANSACTION:
-        ranges = (_fields(each)[1] for each in listed if each[0] >> 3 == _OPERATIONS[_RANGE])
+    if method == TRANSACTION:
+        ranges = (_fields(each)[1] for each in listed if each[0] >> 3 == _OPERATIONS[RANGE])
         return Reply(revision, [_entry(_fields(each).get(2, b"")) for each in ranges], succeeded=2 in fields)
-    if method == _AUTHENTICATE:
+    if method == AUTHENTICATE:
         return Reply(revision, [], token=fields.get(2, b"").decode())
     return Reply(revision, [*map(_entry, listed)], more=3 in fields, total=fields.get(4, 0))
 
