@@ -56,6 +56,8 @@ class Gateway:
                         yield json_form.read_watched(b"".join([*begun, end]))
                         begun = []
                     begun.append(rest)
+                if any(begun):  # an error comes without the end of its line
+                    yield json_form.read_watched(b"".join(begun))
         raise ConnectionError("it has ended the watch")
 
     async def _post(self, endpoint: str, request: m.Request, token: str) -> aiohttp.ClientResponse:
@@ -89,4 +91,5 @@ def _as_os_errors() -> Iterator[None]:
     try:
         yield
     except aiohttp.ClientError as error:
-        raise ConnectionError(cause_of(error)) from None
+        cause = error.__cause__
+        raise cause if isinstance(cause, OSError) else ConnectionError(cause_of(error)) from None
