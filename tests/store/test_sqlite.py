@@ -110,8 +110,9 @@ async def test_under_a_cache_the_log_refuses_stale_commits_without_reading_all_k
         await store.commit(CONFIG_MAPS, key, None, new)
 
 
-async def test_a_fault_that_is_not_the_databases_stops_the_log(path, monkeypatch):
-    monkeypatch.setattr(Database, "append", lambda self, rows: 1 / 0)
+@pytest.mark.parametrize("place", ["sqlite.check_conditions", "database.Database.append", "log.Feed.publish"])
+async def test_a_fault_that_is_not_the_databases_stops_the_log(path, monkeypatch, place):
+    monkeypatch.setattr(f"hushkube.store.{place}", lambda *_: 1 / 0)
     with pytest.raises((ZeroDivisionError, ExceptionGroup)) as raised:
         async with open_sqlite(path) as log:
             await log.commit("a", 0, {})

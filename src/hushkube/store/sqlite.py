@@ -186,24 +186,31 @@ class SqliteLog:
         self._queue.append(_Request(key, expected, value, data, conditions, done))
         if not self._is_writing:
             self._is_writing = True
-            self._loop.call_soon(self._write_batch)  # which lets the other writes of this turn join it
+            self._loop.call_soon(self._step, self._write_batch)  # which lets the other writes of this turn join it
         revision: int = await done
         return revision
 
     # A batch goes through callbacks and not through a task, since a lone write would pay for each of its wakings.
+
+    def _step(self, step: Callable[..., None], *arguments: object) -> None:
+        """The event loop would only log a fault, and leave every writer waiting."""
+        try:
+            step(*arguments)
+        except Exception as error:
+            self._end(error)
 
     def _write_batch(self) -> None:
         if not self._queue or self._ended.done():
             self._is_writing = False
             return
         if not self._knows_keys:
-            self._thread.start(self._database.index, self._take_index)
+            self._thread.start(self._database.index, partial(self._step, self._take_index))
             return
         requests = [self._queue.popleft() for _ in range(min(len(self._queue), MAX_ROWS_PER_INSERT))]
         rows, outcomes = self._decide(requests)
         settled = list(zip(requests, outcomes, strict=True))
         if rows:
-            self._thread.start(partial(self._database.append, rows), partial(self._written, settled))
+            self._thread.start(partial(self._database.append, rows), partial(self._step, self._written, settled))
         else:
             self._announce_from(settled, 0)
 
@@ -237,9 +244,9 @@ class SqliteLog:
         rest = first + ANNOUNCED_PER_TURN
         self._announce(settled[first:rest])
         if rest < len(settled):
-            self._loop.call_soon(self._announce_from, settled, rest)
+            self._loop.call_soon(self._step, self._announce_from, settled, rest)
         elif self._queue:
-            self._loop.call_soon(self._write_batch)  # after the cache has had its turn
+            self._loop.call_soon(self._step, self._write_batch)  # after the cache has had its turn
         else:
             self._is_writing = False
 
