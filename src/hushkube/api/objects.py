@@ -33,6 +33,8 @@ CONFIG_HASH: Final = "kubernetes.io/config.hash"
 """The annotation that holds the hash of a static pod's file."""
 NODE_LEASES: Final = "kube-node-lease"
 """The namespace of the nodes' Leases."""
+LARGE_FROM: Final = 8000
+"""With so many objects of one kind, a little is spent on each change, to save memory and long pauses."""
 _ABSENT: Final = object()
 _encode = msgspec.json.encode
 

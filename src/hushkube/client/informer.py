@@ -8,11 +8,10 @@ from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
-from hushkube.api.objects import EMPTY, Object, T, identity_of, key_of
+from hushkube.api.objects import EMPTY, LARGE_FROM, Object, T, identity_of, key_of
 
 V = TypeVar("V", bound=Hashable)
 
-LARGE_FROM = 8000
 REPLAYED_PER_TURN = 500
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import Any, Generic, NamedTuple
 
 from hushkube.api.kinds import T_co
-from hushkube.api.objects import EMPTY, Key, Object, identity_of
+from hushkube.api.objects import EMPTY, LARGE_FROM, Key, Object, identity_of
 from hushkube.api.status import Expired
 from hushkube.base.gc import heap_holders, pacer
 from hushkube.store.listings import Listings, order, revised
@@ -22,8 +22,6 @@ WINDOW = 4096
 ENCODED = 512
 """How many of them keep their bytes. Watchers that keep up are never further apart than this."""
 ENCODED_BYTES = 8 << 20
-LARGE_FROM = 8000
-"""A collection that has once had so many objects spends a little on each change, to save memory and long pauses."""
 
 log = logging.getLogger(__name__)
 
