@@ -178,42 +178,60 @@ async def test_no_pod_is_sent_to_a_node_for_a_volume_that_another_counts_on():
         await add_local_class(shop)
         for number, place in enumerate("a" * 10 + "bb"):
             await shop.create(VOLUMES, volume(f"v{number}", on=place, storageClassName="local"))
-        selected = set()
-        shop.watch(CLAIMS, lambda claims: selected.update(map(selected_node, claims)))
+        taken = set()
+        shop.watch(VOLUMES, lambda volumes: taken.update(claimants(volumes).items()))
         claims = [claim("data", storageClassName="local")]
         await shop.create(STATEFUL_SETS, workload(13, podManagementPolicy="Parallel", volumeClaimTemplates=claims))
         assert Counter(shop.placement().values()) == {"a": 10, "b": 2, None: 1}
-        assert len([name for name, place in selected if place]) == 12
+        assert len(taken) == 12
         assert not any("unbound immediate" in event["message"] for event in shop.events("FailedScheduling"))
 
 
-def selected_node(obj):
-    return obj["metadata"]["name"], annotations_of(obj).get("volume.kubernetes.io/selected-node")
+def claimants(volumes):
+    """The name of each volume's claim."""
+    return {
+        each["metadata"]["name"]: each["spec"]["claimRef"]["name"] for each in volumes if "claimRef" in each["spec"]
+    }
 
 
-async def test_a_volume_goes_to_the_next_pod_if_one_cannot_use_it_or_its_claim_is_deleted():
-    async with running_shop("scheduler,nodelifecycle,pvc-protection") as shop:
+async def test_each_claim_is_bound_to_the_volume_that_the_scheduler_chose_for_it():
+    async with running_shop() as shop:
+        await shop.add_nodes(node("a"))
+        await add_local_class(shop)
+        fast = volume("fast", "2Gi", on="a", storageClassName="local")
+        await shop.create(VOLUMES, {**fast, "metadata": {"name": "fast", "labels": {"speed": "high"}}})
+        await shop.create(VOLUMES, volume("slow", "9Gi", on="a", storageClassName="local"))
+        await shop.create(CLAIMS, claim("any", storageClassName="local", resources={"requests": {"storage": "2Gi"}}))
+        await shop.create(CLAIMS, claim("picky", storageClassName="local", selector={"matchLabels": {"speed": "high"}}))
+        mounts = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in ("any", "picky")]
+        await shop.create(PODS, pod("web", volumes=mounts))
+        assert (bound_to(shop, "any"), bound_to(shop, "picky")) == ("slow", "fast")
+        assert shop.placement() == {"web": "a"} and not shop.events("FailedScheduling")
+        assert "volume.kubernetes.io/selected-node" not in annotations_of(shop.get(CLAIMS, "any"))
+
+
+async def test_a_volume_goes_to_the_next_pod_if_one_cannot_use_it():
+    async with running_shop() as shop:
         await shop.add_nodes(node("a"), node("b"))
         await add_local_class(shop)
         for name, place in (("elsewhere", "b"), ("first", "a"), ("second", "a")):
             await shop.create(CLAIMS, claim(name, storageClassName="local"))
             await shop.create(PODS, pod(name, volumes=mounting(name), nodeSelector={HOSTNAME: place}))
         await shop.create(VOLUMES, volume("disk", on="a", storageClassName="local"))
-        assert dict(map(selected_node, shop.all(CLAIMS))) == {"elsewhere": None, "first": "a", "second": None}
-        await shop.delete(CLAIMS, "first")
-        assert dict(map(selected_node, shop.all(CLAIMS))) == {"elsewhere": None, "second": "a"}
+        assert shop.placement() == {"elsewhere": None, "first": "a", "second": None}
 
 
-async def test_a_volume_is_free_again_once_the_claim_that_counted_on_it_is_being_deleted():
-    async with running_shop("scheduler,nodelifecycle") as shop:  # nothing removes the claim's finalizer
+async def test_a_pod_keeps_its_volume_and_its_node_while_the_binder_is_away():
+    async with running_shop("scheduler,nodelifecycle") as shop:
         await shop.add_nodes(node("a"))
         await add_local_class(shop)
         await shop.create(VOLUMES, volume("disk", on="a", storageClassName="local"))
-        for name in ("first", "second"):
-            await shop.create(CLAIMS, claim(name, storageClassName="local"))
-            await shop.create(PODS, pod(name, volumes=mounting(name)))
-        await shop.delete(CLAIMS, "first")
-        assert selected_node(shop.get(CLAIMS, "second")) == ("second", "a")
+        await shop.create(CLAIMS, claim("first", storageClassName="local"))
+        await shop.create(PODS, pod("first", volumes=mounting("first")))
+        await shop.create(VOLUMES, volume("a-second", on="a", storageClassName="local"))
+        await shop.patch(CLAIMS, "first", {"metadata": {"labels": {"wakes": "the-pod"}}})
+        assert claimants(shop.all(VOLUMES)) == {"disk": "first"}
+        assert not shop.events("FailedScheduling") and await shop.is_silent()
 
 
 @pytest.mark.parametrize("key", [HOSTNAME, ZONE])

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from hushkube.api.conditions import replacing
-from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PODS
+from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES, PODS
 from hushkube.api.objects import (
     EMPTY,
     Key,
@@ -45,11 +45,20 @@ MAX_WRITES = 256
 class Binder:
     """Writes decisions to the API server. Only a pod's latest decision is kept, and a failed write is retried."""
 
-    def __init__(self, client: Client, pods: Informer[Pod], env: Env, on_rejected: Callable[[Key], None]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        pods: Informer[Pod],
+        env: Env,
+        on_rejected: Callable[[Key], None],
+        on_outdated: Callable[[Key], None],
+    ) -> None:
+        """A pod whose decision is rejected gets another later, and one whose decision is outdated at once."""
         self._client = client
         self._pods = pods
         self._env = env
         self._on_rejected = on_rejected
+        self._on_outdated = on_outdated
         self._decisions: dict[Key, Decision] = {}
         self._queue: WorkQueue[Key] = WorkQueue("SchedulerWrites", env)
         self.events = Recorder(NAME, client, env)
@@ -75,8 +84,9 @@ class Binder:
             case Bind(node, reservations):
                 if not reservations or await self._reserve(pod, reservations):
                     await self._bind(pod, node)
-            case SelectNode(node, claims):
-                await self._select_node(claims, node)
+            case SelectNode(node, claims, volumes):
+                if await self._reserve_volumes(pod, volumes):
+                    await self._select_node(claims, node)
             case Unschedulable():
                 await self._mark_unschedulable(pod, decision)
                 if decision.claim_to_free is not None and self.devices is not None:
@@ -95,9 +105,28 @@ class Binder:
             if error.code >= 500 or error.code in (409, 429):
                 raise
             self.events.record(pod, "Warning", "FailedScheduling", f"Reserving a claim failed: {error.message}")
+        self._reject(pod)
+        return False
+
+    async def _reserve_volumes(self, pod: Pod, volumes: Sequence[Object]) -> bool:
+        """Whether each volume now has its claimRef. If not, the pod gets a new decision."""
+        for volume in volumes:
+            try:
+                await self._client.update(PERSISTENT_VOLUMES, volume)
+            except (Conflict, NotFound):
+                self._on_outdated(key_of(pod))
+                return False
+            except ApiError as error:
+                if error.code >= 500 or error.code == 429:
+                    raise
+                self.events.record(pod, "Warning", "FailedScheduling", f"Binding a volume failed: {error.message}")
+                self._reject(pod)
+                return False
+        return True
+
+    def _reject(self, pod: Pod) -> None:
         if dig(self._pods.get(*key_of(pod)) or EMPTY, "metadata", "uid") == pod["metadata"]["uid"]:
             self._on_rejected(key_of(pod))
-        return False
 
     async def _bind(self, pod: Pod, node: str) -> None:
         namespace, name = key_of(pod)

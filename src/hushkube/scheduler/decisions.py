@@ -43,10 +43,13 @@ class Bind(NamedTuple):
 
 
 class SelectNode(NamedTuple):
-    """The decision to set the selected node on unbound claims. The pod is tried again when they are bound."""
+    """The decision to have the pod's claims bound on this node. The pod is tried again when they are."""
 
     node: str
     claims: list[PersistentVolumeClaim]
+    """Those that get the selected node, for which a volume is then provisioned."""
+    volumes: Sequence[Object] = ()
+    """The static volumes, each with the claimRef of the claim that it was chosen for."""
 
 
 class Unschedulable(NamedTuple):
@@ -144,7 +147,8 @@ class SchedulingCycle:
         decision = self._decide(pod, pod_info, reserved_on, victims)
         if static_claims and isinstance(decision, SelectNode):
             self.static_volumes.waiting.discard(pod_info.key)
-            self.static_volumes.assume(static_claims, self.cache.nodes[decision.node].node or EMPTY)
+            volumes = self.static_volumes.assume(static_claims, self.cache.nodes[decision.node].node or EMPTY)
+            decision = decision._replace(volumes=volumes)
         elif static_claims:
             self.static_volumes.waiting.add(pod_info.key, map(VolumeRequest.of, static_claims), pod_info.priority)
         if reserved_on is not None and self.cache.node_of.get(pod_info.key) is not reserved_on:
@@ -189,7 +193,7 @@ class SchedulingCycle:
         node_info = nominated if nominated and not failure else ranking.best(constraints, pod_info.owner)
         if node_info is not None and needs.unbound:
             self._reserve(pod_info, node_info.name, (), own_group._replace(awaits_binding=True))
-            return SelectNode(node_info.name, needs.unbound)
+            return SelectNode(node_info.name, [*filter(self._volume_binding.awaits_provisioning, needs.unbound)])
         if node_info is not None:
             reservations = devices.assume(pod, device_needs, node_info) if devices and device_needs else ()
             self.assume(pod_info, node_info.name)

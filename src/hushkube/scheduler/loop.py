@@ -126,7 +126,7 @@ class Scheduler:
         self._namespaces = informers.namespaces
         cache = Cache(self._namespace_labels)
         self._cycle = SchedulingCycle(cache, informers.volume_binding, informers.budgets.in_namespace)
-        self._binder = Binder(client, self._pods, env, self._back_off)
+        self._binder = Binder(client, self._pods, env, self._back_off, self._retry)
         self._failures: dict[Key, int] = {}
         self._has_work = asyncio.Event()
         self._update_timer: Timer | None = None

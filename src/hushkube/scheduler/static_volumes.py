@@ -11,7 +11,7 @@ import msgspec
 from hushkube.api.objects import Key, Object, key_of
 from hushkube.api.semantics.fit import matches_node_selector
 from hushkube.api.semantics.free_volumes import NODE_NAME, FreeVolumes, Offer, WaitingRequests, pins_of
-from hushkube.api.semantics.volume_matching import VolumeRequest, nodes_of
+from hushkube.api.semantics.volume_matching import VolumeRequest, nodes_of, reserved_for
 from hushkube.base.memo import by_identity
 from hushkube.client.informer import Informer
 from hushkube.scheduler.cache import Cache, NodeInfo
@@ -82,14 +82,18 @@ class StaticVolumes:
     def filter_for_several(self, claims: Iterable[Object]) -> HasVolumeForEach:
         return HasVolumeForEach(tuple(map(VolumeRequest.of, claims)), self._free.area_version, self._free)
 
-    def assume(self, claims: Iterable[Object], node: Object) -> None:
-        for claim in claims:
+    def assume(self, claims: Iterable[Object], node: Object) -> list[Object]:
+        """Set a volume aside for each claim, the smallest first. Returns the volumes as they are to be written."""
+        reserved = []
+        for claim in sorted(claims, key=lambda each: VolumeRequest.of(each).size):
             self.release(key_of(claim))
             volume = self._free.best(VolumeRequest.of(claim), node)
             if volume is not None:
                 name = self._assumed_for[key_of(claim)] = key_of(volume)[1]
                 self._assumed.add(name)
                 self.review(name)
+                reserved.append(reserved_for(claim, volume))
+        return reserved
 
     def release(self, claim: Key) -> None:
         name = self._assumed_for.pop(claim, None)

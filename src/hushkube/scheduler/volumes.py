@@ -63,13 +63,28 @@ class VolumeBinding(NamedTuple):
         return needs
 
     def static_claims_of(self, pod: Pod) -> Iterator[PersistentVolumeClaim]:
-        """Those that need a volume which was made beforehand, and that have no node yet."""
+        """Those that need a volume which was made beforehand, and that have neither one nor a node yet."""
         for name in dict.fromkeys(claims_of(pod)):
             claim = self.claims.get(pod["metadata"]["namespace"], name)
-            if claim is not None and not is_placed(claim):
-                storage_class = self.classes.get("", volume_matching.class_of(claim))
-                if storage_class is not None and storage_class["provisioner"] == volume_matching.NO_PROVISIONER:
-                    yield claim
+            if claim is not None and self._is_static(claim) and self._lacks_a_place(claim):
+                yield claim
+
+    def awaits_provisioning(self, claim: PersistentVolumeClaim) -> bool:
+        return not self._is_static(claim) and self._lacks_a_place(claim)
+
+    def _is_static(self, claim: PersistentVolumeClaim) -> bool:
+        storage_class = self.classes.get("", volume_matching.class_of(claim))
+        return storage_class is not None and storage_class["provisioner"] == volume_matching.NO_PROVISIONER
+
+    def _lacks_a_place(self, claim: PersistentVolumeClaim) -> bool:
+        return not is_placed(claim) and self._reserved_volume(claim) is None
+
+    def _reserved_volume(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
+        """The one that the binder is about to bind the claim to."""
+        for volume in self.volumes.index(volume_matching.by_claim_ref)[key_of(claim)]:
+            if volume_matching.is_reserved_for(volume, claim) and not volume_matching.mismatch(volume, claim):
+                return volume
+        return None
 
     def _usable_claim(self, pod: Pod, name: str, cache: Cache) -> PersistentVolumeClaim:
         claim = self.claims.get(pod["metadata"]["namespace"], name)
@@ -105,6 +120,11 @@ class VolumeBinding(NamedTuple):
         if node:
             named = {"key": "metadata.name", "operator": "In", "values": [node]}
             return {"nodeSelectorTerms": [{"matchFields": [named]}]}
+        if "volumeName" in claim["spec"]:
+            return self._nodes_of_bound(claim)
+        reserved = self._reserved_volume(claim)
+        if reserved is not None:
+            return volume_matching.nodes_of(reserved)
         if storage_class["provisioner"] != volume_matching.NO_PROVISIONER:
             return _allowed_topologies(storage_class)
         selectors = static.where(volume_matching.VolumeRequest.of(claim))
@@ -121,9 +141,8 @@ def is_placed(claim: Object) -> bool:
 
 
 def _is_nearly_bound(claim: Object) -> bool:
-    """Whether the binder has found a volume on the selected node, and has only the status left to write."""
-    has_volume = annotations_of(claim).keys() >= {volume_matching.SELECTED_NODE, volume_matching.BIND_COMPLETED}
-    return has_volume and dig(claim, "status", "phase") == "Pending"
+    """Whether the binder has only the status left to write."""
+    return volume_matching.BIND_COMPLETED in annotations_of(claim) and dig(claim, "status", "phase") == "Pending"
 
 
 def _allowed_topologies(storage_class: StorageClass) -> Object | None:

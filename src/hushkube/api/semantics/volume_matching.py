@@ -5,7 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import NamedTuple
 
-from hushkube.api.objects import Key, Object, annotations_of, dig, is_deleting, labels_of
+from hushkube.api.objects import Key, Object, annotations_of, dig, is_deleting, labels_of, with_fields, with_metadata
 from hushkube.api.semantics.references import claims_of, ephemeral_claim
 from hushkube.api.values.quantity import parse_quantity
 from hushkube.api.values.selectors import Selector, from_label_selector
@@ -13,6 +13,7 @@ from hushkube.api.wellknown import STORAGE_CLASS_ANNOTATION
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 
 
@@ -41,6 +42,24 @@ def is_reserved_for(volume: Object, claim: Object) -> bool:
     metadata = claim["metadata"]
     named = (claim_ref.get("namespace"), claim_ref.get("name")) == (metadata["namespace"], metadata["name"])
     return named and claim_ref.get("uid") in (None, metadata["uid"])
+
+
+def by_claim_ref(volume: Object) -> list[Key]:
+    claim_ref = volume["spec"].get("claimRef")
+    return [(claim_ref.get("namespace", ""), claim_ref.get("name", ""))] if claim_ref else []
+
+
+def reference_to_claim(claim: Object) -> Object:
+    metadata = claim["metadata"]
+    identity = {field: metadata[field] for field in ("namespace", "name", "uid", "resourceVersion")}
+    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **identity}
+
+
+def reserved_for(claim: Object, volume: Object) -> Object:
+    """The volume as it is once the claim has taken it."""
+    if "claimRef" not in volume["spec"]:
+        volume = with_metadata(volume, annotations={**annotations_of(volume), BOUND_BY_CONTROLLER: "yes"})
+    return with_fields(volume, spec=with_fields(volume["spec"], claimRef=reference_to_claim(claim)))
 
 
 class VolumeRequest(NamedTuple):

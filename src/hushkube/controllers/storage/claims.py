@@ -18,7 +18,14 @@ from hushkube.api.objects import (
 )
 from hushkube.api.semantics import volume_matching
 from hushkube.api.semantics.free_volumes import FreeVolumes, Offer, WaitingRequests
-from hushkube.api.semantics.volume_matching import BIND_COMPLETED, SELECTED_NODE, VolumeRequest, class_of
+from hushkube.api.semantics.volume_matching import (
+    BIND_COMPLETED,
+    BOUND_BY_CONTROLLER,
+    SELECTED_NODE,
+    VolumeRequest,
+    by_claim_ref,
+    class_of,
+)
 from hushkube.controllers.framework.actions import Action, Create, RecordEvent, Update, WriteWithEvents, set_status
 from hushkube.controllers.framework.controller import Controller
 from hushkube.controllers.storage import folders
@@ -27,13 +34,7 @@ if TYPE_CHECKING:
     from hushkube.api.generated.types import PersistentVolume, Pod, StorageClass
     from hushkube.api.generated.types import PersistentVolumeClaim as Claim
 
-BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 _PROVISIONER_ANNOTATIONS = ("volume.kubernetes.io/storage-provisioner", "volume.beta.kubernetes.io/storage-provisioner")
-
-
-def by_claim_ref(volume: Object) -> list[Key]:
-    claim_ref = volume["spec"].get("claimRef")
-    return [(claim_ref.get("namespace", ""), claim_ref.get("name", ""))] if claim_ref else []
 
 
 def _unbound_by_class(claim: Object) -> tuple[str, ...]:
@@ -47,9 +48,7 @@ def _annotated(obj: Object, annotations: Object) -> Object:
 def binding(claim: Claim, volume: PersistentVolume) -> list[Action]:
     """The volume is taken first. If another claim has been quicker, this one gets a conflict and looks further."""
     if dig(volume, "spec", "claimRef", "uid") is None:
-        taken = volume if "claimRef" in volume["spec"] else _annotated(volume, {BOUND_BY_CONTROLLER: "yes"})
-        spec = with_fields(volume["spec"], claimRef=folders.reference_to_claim(claim))
-        return [Update(PERSISTENT_VOLUMES, with_fields(taken, spec=spec))]
+        return [Update(PERSISTENT_VOLUMES, volume_matching.reserved_for(claim, volume))]
     if BIND_COMPLETED not in annotations_of(claim) or "volumeName" not in claim["spec"]:
         annotations = {BIND_COMPLETED: "yes"} | ({} if "volumeName" in claim["spec"] else {BOUND_BY_CONTROLLER: "yes"})
         named = with_fields(claim["spec"], volumeName=volume["metadata"]["name"])
@@ -84,7 +83,7 @@ def plan_named(claim: Claim, volume: PersistentVolume | None) -> list[Action]:
 def provisioning(claim: Claim, storage_class: StorageClass, node: Object | None) -> list[Action]:
     provisioner = storage_class["provisioner"]
     if provisioner == volume_matching.NO_PROVISIONER:
-        if node is not None:  # the volume that the scheduler counted on has been taken
+        if node is not None:  # a pod has named its own node, or an earlier release selected one
             return [Update(PERSISTENT_VOLUME_CLAIMS, _annotated(claim, {SELECTED_NODE: None}))]
         return [RecordEvent(claim, "Warning", "ProvisioningFailed", "no volume fits, and the class provisions none")]
     if any(annotations_of(claim).get(name) != provisioner for name in _PROVISIONER_ANNOTATIONS):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import STORAGE_CLASSES
 from hushkube.api.objects import Object, annotations_of, labels_of
+from hushkube.api.semantics.volume_matching import reference_to_claim
 from hushkube.api.wellknown import DEFAULT_CLASS_ANNOTATION, HOSTNAME_LABEL
 from hushkube.controllers.framework.actions import Create
 from hushkube.controllers.framework.controller import Loop
@@ -31,12 +32,6 @@ _STANDARD = {
 
 def is_default(storage_class: Object) -> bool:
     return annotations_of(storage_class).get(DEFAULT_CLASS_ANNOTATION) == "true"
-
-
-def reference_to_claim(claim: PersistentVolumeClaim) -> Object:
-    metadata: Object = claim["metadata"]
-    identity = {field: metadata[field] for field in ("namespace", "name", "uid", "resourceVersion")}
-    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", **identity}
 
 
 def why_unsupported(claim: PersistentVolumeClaim) -> str:

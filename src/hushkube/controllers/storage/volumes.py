@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from hushkube.api.kinds import PERSISTENT_VOLUME_CLAIMS, PERSISTENT_VOLUMES
 from hushkube.api.objects import EMPTY, Object, annotations_of, dig, is_deleting, key_of, with_fields, with_metadata
+from hushkube.api.semantics.volume_matching import BOUND_BY_CONTROLLER, by_claim_ref
 from hushkube.controllers.framework.actions import Action, Delete, RecordEvent, Update, set_status
 from hushkube.controllers.framework.controller import Controller
-from hushkube.controllers.storage.claims import BOUND_BY_CONTROLLER, by_claim_ref
 from hushkube.controllers.storage.folders import PROVISIONED_BY, PROVISIONER
 
 if TYPE_CHECKING:
