@@ -163,3 +163,14 @@ async def test_a_rival_that_changes_each_new_set_does_not_get_sets_without_end()
         assert len(made) == MAX_COLLISIONS + 1 and "webhook" in shop.events("FailedSync")[0]["message"]
         await shop.set(DEPLOYMENTS, "web", template=template(image="shop:2"))
         assert len(made) == MAX_COLLISIONS + 2
+
+
+async def test_it_counts_on_from_the_revision_of_an_adopted_set_however_large():
+    async with running_shop(hollow_nodes=1) as shop:
+        earlier = workload(1)
+        earlier["metadata"] |= {"labels": earlier["spec"]["selector"]["matchLabels"]}
+        earlier["metadata"] |= {"annotations": {REVISION: str(2**63 - 2)}}
+        await shop.create(REPLICA_SETS, earlier)
+        await shop.create(DEPLOYMENTS, workload(1, template(image="shop:2")))
+        await shop.wait(5)
+        assert revisions(shop) == {str(2**63 - 2): 0, str(2**63 - 1): 1}

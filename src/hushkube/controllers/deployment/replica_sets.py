@@ -22,13 +22,14 @@ MAX_REPLICAS = "deployment.kubernetes.io/max-replicas"
 MAX_HISTORY = 100
 """A set that is rolled back to again and again remembers this many of its earlier revisions."""
 
+_INT64_DIGITS = 19
 _NOT_INHERITED = (REVISION, HISTORY, DESIRED_REPLICAS, MAX_REPLICAS, LAST_APPLIED_ANNOTATION)
 
 
 def number_in(obj: Object, annotation: str) -> int | None:
     """The number in an annotation, or None if there is none."""
     text = annotations_of(obj).get(annotation, "")
-    return int(text) if text.isdecimal() and len(text) < 19 else None
+    return int(text) if text.isdecimal() and len(text) <= _INT64_DIGITS else None
 
 
 def size_of(replica_set: ReplicaSet | None) -> ReplicaSetSize:
