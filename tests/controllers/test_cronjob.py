@@ -60,6 +60,7 @@ async def test_the_concurrency_policy(policy, made, left):
         await shop.create(CRON_JOBS, cron_job(concurrencyPolicy=policy))
         await shop.wait(190)
         assert (len(seen), len(shop.all(JOBS)), len(shop.status(CRON_JOBS, "tick")["active"])) == (made, left, left)
+        assert not shop.events("MissingJob")
 
 
 @pytest.mark.parametrize(("deadline", "started"), [(None, 1), (10, 0)])

@@ -67,19 +67,42 @@ def plan(cron_job: CronJob, jobs: Sequence[Job], now: float) -> Iterator[Action]
     last = max(filter(None, (status.get("lastScheduleTime"), *map(_scheduled_for, ours))), default=None)
     successes = (dig(job, "status", "completionTime") for job in jobs if has_condition(job, "Complete"))
     last_success = max(filter(None, (status.get("lastSuccessfulTime"), *successes)), default=None)
-    wanted = omit_empty(active=_references(cron_job, active), lastScheduleTime=last, lastSuccessfulTime=last_success)
+    due, upcoming = _next_runs(cron_job, jobs, last, now)
+    # Jobs that are replaced leave the status first, or they would seem to have gone missing.
+    staying = () if due is not None and spec.get("concurrencyPolicy") == "Replace" else active
+    wanted = omit_empty(active=_references(cron_job, staying), lastScheduleTime=last, lastSuccessfulTime=last_success)
     yield from set_status(CRON_JOBS, cron_job, wanted)
     yield from _finished_job_events(cron_job, jobs)
-    if not is_deleting(cron_job) and not spec.get("suspend"):
-        due, upcoming = times_around(cron_job, parse_time(last or cron_job["metadata"]["creationTimestamp"]), now)
-        if upcoming is not None:
-            yield Recheck(upcoming)
-        if due is not None and now - due < spec.get("startingDeadlineSeconds", now) + 1:
-            yield from _start(cron_job, due, jobs, active)
+
+    if upcoming is not None:
+        yield Recheck(upcoming)
+    if due is not None:
+        yield from _start(cron_job, due, active)
+
     for ending, limit in (("Complete", "successfulJobsHistoryLimit"), ("Failed", "failedJobsHistoryLimit")):
         ended = [job for job in jobs if has_condition(job, ending) and not is_deleting(job)]
         ended.sort(key=lambda job: (dig(job, "status", "startTime") or "", key_of(job)), reverse=True)
         yield from (_deletion(cron_job, job) for job in ended[spec.get(limit, len(ended)) :])
+
+
+def _next_runs(
+    cron_job: CronJob, jobs: Sequence[Job], last: str | None, now: float
+) -> tuple[float | None, float | None]:
+    """The scheduled time whose Job is to start now, and the next one to come."""
+    spec = cron_job["spec"]
+    if is_deleting(cron_job) or spec.get("suspend"):
+        return None, None
+    due, upcoming = times_around(cron_job, parse_time(last or cron_job["metadata"]["creationTimestamp"]), now)
+    if due is None or now - due >= spec.get("startingDeadlineSeconds", now) + 1:
+        return None, upcoming
+    name = _job_name(cron_job, due)
+    is_taken = any(job["metadata"]["name"] == name for job in jobs)
+    return None if is_taken else due, upcoming
+
+
+def _job_name(cron_job: CronJob, due: float) -> str:
+    """A name serves for one minute."""
+    return f"{cron_job['metadata']['name']}-{int(due) // 60}"
 
 
 def _scheduled_for(job: Job) -> str | None:
@@ -113,11 +136,9 @@ def _finished_job_events(cron_job: CronJob, jobs: Sequence[Job]) -> Iterator[Rec
             yield RecordEvent(cron_job, "Normal", "SawCompletedJob", f"Saw completed job: {name}, condition: {ending}")
 
 
-def _start(cron_job: CronJob, due: float, jobs: Sequence[Job], active: Sequence[Job]) -> Iterator[Action]:
-    name = f"{cron_job['metadata']['name']}-{int(due) // 60}"
+def _start(cron_job: CronJob, due: float, active: Sequence[Job]) -> Iterator[Action]:
+    name = _job_name(cron_job, due)
     policy = cron_job["spec"].get("concurrencyPolicy")
-    if any(job["metadata"]["name"] == name for job in jobs):  # a name serves for one minute
-        return
     if active and policy == "Forbid":
         why = "Not starting job because prior execution is running and concurrency policy is Forbid"
         yield RecordEvent(cron_job, "Normal", "JobAlreadyActive", why)
