@@ -10,6 +10,7 @@ from hushkube.registry import watch as watches
 from hushkube.store import collection
 from tests.rigs.bodies import named, names
 from tests.rigs.cluster import running_cluster
+from tests.rigs.limits import stated
 
 pytestmark = pytest.mark.virtual_time
 
@@ -86,3 +87,26 @@ async def test_pages_show_one_revision_whatever_happens_between_them(forget, lab
             pages.append(await reads.list(k.SECRETS, selection, limit=2, token=pages[-1].token))
         assert [obj for page in pages for obj in page.items] == whole.items
         assert {page.revision for page in pages} == {whole.revision} and len(names(whole.items)) >= 5
+
+
+async def test_a_paged_list_expires_with_time_and_goes_on_at_a_later_revision():
+    seconds = stated("The time from its first page, if anything has been written since")
+    async with running_cluster("") as cluster:
+        for name in "abcd":
+            await cluster.client.create(k.SECRETS, named(name))
+
+        async def page(token):
+            selection = cluster.registry.select(k.SECRETS, "default")
+            return await cluster.registry.reads.list(k.SECRETS, selection, limit=1, token=token)
+
+        first = await page("")
+        await cluster.client.create(k.CONFIG_MAPS, named("other"))
+        await asyncio.sleep(seconds - 2)
+        second = await page(first.token)
+        await asyncio.sleep(4)
+        with pytest.raises(Expired) as expired:
+            await page(second.token)
+        third = await page(expired.value.status()["metadata"]["continue"])
+        assert names(third.items) == ["c"] and third.revision > second.revision == first.revision
+        await asyncio.sleep(2 * seconds)
+        assert names((await page(third.token)).items) == ["d"]  # its revision is still the latest

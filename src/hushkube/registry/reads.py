@@ -15,6 +15,7 @@ from hushkube.api.kinds import Kind
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, Expired, NotFound, Timeout
 from hushkube.api.values.selectors import Requirement
+from hushkube.base.clock import Clock
 from hushkube.base.memo import memos
 from hushkube.registry.catalog import Catalog
 from hushkube.registry.computed import Computed
@@ -29,6 +30,8 @@ CHUNK = 1000
 """Long lists yield to the loop after this many objects."""
 PAGED_LISTINGS = 16
 """So many sorted listings are kept for their next page. Others are rebuilt from the window of changes."""
+PAGING_SECONDS = 300
+"""So long after its first page, a list's revision is gone if there is a later one, as when upstream compacts etcd."""
 
 
 class Page(NamedTuple):
@@ -47,6 +50,8 @@ class _Position(msgspec.Struct):
     rv: int
     """Zero for the latest."""
     after: str
+    began: int = 0
+    """When the first page at that revision was read. The tokens of earlier releases do not say."""
 
     def token(self) -> str:
         return base64.urlsafe_b64encode(msgspec.json.encode(self)).decode().rstrip("=")
@@ -69,10 +74,11 @@ class _TokenExpired(Expired):
 class Reads:
     """Answers gets and lists from the cache, in the version that the client asks for."""
 
-    def __init__(self, store: Store, catalog: Catalog, versions: Versions) -> None:
+    def __init__(self, store: Store, catalog: Catalog, versions: Versions, clock: Clock) -> None:
         self._store = store
         self._catalog = catalog
         self._versions = versions
+        self._clock = clock
         self._listings: OrderedDict[tuple[str, Scope, Requirement | None, int], Listing] = OrderedDict()
         self._label_indexes = LabelIndexes()
         memos.add(self)
@@ -115,6 +121,10 @@ class Reads:
             return Page(await computed.compute(await self._subjects(computed, selection)), 0)
         position = _position(token) if token else _Position(revision, "")
         await self.at_least(position.rv)
+        now = int(self._clock.now())
+        began = position.began or now
+        if now - began > PAGING_SECONDS and position.rv < self._store.revision:
+            raise _TokenExpired(position)
         if selection.anchor and not token and not exact:
             await self._label_indexes.prepare(
                 self._catalog.shown(kind), selection.scope.namespace, selection.anchor.key
@@ -130,7 +140,7 @@ class Reads:
         if len(self._listings) > PAGED_LISTINGS:
             self._listings.popitem(last=False)
         remaining = len(listing) - end if selection.is_whole else None
-        return Page(items, revision, _Position(revision, order(listing[end - 1])).token(), remaining)
+        return Page(items, revision, _Position(revision, order(listing[end - 1]), began).token(), remaining)
 
     async def _subjects(self, computed: Computed, selection: Selection) -> Sequence[Object]:
         collection = self._store[computed.subject]

@@ -72,7 +72,7 @@ class Registry:
         self.versions = Versions(self.catalog, webhook_client, env)
         context = PluginContext(store, self.catalog, self.versions, self.authorizer, webhook_client, settings, env)
         self.admission = Admission(context)
-        self.reads = Reads(store, self.catalog, self.versions)
+        self.reads = Reads(store, self.catalog, self.versions, env.clock)
         self.writes = Writes(store, self.catalog, self.versions, self.admission, env)
         self.deletion = Deletion(self.catalog, self.versions, self.admission, self.writes, env)
         bindings = Bindings(self.admission, self.writes, env)
