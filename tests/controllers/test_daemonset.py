@@ -1,6 +1,8 @@
+import json
+
 import pytest
 
-from hushkube.api.kinds import DAEMON_SETS, NODES, PODS
+from hushkube.api.kinds import CONTROLLER_REVISIONS, DAEMON_SETS, NODES, PODS
 from tests.rigs.workloads import image_of, is_active, is_serving, names, node, running_shop, template, workload
 
 pytestmark = pytest.mark.virtual_time
@@ -62,3 +64,13 @@ async def test_a_node_that_rejects_the_pod_is_tried_ever_more_slowly():
         await shop.create(DAEMON_SETS, workload(pods=template(cpu="9999", nodeName="hollow-0")))
         await shop.wait(600)
         assert 8 <= len(made) <= 15 and shop.events("FailedDaemonPod")
+
+
+async def test_a_revision_has_the_template_with_its_keys_sorted_as_go_sorts_them():
+    async with running_shop(hollow_nodes=1) as shop:
+        await shop.create(DAEMON_SETS, workload())
+        await shop.wait(5)
+        patch = {"spec": {"template": {**shop.get(DAEMON_SETS, "web")["spec"]["template"], "$patch": "replace"}}}
+        assert [json.dumps(each["data"]) for each in shop.all(CONTROLLER_REVISIONS)] == [
+            json.dumps(patch, sort_keys=True)
+        ]

@@ -51,10 +51,12 @@ def test_a_deployment_rolls_out_behind_a_service_and_is_collected(cluster):
 def test_a_job_completes_and_a_daemon_set_and_a_stateful_set_come_up(cluster):
     api = cluster.api()
     labels = {"app": "set"}
-    spec = {"selector": {"matchLabels": labels}, "template": pod("any", labels=labels)}
+    template = pod("any", labels=labels, container={"command": ["sh", "-c", "cat <a && cat >b"]})
+    spec = {"selector": {"matchLabels": labels}, "template": template}
     for plural, field, count in (("daemonsets", "numberReady", 2), ("statefulsets", "readyReplicas", 1)):
         api.create(path := f"/apis/apps/v1/namespaces/default/{plural}", {**named(plural), "spec": spec})
         until(lambda: api.items(path)[0]["status"][field] == count, 60)  # noqa: B023
+    assert len(api.items("/apis/apps/v1/namespaces/default/controllerrevisions")) == 2
     cluster.kubectl("create", "job", "once", "--image=shop:1")
     cluster.kubectl("wait", "job/once", "--for=condition=Complete", "--timeout=60s")
 

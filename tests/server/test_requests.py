@@ -114,6 +114,19 @@ def test_yaml_goes_in_and_comes_out(api, secrets):
     assert yaml.safe_load(reply.data) == api.get(f"{secrets}/a") and b"k: aGk=" in reply.data
 
 
+def test_the_data_of_a_controller_revision_is_spelled_as_go_spells_it(api, ns):
+    path = f"/apis/apps/v1/namespaces/{ns}/controllerrevisions"
+    data = {"z": "a && b <c >d \u2028 é", "a": 1}
+    api.create(path, {"metadata": {"name": "one"}, "revision": 1, "data": data})
+    spelled = r'{"z":"a \u0026\u0026 b \u003cc \u003ed \u2028 é","a":1}'.encode()
+    for accept in ("application/json", "application/vnd.kubernetes.protobuf"):
+        for url in (path, f"{path}/one", f"{path}?watch=1&timeoutSeconds=1"):
+            assert spelled in api.request("GET", url, headers={"Accept": accept}).data
+    assert (
+        yaml.safe_load(api.request("GET", f"{path}/one", headers={"Accept": "application/yaml"}).data)["data"] == data
+    )
+
+
 def test_a_long_list_is_whole_in_every_form(api, secrets):
     wanted = [f"s{n:03}" for n in range(SHORT_LIST_ITEMS + 1)]
     for name in wanted:

@@ -37,6 +37,8 @@ class Traits(NamedTuple):
     """Whether a deletion that removes this object at once must first store it as being deleted."""
     as_removed: Callable[[Any], Object] = lambda obj: obj
     """The last stored state, as the event of its removal shows it."""
+    compared_as_bytes: str = ""
+    """A field whose JSON text clients compare with their own, so that it must be spelled as Go spells it."""
 
 
 def _pod_grace(pod: Pod, asked: int | None) -> int:
@@ -101,6 +103,7 @@ _TRAITS: dict[k.Kind[Any], Traits] = {
         is_held=lambda namespace: bool(dig(namespace, "spec", "finalizers")),
     ),
     k.CUSTOM_RESOURCE_DEFINITIONS: Traits(needs_revision=True, on_delete=_terminate_definition),
+    k.CONTROLLER_REVISIONS: Traits(compared_as_bytes="data"),
     k.SERVICES: Traits(created_by_put=True, shown_when_deleted=True),
     k.LEASES: Traits(created_by_put=True, needs_revision=True),
     k.RUNTIME_CLASSES: Traits(created_by_put=True, needs_revision=True),

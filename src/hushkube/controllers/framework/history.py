@@ -101,6 +101,7 @@ class RevisionedWorkload(WorkloadController[T]):
             annotations=annotations_of(owner),
             ownerReferences=[reference_to(owner)],
         )
-        data = {"spec": {"template": {**template, "$patch": "replace"}}}  # `kubectl rollout undo` applies it as a patch
+        # `kubectl rollout undo` applies it as a patch. Go programs compare it with their own, with sorted keys.
+        data = msgspec.to_builtins({"spec": {"template": {**template, "$patch": "replace"}}}, order="sorted")
         head = {"apiVersion": "apps/v1", "kind": "ControllerRevision"}
         return Create(CONTROLLER_REVISIONS, head | {"metadata": metadata, "data": data, "revision": number})

@@ -122,7 +122,8 @@ async def reply_page(request: ResourceRequest, page: Page) -> Response:
         return await respond_protobuf_list(request.http, head, items, request.call.warnings or (), request.turn)
 
     def encode(objects: Sequence[Object]) -> bytes:
-        return msgspec.json.encode([*map(_without_type, objects)] if bare else form.items(objects, presentation, now))
+        items = form.items(objects, presentation, now)
+        return msgspec.json.encode([*map(_without_type, items)] if bare else items)
 
     is_worth_keeping = (
         len(page.items) >= KEPT_FROM_ITEMS and is_whole and is_stored and registry.versions.is_plain(kind)

@@ -12,6 +12,7 @@ from hushkube.api.wellknown import POD_OUTLINES
 from hushkube.base.memo import memos
 from hushkube.registry.call import Call
 from hushkube.registry.registry import Registry
+from hushkube.registry.traits import traits_of
 from hushkube.server.flowcontrol import FlowControl
 from hushkube.server.handlers.watch_gate import WatchGate
 from hushkube.server.http.answer import Response
@@ -74,12 +75,14 @@ class ResourceRequest:
         kind = self.call.kind
         has_protobuf = (kind.group, kind.version) in BUILT_IN_VERSIONS or self.call.subresource == "scale"
         accept = self.http.headers.get("Accept", "")
-        return negotiate(accept, self.query.text("includeObject"), tables=has_rows, protobuf=has_protobuf)
+        form = negotiate(accept, self.query.text("includeObject"), tables=has_rows, protobuf=has_protobuf)
+        field = traits_of(kind).compared_as_bytes
+        return form._replace(compared_as_bytes=field) if field and not form.shape else form
 
     def reply(self, obj: Object, code: int = 200) -> Response:
         form = self.form()
         kind = self.call.kind
-        if form.shape and obj.get("kind") == kind.name:
+        if (form.shape or form.compared_as_bytes) and obj.get("kind") == kind.name:
             obj = form.one(obj, self.registry.catalog.presentation(kind), self.registry.env.clock.now())
         elif form.shape and self.call.subresource == "scale":
             obj = form.one(obj, strategy_for(SCALE), self.registry.env.clock.now())

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import msgspec
+
 from hushkube.api.objects import Object
 from hushkube.api.status import BadRequest, NotAcceptable
 from hushkube.api.strategy import Presentation
@@ -15,6 +17,7 @@ TABLE = "Table"
 METADATA = "PartialObjectMetadata"
 METADATA_LIST = "PartialObjectMetadataList"
 _MEDIA = {JSON: JSON, "application/*": JSON, "*/*": JSON, YAML: YAML, PROTOBUF: PROTOBUF}
+_ESCAPED_BY_GO = {ord(letter): f"\\u{ord(letter):04x}" for letter in "<>&\u2028\u2029"}
 
 
 class Form(NamedTuple):
@@ -27,6 +30,8 @@ class Form(NamedTuple):
     """What each row of a Table has of its object."""
     outlines: bool = False
     """Whether pods are cut down to what NetworkPolicies need of them."""
+    compared_as_bytes: str = ""
+    """The field of a whole object that is spelled as Go spells JSON."""
 
     def one(self, obj: Object, presentation: Presentation, now: float) -> Object:
         if self.outlines and "spec" in obj:  # a bookmark has none
@@ -34,6 +39,8 @@ class Form(NamedTuple):
         if self.shape == TABLE:
             head = self.head(presentation, {"resourceVersion": obj["metadata"].get("resourceVersion", "")})
             return {**head, "rows": self.items([obj], presentation, now)}
+        if self.compared_as_bytes:
+            return self._with_go_spelling(obj)
         return self._metadata(obj) if self.shape else obj
 
     def head(self, presentation: Presentation, metadata: Object) -> Object:
@@ -56,7 +63,15 @@ class Form(NamedTuple):
             return [*map(_outline, objects)]
         if self.shape == TABLE:
             return [self._row(obj, presentation, now) for obj in objects]
+        if self.compared_as_bytes:
+            return [*map(self._with_go_spelling, objects)]
         return [*map(self._metadata, objects)] if self.shape else objects
+
+    def _with_go_spelling(self, obj: Object) -> Object:
+        field = self.compared_as_bytes
+        if field not in obj:  # a bookmark or a Status
+            return obj
+        return {**obj, field: msgspec.Raw(msgspec.json.encode(obj[field]).decode().translate(_ESCAPED_BY_GO))}
 
     def _row(self, obj: Object, presentation: Presentation, now: float) -> Object:
         row = {"cells": presentation.cells(obj, now), "object": self._included(obj)}
