@@ -134,6 +134,16 @@ async def test_pods_of_two_nodes_have_one_host_port_each_at_its_host_ip_and_in_t
         assert await greeting(port) == "b"
 
 
+async def test_a_host_port_may_name_the_address_of_its_node(tmp_path):
+    port = free_port()
+    async with neighbouring_nodes(tmp_path) as (first, _):
+        address = await address_of(first)
+        for name, host in (("a", "127.0.0.1"), ("b", address)):
+            await serve(first, name, server(ports=[{"containerPort": 80, "hostPort": port, "hostIP": host}]))
+        await becomes(first, "a", f"tcp('{address}', {port})", "b")
+        assert await greeting(port) == "a"
+
+
 async def test_without_pasta_pods_reach_the_host_by_its_name_their_nodes_address_or_a_service(tmp_path):
     loop = asyncio.get_running_loop()
     port = free_port()

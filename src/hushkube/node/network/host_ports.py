@@ -41,7 +41,8 @@ class HostPorts:
             if place in self._targets:
                 continue
             target = address, port["containerPort"]
-            if not any(place in other._relays for other in self._of_other_nodes()):
+            is_for_pods = place.address == node.address != node.machine_address  # the host lacks that address
+            if not is_for_pods and not any(place in other._relays for other in self._of_other_nodes()):
                 self._listen(place, target)
             if not self._targets:
                 node.host_ports.append(self)
