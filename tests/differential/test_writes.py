@@ -17,13 +17,13 @@ def typed(kind, name, **fields):
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": name}, **fields}
 
 
-def renamed(obj):
+def renamed(obj, word="again"):
     """Objects outside namespaces must not meet those of other tests."""
     if obj["kind"] == "CustomResourceDefinition":
-        return changed(changed(obj, "metadata.name", "widgets.again.test"), "spec.group", "again.test")
+        return changed(changed(obj, "metadata.name", f"widgets.{word}.test"), "spec.group", f"{word}.test")
     if obj["kind"] == "Event":
-        return changed(obj, "regarding.namespace" if "regarding" in obj else "involvedObject.namespace", "again")
-    name = "10.200.0.2" if obj["kind"] == "IPAddress" else f"again-{obj['metadata']['name']}"
+        return changed(obj, "regarding.namespace" if "regarding" in obj else "involvedObject.namespace", word)
+    name = "10.200.0.2" if obj["kind"] == "IPAddress" else f"{word}-{obj['metadata']['name']}"
     return changed(obj, "metadata.name", name)
 
 
@@ -64,6 +64,22 @@ def test_applying_each_sample_twice(pair):
         if not kind_of(obj).namespaced:
             pair.differences("DELETE", path)
     expect("applied twice", lines)
+
+
+def test_metadata_that_is_sent_with_a_status(pair):
+    namespace = pair.namespace("with-status")
+    owner = {"apiVersion": "v1", "kind": "Node", "name": "owner", "uid": "2"}
+    sent = {"labels": {"a": "b"}, "annotations": {"c": "d"}, "finalizers": ["e.test/f"], "ownerReferences": [owner]}
+    lines = []
+    for obj in (renamed(obj, namespace) for obj in SAMPLES if "status" in kind_of(obj).subresources):
+        path = kind_of(obj).path(namespace, obj["metadata"]["name"])
+        pair.differences("PATCH", path, obj, APPLY, fieldManager="one")
+        pair.settle(obj, path)
+        found = pair.differences("PATCH", f"{path}/status", {"metadata": sent}, MERGE, fieldManager="two", dryRun="All")
+        assert pair.code == 200, pair.answers[0]["message"]
+        lines += (f"{obj['kind']}: {line}" for line in found)
+        pair.differences("DELETE", path)
+    expect("metadata with a status", lines)
 
 
 @pytest.mark.parametrize("revision", ["5", "0", "soon"])

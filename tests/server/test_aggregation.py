@@ -235,6 +235,12 @@ def test_an_autoscaler_reads_external_metrics(api, server, ns, pod):
         expect_three_replicas(api, ns, "External", metric={"name": "jobs"})
 
 
+def test_a_write_to_an_api_services_status_leaves_its_labels(api):
+    patch = {"metadata": {"labels": {"team": "shop"}}}
+    written = api.call("PATCH", k.API_SERVICES.path("", "v1.apps", "status"), patch, dryRun="All")
+    assert "team" not in written["metadata"]["labels"]
+
+
 def test_local_api_services_follow_definitions_and_are_stored_only_when_written(cluster, api):
     def stored():
         return (

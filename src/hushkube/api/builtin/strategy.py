@@ -10,7 +10,7 @@ from hushkube.api import patches
 from hushkube.api.builtin.ignored_fields import ignored_field_warnings
 from hushkube.api.kinds import Kind
 from hushkube.api.managedfields.tracker import FieldManager
-from hushkube.api.objects import Object, dig
+from hushkube.api.objects import Object, dig, with_metadata
 from hushkube.api.schema import checks
 from hushkube.api.schema.conform import blank, conform, refusal, typed, zero
 from hushkube.api.schema.objectmeta import NAME_FIELDS, has_domain, metadata_faults, with_generation
@@ -58,7 +58,9 @@ class _BuiltInStrategy:
         self._kind_rules = rules_of(self._shape.name).kind_rules
         self._has_status = "status" in kind.subresources
         self._generation = [path.split(".") for path in self._kind_rules.generation]
-        self.field_manager = FieldManager(self._shape, self._api_version, blank(self._shape), self._reset_field)
+        self.field_manager = FieldManager(
+            self._shape, self._api_version, blank(self._shape), self._reset_field, self._kind_rules.kept_by_status
+        )
         fields = {**NAME_FIELDS, **self._kind_rules.fields}
         if not kind.namespaced and self._kind_rules.fields:  # as upstream, where a kind lists its own fields
             del fields["metadata.namespace"]
@@ -95,6 +97,10 @@ class _BuiltInStrategy:
     def _split_status(self, new: Object, old: Object | None, subresource: str) -> Object:
         if old is None:
             return new if self._kind_rules.status_on_create else {**new, "status": zero(self._shape.child("status"))}
+        for field in self._kind_rules.kept_by_status if subresource == "status" else ():
+            stored = old["metadata"].get(field)
+            if new["metadata"].get(field) is not stored:
+                new = with_metadata(new, **{field: stored})
         kept = self._reset_field(subresource)
         return new if new[kept] is old[kept] else {**new, kept: old[kept]}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from hushkube.api.codecs.json import decode_json
@@ -39,17 +39,29 @@ Conform = Callable[[object, Object | None], Conformed]
 class FieldManager:
     """Keeps the `managedFields` of one version of a kind."""
 
-    def __init__(self, shape: Shape, api_version: str, blank: Object, resets: Callable[[str], str]) -> None:
-        """`blank` is the kind's zero value. `resets` names the field that a write to a subresource cannot set."""
+    def __init__(
+        self,
+        shape: Shape,
+        api_version: str,
+        blank: Object,
+        resets: Callable[[str], str],
+        kept_by_status: tuple[str, ...] = (),
+    ) -> None:
+        """`blank` is the kind's zero value. `resets` names the field that a write to a subresource cannot set.
+
+        `kept_by_status` names the fields of `metadata` that a write to `status` cannot set either.
+        """
         self._shape = shape
         self._api_version = api_version
         self._blank = blank
         self._resets = resets
+        self._ownable_by_status = tuple(None if name in kept_by_status else name for name in _OWNABLE_METADATA)
         self._ownable_blank = self._ownable(blank, "")
 
     def _ownable(self, obj: Object, subresource: str) -> Object:
-        metadata = obj.get("metadata") or EMPTY
-        values = map(metadata.get, _OWNABLE_METADATA, _ALL_ABSENT)
+        metadata: Mapping[Any, object] = obj.get("metadata") or EMPTY
+        names = self._ownable_by_status if subresource == "status" else _OWNABLE_METADATA
+        values = map(metadata.get, names, _ALL_ABSENT)
         parts = {**obj, "metadata": _ownable_metadata(*values)}
         for name in ("apiVersion", "kind", self._resets(subresource)):
             parts.pop(name, None)

@@ -24,6 +24,8 @@ Draft = dict[str, Any]
 CheckT = TypeVar("CheckT", bound=Check)
 FillT = TypeVar("FillT", bound=Callable[[Draft], None])
 
+USERS_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
+
 
 class KindRules(NamedTuple):
     """What sets one kind apart. Status is split from the rest whenever the kind has that subresource."""
@@ -36,6 +38,8 @@ class KindRules(NamedTuple):
     immutable: tuple[str, ...] = ()
     status_on_create: bool = False
     """Whether a create keeps the status that it was given."""
+    kept_by_status: tuple[str, ...] = ()
+    """The fields of `metadata` that a write to `status` leaves as they were."""
     prepare: Callable[[Object, Object | None, str], Object] | None = None
     check: Callable[[Object, Object | None, str], Faults] | None = None
     """The checks that need the old object or the subresource."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Check, Faults, KindRules, Rulebook
+from hushkube.api.schema.rulebook import USERS_METADATA, Check, Faults, KindRules, Rulebook
 from hushkube.api.status import FieldError, forbidden, invalid, required
 from hushkube.api.values import names
 
@@ -132,7 +132,9 @@ def _actions(actions: Sequence[str]) -> Faults:
 
 
 def add_policies(book: Rulebook) -> None:
-    book.kind("ValidatingAdmissionPolicy", KindRules(generation=("spec",), check=_check_policy))
+    book.kind(
+        "ValidatingAdmissionPolicy", KindRules(generation=("spec",), kept_by_status=USERS_METADATA, check=_check_policy)
+    )
     book.defaults("ValidatingAdmissionPolicySpec", failurePolicy="Fail")
     book.needed("ValidatingAdmissionPolicySpec", "matchConstraints")
     book.free("ValidatingAdmissionPolicySpec", "matchConditions")

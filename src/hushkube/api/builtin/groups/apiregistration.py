@@ -3,7 +3,7 @@
 from hushkube.api.kinds import BUILT_IN_VERSIONS
 from hushkube.api.objects import Object, with_fields
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
+from hushkube.api.schema.rulebook import USERS_METADATA, Faults, KindRules, Rulebook
 from hushkube.api.status import forbidden, invalid, invalid_field, required
 from hushkube.api.values import names
 
@@ -57,4 +57,6 @@ book.fields(
     groupPriorityMinimum=c.between(1, 20000),
     versionPriority=c.between(1, 1000),
 )
-book.kind("APIService", KindRules(name=names.path_segment, prepare=_prepare, check=_check))
+book.kind(
+    "APIService", KindRules(name=names.path_segment, kept_by_status=USERS_METADATA, prepare=_prepare, check=_check)
+)

@@ -90,16 +90,12 @@ def _deadline(spec: Object) -> Faults:
         )
 
 
-def _prepare_deployment(deployment: Object, old: Object | None, subresource: str) -> Object:
-    return with_metadata(deployment, labels=old["metadata"].get("labels")) if old and subresource else deployment
-
-
 book.kind(
     "Deployment",
     KindRules(
         generation=("spec", "metadata.annotations"),
         immutable=("spec.selector",),
-        prepare=_prepare_deployment,
+        kept_by_status=("labels",),
         scale=_SCALE,
     ),
 )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hushkube.api.kinds import FLOW_SCHEMAS, PRIORITY_LEVEL_CONFIGURATIONS
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Check, Faults, KindRules, Rulebook
+from hushkube.api.schema.rulebook import USERS_METADATA, Check, Faults, KindRules, Rulebook
 from hushkube.api.semantics.flow_schemas import CATCH_ALL, EXEMPT, standing
 from hushkube.api.status import forbidden, invalid, invalid_field, required, unsupported
 
@@ -86,8 +86,10 @@ def _check_level(level: Object, old: Object | None, subresource: str) -> Faults:
         yield invalid("spec.type", spec.get("type"), "it is Exempt for the level named 'exempt', and for no other")
 
 
-book.kind("FlowSchema", KindRules(generation=("spec",), check=_check_schema))
-book.kind("PriorityLevelConfiguration", KindRules(generation=("spec",), check=_check_level))
+book.kind("FlowSchema", KindRules(generation=("spec",), kept_by_status=USERS_METADATA, check=_check_schema))
+book.kind(
+    "PriorityLevelConfiguration", KindRules(generation=("spec",), kept_by_status=USERS_METADATA, check=_check_level)
+)
 
 
 @book.check("PolicyRulesWithSubjects")

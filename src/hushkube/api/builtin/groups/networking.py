@@ -5,7 +5,7 @@ from ipaddress import ip_network
 
 from hushkube.api.objects import Object
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Draft, Faults, KindRules, Rulebook
+from hushkube.api.schema.rulebook import USERS_METADATA, Draft, Faults, KindRules, Rulebook
 from hushkube.api.status import forbidden, invalid, required
 from hushkube.api.values import names
 
@@ -14,7 +14,7 @@ book = Rulebook("networking.v1")
 book.kind("Ingress NetworkPolicy", KindRules(generation=("spec",)))
 book.kind("IngressClass", KindRules(generation=("spec",), immutable=("spec.controller",)))
 book.kind("IPAddress", KindRules(name=names.ip_address, immutable=("spec.parentRef",)))
-book.kind("ServiceCIDR", KindRules(immutable=("spec.cidrs",)))
+book.kind("ServiceCIDR", KindRules(immutable=("spec.cidrs",), kept_by_status=USERS_METADATA))
 book.free("ServiceCIDRStatus", "conditions")
 book.needed("ServiceCIDRSpec", "cidrs")
 book.fields("ServiceCIDRSpec", cidrs=c.each(c.cidr))

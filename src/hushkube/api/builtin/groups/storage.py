@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hushkube.api.objects import Object, with_fields
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
+from hushkube.api.schema.rulebook import USERS_METADATA, Faults, KindRules, Rulebook
 from hushkube.api.status import duplicate, forbidden, invalid, required
 from hushkube.api.values import names
 
@@ -88,7 +88,7 @@ book.kind("CSIStorageCapacity", KindRules(immutable=("nodeTopology", "storageCla
 book.free("VolumeAttachmentSpec", "attacher nodeName")
 book.fields("VolumeAttachmentSpec", attacher=c.demanded(_lower_case_qualified), nodeName=c.dns_subdomain)
 book.fields("VolumeAttachmentSource", persistentVolumeName=c.demanded(c.dns_subdomain))
-book.kind("VolumeAttachment", KindRules(immutable=("spec",)))
+book.kind("VolumeAttachment", KindRules(immutable=("spec",), kept_by_status=USERS_METADATA))
 
 
 @book.check("VolumeAttachmentSource")

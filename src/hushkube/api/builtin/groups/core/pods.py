@@ -114,8 +114,7 @@ def _prepare(pod: Object, old: Object | None, subresource: str) -> Object:
     if subresource == "status":
         if "qosClass" not in pod["status"] and "qosClass" in old["status"]:
             pod = {**pod, "status": {**pod["status"], "qosClass": old["status"]["qosClass"]}}
-        owners = old["metadata"].get("ownerReferences")
-        return pod if pod["metadata"].get("ownerReferences") is owners else with_metadata(pod, ownerReferences=owners)
+        return pod
     if subresource == "ephemeralcontainers":
         return _only(pod, old, with_fields(old["spec"], ephemeralContainers=pod["spec"].get("ephemeralContainers")))
     if subresource == "resize":
@@ -213,6 +212,7 @@ book.kind(
     KindRules(
         generation=("spec",),
         status_on_create=True,
+        kept_by_status=("ownerReferences",),
         prepare=_prepare,
         check=_check,
         fields={

@@ -10,7 +10,7 @@ from hushkube.api.builtin.groups.resource.claims import (
 from hushkube.api.builtin.groups.resource.slices import pool_name
 from hushkube.api.objects import EMPTY, Object, is_deleting, with_fields
 from hushkube.api.schema import checks as c
-from hushkube.api.schema.rulebook import Faults, KindRules, Rulebook
+from hushkube.api.schema.rulebook import USERS_METADATA, Faults, KindRules, Rulebook
 from hushkube.api.semantics.device_claims import consumers_of, device_id, results_of
 from hushkube.api.status import duplicate, forbidden, invalid
 from hushkube.api.values import device_names
@@ -89,4 +89,7 @@ book.fields(
     hardwareAddress=c.max_bytes(128),
     ips=c.all_of(c.max_items(16), c.unique(), c.each(c.cidr)),
 )
-book.kind("ResourceClaim", KindRules(immutable=("spec",), prepare=_without_deallocated, check=_status))
+book.kind(
+    "ResourceClaim",
+    KindRules(immutable=("spec",), kept_by_status=USERS_METADATA, prepare=_without_deallocated, check=_status),
+)
