@@ -116,6 +116,48 @@ def test_nodes_that_were_not_ready_stay_so_and_do_not_count_as_real(twin):
     assert notes_of(send(twin, nodes[0]))["Nodes that this cluster had already"] == ["Node lost"]
 
 
+def test_a_deletion_that_is_stuck_stays_so_and_one_that_would_end_is_left_out(twin):
+    def deleted(*finalizers, **more):
+        return {"deletionTimestamp": LATER, "deletionGracePeriodSeconds": 30, "finalizers": finalizers, **more}
+
+    on_live_node = pod("going", RUNNING, deleted())
+    on_live_node["spec"]["nodeName"] = "b"
+    objects = [
+        *(node("a", "Unknown", "NodeStatusUnknown"), node("b"), pod("stuck", RUNNING, deleted()), on_live_node),
+        stored("v1", "ConfigMap", "held", deleted("example.test/hold", namespace="shop")),
+        stored("v1", "ConfigMap", "owner", deleted("foregroundDeletion", namespace="shop")),
+        stored("v1", "Namespace", "old", deleted(), status={"phase": "Terminating"}),
+        stored("v1", "Secret", "inside", {"namespace": "old"}),
+    ]
+    notes = send(twin, *objects).json["notes"]
+    assert [note["count"] for note in notes if "being deleted" in note["text"]] == [4]
+    twin.advance(hours=1)
+    assert [each["metadata"]["name"] for each in twin.list("pods", namespace="shop")] == ["stuck"]
+    assert twin.get("configmap/held", namespace="shop")["metadata"]["deletionTimestamp"] == LATER
+    assert "old" not in [each["metadata"]["name"] for each in twin.list("namespaces")]
+
+
+def test_a_slice_that_upstream_has_mirrored_stays(twin):
+    labels = {
+        "kubernetes.io/service-name": "db",
+        "endpointslice.kubernetes.io/managed-by": "endpointslicemirroring-controller.k8s.io",
+    }
+    owner = {"apiVersion": "v1", "kind": "Endpoints", "name": "db", "uid": "Endpoints-db", "controller": True}
+    ports = [{"port": 80}]
+    mirror = {"addressType": "IPv4", "ports": ports, "endpoints": [{"addresses": ["10.9.9.9"]}]}
+    objects = [
+        stored("v1", "Service", "db", spec={"ports": ports}),
+        stored("v1", "Endpoints", "db", subsets=[{"addresses": [{"ip": "10.9.9.9"}], "ports": ports}]),
+        stored(
+            "discovery.k8s.io/v1", "EndpointSlice", "db-pmj87", {"labels": labels, "ownerReferences": [owner]}, **mirror
+        ),
+    ]
+    notes_of(send(twin, *objects))
+    twin.advance(minutes=1)
+    slices = twin.list("endpointslices", labels="kubernetes.io/service-name=db")
+    assert [each["metadata"]["name"] for each in slices] == ["db-pmj87"]
+
+
 def test_services_keep_what_is_free_and_can_be_updated(twin):
     twin.apply({**service("own", "10.96.0.10", node_port=30000), "metadata": {"name": "own"}})
     services = (

@@ -28,14 +28,19 @@ def plan(endpoints: Endpoints, service: Object | None, slices: Sequence[Endpoint
     skipped = labels_of(endpoints).get(SKIP_MIRROR_LABEL) == "true"
     if service is not None and not service["spec"].get("selector") and not skipped and not is_deleting(endpoints):
         labels = {**labels_of(endpoints), SERVICE_NAME_LABEL: name, MANAGED_BY: MANAGER}
+        names = {_contents_of(each): key_of(each)[1] for each in slices if not is_deleting(each)}  # imported ones too
         for (family, ports), members in _grouped(endpoints).items():
             digest = zlib.crc32(repr((endpoints["metadata"]["uid"], family, ports)).encode())
-            slice_name = f"{name}-{digest:08x}"
+            slice_name = names.pop((family, frozenset(ports)), f"{name}-{digest:08x}")
             old = present.pop(slice_name, None)
             wanted = slice_object(old, slice_name, endpoints, labels, family, ports, members[:MAX_ADDRESSES])
             if wanted != old:
                 yield Update(ENDPOINT_SLICES, wanted) if old else Create(ENDPOINT_SLICES, wanted)
     yield from (Delete(ENDPOINT_SLICES, each) for each in present.values() if not is_deleting(each))
+
+
+def _contents_of(endpoint_slice: Object) -> tuple[str, frozenset[Port]]:
+    return endpoint_slice["addressType"], frozenset(map(Port.of, endpoint_slice.get("ports") or ()))
 
 
 def _grouped(endpoints: Object) -> dict[tuple[str, tuple[Port, ...]], list[Object]]:

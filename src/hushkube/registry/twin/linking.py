@@ -6,18 +6,30 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from hushkube.api import kinds as k
-from hushkube.api.objects import Key, Object, annotations_of, controller_of, dig, key_of, labels_of, with_metadata
+from hushkube.api.objects import (
+    Key,
+    Object,
+    annotations_of,
+    controller_of,
+    dig,
+    is_deleting,
+    key_of,
+    labels_of,
+    with_metadata,
+)
 from hushkube.api.status import ApiError
-from hushkube.api.wellknown import ROOT_CA_CONFIG_MAP
+from hushkube.api.wellknown import DECLARED_NODE_ANNOTATION, FOREGROUND_FINALIZER, ORPHAN_FINALIZER, ROOT_CA_CONFIG_MAP
 from hushkube.registry.twin.addresses import ServiceNumbers
 from hushkube.registry.twin.entries import Entry
 from hushkube.registry.twin.reading import Reader, Refused
+from hushkube.registry.twin.simulation import BEING_DELETED
 
 if TYPE_CHECKING:
     from hushkube.registry.registry import Registry
 
 _REVISION_LABEL = "controller-revision-hash"
 _ACCOUNT_UID = "kubernetes.io/service-account.uid"
+_COLLECTORS_FINALIZERS = frozenset((FOREGROUND_FINALIZER, ORPHAN_FINALIZER))
 _MADE_UP = "Made up, since other objects need them"
 
 
@@ -36,11 +48,29 @@ class Linker:
     def link(self) -> Iterator[None]:
         """Raises Refused and Conflict."""
         self._note_own_nodes()
+        yield from self._drop_departing()
         yield from self._drop_existing()
         yield from self._settle_addresses()
         yield from self._add_missing()
         yield from self._add_revisions()
         yield from self._relink_owners()
+
+    def _drop_departing(self) -> Iterator[None]:
+        """The twin would finish these deletions at once, and so not be at rest."""
+        namespaces = {key_of(entry.obj)[1] for entry in self._entries.of(k.NAMESPACES) if is_deleting(entry.obj)}
+        for entry in [*self._entries]:
+            if key_of(entry.obj)[0] in namespaces or (is_deleting(entry.obj) and not self._is_stuck(entry)):
+                self._notes.add(BEING_DELETED, entry.obj)
+                self._entries.remove(entry)
+            yield
+
+    def _is_stuck(self, deleted: Entry) -> bool:
+        """Whether its deletion waits for something that does not run in the twin: a lost node, or an operator."""
+        if deleted.kind == k.PODS:
+            node = self._entries.get(k.NODES, ("", deleted.obj["spec"].get("nodeName", "")))
+            return node is not None and annotations_of(node.obj)[DECLARED_NODE_ANNOTATION] == "false"
+        finalizers = deleted.obj["metadata"].get("finalizers", ())
+        return deleted.kind != k.NAMESPACES and _COLLECTORS_FINALIZERS.isdisjoint(finalizers)
 
     def _drop_existing(self) -> Iterator[None]:
         for entry in [*self._entries]:

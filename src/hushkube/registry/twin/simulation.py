@@ -26,6 +26,7 @@ from hushkube.api.semantics.flow_schemas import AUTOUPDATE
 from hushkube.api.wellknown import CONFIG_SOURCE_ANNOTATION, DECLARED_NODE_ANNOTATION, SERVICE_NAME_LABEL
 from hushkube.registry.twin.entries import MAX_LISTED, Notes
 
+BEING_DELETED = "Left out, since they were being deleted"
 _PASSING = (
     *(k.EVENTS, k.EVENTS_V1, k.LEASES, k.CERTIFICATE_SIGNING_REQUESTS),
     *(k.IP_ADDRESSES, k.SERVICE_CIDRS, k.COMPONENT_STATUSES),
@@ -38,8 +39,8 @@ def is_left_out(kind: k.Kind[Any], obj: Object, notes: Notes) -> bool:
     if kind in _WEBHOOKS or (kind == k.API_SERVICES and dig(obj, "spec", "service")):
         notes.add("Set aside, since the servers that they lead to are not part of the twin", obj, MAX_LISTED)
         return True
-    if is_deleting(obj) and kind in (k.PODS, k.NAMESPACES, k.CUSTOM_RESOURCE_DEFINITIONS):
-        notes.add("Left out, since they were being deleted", obj)
+    if is_deleting(obj) and kind == k.CUSTOM_RESOURCE_DEFINITIONS:
+        notes.add(BEING_DELETED, obj)
         return True
     is_join_token = obj.get("type") == "bootstrap.kubernetes.io/token"
     is_standing = annotations_of(obj).get(AUTOUPDATE) == "true"
