@@ -15,6 +15,8 @@ from hushkube.testing.explorer.outcome import Deletion, State, outcome_of
 from hushkube.testing.explorer.relevance import ObjectKey
 from hushkube.testing.explorer.scenario import Ignored
 
+IN_2100 = 4102444800
+
 
 def thing(name, resource="configmaps", metadata=(), **fields):
     given = {"name": name, "namespace": "a", "uid": str(uuid.uuid4()), **dict(metadata)}
@@ -96,6 +98,9 @@ def test_a_random_secret_must_still_match_its_copy_and_is_never_shown():
         ({"members": ["a"]}, {"members": ["a", "a"]}, 1),
         ({"args": ["a", "b"]}, {"args": ["b", "a"]}, 1),
         ({"retries": 0}, {"retries": 2, "lastError": "2026-01-01T00:00:00Z", "kopf": {}}, 0),
+        ({"syncCount": 2, "errorCount": 0}, {"syncCount": 1, "errorCount": 1, "failures": 1, "lastError": "500"}, 0),
+        ({"podCount": 2}, {"podCount": 1, "error": "500"}, 2),
+        ({"tenant": str(uuid.UUID(int=1))}, {"tenant": str(uuid.UUID(int=2))}, 1),
         ({"observedGeneration": 5}, {"observedGeneration": 4}, 1),
         ({"observedGeneration": 4}, {"observedGeneration": 5}, 0),
         ({"ready": 1}, {}, 1),
@@ -138,9 +143,10 @@ def test_a_time_in_a_name_or_a_template_is_chance_even_if_all_normal_runs_share_
         assert problems(lambda first=first: made_at(first, "5d8f7c"), made_at(second, "77b4cd")) == []
 
 
-def test_a_password_may_be_any_but_must_stay_where_it_normally_does():
+@pytest.mark.parametrize("draw", [secrets.token_hex, uuid.uuid4])
+def test_a_password_may_be_any_but_must_stay_where_it_normally_does(draw):
     def password():
-        return state([thing("s", "secrets", data={"key": secrets.token_hex(16)})])
+        return state([thing("s", "secrets", data={"key": base64.b64encode(str(draw()).encode()).decode()})])
 
     def replaced(normal_states, before, after):
         records = [[StepRecord(each, [], frozenset(), 0, 0, None) for each in normal_states()] for _ in range(4)]
@@ -158,11 +164,16 @@ def test_a_password_may_be_any_but_must_stay_where_it_normally_does():
 
 
 @pytest.mark.parametrize(
-    ("resource", "before", "announced"),
-    [("sites.example.test", 61, 60), ("sites.example.test", 59, 0), ("deployments.apps", 61, 0)],
+    ("resource", "year", "before", "announced"),
+    [
+        ("sites.example.test", 2100, IN_2100 + 1, IN_2100),
+        ("sites.example.test", 2100, IN_2100 - 1, 0),
+        ("sites.example.test", 2020, IN_2100 + 1, 0),
+        ("deployments.apps", 2100, IN_2100 + 1, 0),
+    ],
 )
-def test_only_an_operator_announces_a_retry(resource, before, announced):
-    key, obj = thing("blog", resource, status={"at": "1970-01-01T00:01:00Z"})
+def test_only_an_operator_announces_a_retry_and_only_ahead_of_time(resource, year, before, announced):
+    key, obj = thing("blog", resource, status={"at": f"{year}-01-01T00:00:00Z"})
     observer = Observer("operator", (), None)
     observer.feed([Change(*key, obj)])
     assert observer.announced_retry(before) == announced

@@ -61,7 +61,7 @@ def command(folder, content, *flags):
             scenario(
                 script("ensure('a')\nwhile True: api.call('PATCH', MAPS + '/a', {'data': {'t': str(time.time())}})")
             ),
-            "never comes to rest.* a change of configmaps default/a",
+            "never comes to rest.* a change of configmaps default/a .* times, last in data.t",
         ),
     ],
     ids=["dies", "never connects", "does nothing", "bad step", "bad check", "restless"],
@@ -148,7 +148,46 @@ while True:
 
 
 @pytest.mark.timeout(600)
-def test_operators_that_are_slow_or_strict_raise_no_alarm_and_one_that_retries_in_vain_does():
+def test_operators_that_are_slow_or_strict_or_elect_a_leader_get_only_true_findings():
+    """The explorations mostly wait, so they run at once."""
+    backs_off = """
+def make():
+    api.call("POST", MAPS, {"metadata": {"generateName": "a-"}})
+try:
+    make()
+except api.FAILURES:
+    time.sleep(2.5)
+    make()
+idle()
+"""
+    locks_a_config_map = """
+def record():
+    return {"name": "lock", "annotations": {"control-plane.alpha.kubernetes.io/leader": str(time.time())}}
+try:
+    api.call("POST", MAPS, {"metadata": record()})
+except api.FAILURES:
+    idle()
+while True:
+    api.call("PATCH", MAPS + "/lock", {"metadata": record()})
+    if sites():
+        ensure("a")
+        ensure("b")
+    time.sleep(0.2)
+"""
+    takes_a_given_lease = """
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/default/leases/lock"
+if not api.call("GET", LEASE)["spec"].get("holderIdentity"):
+    api.call("PATCH", LEASE, {"spec": {"holderIdentity": "me"}})
+    ensure("a")
+    ensure("b")
+idle()
+"""
+    writes_a_file_once = """
+if "made" not in str(api.call("GET", MAPS)):
+    ensure("made")
+    os.mkdir(os.environ["HUSHKUBE_RUN_DIR"] + "/outside")
+idle()
+"""
     polls_seldom = """
 while True:
     if sites():
@@ -189,19 +228,33 @@ while True:
         cluster.apply(EXAMPLES / "blog.yaml")
         cluster.wait_for("configmap/b", timeout=3600)
 
-    cases = [
+    lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "lock"}, "spec": {}}
+    has_file = 'test -d "$HUSHKUBE_RUN_DIR/outside"'
+    correct = [
         (scenario(script(polls_seldom), patience=6), "error-1-*"),
         (scenario(script(ends_at_a_stale_view), quiet=2), "stale-1-sees-0"),
         (scenario(script(finishes_late_or_at_a_restart), patience=6), "kill-1-create-*"),
-        (scenario(script(retries_in_vain), patience=2), "lost-0-create-configmaps-1"),
-        (scenario(script(holds_up_a_step), [wait_for_b], patience=2), "lost-1-create-configmaps-1"),
+        (scenario(script(backs_off), patience=2), "error-0-*"),
+        (scenario(script(locks_a_config_map)), "kill-*-configmaps-*"),
+        (scenario(script(takes_a_given_lease), [{"run": "true"}], setup=[lease]), "kill-0-create-configmaps-1"),
     ]
-    with ThreadPoolExecutor(len(cases)) as pool:
-        explorations = [*pool.map(lambda case: explore(case[0], only=case[1]), cases)]
-    outcomes = [each.attempts[0].outcome for each in explorations]
-    assert outcomes == ["passed"] * 3 + ["found"] * 2, [*map(str, explorations)]
-    for each in explorations[3:]:
-        assert "configmaps default/b is missing" in each.findings[0].problems
+    no_b = "configmaps default/b is missing"
+    wrong = [
+        (scenario(script(retries_in_vain), patience=2), "lost-0-create-configmaps-1", no_b),
+        (scenario(script(holds_up_a_step), [wait_for_b], patience=2), "lost-1-create-configmaps-1", no_b),
+        (scenario(script(backs_off), patience=4), "lost-0-*", "there are 2 of configmaps default/a-*, and should be 1"),
+        (
+            scenario(script(writes_a_file_once), check=has_file, patience=2),
+            "kill-0-*",
+            "the check failed: it exited with 1",
+        ),
+    ]
+    with ThreadPoolExecutor(len(correct + wrong)) as pool:
+        explorations = [*pool.map(lambda case: explore(case[0], only=case[1]), correct + wrong)]
+    for each in explorations[: len(correct)]:
+        assert {attempt.outcome for attempt in each.attempts} == {"passed"}, str(each)
+    for each, (_, _, problem) in zip(explorations[len(correct) :], wrong, strict=True):
+        assert each.findings and problem in each.findings[0].problems, str(each)
 
 
 def test_the_command_reports_in_each_form_and_keeps_users_text_as_text(tmp_path):

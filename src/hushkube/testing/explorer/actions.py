@@ -15,12 +15,16 @@ from hushkube.testing.operators import client_environment
 from hushkube.testing.processes import Output, ProcessGroup, describe_exit
 
 SHOWN_LINES = 10
+RUN_DIR_VARIABLE = "HUSHKUBE_RUN_DIR"
+"""Names a directory that is empty when a run begins, and goes with its cluster."""
 
 
-def added_variables(scenario: s.Scenario) -> dict[str, str]:
+def added_variables(scenario: s.Scenario, cluster: Cluster) -> dict[str, str]:
     """`python` and `hushkube` are found even if their virtual environment has not been activated."""
     path = os.pathsep.join((os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)))
-    return {"PATH": path, **scenario.env}
+    folder = cluster.kubeconfig.parent / "run"
+    folder.mkdir(exist_ok=True)
+    return {"PATH": path, RUN_DIR_VARIABLE: str(folder), **scenario.env}
 
 
 class Performance:
@@ -31,7 +35,7 @@ class Performance:
         self._output = Output()
         self._process = None
         if isinstance(action, s.Execute):
-            environment = client_environment(cluster.kubeconfig) | added_variables(scenario)
+            environment = client_environment(cluster.kubeconfig) | added_variables(scenario, cluster)
             self._process = ProcessGroup(action.command, environment, scenario.folder, self._output)
         self._thread = threading.Thread(target=self._perform, args=(action, namespace, cluster), daemon=True)
         self._thread.start()

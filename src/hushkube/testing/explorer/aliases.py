@@ -85,8 +85,12 @@ class Aliases:
     def name(self, name: str) -> str:
         return self._names.get(name) or self._without_random_words(_UID.sub("*", name))
 
+    def path(self, path: str) -> str:
+        return _UID.sub("<uid>", self.text(path))
+
     def text(self, text: str) -> str:
-        text = _UID.sub(lambda uid: self._uids.get(uid[0], "<uid>"), text)
+        """A UUID that is no object's stays: it may be a user's setting, or a password."""
+        text = _UID.sub(lambda uid: self._uids.get(uid[0], uid[0]), text)
         text = ISO_TIME.sub(TIME, text)
         text = _EPOCH.sub(lambda epoch: TIME if abs(int(epoch[0][:10]) - self._now) < _EPOCH_SPAN else epoch[0], text)
         text = _ADDRESS.sub(lambda address: self._addresses.get(address[0], address[0]), text)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Collection
 from contextlib import ExitStack
 from typing import Any, Self
 
-from hushkube.server.testing.actions import MAX_DELAY_SECONDS
+from hushkube.server.testing.actions import MAX_DELAY_SECONDS, Moment
 from hushkube.testing.errors import ClusterError
 from hushkube.testing.explorer.plan import Disturbance, Lag, Outage, StaleStart, WriteFault, last_step_of
+from hushkube.testing.explorer.relevance import ObjectKey
 from hushkube.testing.explorer.stage import Stage
 
 _RULES: dict[str, dict[str, Any]] = {
@@ -26,12 +28,16 @@ class NotPossible(Exception):
 class Disturber:
     """The trial tells it how far the run has got. With no disturbance, it does nothing."""
 
-    def __init__(self, disturbance: Disturbance | None, stage: Stage, pause: Callable[[], None]) -> None:
+    def __init__(
+        self, disturbance: Disturbance | None, stage: Stage, pause: Callable[[], None], locks: Collection[ObjectKey]
+    ) -> None:
+        """Writes to the `locks` of leader election are never disturbed."""
         self.has_begun = False
         self.keeps_down = False
         self._disturbance = disturbance
         self._stage = stage
         self._pause = pause
+        self._locks = locks
         self._is_holding = False
         self._holds = ExitStack()
         self._revisions: dict[int, int] = {}
@@ -129,6 +135,7 @@ class Disturber:
         stage = self._stage
         match disturbance:
             case WriteFault(kind, _, verb, resource, nth):
+                self._spare_locks(resource, _RULES[kind]["when"])
                 stage.cluster.fail_requests(
                     **_RULES[kind], verb=verb, resource=resource, user=stage.user, after=nth - 1
                 )
@@ -140,6 +147,20 @@ class Disturber:
                 self._hold("", from_write=False)
             case Lag():
                 self._hold(disturbance.resource, from_write=True)
+
+    def _spare_locks(self, resource: str, when: Moment) -> None:
+        """Only the first rule that covers a request counts it, and these rules do no harm."""
+        for lock in self._locks:
+            if lock.plural == resource:
+                self._stage.cluster.fail_requests(
+                    None,
+                    delay=0.001,
+                    count=sys.maxsize,
+                    when=when,
+                    resource=resource,
+                    namespace=lock.namespace,
+                    name=lock.name,
+                )
 
     def _hold(self, resource: str, *, from_write: bool) -> None:
         stage = self._stage

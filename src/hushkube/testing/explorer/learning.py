@@ -109,7 +109,8 @@ class _Learner:
             if seconds > LONGEST_STEP_SECONDS or (seconds > self._scenario.patience and count >= RESTLESS_REPEATS):
                 raise self._error(
                     f"the operator never comes to rest after {self._title}, undisturbed: in {seconds:.0f} s there was "
-                    f"{what} {count} times. If a field is meant to change all the time, list it under `ignore`"
+                    f"{self._stage.observer.describe(what)}. If a field is meant to change all the time, list it under "
+                    "`ignore`"
                 )
 
     def _require_life(self) -> None:

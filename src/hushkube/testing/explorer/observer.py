@@ -13,6 +13,7 @@ from hushkube.api.objects import Object, annotations_of, controller_of, dig, has
 from hushkube.server.testing.entries import WRITING_VERBS, Change, Request
 from hushkube.testing.explorer.aliases import ISO_TIME
 from hushkube.testing.explorer.fields import fields_of
+from hushkube.testing.explorer.locks import is_lock
 from hushkube.testing.explorer.normal import WriteKind
 from hushkube.testing.explorer.outcome import Deletion, State, is_ignored
 from hushkube.testing.explorer.plan import is_work
@@ -22,6 +23,7 @@ from hushkube.testing.explorer.scenario import Ignored
 
 MAX_TIMELINE = 500
 MAX_REQUESTS = 100_000
+SHOWN_FIELDS = 3
 _BUILT_IN_GROUPS = frozenset(kind.group for kind in BUILT_IN)
 
 
@@ -42,14 +44,18 @@ class Observer:
         self.has_connected = False
         self.reads = 0
         self.injections = 0
-        self.leases: set[tuple[str, str]] = set()
+        self.is_backing_off = False
+        """Whether the operator's latest request was one that was made to fail."""
+        self.locks: dict[ObjectKey, bool] = {}
+        """Those of leader election that it has written, and whether it has made each."""
         self._user = user
         self._ignored = ignored
         self._idle_writes = idle_writes
         self._began = time.monotonic()
-        self._touched: set[ObjectKey] = set()
+        self._touched: dict[ObjectKey, float] = {}  # when each last changed
         self._deleted: list[tuple[ObjectKey, Object]] = []
         self._operators_deletions: set[tuple[str, str, str]] = set()
+        self._updates: dict[str, tuple[ObjectKey, Object, Object]] = {}  # the latest, by its activity
         self._rested: set[str] = set()
 
     def begin(self, entries: Iterable[Request | Change]) -> None:
@@ -77,10 +83,23 @@ class Observer:
         self._rested.update(obj["metadata"]["uid"] for obj in self.objects.values())
         self.requests.clear()
         self.activity.clear()
+        self._updates.clear()
+        self.is_backing_off = False
 
     def note_disconnection(self) -> None:
         self.watched.clear()
         self.has_connected = False
+        self.is_backing_off = False
+
+    def describe(self, activity: str) -> str:
+        """How often it has happened in this step, and for a change, in which fields it last did."""
+        text = f"{activity} {self.activity[activity]} times"
+        if activity not in self._updates:
+            return text
+        key, old, new = self._updates[activity]
+        before, after = ({*fields_of(key.resource, obj, self._ignored)} for obj in (old, new))
+        paths = sorted({path for path, _ in before ^ after})
+        return f"{text}, last in {', '.join(paths[:SHOWN_FIELDS])}" if paths else text
 
     def state(self) -> State:
         deletions = [
@@ -98,17 +117,22 @@ class Observer:
         return any(_is_under_way(key, obj) for key, obj in self.objects.items())
 
     def announced_retry(self, before: float) -> float:
-        """The latest time before this one that a changed object names, as kopf's progress does. Otherwise 0."""
-        times = [0.0]
-        for key in self._touched & self.objects.keys():
+        """The latest time before this one that a changed object names, as kopf's progress does. Otherwise 0.
+
+        A time that was over when it was written announces nothing. It may be a heartbeat's.
+        """
+        latest = 0.0
+        for key in self._touched.keys() & self.objects.keys():
             obj = self.objects[key]
             # A built-in status has the cluster's time, which is ahead once its clock has been advanced.
             status = None if key.resource.partition(".")[2] in _BUILT_IN_GROUPS else obj.get("status")
             for text in ISO_TIME.findall(f"{annotations_of(obj)} {status}"):
                 with suppress(ValueError):
                     when = datetime.fromisoformat(text)
-                    times.append(when.replace(tzinfo=when.tzinfo or UTC).timestamp())
-        return max(each for each in times if each < before)
+                    seconds = when.replace(tzinfo=when.tzinfo or UTC).timestamp()
+                    if self._touched[key] < seconds < before:
+                        latest = max(latest, seconds)
+        return latest
 
     def _has_deleted(self, key: ObjectKey) -> bool:
         return any((key.plural, key.namespace, name) in self._operators_deletions for name in (key.name, ""))
@@ -119,7 +143,7 @@ class Observer:
             return
         old = self.objects.pop(key, None)
         new = change.object
-        self._touched.add(key)
+        self._touched[key] = time.time()
         if new is not None:
             self.objects[key] = new
         elif old is not None:
@@ -132,16 +156,23 @@ class Observer:
         elif self._ignored and self._fields(key, old) == self._fields(key, new):
             return
         self.activity[f"a change of {key}"] += 1
+        if old is not None and new is not None:
+            self._updates[f"a change of {key}"] = (key, old, new)
 
     def _fields(self, key: ObjectKey, obj: Object) -> list[tuple[str, str]]:
         return sorted(fields_of(key.resource, obj, self._ignored))
 
     def _on_request(self, request: Request) -> None:
         self.has_connected = True
-        if request.resource == "leases" and request.changed_after:
-            self.leases.add((request.namespace, request.name))
+        key = ObjectKey(request.resource, request.namespace, request.name)
+        if is_lock(key, self.objects.get(key)):
+            if request.changed_after:
+                self.locks.setdefault(key, request.verb == "create")
+            return
         if is_bookkeeping(request.resource):
             return
+        if request.verb != "watch":
+            self.is_backing_off = request.injected
         self.requests.append(request)
         self.reads += request.verb in ("get", "list")
         self.injections += request.injected

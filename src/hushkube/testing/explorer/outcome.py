@@ -56,7 +56,7 @@ class Group:
             for path, value in fields_of(self._resource, obj, self._ignored):
                 text = self._aliases.text(value)
                 if text != TIME:
-                    found.setdefault(self._aliases.text(path), []).append(text)
+                    found.setdefault(self._aliases.path(path), []).append(text)
         return {path: sorted(values) for path, values in found.items()}
 
     @property

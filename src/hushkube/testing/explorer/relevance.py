@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from hushkube.api.objects import Object, annotations_of, controller_of, dig, labels_of
 
-_BOOKKEEPING = frozenset(("events", "leases", "ipaddresses", "kopfpeerings", "clusterkopfpeerings"))
-_LEADER_ANNOTATION = "control-plane.alpha.kubernetes.io/leader"
+LEADER_ANNOTATION = "control-plane.alpha.kubernetes.io/leader"
+PEERINGS = ("kopfpeerings", "clusterkopfpeerings")
+_BOOKKEEPING = frozenset(("events", "leases", "ipaddresses", *PEERINGS))
 _WORKLOADS = frozenset(("apps/v1", "batch/v1"))
 _ENDPOINT_CONTROLLERS = frozenset(
     (
@@ -18,12 +19,18 @@ _ENDPOINT_CONTROLLERS = frozenset(
         ("endpointslice.kubernetes.io/managed-by", "endpointslicemirroring-controller.k8s.io"),
     )
 )
+_HISTORY = (
+    r"(retry|retries|attempts?|reconciles|reconciliations|syncs|failures)([-_]?count)?",
+    r"(reconcil[a-z]*|sync|error|fail(ure)?)[-_]?count(er)?",
+    r"last[-_]?(error|failure)([-_]?(message|reason))?",
+)
+"""The endings of fields' names that tell how often an operator has tried, and what went wrong on the way."""
 _IN_ANY_KIND = (
     r"apiVersion|kind",
     r"metadata\.(name|namespace|uid|resourceVersion|generation|creationTimestamp|deletionGracePeriodSeconds)",
     r"metadata\.annotations\.(deployment\.kubernetes\.io/.*|deprecated\.daemonset\.template\.generation)",
     r"status\b.*conditions\[[^\]]*\]\.message",
-    r"(status|metadata\.annotations)\b.*(?i:retry|retries|attempts?|reconcil[a-z]*[-_]?count|reconciles)(?i:[-_]?count)?",
+    rf"(status|metadata\.annotations)\b.*(?i:{'|'.join(_HISTORY)})",
 )
 _BY_KIND = {
     "pods": (
@@ -63,7 +70,7 @@ def is_bookkeeping(resource: str) -> bool:
 
 def is_compared(key: ObjectKey, obj: Object, by_uid: Mapping[str, Object]) -> bool:
     """Not those that built-in controllers keep as history, or work out from objects that are compared."""
-    if is_bookkeeping(key.resource) or _LEADER_ANNOTATION in annotations_of(obj):
+    if is_bookkeeping(key.resource) or LEADER_ANNOTATION in annotations_of(obj):
         return False
     if key.plural in ("endpoints", "endpointslices"):
         return _ENDPOINT_CONTROLLERS.isdisjoint(labels_of(obj).items())

@@ -14,6 +14,7 @@ SHOWN_PROBLEMS = 8
 SHOWN_WRITES = 8
 SHOWN_OUTPUT = 10
 SHOWN_OTHERS = 6
+_IF_MISTAKEN = "If the operator mends this later, raise `patience`. If a field may differ, list it under `ignore`."
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class Exploration:
         notes = [
             *_section("Not compared, since they differ by chance", self.by_chance, SHOWN_OTHERS, ""),
             *_section("Left untried", untried, len(untried), ""),
+            *([_IF_MISTAKEN] if self.findings else ()),
         ]
         tried = len(self.attempts) - len(self.untried)
         count = len(self.findings)

@@ -6,15 +6,16 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.testing.accounts import Account, default_account
 from hushkube.testing.cluster import Cluster
-from hushkube.testing.errors import ClusterError, ExplorationError
+from hushkube.testing.errors import ExplorationError
 from hushkube.testing.explorer import scenario as s
 from hushkube.testing.explorer.actions import Performance, added_variables
+from hushkube.testing.explorer.locks import release
 from hushkube.testing.explorer.normal import WriteKind
 from hushkube.testing.explorer.observer import Observer
 from hushkube.testing.operators import Operator
@@ -146,15 +147,14 @@ class Stage:
         self.silence = 0
 
     def kill_operator(self) -> None:
-        """Its Leases are removed, as if they had run out, so that its successor need not wait."""
+        """Its locks are released, as if they had run out."""
         assert self.operator is not None
         self.operator.kill()
         self.catch_up()
         self.observer.note_disconnection()
-        while self.observer.leases:
-            namespace, name = self.observer.leases.pop()
-            with suppress(ClusterError):
-                self.cluster.delete(f"lease/{name}", namespace=namespace)
+        while self.observer.locks:
+            lock, is_own = self.observer.locks.popitem()
+            release(self.cluster, lock, is_own=is_own)
 
     def is_serving(self) -> bool:
         return self._hooks is None or self._hooks.is_listening()
@@ -221,7 +221,7 @@ class Stage:
             scenario.operator,
             service_account=scenario.service_account,
             namespace=scenario.namespace,
-            env=hooks | added_variables(scenario),
+            env=hooks | added_variables(scenario, self.cluster),
             cwd=scenario.folder,
             watches=(),
             may_exit=True,

@@ -12,6 +12,7 @@ from hushkube.server.testing.entries import WRITING_VERBS
 from hushkube.testing.explorer.disturber import Disturber, NotPossible
 from hushkube.testing.explorer.judge import Problem, in_order, judge, replaced_secrets
 from hushkube.testing.explorer.learning import LONGEST_STEP_SECONDS, RESTLESS_REPEATS
+from hushkube.testing.explorer.locks import is_lock
 from hushkube.testing.explorer.normal import Normal
 from hushkube.testing.explorer.outcome import Outcome, outcome_of
 from hushkube.testing.explorer.plan import Disturbance, is_work, last_step_of
@@ -27,6 +28,8 @@ ANNOUNCED_SECONDS = 100
 """For so long after a step, announced retries are waited for. That allows for one of kopf's, which take a minute."""
 PATIENCES = 3
 """Retries that lead nowhere break each silence. So it is also enough if the silences add up to so many patiences."""
+BACK_OFF_PATIENCES = 2
+"""After a write has failed, a finding is confirmed only by so many patiences. Operators often retry after 30 s."""
 MAX_CRASHES = 5
 OUTPUT_LINES = 30
 
@@ -84,7 +87,8 @@ class _Trial:
         self._disturbance = disturbance
         self._stage = stage
         self._result = result
-        self._disturber = Disturber(disturbance, stage, self._pause)
+        locks = [key for key, obj in normal.records[0][-1].state.everything() if is_lock(key, obj)]
+        self._disturber = Disturber(disturbance, stage, self._pause, locks)
         self._may_be_missing: Counter[ObjectKey] = Counter()
         self._crashes: list[int] = []
         self._rested: tuple[int, Outcome] | None = None
@@ -94,6 +98,8 @@ class _Trial:
         self._thorough = max(scenario.quiet / 2, self._brief)
         patience = scenario.patience * (1 if result.is_patient else 0.3)
         self._patience = max(patience, 2 * self._thorough, 2 * self._beyond_pauses)
+        has_failed_write = disturbance is not None and disturbance.kind in ("lost", "error", "conflict")
+        self._may_back_off = result.is_patient and has_failed_write
         starts = [{each.resource for each in start.requests if each.verb == "watch"} for start in normal.steps(0)]
         self._first_watches = set.intersection(*starts)
         stage.on_tick = self._supervise
@@ -112,6 +118,8 @@ class _Trial:
                     continue
                 self._disturber.after(step)
                 problems = self._rest(step, failure)
+                if not problems and self._await_retry():
+                    problems = self._rest(step, None)
                 if self._disturber.is_due_at_rest(step) and not problems:
                     self._disturber.at_rest(self._revision_before_work())
                     problems = self._rest(step, None)
@@ -175,7 +183,7 @@ class _Trial:
                     return in_order([restless, *self._compare(step)])
             if stage.silence >= self._brief:
                 stage.hurry_workloads()
-            is_too_long = self._has_had_its_time(stage.all_silence - earlier_silence)
+            is_too_long = self._has_had_its_time(stage.all_silence - earlier_silence, problems or ())
             if stage.silence < enough:
                 problems = None
             elif is_too_long or (problems is None and self._has_started()):
@@ -190,6 +198,17 @@ class _Trial:
                     return [*problems, *([Problem("step", f"{title} failed: {failure}")] if failure else ())]
         how = describe_exit(self._crashes[-1])
         return [Problem("crashing", f"the operator ended {len(self._crashes)} times, and last {how}")]
+
+    def _await_retry(self) -> bool:
+        """All may seem well after a lost answer, until the operator tries again. Returns whether it has."""
+        stage = self._stage
+        if not stage.observer.is_backing_off:
+            return False
+        until = stage.all_silence - stage.silence + self._scenario.patience
+        while stage.observer.is_backing_off and stage.all_silence < until:
+            stage.tick()
+        stage.silence = 0
+        return not stage.observer.is_backing_off
 
     def _pause(self) -> None:
         """Give an operator that is being misled the time to act on it. To end is one way, and it need do that once."""
@@ -242,17 +261,21 @@ class _Trial:
         usual = max(sum(each.verb in WRITING_VERBS for each in record.requests) for record in self._normal.steps(step))
         for what, count in self._stage.observer.activity.most_common(1):
             if seconds > LONGEST_STEP_SECONDS or (seconds > self._patience and count >= RESTLESS_REPEATS + usual):
-                return Problem("restless", f"the operator never comes to rest: there was {what} {count} times")
+                return Problem(
+                    "restless", f"the operator never comes to rest: there was {self._stage.observer.describe(what)}"
+                )
         return None
 
     def _has_started(self) -> bool:
         observer = self._stage.observer
         return observer.has_connected and observer.watched >= self._first_watches and self._stage.is_serving()
 
-    def _has_had_its_time(self, all_silence: float) -> bool:
+    def _has_had_its_time(self, all_silence: float, problems: Sequence[Problem] = ()) -> bool:
+        is_harm_done = any(problem.kind in ("doubled", "remade") for problem in problems)
+        enough = self._patience * (BACK_OFF_PATIENCES if self._may_back_off and not is_harm_done else 1)
         silence = self._stage.silence
         retries_in_vain = all_silence >= PATIENCES * self._patience and silence > self._beyond_pauses
-        return (silence >= self._patience or retries_in_vain) and not self._has_announced_retry()
+        return (silence >= enough or retries_in_vain) and not self._has_announced_retry()
 
     def _has_announced_retry(self) -> bool:
         return time.time() < self._stage.observer.announced_retry(self._horizon) + self._thorough
