@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from hushkube.testing import Cluster, ClusterError
+from tests.rigs.api import Api
 from tests.rigs.process import HUSHKUBE
 from tests.rigs.workloads import template, workload
 
@@ -78,6 +79,22 @@ def test_a_group_can_have_devices_and_survives_a_snapshot():
         assert cluster.get("deviceclass/gpu.example.com")
 
 
+@pytest.mark.parametrize(
+    ("annotations", "kwok_nodes", "words"),
+    [
+        ({"kwok.x-k8s.io/node": "fake"}, False, "--kwok-nodes"),
+        ({"kwok.x-k8s.io/node": "fake"}, True, None),
+        ({"hollow.hushkube.io/node": "True"}, False, "is not simulated"),
+        ({"hollow.hushkube.io/node": "true"}, False, None),
+    ],
+)
+def test_a_node_that_was_meant_to_come_alive_and_will_not_gets_a_warning(annotations, kwok_nodes, words):
+    node = {"metadata": {"name": "n", "annotations": annotations}}
+    with Cluster(nodes=0, kwok_nodes=kwok_nodes) as cluster:
+        warning = Api(cluster.kubeconfig).request("POST", "/api/v1/nodes", node).headers.get("Warning")
+    assert words in warning if words else warning is None
+
+
 def test_kwoks_nodes_come_alive_on_request():
     metadata = {"name": "kwok", "annotations": {"kwok.x-k8s.io/node": "fake"}}
     with Cluster(nodes=0, kwok_nodes=True) as cluster:
@@ -102,6 +119,7 @@ def test_scale_takes_flags_or_a_config_file(tmp_path):
     config.write_text("node-groups:\n- {name: a, nodes: 3, zones: [x]}\n- {name: b, nodes: 1, capacity: {cpu: 2}}\n")
     with Cluster(nodes=2) as cluster:
         assert "Group node has 3 nodes: 1 added, 0 removed." in scale(cluster, "node", "--nodes", 3, "--zones", "z")
+        assert "Only new nodes get the shape" in scale(cluster, "node", "--nodes", 3, "--zones", "y")
         scale(cluster, "--config", config)
         scale(cluster, "a", "--nodes", 1)
         assert names(cluster.list("nodes")) == ["a-0", "b-0", "node-0", "node-1", "node-2"]

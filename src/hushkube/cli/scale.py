@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hushkube.base.errors import FatalError
+from hushkube.base.terminal import say
 from hushkube.cli.agents import devices_option, shape_options, zones_option
 from hushkube.cli.node_groups import read_groups
 from hushkube.cli.options import kubeconfig_option
@@ -48,19 +49,21 @@ def command(
             groups = [read_group({"name": group or "hollow", "nodes": nodes, **shape})]
         except ValueError as error:
             raise click.UsageError(str(error)) from None
-    scale(load_kubeconfig(*kubeconfigs), groups)
+    added = scale(load_kubeconfig(*kubeconfigs), groups)
+    if nodes and not added and any(shape.values()):
+        say("Only new nodes get the shape that is given. To replace these, scale the group to 0 first.")
 
 
-def scale(credentials: Credentials, groups: Sequence[NodeGroup]) -> None:
-    """Says what has changed. Raises FatalError."""
+def scale(credentials: Credentials, groups: Sequence[NodeGroup]) -> int:
+    """Says what has changed, and returns how many nodes were added. Raises FatalError."""
     import asyncio
 
     from hushkube.api.status import ApiError
-    from hushkube.base.terminal import say
     from hushkube.cli.agents import uplink_to
     from hushkube.node.declared.scaling import resize
 
-    async def main() -> None:
+    async def main() -> int:
+        total = 0
         async with uplink_to(credentials, "hushkube-scale") as uplink:
             if not await uplink.dialer.offered():
                 raise FatalError(f"{uplink.server} is no hushkube server: use `hushkube hollow` to give it nodes")
@@ -68,9 +71,11 @@ def scale(credentials: Credentials, groups: Sequence[NodeGroup]) -> None:
                 added, removed = await resize(uplink.client, group, uplink.env.clock)
                 size = "1 node" if group.nodes == 1 else f"{group.nodes} nodes"
                 say(f"Group {group.name} has {size}: {len(added)} added, {len(removed)} removed.")
+                total += len(added)
+        return total
 
     try:
-        asyncio.run(main())
+        return asyncio.run(main())
     except ApiError as error:
         raise FatalError(error.message) from None
 

@@ -36,6 +36,8 @@ class ApiSettings(NamedTuple):
     audiences: tuple[str, ...] = (ISSUER,)
     """A token is good here if it is for one of these."""
     allow_privileged: bool = True
+    runs_kwok_nodes: bool = False
+    """Whether kwok's annotation declares a Node. If not, its author is warned."""
     # On upstream, the next three are the work of kube-controller-manager, and so do not happen without it.
     fills_token_secrets: bool = True
     fills_aggregated_roles: bool = True

@@ -5,9 +5,19 @@ from functools import partial
 from hushkube.api import kinds as k
 from hushkube.api.conditions import conditions_of
 from hushkube.api.generated.types import CertificateSigningRequest
-from hushkube.api.objects import EMPTY, Object, find_condition, is_deleting, timestamp, with_fields, with_spec
+from hushkube.api.objects import (
+    EMPTY,
+    Object,
+    annotations_of,
+    find_condition,
+    is_deleting,
+    timestamp,
+    with_fields,
+    with_spec,
+)
 from hushkube.api.semantics.pod_templates import TEMPLATE_PATHS
-from hushkube.api.semantics.simulation import is_hollow
+from hushkube.api.semantics.simulation import is_declared, is_hollow
+from hushkube.api.wellknown import DECLARED_NODE_ANNOTATION
 from hushkube.registry.admission import admin_access, escalation, join_tokens, policy_rights, real_pods
 from hushkube.registry.admission.steps import Phase, PluginContext, Step, Steps
 from hushkube.registry.call import Attributes
@@ -40,6 +50,7 @@ def steps(context: PluginContext) -> Steps:
         Step(Phase.VALIDATE, partial(policy_rights.check_policy, context), _POLICIES, ["CREATE", "UPDATE"]),
         Step(Phase.VALIDATE, partial(policy_rights.check_binding, context), _POLICY_BINDINGS, ["CREATE", "UPDATE"]),
         Step(Phase.VALIDATE, partial(_warn_if_no_traffic, context), [k.NETWORK_POLICIES]),
+        Step(Phase.VALIDATE, partial(_warn_if_not_run, context), [k.NODES]),
         Step(Phase.VALIDATE, check_admin_access, [k.RESOURCE_CLAIMS, k.RESOURCE_CLAIM_TEMPLATES]),
         Step(Phase.VALIDATE, check_admin_access, [k.RESOURCE_CLAIMS], ["UPDATE"], ["status"]),
         Step(Phase.RESERVE, partial(_hold_definition, context), kinds=None),
@@ -73,6 +84,14 @@ def _warn_if_no_traffic(context: PluginContext, attributes: Attributes, policy: 
     """A real node that cannot enforce a policy says so itself, with an event."""
     if all(is_hollow(node) for node in context.store[k.NODES].within()):
         attributes.call.warn("NetworkPolicy is stored but has no effect: no node of this cluster runs real pods")
+
+
+def _warn_if_not_run(context: PluginContext, attributes: Attributes, node: Object) -> None:
+    """For a Node that was meant to come alive, and would stay Unknown without a word."""
+    if annotations_of(node).get(DECLARED_NODE_ANNOTATION, "false") not in ("true", "false"):
+        attributes.call.warn(f'this Node is not simulated: {DECLARED_NODE_ANNOTATION} must be "true"')
+    elif is_declared(node, kwok=True) and not is_declared(node, kwok=context.settings.runs_kwok_nodes):
+        attributes.call.warn("hushkube simulates a Node with kwok's annotation only if it is started with --kwok-nodes")
 
 
 def _keep_system_priority_classes(attributes: Attributes, _: None) -> None:
