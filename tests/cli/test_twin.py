@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from hushkube.client.imports import read_objects
 from hushkube.client.kubeconfig import load_kubeconfig
 from hushkube.testing import Cluster
 from tests.rigs.twins import HOLLOW, comings_and_goings, hushkube, pod_states, shop
@@ -112,6 +113,12 @@ def test_a_bad_file_names_its_line_and_changes_nothing(export, twin, tmp_path, c
     done = hushkube("import", tmp_path / "bad", kubeconfig=twin.kubeconfig)
     assert done.returncode == 1 and words in done.stderr
     assert twin.list("nodes") == twin.list("pods", namespace="") == []
+
+
+def test_an_export_that_an_editor_has_saved_as_utf_16_is_the_same(export, tmp_path):
+    (tmp_path / "wide").write_text(export.read_text(), encoding="utf-16", newline="\r\n")
+    wide, plain = ([line.data for line in read_objects(str(path))] for path in (tmp_path / "wide", export))
+    assert wide == plain
 
 
 def test_invalid_objects_can_be_skipped_and_a_real_node_must_be_allowed(twin, tmp_path):

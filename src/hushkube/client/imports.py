@@ -13,6 +13,7 @@ from hushkube.api.wellknown import IMPORT_PATH, MAX_IMPORT_BYTES
 from hushkube.base.errors import FatalError
 from hushkube.client.blocking import BlockingClient
 from hushkube.client.exports import FORMAT_FIELD, exported_lines
+from hushkube.client.manifest_files import decode_text, read_documents
 
 
 class Line(NamedTuple):
@@ -33,11 +34,11 @@ def read_objects(name: str) -> list[Line]:
         raise FatalError(f"cannot read {source}: {error.strerror}") from None
     if len(data) > MAX_IMPORT_BYTES:
         raise FatalError(f"{source} is larger than the {MAX_IMPORT_BYTES} bytes that an import may have")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = decode_text(data, source).encode()
     plain = data.removeprefix(codecs.BOM_UTF8).lstrip(b" \t")
     if FORMAT_FIELD.encode() in plain[:100].strip().partition(b"\n")[0]:
         return [Line(line, source, number) for number, line in exported_lines(plain, source)]
-    from hushkube.client.manifest_files import read_documents
-
     documents = read_documents(data, source, is_large=True)
     if not documents:
         raise FatalError(f"there are no objects in {source}")

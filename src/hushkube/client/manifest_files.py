@@ -44,14 +44,22 @@ def read_documents(data: bytes, source: str, *, is_large: bool = False) -> list[
     return [found for value, lines in values for found in _objects(value, source, lines, "")]
 
 
-def read_values(data: bytes, source: str, *, is_large: bool = False) -> list[tuple[object, Lines]]:
-    """Each YAML or JSON document that is not empty."""
-    text = _text(data, source)
+def read_values(
+    data: bytes, source: str, *, is_large: bool = False, is_strict: bool = False
+) -> list[tuple[object, Lines]]:
+    """Each YAML or JSON document that is not empty. If it `is_strict`, a YAML key that is repeated is refused."""
+    text = decode_text(data, source)
     try:
         values = _large_values(text) if is_large else _values(text)
+        if is_strict and not text.lstrip().startswith("{"):
+            list(read_yaml(text, on_repeat=_refuse_repeat))
     except YamlError as error:
         raise FatalError(f"{source}:{error.line}: {error}{_advice(text, error.line)}") from None
     return [(value, lines) for value, lines in values if value is not None]
+
+
+def _refuse_repeat(key: str, line: int) -> None:
+    raise YamlError(f"`{key}` is given twice: if this is a further item of a list, begin it with a dash", line)
 
 
 def _advice(text: str, line: int) -> str:
@@ -60,7 +68,7 @@ def _advice(text: str, line: int) -> str:
     return next((f" ({advice})" for pattern, advice in _PASTED if re.search(pattern, near, re.MULTILINE)), "")
 
 
-def _text(data: bytes, source: str) -> str:
+def decode_text(data: bytes, source: str) -> str:
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if wide else "utf-8")

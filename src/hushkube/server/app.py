@@ -247,6 +247,8 @@ class App:
             return await self._forward(request, user, extension, is_watch=info.verb == "watch")
         if any(catalog.served_in(info.group)):
             raise no_such_resource()
+        if self._controls is not None:
+            self._controls.interceptor.refused(request, info, user.name, no_such_resource())
         return respond_text("404 page not found\n", 404)
 
     async def _route_non_resource(self, request: ApiRequest, user: User) -> Response:

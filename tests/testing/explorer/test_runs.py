@@ -56,6 +56,8 @@ def command(folder, content, *flags):
         (scenario("echo waiting; sleep 1000", patience=0.5), r"(?s)did not connect to the cluster.*waiting"),
         (scenario(script("api.call('GET', MAPS); idle()"), quiet=0.3), "changed nothing"),
         (scenario(steps=[{"delete": "site/absent"}]), r"step 1 \(delete site/absent\) failed, undisturbed: .*no site"),
+        (scenario(setup=[], quiet=0.3), r"step 1 \(apply .* failed, undisturbed: .*Site"),
+        (scenario(serviceAccount="absent"), "serviceAccount: the set-up must make it"),
         (scenario(check="echo wrong; false"), r"(?s)check fails after every step.*wrong"),
         (
             scenario(
@@ -64,7 +66,7 @@ def command(folder, content, *flags):
             "never comes to rest.* a change of configmaps default/a .* times, last in data.t",
         ),
     ],
-    ids=["dies", "never connects", "does nothing", "bad step", "bad check", "restless"],
+    ids=["dies", "never connects", "does nothing", "bad step", "no definition", "no account", "bad check", "restless"],
 )
 def test_what_cannot_be_explored_says_why(given, words):
     with pytest.raises(ExplorationError, match=words):

@@ -62,6 +62,8 @@ def test_a_file_as_people_save_it_gives_the_same(read):
         ("operator: a\nsteps:\n  - aply: site.yaml\n", r"s.yaml:3: steps\[0\].aply: .* did you mean apply"),
         ("operator: a\nsteps:\n  - run: a\n  - apply: absent.yaml\n", "s.yaml:4: .* there is no file .*absent.yaml"),
         ("operator: a\nsteps:\n  - run: a\n    delete: a/b\n", "s.yaml:3: .* exactly one of"),
+        ("operator: a\nsteps:\n  - run: a\n    run: b\n", "s.yaml:4: `run` is given twice"),
+        ("operator: a\nsteps: {run: a}\ncontrollers: jobb\n", "s.yaml:3: controllers: .* did you mean job"),
         ("operator: a\nsteps:\n  - delete: blog\n", "s.yaml:3: .* is not KIND/NAME"),
         ("operator: a\nsteps:\n  - patch: a/b\n", "s.yaml:3: .* they go together"),
         ("operator: a\nsteps:\n  - advance: soon\n", "s.yaml:3: .* is not a duration"),

@@ -96,6 +96,8 @@ class Scenario:
     check: Execute | Call | None
     env: Mapping[str, str]
     service_account: str
+    account_place: str
+    """Where the scenario names it."""
     namespace: str
     nodes: int
     runtime: Literal["hollow", "image", "process"]

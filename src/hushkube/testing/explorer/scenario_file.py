@@ -14,6 +14,7 @@ from hushkube.api.values.names import dns_label
 from hushkube.base.errors import FatalError, no_such
 from hushkube.client.manifest_files import Document, read_values
 from hushkube.client.manifests import Manifest, read_manifests
+from hushkube.controllers.names import select
 from hushkube.node.runtimes.table import TEST_RUNTIMES
 from hushkube.testing.explorer import scenario as s
 from hushkube.testing.processes import Command
@@ -44,7 +45,7 @@ def read_scenario(source: str | os.PathLike[str] | Mapping[str, Any]) -> s.Scena
         raise FatalError(f"cannot read {name}: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise FatalError(f"{name} is larger than the {MAX_BYTES} bytes that a scenario may have")
-    documents = read_values(data, name)
+    documents = read_values(data, name, is_strict=True)
     if not documents:
         raise FatalError(f"{name}:1: the scenario is empty: it needs `operator` and `steps`")
     if len(documents) > 1:
@@ -80,16 +81,25 @@ class _Reader:
             check=self._check(given.get("check"), "check"),
             env=self._variables(given.get("env", {})),
             service_account=self._typed(given.get("serviceAccount", ""), "serviceAccount", str),
+            account_place=self._place("serviceAccount"),
             namespace=namespace,
             nodes=self._number(given.get("nodes", 1), "nodes", 10_000),
             runtime=runtime,
             images=tuple(self._path(*item) for item in _items(given.get("images", ()), "images")),
-            controllers=self._typed(given.get("controllers", "*"), "controllers", str),
+            controllers=self._controllers(given.get("controllers", "*")),
             webhook_port=self._webhook_port(given.get("webhooks", False)),
             ignored=tuple(self._ignored(*item) for item in _items(given.get("ignore", ()), "ignore")),
             quiet=self._seconds(given.get("quiet", QUIET_SECONDS), "quiet"),
             patience=self._seconds(given.get("patience", PATIENCE_SECONDS), "patience"),
         )
+
+    def _controllers(self, value: object) -> str:
+        text: str = self._typed(value, "controllers", str)
+        try:
+            select(text)
+        except FatalError as error:
+            raise self._mistake("controllers", str(error)) from None
+        return text
 
     def _variables(self, value: object) -> dict[str, str]:
         variables = {}

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from hushkube.api.wellknown import SYSTEM_NAMESPACE
 from hushkube.testing.accounts import Account, default_account
 from hushkube.testing.cluster import Cluster
-from hushkube.testing.errors import ExplorationError
+from hushkube.testing.errors import ClusterError, ExplorationError
 from hushkube.testing.explorer import scenario as s
 from hushkube.testing.explorer.actions import Performance, added_variables
 from hushkube.testing.explorer.locks import release
@@ -77,9 +77,18 @@ def set_up(shared: Shared) -> Iterator[tuple[Cluster, LocalWebhooks | None]]:
                 raise ExplorationError(f"{step.place}: the set-up did not end in {ACTION_SECONDS} s")
             if performance.failure is not None:
                 raise ExplorationError(f"{step.place}: the set-up failed: {performance.failure}")
+        _require_account(scenario, cluster)
         yield cluster, hooks
     finally:
         cluster.__exit__(None, GeneratorExit(), None)  # with no diagnosis, and no word of rules that never fired
+
+
+def _require_account(scenario: s.Scenario, cluster: Cluster) -> None:
+    try:
+        if scenario.service_account:
+            cluster.kubeconfig_for(scenario.service_account, namespace=scenario.namespace)
+    except ClusterError as error:
+        raise ExplorationError(f"{scenario.account_place}: serviceAccount: the set-up must make it: {error}") from None
 
 
 @contextmanager
