@@ -254,6 +254,17 @@ async def test_a_new_image_replaces_the_container(tmp_path):
         assert (main(pod)["image"], pod["status"]["observedGeneration"]) == ("newer", 2)
 
 
+@pytest.mark.parametrize(("start_delay", "stays_ready"), [(0.5, True), (3, False)])
+async def test_a_pod_stays_ready_if_its_new_image_starts_promptly(tmp_path, start_delay, stays_ready):
+    async with running_node(tmp_path) as pods:
+        await pods.run("a", annotations=hollow(start_delay=start_delay))
+        await pods.until("a")
+        history = await pods.history()
+        await pods.patch("a", {"spec": {"containers": [{"name": "main", "image": "newer"}]}})
+        await pods.until("a", lambda pod: is_ready(pod) and main(pod)["restartCount"] == 1)
+        assert all(map(is_ready, history)) is stays_ready
+
+
 async def test_an_ephemeral_container_runs_once_and_changes_nothing_else(tmp_path):
     async with running_node(tmp_path) as pods:
         await pods.run("a", annotations=hollow(exit_code__debug=1))

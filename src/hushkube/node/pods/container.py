@@ -101,6 +101,11 @@ class ContainerWorker(ContainerRecord):
         return self._task is not None
 
     @property
+    def starts_anew(self) -> bool:
+        """It is starting an image that it has not run before."""
+        return self.starting and (not self.has_run or self.image != self.spec.get("image", ""))
+
+    @property
     def is_being_adopted(self) -> bool:
         return self._worker.is_being_adopted
 

@@ -46,7 +46,10 @@ if TYPE_CHECKING:
     from hushkube.node.pods.host import PodHost
 
 HOLD_SECONDS = 1.0
-"""For this long, a container that is starting for the first time is not reported, so that a pod costs one write."""
+"""For this long, a container that is starting an image for the first time is not reported.
+
+So a pod costs one write, and a new image does not make it unready, as the kubelet swaps the two between reports.
+"""
 ADOPTION_SECONDS = 30.0
 """The longest that a starting agent excuses failed probes for. It may never hear from its server."""
 
@@ -401,7 +404,7 @@ class PodWorker:
 
     def _update_status(self) -> None:
         """Report the status, but hold it back for up to HOLD_SECONDS while a first start is under way."""
-        first_start = any(container.starting and not container.has_run for container in self.containers)
+        first_start = any(container.starts_anew for container in self.containers)
         if first_start or (self._setup.busy and not self._ip):
             self._hold = self._hold or self.host.context.clock.call_later(HOLD_SECONDS, self._save_and_report)
         elif self._hold is not None:
