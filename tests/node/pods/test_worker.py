@@ -298,6 +298,15 @@ async def test_a_missing_source_is_named_and_its_arrival_starts_the_pod_at_once(
         assert all(map(is_ready, await pods.client.list(PODS)))
 
 
+async def test_an_init_container_that_waits_for_a_volume_says_that_the_pod_initializes(tmp_path):
+    async with running_node(tmp_path) as pods:
+        volumes = [{"name": "v", "configMap": {"name": "late"}}]
+        await pods.run("a", initContainers=[container(name="first")], volumes=volumes)
+        await asyncio.sleep(5)
+        waiting = (await pods.get("a"))["status"]["initContainerStatuses"][0]["state"]["waiting"]
+        assert waiting["reason"] == "PodInitializing" and 'configmap "late" not found' in waiting["message"]
+
+
 async def test_a_failed_pull_backs_off_until_it_is_mended(tmp_path):
     async with running_node(tmp_path) as pods:
         await pods.run("a", annotations=hollow(fail_pull="true"))

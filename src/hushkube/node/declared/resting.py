@@ -9,7 +9,7 @@ from hushkube.api.objects import EMPTY, Object, find_condition, has_condition, i
 from hushkube.api.semantics.resizes import IN_PROGRESS, PENDING
 from hushkube.api.semantics.simulation import is_simulated
 from hushkube.node.pods.resizing import PendingResize
-from hushkube.node.pods.states import CREATING, PodFailure
+from hushkube.node.pods.states import CREATING, INITIALIZING, PodFailure
 from hushkube.node.pods.status import unmet_readiness_gates
 from hushkube.node.pods.worker import PodWorker
 from hushkube.node.runtimes.hollow.script import reported_times
@@ -109,5 +109,5 @@ def _container_statuses(pod: Pod) -> Iterator[Object]:
 
 def _waits_for_source(pod: Pod) -> bool:
     """Whether a ConfigMap or a Secret that is missing may be all that holds the pod up."""
-    waits = (each.get("state", EMPTY).get("waiting", EMPTY) for each in _container_statuses(pod))
-    return any(each.get("reason") in ("CreateContainerConfigError", CREATING) for each in waits)
+    reasons = {each.get("state", EMPTY).get("waiting", EMPTY).get("reason") for each in _container_statuses(pod)}
+    return reasons == {INITIALIZING} or not reasons.isdisjoint(("CreateContainerConfigError", CREATING))

@@ -17,7 +17,6 @@ from hushkube.node.pods.container import ContainerWorker
 from hushkube.node.pods.resizing import PendingResize
 from hushkube.node.pods.setup import SandboxSetup
 from hushkube.node.pods.states import (
-    CREATING,
     DEADLINE,
     SHUTDOWN,
     Active,
@@ -287,7 +286,7 @@ class PodWorker:
         elif isinstance(self.stage, Admitted):
             first = self.containers[0]
             if not first.has_run and not first.alive:
-                first.wait(Waiting(CREATING, error.message))
+                first.wait(Waiting(message=error.message))
             self.step()
 
     def record(self, severity: Severity, reason: str, message: str, field_path: str = "") -> None:
