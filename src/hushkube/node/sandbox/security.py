@@ -25,6 +25,13 @@ def security_of(pod: Pod, container: Container) -> Object:
     return {**pod["spec"].get("securityContext", EMPTY), **container.get("securityContext", EMPTY)}
 
 
+def sole_user(pod: Pod) -> int | None:
+    """The `runAsUser` of all the pod's containers, if they have the same. Ephemeral ones do not count."""
+    containers = (*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"])
+    users = {security_of(pod, container).get("runAsUser") for container in containers}
+    return users.pop() if len(users) == 1 else None
+
+
 def check_non_root(context: Object, uid: int, named: str) -> None:
     """Raises Blocked. `named` is the image's user if that is a name, and `uid` is then 0."""
     if context.get("runAsNonRoot") and not uid:

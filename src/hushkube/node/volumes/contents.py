@@ -20,6 +20,8 @@ class File(NamedTuple):
 
     data: bytes
     mode: int
+    owner: int | None = None
+    """As the host counts it. None leaves the file to the agent."""
 
 
 class TokenRequest(NamedTuple):
@@ -34,8 +36,13 @@ def not_mounted(volume: Volume, why: str, *, retry: bool = False) -> Blocked:
 
 
 def token_requests(volume: Volume) -> list[TokenRequest]:
-    parts = dig(volume, "projected", "sources") or ()
-    return [_request(part["serviceAccountToken"]) for part in parts if "serviceAccountToken" in part]
+    return [_request(projection) for projection in _token_projections(volume)]
+
+
+def with_private_tokens(volume: Volume, files: Mapping[str, File], owner: int | None) -> dict[str, File]:
+    """The volume's files, with its tokens closed to all but their owner, whatever mode the volume asks for."""
+    paths = {projection["path"] for projection in _token_projections(volume)}
+    return {path: File(file.data, 0o600, owner) if path in paths else file for path, file in files.items()}
 
 
 def files_of(
@@ -93,6 +100,11 @@ def _decoded(kind: Kind[Any], obj: Object) -> dict[str, bytes]:
     binary = obj.get("data" if kind is SECRETS else "binaryData")
     decoded = {key: base64.b64decode(value or "") for key, value in (binary or EMPTY).items()}
     return decoded | {key: value.encode() for key, value in text.items()}
+
+
+def _token_projections(volume: Volume) -> list[Object]:
+    parts = dig(volume, "projected", "sources") or ()
+    return [part["serviceAccountToken"] for part in parts if "serviceAccountToken" in part]
 
 
 def _request(projection: Object) -> TokenRequest:

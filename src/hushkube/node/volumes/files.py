@@ -50,6 +50,8 @@ def _write_version(folder: Path, files: Mapping[str, File], group: int | None) -
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(file.data)
         path.chmod(file.mode if group is None else file.mode | 0o440)
+        if file.owner is not None:
+            os.chown(path, file.owner, -1)
     for path in (folder.parent, folder, *folder.rglob("*")):
         status = path.stat()
         if path.is_dir() and status.st_mode & _PASSES_GROUP_ON != _PASSES_GROUP_ON:

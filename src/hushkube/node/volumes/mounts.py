@@ -14,10 +14,11 @@ from hushkube.api.status import ApiError
 from hushkube.node.keeper.volumes import OutsideVolume, part_of
 from hushkube.node.sandbox.expansion import CONFIG_ERROR, sub_path_of
 from hushkube.node.sandbox.protocol import Blocked, Launch, PodHandle
+from hushkube.node.sandbox.security import sole_user
 from hushkube.node.sandbox.specs import containers_of
 from hushkube.node.settings import Uplink
 from hushkube.node.volumes.claims import ClaimPaths
-from hushkube.node.volumes.contents import files_of, not_mounted, token_requests
+from hushkube.node.volumes.contents import File, files_of, not_mounted, token_requests, with_private_tokens
 from hushkube.node.volumes.files import project
 from hushkube.node.volumes.tokens import PodTokens
 
@@ -66,6 +67,10 @@ class PodVolumes:
         """The one that is to own the files."""
         return None
 
+    def can_give_to(self, user: int) -> bool:
+        """Whether the agent can make a file that belongs to this user of the pod's containers."""
+        return False
+
     async def prepare(self) -> None:
         """Set up or update each volume. One that fails does not keep the others from it. Raises Blocked."""
         faults = []
@@ -104,7 +109,7 @@ class PodVolumes:
         if files is not None:
             for mount_point in _mount_points_in(volume["name"], self._handle.pod):
                 _make_mount_point(own, mount_point)
-            project(own, files, self.group)
+            project(own, self._guarded(volume, files) if tokens else files, self.group)
             return VolumePath(own, read_only=True)
         if volume["name"] in self._places:
             return self._places[volume["name"]]
@@ -125,6 +130,12 @@ class PodVolumes:
             return VolumePath(_host_path(volume, source), read_only, source.get("managed", False))
         kind = next((field for field in volume if field != "name"), "untyped")
         raise not_mounted(volume, f"this node cannot mount {kind} volumes")
+
+    def _guarded(self, volume: Volume, files: dict[str, File]) -> dict[str, File]:
+        """Tokens are kept to the pod's user and group, unless that would keep them from its containers too."""
+        user = sole_user(self._handle.pod)
+        owner = user if user is not None and self.can_give_to(user) else None
+        return files if owner is None and self.group is None else with_private_tokens(volume, files, owner)
 
 
 def _target_of(mount: VolumeMount) -> Path:

@@ -157,6 +157,8 @@ async def test_volumes_have_their_sub_paths_modes_group_and_medium(tmp_path):
             stat -fc %T /memory; touch /sealed/g || echo sealed
             dd if=/dev/zero of=/memory/f bs=1M count=2 || echo full"""
         assert (await shell(pods, "a", script)).split() == ["x", "7", "7", "tmpfs", "sealed", "full"]
+        token = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+        assert (await shell(pods, "a", f"stat -Lc '%a %u %g' {token}")).split() == ["640", "5", "7"]
         await pods.client.patch(CONFIG_MAPS, "default", "c", {"data": {"key": "2"}})
 
         async def only_the_whole_volume_has_changed():

@@ -89,6 +89,24 @@ async def test_containers_share_memory_volumes_and_safe_sysctls(tmp_path):
         assert unsafe["status"]["reason"] == "SysctlForbidden"
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another user")
+async def test_a_token_is_kept_to_the_pods_one_user_and_to_its_group(tmp_path):
+    script = (
+        "cd /var/run/secrets/kubernetes.io/serviceaccount; cat token >/dev/null && stat -Lc '%a %u %g' token ca.crt"
+    )
+    other = container("true", "other", securityContext={"runAsUser": 6})
+    async with image_node(tmp_path) as pods:
+
+        async def modes(name, *others, **security):
+            return await printed(pods, name, container(script), *others, securityContext=security)
+
+        assert await modes("neither") == ["644 0 0", "644 0 0"]
+        assert await modes("user", runAsUser=5) == ["600 5 0", "644 0 0"]
+        assert await modes("two-users", other, runAsUser=5) == ["644 0 0", "644 0 0"]
+        assert await modes("group", other, runAsUser=5, fsGroup=7) == ["640 0 7", "644 0 7"]
+        assert await modes("both", runAsUser=5, fsGroup=7) == ["640 5 7", "644 0 7"]
+
+
 async def test_what_cannot_start_says_why(tmp_path):
     async with image_node(tmp_path, {"garbage": b"\0\1"}, User="stranger") as pods:
         root = {"securityContext": {"runAsUser": 0}}

@@ -177,6 +177,13 @@ def test_fs_group_opens_volumes_to_a_user_or_is_said_to_be_ignored(cluster):
         until(lambda: any("securityContext.fsGroup" in event["message"] for event in cluster.api().items(events)))
 
 
+def test_a_token_is_kept_to_a_group_but_stays_open_to_a_user_who_cannot_be_given_it(cluster):
+    script = "cd /var/run/secrets/kubernetes.io/serviceaccount; cat token >/dev/null && stat -Lc %a token"
+    assert cluster.printed("token-user", script, {"securityContext": {"runAsUser": 999}}) == ["644"]
+    grouped = cluster.printed("token-group", script, {"securityContext": {"runAsUser": 999, "fsGroup": 2000}})
+    assert grouped == ["640" if cluster.subordinate else "644"]
+
+
 def test_without_a_cgroup_a_container_past_its_memory_is_killed_and_one_within_it_is_not(cluster):
     limits = {"limits": {"memory": "24Mi"}}
     cluster.create("modest", "dd if=/dev/zero bs=8M count=1 | sleep 1", resources=limits)

@@ -32,6 +32,9 @@ class ContainerVolumes(PodVolumes):
     def group(self) -> int | None:
         return self._security.get("fsGroup")
 
+    def can_give_to(self, user: int) -> bool:
+        return os.geteuid() == 0
+
     @contextmanager
     def mounted(self, launch: Launch) -> Iterator[list[Fields]]:
         """CRI's mounts, which hold until the block ends. Raises Blocked or OSError."""

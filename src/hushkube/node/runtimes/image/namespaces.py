@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from hushkube.api.objects import EMPTY, dig
 from hushkube.api.values.quantity import whole
 from hushkube.node.keeper import requests
+from hushkube.node.keeper.id_maps import IdMode
 from hushkube.node.keeper.requests import Gift, Network, PodNamespaces, PodSetup, as_file
 from hushkube.node.linux.keeper_client import expect
 from hushkube.node.runtimes.process.runs import records_in
@@ -71,7 +72,7 @@ class ImageVolumes(PodVolumes):
     def __init__(self, folder: Path, handle: PodHandle, runtime: ImageRuntime, shared: SharedNamespaces) -> None:
         super().__init__(folder, handle, runtime.uplink, runtime.claims)
         self._shared = shared
-        self._gids = runtime.maps.gids
+        self._maps = runtime.maps
         security = handle.pod["spec"].get("securityContext", EMPTY)
         self._fs_group: int | None = None if runtime.one_uid else security.get("fsGroup")
         self._always = security.get("fsGroupChangePolicy") != "OnRootMismatch"
@@ -79,10 +80,13 @@ class ImageVolumes(PodVolumes):
     @property
     def group(self) -> int | None:
         """As the host counts it."""
-        for each in self._gids:
+        for each in self._maps.gids:
             if self._fs_group is not None and 0 <= self._fs_group - each.inside < each.length:
                 return each.outside + self._fs_group - each.inside
         return None
+
+    def can_give_to(self, user: int) -> bool:
+        return self._maps.mode is IdMode.ROOT and self._maps.has_uid(user)
 
     async def _place(self, volume: Volume) -> VolumePath:
         if self._fs_group is None or volume["name"] in self._places:
