@@ -43,6 +43,8 @@ class Neighbours(Generic[N]):
     names: Sequence[str]
     networks: list[N] = field(default_factory=list)
     """The `NodeNetwork` of each that runs now. The first holds the Services' ports on the host."""
+    node_hosts: set[str] = field(default_factory=set)
+    """The addresses of those that have a network of their own for pods with `hostNetwork`."""
 
 
 class EvictionSettings(NamedTuple):

@@ -2,10 +2,11 @@
 
 import http.client
 import os
+import re
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,25 @@ def test_a_load_balancers_port_below_1024_is_moved_to_one_that_its_status_and_an
     [port] = [each["port"] for each in shown["ports"]]
     assert until(lambda: try_visit(cluster, port)).startswith("web-")
     until(lambda: f"80/TCP: it is at 127.0.0.1:{port}" in cluster.kubectl("describe", "service", name).stdout)
+
+
+def test_a_host_port_below_1024_is_moved_to_one_that_an_event_names(cluster):
+    if int(Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").read_text()) <= 80:
+        pytest.skip("anybody may open port 80 here")
+    serve = ["python3", "-m", "http.server", "-d", "/tmp", "80"]
+    main = {"name": "main", "image": "none", "command": serve, "ports": [{"containerPort": 80, "hostPort": 80}]}
+    spec = {"containers": [main], "terminationGracePeriodSeconds": 0}
+    cluster.api().create(PODS, {"metadata": {"name": "low"}, "spec": spec})
+    moved = re.compile(r"80/TCP: it is at 127\.0\.0\.1:(\d+)")
+    port = int(until(lambda: moved.search(cluster.kubectl("describe", "pod", "low").stdout))[1])
+
+    def answers():
+        with suppress(ConnectionError), closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("HEAD", "/")
+            return connection.getresponse().status == 200
+
+    until(answers)
+    cluster.kubectl("delete", "pod", "low")
 
 
 def test_in_cluster_configuration_reaches_the_server(cluster):

@@ -22,6 +22,7 @@ from tests.rigs.nodes import uplink_of
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
 
+OWN = "10.112.0.1"
 SVC = "default.svc.cluster.local."
 HEADLESS = {"clusterIP": "None", "ports": [{"name": "sql", "port": 1}]}
 SPECS = {
@@ -55,7 +56,7 @@ async def answering():
         view = ServiceView(uplink_of(cluster))
         async with background(view.run(lambda key: None, tuple)):
             await eventually(lambda: view.complete)
-            yield DnsAnswerer(view, [resolver], HOST)
+            yield DnsAnswerer(view, [resolver], HOST, OWN)
 
 
 async def ask(answers, name, kind, over=socket.SOCK_DGRAM):
@@ -80,6 +81,8 @@ async def ask(answers, name, kind, over=socket.SOCK_DGRAM):
         ("10-112-0-9.default.pod.cluster.local.", "A", {"10.112.0.9"}),
         ("7.0.96.10.in-addr.arpa.", "PTR", {f"web.{SVC}"}),
         ("3.0.112.10.in-addr.arpa.", "PTR", {f"db-0.db.{SVC}"}),
+        ("kube-dns.kube-system.svc.cluster.local.", "A", {OWN}),
+        ("kube-dns.kube-system.svc.cluster.local.", "AAAA", set()),
         ("outside.test.", "A", {"192.0.2.7"}),
         ("unknown.test.", "A", "NXDOMAIN"),
     ],
@@ -106,8 +109,9 @@ async def test_a_resolver_that_is_away_is_passed_over_and_a_truncated_answer_is_
 
     away = "127.0.0.1", free_port()
     async with own_resolver() as resolver, await asyncio.start_server(answer_in_full, *resolver):
-        assert (await ask(DnsAnswerer(None, [away], HOST), TRUNCATED, "A")).rcode().name == "SERVFAIL"
-        assert str((await ask(DnsAnswerer(None, [away, resolver], HOST), TRUNCATED, "A")).answer[0][0]) == "192.0.2.8"
+        assert (await ask(DnsAnswerer(None, [away], HOST, OWN), TRUNCATED, "A")).rcode().name == "SERVFAIL"
+        answer = await ask(DnsAnswerer(None, [away, resolver], HOST, OWN), TRUNCATED, "A")
+        assert str(answer.answer[0][0]) == "192.0.2.8"
 
 
 async def test_a_damaged_packet_is_dropped_or_answered_and_raises_nothing():
@@ -135,6 +139,7 @@ async def test_a_damaged_packet_is_dropped_or_answered_and_raises_nothing():
             {"dnsPolicy": "Default", "dnsConfig": {"searches": ["x"], "options": [{"name": "timeout", "value": "1"}]}},
             "nameserver {0.forwarder}\nsearch lan x\noptions timeout:1 rotate\n",
         ),
+        ({"hostNetwork": True}, "nameserver {0.forwarder}\nsearch lan\noptions timeout:3 rotate\n"),
         ({"dnsPolicy": "None", "dnsConfig": {"nameservers": ["192.0.2.1"]}}, "nameserver 192.0.2.1\n"),
     ],
 )

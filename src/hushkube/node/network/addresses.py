@@ -29,9 +29,13 @@ _NODE_STEM = str(NODE_RANGE[0]).removesuffix("0")
 Address = tuple[str, int]
 
 
+def is_local_node(address: str) -> bool:
+    return address.startswith(_NODE_STEM)
+
+
 def is_host(address: str) -> bool:
-    """Whether it stands for the host's loopback, as a rootless node's address does for all but the node's own ports."""
-    return address == HOST or address.startswith(_NODE_STEM)
+    """Whether it may stand for the host's loopback, as a rootless node's address does unless the node has the port."""
+    return address == HOST or is_local_node(address)
 
 
 def blocks_of_nodes(names: Iterable[str]) -> dict[str, int]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
+import socket
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from hushkube.node.network.addresses import Address
+from hushkube.node.network.addresses import HOST, Address, is_local_node
 from hushkube.node.network.node import NodeNetwork
 from hushkube.node.network.proxy.backends import Backends
 from hushkube.node.network.proxy.relay import Relay, relay
@@ -28,6 +29,7 @@ class HostPorts:
 
     def __init__(self, node: NodeNetwork[Any]) -> None:
         self._node = node
+        self._pod: Pod
         self._targets: dict[Place, Address] = {}
         self._relays: dict[Place, Relay] = {}
         self.balances: dict[Place, Balance] = {}
@@ -36,6 +38,7 @@ class HostPorts:
     def open(self, pod: Pod, address: str) -> None:
         """Those that are not open yet. Raises OSError."""
         node = self._node
+        self._pod = pod
         for port in _host_ports(pod):
             place = Place(port.get("hostIP") or node.settings.bind, port["protocol"], port["hostPort"])
             if place in self._targets:
@@ -44,15 +47,27 @@ class HostPorts:
             is_for_pods = place.address == node.address != node.machine_address  # the host lacks that address
             if not is_for_pods and not any(place in other._relays for other in self._of_other_nodes()):
                 self._listen(place, target)
-            if not self._targets:
-                node.host_ports.append(self)
+            self._register()
             self._targets[place] = target
             if port.get("hostIP", "") in ("", "0.0.0.0", node.address) and node.address in node.node_addresses:
-                self.balances[place._replace(address=node.address)] = Balance((target,))
-                node.offer_to_pods(self, self.balances)
+                self._offer(place, target)
+
+    def lead_to_host(self, pod: Pod) -> None:
+        """For a pod on the machine's network, which listens by itself: its node's address keeps leading there."""
+        node = self._node
+        for port in _host_ports(pod) if is_local_node(node.address) and not self.balances else ():
+            self._register()
+            self._offer(Place(node.address, port["protocol"], port["hostPort"]), (HOST, port["hostPort"]))
+
+    def leads_to_host(self, address: Address) -> bool:
+        on_host = Balance(((HOST, address[1]),))
+        return any((at.address, at.port) == address and to == on_host for at, to in self.balances.items())
+
+    def publishes(self, address: Address) -> bool:
+        return address in self._targets.values()
 
     def close(self) -> None:
-        if not self._targets:
+        if self not in self._node.host_ports:
             return
         self._targets = {}
         self.balances = {}
@@ -62,6 +77,14 @@ class HostPorts:
             place, listener = self._relays.popitem()
             listener.close()
             self._hand_on(place)
+
+    def _register(self) -> None:
+        if self not in self._node.host_ports:
+            self._node.host_ports.append(self)
+
+    def _offer(self, place: Place, target: Address) -> None:
+        self.balances[place._replace(address=self._node.address)] = Balance((target,))
+        self._node.offer_to_pods(self, self.balances)
 
     def _hand_on(self, place: Place) -> None:
         heir = next((other for other in self._of_other_nodes() if place in other._targets), None)
@@ -77,11 +100,23 @@ class HostPorts:
     def _listen(self, place: Place, target: Address) -> None:
         host, protocol, port = place
         try:
-            handle = listening(host_socket(host, KINDS[protocol]), (host, port))
+            handle = self._bind(place)
         except OSError as error:
             raise OSError(f"cannot open the host port {host}:{port}/{protocol}: {error.strerror}") from None
         traffic = self._node.traffic
         self._relays[place] = relay(handle, Backends(traffic.clock, [target]), traffic, self._node.dial_from_host)
+
+    def _bind(self, place: Place) -> socket.socket:
+        """Any free port stands in for one that this user may not open."""
+        host, protocol, port = place
+        try:
+            return listening(host_socket(host, KINDS[protocol]), (host, port))
+        except PermissionError:
+            handle = listening(host_socket(host, KINDS[protocol]), (host, 0))
+        shown = self._node.published_address if host == self._node.settings.bind else host
+        message = f"This user may not open port {port}/{protocol}: it is at {shown}:{handle.getsockname()[1]}"
+        self._node.recorder.record(self._pod, "Warning", "PortMoved", message)
+        return handle
 
 
 def _host_ports(pod: Pod) -> Iterator[ContainerPort]:

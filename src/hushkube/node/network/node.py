@@ -131,6 +131,19 @@ class NodeNetwork(ABC, Generic[N]):
         """Whether a pod's packets can get to an endpoint that the node `reaches`, with no relay."""
         return True
 
+    def leads_to_host(self, address: Address) -> bool:
+        """Whether it stands for the host's loopback."""
+        if address[0] not in self.neighbours.node_hosts:
+            return is_host(address[0])
+        return any(ports.leads_to_host(address) for each in self.neighbours.networks for ports in each.host_ports)
+
+    def is_served_on_host(self, address: Address) -> bool:
+        """Whether an endpoint has the host's port of its own number, by itself or as a `hostPort`."""
+        if address[0] == self.machine_address or self.leads_to_host(address):
+            return True
+        networks = self.neighbours.networks if address[0] in self.neighbours.node_hosts else ()
+        return any(ports.publishes(address) for each in networks for ports in each.host_ports)
+
     async def dial(self, address: Address, kind: int = socket.SOCK_STREAM) -> socket.socket:
         """As the node itself. Cluster IPs are reached from the node's namespace, and all else from the host's."""
         host, port = address
@@ -148,7 +161,7 @@ class NodeNetwork(ABC, Generic[N]):
         A pod sees the connection come from `FROM_HOST`, and its policies apply. One that they refuse is never
         answered, so the caller needs a time limit.
         """
-        owner = self._neighbour_with(address[0])
+        owner = self._neighbour_behind(address)
         if owner is None:
             return await self.dial(address, kind)
         namespace = await owner.namespace_for_pod(address[0])
@@ -167,6 +180,12 @@ class NodeNetwork(ABC, Generic[N]):
 
     def _neighbour_with(self, address: str) -> NodeNetwork[Any] | None:
         return next((each for each in (self, *self.neighbours.networks) if address in each.subnet), None)
+
+    def _neighbour_behind(self, address: Address) -> NodeNetwork[Any] | None:
+        """The node whose namespace routes to this port of a pod, which may be one with `hostNetwork`."""
+        if address[0] in self.neighbours.node_hosts and not self.leads_to_host(address):
+            return next((each for each in (self, *self.neighbours.networks) if each.address == address[0]), None)
+        return self._neighbour_with(address[0])
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:

@@ -20,7 +20,7 @@ from dns.rdatatype import RdataType
 from hushkube.node.linux.descriptors import readable
 from hushkube.node.network.addresses import HOST_NAME, Address
 from hushkube.node.network.dns.records import ZONE, DnsRecord, lookup, reverse_lookup
-from hushkube.node.network.dns.resolv_conf import DNS_PORT, DOMAIN, host_resolver
+from hushkube.node.network.dns.resolv_conf import DNS_PORT, DNS_SERVICE, DOMAIN, host_resolver
 from hushkube.node.network.services import ServiceView
 from hushkube.node.network.sockets import connected, host_socket
 
@@ -31,18 +31,20 @@ PLAIN_DATAGRAM = 512
 LARGEST = 65535
 
 _REVERSE = ("in-addr", "arpa")
+_OWN_NAME = (*reversed(DNS_SERVICE), "svc", *ZONE)
 _AUTHORITY = dns.rrset.from_text(f"{DOMAIN}.", TTL, "IN", "SOA", f"ns.{DOMAIN}. nobody.{DOMAIN}. 1 60 60 60 {TTL}")
 
 
 class DnsAnswerer:
     """Answers a DNS query from the node's cache of Services, or forwards it."""
 
-    def __init__(self, view: ServiceView | None, resolvers: Sequence[Address], host: str) -> None:
+    def __init__(self, view: ServiceView | None, resolvers: Sequence[Address], host: str, own: str) -> None:
         """With no `view`, every question is forwarded. With no `resolvers`, it is forwarded to the host's.
 
-        `host` is the address at which pods reach the host.
+        `host` is the address at which pods reach the host, and `own` that of this name server.
         """
         self._host = host
+        self._own = own
         self._view = view
         self._resolvers = resolvers
 
@@ -74,6 +76,8 @@ class DnsAnswerer:
             if not self._view.complete:
                 return response.set_rcode(Rcode.SERVFAIL)
             records = lookup(self._view, labels[: -len(ZONE)])
+            if records is None and labels == _OWN_NAME:  # a proxy's configuration may name its resolver so
+                records = [DnsRecord("A", self._own)]
             if not records or records[0].kind != "CNAME" or question.rdtype == RdataType.CNAME:
                 return _fill(response, name, question.rdtype, records)
             _fill(response, name, RdataType.CNAME, records)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 DOMAIN = "cluster.local"
 DNS_PORT = 53
+DNS_SERVICE = ("kube-system", "kube-dns")
+"""Other clusters have their name server behind this Service."""
 MAX_SERVERS = 3
 
 _STANDARD_HOSTS = (
@@ -60,14 +62,14 @@ def host_resolver() -> ResolvConf:
 
 
 def pod_resolver(pod: Pod, host: ResolvConf, subnet: Subnet | None) -> ResolvConf:
-    """`subnet` is None for a pod on the host's network, from which the cluster's name server is out of reach."""
+    """`subnet` is None for a pod on the machine's network, from which the cluster's name server is out of reach."""
     policy = pod["spec"].get("dnsPolicy", "ClusterFirst")
     config = pod["spec"].get("dnsConfig", EMPTY)
     if policy == "None":
         base = ResolvConf([], [], [])
     elif subnet is None:
         base = host
-    elif policy == "Default":
+    elif policy == "Default" or (policy == "ClusterFirst" and pod["spec"].get("hostNetwork")):
         base = host._replace(servers=[subnet.forwarder])
     else:
         searches = [f"{pod['metadata']['namespace']}.svc.{DOMAIN}", f"svc.{DOMAIN}", DOMAIN]

@@ -35,6 +35,7 @@ class NameServer:
         self._view = view
         self._resolvers = resolvers
         self._host = host
+        self._own: str = datagrams.getsockname()[0]
         self._datagrams = DatagramListener(datagrams, self._received)
         self._streams = StreamListener(streams, traffic, self._converse)
 
@@ -47,7 +48,7 @@ class NameServer:
         """The DNS library takes time and memory, so it is loaded for the first question."""
         from hushkube.node.network.dns.answers import DnsAnswerer
 
-        return DnsAnswerer(self._view, self._resolvers, self._host)
+        return DnsAnswerer(self._view, self._resolvers, self._host, self._own)
 
     def _received(self, packet: bytes, client: Address) -> None:
         if not self._traffic.full:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hushkube.api.objects import Key, Object, dig, is_finished, key_of
 from hushkube.client.informer import Informer
-from hushkube.node.network.dns.resolv_conf import DNS_PORT
+from hushkube.node.network.dns.resolv_conf import DNS_PORT, DNS_SERVICE
 from hushkube.node.network.nftables.table import Table
 from hushkube.node.network.policy import rules
 from hushkube.node.network.policy.rules import Compiled, Group, StandIn
@@ -18,7 +18,7 @@ from hushkube.node.network.services import API_SERVICE, cluster_ip
 if TYPE_CHECKING:
     from hushkube.node.network.node import NodeNetwork
 
-DNS_NAMESPACE = "kube-system"
+DNS_NAMESPACE = DNS_SERVICE[0]
 DNS_LABELS = {"k8s-app": "kube-dns"}
 DNS_PORTS = (NamedPort("dns", "UDP"), DNS_PORT), (NamedPort("dns-tcp", "TCP"), DNS_PORT)
 USUAL_API_PORT = 6443

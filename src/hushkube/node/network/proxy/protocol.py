@@ -32,7 +32,6 @@ class ProxiedNetwork(Protocol):
     settings: NodeSettings
     uplink: Uplink
     neighbours: Neighbours[Any]
-    machine_address: str
     published_address: str
     """The one that a LoadBalancer Service shows in its status."""
     view: ServiceView
@@ -55,5 +54,9 @@ class ProxiedNetwork(Protocol):
     def reaches(self, endpoint: Endpoint) -> bool: ...
 
     def forwards_to(self, address: str) -> bool: ...
+
+    def leads_to_host(self, address: Address) -> bool: ...
+
+    def is_served_on_host(self, address: Address) -> bool: ...
 
     async def dial_endpoint(self, address: Address, kind: int) -> socket.socket: ...

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from hushkube.node.network.addresses import Address, Subnet
+from hushkube.node.network.addresses import Address, Subnet, is_local_node
 from hushkube.node.network.nftables import expressions as nft
 from hushkube.node.network.nftables.messages import OUTPUT, POSTROUTING, PREROUTING, Hook, SetType
 from hushkube.node.network.nftables.table import Chain, Element
@@ -74,7 +74,7 @@ def elements_of(place: Place, balance: Balance, subnet: Subnet) -> Iterator[Elem
     for index, (address, port) in enumerate(balance.endpoints):
         endpoint = nft.address_key(address) + nft.port_key(port)
         yield Element(_ENDPOINTS, shaped + nft.number_key(index), endpoint)
-        if address in subnet:
+        if address in subnet or is_local_node(address):
             yield Element(_OWN_PODS, nft.address_key(address) * 2)
         if balance.affinity:
             yield Element(_AFFINE, at + Shape(0, balance.affinity).key + endpoint)

@@ -11,7 +11,7 @@ from hushkube.api.kinds import SERVICES
 from hushkube.api.objects import Key, Object, dig, key_of
 from hushkube.api.status import Forbidden
 from hushkube.client.workqueue import WorkQueue
-from hushkube.node.network.addresses import HOST, Address, is_host
+from hushkube.node.network.addresses import HOST, Address
 from hushkube.node.network.proxy.backends import ApiServer, Backends
 from hushkube.node.network.proxy.plan import Frontend, affinity_of, backends_of, clients_of, frontends_of, is_balanced
 from hushkube.node.network.proxy.protocol import ProxiedNetwork
@@ -114,7 +114,7 @@ class ServiceProxy:
         network = self._network
         if not frontend.is_on_host:
             return network.namespace is not None
-        on_host = [port for address, port in backends if address == network.machine_address or is_host(address)]
+        on_host = [backend[1] for backend in backends if network.is_served_on_host(backend)]
         return network.serves_host and frontend.address[1] not in on_host
 
     def _give_to_kernel(
@@ -134,7 +134,7 @@ class ServiceProxy:
             if frontend.is_on_host:
                 relayed[frontend] = backends
             elif backends and can_forward and network.kernel_proxy is not None:
-                targets = {(HOST if is_host(address) else address, port) for address, port in backends}
+                targets = {(HOST, each[1]) if network.leads_to_host(each) else each for each in backends}
                 balances[place] = Balance(tuple(sorted(targets)), affinity)
             elif frontend.role in ("node address", "external IP"):
                 balances[place] = Balance((cluster_ips[frontend.port_name],))

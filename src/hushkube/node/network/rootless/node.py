@@ -11,16 +11,28 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, closing, suppress
 from ipaddress import ip_address
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.node.linux.keeper_client import KeeperClient
-from hushkube.node.network.addresses import NODE_RANGE, POD_RANGE, Address, Subnet, block_of, blocks_of_nodes
+from hushkube.node.network.addresses import (
+    NODE_RANGE,
+    POD_RANGE,
+    Address,
+    Subnet,
+    block_of,
+    blocks_of_nodes,
+    is_local_node,
+)
 from hushkube.node.network.node import NodeNetwork
 from hushkube.node.network.rootless import pasta
+from hushkube.node.network.rootless.node_host import NodeHost, needs_node_host
 from hushkube.node.network.rootless.outbound import Outbound
 from hushkube.node.network.rootless.router import NetworkRefused, Router
 from hushkube.node.network.sockets import connected
 from hushkube.node.settings import NodeSettings, Uplink
+
+if TYPE_CHECKING:
+    from hushkube.api.generated.types import Pod
 
 _ON_HOST = "its pods share the host's network"
 
@@ -57,6 +69,9 @@ class RootlessNetwork(NodeNetwork[Router]):
     ) -> None:
         super().__init__(settings, uplink, address, _subnet_of(settings, found), tasks)
         self.address = _own_address(settings) or address
+        if is_local_node(self.address):
+            self.own_addresses = (self.subnet.gateway, self.address)
+        self.node_host = self._held.enter_context(closing(NodeHost(self.address)))
         self._usual_subnets = [*map(Subnet, blocks_of_nodes(self.neighbours.names).values())]
         self._keeper = keeper
         self.isolates = settings.sandbox
@@ -81,6 +96,21 @@ class RootlessNetwork(NodeNetwork[Router]):
         if self.isolates and ip_address(self.machine_address).is_loopback:
             return self.address
         return self.machine_address
+
+    def shares_machine_with(self, pod: Pod) -> bool:
+        """Whether a new pod is to be on the machine's own network."""
+        if not self.isolates:
+            return True
+        in_node_host = is_local_node(self.address) and needs_node_host(pod, len(self.neighbours.names))
+        return pod["spec"].get("hostNetwork", False) and not in_node_host
+
+    def announce_node_host(self) -> None:
+        """From now on the node's address leads to its `node_host`, and not to the host's loopback."""
+        if self.address not in self.neighbours.node_hosts:
+            self.neighbours.node_hosts.add(self.address)
+            for each in self.neighbours.networks:
+                if isinstance(each, RootlessNetwork):
+                    each._node_hosts_changed()
 
     async def run(self) -> None:
         async with self._serving():
@@ -114,10 +144,10 @@ class RootlessNetwork(NodeNetwork[Router]):
             self._outbound.leave_alone(address)
 
     def forwards_to(self, address: str) -> bool:
-        return self._has_way_out or ip_address(address) in POD_RANGE
+        return self._has_way_out or ip_address(address) in POD_RANGE or address in self.neighbours.node_hosts
 
     async def dial(self, address: Address, kind: int = socket.SOCK_STREAM) -> socket.socket:
-        if self._neighbour_with(address[0]) is None:
+        if self._neighbour_behind(address) is None:
             if any(address[0] in subnet for subnet in self._usual_subnets):
                 raise OSError(f"{address[0]} is a pod's address, and its node is not running")
             return await super().dial(address, kind)
@@ -155,15 +185,27 @@ class RootlessNetwork(NodeNetwork[Router]):
                 if other.subnet.block == self.subnet.block:
                     raise OSError("both have the same addresses, until the cluster is stopped and started again")
                 router.connect(other.namespace)
+                if is_local_node(other.address):
+                    router.route_to_node(other.address, other.namespace)
+                if is_local_node(self.address):
+                    other.namespace.route_to_node(self.address, router)
             except OSError as error:
                 names = self.settings.name, other.settings.name
                 log.warning("the pods of %s and %s cannot reach each other: %s", *names, error.strerror or error)
+
+    def _node_hosts_changed(self) -> None:
+        self._proxy.revisit_all()
+        if self._outbound is not None:
+            try:
+                self._outbound.lead_node_addresses_to_host(but=self.neighbours.node_hosts)
+            except OSError as error:
+                log.warning("the pods of %s may not reach those with hostNetwork: %s", self.settings.name, error)
 
     async def _keep_way_out(self, router: Router, netfilter: socket.socket) -> None:
         outbound = self._outbound = Outbound(router, netfilter, self.traffic, super().dial)
         with closing(outbound):
             try:
-                outbound.lead_node_addresses_to_host()
+                outbound.lead_node_addresses_to_host(but=self.neighbours.node_hosts)
                 if pasta.what_is_missing() is None:
                     await pasta.keep_running(router, netfilter, self.traffic.clock, self.egress_settled)
                 await outbound.relay_all()

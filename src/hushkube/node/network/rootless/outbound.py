@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import socket
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
+from ipaddress import IPv4Network
 
 from hushkube.node.network.addresses import HOST, NODE_RANGE, POD_RANGE, Address
 from hushkube.node.network.nftables import expressions as nft
@@ -40,11 +42,15 @@ class Outbound:
         self._held = ExitStack()
         self.close = self._held.close
 
-    def lead_node_addresses_to_host(self) -> None:
-        """Whatever no node port or host port has taken, since that is where pods with `hostNetwork` listen."""
-        to_a_node = nft.load_destination(0) + nft.in_addresses(0, NODE_RANGE[0], NODE_RANGE[-1])
+    def lead_node_addresses_to_host(self, but: Collection[str]) -> None:
+        """Whatever no node port or host port has taken, since that is where pods with `hostNetwork` listen.
+
+        Raises OSError.
+        """
+        rules = [nft.load_destination(0) + nft.equals(0, nft.address_key(each)) + nft.accept() for each in sorted(but)]
         to_host = nft.load_value(0, nft.address_key(HOST)) + nft.change_destination(0, with_port=False)
-        self._table.chains = {"nodes": Chain([Hook("nat", PREROUTING, -90)], [to_a_node + to_host])}
+        rules.append(_is_for(NODE_RANGE) + to_host)
+        self._table.chains = {**self._table.chains, "nodes": Chain([Hook("nat", PREROUTING, -90)], rules)}
         self._table.write()
 
     async def relay_all(self) -> None:
@@ -54,7 +60,8 @@ class Outbound:
         datagrams.setsockopt(socket.IPPROTO_IP, _TELL_DESTINATION, 1)
         await self._hold_handshakes(streams)
         rules = [
-            nft.load_destination(0) + nft.in_addresses(0, POD_RANGE[0], POD_RANGE[-1]) + nft.accept(),
+            _is_for(POD_RANGE) + nft.accept(),
+            _is_for(NODE_RANGE) + nft.accept(),
             nft.load_destination(0) + nft.in_set(0, _INSIDE) + nft.accept(),
             *holding_rules(),
             nft.is_protocol("TCP") + nft.divert(*streams.getsockname()) + nft.accept(),
@@ -146,3 +153,7 @@ class Outbound:
 
         flow = self._flows[client, destination] = Flow(destination, answer, self._traffic, dial)
         flow.task.add_done_callback(ended)
+
+
+def _is_for(network: IPv4Network) -> bytes:
+    return nft.load_destination(0) + nft.in_addresses(0, network[0], network[-1])

@@ -32,11 +32,14 @@ class PodNetwork:
         self._node = node
         self._pod = pod
         self._namespace = namespace
-        self._on_host = on_host or pod["spec"].get("hostNetwork", False)
+        self._has_host_network: bool = pod["spec"].get("hostNetwork", False)
+        self._on_host = on_host or (self._has_host_network and node.shares_machine_with(pod))
         before = "" if is_finished(pod) else pod.get("status", EMPTY).get("podIP", "")
         self._leased: str = before if node.subnet.reserve(before) else ""
         self._host_ports = HostPorts(node)
-        if not self._leased:  # a namespace whose address is not known is of no use
+        if self._has_host_network:
+            self._adopt_host_network(runs_on_host=on_host)
+        elif not self._leased:  # a namespace whose address is not known is of no use
             self.close()
         elif namespace is not None:
             node.add_pod(self._leased, pod)
@@ -44,7 +47,9 @@ class PodNetwork:
 
     @property
     def address(self) -> str:
-        return self._node.address_on_host if self._namespace is None else self._leased
+        if self._namespace is None:
+            return self._node.address_on_host
+        return self._node.address if self._has_host_network else self._leased
 
     async def prepare(self, pod: Pod) -> None:
         """`pod` is the latest copy. Raises OSError or Blocked."""
@@ -52,9 +57,12 @@ class PodNetwork:
         node = self._node
         if self._namespace is None and not self._on_host:
             await self._wire()
-        if self._namespace is not None and await node.open():
-            await node.admit(self._leased, pod)
-            self._host_ports.open(pod, self._leased)
+        if self._on_host:
+            self._host_ports.lead_to_host(pod)
+        elif await node.open():
+            if not self._has_host_network:  # no policy selects such a pod
+                await node.admit(self._leased, pod)
+            self._host_ports.open(pod, self.address)
             await node.egress_settled.wait()
             if not is_static(self._pod):  # for its variables
                 await node.view.asked.wait()
@@ -68,7 +76,7 @@ class PodNetwork:
         return Network(router.owner, self._namespace, router.namespace)
 
     def variables(self) -> Mapping[str, str]:
-        """From the host's network no cluster IP can be reached, so none is named."""
+        """From the machine's network no cluster IP can be reached, so none is named."""
         return EMPTY if self._namespace is None else self._node.view.variables(self._pod)
 
     def resolver(self) -> str:
@@ -82,7 +90,7 @@ class PodNetwork:
         return {"resolv.conf": self.resolver(), "nsswitch.conf": name_switch()}
 
     async def dial(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        """No host means the pod. On the host's network, that may be listening on loopback alone."""
+        """No host means the pod. On the machine's network, that may be listening on loopback alone."""
         if not host and self._namespace is None:
             with suppress(ConnectionRefusedError):
                 return await asyncio.open_connection(LOOPBACK, port)
@@ -107,6 +115,15 @@ class PodNetwork:
         self._namespace = None
         self._leased = ""
 
+    def _adopt_host_network(self, *, runs_on_host: bool) -> None:
+        if runs_on_host:
+            self._host_ports.lead_to_host(self._pod)
+        elif self._on_host:  # a namespace is of no use to a node that has lost its own address since
+            self.close()
+        elif self._namespace is not None:
+            self._node.node_host.adopt(self._namespace)
+            self._node.announce_node_host()
+
     async def _take_over(self, namespace: int, address: str) -> None:
         """At once, and not in `prepare`, which waits for the server and is not called for a pod that terminates."""
         try:
@@ -121,9 +138,13 @@ class PodNetwork:
     async def _wire(self) -> None:
         router = await self._node.open()
         if router:
-            self._leased = self._leased or self._node.subnet.lease()
             try:
-                self._namespace = await router.wire(self._leased)
+                if self._has_host_network:
+                    self._namespace = await self._node.node_host.join(router)
+                    self._node.announce_node_host()
+                else:
+                    self._leased = self._leased or self._node.subnet.lease()
+                    self._namespace = await router.wire(self._leased)
                 self._node.has_worked = True
             except NetworkRefused as error:
                 self._node.give_up(error)

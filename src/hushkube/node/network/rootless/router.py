@@ -9,10 +9,11 @@ import os
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from ipaddress import IPv4Network
 
 from hushkube.node.keeper import requests
 from hushkube.node.linux.keeper_client import KeeperClient, KeeperMessage, NotSpawned, receive
-from hushkube.node.network.addresses import BRIDGE, FROM_HOST, POD_RANGE, Subnet
+from hushkube.node.network.addresses import BRIDGE, FROM_HOST, NODE_RANGE, POD_RANGE, Subnet
 from hushkube.node.network.netlink import EVERYWHERE, Netlink
 from hushkube.node.network.nftables.messages import NETFILTER
 
@@ -103,6 +104,10 @@ class Router:
             near._netlink.add_neighbour(near._netlink.index(far._name), far._subnet.gateway)
             near._netlink.add_route(far._subnet.network, far._name, far._subnet.gateway)
 
+    def route_to_node(self, address: str, other: Router) -> None:
+        """Lead a node's address to that node, with which this one is connected. Raises OSError."""
+        self._netlink.add_route(IPv4Network(address), other._name, other._subnet.gateway)
+
     def keep_outbound_packets(self) -> None:
         """Those for the outside then end in this namespace, where a transparent socket can take them."""
         self._netlink.add_local_default_route()
@@ -164,6 +169,7 @@ class Router:
                 netlink.add_address("lo", address, 32)
             self.claim(FROM_HOST)
             netlink.add_dead_end(POD_RANGE)  # or packets for other nodes' pods would leave the machine
+            netlink.add_dead_end(NODE_RANGE)
         except OSError as error:
             raise NetworkRefused(error.strerror) from None
 

@@ -18,7 +18,7 @@ _SECURITY_FIELDS = ("securityContext.seLinuxOptions", "securityContext.windowsOp
 
 def ignored_fields(pod: Pod, *, networked: bool, one_uid: bool, limits_cpu: bool) -> list[str]:
     spec = pod["spec"]
-    fields = set(_of_pod(spec))
+    fields = set(_of_pod(spec, networked=networked))
     if one_uid:
         fields.update(fields_set(spec, ("securityContext.fsGroup", "securityContext.supplementalGroups"), "spec."))
     for container in (*spec.get("initContainers", ()), *spec["containers"]):
@@ -27,12 +27,12 @@ def ignored_fields(pod: Pod, *, networked: bool, one_uid: bool, limits_cpu: bool
     return sorted(fields)
 
 
-def _of_pod(spec: PodSpec) -> Iterator[str]:
+def _of_pod(spec: PodSpec, *, networked: bool) -> Iterator[str]:
     yield from fields_set(spec, _POD_FIELDS, "spec.")
     yield from (f"spec.{path}" for path in _of_security(spec))
     if spec.get("hostUsers") is False:
         yield "spec.hostUsers"
-    if spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
+    if not networked and spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
         yield "spec.dnsPolicy"
     for volume in spec.get("volumes", ()):
         if dig(volume, "emptyDir", "medium") != "Memory":

@@ -56,7 +56,8 @@ class ImageRuntime(ProcessRuntime):
         if _is_of_host_class(pod):
             return super().ignored(pod)
         limits_cpu = self.cgroups.cpu is not None
-        return ignored_fields(pod, networked=self.network.isolates, one_uid=self.one_uid, limits_cpu=limits_cpu)
+        networked = not self.network.shares_machine_with(pod)
+        return ignored_fields(pod, networked=networked, one_uid=self.one_uid, limits_cpu=limits_cpu)
 
     def meter(self) -> Meter:
         from hushkube.node.runtimes.image.meter import ImageMeter

@@ -69,7 +69,7 @@ def _ignored(spec: PodSpec, *, confined: bool, networked: bool) -> Iterator[str]
             yield from fields_set(volume, _VOLUME_FIELDS, "volumes[].")
     if not confined:
         yield from fields_set(spec, ("hostname", "hostAliases", "dnsConfig"), "spec.")
-    if spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
+    if not networked and spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
         yield "spec.dnsPolicy"
     for container in (*spec.get("initContainers", ()), *spec["containers"]):
         yield from fields_set(container, _CONTAINER_FIELDS, "containers[].")

@@ -67,7 +67,7 @@ class ProcessRuntime:
         return None
 
     def ignored(self, pod: Pod) -> Sequence[str]:
-        return ignored_fields(pod, confined=self.confines, networked=self.network.isolates)
+        return ignored_fields(pod, confined=self.confines, networked=not self.network.shares_machine_with(pod))
 
     def takes_room(self, pod: Pod) -> bool:
         return True
