@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +10,12 @@ from typing import TYPE_CHECKING
 import click
 
 from hushkube.base.errors import FatalError
+from hushkube.cli.eviction import check_soft_thresholds, eviction_options
 from hushkube.cli.options import F
 from hushkube.node.runtimes.table import DEFAULT_RUNTIME, HOLLOW, RUNTIMES, runtimes_using
 
 if TYPE_CHECKING:
     from hushkube.node.settings import NodeSettings
-
-_EVICTION_SIGNALS = ("memory.available", "nodefs.available")
 
 
 def runtime_options(command: F) -> F:
@@ -45,44 +43,13 @@ def runtime_options(command: F) -> F:
             default=True,
             help="Run pods' commands with your own access to this machine's files, and no volumes.",
         ),
-        click.option(
-            "--eviction-hard",
-            callback=_thresholds,
-            metavar="LIST",
-            help="Evict pods when so little is left, as in 'memory.available<500Mi,nodefs.available<10%'. "
-            "'' turns that off.",
-        ),
+        eviction_options,
         click.option(
             "--keep-pods", is_flag=True, help="When it is stopped, leave the pods running for the next start."
         ),
     ):
         command = option(command)
     return command
-
-
-def _thresholds(context: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, str] | None:
-    if text is None:
-        return None
-    thresholds = {}
-    for entry in filter(None, map(str.strip, text.split(","))):
-        signal, _, amount = map(str.strip, entry.partition("<"))
-        if signal not in _EVICTION_SIGNALS:
-            raise click.BadParameter(f"{entry!r} must begin with {' or '.join(_EVICTION_SIGNALS)}, and then <")
-        if not _is_threshold(amount):
-            raise click.BadParameter(f"{entry!r} must end with a quantity such as 500Mi, or a percentage such as 10%")
-        thresholds[signal] = amount
-    return thresholds
-
-
-def _is_threshold(amount: str) -> bool:
-    from hushkube.api.values.quantity import parse_quantity
-
-    if re.fullmatch(r"(100|[0-9]{1,2}(\.[0-9]{1,9})?)%", amount):
-        return True
-    try:
-        return parse_quantity(amount) >= 0
-    except ValueError:
-        return False
 
 
 def with_runtime(settings: NodeSettings, given: str | None) -> NodeSettings:
@@ -111,6 +78,7 @@ async def runnable(settings: NodeSettings, *, or_hollow: bool = False) -> NodeSe
     from hushkube.base.terminal import say, say_error
 
     _check_flags(settings)
+    check_soft_thresholds(settings)
     runtime = RUNTIMES[settings.runtime]
     refusal = await runtime.driver().refusal(settings)
     if refusal is None:

@@ -19,7 +19,7 @@ from hushkube.node.runtimes.hollow.rulebook import RuleBook
 from hushkube.node.runtimes.hollow.runtime import HollowRuntime
 from hushkube.node.runtimes.record import FORMAT, NodeRecord, load_record, save_record
 from hushkube.node.runtimes.table import RUNTIMES
-from hushkube.node.settings import EvictionSettings, FleetSettings, NodeSettings, Uplink
+from hushkube.node.settings import FleetSettings, NodeSettings, Uplink
 from hushkube.node.simulated.agent import FleetAgent, follow_rules
 from hushkube.node.state.folder import STATE, state_folder
 from hushkube.node.state.orphans import OrphanMarks
@@ -59,7 +59,7 @@ async def run_node(
             if on_agent is not None:
                 on_agent(agent)
             static_pods = StaticPods(settings.data_dir / "manifests", agent)
-            agent.watch_for_pressure(EvictionSettings(settings.eviction_hard, settings.capacity.keys()))
+            agent.watch_for_pressure(settings.eviction)
             agent.recover()
             agent.context.serve(static_pods.run())
             agent.context.serve(connect_nodes([agent], agent.context, settings.heartbeat, port))

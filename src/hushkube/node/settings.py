@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
@@ -47,13 +48,28 @@ class Neighbours(Generic[N]):
     """The addresses of those that have a network of their own for pods with `hostNetwork`."""
 
 
+class SoftThreshold(NamedTuple):
+    """A threshold that evicts only once it has been met for some time."""
+
+    amount: str
+    seconds: float
+
+
 class EvictionSettings(NamedTuple):
-    """When a node counts as short of memory or disk."""
+    """When a node counts as short of something."""
 
     thresholds: Mapping[str, str] | None = None
     """A quantity or a percentage, by the kubelet's name for the signal. None means the defaults."""
     declared: Collection[str] = ()
     """The resources whose capacity the user has set. The pods must stay within that too."""
+    soft: Mapping[str, SoftThreshold] = MappingProxyType({})
+    """By signal too. They add to the hard ones."""
+    max_pod_grace: int = 0
+    """The most seconds that a pod gets to stop, after a soft threshold."""
+
+    @property
+    def has_own_thresholds(self) -> bool:
+        return bool(self.thresholds or self.soft)
 
 
 @dataclass(frozen=True)
@@ -82,6 +98,10 @@ class NodeSettings:
     """Replaces or adds to what the machine has."""
     eviction_hard: Mapping[str, str] | None = None
     """As `EvictionSettings.thresholds`."""
+    eviction_soft: Mapping[str, str] | None = None
+    eviction_soft_grace_period: Mapping[str, float] = field(default_factory=dict)
+    """It must have each signal of `eviction_soft`."""
+    eviction_max_pod_grace_period: int = 0
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Object, ...] = ()
     bind: str = "127.0.0.1"
@@ -94,6 +114,12 @@ class NodeSettings:
     """Where names outside the cluster are asked for, in place of the host's name servers."""
     neighbours: Neighbours[Any] | None = None
     """The same object for each of a server's local nodes. None for a node that is alone in its process."""
+
+    @property
+    def eviction(self) -> EvictionSettings:
+        periods = self.eviction_soft_grace_period
+        soft = {signal: SoftThreshold(amount, periods[signal]) for signal, amount in (self.eviction_soft or {}).items()}
+        return EvictionSettings(self.eviction_hard, self.capacity.keys(), soft, self.eviction_max_pod_grace_period)
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,21 @@
 import asyncio
 import os
 import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
 
 from hushkube.api.kinds import NODES, PODS, PRIORITY_CLASSES
-from hushkube.api.objects import find_condition, has_condition, is_finished
-from hushkube.cli import up
+from hushkube.api.objects import find_condition, has_condition, is_finished, parse_time
+from hushkube.cli import eviction, up
 from hushkube.node.agent.eviction import policy
 from hushkube.node.runtimes.hollow.meter import HollowMeter
-from hushkube.node.runtimes.meter import size_of
+from hushkube.node.runtimes.meter import FolderMeter, Footprint, footprint_of
 from hushkube.node.sandbox.meter import MachineUsage, Room
 from tests.rigs.containers import containerd_ready
 from tests.rigs.images import image_file
-from tests.rigs.nodes import NODE, POLITE, container, hollow, logs, running_node, started
+from tests.rigs.nodes import NODE, POLITE, container, hollow, logs, main, running_node, started
 from tests.rigs.process import Hushkube
 from tests.rigs.waiting import eventually, until
 
@@ -156,6 +157,72 @@ async def test_thresholds_of_the_users_replace_the_defaults(tmp_path, thresholds
 
 
 @virtual_time
+async def test_a_soft_threshold_raises_the_condition_at_once_and_evicts_after_an_unbroken_grace_period(tmp_path):
+    soft = {"eviction_soft": {"memory.available": "50%"}, "eviction_soft_grace_period": {"memory.available": 90}}
+    async with running_node(tmp_path, capacity=SMALL, **soft) as pods:
+        await pods.run("a")
+        for used in ("600Mi", "100Mi", "600Mi"):
+            await pods.annotate("a", memory_usage=used)
+            await asyncio.sleep(80)
+            assert await evicted(pods) == [] and has_condition(await node(pods), "MemoryPressure")
+        await asyncio.sleep(20)
+        assert "Threshold quantity: 512Mi, available: 424Mi" in (await pods.get("a"))["status"]["message"]
+
+
+@virtual_time
+@pytest.mark.parametrize(
+    ("used", "own", "most", "expected"),
+    [("600Mi", 30, 20, 20), ("600Mi", 10, 20, 10), ("600Mi", 30, 0, 1), ("2Gi", 30, 20, 1)],
+)
+async def test_only_after_a_soft_threshold_a_pod_gets_time_to_stop(tmp_path, used, own, most, expected):
+    soft = {"eviction_soft": {"memory.available": "50%"}, "eviction_soft_grace_period": {"memory.available": 5}}
+    async with running_node(tmp_path, capacity=SMALL, eviction_max_pod_grace_period=most, **soft) as pods:
+        await pods.run("a", annotations=hollow(memory_usage=used, stop_time="1h"), terminationGracePeriodSeconds=own)
+        pod = await pods.until("a", is_finished)
+        [event] = await pods.events("Evicted")
+        ended = main(pod)["state"]["terminated"]["finishedAt"]
+        assert parse_time(ended) - parse_time(when(event)) == pytest.approx(expected, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("signal", "resource", "condition", "script"),
+    [
+        ("pid.available", "pids", "PIDPressure", "for n in 1 2 3 4 5 6 7 8; do sleep 999 & done"),
+        ("nodefs.inodesFree", "inodes", "DiskPressure", "cd /scratch; touch 1 2 3 4 5 6 7 8"),
+    ],
+)
+async def test_for_process_ids_or_inodes_the_pod_that_has_most_goes(
+    tmp_path, monkeypatch, signal, resource, condition, script
+):
+    left = {resource: 500}
+    measure = FolderMeter.machine
+
+    def machine(meter):
+        short = {name: Room(1000, available) for name, available in left.items()}
+        left[resource] = 500  # the first eviction ends the shortage
+        return measure(meter)._replace(**short)
+
+    monkeypatch.setattr(FolderMeter, "machine", machine)
+    async with running_node(tmp_path, "process", eviction_hard={signal: "10%"}) as pods:
+        volumes = [{"name": "scratch", "emptyDir": {}}]
+        for name, first in (("modest", "true"), ("greedy", script), ("plain", "true")):
+            await pods.run(name, container(f"{first}; {POLITE}", **SCRATCH), volumes=volumes)
+            await started(pods, name)
+        left[resource] = 7
+        message = (await pods.until("greedy", is_finished))["status"]["message"]
+        assert message == f"The node was low on resource: {resource}. Threshold quantity: 100, available: 7. "
+        assert has_condition(await node(pods), condition)
+        late = await pods.finish("late", asking(cpu="1m"))
+        assert late["status"]["message"] == f"Pod was rejected: The node had condition: [{condition}]. "
+        assert await evicted(pods) == ["greedy", "late"]
+
+
+def test_a_machine_has_some_process_ids_left(tmp_path):
+    pids = FolderMeter(tmp_path).machine().pids
+    assert 0 < pids.available < pids.capacity
+
+
+@virtual_time
 async def test_a_hollow_node_whose_pods_use_nothing_never_looks(tmp_path):
     async with running_node(tmp_path) as pods:
         await pods.run("a")
@@ -278,15 +345,15 @@ def test_files_are_counted_as_du_counts_them(tmp_path):
     (tmp_path / "a/out").symlink_to("/usr")
     with open(tmp_path / "a/sparse", "wb") as file:
         file.truncate(GI)
-    du = subprocess.run(["du", "-sxB1", tmp_path / "a"], capture_output=True, check=True)
-    assert size_of(tmp_path / "a") == int(du.stdout.split()[0])
-    assert size_of(tmp_path / "none") == 0
+    counted = [subprocess.check_output(["du", "-sx", unit, tmp_path / "a"]) for unit in ("-B1", "--inodes")]
+    assert footprint_of(tmp_path / "a") == Footprint(*(int(each.split()[0]) for each in counted))
+    assert footprint_of(tmp_path / "none") == Footprint(0, 0)
 
 
 @pytest.mark.parametrize(
     ("text", "hint"),
     [
-        ("imagefs.available<1Gi", "must begin with memory.available or nodefs.available"),
+        ("imagefs.available<1Gi", "must begin with one of memory.available, nodefs.available"),
         ("memory.available=1Gi", "must begin with"),
         ("memory.available<lots", "must end with a quantity"),
         ("memory.available<", "must end with a quantity"),
@@ -296,3 +363,23 @@ def test_files_are_counted_as_du_counts_them(tmp_path):
 def test_a_bad_threshold_is_refused(text, hint):
     result = CliRunner().invoke(up.command, ["--eviction-hard", text])
     assert result.exit_code == 2 and hint in result.output
+
+
+@pytest.mark.parametrize(
+    ("periods", "hint"),
+    [
+        ("pid.available=soon", "is not a duration"),
+        ("pid.available=-1m", "is not a duration"),
+        ("pid.available<1m", "and then ="),
+        ("memory.available=1m", "needs a time for pid.available"),
+    ],
+)
+def test_a_soft_threshold_without_a_good_grace_period_is_refused(tmp_path, periods, hint):
+    flags = ["--data-dir", tmp_path, "--port=0", "--eviction-soft=pid.available<5%"]
+    argv = [sys.executable, "-m", "hushkube", "up", *flags, f"--eviction-soft-grace-period={periods}"]
+    result = subprocess.run(argv, capture_output=True, text=True, timeout=60)
+    assert result.returncode and hint in result.stderr
+
+
+def test_the_command_line_takes_every_signal_that_a_node_knows():
+    assert set(eviction.SIGNALS) == set(policy.SIGNALS.values())

@@ -76,7 +76,7 @@ class NodeAgent:
     def watch_for_pressure(self, settings: EvictionSettings) -> None:
         """Thresholds that the user has given hold even while there is no pod."""
         self.eviction_settings = settings
-        if settings.thresholds:
+        if settings.has_own_thresholds:
             self._wake_eviction()
 
     def recover(self) -> None:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.node.sandbox.meter import NANO, MachineUsage, PodDisk, Room
 from hushkube.node.volumes.files import remove_folder
@@ -23,6 +23,13 @@ TICK = NANO // os.sysconf("SC_CLK_TCK")
 _BLOCK = 512
 _BUSY = (1, 2, 3, 6, 7)
 """The columns of /proc/stat for user, nice, system, irq and softirq."""
+
+
+class Footprint(NamedTuple):
+    """What some files take of a disk."""
+
+    size: int = 0
+    inodes: int = 0
 
 
 class FolderMeter:
@@ -46,6 +53,8 @@ class FolderMeter:
             sum(int(times[column]) for column in _BUSY) * TICK,
             Room(*memory),
             Room(disk.f_blocks * disk.f_frsize, disk.f_bavail * disk.f_frsize),
+            Room(disk.f_files, disk.f_favail),
+            _process_ids(),
         )
 
     async def reclaim(self, pod: Pod) -> None:
@@ -55,20 +64,32 @@ class FolderMeter:
     def _reclaimable(self, folder: Path, pod: Pod) -> list[Path]:
         return [folder / "volumes" / name for name in _empty_dirs_on_disk(pod)]
 
-    def _written_in(self, run_folder: Path) -> int:
-        """The bytes that the run has added to its root file system, if they are kept in its folder."""
-        return 0
+    def _written_in(self, run_folder: Path) -> Footprint:
+        """What the run has added to its root file system, if that is kept in its folder."""
+        return Footprint()
 
     def _disk(self, pod: Pod) -> PodDisk:
         folder = self._pods / pod["metadata"]["uid"]
         rootfs: Counter[str] = Counter()
         logs: Counter[str] = Counter()
+        volumes = {name: footprint_of(folder / "volumes" / name) for name in _empty_dirs_on_disk(pod)}
+        inodes = sum(each.inodes for each in volumes.values())
         with suppress(OSError):  # it is being removed
             for run_folder in folder.glob("runs/*"):
                 container = run_folder.stem
-                rootfs[container] += self._written_in(run_folder)
-                logs[container] += sum(map(size_of, run_folder.glob("log.*")))
-        return PodDisk(rootfs, logs, {name: size_of(folder / "volumes" / name) for name in _empty_dirs_on_disk(pod)})
+                written = self._written_in(run_folder)
+                log_files = [footprint_of(path) for path in run_folder.glob("log.*")]
+                rootfs[container] += written.size
+                logs[container] += sum(each.size for each in log_files)
+                inodes += written.inodes + len(log_files)
+        return PodDisk(rootfs, logs, {name: each.size for name, each in volumes.items()}, inodes)
+
+
+def _process_ids() -> Room:
+    """Each thread takes one."""
+    capacity = min(int(Path("/proc/sys/kernel", name).read_bytes()) for name in ("pid_max", "threads-max"))
+    in_use = int(Path("/proc/loadavg").read_bytes().split()[3].partition(b"/")[2])
+    return Room(capacity, capacity - in_use)
 
 
 def _empty_dirs_on_disk(pod: Pod) -> list[str]:
@@ -76,16 +97,18 @@ def _empty_dirs_on_disk(pod: Pod) -> list[str]:
     return [volume["name"] for volume in volumes if volume["emptyDir"].get("medium") != "Memory"]
 
 
-def size_of(path: Path, changed_since: float | None = None) -> int:
+def footprint_of(path: Path, changed_since: float | None = None) -> Footprint:
     """As `du -x` counts it. What cannot be read, or goes meanwhile, counts as nothing."""
-    total = 0
+    size = 0
+    inodes = 0
     linked: set[int] = set()
     for status in _statuses(path):
         if status.st_ino not in linked and (changed_since is None or status.st_mtime > changed_since):
-            total += status.st_blocks * _BLOCK
+            size += status.st_blocks * _BLOCK
+            inodes += 1
         if status.st_nlink > 1:
             linked.add(status.st_ino)
-    return total
+    return Footprint(size, inodes)
 
 
 def _statuses(top: Path) -> Iterator[os.stat_result]:

@@ -21,6 +21,8 @@ class ContainerUsage(NamedTuple):
     """In nanoseconds. It may fall when a process ends."""
     cpu_rate: int | None = None
     """In billionths of a processor, if the runtime knows it without a second reading."""
+    processes: int = 0
+    """Zero if the runtime does not tell."""
 
 
 class PodDisk(NamedTuple):
@@ -29,6 +31,8 @@ class PodDisk(NamedTuple):
     rootfs: Mapping[str, int]
     logs: Mapping[str, int]
     empty_dirs: Mapping[str, int]
+    inodes: int = 0
+    """Of all those files together."""
 
     def of_container(self, name: str) -> int:
         return self.rootfs.get(name, 0) + self.logs.get(name, 0)
@@ -36,11 +40,11 @@ class PodDisk(NamedTuple):
     @property
     def total(self) -> int:
         """The pod's use of `ephemeral-storage`."""
-        return sum(sum(part.values()) for part in self)
+        return sum(sum(part.values()) for part in (self.rootfs, self.logs, self.empty_dirs))
 
 
 class Room(NamedTuple):
-    """The size of a memory or a disk, and how much of it is free, in bytes."""
+    """How much there is of something, such as the bytes of a disk, and how much of it is free."""
 
     capacity: int
     available: int
@@ -52,6 +56,9 @@ class MachineUsage(NamedTuple):
     cpu_time: int
     memory: Room
     disk: Room
+    inodes: Room = Room(0, 0)
+    """Some file systems have no fixed number, and give a capacity of zero."""
+    pids: Room = Room(0, 0)
 
 
 class Meter(Protocol):

@@ -11,7 +11,7 @@ from hushkube.api.objects import Object
 from hushkube.base.clock import Timer
 from hushkube.client.events import Severity
 from hushkube.node.agent.eviction import policy
-from hushkube.node.agent.eviction.policy import DISK, PRESSURES, DiskGrowth, Shortage
+from hushkube.node.agent.eviction.policy import DISK_PRESSURE, PRESSURES, SIGNALS, DiskGrowth, Pressure, Shortage
 from hushkube.node.agent.eviction.survey import Survey
 from hushkube.node.pods.states import Finished, PodFailure, Suspended
 from hushkube.node.pods.worker import PodWorker
@@ -29,13 +29,13 @@ TRANSITION_SECONDS = 300.0
 """A condition stays for this long after the shortage was last seen, so that it does not flap."""
 GRACE = 1.0
 STOP_SECONDS = 30.0
-"""The next eviction waits this long at most for the last one's pod to stop."""
+"""The next eviction waits this long at most for the last one's pod to stop, beyond its grace period."""
 
 log = logging.getLogger(__name__)
 
 
 class _Eviction(NamedTuple):
-    at: float
+    kill_at: float
     is_for_disk: bool
 
 
@@ -48,7 +48,8 @@ class EvictionMonitor:
         self._clock = node.context.clock
         # Advancing the clock fills no real disk, so it need not stop for each look at one.
         self._pace = self._clock if self._meter.is_simulated else self._clock.real
-        self._last_seen: dict[str, float] = {}  # by resource, of the shortages whose conditions are set
+        self._last_seen: dict[Pressure, float] = {}  # of the conditions that are set
+        self._soft_due: dict[str, float] = {}  # by resource, when a soft threshold that is met begins to evict
         self._evictions: dict[PodWorker, _Eviction] = {}
         self._growth = DiskGrowth()
         self._due = asyncio.Event()
@@ -56,6 +57,7 @@ class EvictionMonitor:
         self._rest_until = 0.0
         self._next_look: Timer | None = None
         self._transition: Timer | None = None
+        self._soft_timer: Timer | None = None
         self._task = node.context.serve(self._run())
 
     def close(self) -> None:
@@ -71,10 +73,9 @@ class EvictionMonitor:
 
     def conditions(self, usual: Sequence[Object]) -> list[Object]:
         """The node's conditions, with those of its shortages put in."""
-        pressures = (PRESSURES[resource] for resource in self._last_seen)
         raised = {
             each.condition: {"status": "True", "reason": f"Kubelet{each.begun}", "message": each.message}
-            for each in pressures
+            for each in self._last_seen
         }
         return [{**condition, **raised.get(condition["type"], {})} for condition in usual]
 
@@ -100,13 +101,13 @@ class EvictionMonitor:
                 if not self._meter.is_simulated:
                     self._plan_next_look(began)
         finally:
-            for timer in filter(None, (self._next_look, self._transition)):
+            for timer in filter(None, (self._next_look, self._transition, self._soft_timer)):
                 timer.cancel()
 
     def _plan_next_look(self, began: float) -> None:
         now = self._pace.monotonic()
         self._rest_until = now + min((now - began) * REST_FACTOR, LONGEST_REST)
-        if self._active() or self._evictions or self._node.eviction_settings.thresholds:
+        if self._active() or self._evictions or self._node.eviction_settings.has_own_thresholds:
             self._pause = min(self._pause * 2, LAST_PAUSE)
             self._look_in(self._pause)
 
@@ -114,32 +115,55 @@ class EvictionMonitor:
         await self._wind_up_evictions()
         workers = self._active()
         survey = Survey(self._meter, workers, self._node.machine.capacity, self._node.eviction_settings, self._growth)
-        shortages = [*filter(None, [await survey.shortage(resource) for resource in PRESSURES])]
-        self._set_conditions({shortage.resource for shortage in shortages})
+        hard = [*filter(None, [await survey.hard_shortage(resource) for resource in SIGNALS])]
+        soft = [*filter(None, [await survey.soft_shortage(resource) for resource in SIGNALS])]
+        self._set_conditions({PRESSURES[shortage.resource] for shortage in (*hard, *soft)})
+        overdue = self._overdue(soft)
         for worker in workers:
             if self._may_evict(worker) and policy.has_disk_limits(worker.pod):
                 failure = policy.for_disk_limits(worker.pod, await survey.files(worker))
                 if failure is not None:
-                    self._evict(worker, failure, is_for_disk=True)
+                    self._evict(worker, failure, GRACE, is_for_disk=True)
         now = self._clock.monotonic()
-        if shortages and not any(now < eviction.at + STOP_SECONDS for eviction in self._evictions.values()):
-            await self._evict_one(shortages[0], survey)
+        if any(now < eviction.kill_at + STOP_SECONDS for eviction in self._evictions.values()):
+            return
+        if hard:
+            await self._evict_one(hard[0], survey, GRACE)
+        elif overdue:
+            await self._evict_one(overdue[0], survey, self._node.eviction_settings.max_pod_grace)
 
-    async def _evict_one(self, shortage: Shortage, survey: Survey) -> None:
+    def _overdue(self, soft: Sequence[Shortage]) -> list[Shortage]:
+        """Those that have lasted for their grace period. It begins anew when a shortage has paused."""
+        now = self._clock.monotonic()
+        thresholds = self._node.eviction_settings.soft
+        self._soft_due = {
+            each.resource: self._soft_due.get(each.resource, now + thresholds[SIGNALS[each.resource]].seconds)
+            for each in soft
+        }
+        if self._soft_timer is not None:
+            self._soft_timer.cancel()
+        later = [due for due in self._soft_due.values() if due > now]
+        if later:
+            self._soft_timer = self._clock.call_later(min(later) - now, self._due.set)
+        return [each for each in soft if self._soft_due[each.resource] <= now]
+
+    async def _evict_one(self, shortage: Shortage, survey: Survey, most_grace: float) -> None:
         resource = shortage.resource
         uses = await survey.uses(resource)
         candidates = [*filter(self._may_evict, uses)]
         if candidates:
             worker = min(candidates, key=lambda each: policy.rank(uses[each], resource))
             self._record("Warning", "EvictionThresholdMet", f"Attempting to reclaim {resource}")
-            self._evict(worker, policy.for_shortage(uses[worker], shortage), is_for_disk=resource == DISK)
+            failure = policy.for_shortage(uses[worker], shortage)
+            grace = max(min(worker.grace, most_grace), GRACE)
+            self._evict(worker, failure, grace, is_for_disk=PRESSURES[resource] == DISK_PRESSURE)
 
-    def _evict(self, worker: PodWorker, failure: PodFailure, *, is_for_disk: bool) -> None:
+    def _evict(self, worker: PodWorker, failure: PodFailure, grace: float, *, is_for_disk: bool) -> None:
         if not self._may_evict(worker):  # it has ended while it was measured
             return
-        self._evictions[worker] = _Eviction(self._clock.monotonic(), is_for_disk)
+        self._evictions[worker] = _Eviction(self._clock.monotonic() + grace, is_for_disk)
         worker.record("Warning", *failure)
-        worker.terminate(GRACE, failure)
+        worker.terminate(grace, failure)
 
     async def _wind_up_evictions(self) -> None:
         """Stopping a pod frees no disk, so the files that it was evicted for are removed."""
@@ -157,19 +181,18 @@ class EvictionMonitor:
         is_stopped = isinstance(worker.stage, Finished | Suspended) or worker.resumes or worker in self._evictions
         return worker.tracked is not None and not is_stopped and not policy.is_critical(worker.pod)
 
-    def _set_conditions(self, short_of: Collection[str]) -> None:
+    def _set_conditions(self, pressures: Collection[Pressure]) -> None:
         now = self._clock.monotonic()
         before = set(self._last_seen)
-        recent = {resource: at for resource, at in self._last_seen.items() if now < at + TRANSITION_SECONDS}
-        self._last_seen = recent | dict.fromkeys(short_of, now)
+        recent = {pressure: at for pressure, at in self._last_seen.items() if now < at + TRANSITION_SECONDS}
+        self._last_seen = recent | dict.fromkeys(pressures, now)
         if self._transition is not None:
             self._transition.cancel()
         if self._last_seen:
             left = min(self._last_seen.values()) + TRANSITION_SECONDS - now
             self._transition = self._clock.call_later(left, self._due.set)
-        for resource in sorted(before ^ self._last_seen.keys()):
-            pressure = PRESSURES[resource]
-            reason = f"Node{pressure.ended if resource in before else pressure.begun}"
+        for pressure in sorted(before ^ self._last_seen.keys()):
+            reason = f"Node{pressure.ended if pressure in before else pressure.begun}"
             self._record("Normal", reason, f"Node {self._node.name} status is now: {reason}")
             if self._node.tracked_node is not None:
                 self._node.reporter.status_changed(self._node.tracked_node)

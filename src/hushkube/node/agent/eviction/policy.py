@@ -1,4 +1,4 @@
-"""When a node is short of memory or disk, which pod has to go, and what it is told. No I/O."""
+"""When a node is short of something, which pod has to go, and what it is told. No I/O."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ from hushkube.node.sandbox.meter import PodDisk, Room
 
 MEMORY = "memory"
 DISK = "ephemeral-storage"
+INODES = "inodes"
+PIDS = "pids"
+SIGNALS = {MEMORY: "memory.available", DISK: "nodefs.available", INODES: "nodefs.inodesFree", PIDS: "pid.available"}
+"""The kubelet's name for what is left of each resource. Of several shortages, the first is dealt with first."""
 
 MEMORY_THRESHOLD = 100 << 20
 MOST_DISK_THRESHOLD = 1 << 30
@@ -25,31 +29,26 @@ _MEMORY_TAINT = {"key": "node.kubernetes.io/memory-pressure", "effect": "NoSched
 
 
 class Pressure(NamedTuple):
-    """The names that go with a shortage of one resource."""
+    """The names that go with one of a node's conditions."""
 
-    signal: str
     condition: str
     begun: str
     ended: str
     message: str
 
 
-PRESSURES = {
-    MEMORY: Pressure(
-        "memory.available",
-        "MemoryPressure",
-        "HasInsufficientMemory",
-        "HasSufficientMemory",
-        "kubelet has insufficient memory available",
-    ),
-    DISK: Pressure(
-        "nodefs.available", "DiskPressure", "HasDiskPressure", "HasNoDiskPressure", "kubelet has disk pressure"
-    ),
-}
+MEMORY_PRESSURE = Pressure(
+    "MemoryPressure", "HasInsufficientMemory", "HasSufficientMemory", "kubelet has insufficient memory available"
+)
+DISK_PRESSURE = Pressure("DiskPressure", "HasDiskPressure", "HasNoDiskPressure", "kubelet has disk pressure")
+PID_PRESSURE = Pressure(
+    "PIDPressure", "HasInsufficientPID", "HasSufficientPID", "kubelet has insufficient PID available"
+)
+PRESSURES = {MEMORY: MEMORY_PRESSURE, DISK: DISK_PRESSURE, INODES: DISK_PRESSURE, PIDS: PID_PRESSURE}
 
 
 class Shortage(NamedTuple):
-    """Less of a resource is available than its threshold, in bytes."""
+    """Less of a resource is available than its threshold."""
 
     resource: str
     threshold: int
@@ -57,7 +56,7 @@ class Shortage(NamedTuple):
 
 
 class PodUse(NamedTuple):
-    """The bytes of one resource that a pod uses: in all, and by container."""
+    """How much of one resource a pod uses: in all and, if containers can request it, by container."""
 
     pod: Object
     total: int
@@ -111,13 +110,15 @@ def is_critical(pod: Object) -> bool:
 def rank(use: PodUse, resource: str) -> tuple[bool, int, int]:
     """The lowest goes first: pods above their request, then those of low priority, then those furthest above."""
     excess = use.total - pod_total(use.pod["spec"], "requests", units).get(resource, 0)
-    return excess <= 0, use.pod["spec"].get("priority", 0), -excess
+    is_within_request = resource in (MEMORY, DISK) and excess <= 0
+    return is_within_request, use.pod["spec"].get("priority", 0), -excess
 
 
 def for_shortage(use: PodUse, shortage: Shortage) -> PodFailure:
     resource = shortage.resource
     message = f"{LOW_ON_RESOURCE}{resource}. "
-    message += f"Threshold quantity: {_bytes(shortage.threshold)}, available: {_bytes(max(shortage.available, 0))}. "
+    written = _bytes if resource in (MEMORY, DISK) else _count
+    message += f"Threshold quantity: {written(shortage.threshold)}, available: {written(max(shortage.available, 0))}. "
     spec = use.pod["spec"]
     for container in (*spec["containers"], *spec.get("initContainers", ())):
         request = dig(container, "resources", "requests", resource) or "0"
@@ -153,16 +154,20 @@ def for_disk_limits(pod: Object, files: PodDisk) -> PodFailure | None:
     return None
 
 
-def refusal(pod: Object, short_of: Collection[str]) -> PodFailure | None:
+def refusal(pod: Object, pressures: Collection[Pressure]) -> PodFailure | None:
     """A node that is short of memory alone still admits pods that request something, or tolerate that."""
-    if not short_of or is_critical(pod):
+    if not pressures or is_critical(pod):
         return None
     tolerant = any(tolerates(toleration, _MEMORY_TAINT) for toleration in pod["spec"].get("tolerations", ()))
-    if DISK not in short_of and (tolerant or dig(pod, "status", "qosClass") != "BestEffort"):
+    if set(pressures) == {MEMORY_PRESSURE} and (tolerant or dig(pod, "status", "qosClass") != "BestEffort"):
         return None
-    conditions = " ".join(pressure.condition for resource, pressure in PRESSURES.items() if resource in short_of)
+    conditions = " ".join(pressure.condition for pressure in dict.fromkeys(PRESSURES.values()) if pressure in pressures)
     return PodFailure(EVICTED, f"Pod was rejected: The node had condition: [{conditions}]. ")
 
 
 def _bytes(amount: int) -> str:
     return format_quantity(Fraction(amount), binary=True)
+
+
+def _count(amount: int) -> str:
+    return format_quantity(Fraction(amount), binary=False)

@@ -1,4 +1,4 @@
-"""One look at a node's memory and disk. The pods are measured only if the answer depends on them, and only once."""
+"""One look at what a node has left. The pods are measured only if the answer depends on them, and only once."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 from hushkube.api.values.quantity import whole
 from hushkube.node.agent.eviction import policy
-from hushkube.node.agent.eviction.policy import DISK, MEMORY, PRESSURES, DiskGrowth, PodUse, Shortage
+from hushkube.node.agent.eviction.policy import DISK, INODES, MEMORY, PIDS, SIGNALS, DiskGrowth, PodUse, Shortage
 from hushkube.node.pods.worker import PodWorker
-from hushkube.node.sandbox.meter import Meter, PodDisk, Room
+from hushkube.node.sandbox.meter import ContainerUsage, MachineUsage, Meter, PodDisk, Room
 from hushkube.node.settings import EvictionSettings
 
 
@@ -33,34 +33,42 @@ class Survey:
         self._files: dict[PodWorker, PodDisk] = {}
         self._uses: dict[str, Mapping[PodWorker, PodUse]] = {}
 
-    async def shortage(self, resource: str) -> Shortage | None:
-        """Of the machine, or of a capacity that the node was given."""
+    async def hard_shortage(self, resource: str) -> Shortage | None:
         thresholds = self._settings.thresholds
-        given = (thresholds or {}).get(PRESSURES[resource].signal)
-        if thresholds is not None and given is None:
-            return None
-        if self._machine is not None:
-            room = self._machine.memory if resource == MEMORY else self._machine.disk
-            threshold = policy.threshold_of(given, room.capacity) if given else await self._default(resource, room)
-            if room.available < threshold:
-                return Shortage(resource, threshold, room.available)
-        if self._machine is None or resource in self._settings.declared:
-            capacity = whole(self._capacity[resource])
-            threshold = policy.threshold_of(given or "0", capacity)
-            available = capacity - await self._used(resource)
-            if available < threshold:
-                return Shortage(resource, threshold, available)
-        return None
+        if thresholds is None:
+            return await self._shortage(resource, None) if resource in (MEMORY, DISK) else None
+        given = thresholds.get(SIGNALS[resource])
+        return None if given is None else await self._shortage(resource, given)
+
+    async def soft_shortage(self, resource: str) -> Shortage | None:
+        given = self._settings.soft.get(SIGNALS[resource])
+        return None if given is None else await self._shortage(resource, given.amount)
 
     async def uses(self, resource: str) -> Mapping[PodWorker, PodUse]:
         if resource not in self._uses:
-            self._uses[resource] = await (self._of_memory() if resource == MEMORY else self._of_disk())
+            measure = {MEMORY: self._of_memory, DISK: self._of_disk, INODES: self._of_inodes, PIDS: self._of_pids}
+            self._uses[resource] = await measure[resource]()
         return self._uses[resource]
 
     async def files(self, worker: PodWorker) -> PodDisk:
         if worker not in self._files:
             self._files[worker] = await self._meter.disk(worker.pod)
         return self._files[worker]
+
+    async def _shortage(self, resource: str, given: str | None) -> Shortage | None:
+        """Of the machine, or of a capacity that the node was given. With no threshold `given`, the default holds."""
+        if self._machine is not None:
+            room = _room_of(self._machine, resource)
+            threshold = policy.threshold_of(given, room.capacity) if given else await self._default(resource, room)
+            if room.capacity and room.available < threshold:
+                return Shortage(resource, threshold, room.available)
+        if resource in (MEMORY, DISK) and (self._machine is None or resource in self._settings.declared):
+            capacity = whole(self._capacity[resource])
+            threshold = policy.threshold_of(given or "0", capacity)
+            available = capacity - await self._used(resource)
+            if available < threshold:
+                return Shortage(resource, threshold, available)
+        return None
 
     async def _default(self, resource: str, room: Room) -> int:
         if resource == MEMORY:
@@ -74,13 +82,29 @@ class Survey:
     async def _used(self, resource: str) -> int:
         return sum(use.total for use in (await self.uses(resource)).values())
 
-    async def _of_memory(self) -> dict[PodWorker, PodUse]:
+    async def _containers(self) -> dict[PodWorker, dict[str, ContainerUsage]]:
         runs = [(worker, each.run) for worker in self._workers for each in worker.containers if each.alive]
         usages = await self._meter.containers([(worker.pod, run) for worker, run in runs])
-        sizes: dict[PodWorker, dict[str, int]] = {worker: {} for worker in self._workers}
+        found: dict[PodWorker, dict[str, ContainerUsage]] = {worker: {} for worker in self._workers}
         for (worker, run), usage in zip(runs, usages, strict=True):
-            sizes[worker][run.container] = usage.memory if usage else 0
-        return {worker: PodUse(worker.pod, sum(own.values()), own) for worker, own in sizes.items()}
+            found[worker][run.container] = usage or ContainerUsage(0)
+        return found
+
+    async def _of_memory(self) -> dict[PodWorker, PodUse]:
+        uses = {}
+        for worker, containers in (await self._containers()).items():
+            sizes = {name: usage.memory for name, usage in containers.items()}
+            uses[worker] = PodUse(worker.pod, sum(sizes.values()), sizes)
+        return uses
+
+    async def _of_pids(self) -> dict[PodWorker, PodUse]:
+        return {
+            worker: PodUse(worker.pod, sum(usage.processes for usage in containers.values()), {})
+            for worker, containers in (await self._containers()).items()
+        }
+
+    async def _of_inodes(self) -> dict[PodWorker, PodUse]:
+        return {worker: PodUse(worker.pod, (await self.files(worker)).inodes, {}) for worker in self._workers}
 
     async def _of_disk(self) -> dict[PodWorker, PodUse]:
         uses = {}
@@ -89,3 +113,7 @@ class Survey:
             containers = {each.name: files.of_container(each.name) for each in worker.containers}
             uses[worker] = PodUse(worker.pod, files.total, containers)
         return uses
+
+
+def _room_of(machine: MachineUsage, resource: str) -> Room:
+    return {MEMORY: machine.memory, DISK: machine.disk, INODES: machine.inodes, PIDS: machine.pids}[resource]

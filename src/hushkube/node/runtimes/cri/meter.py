@@ -42,7 +42,9 @@ class CriMeter(FolderMeter):
         listed = await self._stats({UID: pod["metadata"]["uid"]})
         listed.sort(key=lambda stats: stats.attributes.metadata.attempt)
         rootfs = {stats.attributes.metadata.name: stats.writable_layer.used_bytes.value for stats in listed}
-        return (await super().disk(pod))._replace(rootfs=rootfs)
+        files = await super().disk(pod)
+        inodes = sum(stats.writable_layer.inodes_used.value for stats in listed)
+        return files._replace(rootfs=rootfs, inodes=files.inodes + inodes)
 
     async def _stats(self, labels: dict[str, str]) -> list[Message]:
         wanted = {"label_selector": {OWNER: self._owner, **labels}}

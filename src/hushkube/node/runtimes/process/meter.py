@@ -36,4 +36,4 @@ def _usage_of(record: RunRecord | None, table: ProcessTable) -> ContainerUsage |
         return None
     members = table.container(record.insider.pid, confined=record.confined)
     cpu_time = sum(map(table.cpu_time, members))
-    return ContainerUsage(sum(map(table.memory, members)), cpu_time)
+    return ContainerUsage(sum(map(table.memory, members)), cpu_time, processes=len(members))
