@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, closing
 
 from hushkube.api.kinds import EVENTS, INGRESS_CLASSES, INGRESSES, SERVICES
 from hushkube.cluster import running_ingress
+from hushkube.node.ingress.annotations import PREFIX
 from hushkube.node.ingress.settings import IngressSettings
 from hushkube.node.network.addresses import HOST
 from tests.rigs.bodies import named
@@ -25,6 +26,10 @@ def rule(host, *paths):
 
 def ingress(name="web", annotations=None, **spec):
     return {**named(name, annotations=annotations), "spec": spec or {"defaultBackend": backend()}}
+
+
+def nginx(**annotations):
+    return {PREFIX + name.replace("_", "-"): text for name, text in annotations.items()}
 
 
 async def ports_of(client, name="web"):

@@ -17,12 +17,13 @@ from hushkube.base import certificates
 from hushkube.cli import up
 from hushkube.cli.clusters import flags
 from hushkube.node.ingress import controller
+from hushkube.node.ingress.annotations import PREFIX
 from hushkube.node.ingress.settings import DEFAULT_CLASS_ANNOTATION
 from hushkube.server.testing.time_travel import settle
 from hushkube.testing import Cluster
 from tests.rigs.bodies import named
 from tests.rigs.cluster import running_cluster
-from tests.rigs.ingress import backend, ingress, ingress_on, messages, ports_of
+from tests.rigs.ingress import backend, ingress, ingress_on, messages, nginx, ports_of, rule
 from tests.rigs.network import greeting
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually, until
@@ -114,7 +115,7 @@ async def test_with_no_choice_it_takes_the_first_usual_port_that_it_can_and_keep
 
 
 async def test_what_it_does_not_act_on_gets_one_warning():
-    foreign = ["kubernetes.io/ingress.allow-http", "nginx.ingress.kubernetes.io/rewrite-target", "nginx.org/rewrites"]
+    foreign = ["kubernetes.io/ingress.allow-http", "nginx.ingress.kubernetes.io/auth-type", "nginx.org/rewrites"]
     harmless = ["cert-manager.io/issuer", "example.test/ingress", "meta.helm.sh/release-name"]
     async with running_cluster("") as cluster, ingress_on(cluster):
         bucket = {"resource": {"apiGroup": "example.test", "kind": "Bucket", "name": "a"}}
@@ -125,6 +126,17 @@ async def test_what_it_does_not_act_on_gets_one_warning():
         await eventually(lambda: messages(cluster.client, "UnsupportedBackend"))
         warned = await eventually(lambda: messages(cluster.client, "AnnotationsIgnored"))
         assert warned == [f"hushkube's Ingress does not act on {', '.join(foreign)}"]
+
+
+async def test_a_value_or_a_pattern_that_cannot_be_used_gets_a_warning_and_a_good_one_none():
+    given = {"use-regex": "true", "ssl-redirect": "false", "backend-protocol": "GRPC", "rewrite-target": "/$host"}
+    rules = [rule("a", ("ImplementationSpecific", "/(?!b)", "web"), ("ImplementationSpecific", "/(b)", "web"))]
+    async with running_cluster("") as cluster, ingress_on(cluster):
+        await cluster.client.create(INGRESSES, ingress("web", nginx(**given), rules=rules))
+        [warning] = await eventually(lambda: messages(cluster.client, "AnnotationsIgnored"))
+        assert warning.endswith(f" on {PREFIX}backend-protocol='GRPC', {PREFIX}rewrite-target='/$host'")
+        [warning] = await eventually(lambda: messages(cluster.client, "BadPath"))
+        assert warning.startswith("The path '/(?!b)' matches nothing")
 
 
 def key_pair(host):

@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import socket
+import time
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
 import aiohttp
@@ -9,9 +10,10 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from hushkube.api.kinds import INGRESSES, SERVICES
+from hushkube.auth.pki import Pki
 from hushkube.node.ingress import backends, forwarding, listeners
 from hushkube.node.network.addresses import HOST
-from tests.rigs.ingress import backend, rule, running_front
+from tests.rigs.ingress import backend, nginx, rule, running_front
 from tests.rigs.limits import lowered, stated
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
@@ -65,6 +67,41 @@ async def test_the_backend_gets_the_request_as_it_was_sent_and_only_true_forward
         ]
         async with aiohttp.ClientSession() as session, session.get(f"https://127.0.0.1:{front.tls_port}", ssl=False):
             assert b"X-Forwarded-Proto: https" in front.heads[1]
+
+
+async def test_a_rewritten_path_keeps_the_clients_query(tmp_path):
+    async with in_front_of_bytes(tmp_path) as front:
+        spec = {"rules": [rule("a", ("ImplementationSpecific", "/api(/|$)(.*)", "web"))]}
+        for target, expected in (("/$2", "/b?c=%20"), ("/?p=$2", "/?p=b&c=%20"), ("/$2?", "/b"), ("$2", None)):
+            change = {"metadata": {"annotations": nginx(rewrite_target=target)}, "spec": spec}
+            await front.client.patch(INGRESSES, "default", "web", change)
+            code, _ = await front.ask(b"GET /api/b?c=%20 HTTP/1.1\r\nHost: a\r\n\r\n")
+            assert (front.heads.pop().split()[1].decode() if code == 200 else code) == (expected or 500)
+
+
+async def test_on_request_http_is_redirected_and_the_backend_is_spoken_to_over_tls(tmp_path):
+    async def scheme(request):
+        return web.Response(text=request.scheme)
+
+    async with running_front(tmp_path) as front, aiohttp.ClientSession() as session:
+        server = RawTestServer(scheme)
+        await server.start_server(ssl=Pki(tmp_path / "keys", time.time()).server_context(["backend"]))
+        async with server:
+            await front.lead_to(server.port)
+
+            async def answer_with(url, host, **annotations):
+                change = {"metadata": {"annotations": nginx(backend_protocol="https", **annotations)}}
+                change["spec"] = {"tls": [{"hosts": ["a"], "secretName": "a"}]}
+                await front.client.patch(INGRESSES, "default", "web", change)
+                async with session.get(url, headers={"Host": host}, allow_redirects=False, ssl=False) as response:
+                    return response.status, response.headers.get("Location") or await response.text()
+
+            port = front.tls_port
+            assert await answer_with(front.url, "a") == (200, "https")
+            assert await answer_with(f"{front.url}/b?c", "a:1", ssl_redirect="true") == (308, f"https://a:{port}/b?c")
+            assert await answer_with(front.url, "other") == (200, "https")
+            assert await answer_with(front.url, "other", force_ssl_redirect="true") == (308, f"https://other:{port}/")
+            assert await answer_with(f"https://127.0.0.1:{port}", "a") == (200, "https")
 
 
 async def test_the_client_gets_the_answer_as_it_was_given(tmp_path):

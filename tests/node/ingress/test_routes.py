@@ -3,7 +3,7 @@ import pytest
 from hushkube.client.informer import Informer
 from hushkube.node.ingress.routes import Routes
 from hushkube.node.ingress.settings import CONTROLLER, DEFAULT_CLASS_ANNOTATION
-from tests.rigs.ingress import backend, rule
+from tests.rigs.ingress import backend, nginx, rule
 
 
 def ingress_class(name, controller=CONTROLLER, default="false"):
@@ -89,6 +89,43 @@ def test_only_ingresses_of_our_classes_are_served(name, annotation, default, is_
     spec = {"rules": [rule("a", ("Prefix", "/", "web"))], "defaultBackend": backend(), "ingressClassName": name}
     routes = routes_of(spec, classes=classes, annotations=annotation and {"kubernetes.io/ingress.class": annotation})
     assert [service_for(routes, host) for host in "ab"] == ["web" if is_served else None] * 2
+
+
+@pytest.mark.parametrize(
+    ("given", "target", "path", "expected"),
+    [
+        ("/api(/|$)(.*)", "/$2", "/api", "/"),
+        ("/api(/|$)(.*)", "/$2", "/API/a/b/", "/a/b/"),
+        ("/api(/|$)(.*)", "/v1/$2", "/api/a/../b", "/v1/b"),
+        ("/api(/|$)(.*)", "/$2", "/api/a%20b%3Fc%25%0D%FF%C3%BC", "/a%20b%3Fc%25%0D%FF%C3%BC"),
+        ("/api/(.*)", "/find?name=$1$7", "/api/a&b=c", "/find?name=a%26b%3Dc"),
+        ("/shop", "/", "/shopping/cart", "/"),
+        ("/", "/", "/cart", None),
+    ],
+)
+def test_a_rewrite_target_replaces_the_whole_path(given, target, path, expected):
+    spec = {"rules": [rule("", ("ImplementationSpecific", given, "web"))]}
+    assert routes_of(spec, annotations=nginx(rewrite_target=target)).find("a", path).target == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("/a/123", "number"),
+        ("/A/1x", "number"),
+        ("/a/x", "short"),
+        ("/ab", "short"),
+        ("/b/a/1", None),
+        ("/a/../b", None),
+    ],
+)
+def test_of_regular_expressions_the_longest_that_matches_the_beginning_wins(path, expected):
+    kind = "ImplementationSpecific"
+    paths = ("Exact", "/a", "short"), (kind, "/a/[0-9]+", "number"), (kind, "/(?!unsupported)", "bad")
+    assert (
+        service_for(routes_of({"rules": [rule("", *paths)]}, annotations=nginx(use_regex="true")), "a", path)
+        == expected
+    )
 
 
 def test_a_name_picks_its_secret_as_a_host_picks_rules():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -11,7 +10,7 @@ from ipaddress import ip_address
 from typing import Any, NamedTuple
 
 from hushkube.api.kinds import INGRESS_CLASSES, INGRESSES, SECRETS, Kind
-from hushkube.api.objects import EMPTY, Key, Object, annotations_of, dig, key_of
+from hushkube.api.objects import EMPTY, Key, Object, dig, key_of
 from hushkube.base.env import Env
 from hushkube.base.http_errors import cause_of
 from hushkube.base.tasks import background
@@ -20,21 +19,18 @@ from hushkube.client.events import Recorder, Severity
 from hushkube.client.informer import Informer
 from hushkube.client.protocol import Client
 from hushkube.client.workqueue import WorkQueue
+from hushkube.node.ingress.annotations import ignored_annotations
 from hushkube.node.ingress.backends import BackendDialer
 from hushkube.node.ingress.certificates import Certificates, UnusableSecret
 from hushkube.node.ingress.forwarding import Forwarder
 from hushkube.node.ingress.listeners import bind_first, listening
-from hushkube.node.ingress.routes import CLASS_ANNOTATION, Routes, backends_of, class_of, secrets_of
-from hushkube.node.ingress.settings import CLASS, IngressSettings
+from hushkube.node.ingress.routes import CLASS_ANNOTATION, Routes, backends_of, bad_patterns_of, class_of, secrets_of
+from hushkube.node.ingress.settings import CLASS, CONTROLLER, IngressSettings
 from hushkube.node.status.machine import default_address
 
 USUAL_PORTS = ((80, 8880), (443, 8843))
 """For HTTP and for HTTPS. The second of each needs no privilege, and is rarely that of a developer's own server."""
 RETRY_SECONDS = 5.0
-
-_OTHER_CONTROLLERS = "ingress|nginx|traefik|haproxy|konghq|projectcontour|apisix|gke"
-_OF_OTHER_CONTROLLERS = re.compile(rf"[^/]*\b({_OTHER_CONTROLLERS})\b[^/]*/|kubernetes\.io/ingress\.(?!class$)")
-"""Matches the annotations that steer other Ingress controllers."""
 
 
 class _Note(NamedTuple):
@@ -113,7 +109,9 @@ class _Controller:
     async def _serve(self) -> None:
         await self._is_needed.wait()
         plain, secure = await self._bind()
-        forwarder = Forwarder(self._routes, BackendDialer(self._settings.networks, self._clock))
+        forwarder = Forwarder(
+            self._routes, BackendDialer(self._settings.networks, self._clock), secure.getsockname()[1]
+        )
         async with listening(plain, secure, self._certificates.listening, forwarder.answer, self._clock):
             self._ports = [each.getsockname()[1] for each in (plain, secure)]
             self._revisit_all()
@@ -188,9 +186,13 @@ class _Controller:
             yield _Note("Normal", "Serving", f"Served at {plain.replace('https', 'http', 1)} and {secure}")
         elif self._trouble:
             yield _Note("Warning", "PortUnavailable", self._trouble)
-        ignored = sorted(filter(_OF_OTHER_CONTROLLERS.match, annotations_of(ingress)))
+        ignored = ignored_annotations(ingress)
         if ignored:
             yield _Note("Warning", "AnnotationsIgnored", f"hushkube's Ingress does not act on {', '.join(ignored)}")
+        for path, why in bad_patterns_of(ingress):
+            yield _Note(
+                "Warning", "BadPath", f"The path {path[:100]!r} matches nothing, since RE2 refuses it: {why[:200]}"
+            )
         if any("service" not in backend for backend in backends_of(ingress)):
             yield _Note("Warning", "UnsupportedBackend", "Only a Service can be a backend: a `resource` answers 503")
         for secret in dict.fromkeys(secrets_of(ingress)):
@@ -204,7 +206,7 @@ class _Controller:
         name = class_of(ingress)
         if name and self._caches.classes.get("", name) is None:
             field = "ingressClassName" if "ingressClassName" in ingress["spec"] else CLASS_ANNOTATION
-            cure = f"install its controller, or set {field} to {CLASS}"
+            cure = f"set {field} to {CLASS}, or create the class with the controller {CONTROLLER}, or install its own"
             yield _Note("Warning", "UnknownClass", f'There is no IngressClass "{name}": {cure}')
 
 

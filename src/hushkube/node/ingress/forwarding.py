@@ -6,6 +6,8 @@ import asyncio
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from string import punctuation
+from urllib.parse import quote
 
 import h11
 from aiohttp import HttpVersion11, web
@@ -15,8 +17,8 @@ from hushkube.base.tasks import background
 from hushkube.link.connection import Closed
 from hushkube.node.ingress.backends import BackendDialer
 from hushkube.node.ingress.refusals import Refusal
-from hushkube.node.ingress.routes import Routes
-from hushkube.streams.connections import ONE_HOP_HEADERS, ByteStream, Head, HttpExchange, over_socket
+from hushkube.node.ingress.routes import Route, Routes
+from hushkube.streams.connections import ONE_HOP_HEADERS, ByteStream, Head, HttpExchange, over_socket, unverified_tls
 from hushkube.streams.upgrades import join_upgraded
 
 BODY_SECONDS = 30.0
@@ -32,9 +34,11 @@ _Headers = list[tuple[bytes, bytes]]
 class Forwarder:
     """Answers the requests of all connections."""
 
-    def __init__(self, routes: Routes, dialer: BackendDialer) -> None:
+    def __init__(self, routes: Routes, dialer: BackendDialer, tls_port: int) -> None:
         self._routes = routes
         self._dialer = dialer
+        self._tls_port = tls_port
+        self._backend_tls = unverified_tls()
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -48,18 +52,30 @@ class Forwarder:
         return response
 
     async def _forward(self, request: web.BaseRequest) -> web.StreamResponse:
-        head = _head_for_backend(request)
+        if request.method == "CONNECT" or not request.rel_url.raw_path.startswith("/"):
+            raise Refusal(400, "only a path can be asked for")
         host = _host_of(request)
-        route = self._routes.find(host, request.path)
+        route = self._routes.find(host, request.rel_url.raw_path)
+        head = _head_for_backend(request, route)
         if route is None:
             raise Refusal(404, "no Ingress has a rule for this host and path")
+        if not request.secure and self._must_be_secure(host, route):
+            authority = host if self._tls_port == 443 else f"{host}:{self._tls_port}"
+            location = quote(f"https://{authority}{request.rel_url.raw_path_qs}", punctuation, errors="surrogateescape")
+            return web.Response(status=308, headers={"Location": location})
+        tls = self._backend_tls if route.options.backend_has_tls else None
         try:
-            async with over_socket(await self._dialer.dial(route)) as backend:
+            async with over_socket(await self._dialer.dial(route), tls) as backend:
                 return await _exchange(request, head, backend)
         except TimeoutError:
             raise Refusal(504, f"the backend did not answer within {ANSWER_SECONDS:g} s") from None
         except (Closed, OSError, h11.ProtocolError):
-            raise Refusal(502, "the backend closed the connection, or did not answer in plain HTTP/1") from None
+            expected = "HTTP/1 over TLS" if tls else "plain HTTP/1"
+            raise Refusal(502, f"the backend closed the connection, or did not answer in {expected}") from None
+
+    def _must_be_secure(self, host: str, route: Route) -> bool:
+        options = route.options
+        return options.redirects_all or (options.redirects_hosts_with_tls and bool(self._routes.secrets_for(host)))
 
 
 class _Relayed(web.StreamResponse):
@@ -129,11 +145,21 @@ def _host_of(request: web.BaseRequest) -> str:
     return authority if authority.endswith("]") else authority.rsplit(":", 1)[0]
 
 
-def _head_for_backend(request: web.BaseRequest) -> h11.Request:
+def _target_for_backend(request: web.BaseRequest, route: Route | None) -> str:
+    """The client's query follows that of a rewritten path, unless that ends with a question mark."""
+    if route is None or route.target is None:
+        return request.rel_url.raw_path_qs
+    if not route.target.startswith("/"):
+        raise Refusal(500, "the Ingress's rewrite-target gives no path for this request")
+    query = request.rel_url.raw_query_string
+    if route.target.endswith("?") or not query:
+        return route.target.removesuffix("?")
+    return f"{route.target}{'&' if '?' in route.target else '?'}{query}"
+
+
+def _head_for_backend(request: web.BaseRequest, route: Route | None) -> h11.Request:
     """What a client says of earlier proxies is dropped, since the backend would believe it."""
-    target = request.rel_url.raw_path_qs
-    if request.method == "CONNECT" or not target.startswith("/"):
-        raise Refusal(400, "only a path can be asked for")
+    target = _target_for_backend(request, route)
     host = request.headers.get("Host", "")
     address = request.transport.get_extra_info("sockname") if request.transport else ("", 0)
     own = {

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import unquote_to_bytes
 
 from hushkube.api.objects import Key, Object, annotations_of, dig, key_of
 from hushkube.client.informer import Index, Informer
+from hushkube.node.ingress.annotations import Options, options_of, pattern_of, rewritten
 from hushkube.node.ingress.settings import CONTROLLER, DEFAULT_CLASS_ANNOTATION
 
 CLASS_ANNOTATION = "kubernetes.io/ingress.class"
@@ -16,10 +19,25 @@ _ANY_HOST = ""
 
 
 class Route(NamedTuple):
-    """An IngressBackend, and the namespace of the Ingress that has it."""
+    """An IngressBackend, and the namespace and the options of the Ingress that has it."""
 
     namespace: str
     backend: Object
+    options: Options
+    target: str | None = None
+    """What the backend is to be asked for, if that is not the client's path."""
+
+
+class _Path(NamedTuple):
+    """An HTTPIngressPath, and where it leads."""
+
+    text: str
+    is_exact: bool
+    route: Route
+
+    @property
+    def is_regex(self) -> bool:
+        return self.route.options.use_regex or self.route.options.rewrites(self.text)
 
 
 def class_of(ingress: Object) -> str:
@@ -31,6 +49,16 @@ def backends_of(ingress: Object) -> Iterator[Object]:
     spec = ingress["spec"]
     yield from filter(None, [spec.get("defaultBackend")])
     yield from (path["backend"] for rule in spec.get("rules", ()) for path in dig(rule, "http", "paths") or ())
+
+
+def bad_patterns_of(ingress: Object) -> Iterator[tuple[str, str]]:
+    """Each of its paths that should be a regular expression and is none, and why."""
+    for path in _paths_of(ingress, ingress["spec"].get("rules", ())):
+        try:
+            if path.is_regex:
+                pattern_of(path.text)
+        except ValueError as error:
+            yield path.text, str(error)
 
 
 def secrets_of(ingress: Object) -> list[Key]:
@@ -56,23 +84,20 @@ class Routes:
         return bool(classes) and all(each["spec"]["controller"] == CONTROLLER for each in classes)
 
     def find(self, host: str, path: str) -> Route | None:
-        """`host` has no port, and `path` is decoded. Only the rules of the host's closest match count."""
+        """`host` has no port, and `path` is as it was sent. Only the rules of the host's closest match count."""
         pattern, ingresses = self._closest(self._by_host, host)
-        path = _normalized(path)
-        matches = [
-            (_closeness(entry), Route(key_of(ingress)[0], entry["backend"]))
-            for ingress in ingresses
-            for rule in ingress["spec"]["rules"]
-            if rule.get("host", _ANY_HOST) == pattern
-            for entry in dig(rule, "http", "paths") or ()
-            if _matches(entry, path)
-        ]
-        if matches:
-            return max(matches, key=lambda match: match[0])[1]
+        paths: list[_Path] = []
+        for ingress in ingresses:
+            rules = (rule for rule in ingress["spec"]["rules"] if rule.get("host", _ANY_HOST) == pattern)
+            paths += _paths_of(ingress, rules)
+        choose = _by_regex if any(each.is_regex for each in paths) else _by_type
+        route = choose(paths, unquote_to_bytes(path.encode(errors="surrogateescape")))
+        if route is not None:
+            return route
         others = sorted(self._ours(self._by_default[True]), key=lambda ingress: "rules" in ingress["spec"])
         for ingress in (*ingresses, *others):
             if "defaultBackend" in ingress["spec"]:
-                return Route(key_of(ingress)[0], ingress["spec"]["defaultBackend"])
+                return Route(key_of(ingress)[0], ingress["spec"]["defaultBackend"], options_of(ingress))
         return None
 
     def secrets_for(self, host: str) -> list[Key]:
@@ -119,11 +144,33 @@ def _normalized(path: str) -> str:
     return f"{plain}/" if path.endswith("/") and plain != "/" else plain
 
 
-def _matches(entry: Object, path: str) -> bool:
-    if entry["pathType"] == "Exact":
-        return bool(path == entry["path"])
-    return f"{path}/".startswith(entry.get("path", "").rstrip("/") + "/")
+def _paths_of(ingress: Object, rules: Iterable[Object]) -> Iterator[_Path]:
+    options = options_of(ingress)
+    for entry in (entry for rule in rules for entry in dig(rule, "http", "paths") or ()):
+        route = Route(key_of(ingress)[0], entry["backend"], options)
+        yield _Path(entry.get("path") or "/", entry["pathType"] == "Exact", route)
 
 
-def _closeness(entry: Object) -> tuple[int, bool]:
-    return len(entry.get("path", "").rstrip("/")), entry["pathType"] == "Exact"
+def _by_type(paths: Iterable[_Path], decoded: bytes) -> Route | None:
+    asked = _normalized(decoded.decode(errors="surrogateescape"))
+    matches = [each for each in paths if _matches(each, asked)]
+    return max(matches, key=lambda each: (len(each.text.rstrip("/")), each.is_exact)).route if matches else None
+
+
+def _matches(path: _Path, asked: str) -> bool:
+    if path.is_exact:
+        return asked == path.text
+    return f"{asked}/".startswith(path.text.rstrip("/") + "/")
+
+
+def _by_regex(paths: Iterable[_Path], decoded: bytes) -> Route | None:
+    """As in ingress-nginx, one such path makes regular expressions of all the host's, whatever their types."""
+    asked = _normalized(decoded.decode("latin-1"))
+    for path in sorted(paths, key=lambda each: -len(each.text)):
+        with suppress(ValueError):  # it is no regular expression, and matches nothing
+            found = pattern_of(path.text).match(asked)
+            if found and path.route.options.rewrites(path.text):
+                return path.route._replace(target=rewritten(path.route.options.rewrite_target, found.groups()))
+            if found:
+                return path.route
+    return None
