@@ -8,6 +8,7 @@ from hushkube.api.kinds import NETWORK_POLICIES, SERVICES
 from hushkube.node.network.addresses import HOST_NAME
 from hushkube.node.network.rootless import pasta
 from hushkube.node.network.rootless.node_host import needs_node_host
+from tests.rigs.images import image_file
 from tests.rigs.network import (
     becomes,
     expose,
@@ -21,7 +22,7 @@ from tests.rigs.network import (
     serve,
     server,
 )
-from tests.rigs.nodes import container, main
+from tests.rigs.nodes import container, logs, main
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
 
@@ -93,7 +94,8 @@ async def test_a_declared_port_is_on_the_host_and_a_pod_on_the_machines_network_
         listener = server(ports=[{"containerPort": port}])
         listener["command"][-2] = listener["command"][-2].replace("80", str(port))
         address = await serve(pods, "a", listener, **WITH_SERVICES)
-        name = await inside(pods, "a", "socket.gethostname()")
+        name = pods.node
+        assert await inside(pods, "a", "addresses(socket.gethostname())") == [address]
         assert await greeting(port) == name
         await pods.run("client")
         await asyncio.gather(pods.until("client"), pods.until("machine"))
@@ -122,6 +124,14 @@ async def test_the_next_agent_finds_their_network(tmp_path):
         assert await inside(pods, "client", f"tcp('{address}', 90)") == client
         pod = await pods.get("a")
         assert (pod["status"]["podIP"], main(pod)["restartCount"]) == (address, 0)
+
+
+async def test_the_container_of_an_image_has_its_nodes_name_and_may_listen_on_port_80(tmp_path):
+    async with neighbouring_nodes(tmp_path, 1, runtime="image", images=(image_file(tmp_path, "none"),)) as [pods]:
+        script = "httpd -p $(hostname -i):80 && echo $HOSTNAME $(hostname) $(cat /etc/hostname) $(hostname -i)"
+        await pods.finish("a", container(script), **WITH_SERVICES)
+        assert (await logs(pods, "a")).split() == [*[pods.node] * 3, network_of(pods).address]
+        assert not await pods.events("FieldsIgnored")
 
 
 async def test_on_a_node_with_the_machines_address_they_stay_on_its_network_with_a_warning(tmp_path):

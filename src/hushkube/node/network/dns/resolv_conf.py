@@ -105,7 +105,7 @@ def own_names(pod: Pod) -> list[str]:
     return [*full, name] if name else []
 
 
-def hosts_file(pod: Pod, ip: str, *, like_host: bool) -> bytes:
+def hosts_file(pod: Pod, ip: str, *, like_host: bool, node_name: str = "") -> bytes:
     """In the kubelet's form: the host's entries or the standard ones, the pod's own name, and its `hostAliases`."""
     spec = pod["spec"]
     lines = [f"# Kubernetes-managed hosts file{' (host network)' if spec.get('hostNetwork') else ''}."]
@@ -113,6 +113,8 @@ def hosts_file(pod: Pod, ip: str, *, like_host: bool) -> bytes:
     lines += [of_host] if of_host else _STANDARD_HOSTS
     if hostname(pod):
         lines.append("\t".join([ip, *own_names(pod)]))
+    elif node_name:
+        lines.append(f"{ip}\t{node_name}")
     if "hostAliases" in spec:
         lines += ["", "# Entries added by HostAliases."]
         lines += ["\t".join([alias["ip"], *alias.get("hostnames", ())]) for alias in spec["hostAliases"]]

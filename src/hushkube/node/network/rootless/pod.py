@@ -51,6 +51,11 @@ class PodNetwork:
             return self._node.address_on_host
         return self._node.address if self._has_host_network else self._leased
 
+    @property
+    def node_name(self) -> str:
+        """Its host name, if it is in the node's own network. Otherwise empty."""
+        return self._node.settings.name[:63].rstrip(".-") if self._has_host_network and not self._on_host else ""
+
     async def prepare(self, pod: Pod) -> None:
         """`pod` is the latest copy. Raises OSError or Blocked."""
         self._pod = pod

@@ -38,11 +38,11 @@ _REAL_TIME = re.compile(r"SIGRT(MIN|MAX)([+-]\d\d?)?")
 _REAL_TIME_ENDS = {"MIN": 34, "MAX": 64}
 
 
-def command_of(pod: Pod, launch: Launch, image: RunConfig, *, one_uid: bool) -> Command:
+def command_of(pod: Pod, launch: Launch, image: RunConfig, *, one_uid: bool, node_name: str = "") -> Command:
     """All but its root, its network and its cgroups. Raises Blocked."""
     spec = launch.spec
     context = security_of(pod, spec)
-    variables = {"PATH": DEFAULT_PATH, "HOSTNAME": hostname_of(pod) or os.uname().nodename}
+    variables = {"PATH": DEFAULT_PATH, "HOSTNAME": node_name or hostname_of(pod) or os.uname().nodename}
     if spec.get("tty"):
         variables["TERM"] = "xterm"
     for entry in image.env or ():

@@ -113,10 +113,13 @@ class ImageSandbox(ProcessSandbox):
 
     def _etc_files(self) -> dict[str, bytes]:
         pod = self._handle.pod
+        network = self._network
         return {
-            "resolv.conf": self._network.resolver().encode(),
-            "hosts": hosts_file(pod, self._network.address, like_host=self._network.namespaces() is None),
-            "hostname": f"{hostname_of(pod) or os.uname().nodename}\n".encode(),
+            "resolv.conf": network.resolver().encode(),
+            "hosts": hosts_file(
+                pod, network.address, like_host=network.namespaces() is None, node_name=network.node_name
+            ),
+            "hostname": f"{network.node_name or hostname_of(pod) or os.uname().nodename}\n".encode(),
         }
 
     async def _log_updates(self, run: Run) -> LogUpdates:
@@ -137,7 +140,9 @@ class ImageSandbox(ProcessSandbox):
         holder = self._folder / "images" / run.container
         holder.mkdir(parents=True, exist_ok=True)
         image = await runtime.images.get(self._handle, launch.spec, holder, flat=not overlay)
-        command = command_of(self._handle.pod, launch, image.config, one_uid=runtime.one_uid)
+        command = command_of(
+            self._handle.pod, launch, image.config, one_uid=runtime.one_uid, node_name=self._network.node_name
+        )
         stop_signal = stop_signal_of(launch.spec, image.config)
         for earlier in (run, Run(run.container, run.attempt - 1)):
             scratch = self._home.of(earlier) / runs.SCRATCH
@@ -162,7 +167,7 @@ class ImageSandbox(ProcessSandbox):
             mounts=mounts + [ImageMount(mount.source, "", mount.target, False) for mount in own],
             writable=[os.path.join("/", path) for path in image.config.volumes or ()],
             read_only=bool(dig(launch.spec, "securityContext", "readOnlyRootFilesystem")),
-            hostname=hostname_of(self._handle.pod),
+            hostname=self._network.node_name or hostname_of(self._handle.pod),
             scratch=str(folder / runs.SCRATCH),
         )
 

@@ -29,10 +29,12 @@ _CONTAINER_FIELDS = ("volumeDevices", "lifecycle.stopSignal")
 _VOLUME_FIELDS = ("emptyDir.medium", "emptyDir.sizeLimit")
 
 
-def command_of(pod: Pod, launch: Launch, mounts: Sequence[Mount] | None, hidden: Sequence[str]) -> Command:
+def command_of(
+    pod: Pod, launch: Launch, mounts: Sequence[Mount] | None, hidden: Sequence[str], node_name: str = ""
+) -> Command:
     """With no `mounts`, it runs outside a sandbox."""
     spec = launch.spec
-    name = hostname(pod)
+    name = node_name or hostname(pod)
     home = os.environ.get("HOME", "/") if mounts is None else "/tmp"
     variables = {"PATH": os.environ.get("PATH", os.defpath), "HOME": home, "HOSTNAME": name or os.uname().nodename}
     if spec.get("tty"):

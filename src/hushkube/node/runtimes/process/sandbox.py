@@ -227,7 +227,9 @@ class ProcessSandbox:
                 cover = folder / f"empty.{number}"
                 cover.mkdir()
                 mounts.append(Mount(str(cover), target, True))
-        return command_of(self._handle.pod, launch, mounts, [*self._runtime.hidden, NAME_CACHE])
+        return command_of(
+            self._handle.pod, launch, mounts, [*self._runtime.hidden, NAME_CACHE], self._network.node_name
+        )
 
     def _own_mounts(self, folder: Path, launch: Launch, taken: set[str]) -> list[Mount]:
         """Those that every container has, unless one of its volumes has `taken` the place."""
@@ -242,7 +244,8 @@ class ProcessSandbox:
 
     def _etc_files(self) -> dict[str, bytes]:
         files = {name: text.encode() for name, text in self._network.files().items()}
-        return files | {"hosts": hosts_file(self._handle.pod, self._network.address, like_host=True)}
+        hosts = hosts_file(self._handle.pod, self._network.address, like_host=True, node_name=self._network.node_name)
+        return files | {"hosts": hosts}
 
     def _write_etc(self) -> list[str]:
         files = self._etc_files()
