@@ -9,10 +9,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from hushkube.api.kinds import INGRESSES, SERVICES
+from hushkube.api.kinds import ENDPOINT_SLICES, INGRESSES, SERVICES
 from hushkube.auth.pki import Pki
 from hushkube.node.ingress import backends, forwarding, listeners
-from hushkube.node.network.addresses import HOST
+from hushkube.node.network.addresses import HOST, HOST_NAME
 from tests.rigs.ingress import backend, nginx, rule, running_front
 from tests.rigs.limits import lowered, stated
 from tests.rigs.ports import free_port
@@ -204,12 +204,28 @@ async def test_what_is_in_the_way_of_a_backend_is_named(tmp_path):
         assert await answer_with({}) == (503, f"{web_} has no ready endpoint")
         await front.lead_to(closed, {"addresses": [HOST], "nodeName": "elsewhere"})
         assert "cannot reach" in (await answer_with({}))[1]
-        await front.client.patch(
-            SERVICES, "default", "web", {"spec": {"type": "ExternalName", "externalName": "a.test"}}
-        )
-        assert await answer_with({}) == (503, f"{web_} is an ExternalName, which cannot be a backend")
+        circle = {"type": "ExternalName", "externalName": "web.default.svc"}
+        await front.client.patch(SERVICES, "default", "web", {"spec": circle})
+        assert await answer_with({}) == (503, f"{web_} is an ExternalName for another one")
+        await front.client.patch(SERVICES, "default", "web", {"spec": {"externalName": "a" * 64}})
+        assert (await answer_with({}))[0] == 502
         only_b = {"defaultBackend": None, "rules": [rule("b", ("Prefix", "/", "web"))]}
         assert await answer_with(only_b) == (404, "no Ingress has a rule for this host and path")
+
+
+async def test_an_external_name_leads_to_another_service_the_host_or_what_the_host_looks_up(tmp_path):
+    async with in_front_of_bytes(tmp_path) as front:
+        port = (await front.client.get(ENDPOINT_SLICES, "default", "web"))["ports"][0]["port"]
+        for alias, name, ports, asked in (
+            ("service", "web.default.svc.cluster.local.", [], 80),
+            ("host", HOST_NAME, [], port),
+            ("outside", "localhost", [{"port": 80, "targetPort": port}], 80),
+        ):
+            spec = {"type": "ExternalName", "externalName": name, "ports": ports}
+            await front.client.create(SERVICES, {"metadata": {"name": alias}, "spec": spec})
+            change = {"spec": {"defaultBackend": backend(alias, number=asked)}}
+            await front.client.patch(INGRESSES, "default", "web", change)
+            assert await front.ask() == (200, "ok")
 
 
 async def test_an_endpoint_that_terminates_is_the_last_resort(tmp_path):

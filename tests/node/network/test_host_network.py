@@ -10,6 +10,8 @@ from hushkube.node.network.rootless import pasta
 from hushkube.node.network.rootless.node_host import needs_node_host
 from tests.rigs.images import image_file
 from tests.rigs.network import (
+    PYTHON,
+    SERVER,
     becomes,
     expose,
     greeting,
@@ -29,6 +31,10 @@ from tests.rigs.waiting import eventually
 WITH_SERVICES = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
 UNDECLARED = server(ports=[], readinessProbe={"tcpSocket": {"port": 90}, "periodSeconds": 1})
 SOURCE = [{"port": 90}]
+
+
+def server_at(port):
+    return server(command=[*PYTHON, SERVER.replace("80", str(port)), ""], ports=[{"containerPort": port}])
 
 
 @pytest.fixture(autouse=True)
@@ -91,9 +97,7 @@ async def test_a_declared_port_is_on_the_host_and_a_pod_on_the_machines_network_
     async with neighbouring_nodes(tmp_path, 1) as [pods], await asyncio.start_server(say_host, "127.0.0.1", 0) as host:
         on_machine = host.sockets[0].getsockname()[1]
         await pods.run("machine", container(ports=[{"containerPort": on_machine}]), hostNetwork=True)
-        listener = server(ports=[{"containerPort": port}])
-        listener["command"][-2] = listener["command"][-2].replace("80", str(port))
-        address = await serve(pods, "a", listener, **WITH_SERVICES)
+        address = await serve(pods, "a", server_at(port), **WITH_SERVICES)
         name = pods.node
         assert await inside(pods, "a", "addresses(socket.gethostname())") == [address]
         assert await greeting(port) == name
@@ -109,6 +113,15 @@ async def test_a_declared_port_is_on_the_host_and_a_pod_on_the_machines_network_
             return (await pods.client.get(SERVICES, "default", "web"))["status"]["loadBalancer"]
 
         await eventually(has_address)
+
+
+async def test_a_declared_port_that_the_host_has_in_use_keeps_no_pod_from_starting(tmp_path):
+    async with neighbouring_nodes(tmp_path, 1) as [pods], await asyncio.start_server(say_host, "127.0.0.1", 0) as host:
+        port = host.sockets[0].getsockname()[1]
+        await serve(pods, "a", server_at(port), **WITH_SERVICES)
+        [event] = await eventually(lambda: pods.events("PortMoved"))
+        assert event["message"].startswith(f"Another program has the host's port {port}/TCP: it is at 127.0.0.1:")
+        assert await greeting(int(event["message"].rpartition(":")[2])) == pods.node
 
 
 async def test_the_next_agent_finds_their_network(tmp_path):

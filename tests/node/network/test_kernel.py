@@ -98,12 +98,16 @@ async def test_a_terminating_endpoint_that_still_serves_is_the_last_resort(tmp_p
             await becomes(pods, "b", NAMES, seen)
 
 
-async def test_a_local_traffic_policy_keeps_a_pod_to_the_endpoints_of_its_node(tmp_path):
+async def test_a_local_traffic_policy_or_a_preference_keeps_a_pod_to_the_endpoints_of_its_node(tmp_path):
     async with neighbouring_nodes(tmp_path, 3) as (first, second, third):
         await expose(first, internalTrafficPolicy="Local")
         await asyncio.gather(serve(first, "a"), serve(second, "b"), third.run("client"))
         await third.until("client")
         for name, seen in (("a", {"a"}), ("b", {"b"}), ("client", "ConnectionRefusedError")):
+            await becomes(first, name, NAMES, seen)
+        preferring = {"internalTrafficPolicy": "Cluster", "trafficDistribution": "PreferSameNode"}
+        await first.client.patch(SERVICES, "default", "web", {"spec": preferring})
+        for name, seen in (("client", {"a", "b"}), ("a", {"a"}), ("b", {"b"})):
             await becomes(first, name, NAMES, seen)
 
 

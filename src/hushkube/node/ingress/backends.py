@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from hushkube.api.objects import Key, Object
+from hushkube.api.objects import EMPTY, Key, Object, dig, key_of
 from hushkube.base.clock import Clock
 from hushkube.base.http_errors import cause_of
 from hushkube.node.ingress.listeners import drop_when_stalled
 from hushkube.node.ingress.refusals import Refusal
 from hushkube.node.ingress.routes import Route
-from hushkube.node.network.addresses import FROM_HOST, Address
+from hushkube.node.network.addresses import FROM_HOST, HOST_NAME, Address
+from hushkube.node.network.dns.resolv_conf import DOMAIN
 from hushkube.node.network.proxy.backends import ATTEMPTS
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ class BackendDialer:
             except TimeoutError:
                 why = f"a NetworkPolicy must admit the Ingress, which comes from {FROM_HOST}"
                 failure = Refusal(504, f"{_named(key)} did not take the connection in time: {why}")
-            except OSError as error:
+            except (OSError, UnicodeError) as error:  # an ExternalName may have a label that is too long for DNS
                 failure = Refusal(502, f"cannot connect to port {address[1]} of {_named(key)}: {cause_of(error)}")
         raise failure
 
@@ -61,10 +62,11 @@ def _addresses_of(network: NodeNetwork[Any], key: Key, wanted: Object) -> list[A
     if service is None:
         raise Refusal(503, f"{_named(key)} does not exist")
     if service["spec"].get("type") == "ExternalName":
-        raise Refusal(503, f"{_named(key)} is an ExternalName, which cannot be a backend")
-    name = _port_name(service, wanted)
-    if name is None:
+        return _addresses_of_alias(network, service, wanted)
+    port = _port_of(service, wanted)
+    if port is None:
         raise Refusal(503, f"{_named(key)} has no TCP port {wanted.get('name') or wanted['number']}")
+    name = port.get("name", "")
     serving = [each for each in network.view.serving_endpoints(key) if name in each.ports]
     if not serving:
         raise Refusal(503, f"{_named(key)} has no ready endpoint")
@@ -75,12 +77,30 @@ def _addresses_of(network: NodeNetwork[Any], key: Key, wanted: Object) -> list[A
     return [(each.address, each.ports[name]) for each in ready or reached]
 
 
-def _port_name(service: Object, wanted: Object) -> str | None:
-    for port in service["spec"].get("ports", ()):
-        name: str = port.get("name", "")
-        if port["protocol"] == "TCP" and (name == wanted.get("name") or port["port"] == wanted.get("number")):
-            return name
-    return None
+def _addresses_of_alias(network: NodeNetwork[Any], alias: Object, wanted: Object) -> list[Address]:
+    """An ExternalName may name another Service, the host, or whatever the host can look up. It need list no port."""
+    key = key_of(alias)
+    listed = _port_of(alias, wanted) or EMPTY
+    port = (
+        listed["targetPort"] if isinstance(listed.get("targetPort"), int) else listed.get("port", wanted.get("number"))
+    )
+    if port is None:
+        raise Refusal(503, f"{_named(key)} has no TCP port {wanted['name']}")
+    name: str = alias["spec"]["externalName"].removesuffix(".")
+    match name.removesuffix(f".{DOMAIN}").split("."):
+        case [service, namespace, "svc"]:
+            if dig(network.view.services.get(namespace, service) or EMPTY, "spec", "type") == "ExternalName":
+                raise Refusal(503, f"{_named(key)} is an ExternalName for another one")
+            return _addresses_of(network, (namespace, service), {"number": port})
+    return [(network.host_address if name == HOST_NAME else name, port)]
+
+
+def _port_of(service: Object, wanted: Object) -> Object | None:
+    ports = (port for port in service["spec"].get("ports", ()) if port["protocol"] == "TCP")
+    named = (
+        port for port in ports if port.get("name", "") == wanted.get("name") or port["port"] == wanted.get("number")
+    )
+    return next(named, None)
 
 
 def _named(key: Key) -> str:

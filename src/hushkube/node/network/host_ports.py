@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import socket
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ class HostPorts:
         self._pod: Pod
         self._targets: dict[Place, Address] = {}
         self._relays: dict[Place, Relay] = {}
+        self._moved: set[Place] = set()
         self.balances: dict[Place, Balance] = {}
         """What other pods find at the node's address."""
 
@@ -63,13 +65,15 @@ class HostPorts:
         on_host = Balance(((HOST, address[1]),))
         return any((at.address, at.port) == address and to == on_host for at, to in self.balances.items())
 
-    def publishes(self, address: Address) -> bool:
-        return address in self._targets.values()
+    def holds(self, port: int) -> bool:
+        """Whether it listens at this very port of the host."""
+        return any(place.port == port for place in self._relays.keys() - self._moved)
 
     def close(self) -> None:
         if self not in self._node.host_ports:
             return
         self._targets = {}
+        self._moved = set()
         self.balances = {}
         self._node.host_ports.remove(self)
         self._node.offer_to_pods(self, {})
@@ -107,14 +111,23 @@ class HostPorts:
         self._relays[place] = relay(handle, Backends(traffic.clock, [target]), traffic, self._node.dial_from_host)
 
     def _bind(self, place: Place) -> socket.socket:
-        """Any free port stands in for one that this user may not open."""
+        """Any free port stands in for one that this user may not open.
+
+        So it does for a taken one, if the pod has `hostNetwork`: it has asked for its node's port, not the machine's.
+        """
         host, protocol, port = place
         try:
             return listening(host_socket(host, KINDS[protocol]), (host, port))
         except PermissionError:
-            handle = listening(host_socket(host, KINDS[protocol]), (host, 0))
+            why = "This user may not open"
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or not self._pod["spec"].get("hostNetwork"):
+                raise
+            why = "Another program has the host's"
+        handle = listening(host_socket(host, KINDS[protocol]), (host, 0))
+        self._moved.add(place)
         shown = self._node.published_address if host == self._node.settings.bind else host
-        message = f"This user may not open port {port}/{protocol}: it is at {shown}:{handle.getsockname()[1]}"
+        message = f"{why} port {port}/{protocol}: it is at {shown}:{handle.getsockname()[1]}"
         self._node.recorder.record(self._pod, "Warning", "PortMoved", message)
         return handle
 

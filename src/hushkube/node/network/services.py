@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hushkube.api.kinds import ENDPOINT_SLICES, SERVICES, Kind
-from hushkube.api.objects import EMPTY, Key, Object, key_of, labels_of
+from hushkube.api.objects import EMPTY, Key, Object, dig, key_of, labels_of
 from hushkube.api.status import ApiError
 from hushkube.api.wellknown import SERVICE_NAME_LABEL
 from hushkube.client.informer import Informer
@@ -33,6 +33,8 @@ class Endpoint(NamedTuple):
     ports: dict[str, int]
     """By the name of the Service's port."""
     is_ready: bool = True
+    for_nodes: tuple[str, ...] = ()
+    """The nodes whose pods should prefer it."""
 
 
 class ServiceView:
@@ -79,7 +81,8 @@ class ServiceView:
                 is_ready = conditions.get("ready") is not False
                 if is_ready or (conditions.get("terminating") and conditions.get("serving") is not False):
                     address = each["addresses"][0]
-                    yield Endpoint(address, each.get("hostname", ""), each.get("nodeName", ""), ports, is_ready)
+                    hinted = tuple(node["name"] for node in dig(each, "hints", "forNodes") or ())
+                    yield Endpoint(address, each.get("hostname", ""), each.get("nodeName", ""), ports, is_ready, hinted)
 
     def variables(self, pod: Pod) -> dict[str, str]:
         linked = pod["spec"].get("enableServiceLinks", True)

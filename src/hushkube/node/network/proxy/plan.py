@@ -74,5 +74,8 @@ def backends_of(
         usable = [each for each in usable if each.node == node]
     elif frontend.is_on_host and spec.get("externalTrafficPolicy") == "Local":
         usable = [each for each in usable if each.node in nodes_of_host]
-    chosen = [each for each in usable if each.is_ready] or usable
+    ready = [each for each in usable if each.is_ready]
+    if frontend.role in ("cluster IP", "external IP") and all(each.for_nodes for each in ready):
+        ready = [each for each in ready if node in each.for_nodes] or ready
+    chosen = ready or usable
     return tuple(sorted({(each.address, each.ports[frontend.port_name]) for each in chosen}))
