@@ -123,6 +123,10 @@ def test_a_death_that_no_wait_has_seen_fails_the_test_at_its_end():
 def test_an_operator_that_does_not_get_ready_says_why(cluster, tmp_path):
     with pytest.raises(OperatorExited, match=r"(?s)exited with 127 before it was ready.*not found"):
         cluster.run_operator(["no-such-operator"])
+    with pytest.raises(OperatorExited, match=r"absent` exited with 127"):
+        cluster.run_operator(tmp_path / "absent")
+    with pytest.raises(OperatorExited, match="exited with 12 before"):
+        cluster.run_operator(["sh", "-c", 'exit "$0$DIGIT"', 1], env={"DIGIT": 2})
     with pytest.raises(WaitTimeout, match=r"(?s)watches nothing after 0\.2 s"):
         cluster.run_operator("sleep 1000", timeout=0.2)
     with pytest.raises(WaitTimeout, match="does not watch pods"):

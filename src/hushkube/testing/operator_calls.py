@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,11 +28,11 @@ class OperatorCalls(ClusterPart):
 
     def run_operator(
         self,
-        command: Command,
+        command: str | os.PathLike[str] | Sequence[str | int | os.PathLike[str]],
         *,
         service_account: str = "",
         namespace: str = "default",
-        env: Mapping[str, str] = EMPTY,
+        env: Mapping[str, str | int | os.PathLike[str]] = EMPTY,
         cwd: str | os.PathLike[str] | None = None,
         watches: Collection[str] | None = None,
         webhooks: LocalWebhooks | None = None,
@@ -54,7 +54,8 @@ class OperatorCalls(ClusterPart):
                 account = accounts.administrator(running.client, len(running.operators))
             kubeconfig = accounts.write_kubeconfig(running.client, account, namespace, running.folder)
         plurals = [watches] if isinstance(watches, str) else watches
-        launch = Launch(command, dict(env), cwd, plurals, webhooks, may_exit, timeout)
+        variables = {name: _word(value) for name, value in env.items()}
+        launch = Launch(_spelled(command), variables, cwd, plurals, webhooks, may_exit, timeout)
         operator = Operator(launch, account.user, kubeconfig, running.alarm, partial(self.record, objects=False))
         running.operators.append(operator)
         operator.start()
@@ -93,3 +94,13 @@ class OperatorCalls(ClusterPart):
     def _replace(self, reference: Reference, old: Object, new: Object) -> None:
         if new != old:
             self._now.client.request("PUT", reference.path(named=True), new, {"fieldManager": "hushkube"})
+
+
+def _spelled(command: str | os.PathLike[str] | Sequence[str | int | os.PathLike[str]]) -> Command:
+    if isinstance(command, str):
+        return command
+    return [os.fspath(command)] if isinstance(command, os.PathLike) else [*map(_word, command)]
+
+
+def _word(value: str | int | os.PathLike[str]) -> str:
+    return str(value) if isinstance(value, int) else os.fspath(value)

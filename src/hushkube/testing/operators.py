@@ -172,7 +172,8 @@ def _lack(launch: Launch, watched: Mapping[str, float]) -> str:
     if launch.watches is not None:
         missing = sorted(set(launch.watches) - watched.keys())
         if missing:
-            return f"does not watch {', '.join(missing)}"
+            others = f" (it watches {', '.join(sorted(watched))})" if watched else ""
+            return f"does not watch {', '.join(missing)}{others}"
     elif not watched:
         return "watches nothing"
     elif watched.keys() <= _PRELIMINARY and time.monotonic() < max(watched.values()) + _PRELIMINARY_SECONDS:
