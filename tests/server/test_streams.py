@@ -37,6 +37,8 @@ class Echo(http.server.BaseHTTPRequestHandler):
         self.send_header('Content-Length', str(len(body)))
         self.end_headers()
         self.wfile.write(body)
+    def do_HEAD(self):
+        self.wfile.write(b'HTTP/1.0 200 OK\\r\\nContent-Type: text/html\\r\\nContent-Length: 3\\r\\n\\r\\n<p>')
     def do_GET(self):
         self.send_response(302)
         self.send_header('Location', self.headers['To'].replace('SELF', self.headers['Host']))
@@ -176,6 +178,15 @@ def test_the_links_of_a_page_stay_in_the_proxy(api, port, encoding):
         assert served(page, "text/plain") == page
         large = page + " " * stated("Bytes in which links are rewritten")
         assert served(large) == large
+
+
+def test_what_a_pod_sends_after_its_answer_does_not_end_the_clients_connection(api, port):
+    address = api.credentials.server.removeprefix("https://")
+    with closing(http.client.HTTPSConnection(address, context=api.tls, timeout=20)) as connection:
+        for _ in range(2):
+            connection.request("HEAD", f"{PODS}/web/proxy/", headers=dict(api.credentials.headers()))
+            response = connection.getresponse()
+            assert (response.status, response.read()) == (200, b"")
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,9 @@ class HttpExchange:
         raise Closed
 
     async def read(self) -> bytes:
-        """The next piece of the body, or nothing at its end."""
+        """The next piece of the body, or nothing at its end. What follows that end is never read."""
+        if self._http.their_state is not h11.SEND_BODY:
+            return b""
         event = await self._event()
         return bytes(event.data) if isinstance(event, h11.Data) else b""
 
