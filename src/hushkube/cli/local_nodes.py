@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import secrets
+import sys
 from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from hushkube.api.status import ApiError, NotFound
 from hushkube.api.wellknown import NOT_READY_TAINT, REAL_PODS_LABEL, UNREACHABLE_TAINT
 from hushkube.base.env import Env
 from hushkube.base.errors import FatalError
+from hushkube.base.terminal import say
 from hushkube.cli.options import default_data_dir
 from hushkube.cli.runtimes import runnable, with_runtime
 from hushkube.cli.server_identity import ServerIdentity, machine_name, read_or_create
@@ -143,6 +146,9 @@ class LocalNodes:
             **options.node,
         )
         first = await runnable(with_runtime(first, options.runtime), or_hollow=options.ready_fd is None)
+        if first.host_network == "node" and not ip_address(bound).is_loopback:
+            why = f"With --bind {options.bind} it has the machine's address, and so do its pods with hostNetwork"
+            say(f"hushkube: --host-network node does not hold for the node {first.name}. {why}.", file=sys.stderr)
         further = [
             replace(first, name=self.name(number), data_dir=self._folder / FURTHER_NODES / str(number))
             for number in range(2, self._count + 1)

@@ -16,6 +16,7 @@ import click
 
 from hushkube.base.terminal import say, say_error
 from hushkube.cli.envtest import prepare_assets
+from hushkube.cli.runtimes import host_network_option
 from hushkube.node.runtimes.table import TEST_RUNTIMES
 
 NOT_FOUND = 127
@@ -46,6 +47,7 @@ _FROM_KEYS = (signal.SIGINT, signal.SIGQUIT)
 @click.option(
     "--simulate-pods", is_flag=True, help="With a real runtime: run only the chosen pods, and simulate others."
 )
+@host_network_option
 @click.option("--kwok-nodes", is_flag=True, help="Also simulate the Nodes that have kwok's annotation.")
 @click.option("--controllers", default="*", show_default=True, metavar="LIST", help="Which to run, as in '*,-job'.")
 @click.option("--ingress", is_flag=True, help="Serve Ingresses, at the free ports that their status shows.")
@@ -61,6 +63,7 @@ def command(
     runtime: Literal["hollow", "image", "process"],
     images: Sequence[str],
     simulate_pods: bool,
+    host_network: Literal["machine", "node"],
     kwok_nodes: bool,
     controllers: str,
     ingress: bool,
@@ -85,6 +88,7 @@ def command(
             images=images,
             ingress=ingress,
             simulate_pods=simulate_pods,
+            host_network=host_network,
             kwok_nodes=kwok_nodes,
         )
     except ValueError as error:

@@ -12,7 +12,7 @@ import click
 from hushkube.base.errors import FatalError
 from hushkube.cli.eviction import check_soft_thresholds, eviction_options
 from hushkube.cli.options import F
-from hushkube.node.runtimes.table import DEFAULT_RUNTIME, HOLLOW, RUNTIMES, runtimes_using
+from hushkube.node.runtimes.table import DEFAULT_RUNTIME, HOLLOW, HOST_NETWORKS, RUNTIMES, runtimes_using
 
 if TYPE_CHECKING:
     from hushkube.node.settings import NodeSettings
@@ -50,6 +50,18 @@ def runtime_options(command: F) -> F:
     ):
         command = option(command)
     return command
+
+
+def host_network_option(command: F) -> F:
+    """For the commands that run local nodes. Any other node has its machine's address."""
+    return click.option(
+        "--host-network",
+        type=click.Choice(HOST_NETWORKS),
+        default="machine",
+        metavar="|".join(HOST_NETWORKS),
+        help="Whose network pods with hostNetwork get: this machine's, or their node's own as on kind. "
+        "Default: machine.",
+    )(command)
 
 
 def with_runtime(settings: NodeSettings, given: str | None) -> NodeSettings:
@@ -103,6 +115,10 @@ def _check_flags(settings: NodeSettings) -> None:
             raise FatalError(f"{flag} needs --runtime {runtimes_using(flag)}")
     if not settings.sandbox and "--no-sandbox" not in accepted:
         raise FatalError(f"--no-sandbox is only for --runtime {runtimes_using('--no-sandbox')}")
+    if settings.host_network == "node" and "--host-network" not in accepted:
+        raise FatalError(f"--host-network node needs --runtime {runtimes_using('--host-network')}")
+    if settings.host_network == "node" and not settings.sandbox:
+        raise FatalError("--host-network node does not go with --no-sandbox, where all pods use the machine's network")
 
 
 def _has_run_real_pods(settings: NodeSettings) -> bool:

@@ -12,7 +12,7 @@ import click
 from hushkube.cli.agents import devices_option
 from hushkube.cli.node_groups import node_groups_option
 from hushkube.cli.options import DURATION, F, default_data_dir
-from hushkube.cli.runtimes import runtime_options
+from hushkube.cli.runtimes import host_network_option, runtime_options
 from hushkube.cli.stores import StoreChoice, store_options
 from hushkube.node.runtimes.table import RUNTIMES
 
@@ -150,6 +150,7 @@ def _ports(text: str) -> tuple[int, int]:
     metavar="HTTP,HTTPS",
     help="Serve them at these ports; 0 takes any free one. Default: 80,443, or else 8880,8843.",
 )
+@host_network_option
 @runtime_options
 @click.option(
     "--audit-log", type=click.Path(path_type=Path), metavar="FILE", help="Add a line to FILE for each request."

@@ -87,6 +87,8 @@ class NodeSettings:
     keep_pods: bool = False
     simulate_pods: bool = False
     """Whether only the chosen pods run for real."""
+    host_network: str = "machine"
+    """Whose network a new pod with `hostNetwork` gets: the `machine`'s, or the `node`'s own."""
     cri_socket: Path | None = None
     """Of a containerd that the user runs. Without it, the containerd runtime starts its own."""
     images: tuple[Path, ...] = ()

@@ -14,7 +14,7 @@ from hushkube.api.status import ApiError
 from hushkube.api.wellknown import OWN_CLIENT
 from hushkube.client.blocking import BlockingClient
 from hushkube.client.credentials import Credentials
-from hushkube.node.runtimes.table import RUNTIMES, TEST_RUNTIMES
+from hushkube.node.runtimes.table import HOST_NETWORKS, RUNTIMES, TEST_RUNTIMES
 from hushkube.testing.diagnosis import diagnose
 from hushkube.testing.errors import ClusterError, ClusterWarning, as_cluster_error
 from hushkube.testing.failure_calls import FailureCalls
@@ -43,6 +43,13 @@ def _check_devices(devices: Sequence[str], runtime: str) -> None:
     parse_drivers(devices)
 
 
+def _check_host_network(host_network: str, runtime: str) -> None:
+    if host_network not in HOST_NETWORKS:
+        raise ValueError(f"host_network must be {' or '.join(map(repr, HOST_NETWORKS))}, not {host_network!r}")
+    if host_network == "node" and "--host-network" not in RUNTIMES[runtime].flags:
+        raise ValueError(f"a node's own network needs a runtime that runs pods, such as 'image', not {runtime!r}")
+
+
 class Cluster(ObjectCalls, NodeCalls, FailureCalls, OperatorCalls):
     """A cluster in memory, on a free port of loopback. It runs inside `with` or `async with`.
 
@@ -52,7 +59,8 @@ class Cluster(ObjectCalls, NodeCalls, FailureCalls, OperatorCalls):
     that one's objects, and by default with its nodes and controllers. With `ingress` it serves Ingresses, at the
     free ports that their status shows. Each hollow node advertises `devices`, such as
     `["gpu.example.com=8,memory=80Gi"]`. With `simulate_pods`, real nodes run only the chosen pods and simulate
-    the others. With `kwok_nodes`, a Node that has kwok's annotation comes alive.
+    the others. With `kwok_nodes`, a Node that has kwok's annotation comes alive. `host_network` is as for
+    `hushkube up --host-network`.
     """
 
     def __init__(
@@ -65,6 +73,7 @@ class Cluster(ObjectCalls, NodeCalls, FailureCalls, OperatorCalls):
         ingress: bool = False,
         devices: Sequence[str] = (),
         simulate_pods: bool = False,
+        host_network: Literal["machine", "node"] = "machine",
         kwok_nodes: bool = False,
         envtest: bool = False,
         snapshot: Snapshot | None = None,
@@ -98,6 +107,7 @@ class Cluster(ObjectCalls, NodeCalls, FailureCalls, OperatorCalls):
             raise ValueError(
                 f"simulate_pods needs a runtime that can run pods for real, such as 'image', not {runtime!r}"
             )
+        _check_host_network(host_network, runtime)
         if devices:
             _check_devices(devices, runtime)
         self._options = {
@@ -109,6 +119,7 @@ class Cluster(ObjectCalls, NodeCalls, FailureCalls, OperatorCalls):
             "ingress": bool(ingress),
             "devices": list(devices),
             "simulate_pods": bool(simulate_pods),
+            "host_network": host_network,
             "kwok_nodes": bool(kwok_nodes),
         }
         self._snapshot = snapshot

@@ -151,6 +151,7 @@ class _Host:
         ingress: bool,
         devices: list[str],
         simulate_pods: bool,
+        host_network: str,
         kwok_nodes: bool,
         snapshot: str | None,
     ) -> None:
@@ -191,7 +192,9 @@ class _Host:
                 if ingress:
                     any_ports = IngressSettings(neighbours.networks, LOOPBACK, (0, 0))
                     await stack.enter_async_context(running_ingress(server.plane, any_ports))
-                like = NodeSettings("", folder, runtime, simulate_pods=simulate_pods, neighbours=neighbours)
+                like = NodeSettings(
+                    "", folder, runtime, simulate_pods=simulate_pods, host_network=host_network, neighbours=neighbours
+                )
                 await stack.enter_async_context(background(self._run_nodes(like, neighbours.names, devices, server)))
                 await _nodes_attached(server.plane, nodes)
                 answer = {"folder": str(folder), "server": credentials.server, "ca": pki.ca_pem, "token": token}

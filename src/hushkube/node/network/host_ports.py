@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from hushkube.node.network.addresses import HOST, Address, is_local_node
@@ -34,6 +34,7 @@ class HostPorts:
         self._targets: dict[Place, Address] = {}
         self._relays: dict[Place, Relay] = {}
         self._moved: set[Place] = set()
+        self._in_node_host: dict[Place, Relay] = {}
         self.balances: dict[Place, Balance] = {}
         """What other pods find at the node's address."""
 
@@ -42,7 +43,7 @@ class HostPorts:
         node = self._node
         self._pod = pod
         for port in _host_ports(pod):
-            place = Place(port.get("hostIP") or node.settings.bind, port["protocol"], port["hostPort"])
+            place = self._place_of(port)
             if place in self._targets:
                 continue
             target = address, port["containerPort"]
@@ -53,6 +54,25 @@ class HostPorts:
             self._targets[place] = target
             if port.get("hostIP", "") in ("", "0.0.0.0", node.address) and node.address in node.node_addresses:
                 self._offer(place, target)
+
+    async def open_in_node_host(self, new_socket: Callable[[int], Awaitable[socket.socket]]) -> None:
+        """After `open`. In the node's own network, its address and its loopback are local, so no rule sees them.
+
+        Raises OSError.
+        """
+        node = self._node
+        for port in _host_ports(self._pod):
+            place = Place(port.get("hostIP") or "0.0.0.0", port["protocol"], port["hostPort"])
+            if place in self._in_node_host:
+                continue
+            handle = await new_socket(KINDS[place.protocol])
+            try:
+                listening(handle, (place.address, place.port))
+            except OSError as error:
+                log.warning("pods with hostNetwork do not reach the host port %s: %s", place.port, error.strerror)
+            else:
+                backends = Backends(node.traffic.clock, [self._targets[self._place_of(port)]])
+                self._in_node_host[place] = relay(handle, backends, node.traffic, node.dial)
 
     def lead_to_host(self, pod: Pod) -> None:
         """For a pod on the machine's network, which listens by itself: its node's address keeps leading there."""
@@ -65,9 +85,9 @@ class HostPorts:
         on_host = Balance(((HOST, address[1]),))
         return any((at.address, at.port) == address and to == on_host for at, to in self.balances.items())
 
-    def holds(self, port: int) -> bool:
-        """Whether it listens at this very port of the host."""
-        return any(place.port == port for place in self._relays.keys() - self._moved)
+    def holds(self, target: Address) -> bool:
+        """Whether it relays to the target from the very port of the host that was asked for."""
+        return any(self._targets[place] == target for place in self._relays.keys() - self._moved)
 
     def close(self) -> None:
         if self not in self._node.host_ports:
@@ -77,10 +97,15 @@ class HostPorts:
         self.balances = {}
         self._node.host_ports.remove(self)
         self._node.offer_to_pods(self, {})
+        while self._in_node_host:
+            self._in_node_host.popitem()[1].close()
         while self._relays:
             place, listener = self._relays.popitem()
             listener.close()
             self._hand_on(place)
+
+    def _place_of(self, port: ContainerPort) -> Place:
+        return Place(port.get("hostIP") or self._node.settings.bind, port["protocol"], port["hostPort"])
 
     def _register(self) -> None:
         if self not in self._node.host_ports:

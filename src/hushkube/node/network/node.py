@@ -142,7 +142,7 @@ class NodeNetwork(ABC, Generic[N]):
         if address[0] == self.machine_address or self.leads_to_host(address):
             return True
         networks = self.neighbours.networks if address[0] in self.neighbours.node_hosts else ()
-        return any(ports.holds(address[1]) for each in networks for ports in each.host_ports)
+        return any(ports.holds(address) for each in networks for ports in each.host_ports)
 
     async def dial(self, address: Address, kind: int = socket.SOCK_STREAM) -> socket.socket:
         """As the node itself. Cluster IPs are reached from the node's namespace, and all else from the host's."""

@@ -65,11 +65,13 @@ def _has_process_files(state: Path) -> bool:
 
 DEFAULT_RUNTIME = "process"
 HOLLOW = "hollow"
+HOST_NETWORKS = ("machine", "node")
+"""The values of `--host-network`."""
 
 RUNTIMES = {
     "process": RuntimeInfo(
         "process",
-        flags=("--no-sandbox",),
+        flags=("--no-sandbox", "--host-network"),
         hollow_fallback=True,
         max_test_nodes=16,
         recognizes=_has_process_files,
@@ -79,7 +81,7 @@ RUNTIMES = {
         flags=("--import-image", "--cri-socket"),
         recognizes=lambda state: (state / "containerd").exists(),
     ),
-    "image": RuntimeInfo("image", flags=("--import-image",), max_test_nodes=16),
+    "image": RuntimeInfo("image", flags=("--import-image", "--host-network"), max_test_nodes=16),
     HOLLOW: RuntimeInfo(
         "hollow",
         flags=("--no-sandbox",),

@@ -25,7 +25,7 @@ from hushkube.node.network.addresses import (
 )
 from hushkube.node.network.node import NodeNetwork
 from hushkube.node.network.rootless import pasta
-from hushkube.node.network.rootless.node_host import NodeHost, needs_node_host
+from hushkube.node.network.rootless.node_host import NodeHost
 from hushkube.node.network.rootless.outbound import Outbound
 from hushkube.node.network.rootless.router import NetworkRefused, Router
 from hushkube.node.network.sockets import connected
@@ -97,12 +97,21 @@ class RootlessNetwork(NodeNetwork[Router]):
             return self.address
         return self.machine_address
 
+    @property
+    def offers_node_host(self) -> bool:
+        """Whether new pods with `hostNetwork` join the `node_host`. Running ones stay where they are."""
+        return self.settings.host_network == "node" and is_local_node(self.address)
+
+    @property
+    def uses_node_host(self) -> bool:
+        """Whether any pod may be in it, which an earlier agent's may."""
+        return self.offers_node_host or self.address in self.neighbours.node_hosts
+
     def shares_machine_with(self, pod: Pod) -> bool:
         """Whether a new pod is to be on the machine's own network."""
         if not self.isolates:
             return True
-        in_node_host = is_local_node(self.address) and needs_node_host(pod, len(self.neighbours.names))
-        return pod["spec"].get("hostNetwork", False) and not in_node_host
+        return pod["spec"].get("hostNetwork", False) and not self.offers_node_host
 
     def announce_node_host(self) -> None:
         """From now on the node's address leads to its `node_host`, and not to the host's loopback."""

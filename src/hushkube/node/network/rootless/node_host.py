@@ -1,26 +1,12 @@
-"""The network that a local node has for pods with `hostNetwork`, where the machine's own would not do."""
+"""The network that a local node has for pods with `hostNetwork`, under `--host-network node`."""
 
 from __future__ import annotations
 
 import asyncio
 import os
-from typing import TYPE_CHECKING
+import socket
 
 from hushkube.node.network.rootless.router import Router
-
-if TYPE_CHECKING:
-    from hushkube.api.generated.types import Pod
-
-
-def needs_node_host(pod: Pod, local_nodes: int) -> bool:
-    """On the machine's network a pod reaches no Service, and a DaemonSet's pods would all want the same port."""
-    spec = pod["spec"]
-    if not spec.get("hostNetwork"):
-        return False
-    if spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
-        return True
-    is_daemon = any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences", ()))
-    return local_nodes > 1 and is_daemon and any(container.get("ports") for container in spec["containers"])
 
 
 class NodeHost:
@@ -38,12 +24,19 @@ class NodeHost:
 
     async def join(self, router: Router) -> int:
         """A descriptor of the namespace, which is the caller's. Raises OSError."""
-        async with self._wiring:
-            if self._namespace is None:
-                self._namespace = await router.wire(self._address)
-        return os.dup(self._namespace)
+        return os.dup(await self._wired(router))
+
+    async def new_socket(self, router: Router, kind: int) -> socket.socket:
+        """Raises OSError."""
+        return await router.socket_in(await self._wired(router), socket.AF_INET, kind)
 
     def close(self) -> None:
         if self._namespace is not None:
             os.close(self._namespace)
             self._namespace = None
+
+    async def _wired(self, router: Router) -> int:
+        async with self._wiring:
+            if self._namespace is None:
+                self._namespace = await router.wire(self._address)
+            return self._namespace

@@ -8,10 +8,12 @@ import os
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, is_finished, is_static
 from hushkube.node.keeper.requests import Network
+from hushkube.node.network.addresses import is_local_node
 from hushkube.node.network.dns.resolv_conf import host_resolver, name_switch, pod_resolver
 from hushkube.node.network.host_ports import HostPorts
 from hushkube.node.network.rootless.node import RootlessNetwork
@@ -64,10 +66,12 @@ class PodNetwork:
             await self._wire()
         if self._on_host:
             self._host_ports.lead_to_host(pod)
-        elif await node.open():
+        elif router := await node.open():
             if not self._has_host_network:  # no policy selects such a pod
                 await node.admit(self._leased, pod)
             self._host_ports.open(pod, self.address)
+            if node.uses_node_host and not self._has_host_network:
+                await self._host_ports.open_in_node_host(partial(node.node_host.new_socket, router))
             await node.egress_settled.wait()
             if not is_static(self._pod):  # for its variables
                 await node.view.asked.wait()
@@ -123,9 +127,10 @@ class PodNetwork:
     def _adopt_host_network(self, *, runs_on_host: bool) -> None:
         if runs_on_host:
             self._host_ports.lead_to_host(self._pod)
-        elif self._on_host:  # a namespace is of no use to a node that has lost its own address since
+        elif not is_local_node(self._node.address):  # a namespace is of no use to a node that has lost its address
             self.close()
         elif self._namespace is not None:
+            self._on_host = False  # whatever new pods get now
             self._node.node_host.adopt(self._namespace)
             self._node.announce_node_host()
 

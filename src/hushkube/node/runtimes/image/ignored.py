@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from hushkube.api.objects import EMPTY, Object, dig
+from hushkube.node.runtimes.process.commands import ignored_on_machine_network
 from hushkube.node.sandbox.specs import fields_set
 
 if TYPE_CHECKING:
@@ -32,8 +33,8 @@ def _of_pod(spec: PodSpec, *, networked: bool) -> Iterator[str]:
     yield from (f"spec.{path}" for path in _of_security(spec))
     if spec.get("hostUsers") is False:
         yield "spec.hostUsers"
-    if not networked and spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
-        yield "spec.dnsPolicy"
+    if not networked:
+        yield from ignored_on_machine_network(spec)
     for volume in spec.get("volumes", ()):
         if dig(volume, "emptyDir", "medium") != "Memory":
             yield from fields_set(volume, ("emptyDir.medium",), "volumes[].")

@@ -60,6 +60,11 @@ def ignored_fields(pod: Pod, *, confined: bool, networked: bool) -> list[str]:
     return sorted(set(_ignored(pod["spec"], confined=confined, networked=networked)))
 
 
+def ignored_on_machine_network(spec: PodSpec) -> Iterator[str]:
+    if spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
+        yield "spec.dnsPolicy (the machine's network has no cluster DNS: see --host-network node)"
+
+
 def _ignored(spec: PodSpec, *, confined: bool, networked: bool) -> Iterator[str]:
     yield from fields_set(spec, (*_POD_FIELDS, "setHostnameAsFQDN"), "spec.")
     if spec.get("runtimeClassName", HOST_CLASS) != HOST_CLASS:
@@ -71,8 +76,8 @@ def _ignored(spec: PodSpec, *, confined: bool, networked: bool) -> Iterator[str]
             yield from fields_set(volume, _VOLUME_FIELDS, "volumes[].")
     if not confined:
         yield from fields_set(spec, ("hostname", "hostAliases", "dnsConfig"), "spec.")
-    if not networked and spec.get("hostNetwork") and spec.get("dnsPolicy") == "ClusterFirstWithHostNet":
-        yield "spec.dnsPolicy"
+    if not networked:
+        yield from ignored_on_machine_network(spec)
     for container in (*spec.get("initContainers", ()), *spec["containers"]):
         yield from fields_set(container, _CONTAINER_FIELDS, "containers[].")
         if any(name != "ephemeral-storage" for name in dig(container, "resources", "limits") or ()):
