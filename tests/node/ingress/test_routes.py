@@ -1,9 +1,10 @@
 import pytest
 
 from hushkube.client.informer import Informer
-from hushkube.node.ingress.routes import Routes
+from hushkube.node.ingress.routes import Routes, bad_patterns_of
 from hushkube.node.ingress.settings import CONTROLLER, DEFAULT_CLASS_ANNOTATION
 from tests.rigs.ingress import backend, nginx, rule
+from tests.rigs.limits import stated
 
 
 def ingress_class(name, controller=CONTROLLER, default="false"):
@@ -99,6 +100,7 @@ def test_only_ingresses_of_our_classes_are_served(name, annotation, default, is_
         ("/api(/|$)(.*)", "/v1/$2", "/api/a/../b", "/v1/b"),
         ("/api(/|$)(.*)", "/$2", "/api/a%20b%3Fc%25%0D%FF%C3%BC", "/a%20b%3Fc%25%0D%FF%C3%BC"),
         ("/api/(.*)", "/find?name=$1$7", "/api/a&b=c", "/find?name=a%26b%3Dc"),
+        ("/grüße/(.*)", "/$1", "/GR%C3%BC%C3%9Fe/a", "/a"),
         ("/shop", "/", "/shopping/cart", "/"),
         ("/", "/", "/cart", None),
     ],
@@ -126,6 +128,23 @@ def test_of_regular_expressions_the_longest_that_matches_the_beginning_wins(path
         service_for(routes_of({"rules": [rule("", *paths)]}, annotations=nginx(use_regex="true")), "a", path)
         == expected
     )
+
+
+def test_an_expression_that_could_take_long_to_match_is_refused():
+    length = stated("A path that is a regular expression")
+    groups = stated("Its groups that capture")
+    steps = stated("Its RE2 instructions: one for a character, and a few for each repeat")
+    for allowed, refused, why in (
+        ("/" + "(?:)" * (length // 4 - 1) + "aaa", "/" + "(?:)" * (length // 4), "bytes"),
+        ("/" + "(.*)" * groups, "/" + "(.*)" * (groups + 1), "groups"),
+        (f"/[ab]{{{steps - 10}}}", f"/[ab]{{{steps}}}", "instructions"),
+        ("/[^/]{1,255}", "/" + r"\pL{1000}" * 100, "too large"),
+    ):
+        spec = {"rules": [rule("", *(("ImplementationSpecific", path, "web") for path in (allowed, refused)))]}
+        [(path, fault)] = bad_patterns_of(
+            {"metadata": {"name": "a", "annotations": nginx(use_regex="true")}, "spec": spec}
+        )
+        assert path == refused and why in fault
 
 
 def test_a_name_picks_its_secret_as_a_host_picks_rules():

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from hushkube.api.objects import Object, annotations_of
-from hushkube.api.values.regex import compile_pattern
 
 PREFIX = "nginx.ingress.kubernetes.io/"
 
@@ -64,18 +63,13 @@ def ignored_annotations(ingress: Object) -> list[str]:
     )
 
 
-def pattern_of(path: str) -> Any:
-    """A rule's path as a regular expression, for texts that have one character for each byte. Raises ValueError."""
-    return compile_pattern("(?i)" + path.encode().decode("latin-1"))
-
-
-def rewritten(target: str, groups: tuple[str | None, ...]) -> str:
+def rewritten(target: str, groups: tuple[bytes | None, ...]) -> str:
     """The target with its groups filled in and escaped. It may have a query."""
 
     def filled(text: str, safe: str) -> str:
         def group(name: re.Match[str]) -> str:
             number = int(name[1])
-            return quote((groups[number - 1] if number <= len(groups) else None) or "", safe, "latin-1")
+            return quote((groups[number - 1] if number <= len(groups) else None) or b"", safe)
 
         return _GROUP.sub(group, text)
 

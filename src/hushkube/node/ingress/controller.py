@@ -190,9 +190,7 @@ class _Controller:
         if ignored:
             yield _Note("Warning", "AnnotationsIgnored", f"hushkube's Ingress does not act on {', '.join(ignored)}")
         for path, why in bad_patterns_of(ingress):
-            yield _Note(
-                "Warning", "BadPath", f"The path {path[:100]!r} matches nothing, since RE2 refuses it: {why[:200]}"
-            )
+            yield _Note("Warning", "BadPath", f"The path {path[:100]!r} matches nothing, since {why[:200]}")
         if any("service" not in backend for backend in backends_of(ingress)):
             yield _Note("Warning", "UnsupportedBackend", "Only a Service can be a backend: a `resource` answers 503")
         for secret in dict.fromkeys(secrets_of(ingress)):

@@ -10,7 +10,8 @@ from urllib.parse import unquote_to_bytes
 
 from hushkube.api.objects import Key, Object, annotations_of, dig, key_of
 from hushkube.client.informer import Index, Informer
-from hushkube.node.ingress.annotations import Options, options_of, pattern_of, rewritten
+from hushkube.node.ingress.annotations import Options, options_of, rewritten
+from hushkube.node.ingress.patterns import pattern_of
 from hushkube.node.ingress.settings import CONTROLLER, DEFAULT_CLASS_ANNOTATION
 
 CLASS_ANNOTATION = "kubernetes.io/ingress.class"
@@ -165,7 +166,7 @@ def _matches(path: _Path, asked: str) -> bool:
 
 def _by_regex(paths: Iterable[_Path], decoded: bytes) -> Route | None:
     """As in ingress-nginx, one such path makes regular expressions of all the host's, whatever their types."""
-    asked = _normalized(decoded.decode("latin-1"))
+    asked = _normalized(decoded.decode("latin-1")).encode("latin-1")
     for path in sorted(paths, key=lambda each: -len(each.text)):
         with suppress(ValueError):  # it is no regular expression, and matches nothing
             found = pattern_of(path.text).match(asked)
