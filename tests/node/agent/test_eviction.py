@@ -383,3 +383,9 @@ def test_a_soft_threshold_without_a_good_grace_period_is_refused(tmp_path, perio
 
 def test_the_command_line_takes_every_signal_that_a_node_knows():
     assert set(eviction.SIGNALS) == set(policy.SIGNALS.values())
+
+
+def test_a_system_that_hides_its_process_ids_still_tells_of_its_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("hushkube.node.runtimes.meter.KERNEL_SETTINGS", tmp_path)
+    machine = FolderMeter(tmp_path).machine()
+    assert machine.memory.capacity and not machine.pids.capacity

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 TICK = NANO // os.sysconf("SC_CLK_TCK")
 """The unit of the times in /proc, in nanoseconds."""
 
+KERNEL_SETTINGS = Path("/proc/sys/kernel")
 _BLOCK = 512
 _BUSY = (1, 2, 3, 6, 7)
 """The columns of /proc/stat for user, nice, system, irq and softirq."""
@@ -86,9 +87,12 @@ class FolderMeter:
 
 
 def _process_ids() -> Room:
-    """Each thread takes one."""
-    capacity = min(int(Path("/proc/sys/kernel", name).read_bytes()) for name in ("pid_max", "threads-max"))
-    in_use = int(Path("/proc/loadavg").read_bytes().split()[3].partition(b"/")[2])
+    """Each thread takes one. A system that hides these figures must still tell of its memory and its disk."""
+    try:
+        capacity = min(int((KERNEL_SETTINGS / name).read_bytes()) for name in ("pid_max", "threads-max"))
+        in_use = int(Path("/proc/loadavg").read_bytes().split()[3].partition(b"/")[2])
+    except OSError:
+        return Room(0, 0)
     return Room(capacity, capacity - in_use)
 
 
