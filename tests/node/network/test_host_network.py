@@ -20,6 +20,7 @@ from tests.rigs.network import (
     greeting,
     host_network,
     inside,
+    lead_to,
     neighbouring_nodes,
     network_of,
     say_host,
@@ -113,6 +114,18 @@ async def test_a_declared_port_that_the_host_has_in_use_keeps_no_pod_from_starti
         [event] = await eventually(lambda: pods.events("PortMoved"))
         assert event["message"].startswith(f"Another program has the host's port {port}/TCP: it is at 127.0.0.1:")
         assert await greeting(int(event["message"].rpartition(":")[2])) == pods.node
+
+
+async def test_a_load_balancer_does_not_take_a_strangers_host_port_for_that_of_its_endpoint(tmp_path):
+    port = free_port()
+    async with nodes_with_own_networks(tmp_path) as (first, second):
+        await first.run("stranger", server(ports=[{"containerPort": 80, "hostPort": port}]))
+        await first.until("stranger")
+        address = await serve(second, "a", server_at(port), hostNetwork=True)
+        await lead_to(first, "web", address, port=port)
+        ports = [{"name": "tcp", "port": port}]
+        await expose(first, type="LoadBalancer", selector={}, ports=ports, allocateLoadBalancerNodePorts=False)
+        await eventually(lambda: first.events("PortUnavailable"))
 
 
 async def test_they_reach_the_host_ports_of_their_own_node_by_address_and_protocol(tmp_path):
