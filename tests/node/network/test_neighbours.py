@@ -48,12 +48,13 @@ import os, socket, sys, time
 with socket.create_connection((sys.argv[1], 80)) as connection:
     lines = connection.makefile()
     print("started", lines.readline(), flush=True)
-    while not os.path.exists("/tmp/stop"):
-        connection.sendall(b"?\\n")
-        assert lines.readline() == "?\\n"
-        time.sleep(0.01)
-    connection.sendall(b"unbroken\\n")
-    print(lines.readline(), flush=True)
+    for word in ("routed", "unbroken"):
+        while not os.path.exists(f"/tmp/{word}"):
+            connection.sendall(b"?\\n")
+            assert lines.readline() == "?\\n"
+            time.sleep(0.01)
+        connection.sendall(f"{word}\\n".encode())
+        print(lines.readline(), flush=True)
 time.sleep(999)
 """
 ASKER = """
@@ -199,6 +200,7 @@ def wire_as_released(patch):
     patch.setattr(Router, "_set_up", set_up)
     patch.setattr(Router, "wire", wire)
     patch.setattr(Router, "connect", lambda self, other: None)
+    patch.setattr(Router, "route_to_node", lambda self, address, other: None)
     patch.setattr(Router, "netfilter", refuse_netfilter)
 
 
@@ -222,9 +224,12 @@ async def test_pods_that_a_released_agent_put_on_a_bridge_keep_address_and_conne
         before["new"] = (await first.until("new"))["status"]["podIP"]
         for name in ("far", "talker", "new"):
             await becomes(first, name, f"tcp('{old}', 90), tcp('web', 90)", (before[name],) * 2)
+        # A policy spares only a connection that the node has seen, and this one may be waiting to resend a packet.
+        await first.read("talker", Exec("main", ["touch", "/tmp/routed"]))
+        await eventually(lambda: has_said(first, "talker", "routed"))
         await first.client.create(NETWORK_POLICIES, {"metadata": {"name": "closed"}, "spec": {"podSelector": {}}})
         await becomes(first, "talker", f"socket.create_connection(('{old}', 80), 0.3).close()", "TimeoutError")
-        await first.read("talker", Exec("main", ["touch", "/tmp/stop"]))
+        await first.read("talker", Exec("main", ["touch", "/tmp/unbroken"]))
         await eventually(lambda: has_said(first, "talker", "unbroken"))
         for name, address in before.items():
             pod = await first.get(name)
