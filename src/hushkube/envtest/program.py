@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from hushkube.api.values.booleans import BOOLEANS
 from hushkube.base.errors import FatalError
 
 ERRORS_FILE = "errors.log"
@@ -20,11 +21,6 @@ PARENT_CHECK_SECONDS = 0.5
 EXTRAS_VARIABLE = "HUSHKUBE_ENVTEST"
 STORAGE_PATH = "/hushkube/storage"
 """Where the stand-in for etcd tells the server its folder."""
-
-_BOOLEANS = {
-    **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
-    **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
-}
 
 
 class Flags:
@@ -61,7 +57,7 @@ class Flags:
         """For flags that are honoured with one value only."""
         for name, default in defaults.items():
             given = self.text(name, default)
-            if _BOOLEANS.get(given, given) != _BOOLEANS.get(default, default):
+            if BOOLEANS.get(given, given) != BOOLEANS.get(default, default):
                 raise FatalError(f"hushkube cannot honour --{name}={given}, but only --{name}={default}")
 
 
@@ -70,9 +66,9 @@ def items_of(text: str) -> list[str]:
 
 
 def parse_boolean(text: str, what: str) -> bool:
-    if text not in _BOOLEANS:
+    if text not in BOOLEANS:
         raise FatalError(f"{what} must be true or false, not {text!r}")
-    return _BOOLEANS[text]
+    return BOOLEANS[text]
 
 
 def run_program(main: Callable[[Sequence[str]], None]) -> None:

@@ -8,7 +8,6 @@ from hushkube.api.kinds import NETWORK_POLICIES, SERVICES
 from hushkube.base.errors import FatalError
 from hushkube.cli.runtimes import runnable
 from hushkube.node.network.addresses import HOST_NAME
-from hushkube.node.network.rootless import pasta
 from hushkube.node.settings import NodeSettings
 from hushkube.testing import Cluster
 from tests.rigs.images import image_file
@@ -31,6 +30,8 @@ from tests.rigs.nodes import container, logs, main
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually, until
 
+pytestmark = pytest.mark.usefixtures("without_pasta")
+
 WITH_SERVICES = {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
 UNDECLARED = server(ports=[], readinessProbe={"tcpSocket": {"port": 90}, "periodSeconds": 1})
 SOURCE = [{"port": 90}]
@@ -38,11 +39,6 @@ SOURCE = [{"port": 90}]
 
 def server_at(port):
     return server(command=[*PYTHON, SERVER.replace("80", str(port)), ""], ports=[{"containerPort": port}])
-
-
-@pytest.fixture(autouse=True)
-def without_pasta(monkeypatch):
-    monkeypatch.setattr(pasta, "TUN", "/absent")
 
 
 def nodes_with_own_networks(folder, count=2, **settings):

@@ -22,7 +22,7 @@ from hushkube.node.network.addresses import (
 )
 from hushkube.node.network.netlink import EVERYWHERE, Netlink
 from hushkube.node.network.nftables import messages
-from hushkube.node.network.rootless import pasta, router
+from hushkube.node.network.rootless import router
 from hushkube.node.network.rootless.router import Router
 from tests.rigs.network import (
     PYTHON,
@@ -42,6 +42,8 @@ from tests.rigs.network import (
 from tests.rigs.nodes import container, logs, main, shared_folder
 from tests.rigs.ports import free_port
 from tests.rigs.waiting import eventually
+
+pytestmark = pytest.mark.usefixtures("without_pasta")
 
 TALKER = """
 import os, socket, sys, time
@@ -66,11 +68,6 @@ with open("/shared/answer", "wb") as answer:
     answer.write(socket.create_connection((sys.argv[1], 80)).recv(9))
 time.sleep(999)
 """
-
-
-@pytest.fixture(autouse=True)
-def without_pasta(monkeypatch):
-    monkeypatch.setattr(pasta, "TUN", "/absent")
 
 
 class Echo(asyncio.DatagramProtocol):

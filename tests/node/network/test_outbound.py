@@ -6,14 +6,11 @@ import socket
 import pytest
 
 from hushkube.node.network.addresses import HOST
-from hushkube.node.network.rootless import handshakes, pasta
+from hushkube.node.network.rootless import handshakes
 from hushkube.node.network.rootless.router import NetworkRefused, Router
 from tests.rigs.network import becomes, expose, inside, lead_to, networked_node, say_host, serve
 
-
-@pytest.fixture(autouse=True)
-def without_pasta(monkeypatch):
-    monkeypatch.setattr(pasta, "TUN", "/absent")
+pytestmark = pytest.mark.usefixtures("without_pasta")
 
 
 async def test_a_closed_port_refuses_and_an_open_one_is_dialled_once_even_behind_a_service(tmp_path, monkeypatch):

@@ -34,12 +34,23 @@ def compile_pattern(pattern: str) -> Any:
         return _kept[pattern].regexp
 
 
-def _compile(pattern: str) -> _Compiled:
+def load_re2() -> Any:
+    """The library. Raises MissingLibrary."""
     try:
         import re2
     except ImportError:
         raise MissingLibrary("regular expressions", "google-re2") from None
+    return re2
 
+
+def reason_of(error: Exception) -> str:
+    """Why RE2 has refused a pattern."""
+    reason: bytes | str = error.args[0]
+    return reason.decode(errors="replace") if isinstance(reason, bytes) else reason
+
+
+def _compile(pattern: str) -> _Compiled:
+    re2 = load_re2()
     if len(pattern) > MAX_LENGTH:
         raise ValueError(f"a pattern may not be longer than {MAX_LENGTH} characters")
     for allowance in ALLOWANCES:
@@ -49,7 +60,7 @@ def _compile(pattern: str) -> _Compiled:
         try:
             return _Compiled(re2.compile(pattern, options), allowance)
         except re2.error as error:
-            why = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
+            why = reason_of(error)
         finally:
             re2.purge()  # the library keeps patterns too, by their number alone
         if "too large" not in why:

@@ -8,21 +8,20 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from hushkube.api.objects import Object, annotations_of
+from hushkube.api.values.booleans import BOOLEANS
 
 PREFIX = "nginx.ingress.kubernetes.io/"
 
-_TRUE = ("1", "t", "T", "true", "True", "TRUE")
-_FALSE = ("0", "f", "F", "false", "False", "FALSE")
 _GROUP = re.compile(r"\$([1-9])")
 _TARGET = re.compile(r"(?=[/$])(?:\$[1-9]|[!\"%-~])+")
 """A path that names no variable of nginx but the groups of the match."""
 _IN_PATH = "/:@!$&'()*+,;="
 _TAKES: Mapping[str, Callable[[str], object]] = {
     f"{PREFIX}backend-protocol": lambda text: text.upper() in ("HTTP", "HTTPS"),
-    f"{PREFIX}force-ssl-redirect": (*_TRUE, *_FALSE).__contains__,
+    f"{PREFIX}force-ssl-redirect": BOOLEANS.__contains__,
     f"{PREFIX}rewrite-target": _TARGET.fullmatch,
-    f"{PREFIX}ssl-redirect": (*_TRUE, *_FALSE).__contains__,
-    f"{PREFIX}use-regex": (*_TRUE, *_FALSE).__contains__,
+    f"{PREFIX}ssl-redirect": BOOLEANS.__contains__,
+    f"{PREFIX}use-regex": BOOLEANS.__contains__,
 }
 """For each annotation that is acted on, whether that is so for a value."""
 _OTHER_CONTROLLERS = "ingress|nginx|traefik|haproxy|konghq|projectcontour|apisix|gke"
@@ -46,11 +45,11 @@ class Options(NamedTuple):
 def options_of(ingress: Object) -> Options:
     given = {name.removeprefix(PREFIX): text for name, text in annotations_of(ingress).items() if _is_taken(name, text)}
     return Options(
-        use_regex=given.get("use-regex") in _TRUE,
+        use_regex=BOOLEANS[given.get("use-regex", "false")],
         rewrite_target=given.get("rewrite-target", ""),
         backend_has_tls=given.get("backend-protocol", "").upper() == "HTTPS",
-        redirects_hosts_with_tls=given.get("ssl-redirect") in _TRUE,
-        redirects_all=given.get("force-ssl-redirect") in _TRUE,
+        redirects_hosts_with_tls=BOOLEANS[given.get("ssl-redirect", "false")],
+        redirects_all=BOOLEANS[given.get("force-ssl-redirect", "false")],
     )
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-from hushkube.api.values.missing_library import MissingLibrary
+from hushkube.api.values.regex import load_re2, reason_of
 
 MAX_BYTES = 1024
 MAX_GROUPS = 16
@@ -31,11 +31,7 @@ def pattern_of(path: str) -> Any:
 
 @lru_cache(KEPT)
 def _pattern_or_fault(source: bytes) -> Any:
-    try:
-        import re2
-    except ImportError:
-        raise MissingLibrary("regular expressions", "google-re2") from None
-
+    re2 = load_re2()
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     options.case_sensitive = False
@@ -44,8 +40,7 @@ def _pattern_or_fault(source: bytes) -> Any:
     try:
         pattern = re2.compile(source, options)
     except re2.error as error:
-        why = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
-        return f"RE2 refuses it: {why}"
+        return f"RE2 refuses it: {reason_of(error)}"
     if pattern.groups > MAX_GROUPS:
         return f"it has over {MAX_GROUPS} groups that capture"
     if pattern.programsize > MAX_INSTRUCTIONS:

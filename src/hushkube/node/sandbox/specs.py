@@ -56,3 +56,8 @@ def needs_restart(running_with: Object, container: Container) -> bool:
         if policy["restartPolicy"] == "RestartContainer"
         for side in ("requests", "limits")
     )
+
+
+def as_hostname(name: str) -> str:
+    """A pod's or a node's name, cut to the length of a DNS label."""
+    return name[:63].rstrip(".-")

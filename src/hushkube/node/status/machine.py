@@ -18,6 +18,7 @@ from hushkube import KUBERNETES_VERSION, __version__
 from hushkube.api.objects import EMPTY, Object
 from hushkube.api.values.quantity import canonical
 from hushkube.api.wellknown import HOSTNAME_LABEL
+from hushkube.node.sandbox.specs import as_hostname
 from hushkube.node.settings import NodeSettings
 from hushkube.node.status.merge import merge_node_status
 
@@ -86,7 +87,7 @@ class Machine:
 
 def kubelet_labels(name: str, info: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
     """The labels that a kubelet puts on its Node. They agree with those that it is `given`."""
-    labels = {HOSTNAME_LABEL: name[:63].rstrip(".-")}
+    labels = {HOSTNAME_LABEL: as_hostname(name)}
     for label, field in (("kubernetes.io/os", "operatingSystem"), ("kubernetes.io/arch", "architecture")):
         value = given.get(label) or info.get(field) or hollow_node_info("")[field]
         labels |= {label: value, f"beta.{label}": value}

@@ -14,9 +14,8 @@ from hushkube.api.cel.library.costs import by_sizes, scan
 from hushkube.api.cel.library.overloads import function
 from hushkube.api.cel.types import BOOL, BYTES, DOUBLE, DYN, INT, STRING, UINT, A
 from hushkube.api.cel.values import MAX_INT, MIN_INT, TypeValue, Uint, checked_int, checked_uint, type_name
+from hushkube.api.values.booleans import BOOLEANS
 
-_BOOLS = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
-_BOOLS |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
 _DOUBLE = re.compile(r"[-+]?(?:(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:e[-+]?[0-9]++)?|(inf|infinity))|nan", re.IGNORECASE)
 
 
@@ -52,9 +51,9 @@ def _parse_double(text: str) -> float:
 
 
 def _parse_bool(text: str) -> bool:
-    if text not in _BOOLS:
+    if text not in BOOLEANS:
         raise conversion_error(BOOL)
-    return _BOOLS[text]
+    return BOOLEANS[text]
 
 
 def _double_to_int(number: float) -> int:

@@ -16,6 +16,8 @@ MEMORY = "memory"
 DISK = "ephemeral-storage"
 INODES = "inodes"
 PIDS = "pids"
+REQUESTABLE = (MEMORY, DISK)
+"""Those that pods request and that a node has a capacity of. They are counted in bytes."""
 SIGNALS = {MEMORY: "memory.available", DISK: "nodefs.available", INODES: "nodefs.inodesFree", PIDS: "pid.available"}
 """The kubelet's name for what is left of each resource. Of several shortages, the first is dealt with first."""
 
@@ -110,14 +112,14 @@ def is_critical(pod: Object) -> bool:
 def rank(use: PodUse, resource: str) -> tuple[bool, int, int]:
     """The lowest goes first: pods above their request, then those of low priority, then those furthest above."""
     excess = use.total - pod_total(use.pod["spec"], "requests", units).get(resource, 0)
-    is_within_request = resource in (MEMORY, DISK) and excess <= 0
+    is_within_request = resource in REQUESTABLE and excess <= 0
     return is_within_request, use.pod["spec"].get("priority", 0), -excess
 
 
 def for_shortage(use: PodUse, shortage: Shortage) -> PodFailure:
     resource = shortage.resource
     message = f"{LOW_ON_RESOURCE}{resource}. "
-    written = _bytes if resource in (MEMORY, DISK) else _count
+    written = _bytes if resource in REQUESTABLE else _count
     message += f"Threshold quantity: {written(shortage.threshold)}, available: {written(max(shortage.available, 0))}. "
     spec = use.pod["spec"]
     for container in (*spec["containers"], *spec.get("initContainers", ())):

@@ -36,7 +36,7 @@ class Survey:
     async def hard_shortage(self, resource: str) -> Shortage | None:
         thresholds = self._settings.thresholds
         if thresholds is None:
-            return await self._shortage(resource, None) if resource in (MEMORY, DISK) else None
+            return await self._shortage(resource, None) if resource in policy.REQUESTABLE else None
         given = thresholds.get(SIGNALS[resource])
         return None if given is None else await self._shortage(resource, given)
 
@@ -62,7 +62,7 @@ class Survey:
             threshold = policy.threshold_of(given, room.capacity) if given else await self._default(resource, room)
             if room.capacity and room.available < threshold:
                 return Shortage(resource, threshold, room.available)
-        if resource in (MEMORY, DISK) and (self._machine is None or resource in self._settings.declared):
+        if resource in policy.REQUESTABLE and (self._machine is None or resource in self._settings.declared):
             capacity = whole(self._capacity[resource])
             threshold = policy.threshold_of(given or "0", capacity)
             available = capacity - await self._used(resource)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from hushkube.api.objects import EMPTY
 from hushkube.node.network.addresses import Subnet
+from hushkube.node.sandbox.specs import as_hostname
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
@@ -94,7 +95,7 @@ def hostname(pod: Pod) -> str:
     spec = pod["spec"]
     if spec.get("hostNetwork"):
         return ""
-    return str(spec.get("hostname") or pod["metadata"]["name"][:63].rstrip(".-"))
+    return str(spec.get("hostname") or as_hostname(pod["metadata"]["name"]))
 
 
 def own_names(pod: Pod) -> list[str]:

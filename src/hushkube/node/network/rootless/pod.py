@@ -19,6 +19,7 @@ from hushkube.node.network.host_ports import HostPorts
 from hushkube.node.network.rootless.node import RootlessNetwork
 from hushkube.node.network.rootless.router import NetworkRefused
 from hushkube.node.network.sockets import LOOPBACK, connected
+from hushkube.node.sandbox.specs import as_hostname
 
 if TYPE_CHECKING:
     from hushkube.api.generated.types import Pod
@@ -56,7 +57,7 @@ class PodNetwork:
     @property
     def node_name(self) -> str:
         """Its host name, if it is in the node's own network. Otherwise empty."""
-        return self._node.settings.name[:63].rstrip(".-") if self._has_host_network and not self._on_host else ""
+        return as_hostname(self._node.settings.name) if self._has_host_network and not self._on_host else ""
 
     async def prepare(self, pod: Pod) -> None:
         """`pod` is the latest copy. Raises OSError or Blocked."""
